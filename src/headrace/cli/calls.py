@@ -1,0 +1,71 @@
+"""The options that say how a flow is called, which `run` and `check` share."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from headrace.data.errors import Fault, FlowError, Place, reason
+
+if TYPE_CHECKING:
+    from headrace.flow.call import Call
+    from headrace.flow.planner import Flow
+
+Flows = Annotated[list[Path], typer.Argument(metavar="FLOW...", help="Flow files, in YAML or JSON.")]
+Parameters = Annotated[
+    list[str] | None, typer.Option("--param", "-p", metavar="NAME=VALUE", help="A parameter's value.")
+]
+ParameterSets = Annotated[
+    list[str] | None,
+    typer.Option("--param-set", metavar="NAME", help="A parameter set of the project. The last one named wins."),
+]
+Sets = Annotated[list[str] | None, typer.Option("--set", metavar="STEP.SETTING=VALUE", help="Override a setting.")]
+OverrideFiles = Annotated[
+    list[Path] | None,
+    typer.Option("--overrides", metavar="FILE", help="A file with a STEP.SETTING=VALUE on each line. --set wins."),
+]
+EngineSettings = Annotated[
+    list[str] | None, typer.Option("--engine", metavar="KEY=VALUE", help="parallelism, memory or batch_rows.")
+]
+Workdir = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The working directory, for paths in flows and in values.")
+]
+
+
+def make_call(
+    parameters: Parameters, sets: ParameterSets, settings: Sets, files: OverrideFiles, engine: EngineSettings
+) -> "Call":
+    from headrace.flow.call import Call, assignments, read_overrides
+
+    overrides = [line for file in files or () for line in read_overrides(file.absolute())]
+    overrides += assignments("--set", settings or ())
+    return Call(assignments("-p", parameters or ()), sets or (), overrides, assignments("--engine", engine or ()))
+
+
+def checked_flows(
+    paths: Sequence[Path], call: "Call", workdir: Path | None, *, will_run: bool
+) -> tuple[list["Flow"], list[Fault], list[Fault]]:
+    """The flows, every fault in any of them, and the warnings."""
+    from headrace.flow.planner import Flow, check_call
+
+    paths = [path.absolute() for path in paths]
+    if workdir is not None:
+        try:
+            os.chdir(workdir)
+        except OSError as error:
+            raise FlowError(Fault(f"{workdir}: {reason(error)}", Place("--workdir"))) from None
+    flows: list[Flow] = []
+    faults: list[Fault] = []
+    warnings: list[Fault] = []
+    for index, path in enumerate(paths):
+        try:
+            flows.append(Flow(path, call))
+            # A flow that runs later may read what an earlier one writes.
+            warnings += flows[-1].plan(may_peek=index == 0 or not will_run, may_await=not will_run).warnings
+        except FlowError as error:
+            faults += error.faults
+    if len(flows) == len(paths):
+        faults += check_call(flows, call)
+    return flows, list(dict.fromkeys(faults)), warnings

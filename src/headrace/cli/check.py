@@ -1,0 +1,33 @@
+"""`headrace check`."""
+
+import typer
+
+from headrace.cli import calls
+from headrace.cli.output import EXIT_INVALID, AsJson, complain, print_json
+from headrace.data.errors import counted
+
+
+def check(
+    flows: calls.Flows,
+    parameters: calls.Parameters = None,
+    parameter_sets: calls.ParameterSets = None,
+    settings: calls.Sets = None,
+    overrides: calls.OverrideFiles = None,
+    engine: calls.EngineSettings = None,
+    workdir: calls.Workdir = None,
+    as_json: AsJson = False,
+) -> None:
+    """Report every fault that can be found without running. Writes nothing."""
+    call = calls.make_call(parameters, parameter_sets, settings, overrides, engine)
+    _, faults, warnings = calls.checked_flows(flows, call, workdir, will_run=False)
+    for severity, found in (("error", faults), ("warning", warnings)):
+        for fault in found:
+            if as_json:
+                place = {"file": fault.place and fault.place.source, "line": fault.place and fault.place.line}
+                about = {"step": fault.step, "setting": fault.setting, "message": fault.message, "hint": fault.hint}
+                print_json({"severity": severity, **place, **about})
+            else:
+                complain(f"{'warning: ' if severity == 'warning' else ''}{fault}\n")
+    complain(f"Found {counted(len(faults), 'fault') if faults else 'no faults'} in {counted(len(flows), 'flow')}.")
+    if faults:
+        raise typer.Exit(EXIT_INVALID)

@@ -1,0 +1,50 @@
+"""What every command prints alike."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Annotated, TextIO
+
+import typer
+
+EXIT_FAILED = 1
+EXIT_INVALID = 2
+EXIT_TIMEOUT = 124
+EXIT_INTERRUPTED = 130
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, one value a line.")]
+
+_CONTROLS = {code: f"\\u{code:04x}" for code in (*range(0x20), *range(0x7F, 0xA0)) if chr(code) not in "\n\t"}
+
+
+def complain(message: str) -> None:
+    with suppress(OSError):
+        print(message.translate(_CONTROLS), file=sys.stderr)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value), flush=True)
+
+
+def print_utf8(text: str) -> None:
+    """JSON is UTF-8, whatever the terminal's charset."""
+    sys.stdout.flush()
+    sys.stdout.buffer.write(text.encode() + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def print_table(
+    headers: Sequence[str], rows: Iterable[Sequence[str]], right: Sequence[int] = (), file: TextIO | None = None
+) -> None:
+    """Never cuts a value to fit. `right` lists the columns that hold numbers."""
+    from rich.cells import cell_len
+
+    file = file or sys.stdout
+    lines = [[cell.translate(_CONTROLS | {10: "\\n", 9: "\\t"}) for cell in row] for row in (headers, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for number, line in enumerate(lines):
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+        cells = (gaps[at] + cell if at in right else cell + gaps[at] for at, cell in enumerate(line))
+        text = "  ".join(cells).rstrip()
+        typer.echo(typer.style(text, bold=True) if number == 0 else text, file=file)

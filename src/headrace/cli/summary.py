@@ -1,0 +1,29 @@
+"""A run's summary for people to read."""
+
+from typing import TYPE_CHECKING, TextIO
+
+import typer
+
+from headrace.cli.output import print_table
+
+if TYPE_CHECKING:
+    from headrace.store.history import Summary
+
+_COLOURS = {"FINISHED_OK": "green", "RUNNING": "blue"}
+
+
+def duration(run: "Summary") -> str:
+    if run.duration_ms is None:
+        return ""
+    minutes, seconds = divmod(run.duration_ms / 1000, 60)
+    return f"{minutes:.0f}m {seconds:02.0f}s" if minutes else f"{seconds:.2f}s"
+
+
+def print_summary(run: "Summary", file: TextIO) -> None:
+    """The outcome, and the rows at each gate but the `error` gates that none left by."""
+    status = typer.style(run.status, fg=_COLOURS.get(run.status, "red"), bold=True)
+    took = f" in {duration(run)}" if run.end_time else ""
+    typer.echo(f"Run {run.run_id} of {run.flow}: {status}{took}\n", file=file)
+    gates = [(gate, f"{count:,}") for gate, count in run.gates.items() if count or not gate.endswith(".error")]
+    if gates:
+        print_table(("gate", "rows"), gates, right=[1], file=file)

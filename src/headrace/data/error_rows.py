@@ -1,0 +1,33 @@
+"""The rows that leave by the gate `error`."""
+
+import polars as pl
+
+from headrace.data.batch import Batch, Origin
+from headrace.data.frames import frame_of, repeated
+from headrace.data.types import LONG, STRING, Schema
+
+ERROR_FIELDS: Schema = {"error_step": STRING, "error_field": STRING, "error_message": STRING}
+READER_ERROR_FIELDS: Schema = {**ERROR_FIELDS, "error_file": STRING, "error_line": LONG, "error_text": STRING}
+REJECT_FIELDS: Schema = {"line": LONG, "field": STRING, "message": STRING, "text": STRING}
+"""How a format reports the records that it could not read."""
+
+
+def error_rows(batch: Batch, step: str, fields: pl.Series, messages: pl.Series) -> Batch:
+    """Input rows, each with what went wrong."""
+    added = (repeated(step, STRING, len(batch)), fields, messages)
+    return batch.with_fields(dict(zip(ERROR_FIELDS, added, strict=True)))
+
+
+def reader_error_rows(rejects: pl.DataFrame, step: str, file: str, origin: Origin) -> Batch:
+    """A format's rejects as a reader's error rows. One with no line is about the whole file."""
+    count = rejects.height
+    values = (
+        repeated(step, STRING, count),
+        rejects["field"],
+        rejects["message"],
+        repeated(file, STRING, count),
+        rejects["line"],
+        rejects["text"],
+    )
+    frame = frame_of(dict(zip(READER_ERROR_FIELDS, values, strict=True)), count)
+    return Batch.at(frame, rejects["line"].fill_null(0), origin)

@@ -1,0 +1,29 @@
+"""Columns by their exact names.
+
+`pl.col`, `select`, `drop` and `with_columns` read a name such as `*` or `^a$` as a pattern, and fields are named by
+users' files. So code takes columns out as series, and puts frames together here.
+"""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+
+def columns(frame: pl.DataFrame) -> dict[str, pl.Series]:
+    """Each field's values. The series are named `value`, which is safe in any Polars call."""
+    return {values.name: values.alias("value") for values in frame.get_columns()}
+
+
+def frame_of(fields: Mapping[str, pl.Series], height: int) -> pl.DataFrame:
+    if not fields:
+        return pl.DataFrame(height=height)
+    return pl.DataFrame([values.alias(name) for name, values in fields.items()])
+
+
+def with_fields(frame: pl.DataFrame, fields: Mapping[str, pl.Series]) -> pl.DataFrame:
+    """New fields go last; a known name is replaced in place."""
+    return frame_of(columns(frame) | dict(fields), frame.height)
+
+
+def repeated(value: object, dtype: pl.DataType, count: int) -> pl.Series:
+    return pl.Series("value", [value], dtype=dtype).new_from_index(0, count)

@@ -1,0 +1,124 @@
+"""Text as values of a known type. Text that is not such a value gives nil; nothing is rounded, cut or guessed.
+
+Polars' casts are lenient in ways that change data. So each reader here casts, picks out cheaply the few results that
+could be wrong, and looks at only those closely.
+"""
+
+from collections.abc import Callable
+from datetime import date
+
+import polars as pl
+
+from headrace.data.frames import repeated
+from headrace.data.types import BINARY, BOOLEAN, DATE, DATETIME, DOUBLE, LOCAL_DATETIME, LONG, STRING, keep_where
+
+DAY = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
+TIME = r"[T ][0-9]{2}:[0-9]{2}(?::[0-5][0-9](?:\.[0-9]{1,6}0*)?)?"
+_ZONE = r"(?:Z|[+-][0-9]{2}(?::?[0-9]{2})?)"
+_LEAST_NORMAL_DOUBLE = 2.3e-308
+
+
+def parse(text: pl.Series, dtype: pl.DataType, pattern: str | None = None) -> pl.Series:
+    """`pattern` is a strftime pattern for a date or a datetime; without one they are ISO 8601."""
+    if dtype == STRING:
+        return text
+    if dtype == LONG:
+        return text.cast(LONG, strict=False)
+    if dtype == DOUBLE:
+        return _doubles(text)
+    if dtype == BOOLEAN:
+        return text.str.to_lowercase().replace_strict({"true": True, "false": False}, default=None).cast(BOOLEAN)
+    if dtype == BINARY:
+        return text.str.decode("base64", strict=False)
+    if isinstance(dtype, pl.Decimal):
+        return _decimals(text, dtype)
+    if pattern is not None:
+        return _patterned(text, dtype, pattern)
+    if dtype == DATE:
+        return _dates(text)
+    if isinstance(dtype, pl.Datetime):
+        return _datetimes(text, dtype)
+    return repeated(None, dtype, len(text))
+
+
+def datetime_type(sample: pl.Series, pattern: str | None = None) -> pl.DataType:
+    """Whether datetimes written like these have a zone."""
+    if pattern is not None:
+        zoned = any(code in pattern for code in ("%z", "%:z", "%#z", "%+", "%s"))
+    else:
+        zoned = sample.null_count() == len(sample) or sample.str.contains(f"{TIME} ?{_ZONE}$").any()
+    return DATETIME if zoned else LOCAL_DATETIME
+
+
+def confirm(
+    values: pl.Series, text: pl.Series, doubtful: pl.Series, is_right: Callable[[pl.Series], pl.Series]
+) -> pl.Series:
+    """The values, with nil where one is doubtful and `is_right` does not hold for its text."""
+    if not doubtful.any():
+        return values
+    rows = doubtful.arg_true()
+    wrong = rows.filter(~is_right(text.gather(rows)))
+    return values.clone().scatter(wrong, None) if len(wrong) else values
+
+
+def _doubles(text: pl.Series) -> pl.Series:
+    values = text.cast(DOUBLE, strict=False)
+    size = values.abs()
+    # 1e999 is read as infinity and 1e-999 as zero. Real ones have no digit but 0 before their exponent.
+    doubtful = (size < _LEAST_NORMAL_DOUBLE) | (size == float("inf"))
+    return confirm(values, text, doubtful, lambda few: ~few.str.contains("^[^eE]*[1-9]") | _is_tiny(few))
+
+
+def _is_tiny(text: pl.Series) -> pl.Series:
+    size = text.cast(DOUBLE).abs()
+    return (size > 0) & (size < 1)
+
+
+def _decimals(text: pl.Series, dtype: pl.Decimal) -> pl.Series:
+    # The cast rounds away digits past the scale.
+    plain = rf"^[+-]?[0-9]*(?:\.[0-9]{{0,{dtype.scale}}}0*)?$"
+
+    def is_exact(few: pl.Series) -> pl.Series:
+        parts = few.str.extract_groups(r"^[+-]?([0-9]*)\.?([0-9]*)[eE]([+-]?[0-9]+)$").struct
+        whole, fraction, exponent = (parts.field(name) for name in "123")
+        last_digit = (whole + fraction).str.strip_chars_end("0").str.len_bytes().cast(LONG)
+        places = last_digit - whole.str.len_bytes().cast(LONG) - exponent.cast(LONG, strict=False)
+        return ((places <= dtype.scale) | (last_digit == 0)).fill_null(False)
+
+    return confirm(text.cast(dtype, strict=False), text, ~text.str.contains(plain), is_exact)
+
+
+def _dates(text: pl.Series) -> pl.Series:
+    values = text.str.to_date("%Y-%m-%d", strict=False, cache=False)
+    # %Y reads 24 as the year 24.
+    doubtful = values.to_physical() < (date(1000, 1, 1) - date(1970, 1, 1)).days
+    return confirm(values, text, doubtful, lambda few: few.str.contains("^[0-9]{4}-"))
+
+
+def _datetimes(text: pl.Series, dtype: pl.Datetime) -> pl.Series:
+    zone = f"(?: ?{_ZONE})?" if dtype.time_zone else ""
+    # The shape keeps out what Polars would bend: nanoseconds, a 60th second, a short year.
+    left = keep_where(text, text.str.contains(f"^{DAY}(?:{TIME}{zone})?$"))
+    values = repeated(None, dtype, len(text))
+    patterns = [
+        f"%Y-%m-%d{joint}{time}{offset}"
+        for time in ("%H:%M:%S%.f", "%H:%M")
+        for offset in (("%#z", "") if zone else ("",))
+        for joint in "T "
+    ]
+    for pattern in [*patterns, "%Y-%m-%d"]:
+        if left.null_count() == len(left):
+            break
+        found = left.str.to_datetime(pattern, time_unit="us", strict=False, cache=False).cast(dtype)
+        values = values.fill_null(found)
+        left = keep_where(left, found.is_null())
+    return values
+
+
+def _patterned(text: pl.Series, dtype: pl.DataType, pattern: str) -> pl.Series:
+    if dtype == DATE:
+        values = text.str.to_date(pattern, strict=False)
+    else:
+        values = text.str.to_datetime(pattern, time_unit="us", strict=False).cast(dtype)
+        values = keep_where(values, ~text.str.contains(r":[0-9]{2}[.,][0-9]{6}0*[1-9]"))
+    return confirm(values, text, values.dt.year() < 1000, lambda few: few.str.contains("(?:^|[^0-9])0[0-9]{3}"))

@@ -1,0 +1,87 @@
+"""Values as text and as JSON. Logs, files, formulas and the command line all spell a value this way."""
+
+import polars as pl
+
+from headrace.data.errors import quoted
+from headrace.data.frames import columns
+from headrace.data.types import BINARY, BOOLEAN, DOUBLE, LONG, NIL, STRING
+
+# JSON lets these through, but terminals and line readers act on them.
+_CONTROLS = {chr(code): f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x2029)}
+_ESCAPES = {chr(code): quoted(chr(code))[1:-1] for code in range(0x20)} | _CONTROLS
+
+
+def as_text(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """Nil stays nil. Dates are ISO 8601, binary is Base64, lists and dicts are JSON."""
+    if dtype == STRING:
+        return value
+    if dtype == DOUBLE:
+        return value.cast(STRING).str.replace("inf", "Infinity", literal=True)
+    if dtype == BINARY:
+        return value.bin.encode("base64")
+    if isinstance(dtype, pl.Datetime):
+        return value.dt.to_string("%Y-%m-%dT%H:%M:%S%.f" + ("Z" if dtype.time_zone else ""))
+    if dtype.is_nested():
+        return pl.when(value.is_not_null()).then(as_json(value, dtype))
+    return value.cast(STRING)
+
+
+def as_json(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """Never nil. What JSON has no exact form for (decimals, dates, binary, NaN, infinities) is a string.
+
+    Polars' own encoder writes NaN as null, and panics on binary.
+    """
+    if dtype in (NIL, BOOLEAN, LONG):
+        text = value.cast(STRING)
+    elif dtype == DOUBLE:
+        text = pl.when(value.is_finite()).then(value.cast(STRING)).otherwise(_in_quotes(as_text(value, dtype)))
+    elif dtype == STRING:
+        text = _in_quotes(value.str.replace_many({"\\": "\\\\", '"': '\\"'} | _ESCAPES))
+    elif isinstance(dtype, pl.List):
+        items = value.list.eval(as_json(pl.element(), pl.Series(dtype=dtype.inner).dtype))
+        text = pl.concat_str(pl.lit("["), items.list.join(","), pl.lit("]"))
+    elif isinstance(dtype, pl.Struct):
+        by_index = value.struct.rename_fields([str(index) for index in range(len(dtype.fields))])
+        members = {
+            field.name: as_json(by_index.struct.field(str(index)), pl.Series(dtype=field.dtype).dtype)
+            for index, field in enumerate(dtype.fields)
+        }
+        text = pl.when(value.is_not_null()).then(_object(members))
+    else:
+        text = _in_quotes(as_text(value, dtype))
+    return text.fill_null("null")
+
+
+def texts(values: pl.Series) -> pl.Series:
+    return values.to_frame("value").select(as_text(pl.col("value"), values.dtype)).to_series()
+
+
+def json_texts(values: pl.Series) -> pl.Series:
+    return values.to_frame("value").with_columns(value=as_json(pl.col("value"), values.dtype)).to_series()
+
+
+def json_lines(frame: pl.DataFrame) -> pl.Series:
+    """Each row as a JSON object."""
+    members = {name: pl.lit(json_texts(values)) for name, values in columns(frame).items()}
+    return pl.DataFrame(height=frame.height).with_columns(_object(members)).to_series()
+
+
+def one_line(text: pl.Expr) -> pl.Expr:
+    """Text with its control characters escaped, so that it cannot forge a line of a log or steer a terminal."""
+    return text.str.replace_many(_ESCAPES)
+
+
+def escape_controls(text: str) -> str:
+    """As `one_line`, for a message, which may have several lines."""
+    return text.translate({ord(char): escape for char, escape in _ESCAPES.items() if char != "\n"})
+
+
+def _in_quotes(text: pl.Expr) -> pl.Expr:
+    return pl.concat_str(pl.lit('"'), text, pl.lit('"'))
+
+
+def _object(members: dict[str, pl.Expr]) -> pl.Expr:
+    parts = [pl.lit("{")]
+    for index, (name, member) in enumerate(members.items()):
+        parts += [pl.lit(f"{',' if index else ''}{escape_controls(quoted(name))}:"), member]
+    return pl.concat_str(*parts, pl.lit("}"))

@@ -1,0 +1,23 @@
+"""Durations and sizes as people write them."""
+
+import re
+
+from headrace.data.errors import quoted
+
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_BYTES = {"kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12, "kib": 2**10, "mib": 2**20, "gib": 2**30, "tib": 2**40}
+_AMOUNT = re.compile(r"\s*(\d{1,15}(?:\.\d+)?)\s*([a-z]+)\s*", re.ASCII)
+
+
+def seconds(text: str) -> float:
+    found = _AMOUNT.fullmatch(text)
+    if not found or found[2] not in _SECONDS:
+        raise ValueError(f"{quoted(text)} is not a duration such as 500ms, 30s, 5m or 2h")
+    return float(found[1]) * _SECONDS[found[2]]
+
+
+def size(text: str) -> int:
+    found = _AMOUNT.fullmatch(text.lower())
+    if not found or found[2] not in _BYTES:
+        raise ValueError(f"{quoted(text)} is not a size such as 512MB or 2GB")
+    return int(float(found[1]) * _BYTES[found[2]])

@@ -1,0 +1,1 @@
+"""The flow model, its file, parameters, checking, and the kinds of step."""

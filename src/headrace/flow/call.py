@@ -1,0 +1,62 @@
+"""What the caller of a flow may change in it: parameters, steps' settings and the engine's."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from headrace.data.errors import Fault, FlowError, Place, quoted, shown
+from headrace.flow.documents import read_text
+from headrace.flow.nodes import Entries, Items, Node, Scalar
+
+
+class Assignment(NamedTuple):
+    """`NAME=VALUE`. A path in the value is relative to the working directory."""
+
+    name: str
+    value: Scalar
+
+    @classmethod
+    def parse(cls, text: str, place: Place) -> "Assignment":
+        name, sign, value = text.partition("=")
+        if not sign or not name.strip():
+            raise FlowError(Fault(f"expected NAME=VALUE, but found {quoted(text)}", place))
+        if any("\ud800" <= char <= "\udfff" for char in text):
+            raise FlowError(Fault("this is not valid text", place))
+        return cls(name.strip(), Scalar(place, value, "typed"))
+
+
+class Call(NamedTuple):
+    """In each list, a later assignment beats an earlier one."""
+
+    parameters: Sequence[Assignment] = ()
+    parameter_sets: Sequence[str] = ()
+    overrides: Sequence[Assignment] = ()
+    engine: Sequence[Assignment] = ()
+
+
+def assignments(option: str, texts: Iterable[str]) -> list[Assignment]:
+    return [Assignment.parse(text, Place(f"{option} {text.partition('=')[0]}")) for text in texts]
+
+
+def read_overrides(path: Path) -> list[Assignment]:
+    found = []
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        if line.strip() and not line.lstrip().startswith("#"):
+            name, value = Assignment.parse(line, Place(shown(path), number))
+            found.append(Assignment(name, value._replace(text=value.text.strip())))
+    return found
+
+
+def overridden(node: Node | None, key: Sequence[str], value: Scalar) -> Node:
+    """A copy of the node with the value at this key. The node itself may be shared, by an alias."""
+    if not key:
+        return value
+    if isinstance(node, Items) and key[0] in map(str, range(len(node.items))):
+        items = list(node.items)
+        items[int(key[0])] = overridden(items[int(key[0])], key[1:], value)
+        return node._replace(items=items)
+    old = node if isinstance(node, Entries) else Entries(value.place, {}, {})
+    new = Entries(old.place, dict(old.values), dict(old.keys))
+    place = value.place if len(key) == 1 else old.keys.get(key[0], value.place)
+    new.put(key[0], place, overridden(old.values.get(key[0]), key[1:], value))
+    return new

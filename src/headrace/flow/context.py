@@ -1,0 +1,106 @@
+"""What a runner gives a step to work with."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import polars as pl
+
+from headrace.data.batch import Batch
+from headrace.data.error_rows import error_rows
+from headrace.data.errors import Fault, FlowError, Place, quoted, suggest
+from headrace.flow.engine import Engine
+from headrace.flow.reader import Key, key_name
+from headrace.flow.settings import Formula
+from headrace.formula.calculation import Calculation
+from headrace.formula.compiler import Constants, Scope
+
+Level = Literal["debug", "info", "warning", "error"]
+
+
+class Log:
+    """Takes a run's log lines. This one drops them."""
+
+    def wants(self, level: Level) -> bool:
+        return False
+
+    def write(self, level: Level, step: str | None, lines: pl.Series) -> None:
+        """Logs each line as it is: control characters must have been escaped."""
+
+
+@dataclass
+class Findings:
+    """What checking a flow has turned up."""
+
+    faults: list[Fault] = field(default_factory=list)
+    warnings: list[Fault] = field(default_factory=list)
+
+
+@dataclass
+class Context:
+    """One step's view of the run. Its methods may be called side by side."""
+
+    step: str
+    constants: Constants
+    engine: Engine
+    places: Mapping[Key, Place]
+    log: Log = field(default_factory=Log)
+    scratch: Path | None = None
+    """A folder that is cleared when the run ends. None while checking, which writes nothing."""
+    findings: Findings | None = None
+    """Set while checking, which goes on after a fault so as to find them all."""
+    may_peek: bool = False
+    """While checking: whether a source's input is already what the run would find."""
+    _calculations: dict[object, Calculation] = field(default_factory=dict, init=False)
+
+    def say(self, level: Level, message: str) -> None:
+        self.log.write(level, self.step, pl.Series([message]))
+
+    def fault(self, key: Key, message: str, hint: str | None = None) -> Fault:
+        place = next((self.places[key[:n]] for n in range(len(key), -1, -1) if key[:n] in self.places), None)
+        return Fault(message, place, hint, self.step, key_name(key) or None)
+
+    def refuse(self, *faults: Fault) -> None:
+        """Fails the run. While checking it returns instead, and the step should carry on as well as it can."""
+        if self.findings is not None:
+            self.findings.faults += faults
+        elif faults:
+            raise FlowError(*faults)
+
+    def warn(self, fault: Fault) -> None:
+        if self.findings is not None:
+            self.findings.warnings.append(fault)
+
+    def has_field(self, schema: Collection[str], name: str, key: Key) -> bool:
+        """Refuses the setting at `key` if the field that it names is not there."""
+        if name not in schema:
+            self.refuse(self.fault(key, f"there is no field {quoted(name)}", suggest(name, schema)))
+        return name in schema
+
+    def calculate(self, formulas: Mapping[str, Formula], batch: Batch) -> tuple[dict[str, pl.Series], Batch, Batch]:
+        """Each formula's values for the good rows; those rows; and the rows that failed, as error rows."""
+        return self._compute(formulas, batch, as_conditions=False)
+
+    def test(self, condition: Formula, batch: Batch) -> tuple[pl.Series, Batch, Batch]:
+        """As `calculate`, for one formula that is taken as true or false."""
+        values, good, failed = self._compute({condition.setting: condition}, batch, as_conditions=True)
+        return values[condition.setting], good, failed
+
+    def _compute(
+        self, formulas: Mapping[str, Formula], batch: Batch, as_conditions: bool
+    ) -> tuple[dict[str, pl.Series], Batch, Batch]:
+        schema = batch.schema
+        key = (*formulas.items(), as_conditions, *schema.items())
+        if key not in self._calculations:
+            texts = {name: formula.text for name, formula in formulas.items()}
+            scope = Scope(self.constants, schema, has_results=not as_conditions)
+            calculation = Calculation(texts, scope, as_conditions)
+            self.refuse(*(formulas[name].fault(error, self.step) for name, error in calculation.faults.items()))
+            self._calculations[key] = calculation
+        values, failed, fields, messages = self._calculations[key].run(batch.frame)
+        if failed is None:
+            return values, batch, error_rows(batch.cleared(), self.step, fields, messages)
+        good = ~failed
+        values = {name: column.filter(good) for name, column in values.items()}
+        return values, batch.filter(good), error_rows(batch.filter(failed), self.step, fields, messages)

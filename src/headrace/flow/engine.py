@@ -1,0 +1,38 @@
+"""How much of the machine a run may use."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import Field
+
+from headrace.flow.settings import Settings, Size
+
+_MOST_BATCH_BYTES = 8 * 2**20
+# A batch is held as text, as columns, and as text again, each with its working copies.
+_COPIES_OF_A_BATCH = 16
+
+
+def _one_more_than_cores() -> int:
+    # One batch is usually waiting for its turn at a file.
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return cores + 1
+
+
+def _half_the_memory() -> int:
+    most = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 8 * 2**30
+    for limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            most = min(most, int(Path(limit).read_text()))
+    return most // 2
+
+
+class Engine(Settings):
+    parallelism: int = Field(default_factory=_one_more_than_cores, ge=1, le=1024)
+    memory: Size = Field(default_factory=_half_the_memory, ge=10**6)
+    batch_rows: int = Field(default=131_072, ge=1, le=100_000_000)
+
+    @property
+    def batch_bytes(self) -> int:
+        """The most bytes of a file that one batch is made of."""
+        return max(1, min(_MOST_BATCH_BYTES, self.memory // (self.parallelism * _COPIES_OF_A_BATCH)))

@@ -1,0 +1,69 @@
+"""A YAML or JSON document that still knows how and where each value was written.
+
+YAML would read `00501` as 501 and `no` as false. Here a scalar is its source text, until a setting's type says what
+it means.
+"""
+
+from typing import NamedTuple
+
+import polars as pl
+
+from headrace.data.errors import Fault, FlowError, Place, quoted
+
+MOST_DEPTH = 64
+
+_NILS = ("", "~", "null", "Null", "NULL")
+
+
+class Scalar(NamedTuple):
+    place: Place
+    text: str
+    style: str = "plain"
+    """`plain`, `quoted`, `block` (`|`: its lines are the file's), or `typed` (on the command line)."""
+    comment: str = ""
+    """What YAML took for a comment, right after a plain value."""
+    dtype: pl.DataType | None = None
+    """Set where the text stands for a value of a known type: a secret, a parameter, a formula's result."""
+
+
+class Items(NamedTuple):
+    place: Place
+    items: list["Node"]
+
+
+class Entries(NamedTuple):
+    place: Place
+    values: dict[str, "Node"]
+    keys: dict[str, Place]
+
+    def put(self, key: str, place: Place, value: "Node") -> None:
+        self.values[key] = value
+        self.keys[key] = place
+
+    def add(self, key: str, place: Place, value: "Node") -> None:
+        if key in self.keys:
+            raise FlowError(Fault(f"{quoted(key)} is given twice, here and at {self.keys[key]}", place))
+        self.put(key, place, value)
+
+
+Node = Scalar | Items | Entries
+
+
+def is_nil(node: Node) -> bool:
+    return isinstance(node, Scalar) and node.style == "plain" and node.text in _NILS
+
+
+def sole_entry(node: Node, key: str) -> Node | None:
+    """The value of `{key: value}`, if the node is just that."""
+    return node.values[key] if isinstance(node, Entries) and list(node.values) == [key] else None
+
+
+def shape(node: Node) -> str:
+    """What the node is, for a message."""
+    if isinstance(node, Scalar):
+        return "nothing" if is_nil(node) else quoted(node.text)
+    return "a list" if isinstance(node, Items) else "a mapping"
+
+
+def too_deep(place: Place) -> FlowError:
+    return FlowError(Fault(f"values may be nested {MOST_DEPTH} deep at most", place))

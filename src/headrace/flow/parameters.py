@@ -1,0 +1,191 @@
+"""Parameters, `$(NAME)` and secrets."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+from pydantic import field_validator
+
+from headrace.data.errors import Fault, FlowError, Place, nearest, quoted
+from headrace.data.frames import repeated
+from headrace.data.secrets import MASK, Secrets
+from headrace.data.text import texts
+from headrace.data.types import NIL, STRING, type_named
+from headrace.flow.cells import column
+from headrace.flow.nodes import Node, Scalar, shape, sole_entry
+from headrace.flow.settings import Raw, Settings
+from headrace.flow.yaml_nodes import read_yaml
+
+_MACRO = re.compile(r"\$\$\(|\$\(([^()]*)\)")
+
+
+class Declaration(Settings):
+    """A parameter, as a flow declares it."""
+
+    shorthand = "default"
+
+    type: str | None = None
+    default: Raw | None = None
+    description: str = ""
+
+    @field_validator("type")
+    @classmethod
+    def _is_a_type(cls, name: str | None) -> str | None:
+        if name not in (None, "path"):
+            type_named(str(name))
+        return name
+
+
+class UnsetError(FlowError):
+    """A parameter or a secret has no value. That stops a run, but a flow that awaits one is not wrong."""
+
+
+class _Resolved(NamedTuple):
+    value: pl.Series
+    text: str | None
+    is_set: bool = True
+
+
+def resolve_path(text: str, node: Node) -> Path:
+    """`./` and `../` are relative to the file that holds the node, and anything else to the working directory."""
+    if not text or "\0" in text:
+        raise FlowError(Fault(f"{quoted(text)} is not a path", node.place))
+    is_near = re.match(r"\.\.?(?:[/\\]|$)", text)
+    folder = node.place.folder if is_near and node.place.folder else Path.cwd()
+    path = folder / os.path.expanduser(text)  # noqa: PTH111 - Path.expanduser raises for a name such as ~$book.xlsx
+    return path.parent.resolve() / path.name if ".." in path.parts else path
+
+
+class Parameters(Mapping[str, pl.Series]):
+    """Each parameter's value, as a series of one. One that the flow neither declares nor uses is never resolved."""
+
+    def __init__(
+        self,
+        declared: Mapping[str, Declaration],
+        places: Mapping[str, Place],
+        layers: list[Mapping[str, Node]],
+        secrets: Secrets,
+    ) -> None:
+        """`layers` give values, each beating the ones before it and the declared defaults."""
+        self.faults: list[Fault] = []
+        self.unset: list[Fault] = []
+        self._secrets = secrets
+        self._declared = declared
+        self._places = places
+        self._given: dict[str, list[Node]] = {
+            name: [declaration.default.node] if declaration.default else [] for name, declaration in declared.items()
+        }
+        for layer in layers:
+            for name, node in layer.items():
+                self._given.setdefault(name, []).append(node)
+        self._resolved: dict[str, _Resolved] = {}
+        self._hidden: set[str] = set()
+        for name in declared:
+            self._lookup(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._given)
+
+    def __len__(self) -> int:
+        return len(self._given)
+
+    def __getitem__(self, name: str) -> pl.Series:
+        return self._lookup(name).value
+
+    def used(self) -> dict[str, str | None]:
+        """The text of each parameter that has been asked for, fit to be recorded."""
+        return {
+            name: MASK if name in self._hidden else found.text and self._secrets.mask(found.text)
+            for name, found in self._resolved.items()
+        }
+
+    def are_set(self, names: Iterable[str]) -> bool:
+        """Whether all of these have a value. Each now counts as used."""
+        found = [self._lookup(name) for name in names]
+        return all(parameter.is_set for parameter in found)
+
+    def expand(self, node: Scalar) -> tuple[Scalar, bool]:
+        """The node with each `$(NAME)` replaced, once, and whether all of those had a value."""
+        names = [found[1] for found in _MACRO.finditer(node.text) if found[1] is not None]
+        if undefined := [name for name in dict.fromkeys(names) if name not in self._given]:
+            raise FlowError(*(self._undefined(name, node) for name in undefined))
+        are_set = self.are_set(names)
+        if names and node.text == f"$({names[0]})":
+            value, text, _ = self._lookup(names[0])
+            if text is None:
+                return Scalar(node.place, ""), are_set
+            dtype = STRING if node.style == "quoted" or value.dtype.is_nested() else value.dtype
+            return Scalar(node.place, text, "quoted", dtype=dtype), are_set
+        for name in names:
+            if self._lookup(name).text is None:
+                raise FlowError(Fault(f"$({name}) is nil, so it cannot be part of a text", node.place))
+        text = _MACRO.sub(lambda found: "$(" if found[1] is None else str(self._lookup(found[1]).text), node.text)
+        return node._replace(text=text, style="quoted" if names else node.style), are_set
+
+    def secret(self, name: Node) -> Scalar:
+        """The value of `{secret: NAME}`."""
+        if not isinstance(name, Scalar):
+            raise FlowError(Fault(f"expected a secret's name, but found {shape(name)}", name.place))
+        value = os.environ.get(name.text)
+        if value is None:
+            hint = "Set the environment variable of that name."
+            raise UnsetError(Fault(f"the secret {name.text} is not set", name.place, hint))
+        self._secrets.add(value)
+        return Scalar(name.place, value, "quoted", dtype=STRING)
+
+    def _undefined(self, name: str, node: Scalar) -> Fault:
+        match = nearest(name, self._given)
+        hint = (
+            f"{f'Did you mean $({match})? ' if match else ''}Declare it under `parameters`, here or in headrace.yaml, "
+            f"or pass -p {name}=VALUE. Write $$( for a literal $(."
+        )
+        return Fault(f"$({name}) is not defined", node.place, hint)
+
+    def _lookup(self, name: str) -> _Resolved:
+        if name not in self._resolved:
+            try:
+                self._resolved[name] = self._resolve(name, self._given[name])
+            except FlowError as error:
+                faults = self.unset if isinstance(error, UnsetError) else self.faults
+                faults += [fault._replace(message=f"parameter {name}: {fault.message}") for fault in error.faults]
+                self._resolved[name] = _Resolved(repeated(None, self._type(name) or NIL, 1), f"$({name})", is_set=False)
+        return self._resolved[name]
+
+    def _type(self, name: str) -> pl.DataType | None:
+        declared = self._declared[name].type if name in self._declared else None
+        return None if declared is None else STRING if declared == "path" else type_named(declared)
+
+    def _resolve(self, name: str, given: list[Node]) -> _Resolved:
+        if not given:
+            raise UnsetError(
+                Fault("it has no value", self._places[name], f"Pass -p {name}=VALUE, or give it a default.")
+            )
+        node, dtype = given[-1], self._type(name)
+        if (secret := sole_entry(node, "secret")) is not None:
+            node = self.secret(secret)
+            self._hidden.add(name)
+        elif isinstance(node, Scalar) and node.style == "typed":
+            node = self._as_typed(node, dtype, given)
+        value = column([node], dtype)
+        if value.has_nulls():
+            return _Resolved(value, None)
+        if name in self._declared and self._declared[name].type == "path":
+            path = str(resolve_path(value[0], node))
+            return _Resolved(repeated(path, STRING, 1), path)
+        text = node.text if isinstance(node, Scalar) else texts(value)[0]
+        if name in self._hidden:
+            self._secrets.add(texts(value)[0])
+        return _Resolved(value, text)
+
+    def _as_typed(self, node: Scalar, dtype: pl.DataType | None, given: list[Node]) -> Node:
+        """A `-p` value is text, unless its declaration or the value that it replaces says otherwise."""
+        if dtype is None and len(given) > 1 and sole_entry(given[-2], "secret") is None:
+            dtype = column([given[-2]]).dtype
+            if dtype != STRING and not dtype.is_nested() and node.text:
+                return node._replace(style="plain")
+        if dtype is not None and dtype.is_nested():
+            return read_yaml(node.text, node.place, self.faults)
+        return node

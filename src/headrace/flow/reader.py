@@ -1,0 +1,193 @@
+"""Nodes as settings. A setting's declared type says what its text means, and whether `$(NAME)` is replaced in it."""
+
+import re
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from headrace.data.errors import Fault, FlowError, Place, nearest, quoted, suggest
+from headrace.flow.nodes import Entries, Items, Node, Scalar, is_nil, shape, sole_entry
+from headrace.flow.parameters import UnsetError, resolve_path
+from headrace.flow.resolver import Resolver, formula_of
+from headrace.flow.settings import Cell, Formula, Raw, Settings
+from headrace.flow.yaml_nodes import read_yaml
+
+Key = tuple[str | int, ...]
+"""The way to a setting, or to an item in one."""
+
+_Model = TypeVar("_Model", bound=Settings)
+_NOT_A = {"int": "a whole number", "float": "a number", "bool": "true or false"}
+
+
+def key_name(key: Key) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key).removeprefix(".")
+
+
+def choices(annotation: Any) -> list[Any]:
+    """The types that an annotation allows."""
+    if get_origin(annotation) is Annotated:
+        return choices(get_args(annotation)[0])
+    if get_origin(annotation) in (Union, UnionType):
+        return [choice for member in get_args(annotation) for choice in choices(member)]
+    return [annotation]
+
+
+class SettingsReader:
+    """Reads one mapping of settings, and gathers all that is wrong with it."""
+
+    def __init__(self, resolver: Resolver | None = None, step: str | None = None) -> None:
+        """With no resolver, text is taken as it stands."""
+        self.faults: list[Fault] = []
+        self.places: dict[Key, Place] = {}
+        self.formulas: list[Formula] = []
+        self._resolver = resolver
+        self._step = step
+        self._failed: set[Key] = set()
+        self._settings: set[Key] = set()
+        """The keys where nil means the default, unlike the items of a list or a mapping."""
+
+    def read(self, model: type[_Model], node: Node) -> _Model | None:
+        """The settings, if they can be built. A misspelt key is a fault, but need not stop that."""
+        data = self._guarded(node, model, ())
+        if () in self._failed:
+            return None
+        try:
+            settings = model.model_validate(data)
+        except ValidationError as error:
+            for detail in error.errors():
+                self._report(detail)
+            return None
+        return None if self._failed else settings
+
+    def _add(self, fault: Fault, key: Key) -> None:
+        self.faults.append(fault._replace(step=self._step, setting=key_name(key) or None))
+
+    def _guarded(self, node: Node, annotation: Any, key: Key) -> Any:
+        self.places.setdefault(key, node.place)
+        try:
+            return self._value(node, choices(annotation), key)
+        except FlowError as error:
+            self._failed.add(key)
+            if self._resolver and isinstance(error, UnsetError):
+                self._resolver.parameters.unset += error.faults
+            else:
+                for fault in error.faults:
+                    self._add(fault, key)
+            return None
+
+    def _value(self, node: Node, allowed: list[Any], key: Key) -> Any:
+        if Raw in allowed:
+            return Raw(node)
+        if Cell in allowed:
+            return Cell(self._cell(node))
+        by_origin = {get_origin(choice) or choice: choice for choice in allowed}
+        model = next((kind for kind in by_origin if isinstance(kind, type) and issubclass(kind, Settings)), None)
+        is_mapping = model is not None or dict in by_origin
+        if isinstance(node, Scalar) and node.style == "typed":
+            is_collection = (dict in by_origin or list in by_origin or model) and node.text[:1] in "[{"
+            if is_collection or re.match(r"\{\s*(secret|formula):", node.text):
+                node = read_yaml(node.text, node.place, self.faults)
+        written = sole_entry(node, "formula")
+        if Formula in allowed and not is_nil(node) and (written is not None or str not in allowed):
+            return self._formula(written or node, key)
+        if not is_mapping:
+            node = self._resolved(node, is_text=Path in allowed or allowed == [str])
+        if is_nil(node):
+            if model is None or key in self._settings:
+                if NoneType not in allowed and key not in self._settings:
+                    raise FlowError(Fault("it needs a value", node.place))
+                return None
+            node = Entries(node.place, {}, {})
+        if model is not None:
+            return self._model(node, model, key)
+        if dict in by_origin:
+            return self._mapping(node, get_args(by_origin[dict])[1], key)
+        if list in by_origin:
+            [item_type] = get_args(by_origin[list])
+            items = node.items if isinstance(node, Items) else [node]
+            return [self._guarded(item, item_type, (*key, index)) for index, item in enumerate(items)]
+        if not isinstance(node, Scalar):
+            hint = "If that is text, put it in quotes."
+            raise FlowError(Fault(f"expected one value, but found {shape(node)}", node.place, hint))
+        if Path in allowed:
+            return resolve_path(node.text, node)
+        if (
+            int in allowed
+            and str in allowed
+            and node.style != "quoted"
+            and re.fullmatch("0|[1-9][0-9]{0,8}", node.text)
+        ):
+            return int(node.text)
+        return node.text
+
+    def _resolved(self, node: Node, is_text: bool) -> Node:
+        return self._resolver.resolve(node, is_text) if self._resolver else node
+
+    def _cell(self, node: Node) -> Node:
+        resolved = self._resolved(node, is_text=False)
+        if isinstance(node, Items):
+            return node._replace(items=[self._cell(item) for item in node.items])
+        if isinstance(node, Entries) and resolved is node:
+            return node._replace(values={name: self._cell(value) for name, value in node.values.items()})
+        return resolved
+
+    def _formula(self, node: Node, key: Key) -> Formula:
+        formula = formula_of(node, key_name(key))
+        if self._resolver:
+            self._resolver.note_parameters(formula)
+        self.formulas.append(formula)
+        return formula
+
+    def _mapping(self, node: Node, value_type: Any, key: Key) -> dict[str, Any]:
+        if not isinstance(node, Entries):
+            raise FlowError(Fault(f"expected a mapping, but found {shape(node)}", node.place))
+        if "" in node.keys:
+            raise FlowError(Fault("a name cannot be empty", node.keys[""]))
+        self.places.update({(*key, name): place for name, place in node.keys.items()})
+        return {name: self._guarded(value, value_type, (*key, name)) for name, value in node.values.items()}
+
+    def _model(self, node: Node, model: type[Settings], key: Key) -> dict[str, Any]:
+        if model.shorthand and (not isinstance(node, Entries) or sole_entry(node, "secret")):
+            node = Entries(node.place, {model.shorthand: node}, {model.shorthand: node.place})
+        if not isinstance(node, Entries):
+            raise FlowError(Fault(f"expected a mapping, but found {shape(node)}", node.place))
+        fields = model.model_fields
+        data = {}
+        for written, value in node.values.items():
+            name: str | None = written
+            if written not in fields:
+                message = f"there is no {'setting' if self._step else 'key'} {quoted(written)}"
+                self._add(Fault(message, node.keys[written], suggest(written, fields)), key)
+                # Go on with what was surely meant, so that one slip is one fault.
+                needed = [name for name, field in fields.items() if field.is_required() and name not in node.values]
+                name = nearest(written, needed)
+            if name is not None:
+                self.places[(*key, name)] = node.keys[written]
+                self._settings.add((*key, name))
+                found = self._guarded(value, fields[name].annotation, (*key, name))
+                if found is not None:
+                    data[name] = found
+        return data
+
+    def _report(self, detail: ErrorDetails) -> None:
+        key = tuple(detail["loc"])
+        if any(key[:length] in self._failed for length in range(len(key) + 1)) or (self._failed and not key):
+            return
+        kind, hint = detail["type"], None
+        found = quoted(str(detail["input"]))
+        if kind == "missing":
+            message = f"it needs {'the setting' if self._step else 'the key'} `{key[-1]}`"
+            key = key[:-1]
+        elif kind == "value_error":
+            message, _, hint = str(detail["ctx"]["error"]).partition("\n")
+        elif kind == "literal_error":
+            message = f"{found} is not one of {detail['ctx']['expected']}".replace("'", '"')
+        elif kind.partition("_")[0] in _NOT_A:
+            message = f"{found} is not {_NOT_A[kind.partition('_')[0]]}"
+        else:
+            message = detail["msg"].replace("Input should", f"{found} should")
+        place = next(self.places[key[:length]] for length in range(len(key), -1, -1) if key[:length] in self.places)
+        self._add(Fault(message, place, hint or None), key)

@@ -1,0 +1,93 @@
+"""What a plain setting may be in place of a value: `$(NAME)`, `{secret: NAME}` or `{formula: ...}`."""
+
+import re
+
+import polars as pl
+
+from headrace.data.errors import Fault, FlowError, Place
+from headrace.data.text import texts
+from headrace.flow.nodes import Entries, Items, Node, Scalar, shape, sole_entry
+from headrace.flow.parameters import Parameters, UnsetError
+from headrace.flow.settings import Formula
+from headrace.formula.calculation import Calculation
+from headrace.formula.compiler import Constants, Scope
+from headrace.formula.lexer import tokens
+from headrace.formula.parser import parameters_named
+from headrace.formula.syntax import FormulaError
+
+_ADVICE = "Put it in quotes, or after `|` on a line of its own."
+
+
+class EvaluationError(FlowError):
+    """A formula is well formed, but has no value."""
+
+
+def formula_of(node: Node, setting: str = "") -> Formula:
+    """Refuses a formula that YAML has changed."""
+    if not isinstance(node, Scalar):
+        hint = "To use a secret, make it a parameter's value." if sole_entry(node, "secret") else _ADVICE
+        raise FlowError(Fault(f"expected a formula, but YAML reads this as {shape(node)}", node.place, hint))
+    if node.comment:
+        try:
+            tokens(node.text)
+        except FormulaError:
+            raise FlowError(Fault("YAML cuts this formula at the #", node.place, _ADVICE)) from None
+    if re.fullmatch("0[0-9]+", node.text):
+        hint = f"""For text, write '"{node.text}"'."""
+        raise FlowError(
+            Fault(f"as a formula, {node.text} would be the number {node.text.lstrip('0') or 0}", node.place, hint)
+        )
+    return Formula(node.text, node.place, setting, is_block=node.style == "block")
+
+
+def evaluate(formula: Formula, constants: Constants) -> pl.Series:
+    """The value of a formula that sees no row, as a series of one."""
+    calculation = Calculation({"value": formula.text}, Scope(constants))
+    if calculation.faults:
+        raise FlowError(formula.fault(calculation.faults["value"]))
+    computed = calculation.run(pl.DataFrame(height=1))
+    if computed.failed is not None:
+        raise EvaluationError(formula.fault(FormulaError(computed.messages[0])))
+    return computed.values["value"]
+
+
+class Resolver:
+    def __init__(self, parameters: Parameters, constants: Constants) -> None:
+        self.parameters = parameters
+        self._constants = constants
+
+    def resolve(self, node: Node, is_text: bool) -> Node:
+        """Raises UnsetError for a parameter with no value, unless any text will do in its place for now."""
+        if (name := sole_entry(node, "secret")) is not None:
+            return self.parameters.secret(name)
+        if (written := sole_entry(node, "formula")) is not None:
+            formula = formula_of(written)
+            if not self.note_parameters(formula):
+                raise UnsetError
+            return _node_of(evaluate(formula, self._constants), written.place)
+        if not isinstance(node, Scalar) or node.dtype is not None:
+            return node
+        if re.match(" #[0-9]", node.comment):
+            raise FlowError(Fault(f"YAML takes{node.comment} for a comment", node.place, _ADVICE))
+        if "$(" not in node.text:
+            return node
+        expanded, is_set = self.parameters.expand(node)
+        if not is_set and not is_text:
+            raise UnsetError
+        return expanded
+
+    def note_parameters(self, formula: Formula) -> bool:
+        """Marks the formula's parameters as used, and says whether all have a value."""
+        return self.parameters.are_set(sorted(parameters_named(formula.text).intersection(self.parameters)))
+
+
+def _node_of(value: pl.Series, place: Place) -> Node:
+    if value.has_nulls():
+        return Scalar(place, "")
+    if isinstance(value.dtype, pl.List):
+        items = value[0]
+        return Items(place, [_node_of(items[index : index + 1], place) for index in range(len(items))])
+    if isinstance(value.dtype, pl.Struct):
+        members = {member.name: _node_of(member, place) for member in value.struct.unnest()}
+        return Entries(place, members, dict.fromkeys(members, place))
+    return Scalar(place, texts(value)[0], "quoted", dtype=value.dtype)

@@ -1,0 +1,104 @@
+"""The types that steps and other models declare their settings with."""
+
+import re
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
+
+import polars as pl
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator
+from pydantic_core import CoreSchema, core_schema
+
+from headrace.data import units
+from headrace.data.errors import Fault, Place, quoted
+from headrace.data.types import type_named
+from headrace.flow.nodes import Node
+from headrace.formula.syntax import FormulaError
+
+_EXCERPT_WIDTH = 100
+
+
+class Settings(BaseModel):
+    """A mapping with fixed keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    shorthand: ClassVar[str | None] = None
+    """The setting that is meant when a single value stands in place of the mapping."""
+
+
+class _Opaque:
+    """Made by the settings reader, and passed through pydantic as it is."""
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, _source: Any, _handler: Any) -> CoreSchema:
+        return core_schema.is_instance_schema(cls)
+
+
+class Formula(_Opaque):
+    """A setting that is computed for each row. As `str | Formula`, it is text unless written `{formula: ...}`."""
+
+    def __init__(self, text: str, place: Place | None = None, setting: str = "", is_block: bool = False) -> None:
+        self.text = text
+        self.place = place
+        self.setting = setting
+        self._is_block = is_block
+
+    def fault(self, error: FormulaError, step: str | None = None) -> Fault:
+        """The error on its own line of the file, with the words at fault underlined."""
+        place, excerpt = self.place, None
+        if error.span is not None:
+            start = min(error.span.start, len(self.text.rstrip()))
+            if self._is_block and place is not None and place.line is not None:
+                place = place._replace(line=place.line + 1 + self.text.count("\n", 0, start))
+            first = max(self.text.rfind("\n", 0, start) + 1, start - _EXCERPT_WIDTH // 2)
+            line = self.text[first : start + _EXCERPT_WIDTH].partition("\n")[0].replace("\t", " ")
+            width = max(1, min(error.span.end - start, len(line) - (start - first)))
+            excerpt = f"    {line}\n    {' ' * (start - first)}{'^' * width}"
+        return Fault(error.message, place, error.hint, step, self.setting or None, excerpt)
+
+
+class Raw(_Opaque):
+    """Whatever was written, untouched."""
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+
+class Cell(Raw):
+    """A value of any type, with its parameters, secrets and formulas resolved. See `cells.column`."""
+
+
+class ErrorLimit(NamedTuple):
+    amount: float
+    is_percentage: bool
+
+    @classmethod
+    def parse(cls, text: object) -> Self:
+        found = re.fullmatch(r"([0-9]{1,15})|([0-9]{1,3}(?:\.[0-9]+)?) ?%", str(text))
+        if not found or float(found[2] or 0) > 100:
+            raise ValueError(f"{quoted(str(text))} is not a count such as 100, or a percentage such as 0.5%")
+        return cls(float(found[1] or found[2]), found[2] is not None)
+
+    def __str__(self) -> str:
+        return f"{self.amount:g}%" if self.is_percentage else f"{self.amount:,.0f}"
+
+
+def _separator(text: str) -> str:
+    char = {"tab": "\t", "\\t": "\t"}.get(text, text)
+    if len(char) != 1 or not char.isascii() or char.isalnum() or char in "\r\n":
+        raise ValueError(f"{quoted(text)} is not one ASCII sign, such as ; or |, or the word `tab`")
+    return char
+
+
+def _charset(name: str) -> str:
+    try:
+        "".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError(f"there is no charset {quoted(name)}\nCommon ones are utf-8, cp1252 and utf-16.") from None
+    return name
+
+
+FieldType = Annotated[pl.DataType, PlainValidator(type_named)]
+Size = Annotated[int, BeforeValidator(units.size)]
+MaxErrors = Annotated[ErrorLimit, PlainValidator(ErrorLimit.parse)]
+Sign = Annotated[str, BeforeValidator(_separator)]
+Charset = Annotated[str, BeforeValidator(_charset)]

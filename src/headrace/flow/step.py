@@ -1,0 +1,173 @@
+"""The five kinds of step.
+
+A step is its settings and its logic. It is picklable, holds no open handle, and never knows which runner has it.
+Whatever lasts from batch to batch (a cursor, state, a transaction) is held by the runner and handed in.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
+
+from pydantic import Field
+
+from headrace.data.batch import Batch
+from headrace.data.types import Schema
+from headrace.flow.context import Context
+from headrace.flow.settings import MaxErrors, Settings
+
+Outputs = Mapping[str, Batch]
+"""A batch for each output gate. Empty ones travel too, so that a file with no rows gets its header."""
+Schemas = Mapping[str, Schema]
+"""A schema for each gate. A gate that is missing has one that is not known until rows arrive."""
+State = dict[str, Any]
+"""What an ordered step remembers: frames, and values that JSON can hold."""
+
+Split = TypeVar("Split")
+Piece = TypeVar("Piece")
+Cursor = TypeVar("Cursor")
+Encoded = TypeVar("Encoded")
+
+
+class Step(Settings):
+    inputs: ClassVar[tuple[str, ...]] = ("in",)
+    outputs: ClassVar[tuple[str, ...]] = ("out",)
+    can_fail: ClassVar[bool] = True
+    """Whether it can fail on a row, and so has the gate `error` too."""
+
+    description: str = Field(default="", description="A note for whoever reads the flow.")
+    enabled: bool = Field(default=True, description="If false, it is left out, and so is what only it feeds.")
+    phase: int = Field(default=0, description="Phases run in rising order, and each publishes before the next starts.")
+    max_errors: MaxErrors | None = Field(
+        default=None, description="The phase fails when more rows than this leave by `error`.", examples=["100", "0.5%"]
+    )
+
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        """What leaves each gate, given what arrives. Called once every input's schema is known, with no effects."""
+        return dict.fromkeys(self.outputs, inputs[self.inputs[0]])
+
+
+class Reading(ABC, Generic[Split, Piece, Cursor]):
+    """An opened source: a picklable account of its rows, in splits that can be read anywhere."""
+
+    schemas: Schemas
+
+    @abstractmethod
+    def splits(self) -> Iterable[Split]:
+        """At least one. Where it has a length, progress is measured by it."""
+
+    @abstractmethod
+    def read(self, split: Split, context: Context) -> Piece:
+        """Runs side by side with other splits, and perhaps on another machine."""
+
+    @abstractmethod
+    def settle(self, split: Split, piece: Piece, cursor: Cursor | None, context: Context) -> tuple[Outputs, Cursor]:
+        """Runs in order, with the cursor that the split before left: the place for what depends on all before it."""
+
+
+class IndependentReading(Reading[Split, Outputs, None]):
+    """A reading whose splits owe nothing to each other."""
+
+    def settle(self, split: Split, piece: Outputs, cursor: None, context: Context) -> tuple[Outputs, None]:
+        return piece, None
+
+
+class Source(Step):
+    """Makes rows."""
+
+    inputs = ()
+
+    @abstractmethod
+    def open(self, context: Context) -> Reading[Any, Any, Any]:
+        """Called when the step's phase starts."""
+
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        """Override this where opening touches anything outside the flow."""
+        return self.open(context).schemas
+
+
+class BatchStep(Step):
+    """One batch in, batches out, with no state and no effects: so it may run side by side, elsewhere, or twice."""
+
+    @abstractmethod
+    def process(self, batch: Batch, context: Context) -> Outputs: ...
+
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        return {gate: batch.schema for gate, batch in self.process(Batch.empty(inputs["in"]), context).items()}
+
+
+class OrderedStep(Step):
+    """Sees each batch once, in order. It may remember things, and act on the world."""
+
+    @abstractmethod
+    def process(self, gate: str, batch: Batch, state: State, context: Context) -> Outputs: ...
+
+    def finish(self, state: State, context: Context) -> Iterator[Outputs]:
+        """Gives up whatever is still held when a parcel ends."""
+        return iter(())
+
+
+class WholeInputStep(Step):
+    """Gives nothing until it has seen all of a parcel. The runner holds the rows meanwhile."""
+
+    def partition_keys(self, gate: str) -> tuple[str, ...]:
+        """Rows that differ in these fields may be merged apart from each other. With none, all must meet."""
+        return ()
+
+    def reduce(self, gate: str, batch: Batch, context: Context) -> Batch:
+        """A batch's partial result, made side by side with the others."""
+        return batch
+
+    @abstractmethod
+    def merge(self, partials: Mapping[str, Iterable[Batch]], context: Context) -> Iterator[Outputs]:
+        """The result, from each gate's partial results in order. Those can be gone through more than once."""
+
+
+class StagedFile(Protocol):
+    def start(self, *, header: bytes, line_end: bytes) -> None:
+        """The header is written only to a new or empty file. One that is appended to gets any missing line end."""
+
+    def write(self, data: bytes | memoryview) -> None: ...
+
+
+class Files(Protocol):
+    """Where a sink writes files. They are published together if the phase succeeds, even across a crash."""
+
+    def stage(self, path: Path, *, append: bool = False) -> StagedFile: ...
+
+
+class Transaction(ABC, Generic[Encoded]):
+    """One sink's work in one phase. All prepare, then all commit, then the staged files are published."""
+
+    @abstractmethod
+    def stage(self, batch: Batch, encoded: Encoded) -> Outputs:
+        """Puts a batch aside, in order. Gives the rows that it took at `out`, and any that it refused at `error`."""
+
+    def prepare(self) -> None:
+        """Does all that can still fail."""
+
+    def commit(self) -> None:
+        """Makes it so."""
+
+    def abort(self) -> None:
+        """Undoes what was staged. Staged files need no undoing."""
+
+
+class Sink(Step, Generic[Encoded]):
+    """Changes something outside the flow, if its phase succeeds."""
+
+    def files(self) -> tuple[Path, ...]:
+        """The files that no other step of the phase may write."""
+        return ()
+
+    @abstractmethod
+    def encode(self, batch: Batch, context: Context) -> Encoded:
+        """The costly part, which runs side by side."""
+
+    @abstractmethod
+    def begin(self, files: Files, context: Context) -> Transaction[Encoded]:
+        """Called when the step's phase starts."""
+
+
+def output_gates(step: Step | type[Step]) -> tuple[str, ...]:
+    return (*step.outputs, "error") if step.can_fail else step.outputs

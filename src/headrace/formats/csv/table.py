@@ -1,0 +1,176 @@
+"""A delimited file as a table of typed fields, read in blocks that owe nothing to each other."""
+
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+import polars as pl
+
+from headrace.data.errors import counted, quoted, suggest
+from headrace.data.frames import frame_of
+from headrace.data.inference import Inference
+from headrace.data.parsing import datetime_type
+from headrace.data.types import NIL, Schema
+from headrace.formats.csv.dialect import FormatError, Shape
+from headrace.formats.csv.layout import Layout, Options, field_names, find_layout
+from headrace.formats.csv.records import Records, guess_start, read_records
+from headrace.formats.csv.window import Snapshot
+from headrace.formats.text_fields import Conversion, convert, without_nil_marks
+
+SAMPLE_BYTES = 2**20
+
+_SPARE = ""
+
+
+class Declared(NamedTuple):
+    name: str
+    dtype: pl.DataType
+    column: str | int | None = None
+    pattern: str | None = None
+
+
+class Block(NamedTuple):
+    """Lines count from 0 here, because how many came before is known only once the earlier blocks are read."""
+
+    start: int
+    stop: int
+    end: int
+    """Past `stop` if the last record ran on."""
+    rows: pl.DataFrame
+    lines: pl.Series
+    rejects: pl.DataFrame
+    line_count: int
+    blank_count: int
+
+
+class Table(NamedTuple):
+    file: Snapshot
+    layout: Layout
+    shape: Shape
+    columns: Mapping[str, int]
+    conversions: Mapping[str, Conversion]
+    record_bytes: float
+    """The size of a typical record."""
+    trailing_blanks: int
+
+    @property
+    def schema(self) -> Schema:
+        return {name: conversion.dtype for name, conversion in self.conversions.items() if name != _SPARE}
+
+    def guess_start(self, offset: int) -> int:
+        return offset if offset <= self.layout.start else guess_start(self.file, offset, self.shape)
+
+    def read(self, start: int, stop: int) -> Block:
+        """`start` must be where a record starts, and `stop` where a line does."""
+        records = read_records(self.file, start, stop, self.shape)
+        text, rejects = records.text, records.rejects
+        values, failures = convert(_by_field(records, self.columns), self.conversions, text.height)
+        rows, lines = frame_of({name: values[name] for name in self.schema}, text.height), text["line"]
+        if failures is not None:
+            failed = text.select("line", "start", "stop")[failures["row"]]
+            raw = pl.Series([records.raw(*bounds) for bounds in zip(failed["start"], failed["stop"], strict=True)])
+            more = failures.select(failed["line"], pl.col("field").replace(_SPARE, None), "message", text=raw)
+            rejects = pl.concat([rejects, more]).sort("line")
+            good = pl.repeat(True, text.height, eager=True).scatter(failures["row"], False)
+            rows, lines = rows.filter(good), lines.filter(good)
+        return Block(start, stop, records.end, rows, lines, rejects, records.line_count, records.blank_count)
+
+
+@lru_cache(maxsize=8)
+def open_table(
+    file: Snapshot, options: Options, declared: tuple[Declared, ...] | None, keep_blank: bool, infer_all: bool
+) -> Table:
+    """Raises FormatError. It is cached because checking a flow and running it ask alike."""
+    layout = find_layout(file, options)
+    names = field_names(layout.headers)
+    width = len(names)
+    trailing_blanks = 0
+    if width == 1 and not keep_blank:
+        # With one column a blank line is a nil, except after the last value.
+        file, trailing_blanks = _without_trailing_blanks(file, layout)
+        keep_blank = True
+    if declared is None:
+        columns = {name: index for index, name in enumerate(names)}
+    else:
+        columns = {field.name: _column(field, order, layout, options.header) for order, field in enumerate(declared)}
+    may_have_spare = width > 1 and not layout.headers[-1] and options.header
+    wanted = {*columns.values(), *([width - 1] if may_have_spare else [])}
+    shape = Shape(layout.dialect, width, tuple(sorted(wanted)), keep_blank, may_have_spare)
+    blocks = _blocks(file, layout.start, shape)
+    sample = next(blocks)
+
+    conversions = {field.name: _conversion(field, sample.text[str(columns[field.name])]) for field in declared or ()}
+    inferences = {name: Inference() for name in columns if name not in conversions}
+    is_spare_empty = may_have_spare and (declared is None or width - 1 not in columns.values())
+    records: Records | None = sample
+    while records is not None:
+        is_spare_empty = is_spare_empty and not (records.text[str(width - 1)] != "").any()
+        for name, inference in inferences.items():
+            inference.see(without_nil_marks(records.text[str(columns[name])]))
+        records = next(blocks, None) if infer_all and inferences else None
+    conversions |= {name: Conversion(inference.dtype, is_inferred=True) for name, inference in inferences.items()}
+    if is_spare_empty and declared is None:
+        del columns[names[-1]], conversions[names[-1]]
+    if is_spare_empty:
+        columns[_SPARE], conversions[_SPARE] = width - 1, Conversion(NIL)
+    record_bytes = (sample.end - layout.start) / max(1, sample.text.height + sample.rejects.height + sample.blank_count)
+    return Table(
+        file, layout, shape._replace(has_spare=is_spare_empty), columns, conversions, record_bytes, trailing_blanks
+    )
+
+
+def _blocks(file: Snapshot, start: int, shape: Shape) -> Iterator[Records]:
+    size = SAMPLE_BYTES
+    while True:
+        records = read_records(file, start, file.line_start(start + size, shape.dialect.eol), shape)
+        yield records
+        start, size = records.end, 8 * SAMPLE_BYTES
+        if start >= file.size:
+            return
+
+
+def _by_field(records: Records, columns: Mapping[str, int]) -> dict[str, pl.Series]:
+    return {name: records.text.get_column(str(index)) for name, index in columns.items()}
+
+
+def _conversion(field: Declared, sample: pl.Series) -> Conversion:
+    is_datetime = isinstance(field.dtype, pl.Datetime)
+    dtype = datetime_type(without_nil_marks(sample), field.pattern) if is_datetime else field.dtype
+    return Conversion(dtype, field.pattern)
+
+
+def _column(field: Declared, order: int, layout: Layout, has_header: bool) -> int:
+    """The index of a declared field's column. With no header and no `column`, fields are in the file's order."""
+    headers = layout.headers
+    wanted = field.column if field.column is not None else field.name if has_header else order
+    if isinstance(wanted, int):
+        if wanted >= len(headers) and (headers or has_header):
+            raise FormatError(
+                f"there is no column {wanted}: the file has {counted(len(headers), 'column')}", None, field.name
+            )
+        return wanted
+    names = field_names(headers)
+    for alike in (str, lambda header: " ".join(header.casefold().split())):
+        found = [index for index, header in enumerate(headers) if alike(header) == alike(wanted)]
+        if len(found) > 1:
+            indexes = " and ".join(map(str, found))
+            message = f"columns {indexes} are both headed {quoted(wanted)}; set the field's `column` to one index"
+            raise FormatError(message, None, field.name)
+        if found:
+            return found[0]
+    if wanted in names:
+        return names.index(wanted)
+    hint = suggest(wanted, names) or "The file is empty."
+    raise FormatError(f"there is no column {quoted(wanted)}. {hint}", None, field.name)
+
+
+def _without_trailing_blanks(file: Snapshot, layout: Layout) -> tuple[Snapshot, int]:
+    eol = layout.dialect.eol
+    end, blanks = file.size, 0
+    while end > layout.start:
+        tail = file.read(max(layout.start, end - 2**16), end)
+        kept = len(tail.rstrip(b" \r" + eol))
+        end, blanks = end - len(tail) + kept, blanks + tail.count(eol, kept)
+        if kept:
+            return file._replace(size=file.line_start(end + 1, eol)), max(0, blanks - 1)
+    return file._replace(size=end), blanks

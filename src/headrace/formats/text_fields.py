@@ -1,0 +1,102 @@
+"""Columns of text as typed fields, for the formats that hold only text."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from headrace.data.errors import quoted
+from headrace.data.inference import parse_losslessly
+from headrace.data.parsing import parse
+from headrace.data.text import json_texts
+from headrace.data.types import BOOLEAN, DATE, LOCAL_DATETIME, NIL, STRING, keep_where, type_name
+
+_NIL_MARKS = ["", "NA", "N/A", "NULL"]
+_BOOLEAN_WORDS = {
+    word: str(value) for value, words in ((True, "1 t y yes"), (False, "0 f n no")) for word in words.split()
+}
+
+
+class Conversion(NamedTuple):
+    """How text becomes a value. With the type nil, any text is a fault."""
+
+    dtype: pl.DataType
+    pattern: str | None = None
+    is_inferred: bool = False
+
+
+class Converted(NamedTuple):
+    values: dict[str, pl.Series]
+    failures: pl.DataFrame | None
+    """The `row`, `field` and `message` of each row's first failure, by row."""
+
+
+def without_nil_marks(text: pl.Series) -> pl.Series:
+    """The values that say something about a field's type."""
+    return text.filter(~text.is_in(_NIL_MARKS))
+
+
+def convert(text: Mapping[str, pl.Series], conversions: Mapping[str, Conversion], height: int) -> Converted:
+    values = dict(text)
+    alike: dict[Conversion, list[str]] = {}
+    for name, conversion in conversions.items():
+        if conversion.dtype != STRING:
+            alike.setdefault(conversion, []).append(name)
+    failures = []
+    # Fields that are read alike are stacked, so that a wide file does not pay for thousands of small calls.
+    for conversion, names in alike.items():
+        stacked = pl.concat([text[name] for name in names], rechunk=len(names) > 16)
+        typed, failed = _convert(stacked, conversion)
+        values.update({name: typed.slice(index * height, height) for index, name in enumerate(names)})
+        if failed is not None:
+            failures.append(_failures(stacked, failed, names, conversion))
+    if not failures:
+        return Converted(values, None)
+    order = pl.col("field").replace_strict({name: index for index, name in enumerate(conversions)})
+    return Converted(values, pl.concat(failures).sort("row", order).unique("row", keep="first", maintain_order=True))
+
+
+def _convert(text: pl.Series, conversion: Conversion) -> tuple[pl.Series, pl.Series | None]:
+    """The values, and the indexes of any that failed."""
+    dtype, pattern, is_inferred = conversion
+    values = parse_losslessly(text, dtype) if is_inferred else parse(text, dtype, pattern)
+    if values.null_count() == text.null_count():
+        return values, None
+    failed = values.is_null() & text.is_not_null() & ~text.is_in(_NIL_MARKS)
+    if not is_inferred and failed.any():
+        # A declared type may take more for granted: spaces inside the quotes, and other words for true and false.
+        second = keep_where(text, failed).str.strip_chars()
+        failed &= ~second.is_in(_NIL_MARKS).fill_null(False)
+        if dtype == BOOLEAN:
+            second = second.str.to_lowercase().replace(_BOOLEAN_WORDS)
+        if dtype != NIL:
+            values = values.fill_null(parse(second, dtype, pattern))
+            failed &= values.is_null()
+    return values, failed.arg_true() if failed.any() else None
+
+
+def _failures(stacked: pl.Series, failed: pl.Series, names: Sequence[str], conversion: Conversion) -> pl.DataFrame:
+    height = len(stacked) // len(names)
+    columns = failed // height
+    fields = pl.Series(names).gather(columns)
+    reasons = pl.Series([_reason(name, conversion) for name in names]).gather(columns)
+    return pl.DataFrame(
+        {"row": failed % height, "field": fields, "message": json_texts(stacked.gather(failed)) + reasons}
+    )
+
+
+def _reason(name: str, conversion: Conversion) -> str:
+    dtype, pattern, is_inferred = conversion
+    if dtype == NIL:
+        return " is in the last column, which has no header"
+    reason = f" is not a {type_name(dtype)}"
+    if is_inferred:
+        return f"{reason} like the first rows' values; set `infer: all`, or declare `{name}: string` under `fields`"
+    if pattern is not None:
+        return f"{reason} in the format {quoted(pattern)}"
+    if dtype == DATE:
+        return f"{reason} written as 2024-01-31; set the field's `format` for another spelling"
+    if dtype.is_temporal():
+        example = "2024-01-31T12:00:00.000000" + (" with no zone" if dtype == LOCAL_DATETIME else "Z")
+        return f"{reason} written as {example}; set the field's `format` for another spelling"
+    return reason

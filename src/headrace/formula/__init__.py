@@ -1,0 +1,1 @@
+"""The formula language and its compiler to Polars expressions."""

@@ -1,0 +1,170 @@
+"""Arithmetic on longs and decimals. A result is exact, or its row fails.
+
+Polars wraps integers and rounds decimals, so both are worked on as whole numbers: a decimal as its digits, in 128
+bits. Each value carries a bound, and where the bounds prove that nothing can overflow, no check is made.
+"""
+
+import polars as pl
+
+from headrace.data.types import DOUBLE, LONG, MOST_DIGITS, scale
+from headrace.formula.program import Program, Value, nil
+from headrace.formula.syntax import FormulaError
+
+QUOTIENT_SCALE = 20
+
+_MOST_LONG = 2**63 - 1
+_MOST_DECIMAL = 10**MOST_DIGITS - 1
+_WIDE = pl.Int128()
+# Above any decimal, and enough below 2**127 that an estimate in doubles cannot miss a wrap.
+_SAFELY_WIDE = 1.5e38
+
+
+def bound(value: Value) -> int:
+    if value.bound is not None:
+        return value.bound
+    return int(10 ** (value.dtype.precision or MOST_DIGITS) - 1) if isinstance(value.dtype, pl.Decimal) else 2**63
+
+
+def add(program: Program, a: Value, operator: str, b: Value) -> Value:
+    """`+` or `-`."""
+    places = max(scale(a.dtype), scale(b.dtype))
+    dtype = _result_type(a, b, places)
+    if dtype != LONG:
+        a, b = rescale(program, a, places), rescale(program, b, places)
+    most = bound(a) + bound(b)
+    if most <= _limit(dtype):
+        x, y = _digits(a, dtype), _digits(b, dtype)
+        return _from_digits(x + y if operator == "+" else x - y, dtype, most)
+    a, b = program.keep(a), program.keep(b)
+    x, y = _digits(a, _WIDE), _digits(b, _WIDE)
+    # A sum of decimals that wraps lands beyond the limit on the other side, so it is caught too.
+    return _checked(program, x + y if operator == "+" else x - y, dtype, a, f" {operator} ", b)
+
+
+def multiply(program: Program, a: Value, b: Value) -> Value:
+    dtype = _result_type(a, b, scale(a.dtype) + scale(b.dtype))
+    most = bound(a) * bound(b)
+    if most <= _limit(dtype):
+        return _from_digits(_digits(a, dtype) * _digits(b, dtype), dtype, most)
+    a, b = program.keep(a), program.keep(b)
+    return _checked(program, _product(_digits(a, _WIDE), _digits(b, _WIDE), most), dtype, a, " * ", b)
+
+
+def negate(program: Program, a: Value) -> Value:
+    return add(program, Value(pl.lit(0, dtype=LONG), LONG, bound=0), "-", a)
+
+
+def cut_quotient(program: Program, a: Value, b: Value) -> Value:
+    """`//` on longs."""
+    a, b = _with_divisor_checked(program, a, " // ", b)
+    if bound(a) <= _MOST_LONG or b.constant not in (None, -1):
+        return Value(a.expr.truncdiv(b.expr), LONG, bound(a))
+    return _checked(program, _digits(a, _WIDE).truncdiv(_digits(b, _WIDE)), LONG, a, " // ", b)
+
+
+def remainder(program: Program, a: Value, b: Value) -> Value:
+    """`%`, with the dividend's sign. Polars' own takes the divisor's."""
+    places = max(scale(a.dtype), scale(b.dtype))
+    dtype = _result_type(a, b, places)
+    if dtype != LONG:
+        a, b = rescale(program, a, places), rescale(program, b, places)
+    a, b = _with_divisor_checked(program, a, " % ", b)
+    x, y = _digits(a, dtype), _digits(b, dtype)
+    return _from_digits(x - x.truncdiv(y) * y, dtype, min(bound(a), bound(b)))
+
+
+def divide(program: Program, a: Value, b: Value) -> Value:
+    """`/` with a decimal on either side: the one operation that rounds, to the nearest last digit."""
+    places = max(QUOTIENT_SCALE, scale(a.dtype), scale(b.dtype))
+    dtype = pl.Decimal(MOST_DIGITS, places)
+    a, b = _with_divisor_checked(program, a, " / ", b)
+    dividend = rescale(program, a, places).expr
+    estimate = (a.expr.cast(DOUBLE) / b.expr.cast(DOUBLE)).abs()
+    # Polars raises for the whole batch if one quotient is too large.
+    fits = program.column(estimate < 10.0 ** (MOST_DIGITS - places) * (1 - 1e-12))
+    program.check(~fits, f"overflow: more than {MOST_DIGITS} digits in ", a, " / ", b)
+    divisor = program.column(pl.when(fits).then(b.expr.cast(pl.Decimal(MOST_DIGITS, scale(b.dtype)))))
+    return Value(program.column(dividend) / divisor, dtype)
+
+
+def power(program: Program, a: Value, b: Value) -> Value:
+    """`**` on a decimal."""
+    exponent = b.constant
+    if not isinstance(exponent, int) or not 0 <= exponent <= 999:
+        raise FormulaError(
+            "a decimal can be raised only to a fixed long from 0 to 999", hint="Cast it `as double` for other powers."
+        )
+    a = program.keep(a)
+    result = rescale(program, Value(pl.when(a.expr.is_not_null()).then(pl.lit(1, dtype=LONG)), LONG, bound=1), 0)
+    for bit in f"{exponent:b}":
+        result = program.keep(result)
+        result = multiply(program, result, result)
+        if bit == "1":
+            result = multiply(program, result, a)
+    return result
+
+
+def rescale(program: Program, a: Value, places: int) -> Value:
+    """A long or a decimal as a decimal with at least as many digits after the point."""
+    dtype = pl.Decimal(MOST_DIGITS, places)
+    if a.dtype == dtype:
+        return a
+    factor = 10 ** (places - scale(a.dtype))
+    most = bound(a) * factor
+    if most <= _MOST_DECIMAL:
+        digits = _digits(a, _WIDE) * pl.lit(factor, dtype=_WIDE)
+        return _from_digits(digits, dtype, most)._replace(constant=a.constant)
+    a = program.keep(a)
+    digits = _product(_digits(a, _WIDE), pl.lit(factor, dtype=_WIDE), most)
+    return _checked(program, digits, dtype, a, f" with {places} digits after the point")
+
+
+def _result_type(a: Value, b: Value, places: int) -> pl.DataType:
+    if places > MOST_DIGITS:
+        raise FormulaError(f"this needs {places} digits after the point, and a decimal has {MOST_DIGITS} in all")
+    return LONG if a.dtype == b.dtype == LONG else pl.Decimal(MOST_DIGITS, places)
+
+
+def _limit(dtype: pl.DataType) -> int:
+    return _MOST_LONG if dtype == LONG else _MOST_DECIMAL
+
+
+def _digits(a: Value, result: pl.DataType) -> pl.Expr:
+    """The value as a whole number, as wide as the result needs."""
+    if a.dtype != LONG:
+        return a.expr.reinterpret(dtype=_WIDE)
+    return a.expr if result == LONG else a.expr.cast(_WIDE)
+
+
+def _from_digits(digits: pl.Expr, dtype: pl.DataType, most: int) -> Value:
+    return Value(digits if dtype == LONG else digits.reinterpret(dtype=dtype), dtype, most)
+
+
+def _product(x: pl.Expr, y: pl.Expr, most: int) -> pl.Expr:
+    """x * y, or a number too large for any decimal where that would wrap."""
+    if most < 2**127:
+        return x * y
+    wraps = (x.cast(DOUBLE) * y.cast(DOUBLE)).abs() > _SAFELY_WIDE
+    return pl.when(wraps).then(pl.lit(_MOST_DECIMAL + 1, dtype=_WIDE)).otherwise(x * y)
+
+
+def _checked(program: Program, wide: pl.Expr, dtype: pl.DataType, *what: str | Value) -> Value:
+    program.wants_bounds = True
+    wide = program.column(wide)
+    if dtype == LONG:
+        narrow = program.column(wide.cast(LONG, strict=False))
+        program.check(narrow.is_null() & wide.is_not_null(), "overflow: ", *what, " does not fit in a long")
+        return Value(narrow, LONG)
+    fits = wide.is_between(pl.lit(-_MOST_DECIMAL, dtype=_WIDE), pl.lit(_MOST_DECIMAL, dtype=_WIDE))
+    program.check(~fits, f"overflow: more than {MOST_DIGITS} digits in ", *what)
+    return _from_digits(program.column(pl.when(fits).then(wide)), dtype, _MOST_DECIMAL)
+
+
+def _with_divisor_checked(program: Program, a: Value, operator: str, b: Value) -> tuple[Value, Value]:
+    """Both values kept, and the divisor nil where it is zero."""
+    a = program.keep(a)
+    if b.constant:
+        return a, b
+    b = program.keep(b)
+    program.check((b.expr == 0) & a.expr.is_not_null(), "division by zero: ", a, operator, b)
+    return a, program.keep(b._replace(expr=pl.when(b.expr != 0).then(b.expr).otherwise(nil(b.dtype).expr)))

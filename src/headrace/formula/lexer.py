@@ -1,0 +1,112 @@
+"""A formula's text as tokens."""
+
+import re
+import sys
+from typing import NamedTuple
+
+from headrace.data.errors import quoted
+from headrace.formula.literals import DATETIME_LITERAL, NUMBER
+from headrace.formula.syntax import FormulaError, Span
+
+MOST_CHARACTERS = 100_000
+MOST_TOKENS = 10_000
+
+_NAME = r"[^\W\d]\w*\??"
+_TOKEN = re.compile(
+    rf"""
+      (?P<space>\s+|\#[^\n]*|/\*.*?\*/)
+    | (?P<datetime>{DATETIME_LITERAL})
+    | (?P<bare_date>[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}(?![0-9.]))
+    | (?P<number>(?:{NUMBER})(?!\w))
+    | (?P<word>{_NAME})
+    | (?P<name>`[^`]+`)
+    | (?P<symbol>:(?:`[^`]+`|[\w?+/-]+(?:\.[\w?+/-]+)*))
+    | (?P<verbatim>'(?:[^']|'')*+')
+    | (?P<document>~~~\r?\n(?:.*?\r?\n)??~~~)
+    | (?P<sign>===|!==|\*\*|//|\.\.|<=|>=|==|!=|&&|\|\||/(?!\*)|[-+*%<>!(){{}}\[\].,"=&|])
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_IN_STRING = re.compile(
+    r'(?P<text>(?:[^"\\#]|#(?!\{))++)|(?P<escape>\\(?:u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.))|(?P<sign>"|#\{)', re.DOTALL
+)
+_ESCAPES = {"\\": "\\", '"': '"', "#": "#", "t": "\t", "n": "\n", "r": "\r"}
+_UNCLOSED = {"'": "text", "`": "name", "/": "comment"}
+
+
+class Token(NamedTuple):
+    """`kind` is `sign`, `word`, `name` (in backticks), `text` (already unescaped), `number`, `datetime` or `end`."""
+
+    kind: str
+    text: str
+    span: Span
+
+
+def tokens(source: str) -> list[Token]:
+    """A double-quoted string comes as its quotes, its pieces of text, and the tokens of each `#{...}` in it."""
+    if len(source) > MOST_CHARACTERS:
+        raise FormulaError(f"a formula may have {MOST_CHARACTERS:,} characters at most")
+    found: list[Token] = []
+    unclosed: list[Token] = []
+    at = 0
+    while at < len(source):
+        in_string = bool(unclosed) and unclosed[-1].text == '"'
+        match = (_IN_STRING if in_string else _TOKEN).match(source, at)
+        if match is None:
+            if in_string:
+                break
+            raise _stray(source, at)
+        at = match.end()
+        if match.lastgroup == "space":
+            continue
+        token = _token(str(match.lastgroup), match[0], Span(*match.span()))
+        found.append(token)
+        if len(found) > MOST_TOKENS:
+            raise FormulaError(f"a formula may have {MOST_TOKENS:,} words, values and signs at most")
+        if token.kind == "sign":
+            if unclosed and token.text == ('"' if in_string else "}"):
+                unclosed.pop()
+            elif token.text in ('"', "#{", "{"):
+                unclosed.append(token)
+    if quotes := [token for token in unclosed if token.text == '"']:
+        raise FormulaError("this text has no closing quote", Span(quotes[0].span.start, len(source)))
+    return [*found, Token("end", "", Span(len(source.rstrip()), len(source.rstrip()) + 1))]
+
+
+def _token(kind: str, text: str, span: Span) -> Token:
+    match kind:
+        case "bare_date":
+            hint = f'Write {text}T for a datetime, or "{text}" for text. In YAML, quote the whole formula or use `|`.'
+            raise FormulaError(f"{text} would be a subtraction, not a date", span, hint)
+        case "name":
+            return Token(kind, text[1:-1], span)
+        case "symbol":
+            return Token("text", text[1:].strip("`"), span)
+        case "verbatim":
+            return Token("text", text[1:-1].replace("''", "'"), span)
+        case "document":
+            return Token("text", re.sub(r"\A\r?\n|\r?\n\Z", "", text[3:-3]), span)
+        case "escape":
+            return Token("text", _unescaped(text, span), span)
+    return Token(kind, text, span)
+
+
+def _unescaped(escape: str, span: Span) -> str:
+    if escape[1:] in _ESCAPES:
+        return _ESCAPES[escape[1:]]
+    if len(escape) > 2 and (code := int(escape[2:], 16)) <= sys.maxunicode:
+        return chr(code)
+    raise FormulaError(
+        f"{escape} is not an escape", span, "Write \\\\ for a backslash, or put the text in single quotes."
+    )
+
+
+def _stray(source: str, at: int) -> FormulaError:
+    char = source[at]
+    if char in _UNCLOSED:
+        return FormulaError(f"this {_UNCLOSED[char]} is not closed", Span(at, len(source)))
+    if macro := re.compile(r"\$\((\w+)\)").match(source, at):
+        return FormulaError("formulas are never rewritten", Span(*macro.span()), f"Write params.{macro[1]}.")
+    if char.isdigit() and (word := re.compile(r"[\w.]+").match(source, at)):
+        return FormulaError(f"{word[0]} is not a number", Span(*word.span()))
+    return FormulaError(f"{quoted(char)} has no meaning here", Span(at, at + 1))

@@ -1,0 +1,1 @@
+"""What carries batches through a planned flow."""

@@ -1,0 +1,1 @@
+"""Runs a flow to its end on this machine."""

@@ -1,0 +1,184 @@
+"""A run from its record in the history to its last phase's outputs."""
+
+import sqlite3
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from headrace.data.errors import HeadraceError, RunError, reason
+from headrace.flow.binding import Binding
+from headrace.flow.context import Findings, Level
+from headrace.flow.plan import Plan, RunIdentity
+from headrace.flow.planner import Flow
+from headrace.runners.local.phase import Phase, Progress, Shared
+from headrace.runners.local.waiting import Waiting
+from headrace.runners.run_log import RunLog
+from headrace.runners.tally import Tally
+from headrace.store.history import History, Status, Summary, now, open_history
+from headrace.store.journal import HalfPublishedError
+from headrace.store.staging import Staging
+
+_TICK = 0.1
+_RECORD_EVERY = 1.0
+# A thread that is blocked on a pipe or a network disk cannot be stopped, only left behind.
+_LONGEST_STOP = 2.0
+
+
+@dataclass
+class RunOptions:
+    capture: int | None = 1000
+    """How many rows to keep at each gate. None keeps all."""
+    timeout: float | None = None
+    log_level: Level = "info"
+    show_log: Callable[[str], None] = lambda text: None
+    show_progress: Callable[[Progress], None] = lambda progress: None
+    stop: threading.Event = field(default_factory=threading.Event)
+    """Setting it aborts the run, unless its last phase is already being published."""
+
+
+class _StoppedError(RunError):
+    def __init__(self, status: Status, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def run_flow(flow: Flow, options: RunOptions) -> Summary:
+    """Runs a flow that has been checked. What becomes of the run is in its summary, not raised."""
+    project = flow.project
+    name = flow.path.relative_to(project.folder).as_posix()
+    with open_history(project.state) as history:
+        completed = history.recover()
+        with history.new_run(name, flow.text) as started:
+            try:
+                plan = flow.plan(RunIdentity(started.run_id, started.start_time))
+            except HeadraceError as error:
+                summary = started._replace(status=Status.ERROR, end_time=now(), error_message=str(error))
+                history.update(summary)
+                return summary
+            run = _Run(plan, started, history, options)
+            summary = run.run(completed)
+        with suppress(sqlite3.Error):
+            history.prune(project.file.history.keep_runs)
+    return summary
+
+
+class _Run:
+    def __init__(self, plan: Plan, started: Summary, history: History, options: RunOptions) -> None:
+        self._plan = plan
+        self._started = started._replace(parameters=plan.parameters)
+        self._history = history
+        self._options = options
+        self._folder = folder = history.folder(started.run_id)
+        self._log = RunLog(folder.log, options.log_level, options.show_log, plan.secrets)
+        self._tally = Tally(plan, folder, options.capture)
+        binding = Binding({hop.source for hop in plan.hops}, Findings())
+        self._shared = Shared(plan, folder, self._log, self._tally, binding, Waiting(folder.scratch))
+        self._deadline = None if options.timeout is None else time.monotonic() + options.timeout
+        self._published: list[int] = []
+
+    def run(self, completed: int | None) -> Summary:
+        status, message, is_cleared = Status.FINISHED_OK, None, True
+        try:
+            self._history.update(self._summary())
+            self._announce(completed)
+            for steps in self._plan.phases():
+                self._run_phase(Phase(self._shared, steps, Staging(self._folder, self._history.journal)))
+                self._published.append(steps[0].step.phase)
+        except BaseException as error:
+            status = error.status if isinstance(error, _StoppedError) else Status.ERROR
+            status = Status.ABORTED if isinstance(error, KeyboardInterrupt) else status
+            is_cleared = not isinstance(error, HalfPublishedError)
+            message = self._explained(error)
+        if is_cleared:
+            self._folder.clear_temporary_files()
+        summary = self._summary()._replace(status=status, end_time=now(), error_message=message)
+        try:
+            self._history.update(summary, is_cleared)
+            self._log.say("info", f"run {summary.run_id} ended: {status}", is_shown=False)
+        except (OSError, sqlite3.Error) as error:
+            # What became of the outputs stands, whether or not it can be recorded.
+            self._options.show_log(f"The end of run {summary.run_id} could not be recorded: {error}\n")
+        return summary
+
+    def _announce(self, completed: int | None) -> None:
+        log, plan = self._log, self._plan
+        log.say("info", f"run {self._started.run_id} of {self._started.flow} started", is_shown=False)
+        if completed is not None:
+            log.say("warning", f"run {completed} stopped while it was publishing; its files are now all in place")
+        for name in plan.left_out:
+            why = "it is disabled" if name in plan.disabled else "only disabled steps feed it"
+            log.say("info", f"step {name} is left out: {why}")
+        for warning in plan.warnings:
+            if warning.step not in plan.left_out:
+                log.say("warning", str(warning))
+        log.say("debug", f"engine: {plan.engine}")
+
+    def _run_phase(self, phase: Phase) -> None:
+        try:
+            self._watch(phase)
+            phase.commit()
+        except HalfPublishedError:
+            raise
+        except BaseException:
+            phase.abort()
+            raise
+
+    def _watch(self, phase: Phase) -> None:
+        """Runs the phase in another thread, so that this one is free to report on it and to stop it."""
+        failures: list[BaseException] = []
+        is_done = threading.Event()
+
+        def work() -> None:
+            try:
+                phase.run()
+            except BaseException as error:
+                failures.append(error)
+            is_done.set()
+
+        self._check_stop()
+        worker = threading.Thread(target=work, daemon=True)
+        worker.start()
+        recorded = time.monotonic()
+        try:
+            while not is_done.wait(_TICK):
+                self._check_stop()
+                if (progress := phase.progress()) is not None:
+                    self._options.show_progress(progress)
+                if time.monotonic() - recorded >= _RECORD_EVERY:
+                    recorded = time.monotonic()
+                    with suppress(sqlite3.Error):
+                        self._history.update(self._summary())
+        finally:
+            phase.cancel()
+            worker.join(_LONGEST_STOP)
+        if failures:
+            raise failures[0]
+        self._check_stop()
+
+    def _check_stop(self) -> None:
+        if self._options.stop.is_set():
+            raise _StoppedError(Status.ABORTED, "the run was interrupted")
+        if self._deadline is not None and time.monotonic() >= self._deadline:
+            raise _StoppedError(Status.TIMEOUT, f"the run took longer than its timeout of {self._options.timeout:g}s")
+
+    def _summary(self) -> Summary:
+        return self._started._replace(gates={str(gate): count for gate, count in self._tally.counts.items()})
+
+    def _explained(self, error: BaseException) -> str:
+        """The run's error message, which is also logged."""
+        if isinstance(error, OSError):
+            message = f"{error.filename or self._folder.path}: {reason(error)}"
+        else:
+            message = str(error) if isinstance(error, HeadraceError) else f"{type(error).__name__}: {error}"
+        if not isinstance(error, HalfPublishedError):
+            before = ", ".join(map(str, self._published))
+            message += f"\nOnly phase {before} changed any output." if before else "\nNo output was changed."
+        cause = error.__cause__ or error
+        with suppress(OSError):
+            if not isinstance(cause, HeadraceError | OSError):
+                self._log.say("error", "".join(traceback.format_exception(cause)), is_shown=False)
+            self._log.say("error", message, is_shown=False)
+        return self._plan.secrets.mask(message)

@@ -1,0 +1,60 @@
+"""Each kind of step as a place that waves pass through."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from headrace.data.batch import Batch
+from headrace.data.errors import FlowError, RunError, reason
+from headrace.flow.context import Context
+from headrace.flow.step import BatchStep, OrderedStep, Outputs, Sink, State, Step, Transaction
+from headrace.runners.local.waves import CancelledError, Wave
+
+
+class StepError(RunError):
+    """A failure, with the step that it happened in."""
+
+
+@contextmanager
+def blamed_on(step: str) -> Iterator[None]:
+    try:
+        yield
+    except (StepError, FlowError, CancelledError, GeneratorExit):
+        raise
+    except RunError as error:
+        raise StepError(f"step {step}: {error}") from error
+    except OSError as error:
+        raise StepError(f"step {step}: {f'{error.filename}: ' if error.filename else ''}{reason(error)}") from error
+    except BaseException as error:
+        hint = "That is a fault in the step's code. The run's log has the traceback."
+        raise StepError(f"step {step}: {type(error).__name__}: {error}\n{hint}") from error
+
+
+class Station:
+    """Holds what a step may not: its state, or its transaction."""
+
+    def __init__(self, step: Step, context: Context) -> None:
+        self.step = step
+        self.context = context
+        self.transaction: Transaction[Any] | None = None
+        self._state: State = {}
+
+    def take(self, wave: Wave, batches: Mapping[str, Batch]) -> list[Outputs]:
+        """Every wave that could reach the step must come here, with or without a batch, to take its turn."""
+        step, context = self.step, self.context
+        with blamed_on(context.step):
+            if isinstance(step, BatchStep):
+                return [step.process(batch, context) for batch in batches.values()]
+            if isinstance(step, OrderedStep):
+                with wave.turn(context.step):
+                    return [step.process(gate, batch, self._state, context) for gate, batch in batches.items()]
+            if isinstance(step, Sink) and self.transaction is not None:
+                encoded = [(batch, step.encode(batch, context)) for batch in batches.values()]
+                with wave.turn(context.step):
+                    return [self.transaction.stage(*pair) for pair in encoded]
+        return []
+
+    def finish(self) -> Iterator[Outputs]:
+        if isinstance(self.step, OrderedStep):
+            with blamed_on(self.context.step):
+                yield from self.step.finish(self._state, self.context)

@@ -1,0 +1,95 @@
+"""The count and the first rows at every gate, and the limits on error rows."""
+
+from collections import Counter
+
+import polars as pl
+
+from headrace.data.batch import Batch
+from headrace.data.error_rows import ERROR_FIELDS
+from headrace.data.errors import RunError, counted
+from headrace.data.frames import columns, frame_of
+from headrace.data.text import json_lines
+from headrace.flow.graph import Gate
+from headrace.flow.plan import Plan
+from headrace.flow.step import Source
+from headrace.store.frame_file import append_frame
+from headrace.store.run_folder import RunFolder
+
+_MOST_SHOWN = 500
+
+
+class Sheet:
+    """What one batch added on its way through the flow."""
+
+    def __init__(self) -> None:
+        self.taken: Counter[str] = Counter()
+        """Rows into each step."""
+        self.counts: Counter[Gate] = Counter()
+        self.rows: list[tuple[Gate, pl.DataFrame]] = []
+
+
+class Tally:
+    """`note` may be called side by side; `add` must be called in order."""
+
+    def __init__(self, plan: Plan, folder: RunFolder, capture: int | None) -> None:
+        """`capture` is how many rows to keep at each gate. None keeps all."""
+        self.counts = dict.fromkeys(plan.gates, 0)
+        self._plan = plan
+        self._capture = capture
+        self._taken: Counter[str] = Counter()
+        self._files = {gate: folder.rows(number) for number, gate in enumerate(self.counts)}
+        self._connected = {hop.source for hop in plan.hops}
+
+    def note(self, sheet: Sheet, gate: Gate, batch: Batch) -> None:
+        """Raises RunError for a row at an `error` gate that leads nowhere."""
+        if not len(batch):
+            return
+        sheet.counts[gate] += len(batch)
+        if (room := self._room(gate)) != 0:
+            sheet.rows.append((gate, batch.frame.slice(0, room)))
+        if gate.name == "error" and gate not in self._connected:
+            raise RunError(self._first_error(gate, batch))
+
+    def add(self, sheet: Sheet) -> None:
+        self._taken += sheet.taken
+        for gate, rows in sheet.rows:
+            if (room := self._room(gate)) != 0:
+                append_frame(self._files[gate], self._plan.secrets.mask_rows(rows.slice(0, room)))
+            self.counts[gate] += len(rows)
+            sheet.counts[gate] -= len(rows)
+        for gate, count in sheet.counts.items():
+            self.counts[gate] += count
+
+    def check_limit(self, name: str, is_done: bool) -> None:
+        """Applies a step's `max_errors`. A percentage can be judged only when all its rows have been seen."""
+        step = self._plan.steps[name].step
+        limit, errors = step.max_errors, self.counts.get(Gate(name, "error"), 0)
+        if limit is None or (limit.is_percentage and not is_done):
+            return
+        rows = self.rows_made(name) if isinstance(step, Source) else self._taken[name]
+        if errors * 100 > limit.amount * rows if limit.is_percentage else errors > limit.amount:
+            among = f" among {rows:,}" if limit.is_percentage else ""
+            raise RunError(f"step {name}: {counted(errors, 'error row')}{among} is more than max_errors, {limit}")
+
+    def rows_made(self, name: str) -> int:
+        return sum(count for gate, count in self.counts.items() if gate.step == name)
+
+    def _room(self, gate: Gate) -> int | None:
+        return None if self._capture is None else max(0, self._capture - self.counts[gate])
+
+    def _first_error(self, gate: Gate, batch: Batch) -> str:
+        secrets = self._plan.secrets
+        fields = columns(secrets.mask_rows(batch.frame.head(1)))
+        field, message = fields["error_field"][0], fields["error_message"][0]
+        lines = [f"{batch.where(0)}: step {gate.step}{f', field {field}' if field else ''}: {_shortened(message)}"]
+        is_record = isinstance(self._plan.steps[gate.step].step, Source) and "error_text" in fields
+        if is_record and fields["error_text"][0] is None:
+            return lines[0]
+        own = frame_of({name: values for name, values in fields.items() if name not in ERROR_FIELDS}, 1)
+        row = fields["error_text"][0] if is_record else json_lines(own)[0]
+        lines += [f"    {line}" for line in _shortened(row).splitlines()]
+        return "\n".join([*lines, f"Connect {gate} to set such rows aside."])
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _MOST_SHOWN else f"{text[: _MOST_SHOWN // 2]} ... {text[-_MOST_SHOWN // 2 :]}"

@@ -1,0 +1,20 @@
+from pydantic import Field
+
+from headrace.data.batch import Batch
+from headrace.flow.context import Context
+from headrace.flow.settings import Formula
+from headrace.flow.step import BatchStep, Outputs
+
+
+class Calculate(BatchStep):
+    """Add or replace fields with the results of formulas."""
+
+    fields: dict[str, Formula] = Field(
+        description="Name to formula. New fields go last, and a known name is replaced in place. "
+        "`results.NAME` is an earlier formula's result.",
+        examples=["{net: in.gross - in.tax, share: results.net / in.gross}"],
+    )
+
+    def process(self, batch: Batch, context: Context) -> Outputs:
+        values, good, failed = context.calculate(self.fields, batch)
+        return {"out": good.with_fields(values), "error": failed}

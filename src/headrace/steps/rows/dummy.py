@@ -1,0 +1,12 @@
+from headrace.data.batch import Batch
+from headrace.flow.context import Context
+from headrace.flow.step import BatchStep, Outputs
+
+
+class Dummy(BatchStep):
+    """Pass rows on: a place to unite hops, or to count and look at rows."""
+
+    can_fail = False
+
+    def process(self, batch: Batch, context: Context) -> Outputs:
+        return {"out": batch}

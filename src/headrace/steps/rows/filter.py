@@ -1,0 +1,18 @@
+from pydantic import Field
+
+from headrace.data.batch import Batch
+from headrace.flow.context import Context
+from headrace.flow.settings import Formula
+from headrace.flow.step import BatchStep, Outputs
+
+
+class Filter(BatchStep):
+    """Send each row to `true` or `false`."""
+
+    outputs = ("true", "false")
+
+    condition: Formula = Field(description="Rows for which this is nil go to `false`.", examples=["in.score >= 50"])
+
+    def process(self, batch: Batch, context: Context) -> Outputs:
+        holds, good, failed = context.test(self.condition, batch)
+        return {"true": good.filter(holds), "false": good.filter(~holds), "error": failed}

@@ -1,0 +1,41 @@
+from collections.abc import Sequence
+
+import polars as pl
+from pydantic import Field
+
+from headrace.data.batch import Batch, Origin
+from headrace.data.frames import frame_of
+from headrace.data.types import LONG
+from headrace.flow.context import Context
+from headrace.flow.settings import Formula
+from headrace.flow.step import IndependentReading, Outputs, Source
+
+
+class Generate(Source):
+    """Make a number of rows from formulas."""
+
+    count: int = Field(default=1, ge=0, le=10**18, description="How many rows.")
+    fields: dict[str, Formula] = Field(
+        default_factory=dict,
+        description="Name to formula, where `in.index` counts from 0. With none, the one field is `index`.",
+        examples=["{square: in.index * in.index}"],
+    )
+
+    def open(self, context: Context) -> "_Ranges":
+        return _Ranges(self, context)
+
+
+class _Ranges(IndependentReading[int]):
+    def __init__(self, step: Generate, context: Context) -> None:
+        self._step = step
+        self._size = context.engine.batch_rows
+        self.schemas = {gate: batch.schema for gate, batch in self.read(step.count, context).items()}
+
+    def splits(self) -> Sequence[int]:
+        return range(0, max(1, self._step.count), self._size)
+
+    def read(self, split: int, context: Context) -> Outputs:
+        index = pl.int_range(split, min(split + self._size, self._step.count), dtype=LONG, eager=True)
+        batch = Batch.at(index.to_frame("index"), index + 1, Origin(context.step))
+        values, good, failed = context.calculate(self._step.fields, batch)
+        return {"out": good.with_frame(frame_of(values, len(good))) if values else good, "error": failed}

@@ -1,0 +1,47 @@
+import polars as pl
+from pydantic import Field
+
+from headrace.data.batch import Batch
+from headrace.data.frames import columns, repeated
+from headrace.data.text import json_texts, one_line, texts
+from headrace.data.types import STRING
+from headrace.flow.context import Context, Level
+from headrace.flow.settings import Formula
+from headrace.flow.step import OrderedStep, Outputs, Schemas, State
+
+# No setting can hold this name, so it cannot clash with one of `values`.
+_MESSAGE = ""
+
+
+class Log(OrderedStep):
+    """Write a line to the run's log for each row, and pass the row on."""
+
+    message: str | Formula = Field(
+        default="",
+        description="What each line starts with. As `{formula: ...}`, it sees the row.",
+        examples=["Invalid movie"],
+    )
+    level: Level = Field(default="info", description="Lines below the run's `--log-level` are not shown.")
+    values: dict[str, Formula] | None = Field(
+        default=None,
+        description="Name to formula: what to show. The whole row, unless set.",
+        examples=["{title: in.title}"],
+    )
+
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        context.calculate(self._formulas(), Batch.empty(inputs["in"]))
+        return super().schemas(inputs, context)
+
+    def process(self, gate: str, batch: Batch, state: State, context: Context) -> Outputs:
+        values, good, failed = context.calculate(self._formulas(), batch)
+        if len(good) and context.log.wants(self.level):
+            message = values.pop(_MESSAGE) if _MESSAGE in values else repeated(self.message, STRING, len(good))
+            parts = [one_line(pl.lit(texts(message)).fill_null("nil"))] if self.message else []
+            for name, shown in (columns(good.frame) if self.values is None else values).items():
+                parts.append(one_line(pl.lit(f"{name}=")) + pl.lit(json_texts(shown)))
+            lines = pl.DataFrame(height=len(good)).with_columns(pl.concat_str(parts or [pl.lit("")], separator=" "))
+            context.log.write(self.level, context.step, lines.to_series())
+        return {"out": good, "error": failed}
+
+    def _formulas(self) -> dict[str, Formula]:
+        return ({_MESSAGE: self.message} if isinstance(self.message, Formula) else {}) | (self.values or {})

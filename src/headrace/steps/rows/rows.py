@@ -1,0 +1,60 @@
+from collections.abc import Sequence
+
+import polars as pl
+from pydantic import Field
+
+from headrace.data.batch import Batch, Origin
+from headrace.data.errors import FlowError, quoted, suggest
+from headrace.data.frames import frame_of, repeated
+from headrace.data.types import NIL
+from headrace.flow.cells import column
+from headrace.flow.context import Context
+from headrace.flow.settings import Cell, FieldType
+from headrace.flow.step import IndependentReading, Outputs, Source
+
+
+class Rows(Source):
+    """Give rows that are written in the flow."""
+
+    can_fail = False
+
+    rows: list[dict[str, Cell]] = Field(
+        description="A mapping for each row. A field that a row lacks is nil there.",
+        examples=["[{year: 1976, title: Taxi Driver}]"],
+    )
+    fields: dict[str, FieldType] = Field(
+        default_factory=dict,
+        description="Types for some or all of the fields. The others' are inferred, where that loses nothing.",
+        examples=['{price: "decimal(10,2)"}'],
+    )
+
+    def open(self, context: Context) -> "_Slices":
+        names = dict.fromkeys(name for row in self.rows for name in row)
+        for name in self.fields:
+            if self.rows and name not in names:
+                context.warn(
+                    context.fault(("fields", name), f"no row has a field {quoted(name)}", suggest(name, names))
+                )
+        fields = {}
+        for name in {**self.fields, **names} if names.keys() <= self.fields.keys() else {**names, **self.fields}:
+            try:
+                fields[name] = column(
+                    [row[name].node if name in row else None for row in self.rows], self.fields.get(name)
+                )
+            except FlowError as error:
+                context.refuse(*(fault._replace(step=context.step, setting=f"rows.{name}") for fault in error.faults))
+                fields[name] = repeated(None, NIL, len(self.rows))
+        return _Slices(frame_of(fields, len(self.rows)), context.engine.batch_rows)
+
+
+class _Slices(IndependentReading[int]):
+    def __init__(self, frame: pl.DataFrame, size: int) -> None:
+        self.schemas = {"out": dict(frame.schema)}
+        self._frame = frame
+        self._size = size
+
+    def splits(self) -> Sequence[int]:
+        return range(0, max(1, self._frame.height), self._size)
+
+    def read(self, split: int, context: Context) -> Outputs:
+        return {"out": Batch.numbered(self._frame.slice(split, self._size), Origin(context.step), split + 1)}

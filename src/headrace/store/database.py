@@ -1,0 +1,72 @@
+"""The history's SQLite database, and the steps that bring an older one up to date."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from headrace.data.errors import HeadraceError
+from headrace.store.locks import hold
+
+# `PRAGMA user_version` counts the ones that have been applied. Add to the end; never change a released one.
+_MIGRATIONS = [
+    [
+        """CREATE TABLE runs (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            flow TEXT NOT NULL,
+            flow_text TEXT NOT NULL,
+            parameters TEXT NOT NULL DEFAULT '{}',
+            status TEXT NOT NULL,
+            start_time TEXT NOT NULL,
+            end_time TEXT,
+            seen_time TEXT NOT NULL,
+            error_message TEXT,
+            is_cleared INTEGER NOT NULL DEFAULT 0
+        )""",
+        """CREATE TABLE gates (
+            run_id INTEGER NOT NULL REFERENCES runs (id) ON DELETE CASCADE,
+            number INTEGER NOT NULL,
+            name TEXT NOT NULL,
+            row_count INTEGER NOT NULL,
+            PRIMARY KEY (run_id, number)
+        ) WITHOUT ROWID""",
+    ],
+]
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    db = sqlite3.connect(path, timeout=60, isolation_level=None)
+    try:
+        if _version(db) != len(_MIGRATIONS):
+            _migrate(db, path)
+        db.execute("PRAGMA foreign_keys = ON")
+        db.execute("PRAGMA synchronous = NORMAL")
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+@contextmanager
+def transaction(db: sqlite3.Connection) -> Iterator[None]:
+    # Taking the write lock first means waiting for it, where upgrading a read lock would fail at once.
+    db.execute("BEGIN IMMEDIATE")
+    with db:
+        yield
+
+
+def _version(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _migrate(db: sqlite3.Connection, path: Path) -> None:
+    # Changing the journal mode does not wait for other connections as other statements do.
+    with closing(hold(path.with_suffix(".lock"))):
+        if (version := _version(db)) > len(_MIGRATIONS):
+            raise HeadraceError(f"{path} is in format {version}, from a newer Headrace. Upgrade to read it.")
+        db.execute("PRAGMA journal_mode = WAL")
+        with transaction(db):
+            for statements in _MIGRATIONS[version:]:
+                for statement in statements:
+                    db.execute(statement)
+            db.execute(f"PRAGMA user_version = {len(_MIGRATIONS)}")

@@ -1,0 +1,27 @@
+"""Locks between processes that the system releases when their holder dies, however it dies.
+
+They are SQLite's, which work alike on every platform, and between threads as well.
+"""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+_LONGEST_WAIT = 600
+
+
+def hold(path: Path) -> sqlite3.Connection:
+    """Waits for the lock. Closing the connection releases it."""
+    connection = sqlite3.connect(path, timeout=_LONGEST_WAIT, isolation_level=None, check_same_thread=False)
+    connection.execute("PRAGMA journal_mode = OFF")
+    connection.execute("BEGIN EXCLUSIVE")
+    return connection
+
+
+def is_held(path: Path) -> bool:
+    try:
+        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", timeout=0, uri=True)) as connection:
+            connection.execute("PRAGMA schema_version")
+    except sqlite3.OperationalError as error:
+        return error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+    return False

@@ -1,7 +1,6 @@
 """The `headrace` command. Each command imports what it needs when it runs, so that `--help` loads no Polars."""
 
 import gc
-import os
 import sys
 from typing import Annotated
 
@@ -36,8 +35,6 @@ def _root(
 def main() -> None:
     # Importing makes many objects and no garbage. The commands that run for long turn this back on.
     gc.disable()
-    # NumPy would start a pool of threads for linear algebra, which nothing here does.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     status = 0
     try:
         app(prog_name="headrace")

@@ -13,6 +13,7 @@ import typer
 
 from headrace.cli import calls
 from headrace.cli.output import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_TIMEOUT, AsJson, complain, print_json
+from headrace.cli.process import tune_for_batches
 from headrace.cli.progress import Console
 from headrace.cli.summary import print_summary
 from headrace.data import units
@@ -41,6 +42,7 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run each flow in turn, and stop at the first that fails."""
+    tune_for_batches()
     from headrace.runners.local.runner import RunOptions, run_flow
 
     here = Path.cwd()

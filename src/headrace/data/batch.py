@@ -70,7 +70,10 @@ class Batch:
             return self
         if not mask.any():
             return self.cleared()
-        return Batch(self.frame.filter(mask), self.marks.filter(mask), self.origin)
+        # Batches already run side by side, so spreading one's columns over threads would only add hand-overs.
+        kept = int(mask.sum())
+        frame, marks = ({part.name: part.filter(mask) for part in whole} for whole in (self.frame, self.marks))
+        return Batch(frame_of(frame, kept), frame_of(marks, kept), self.origin)
 
     def cleared(self) -> "Batch":
         return Batch(self.frame.clear(), self.marks.clear(), self.origin)

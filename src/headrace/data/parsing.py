@@ -16,6 +16,7 @@ DAY = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 TIME = r"[T ][0-9]{2}:[0-9]{2}(?::[0-5][0-9](?:\.[0-9]{1,6}0*)?)?"
 _ZONE = r"(?:Z|[+-][0-9]{2}(?::?[0-9]{2})?)"
 _LEAST_NORMAL_DOUBLE = 2.3e-308
+_WORTH_NUMPY = 20_000
 
 
 def parse(text: pl.Series, dtype: pl.DataType, pattern: str | None = None) -> pl.Series:
@@ -89,6 +90,11 @@ def _decimals(text: pl.Series, dtype: pl.Decimal) -> pl.Series:
 
 
 def _dates(text: pl.Series) -> pl.Series:
+    if len(text) >= _WORTH_NUMPY and not text.has_nulls():
+        from headrace.data.iso_dates import plain_dates
+
+        if (plain := plain_dates(text)) is not None:
+            return plain
     values = text.str.to_date("%Y-%m-%d", strict=False, cache=False)
     # %Y reads 24 as the year 24.
     doubtful = values.to_physical() < (date(1000, 1, 1) - date(1970, 1, 1)).days

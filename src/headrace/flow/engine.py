@@ -8,7 +8,7 @@ from pydantic import Field
 
 from headrace.flow.settings import Settings, Size
 
-_MOST_BATCH_BYTES = 8 * 2**20
+_MOST_BATCH_BYTES = 12 * 2**20
 # A batch is held as text, as columns, and as text again, each with its working copies.
 _COPIES_OF_A_BATCH = 16
 
@@ -30,7 +30,7 @@ def _half_the_memory() -> int:
 class Engine(Settings):
     parallelism: int = Field(default_factory=_one_more_than_cores, ge=1, le=1024)
     memory: Size = Field(default_factory=_half_the_memory, ge=10**6)
-    batch_rows: int = Field(default=131_072, ge=1, le=100_000_000)
+    batch_rows: int = Field(default=200_000, ge=1, le=100_000_000)
 
     @property
     def batch_bytes(self) -> int:

@@ -127,7 +127,7 @@ class StagedFile(Protocol):
     def start(self, *, header: bytes, line_end: bytes) -> None:
         """The header is written only to a new or empty file. One that is appended to gets any missing line end."""
 
-    def write(self, data: bytes | memoryview) -> None: ...
+    def write(self, data: bytes) -> None: ...
 
 
 class Files(Protocol):

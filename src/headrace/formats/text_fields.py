@@ -9,7 +9,7 @@ from headrace.data.errors import quoted
 from headrace.data.inference import parse_losslessly
 from headrace.data.parsing import parse
 from headrace.data.text import json_texts
-from headrace.data.types import BOOLEAN, DATE, LOCAL_DATETIME, NIL, STRING, keep_where, type_name
+from headrace.data.types import BOOLEAN, DATE, LOCAL_DATETIME, NIL, keep_where, type_name
 
 _NIL_MARKS = ["", "NA", "N/A", "NULL"]
 _BOOLEAN_WORDS = {
@@ -37,10 +37,11 @@ def without_nil_marks(text: pl.Series) -> pl.Series:
 
 
 def convert(text: Mapping[str, pl.Series], conversions: Mapping[str, Conversion], height: int) -> Converted:
+    """A column that already has its type is left as it is."""
     values = dict(text)
     alike: dict[Conversion, list[str]] = {}
     for name, conversion in conversions.items():
-        if conversion.dtype != STRING:
+        if conversion.dtype != text[name].dtype:
             alike.setdefault(conversion, []).append(name)
     failures = []
     # Fields that are read alike are stacked, so that a wide file does not pay for thousands of small calls.

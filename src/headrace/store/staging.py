@@ -36,12 +36,13 @@ class StagedFile:
         else:
             self.write(header)
 
-    def write(self, data: bytes | memoryview) -> None:
+    def write(self, data: bytes) -> None:
         with _writing(self._named):
             self._unsent += self._file.write(data)
             if self._unsent >= _WRITE_BACK_BYTES and hasattr(os, "posix_fadvise"):
-                # This starts the disk on it now, so that the sync at the end has little left to wait for.
-                os.posix_fadvise(self._file.fileno(), self._file.tell() - self._unsent, 0, os.POSIX_FADV_DONTNEED)
+                # This starts the disk on it now, so that the sync at the end has little left to wait for. It also frees
+                # the pages that are already written, so that a large output does not push the input out of the cache.
+                os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
                 self._unsent = 0
 
     def prepare(self) -> None:

@@ -23,6 +23,8 @@ class Shape(NamedTuple):
     keep_blank: bool = False
     has_spare: bool = False
     """The header ends in a separator, and records may or may not."""
+    longs: frozenset[int] = frozenset()
+    """The columns that are wanted only as longs, and whose values are expected to be written plainly."""
 
 
 class FormatError(Exception):

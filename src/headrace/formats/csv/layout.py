@@ -68,7 +68,7 @@ def find_layout(file: Snapshot, options: Options) -> Layout:
         headers = tuple((value or b"").decode() for value in first.values)
     except UnicodeDecodeError:
         raise FormatError(NOT_UTF8, line) from None
-    return Layout(dialect, headers, min(start + first.end, file.size), line + window.data.count(eol, at, first.end))
+    return Layout(dialect, headers, window.offset(first.end), line + window.data.count(eol, at, first.end))
 
 
 def field_names(headers: tuple[str, ...]) -> list[str]:

@@ -4,6 +4,7 @@ Polars pads a short row, makes a row of a blank line, keeps spaces, and loses it
 those, each sign that matters becomes a bit mask, 64 bytes of the block to a word, and the rules are bit operations.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,13 +22,12 @@ _WORD = np.dtype("<u8")
 _ONE = np.uint64(1)
 
 
-class Scan(NamedTuple):
-    """A block cut into units: its records or, where some quote is out of place, its lines."""
+class Units(NamedTuple):
+    """A block cut into its records or, where some quote is out of place, into its lines."""
 
     ends: Offsets
     lines: Offsets
     """The line that each unit starts on, from 0."""
-    line_count: int
     suspect: Flags
     """The units that only the exact parser can read."""
     blank: Flags
@@ -40,51 +40,91 @@ class _Marks(NamedTuple):
     quote: Bits
     eol: Bits
     space: Bits
-    cr: Bits
+    cr: Bits | None
 
 
-class _Reading(NamedTuple):
+class _Meaning(NamedTuple):
     """What the signs mean, given which bytes are inside quotes."""
 
+    inside: Bits
     separators: Bits
-    padding: Bits
+    stops: Bits
+    """Separators and line ends, outside quotes."""
+    padding: Bits | None
+    doubled_quotes: Bits
     misplaced_quotes: Bits
-    filler: Bits
-    odd: Bits
+    odd: Bits | None
     """Whatever else Polars would read differently."""
 
 
-def scan(data: bytes, shape: Shape) -> Scan:
-    """The data ends with a line end."""
-    marks, line_ends = _marks(data, shape)
-    inside = _inside(marks.quote)
-    reading = _read(marks, inside)
-    ends, lines = line_ends, np.arange(len(line_ends))
-    is_whole = not (inside[-1] >> np.uint64(63) or reading.misplaced_quotes.any())
-    if is_whole and (marks.eol & inside).any():
-        closing = np.flatnonzero(~_at(inside, line_ends - 1))
-        ends, lines = line_ends[closing], np.concatenate(([0], closing[:-1] + 1))
-        is_whole = np.diff(ends, prepend=0).max() <= MOST_RECORD_BYTES
-    suspect = np.zeros(len(ends), np.bool_)
-    if not is_whole:
-        # Each line is then judged alone: one that leaves a quote open has it closed at its end, and is suspect.
-        ends, lines = line_ends, np.arange(len(line_ends))
-        suspect = _counts(marks.quote, ends) % 2 == 1
-        reading = _read(marks, _inside(marks.quote | _bits_at(ends[suspect] - 1, len(marks.quote))))
+class Scan:
+    def __init__(self, data: bytes, shape: Shape) -> None:
+        """The data ends with a line end."""
+        self._data = data
+        self._shape = shape
+        self._marks = marks = _marks(data, shape)
+        self._meaning = meaning = _meaning(marks, _inside(marks.quote))
+        self._quotes_hold = not meaning.inside[-1] >> np.uint64(63) and not _any(meaning.misplaced_quotes)
+        self._spans_lines = _any(marks.eol & meaning.inside)
+        self.line_count = _total(marks.eol)
 
-    lengths = np.diff(ends, prepend=0)
-    blank = np.zeros(len(ends), np.bool_)
-    if reading.filler[0] & _ONE or (_later(marks.eol) & reading.filler).any():
-        blank = (_counts(reading.filler, ends) == lengths) & ~suspect
-    suspect |= (_counts(reading.separators, ends) != shape.width - 1) & ~blank
-    if (wrong := reading.misplaced_quotes | reading.odd).any():
-        suspect |= _counts(wrong, ends) > 0
-    if len(data) > MOST_RECORD_BYTES:
+    def value_bytes(self) -> int | None:
+        """How many bytes all the values have, if each line is a clean record. This looks at no line by itself.
+
+        The separators add up, but a long record could still make up for a short one. Polars raises for that.
+        """
+        marks, meaning = self._marks, self._meaning
+        if (
+            not self._quotes_hold
+            or self._spans_lines
+            or meaning.padding is not None
+            or meaning.odd is not None
+            or len(self._data) > MOST_RECORD_BYTES
+            or _total(meaning.separators) != self.line_count * (self._shape.width - 1)
+            or self._may_have_blanks(meaning)
+        ):
+            return None
+        return len(self._data) - _total(meaning.stops) - _total(marks.quote) + _total(meaning.doubled_quotes)
+
+    def units(self) -> Units:
+        marks, meaning, shape = self._marks, self._meaning, self._shape
+        ends = all_ends = line_ends(self._data, shape.dialect.eol)
+        lines = np.arange(len(ends))
+        is_by_record = self._quotes_hold
+        if is_by_record and self._spans_lines:
+            closing = np.flatnonzero(~_at(meaning.inside, ends - 1))
+            ends, lines = ends[closing], np.concatenate(([0], closing[:-1] + 1))
+            is_by_record = np.diff(ends, prepend=0).max() <= MOST_RECORD_BYTES
+        suspect = np.zeros(len(ends), np.bool_)
+        if not is_by_record:
+            # Each line is then judged alone: one that leaves a quote open has it closed at its end, and is suspect.
+            ends, lines = all_ends, np.arange(len(all_ends))
+            suspect = _counts(marks.quote, ends) % 2 == 1
+            meaning = _meaning(marks, _inside(marks.quote | _bits_at(ends[suspect] - 1, len(marks.quote))))
+
+        lengths = np.diff(ends, prepend=0)
+        blank = np.zeros(len(ends), np.bool_)
+        if self._may_have_blanks(meaning):
+            blank = (_counts(meaning.stops | marks.space, ends) == lengths) & ~suspect
+        suspect |= (_counts(meaning.separators, ends) != shape.width - 1) & ~blank
+        for wrong in (meaning.misplaced_quotes, meaning.odd):
+            if wrong is not None and _any(wrong):
+                suspect |= _counts(wrong, ends) > 0
         suspect |= lengths > MOST_RECORD_BYTES
-    if shape.keep_blank:
-        suspect |= blank
-    return Scan(
-        ends, lines, len(line_ends), suspect, blank & ~suspect, reading.padding if reading.padding.any() else None
+        if shape.keep_blank:
+            suspect |= blank
+        return Units(ends, lines, suspect, blank & ~suspect, meaning.padding)
+
+    def _may_have_blanks(self, meaning: _Meaning) -> bool:
+        """Whether any line starts with something other than a value."""
+        filler = meaning.stops if meaning.padding is None else meaning.stops | meaning.padding
+        return bool(filler[0] & _ONE) or _any(_later(self._marks.eol) & filler)
+
+
+def line_ends(data: bytes, eol: bytes) -> Offsets:
+    codes = np.frombuffer(data, np.uint8)
+    return np.concatenate(
+        [np.flatnonzero(codes[at : at + _CHUNK] == eol[0]) + (at + 1) for at in range(0, len(codes), _CHUNK)]
     )
 
 
@@ -94,59 +134,77 @@ def beyond_ascii(data: bytes, ends: Offsets) -> Flags:
     return flags
 
 
-def kept_bytes(data: bytes, found: Scan, kept: Flags) -> list[memoryview]:
+def kept_bytes(data: bytes, units: Units, kept: Flags) -> bytes:
     """These units, without the spaces around their values."""
-    if found.padding is not None:
-        keep = np.unpackbits((~found.padding).view(np.uint8), count=len(data), bitorder="little").view(np.bool_)
+    if units.padding is not None:
+        keep = np.unpackbits((~units.padding).view(np.uint8), count=len(data), bitorder="little").view(np.bool_)
         if not kept.all():
-            keep &= np.repeat(kept, np.diff(found.ends, prepend=0))
-        return [np.frombuffer(data, np.uint8)[keep].data]
-    view = memoryview(data)
+            keep &= np.repeat(kept, np.diff(units.ends, prepend=0))
+        return np.frombuffer(data, np.uint8)[keep].tobytes()
     if kept.all():
-        return [view]
-    edges = np.concatenate(([0], found.ends))[np.flatnonzero(np.diff(kept, prepend=False, append=False))].tolist()
-    return [view[start:stop] for start, stop in zip(edges[::2], edges[1::2], strict=True)]
+        return data
+    edges = np.concatenate(([0], units.ends))[np.flatnonzero(np.diff(kept, prepend=False, append=False))].tolist()
+    view = memoryview(data)
+    return b"".join(view[start:stop] for start, stop in zip(edges[::2], edges[1::2], strict=True))
 
 
-def _marks(data: bytes, shape: Shape) -> tuple[_Marks, Offsets]:
+def _marks(data: bytes, shape: Shape) -> _Marks:
     separator, quote, eol = shape.dialect
-    signs = [separator, quote, eol, b"" if separator == b" " else b" ", b"" if eol == b"\r" else b"\r"]
+    signs = [separator, quote, eol, b"" if separator == b" " else b" "]
+    if eol != b"\r" and b"\r" in data:
+        signs.append(b"\r")
     # One word more than is needed, so that an offset at the very end has one.
     packed = np.zeros((len(signs), (len(data) // 64 + 1) * 8), np.uint8)
-    present = [(row, sign) for row, sign in zip(packed, signs, strict=True) if sign and sign in data]
+    present = [(row, sign[0]) for row, sign in zip(packed, signs, strict=True) if sign and sign in data]
     codes = np.frombuffer(data, np.uint8)
-    line_ends = []
     for at in range(0, len(codes), _CHUNK):
-        for row, sign in present:
-            is_sign = codes[at : at + _CHUNK] == sign[0]
-            bits = np.packbits(is_sign, bitorder="little")
+        chunk = codes[at : at + _CHUNK]
+        for row, code in present:
+            bits = np.packbits(chunk == code, bitorder="little")
             row[at // 8 : at // 8 + len(bits)] = bits
-            if sign == eol:
-                line_ends.append(np.flatnonzero(is_sign) + (at + 1))
-    return _Marks(*packed.view(_WORD)), np.concatenate(line_ends)
+    words = packed.view(_WORD)
+    return _Marks(words[0], words[1], words[2], words[3], words[4] if len(words) > 4 else None)
 
 
-def _read(marks: _Marks, inside: Bits) -> _Reading:
+def _meaning(marks: _Marks, inside: Bits) -> _Meaning:
     outside = ~inside
-    separators, eols, spaces, crs = (bits & outside for bits in (marks.separator, marks.eol, marks.space, marks.cr))
-    firsts = _later(separators | eols)
-    firsts[0] |= _ONE
+    separators, eols, spaces = (bits & outside for bits in (marks.separator, marks.eol, marks.space))
     stops = separators | eols
-    if crs.any():
-        stops |= crs & _earlier(eols)
+    firsts = _later(stops)
+    firsts[0] |= _ONE
+    odd = None
+    if marks.cr is not None:
+        stops |= marks.cr & _earlier(eols)
+        odd = marks.cr & outside & ~stops
     lasts = _earlier(stops)
-    padding = spaces & (firsts | lasts)
-    odd = crs & ~stops
-    if padding.any():
-        leading, trailing = _runs(spaces & firsts, spaces, 1), _runs(spaces & lasts, spaces, -1)
+    padding = None
+    if _any(spaces & (firsts | lasts)):
+        leading, trailing = _runs(spaces & firsts, spaces, _later), _runs(spaces & lasts, spaces, _earlier)
         padding = leading | trailing
         firsts |= _later(leading)
         lasts |= _earlier(trailing)
-        odd |= spaces & (firsts | lasts) & ~padding
+        too_long = spaces & (firsts | lasts) & ~padding
+        odd = too_long if odd is None else odd | too_long
+    # An opening quote starts a value and a closing one ends it, except where the two are one doubled quote.
     opening, closing = marks.quote & inside, marks.quote & outside
-    misplaced = opening & ~(firsts | _later(closing))
-    misplaced |= closing & ~(lasts | _earlier(opening))
-    return _Reading(separators, padding, misplaced, stops | spaces, odd)
+    doubled = opening & _later(closing)
+    if _any(doubled):
+        firsts |= doubled
+        lasts |= _earlier(doubled)
+    misplaced = opening & ~firsts
+    misplaced |= closing & ~lasts
+    return _Meaning(
+        inside, separators, stops, padding, doubled, misplaced, odd if odd is not None and _any(odd) else None
+    )
+
+
+def _any(bits: Bits) -> bool:
+    # Unlike `any`, this does not cast each word to a boolean first.
+    return bool(np.count_nonzero(bits))
+
+
+def _total(bits: Bits) -> int:
+    return int(np.bitwise_count(bits).sum(dtype=np.uint32))
 
 
 def _inside(quotes: Bits) -> Bits:
@@ -159,12 +217,11 @@ def _inside(quotes: Bits) -> Bits:
     return parity
 
 
-def _runs(seeds: Bits, within: Bits, direction: int) -> Bits:
+def _runs(seeds: Bits, within: Bits, shift: Callable[[Bits, int], Bits]) -> Bits:
     """The runs of `within` that start at a seed, up to 64 long."""
-    shift = _later if direction > 0 else _earlier
     for distance in (1, 2, 4, 8, 16, 32):
         grown = shift(seeds, distance) & within & ~seeds
-        if not grown.any():
+        if not _any(grown):
             break
         seeds = seeds | grown
         within = within & shift(within, distance)

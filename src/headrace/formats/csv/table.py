@@ -10,10 +10,11 @@ from headrace.data.errors import counted, quoted, suggest
 from headrace.data.frames import frame_of
 from headrace.data.inference import Inference
 from headrace.data.parsing import datetime_type
-from headrace.data.types import NIL, Schema
+from headrace.data.types import LONG, NIL, STRING, Schema
 from headrace.formats.csv.dialect import FormatError, Shape
 from headrace.formats.csv.layout import Layout, Options, field_names, find_layout
-from headrace.formats.csv.records import Records, guess_start, read_records
+from headrace.formats.csv.records import Records
+from headrace.formats.csv.blocks import guess_start, read_records
 from headrace.formats.csv.window import Snapshot
 from headrace.formats.text_fields import Conversion, convert, without_nil_marks
 
@@ -63,13 +64,13 @@ class Table(NamedTuple):
     def read(self, start: int, stop: int) -> Block:
         """`start` must be where a record starts, and `stop` where a line does."""
         records = read_records(self.file, start, stop, self.shape)
-        text, rejects = records.text, records.rejects
+        text, rejects = records.values, records.rejects
         values, failures = convert(_by_field(records, self.columns), self.conversions, text.height)
         rows, lines = frame_of({name: values[name] for name in self.schema}, text.height), text["line"]
         if failures is not None:
-            failed = text.select("line", "start", "stop")[failures["row"]]
-            raw = pl.Series([records.raw(*bounds) for bounds in zip(failed["start"], failed["stop"], strict=True)])
-            more = failures.select(failed["line"], pl.col("field").replace(_SPARE, None), "message", text=raw)
+            failed = lines.gather(failures["row"])
+            written = records.texts(failed, self.shape)
+            more = failures.select(failed, pl.col("field").replace(_SPARE, None), "message", text=written)
             rejects = pl.concat([rejects, more]).sort("line")
             good = pl.repeat(True, text.height, eager=True).scatter(failures["row"], False)
             rows, lines = rows.filter(good), lines.filter(good)
@@ -99,24 +100,25 @@ def open_table(
     blocks = _blocks(file, layout.start, shape)
     sample = next(blocks)
 
-    conversions = {field.name: _conversion(field, sample.text[str(columns[field.name])]) for field in declared or ()}
+    conversions = {field.name: _conversion(field, sample.values[str(columns[field.name])]) for field in declared or ()}
     inferences = {name: Inference() for name in columns if name not in conversions}
     is_spare_empty = may_have_spare and (declared is None or width - 1 not in columns.values())
     records: Records | None = sample
     while records is not None:
-        is_spare_empty = is_spare_empty and not (records.text[str(width - 1)] != "").any()
+        is_spare_empty = is_spare_empty and not (records.values[str(width - 1)] != "").any()
         for name, inference in inferences.items():
-            inference.see(without_nil_marks(records.text[str(columns[name])]))
+            inference.see(without_nil_marks(records.values[str(columns[name])]))
         records = next(blocks, None) if infer_all and inferences else None
     conversions |= {name: Conversion(inference.dtype, is_inferred=True) for name, inference in inferences.items()}
     if is_spare_empty and declared is None:
         del columns[names[-1]], conversions[names[-1]]
     if is_spare_empty:
         columns[_SPARE], conversions[_SPARE] = width - 1, Conversion(NIL)
-    record_bytes = (sample.end - layout.start) / max(1, sample.text.height + sample.rejects.height + sample.blank_count)
-    return Table(
-        file, layout, shape._replace(has_spare=is_spare_empty), columns, conversions, record_bytes, trailing_blanks
+    shape = shape._replace(has_spare=is_spare_empty, longs=_plain_longs(sample, columns, conversions))
+    record_bytes = (sample.end - layout.start) / max(
+        1, sample.values.height + sample.rejects.height + sample.blank_count
     )
+    return Table(file, layout, shape, columns, conversions, record_bytes, trailing_blanks)
 
 
 def _blocks(file: Snapshot, start: int, shape: Shape) -> Iterator[Records]:
@@ -129,8 +131,14 @@ def _blocks(file: Snapshot, start: int, shape: Shape) -> Iterator[Records]:
             return
 
 
+def _plain_longs(sample: Records, columns: Mapping[str, int], conversions: Mapping[str, Conversion]) -> frozenset[int]:
+    others = {columns[name] for name, conversion in conversions.items() if conversion.dtype != LONG}
+    texts = {index: sample.values.get_column(str(index)) for index in set(columns.values()) - others}
+    return frozenset(index for index, text in texts.items() if text.cast(LONG, strict=False).cast(STRING).equals(text))
+
+
 def _by_field(records: Records, columns: Mapping[str, int]) -> dict[str, pl.Series]:
-    return {name: records.text.get_column(str(index)) for name, index in columns.items()}
+    return {name: records.values.get_column(str(index)) for name, index in columns.items()}
 
 
 def _conversion(field: Declared, sample: pl.Series) -> Conversion:

@@ -53,6 +53,10 @@ class Window:
         self.length = len(self.data)
         """Of the lines that were asked for."""
 
+    def offset(self, at: int) -> int:
+        """A place in `data` as a place in the file, whose last line may lack the line end that it has here."""
+        return min(self.start + at, max(self.start, self.file.size))
+
     def grow(self) -> bool:
         end = self.start + len(self.data)
         if end >= self.file.size:

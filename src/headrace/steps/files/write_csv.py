@@ -17,7 +17,7 @@ from headrace.formats.csv.window import Snapshot
 _LINE_ENDS = {"lf": "\n", "crlf": "\r\n"}
 
 
-class WriteCsv(Sink[memoryview]):
+class WriteCsv(Sink[list[bytes]]):
     """Write rows as UTF-8 delimited text, and pass them on. The file changes only if the phase succeeds."""
 
     path: Path = Field(description="The file. Missing folders are made.", examples=["./out/valid.csv"])
@@ -44,26 +44,27 @@ class WriteCsv(Sink[memoryview]):
             context.refuse(context.fault((), "the rows that reach it have no fields to write"))
         return super().schemas(inputs, context)
 
-    def encode(self, batch: Batch, context: Context) -> memoryview:
+    def encode(self, batch: Batch, context: Context) -> list[bytes]:
         return writer.encode(batch.frame, self.separator, _LINE_ENDS[self.line_end])
 
-    def begin(self, files: Files, context: Context) -> Transaction[memoryview]:
+    def begin(self, files: Files, context: Context) -> Transaction[list[bytes]]:
         return _Writing(self, files)
 
 
-class _Writing(Transaction[memoryview]):
+class _Writing(Transaction[list[bytes]]):
     def __init__(self, step: WriteCsv, files: Files) -> None:
         self._step = step
         self._names: list[str] | None = None
         self._file: StagedFile = files.stage(step.path, append=step.mode == "append")
 
-    def stage(self, batch: Batch, encoded: memoryview) -> Outputs:
+    def stage(self, batch: Batch, encoded: list[bytes]) -> Outputs:
         names = batch.frame.columns
         if self._names is None:
             self._start(names)
         elif names != self._names:
             raise RunError(f"the fields changed from {', '.join(self._names)} to {', '.join(names)}")
-        self._file.write(encoded)
+        for part in encoded:
+            self._file.write(part)
         return {"out": batch}
 
     def _start(self, names: list[str]) -> None:

@@ -1,0 +1,48 @@
+"""Cuts a file into blocks that can be read side by side."""
+
+from headrace.formats.csv.dialect import Shape
+from headrace.formats.csv.exact import ExactParser
+from headrace.formats.csv.records import Records, read_exactly
+from headrace.formats.csv.window import Snapshot, Window
+
+# Below this, importing NumPy would take longer than the exact parser does.
+LEAST_FAST_BYTES = 2**15
+
+_PROBE_BYTES = 2**14
+_PROBE_RECORDS = 3
+_PROBE_LINES = 200
+
+
+def guess_start(file: Snapshot, offset: int, shape: Shape) -> int:
+    """The line at or after the offset that most likely starts a record, and is not inside a quoted value.
+
+    No rule can be sure of that without reading from the top, so the caller verifies it.
+    """
+    eol = shape.dialect.eol
+    first = file.line_start(offset, eol)
+    window = Window(file, first, file.line_start(first + _PROBE_BYTES, eol), eol)
+    if shape.dialect.quote not in window.data:
+        return first
+    parser = ExactParser(shape.dialect)
+    start = 0
+    for _ in range(_PROBE_LINES):
+        at = start
+        for _ in range(_PROBE_RECORDS):
+            if at < window.length:
+                values, at = parser.record(window, at)
+                if values is None or len(values) != shape.width:
+                    break
+        else:
+            return first if start >= window.length else first + start
+        start = window.data.index(eol, start) + 1
+    return first
+
+
+def read_records(file: Snapshot, start: int, stop: int, shape: Shape) -> Records:
+    """The records that start from `start`, where one does, up to `stop`, where a line does."""
+    window = Window(file, start, stop, shape.dialect.eol)
+    if window.length < LEAST_FAST_BYTES:
+        return read_exactly(window, shape)
+    from headrace.formats.csv.fast import read_fast
+
+    return read_fast(window, shape)

@@ -1,0 +1,96 @@
+"""The fast path: Polars reads the records that the scan proves clean, and the exact parser the rest."""
+
+import re
+from collections.abc import Collection
+from contextlib import suppress
+
+import numpy as np
+import polars as pl
+
+from headrace.data.error_rows import REJECT_FIELDS
+from headrace.data.types import LONG, STRING
+from headrace.formats.csv.dialect import Shape
+from headrace.formats.csv.records import ExactRows, Records
+from headrace.formats.csv.scan import Scan, Units, beyond_ascii, kept_bytes
+from headrace.formats.csv.window import Window
+
+_POWERS_OF_TEN = [10**exponent for exponent in range(1, 19)]
+
+
+def read_fast(window: Window, shape: Shape) -> Records:
+    data = window.data
+    scan = Scan(data, shape)
+    # Polars notices a long record only when it reads every column.
+    if len(shape.wanted) == shape.width and (value_bytes := scan.value_bytes()) is not None:
+        with suppress(pl.exceptions.PolarsError):
+            values = _all_clean(data, shape, value_bytes).with_columns(line=pl.int_range(scan.line_count, dtype=LONG))
+            rejects = pl.DataFrame(schema=REJECT_FIELDS)
+            return Records(values, rejects, window, window.offset(len(data)), scan.line_count, 0)
+    units = scan.units()
+    try:
+        return _mixed(window, data, shape, units, scan.line_count)
+    except pl.exceptions.ComputeError:
+        # All else was proved, so it is invalid UTF-8. Looking for that first would cost every good file.
+        units = units._replace(suspect=units.suspect | beyond_ascii(data, units.ends))
+        return _mixed(window, data, shape, units, scan.line_count)
+
+
+def _all_clean(data: bytes, shape: Shape, value_bytes: int) -> pl.DataFrame:
+    """Has Polars read longs as it goes, which costs next to nothing, and then proves that nothing was lost by that.
+
+    It takes `007` and `+7` for 7. But every spelling other than the plain one is longer, and so is any text that gave
+    nil. So if the values' plain lengths add up to the bytes that they had, each was written plainly.
+    """
+    if shape.longs:
+        values = _by_polars(data, shape, shape.longs)
+        if sum(map(_plain_bytes, values.get_columns())) == value_bytes:
+            return values
+    return _by_polars(data, shape)
+
+
+def _plain_bytes(values: pl.Series) -> int:
+    if values.dtype == STRING:
+        return int(values.str.len_bytes().sum())
+    least, most = values.min(), values.max()
+    if not (isinstance(least, int) and isinstance(most, int)):
+        return 0
+    # A value has one digit, one more for each power of ten that it reaches, and perhaps a sign.
+    count = len(values) - values.null_count()
+    above = (count if least >= power else (values >= power).sum() for power in _POWERS_OF_TEN if most >= power)
+    below = (count if most <= -power else (values <= -power).sum() for power in [1, *_POWERS_OF_TEN] if least <= -power)
+    return int(count + sum(above) + sum(below))
+
+
+def _mixed(window: Window, data: bytes, shape: Shape, units: Units, line_count: int) -> Records:
+    starts = np.concatenate(([0], units.ends[:-1]))
+    exact = ExactRows(window, shape)
+    unclaimed = ~units.suspect
+    at = 0
+    for unit in np.flatnonzero(units.suspect).tolist():
+        if starts[unit] >= at:
+            at = exact.take(int(starts[unit]), int(units.lines[unit]))
+            if at > units.ends[unit]:
+                unclaimed[unit : np.searchsorted(starts, at)] = False
+    clean = unclaimed & ~units.blank
+    values = _by_polars(kept_bytes(data, units, clean), shape).hstack([pl.Series("line", units.lines[clean])])
+    if exact.rows:
+        values = pl.concat([values, exact.values()]).sort("line")
+    line_count += window.data.count(shape.dialect.eol, len(data), at)
+    blank_count = exact.blanks + int(np.count_nonzero(unclaimed & units.blank))
+    return Records(values, exact.rejects(), window, window.offset(max(at, len(data))), line_count, blank_count)
+
+
+def _by_polars(data: bytes, shape: Shape, longs: Collection[int] = ()) -> pl.DataFrame:
+    separator, quote, eol = shape.dialect
+    schema = {str(index): LONG if index in longs else STRING for index in range(shape.width)}
+    # Polars takes data that starts with `x^` for zlib, and drops a leading U+FEFF. A header shields such a start.
+    needs_header = not re.match(rb'[0-9A-Za-w"]', data)
+    return pl.read_csv(
+        separator.join(name.encode() for name in schema) + eol + data if needs_header else data,
+        has_header=needs_header,
+        schema=schema,
+        columns=None if len(shape.wanted) == shape.width else list(shape.wanted),
+        separator=separator.decode(),
+        quote_char=quote.decode(),
+        eol_char=eol.decode(),
+    )

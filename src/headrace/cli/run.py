@@ -4,7 +4,6 @@ import gc
 import shlex
 import signal
 import sys
-import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -21,6 +20,7 @@ from headrace.data.errors import Fault, FlowError, HeadraceError, Place, quoted
 
 if TYPE_CHECKING:
     from headrace.flow.project import Project
+    from headrace.runners.local.runner import RunOptions
     from headrace.store.history import Summary
 
 _EXIT_STATUSES = {"ERROR": EXIT_FAILED, "ABORTED": EXIT_INTERRUPTED, "TIMEOUT": EXIT_TIMEOUT}
@@ -53,7 +53,7 @@ def run(
         raise FlowError(*faults)
     gc.freeze()
     gc.enable()
-    _stop_on_signals(options.stop)
+    _stop_on_signals(options)
     for flow in checked:
         console = Console()
         options.show_log, options.show_progress = console.log, console.progress
@@ -88,13 +88,16 @@ def _timeout(text: str | None) -> float | None:
         raise FlowError(Fault(str(error), Place("--timeout"))) from None
 
 
-def _stop_on_signals(stop: threading.Event) -> None:
+def _stop_on_signals(options: "RunOptions") -> None:
+    def interrupt(_number: int, _frame: object) -> None:
+        options.is_interrupted = True
+
     numbers = [signal.SIGINT, signal.SIGTERM]
     # Under nohup, a hang-up is meant to be ignored.
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         numbers.append(signal.SIGHUP)
     for number in numbers:
-        signal.signal(number, lambda _number, _frame: stop.set())
+        signal.signal(number, interrupt)
 
 
 def _report(run: "Summary", project: "Project", here: Path) -> None:

@@ -54,6 +54,10 @@ class Context:
     """While checking: whether a source's input is already what the run would find."""
     _calculations: dict[object, Calculation] = field(default_factory=dict, init=False)
 
+    def __getstate__(self) -> dict[str, object]:
+        """Another process compiles the formulas for itself."""
+        return {**self.__dict__, "_calculations": {}}
+
     def say(self, level: Level, message: str) -> None:
         self.log.write(level, self.step, pl.Series([message]))
 

@@ -4,27 +4,25 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
 
 from pydantic import Field
 
-from headrace.data.errors import Fault, FlowError, HeadraceError, Place, quoted, suggest
+from headrace.data.errors import Fault, FlowError, Place, quoted, suggest
 from headrace.data.secrets import Secrets
 from headrace.flow.binding import Binding, check_without_fields
 from headrace.flow.call import Call, overridden
 from headrace.flow.context import Context, Findings
 from headrace.flow.documents import read_document, read_text
+from headrace.flow.drafts import Draft, draft_step
 from headrace.flow.engine import Engine
-from headrace.flow.graph import STEP_NAME, Gate, Gates, Hop, feeders, in_order, only_fed_by, read_hops
-from headrace.flow.nodes import Entries, Node, Scalar, shape
+from headrace.flow.graph import Gate, Hop, feeders, in_order, only_fed_by, read_hops
+from headrace.flow.nodes import Entries, Node, Scalar
 from headrace.flow.parameters import Declaration, Parameters
 from headrace.flow.plan import Plan, PlannedStep, RunIdentity
 from headrace.flow.project import Project
 from headrace.flow.reader import SettingsReader
-from headrace.flow.registry import step_class, step_types
 from headrace.flow.resolver import Resolver
 from headrace.flow.settings import Raw, Settings
-from headrace.flow.step import Step, output_gates
 from headrace.flow.structure import check_structure
 
 
@@ -41,19 +39,6 @@ class FlowFile(Settings):
     hops: list[Raw] = Field(default_factory=list)
     labels: Raw | None = None
     layout: Raw | None = None
-
-
-class _Switch(Settings):
-    enabled: bool = True
-
-
-class _Draft(NamedTuple):
-    """A step as far as it could be read."""
-
-    step: Step | None
-    gates: Gates | None
-    reader: SettingsReader
-    is_enabled: bool = True
 
 
 class Flow:
@@ -196,30 +181,14 @@ class _Planner:
         self._findings.faults += [fault._replace(message=f"engine: {fault.message}") for fault in reader.faults]
         return engine or Engine()
 
-    def _draft(self, name: str, node: Node) -> _Draft:
+    def _draft(self, name: str, node: Node) -> Draft:
         place = self._flow.places["steps", name]
         for target, value in self._flow.call.overrides:
             if target.startswith(f"{name}."):
                 node = overridden(node, target.split(".")[1:], value)
-        reader = SettingsReader(self._resolver, name)
-        reader.places[()] = place
-        try:
-            kind, settings = _kind_and_settings(name, node, place)
-        except FlowError as error:
-            reader.faults += [fault._replace(step=name) for fault in error.faults]
-            return _Draft(None, None, reader)
-        step = reader.read(kind, settings)
-        if step is not None:
-            return _Draft(step, Gates(step.inputs, output_gates(step)), reader, step.enabled)
-        switch = Entries(
-            place, {key: value for key, value in settings.values.items() if key == "enabled"}, settings.keys
-        )
-        is_enabled = (SettingsReader(self._resolver).read(_Switch, switch) or _Switch()).enabled
-        # A step whose settings name its gates has properties here.
-        has_fixed_gates = isinstance(kind.inputs, tuple) and isinstance(kind.outputs, tuple)
-        return _Draft(None, Gates(kind.inputs, output_gates(kind)) if has_fixed_gates else None, reader, is_enabled)
+        return draft_step(name, node, place, self._resolver)
 
-    def _steps(self, drafts: Mapping[str, _Draft], hops: Sequence[Hop], engine: Engine) -> dict[str, PlannedStep]:
+    def _steps(self, drafts: Mapping[str, Draft], hops: Sequence[Hop], engine: Engine) -> dict[str, PlannedStep]:
         into = feeders(drafts, hops)
         steps = {}
         for name, draft in drafts.items():
@@ -240,23 +209,3 @@ class _Planner:
         mask = self._secrets.mask
         masked = (fault._replace(message=mask(fault.message), hint=fault.hint and mask(fault.hint)) for fault in faults)
         return sorted(dict.fromkeys(masked), key=lambda fault: (fault.place.line or 0) if fault.place else 0)
-
-
-def _kind_and_settings(name: str, node: Node, place: Place) -> tuple[type[Step], Entries]:
-    if not STEP_NAME.fullmatch(name):
-        raise FlowError(Fault("a step's name is made of letters, digits, `_`, `-` and spaces", place))
-    if not isinstance(node, Entries):
-        raise FlowError(
-            Fault(f"expected its type and settings, but found {shape(node)}", place, "As in {type: dummy}.")
-        )
-    written = node.values.get("type")
-    if not isinstance(written, Scalar):
-        raise FlowError(Fault("it needs a `type`", place, "`headrace steps` lists them."))
-    try:
-        kind = step_class(written.text)
-    except HeadraceError as error:
-        raise FlowError(Fault(str(error), written.place)) from None
-    if kind is None:
-        hint = suggest(written.text, step_types())
-        raise FlowError(Fault(f"there is no step type {quoted(written.text)}", written.place, hint))
-    return kind, node._replace(values={key: value for key, value in node.values.items() if key != "type"})

@@ -127,6 +127,8 @@ class SettingsReader:
         return self._resolver.resolve(node, is_text) if self._resolver else node
 
     def _cell(self, node: Node) -> Node:
+        if isinstance(node, Scalar) and node.style == "typed" and node.text:
+            node = node._replace(style="plain")
         resolved = self._resolved(node, is_text=False)
         if isinstance(node, Items):
             return node._replace(items=[self._cell(item) for item in node.items])
@@ -162,8 +164,7 @@ class SettingsReader:
                 message = f"there is no {'setting' if self._step else 'key'} {quoted(written)}"
                 self._add(Fault(message, node.keys[written], suggest(written, fields)), key)
                 # Go on with what was surely meant, so that one slip is one fault.
-                needed = [name for name, field in fields.items() if field.is_required() and name not in node.values]
-                name = nearest(written, needed)
+                name = nearest(written, fields.keys() - node.values.keys())
             if name is not None:
                 self.places[(*key, name)] = node.keys[written]
                 self._settings.add((*key, name))

@@ -15,8 +15,12 @@ from headrace.flow.step import Step
 _PACKAGE = "headrace.steps"
 
 
+def built_in_types() -> list[str]:
+    return list(_built_in())
+
+
 def step_types() -> list[str]:
-    return [*_built_in(), *sorted(set(_added()) - set(_built_in()))]
+    return [*built_in_types(), *sorted(set(_added()) - set(_built_in()))]
 
 
 def step_group(name: str) -> str:

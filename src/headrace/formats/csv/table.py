@@ -11,10 +11,10 @@ from headrace.data.frames import frame_of
 from headrace.data.inference import Inference
 from headrace.data.parsing import datetime_type
 from headrace.data.types import LONG, NIL, STRING, Schema
+from headrace.formats.csv.blocks import guess_start, read_records
 from headrace.formats.csv.dialect import FormatError, Shape
 from headrace.formats.csv.layout import Layout, Options, field_names, find_layout
 from headrace.formats.csv.records import Records
-from headrace.formats.csv.blocks import guess_start, read_records
 from headrace.formats.csv.window import Snapshot
 from headrace.formats.text_fields import Conversion, convert, without_nil_marks
 

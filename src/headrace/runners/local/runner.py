@@ -6,7 +6,7 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from headrace.data.errors import HeadraceError, RunError, reason
 from headrace.flow.binding import Binding
@@ -35,8 +35,8 @@ class RunOptions:
     log_level: Level = "info"
     show_log: Callable[[str], None] = lambda text: None
     show_progress: Callable[[Progress], None] = lambda progress: None
-    stop: threading.Event = field(default_factory=threading.Event)
-    """Setting it aborts the run, unless its last phase is already being published."""
+    is_interrupted: bool = False
+    """Setting it, even from a signal handler, aborts the run. A phase that is being published is finished first."""
 
 
 class _StoppedError(RunError):
@@ -159,7 +159,7 @@ class _Run:
         self._check_stop()
 
     def _check_stop(self) -> None:
-        if self._options.stop.is_set():
+        if self._options.is_interrupted:
             raise _StoppedError(Status.ABORTED, "the run was interrupted")
         if self._deadline is not None and time.monotonic() >= self._deadline:
             raise _StoppedError(Status.TIMEOUT, f"the run took longer than its timeout of {self._options.timeout:g}s")

@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+
+.PHONY: demo test lint installs bench docs clean
+
+demo: $(VENV)/.run
+	$(BIN)/headrace run examples/validate/validate.flow.yaml
+
+test: $(VENV)/.dev
+	$(BIN)/pytest --numprocesses auto
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+installs: $(VENV)/.dev
+	PYTHON=$(abspath $(BIN))/python bash scripts/check_installs.sh
+
+bench: $(VENV)/.bench
+	$(BIN)/python benchmarks/run.py
+
+docs: $(VENV)/.run
+	$(BIN)/python scripts/steps_page.py > docs/steps.md
+
+clean:
+	rm -rf $(VENV) dist
+
+$(BIN)/python:
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Headrace needs Python 3.11 or later: set PYTHON.")'
+	$(PYTHON) -m venv $(VENV)
+
+# An editable install is not byte-compiled, and where Python may not write bytecode it would compile at every start.
+$(VENV)/.run: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	$(BIN)/python -m compileall -q src
+	touch $@
+
+$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(VENV)/.run
+	$(INSTALL) '.[$*]'
+	touch $@

@@ -1,0 +1,35 @@
+"""Prints docs/steps.md from the built-in steps' declarations."""
+
+from headrace.flow.reference import SettingHelp, describe_step
+from headrace.flow.registry import built_in_types
+
+
+def table(settings: list[SettingHelp]) -> str:
+    lines = ["| Setting | Type | Default | Meaning |", "|---|---|---|---|"]
+    for setting in settings:
+        default = "required" if setting.required else f"`{setting.default}`" if setting.default else ""
+        examples = ", ".join(f"`{example}`" for example in setting.examples)
+        meaning = setting.description + (f" Such as {examples}." if examples else "")
+        cells = (f"`{setting.name}`", setting.type, default, meaning)
+        lines.append("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |")
+    return "\n".join(lines)
+
+
+def page() -> str:
+    steps = [describe_step(name) for name in built_in_types()]
+    parts = [
+        "# Steps",
+        "`make docs` writes this page from the steps' declarations. `headrace steps TYPE` shows the same.",
+        "## Every step",
+        table([setting for setting in steps[0].settings if setting.is_common]),
+    ]
+    for step in steps:
+        inputs, outputs = (", ".join(f"`{gate}`" for gate in gates) or "none" for gates in (step.inputs, step.outputs))
+        parts += [f"## `{step.type}`", step.summary, f"Inputs: {inputs}. Outputs: {outputs}."]
+        if own := [setting for setting in step.settings if not setting.is_common]:
+            parts.append(table(own))
+    return "\n\n".join(parts)
+
+
+if __name__ == "__main__":
+    print(page())

@@ -1,0 +1,26 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("support")
+
+from support import Project  # noqa: E402
+
+_COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("quick", derandomize=True, max_examples=200, **_COMMON)
+settings.register_profile("thorough", max_examples=10_000, **_COMMON)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+@pytest.fixture
+def project(tmp_path_factory, monkeypatch):
+    # Not `tmp_path`, which holds the test's name: that would turn up in the messages under test.
+    folder = tmp_path_factory.mktemp("p").resolve()
+    monkeypatch.chdir(folder)
+    monkeypatch.delenv("HEADRACE_HOME", raising=False)
+    project = Project(folder)
+    yield project
+    for child in project.children:
+        child.kill()
+        child.wait()

@@ -1,0 +1,126 @@
+"""The fast path and the exact parser give one answer, wherever the blocks are cut."""
+
+import csv
+import io
+from unittest.mock import patch
+
+import polars as pl
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from headrace.flow.context import Context
+from headrace.flow.engine import Engine
+from headrace.formats.csv import blocks, fast, records, table
+from headrace.steps.files.read_csv import ReadCsv
+
+ODD = [b'"', b'""', b",", b"\n", b"\r", b"\r\n", b" ", b" " * 70, b"\t", b"\xff", b"\xef\xbb\xbf", b"x^", b"\0", b";"]
+TIDY = [b"1", b"-20", b"0", b"", b"a", b"a b", "é".encode(), b'"a,b"', b'""', b'"q""q"', b'"7"', b"9223372036854775807"]
+NEARLY = [
+    b"007",
+    b"+7",
+    b"-0",
+    b"NA",
+    b"1e3",
+    b"2.5",
+    b" 7",
+    b'" 7"',
+    b' "a" ',
+    b'"two\nlines"',
+    b'5" disk',
+    b'"\n1,2\n"',
+]
+
+scraps = st.lists(st.sampled_from(ODD + TIDY), max_size=4).map(b"".join)
+
+
+@st.composite
+def files(draw):
+    width = draw(st.integers(1, 3))
+    cell = draw(
+        st.sampled_from(
+            [
+                st.sampled_from(TIDY[:4] * 5 + NEARLY[:6]),
+                st.sampled_from(TIDY),
+                st.sampled_from(TIDY * 2 + NEARLY),
+                st.sampled_from(TIDY + NEARLY) | scraps,
+            ]
+        )
+    )
+    widths = st.sampled_from(draw(st.sampled_from([[width], [width] * 5 + [width - 1, width + 1]])))
+    lines = [b",".join(draw(cell) for _ in range(draw(widths))) for _ in range(draw(st.integers(0, 12)))]
+    eol = draw(st.sampled_from([b"\n", b"\n", b"\r\n", b"\r"]))
+    top = [b",".join([b"a", b"b", b"c"][:width]), b",".join([b"1"] * width)]
+    return eol.join([*top, *lines]) + draw(st.sampled_from([eol, b""]))
+
+
+def read(path, settings, block_bytes, least_fast):
+    context = Context("it", {}, Engine(), {})
+    # A short sample infers longs, which the lines after it then break.
+    with patch.object(blocks, "LEAST_FAST_BYTES", least_fast), patch.object(table, "SAMPLE_BYTES", 1):
+        table.open_table.cache_clear()
+        reading = ReadCsv(path=path, separator=",", line_field="line", **settings).open(context)
+        reading._block_bytes = block_bytes
+        found, cursor = {"out": [], "error": []}, None
+        for split in reading.splits():
+            outputs, cursor = reading.settle(split, reading.read(split, context), cursor, context)
+            for gate, batch in outputs.items():
+                found[gate] += batch.frame.rows()
+    table.open_table.cache_clear()
+    return found, cursor
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    return tmp_path_factory.mktemp("csv") / "in.csv"
+
+
+SETTINGS = [{}, {"keep_blank": True}, {"fields": {"a": {"type": "string"}}}, {"fields": {"a": {"type": "long"}}}]
+
+
+@given(files(), st.sampled_from(SETTINGS), st.integers(1, 200))
+@example(b"a,b\n1,1\n1\n1,2,3\n", {}, 200)
+@example(b"a,b\n1,1\n1\n1,2,3\n", SETTINGS[2], 200)
+@example(b"a,b\n1,1\n007,1\n1\n", {}, 200)
+@example(b"a,b\nx\x01,1\n\xef\xbb\xbfy,2\n", {}, 1)
+def test_any_file_reads_alike_by_both_paths_at_any_block_size(path, content, settings, block_bytes):
+    path.write_bytes(content)
+    expected = read(path, settings, 10**9, least_fast=10**9)
+    assert read(path, settings, 10**9, least_fast=1) == expected
+    assert read(path, settings, block_bytes, least_fast=1) == expected
+    assert read(path, settings, block_bytes, least_fast=10**9) == expected
+
+
+@given(st.lists(st.lists(st.text(' ab,"\n\ré', min_size=1), min_size=2, max_size=2), max_size=10), st.integers(1, 60))
+def test_what_pythons_csv_module_writes_is_read_back(path, table_rows, block_bytes):
+    written = io.StringIO()
+    csv.writer(written, quoting=csv.QUOTE_ALL).writerows([["a", "b"], *table_rows])
+    path.write_bytes(written.getvalue().encode())
+    found, _ = read(path, {"fields": {name: {"type": "string"} for name in "ab"}}, block_bytes, least_fast=1)
+    assert ([list(row[:2]) for row in found["out"]], found["error"]) == (table_rows, [])
+
+
+@pytest.mark.parametrize(
+    ("line", "by_exact_parser"),
+    [
+        (b'1,"a,""b""",c\r\n', 0),
+        (b'1,"two\nlines",c\n', 0),
+        (b' 1 ,  "padded" , c \n', 0),
+        (b"\n,,\n", 0),
+        (b"1,short\n", 1),
+        (b'1,5" disk,c\n', 1),
+        (b'1,"open,c\n', 1),
+    ],
+)
+def test_only_the_bad_lines_go_to_the_exact_parser(path, line, by_exact_parser):
+    good = b'1,"a, b",c\n' * 5000
+    path.write_bytes(b"a,b,c\n" + good + line + good)
+    with patch.object(records.ExactRows, "take", autospec=True, side_effect=records.ExactRows.take) as take:
+        found, _ = read(path, {}, 10**9, least_fast=1)
+    assert take.call_count == by_exact_parser
+    assert len(found["out"]) >= 10_000
+
+
+@given(st.lists(st.none() | st.integers(-(2**63), 2**63 - 1) | st.sampled_from([9, 10, -9, -10, 10**18, -(10**18)])))
+def test_the_plain_length_of_longs_is_that_of_their_text(longs):
+    assert fast._plain_bytes(pl.Series(longs, dtype=pl.Int64)) == sum(len(str(n)) for n in longs if n is not None)

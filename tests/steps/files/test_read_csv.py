@@ -1,0 +1,155 @@
+import os
+import threading
+
+import pytest
+from support import step, values
+
+from headrace.data.errors import RunError
+from headrace.formats.csv.window import Snapshot
+
+CLEAN = 'id,name,price\n1,"Hi, Mom!",12.5\n2,Café,3.25\n'
+TWO = [{"id": 1, "name": "Hi, Mom!", "price": 12.5}, {"id": 2, "name": "Café", "price": 3.25}]
+FIELDS = {"id": "long", "name": "string", "price": "double"}
+SAVED = {
+    "byte-order mark": "\ufeff" + CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "crcrlf": CLEAN.replace("\n", "\r\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "blank lines": "\n" + CLEAN.replace("\n2", "\n\n   \n2") + ",,\n",
+    "semicolons": "id;name;price\n1;Hi, Mom!;12.5\n2;Café;3.25\n",
+    "tabs": "id\tname\tprice\n1\tHi, Mom!\t12.5\n2\tCafé\t3.25\n",
+    "sep line": "sep=|\nid|name|price\n1|Hi, Mom!|12.5\n2|Café|3.25\n",
+    "spaces": '"id", "name", price \n 1,  "Hi, Mom!" , 12.5\n2, Café , 3.25\n',
+    "all quoted": '"id","name","price"\n"1","Hi, Mom!","12.5"\n"2","Café","3.25"\n',
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "trailing separator on the header": CLEAN.replace("\n", ",\n", 1),
+}
+LONG_FILE = "id,n\n" + "1,20\n" * 250_000
+
+
+@pytest.mark.parametrize("settings", [{}, {"fields": FIELDS}], ids=["inferred", "declared"])
+@pytest.mark.parametrize("form", SAVED)
+def test_the_same_rows_however_the_file_was_saved(project, form, settings):
+    assert project.read(SAVED[form], **settings) == (TWO, [])
+
+
+def test_bad_records_leave_with_their_lines_and_text(project):
+    content = 'id,note,n\n1,"two\nlines",5\n2,short\n3,5" disk,6\n4,long,7,8\n5,"a\nb",x\n6,"open,1\n7,end,\n'
+    good, bad = project.read(content, fields={"id": "long", "n": "long"}, line_field="line")
+    assert good == [{"id": 1, "n": 5, "line": 2}, {"id": 3, "n": 6, "line": 5}, {"id": 7, "n": None, "line": 10}]
+    assert [(row["error_line"], row["error_field"], row["error_text"], row["error_message"]) for row in bad] == [
+        (4, None, "2,short", "it has 2 values where 3 are expected"),
+        (6, None, "4,long,7,8", "it has 4 values where 3 are expected"),
+        (7, "n", '5,"a\nb",x', '"x" is not a long'),
+        (9, None, '6,"open,1', "a quoted value is not closed, or text follows its closing quote"),
+    ]
+    assert {(row["error_step"], row["error_file"]) for row in bad} == {("it", str(project.folder / "in.csv"))}
+
+
+def test_nil_marks_are_nil_except_in_text(project):
+    good, _ = project.read('country,n,note\nNA,N/A,""\nDE,1,\nNULL,NULL,x\n')
+    assert [list(row.values()) for row in good] == [["NA", None, ""], ["DE", 1, None], ["NULL", None, "x"]]
+
+
+@pytest.mark.parametrize("late", ["2.5", "007", "+7", "-0", "abc"])
+def test_a_late_value_is_never_bent_to_the_inferred_type(project, late):
+    project.write("in.csv", f"{LONG_FILE}2,{late}\n")
+    said = project.fail(project.flow({"it": step("read_csv", path="./in.csv")}), capture=1)
+    assert said.startswith(f'in.csv:250002: step it, field n: "{late}" is not a long')
+    assert "`n: string`" in said
+
+
+def test_infer_all_looks_at_every_value(project):
+    project.write("in.csv", f"{LONG_FILE}2,007\n")
+    steps = {"it": step("read_csv", path="./in.csv", infer="all"), "last": step("filter", condition="in.id == 2")}
+    project.run(project.flow(steps, "it -> last"), capture=1)
+    assert project.rows("last.true") == [{"id": 2, "n": "007"}]
+
+
+def test_fields_find_their_columns_by_header_index_or_order(project):
+    fields = {"title": {"type": "string", "column": "NAME"}, "ID": "long", "p": {"type": "decimal(4,2)", "column": 2}}
+    assert project.read(CLEAN, fields=fields)[0][0] == {"title": "Hi, Mom!", "ID": 1, "p": "12.50"}
+    assert project.read("1,a\n", header=False, fields={"n": "long", "s": "string"})[0] == [{"n": 1, "s": "a"}]
+    assert project.read("1,a\n", header=False)[0] == [{"column_0": 1, "column_1": "a"}]
+
+
+def test_declared_types_take_a_format_and_common_spellings(project):
+    fields = {"d": {"type": "date", "format": "%d.%m.%Y"}, "b": "boolean", "n": "long", "t": "datetime"}
+    good, bad = project.read('d,b,n,t\n31.01.2024,Yes," 007",2024-01-31 10:00\n31.01.24,0,1,\n', fields=fields)
+    assert good == [{"d": "2024-01-31", "b": True, "n": 7, "t": "2024-01-31T10:00:00"}]
+    assert values(bad, "error_message") == ['"31.01.24" is not a date in the format "%d.%m.%Y"']
+
+
+def test_odd_headers_get_names_of_their_own(project):
+    assert project.read("a,,a,*,^a$,a_2\n1,2,3,4,5,6\n")[0] == [
+        {"a": 1, "column_1": 2, "a_3": 3, "*": 4, "^a$": 5, "a_2": 6}
+    ]
+
+
+def test_a_nameless_last_column_is_dropped_only_if_it_is_empty(project):
+    assert project.read("a,\n1,x\n")[0] == [{"a": 1, "column_1": "x"}]
+    project.write("in.csv", LONG_FILE.replace("\n", ",\n") + "2,3,late\n")
+    assert '"late" is in the last column' in project.fail(
+        project.flow({"it": step("read_csv", path="./in.csv")}), capture=1
+    )
+
+
+def test_blank_lines_are_counted_in_the_log_or_kept(project):
+    assert len(project.read("a,b\n1,2\n\n,\n")[0]) == 1
+    assert "skipped 2 blank lines" in project.log
+    assert values(project.read("a,b\n1,2\n\n,\n", keep_blank=True)[0], "a") == [1, None, None]
+
+
+def test_with_one_column_a_blank_line_inside_the_data_is_nil(project):
+    assert values(project.read("a\n1\n\n3\n\n\n")[0], "a") == [1, None, 3]
+    assert "skipped 2 blank lines" in project.log
+
+
+@pytest.mark.parametrize("charset", ["cp1252", "utf-16"])
+def test_another_charset_is_read_when_named_and_reported_when_not(project, charset):
+    assert project.read(CLEAN.encode(charset), charset=charset) == (TWO, [])
+    assert "set `charset`" in project.read(CLEAN.encode(charset))[1][0]["error_message"]
+
+
+def test_a_title_is_never_taken_for_a_header_of_one_column(project):
+    content = "Price list\n" + SAVED["semicolons"]
+    good, [bad] = project.read(content)
+    assert (good, "skip_rows" in bad["error_message"]) == ([], True)
+    assert project.read(content, skip_rows=1) == (TWO, [])
+
+
+def test_a_file_that_lacks_a_field_is_one_error_row(project):
+    good, [bad] = project.read(CLEAN, fields={"prize": "double"})
+    assert (good, bad["error_field"]) == ([], "prize")
+    assert bad["error_message"] == 'there is no column "prize". Did you mean "price"?'
+
+
+def test_a_missing_file_fails_the_run(project):
+    said = project.fail(project.flow({"it": step("read_csv", path="./gone [1].csv")}))
+    assert said == "gone [1].csv: step it: cannot read it: no such file or directory\nNo output was changed."
+
+
+def test_an_empty_file_has_no_rows(project):
+    assert project.read("") == project.read("a,b") == ([], [])
+
+
+def test_a_pipe_can_be_read(project):
+    os.mkfifo("pipe")
+    feeder = threading.Thread(target=project.write, args=("pipe", CLEAN))
+    feeder.start()
+    project.run(project.flow({"it": step("read_csv", path="./pipe")}))
+    feeder.join()
+    assert project.rows("it") == TWO
+
+
+def test_a_line_past_the_limit_is_refused(project):
+    project.write("in.csv", "a,b\n1," + "x" * 17 * 2**20 + "\n")
+    assert "a line of more than 16 MB" in project.fail(project.flow({"it": step("read_csv", path="./in.csv")}))
+
+
+def test_a_file_that_changes_between_blocks_is_not_read_half_and_half(project):
+    file = Snapshot.of(project.write("in.csv", CLEAN))
+    project.write("in.csv", CLEAN * 2)
+    with pytest.raises(RunError, match="changed while it was being read"):
+        file.read(0, 10)

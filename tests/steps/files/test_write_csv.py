@@ -1,0 +1,89 @@
+import csv
+import stat
+from datetime import date, timedelta
+from pathlib import Path
+
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import rows, step
+
+from headrace.formats.csv import writer
+
+
+def writing(project, *records, types=None, **settings):
+    steps = {"source": rows(*records, fields=types or {}), "it": step("write_csv", **{"path": "./out.csv", **settings})}
+    return project.flow(steps, "source -> it")
+
+
+def test_each_type_has_one_spelling(project):
+    types = {"d": "date", "t": "datetime", "c": "decimal(5,2)", "b": "binary"}
+    record = {"d": "2024-01-31", "t": "2024-01-31T10:00:00+01:00", "c": "1.5", "b": "aGk=", "x": 1e7, "l": [{"a": "é"}]}
+    project.run(writing(project, record, types=types))
+    assert (
+        project.text("out.csv")
+        == 'd,t,c,b,x,l\n2024-01-31,2024-01-31T09:00:00Z,1.50,aGk=,10000000.0,"[{""a"":""é""}]"\n'
+    )
+
+
+@settings(max_examples=60)
+@given(st.lists(st.none() | st.text(' a,;"\r\n\t|'), min_size=1, max_size=5), st.sampled_from(",;\t .-"))
+def test_text_reads_back_the_same(project, notes, separator):
+    records = [{"id": at - 1.5, " no;te ": note} for at, note in enumerate(notes)]
+    project.run(writing(project, *records, separator=separator))
+    with Path("out.csv").open(newline="") as file:
+        assert [row[1] for row in csv.reader(file, delimiter=separator)] == [" no;te ", *(note or "" for note in notes)]
+    assert project.read(project.text("out.csv"), separator=separator) == (records, [])
+
+
+def test_one_column_reads_back_as_one(project):
+    records = [{"tags": "a;b"}, {"tags": None}, {"tags": "c;d"}, {"tags": ""}]
+    project.run(writing(project, *records))
+    assert project.read(project.text("out.csv")) == (records, [])
+
+
+def test_dates_from_the_lookup_table_are_the_dates():
+    days = [None, *(date(1969, 1, 1) + timedelta(n % 1500) for n in range(3000))]
+    written = b"".join(writer.encode(pl.DataFrame({"a": 1, "d": days}), ",", "\n")).decode()
+    assert written == "".join(f"1,{day or ''}\n" for day in days)
+
+
+def test_no_rows_still_gives_a_header_in_a_new_folder(project):
+    project.run(writing(project, types={"a": "long"}, path="./new/out.csv", line_end="crlf", byte_order_mark=True))
+    assert project.text("new/out.csv") == "\ufeffa\r\n"
+
+
+def test_a_replaced_file_keeps_its_permissions_and_its_link(project):
+    project.write("real.csv", "old").chmod(0o640)
+    Path("out.csv").symlink_to("real.csv")
+    project.run(writing(project, {"a": 1}))
+    assert (project.text("real.csv"), Path("out.csv").is_symlink()) == ("a\n1\n", True)
+    assert stat.S_IMODE(Path("real.csv").stat().st_mode) == 0o640
+
+
+def test_a_device_is_written_into_not_replaced(project):
+    assert project.command("run", writing(project, {"a": 1}, path="/dev/stdout")).stdout == "a\n1\n"
+
+
+def test_a_folder_is_not_a_file(project):
+    Path("out.csv").mkdir()
+    assert "cannot write out.csv: it is a folder" in project.fail(writing(project, {"a": 1}))
+
+
+@pytest.mark.parametrize(
+    ("before", "after"), [(None, "a\n1\n"), ("", "a\n1\n"), ("a\n0", "a\n0\n1\n"), ("a\n0\n", "a\n0\n1\n")]
+)
+def test_append_writes_the_header_once_and_starts_on_a_new_line(project, before, after):
+    if before is not None:
+        project.write("out.csv", before)
+    project.run(writing(project, {"a": 1}, mode="append"))
+    assert (project.text("out.csv"), project.files()) == (after, {"out.csv"})
+
+
+def test_append_refuses_other_columns(project):
+    project.write("out.csv", "b,a\n1,2\n")
+    assert "its columns are b, a, and the fields are a, b" in project.fail(
+        writing(project, {"a": 1, "b": 2}, mode="append")
+    )
+    assert project.text("out.csv") == "b,a\n1,2\n"

@@ -1,0 +1,132 @@
+"""A project in a scratch folder, driven in this process or through the real command."""
+
+import json
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+from headrace.data.errors import FlowError
+from headrace.data.text import json_lines
+from headrace.flow.call import Call, assignments
+from headrace.flow.planner import Flow
+from headrace.runners.local.runner import RunOptions, run_flow
+from headrace.store.history import open_history
+
+ROOT = Path(__file__).parent.parent
+HEADRACE = [sys.executable, "-m", "headrace"]
+
+
+def step(kind, **settings):
+    return {"type": kind, **settings}
+
+
+def rows(*records, **settings):
+    return step("rows", rows=list(records), **settings)
+
+
+def numbers(count):
+    return step("generate", count=count, fields={"n": "in.index"})
+
+
+def values(records, name):
+    return [record[name] for record in records]
+
+
+def wait_until(holds, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not holds():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+
+
+def call_of(p=(), sets=(), overrides=(), engine=()):
+    return Call(assignments("-p", p), sets, assignments("--set", overrides), assignments("--engine", engine))
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder = folder
+        self.state = folder / ".headrace"
+        self.log = ""
+        self.last = None
+        self.children = []
+
+    def write(self, name, content):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    def text(self, name):
+        return (self.folder / name).read_bytes().decode()
+
+    def files(self):
+        return {path.name for path in self.folder.iterdir()} - {".headrace", "main.flow.json", "main.flow.yaml"}
+
+    def flow(self, steps, *hops, file="main.flow.json", **top):
+        return self.write(file, json.dumps({"headrace": 1, **top, "steps": steps, "hops": hops}, indent=1))
+
+    def yaml(self, text, file="main.flow.yaml"):
+        """The text starts on line 2, after the format version."""
+        return self.write(file, "headrace: 1\n" + textwrap.dedent(text).lstrip("\n"))
+
+    def faults(self, path, **call):
+        try:
+            Flow(path, call_of(**call)).plan(may_peek=True)
+        except FlowError as error:
+            return [str(fault) for fault in error.faults]
+        return []
+
+    def attempt(self, path, capture=None, **call):
+        flow = Flow(path, call_of(**call))
+        flow.plan(may_peek=True)
+        shown = []
+        self.last = run_flow(flow, RunOptions(capture, show_log=shown.append))
+        self.log = "".join(shown)
+        return self.last
+
+    def run(self, path, **options):
+        summary = self.attempt(path, **options)
+        assert summary.status == "FINISHED_OK", summary.error_message
+        return summary.gates
+
+    def fail(self, path, **options):
+        summary = self.attempt(path, **options)
+        assert summary.status == "ERROR"
+        return summary.error_message
+
+    def rows(self, gate):
+        """What the last run kept at a gate, as `runs rows --json` would give it."""
+        with open_history(self.state) as history:
+            frames = list(history.rows(self.last, gate if "." in gate else f"{gate}.out"))
+        return [json.loads(line) for frame in frames for line in json_lines(frame)]
+
+    def through(self, records, middle, gate="out"):
+        self.run(self.flow({"source": rows(*records), "it": middle}, "source -> it"))
+        return self.rows(f"it.{gate}")
+
+    def read(self, content, engine=(), **settings):
+        """The rows and the error rows that `read_csv` makes of a file."""
+        self.write("in.csv", content)
+        steps = {"it": step("read_csv", path="./in.csv", **settings), "bad": step("dummy")}
+        self.run(self.flow(steps, "it.error -> bad"), engine=engine)
+        return self.rows("it.out"), self.rows("it.error")
+
+    def command(self, *words, status=0, **options):
+        words = [*HEADRACE, *map(str, words)]
+        done = subprocess.run(words, cwd=self.folder, capture_output=True, encoding="utf-8", timeout=120, **options)
+        assert done.returncode == status, done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    def json(self, *words, **options):
+        return [json.loads(line) for line in self.command(*words, "--json", **options).stdout.splitlines()]
+
+    def spawn(self, *words):
+        words = [*HEADRACE, *map(str, words)]
+        self.children.append(
+            subprocess.Popen(words, cwd=self.folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        )
+        return self.children[-1]

@@ -148,7 +148,7 @@ def test_a_terminal_gets_a_progress_bar_with_rows_a_second(project):
     while b"rows/s" not in seen:
         seen += os.read(ours, 4096)
     child.terminate()
-    with contextlib.suppress(OSError), open(ours, "rb", buffering=0) as terminal:
+    with contextlib.suppress(OSError), os.fdopen(ours, "rb", buffering=0) as terminal:
         while more := terminal.read(4096):
             seen += more
     assert re.search(r"░+ +0% +[\d,]+ rows +[\d,]+ rows/s.*few\.true", seen.decode(), re.DOTALL)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from headrace.flow.call import Call
     from headrace.flow.planner import Flow
 
-Flows = Annotated[list[Path], typer.Argument(metavar="FLOW...", help="Flow files, in YAML or JSON.")]
+Flows = Annotated[list[Path], typer.Argument(metavar="FLOW", help="Flow files, in YAML or JSON.")]
 Parameters = Annotated[
     list[str] | None, typer.Option("--param", "-p", metavar="NAME=VALUE", help="A parameter's value.")
 ]

@@ -23,6 +23,8 @@ class RunFolder:
     def create(self) -> None:
         self.remove()
         self.scratch.mkdir(parents=True)
+        # Freed when the run ends, so that its end can be recorded even if it has filled the disk.
+        (self.scratch / "reserve").write_bytes(bytes(2**17))
 
     def clear_temporary_files(self) -> None:
         if self.staged.exists():

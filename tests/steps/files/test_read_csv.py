@@ -104,6 +104,7 @@ def test_blank_lines_are_counted_in_the_log_or_kept(project):
 def test_with_one_column_a_blank_line_inside_the_data_is_nil(project):
     assert values(project.read("a\n1\n\n3\n\n\n")[0], "a") == [1, None, 3]
     assert "skipped 2 blank lines" in project.log
+    assert values(project.read("\n1\n", header=False)[0], "column_0") == [None, 1]
 
 
 @pytest.mark.parametrize("charset", ["cp1252", "utf-16"])
@@ -112,8 +113,9 @@ def test_another_charset_is_read_when_named_and_reported_when_not(project, chars
     assert "set `charset`" in project.read(CLEAN.encode(charset))[1][0]["error_message"]
 
 
-def test_a_title_is_never_taken_for_a_header_of_one_column(project):
-    content = "Price list\n" + SAVED["semicolons"]
+@pytest.mark.parametrize("title", ["Price list\n", "Price list;;\n"])
+def test_a_title_is_never_taken_for_the_header(project, title):
+    content = title + SAVED["semicolons"]
     good, [bad] = project.read(content)
     assert (good, "skip_rows" in bad["error_message"]) == ([], True)
     assert project.read(content, skip_rows=1) == (TWO, [])

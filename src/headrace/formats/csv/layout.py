@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from headrace.data.errors import quoted
 from headrace.formats.csv.dialect import MOST_RECORD_BYTES, Dialect, FormatError
-from headrace.formats.csv.exact import ExactParser, Record
+from headrace.formats.csv.exact import ExactParser, Record, Values
 from headrace.formats.csv.records import NOT_UTF8
 from headrace.formats.csv.window import Snapshot, Window
 
@@ -18,6 +18,7 @@ MOST_COLUMNS = 20_000
 _SEPARATORS = (b",", b";", b"\t", b"|")
 _HEAD_BYTES = 2**16
 _HEAD_RECORDS = 50
+_MOST_BLANK_BYTES = 2**20
 
 
 class Options(NamedTuple):
@@ -25,7 +26,7 @@ class Options(NamedTuple):
 
     separator: str | None = None
     quote: str = '"'
-    skip_rows: int = 0
+    skip_rows: int | None = None
     header: bool = True
 
 
@@ -47,23 +48,26 @@ def find_layout(file: Snapshot, options: Options) -> Layout:
     separator = options.separator.encode() if options.separator else None
     if stated := re.compile(rb"sep=([^\w\r\n\"\x80-\xff])(?:\r\n|\r|\n)").match(head, start):
         separator, start, line = separator or stated[1], stated.end(), line + 1
-    for _ in range(options.skip_rows):
+    for _ in range(options.skip_rows or 0):
         if start < file.size:
             start, line = file.line_start(start + 1, eol), line + 1
 
     window = Window(file, start, file.line_start(start + _HEAD_BYTES, eol), eol)
     dialects = [Dialect(sign, options.quote.encode(), eol) for sign in ([separator] if separator else _SEPARATORS)]
     dialect = dialects[0] if separator else _likeliest(window, dialects, line)
-    at, first = next(_records(window, dialect), (0, None))
+    records = _records(window, dialect)
+    at, first = next(records, (0, None))
     if first is None:
         return Layout(dialect, (), file.size, line)
-    line += window.data.count(eol, 0, at)
+    top, line = line, line + window.data.count(eol, 0, at)
     if first.values is None:
         raise FormatError("a quoted value in the first record is not closed", line)
     if len(first.values) > MOST_COLUMNS:
         raise FormatError(f"it has {len(first.values):,} columns, and the limit is {MOST_COLUMNS:,}", line)
     if not options.header:
-        return Layout(dialect, ("",) * len(first.values), start + at, line)
+        return Layout(dialect, ("",) * len(first.values), start, top)
+    if options.skip_rows is None:
+        _refuse_title(first.values, records, window, top, eol)
     try:
         headers = tuple((value or b"").decode() for value in first.values)
     except UnicodeDecodeError:
@@ -98,12 +102,31 @@ def _line_end(file: Snapshot, quote: bytes) -> bytes:
 def _records(window: Window, dialect: Dialect) -> Iterator[tuple[int, Record]]:
     """The records that are not blank, with their starts."""
     parser = ExactParser(dialect)
-    at = 0
+    at = end_of_last = 0
     while at < len(window.data) or window.grow():
+        if at - end_of_last > _MOST_BLANK_BYTES:
+            if end_of_last:
+                return
+            raise FormatError("its first megabyte is blank")
         record = parser.record(window, at)
         if record.values is None or any(value is not None for value in record.values):
             yield at, record
+            end_of_last = record.end
         at = record.end
+
+
+def _refuse_title(first: Values, others: Iterator[tuple[int, Record]], window: Window, top: int, eol: bytes) -> None:
+    """A spreadsheet pads a title with separators, which would pass for a header with most of its names missing."""
+    if sum(map(bool, first)) * 2 >= len(first):
+        return
+    for at, (values, _) in islice(others, _HEAD_RECORDS):
+        names = {value for value in values or () if value and not value[:1].isdigit()}
+        if len(names) >= len(first) - 1:
+            line = top + window.data.count(eol, 0, at)
+            message = (
+                f"its first line looks like a title, and line {line} like the header; set `skip_rows` to say which is"
+            )
+            raise FormatError(message, top)
 
 
 def _likeliest(window: Window, dialects: list[Dialect], line: int) -> Dialect:

@@ -170,7 +170,7 @@ class _Run:
     def _explained(self, error: BaseException) -> str:
         """The run's error message, which is also logged."""
         if isinstance(error, OSError):
-            message = f"{error.filename or self._folder.path}: {reason(error)}"
+            message = f"cannot keep the run's rows and log in {self._folder.path}: {reason(error)}"
         else:
             message = str(error) if isinstance(error, HeadraceError) else f"{type(error).__name__}: {error}"
         if not isinstance(error, HalfPublishedError):

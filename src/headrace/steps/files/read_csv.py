@@ -63,7 +63,12 @@ class ReadCsv(Source):
         default=None, description="Found from the file among `,`, `;`, tab and `|`, unless set."
     )
     quote: Sign = Field(default='"', description="The sign around values that hold separators or line ends.")
-    skip_rows: int = Field(default=0, ge=0, le=100_000, description="Lines to pass over before the header.")
+    skip_rows: int | None = Field(
+        default=None,
+        ge=0,
+        le=100_000,
+        description="Lines to pass over before the header. Unless set, a line that looks like a title is an error.",
+    )
     charset: Charset = Field(default="utf-8", description="How the text is encoded.", examples=["cp1252", "utf-16"])
     keep_blank: bool = Field(default=False, description="Give a row of nils for a blank line, instead of skipping it.")
     file_field: str | None = Field(default=None, min_length=1, description="A field to add, with the file's path.")

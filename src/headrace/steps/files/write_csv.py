@@ -78,7 +78,7 @@ class _Writing(Transaction[list[bytes]]):
     def _require_same_columns(self, names: list[str]) -> None:
         step = self._step
         try:
-            layout = find_layout(Snapshot.of(step.path), Options(step.separator, header=step.header))
+            layout = find_layout(Snapshot.of(step.path), Options(step.separator, skip_rows=0, header=step.header))
         except FormatError as error:
             raise RunError(f"cannot append to {shown(step.path)}: {error.message}") from None
         if layout.dialect.eol == b"\r":

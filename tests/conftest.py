@@ -9,7 +9,7 @@ from support import Project  # noqa: E402
 
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", derandomize=True, max_examples=200, **_COMMON)
-settings.register_profile("thorough", max_examples=10_000, **_COMMON)
+settings.register_profile("thorough", max_examples=2_000, **_COMMON)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 

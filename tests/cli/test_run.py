@@ -121,9 +121,11 @@ def test_a_timeout_stops_a_busy_run(project):
     assert (project.text("out.csv"), project.files()) == ("yesterday\n", {"out.csv"})
 
 
-def test_a_timeout_stops_a_run_that_is_blocked(project):
+@pytest.mark.parametrize("source", [step("read_csv", path="./pipe"), numbers(1)], ids=["reading", "writing"])
+def test_a_timeout_stops_a_run_that_is_blocked_on_a_pipe(project, source):
     os.mkfifo("pipe")
-    project.command("run", project.flow({"a": step("read_csv", path="./pipe")}), "--timeout", "100ms", status=124)
+    flow = project.flow({"a": source, "b": step("write_csv", path="./pipe")}, "a -> b")
+    project.command("run", flow, "--timeout", "300ms", status=124)
 
 
 @pytest.mark.parametrize(("mode", "count"), [("replace", 500_000), ("append", 100_000)])

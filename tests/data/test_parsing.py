@@ -3,9 +3,9 @@ from datetime import date, timedelta
 import polars as pl
 import pytest
 
-from headrace.data.inference import infer
+from headrace.data.inference import infer, parse_losslessly
 from headrace.data.iso_dates import plain_dates
-from headrace.data.parsing import parse
+from headrace.data.parsing import check_pattern, parse
 from headrace.data.text import texts
 from headrace.data.types import DATE, DATETIME, DOUBLE, LOCAL_DATETIME, LONG, type_name
 
@@ -45,8 +45,31 @@ def test_text_is_read_exactly_or_not_at_all(dtype, text, value):
     assert texts(parse(pl.Series([text]), dtype))[0] == value
 
 
-def test_a_short_year_is_not_read_as_a_four_digit_one():
-    assert parse(pl.Series(["02.01.24", "02.01.2024"]), DATE, "%d.%m.%Y").to_list() == [None, date(2024, 1, 2)]
+@pytest.mark.parametrize(
+    ("pattern", "text", "value"),
+    [
+        ("%d.%m.%Y %H%M", "02.01.2024 0800", "2024-01-02T08:00:00"),
+        ("%d.%m.%Y %H%M", "02.01.24 0800", None),
+        ("%d.%m.%Y %H%M", "02.01.0024 0800", "0024-01-02T08:00:00"),
+        ("%F %T.%f", "2024-01-02 10:00:00.5", "2024-01-02T10:00:00.500"),
+        ("%F %T,%f", "2024-01-02 10:00:00,123456", "2024-01-02T10:00:00.123456"),
+        ("%F %T", "2024-01-02 23:59:60", None),
+        ("%F %T", "1960-01-02 23:59:00", "1960-01-02T23:59:00"),
+    ],
+)
+def test_a_pattern_reads_exactly_or_not_at_all(pattern, text, value):
+    assert texts(parse(pl.Series([text]), LOCAL_DATETIME, pattern))[0] == value
+
+
+@pytest.mark.parametrize("pattern", ["dd.MM.yyyy", "%F %T %Z"])
+def test_a_pattern_that_would_lose_something_is_refused(pattern):
+    with pytest.raises(ValueError, match=r"strftime|which zone"):
+        check_pattern(pattern, LOCAL_DATETIME)
+
+
+@pytest.mark.parametrize(("dtype", "text"), [(DOUBLE, "12E3"), (DOUBLE, "01.5"), (DATE, "2024-1-5"), (LONG, "+1")])
+def test_what_would_not_be_inferred_does_not_pass_later_either(dtype, text):
+    assert parse_losslessly(pl.Series([text]), dtype)[0] is None
 
 
 @pytest.mark.parametrize(

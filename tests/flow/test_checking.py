@@ -73,8 +73,10 @@ def test_one_slip_is_one_fault_on_its_line(project, right, wrong, line, words):
 
 def test_every_fault_is_listed_at_once(project):
     text = FLOW.replace("in.year > 0", "in.yaer > 0").replace("condition: in.old", "conditon: in.odl")
-    faults = project.faults(project.yaml(text.replace("keep.true", "keep.ture").replace("path:", "mode: x, path:")))
-    assert [fault.split(":")[1] for fault in faults] == ["10", "14", "14", "15", "19"]
+    faults = project.faults(
+        project.yaml(text.replace("keep.true", "keep.ture").replace("path:", "mode: x, phase: 0, phase: 0, path:"))
+    )
+    assert [fault.split(":")[1] for fault in faults] == ["10", "14", "14", "15", "15", "19"]
 
 
 def test_a_comment_after_a_whole_formula_is_a_comment(project):
@@ -125,6 +127,7 @@ def test_an_error_row_never_overwrites_a_users_field(project):
         ("a.flow.yaml", "headrace: 99\nsteps: {}\n", "format 99"),
         ("a.flow.yaml", "steps: {}\n", "Start the file with `headrace: 1`."),
         ("a.flow.yaml", "", "it needs the key `steps`"),
+        ("a.flow.yaml", 'x: "\\U99999999"', "not valid YAML"),
         ("a.flow.yaml", "- 1\n", "expected a mapping, but found a list"),
         ("a.flow.yaml", "headrace: 1\nsteps: {}\n---\nx: 1\n", "second document"),
         ("a.flow.yaml", "headrace: 1\nsteps:\n\ta: 1\n", "a.flow.yaml:3: this is not valid YAML"),
@@ -138,7 +141,7 @@ def test_an_error_row_never_overwrites_a_users_field(project):
         ("a.flow.json", '{"headrace": 1,\n}', "this is not valid JSON"),
         ("a.flow.json", "[" * 100_000 + "]" * 100_000, "nested 64 deep"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_file_that_is_no_flow_is_refused_with_the_cause(project, name, content, words):
     assert words in "\n".join(project.faults(project.write(name, content)))

@@ -112,3 +112,33 @@ def test_only_a_secret_that_is_used_must_be_set(project):
     project.write("headrace.yaml", "parameters: {key: {secret: HEADRACE_NO_SUCH}}")
     assert project.faults(calculating(project, "1")) == []
     assert "the secret HEADRACE_NO_SUCH is not set" in project.faults(calculating(project, "params.key"))[0]
+
+
+@pytest.mark.parametrize(("default", "given"), [(True, "no"), (10, "007"), (10, "2.5"), (10, "")])
+def test_a_default_sets_the_type(project, default, given):
+    [fault] = project.faults(calculating(project, "params.p", p=default), p=[f"p={given}"])
+    assert "as its default is" in fault
+
+
+def test_a_switch_of_the_project_stays_a_switch(project):
+    project.write("headrace.yaml", "parameters: {send: true}\nparameter_sets: {quiet: {send: no}}")
+    assert "not a boolean" in project.faults(calculating(project, "params.send"), sets=["quiet"])[0]
+
+
+def test_a_secret_is_masked_however_it_is_respelled(project, monkeypatch):
+    monkeypatch.setenv("URL", "https://me:hunter2@host/x.csv")
+    monkeypatch.setenv("WORD", 'hunter2"x')
+    monkeypatch.setenv("PIN", "48151623")
+    steps = {
+        "file": step("read_csv", path={"secret": "URL"}),
+        "cast": step("generate", fields={"a": "params.word as long"}),
+        "sums": step("generate", fields={"a": "params.pin * 1.0"}),
+        "name": step("select", rename={"a": "$(word)"}),
+        "log": step("log"),
+    }
+    parameters = {"word": {"secret": "WORD"}, "pin": {"type": "long", "default": {"secret": "PIN"}}}
+    gates = project.run(
+        project.flow(steps, "file.error -> log", "cast.error -> log", "sums -> name", parameters=parameters)
+    )
+    assert (gates["log.out"], project.rows("name")) == (2, [{"***": None}])
+    assert "hunter2" not in project.log + str([project.rows(gate) for gate in gates])

@@ -141,3 +141,14 @@ def test_steps_and_readings_can_be_sent_to_another_process():
     batch = pickle.loads(pickle.dumps(outputs["out"]))
     assert checks.step.process(batch, checks.context)["out"].frame["year_check"][6] == "invalid year: 1878"
     assert pickle.loads(pickle.dumps(checks.context)).step == "checks"
+
+
+def test_rows_that_cross_to_later_phases_by_different_ways_unite_in_order(project):
+    steps = {
+        "a": numbers(10),
+        "f": step("filter", condition="in.n % 3"),
+        "mid": step("dummy", phase=1),
+        "both": step("dummy", phase=2),
+    }
+    project.run(project.flow(steps, "a -> f", "f.true -> mid", "mid -> both", "f.false -> both"), engine=SMALL)
+    assert values(project.rows("both"), "n") == list(range(10))

@@ -1,15 +1,17 @@
 """The `headrace` command. Each command imports what it needs when it runs, so that `--help` loads no Polars."""
 
 import gc
+import os
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from headrace import __version__
 from headrace.cli import check, eval, run, runs, steps
-from headrace.cli.output import EXIT_INTERRUPTED, EXIT_INVALID, complain
-from headrace.data.errors import HeadraceError
+from headrace.cli.output import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_INVALID, complain
+from headrace.data.errors import HeadraceError, reason
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True, rich_markup_mode=None)
 app.command()(run.run)
@@ -35,6 +37,9 @@ def _root(
 def main() -> None:
     # Importing makes many objects and no garbage. The commands that run for long turn this back on.
     gc.disable()
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115 - for as long as the process
     status = 0
     try:
         app(prog_name="headrace")
@@ -43,6 +48,9 @@ def main() -> None:
     except HeadraceError as error:
         complain(str(error))
         status = EXIT_INVALID
+    except OSError as error:
+        complain(f"{error.filename or 'headrace'}: {reason(error)}")
+        status = EXIT_FAILED
     except KeyboardInterrupt:
         status = EXIT_INTERRUPTED
     gc.freeze()

@@ -57,11 +57,14 @@ def parse_losslessly(text: pl.Series, dtype: pl.DataType) -> pl.Series:
     values = parse(text, dtype)
     if dtype == DOUBLE:
         values = confirm(values, text, text.str.len_bytes() > _EXACT_DIGITS, _is_exact_double)
-    if dtype in (LONG, DOUBLE):
-        return confirm(values, text, _starts_oddly(text), lambda few: _has_shape(few, dtype))
-    if dtype in (LOCAL_DATETIME, DATETIME):
-        return confirm(values, text, values.is_not_null(), lambda few: _has_shape(few, dtype))
-    return values
+        doubtful = _starts_oddly(text) | (values == values.floor())
+    elif dtype == LONG:
+        doubtful = _starts_oddly(text)
+    elif dtype == DATE:
+        doubtful = text.str.len_bytes() != len("2024-01-31")
+    else:
+        doubtful = values.is_not_null() & isinstance(dtype, pl.Datetime)
+    return confirm(values, text, doubtful, lambda few: _has_shape(few, dtype))
 
 
 def _has_shape(text: pl.Series, dtype: pl.DataType) -> pl.Series:

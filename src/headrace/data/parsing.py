@@ -9,6 +9,7 @@ from datetime import date
 
 import polars as pl
 
+from headrace.data.errors import quoted
 from headrace.data.frames import repeated
 from headrace.data.types import BINARY, BOOLEAN, DATE, DATETIME, DOUBLE, LOCAL_DATETIME, LONG, STRING, keep_where
 
@@ -49,6 +50,18 @@ def datetime_type(sample: pl.Series, pattern: str | None = None) -> pl.DataType:
     else:
         zoned = sample.null_count() == len(sample) or sample.str.contains(f"{TIME} ?{_ZONE}$").any()
     return DATETIME if zoned else LOCAL_DATETIME
+
+
+def check_pattern(pattern: str, dtype: pl.DataType) -> None:
+    """Raises ValueError unless values can be read by this pattern with nothing lost."""
+    if "%" not in pattern:
+        raise ValueError(f"{quoted(pattern)} is not a strftime pattern such as %d.%m.%Y")
+    if "%Z" in pattern:
+        raise ValueError("%Z cannot be used: a name such as CST does not say which zone it is\nUse %z for an offset.")
+    try:
+        parse(pl.Series(["-"]), dtype, pattern)
+    except pl.exceptions.PolarsError as error:
+        raise ValueError(f"{quoted(pattern)} cannot be used: {str(error).splitlines()[0]}") from None
 
 
 def confirm(
@@ -122,9 +135,21 @@ def _datetimes(text: pl.Series, dtype: pl.Datetime) -> pl.Series:
 
 
 def _patterned(text: pl.Series, dtype: pl.DataType, pattern: str) -> pl.Series:
-    if dtype == DATE:
-        values = text.str.to_date(pattern, strict=False)
-    else:
-        values = text.str.to_datetime(pattern, time_unit="us", strict=False).cast(dtype)
+    # To Polars, %f is a number of nanoseconds, so that .5 would be five of them.
+    pattern = pattern.replace(".%f", "%.f").replace("%f", "%6f")
+
+    def read(some: pl.Series) -> pl.Series:
+        if dtype == DATE:
+            return some.str.to_date(pattern, strict=False)
+        return some.str.to_datetime(pattern, time_unit="us", strict=False).cast(dtype)
+
+    def has_no_leap(few: pl.Series) -> pl.Series:
+        return read(few.str.replace_all("60", "59", literal=True)).dt.second().ne_missing(59)
+
+    values = read(text)
+    if dtype != DATE:
+        # Digits past the microsecond would be cut, and a 60th second would become the next minute.
         values = keep_where(values, ~text.str.contains(r":[0-9]{2}[.,][0-9]{6}0*[1-9]"))
-    return confirm(values, text, values.dt.year() < 1000, lambda few: few.str.contains("(?:^|[^0-9])0[0-9]{3}"))
+        values = confirm(values, text, (values.dt.second() == 0) & text.str.contains("60", literal=True), has_no_leap)
+    # %Y reads 24 as the year 24. A year that is really so early is written with its zeros.
+    return confirm(values, text, values.dt.year() < 1000, lambda few: read(few).dt.to_string(pattern) == few)

@@ -1,12 +1,13 @@
 """Keeps secret values out of everything that Headrace shows or stores about a run."""
 
 import re
+from base64 import b64encode
 
 import polars as pl
 
 from headrace.data.errors import quoted
 from headrace.data.frames import columns, frame_of
-from headrace.data.text import escape_controls, json_texts, texts
+from headrace.data.text import escape_controls, texts
 from headrace.data.types import BINARY, STRING, keep_where
 
 MASK = "***"
@@ -19,13 +20,12 @@ class Secrets:
         self._spellings: list[str] = []
 
     def add(self, value: str) -> None:
-        # Messages and logs escape a value before they are masked, and a cast trims it.
-        spellings = {
-            spelling
-            for text in (value, value.strip())
-            for escaped in (text, quoted(text)[1:-1])
-            for spelling in (escaped, escape_controls(escaped), escape_controls(escaped).replace("\n", "\\n"))
-        }
+        spellings = {value, value.strip(), b64encode(value.encode()).decode()}
+        # A value is escaped in a message, again if that is in a list, and again when the log shows the list.
+        for _ in range(3):
+            escaped = {escape_controls(text) for text in spellings}
+            spellings |= escaped | {text.replace("\n", "\\n") for text in escaped}
+            spellings |= {quoted(text)[1:-1] for text in spellings}
         self._spellings = sorted({*self._spellings, *spellings} - {""}, key=len, reverse=True)
 
     def mask(self, text: str) -> str:
@@ -37,16 +37,18 @@ class Secrets:
             return values
         if values.dtype == STRING:
             return values.str.replace_many(self._spellings, [MASK], leftmost=True)
+        spelled = texts(values).str.contains_any(self._spellings)
         if values.dtype == BINARY:
-            spelled = values.bin.encode("hex").str.contains_any([text.encode().hex() for text in self._spellings])
-            spelled |= texts(values).is_in(self._spellings)
-        elif values.dtype.is_nested():
-            spelled = json_texts(values).str.contains_any(self._spellings)
-        else:
-            spelled = texts(values).is_in(self._spellings)
+            spelled |= values.bin.encode("hex").str.contains_any([text.encode().hex() for text in self._spellings])
         return keep_where(values, ~spelled)
 
     def mask_rows(self, frame: pl.DataFrame) -> pl.DataFrame:
         if not self._spellings:
             return frame
-        return frame_of({name: self.mask_values(values) for name, values in columns(frame).items()}, frame.height)
+        fields: dict[str, pl.Series] = {}
+        for name, values in columns(frame).items():
+            masked = self.mask(name)
+            while masked in fields:
+                masked += "*"
+            fields[masked] = self.mask_values(values)
+        return frame_of(fields, frame.height)

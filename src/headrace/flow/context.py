@@ -101,6 +101,8 @@ class Context:
             scope = Scope(self.constants, schema, has_results=not as_conditions)
             calculation = Calculation(texts, scope, as_conditions)
             self.refuse(*(formulas[name].fault(error, self.step) for name, error in calculation.faults.items()))
+            for name, doubt in calculation.doubts:
+                self.warn(formulas[name].fault(doubt, self.step))
             self._calculations[key] = calculation
         values, failed, fields, messages = self._calculations[key].run(batch.frame)
         if failed is None:

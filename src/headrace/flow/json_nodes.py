@@ -10,7 +10,7 @@ from headrace.flow.nodes import MOST_DEPTH, Entries, Items, Node, Scalar, too_de
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[][{}\n]|[^][{}\s,:"]+')
 
 
-def read_json(text: str, place: Place) -> Node:
+def read_json(text: str, place: Place, faults: list[Fault]) -> Node:
     try:
         json.loads(text, parse_int=str, parse_float=str)
     except json.JSONDecodeError as error:
@@ -18,7 +18,7 @@ def read_json(text: str, place: Place) -> Node:
     except RecursionError:
         raise too_deep(place) from None
     tokens = _tokens(text, place)
-    return _node(*next(tokens), tokens, 0)
+    return _node(*next(tokens), tokens, 0, faults)
 
 
 def _tokens(text: str, place: Place) -> Iterator[tuple[str, Place]]:
@@ -31,18 +31,18 @@ def _tokens(text: str, place: Place) -> Iterator[tuple[str, Place]]:
             yield found[0], place
 
 
-def _node(token: str, place: Place, tokens: Iterator[tuple[str, Place]], depth: int) -> Node:
+def _node(token: str, place: Place, tokens: Iterator[tuple[str, Place]], depth: int, faults: list[Fault]) -> Node:
     if depth > MOST_DEPTH:
         raise too_deep(place)
     if token == "[":
         items = Items(place, [])
         while (item := next(tokens))[0] != "]":
-            items.items.append(_node(*item, tokens, depth + 1))
+            items.items.append(_node(*item, tokens, depth + 1, faults))
         return items
     if token == "{":
         entries = Entries(place, {}, {})
         while (key := next(tokens))[0] != "}":
-            entries.add(_string(*key), key[1], _node(*next(tokens), tokens, depth + 1))
+            entries.add(_string(*key), key[1], _node(*next(tokens), tokens, depth + 1, faults), faults)
         return entries
     return Scalar(place, _string(token, place), "quoted") if token[0] == '"' else Scalar(place, token)
 

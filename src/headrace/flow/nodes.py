@@ -40,10 +40,11 @@ class Entries(NamedTuple):
         self.values[key] = value
         self.keys[key] = place
 
-    def add(self, key: str, place: Place, value: "Node") -> None:
+    def add(self, key: str, place: Place, value: "Node", faults: list[Fault]) -> None:
         if key in self.keys:
-            raise FlowError(Fault(f"{quoted(key)} is given twice, here and at {self.keys[key]}", place))
-        self.put(key, place, value)
+            faults.append(Fault(f"{quoted(key)} is given twice, here and at {self.keys[key]}", place))
+        else:
+            self.put(key, place, value)
 
 
 Node = Scalar | Items | Entries

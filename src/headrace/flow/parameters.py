@@ -9,13 +9,13 @@ from typing import NamedTuple
 import polars as pl
 from pydantic import field_validator
 
-from headrace.data.errors import Fault, FlowError, Place, nearest, quoted
+from headrace.data.errors import Fault, FlowError, Place, nearest, quoted, shown
 from headrace.data.frames import repeated
 from headrace.data.secrets import MASK, Secrets
 from headrace.data.text import texts
-from headrace.data.types import NIL, STRING, type_named
+from headrace.data.types import BOOLEAN, NIL, STRING, common_type, kind, type_named
 from headrace.flow.cells import column
-from headrace.flow.nodes import Node, Scalar, shape, sole_entry
+from headrace.flow.nodes import Node, Scalar, is_nil, shape, sole_entry
 from headrace.flow.settings import Raw, Settings
 from headrace.flow.yaml_nodes import read_yaml
 
@@ -133,8 +133,18 @@ class Parameters(Mapping[str, pl.Series]):
         if value is None:
             hint = "Set the environment variable of that name."
             raise UnsetError(Fault(f"the secret {name.text} is not set", name.place, hint))
+        if re.search("[\ud800-\udfff]", value):
+            raise FlowError(Fault(f"the secret {name.text} is not valid text", name.place))
         self._secrets.add(value)
         return Scalar(name.place, value, "quoted", dtype=STRING)
+
+    def path(self, text: str, node: Node) -> Path:
+        """As `resolve_path`. Resolving can respell a secret, so a path that holds one is secret as a whole."""
+        path = resolve_path(text, node)
+        if self._secrets.mask(text) != text:
+            for spelling in (str(path), shown(path), os.path.realpath(path), shown(Path(os.path.realpath(path)))):
+                self._secrets.add(spelling)
+        return path
 
     def _undefined(self, name: str, node: Scalar) -> Fault:
         match = nearest(name, self._given)
@@ -164,28 +174,39 @@ class Parameters(Mapping[str, pl.Series]):
                 Fault("it has no value", self._places[name], f"Pass -p {name}=VALUE, or give it a default.")
             )
         node, dtype = given[-1], self._type(name)
+        is_replaced = dtype is None and len(given) > 1 and not is_nil(given[0]) and not sole_entry(given[0], "secret")
+        usual = column(given[:1]).dtype if is_replaced else None
         if (secret := sole_entry(node, "secret")) is not None:
             node = self.secret(secret)
             self._hidden.add(name)
         elif isinstance(node, Scalar) and node.style == "typed":
-            node = self._as_typed(node, dtype, given)
+            node = self._as_typed(node, usual if dtype is None else dtype)
         value = column([node], dtype)
+        if dtype is None and usual is not None and not value.has_nulls():
+            value = self._like_first(name, node, value, usual)
         if value.has_nulls():
             return _Resolved(value, None)
         if name in self._declared and self._declared[name].type == "path":
-            path = str(resolve_path(value[0], node))
+            path = str(self.path(value[0], node))
             return _Resolved(repeated(path, STRING, 1), path)
         text = node.text if isinstance(node, Scalar) else texts(value)[0]
         if name in self._hidden:
             self._secrets.add(texts(value)[0])
         return _Resolved(value, text)
 
-    def _as_typed(self, node: Scalar, dtype: pl.DataType | None, given: list[Node]) -> Node:
-        """A `-p` value is text, unless its declaration or the value that it replaces says otherwise."""
-        if dtype is None and len(given) > 1 and sole_entry(given[-2], "secret") is None:
-            dtype = column([given[-2]]).dtype
-            if dtype != STRING and not dtype.is_nested() and node.text:
-                return node._replace(style="plain")
-        if dtype is not None and dtype.is_nested():
-            return read_yaml(node.text, node.place, self.faults)
-        return node
+    def _as_typed(self, node: Scalar, dtype: pl.DataType | None) -> Node:
+        """A `-p` value is text, or YAML where a list or a dict is wanted."""
+        return read_yaml(node.text, node.place, self.faults) if dtype is not None and dtype.is_nested() else node
+
+    def _like_first(self, name: str, node: Node, value: pl.Series, usual: pl.DataType) -> pl.Series:
+        """With no type declared, the first value given sets it. Else `-p send=no` would be text, and so true."""
+        if isinstance(node, Scalar) and not usual.is_nested():
+            value = column([node], STRING) if usual == STRING else column([Scalar(node.place, node.text)])
+        if kind(value.dtype) == kind(usual) and not value.has_nulls():
+            return value
+        if common_type(value.dtype, usual) == usual and not value.has_nulls():
+            return column([node], usual)
+        if name in self._declared or usual == BOOLEAN:
+            hint = "Declare its `type` to take other values."
+            raise FlowError(Fault(f"{shape(node)} is not a {kind(usual)}, as its default is", node.place, hint))
+        return column([node])

@@ -178,7 +178,9 @@ class _Planner:
             node = overridden(node, [name], value)
         reader = SettingsReader(self._resolver)
         engine = reader.read(Engine, node)
-        self._findings.faults += [fault._replace(message=f"engine: {fault.message}") for fault in reader.faults]
+        self._findings.faults += [
+            fault._replace(setting=".".join(filter(None, ("engine", fault.setting)))) for fault in reader.faults
+        ]
         return engine or Engine()
 
     def _draft(self, name: str, node: Node) -> Draft:

@@ -113,7 +113,8 @@ class SettingsReader:
             hint = "If that is text, put it in quotes."
             raise FlowError(Fault(f"expected one value, but found {shape(node)}", node.place, hint))
         if Path in allowed:
-            return resolve_path(node.text, node)
+            path = self._resolver.parameters.path(node.text, node) if self._resolver else resolve_path(node.text, node)
+            return f"{path}/" if node.text.endswith("/") else path
         if (
             int in allowed
             and str in allowed

@@ -1,6 +1,7 @@
 """The types that steps and other models declare their settings with."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import polars as pl
@@ -97,6 +98,13 @@ def _charset(name: str) -> str:
     return name
 
 
+def _file(path: object) -> object:
+    if isinstance(path, str) and path.endswith("/"):
+        raise ValueError("this names a folder, and a file is needed")
+    return path
+
+
+FilePath = Annotated[Path, BeforeValidator(_file)]
 FieldType = Annotated[pl.DataType, PlainValidator(type_named)]
 Size = Annotated[int, BeforeValidator(units.size)]
 MaxErrors = Annotated[ErrorLimit, PlainValidator(ErrorLimit.parse)]

@@ -125,7 +125,10 @@ class WholeInputStep(Step):
 
 class StagedFile(Protocol):
     def start(self, *, header: bytes, line_end: bytes) -> None:
-        """The header is written only to a new or empty file. One that is appended to gets any missing line end."""
+        """A file that is never started is left as it is.
+
+        The header is written only to a new or empty file. One that is appended to gets any missing line end.
+        """
 
     def write(self, data: bytes) -> None: ...
 

@@ -28,6 +28,9 @@ def read_yaml(text: str, place: Place, faults: list[Fault]) -> Node:
             f"Indent with spaces. If a formula or text holds `: `, or starts with a quote or a sign: {_ADVICE.lower()}"
         )
         raise FlowError(Fault(f"this is not valid YAML: {error.problem}{context}", at, hint)) from None
+    except (AssertionError, ValueError, OverflowError) as error:
+        # The library lets these out for a %YAML version that it does not know, and for an impossible escape.
+        raise FlowError(Fault(f"this is not valid YAML: {error}", place._replace(line=None))) from None
     except ReaderError as error:
         at = _on_line(place, text.count("\n", 0, error.position))
         raise FlowError(Fault(f"YAML does not allow the character U+{error.character:04X}", at)) from None
@@ -120,7 +123,7 @@ class _Builder:
             elif key.text == "<<" and key.style == "plain":
                 merged += value.items if isinstance(value, Items) else [value]
             else:
-                entries.add(key.text, key.place, value)
+                entries.add(key.text, key.place, value, self._faults)
         for other in merged:
             if not isinstance(other, Entries):
                 raise FlowError(Fault("only mappings can be merged with <<", other.place))

@@ -1,13 +1,14 @@
 """Any file as one that holds UTF-8 and can be read at any offset."""
 
 import codecs
+import os
 import shutil
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 
 def is_ready(path: Path, charset: str) -> bool:
-    return codecs.lookup(charset).name in ("utf-8", "utf-8-sig") and path.is_file()
+    return codecs.lookup(charset).name in ("utf-8", "utf-8-sig") and os.path.isfile(path)  # noqa: PTH113 - Path.is_file can raise
 
 
 def as_utf8(path: Path, charset: str, scratch: Path | None) -> Path:

@@ -9,7 +9,7 @@ from headrace.data.errors import quoted
 from headrace.data.inference import parse_losslessly
 from headrace.data.parsing import parse
 from headrace.data.text import json_texts
-from headrace.data.types import BOOLEAN, DATE, LOCAL_DATETIME, NIL, keep_where, type_name
+from headrace.data.types import BOOLEAN, DATE, LOCAL_DATETIME, LONG, NIL, keep_where, type_name
 
 _NIL_MARKS = ["", "NA", "N/A", "NULL"]
 _BOOLEAN_WORDS = {
@@ -92,7 +92,8 @@ def _reason(name: str, conversion: Conversion) -> str:
         return " is in the last column, which has no header"
     reason = f" is not a {type_name(dtype)}"
     if is_inferred:
-        return f"{reason} like the first rows' values; set `infer: all`, or declare `{name}: string` under `fields`"
+        wider = f"`{name}: double` or " * (dtype == LONG) + f"`{name}: string`"
+        return f"{reason} like the first rows' values; set `infer: all`, or declare all `fields`, this one as {wider}"
     if pattern is not None:
         return f"{reason} in the format {quoted(pattern)}"
     if dtype == DATE:

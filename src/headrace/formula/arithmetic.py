@@ -19,7 +19,7 @@ def calculate(program: Program, a: Value, operator: str, b: Value) -> Value:
         return nil()
     _require_numbers(operator, a, b)
     if operator == "//":
-        return exact.cut_quotient(program, cast(program, a, LONG), cast(program, b, LONG))
+        return exact.cut_quotient(program, cast(program, a, LONG), cast(program, b, LONG), b.dtype != LONG)
     if operator == "**":
         is_exact = kind(a.dtype) == "decimal" and b.dtype == LONG
         return exact.power(program, a, b) if is_exact else _on_doubles(program, a, operator, b)

@@ -21,6 +21,7 @@ class Calculation:
         self._as_conditions = as_conditions
         self._compiled = lru_cache(maxsize=16)(self._compile)
         self._checked = self._compiled(())
+        self.doubts = self._checked.doubts
 
     def run(self, frame: pl.DataFrame) -> Computed:
         program = self._checked

@@ -9,6 +9,7 @@ from headrace.formula.casts import NUMBERS, exact_beside_decimals
 from headrace.formula.program import Program, Value, boolean
 from headrace.formula.syntax import FormulaError
 
+_ADVICE = "Cast one of them with `as`. If a reader inferred the type, declare its `fields`."
 _ORDERS = {"<": operators.lt, "<=": operators.le, ">": operators.gt, ">=": operators.ge}
 _ORDERED = [NUMBERS, {"string"}, {"date", "datetime"}]
 
@@ -20,9 +21,7 @@ def compare(program: Program, a: Value, operator: str, b: Value) -> Value:
     if NIL in (a.dtype, b.dtype):
         return boolean(_both_nil(a, b) if "=" in operator else pl.lit(False))
     if not _are_ordered(a, b):
-        raise FormulaError(
-            f"{operator} cannot compare a {kind(a.dtype)} with a {kind(b.dtype)}", hint="Cast one of them with `as`."
-        )
+        raise FormulaError(f"{operator} cannot compare a {kind(a.dtype)} with a {kind(b.dtype)}", hint=_ADVICE)
     a, b, are_numbers = _comparable(program, a, b)
     if "=" in operator and a.constant is None and b.constant is None:
         a, b = program.keep(a), program.keep(b)
@@ -41,6 +40,8 @@ def _equal(program: Program, a: Value, b: Value) -> pl.Expr:
         return a.expr.eq_missing(b.expr)
     if a.dtype.is_nested() and kind(a.dtype) == kind(b.dtype):
         raise FormulaError(f"these {kind(a.dtype)}s hold different types, so they cannot be compared")
+    if NIL not in (a.dtype, b.dtype) and None in (a.constant, b.constant):
+        program.doubt(FormulaError(f"a {kind(a.dtype)} never equals a {kind(b.dtype)}", hint=_ADVICE))
     return _both_nil(a, b)
 
 

@@ -54,9 +54,9 @@ def negate(program: Program, a: Value) -> Value:
     return add(program, Value(pl.lit(0, dtype=LONG), LONG, bound=0), "-", a)
 
 
-def cut_quotient(program: Program, a: Value, b: Value) -> Value:
+def cut_quotient(program: Program, a: Value, b: Value, were_cut: bool) -> Value:
     """`//` on longs."""
-    a, b = _with_divisor_checked(program, a, " // ", b)
+    a, b = _with_divisor_checked(program, a, " // ", b, ", with both cut to longs" * were_cut)
     if bound(a) <= _MOST_LONG or b.constant not in (None, -1):
         return Value(a.expr.truncdiv(b.expr), LONG, bound(a))
     return _checked(program, _digits(a, _WIDE).truncdiv(_digits(b, _WIDE)), LONG, a, " // ", b)
@@ -121,7 +121,10 @@ def rescale(program: Program, a: Value, places: int) -> Value:
 
 def _result_type(a: Value, b: Value, places: int) -> pl.DataType:
     if places > MOST_DIGITS:
-        raise FormulaError(f"this needs {places} digits after the point, and a decimal has {MOST_DIGITS} in all")
+        raise FormulaError(
+            f"this needs {places} digits after the point, and a decimal has {MOST_DIGITS} in all",
+            hint="Multiply first and divide last, or cast one side `as double`.",
+        )
     return LONG if a.dtype == b.dtype == LONG else pl.Decimal(MOST_DIGITS, places)
 
 
@@ -160,11 +163,11 @@ def _checked(program: Program, wide: pl.Expr, dtype: pl.DataType, *what: str | V
     return _from_digits(program.column(pl.when(fits).then(wide)), dtype, _MOST_DECIMAL)
 
 
-def _with_divisor_checked(program: Program, a: Value, operator: str, b: Value) -> tuple[Value, Value]:
+def _with_divisor_checked(program: Program, a: Value, operator: str, b: Value, note: str = "") -> tuple[Value, Value]:
     """Both values kept, and the divisor nil where it is zero."""
     a = program.keep(a)
     if b.constant:
         return a, b
     b = program.keep(b)
-    program.check((b.expr == 0) & a.expr.is_not_null(), "division by zero: ", a, operator, b)
+    program.check((b.expr == 0) & a.expr.is_not_null(), "division by zero: ", a, operator, b, note)
     return a, program.keep(b._replace(expr=pl.when(b.expr != 0).then(b.expr).otherwise(nil(b.dtype).expr)))

@@ -12,6 +12,7 @@ import polars as pl
 
 from headrace.data.text import as_json, as_text
 from headrace.data.types import BOOLEAN, NIL, STRING
+from headrace.formula.syntax import FormulaError
 
 
 class Value(NamedTuple):
@@ -58,6 +59,8 @@ class Program:
         """The working column of each input field that is read."""
         self.wants_bounds = False
         """Whether a check for overflow was needed, which knowing the fields' ranges might have saved."""
+        self.doubts: list[tuple[str, FormulaError]] = []
+        """What is allowed but can hardly be meant, with the result that it is in."""
         self._stages: list[dict[str, pl.Expr | _Kernel]] = []
         self._stage_of: dict[str, int] = {}
         self._checks: list[_Check] = []
@@ -76,6 +79,9 @@ class Program:
         value = self.keep(value)
         self._results[self._result] = value.expr.meta.output_name()
         return value
+
+    def doubt(self, doubt: FormulaError) -> None:
+        self.doubts.append((self._result, doubt))
 
     def keep(self, value: Value) -> Value:
         """The value in a working column. Use it for any that is read twice, or nested formulas grow exponentially."""

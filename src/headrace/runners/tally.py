@@ -79,7 +79,7 @@ class Tally:
 
     def _first_error(self, gate: Gate, batch: Batch) -> str:
         secrets = self._plan.secrets
-        fields = columns(secrets.mask_rows(batch.frame.head(1)))
+        fields = {name: secrets.mask_values(values) for name, values in columns(batch.frame.head(1)).items()}
         field, message = fields["error_field"][0], fields["error_message"][0]
         lines = [f"{batch.where(0)}: step {gate.step}{f', field {field}' if field else ''}: {_shortened(message)}"]
         is_record = isinstance(self._plan.steps[gate.step].step, Source) and "error_text" in fields

@@ -4,7 +4,7 @@ Each is a header (a mark with the format's version, the number of rows, the numb
 """
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Generator
 from io import BytesIO
 from pathlib import Path
 
@@ -25,7 +25,7 @@ def append_frame(path: Path, frame: pl.DataFrame) -> None:
         file.write(encoded.getbuffer())
 
 
-def read_frames(path: Path) -> Iterator[pl.DataFrame]:
+def read_frames(path: Path) -> Generator[pl.DataFrame, None, None]:
     """Stops at a frame that is not all there: one that is being written, or that a crash cut short."""
     with path.open("rb") as file:
         while len(header := file.read(_HEADER.size)) == _HEADER.size:

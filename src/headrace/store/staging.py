@@ -21,6 +21,7 @@ class StagedFile:
     def __init__(self, change: Change, named: Path, is_stream: bool) -> None:
         self.change = change
         self.is_stream = is_stream
+        self.is_started = False
         self._named = named
         self._unsent = 0
         old = None if is_stream or not change.target.exists() else change.target.stat()
@@ -31,6 +32,7 @@ class StagedFile:
             _inherit(change.target, old, change.staged)
 
     def start(self, *, header: bytes, line_end: bytes) -> None:
+        self.is_started = True
         if self.change.append:
             self.change = self.change._replace(header=header, line_end=line_end)
         else:
@@ -83,21 +85,33 @@ class Staging:
                 raise OSError(errno.EACCES, "it is read-only")
             # Beside the target, a rename can publish it. Missing folders are made only then.
             beside = self._folder.scratch if is_stream else next(folder for folder in target.parents if folder.exists())
+            self._require_room(target, beside)
             staged = beside / f".headrace-{os.urandom(8).hex()}.tmp"
             with self._folder.staged.open("a", encoding="ascii") as listing:
                 print(json.dumps(str(staged)), file=listing)
             self._files.append(StagedFile(Change(staged, target, append and not is_stream), path, is_stream))
             return self._files[-1]
 
+    def _require_room(self, target: Path, existing: Path) -> None:
+        """Finds now what would otherwise stop the publishing halfway."""
+        if target.is_relative_to(existing):
+            for name in target.relative_to(existing).parts:
+                # Raises if the name is one that this disk cannot hold.
+                (existing / name).exists()
+        for other in (file.change.target for file in self._files):
+            if other in target.parents or target in other.parents:
+                raise OSError(errno.ENOTDIR, f"{shown(min(other, target))} would be both a file and a folder")
+
     def prepare(self) -> None:
+        """Pipes get their bytes last, but here: a reader may keep them waiting, and publishing cannot be stopped."""
         for file in self._files:
             file.prepare()
+        for file in self._files:
+            if file.is_stream and not self._is_over:
+                file.pour()
 
     def publish(self) -> None:
-        for file in self._files:
-            if file.is_stream:
-                file.pour()
-        if changes := [file.change for file in self._files if not file.is_stream]:
+        if changes := [file.change for file in self._files if file.is_started and not file.is_stream]:
             self._journal.publish(changes, self._folder.run_id)
 
     def discard(self) -> None:

@@ -155,3 +155,32 @@ def test_a_file_that_changes_between_blocks_is_not_read_half_and_half(project):
     project.write("in.csv", CLEAN * 2)
     with pytest.raises(RunError, match="changed while it was being read"):
         file.read(0, 10)
+
+
+def test_a_separator_that_reads_two_ways_is_not_guessed(project):
+    good, [bad] = project.read("name;price, EUR\nfoo;1,50\n")
+    assert (good, bad["error_message"]) == ([], 'its records split equally well at "," and ";"; set `separator`')
+
+
+@pytest.mark.parametrize("content", ["a,b\n", "a,b\n,1\n"])
+def test_a_column_with_no_values_suits_any_formula(project, content):
+    project.write("in.csv", content)
+    steps = {
+        "a": step("read_csv", path="./in.csv"),
+        "it": step("filter", condition="in.a > 1"),
+        "sink": step("write_csv", path="./out.csv"),
+    }
+    project.run(project.flow(steps, "a -> it", "it.false -> sink"))
+    assert project.text("out.csv") == content
+
+
+def test_comparing_an_inferred_field_with_what_it_can_never_equal_is_warned_of(project):
+    project.write("in.csv", "n\n5\nx\n")
+    project.run(
+        project.flow({"a": step("read_csv", path="./in.csv"), "it": step("filter", condition="in.n == 5")}, "a -> it")
+    )
+    assert project.log.count("a string never equals a long") == 1
+
+
+def test_a_path_that_the_system_refuses_is_an_error_row(project):
+    assert "cannot read it: file name too long" in project.fail(project.flow({"it": step("read_csv", path="x" * 300)}))

@@ -72,7 +72,8 @@ def test_a_folder_is_not_a_file(project):
 
 
 @pytest.mark.parametrize(
-    ("before", "after"), [(None, "a\n1\n"), ("", "a\n1\n"), ("a\n0", "a\n0\n1\n"), ("a\n0\n", "a\n0\n1\n")]
+    ("before", "after"),
+    [(None, "a\n1\n"), ("", "a\n1\n"), ("a\n0", "a\n0\n1\n"), ("a\r\n0\r\n", "a\r\n0\r\n1\r\n"), ("\n", "\na\n1\n")],
 )
 def test_append_writes_the_header_once_and_starts_on_a_new_line(project, before, after):
     if before is not None:
@@ -87,3 +88,24 @@ def test_append_refuses_other_columns(project):
         writing(project, {"a": 1, "b": 2}, mode="append")
     )
     assert project.text("out.csv") == "b,a\n1,2\n"
+
+
+def test_a_writer_that_never_learns_its_fields_keeps_the_old_file(project):
+    project.write("out.csv", "yesterday\n")
+    steps = {"a": step("read_csv", path="./gone.csv"), "bad": step("dummy"), "it": step("write_csv", path="./out.csv")}
+    project.run(project.flow(steps, "a -> it", "a.error -> bad"))
+    assert (project.text("out.csv"), project.files()) == ("yesterday\n", {"out.csv"})
+    assert "is left as it is" in project.log
+
+
+@pytest.mark.parametrize(
+    ("second", "words"), [("./x/y.csv", "both a file and a folder"), ("./new/" + "y" * 300, "too long")]
+)
+def test_a_path_that_could_not_be_published_fails_before_any_is(project, second, words):
+    steps = {"a": rows({"n": 1}), "b": step("write_csv", path="./x"), "c": step("write_csv", path=second)}
+    assert words in project.fail(project.flow(steps, "a -> b", "a -> c"))
+    assert project.files() == set()
+
+
+def test_a_path_that_ends_in_a_slash_is_refused(project):
+    assert "names a folder" in project.faults(writing(project, {"a": 1}, path="./out/"))[0]

@@ -11,3 +11,12 @@ def test_the_index_counts_across_batches_and_a_bad_row_leaves_alone(project):
 def test_with_no_settings_it_makes_one_row(project):
     project.run(project.flow({"it": step("generate")}))
     assert project.rows("it") == [{"index": 0}]
+
+
+def test_large_rows_come_in_smaller_batches(project):
+    steps = {
+        "a": step("generate", count=1000, fields={"s": f'"{"x" * 1000}" .. in.index'}),
+        "it": step("ledger", path="./ledger"),
+    }
+    project.run(project.flow(steps, "a -> it"), engine=["memory=8MB", "parallelism=2"])
+    assert max(int(entry.removeprefix("stage:")) for entry in project.text("ledger").split()[:-2]) == 249

@@ -135,11 +135,13 @@ def _likeliest(window: Window, dialects: list[Dialect], line: int) -> Dialect:
         dialect: [len(record.values or ()) for _, record in islice(_records(window, dialect), _HEAD_RECORDS)]
         for dialect in dialects
     }
-    splitting = {dialect: found for dialect, found in widths.items() if found and found[0] > 1}
-    if splitting:
-        return max(
-            splitting, key=lambda dialect: (splitting[dialect].count(splitting[dialect][0]), splitting[dialect][0])
-        )
+    fits = {dialect: (found.count(found[0]), found[0]) for dialect, found in widths.items() if found and found[0] > 1}
+    best = [dialect for dialect, fit in fits.items() if fit == max(fits.values())]
+    if len(best) > 1:
+        signs = " and ".join(quoted(dialect.separator.decode()) for dialect in best)
+        raise FormatError(f"its records split equally well at {signs}; set `separator`", line)
+    if best:
+        return best[0]
     for dialect, found in widths.items():
         for width, records in Counter(found[1:]).most_common(1):
             if width > 1 and records > (len(found) - 1) / 2:

@@ -104,12 +104,20 @@ def open_table(
     inferences = {name: Inference() for name in columns if name not in conversions}
     is_spare_empty = may_have_spare and (declared is None or width - 1 not in columns.values())
     records: Records | None = sample
+    unfilled = set(inferences)
     while records is not None:
+        is_all_seen = records.end >= file.size
+        unfilled = {
+            name for name in unfilled if records.values[str(columns[name])].null_count() == records.values.height
+        }
         is_spare_empty = is_spare_empty and not (records.values[str(width - 1)] != "").any()
         for name, inference in inferences.items():
             inference.see(without_nil_marks(records.values[str(columns[name])]))
         records = next(blocks, None) if infer_all and inferences else None
     conversions |= {name: Conversion(inference.dtype, is_inferred=True) for name, inference in inferences.items()}
+    if is_all_seen:
+        # A column with no value at all is nil, which every formula takes: a day with no data is not a type error.
+        conversions |= dict.fromkeys(unfilled, Conversion(NIL))
     if is_spare_empty and declared is None:
         del columns[names[-1]], conversions[names[-1]]
     if is_spare_empty:
@@ -153,9 +161,9 @@ def _column(field: Declared, order: int, layout: Layout, has_header: bool) -> in
     wanted = field.column if field.column is not None else field.name if has_header else order
     if isinstance(wanted, int):
         if wanted >= len(headers) and (headers or has_header):
-            raise FormatError(
-                f"there is no column {wanted}: the file has {counted(len(headers), 'column')}", None, field.name
-            )
+            message = f"there is no column {wanted}: the file has {counted(len(headers), 'column')}"
+            advice = "; put a header that is a number in quotes" * (str(wanted) in headers)
+            raise FormatError(message + advice, None, field.name)
         return wanted
     names = field_names(headers)
     for alike in (str, lambda header: " ".join(header.casefold().split())):

@@ -1,28 +1,27 @@
 """One phase of a run, up to the moment when its outputs can be published."""
 
-import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from operator import length_hint
 from typing import Any, NamedTuple, TypeVar
 
-from headrace.data.batch import Batch, unite
+from headrace.data.batch import Batch
 from headrace.data.errors import FlowError
 from headrace.flow.binding import Binding
-from headrace.flow.context import Log
 from headrace.flow.graph import Gate, Hop
 from headrace.flow.plan import Plan, PlannedStep
 from headrace.flow.step import Outputs, Reading, Sink, Source, WholeInputStep
+from headrace.runners.local.network import Network
 from headrace.runners.local.stations import Station, blamed_on
-from headrace.runners.local.waiting import Replay, Waiting, united_schema
+from headrace.runners.local.waiting import Arrivals, Crossing, Held
 from headrace.runners.local.waves import CancelledError, Wave, Waves
+from headrace.runners.run_log import RunLog
 from headrace.runners.tally import Sheet, Tally
 from headrace.store.run_folder import RunFolder
 from headrace.store.staging import Staging
 
 Item = TypeVar("Item")
-_Arrivals = dict[Hop, list[Batch]]
 
 
 class Shared(NamedTuple):
@@ -30,10 +29,10 @@ class Shared(NamedTuple):
 
     plan: Plan
     folder: RunFolder
-    log: Log
+    log: RunLog
     tally: Tally
     binding: Binding
-    waiting: Waiting
+    crossings: list[Crossing]
 
 
 class Progress(NamedTuple):
@@ -44,35 +43,37 @@ class Progress(NamedTuple):
 
 
 class Phase:
-    """Steps get their turn in the plan's order, so when one does, all that feed it have finished.
+    """Sends one stream of waves after another through the phase's steps.
 
-    In its turn a step sends a stream of waves downstream: a source its splits, any other what had to wait.
+    First go the rows from earlier phases. Then each step has its turn, in the plan's order, so that all that feed it
+    have finished: a source sends its splits, and any other step what it had to hold.
     """
+
+    _network: Network
 
     def __init__(self, shared: Shared, steps: Sequence[PlannedStep], staging: Staging) -> None:
         self._shared = shared
-        self._steps = {planned.name: planned for planned in steps}
+        self._steps = steps
         self._staging = staging
         self._stations = {
-            name: Station(planned.step, replace(planned.context, log=shared.log, scratch=shared.folder.scratch))
-            for name, planned in self._steps.items()
+            planned.name: Station(planned.step, replace(planned.context, log=shared.log, scratch=shared.folder.scratch))
+            for planned in steps
         }
-        self._hops_from: dict[Gate, list[Hop]] = {}
-        for hop in shared.plan.hops:
-            self._hops_from.setdefault(hop.source, []).append(hop)
-        self._is_cancelled = threading.Event()
+        self._is_cancelled = False
         self._current: tuple[str, Waves, int] | None = None
 
     def run(self) -> None:
         readings = self._open()
-        for name, station in self._stations.items():
+        earlier = self._shared.crossings.copy()
+        self._shared.crossings.clear()
+        for crossing in earlier:
+            self._stream(crossing.origin, crossing, lambda _wave, arrivals, _sheet: arrivals, crossing.schemas)
+            crossing.spool.remove()
+        for name in self._stations:
             if name in readings:
                 self._read(name, readings[name])
-            elif isinstance(station.step, WholeInputStep):
-                self._merge(name, station.step)
             else:
-                self._replay(name)
-                self._send(name, station.finish())
+                self._release(name)
             self._shared.tally.check_limit(name, is_done=True)
         self._each_transaction("prepare")
         self._staging.prepare()
@@ -87,7 +88,7 @@ class Phase:
 
     def cancel(self) -> None:
         """May be called from another thread."""
-        self._is_cancelled.set()
+        self._is_cancelled = True
         if self._current is not None:
             self._current[1].cancel()
 
@@ -95,9 +96,8 @@ class Phase:
         if self._current is None:
             return None
         name, waves, total = self._current
-        return Progress(
-            name, self._shared.tally.rows_made(name), min(1, waves.passed[Tally] / total) if total else None
-        )
+        fraction = min(1, waves.passed[Tally] / total) if total else None
+        return Progress(name, self._shared.tally.rows_made(name), fraction)
 
     def _each_transaction(self, action: str) -> None:
         for name, station in self._stations.items():
@@ -107,32 +107,26 @@ class Phase:
 
     def _open(self) -> dict[str, Reading[Any, Any, Any]]:
         """Opens the sources, checks the steps against what those turn out to give, and begins the sinks."""
-        plan, _, _, _, binding, waiting = self._shared
+        plan, folder, log, tally, binding, _ = self._shared
         readings = {}
-        for name, station in self._stations.items():
-            if isinstance(station.step, Source):
-                with blamed_on(name):
-                    readings[name] = station.step.open(station.context)
-                binding.give(name, readings[name].schemas)
+        for planned in self._steps:
+            if isinstance(planned.step, Source):
+                with blamed_on(planned.name):
+                    readings[planned.name] = planned.step.open(self._stations[planned.name].context)
+                binding.give(planned.name, readings[planned.name].schemas)
             else:
-                binding.bind(self._steps[name])
+                binding.bind(planned)
         if binding.findings.faults:
             raise FlowError(*binding.findings.faults)
-        for source, target, _ in plan.hops:
-            if source.step in self._steps and self._must_wait(target):
-                waiting.hold(target)
+        while binding.findings.warnings:
+            if (warning := binding.findings.warnings.pop(0)) not in plan.warnings:
+                log.say("warning", str(warning))
+        self._network = Network(self._steps, self._stations, plan.hops, binding.schemas, tally, folder.scratch)
         for name, station in self._stations.items():
             if isinstance(station.step, Sink):
                 with blamed_on(name):
                     station.transaction = station.step.begin(self._staging, station.context)
         return readings
-
-    def _must_wait(self, gate: Gate) -> bool:
-        """For a later phase, for the rest of a whole input, or for the fields that other hops will bring."""
-        planned = self._steps.get(gate.step)
-        if planned is None or isinstance(planned.step, WholeInputStep):
-            return True
-        return gate not in self._shared.binding.schemas and sum(hop.target == gate for hop in planned.hops_in) > 1
 
     def _read(self, name: str, reading: Reading[Any, Any, Any]) -> None:
         context = self._stations[name].context
@@ -146,103 +140,66 @@ class Phase:
                     settled, cursor = reading.settle(split, piece, cursor, context)
             return [settled]
 
-        self._stream(name, reading.splits(), outputs)
+        self._send(name, reading.splits(), outputs)
 
-    def _replay(self, name: str) -> None:
-        station = self._stations[name]
-        for gate in station.step.inputs:
-            if (spool := self._shared.waiting.release(Gate(name, gate))) is not None:
+    def _release(self, name: str) -> None:
+        station, all_held = self._stations[name], self._network.held
+        held = {gate: all_held[Gate(name, gate)] for gate in station.step.inputs if Gate(name, gate) in all_held}
+        if not isinstance(station.step, WholeInputStep):
+            for gate, rows in held.items():
+                self._replay(name, gate, rows)
+        last: Iterator[Outputs] = station.finish(held)
+        if (first := next(last, None)) is not None:
+            self._send(name, chain([first], last), lambda _wave, made: [made])
+        for rows in held.values():
+            rows.spool.remove()
 
-                def outputs(wave: Wave, batch: Batch, gate: str = gate) -> list[Outputs]:
-                    return station.take(wave, {gate: batch})
+    def _replay(self, name: str, gate: str, rows: Held) -> None:
+        with blamed_on(name):
+            batches: Iterable[Batch] = iter(rows)
+        self._send(name, batches, lambda wave, batch: self._stations[name].take(wave, {gate: batch}))
 
-                with blamed_on(name):
-                    batches = Replay(spool, self._shared.binding.schemas.get(Gate(name, gate)))
-                self._stream(name, batches, outputs)
-                spool.remove()
+    def _send(self, name: str, items: Iterable[Item], outputs: Callable[[Wave, Item], list[Outputs]]) -> None:
+        """A stream of what leaves one step."""
 
-    def _merge(self, name: str, step: WholeInputStep) -> None:
-        context, waiting = self._stations[name].context, self._shared.waiting
-        spools = {gate: waiting.release(Gate(name, gate)) or waiting.new_spool() for gate in step.inputs}
+        def start(wave: Wave, item: Item, sheet: Sheet) -> Arrivals:
+            arrivals: Arrivals = {}
+            self._network.leave(name, outputs(wave, item), sheet, arrivals)
+            return arrivals
 
-        def merged() -> Iterator[Outputs]:
-            with blamed_on(name):
-                yield from step.merge({gate: Replay(spool, None) for gate, spool in spools.items()}, context)
+        self._stream(name, items, start)
 
-        self._send(name, merged())
-        for spool in spools.values():
-            spool.remove()
-
-    def _send(self, name: str, outputs: Iterator[Outputs]) -> None:
-        if (first := next(outputs, None)) is not None:
-            self._stream(name, chain([first], outputs), lambda _wave, made: [made])
-
-    def _stream(self, name: str, items: Iterable[Item], outputs: Callable[[Wave, Item], list[Outputs]]) -> None:
-        tally, route = self._shared.tally, self._route(name)
-        limited = [name, *(planned.name for planned, _ in route if planned.step.max_errors is not None)]
+    def _stream(
+        self,
+        origin: str,
+        items: Iterable[Item],
+        start: Callable[[Wave, Item, Sheet], Arrivals],
+        crossed: Collection[Hop] = (),
+    ) -> None:
+        tally, route = self._shared.tally, self._network.route(origin, crossed)
+        limited = [origin, *(planned.name for planned, _ in route if planned.step.max_errors is not None)]
+        crossing = Crossing(origin, self._shared.folder.scratch)
 
         def carry(wave: Wave, item: Item) -> None:
             sheet = Sheet()
             try:
-                arrivals: _Arrivals = {}
-                self._leave(name, outputs(wave, item), sheet, arrivals)
-                for planned, gates in route:
-                    self._pass(wave, planned, gates, sheet, arrivals)
+                arrivals = start(wave, item, sheet)
+                self._network.carry(wave, route, sheet, arrivals)
             except BaseException as error:
                 # The failed wave is still counted, so that the row that failed the run can be looked at.
                 wave.fail(error)
+                arrivals = {}
             with wave.turn(Tally):
                 tally.add(sheet)
+                crossing.add(arrivals)
                 for step in limited:
                     tally.check_limit(step, is_done=False)
 
         waves, total = Waves(), length_hint(items)
-        self._current = (name, waves, total)
-        if self._is_cancelled.is_set():
+        self._current = (origin, waves, total)
+        if self._is_cancelled:
             raise CancelledError
         parallelism = self._shared.plan.engine.parallelism
         waves.run(items, carry, min(total, parallelism) if total else parallelism)
-
-    def _route(self, name: str) -> list[tuple[PlannedStep, list[Gate]]]:
-        """The steps that this one's rows can reach without waiting, in order, with the gates that they arrive by."""
-        passing, route = {name}, []
-        for planned in self._shared.plan.steps.values():
-            gates = list(dict.fromkeys(hop.target for hop in planned.hops_in if hop.source.step in passing))
-            if gates:
-                route.append((planned, gates))
-            if any(gate not in self._shared.waiting.spools for gate in gates):
-                passing.add(planned.name)
-        return route
-
-    def _pass(self, wave: Wave, planned: PlannedStep, gates: list[Gate], sheet: Sheet, arrivals: _Arrivals) -> None:
-        name, step, spools = planned.name, planned.step, self._shared.waiting.spools
-        batches: dict[str, Batch] = {}
-        for gate in gates:
-            with blamed_on(name):
-                batch = self._united(gate, planned.hops_in, arrivals)
-                sheet.taken[name] += 0 if batch is None else len(batch)
-                if gate in spools:
-                    if batch is not None and isinstance(step, WholeInputStep):
-                        batch = step.reduce(gate.name, batch, planned.context)
-                    with wave.turn(gate):
-                        if batch is not None:
-                            spools[gate].add(batch)
-                elif batch is not None:
-                    batches[gate.name] = batch
-        if any(gate not in spools for gate in gates):
-            self._leave(name, self._stations[name].take(wave, batches), sheet, arrivals)
-
-    def _united(self, gate: Gate, hops: Sequence[Hop], arrivals: _Arrivals) -> Batch | None:
-        parts = [batch for hop in hops if hop.target == gate for batch in arrivals.pop(hop, ())]
-        if not parts:
-            return None
-        schema = self._shared.binding.schemas.get(gate)
-        return unite(parts, united_schema([batch.schema for batch in parts]) if schema is None else schema)
-
-    def _leave(self, name: str, made: Iterable[Mapping[str, Batch]], sheet: Sheet, arrivals: _Arrivals) -> None:
-        for outputs in made:
-            for gate_name, batch in outputs.items():
-                gate = Gate(name, gate_name)
-                self._shared.tally.note(sheet, gate, batch)
-                for hop in self._hops_from.get(gate, ()):
-                    arrivals.setdefault(hop, []).append(batch)
+        if crossing.schemas:
+            self._shared.crossings.append(crossing)

@@ -14,7 +14,6 @@ from headrace.flow.context import Findings, Level
 from headrace.flow.plan import Plan, RunIdentity
 from headrace.flow.planner import Flow
 from headrace.runners.local.phase import Phase, Progress, Shared
-from headrace.runners.local.waiting import Waiting
 from headrace.runners.run_log import RunLog
 from headrace.runners.tally import Tally
 from headrace.store.history import History, Status, Summary, now, open_history
@@ -48,7 +47,7 @@ class _StoppedError(RunError):
 def run_flow(flow: Flow, options: RunOptions) -> Summary:
     """Runs a flow that has been checked. What becomes of the run is in its summary, not raised."""
     project = flow.project
-    name = flow.path.relative_to(project.folder).as_posix()
+    name = flow.path.relative_to(project.folder).as_posix().encode(errors="replace").decode()
     with open_history(project.state) as history:
         completed = history.recover()
         with history.new_run(name, flow.text) as started:
@@ -75,7 +74,7 @@ class _Run:
         self._log = RunLog(folder.log, options.log_level, options.show_log, plan.secrets)
         self._tally = Tally(plan, folder, options.capture)
         binding = Binding({hop.source for hop in plan.hops}, Findings())
-        self._shared = Shared(plan, folder, self._log, self._tally, binding, Waiting(folder.scratch))
+        self._shared = Shared(plan, folder, self._log, self._tally, binding, [])
         self._deadline = None if options.timeout is None else time.monotonic() + options.timeout
         self._published: list[int] = []
 

@@ -1,13 +1,13 @@
 """Each kind of step as a place that waves pass through."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from headrace.data.batch import Batch
 from headrace.data.errors import FlowError, RunError, reason
 from headrace.flow.context import Context
-from headrace.flow.step import BatchStep, OrderedStep, Outputs, Sink, State, Step, Transaction
+from headrace.flow.step import BatchStep, OrderedStep, Outputs, Sink, State, Step, Transaction, WholeInputStep
 from headrace.runners.local.waves import CancelledError, Wave
 
 
@@ -54,7 +54,10 @@ class Station:
                     return [self.transaction.stage(*pair) for pair in encoded]
         return []
 
-    def finish(self) -> Iterator[Outputs]:
-        if isinstance(self.step, OrderedStep):
-            with blamed_on(self.context.step):
+    def finish(self, held: Mapping[str, Iterable[Batch]]) -> Iterator[Outputs]:
+        """What the step gives once all its input has arrived."""
+        with blamed_on(self.context.step):
+            if isinstance(self.step, WholeInputStep):
+                yield from self.step.merge(held, self.context)
+            elif isinstance(self.step, OrderedStep):
                 yield from self.step.finish(self._state, self.context)

@@ -1,3 +1,4 @@
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
@@ -9,10 +10,10 @@ from headrace.data.batch import Batch, Origin
 from headrace.data.error_rows import READER_ERROR_FIELDS, REJECT_FIELDS, reader_error_rows
 from headrace.data.errors import RunError, counted, quoted, reason, shown
 from headrace.data.frames import repeated, with_fields
-from headrace.data.parsing import parse
+from headrace.data.parsing import check_pattern
 from headrace.data.types import LONG, STRING, Schema, kind
 from headrace.flow.context import Context
-from headrace.flow.settings import Charset, FieldType, Settings, Sign
+from headrace.flow.settings import Charset, FieldType, FilePath, Settings, Sign
 from headrace.flow.step import IndependentReading, Outputs, Reading, Schemas, Source
 from headrace.formats.charsets import as_utf8, is_ready
 from headrace.formats.csv.dialect import FormatError
@@ -35,19 +36,14 @@ class CsvField(Settings):
         if self.format is not None:
             if not self.type.is_temporal():
                 raise ValueError("only a date or a datetime takes a `format`")
-            try:
-                if "%" not in self.format:
-                    raise ValueError(f"{quoted(self.format)} is not a strftime pattern such as %d.%m.%Y")
-                parse(pl.Series(["-"]), self.type, self.format)
-            except pl.exceptions.PolarsError as error:
-                raise ValueError(f"{quoted(self.format)} cannot be used: {str(error).splitlines()[0]}") from None
+            check_pattern(self.format, self.type)
         return self
 
 
 class ReadCsv(Source):
     """Read a delimited file. A record that cannot be read leaves by `error`, with its line and its text."""
 
-    path: Path = Field(description="The file.", examples=["./movies.csv"])
+    path: FilePath = Field(description="The file.", examples=["./movies.csv"])
     fields: dict[str, CsvField] | None = Field(
         default=None,
         min_length=1,
@@ -81,7 +77,7 @@ class ReadCsv(Source):
         return self
 
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:
-        if context.may_peek and not self.path.exists():
+        if context.may_peek and not os.path.exists(self.path):  # noqa: PTH110 - Path.exists can raise
             context.warn(context.fault(("path",), f"there is no file {shown(self.path)} yet"))
         elif context.may_peek and self.infer == "sample" and is_ready(self.path, self.charset):
             try:
@@ -102,7 +98,7 @@ class ReadCsv(Source):
             return _NoRows(self.path, self._gates(self._declared_schema(), context), None)
         if self.separator is None and table.layout.dialect.separator != b",":
             context.say("info", f"values are separated by {quoted(table.layout.dialect.separator.decode())}")
-        block_bytes = min(context.engine.batch_bytes, int(context.engine.batch_rows * table.record_bytes))
+        block_bytes = int(context.engine.rows_in_batch(table.record_bytes) * table.record_bytes)
         return _Blocks(self, table, self._gates(table.schema, context), max(1, block_bytes))
 
     def _table(self, context: Context) -> Table:

@@ -10,6 +10,8 @@ from headrace.flow.context import Context
 from headrace.flow.settings import Formula
 from headrace.flow.step import IndependentReading, Outputs, Source
 
+_ROWS_TO_MEASURE = 100
+
 
 class Generate(Source):
     """Make a number of rows from formulas."""
@@ -28,8 +30,10 @@ class Generate(Source):
 class _Ranges(IndependentReading[int]):
     def __init__(self, step: Generate, context: Context) -> None:
         self._step = step
-        self._size = context.engine.batch_rows
-        self.schemas = {gate: batch.schema for gate, batch in self.read(step.count, context).items()}
+        self._size = _ROWS_TO_MEASURE
+        first = self.read(0, context)
+        self.schemas = {gate: batch.schema for gate, batch in first.items()}
+        self._size = context.engine.rows_in_batch(first["out"].frame.estimated_size() / max(1, len(first["out"])))
 
     def splits(self) -> Sequence[int]:
         return range(0, max(1, self._step.count), self._size)

@@ -1,5 +1,7 @@
 """The rows that leave by the gate `error`."""
 
+from functools import cache
+
 import polars as pl
 
 from headrace.data.batch import Batch, Origin
@@ -14,13 +16,20 @@ REJECT_FIELDS: Schema = {"line": LONG, "field": STRING, "message": STRING, "text
 
 def error_rows(batch: Batch, step: str, fields: pl.Series, messages: pl.Series) -> Batch:
     """Input rows, each with what went wrong."""
-    added = (repeated(step, STRING, len(batch)), fields, messages)
+    added = (repeated(step, STRING, len(batch)) if len(batch) else fields, fields, messages)
     return batch.with_fields(dict(zip(ERROR_FIELDS, added, strict=True)))
+
+
+@cache
+def _no_reader_errors() -> Batch:
+    return Batch.empty(READER_ERROR_FIELDS)
 
 
 def reader_error_rows(rejects: pl.DataFrame, step: str, file: str, origin: Origin) -> Batch:
     """A format's rejects as a reader's error rows. One with no line is about the whole file."""
     count = rejects.height
+    if not count:
+        return _no_reader_errors()
     values = (
         repeated(step, STRING, count),
         rejects["field"],

@@ -22,6 +22,8 @@ def frame_of(fields: Mapping[str, pl.Series], height: int) -> pl.DataFrame:
 
 def with_fields(frame: pl.DataFrame, fields: Mapping[str, pl.Series]) -> pl.DataFrame:
     """New fields go last; a known name is replaced in place."""
+    if frame.width and fields.keys().isdisjoint(frame.columns):
+        return frame.hstack([values.alias(name) for name, values in fields.items()])
     return frame_of(columns(frame) | dict(fields), frame.height)
 
 

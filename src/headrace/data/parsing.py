@@ -70,13 +70,15 @@ def confirm(
     """The values, with nil where one is doubtful and `is_right` does not hold for its text."""
     if not doubtful.any():
         return values
-    rows = doubtful.arg_true()
-    wrong = rows.filter(~is_right(text.gather(rows)))
-    return values.clone().scatter(wrong, None) if len(wrong) else values
+    are_right = is_right(text.filter(doubtful))
+    return values if are_right.all() else values.clone().scatter(doubtful.arg_true().filter(~are_right), None)
 
 
 def _doubles(text: pl.Series) -> pl.Series:
     values = text.cast(DOUBLE, strict=False)
+    least, most = values.min(), values.max()
+    if isinstance(least, float) and isinstance(most, float) and least >= _LEAST_NORMAL_DOUBLE and most < float("inf"):
+        return values
     size = values.abs()
     # 1e999 is read as infinity and 1e-999 as zero. Real ones have no digit but 0 before their exponent.
     doubtful = (size < _LEAST_NORMAL_DOUBLE) | (size == float("inf"))

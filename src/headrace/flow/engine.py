@@ -9,7 +9,7 @@ from pydantic import Field
 from headrace.flow.settings import Settings, Size
 
 _LEAST_BATCH_BYTES = 2**16
-_MOST_BATCH_BYTES = 12 * 2**20
+_MOST_BATCH_BYTES = 15 * 2**20
 # A batch is held as text, as columns, and as text again, each with its working copies.
 _COPIES_OF_A_BATCH = 16
 
@@ -31,7 +31,7 @@ def _half_the_memory() -> int:
 class Engine(Settings):
     parallelism: int = Field(default_factory=_one_more_than_cores, ge=1, le=1024)
     memory: Size = Field(default_factory=_half_the_memory)
-    batch_rows: int = Field(default=200_000, ge=1, le=100_000_000)
+    batch_rows: int = Field(default=250_000, ge=1, le=100_000_000)
 
     def rows_in_batch(self, row_bytes: float) -> int:
         """How many rows of this size a source puts in one batch."""

@@ -20,19 +20,23 @@ _POWERS_OF_TEN = [10**exponent for exponent in range(1, 19)]
 def read_fast(window: Window, shape: Shape) -> Records:
     data = window.data
     scan = Scan(data, shape)
+    line_count = scan.line_count
     # Polars notices a long record only when it reads every column.
     if len(shape.wanted) == shape.width and (value_bytes := scan.value_bytes()) is not None:
+        # Its masks are larger than the block, and are seldom needed again.
+        del scan
         with suppress(pl.exceptions.PolarsError):
-            values = _all_clean(data, shape, value_bytes).with_columns(line=pl.int_range(scan.line_count, dtype=LONG))
+            values = _all_clean(data, shape, value_bytes).with_columns(line=pl.int_range(line_count, dtype=LONG))
             rejects = pl.DataFrame(schema=REJECT_FIELDS)
-            return Records(values, rejects, window, window.offset(len(data)), scan.line_count, 0)
+            return Records(values, rejects, window, window.offset(len(data)), line_count, 0)
+        scan = Scan(data, shape)
     units = scan.units()
     try:
-        return _mixed(window, data, shape, units, scan.line_count)
+        return _mixed(window, data, shape, units, line_count)
     except pl.exceptions.ComputeError:
         # All else was proved, so it is invalid UTF-8. Looking for that first would cost every good file.
         units = units._replace(suspect=units.suspect | beyond_ascii(data, units.ends))
-        return _mixed(window, data, shape, units, scan.line_count)
+        return _mixed(window, data, shape, units, line_count)
 
 
 def _all_clean(data: bytes, shape: Shape, value_bytes: int) -> pl.DataFrame:

@@ -84,7 +84,9 @@ class Scan:
             or self._may_have_blanks(meaning)
         ):
             return None
-        return len(self._data) - _total(meaning.stops) - _total(marks.quote) + _total(meaning.doubled_quotes)
+        stops = self.line_count * self._shape.width if marks.cr is None else _total(meaning.stops)
+        doubled = _total(meaning.doubled_quotes) if _any(meaning.doubled_quotes) else 0
+        return len(self._data) - stops - _total(marks.quote) + doubled
 
     def units(self) -> Units:
         marks, meaning, shape = self._marks, self._meaning, self._shape
@@ -200,7 +202,7 @@ def _meaning(marks: _Marks, inside: Bits) -> _Meaning:
 
 def _any(bits: Bits) -> bool:
     # Unlike `any`, this does not cast each word to a boolean first.
-    return bool(np.count_nonzero(bits))
+    return bool(bits.max())
 
 
 def _total(bits: Bits) -> int:

@@ -161,7 +161,7 @@ class _Blocks(Reading[int, Block, _Cursor]):
         lines = block.lines + cursor.line
         added = {step.file_field: repeated(str(step.path), STRING, len(lines)), step.line_field: lines}
         rows = with_fields(block.rows, {name: values for name, values in added.items() if name is not None})
-        rejects = block.rejects.with_columns(block.rejects["line"] + cursor.line)
+        rejects = with_fields(block.rejects, {"line": block.rejects["line"] + cursor.line})
         cursor = _Cursor(block.end, cursor.line + block.line_count, cursor.blank_count + block.blank_count)
         if split == self.splits()[-1] and cursor.blank_count:
             context.say("info", f"skipped {counted(cursor.blank_count, 'blank line')}")

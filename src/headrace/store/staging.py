@@ -97,7 +97,8 @@ class Staging:
         if target.is_relative_to(existing):
             for name in target.relative_to(existing).parts:
                 # Raises if the name is one that this disk cannot hold.
-                (existing / name).exists()
+                with suppress(FileNotFoundError):
+                    (existing / name).lstat()
         for other in (file.change.target for file in self._files):
             if other in target.parents or target in other.parents:
                 raise OSError(errno.ENOTDIR, f"{shown(min(other, target))} would be both a file and a folder")

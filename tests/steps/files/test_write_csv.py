@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from support import rows, step
 
 from headrace.formats.csv import writer
+from headrace.formats.csv.layout import find_layout
 
 
 def writing(project, *records, types=None, **settings):
@@ -109,3 +110,16 @@ def test_a_path_that_could_not_be_published_fails_before_any_is(project, second,
 
 def test_a_path_that_ends_in_a_slash_is_refused(project):
     assert "names a folder" in project.faults(writing(project, {"a": 1}, path="./out/"))[0]
+
+
+def test_append_is_not_upset_by_another_run_appending_while_it_reads_the_header(project, monkeypatch):
+    path = project.write("out.csv", "a\n0\n")
+
+    def after_another_append(*arguments):
+        with path.open("a") as file:
+            file.write("9\n")
+        return find_layout(*arguments)
+
+    monkeypatch.setattr("headrace.steps.files.write_csv.find_layout", after_another_append)
+    project.run(writing(project, {"a": 1}, mode="append"))
+    assert project.text("out.csv") == "a\n0\n9\n1\n"

@@ -15,18 +15,19 @@ class Snapshot(NamedTuple):
 
     path: Path
     size: int
-    stamp: tuple[int, int, int]
+    stamp: tuple[int, int, int] | None
 
     @classmethod
-    def of(cls, path: Path) -> Self:
+    def of(cls, path: Path, may_grow: bool = False) -> Self:
+        """`may_grow` is for a look at the top of a file that others append to."""
         status = path.stat()
-        return cls(path, status.st_size, _stamp(status))
+        return cls(path, status.st_size, None if may_grow else _stamp(status))
 
     def read(self, start: int, stop: int) -> bytes:
         with self.path.open("rb") as file:
             file.seek(start)
             data = file.read(max(0, min(stop, self.size) - start))
-            if _stamp(os.fstat(file.fileno())) != self.stamp:
+            if self.stamp is not None and _stamp(os.fstat(file.fileno())) != self.stamp:
                 raise RunError(f"{shown(self.path)} changed while it was being read\nRun again once it is complete.")
         return data
 

@@ -91,7 +91,7 @@ class _Writing(Transaction[list[bytes]]):
 
     def _follow_file(self, names: list[str]) -> bool:
         """Takes up the file's line end, requires its columns to be these, and says whether it has any."""
-        step, file = self._step, Snapshot.of(self._step.path)
+        step, file = self._step, Snapshot.of(self._step.path, may_grow=True)
         try:
             layout = find_layout(file, Options(step.separator, skip_rows=0, header=step.header))
         except FormatError as error:

@@ -16,7 +16,7 @@ REJECT_FIELDS: Schema = {"line": LONG, "field": STRING, "message": STRING, "text
 
 def error_rows(batch: Batch, step: str, fields: pl.Series, messages: pl.Series) -> Batch:
     """Input rows, each with what went wrong."""
-    added = (repeated(step, STRING, len(batch)) if len(batch) else fields, fields, messages)
+    added = (repeated(step, STRING, len(batch)), fields, messages)
     return batch.with_fields(dict(zip(ERROR_FIELDS, added, strict=True)))
 
 

@@ -1,4 +1,4 @@
-"""Many dates written 2024-01-31, read as numbers in half the time of Polars' general parser."""
+"""Many dates written 2024-01-31, read as numbers, which is quicker than Polars' general parser."""
 
 import numpy as np
 import polars as pl

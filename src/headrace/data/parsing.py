@@ -76,9 +76,6 @@ def confirm(
 
 def _doubles(text: pl.Series) -> pl.Series:
     values = text.cast(DOUBLE, strict=False)
-    least, most = values.min(), values.max()
-    if isinstance(least, float) and isinstance(most, float) and least >= _LEAST_NORMAL_DOUBLE and most < float("inf"):
-        return values
     size = values.abs()
     # 1e999 is read as infinity and 1e-999 as zero. Real ones have no digit but 0 before their exponent.
     doubtful = (size < _LEAST_NORMAL_DOUBLE) | (size == float("inf"))

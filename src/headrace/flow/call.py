@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from headrace.data.errors import Fault, FlowError, Place, quoted, shown
 from headrace.flow.documents import read_text
-from headrace.flow.nodes import Entries, Items, Node, Scalar
+from headrace.flow.nodes import Entries, Items, Node, Scalar, is_valid_text
 
 
 class Assignment(NamedTuple):
@@ -20,7 +20,7 @@ class Assignment(NamedTuple):
         name, sign, value = text.partition("=")
         if not sign or not name.strip():
             raise FlowError(Fault(f"expected NAME=VALUE, but found {quoted(text)}", place))
-        if any("\ud800" <= char <= "\udfff" for char in text):
+        if not is_valid_text(text):
             raise FlowError(Fault("this is not valid text", place))
         return cls(name.strip(), Scalar(place, value, "typed"))
 

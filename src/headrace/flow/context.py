@@ -11,7 +11,7 @@ from headrace.data.batch import Batch
 from headrace.data.error_rows import error_rows
 from headrace.data.errors import Fault, FlowError, Place, quoted, suggest
 from headrace.flow.engine import Engine
-from headrace.flow.reader import Key, key_name
+from headrace.flow.reader import Key, key_name, place_of
 from headrace.flow.settings import Formula
 from headrace.formula.calculation import Calculation
 from headrace.formula.compiler import Constants, Scope
@@ -62,8 +62,7 @@ class Context:
         self.log.write(level, self.step, pl.Series([message]))
 
     def fault(self, key: Key, message: str, hint: str | None = None) -> Fault:
-        place = next((self.places[key[:n]] for n in range(len(key), -1, -1) if key[:n] in self.places), None)
-        return Fault(message, place, hint, self.step, key_name(key) or None)
+        return Fault(message, place_of(key, self.places), hint, self.step, key_name(key) or None)
 
     def refuse(self, *faults: Fault) -> None:
         """Fails the run. While checking it returns instead, and the step should carry on as well as it can."""

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from headrace.data.errors import Fault, FlowError, Place
-from headrace.flow.nodes import MOST_DEPTH, Entries, Items, Node, Scalar, too_deep
+from headrace.flow.nodes import MOST_DEPTH, Entries, Items, Node, Scalar, is_valid_text, too_deep
 
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[][{}\n]|[^][{}\s,:"]+')
 
@@ -49,6 +49,6 @@ def _node(token: str, place: Place, tokens: Iterator[tuple[str, Place]], depth: 
 
 def _string(token: str, place: Place) -> str:
     text: str = json.loads(token)
-    if re.search("[\ud800-\udfff]", text):
+    if not is_valid_text(text):
         raise FlowError(Fault("this text holds half of a character", place))
     return text

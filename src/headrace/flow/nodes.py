@@ -4,6 +4,7 @@ YAML would read `00501` as 501 and `no` as false. Here a scalar is its source te
 it means.
 """
 
+import re
 from typing import NamedTuple
 
 import polars as pl
@@ -64,6 +65,11 @@ def shape(node: Node) -> str:
     if isinstance(node, Scalar):
         return "nothing" if is_nil(node) else quoted(node.text)
     return "a list" if isinstance(node, Items) else "a mapping"
+
+
+def is_valid_text(text: str) -> bool:
+    """Not so with a lone surrogate: half of a JSON escape, or a byte of the environment that was not UTF-8."""
+    return not re.search("[\ud800-\udfff]", text)
 
 
 def too_deep(place: Place) -> FlowError:

@@ -15,7 +15,7 @@ from headrace.data.secrets import MASK, Secrets
 from headrace.data.text import texts
 from headrace.data.types import BOOLEAN, NIL, STRING, common_type, kind, type_named
 from headrace.flow.cells import column
-from headrace.flow.nodes import Node, Scalar, is_nil, shape, sole_entry
+from headrace.flow.nodes import Node, Scalar, is_nil, is_valid_text, shape, sole_entry
 from headrace.flow.settings import Raw, Settings
 from headrace.flow.yaml_nodes import read_yaml
 
@@ -133,7 +133,7 @@ class Parameters(Mapping[str, pl.Series]):
         if value is None:
             hint = "Set the environment variable of that name."
             raise UnsetError(Fault(f"the secret {name.text} is not set", name.place, hint))
-        if re.search("[\ud800-\udfff]", value):
+        if not is_valid_text(value):
             raise FlowError(Fault(f"the secret {name.text} is not valid text", name.place))
         self._secrets.add(value)
         return Scalar(name.place, value, "quoted", dtype=STRING)

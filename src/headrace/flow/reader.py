@@ -1,6 +1,7 @@
 """Nodes as settings. A setting's declared type says what its text means, and whether `$(NAME)` is replaced in it."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
@@ -24,6 +25,11 @@ _NOT_A = {"int": "a whole number", "float": "a number", "bool": "true or false"}
 
 def key_name(key: Key) -> str:
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key).removeprefix(".")
+
+
+def place_of(key: Key, places: Mapping[Key, Place]) -> Place | None:
+    """Where a setting was written or, if it was not, the nearest thing around it."""
+    return next((places[key[:length]] for length in range(len(key), -1, -1) if key[:length] in places), None)
 
 
 def choices(annotation: Any) -> list[Any]:
@@ -191,5 +197,4 @@ class SettingsReader:
             message = f"{found} is not {_NOT_A[kind.partition('_')[0]]}"
         else:
             message = detail["msg"].replace("Input should", f"{found} should")
-        place = next(self.places[key[:length]] for length in range(len(key), -1, -1) if key[:length] in self.places)
-        self._add(Fault(message, place, hint or None), key)
+        self._add(Fault(message, place_of(key, self.places), hint or None), key)

@@ -93,7 +93,7 @@ def open_table(
     if declared is None:
         columns = {name: index for index, name in enumerate(names)}
     else:
-        columns = {field.name: _column(field, order, layout, options.header) for order, field in enumerate(declared)}
+        columns = _declared_columns(declared, layout.headers, names, options.header)
     may_have_spare = width > 1 and not layout.headers[-1] and options.header
     wanted = {*columns.values(), *([width - 1] if may_have_spare else [])}
     shape = Shape(layout.dialect, width, tuple(sorted(wanted)), keep_blank, may_have_spare)
@@ -155,29 +155,42 @@ def _conversion(field: Declared, sample: pl.Series) -> Conversion:
     return Conversion(dtype, field.pattern)
 
 
-def _column(field: Declared, order: int, layout: Layout, has_header: bool) -> int:
-    """The index of a declared field's column. With no header and no `column`, fields are in the file's order."""
-    headers = layout.headers
-    wanted = field.column if field.column is not None else field.name if has_header else order
-    if isinstance(wanted, int):
-        if wanted >= len(headers) and (headers or has_header):
-            message = f"there is no column {wanted}: the file has {counted(len(headers), 'column')}"
-            advice = "; put a header that is a number in quotes" * (str(wanted) in headers)
-            raise FormatError(message + advice, None, field.name)
-        return wanted
-    names = field_names(headers)
-    for alike in (str, lambda header: " ".join(header.casefold().split())):
-        found = [index for index, header in enumerate(headers) if alike(header) == alike(wanted)]
+def _declared_columns(
+    declared: tuple[Declared, ...], headers: tuple[str, ...], names: list[str], has_header: bool
+) -> dict[str, int]:
+    """The index of each field's column. With no header and no `column`, fields are in the file's order."""
+    as_written: dict[str, list[int]] = {}
+    folded: dict[str, list[int]] = {}
+    for index, header in enumerate(headers):
+        as_written.setdefault(header, []).append(index)
+        folded.setdefault(_folded(header), []).append(index)
+    by_name = {name: [index] for index, name in enumerate(names)}
+
+    def index_of(wanted: str | int, field: str) -> int:
+        if isinstance(wanted, int):
+            if wanted >= len(headers) and (headers or has_header):
+                message = f"there is no column {wanted}: the file has {counted(len(headers), 'column')}"
+                advice = "; put a header that is a number in quotes" * (str(wanted) in headers)
+                raise FormatError(message + advice, None, field)
+            return wanted
+        found = as_written.get(wanted) or folded.get(_folded(wanted)) or by_name.get(wanted)
+        if found is None:
+            hint = suggest(wanted, names) or "The file is empty."
+            raise FormatError(f"there is no column {quoted(wanted)}. {hint}", None, field)
         if len(found) > 1:
             indexes = " and ".join(map(str, found))
             message = f"columns {indexes} are both headed {quoted(wanted)}; set the field's `column` to one index"
-            raise FormatError(message, None, field.name)
-        if found:
-            return found[0]
-    if wanted in names:
-        return names.index(wanted)
-    hint = suggest(wanted, names) or "The file is empty."
-    raise FormatError(f"there is no column {quoted(wanted)}. {hint}", None, field.name)
+            raise FormatError(message, None, field)
+        return found[0]
+
+    return {
+        name: index_of(column if column is not None else name if has_header else order, name)
+        for order, (name, _, column, _) in enumerate(declared)
+    }
+
+
+def _folded(header: str) -> str:
+    return " ".join(header.casefold().split())
 
 
 def _without_trailing_blanks(file: Snapshot, layout: Layout) -> tuple[Snapshot, int]:

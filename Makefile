@@ -22,9 +22,11 @@ installs: $(VENV)/.dev
 
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/formulas.py
 
 docs: $(VENV)/.run
 	$(BIN)/python scripts/steps_page.py > docs/steps.md
+	$(BIN)/python scripts/functions_page.py > docs/functions.md
 
 clean:
 	rm -rf $(VENV) dist

@@ -63,6 +63,19 @@ def test_eval_answers_each_line(project):
     ]
 
 
+def test_eval_warns_of_what_can_hardly_be_meant(project):
+    done = project.command("eval", "decimals.round(2.345d, 2)")
+    assert (done.stdout, "use decimals.with_scale" in done.stderr) == ("2.3\n", True)
+    assert project.command("eval", "decimals.round(2.345d, digits: 2)").stderr == ""
+
+
+def test_functions_lists_and_explains(project):
+    assert "url.encode" in project.command("functions").stdout
+    assert [found["name"] for found in project.json("functions", "uuid")] == ["uuid.v4", "uuid.v5"]
+    assert '> strings.chars("dam")' in project.command("functions", "strings.chars").stdout
+    assert 'Did you mean "time.year"?' in project.command("functions", "time.yeer", status=2).stderr
+
+
 def test_steps_lists_and_explains(project):
     assert "Send each row to `true` or `false`" in project.command("steps").stdout
     assert "Outputs: true, false, error\n\ncondition (formula; required)" in project.command("steps", "filter").stdout

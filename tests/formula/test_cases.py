@@ -1,4 +1,4 @@
-"""The language as a table: a formula, then its value as `headrace eval` spells it."""
+"""Literals, operators and casts as a table: a formula, then its value as `headrace eval` spells it."""
 
 import pytest
 
@@ -97,7 +97,7 @@ VALUES = {
     },
     "datetime": {
         "2019-4-30T": '"2019-04-30T00:00:00Z"',
-        "2019-03-31T02:30:00@Europe/Berlin": '"2019-03-31T01:30:00Z"',
+        "2019-03-31T02:30:00@Europe/Berlin": '"2019-03-31T03:30:00+02:00"',
         '"2024-01-31 10:00:00.5+01:00" as datetime': '"2024-01-31T09:00:00.500Z"',
     },
     "date": {"2024-01-31T23:00:00Z as date": '"2024-01-31"'},
@@ -128,7 +128,7 @@ FAULTS = {
     "if true then 9007199254740993 else 0.5": "does not fit in a double",
     '"a" + 1': "To join text, use `..`.",
     '"a" < 1': "cannot compare a string with a long",
-    "1.5d + (1 / 2)": "a decimal and a double",
+    "for x <- [0.5], 1.5d + x": "a decimal and a double",
     'if true then 1 else "a"': "one branch is a long and another a string",
     "2 * 3 // 2": "ambiguous",
     "2024-01-31": "would be a subtraction",
@@ -143,7 +143,7 @@ FAULTS = {
     "$(x) + 1": "Write params.x.",
     "null": "Did you mean nil?",
     "in.x": "there is no row here",
-    "__import__('os')": 'there is no function "__import__"',
+    "__import__('os')": 'there is no name "__import__"',
     "(" * 500 + "1" + ")" * 500: "nested 100 deep",
     "!" * 500 + "1": "nested 100 deep",
     "1" + " as long" * 500: "nested 100 deep",

@@ -11,32 +11,44 @@ from headrace.data.errors import FlowError
 
 
 def evaluate(
-    formula: Annotated[str | None, typer.Argument(help="With none, each line of standard input is one.")] = None,
+    formula: Annotated[
+        str | None, typer.Argument(help="With none, each line of standard input is one, or a terminal gets a prompt.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Evaluate a formula, with the compiler that flows use."""
-    from headrace.data.text import json_texts, texts
-    from headrace.data.types import STRING, kind
+    gc.freeze()
+    gc.enable()
+    if formula is not None:
+        raise typer.Exit(_answer(formula, as_json))
+    if not sys.stdin.isatty():
+        lines = (line.decode("utf-8-sig", "replace") for line in sys.stdin.buffer if line.strip())
+        raise typer.Exit(max((_answer(line, as_json) for line in lines), default=0))
+
+    from headrace.cli.prompt import typed_formulas
+
+    for text in typed_formulas():
+        try:
+            _answer(text, as_json)
+        except KeyboardInterrupt:
+            print()
+
+
+def _answer(text: str, as_json: bool) -> int:
+    """Prints the value or the error, and gives the exit status for it."""
+    from headrace.data.text import json_texts, printed
+    from headrace.data.types import kind
     from headrace.flow.resolver import EvaluationError, evaluate
     from headrace.flow.settings import Formula
 
-    gc.freeze()
-    gc.enable()
-    lines = (line.decode("utf-8-sig", "replace") for line in sys.stdin.buffer if line.strip())
-    status = 0
-    for text in lines if formula is None else [formula]:
-        try:
-            value = evaluate(Formula(text), {})
-        except FlowError as error:
-            status = max(status, EXIT_FAILED if isinstance(error, EvaluationError) else EXIT_INVALID)
-            if as_json:
-                print_json({"error": str(error)})
-            else:
-                complain(str(error))
-            continue
+    try:
+        value = evaluate(Formula(text), {}, warn=lambda fault: complain(f"warning: {fault}"))
+    except FlowError as error:
         if as_json:
-            name = "void" if value.has_nulls() else kind(value.dtype)
-            print_utf8(f'{{"type": "{name}", "value": {json_texts(value)[0]}}}')
+            print_json({"error": str(error)})
         else:
-            print_utf8("nil" if value.has_nulls() else (json_texts if value.dtype == STRING else texts)(value)[0])
-    raise typer.Exit(status)
+            complain(str(error))
+        return EXIT_FAILED if isinstance(error, EvaluationError) else EXIT_INVALID
+    name = "void" if value.has_nulls() else kind(value.dtype)
+    print_utf8(f'{{"type": "{name}", "value": {json_texts(value)[0]}}}' if as_json else printed(value)[0])
+    return 0

@@ -4,7 +4,7 @@ import polars as pl
 
 from headrace.data.errors import quoted
 from headrace.data.frames import columns
-from headrace.data.types import BINARY, BOOLEAN, DOUBLE, LONG, NIL, STRING
+from headrace.data.types import BINARY, BOOLEAN, DOUBLE, LONG, NIL, STRING, keep_where
 
 # JSON lets these through, but terminals and line readers act on them.
 _CONTROLS = {chr(code): f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x2029)}
@@ -19,6 +19,9 @@ def as_text(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
         return value.cast(STRING).str.replace("inf", "Infinity", literal=True)
     if dtype == BINARY:
         return value.bin.encode("base64")
+    if isinstance(dtype, pl.Datetime) and dtype.time_zone not in (None, "UTC"):
+        # Before about 1900, an offset may have seconds.
+        return value.dt.to_string("%Y-%m-%dT%H:%M:%S%.f%::z").str.strip_suffix(":00")
     if isinstance(dtype, pl.Datetime):
         return value.dt.to_string("%Y-%m-%dT%H:%M:%S%.f" + ("Z" if dtype.time_zone else ""))
     if dtype.is_nested():
@@ -40,6 +43,10 @@ def as_json(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     elif isinstance(dtype, pl.List):
         items = value.list.eval(as_json(pl.element(), pl.Series(dtype=dtype.inner).dtype))
         text = pl.concat_str(pl.lit("["), items.list.join(","), pl.lit("]"))
+    elif isinstance(dtype, pl.Map):
+        key, member = (pl.element().struct.field(part) for part in ("key", "value"))
+        pair = pl.concat_str(as_json(key, STRING), pl.lit(":"), as_json(member, pl.Series(dtype=dtype.value).dtype))
+        text = pl.concat_str(pl.lit("{"), value.map.entries().list.eval(pair).list.join(","), pl.lit("}"))
     elif isinstance(dtype, pl.Struct):
         by_index = value.struct.rename_fields([str(index) for index in range(len(dtype.fields))])
         members = {
@@ -58,6 +65,11 @@ def texts(values: pl.Series) -> pl.Series:
 
 def json_texts(values: pl.Series) -> pl.Series:
     return values.to_frame("value").with_columns(value=as_json(pl.col("value"), values.dtype)).to_series()
+
+
+def printed(values: pl.Series) -> pl.Series:
+    """For a person, who must be able to tell nil from text."""
+    return keep_where((json_texts if values.dtype == STRING else texts)(values), values.is_not_null()).fill_null("nil")
 
 
 def json_lines(frame: pl.DataFrame) -> pl.Series:

@@ -35,7 +35,11 @@ _BY_NAME: dict[str, pl.DataType] = {
     "list": ANY_LIST,
     "dict": ANY_DICT,
 }
-_KINDS = {type(dtype): name for name, dtype in _BY_NAME.items()} | {pl.Decimal: "decimal", pl.Null: "void"}
+_KINDS = {type(dtype): name for name, dtype in _BY_NAME.items()} | {
+    pl.Decimal: "decimal",
+    pl.Null: "void",
+    pl.Map: "dict",
+}
 _HABITS = {
     **dict.fromkeys(["int", "integer", "bigint", "int64"], "long"),
     **dict.fromkeys(["float", "number", "real", "float64"], "double"),
@@ -88,7 +92,7 @@ def common_type(a: pl.DataType, b: pl.DataType) -> pl.DataType | None:
     if kinds <= {"long", "decimal"}:
         return pl.Decimal(MOST_DIGITS, max(scale(a), scale(b)))
     if kinds <= {"date", "datetime"}:
-        return DATETIME if DATETIME in (a, b) else LOCAL_DATETIME
+        return LOCAL_DATETIME if {a, b} == {DATE, LOCAL_DATETIME} else DATETIME
     if isinstance(a, pl.List) and isinstance(b, pl.List) and ANY_LIST in (a, b):
         return b if a == ANY_LIST else a
     return None

@@ -13,7 +13,7 @@ from headrace.flow.plan import PlannedStep
 from headrace.flow.settings import Formula
 from headrace.flow.step import Schemas
 from headrace.formula.calculation import Calculation
-from headrace.formula.compiler import Scope
+from headrace.formula.names import Scope
 
 
 class Binding:
@@ -72,5 +72,5 @@ def check_without_fields(formulas: Iterable[Formula], context: Context) -> None:
     """Finds the faults that would be faults whatever the rows turn out to be."""
     for formula in formulas:
         scope = Scope(context.constants, {}, has_results=True, is_open=True)
-        faults = Calculation({"value": formula.text}, scope).faults
-        context.refuse(*(formula.fault(error, context.step) for error in faults.values()))
+        faults = Calculation({"value": formula.text}, scope).faults.get("value", [])
+        context.refuse(*(formula.fault(error, context.step) for error in faults))

@@ -14,7 +14,7 @@ from headrace.flow.engine import Engine
 from headrace.flow.reader import Key, key_name, place_of
 from headrace.flow.settings import Formula
 from headrace.formula.calculation import Calculation
-from headrace.formula.compiler import Constants, Scope
+from headrace.formula.names import Constants, Scope
 
 Level = Literal["debug", "info", "warning", "error"]
 
@@ -99,7 +99,8 @@ class Context:
             texts = {name: formula.text for name, formula in formulas.items()}
             scope = Scope(self.constants, schema, has_results=not as_conditions)
             calculation = Calculation(texts, scope, as_conditions)
-            self.refuse(*(formulas[name].fault(error, self.step) for name, error in calculation.faults.items()))
+            faults = calculation.faults.items()
+            self.refuse(*(formulas[name].fault(error, self.step) for name, errors in faults for error in errors))
             for name, doubt in calculation.doubts:
                 self.warn(formulas[name].fault(doubt, self.step))
             self._calculations[key] = calculation

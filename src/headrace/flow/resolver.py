@@ -1,6 +1,7 @@
 """What a plain setting may be in place of a value: `$(NAME)`, `{secret: NAME}` or `{formula: ...}`."""
 
 import re
+from collections.abc import Callable
 
 import polars as pl
 
@@ -10,8 +11,8 @@ from headrace.flow.nodes import Entries, Items, Node, Scalar, shape, sole_entry
 from headrace.flow.parameters import Parameters, UnsetError
 from headrace.flow.settings import Formula
 from headrace.formula.calculation import Calculation
-from headrace.formula.compiler import Constants, Scope
 from headrace.formula.lexer import tokens
+from headrace.formula.names import Constants, Scope
 from headrace.formula.parser import parameters_named
 from headrace.formula.syntax import FormulaError
 
@@ -40,11 +41,14 @@ def formula_of(node: Node, setting: str = "") -> Formula:
     return Formula(node.text, node.place, setting, is_block=node.style == "block")
 
 
-def evaluate(formula: Formula, constants: Constants) -> pl.Series:
+def evaluate(formula: Formula, constants: Constants, warn: Callable[[Fault], None] | None = None) -> pl.Series:
     """The value of a formula that sees no row, as a series of one."""
     calculation = Calculation({"value": formula.text}, Scope(constants))
     if calculation.faults:
-        raise FlowError(formula.fault(calculation.faults["value"]))
+        raise FlowError(*map(formula.fault, calculation.faults["value"]))
+    if warn is not None:
+        for _, doubt in calculation.doubts:
+            warn(formula.fault(doubt))
     computed = calculation.run(pl.DataFrame(height=1))
     if computed.failed is not None:
         raise EvaluationError(formula.fault(FormulaError(computed.messages[0])))
@@ -87,7 +91,11 @@ def _node_of(value: pl.Series, place: Place) -> Node:
     if isinstance(value.dtype, pl.List):
         items = value[0]
         return Items(place, [_node_of(items[index : index + 1], place) for index in range(len(items))])
-    if isinstance(value.dtype, pl.Struct):
-        members = {member.name: _node_of(member, place) for member in value.struct.unnest()}
+    if value.dtype.is_nested():
+        if isinstance(value.dtype, pl.Map):
+            parts = [value.map.get(key).alias(key) for key in value.map.keys()[0]]
+        else:
+            parts = value.struct.unnest().get_columns()
+        members = {part.name: _node_of(part, place) for part in parts}
         return Entries(place, members, dict.fromkeys(members, place))
     return Scalar(place, texts(value)[0], "quoted", dtype=value.dtype)

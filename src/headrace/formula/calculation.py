@@ -6,8 +6,10 @@ from functools import lru_cache
 import polars as pl
 
 from headrace.data.types import LONG
-from headrace.formula.compiler import Compiler, Scope
+from headrace.formula.compiler import Compiler
+from headrace.formula.names import Scope
 from headrace.formula.program import Computed, Program
+from headrace.formula.rounding import reach
 from headrace.formula.syntax import FormulaError
 
 
@@ -15,13 +17,15 @@ class Calculation:
     """`faults` holds what is wrong with any of the formulas; each such result is nil."""
 
     def __init__(self, formulas: Mapping[str, str], scope: Scope, as_conditions: bool = False) -> None:
-        self.faults: dict[str, FormulaError] = {}
+        self.faults: dict[str, list[FormulaError]] = {}
         self._formulas = formulas
         self._scope = scope
         self._as_conditions = as_conditions
         self._compiled = lru_cache(maxsize=16)(self._compile)
         self._checked = self._compiled(())
-        self.doubts = self._checked.doubts
+        # A function's body is compiled once for each call, so a doubt in it can come up again.
+        self.doubts = list({(name, doubt.span): (name, doubt) for name, doubt in self._checked.doubts}.values())
+        self.types = {name: value.dtype for name, value in self._checked.results.items()}
 
     def run(self, frame: pl.DataFrame) -> Computed:
         program = self._checked
@@ -36,15 +40,12 @@ class Calculation:
     def _compile(self, bounds: tuple[tuple[str, int], ...]) -> Program:
         compiler = Compiler(self._scope, dict(bounds))
         for name, source in self._formulas.items():
-            try:
-                compiler.add(name, source, self._as_conditions)
-            except FormulaError as error:
-                self.faults[name] = error
+            if faults := compiler.add(name, source, self._as_conditions):
+                self.faults[name] = faults
         return compiler.program
 
 
 def _bound(values: pl.Series) -> int:
     """How far from zero the digits go, rounded up so that most batches share one program."""
-    digits = values.to_physical()
-    bits = max(abs(end).bit_length() if isinstance(end, int) else 0 for end in (digits.min(), digits.max()))
+    bits = reach(values.to_physical()).bit_length()
     return 1 << (bits + -bits % 4)

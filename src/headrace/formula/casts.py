@@ -1,52 +1,43 @@
-"""Changing a value's type: `as`, truth, and bringing branches to one type."""
+"""Casts to the types that hold no other values, and what counts as true."""
 
 import math
 from collections.abc import Callable, Sequence
 from decimal import Decimal
-from functools import partial
 
 import polars as pl
 
 from headrace.data.parsing import parse
 from headrace.data.text import as_text, texts
-from headrace.data.types import (
-    DOUBLE,
-    LONG,
-    MOST_DIGITS,
-    NIL,
-    STRING,
-    common_type,
-    kind,
-    scale,
-    type_name,
-    widen,
-)
-from headrace.formula import exact
+from headrace.data.types import BOOLEAN, DATE, DOUBLE, LONG, MOST_DIGITS, NIL, STRING, scale, type_name
+from headrace.formula import json_values, moments
 from headrace.formula.literals import decimal_type
-from headrace.formula.program import Program, Value, boolean, nil
+from headrace.formula.program import Program
+from headrace.formula.rounding import UNKNOWN_SCALE
 from headrace.formula.syntax import FormulaError
+from headrace.formula.values import (
+    JSON,
+    MOMENTS,
+    NUMBERS,
+    Function,
+    Term,
+    Value,
+    Written,
+    boolean,
+    constant,
+    kind_of,
+    member_types,
+    string,
+)
 
-NUMBERS = frozenset({"long", "double", "decimal"})
-_DEFAULT_SCALE = 18
+_FALSE_JSON = r'^(?:false|""|-?0(?:\.0+)?(?:[eE].*)?|[\[{]\s*[\]}])$'
 
 
-def constant(value: object, dtype: pl.DataType) -> Value:
-    if value is None:
-        return nil(dtype)
-    bound = None
-    if isinstance(value, Decimal):
-        numerator, denominator = value.as_integer_ratio()
-        digits = numerator * 10 ** scale(dtype) // denominator
-        return Value(pl.lit(digits, dtype=pl.Int128).reinterpret(dtype=dtype), dtype, abs(digits), value)
-    if dtype == LONG and isinstance(value, int):
-        bound = abs(value)
-    return Value(pl.lit(value, dtype=dtype), dtype, bound, value)
-
-
-def truth(program: Program, value: Value) -> pl.Expr:
-    """Whether the value counts as true. Never nil."""
-    expr, dtype = value.expr, value.dtype
-    match kind(dtype):
+def truth(program: Program, term: Term) -> Value:
+    """Whether it counts as true. Never nil."""
+    if isinstance(term, Function | Written):
+        return constant(isinstance(term, Function) or bool(term.items), BOOLEAN)
+    expr, dtype = term.expr, term.dtype
+    match term.kind:
         case "boolean":
             holds = expr
         case "long" | "decimal":
@@ -59,95 +50,73 @@ def truth(program: Program, value: Value) -> pl.Expr:
             holds = expr.bin.size() > 0
         case "list":
             holds = expr.list.len() > 0
-        case "dict" if isinstance(dtype, pl.Struct) and not dtype.fields:
-            holds = pl.lit(False)
+        case "dict" if isinstance(dtype, pl.Map):
+            holds = expr.map.len() > 0
+        case "json":
+            holds = ~json_values.source(term).str.contains(_FALSE_JSON)
         case _:
-            holds = expr.is_not_null()
-    return holds.fill_null(False)
+            holds = pl.lit(False) if member_types(dtype) == {} else expr.is_not_null()
+    return Value(holds.fill_null(False), BOOLEAN, is_ruled_out=term.is_ruled_out)
 
 
 def cast(program: Program, value: Value, dtype: pl.DataType | None) -> Value:
-    """`value as dtype`, where None is a `decimal` with no digits given."""
+    """None is a `decimal` with no digits given."""
+    if value.dtype == JSON:
+        value = json_values.plain_text(program, value)
+        value = string(value.expr.str.replace(r"\.0+$", "")) if dtype == LONG else value
     if dtype is None:
-        dtype = pl.Decimal(MOST_DIGITS, _natural_scale(value))
-    source, target = kind(value.dtype), kind(dtype)
-    if value.dtype == dtype or (source == target and source in ("list", "dict")):
+        if value.kind == "decimal":
+            return value
+        found = cast(program, value, pl.Decimal(MOST_DIGITS, _natural_scale(value)))
+        return found._replace(is_stripped=value.dtype in (DOUBLE, STRING) and not value.is_fixed)
+    source, target = value.kind, kind_of(dtype)
+    if value.dtype == dtype:
         return value
-    if source == "void":
-        return nil(dtype)
+    if value.dtype == NIL:
+        return Value(value.expr.cast(dtype), dtype, bound=0)
     if target == "string" and source not in ("list", "dict", "binary"):
-        return Value(as_text(value.expr, value.dtype), STRING)
+        return _text(program, value)
     if source == "string" and target == "binary":
         return Value(value.expr.cast(dtype), dtype)
-    if source == "string" and target not in ("list", "dict"):
-        return _converted(program, value, dtype, lambda text: parse(text.str.strip_chars(), dtype), "is not")
+    if source == "string":
+        return converted(program, value, dtype, lambda text: parse(text.str.strip_chars(), dtype), "is not")
     if target == "boolean":
         value = program.keep(value)
-        return boolean(pl.when(value.expr.is_not_null()).then(truth(program, value)))
+        return boolean(truth(program, value).expr).where(value.expr.is_not_null())
     if source == "boolean" and target in NUMBERS:
         return cast(program, Value(value.expr.cast(LONG), LONG, bound=1), dtype)
     if source in NUMBERS and target == "double":
         return Value(value.expr.cast(DOUBLE), DOUBLE)
     if source in NUMBERS and target == "long":
-        return _converted(program, value, dtype, lambda numbers: numbers.cast(LONG, strict=False))
+        value = program.keep(value)
+        return _checked(program, value, Value(value.expr.cast(LONG, strict=False), LONG), "does not fit in")
+    if source == "long" and dtype == pl.Decimal(MOST_DIGITS, 0):
+        return Value(value.expr.cast(dtype), dtype, value.bound or 2**63)
     if source in NUMBERS and target == "decimal":
         # By way of text, a double is the number that it prints as, and no digit is rounded away.
-        return _converted(program, value, dtype, lambda numbers: parse(texts(numbers), dtype))
-    if {source, target} <= {"date", "datetime"}:
-        return Value(value.expr.cast(dtype), dtype)
-    raise FormulaError(f"a {source} cannot be cast to {target}")
-
-
-def to_one_type(values: Sequence[Value]) -> tuple[list[Value], pl.DataType]:
-    """The values, with literal doubles made decimals if any is one, and the type that holds them all."""
-    values = exact_beside_decimals(values)
-    dtype: pl.DataType = NIL
-    for value in values:
-        common = common_type(dtype, value.dtype)
-        if common is None:
-            message = f"one branch is a {kind(dtype)} and another a {kind(value.dtype)}"
-            raise FormulaError(message, hint="Cast one of them with `as`.")
-        dtype = common
-    return list(values), dtype
-
-
-def widened(program: Program, value: Value, dtype: pl.DataType) -> Value:
-    """The value as the type that `to_one_type` found."""
-    if value.dtype == NIL:
-        return nil(dtype)
-    if isinstance(dtype, pl.Decimal) and value.dtype != dtype:
-        return exact.rescale(program, value, dtype.scale)
-    if value.dtype == LONG and dtype == DOUBLE and exact.bound(value) > 2**53:
-        program.wants_bounds = True
-        return _converted(program, value, dtype, partial(widen, dtype=dtype))
-    return value if value.dtype == dtype else Value(value.expr.cast(dtype), dtype)
+        return converted(program, value, dtype, lambda numbers: parse(texts(numbers), dtype))
+    if source in MOMENTS and dtype == DATE:
+        return Value(moments.clock(program, value).cast(DATE), DATE)
+    if source in MOMENTS and target in MOMENTS:
+        return Value(moments.instants(value).cast(dtype), dtype)
+    hint = {"binary": "Use strings.from_bytes.", "list": "Use json.write or strings.join.", "dict": "Use json.write."}
+    raise FormulaError(f"a {source} cannot be cast to {target}", hint=hint.get(source) if target == "string" else None)
 
 
 def exact_beside_decimals(values: Sequence[Value]) -> Sequence[Value]:
-    """In `in.price * 1.1` with a decimal price, the 1.1 is meant exactly."""
-    if not any(isinstance(value.dtype, pl.Decimal) for value in values):
+    """In `in.price * 1.1` with a decimal price, the 1.1 is meant exactly. Beside NaN or an infinity, nothing is."""
+    if not any(value.kind == "decimal" for value in values):
         return values
-    return [_as_written(value) for value in values]
+    doubles = [value.constant() if value.dtype == DOUBLE else None for value in values]
+    if not all(double is None or math.isfinite(double) for double in doubles):
+        return [Value(value.expr.cast(DOUBLE), DOUBLE) if value.kind == "decimal" else value for value in values]
+    return [
+        value if double is None else constant(written := Decimal(repr(double)), decimal_type(written))
+        for value, double in zip(values, doubles, strict=True)
+    ]
 
 
-def _as_written(value: Value) -> Value:
-    if isinstance(value.constant, float) and math.isfinite(value.constant):
-        written = Decimal(repr(value.constant))
-        return constant(written, decimal_type(written))
-    return value
-
-
-def _natural_scale(value: Value) -> int:
-    if value.dtype not in (DOUBLE, STRING):
-        return scale(value.dtype)
-    try:
-        written = Decimal(str(value.constant).strip())
-    except ArithmeticError:
-        return _DEFAULT_SCALE
-    return decimal_type(written).scale if written.is_finite() else _DEFAULT_SCALE
-
-
-def _converted(
+def converted(
     program: Program,
     value: Value,
     dtype: pl.DataType,
@@ -156,6 +125,33 @@ def _converted(
 ) -> Value:
     """Converts by a function that gives nil where it cannot, and fails those rows."""
     value = program.keep(value)
-    result = program.call(convert, value.expr)
-    program.check(result.is_null() & value.expr.is_not_null(), value, f" {verb} a {type_name(dtype)}")
-    return Value(result, dtype)
+    return _checked(program, value, Value(program.call(convert, value.expr), dtype), verb)
+
+
+def _checked(program: Program, value: Value, result: Value, verb: str) -> Value:
+    result = program.keep(result)
+    fails = result.expr.is_null() & value.expr.is_not_null()
+    program.check(fails, value, f" {verb} a {type_name(result.dtype)}", code="CAST_ERROR")
+    return result
+
+
+def _text(program: Program, value: Value) -> Value:
+    if value.kind in MOMENTS:
+        return moments.text(program, value)
+    text = as_text(value.expr, value.dtype)
+    if value.is_stripped and scale(value.dtype):
+        text = text.str.strip_chars_end("0").str.strip_suffix(".")
+    return string(text)
+
+
+def _natural_scale(value: Value) -> int:
+    if value.dtype not in (DOUBLE, STRING):
+        return 0
+    try:
+        written = Decimal(str(value.constant()).strip())
+    except ArithmeticError:
+        return UNKNOWN_SCALE
+    try:
+        return decimal_type(written).scale if written.is_finite() else UNKNOWN_SCALE
+    except FormulaError:
+        return UNKNOWN_SCALE

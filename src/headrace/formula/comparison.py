@@ -1,52 +1,140 @@
-"""`== != < <= > >=`. The result is never nil."""
+"""`== != === !== < <= > >=`. The result is never nil."""
 
 import operator as operators
+from collections.abc import Callable
 
 import polars as pl
 
-from headrace.data.types import DOUBLE, NIL, common_type, kind
-from headrace.formula.casts import NUMBERS, exact_beside_decimals
-from headrace.formula.program import Program, Value, boolean
+from headrace.data.types import BOOLEAN, DATE, DOUBLE, LONG, NIL, STRING
+from headrace.formula import branches, casts, containers, dicts, json_values, lists, moments
+from headrace.formula.program import Program
 from headrace.formula.syntax import FormulaError
+from headrace.formula.values import (
+    JSON,
+    MOMENTS,
+    NUMBERS,
+    Function,
+    Term,
+    Value,
+    Written,
+    boolean,
+    long,
+    member_types,
+    string,
+)
 
 _ADVICE = "Cast one of them with `as`. If a reader inferred the type, declare its `fields`."
 _ORDERS = {"<": operators.lt, "<=": operators.le, ">": operators.gt, ">=": operators.ge}
-_ORDERED = [NUMBERS, {"string"}, {"date", "datetime"}]
+_ORDERED = [NUMBERS, {"string"}, MOMENTS]
+_JSON_TYPES = {"string": STRING, "boolean": BOOLEAN, "long": LONG, "double": DOUBLE}
 
 
-def compare(program: Program, a: Value, operator: str, b: Value) -> Value:
-    if operator in ("==", "!="):
-        equal = _equal(program, a, b)
-        return boolean(equal if operator == "==" else ~equal)
+def compare(program: Program, left: Term, operator: str, right: Term) -> Value:
+    if operator not in _ORDERS:
+        holds = equal(program, left, right, strictly=len(operator) == 3)
+        return boolean(holds if operator[0] == "=" else ~holds)
+    a, b = branches.as_value(program, left), branches.as_value(program, right)
     if NIL in (a.dtype, b.dtype):
         return boolean(_both_nil(a, b) if "=" in operator else pl.lit(False))
+    if (a.dtype == JSON) != (b.dtype == JSON):
+        return boolean(_with_json(program, a, b, lambda x, y: compare(program, x, operator, y).expr, "=" in operator))
     if not _are_ordered(a, b):
-        raise FormulaError(f"{operator} cannot compare a {kind(a.dtype)} with a {kind(b.dtype)}", hint=_ADVICE)
+        raise FormulaError(f"{operator} cannot compare a {a.kind} with a {b.kind}", hint=_ADVICE)
     a, b, are_numbers = _comparable(program, a, b)
-    if "=" in operator and a.constant is None and b.constant is None:
+    if "=" in operator and not (a.expr.meta.is_literal() and b.expr.meta.is_literal()):
         a, b = program.keep(a), program.keep(b)
-        holds = _ORDERS[operator](a.expr, b.expr).fill_null(_both_nil(a, b))
-    else:
-        holds = _ORDERS[operator](a.expr, b.expr).fill_null(False)
+    may_both_be_nil = "=" in operator and not any(value.is_fixed and not value.series().has_nulls() for value in (a, b))
+    holds = _ORDERS[operator](a.expr, b.expr).fill_null(_both_nil(a, b) if may_both_be_nil else False)
     return boolean(holds if are_numbers is None else holds & are_numbers)
 
 
-def _equal(program: Program, a: Value, b: Value) -> pl.Expr:
-    if _are_ordered(a, b):
-        a, b, are_numbers = _comparable(program, a, b)
-        equal = a.expr.eq_missing(b.expr)
-        return equal if are_numbers is None else equal & are_numbers
-    if a.dtype == b.dtype != NIL:
-        return a.expr.eq_missing(b.expr)
-    if a.dtype.is_nested() and kind(a.dtype) == kind(b.dtype):
-        raise FormulaError(f"these {kind(a.dtype)}s hold different types, so they cannot be compared")
-    if NIL not in (a.dtype, b.dtype) and None in (a.constant, b.constant):
-        program.doubt(FormulaError(f"a {kind(a.dtype)} never equals a {kind(b.dtype)}", hint=_ADVICE))
-    return _both_nil(a, b)
+def order(program: Program, a: Value, b: Value) -> Value:
+    """-1, 0 or 1. Nil comes first, then NaN."""
+    a, b = program.keep(a), program.keep(b)
+
+    def rank(value: Value) -> pl.Expr:
+        is_nan = value.expr.is_nan().fill_null(False) if value.dtype == DOUBLE else pl.lit(False)
+        return value.expr.is_not_null().cast(LONG) * 2 - is_nan.cast(LONG)
+
+    by_value = compare(program, a, ">", b).expr.cast(LONG) - compare(program, a, "<", b).expr.cast(LONG)
+    return long((rank(a) - rank(b)).sign() + by_value)._replace(bound=1)
+
+
+def equal(program: Program, left: Term, right: Term, strictly: bool = False) -> pl.Expr:
+    """With `strictly`, the types must be the same too, and so must the zones of datetimes."""
+    if isinstance(left, Function) or isinstance(right, Function):
+        return pl.lit(False)
+    if isinstance(left, Written) and isinstance(right, Written):
+        pairs = [equal(program, x, y, strictly) for x, y in zip(left.items, right.items, strict=False)]
+        return pl.all_horizontal(pl.lit(len(left.items) == len(right.items)), *pairs)
+    a, b = branches.as_value(program, left), branches.as_value(program, right)
+    if NIL in (a.dtype, b.dtype):
+        return _both_nil(a, b)
+    if a.dtype == b.dtype == JSON:
+        raise FormulaError("two JSON values cannot be compared", hint="Cast one of them with `as`.")
+    if JSON in (a.dtype, b.dtype):
+        return _with_json(program, a, b, lambda x, y: equal(program, x, y, strictly), nils_hold=True)
+    if a.kind != b.kind and (strictly or not _are_ordered(a, b)):
+        if not (a.is_fixed and b.is_fixed):
+            how = " exactly" * (strictly and _are_ordered(a, b))
+            program.doubt(FormulaError(f"a {a.kind} never equals a {b.kind}{how}", hint=_ADVICE))
+        return _both_nil(a, b)
+    if a.kind in ("list", "dict"):
+        a, b = program.keep(a), program.keep(b)
+        are_given = a.expr.is_not_null() & b.expr.is_not_null()
+        return program.column((are_given & _same_items(program, a, b, strictly)) | _both_nil(a, b))
+    if strictly and a.kind == "datetime":
+        a, b = program.keep(a), program.keep(b)
+        same_zone = moments.zone_of(a).expr.eq_missing(moments.zone_of(b).expr) | a.expr.is_null()
+        return equal(program, a, b) & same_zone
+    a, b, are_numbers = _comparable(program, a, b)
+    holds = a.expr.eq_missing(b.expr)
+    return holds if are_numbers is None else holds & are_numbers
+
+
+def _same_items(program: Program, a: Value, b: Value, strictly: bool) -> pl.Expr:
+    """Of two lists or two dicts. It means nothing where either is nil."""
+    same_size = containers.size(program, a).expr.eq_missing(containers.size(program, b).expr)
+
+    def matches(item: Value, key: Value) -> pl.Expr:
+        other = containers.access(program, b, key)
+        return containers.has(program, b, key).expr & equal(program, item, other, strictly)
+
+    if member_types(b.dtype) is not None:
+        a, b = b, a
+    if member_types(a.dtype) is not None:
+        members = dicts.members(program, a).items()
+        return pl.all_horizontal(same_size, *(matches(member, string(key)) for key, member in members))
+
+    def differs(item: Value, index: Value) -> Value:
+        return boolean(~matches(*((item, index) if a.kind == "list" else dicts.key_and_value(program, item)[::-1])))
+
+    return same_size & lists.first_index(program, a if a.kind == "list" else dicts.entries(a), differs).expr.is_null()
+
+
+def _with_json(
+    program: Program, a: Value, b: Value, test: Callable[[Value, Value], pl.Expr], nils_hold: bool
+) -> pl.Expr:
+    """JSON beside a typed value. It passes no test where it is of another kind."""
+    a, b = program.keep(a), program.keep(b)
+    document, other = (a, b) if a.dtype == JSON else (b, a)
+    if other.kind in ("list", "dict"):
+        readings = [json_values.opened(program, document, other.kind)]
+    elif other.kind in (*_JSON_TYPES, "decimal"):
+        found, readings = json_values.kind_name(program, document), []
+        for kind in ("long", "double") if other.kind in NUMBERS else (other.kind,):
+            readings.append(casts.cast(program, document.where(found == kind), _JSON_TYPES[kind]))
+    else:
+        raise FormulaError(f"JSON cannot be compared with a {other.kind}", hint=f"Cast it `as {other.kind}`.")
+    tests = [
+        reading.expr.is_not_null() & (test(reading, other) if document is a else test(other, reading))
+        for reading in map(program.keep, readings)
+    ]
+    return program.column(pl.any_horizontal(*tests, _both_nil(a, b) & nils_hold))
 
 
 def _are_ordered(a: Value, b: Value) -> bool:
-    return any({kind(a.dtype), kind(b.dtype)} <= family for family in _ORDERED)
+    return any({a.kind, b.kind} <= family for family in _ORDERED)
 
 
 def _both_nil(a: Value, b: Value) -> pl.Expr:
@@ -55,10 +143,14 @@ def _both_nil(a: Value, b: Value) -> pl.Expr:
 
 def _comparable(program: Program, a: Value, b: Value) -> tuple[Value, Value, pl.Expr | None]:
     """The two as types that Polars compares rightly and, for doubles, where neither is NaN: it orders NaN last."""
-    a, b = exact_beside_decimals([a, b])
+    a, b = casts.exact_beside_decimals([a, b])
     if DOUBLE in (a.dtype, b.dtype):
-        a, b = (program.keep(value._replace(expr=value.expr.cast(DOUBLE), dtype=DOUBLE)) for value in (a, b))
-        return a, b, a.expr.is_not_nan().fill_null(True) & b.expr.is_not_nan().fill_null(True)
-    if a.dtype.is_temporal() and (dtype := common_type(a.dtype, b.dtype)) is not None:
-        a, b = (value._replace(expr=value.expr.cast(dtype), dtype=dtype) for value in (a, b))
+        may_be_nan = [
+            value.dtype == DOUBLE and (not value.is_fixed or value.constant() != value.constant()) for value in (a, b)
+        ]
+        a, b = (program.keep(casts.cast(program, value, DOUBLE)) for value in (a, b))
+        tests = [value.expr.is_not_nan().fill_null(True) for value, may in zip((a, b), may_be_nan, strict=True) if may]
+        return a, b, pl.all_horizontal(tests) if tests else None
+    if a.kind in MOMENTS and not a.dtype == b.dtype == DATE:
+        return long(moments.instants(a)), long(moments.instants(b)), None
     return a, b, None

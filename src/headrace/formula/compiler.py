@@ -1,201 +1,302 @@
 """A formula's tree as a program."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
-from typing import NamedTuple
+from datetime import UTC, datetime
 
 import polars as pl
 
-from headrace.data.errors import nearest, quoted, suggest
-from headrace.data.types import STRING, Schema
-from headrace.formula import arithmetic, casts, exact
+from headrace.data.types import DATETIME, STRING
+from headrace.formula import (
+    arithmetic,
+    bitwise,
+    branches,
+    casts,
+    containers,
+    control,
+    dicts,
+    functions,
+    library,
+    matching,
+    moments,
+    type_operators,
+)
+from headrace.formula import syntax as tree
 from headrace.formula.comparison import compare
-from headrace.formula.parser import MOST_DEPTH, parse
-from headrace.formula.program import Program, Value, boolean, nil
-from headrace.formula.syntax import Cast, Chain, FormulaError, If, Literal, Name, Node, Reference, Unary
-
-Constants = Mapping[str, Mapping[str, pl.Series]]
-"""What is the same for every row, such as `params` and `flow`: each name's value as a series of one."""
+from headrace.formula.cursor import MOST_DEPTH, LimitError
+from headrace.formula.names import Names, Scope, UnknownNameError, Variables
+from headrace.formula.parser import parse
+from headrace.formula.program import Program
+from headrace.formula.syntax import USE_PYTHON, FormulaError, Item, Node
+from headrace.formula.values import (
+    Function,
+    Parameter,
+    Term,
+    Value,
+    Written,
+    boolean,
+    constant,
+    fixed,
+    is_nil,
+    long,
+    member_types,
+    nil,
+    string,
+)
 
 # Polars walks an expression by recursion, so a larger part goes into a working column.
 _MOST_NODES = 40
-_NOUNS = {"in": "field", "params": "parameter", "results": "earlier result"}
-
-
-class Scope(NamedTuple):
-    """What a formula's names may refer to."""
-
-    constants: Constants
-    fields: Schema | None = None
-    """None where there is no row."""
-    has_results: bool = False
-    is_open: bool = False
-    """The fields are not known yet: any field or result is taken to exist, as nil, which every operator accepts."""
+# A function may run inside itself without recursion, as in `twice(twice(f))`, but not this often.
+_MOST_REENTRIES = 8
 
 
 class Compiler:
     """Compiles a step's formulas, one after the other, into one program."""
 
     def __init__(self, scope: Scope, bounds: Mapping[str, int] | None = None) -> None:
-        self.program = Program()
-        self._scope = scope
-        self._bounds = bounds or {}
-        self._results: dict[str, Value] = {}
+        flow = scope.constants.get("flow")
+        self.program = Program(fixed(flow["start_time"]) if flow else constant(datetime.now(UTC), DATETIME))
+        self.names = Names(self.program, scope, bounds or {})
+        self._unknown: dict[tree.Span | None, FormulaError] = {}
+        self._running: Counter[tree.Span] = Counter()
         self._nodes = 0
         self._depth = 0
 
-    def add(self, name: str, source: str, as_condition: bool = False) -> None:
-        """Raises FormulaError. The result is then nil, so that the formulas after it can still be checked."""
-        self.program.begin(name)
-        value = nil()
+    def add(self, name: str, source: str, as_condition: bool = False) -> list[FormulaError]:
+        """Gives the formula's faults. Its result is then nil, so that the formulas after it can still be checked."""
+        program = self.program
+        program.begin(name)
+        self._unknown, faults = {}, []
         try:
-            value = self._compile(parse(source))
-        finally:
-            if as_condition:
-                value = boolean(casts.truth(self.program, value))
-            self._results[name] = self.program.end(value)
+            node = parse(source)
+            term = self.kept(self.term(node, {}))
+            try:
+                value = casts.truth(program, term) if as_condition else branches.as_value(program, term)
+                program.end(branches.as_field(program, value))
+            except FormulaError as error:
+                error.span = error.span or node.span
+                raise
+        except FormulaError as error:
+            faults = [error]
+        except RecursionError:
+            faults = [LimitError(f"a formula may be nested {MOST_DEPTH} deep at most")]
+        # Any other fault may only follow from an unknown name, which was taken as nil.
+        if faults := list(self._unknown.values()) or faults:
+            term = nil()
+            program.end(casts.truth(program, term) if as_condition else term)
+        self.names.results[name] = term
+        return faults
 
-    def _compile(self, node: Node) -> Value:
-        before = self._nodes
+    def term(self, node: Node, variables: Variables) -> Term:
+        before, doubts = self._nodes, len(self.program.doubts)
         self._nodes += 1
         self._depth += 1
         try:
             # The parser's limit bounds its own recursion, but one pair of parentheses can hold several levels.
             if self._depth > 2 * MOST_DEPTH:
-                raise FormulaError(f"a formula may be nested {MOST_DEPTH} deep at most")
-            return self._kept_if_large(self._by_kind(node), before)
+                raise LimitError(f"a formula may be nested {MOST_DEPTH} deep at most")
+            self.program.spend()
+            return self._kept_if_large(self._by_kind(node, variables), before)
         except FormulaError as error:
             error.span = error.span or node.span
             raise
         finally:
             self._depth -= 1
+            for _, doubt in self.program.doubts[doubts:]:
+                doubt.span = doubt.span or node.span
 
-    def _kept_if_large(self, value: Value, before: int) -> Value:
+    def value(self, node: Node, variables: Variables) -> Value:
+        term = self.term(node, variables)
+        try:
+            return branches.as_value(self.program, term)
+        except FormulaError as error:
+            error.span = error.span or node.span
+            raise
+
+    def truth(self, node: Node, variables: Variables) -> Value:
+        return casts.truth(self.program, self.term(node, variables))
+
+    def bound(self, term: Term, declared: tree.Type | None) -> Term:
+        """As a variable holds it."""
+        return self.kept(type_operators.cast(self.program, term, declared))
+
+    def kept(self, term: Term) -> Term:
+        return self.program.keep(term) if isinstance(term, Value) else term
+
+    def _kept_if_large(self, term: Term, before: int) -> Term:
         if self._nodes - before <= _MOST_NODES:
-            return value
+            return term
         self._nodes = before + 1
-        return self.program.keep(value)
+        return self.kept(term)
 
-    def _by_kind(self, node: Node) -> Value:
+    def _by_kind(self, node: Node, variables: Variables) -> Term:
+        program = self.program
         match node:
-            case Literal():
-                return casts.constant(node.value, node.dtype)
-            case Reference():
-                return self._reference(node)
-            case Unary(operator="!"):
-                return boolean(~self._truth(node.operand))
-            case Unary():
-                return arithmetic.negate(self.program, self._compile(node.operand))
-            case Cast():
-                return casts.cast(self.program, self._compile(node.operand), node.dtype)
-            case If():
-                return self._if(node)
-            case Chain():
-                operator = node.links[0].operator.text
-                operands = [node.first, *(link.operand for link in node.links)]
-                if operator in ("&&", "||"):
-                    return self._logic(operator, operands)
-                return self._joined(operands) if operator == ".." else self._chain(node)
+            case tree.Literal():
+                return constant(node.value, node.dtype)
+            case tree.Moment(offset=None):
+                return moments.at_clock(program, long(node.wall).expr, string(node.zone))
+            case tree.Moment():
+                return moments.at_instants(program, long(node.wall - (node.offset or 0)).expr, string(node.zone))
+            case tree.Reference():
+                return self._reference(node, variables)
+            case tree.Unary():
+                return self._unary(node, variables)
+            case tree.Chain():
+                return self._chain(node, variables)
+            case tree.Cast():
+                return type_operators.cast(program, self.term(node.operand, variables), node.type)
+            case tree.Is():
+                return type_operators.is_a(program, self.term(node.operand, variables), node.type)
+            case tree.ListOf():
+                return self._list(node.items, variables)
+            case tree.DictOf():
+                return self._dict(node, variables)
+            case tree.Access():
+                return self._access(node, variables)
+            case tree.Call():
+                return self._call(node, variables)
+            case tree.Lambda():
+                return self._lambda(node, variables)
+            case tree.If():
+                return control.if_ladder(self, node, variables)
+            case tree.Let():
+                return control.let(self, node, variables)
+            case tree.For():
+                return control.comprehension(self, node.clauses, node.result, variables)
+            case tree.Try():
+                return control.attempt(self, node, variables)
+            case tree.Match():
+                return matching.match(self, node, variables)
 
-    def _truth(self, node: Node) -> pl.Expr:
-        return casts.truth(self.program, self._compile(node))
+    def _reference(self, node: tree.Reference, variables: Variables) -> Term:
+        try:
+            return self.names.resolve(node, variables)
+        except UnknownNameError as error:
+            self._unknown.setdefault(error.span, error)
+            return nil()
 
-    def _chain(self, node: Chain) -> Value:
+    def _unary(self, node: tree.Unary, variables: Variables) -> Term:
+        match node.operator:
+            case "!":
+                return boolean(~self.truth(node.operand, variables).expr)
+            case "typeof":
+                return type_operators.type_of(self.program, self.kept(self.term(node.operand, variables)))
+            case "throw":
+                return control.throw(self.program, self.value(node.operand, variables))
+        apply = arithmetic.negate if node.operator == "-" else bitwise.invert
+        return apply(self.program, self.value(node.operand, variables))
+
+    def _chain(self, node: tree.Chain, variables: Variables) -> Term:
+        first, operands = node.links[0].operator.text, [node.first, *(link.operand for link in node.links)]
+        if first in ("&&", "||"):
+            return self._logic(first == "&&", operands, variables)
+        if first == "default":
+            return control.first_given(self, operands, variables)
+        if first == "..":
+            parts = [
+                self.value(tree.Cast(each.span, each, tree.Type("string", STRING)), variables) for each in operands
+            ]
+            texts = [part.expr.fill_null("nil") for part in parts if part.constant() != ""]
+            return string(pl.concat_str(texts) if texts else "")
         before = self._nodes
-        value = self._compile(node.first)
+        term = self.term(node.first, variables)
         for operator, operand in node.links:
-            apply = compare if operator.text[0] in "<>=!" else arithmetic.calculate
-            right = self._compile(operand)
+            right = self.term(operand, variables)
             try:
-                value = self._kept_if_large(apply(self.program, value, operator.text, right), before)
+                term = self._kept_if_large(self._binary(term, operator.text, right), before)
             except FormulaError as error:
                 error.span = node.first.span.to(operand.span)
                 raise
-        return value
+        return term
 
-    def _joined(self, operands: Sequence[Node]) -> Value:
-        parts = [self._compile(Cast(operand.span, operand, STRING)) for operand in operands]
-        return Value(pl.concat_str(part.expr.fill_null("nil") for part in parts), STRING)
+    def _binary(self, left: Term, operator: str, right: Term) -> Value:
+        if operator[0] in "<>=!" and operator not in bitwise.OPERATORS:
+            return compare(self.program, left, operator, right)
+        a, b = (branches.as_value(self.program, term) for term in (left, right))
+        calculate = bitwise.calculate if operator in bitwise.OPERATORS else arithmetic.calculate
+        return calculate(self.program, a, operator, b)
 
-    def _logic(self, operator: str, operands: Sequence[Node]) -> Value:
+    def _logic(self, needs_all: bool, operands: Sequence[Node], variables: Variables) -> Term:
         before = self._nodes
-        holds = self._truth(operands[0])
+        holds = self.truth(operands[0], variables)
         for operand in operands[1:]:
-            with self.program.only_where(holds if operator == "&&" else ~holds):
-                right = self._truth(operand)
-            holds = self._kept_if_large(boolean(holds & right if operator == "&&" else holds | right), before).expr
-        return boolean(holds)
+            if needs_all and holds.is_ruled_out:
+                break
+            with self.program.only_where(holds.expr if needs_all else ~holds.expr):
+                right = self.truth(operand, variables)
+            both = boolean(holds.expr & right.expr if needs_all else holds.expr | right.expr)
+            both = both._replace(is_ruled_out=right.is_ruled_out and (needs_all or holds.is_ruled_out))
+            holds = branches.as_value(self.program, self._kept_if_large(both, before))
+        return holds
 
-    def _if(self, node: If) -> Value:
-        program = self.program
-        left: pl.Expr | None = None
-        takers: list[pl.Expr] = []
-        values: list[Value] = []
-        for condition, branch in node.branches:
-            with nullcontext() if left is None else program.only_where(left):
-                holds = program.column(self._truth(condition))
-            takers.append(holds if left is None else left & holds)
-            with program.only_where(takers[-1]):
-                values.append(self._compile(branch))
-            left = ~holds if left is None else program.column(left & ~holds)
-        assert left is not None
-        takers.append(left)
-        with program.only_where(left):
-            values.append(self._compile(node.otherwise))
+    def _list(self, items: Sequence[Item], variables: Variables) -> Term:
+        parts = []
+        for item in items:
+            term = self.kept(self.term(item.value, variables))
+            parts.append(containers.as_list(self.program, term) if item.is_splat else Written((term,)))
+        return containers.concatenated(self.program, parts)
 
-        values, dtype = casts.to_one_type(values)
-        for index, taken in enumerate(takers):
-            with program.only_where(taken):
-                values[index] = casts.widened(program, values[index], dtype)
-        result = values[-1].expr
-        for index in reversed(range(len(node.branches))):
-            result = pl.when(takers[index]).then(values[index].expr).otherwise(result)
-            if index and index % _MOST_NODES == 0:
-                result = program.column(result)
-        is_exact = dtype.is_integer() or dtype.is_decimal()
-        return Value(result, dtype, max(map(exact.bound, values)) if is_exact else None)
+    def _dict(self, node: tree.DictOf, variables: Variables) -> Value:
+        parts = []
+        for value, key, _ in node.items:
+            if key is None or isinstance(key, tree.Name):
+                parts.append(containers.as_dict(self.program, self.term(value, variables)))
+            else:
+                parts.append(containers.single(self.program, self.term(key, variables), self.value(value, variables)))
+        return containers.merged(self.program, parts)
 
-    def _reference(self, node: Reference) -> Value:
-        scope = self._scope
-        spaces: dict[str, Mapping[str, object]] = dict(scope.constants)
-        if scope.fields is not None:
-            spaces["in"] = scope.fields
-        if scope.has_results:
-            spaces["results"] = self._results
-        space, *rest = node.names
-        if space.text not in spaces:
-            raise _unknown_space(space, spaces, is_alone=not rest)
-        if len(rest) != 1:
-            raise FormulaError(f"expected one name after `{space.text}.`", hint="Put an odd name in `backticks`.")
-        name, known = rest[0].text, spaces[space.text]
-        if name not in known:
-            if scope.is_open and space.text in ("in", "results"):
-                return nil()
-            hint = suggest(name, known)
-            if space.text == "params" and not nearest(name, known):
-                hint = f"Declare it under `parameters`, or pass -p {name}=VALUE."
-            raise FormulaError(f"there is no {_NOUNS.get(space.text, 'value')} {quoted(name)}", rest[0].span, hint)
-        if space.text == "results":
-            return self._results[name]
-        if scope.fields is not None and space.text == "in":
-            return Value(self.program.field(name), scope.fields[name], self._bounds.get(name))
-        value = scope.constants[space.text][name]
-        if value.dtype.is_nested():
-            return Value(pl.lit(value).first(), value.dtype)
-        return casts.constant(value[0], value.dtype)
+    def _access(self, node: tree.Access, variables: Variables) -> Term:
+        term, path = self.term(node.container, variables), self._list(node.keys, variables)
+        if is_nil(path):
+            return path
+        if (keys := containers.items_written(self.program, path)) is None:
+            raise FormulaError("the number of keys must be the same in every row")
+        for key in keys:
+            containers.doubt_missing_key(self.program, term, key)
+            term = self.kept(containers.access(self.program, term, key))
+        return term
 
+    def _call(self, node: tree.Call, variables: Variables) -> Term:
+        function = self.term(node.function, variables)
+        positional: list[Term] = []
+        named: dict[str, Term] = {}
+        for value, name, is_splat in node.arguments:
+            term = self.kept(self.term(value, variables))
+            if isinstance(name, tree.Name):
+                named[name.text] = term
+            elif is_splat and isinstance(term, Value) and member_types(term.dtype) is not None:
+                named.update(dicts.members(self.program, term))
+            elif (items := containers.items_written(self.program, term) if is_splat else [term]) is None:
+                raise FormulaError("after `...`, a call needs a list or a dict that is alike in every row", value.span)
+            elif named:
+                raise FormulaError("an argument with no name cannot follow a named one", value.span)
+            else:
+                positional += items
+        if isinstance(function, Function):
+            if node.is_partial:
+                return functions.partly_applied(function, named)
+            if function.doubt is not None and not named and len(positional) > 1:
+                self.program.doubt(FormulaError(function.doubt[0], hint=function.doubt[1]))
+            return self.kept(functions.call(self.program, function, positional, named))
+        is_constant = isinstance(node.function, tree.Reference) and node.function.names[0].text in library.NAMES
+        if self._unknown or (is_constant and not node.arguments):
+            return function
+        raise FormulaError(f"a {function.kind} cannot be called", node.function.span)
 
-def _unknown_space(name: Name, spaces: Mapping[str, Mapping[str, object]], is_alone: bool) -> FormulaError:
-    if name.text == "in":
-        return FormulaError("there is no row here, so `in.` cannot be used", name.span)
-    if name.text == "results":
-        return FormulaError("`results.` can be used only among a step's `fields`", name.span)
-    hint = suggest(name.text, spaces)
-    if is_alone:
-        hint = f"""Text needs quotes of its own. In YAML, that is '"{name.text}"'."""
-        if name.text.lower() in ("null", "none"):
-            hint = "Did you mean nil?"
-        for space, known in spaces.items():
-            if name.text in known:
-                hint = f"Did you mean {space}.{name.text}?"
-    return FormulaError(f"there is no name {quoted(name.text)}", name.span, hint)
+    def _lambda(self, node: tree.Lambda, variables: Variables) -> Function:
+        def body(program: Program, arguments: Sequence[Term]) -> Term:
+            if self._running[node.span] > _MOST_REENTRIES:
+                raise LimitError("a function cannot call itself", node.span, USE_PYTHON)
+            given = {each.name: self.kept(argument) for each, argument in zip(parameters, arguments, strict=True)}
+            self._running[node.span] += 1
+            try:
+                return self.bound(self.term(node.body, {**variables, **given}), node.returns)
+            finally:
+                self._running[node.span] -= 1
+
+        parameters = tuple(
+            Parameter(name.text, declared, None if default is None else self.kept(self.term(default, variables)))
+            for name, declared, default in node.parameters
+        )
+        return Function("this", parameters, body)

@@ -7,14 +7,17 @@ bits. Each value carries a bound, and where the bounds prove that nothing can ov
 import polars as pl
 
 from headrace.data.types import DOUBLE, LONG, MOST_DIGITS, scale
-from headrace.formula.program import Program, Value, nil
+from headrace.formula import rounding
+from headrace.formula.program import Program
+from headrace.formula.rounding import WIDE
 from headrace.formula.syntax import FormulaError
+from headrace.formula.values import Value, long
 
 QUOTIENT_SCALE = 20
 
+OVERFLOW = "NUMBER_OUT_OF_BOUNDS"
 _MOST_LONG = 2**63 - 1
 _MOST_DECIMAL = 10**MOST_DIGITS - 1
-_WIDE = pl.Int128()
 # Above any decimal, and enough below 2**127 that an estimate in doubles cannot miss a wrap.
 _SAFELY_WIDE = 1.5e38
 
@@ -36,9 +39,9 @@ def add(program: Program, a: Value, operator: str, b: Value) -> Value:
         x, y = _digits(a, dtype), _digits(b, dtype)
         return _from_digits(x + y if operator == "+" else x - y, dtype, most)
     a, b = program.keep(a), program.keep(b)
-    x, y = _digits(a, _WIDE), _digits(b, _WIDE)
+    x, y = _digits(a, WIDE), _digits(b, WIDE)
     # A sum of decimals that wraps lands beyond the limit on the other side, so it is caught too.
-    return _checked(program, x + y if operator == "+" else x - y, dtype, a, f" {operator} ", b)
+    return checked(program, x + y if operator == "+" else x - y, dtype, a, f" {operator} ", b)
 
 
 def multiply(program: Program, a: Value, b: Value) -> Value:
@@ -47,19 +50,19 @@ def multiply(program: Program, a: Value, b: Value) -> Value:
     if most <= _limit(dtype):
         return _from_digits(_digits(a, dtype) * _digits(b, dtype), dtype, most)
     a, b = program.keep(a), program.keep(b)
-    return _checked(program, _product(_digits(a, _WIDE), _digits(b, _WIDE), most), dtype, a, " * ", b)
+    return checked(program, _product(_digits(a, WIDE), _digits(b, WIDE), most), dtype, a, " * ", b)
 
 
 def negate(program: Program, a: Value) -> Value:
-    return add(program, Value(pl.lit(0, dtype=LONG), LONG, bound=0), "-", a)
+    return add(program, long(0), "-", a)
 
 
 def cut_quotient(program: Program, a: Value, b: Value, were_cut: bool) -> Value:
     """`//` on longs."""
-    a, b = _with_divisor_checked(program, a, " // ", b, ", with both cut to longs" * were_cut)
-    if bound(a) <= _MOST_LONG or b.constant not in (None, -1):
+    a, b = with_divisor_checked(program, a, " // ", b, ", with both cut to longs" * were_cut)
+    if bound(a) <= _MOST_LONG or b.constant() not in (None, -1):
         return Value(a.expr.truncdiv(b.expr), LONG, bound(a))
-    return _checked(program, _digits(a, _WIDE).truncdiv(_digits(b, _WIDE)), LONG, a, " // ", b)
+    return checked(program, _digits(a, WIDE).truncdiv(_digits(b, WIDE)), LONG, a, " // ", b)
 
 
 def remainder(program: Program, a: Value, b: Value) -> Value:
@@ -68,40 +71,41 @@ def remainder(program: Program, a: Value, b: Value) -> Value:
     dtype = _result_type(a, b, places)
     if dtype != LONG:
         a, b = rescale(program, a, places), rescale(program, b, places)
-    a, b = _with_divisor_checked(program, a, " % ", b)
+    a, b = with_divisor_checked(program, a, " % ", b)
     x, y = _digits(a, dtype), _digits(b, dtype)
     return _from_digits(x - x.truncdiv(y) * y, dtype, min(bound(a), bound(b)))
 
 
 def divide(program: Program, a: Value, b: Value) -> Value:
-    """`/` with a decimal on either side: the one operation that rounds, to the nearest last digit."""
+    """`/` with a decimal on either side: the one operator that rounds, with halves away from zero."""
     places = max(QUOTIENT_SCALE, scale(a.dtype), scale(b.dtype))
-    dtype = pl.Decimal(MOST_DIGITS, places)
-    a, b = _with_divisor_checked(program, a, " / ", b)
-    dividend = rescale(program, a, places).expr
-    estimate = (a.expr.cast(DOUBLE) / b.expr.cast(DOUBLE)).abs()
-    # Polars raises for the whole batch if one quotient is too large.
-    fits = program.column(estimate < 10.0 ** (MOST_DIGITS - places) * (1 - 1e-12))
-    program.check(~fits, f"overflow: more than {MOST_DIGITS} digits in ", a, " / ", b)
-    divisor = program.column(pl.when(fits).then(b.expr.cast(pl.Decimal(MOST_DIGITS, scale(b.dtype)))))
-    return Value(program.column(dividend) / divisor, dtype)
+    a, b = with_divisor_checked(program, a, " / ", b)
+    x, y = (rounding.digits_of(program, value).whole for value in (a, b))
+    shift = long(places - scale(a.dtype) + scale(b.dtype)).expr
+    return decimal(rounding.shifted(program, x, shift, "half_up", a, " / ", b, by=y), places)
 
 
 def power(program: Program, a: Value, b: Value) -> Value:
     """`**` on a decimal."""
-    exponent = b.constant
+    exponent = b.constant()
     if not isinstance(exponent, int) or not 0 <= exponent <= 999:
         raise FormulaError(
             "a decimal can be raised only to a fixed long from 0 to 999", hint="Cast it `as double` for other powers."
         )
     a = program.keep(a)
-    result = rescale(program, Value(pl.when(a.expr.is_not_null()).then(pl.lit(1, dtype=LONG)), LONG, bound=1), 0)
+    result = rescale(program, long(1).where(a.expr.is_not_null()), 0)
     for bit in f"{exponent:b}":
         result = program.keep(result)
         result = multiply(program, result, result)
         if bit == "1":
             result = multiply(program, result, a)
     return result
+
+
+def decimal(digits: pl.Expr, places: int, most: int | None = None) -> Value:
+    """From 128-bit digits that fit."""
+    dtype = decimal_type(places)
+    return Value(digits.reinterpret(dtype=dtype), dtype, most)
 
 
 def rescale(program: Program, a: Value, places: int) -> Value:
@@ -112,20 +116,24 @@ def rescale(program: Program, a: Value, places: int) -> Value:
     factor = 10 ** (places - scale(a.dtype))
     most = bound(a) * factor
     if most <= _MOST_DECIMAL:
-        digits = _digits(a, _WIDE) * pl.lit(factor, dtype=_WIDE)
-        return _from_digits(digits, dtype, most)._replace(constant=a.constant)
+        digits = _digits(a, WIDE) * pl.lit(factor, dtype=WIDE)
+        return _from_digits(digits, dtype, most)
     a = program.keep(a)
-    digits = _product(_digits(a, _WIDE), pl.lit(factor, dtype=_WIDE), most)
-    return _checked(program, digits, dtype, a, f" with {places} digits after the point")
+    digits = _product(_digits(a, WIDE), pl.lit(factor, dtype=WIDE), most)
+    return checked(program, digits, dtype, a, f" with {places} digits after the point")
 
 
 def _result_type(a: Value, b: Value, places: int) -> pl.DataType:
+    return LONG if a.dtype == b.dtype == LONG else decimal_type(places)
+
+
+def decimal_type(places: int) -> pl.Decimal:
     if places > MOST_DIGITS:
         raise FormulaError(
             f"this needs {places} digits after the point, and a decimal has {MOST_DIGITS} in all",
-            hint="Multiply first and divide last, or cast one side `as double`.",
+            hint="Multiply first and divide last, or round a side with `decimals.with_scale`.",
         )
-    return LONG if a.dtype == b.dtype == LONG else pl.Decimal(MOST_DIGITS, places)
+    return pl.Decimal(MOST_DIGITS, places)
 
 
 def _limit(dtype: pl.DataType) -> int:
@@ -135,8 +143,8 @@ def _limit(dtype: pl.DataType) -> int:
 def _digits(a: Value, result: pl.DataType) -> pl.Expr:
     """The value as a whole number, as wide as the result needs."""
     if a.dtype != LONG:
-        return a.expr.reinterpret(dtype=_WIDE)
-    return a.expr if result == LONG else a.expr.cast(_WIDE)
+        return a.expr.reinterpret(dtype=WIDE)
+    return a.expr if result == LONG else a.expr.cast(WIDE)
 
 
 def _from_digits(digits: pl.Expr, dtype: pl.DataType, most: int) -> Value:
@@ -144,30 +152,35 @@ def _from_digits(digits: pl.Expr, dtype: pl.DataType, most: int) -> Value:
 
 
 def _product(x: pl.Expr, y: pl.Expr, most: int) -> pl.Expr:
-    """x * y, or a number too large for any decimal where that would wrap."""
-    if most < 2**127:
-        return x * y
-    wraps = (x.cast(DOUBLE) * y.cast(DOUBLE)).abs() > _SAFELY_WIDE
-    return pl.when(wraps).then(pl.lit(_MOST_DECIMAL + 1, dtype=_WIDE)).otherwise(x * y)
+    return x * y if most < 2**127 else unless_wrapped(x * y, x.cast(DOUBLE) * y.cast(DOUBLE))
 
 
-def _checked(program: Program, wide: pl.Expr, dtype: pl.DataType, *what: str | Value) -> Value:
+def unless_wrapped(wide: pl.Expr, estimate: pl.Expr) -> pl.Expr:
+    """A number too large for any decimal where the estimate, in doubles, shows that 128 bits may have wrapped."""
+    return pl.when(estimate.abs() > _SAFELY_WIDE).then(pl.lit(_MOST_DECIMAL + 1, dtype=WIDE)).otherwise(wide)
+
+
+def checked(program: Program, wide: pl.Expr, dtype: pl.DataType, *what: str | Value) -> Value:
     program.wants_bounds = True
     wide = program.column(wide)
     if dtype == LONG:
         narrow = program.column(wide.cast(LONG, strict=False))
-        program.check(narrow.is_null() & wide.is_not_null(), "overflow: ", *what, " does not fit in a long")
+        program.check(
+            narrow.is_null() & wide.is_not_null(), "overflow: ", *what, " does not fit in a long", code=OVERFLOW
+        )
         return Value(narrow, LONG)
-    fits = wide.is_between(pl.lit(-_MOST_DECIMAL, dtype=_WIDE), pl.lit(_MOST_DECIMAL, dtype=_WIDE))
-    program.check(~fits, f"overflow: more than {MOST_DIGITS} digits in ", *what)
+    fits = wide.is_between(pl.lit(-_MOST_DECIMAL, dtype=WIDE), pl.lit(_MOST_DECIMAL, dtype=WIDE))
+    program.check(~fits, f"overflow: more than {MOST_DIGITS} digits in ", *what, code=OVERFLOW)
     return _from_digits(program.column(pl.when(fits).then(wide)), dtype, _MOST_DECIMAL)
 
 
-def _with_divisor_checked(program: Program, a: Value, operator: str, b: Value, note: str = "") -> tuple[Value, Value]:
+def with_divisor_checked(program: Program, a: Value, operator: str, b: Value, note: str = "") -> tuple[Value, Value]:
     """Both values kept, and the divisor nil where it is zero."""
     a = program.keep(a)
-    if b.constant:
+    if b.constant():
         return a, b
     b = program.keep(b)
-    program.check((b.expr == 0) & a.expr.is_not_null(), "division by zero: ", a, operator, b, note)
-    return a, program.keep(b._replace(expr=pl.when(b.expr != 0).then(b.expr).otherwise(nil(b.dtype).expr)))
+    program.check(
+        (b.expr == 0) & a.expr.is_not_null(), "division by zero: ", a, operator, b, note, code="DIVISION_BY_ZERO"
+    )
+    return a, program.keep(b.where(b.expr != 0))

@@ -2,28 +2,31 @@
 
 import re
 import sys
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from headrace.data.errors import quoted
-from headrace.formula.literals import DATETIME_LITERAL, NUMBER
-from headrace.formula.syntax import FormulaError, Span
+from headrace.formula.literals import BYTES, DATETIME_LITERAL, NUMBER
+from headrace.formula.syntax import USE_PYTHON, FormulaError, Span, UnfinishedError
 
 MOST_CHARACTERS = 100_000
 MOST_TOKENS = 10_000
 
-_NAME = r"[^\W\d]\w*\??"
+NAME = r"[^\W\d][\w?]*"
 _TOKEN = re.compile(
     rf"""
-      (?P<space>\s+|\#[^\n]*|/\*.*?\*/)
+      (?P<space>\s+)
+    | (?P<comment>\#[^\n]*|/\*)
     | (?P<datetime>{DATETIME_LITERAL})
     | (?P<bare_date>[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}(?![0-9.]))
+    | (?P<bytes>(?:{BYTES})(?!\w))
     | (?P<number>(?:{NUMBER})(?!\w))
-    | (?P<word>{_NAME})
+    | (?P<word>{NAME})
     | (?P<name>`[^`]+`)
-    | (?P<symbol>:(?:`[^`]+`|[\w?+/-]+(?:\.[\w?+/-]+)*))
+    | (?P<symbol>(?<![\w?`]):(?:`[^`]+`|[\w?+/-]+(?:\.[\w?+/-]+)*))
     | (?P<verbatim>'(?:[^']|'')*+')
     | (?P<document>~~~\r?\n(?:.*?\r?\n)??~~~)
-    | (?P<sign>===|!==|\*\*|//|\.\.|<=|>=|==|!=|&&|\|\||/(?!\*)|[-+*%<>!(){{}}\[\].,"=&|])
+    | (?P<sign>===|!==|->>?|>>>?|<<|\*\*|//|\.\.\.?|<=|>=|==|!=|&&|\|\||:(?!:)|~(?!~~)|[-+*/%<>!(){{}}\[\].,;"=&|^@])
     """,
     re.VERBOSE | re.DOTALL,
 )
@@ -31,24 +34,29 @@ _IN_STRING = re.compile(
     r'(?P<text>(?:[^"\\#]|#(?!\{))++)|(?P<escape>\\(?:u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.))|(?P<sign>"|#\{)', re.DOTALL
 )
 _ESCAPES = {"\\": "\\", '"': '"', "#": "#", "t": "\t", "n": "\n", "r": "\r"}
-_UNCLOSED = {"'": "text", "`": "name", "/": "comment"}
+_COMMENT_MARK = re.compile(r"/\*|\*/")
+_UNCLOSED = {"'": "text", "`": "name", "~": "text"}
 
 
 class Token(NamedTuple):
-    """`kind` is `sign`, `word`, `name` (in backticks), `text` (already unescaped), `number`, `datetime` or `end`."""
-
     kind: str
+    """`sign`, `word`, `name` (in backticks), `text` (unescaped), `number`, `bytes`, `datetime`, `comment` or `end`."""
     text: str
     span: Span
 
 
 def tokens(source: str) -> list[Token]:
+    """All but the comments, and then the end."""
+    end = len(source.rstrip())
+    return [*(token for token in scan(source) if token.kind != "comment"), Token("end", "", Span(end, end + 1))]
+
+
+def scan(source: str) -> Iterator[Token]:
     """A double-quoted string comes as its quotes, its pieces of text, and the tokens of each `#{...}` in it."""
     if len(source) > MOST_CHARACTERS:
         raise FormulaError(f"a formula may have {MOST_CHARACTERS:,} characters at most")
-    found: list[Token] = []
     unclosed: list[Token] = []
-    at = 0
+    at = count = 0
     while at < len(source):
         in_string = bool(unclosed) and unclosed[-1].text == '"'
         match = (_IN_STRING if in_string else _TOKEN).match(source, at)
@@ -56,21 +64,31 @@ def tokens(source: str) -> list[Token]:
             if in_string:
                 break
             raise _stray(source, at)
-        at = match.end()
+        at = _comment_end(source, at) if match.lastgroup == "comment" and match[0] == "/*" else match.end()
         if match.lastgroup == "space":
             continue
-        token = _token(str(match.lastgroup), match[0], Span(*match.span()))
-        found.append(token)
-        if len(found) > MOST_TOKENS:
+        token = _token(str(match.lastgroup), match[0], Span(match.start(), at))
+        count += 1
+        if count > MOST_TOKENS:
             raise FormulaError(f"a formula may have {MOST_TOKENS:,} words, values and signs at most")
         if token.kind == "sign":
             if unclosed and token.text == ('"' if in_string else "}"):
                 unclosed.pop()
             elif token.text in ('"', "#{", "{"):
                 unclosed.append(token)
+        yield token
     if quotes := [token for token in unclosed if token.text == '"']:
-        raise FormulaError("this text has no closing quote", Span(quotes[0].span.start, len(source)))
-    return [*found, Token("end", "", Span(len(source.rstrip()), len(source.rstrip()) + 1))]
+        raise UnfinishedError("this text has no closing quote", Span(quotes[0].span.start, len(source)))
+
+
+def _comment_end(source: str, start: int) -> int:
+    """Comments nest."""
+    depth = 0
+    for mark in _COMMENT_MARK.finditer(source, start):
+        depth += 1 if mark[0] == "/*" else -1
+        if not depth:
+            return mark.end()
+    raise UnfinishedError("this comment is not closed", Span(start, len(source)))
 
 
 def _token(kind: str, text: str, span: Span) -> Token:
@@ -104,9 +122,11 @@ def _unescaped(escape: str, span: Span) -> str:
 def _stray(source: str, at: int) -> FormulaError:
     char = source[at]
     if char in _UNCLOSED:
-        return FormulaError(f"this {_UNCLOSED[char]} is not closed", Span(at, len(source)))
+        return UnfinishedError(f"this {_UNCLOSED[char]} is not closed", Span(at, len(source)))
     if macro := re.compile(r"\$\((\w+)\)").match(source, at):
         return FormulaError("formulas are never rewritten", Span(*macro.span()), f"Write params.{macro[1]}.")
+    if char in "$:":
+        return FormulaError("a formula has no modules or global names", Span(at, at + 1), USE_PYTHON)
     if char.isdigit() and (word := re.compile(r"[\w.]+").match(source, at)):
         return FormulaError(f"{word[0]} is not a number", Span(*word.span()))
     return FormulaError(f"{quoted(char)} has no meaning here", Span(at, at + 1))

@@ -1,17 +1,19 @@
-"""The values of number and datetime literals."""
+"""The values of number, binary and datetime literals."""
 
 import math
 import re
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import datetime, timedelta
 from decimal import Decimal
 
 import polars as pl
 
-from headrace.data.types import DATETIME, DOUBLE, LONG, MOST_DIGITS
-from headrace.formula.syntax import FormulaError, Literal, Span
+from headrace.data.types import BINARY, DOUBLE, LONG, MOST_DIGITS
+from headrace.formula.syntax import FormulaError, Literal, Moment, Span
+from headrace.formula.zones import fixed_offset, zone_named
 
 _DIGITS = "[0-9][0-9_]*"
 NUMBER = rf"0x[0-9a-fA-F]+|(?:{_DIGITS}(?:\.{_DIGITS})?|\.{_DIGITS})(?:[eE][+-]?{_DIGITS})?[dD]?"
+BYTES = "0b_*(?:[0-9a-fA-F]{2}_*)*"
 DATETIME_LITERAL = (
     r"(?P<year>[0-9]{4})-(?P<month>[0-9]{1,2})-(?P<day>[0-9]{1,2})T"
     r"(?:(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{1,2}):(?P<second>[0-9]{1,2})(?:\.(?P<fraction>[0-9]+))?"
@@ -50,7 +52,11 @@ def decimal_type(value: Decimal, span: Span | None = None) -> pl.Decimal:
     return pl.Decimal(MOST_DIGITS, scale)
 
 
-def moment(text: str, span: Span) -> Literal:
+def binary(text: str, span: Span) -> Literal:
+    return Literal(span, bytes.fromhex(text[2:].replace("_", "")), BINARY)
+
+
+def moment(text: str, span: Span) -> Moment:
     found = re.fullmatch(DATETIME_LITERAL, text)
     assert found is not None
     fraction = (found["fraction"] or "").rstrip("0")
@@ -58,30 +64,16 @@ def moment(text: str, span: Span) -> Literal:
         raise FormulaError("a datetime is exact to the microsecond: give six digits after the point at most", span)
     year, month, day, hour, minute, second = (int(part or 0) for part in found.groups()[:6])
     try:
-        zone = _zone(found["offset"], found["zone"])
-        value = datetime(year, month, day, hour, minute, second, int(fraction.ljust(6, "0")), zone).astimezone(UTC)
-    except (ValueError, OverflowError) as error:
+        wall = datetime(year, month, day, hour, minute, second, int(fraction.ljust(6, "0")))
+        by_offset = zone_named(found["offset"] or "UTC")
+        zone = zone_named(found["zone"].strip("`")) if found["zone"] else by_offset
+    except ValueError as error:
         raise FormulaError(f"this is not a datetime: {error}", span) from None
-    return Literal(span, value, DATETIME)
+    offset = fixed_offset(by_offset) if found["offset"] else None
+    return Moment(span, (wall - datetime(1970, 1, 1)) // timedelta(microseconds=1), offset, zone)
 
 
 def _long(value: int, span: Span) -> Literal:
     if not -(2**63) <= value < 2**63:
         raise FormulaError("this is too large for a long", span, "End it with `d` for a decimal, or `.0` for a double.")
     return Literal(span, value, LONG)
-
-
-def _zone(offset: str | None, name: str | None) -> tzinfo:
-    if offset is not None and offset != "Z":
-        hours, minutes = map(int, offset[1:].split(":"))
-        if minutes > 59 or hours > 18:
-            raise ValueError(f"{offset} is not an offset")
-        return timezone(timedelta(hours=hours, minutes=minutes) * (-1 if offset[0] == "-" else 1))
-    if offset is not None or name is None:
-        return UTC
-    from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
-
-    try:
-        return ZoneInfo(name.strip("`"))
-    except (ZoneInfoNotFoundError, OSError):
-        raise ValueError(f"there is no zone {name}") from None

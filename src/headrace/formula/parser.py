@@ -1,41 +1,42 @@
-"""Tokens as a tree, by precedence climbing.
+"""Tokens as a tree, by precedence climbing. The forms that start with a keyword are in `forms`.
 
-    formula  = unary (OPERATOR unary)*             see _LEVELS
-    unary    = ("-" | "!" | "not") unary | operand ("as" TYPE)*
-    operand  = literal | NAME ("." NAME)* | "(" formula ")"
-             | "if" formula ["then"] formula ["else"] formula
-
-The language lets two formulas stand side by side with nothing between them, so it is not LALR.
+The language lets two formulas stand side by side, as in `{:a [1]}` and `if x (y) z`, so it is not LALR. Where that
+can happen, spaces decide: see `Cursor.starts_value`.
 """
 
+from collections.abc import Callable
 from functools import lru_cache
+from typing import TypeVar
 
 import polars as pl
 
-from headrace.data.errors import quoted
-from headrace.data.types import BOOLEAN, DOUBLE, NIL, STRING, type_named
+from headrace.data.types import BOOLEAN, DOUBLE, NIL, STRING
 from headrace.formula import literals
+from headrace.formula import syntax as tree
+from headrace.formula.cursor import Cursor
+from headrace.formula.forms import FORMS
 from headrace.formula.lexer import Token, tokens
-from headrace.formula.syntax import Cast, Chain, FormulaError, If, Link, Literal, Name, Node, Reference, Span, Unary
+from headrace.formula.syntax import USE_PYTHON, Binding, FormulaError, Item, Link, Literal, Name, Node, Span
 
-MOST_DEPTH = 100
-
-_LEVELS = [["||"], ["&&"], ["==", "!="], ["<", "<=", ">", ">="], [".."], ["+", "-"], ["*", "/", "//", "%"], ["**"]]
-_LEVEL = {operator: level for level, operators in enumerate(_LEVELS) for operator in operators}
-_WORDS_FOR_SIGNS = {"and": "&&", "or": "||", "not": "!"}
-_CONSTANTS: dict[str, tuple[object, pl.DataType]] = {
+CONSTANTS: dict[str, tuple[object, pl.DataType]] = {
     "nil": (None, NIL),
     "true": (True, BOOLEAN),
     "false": (False, BOOLEAN),
     "NaN": (float("nan"), DOUBLE),
     "Infinity": (float("inf"), DOUBLE),
 }
-_HINTS = {"=": "Compare with ==.", "&": "Write && for and.", "|": "Write || for or."}
+
+_LOOSEST_FIRST = "||, &&, |, ^, &, == !=, === !==, is, < <= > >=, >>>, >>, <<, .., + -, * / // %, **, default"
+_LEVEL = {sign: level for level, signs in enumerate(_LOOSEST_FIRST.split(", ")) for sign in signs.split()}
+_PREFIXES = {**dict.fromkeys("-!~", _LEVEL["default"]), "typeof": _LEVEL["is"], "throw": 0}
+_MODULE_WORDS = ("import", "export", "module", "global", "library", "alias", "via")
+
+_T = TypeVar("_T")
 
 
 @lru_cache(maxsize=1024)
 def parse(source: str) -> Node:
-    parser = _Parser(tokens(source))
+    parser = Parser(tokens(source))
     node = parser.formula()
     if parser.next.kind != "end":
         raise parser.unexpected("an operator or the end")
@@ -51,155 +52,171 @@ def parameters_named(source: str) -> set[str]:
     return {words[at + 2] for at in range(len(words) - 2) if words[at : at + 2] == ["params", "."]}
 
 
-class _Parser:
-    def __init__(self, found: list[Token]) -> None:
-        self._tokens = found
-        self._at = 0
-        self._depth = 0
+class Parser(Cursor):
+    _is_followed = False
 
-    @property
-    def next(self) -> Token:
-        return self._tokens[self._at]
+    def formula(self, is_followed: bool | None = None) -> Node:
+        """`is_followed` says that another formula may come right after. None leaves that as it is around this one."""
+        outer = self._is_followed
+        self._is_followed = outer if is_followed is None else is_followed
+        try:
+            return self._operators(0)
+        finally:
+            self._is_followed = outer
 
-    def unexpected(self, wanted: str) -> FormulaError:
-        token = self.next
-        found = "the formula ends" if token.kind == "end" else f"found {quoted(token.text[:40])}"
-        return FormulaError(f"expected {wanted}, but {found}", token.span, _HINTS.get(self._sign()))
+    def listed(self, read: Callable[[], _T], closer: str) -> tuple[_T, ...]:
+        """Things between commas, after the opening bracket and up to the closing one."""
+        found = []
+        while self.sign() != closer:
+            found.append(read())
+            if not self.skip(",") and self.sign() != closer:
+                raise self.unexpected(f'"," or "{closer}"')
+        self.take()
+        return tuple(found)
 
-    def formula(self, least: int = 0) -> Node:
-        self._descend()
-        node = self._unary()
-        while (level := _LEVEL.get(self._sign(), -1)) >= least:
-            links = []
-            while _LEVEL.get(self._sign()) == level:
-                operator = Name(self.next.span, self._sign())
-                self._take()
-                links.append(Link(operator, self.formula(level + 1)))
-            _refuse_ambiguity(links)
-            node = Chain(node.span.to(links[-1].operand.span), node, tuple(links))
-        self._depth -= 1
-        return node
+    def parameters(self) -> tuple[Binding, ...]:
+        def parameter() -> Binding:
+            return Binding(*self.typed_name(), self.formula(False) if self.skip("=") else None)
 
-    def _descend(self) -> None:
-        self._depth += 1
-        if self._depth > MOST_DEPTH:
-            raise FormulaError(f"a formula may be nested {MOST_DEPTH} deep at most", self.next.span)
+        self.expect("(")
+        return self.listed(parameter, ")")
 
-    def _sign(self) -> str:
-        """The next token, if it is a sign or a word."""
-        return _WORDS_FOR_SIGNS.get(self.next.text, self.next.text) if self.next.kind in ("sign", "word") else ""
+    def _goes_on(self) -> str:
+        """The next sign, unless it starts a formula of its own."""
+        if (self._is_followed and self.starts_value()) or (self.sign(), self.sign(1)) == ("default", "->"):
+            return ""
+        return self.sign()
 
-    def _take(self) -> Token:
-        self._at += 1
-        return self._tokens[self._at - 1]
-
-    def _skip(self, sign: str) -> bool:
-        found = self._sign() == sign
-        self._at += found
-        return found
-
-    def _expect(self, sign: str) -> Token:
-        if self._sign() != sign:
-            raise self.unexpected(quoted(sign))
-        return self._take()
+    def _operators(self, least: int) -> Node:
+        with self.deeper():
+            node = self._unary()
+            while (level := _LEVEL.get(self._goes_on(), -1)) >= least:
+                if self.skip("is"):
+                    self.descend()
+                    wanted = self.type()
+                    node = tree.Is(self.since(node.span), node, wanted)
+                    continue
+                links = []
+                while _LEVEL.get(operator := self._goes_on()) == level:
+                    links.append(Link(Name(self.take().span, operator), self._operators(level + 1)))
+                _refuse_ambiguity(links)
+                node = tree.Chain(self.since(node.span), node, tuple(links))
+            return node
 
     def _unary(self) -> Node:
-        sign = self._sign()
-        depth = self._depth
-        if sign in ("-", "+") and self._tokens[self._at + 1].kind == "number":
-            start, digits = self._take(), self._take()
-            node: Node = literals.number(digits.text, start.span.to(digits.span), negative=sign == "-")
-        elif sign in ("-", "!"):
-            self._descend()
-            start, operand = self._take(), self._unary()
-            node = Unary(start.span.to(operand.span), sign, operand)
+        sign, start = self.sign(), self.next.span
+        if sign in ("-", "+") and self.peek(1).kind == "number":
+            self.take()
+            node: Node = literals.number(self.take().text, self.since(start), negative=sign == "-")
+        elif sign in _PREFIXES:
+            self.take()
+            operand = self._operators(_PREFIXES[sign])
+            return tree.Unary(self.since(start), sign, operand)
+        elif sign in FORMS:
+            return FORMS[sign](self)
+        elif sign == "(" and (parameters := self.attempt(self.parameters, before="->")) is not None:
+            return self._lambda(start, parameters)
         else:
             node = self._operand()
-        while self._skip("as"):
-            self._descend()
-            dtype, span = self._type()
-            node = Cast(node.span.to(span), node, dtype)
-        self._depth = depth
+        while (sign := self._goes_on()) in ("(", "[", "as"):
+            self.descend()
+            self.take()
+            if sign == "(":
+                node = self._call(node)
+            elif sign == "[":
+                if self.sign() == "]":
+                    raise self.unexpected("an index or a key")
+                keys = self.listed(self._item, "]")
+                node = tree.Access(self.since(start), node, keys)
+            else:
+                wanted = self.type()
+                node = tree.Cast(self.since(start), node, wanted)
         return node
 
-    def _type(self) -> tuple[pl.DataType | None, Span]:
-        if self.next.kind != "word":
-            raise self.unexpected("a type")
-        _, name, span = self._take()
-        if name == "decimal":
-            if self._sign() != "(":
-                return None, span
-            while self.next.kind != "end" and not name.endswith(")"):
-                name, span = name + self.next.text, span.to(self._take().span)
-        try:
-            return type_named(name), span
-        except ValueError as error:
-            message, _, hint = str(error).partition("\n")
-            raise FormulaError(message, span, hint or None) from None
-
     def _operand(self) -> Node:
-        (kind, text, span), sign = self.next, self._sign()
-        if sign == "(":
-            self._take()
-            inner = self.formula()
-            return inner._replace(span=span.to(self._expect(")").span))
-        if sign == '"':
-            return self._string()
-        if sign == "if":
-            return self._if()
-        if sign in _CONSTANTS:
-            return Literal(self._take().span, *_CONSTANTS[sign])
-        if kind == "number":
-            return literals.number(text, self._take().span, negative=False)
-        if kind == "datetime":
-            return literals.moment(text, self._take().span)
-        if kind == "text":
-            return _text([self._take()], span)
-        if kind in ("word", "name") and sign not in ("then", "else", "as", *_LEVEL):
+        (kind, text, span), sign = self.next, self.sign()
+        if sign in CONSTANTS:
+            return Literal(self.take().span, *CONSTANTS[sign])
+        if self.is_name():
             return self._reference()
-        raise self.unexpected("a value")
+        if sign not in ("(", "[", "{", '"') and kind not in ("number", "bytes", "datetime", "text"):
+            raise self.unexpected("a value")
+        token = self.take()
+        match sign or kind:
+            case "(":
+                inner = self.formula(False)
+                return inner._replace(span=span.to(self.expect(")").span))
+            case "[":
+                items = self.listed(self._item, "]")
+                return tree.ListOf(self.since(span), items)
+            case "{":
+                items = self.listed(self._member, "}")
+                return tree.DictOf(self.since(span), items)
+            case '"':
+                return self._string(span)
+            case "number":
+                return literals.number(text, span, negative=False)
+            case "bytes":
+                return literals.binary(text, span)
+            case "datetime":
+                return literals.moment(text, span)
+        return _text([token], span)
 
-    def _reference(self) -> Reference:
-        names: list[Name] = []
-        while not names or self._skip("."):
-            if self.next.kind not in ("word", "name"):
-                raise self.unexpected("a name")
-            token = self._take()
-            names.append(Name(token.span, token.text))
-        span = names[0].span.to(names[-1].span)
-        if self._sign() == "(" and self.next.span.start == span.end:
-            raise FormulaError(f"there is no function {quoted('.'.join(name.text for name in names))}", span)
-        return Reference(span, tuple(names))
+    def _reference(self) -> tree.Reference:
+        if self.sign() in _MODULE_WORDS and (self.starts_value(1) or self.sign(1) in ("*", ";")):
+            raise FormulaError(f"a formula has no `{self.sign()}`, and no modules", self.next.span, USE_PYTHON)
+        names = [self.name()]
+        while self.skip("."):
+            names.append(self.name())
+        return tree.Reference(self.since(names[0].span), tuple(names))
 
-    def _string(self) -> Node:
+    def _lambda(self, start: Span, parameters: tuple[Binding, ...]) -> tree.Lambda:
+        self.expect("->")
+        returns = self.type() if (length := self.type_length()) and self.starts_value(length) else None
+        body = self.formula()
+        return tree.Lambda(self.since(start), parameters, returns, body)
+
+    def _call(self, function: Node) -> tree.Call:
+        is_partial = self.is_name() and self.sign(1) == "="
+
+        def argument() -> Item:
+            if not is_partial and not (self.is_name() and self.sign(1) == ":"):
+                return self._item()
+            name = self.name()
+            self.expect("=" if is_partial else ":")
+            return Item(self.formula(False), name)
+
+        arguments = self.listed(argument, ")")
+        return tree.Call(self.since(function.span), function, arguments, is_partial)
+
+    def _item(self) -> Item:
+        is_splat = self.skip("...")
+        return Item(self.formula(False), None, is_splat)
+
+    def _member(self) -> Item:
+        if self.sign() == "...":
+            return self._item()
+        key = self.formula(True)
+        if self.sign() == ":":
+            raise FormulaError("a dict has no colon after a key", self.next.span, 'Write {:a 1, "b c" 2}.')
+        return Item(self.formula(False), key)
+
+    def _string(self, start: Span) -> Node:
         """Text with `#{...}` in it is its pieces joined by `..`."""
-        start = self._take().span
         parts: list[Node] = []
         while True:
             pieces = []
             while self.next.kind == "text":
-                pieces.append(self._take())
+                pieces.append(self.take())
             parts.append(_text(pieces, start))
-            if not self._skip("#{"):
+            if not self.skip("#{"):
                 break
-            parts.append(self.formula())
-            self._expect("}")
-        span = start.to(self._expect('"').span)
+            parts.append(self.formula(False))
+            self.expect("}")
+        span = start.to(self.expect('"').span)
         if len(parts) == 1:
             return parts[0]._replace(span=span)
-        return Chain(span, parts[0], tuple(Link(Name(part.span, ".."), part) for part in parts[1:]))
-
-    def _if(self) -> If:
-        start = self.next.span
-        branches = []
-        while self._skip("if"):
-            condition = self.formula()
-            self._skip("then")
-            branches.append((condition, self.formula()))
-            if not self._skip("else") and self.next.kind == "end":
-                raise self.unexpected('"else"')
-        otherwise = self.formula()
-        return If(start.to(otherwise.span), tuple(branches), otherwise)
+        return tree.Chain(span, parts[0], tuple(Link(Name(part.span, ".."), part) for part in parts[1:]))
 
 
 def _text(pieces: list[Token], span: Span) -> Literal:

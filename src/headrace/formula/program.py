@@ -1,44 +1,30 @@
-"""What formulas are compiled into: stages of Polars expressions over a frame of working columns.
+"""What formulas are compiled into: stages of Polars expressions over working columns.
 
 No expression in a program may raise, because Polars computes the branches that a row does not take. An operation
 that can fail gives nil there, and adds a check that names the rows on which it did.
+
+What is done for each item of a list is a block of its own. A column goes into the outermost block that has what it
+needs, and one that needs nothing is computed at once, as a constant.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 import polars as pl
 
+from headrace.data.frames import repeated
 from headrace.data.text import as_json, as_text
-from headrace.data.types import BOOLEAN, NIL, STRING
+from headrace.data.types import STRING
+from headrace.formula.cursor import LimitError
 from headrace.formula.syntax import FormulaError
+from headrace.formula.tables import ITEM_BYTES, MOST_ITEMS, Check, Kernel, Stage, Table, TooLargeError
+from headrace.formula.values import Value, fixed
 
+MOST_OPERATIONS = 30_000
 
-class Value(NamedTuple):
-    """A compiled part of a formula."""
-
-    expr: pl.Expr
-    dtype: pl.DataType
-    bound: int | None = None
-    """For a long or a decimal: its digits, read as a whole number, are at most this far from zero."""
-    constant: object = None
-    """Its value, if that is the same for every row, and known."""
-
-
-def nil(dtype: pl.DataType = NIL) -> Value:
-    return Value(pl.lit(None, dtype=dtype), dtype, bound=0)
-
-
-class _Kernel(NamedTuple):
-    function: Callable[..., pl.Series]
-    arguments: tuple[str, ...]
-
-
-class _Check(NamedTuple):
-    column: str
-    result: str
-    message: pl.Expr
+_MOST_SHOWN = 200
+_NO_TEXT = pl.lit(None, dtype=STRING)
 
 
 class Computed(NamedTuple):
@@ -51,34 +37,75 @@ class Computed(NamedTuple):
     messages: pl.Series
 
 
+class Block:
+    """The columns that are computed for each row, or for each item."""
+
+    def __init__(self, anchor: str, parent: "Block | None") -> None:
+        self.anchors: tuple[str, ...] = (*(parent.anchors if parent else ()), anchor)
+        """Stand-ins for this block and those around it. Whatever needs them all is computed here, for each row."""
+        self.stages: list[Stage] = []
+        self.stage_of = {anchor: -1}
+        self.checks: list[Check] = []
+
+    def needs(self, outputs: Iterable[pl.Expr]) -> set[str]:
+        """The columns of outer blocks that it reads."""
+        steps = [how for stage in self.stages for how in stage.values()]
+        exprs = [*outputs, *(expr for check in self.checks for expr in (check.fails, check.error))]
+        exprs += [how for how in steps if isinstance(how, pl.Expr)]
+        return _roots(exprs).union(*(how.needs for how in steps if isinstance(how, Kernel))).difference(self.stage_of)
+
+
+class Position(NamedTuple):
+    """Where the compiler is."""
+
+    block: Block
+    guard: pl.Expr | None
+    """The rows that get here."""
+    checks: list[Check]
+
+
 class Program:
     """Built by the compiler, then run on any number of frames, side by side."""
 
-    def __init__(self) -> None:
+    def __init__(self, start_time: Value) -> None:
+        self.start_time = start_time
         self.fields: dict[str, str] = {}
         """The working column of each input field that is read."""
         self.wants_bounds = False
         """Whether a check for overflow was needed, which knowing the fields' ranges might have saved."""
         self.doubts: list[tuple[str, FormulaError]] = []
         """What is allowed but can hardly be meant, with the result that it is in."""
-        self._stages: list[dict[str, pl.Expr | _Kernel]] = []
-        self._stage_of: dict[str, int] = {}
-        self._checks: list[_Check] = []
-        self._results: dict[str, str] = {}
+        self.results: dict[str, Value] = {}
+        self.known: dict[object, Value] = {}
+        """Costly values that hold no check, so that they are computed once."""
+        self._owners: dict[str, Block] = {}
+        self._top = self._new_block(None)
+        self.position = Position(self._top, None, self._top.checks)
         self._result = ""
-        self._guard: pl.Expr | None = None
+        self._operations = 0
 
     def field(self, name: str) -> pl.Expr:
-        return pl.col(self.fields.setdefault(name, f"in{len(self.fields)}"))
+        if name not in self.fields:
+            self.fields[name] = self._name(self._top, -1)
+        return pl.col(self.fields[name])
+
+    def variable(self, dtype: pl.DataType) -> Value:
+        """A column that whoever runs this block gives it."""
+        return Value(pl.col(self._name(self.position.block, -1)), dtype)
 
     def begin(self, result: str) -> None:
         """Checks added from now on belong to this result."""
         self._result = result
+        self._operations = 0
 
-    def end(self, value: Value) -> Value:
-        value = self.keep(value)
-        self._results[self._result] = value.expr.meta.output_name()
-        return value
+    def end(self, value: Value) -> None:
+        self._operations = 0
+        self.results[self._result] = self.keep(value)
+
+    def spend(self, operations: int = 1) -> None:
+        self._operations += operations
+        if self._operations > MOST_OPERATIONS:
+            raise LimitError(f"with each call written out, a formula may have {MOST_OPERATIONS:,} operations at most")
 
     def doubt(self, doubt: FormulaError) -> None:
         self.doubts.append((self._result, doubt))
@@ -88,64 +115,157 @@ class Program:
         return value._replace(expr=self.column(value.expr))
 
     def column(self, expr: pl.Expr) -> pl.Expr:
-        return expr if expr.meta.is_column() else self._add(expr, expr.meta.root_names())
+        return expr if expr.meta.is_column() or expr.meta.is_literal() else self._add(expr, _roots([expr]))
 
-    def call(self, function: Callable[..., pl.Series], *arguments: pl.Expr) -> pl.Expr:
-        """The result of a function on whole columns, for what no expression does right."""
-        names = tuple(self.column(argument).meta.output_name() for argument in arguments)
-        return self._add(_Kernel(function, names), names)
+    def call(self, function: Callable[..., pl.Series], *arguments: pl.Expr, spread: bool = True) -> pl.Expr:
+        """The result of a function on whole columns. Unless spread over the rows, a constant is a series of one."""
+        kept = [self.column(argument) for argument in arguments]
 
-    def check(self, fails: pl.Expr, *message: str | Value) -> None:
-        """Fails the rows for which this is true. The values in the message must have been kept."""
-        if self._guard is not None:
-            fails = fails & self._guard
-        parts = [pl.lit(part) if isinstance(part, str) else _spelled(part) for part in message]
-        column = self.column(fails.fill_null(False)).meta.output_name()
-        self._checks.append(_Check(column, self._result, pl.concat_str(parts)))
+        def compute(table: Table) -> pl.Series:
+            given = (table.evaluate(one) if spread or one.meta.root_names() else table.whole(one)[0] for one in kept)
+            return function(*given)
+
+        return self.compute(compute, kept)
+
+    def compute(
+        self, function: Callable[[Table], pl.Series], reads: Iterable[pl.Expr], more: Iterable[str] = ()
+    ) -> pl.Expr:
+        """As `call`, for a function that takes what it reads from the table itself."""
+        needs = _roots(reads).union(more)
+        return self._add(Kernel(function, frozenset(needs)), needs)
+
+    def check(self, fails: pl.Expr, *message: str | Value, code: str = "ILLEGAL_ARGUMENT") -> None:
+        """Fails the rows for which this is true."""
+        self.fail(
+            fails,
+            error(
+                pl.lit(code), pl.concat_str(pl.lit(part) if isinstance(part, str) else _shown(part) for part in message)
+            ),
+        )
+
+    def fail(self, fails: pl.Expr, why: pl.Expr, thrown_types: Sequence[pl.DataType] = ()) -> None:
+        guard, fails = self.position.guard, fails.fill_null(False)
+        if thrown_types or fails.meta.root_names() or pl.select(fails).item():
+            column = self.column(fails if guard is None else fails & guard)
+            self.position.checks.append(Check(column, why, tuple(thrown_types), self._result))
+
+    def taken(self, reads: Iterable[pl.Expr], more: Iterable[str] = ()) -> pl.Expr:
+        """The rows for which something large must be made from these columns. It keeps nothing from moving out."""
+        block, guard, _ = self.position
+        return guard if guard is not None and self._home(_roots(reads).union(more)) is block else pl.lit(True)
 
     @contextmanager
-    def only_where(self, taken: pl.Expr) -> Iterator[None]:
-        """Checks added inside apply only to the rows that take this branch."""
-        outer = self._guard
-        self._guard = taken if outer is None else outer & taken
+    def at(self, position: Position) -> Iterator[Position]:
+        outer, self.position = self.position, position
         try:
-            yield
+            yield position
         finally:
-            self._guard = outer
+            self.position = outer
+
+    @contextmanager
+    def only_where(self, taken: pl.Expr | None) -> Iterator[None]:
+        """Checks added inside apply only to the rows that take this branch. The condition is never nil."""
+        guard = self.position.guard
+        if taken is not None:
+            guard = taken if guard is None else guard & taken
+        with self.at(self.position._replace(guard=guard)):
+            yield
+
+    @contextmanager
+    def catching(self) -> Iterator[list[Check]]:
+        """Checks added inside fail no row: they are handed over."""
+        with self.at(self.position._replace(checks=[])) as position:
+            yield position.checks
+
+    @contextmanager
+    def inside(self) -> Iterator[Block]:
+        """A new block. It does nothing unless something that is computed outside runs it."""
+        block = self._new_block(self.position.block)
+        with self.at(Position(block, None, block.checks)):
+            yield block
 
     def run(self, fields: Mapping[str, pl.Series], height: int) -> Computed:
-        work = pl.DataFrame(height=height).hstack([fields[name].alias(column) for name, column in self.fields.items()])
-        for stage in self._stages:
-            work = work.with_columns(
-                (how if isinstance(how, pl.Expr) else how.function(*map(work.get_column, how.arguments))).alias(column)
-                for column, how in stage.items()
-            )
-        values = {name: work.get_column(column) for name, column in self._results.items()}
-        checks = [check for check in self._checks if work.get_column(check.column).any()]
-        if not checks:
-            return Computed(values, None, pl.Series(dtype=STRING), pl.Series(dtype=STRING))
-        failed = work.select(pl.any_horizontal(check.column for check in checks)).to_series()
-        why = work.filter(failed).select(
-            field=pl.coalesce(pl.when(check.column).then(pl.lit(check.result)) for check in checks),
-            message=pl.coalesce(pl.when(check.column).then(check.message) for check in checks),
+        try:
+            return self._run(fields, height)
+        except TooLargeError as excess:
+            if height == 1:
+                values = {name: repeated(None, value.dtype, 1) for name, value in self.results.items()}
+                return Computed(values, pl.Series([True]), repeated(None, STRING, 1), pl.Series([str(excess)]))
+            size = -(-height // excess.times)
+        pieces = [
+            self.run({name: values.slice(start, size) for name, values in fields.items()}, min(size, height - start))
+            for start in range(0, height, size)
+        ]
+        heights = (min(size, height - start) for start in range(0, height, size))
+        failed = pl.concat(
+            repeated(False, pl.Boolean(), count) if piece.failed is None else piece.failed
+            for piece, count in zip(pieces, heights, strict=True)
         )
-        return Computed(values, failed, why["field"], why["message"])
+        return Computed(
+            {name: pl.concat(piece.values[name] for piece in pieces) for name in self.results},
+            failed if failed.any() else None,
+            pl.concat(piece.fields for piece in pieces),
+            pl.concat(piece.messages for piece in pieces),
+        )
 
-    def _add(self, how: pl.Expr | _Kernel, needs: Sequence[str]) -> pl.Expr:
+    def run_on(self, table: Table) -> tuple[dict[str, pl.Series], tuple[pl.Series, pl.Series, pl.Series] | None]:
+        """Each result, and the failures."""
+        table.run(self._top.stages)
+        values = {name: table.evaluate(value.expr) for name, value in self.results.items()}
+        return values, table.failures(self._top.checks)
+
+    def _run(self, fields: Mapping[str, pl.Series], height: int) -> Computed:
+        values, failures = self.run_on(Table({column: fields[name] for name, column in self.fields.items()}, height))
+        if failures is None:
+            return Computed(values, None, pl.Series(dtype=STRING), pl.Series(dtype=STRING))
+        failed, errors, results = failures
+        return Computed(values, failed, results, errors.struct.field("message"))
+
+    def _new_block(self, parent: Block | None) -> Block:
+        block = Block(anchor := f"v{len(self._owners)}", parent)
+        self._owners[anchor] = block
+        return block
+
+    def _name(self, block: Block, stage: int) -> str:
+        name = f"v{len(self._owners)}"
+        self._owners[name], block.stage_of[name] = block, stage
+        return name
+
+    def _home(self, needs: Iterable[str]) -> Block | None:
+        return max((self._owners[name] for name in needs), key=lambda block: len(block.anchors), default=None)
+
+    def _add(self, how: pl.Expr | Kernel, needs: set[str]) -> pl.Expr:
         """Puts a column in the earliest stage that has what it needs."""
-        stage = 1 + max((self._stage_of.get(column, -1) for column in needs), default=-1)
-        if stage == len(self._stages):
-            self._stages.append({})
-        column = f"v{len(self._stage_of)}"
-        self._stages[stage][column] = how
-        self._stage_of[column] = stage
-        return pl.col(column)
+        self.spend()
+        if (block := self._home(needs)) is None:
+            return _folded(how)
+        stage = 1 + max(block.stage_of.get(name, -1) for name in needs)
+        if stage == len(block.stages):
+            block.stages.append({})
+        name = self._name(block, stage)
+        block.stages[stage][name] = how
+        return pl.col(name)
 
 
-def boolean(expr: pl.Expr) -> Value:
-    return Value(expr, BOOLEAN)
+def error(code: pl.Expr, message: pl.Expr, thrown: pl.Expr = _NO_TEXT) -> pl.Expr:
+    return pl.struct(code=code, message=message, thrown=thrown)
 
 
-def _spelled(value: Value) -> pl.Expr:
-    spell = as_json if value.dtype == STRING else as_text
-    return spell(value.expr, value.dtype).fill_null("nil")
+def _folded(how: pl.Expr | Kernel) -> pl.Expr:
+    try:
+        one = how.function(Table({}, 1)) if isinstance(how, Kernel) else pl.select(how).to_series()
+    except TooLargeError as excess:
+        raise LimitError(str(excess)) from None
+    if one.estimated_size() > 2 * MOST_ITEMS * ITEM_BYTES:
+        raise LimitError(f"a constant may take {2 * MOST_ITEMS * ITEM_BYTES // 10**6} MB at most")
+    return fixed(one).expr
+
+
+def _roots(exprs: Iterable[pl.Expr]) -> set[str]:
+    return {name for expr in exprs for name in expr.meta.root_names()}
+
+
+def _shown(value: Value) -> pl.Expr:
+    if value.dtype == STRING:
+        return as_json(value.expr.str.head(_MOST_SHOWN), STRING)
+    return as_text(value.expr, value.dtype).fill_null("nil")

@@ -1,0 +1,52 @@
+"""`headrace functions`."""
+
+import textwrap
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from headrace.cli.output import AsJson, print_json, print_table
+from headrace.data.errors import HeadraceError, quoted, suggest
+
+if TYPE_CHECKING:
+    from headrace.formula.library.declaration import Member
+
+_WIDTH = 100
+
+
+def functions(
+    name: Annotated[str | None, typer.Argument(help="A library such as time, or a function such as time.year.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the functions of formulas, or explain one."""
+    from headrace.formula import library
+
+    known = library.members()
+    found = [member for whole, member in known.items() if name in (None, whole, *whole.split("."))]
+    if not found:
+        raise HeadraceError(f"there is no function {quoted(str(name))}\n{suggest(str(name), [*library.NAMES, *known])}")
+    if as_json:
+        for member in found:
+            examples = [example._asdict() for example in member.examples]
+            print_json(
+                {
+                    "name": member.name,
+                    "signature": member.signature,
+                    "help": member.text,
+                    "slow": member.slow,
+                    "examples": examples,
+                }
+            )
+    elif name is None or name in library.NAMES:
+        print_table(
+            ("function", "gives"), [(member.name, member.text.partition(". ")[0].rstrip(".")) for member in found]
+        )
+    else:
+        typer.echo("\n\n".join(map(_explained, found)))
+
+
+def _explained(member: "Member") -> str:
+    paragraphs = [member.text, *([f"Slow: {member.slow}"] if member.slow else [])]
+    lines = [textwrap.fill(paragraph, _WIDTH - 4) for paragraph in paragraphs]
+    lines += [f"> {formula}\n{result}" for formula, result in member.examples]
+    return typer.style(member.signature, bold=True) + "\n" + textwrap.indent("\n".join(lines), "    ")

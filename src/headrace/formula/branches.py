@@ -1,0 +1,209 @@
+"""Brings values to one type: the branches of a choice, the items of a list, or a result and the field that holds it."""
+
+from collections.abc import Sequence
+from functools import partial, reduce
+
+import polars as pl
+
+from headrace.data.types import ANY_LIST, DATETIME, DOUBLE, LONG, MOST_DIGITS, NIL, STRING, common_type, scale, widen
+from headrace.formula import casts, dicts, exact, json_values, lists, moments, zones
+from headrace.formula.program import Program
+from headrace.formula.syntax import FormulaError
+from headrace.formula.values import (
+    JSON,
+    MOMENTS,
+    ZONED,
+    Function,
+    Term,
+    Value,
+    is_nil,
+    item_type,
+    kind_of,
+    member_types,
+    nil,
+    string,
+)
+
+# Polars walks an expression by recursion, so a longer ladder is cut into working columns.
+_MOST_RUNGS = 40
+
+
+class MismatchError(Exception):
+    """Holds the kinds of two types that have none in common."""
+
+
+def common(dtypes: Sequence[pl.DataType]) -> pl.DataType:
+    """The type that holds values of all. Raises MismatchError."""
+    distinct = [dtype for dtype in dict.fromkeys(dtypes) if dtype != NIL]
+    if len(distinct) < 2:
+        return distinct[0] if distinct else NIL
+    kinds = {kind_of(dtype) for dtype in distinct}
+    if JSON in distinct:
+        return JSON if kinds & {"list", "dict"} else common([dtype for dtype in distinct if dtype != JSON])
+    if kinds == {"list"}:
+        return pl.List(common([item_type(dtype) for dtype in distinct]))
+    if kinds == {"dict"}:
+        return _common_dict(distinct)
+    if kinds <= MOMENTS and (ZONED in distinct or len(set(map(zones.zone_of_type, distinct))) > 1):
+        return ZONED
+
+    def both(a: pl.DataType, b: pl.DataType) -> pl.DataType:
+        if (dtype := common_type(a, b)) is None:
+            raise MismatchError(kind_of(a), kind_of(b))
+        return dtype
+
+    return reduce(both, distinct)
+
+
+def _common_dict(dtypes: Sequence[pl.DataType]) -> pl.DataType:
+    """A map where the keys differ. If no map can hold the values, each dict gets the keys of all, as united hops do."""
+    shapes = [types for dtype in dtypes if (types := member_types(dtype)) is not None]
+    maps = [item_type(dtype) for dtype in dtypes if isinstance(dtype, pl.Map)]
+    if maps or any(shape.keys() != shapes[0].keys() for shape in shapes):
+        try:
+            return pl.Map(STRING, common([*maps, *(dtype for shape in shapes for dtype in shape.values())]))
+        except MismatchError:
+            if maps:
+                raise
+    keys = dict.fromkeys(key for shape in shapes for key in shape)
+    return pl.Struct({key: common([shape[key] for shape in shapes if key in shape]) for key in keys})
+
+
+def to_one_type(values: Sequence[Value], noun: str) -> tuple[Sequence[Value], pl.DataType]:
+    """The values, with literal doubles made decimals if any is one, and the type that `widened` can give them all."""
+    values = casts.exact_beside_decimals(values)
+    try:
+        return values, common([value.dtype for value in values])
+    except MismatchError as mismatch:
+        a, b = mismatch.args
+        verb = (
+            "holds"
+            if all(value.kind in ("list", "dict", "void") for value in values) and {a, b} - {"list", "dict"}
+            else "is"
+        )
+        raise FormulaError(f"one {noun} {verb} a {a} and another a {b}", hint="Cast one of them with `as`.") from None
+
+
+def widened(program: Program, value: Value, dtype: pl.DataType) -> Value:
+    """The value as the type that `common` found, or JSON as any type."""
+    if value.dtype == dtype:
+        return value
+    if value.dtype == NIL and dtype.is_nested():
+        return nil(dtype)
+    if dtype == JSON:
+        return json_values.wrapped(program, json_values.written(program, value))
+    if dtype == ZONED:
+        value = program.keep(value if value.kind in MOMENTS else casts.cast(program, value, DATETIME))
+        return moments.zoned(program, moments.instants(value), moments.zone_of(value))
+    if value.dtype == JSON and dtype.is_nested():
+        value = opened(program, value, kind_of(dtype))
+        return value if value.dtype == dtype else widened(program, value, dtype)
+    if isinstance(dtype, pl.List):
+        return lists.mapped(program, value, lambda item, _: widened(program, item, item_type(dtype)))
+    if isinstance(dtype, pl.Map):
+        return dicts.map_of(program, entries(program, value, item_type(dtype)))
+    if (types := member_types(dtype)) is not None:
+        value = program.keep(value)
+        if isinstance(value.dtype, pl.Map):
+            found = {key: Value(value.expr.map.get(pl.lit(key)), item_type(value.dtype)) for key in types}
+        else:
+            found = dicts.members(program, value)
+        return dicts.record(program, {key: widened(program, found.get(key, nil()), types[key]) for key in types}, value)
+    if value.kind in ("long", "decimal") and dtype == pl.Decimal(MOST_DIGITS, max(scale(dtype), scale(value.dtype))):
+        return exact.rescale(program, value, scale(dtype))
+    if value.dtype == LONG and dtype == DOUBLE and exact.bound(value) > 2**53:
+        program.wants_bounds = True
+        return casts.converted(program, value, dtype, partial(widen, dtype=dtype))
+    return casts.cast(program, value, dtype)
+
+
+def opened(program: Program, value: Value, kind: str) -> Value:
+    """JSON as a list or a dict. It fails the rows in which it is something else."""
+    value = program.keep(value)
+    found = json_values.opened(program, value, kind)
+    shown = string(json_values.source(value))
+    program.check(found.expr.is_null() & value.expr.is_not_null(), shown, f" is not a {kind}", code="CAST_ERROR")
+    return found
+
+
+def entries(program: Program, mapping: Value, dtype: pl.DataType | None = None) -> Value:
+    """Any dict as a list of keys and values, with the values of this type or else their common one."""
+    if isinstance(mapping.dtype, pl.Map):
+        if dtype in (None, item_type(mapping.dtype)):
+            return dicts.entries(mapping)
+
+        def retyped(pair: Value, _: Value) -> Value:
+            key, value = dicts.key_and_value(program, pair)
+            return dicts.entry(program, key, widened(program, value, dtype or NIL))
+
+        return lists.mapped(program, dicts.entries(mapping), retyped)
+    mapping = program.keep(mapping)
+    members = dicts.members(program, mapping)
+    values: Sequence[Value] = list(members.values())
+    if dtype is None:
+        values, dtype = to_one_type(values, "value of this dict")
+    pairs = [
+        dicts.entry(program, string(key), widened(program, value, dtype))
+        for key, value in zip(members, values, strict=True)
+    ]
+    return _list_of(program, pairs, pl.Struct({"key": STRING, "value": dtype})).where(mapping.expr.is_not_null())
+
+
+def as_value(program: Program, term: Term) -> Value:
+    if isinstance(term, Function):
+        message = f"{term.name} is a function, but a value is needed here"
+        raise FormulaError(message, hint="Call it, with its arguments in parentheses.")
+    if isinstance(term, Value):
+        return term
+    values, dtype = to_one_type([as_value(program, item) for item in term.items], "item")
+    return _list_of(program, [widened(program, value, dtype) for value in values], dtype)
+
+
+def _list_of(program: Program, values: Sequence[Value], dtype: pl.DataType) -> Value:
+    expr = pl.list([value.expr for value in values]) if values else pl.lit([], dtype=ANY_LIST).cast(pl.List(dtype))
+    return program.keep(Value(expr, pl.List(dtype)))
+
+
+def choose(program: Program, cases: Sequence[tuple[pl.Expr, Term]], noun: str = "branch") -> Term:
+    """Each case has the rows that take it. Each row takes exactly one."""
+    if len(cases) == 1:
+        return cases[0][1]
+    if any(isinstance(term, Function) for _, term in cases):
+        for taken, term in cases:
+            if Value(taken, pl.Boolean()).constant():
+                return term
+        raise FormulaError("a function cannot be chosen row by row", hint="Call it inside each branch instead.")
+    terms = [term for _, term in cases if not is_nil(term)]
+    unified, dtype = to_one_type([as_value(program, term) for _, term in cases], noun)
+    values = []
+    for (taken, _), value in zip(cases, unified, strict=True):
+        with program.only_where(taken):
+            values.append(widened(program, value, dtype))
+    result = values[-1].expr
+    for index in reversed(range(len(cases) - 1)):
+        result = pl.when(cases[index][0]).then(values[index].expr).otherwise(result)
+        if index and index % _MOST_RUNGS == 0:
+            result = program.column(result)
+    bound = max(map(exact.bound, values)) if kind_of(dtype) in ("long", "decimal") else None
+    return Value(result, dtype, bound, is_stripped=any(isinstance(term, Value) and term.is_stripped for term in terms))
+
+
+def either(program: Program, holds: pl.Expr, then: Term, otherwise: Term) -> Value:
+    """For the library, whose values to choose from are items."""
+    holds = program.column(holds.fill_null(False))
+    return program.keep(as_value(program, choose(program, [(holds, then), (~holds, otherwise)], "item")))
+
+
+def as_field(program: Program, value: Value) -> Value:
+    """In a type that rows can have: JSON becomes text, and a datetime whose zone no type can name goes to UTC."""
+    return widened(program, value, _field_type(value.dtype))
+
+
+def _field_type(dtype: pl.DataType) -> pl.DataType:
+    if isinstance(dtype, pl.List):
+        return pl.List(_field_type(item_type(dtype)))
+    if isinstance(dtype, pl.Map):
+        return pl.Map(STRING, _field_type(item_type(dtype)))
+    if (types := member_types(dtype)) is not None:
+        return pl.Struct({key: _field_type(member) for key, member in types.items()})
+    return DATETIME if dtype == ZONED else STRING if dtype == JSON else dtype

@@ -1,0 +1,246 @@
+"""Writing lists and dicts, and taking values out of them."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from headrace.data.errors import quoted, suggest
+from headrace.data.types import BOOLEAN, LONG, NIL, STRING
+from headrace.formula import branches, casts, dicts, json_values, lists, moments
+from headrace.formula.branches import as_value
+from headrace.formula.program import Program
+from headrace.formula.syntax import FormulaError
+from headrace.formula.values import (
+    JSON,
+    MOMENTS,
+    Term,
+    Value,
+    Written,
+    boolean,
+    fixed,
+    is_nil,
+    item_type,
+    long,
+    member_types,
+    nil,
+    string,
+)
+
+RULED_OUT = Value(pl.lit(False), BOOLEAN, is_ruled_out=True)
+
+
+def items_written(program: Program, term: Term) -> Sequence[Term] | None:
+    """The items of a list, if their number is the same in every row."""
+    if isinstance(term, Written):
+        return term.items
+    if not (isinstance(term, Value) and term.kind == "list" and term.is_fixed) or term.series().has_nulls():
+        return None
+    items = lists.items_of(term.series())
+    program.spend(len(items))
+    return [fixed(items[at : at + 1]) for at in range(len(items))]
+
+
+def concatenated(program: Program, parts: Sequence[Term]) -> Term:
+    """Lists, one after the other. It is nil if any is."""
+    if all(isinstance(part, Written) for part in parts):
+        return Written(tuple(item for part in parts if isinstance(part, Written) for item in part.items))
+    values = [program.keep(as_value(program, part)) for part in parts]
+    if any(map(is_nil, values)):
+        return nil()
+    nested = as_value(program, Written(tuple(values)))
+    return lists.flattened(program, nested).where(pl.all_horizontal(value.expr.is_not_null() for value in values))
+
+
+def joined(program: Program, nested: Value) -> Value:
+    """As `concatenated`, for a list of lists."""
+    nested = program.keep(nested)
+    flat = nested if item_type(nested.dtype) == NIL else lists.flattened(program, nested)
+    return flat.where(lists.has_no_nil(nested))
+
+
+def single(program: Program, key: Term, value: Term) -> Value:
+    """A dict of one entry."""
+    name = program.keep(casts.cast(program, as_value(program, key), STRING))
+    if (text := name.constant()) is not None:
+        return dicts.record(program, {text: as_value(program, value)})
+    program.check(name.expr.is_null(), "a dict's key cannot be nil", code="NIL_ERROR")
+    pair = dicts.entry(program, string(name.expr.fill_null("")), as_value(program, value))
+    return dicts.map_of(program, as_value(program, Written((pair,))))
+
+
+def merged(program: Program, parts: Sequence[Value]) -> Value:
+    """Dicts as one, in which the last value of a key counts. It is nil if any is."""
+    parts = [program.keep(part) for part in parts]
+    if any(map(is_nil, parts)):
+        return nil()
+    if all(member_types(part.dtype) is not None for part in parts):
+        members = {key: value for part in parts for key, value in dicts.members(program, part).items()}
+        are_given = pl.all_horizontal(pl.lit(True), *(part.expr.is_not_null() for part in parts))
+        return dicts.record(program, members).where(are_given)
+    pairs = concatenated(program, [branches.entries(program, part) for part in parts])
+    return dicts.map_of(program, as_value(program, pairs))
+
+
+def without(program: Program, mapping: Value, keys: Term) -> Value:
+    """The dict without the keys in this list."""
+    mapping, names = program.keep(mapping), texts(program, keys)
+    if member_types(mapping.dtype) is not None and (gone := names.constant()) is not None:
+        left = {key: value for key, value in dicts.members(program, mapping).items() if key not in gone}
+        return dicts.record(program, left, mapping)
+
+    def stays(pair: Value, _: Value) -> tuple[Value, Value]:
+        key, _ = dicts.key_and_value(program, pair)
+        return boolean(~key.expr.is_in(names.expr).fill_null(False)), pair
+
+    return dicts.map_of(
+        program, lists.kept(program, branches.entries(program, mapping), stays).where(names.expr.is_not_null())
+    )
+
+
+def texts(program: Program, items: Term) -> Value:
+    """A list with each item cast to string. A written one may mix types."""
+    if isinstance(items, Written):
+        items = Written(tuple(casts.cast(program, as_value(program, item), STRING) for item in items.items))
+    value = as_value(program, items)
+    if value.dtype in (NIL, pl.List(STRING)):
+        return program.keep(branches.widened(program, value, pl.List(STRING)))
+    return lists.mapped(program, value, lambda item, _: casts.cast(program, item, STRING))
+
+
+def as_list(program: Program, term: Term) -> Term:
+    if term.kind in ("list", "void"):
+        return term
+    value = as_value(program, term)
+    if value.dtype == STRING:
+        return Value(value.expr.str.split(""), pl.List(STRING))
+    if value.dtype == JSON:
+        return branches.opened(program, value, "list")
+    if value.kind != "dict":
+        raise FormulaError(f"a {value.kind} cannot be cast to list")
+    if member_types(value.dtype) is not None and value.is_fixed and not value.series().has_nulls():
+        return Written(tuple(Written((string(key), member)) for key, member in dicts.members(program, value).items()))
+    pairs = branches.entries(program, value)
+    return lists.mapped(program, pairs, lambda pair, _: as_value(program, Written(dicts.key_and_value(program, pair))))
+
+
+def as_dict(program: Program, term: Term) -> Value:
+    """A list is taken as pairs of a key and a value."""
+    if isinstance(term, Written) and all(isinstance(pair, Written) and len(pair.items) == 2 for pair in term.items):
+        return merged(program, [single(program, *pair.items) for pair in term.items if isinstance(pair, Written)])
+    value = program.keep(as_value(program, term))
+    if value.kind in ("dict", "void"):
+        return value
+    if value.dtype == JSON:
+        return branches.opened(program, value, "dict")
+    if value.kind in MOMENTS:
+        return dicts.record(program, moments.fields(program, value), value)
+    if value.kind != "list" or not isinstance(item_type(value.dtype), pl.List):
+        raise FormulaError(
+            f"a {value.kind} cannot be cast to dict" + ", unless it holds pairs" * (value.kind == "list")
+        )
+
+    def entry(pair: Value, _: Value) -> Value:
+        key, member = (lists.item_at(program, pair, long(at)) for at in (0, 1))
+        is_pair = lists.size(pair).expr.eq_missing(2) & key.expr.is_not_null()
+        program.check(~is_pair, "each item must be a key and a value", code="CAST_ERROR")
+        return dicts.entry(program, string(casts.cast(program, key, STRING).expr.fill_null("")), member)
+
+    return dicts.map_of(program, lists.mapped(program, value, entry))
+
+
+def key_for(program: Program, container: Term, key: Term) -> Value:
+    """Cast to what the container is indexed by."""
+    if container.kind not in ("list", "dict", "json"):
+        hint = "For a character, use strings.char_at." if container.kind == "string" else None
+        raise FormulaError(f"a {container.kind} has no items or keys", hint=hint)
+    is_index = container.kind == "list" or (container.kind == "json" and key.kind == "long")
+    return program.keep(casts.cast(program, as_value(program, key), LONG if is_index else STRING))
+
+
+def access(program: Program, container: Term, key: Term) -> Term:
+    """`container[key]`, which is nil where there is no such key."""
+    if is_nil(container):
+        return container
+    at = key_for(program, container, key)
+    if isinstance(container, Written) and at.is_fixed:
+        index = at.constant()
+        return container.items[index] if index is not None and 0 <= index < len(container.items) else nil()
+    value = _opened_for(program, container, at)
+    if value.kind == "list":
+        return lists.item_at(program, value, at)
+    if member_types(value.dtype) is not None and at.is_fixed:
+        return dicts.members(program, value).get(at.constant(), nil())
+    if (keys := _fixed_keys(value)) is None:
+        return Value(program.call(lambda maps, names: maps.map.get(names), value.expr, at.expr), item_type(value.dtype))
+    index = at.expr.replace_strict(keys, range(len(keys)), default=None, return_dtype=LONG)
+    return lists.item_at(program, values_of(program, value), long(index))
+
+
+def has(program: Program, container: Term, key: Term) -> Value:
+    """Never nil."""
+    if is_nil(container):
+        return RULED_OUT
+    at = key_for(program, container, key)
+    if isinstance(container, Written):
+        return boolean(at.expr.is_between(0, len(container.items) - 1).fill_null(False))
+    value = _opened_for(program, container, at)
+    if value.kind == "list":
+        holds = (at.expr >= 0) & (at.expr < lists.size(value).expr)
+    elif (keys := _fixed_keys(value)) is None:
+        holds = program.call(lambda maps, names: maps.map.contains_key(names), value.expr, at.expr)
+    elif at.is_fixed and at.constant() not in keys and member_types(value.dtype) is not None:
+        return RULED_OUT
+    else:
+        holds = at.expr.is_in(pl.Series(keys, dtype=STRING).implode()) & value.expr.is_not_null()
+    return boolean(holds.fill_null(False))
+
+
+def size(program: Program, container: Term) -> Value:
+    if isinstance(container, Written):
+        return long(len(container.items))
+    value = as_value(program, container)
+    if (types := member_types(value.dtype)) is not None:
+        return long(len(types)).where(value.expr.is_not_null())
+    return lists.size(value) if value.kind == "list" else long(value.expr.map.len())
+
+
+def sliced(program: Program, items: Term, start: pl.Expr, end: pl.Expr) -> Term:
+    """A list from the start up to the end. Both may lie outside it."""
+    first, last = long(start).constant(), long(end).constant()
+    if isinstance(items, Written) and first is not None and last is not None:
+        return Written(items.items[max(first, 0) : max(last, 0)])
+    return lists.sliced(program, as_value(program, items), start, end)
+
+
+def keys_of(program: Program, mapping: Value) -> Value:
+    if (types := member_types(mapping.dtype)) is None:
+        return Value(mapping.expr.map.keys(), pl.List(STRING))
+    return texts(program, Written(tuple(map(string, types)))).where(mapping.expr.is_not_null())
+
+
+def values_of(program: Program, mapping: Value) -> Value:
+    if isinstance(mapping.dtype, pl.Map):
+        return Value(mapping.expr.map.values(), pl.List(item_type(mapping.dtype)))
+    mapping = program.keep(mapping)
+    values, _ = branches.to_one_type(list(dicts.members(program, mapping).values()), "value of this dict")
+    return as_value(program, Written(tuple(values))).where(mapping.expr.is_not_null())
+
+
+def doubt_missing_key(program: Program, container: Term, key: Term) -> None:
+    types = member_types(container.dtype) if isinstance(container, Value) and not container.is_fixed else None
+    name = (
+        key.constant() if types and isinstance(key, Value) and key.dtype != NIL and not key.dtype.is_nested() else None
+    )
+    if types and isinstance(name, str) and name not in types:
+        program.doubt(FormulaError(f"this dict never has the key {quoted(name)}", hint=suggest(name, types)))
+
+
+def _opened_for(program: Program, container: Term, key: Value) -> Value:
+    value = program.keep(as_value(program, container))
+    return json_values.opened(program, value, "list" if key.dtype == LONG else "dict") if value.dtype == JSON else value
+
+
+def _fixed_keys(mapping: Value) -> list[str] | None:
+    if (types := member_types(mapping.dtype)) is not None:
+        return list(types)
+    return lists.items_of(mapping.series().map.keys()).to_list() if mapping.is_fixed else None

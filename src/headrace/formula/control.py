@@ -1,0 +1,173 @@
+"""Compiles `if`, `default`, `let`, `for`, `throw` and `try`."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from headrace.data.types import NIL, STRING
+from headrace.formula import branches, containers, dicts, json_values, lists, type_operators
+from headrace.formula import syntax as tree
+from headrace.formula.names import Pending, Variables
+from headrace.formula.program import Program, error
+from headrace.formula.syntax import Binding, Generator, Node
+from headrace.formula.tables import Check, first_error
+from headrace.formula.values import Term, Value, boolean, is_nil, member_types, nil, string
+
+if TYPE_CHECKING:
+    from headrace.formula.compiler import Compiler
+
+Case = Callable[[], tuple[Value, Callable[[], Term]]]
+"""Compiles a condition. It gives that, and what compiles the result for the rows that meet it."""
+
+_OWN_ERROR = pl.Struct({"code": STRING, "message": STRING})
+
+
+def first_case(program: Program, cases: Iterable[Case], otherwise: Callable[[], Term]) -> Term:
+    """Each part is compiled for only the rows that get to it."""
+    left: pl.Expr | None = None
+    taken: list[tuple[pl.Expr, Term]] = []
+    for case in cases:
+        with program.only_where(left):
+            condition, result = case()
+        if condition.is_ruled_out:
+            continue
+        holds = program.column(condition.expr)
+        here = holds if left is None else left & holds
+        with program.only_where(here):
+            taken.append((here, result()))
+        left = ~holds if left is None else program.column(left & ~holds)
+    with program.only_where(left):
+        last = otherwise()
+    return last if left is None else branches.choose(program, [*taken, (left, last)])
+
+
+def if_ladder(compiler: "Compiler", node: tree.If, variables: Variables) -> Term:
+    def case(condition: Node, result: Node) -> tuple[Value, Callable[[], Term]]:
+        return compiler.truth(condition, variables), partial(compiler.term, result, variables)
+
+    cases = (partial(case, *branch) for branch in node.branches)
+    return first_case(compiler.program, cases, partial(compiler.term, node.otherwise, variables))
+
+
+def first_given(compiler: "Compiler", operands: Sequence[Node], variables: Variables) -> Term:
+    def case(operand: Node) -> tuple[Value, Callable[[], Term]]:
+        term = compiler.kept(compiler.term(operand, variables))
+        return type_operators.is_a(compiler.program, term, tree.Type("any")), lambda: term
+
+    cases = (partial(case, operand) for operand in operands[:-1])
+    return first_case(compiler.program, cases, partial(compiler.term, operands[-1], variables))
+
+
+def let(compiler: "Compiler", node: tree.Let, variables: Variables) -> Term:
+    """The variables may use each other in any order."""
+    inside = dict(variables)
+    own = {
+        binding.name: Pending(compiler.program, partial(_defined, compiler, binding, inside))
+        for binding in node.bindings
+    }
+    inside.update({name.text: variable for name, variable in own.items()})
+    for name, variable in own.items():
+        variable.term(name)
+    return compiler.term(node.body, inside)
+
+
+def _defined(compiler: "Compiler", binding: Binding, variables: Variables) -> Term:
+    return compiler.bound(nil() if binding.value is None else compiler.term(binding.value, variables), binding.type)
+
+
+def comprehension(
+    compiler: "Compiler", clauses: Sequence[Generator | Binding | Node], result: Node, variables: Variables
+) -> Value:
+    """The first clause is a generator. The next one, with all after it, is a comprehension inside this one."""
+    program, (generator, *rest) = compiler.program, clauses
+    assert isinstance(generator, Generator)
+    source = compiler.value(tree.Cast(generator.source.span, generator.source, tree.Type("list")), variables)
+    nested = next((at for at, clause in enumerate(rest) if isinstance(clause, Generator)), len(rest))
+
+    def body(item: Value, _: Value) -> tuple[Value, Value]:
+        inside = {**variables, generator.name.text: compiler.bound(item, generator.type)}
+        holds = None
+        for clause in rest[:nested]:
+            with program.only_where(holds):
+                if isinstance(clause, Binding):
+                    inside = {**inside, clause.name.text: _defined(compiler, clause, inside)}
+                elif not isinstance(clause, Generator):
+                    passes = compiler.truth(clause, inside).expr
+                    holds = program.column(passes if holds is None else holds & passes)
+        with program.only_where(holds):
+            made = (
+                comprehension(compiler, rest[nested:], result, inside)
+                if rest[nested:]
+                else compiler.value(result, inside)
+            )
+        return boolean(pl.lit(True) if holds is None else holds), made
+
+    found = lists.kept(program, nil(pl.List(NIL)) if is_nil(source) else source, body)
+    return containers.joined(program, found) if rest[nested:] else found
+
+
+def throw(program: Program, value: Value) -> Value:
+    value = program.keep(value)
+    document = json_values.written(program, value)
+
+    def text(part: Value | None, otherwise: pl.Expr) -> pl.Expr:
+        return otherwise if part is None or part.dtype != STRING else part.expr.fill_null(otherwise)
+
+    members = {} if member_types(value.dtype) is None else dicts.members(program, value)
+    why = error(
+        text(members.get("code"), pl.lit("CUSTOM_ERROR")), text(members.get("message", value), document), document
+    )
+    program.fail(pl.lit(True), why, [value.dtype])
+    return nil()
+
+
+def attempt(compiler: "Compiler", node: tree.Try, variables: Variables) -> Term:
+    program = compiler.program
+    with program.catching() as checks:
+        # What the body gives is made a column in here, since that too can fail.
+        body = compiler.term(node.body, variables)
+        body = body if body.kind == "function" else program.keep(branches.as_value(program, body))
+    failed = program.column(pl.any_horizontal(pl.lit(False), *(check.fails for check in checks)))
+    meanings = (partial(_caught, program, checks), partial(_trace, program, checks))
+    with program.only_where(failed):
+        caught = {name.text: Pending(program, meaning) for name, meaning in zip(node.names, meanings, strict=False)}
+        otherwise = compiler.term(node.otherwise, {**variables, **caught})
+    return branches.choose(program, [(failed, otherwise), (~failed, body)])
+
+
+def _errors(program: Program, checks: Sequence[Check]) -> dict[str, Value]:
+    found = program.column(first_error(checks) if checks else error(*[nil(STRING).expr] * 3))
+    return {name: string(found.struct.field(name)) for name in ("code", "message", "thrown")}
+
+
+def _trace(program: Program, checks: Sequence[Check]) -> Value:
+    found = _errors(program, checks)
+    return dicts.record(program, {name: found[name] for name in ("code", "message")})
+
+
+def _caught(program: Program, checks: Sequence[Check]) -> Value:
+    """The error as one type, which depends only on what is thrown: the checks vary with the ranges of the fields."""
+    thrown = [dtype for check in checks for dtype in check.thrown_types if dtype != NIL]
+    if not thrown:
+        return _trace(program, checks)
+    found = _errors(program, checks)
+    try:
+        shapes = [types for dtype in thrown if (types := member_types(dtype)) is not None]
+        if len(shapes) == len(thrown):
+            shapes.append(member_types(_OWN_ERROR) or {})
+            keys = dict.fromkeys(key for shape in shapes for key in shape)
+            dtype: pl.DataType = pl.Struct(
+                {key: branches.common([shape.get(key, NIL) for shape in shapes]) for key in keys}
+            )
+        else:
+            dtype = branches.common(thrown)
+    except branches.MismatchError:
+        return _trace(program, checks)
+    if dtype == STRING:
+        return found["message"]
+    document = found["thrown"].expr
+    if member_types(dtype) is not None:
+        document = document.fill_null(json_values.written(program, _trace(program, checks)))
+    return program.keep(branches.widened(program, json_values.wrapped(program, document), dtype))

@@ -1,0 +1,45 @@
+"""Columns of dicts: a struct where the keys are the same in every row, and a map where they are not."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from headrace.data.types import ANY_DICT, STRING
+from headrace.formula.program import Program
+from headrace.formula.values import Value, item_type, member_types
+
+
+def members(program: Program, record: Value) -> dict[str, Value]:
+    """Of a struct. They are taken by position, since Polars reads a name such as `*` as a pattern."""
+    types = member_types(record.dtype)
+    assert types is not None
+    numbered = program.column(record.expr).struct.rename_fields([str(at) for at in range(len(types))])
+    return {key: Value(numbered.struct.field(str(at)), dtype) for at, (key, dtype) in enumerate(types.items())}
+
+
+def record(program: Program, values: Mapping[str, Value], like: Value | None = None) -> Value:
+    """A struct. It is nil where `like` is."""
+    expr = pl.struct(value.expr.alias(key) for key, value in values.items()) if values else pl.lit({}, dtype=ANY_DICT)
+    made = Value(expr, pl.Struct({key: value.dtype for key, value in values.items()}))
+    return program.keep(made if like is None else made.where(like.expr.is_not_null()))
+
+
+def entry(program: Program, key: Value, value: Value) -> Value:
+    return record(program, {"key": key, "value": value})
+
+
+def key_and_value(program: Program, pair: Value) -> tuple[Value, Value]:
+    key, value = members(program, pair).values()
+    return key, value
+
+
+def entries(mapping: Value) -> Value:
+    """Of a map."""
+    return Value(mapping.expr.map.entries(), pl.List(pl.Struct({"key": STRING, "value": item_type(mapping.dtype)})))
+
+
+def map_of(program: Program, pairs: Value) -> Value:
+    """From entries whose keys are not nil. Of two with one key, the last counts."""
+    types = member_types(item_type(pairs.dtype))
+    assert types is not None
+    return program.keep(Value(pairs.expr.list.to_map(), pl.Map(STRING, types["value"])))

@@ -1,0 +1,66 @@
+"""Calling functions: which argument goes to which parameter."""
+
+from collections.abc import Mapping, Sequence
+
+from headrace.data.errors import counted, quoted, suggest
+from headrace.formula.program import Program
+from headrace.formula.syntax import FormulaError
+from headrace.formula.type_operators import cast
+from headrace.formula.values import Function, Parameter, Term, nil
+
+
+def call(
+    program: Program, function: Function, positional: Sequence[Term], named: Mapping[str, Term] | None = None
+) -> Term:
+    """A parameter that is left out has its default, or else is nil."""
+    parameters, named = function.parameters, named or {}
+    if len(positional) > len(parameters):
+        raise FormulaError(
+            f"{function.name} takes {counted(len(parameters), 'argument')} at most, not {len(positional)}"
+        )
+    _require_parameters(function, named)
+    arguments = []
+    for at, parameter in enumerate(parameters):
+        given = named.get(parameter.name, positional[at] if at < len(positional) else parameter.default)
+        arguments.append(_cast(program, function, parameter, nil() if given is None else given))
+    return function.body(program, arguments)
+
+
+def call_with(program: Program, function: Function, *offered: Term, needs: int = 1) -> Term:
+    """As a library function calls the function that it is given: with as many of these as that takes."""
+    takes = [
+        each
+        for at, each in enumerate(function.parameters)
+        if function.takes_extras or at < needs or each.default is None
+    ]
+    if len(takes) < needs:
+        raise FormulaError(f"the function that is given here must take at least {counted(needs, 'argument')}")
+    return call(program, function, offered[: len(takes)])
+
+
+def partly_applied(function: Function, named: Mapping[str, Term]) -> Function:
+    _require_parameters(function, named)
+    left = tuple(parameter for parameter in function.parameters if parameter.name not in named)
+
+    def body(program: Program, arguments: Sequence[Term]) -> Term:
+        return call(
+            program, function, [], {**named, **{each.name: given for each, given in zip(left, arguments, strict=True)}}
+        )
+
+    return Function(function.name, left, body, function.takes_extras)
+
+
+def _require_parameters(function: Function, named: Mapping[str, Term]) -> None:
+    names = [parameter.name for parameter in function.parameters]
+    for name in named:
+        if name not in names:
+            raise FormulaError(f"{function.name} has no parameter {quoted(name)}", hint=suggest(name, names))
+
+
+def _cast(program: Program, function: Function, parameter: Parameter, argument: Term) -> Term:
+    try:
+        return cast(program, argument, parameter.type)
+    except FormulaError as error:
+        raise type(error)(
+            f"{function.name}, parameter {parameter.name}: {error.message}", error.span, error.hint
+        ) from None

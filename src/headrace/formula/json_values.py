@@ -1,0 +1,127 @@
+"""JSON whose shape is not known before the run. It stays text, and is split one level at a time.
+
+Polars' own JSON functions pass numbers through doubles, so they only say whether a text is valid.
+"""
+
+from functools import cache
+
+import polars as pl
+
+from headrace.data.text import as_json
+from headrace.data.types import STRING
+from headrace.formula import dicts, lists, moments
+from headrace.formula.program import Program
+from headrace.formula.values import JSON, ZONED, Value, member_types, string
+
+MOST_JSON_DEPTH = 40
+
+_FIELD = JSON.fields[0].name
+_SPACES = " \t\r\n"
+_STRING = r'"(?:[^"\\]|\\.)*"'
+_KINDS = {'"': "string", "{": "dict", "[": "list", "t": "boolean", "f": "boolean"}
+
+
+def parsed(program: Program, text: Value) -> Value:
+    text = program.keep(text)
+    bare = program.column(text.expr.str.strip_chars(_SPACES))
+    is_valid = program.column(bare.str.json_path_match("$").is_not_null() | bare.is_in(["null"], nulls_equal=True))
+    program.check(~is_valid & bare.is_not_null(), text, " is not JSON")
+    is_shallow = program.column(bare.str.contains(f"^{_part()}$"))
+    program.check(~is_shallow, f"JSON may be nested {MOST_JSON_DEPTH} deep at most")
+    return wrapped(program, pl.when(is_valid & is_shallow).then(bare))
+
+
+def wrapped(program: Program, text: pl.Expr) -> Value:
+    """From text that is known to be valid."""
+    text = program.column(text)
+    return program.keep(Value(pl.struct(text.alias(_FIELD)), JSON).where(text != "null"))
+
+
+def source(value: Value) -> pl.Expr:
+    return value.expr.struct.field(_FIELD)
+
+
+def plain_text(program: Program, value: Value) -> Value:
+    """A string without its quotes and escapes, and anything else as it is written."""
+    return string(_unquoted(program.column(source(value))))
+
+
+def kind_name(program: Program, value: Value) -> pl.Expr:
+    """As `typeof` gives it, but nil for nil."""
+    text = program.column(source(value))
+    number = pl.when(text.cast(pl.Int64, strict=False).is_null()).then(pl.lit("double")).otherwise(pl.lit("long"))
+    by_sign = text.str.head(1).replace_strict(_KINDS, default=None, return_dtype=STRING)
+    return program.column(pl.when(text.is_not_null()).then(by_sign.fill_null(number)))
+
+
+def opened(program: Program, value: Value, kind: str) -> Value:
+    """As a list or a dict of JSON values. It is nil where it is something else."""
+    value = program.keep(value)
+    if value.is_fixed:
+        return _opened(program, value, kind)
+    key = (lists.name_of(value), kind)
+    if key not in program.known:
+        with program.at(program.position._replace(guard=None)):
+            program.known[key] = _opened(program, value, kind)
+    return program.known[key]
+
+
+def written(program: Program, value: Value, in_key_order: bool = False) -> pl.Expr:
+    """Any value as JSON text, in which a decimal is a number. Never nil."""
+
+    def joined(texts: Value, brackets: str) -> pl.Expr:
+        return brackets[0] + texts.expr.list.join(",") + brackets[1]
+
+    def pair(key: Value, member: Value) -> Value:
+        return string(as_json(key.expr, STRING) + ":" + written(program, member, in_key_order))
+
+    value = program.keep(value)
+    if value.dtype == JSON:
+        text = source(value)
+    elif value.dtype == ZONED:
+        text = as_json(moments.text(program, value).expr, STRING)
+    elif value.kind == "decimal":
+        text = value.expr.cast(STRING)
+    elif value.kind == "list":
+        text = joined(lists.mapped(program, value, lambda item, _: string(written(program, item, in_key_order))), "[]")
+    elif isinstance(value.dtype, pl.Map):
+        pairs = lists.mapped(program, dicts.entries(value), lambda each, _: pair(*dicts.key_and_value(program, each)))
+        text = joined(pairs.having(pairs.expr.list.sort()) if in_key_order else pairs, "{}")
+    elif member_types(value.dtype) is not None:
+        parts = [pair(string(key), member).expr for key, member in dicts.members(program, value).items()]
+        text = pl.when(value.expr.is_not_null()).then("{" + pl.concat_str(parts or [pl.lit("")], separator=",") + "}")
+    else:
+        text = as_json(value.expr, value.dtype)
+    return program.column(text.fill_null("null"))
+
+
+def _opened(program: Program, value: Value, kind: str) -> Value:
+    text = source(value)
+    inside = pl.when(text.str.starts_with("[" if kind == "list" else "{")).then(text.str.slice(1).str.head(-1))
+    parts = Value(inside.str.strip_chars(_SPACES).str.extract_all(_part()), pl.List(STRING))
+    if kind == "list":
+        return lists.mapped(program, parts, lambda part, _: wrapped(program, part.expr.str.strip_chars(_SPACES)))
+
+    def member(part: Value, _: Value) -> Value:
+        both = program.column(part.expr.str.strip_chars(_SPACES))
+        key = program.column(both.str.extract(f"^{_STRING}", 0))
+        rest = both.str.strip_prefix(key).str.strip_chars_start(_SPACES + ":")
+        return dicts.entry(program, string(_unquoted(key)), wrapped(program, rest))
+
+    return dicts.map_of(program, lists.mapped(program, parts, member))
+
+
+def _unquoted(text: pl.Expr) -> pl.Expr:
+    is_string = text.str.starts_with('"')
+    decoded = pl.when(is_string & text.str.contains("\\", literal=True)).then(text).str.json_decode(STRING)
+    return pl.when(is_string).then(decoded.fill_null(text.str.slice(1).str.head(-1))).otherwise(text)
+
+
+@cache
+def _part() -> str:
+    """What stands between two commas of one level. With a limit on depth, brackets can be matched by a regex."""
+    inside = rf'[^\[\]{{}}"]|{_STRING}'
+    nested = rf"[\[{{](?:{inside})*[\]}}]"
+    for _ in range(MOST_JSON_DEPTH - 1):
+        nested = rf"[\[{{](?:{inside}|{nested})*[\]}}]"
+    return rf'(?:[^\[\]{{}}",]|{_STRING}|{nested})+'

@@ -1,0 +1,49 @@
+"""Checks on arguments that several libraries make alike."""
+
+from collections.abc import Collection
+
+import polars as pl
+
+from headrace.data.errors import quoted, suggest
+from headrace.formula.program import Program
+from headrace.formula.syntax import FormulaError
+from headrace.formula.values import Value
+
+_FAR = 2**40
+
+
+def index(program: Program, value: Value, name: str, subject: Value) -> pl.Expr:
+    """An index that must be given and not negative, unless the subject is nil."""
+    is_given = subject.expr.is_not_null()
+    if not (value.is_fixed and (known := value.constant()) is not None and known >= 0):
+        program.check(value.expr.is_null() & is_given, f"{name} cannot be nil", code="NIL_ERROR")
+        program.check((value.expr < 0) & is_given, f"{name} cannot be negative: ", value, code="INDEX_OUT_OF_BOUNDS")
+    return program.column(near(value).clip(0))
+
+
+def near(position: Value, most: int = _FAR) -> pl.Expr:
+    """Cut to a range that is beyond any text or list, and in which sums cannot overflow."""
+    return position.expr.clip(-most, most)
+
+
+def are_given(*values: Value) -> pl.Expr:
+    return pl.all_horizontal(value.expr.is_not_null() for value in values)
+
+
+def within(program: Program, value: Value, name: str, least: int, most: int) -> pl.Expr:
+    """Fails the rows in which it is not, and is nil there."""
+    fits = value.expr.is_between(least, most)
+    program.check(~fits, f"{name} must be from {least:,} to {most:,}, not ", value)
+    return program.column(value.where(fits).expr)
+
+
+def stretch(program: Program, subject: Value, start: Value, end: Value) -> tuple[pl.Expr, pl.Expr]:
+    """The offset and the length from `start` up to `end`, where a nil end is the subject's."""
+    first = index(program, start, "start", subject)
+    return first, program.column((near(end).fill_null(_FAR) - first).clip(0))
+
+
+def one_of(name: str, choices: Collection[str], noun: str) -> str:
+    if name not in choices:
+        raise FormulaError(f"there is no {noun} {quoted(name[:80])}", hint=suggest(name, choices))
+    return name

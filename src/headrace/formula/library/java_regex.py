@@ -1,0 +1,228 @@
+"""Patterns in Java's dialect, which tweakflow uses, put into the dialects of Polars and of the `regex` package."""
+
+import re
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+import polars as pl
+
+from headrace.data.errors import quoted
+from headrace.formula.syntax import FormulaError
+
+if TYPE_CHECKING:
+    import regex
+
+MOST_CHARACTERS = 10_000
+MOST_REPEATS = 100_000
+
+_LINE_ENDS = r"\n\r\x85\u2028\u2029"
+_SETS = {"d": "0-9", "w": "a-zA-Z0-9_", "s": r" \t\n\x0B\f\r", "h": r"\t\p{Zs}", "v": rf"{_LINE_ENDS}\x0B\f"}
+_POSIX_SETS = {
+    "Lower": "a-z",
+    "Upper": "A-Z",
+    "ASCII": r"\x00-\x7F",
+    "Alpha": "a-zA-Z",
+    "Digit": "0-9",
+    "Alnum": "a-zA-Z0-9",
+    "Punct": r"!-/:-@\[-`\{-\~",
+    "Graph": "!-~",
+    "Print": r"\x20-~",
+    "Blank": r"\x20\t",
+    "Cntrl": r"\x00-\x1F\x7F",
+    "XDigit": "0-9a-fA-F",
+    "Space": _SETS["s"],
+}
+_PASSED_OVER = re.compile(r"\s+|#.*", re.ASCII)
+_TOKEN = re.compile(
+    r"""\\Q(?P<quoted>.*?)(?:\\E|\Z)
+      | \\(?P<property>[pP](?:\{[^}]*\}|.))
+      | \\(?P<code>x\{[0-9a-fA-F]{1,6}\}|x[0-9a-fA-F]{2}|u[dD][89abAB]..\\u[dD]...|u[0-9a-fA-F]{4}
+          | 0[0-3]?[0-7]{1,2}|c.|e)
+      | \\(?P<escape>k<\w+>|.)
+      | (?P<flags>\(\?[a-zA-Z]*(?:-[a-zA-Z]*)?[:)])
+      | (?P<repeat>(?:[*+?]|\{[0-9]+(?:,[0-9]*)?\})[+?]?)
+      | \(\?(?:<?[=!]|>|<\w+>) | \[\^?\]? | &&| .""",
+    re.VERBOSE | re.DOTALL,
+)
+
+
+class Pattern(NamedTuple):
+    text: str
+    """For Polars and for `regex` alike."""
+    groups: int
+    names: dict[str, int]
+    is_native: bool
+    """Whether Polars can match it."""
+    looks_around: bool
+    """Whether a match depends on the text beside it."""
+    may_be_empty: bool
+    """Java and Polars differ in where they find empty matches."""
+
+    def compiled(self) -> "regex.Pattern[str]":
+        import regex
+
+        return regex.compile(self.text, regex.VERSION1)
+
+
+@lru_cache(maxsize=256)
+def translated(source: str) -> Pattern:
+    if len(source) > MOST_CHARACTERS:
+        raise FormulaError(f"a pattern may have {MOST_CHARACTERS:,} characters at most")
+    reader = _Reader(source)
+    text, names = "".join(reader.parts), reader.names
+    consuming = "".join("(?:)" if at in reader.anchors else part for at, part in enumerate(reader.parts))
+    try:
+        if not reader.backtracks:
+            for form in (text, whole(text)):
+                pl.Series([""]).str.contains(form)
+            return Pattern(
+                text, reader.groups, names, True, bool(reader.anchors), pl.Series([""]).str.contains(consuming)[0]
+            )
+    except pl.exceptions.PolarsError:
+        pass
+    import regex
+
+    pattern = Pattern(text, reader.groups, names, is_native=False, looks_around=True, may_be_empty=True)
+    try:
+        if reader.repeats > MOST_REPEATS:
+            raise FormulaError(f"a pattern's counts, multiplied, may come to {MOST_REPEATS:,} at most")
+        pattern.compiled()
+    except (regex.error, RecursionError, OverflowError) as error:
+        raise FormulaError(
+            f"{quoted(source[:200])} is not a pattern: {getattr(error, 'msg', 'it is too large')}"
+        ) from None
+    return pattern
+
+
+def whole(text: str) -> str:
+    """Matches all of a text, as its first group."""
+    return rf"\A({text})\z"
+
+
+def replacement(source: str, pattern: Pattern) -> list[str | int]:
+    """As pieces of text and the numbers of groups."""
+    pieces: list[str | int] = []
+    for found in re.finditer(r"\\(.)|\$\{(\w+)\}|\$([0-9]+)|([^\\$]+)|.", source, re.DOTALL):
+        escaped, name, digits, plain = found.groups()
+        if digits:
+            # A further digit belongs to the number only while there is such a group.
+            size = max(
+                (size for size in range(1, min(len(digits), 4) + 1) if int(digits[:size]) <= pattern.groups), default=0
+            )
+            pieces += [int(digits[:size]), digits[size:]] if size else []
+        if (digits and not size) or (name and name not in pattern.names) or not any(found.groups()):
+            raise FormulaError(
+                f"{found[0]} in the replacement is no group of the pattern", hint="For a plain $, write \\$."
+            )
+        if not digits:
+            pieces.append(pattern.names[name] if name else escaped or plain)
+    return pieces
+
+
+class _Reader:
+    def __init__(self, source: str) -> None:
+        self.parts: list[str] = []
+        self.anchors: set[int] = set()
+        self.names: dict[str, int] = {}
+        self.groups = 0
+        self.backtracks = False
+        self._counts = [1]
+        self._last_count = 1
+        self._flags = [""]
+        self._in_sets = 0
+        at = 0
+        while token := ("x" in self._flags[-1] and _PASSED_OVER.match(source, at)) or _TOKEN.match(source, at):
+            self.parts += [self._part(token)] if token.re is _TOKEN else []
+            at = token.end()
+
+    @property
+    def repeats(self) -> int:
+        return max(self._counts)
+
+    def _part(self, token: re.Match[str]) -> str:
+        text, kind = token[0], token.lastgroup
+        if kind == "quoted":
+            return "".join(map(_literal, token["quoted"]))
+        if kind == "code":
+            return _literal(_character(token["code"]))
+        if kind == "property":
+            return self._property(token["property"])
+        if kind == "escape":
+            return self._escape(token["escape"])
+        if text[0] == "[":
+            self._in_sets += 1
+            return text.replace("]", r"\]")
+        if self._in_sets:
+            self._in_sets -= text == "]"
+            is_dash = (
+                text == "-" and self.parts[-1] != "-" and not (self.parts[-1][0] == "[" and self.parts[-1][-1] == "]")
+            )
+            return text if text in ("]", "&&") or is_dash else "".join(map(_literal, text))
+        return self._structure(text, kind)
+
+    def _structure(self, text: str, kind: str | None) -> str:
+        if kind == "flags":
+            on, _, off = text[2:-1].partition("-")
+            flags = "".join(set(self._flags[-1] + on) - set(off))
+            self._flags[len(self._flags) - (text[-1] == ")") :] = [flags]
+            self._counts += [1] * (text[-1] == ":")
+            on, off = (re.sub("[uUdsx]", "", letters) for letters in (on, off))
+            return f"(?{on}{'-' * bool(off)}{off}{text[-1]}".replace("(?)", "")
+        count, self._last_count = self._last_count, 1
+        if kind == "repeat":
+            self.backtracks |= len(text) > 1 and text[-1] == "+"
+            self._counts[-1] = max(self._counts[-1], count * max(map(int, re.findall("[0-9]{1,9}", text)), default=1))
+        elif text[0] == "(":
+            self._flags.append(self._flags[-1])
+            self._counts.append(1)
+            if text == "(" or text[-1] == ">" != text[2]:
+                self.groups += 1
+                self.names.update({text[3:-1]: self.groups} if text != "(" else {})
+                return "("
+        elif text == ")" and len(self._flags) > 1:
+            self._flags.pop()
+            self._last_count = self._counts.pop()
+            self._counts[-1] = max(self._counts[-1], self._last_count)
+        elif text == ".":
+            return "(?s:.)" if "s" in self._flags[-1] else r"[^\n]" if "d" in self._flags[-1] else f"[^{_LINE_ENDS}]"
+        elif text == "{":
+            raise FormulaError("a { in this pattern starts no count such as {2,5}", hint="For a plain one, write \\{.")
+        elif text in "^$":
+            return self._anchor(text if "m" in self._flags[-1] else r"\A" if text == "^" else r"\z")
+        return _literal(text) if text in "]}" else text
+
+    def _anchor(self, text: str) -> str:
+        self.anchors.add(len(self.parts))
+        return text
+
+    def _escape(self, letter: str) -> str:
+        if letter.lower() in _SETS and not (letter.lower() in "dws" and "U" in self._flags[-1]):
+            return f"[{'^' * letter.isupper()}{_SETS[letter.lower()]}]"
+        if letter == "R":
+            return rf"(?:\r\n|[{_SETS['v']}])"
+        if letter in ("b", "B", "A", "z", "Z"):
+            return self._anchor("\\" + letter.replace("Z", "z"))
+        if letter.startswith("k<"):
+            return f"(?:\\{self.names.get(letter[2:-1], 999)})"
+        return "\\" + letter if letter.isascii() and letter.isalnum() else _literal(letter)
+
+    def _property(self, text: str) -> str:
+        name = text[1:].strip("{}")
+        if name in _POSIX_SETS and "U" not in self._flags[-1]:
+            return f"[{'^' * (text[0] == 'P')}{_POSIX_SETS[name]}]"
+        return f"\\{text[0]}{{{name.removeprefix('Is')}}}"
+
+
+def _literal(character: str) -> str:
+    return character if character.isalnum() or not character.isascii() else f"\\x{ord(character):02X}"
+
+
+def _character(code: str) -> str:
+    try:
+        if code[0] in "ec":
+            return "\x1b" if code == "e" else chr(ord(code[1]) ^ 64)
+        if code[0] == "u":
+            return bytes.fromhex(code[1:].replace("\\u", "")).decode("utf-16-be")
+        return chr(int(code, 8) if code[0] == "0" else int(code[1:].strip("{}"), 16)).encode().decode()
+    except ValueError:
+        raise FormulaError(f"\\{code} in this pattern is no character") from None

@@ -1,0 +1,102 @@
+import json
+import re
+from decimal import Decimal
+
+import polars as pl
+
+from headrace.data.errors import quoted
+from headrace.data.types import BOOLEAN, DOUBLE, LONG, STRING
+from headrace.formula import branches, containers, dicts, json_values, lists
+from headrace.formula.library.declaration import Library
+from headrace.formula.program import Program
+from headrace.formula.syntax import FormulaError
+from headrace.formula.values import JSON, Term, Value, Written, constant, is_nil, long, nil, string
+
+LIBRARY = Library("json", "Reading and writing JSON. See [JSON](formulas.md#json) for what can be done with it.")
+
+_STEP = re.compile(
+    r"""\.(?P<word>[^.\[\]\s*]+)|\[(?P<index>[0-9]{1,18})\]|\['(?P<single>[^']*)'\]|\["(?P<double>[^"]*)"\]|\[\*\]"""
+)
+_MOST_TYPED = 2_000
+
+
+@LIBRARY.function("parse(string x, like=nil) -> any")
+def parse(program: Program, x: Value, like: Value) -> Term:
+    """The value that a JSON text holds. With `like`, it has the types of that example, and only its keys.
+
+    > json.parse('{"id": 7, "tags": ["a", "b"]}')[:tags, 1]
+    "b"
+    > json.parse('{"price": 1.5, "note": "x"}', like: {:price 0.00d, :count 0})
+    {"price":"1.50","count":null}
+    """
+    document = json_values.parsed(program, x)
+    return _typed_if_fixed(program, document) if is_nil(like) else branches.widened(program, document, like.dtype)
+
+
+@LIBRARY.function("path(x, string path) -> any")
+def at_path(program: Program, x: Value, path: str) -> Term:
+    """What a JSON text has at a path, or nil. A path is `$` and then steps: `.key`, `['any key']`, `[0]`, or `[*]`
+    for every item. Any value but text is taken as it is.
+
+    > json.path('{"items": [{"id": 4}, {"id": 9}]}', "$.items[*].id")
+    [4,9]
+    """
+    steps = list(_STEP.finditer(rest := path.removeprefix("$")))
+    if "".join(step[0] for step in steps) != rest or len(steps) > json_values.MOST_JSON_DEPTH:
+        raise FormulaError(f"{quoted(path[:200])} is not a path", hint="Write one like $.items[0].id.")
+
+    def follow(value: Value, left: list[re.Match[str]]) -> Value:
+        if not left:
+            return value
+        step, *rest = left
+        if step.lastgroup is None:
+            items = lists.mapped(
+                program, json_values.opened(program, value, "list"), lambda item, _: follow(item, rest)
+            )
+            return branches.widened(program, items, JSON)
+        key = long(int(step["index"])) if step.lastgroup == "index" else string(step[step.lastgroup])
+        return follow(branches.as_value(program, containers.access(program, value, key)), rest)
+
+    document = json_values.parsed(program, x) if x.dtype == STRING else branches.widened(program, x, JSON)
+    return _typed_if_fixed(program, follow(document, steps))
+
+
+@LIBRARY.function("write(x) -> string")
+def write(program: Program, x: Term) -> Value:
+    """As JSON text. Decimals are numbers with all their digits. Dates, bytes, NaN and infinities are strings.
+
+    > json.write({:total 1.50d, :tags [], :note nil})
+    "{\\"total\\":1.50,\\"tags\\":[],\\"note\\":null}"
+    """
+    if isinstance(x, Written):
+        return string(
+            "[" + pl.concat_str([write(program, item).expr for item in x.items] or pl.lit(""), separator=",") + "]"
+        )
+    return string(json_values.written(program, branches.as_value(program, x)))
+
+
+def _typed_if_fixed(program: Program, document: Value) -> Value:
+    """Text that is known before the run shows its types, unless its lists mix them or a number would change."""
+    text = string(json_values.source(document)).constant()
+    if text is None or len(re.findall("[,:]", text)) > _MOST_TYPED:
+        return document
+    try:
+        return branches.as_value(program, _term(program, json.loads(text, parse_float=Decimal)))
+    except (FormulaError, ValueError):
+        return document
+
+
+def _term(program: Program, found: object) -> Term:
+    if isinstance(found, list):
+        return Written(tuple(_term(program, item) for item in found))
+    if isinstance(found, dict):
+        return dicts.record(
+            program, {key: branches.as_value(program, _term(program, item)) for key, item in found.items()}
+        )
+    if (isinstance(found, Decimal) and Decimal(repr(float(found))) != found) or (
+        isinstance(found, int) and abs(found) >= 2**63
+    ):
+        raise ValueError(found)
+    if isinstance(found, Decimal):
+        return constant(float(found), DOUBLE)
+    return nil() if found is None else constant(found, {bool: BOOLEAN, int: LONG, str: STRING}[type(found)])

@@ -1,0 +1,33 @@
+"""What differs between languages, from Unicode's CLDR: names by Babel, and the order of words by DuckDB's ICU."""
+
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING
+
+from headrace.data.errors import quoted
+from headrace.formula.library.outside import connection
+from headrace.formula.syntax import FormulaError
+
+if TYPE_CHECKING:
+    from babel import Locale
+
+
+@lru_cache(maxsize=64)
+def locale_of(tag: str) -> "Locale":
+    from babel import Locale, UnknownLocaleError
+
+    try:
+        return Locale.parse(tag.replace("-", "_"))
+    except (ValueError, UnknownLocaleError):
+        raise FormulaError(f"there is no language {quoted(tag[:80])}", hint='Name one like "en-US" or "de".') from None
+
+
+def collation_of(tag: str) -> str:
+    """One of DuckDB's own names. A language that has no order of its own has that of English."""
+    locale = locale_of(tag)
+    wanted = (f"{locale.language}_{locale.territory}".lower(), locale.language, "en")
+    return next(name for choice in wanted for name in _collations() if name == choice)
+
+
+@cache
+def _collations() -> list[str]:
+    return [name for (name,) in connection().sql("SELECT collname FROM pragma_collations()").fetchall()]

@@ -1,0 +1,83 @@
+import polars as pl
+
+from headrace.data.types import DOUBLE, LONG, STRING
+from headrace.formula import rounding
+from headrace.formula.library.declaration import Library
+from headrace.formula.library.math import patterns
+from headrace.formula.library.math.patterns import Pattern
+from headrace.formula.program import Program
+from headrace.formula.values import Value, is_nil, long, string
+
+PART = Library("math")
+
+
+@PART.function(
+    'formatter(string pattern="0.##", dict decimal_symbols=nil, string rounding_mode="half_even", '
+    "boolean always_show_decimal_separator=false)(number x) -> string"
+)
+def formatter(
+    program: Program, pattern: str, symbols: dict[str, object] | None, mode: str, shows_point: bool, x: Value
+) -> Value:
+    """Writes a number by a pattern. A double is rounded as the number that it prints as.
+
+    > math.formatter("#,##0.00")(1234567.891)
+    "1,234,567.89"
+    > math.formatter("#,##0.00 €", locale.decimal_symbols("de"))(-1234.5d)
+    "-1.234,50 €"
+    > math.formatter("0.0%")(0.256)
+    "25.6%"
+    """
+    form, mode = patterns.read(pattern, symbols), rounding.mode_named(mode)
+    form = form._replace(shows_point=form.shows_point or shows_point)
+    x = long(x.expr) if is_nil(x) else x
+    whole, places, _, _ = rounding.digits_of(program, x.where(x.expr.is_finite()) if x.dtype == DOUBLE else x)
+    write = _scientific if form.exponent else _fixed_point
+    text = write(program, form, mode, whole, program.column(places - form.power), x)
+    own = dict(zip("0123456789", form.digits, strict=True))
+    own |= {patterns.ENGLISH[key]: form.signs[key] for key in form.signs if key.endswith(("separator", "sign"))}
+    if changed := {plain: sign for plain, sign in own.items() if plain != sign}:
+        text = text.str.replace_many(changed)
+    if x.dtype == DOUBLE:
+        text = pl.when(x.expr.is_infinite()).then(pl.lit(form.signs["infinity"])).otherwise(text)
+    sides = zip(form.negative, form.positive, strict=True)
+    before, after = (pl.when(x.expr < 0).then(pl.lit(minus)).otherwise(pl.lit(plus)) for minus, plus in sides)
+    text = pl.concat_str(before, text, after)
+    return string(
+        pl.when(x.expr.is_nan()).then(pl.lit(form.signs["NaN"])).otherwise(text) if x.dtype == DOUBLE else text
+    )
+
+
+def _fixed_point(program: Program, form: Pattern, mode: str, whole: pl.Expr, places: pl.Expr, x: Value) -> pl.Expr:
+    cut = program.column((places - form.most_fraction).clip(0))
+    return _spelled(program, form, rounding.shifted(program, whole, -cut, mode, x), places - cut)
+
+
+def _scientific(program: Program, form: Pattern, mode: str, whole: pl.Expr, places: pl.Expr, x: Value) -> pl.Expr:
+    """With more `#` than `0` before the point, as in `##0.#E0`, the exponent is a multiple of their number."""
+    is_stepped = form.most_whole > max(form.least_whole, 1)
+    significant = (form.most_whole if is_stepped else form.least_whole) + form.most_fraction
+    cut = program.column((rounding.count(whole) - max(significant, 1)).clip(0))
+    whole, places = rounding.shifted(program, whole, -cut, mode, x), program.column(places - cut)
+    leading = rounding.count(whole) - places - 1
+    exponent = leading // form.most_whole * form.most_whole if is_stepped else leading - form.least_whole + 1
+    exponent = program.column(pl.when(whole == 0).then(0).otherwise(exponent).cast(LONG))
+    inside = form._replace(least_whole=1 if is_stepped else form.least_whole, most_fraction=significant + 1, group=0)
+    sign = pl.when(exponent < 0).then(pl.lit("E-")).otherwise(pl.lit("E"))
+    mantissa = _spelled(program, inside, whole, pl.when(whole == 0).then(0).otherwise(places + exponent))
+    return mantissa + sign + exponent.abs().cast(STRING).str.zfill(form.exponent)
+
+
+def _spelled(program: Program, form: Pattern, whole: pl.Expr, places: pl.Expr) -> pl.Expr:
+    """With English signs. The number has no more places than the pattern."""
+    digits, width = program.column(whole.abs().cast(STRING)), form.most_fraction
+    digits = program.column(digits.str.pad_end(digits.str.len_bytes() + (width - places), "0").str.zfill(width))
+    after = digits.str.tail(width).str.strip_chars_end("0").str.pad_end(form.least_fraction, "0")
+    after = program.column(after)
+    before = (digits.str.head(-width) if width else digits).str.strip_chars_start("0").str.zfill(form.least_whole)
+    if not form.least_whole:
+        before = before.str.zfill((after == "").cast(LONG))
+    if form.group:
+        before = (
+            before.str.reverse().str.replace_all(f"([0-9]{{{form.group}}})", "$1,").str.reverse().str.strip_prefix(",")
+        )
+    return before + (("." + after) if form.shows_point else ("." + after).str.strip_suffix("."))

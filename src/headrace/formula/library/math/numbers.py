@@ -1,0 +1,253 @@
+import math
+from collections.abc import Callable
+
+import polars as pl
+
+from headrace.data.types import DOUBLE, LONG, MOST_DIGITS, NIL, scale
+from headrace.formula import arithmetic, branches, casts, exact, lists, type_operators
+from headrace.formula.comparison import order
+from headrace.formula.library import arguments
+from headrace.formula.library.declaration import Library
+from headrace.formula.library.hash_codes import random_doubles
+from headrace.formula.program import Program
+from headrace.formula.rounding import WIDE, digits_of
+from headrace.formula.syntax import Type
+from headrace.formula.values import Term, Value, Written, boolean, is_nil, item_type, long, nil
+
+PART = Library("math")
+
+_FACTORIALS = [found for n in range(MOST_DIGITS) if (found := math.factorial(n)) < 10**MOST_DIGITS]
+
+PART.number("e", math.e, "The base of natural logarithms.")
+PART.number("pi", math.pi, "A circle's circumference over its diameter.")
+PART.number("min_long", -(2**63), "The least long.")
+PART.number("max_long", 2**63 - 1, "The greatest long.")
+
+
+@PART.function("abs(number x) -> number")
+def absolute(program: Program, x: Value) -> Value:
+    """Without its sign.
+
+    > math.abs(-1.50d)
+    1.50
+    """
+    if x.dtype == LONG and exact.bound(x) >= 2**63:
+        program.wants_bounds = True
+        program.check(x.expr == -(2**63), "overflow: the size of ", x, " does not fit in a long", code=exact.OVERFLOW)
+    return x if is_nil(x) else x._replace(expr=x.expr.abs())
+
+
+@PART.function("inc(number x) -> number")
+def inc(program: Program, x: Value) -> Value:
+    """One more.
+
+    > math.inc(41)
+    42
+    """
+    return arithmetic.calculate(program, x, "+", long(1))
+
+
+@PART.function("dec(number x) -> number")
+def dec(program: Program, x: Value) -> Value:
+    """One less.
+
+    > math.dec(0.5)
+    -0.5
+    """
+    return arithmetic.calculate(program, x, "-", long(1))
+
+
+@PART.function("compare(number a, number b) -> long")
+def compare(program: Program, a: Value, b: Value) -> Value:
+    """-1, 0 or 1, as `a` is less than, equal to or greater than `b`. Nil comes first, then NaN.
+
+    > data.sort([10, nil, 9], math.compare)
+    [null,9,10]
+    """
+    return order(program, a, b)
+
+
+@PART.function("min(list xs) -> number")
+def least(program: Program, xs: Term) -> Value:
+    """The least of the numbers. It is nil if there are none, or if one is nil or NaN.
+
+    > math.min([3, 1, 2])
+    1
+    """
+    return _extreme(program, xs, pl.min_horizontal, lambda numbers: numbers.list.min())
+
+
+@PART.function("max(list xs) -> number")
+def greatest(program: Program, xs: Term) -> Value:
+    """The greatest of the numbers. It is nil if there are none, or if one is nil or NaN.
+
+    > math.max([3, nil])
+    nil
+    """
+    return _extreme(program, xs, pl.max_horizontal, lambda numbers: numbers.list.max())
+
+
+def _extreme(program: Program, xs: Term, across: Callable[..., pl.Expr], along: Callable[[pl.Expr], pl.Expr]) -> Value:
+    def usable(item: Value) -> Value:
+        return program.keep(item.having(item.expr.fill_nan(None)) if item.dtype == DOUBLE else item)
+
+    if isinstance(xs, Written):
+        given, dtype = branches.to_one_type([_number(program, item) for item in xs.items], "item")
+        if dtype == NIL:
+            return nil()
+        values = [usable(branches.widened(program, value, dtype)) for value in given]
+        bound = None if dtype == DOUBLE else max(map(exact.bound, values))
+        return Value(across(value.expr for value in values), dtype, bound).where(arguments.are_given(*values))
+    numbers = lists.mapped(program, branches.as_value(program, xs), lambda item, _: usable(_number(program, item)))
+    if (dtype := item_type(numbers.dtype)) == NIL:
+        return nil()
+    return Value(along(numbers.expr), dtype).where(lists.has_no_nil(numbers))
+
+
+@PART.function("sum(list xs) -> number")
+def total(program: Program, xs: Value) -> Value:
+    """The sum of the numbers, which is exact for longs and decimals. It is 0 if there are none, and nil if one is nil.
+
+    > math.sum([0.10d, 0.25d])
+    0.35
+    """
+    numbers = lists.mapped(program, xs, lambda item, _: _number(program, long(item.expr) if is_nil(item) else item))
+    if (dtype := item_type(numbers.dtype)) == DOUBLE:
+        return Value(numbers.expr.list.sum(), DOUBLE).where(lists.has_no_nil(numbers))
+    digits = lists.mapped(program, numbers, lambda item, _: Value(digits_of(program, item).whole.cast(WIDE), WIDE))
+    estimate = digits.expr.cast(pl.List(DOUBLE)).list.sum()
+    found = pl.when(lists.has_no_nil(numbers)).then(exact.unless_wrapped(digits.expr.list.sum(), estimate))
+    return exact.checked(program, found, dtype, "the sum")
+
+
+def _number(program: Program, term: Term) -> Value:
+    return program.keep(branches.as_value(program, type_operators.cast(program, term, Type("number"))))
+
+
+@PART.function("round(x) -> long")
+def rounded(program: Program, x: Value) -> Value:
+    """The nearest long, and of two the greater. To keep digits after the point, use `decimals.with_scale`.
+
+    > math.round(2.5)
+    3
+    > math.round(-2.5)
+    -2
+    """
+    if x.kind not in ("long", "decimal"):
+        x = program.keep(casts.cast(program, x, DOUBLE))
+        below = program.column(x.expr.floor())
+        return casts.cast(program, x.having(below + (x.expr - below >= 0.5).cast(DOUBLE)), LONG)
+    if not (places := scale(x.dtype)):
+        return casts.cast(program, x, LONG)
+    half, one = (pl.lit(number, dtype=WIDE) for number in (10**places // 2, 10**places))
+    return exact.checked(program, (digits_of(program, x).whole + half) // one, LONG, x)
+
+
+@PART.function("ceil(double x) -> double")
+def ceil(program: Program, x: Value) -> Value:
+    """The least whole number that is not below it.
+
+    > math.ceil(-2.7)
+    -2.0
+    """
+    return x.having(x.expr.ceil())
+
+
+@PART.function("floor(double x) -> double")
+def floor(program: Program, x: Value) -> Value:
+    """The greatest whole number that is not above it.
+
+    > math.floor(-2.7)
+    -3.0
+    """
+    return x.having(x.expr.floor())
+
+
+@PART.function("NaN?(x) -> boolean")
+def is_nan(program: Program, x: Term) -> Value:
+    """Whether it is NaN, which no comparison can tell.
+
+    > math.NaN?(0 / 0)
+    true
+    """
+    return boolean(x.expr.is_nan().fill_null(False) if isinstance(x, Value) and x.dtype == DOUBLE else pl.lit(False))
+
+
+@PART.function("finite?(number x) -> boolean")
+def is_finite(program: Program, x: Value) -> Value:
+    """Whether it is neither nil, NaN nor infinite.
+
+    > math.finite?(1 / 0)
+    false
+    """
+    return boolean(x.expr.is_finite().fill_null(False) if x.dtype == DOUBLE else x.expr.is_not_null())
+
+
+@PART.function("sqrt(double x) -> double")
+def sqrt(program: Program, x: Value) -> Value:
+    """The square root. That of a negative number is NaN.
+
+    > math.sqrt(2.25)
+    1.5
+    """
+    return x.having(x.expr.sqrt())
+
+
+def _declare_in_numpy(name: str, numpy_name: str, text: str, argument: str, result: float) -> None:
+    def apply(program: Program, x: Value) -> Value:
+        return arithmetic.in_numpy(program, numpy_name, x.expr)
+
+    PART.function(f"{name}(double x) -> double", f"{text}\n\n> math.{name}({argument})\n{result}")(apply)
+
+
+_declare_in_numpy("log", "log", "The natural logarithm.", "math.e", 1.0)
+_declare_in_numpy("log10", "log10", "The logarithm to base 10.", "1000", 3.0)
+_declare_in_numpy("sin", "sin", "The sine of an angle in radians.", "math.pi / 2", 1.0)
+_declare_in_numpy("cos", "cos", "The cosine of an angle in radians.", "math.pi", -1.0)
+_declare_in_numpy("tan", "tan", "The tangent of an angle in radians.", "0", 0.0)
+_declare_in_numpy("asin", "arcsin", "The angle that has this sine, from -pi/2 to pi/2.", "1", math.pi / 2)
+_declare_in_numpy("acos", "arccos", "The angle that has this cosine, from 0 to pi.", "-1", math.pi)
+_declare_in_numpy("atan", "arctan", "The angle that has this tangent, from -pi/2 to pi/2.", "1", math.pi / 4)
+
+
+@PART.function("factorial(long x) -> decimal")
+def factorial(program: Program, x: Value) -> Value:
+    """The product of 1 to `x`. A decimal holds it up to an `x` of 33.
+
+    > math.factorial(21)
+    51090942171709440000
+    """
+    at = arguments.within(program, x, "x", 0, len(_FACTORIALS) - 1)
+    return exact.decimal(pl.lit(pl.Series(_FACTORIALS, dtype=WIDE)).gather(at), 0)
+
+
+@PART.function("bit_count(long x) -> long")
+def bit_count(program: Program, x: Value) -> Value:
+    """How many of its 64 bits are 1.
+
+    > math.bit_count(0xFF)
+    8
+    """
+    return long(x.expr.bitwise_count_ones())._replace(bound=64)
+
+
+@PART.function("rand(seed) -> double")
+def rand(program: Program, seed: Term) -> Value:
+    """A number from 0 up to 1 that looks random, and is the same for the same seed. Any value is a seed, but near
+    ones give near numbers: for another number in each row, use `uuid.v4()`.
+
+    > math.rand(7) == math.rand(7)
+    true
+    """
+    return random_doubles(program, seed, long(0))
+
+
+@PART.function("rands(long count, seed) -> list")
+def rands(program: Program, count: Value, seed: Term) -> Value:
+    """Several such numbers.
+
+    > data.size(math.rands(3, "seed"))
+    3
+    """
+    program.check(count.expr < 0, "count cannot be negative: ", count)
+    return lists.tabulated(program, count.expr, lambda at: random_doubles(program, seed, at))

@@ -1,0 +1,178 @@
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from headrace.data.types import BOOLEAN, STRING
+from headrace.formula import lists
+from headrace.formula.library.declaration import Library
+from headrace.formula.library.java_regex import Pattern, replacement, translated, whole
+from headrace.formula.library.outside import in_python
+from headrace.formula.program import Program
+from headrace.formula.values import Value, boolean, long, string
+
+if TYPE_CHECKING:
+    from regex import Match
+
+LIBRARY = Library(
+    "regex",
+    r"""Regular expressions, written as in Java. Put them in single quotes, where a backslash is plain. `\d`, `\w` and
+    `\s` are ASCII unless the pattern starts with `(?U)`. Unlike in Java, `$` does not match before a last line break,
+    and `(?i)` knows all alphabets. A pattern *backtracks* if it has a lookahead, a lookbehind, a back reference, `\G`,
+    an atomic group or a possessive repeat. Such a pattern is slow, and fails a row that takes it over a second.""",
+)
+
+_SECONDS = 1.0
+_TEXTS = pl.List(STRING)
+_BACKTRACKS = "If the pattern backtracks."
+_OR_EMPTY = "If the pattern backtracks, or can match an empty text"
+
+
+@LIBRARY.function("matching(string pattern)(string x) -> boolean", slow=_BACKTRACKS)
+def matching(program: Program, pattern: str, x: Value) -> Value:
+    r"""Whether the pattern matches all of the text.
+
+    > regex.matching('\d{5}')("00501")
+    true
+    > regex.matching('\d{5}')("NY 00501")
+    false
+    """
+    found = translated(pattern)
+    if found.is_native:
+        return boolean(x.expr.str.contains(whole(found.text)))
+    compiled = found.compiled()
+    return _slowly(program, lambda text: compiled.fullmatch(text, timeout=_SECONDS) is not None, BOOLEAN, x)
+
+
+@LIBRARY.function("capturing(string pattern)(string x) -> list", slow=_BACKTRACKS)
+def capturing(program: Program, pattern: str, x: Value) -> Value:
+    r"""The text and then each group, if the pattern matches all of it, and else an empty list. A group that took no
+    part is nil.
+
+    > regex.capturing('(\w+)@(\w+)')("ops@mill")
+    ["ops@mill","ops","mill"]
+    """
+    found = translated(pattern)
+    if found.is_native:
+        return _captured(program, found, x)
+    compiled = found.compiled()
+    return _slowly(program, lambda text: _groups(compiled.fullmatch(text, timeout=_SECONDS)), _TEXTS, x)
+
+
+@LIBRARY.function(
+    "scanning(string pattern)(string x) -> list", slow=rf"{_OR_EMPTY}, or has both groups and `^`, `$` or `\b`."
+)
+def scanning(program: Program, pattern: str, x: Value) -> Value:
+    r"""For each match in the text, a list of it and its groups.
+
+    > regex.scanning('(\d+)kg')("3kg and 12kg")
+    [["3kg","3"],["12kg","12"]]
+    """
+    found = translated(pattern)
+    if not (found.may_be_empty or (found.looks_around and found.groups)):
+        matches = Value(x.expr.str.extract_all(found.text), _TEXTS)
+        return lists.mapped(
+            program,
+            matches,
+            lambda match, _: _captured(program, found, match) if found.groups else Value(pl.list(match.expr), _TEXTS),
+        )
+    compiled = found.compiled()
+    return _slowly(
+        program, lambda text: list(map(_groups, compiled.finditer(text, timeout=_SECONDS))), pl.List(_TEXTS), x
+    )
+
+
+@LIBRARY.function(
+    "splitting(string pattern, long limit=nil)(string x) -> list", slow=f"{_OR_EMPTY}, or with a positive limit."
+)
+def splitting(program: Program, pattern: str, limit: int | None, x: Value) -> Value:
+    r"""The pieces between the matches. A positive limit is the most pieces. With none or 0, empty pieces at the end are
+    dropped; with a negative one they stay.
+
+    > regex.splitting('\s*;\s*')("a ; b;;")
+    ["a","b"]
+    > regex.splitting('=', 2)("key=a=b")
+    ["key","a=b"]
+    """
+    found, most = translated(pattern), limit or 0
+    if found.may_be_empty or most > 0:
+        return _slowly(program, _splitter(found, most), _TEXTS, x)
+    pieces = program.keep(Value(x.expr.str.split(found.text, literal=False), _TEXTS))
+    if most < 0:
+        return pieces
+    last = lists.first_index(program, pieces, lambda piece, _: boolean(piece.expr != ""), backwards=True)
+    return lists.sliced(
+        program, pieces, long(0).expr, pl.when(x.expr == "").then(1).otherwise(last.expr.fill_null(-1) + 1)
+    )
+
+
+@LIBRARY.function("replacing(string pattern, string replace)(string x) -> string", slow=f"{_OR_EMPTY}.")
+def replacing(program: Program, pattern: str, replace: str, x: Value) -> Value:
+    r"""With every match replaced. In the replacement, `$1` or `${name}` is a group, and `\$` a dollar sign.
+
+    > regex.replacing('(\d+)/(\d+)', '$2-$1')("due 31/12")
+    "due 12-31"
+    """
+    found = translated(pattern)
+    pieces = replacement(replace, found)
+    if not found.may_be_empty:
+        template = "".join(f"${{{piece}}}" if isinstance(piece, int) else piece.replace("$", "$$") for piece in pieces)
+        # For a pattern with no special character, Polars would take the template as plain text.
+        return string(x.expr.str.replace_all(f"(?:{found.text})", template))
+    compiled = found.compiled()
+
+    def filled(match: "Match[str]") -> str:
+        return "".join(match[piece] or "" if isinstance(piece, int) else piece for piece in pieces)
+
+    return _slowly(program, lambda text: compiled.sub(filled, text, timeout=_SECONDS), STRING, x)
+
+
+@LIBRARY.function("quote(string x) -> string")
+def quote(program: Program, x: Value) -> Value:
+    """A pattern that matches just this text.
+
+    > regex.matching(regex.quote("1+1"))("1+1")
+    true
+    """
+    return string("\\Q" + x.expr.str.replace_all("\\E", "\\E\\\\E\\Q", literal=True) + "\\E")
+
+
+def _captured(program: Program, pattern: Pattern, x: Value) -> Value:
+    groups = program.column(x.expr.str.extract_groups(whole(pattern.text)))
+    parts = [groups.struct.field(str(at + 1)) for at in range(pattern.groups + 1)]
+    found = pl.when(parts[0].is_not_null()).then(pl.list(parts)).otherwise(pl.lit([], dtype=_TEXTS))
+    return Value(found, _TEXTS).where(x.expr.is_not_null())
+
+
+def _groups(match: "Match[str] | None") -> list[str | None]:
+    return [] if match is None else [match[0], *match.groups()]
+
+
+def _splitter(pattern: Pattern, most: int) -> Callable[[str], list[str]]:
+    compiled = pattern.compiled()
+
+    def split(text: str) -> list[str]:
+        pieces: list[str] = []
+        start = 0
+        for match in compiled.finditer(text, timeout=_SECONDS):
+            if len(pieces) + 1 == most:
+                break
+            if match.end() > 0:
+                pieces.append(text[start : match.start()])
+                start = match.end()
+        pieces.append(text[start:])
+        while most == 0 and start and pieces and not pieces[-1]:
+            pieces.pop()
+        return pieces
+
+    return split
+
+
+def _slowly(program: Program, function: Callable[[str], object], dtype: pl.DataType, x: Value) -> Value:
+    def in_time(text: str) -> object:
+        try:
+            return function(text)
+        except TimeoutError:
+            raise ValueError("the pattern took more than a second on this text") from None
+
+    return in_python(program, in_time, dtype, x)

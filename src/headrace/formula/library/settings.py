@@ -1,0 +1,83 @@
+"""Arguments that are needed while compiling, such as a pattern, where they vary by row.
+
+The call is then compiled again for each distinct value, and runs on the rows that have it.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+import polars as pl
+
+from headrace.data.frames import repeated
+from headrace.data.types import STRING
+from headrace.formula import branches, lists
+from headrace.formula.program import Program, error
+from headrace.formula.syntax import FormulaError
+from headrace.formula.tables import Table, placed
+from headrace.formula.values import ZONED, Value, fixed, nil
+
+Build = Callable[[Program, Sequence[Value], bool], Value]
+"""Compiles the call, given fixed settings. The flag marks a sample, which is wanted only for its type."""
+
+
+def with_settings(program: Program, values: Sequence[Value], are_settings: Sequence[bool], build: Build) -> Value:
+    varying = [at for at, value in enumerate(values) if are_settings[at] and not value.is_fixed]
+    if not varying:
+        return build(program, values, False)
+    with program.inside():
+        sample = build(program, [nil(value.dtype) if at in varying else value for at, value in enumerate(values)], True)
+    dtype = ZONED if sample.kind == "datetime" else sample.dtype
+    columns = [at for at, value in enumerate(values) if not are_settings[at] and not value.is_fixed]
+
+    @lru_cache(maxsize=256)
+    def compiled(chosen: _Chosen) -> Program:
+        inside, given = Program(program.start_time), list(values)
+        for at in columns:
+            given[at] = given[at]._replace(expr=inside.field(str(at)))
+        for at, one in zip(varying, chosen.values, strict=True):
+            given[at] = fixed(one)
+        try:
+            found = build(inside, given, False)
+            if found.kind == "decimal" and not dtype.is_decimal():
+                raise FormulaError("whether this is a decimal must be the same in every row")
+            inside.end(branches.widened(inside, found, dtype))
+        except FormulaError as fault:
+            inside.fail(pl.lit(True), error(pl.lit("ILLEGAL_ARGUMENT"), pl.lit(fault.message, dtype=STRING)))
+            inside.end(nil(dtype))
+        return inside
+
+    taken = program.column(program.taken([value.expr for value in values]))
+
+    def run(table: Table) -> tuple[pl.Series, pl.Series | None]:
+        keys = pl.DataFrame({str(at): table.evaluate(values[at].expr) for at in varying})
+        data = {str(at): table.evaluate(values[at].expr) for at in columns}
+        groups = keys.with_row_index("rows").filter(table.evaluate(taken)).group_by(keys.columns).agg("rows")
+        found, found_at = [repeated(None, dtype, 0)], [pl.Series(dtype=pl.UInt32)]
+        errors, errors_at = [], []
+        for index, rows in enumerate(groups["rows"]):
+            inside = compiled(_Chosen([groups[key][index : index + 1] for key in keys.columns]))
+            own = {column: data[name].gather(rows) for name, column in inside.fields.items()}
+            results, failures = inside.run_on(table.inner(rows, own))
+            found.append(results[""])
+            found_at.append(rows)
+            if failures is not None:
+                errors.append(failures[1])
+                errors_at.append(rows.filter(failures[0]))
+        why = placed(pl.concat(errors), pl.concat(errors_at), table.height) if errors else None
+        return placed(pl.concat(found), pl.concat(found_at), table.height), why
+
+    return Value(lists.fallible(program, run, [taken, *(value.expr for value in values)]), dtype)
+
+
+class _Chosen:
+    """One value for each setting, as a key of the cache."""
+
+    def __init__(self, values: list[pl.Series]) -> None:
+        self.values = values
+        self._key = repr([one.to_list() for one in values])
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Chosen) and self._key == other._key

@@ -1,0 +1,124 @@
+from collections.abc import Callable
+from functools import partial
+
+import polars as pl
+
+from headrace.data.frames import repeated
+from headrace.data.types import DATE, DATETIME, STRING
+from headrace.formula import moments, zones
+from headrace.formula.library.declaration import Library
+from headrace.formula.library.languages import locale_of
+from headrace.formula.library.time import patterns
+from headrace.formula.library.time.patterns import Field, Piece
+from headrace.formula.lists import name_of
+from headrace.formula.program import Program
+from headrace.formula.tables import Table
+from headrace.formula.values import Value, string
+
+PART = Library("time")
+
+_TWO_DIGITS = pl.Series([f"{number:02}" for number in range(100)])
+
+
+@PART.function(
+    """formatter(string pattern="uuuu-MM-dd'T'HH:mm:ssZZZZZ'@`'VV'`'", string lang="en-US")(datetime x) -> string"""
+)
+def formatter(program: Program, pattern: str, lang: str, x: Value) -> Value:
+    """Writes a datetime by a pattern, as it is in its own zone.
+
+    > time.formatter("dd.MM.uuuu HH:mm")(2024-02-29T13:45:00)
+    "29.02.2024 13:45"
+    > time.formatter("EEEE d MMMM uuuu", "fr")(2024-02-29T)
+    "jeudi 29 février 2024"
+    """
+    pieces = patterns.read(pattern)
+    if slip := patterns.slip_in(pieces):
+        program.doubt(slip)
+    write = partial(_written, program, pieces, lang)
+    return _by_day(program, x, write) if x.dtype == DATE and not x.is_fixed else write(x)
+
+
+def _by_day(program: Program, x: Value, write: Callable[[Value], Value]) -> Value:
+    """A batch mostly spans far fewer days than it has rows, so each of those days is written once."""
+    with program.inside() as block:
+        day = program.variable(DATE)
+        text = write(day)
+
+    def written(days: pl.Series) -> pl.Series:
+        table = Table({name_of(day): days}, len(days))
+        table.run(block.stages)
+        return table.evaluate(text.expr)
+
+    def look_up(dates: pl.Series) -> pl.Series:
+        numbers = dates.to_physical()
+        first, last = numbers.min(), numbers.max()
+        if not isinstance(first, int) or not isinstance(last, int) or last - first >= len(dates):
+            return written(dates)
+        return written(pl.int_range(first, last + 1, eager=True).cast(DATE)).gather(numbers - first)
+
+    return string(program.call(look_up, x.expr))
+
+
+def _written(program: Program, pieces: list[Piece], lang: str, x: Value) -> Value:
+    def text(piece: Piece) -> pl.Expr:
+        if isinstance(piece, Field):
+            return (_zone if piece.letter in patterns.ZONE_LETTERS else _field)(program, piece, lang, x)
+        return (
+            pl.lit(piece) if isinstance(piece, str) else pl.concat_str([text(inner) for inner in piece] or pl.lit(""))
+        )
+
+    return string(text(pieces)).where(x.expr.is_not_null())
+
+
+def _field(program: Program, field: Field, lang: str, x: Value) -> pl.Expr:
+    number = patterns.number(patterns.meaning(field), moments.clock(program, x), moments.walls(program, x), lang)
+    if (names := patterns.names(field, lang)) is not None:
+        return pl.lit(pl.Series([names.get(at) for at in range(max(names) + 1)], dtype=STRING)).gather(number)
+    if field.letter == "S":
+        return number.cast(STRING).str.zfill(9).str.head(field.width)
+    if field.width == 2 and field.letter not in "DAnN":
+        return pl.lit(_TWO_DIGITS).gather(number % 100 if field.is_short_year else number)
+    return number.cast(STRING).str.zfill(field.width)
+
+
+def _zone(program: Program, field: Field, lang: str, x: Value) -> pl.Expr:
+    letter, width = field
+    if letter == "V":
+        return moments.zone_of(x).expr
+    if letter == "z":
+        compute = _abbreviations if width < 4 else partial(_full_names, lang)
+        return moments.by_zone(program, compute, moments.zone_of(x), moments.instants(x))
+    offset = program.column(moments.offsets(program, x))
+    if letter == "O" or (letter, width) == ("Z", 4):
+        text = moments.offset_text(program, offset, zero="")
+        return "GMT" + (text if width == 4 else text.str.strip_suffix(":00").str.replace("^(.)0", "$1"))
+    if letter == "Z":
+        letter, width = ("X", 5) if width == 5 else ("x", 2)
+    text = moments.offset_text(program, offset, zero="Z" if letter == "X" else "+00:00")
+    text = text if width > 3 else text.str.head(len("+00:00"))
+    text = text.str.strip_suffix(":00") if width == 1 else text
+    return text if width in (3, 5) else text.str.replace_all(":", "", literal=True)
+
+
+def _abbreviations(zone: str, instants: pl.Series) -> pl.Series:
+    if zones.fixed_offset(zone) is not None:
+        return repeated(zone, STRING, len(instants))
+    return _local(zone, instants).dt.to_string("%Z")
+
+
+def _full_names(lang: str, zone: str, instants: pl.Series) -> pl.Series:
+    from zoneinfo import ZoneInfo
+
+    from babel.dates import get_timezone_name
+
+    if zones.fixed_offset(zone):
+        return repeated(zone, STRING, len(instants))
+    names = [
+        get_timezone_name(ZoneInfo(zone), locale=locale_of(lang), zone_variant=each)
+        for each in ("standard", "daylight")
+    ]
+    return pl.Series(names).gather((_local(zone, instants).dt.dst_offset().to_physical() != 0).cast(pl.UInt32))
+
+
+def _local(zone: str, instants: pl.Series) -> pl.Series:
+    return zones.within_rules(instants).cast(DATETIME).dt.convert_time_zone(zone)

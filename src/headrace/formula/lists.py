@@ -1,0 +1,238 @@
+"""Columns of lists, taken apart into their items and put together again."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from headrace.data.types import LONG, keep_where
+from headrace.formula.program import Block, Program
+from headrace.formula.tables import ERROR, MOST_ITEMS, Table, counting, placed
+from headrace.formula.values import Value, item_type, long
+
+Body = Callable[[Value, Value], Value]
+"""Compiles what is done with one item and its index."""
+
+
+class Lists(NamedTuple):
+    """Each row's list as a stretch of `items`. Rows that have the same list may share a stretch."""
+
+    items: pl.Series
+    starts: pl.Series
+    sizes: pl.Series
+    """Nil where the list is."""
+
+    @classmethod
+    def of(cls, table: Table, expr: pl.Expr) -> "Lists":
+        values, rows = table.whole(expr)
+        sizes = values.list.len().cast(LONG)
+        starts = starts_of(sizes)
+        return cls(items_of(values), *((starts, sizes) if rows is None else (starts.gather(rows), sizes.gather(rows))))
+
+
+class Walk(NamedTuple):
+    """What a body gave for each item, in order."""
+
+    sizes: pl.Series
+    parents: pl.Series
+    indexes: pl.Series
+    outputs: list[pl.Series]
+
+
+def items_of(lists: pl.Series) -> pl.Series:
+    return lists.explode(empty_as_null=False, keep_nulls=False)
+
+
+def starts_of(sizes: pl.Series) -> pl.Series:
+    sizes = sizes.fill_null(0)
+    return sizes.cum_sum() - sizes
+
+
+def parents_of(sizes: pl.Series) -> pl.Series:
+    return items_of(pl.select(pl.lit(counting(len(sizes))).repeat_by(sizes)).to_series())
+
+
+def sums_of(numbers: pl.Series, sizes: pl.Series) -> pl.Series:
+    """The sum of each list's numbers. No sum over all the lists may overflow."""
+    totals, starts = (
+        pl.concat([pl.Series([0], dtype=LONG), numbers.cast(LONG).fill_null(0).cum_sum()]),
+        starts_of(sizes),
+    )
+    return totals.gather(starts + sizes) - totals.gather(starts)
+
+
+def grouped(items: pl.Series, sizes: pl.Series) -> pl.Series:
+    """Consecutive items as lists of these sizes."""
+    if sizes.null_count() == len(sizes):
+        return sizes.to_frame().with_columns(pl.lit(None, dtype=pl.List(items.dtype)).alias("lists"))["lists"]
+    starts = starts_of(sizes)
+    return pl.select(pl.lit(items.implode()).first().list.gather(pl.int_ranges(starts, starts + sizes))).to_series()
+
+
+def size(lists: Value) -> Value:
+    return long(lists.expr.list.len())._replace(bound=2**32)
+
+
+def has_no_nil(lists: Value) -> pl.Expr:
+    return lists.expr.list.drop_nulls().list.len() == lists.expr.list.len()
+
+
+def item_at(program: Program, lists: Value, index: Value) -> Value:
+    """Nil where there is none. A list from outside the block is not copied for each item."""
+    expr, at = program.column(lists.expr), program.column(index.expr)
+
+    def look_up(table: Table) -> pl.Series:
+        (items, starts, sizes), indexes = Lists.of(table, expr), table.evaluate(at)
+        return items.gather(starts + keep_where(indexes, (indexes >= 0) & (indexes < sizes)))
+
+    return Value(program.compute(look_up, [expr, at]), item_type(lists.dtype))
+
+
+def indexes(program: Program, sizes: pl.Expr) -> Value:
+    """The lists 0, 1, 2, ... of these sizes, which are whole numbers of any width. A negative one counts as 0."""
+    sizes = program.column(sizes.clip(0))
+    program.check(sizes > MOST_ITEMS, f"a list may have {MOST_ITEMS:,} items at most")
+    wanted = program.column(pl.when((sizes <= MOST_ITEMS) & program.taken([sizes])).then(sizes).cast(LONG))
+
+    def count(table: Table) -> pl.Series:
+        ends = table.evaluate(wanted)
+        table.weigh(ends.sum())
+        return pl.int_ranges(ends * 0, ends, eager=True)
+
+    return Value(program.compute(count, [wanted]), pl.List(LONG))
+
+
+def tabulated(program: Program, sizes: pl.Expr, body: Callable[[Value], Value]) -> Value:
+    """Lists of these sizes, with what the body gives for each index."""
+    return mapped(program, indexes(program, sizes), lambda _, index: body(index))
+
+
+def sliced(program: Program, lists: Value, start: pl.Expr, end: pl.Expr) -> Value:
+    """From the start up to the end. Both may lie outside the list."""
+    count = program.column(size(lists := program.keep(lists)).expr)
+    first = program.column(start.clip(0).clip(None, count))
+    return tabulated(
+        program,
+        end.clip(0).clip(None, count) - first + count * 0,
+        lambda at: item_at(program, lists, long(first + at.expr)),
+    )
+
+
+def mapped(program: Program, lists: Value, body: Body) -> Value:
+    expr, [dtype] = walk(
+        program, lists, lambda *given: [body(*given)], lambda done: grouped(done.outputs[0], done.sizes)
+    )
+    return Value(expr, pl.List(dtype))
+
+
+def kept(program: Program, lists: Value, body: Callable[[Value, Value], tuple[Value, Value]]) -> Value:
+    """The body gives whether to keep anything for an item, and what."""
+
+    def finish(done: Walk) -> pl.Series:
+        keep, values = done.outputs
+        return grouped(values.filter(keep), sums_of(keep, done.sizes))
+
+    expr, [_, dtype] = walk(program, lists, body, finish)
+    return Value(expr, pl.List(dtype))
+
+
+def first_index(program: Program, lists: Value, test: Body, backwards: bool = False) -> Value:
+    """Of the first item that passes, or nil. An error in an item beyond that one is no error."""
+
+    def finish(done: Walk) -> pl.Series:
+        return _firsts(done.indexes, done.parents, done.outputs[0], len(done.sizes), backwards)
+
+    expr, _ = walk(program, lists, lambda *given: [test(*given)], finish, stops=True, backwards=backwards)
+    return Value(expr, LONG, bound=2**32)
+
+
+def flattened(program: Program, lists: Value) -> Value:
+    """Lists of lists as lists. A nil among them adds nothing."""
+
+    def flatten(outer: pl.Series) -> pl.Series:
+        inner = items_of(outer)
+        return grouped(items_of(inner), sums_of(inner.list.len(), outer.list.len().cast(LONG)))
+
+    return Value(program.call(flatten, lists.expr), item_type(lists.dtype))
+
+
+def walk(
+    program: Program,
+    lists: Value,
+    body: Callable[[Value, Value], Sequence[Value]],
+    finish: Callable[[Walk], pl.Series],
+    stops: bool = False,
+    backwards: bool = False,
+) -> tuple[pl.Expr, list[pl.DataType]]:
+    """Runs the body on all items of all rows at once. With `stops`, its first output says where a row is done."""
+    expr = program.column(lists.expr)
+    with program.inside() as block:
+        item, index = program.variable(item_type(lists.dtype)), program.variable(LONG)._replace(bound=2**32)
+        outputs = body(item, index)
+
+    def run(table: Table, taken: pl.Series) -> tuple[pl.Series, pl.Series | None]:
+        items, starts, sizes = Lists.of(table, expr)
+        sizes = keep_where(sizes, taken)
+        table.weigh(sizes.sum())
+        parents = parents_of(sizes)
+        at = counting(len(parents)) - starts_of(sizes).gather(parents)
+        inner = table.inner(parents, {name_of(item): items.gather(starts.gather(parents) + at), name_of(index): at})
+        inner.run(block.stages)
+        done = Walk(sizes, parents, at, [inner.evaluate(output.expr) for output in outputs])
+        if (failures := inner.failures(block.checks)) is None:
+            return finish(done), None
+        failed, errors, _ = failures
+        errors = placed(errors, failed.arg_true(), inner.height)
+        return finish(done), _firsts(
+            errors, parents, failed | done.outputs[0] if stops else failed, table.height, backwards
+        )
+
+    return run_block(program, block, run, [expr, *(output.expr for output in outputs)]), [
+        each.dtype for each in outputs
+    ]
+
+
+def run_block(
+    program: Program,
+    block: Block,
+    run: Callable[[Table, pl.Series], tuple[pl.Series, pl.Series | None]],
+    reads: Sequence[pl.Expr],
+) -> pl.Expr:
+    """`run` is told which rows get here. It gives each row's value, and its error if any row has one."""
+    needs = block.needs(reads)
+    taken = program.column(program.taken([], needs))
+    thrown = [dtype for check in block.checks for dtype in check.thrown_types]
+    if not block.checks:
+        return program.compute(lambda table: run(table, table.evaluate(taken))[0], [taken], needs)
+    return fallible(program, lambda table: run(table, table.evaluate(taken)), [taken], needs, thrown)
+
+
+def fallible(
+    program: Program,
+    run: Callable[[Table], tuple[pl.Series, pl.Series | None]],
+    reads: Sequence[pl.Expr],
+    needs: Sequence[str] | set[str] = (),
+    thrown_types: Sequence[pl.DataType] = (),
+) -> pl.Expr:
+    """As `Program.compute`, for a function that also gives errors."""
+
+    def compute(table: Table) -> pl.Series:
+        values, errors = run(table)
+        why = pl.lit(None, dtype=ERROR) if errors is None else errors
+        return values.to_frame("value").with_columns(error=why).to_struct()
+
+    both = program.compute(compute, reads, needs)
+    program.fail(both.struct.field("error").is_not_null(), both.struct.field("error"), thrown_types)
+    return program.column(both.struct.field("value"))
+
+
+def name_of(variable: Value) -> str:
+    return variable.expr.meta.output_name()
+
+
+def _firsts(values: pl.Series, parents: pl.Series, among: pl.Series, height: int, backwards: bool) -> pl.Series:
+    """For each row, the value of the first of its items that is among these."""
+    found = among.arg_true()
+    rows = parents.gather(found)
+    is_first = rows.ne_missing(rows.shift(-1 if backwards else 1))
+    return placed(values.gather(found.filter(is_first)), rows.filter(is_first), height)

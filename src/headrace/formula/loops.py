@@ -1,0 +1,109 @@
+"""What takes a list's items in turns: folding and sorting. All rows take each turn together."""
+
+from collections.abc import Callable
+
+import polars as pl
+
+from headrace.data.types import LONG, keep_where
+from headrace.formula.lists import Lists, grouped, name_of, parents_of, run_block, starts_of
+from headrace.formula.program import Program
+from headrace.formula.tables import ITEM_BYTES, Table, counting, placed
+from headrace.formula.values import Value, item_type
+
+MOST_TURNS = 10_000
+
+
+def folded(
+    program: Program, lists: Value, first: Value, turn: Callable[[Value, Value, Value], tuple[Value, Value]]
+) -> Value:
+    """`turn` takes the value so far, an item and its index. It gives whether to go on, and if so the next value."""
+    expr, start = program.column(lists.expr), program.column(first.expr)
+    program.check(expr.list.len() > MOST_TURNS, f"a list may have {MOST_TURNS:,} items at most to be reduced")
+    with program.inside() as block:
+        variables = [program.variable(dtype) for dtype in (first.dtype, item_type(lists.dtype), LONG)]
+        goes_on, following = turn(*variables)
+
+    def run(table: Table, taken: pl.Series) -> tuple[pl.Series, pl.Series | None]:
+        items, starts, sizes = Lists.of(table, expr)
+        rows = ((sizes <= MOST_TURNS) & taken).arg_true()
+        so_far = table.evaluate(start).gather(rows)
+        done, errors = _Pieces(), _Pieces()
+        done.add(rows[:0], so_far[:0])
+        index = 0
+        while len(rows):
+            has_more = sizes.gather(rows) > index
+            done.add(rows.filter(~has_more), so_far.filter(~has_more))
+            rows, so_far = rows.filter(has_more), so_far.filter(has_more)
+            given = [so_far, items.gather(starts.gather(rows) + index), rows.cast(LONG) * 0 + index]
+            inner = table.inner(rows, dict(zip(map(name_of, variables), given, strict=True)))
+            inner.run(block.stages)
+            stays = inner.evaluate(goes_on.expr)
+            if (failures := inner.failures(block.checks)) is not None:
+                errors.add(rows.filter(failures[0]), failures[1])
+                stays &= ~failures[0]
+            done.add(rows.filter(~stays), so_far.filter(~stays))
+            rows, so_far, index = rows.filter(stays), inner.evaluate(following.expr).filter(stays), index + 1
+            table.weigh(so_far.estimated_size() / ITEM_BYTES)
+        return done.column(table.height), errors.column(table.height) if errors.rows else None
+
+    return first.having(run_block(program, block, run, [expr, start, goes_on.expr, following.expr]))
+
+
+def sorted_by(program: Program, lists: Value, comes_later: Callable[[Value, Value], Value]) -> Value:
+    """A stable merge sort. Each item finds its place in the run beside its own by bisection."""
+    expr = program.column(lists.expr)
+    with program.inside() as block:
+        a, b = (program.variable(item_type(lists.dtype)) for _ in range(2))
+        is_later = comes_later(a, b)
+
+    def run(table: Table, taken: pl.Series) -> tuple[pl.Series, pl.Series | None]:
+        import numpy as np
+
+        items, starts, sizes = Lists.of(table, expr)
+        sizes = keep_where(sizes, taken)
+        table.weigh(sizes.sum())
+        parents = parents_of(sizes)
+        base, ends = starts_of(sizes).gather(parents).to_numpy(), sizes.gather(parents).to_numpy()
+        index = np.arange(len(parents)) - base
+        order = starts.gather(parents).to_numpy() + index
+        errors = _Pieces()
+        width = 1
+        while width < ends.max(initial=0):
+            is_left = index // width % 2 == 0
+            beside = np.minimum((index // width ^ 1) * width, ends)
+            low, high = beside.copy(), np.minimum(beside + width, ends)
+            while len(at := np.flatnonzero(low < high)):
+                middle = (low[at] + high[at]) // 2
+                own, other, left = order[at], order[base[at] + middle], is_left[at]
+                pair = {name_of(a): np.where(left, own, other), name_of(b): np.where(left, other, own)}
+                inner = table.inner(parents.gather(at), {name: items.gather(which) for name, which in pair.items()})
+                inner.run(block.stages)
+                if (failures := inner.failures(block.checks)) is not None:
+                    errors.add(parents.gather(at).filter(failures[0]), failures[1])
+                goes_after = inner.evaluate(is_later.expr).to_numpy() == left
+                low[at], high[at] = np.where(goes_after, middle + 1, low[at]), np.where(goes_after, high[at], middle)
+            # Sorting the places keeps every item even if the comparison contradicts itself.
+            order = order[np.argsort(base + index - np.where(is_left, 0, width) + low - beside, kind="stable")]
+            width *= 2
+        return grouped(items.gather(order), sizes), errors.column(table.height) if errors.rows else None
+
+    return lists.having(run_block(program, block, run, [expr, is_later.expr]))
+
+
+class _Pieces:
+    """A column that is found a few rows at a time."""
+
+    def __init__(self) -> None:
+        self.rows: list[pl.Series] = []
+        self._values: list[pl.Series] = []
+
+    def add(self, rows: pl.Series, values: pl.Series) -> None:
+        if len(rows) or not self.rows:
+            self.rows.append(rows)
+            self._values.append(values)
+
+    def column(self, height: int) -> pl.Series:
+        """Of two values for one row, the first counts."""
+        rows = pl.concat(self.rows)
+        firsts = counting(len(rows)).filter(rows.is_first_distinct())
+        return placed(pl.concat(self._values).gather(firsts), rows.gather(firsts), height)

@@ -1,0 +1,117 @@
+"""Compiles `match`."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from headrace.formula import branches, casts, containers, functions, json_values, type_operators
+from headrace.formula import syntax as tree
+from headrace.formula.comparison import equal
+from headrace.formula.containers import RULED_OUT
+from headrace.formula.control import first_case
+from headrace.formula.names import Variables
+from headrace.formula.values import JSON, Function, Term, Value, Written, boolean, long, nil, string
+
+if TYPE_CHECKING:
+    from headrace.formula.compiler import Compiler
+
+
+def match(compiler: "Compiler", node: tree.Match, variables: Variables) -> Term:
+    subject = compiler.kept(compiler.term(node.subject, variables))
+
+    def case(line: tree.Line) -> tuple[Value, Callable[[], Term]]:
+        matcher = _Matcher(compiler, variables)
+        matcher.test(line.pattern, subject)
+        inside = {**variables, **matcher.captures}
+        if (guard := line.guard) is not None:
+            matcher.require(lambda: compiler.truth(guard, inside))
+        return matcher.holds, partial(compiler.term, line.result, inside)
+
+    def otherwise() -> Term:
+        return nil() if node.otherwise is None else compiler.term(node.otherwise, variables)
+
+    return first_case(compiler.program, (partial(case, line) for line in node.lines), otherwise)
+
+
+class _Matcher:
+    """Tests one line's pattern, part by part. Each part is compiled for only the rows that still match."""
+
+    def __init__(self, compiler: "Compiler", variables: Variables) -> None:
+        self.holds = boolean(pl.lit(True))
+        self.captures: dict[str, Term] = {}
+        self._compiler = compiler
+        self._program = compiler.program
+        self._variables = variables
+
+    def require(self, condition: Callable[[], Value]) -> bool:
+        """Whether any row can still match."""
+        if not self.holds.is_ruled_out:
+            with self._program.only_where(self.holds.expr):
+                found = condition()
+            self.holds = found if found.is_ruled_out else self._program.keep(boolean(self.holds.expr & found.expr))
+        return not self.holds.is_ruled_out
+
+    def test(self, pattern: tree.Pattern, subject: Term) -> None:
+        test = pattern.test
+        self._capture(pattern.capture, lambda: subject)
+        if isinstance(test, tree.Type):
+            self.require(lambda: type_operators.is_a(self._program, subject, test))
+        elif isinstance(test, tree.ListShape):
+            self._list(test, self._opened(subject, "list"))
+        elif isinstance(test, tree.DictShape):
+            self._dict(test, self._opened(subject, "dict"))
+        elif test is not None:
+            self.require(lambda: self._accepts(self._compiler.term(test, self._variables), subject))
+
+    def _accepts(self, wanted: Term, subject: Term) -> Value:
+        if isinstance(wanted, Function):
+            return casts.truth(self._program, functions.call_with(self._program, wanted, subject))
+        return boolean(equal(self._program, subject, wanted))
+
+    def _capture(self, name: tree.Name | None, term: Callable[[], Term]) -> None:
+        if name is not None:
+            self.captures[name.text] = self._compiler.kept(term())
+
+    def _opened(self, subject: Term, kind: str) -> Term:
+        is_json = isinstance(subject, Value) and subject.dtype == JSON
+        opened = json_values.opened(self._program, subject, kind) if is_json and isinstance(subject, Value) else subject
+        self.require(lambda: type_operators.is_a(self._program, opened, tree.Type(kind)))
+        return opened
+
+    def _has_size(self, subject: Term, count: int, rest: tree.Rest | None) -> bool:
+        def fits() -> Value:
+            size = containers.size(self._program, subject).expr
+            holds = boolean((size == count if rest is None else size >= count).fill_null(False))
+            return RULED_OUT if isinstance(subject, Written) and not holds.constant() else holds
+
+        return self.require(fits)
+
+    def _list(self, shape: tree.ListShape, subject: Term) -> None:
+        program, before, after = self._program, len(shape.before), len(shape.after)
+        if not self._has_size(subject, before + after, shape.rest):
+            return
+        end = containers.size(program, subject).expr - after
+        places = [*(long(at) for at in range(before)), *(long(end + at) for at in range(after))]
+        for pattern, at in zip((*shape.before, *shape.after), places, strict=True):
+            self.test(pattern, containers.access(program, subject, at))
+
+        def middle() -> Term:
+            return containers.sliced(program, subject, long(before).expr, end)
+
+        self._capture(shape.rest and shape.rest.name, middle)
+
+    def _dict(self, shape: tree.DictShape, subject: Term) -> None:
+        program, keys = self._program, [key for key, _ in shape.members]
+        if not self._has_size(subject, len(set(keys)), shape.rest):
+            return
+        for key, pattern in shape.members:
+            if not self.require(partial(containers.has, program, subject, string(key))):
+                return
+            self.test(pattern, containers.access(program, subject, string(key)))
+        names = Written(tuple(map(string, keys)))
+        self._capture(
+            shape.rest and shape.rest.name,
+            lambda: containers.without(program, branches.as_value(program, subject), names),
+        )

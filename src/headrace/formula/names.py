@@ -1,0 +1,151 @@
+"""What the names in a formula stand for."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import polars as pl
+
+from headrace.data.errors import nearest, quoted, suggest
+from headrace.data.types import Schema
+from headrace.formula import dicts, library
+from headrace.formula.program import Program
+from headrace.formula.syntax import USE_PYTHON, FormulaError, Name, Reference
+from headrace.formula.values import Term, Value, fixed
+
+Constants = Mapping[str, Mapping[str, pl.Series]]
+"""What is the same for every row, such as `params` and `flow`: each name's value as a series of one."""
+
+NOUNS = {"in": "field", "params": "parameter", "results": "earlier result"}
+_LEFT_OUT = {
+    "fun": f"A formula has no open-ended loops. {USE_PYTHON}",
+    "debug": "To see values, use a `log` step.",
+    "data.index_deep_by": "Use data.group_by, and data.map with data.index_by inside it.",
+    "data.group_deep_by": "Use data.group_by, and data.map with data.group_by inside it.",
+    "core.eval": f"Text is never run as a formula. {USE_PYTHON}",
+}
+
+
+class Scope(NamedTuple):
+    """What a formula's names may refer to."""
+
+    constants: Constants
+    fields: Schema | None = None
+    """None where there is no row."""
+    has_results: bool = False
+    is_open: bool = False
+    """The fields are not known yet: any field or result is taken to exist, as nil, which every operator accepts."""
+
+
+class UnknownNameError(FormulaError):
+    """Compiling goes on after it, to find the others."""
+
+
+class Pending:
+    """A variable that is compiled when it is first needed, as if where it is defined."""
+
+    def __init__(self, program: Program, define: Callable[[], Term]) -> None:
+        self._program = program
+        self._position = program.position
+        self._define = define
+        self._is_begun = False
+        self._term: Term | None = None
+
+    def term(self, name: Name) -> Term:
+        if self._term is None:
+            if self._is_begun:
+                raise FormulaError(f"{name.text} is defined by itself", name.span)
+            self._is_begun = True
+            with self._program.at(self._position):
+                self._term = self._define()
+        return self._term
+
+
+Variables = Mapping[str, Term | Pending]
+
+
+class Names:
+    def __init__(self, program: Program, scope: Scope, bounds: Mapping[str, int]) -> None:
+        self.results: dict[str, Term] = {}
+        self._program = program
+        self._scope = scope
+        self._bounds = bounds
+        self.spaces: dict[str, Mapping[str, object]] = dict(scope.constants)
+        if scope.fields is not None:
+            self.spaces["in"] = scope.fields
+        if scope.has_results:
+            self.spaces["results"] = self.results
+
+    def resolve(self, node: Reference, variables: Variables) -> Term:
+        first, *rest = node.names
+        if not rest and first.text in variables:
+            found = variables[first.text]
+            return found.term(first) if isinstance(found, Pending) else found
+        if not rest and first.text == "in" and self._scope.fields is not None:
+            return self._row(self._scope.fields)
+        if first.text not in self.spaces and first.text not in library.NAMES:
+            raise self._unknown(first, rest, variables)
+        if not rest:
+            known = self.spaces[first.text] if first.text in self.spaces else library.load(first.text).members
+            raise FormulaError(f"expected a name after `{first.text}.`", hint=suggest("", known))
+        if len(rest) > 1:
+            raise FormulaError(f"expected one name after `{first.text}.`", hint=_dot_hint(node.names[:2], rest[1]))
+        return self._member(first.text, rest[0]) if first.text in self.spaces else self._in_library(first.text, rest[0])
+
+    def _row(self, fields: Schema) -> Value:
+        if self._scope.is_open:
+            return self._field("")
+        return dicts.record(self._program, {name: self._field(name) for name in fields})
+
+    def _field(self, name: str) -> Value:
+        dtype = (self._scope.fields or {}).get(name, pl.Null())
+        return Value(self._program.field(name), dtype, self._bounds.get(name))
+
+    def _member(self, space: str, name: Name) -> Term:
+        known = self.spaces[space]
+        if name.text in known and space != "in":
+            return self.results[name.text] if space == "results" else fixed(self._scope.constants[space][name.text])
+        if name.text in known or (self._scope.is_open and space in ("in", "results")):
+            return self._field(name.text)
+        hint = suggest(name.text, known)
+        if space == "params" and not nearest(name.text, known):
+            hint = f"Declare it under `parameters`, or pass -p {name.text}=VALUE."
+        raise UnknownNameError(f"there is no {NOUNS.get(space, 'value')} {quoted(name.text)}", name.span, hint)
+
+    def _in_library(self, space: str, name: Name) -> Term:
+        members = library.load(space).members
+        if name.text in members:
+            return members[name.text].term(self._program)
+        whole = f"{space}.{name.text}"
+        hint = _LEFT_OUT.get(whole) or _elsewhere(name.text) or suggest(name.text, members)
+        raise UnknownNameError(f"there is no function {quoted(whole)}", name.span, hint)
+
+    def _unknown(self, name: Name, rest: list[Name], variables: Variables) -> FormulaError:
+        text = name.text
+        if text == "in":
+            return UnknownNameError("there is no row here, so `in.` cannot be used", name.span)
+        if text == "results":
+            return UnknownNameError("`results.` can be used only among a step's `fields`", name.span)
+        if text in variables:
+            return FormulaError(f"{text} is a variable, so no name can follow it", hint=_dot_hint((name,), rest[0]))
+        if rest:
+            hint = suggest(text, [*self.spaces, *library.NAMES])
+        elif homes := [space for space, known in self.spaces.items() if text in known]:
+            hint = f"Did you mean {homes[0]}.{text}?"
+        elif text.lower() in ("null", "none"):
+            hint = "Did you mean nil?"
+        elif near := nearest(text, variables):
+            hint = f"Did you mean {near}?"
+        else:
+            hint = _elsewhere(text) or f"""Text needs quotes of its own. In YAML, that is '"{text}"'."""
+        return UnknownNameError(f"there is no name {quoted(text)}", name.span, _LEFT_OUT.get(text, hint))
+
+
+def _dot_hint(path: tuple[Name, ...], key: Name) -> str:
+    return (
+        f"For a dict's key, write {'.'.join(name.text for name in path)}[:{key.text}]. Put an odd name in `backticks`."
+    )
+
+
+def _elsewhere(name: str) -> str | None:
+    found = [f"{space}.{name}" for space in library.NAMES if name in library.load(space).members]
+    return f"Did you mean {' or '.join(found)}?" if found else None

@@ -1,0 +1,69 @@
+"""What is open at a place in a formula, told from the tokens before it. The formula need not be whole."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from headrace.formula.cursor import TYPE_NAMES
+from headrace.formula.lexer import Token, scan
+from headrace.formula.syntax import FormulaError
+
+
+@dataclass
+class Bracket:
+    opener: str
+    subject: tuple[str, ...] = ()
+    """What it follows: `strings`, `trim` in `strings.trim(`. Each call since adds a `()`."""
+    commas: int = 0
+    named: list[str] = field(default_factory=list)
+    """The arguments that have been given by name."""
+    words: list[str] = field(default_factory=list)
+    """The names that would be parameters if an arrow came after it."""
+    variables: list[str] = field(default_factory=list)
+    parameters: list[str] = field(default_factory=list)
+    """Those of a function literal in it, which ends at the next comma or semicolon."""
+
+
+def tokens_so_far(source: str) -> list[Token]:
+    """Up to the first fault, without comments."""
+    found: list[Token] = []
+    with suppress(FormulaError):
+        found.extend(token for token in scan(source) if token.kind != "comment")
+    return found
+
+
+def tokens_before(source: str, probe: str) -> list[Token] | None:
+    """None if the probe, written after the source, would be part of a text, a number or a comment."""
+    found = tokens_so_far(source + probe)
+    if not found or found[-1].span.start != len(source) or found[-1].text != probe.lstrip(":"):
+        return None
+    is_text = found[-1].kind == "text" and not probe.startswith(":")
+    return None if is_text else found[:-1]
+
+
+def open_brackets(tokens: list[Token]) -> list[Bracket]:
+    """From the whole formula to the innermost."""
+    stack, closed = [Bracket("")], Bracket("")
+    signs = [token.text if token.kind in ("sign", "word") else "" for token in tokens]
+    subject: tuple[str, ...] = ()
+    for at, token in enumerate(tokens):
+        sign, before, after, inner = signs[at], signs[at - 1] if at else "", signs[at + 1 : at + 3], stack[-1]
+        if token.kind in ("word", "name"):
+            subject = (*subject, token.text) if before == "." else (token.text,)
+            if after[:1] == [":"] and inner.opener == "(" and inner.subject:
+                inner.named.append(token.text)
+            elif after[:1] == [":"] or after == ["<", "-"] or before in ("@", "catch"):
+                stack[-2 if inner.subject == ("let",) else -1].variables.append(token.text)
+            elif before in ("(", ",", *TYPE_NAMES) and after[:1] in ([","], [")"], ["="]):
+                inner.words.append(token.text)
+            continue
+        if sign in ("(", "[", "{", "#{"):
+            stack.append(Bracket(sign, subject))
+        elif sign in (")", "]", "}") and len(stack) > 1:
+            closed = stack.pop()
+        elif sign == "->" and before == ")":
+            inner.parameters += closed.words
+        elif sign in (",", ";"):
+            inner.commas += 1
+            inner.parameters.clear()
+        subject = subject if sign == "." else (*closed.subject, "()") if sign == ")" and closed.subject else ()
+    return stack

@@ -1,0 +1,139 @@
+"""Working columns while a program runs: one table for the rows, and one more for the items of each list walked."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple, SupportsFloat
+
+import polars as pl
+
+from headrace.data.frames import columns, repeated
+from headrace.data.types import LONG, STRING
+
+MOST_ITEMS = 10_000_000
+"""In one row's lists at one time."""
+ERROR = pl.Struct({"code": STRING, "message": STRING, "thrown": STRING})
+"""`thrown` is the JSON of what `throw` was given."""
+
+_ITEMS_IN_BATCH = 1_000_000
+ITEM_BYTES = 16
+
+
+class TooLargeError(Exception):
+    """These rows make too many items to be computed together."""
+
+    def __init__(self, times: int) -> None:
+        super().__init__(f"this needs more than {MOST_ITEMS:,} items at once")
+        self.times = times
+
+
+class Kernel(NamedTuple):
+    """A column that Python computes from whole columns."""
+
+    function: Callable[["Table"], pl.Series]
+    needs: frozenset[str]
+
+
+class Check(NamedTuple):
+    fails: pl.Expr
+    """Never nil."""
+    error: pl.Expr
+    """Of the type `ERROR`. It is computed only for the rows that fail."""
+    thrown_types: tuple[pl.DataType, ...]
+    result: str
+
+
+Stage = dict[str, pl.Expr | Kernel]
+
+
+class Table:
+    """`parents` says which row of the outer table each row here belongs to."""
+
+    def __init__(
+        self,
+        own: Mapping[str, pl.Series],
+        height: int,
+        outer: "Table | None" = None,
+        parents: pl.Series | None = None,
+    ) -> None:
+        self.height = height
+        self._frame = pl.DataFrame(height=height).hstack([values.alias(name) for name, values in own.items()])
+        self._names = set(own)
+        self._outer = outer
+        self._parents = parents
+        self._most: int = outer._most if outer else MOST_ITEMS if height <= 1 else _ITEMS_IN_BATCH
+
+    def inner(self, parents: pl.Series, own: Mapping[str, pl.Series] | None = None) -> "Table":
+        return Table(own or {}, len(parents), self, parents)
+
+    def weigh(self, items: SupportsFloat) -> None:
+        """To be called before making this many items."""
+        if float(items) > self._most:
+            raise TooLargeError(int(float(items) // self._most) + 1)
+
+    def run(self, stages: Sequence[Stage]) -> None:
+        for stage in stages:
+            made = {name: how.function(self) if isinstance(how, Kernel) else how for name, how in stage.items()}
+            self._fetch(how for how in made.values() if isinstance(how, pl.Expr))
+            self._frame = self._frame.with_columns(how.alias(name) for name, how in made.items())
+            self._names.update(made)
+
+    def evaluate(self, expr: pl.Expr) -> pl.Series:
+        """One value for each row."""
+        if expr.meta.is_column() or not expr.meta.root_names():
+            values, rows = self.whole(expr)
+            if rows is None:
+                return values
+            if not values.dtype.is_nested():
+                return values.new_from_index(0, self.height) if len(values) == 1 else values.gather(rows)
+            self.weigh(_weights(values).gather(rows).sum())
+            return values.gather(rows)
+        self._fetch([expr])
+        return self._frame.select(expr).to_series()
+
+    def whole(self, expr: pl.Expr) -> tuple[pl.Series, pl.Series | None]:
+        """A working column or a constant as it is stored, and which of its values each row here has, unless its own."""
+        if not expr.meta.root_names():
+            return pl.select(expr).to_series(), repeated(0, LONG, self.height)
+        if (name := expr.meta.output_name()) in self._names:
+            return self._frame.get_column(name), None
+        assert self._outer is not None
+        assert self._parents is not None
+        values, rows = self._outer.whole(expr)
+        return values, self._parents if rows is None else rows.gather(self._parents)
+
+    def failures(self, checks: Sequence[Check]) -> tuple[pl.Series, pl.Series, pl.Series] | None:
+        """If any row failed: which did, and for each of those its first error and the result that this is in."""
+        checks = [check for check in checks if self.evaluate(check.fails).any()]
+        if not checks:
+            return None
+        failed = self.evaluate(pl.any_horizontal(check.fails for check in checks))
+        few = self.inner(failed.arg_true())
+        results = pl.coalesce(pl.when(check.fails).then(pl.lit(check.result)) for check in checks)
+        return failed, few.evaluate(first_error(checks)), few.evaluate(results)
+
+    def _fetch(self, exprs: Iterable[pl.Expr]) -> None:
+        if self._outer is None:
+            return
+        for name in {name for expr in exprs for name in expr.meta.root_names()}.difference(self._frame.columns):
+            self._frame = self._frame.hstack([self.evaluate(pl.col(name)).alias(name)])
+
+
+def first_error(checks: Sequence[Check]) -> pl.Expr:
+    return pl.coalesce(pl.when(check.fails).then(check.error) for check in checks)
+
+
+def placed(values: pl.Series, at: pl.Series, height: int) -> pl.Series:
+    """A column with the values in these rows, and nil in the others."""
+    return values.gather(repeated(None, LONG, height).scatter(at, counting(len(at))))
+
+
+def counting(count: int) -> pl.Series:
+    return pl.int_range(count, dtype=LONG, eager=True)
+
+
+def _weights(values: pl.Series) -> pl.Series:
+    """About how many items each value holds."""
+    if isinstance(values.dtype, pl.Struct):
+        return sum(map(_weights, columns(values.struct.unnest()).values()), repeated(0, LONG, len(values)))
+    if not values.dtype.is_nested():
+        return repeated(0, LONG, len(values))
+    return (values.list if isinstance(values.dtype, pl.List) else values.map).len().cast(LONG).fill_null(0)

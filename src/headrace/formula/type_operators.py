@@ -1,0 +1,56 @@
+"""`as`, `is` and `typeof`. A declared type, of a parameter or a variable, is an `as` too."""
+
+import polars as pl
+
+from headrace.data.types import NIL
+from headrace.formula import branches, casts, containers, json_values
+from headrace.formula.program import Program
+from headrace.formula.syntax import FormulaError, Type
+from headrace.formula.values import JSON, MOMENTS, NUMBERS, Term, Value, boolean, is_nil, nil, string
+
+JSON_HINT = "Say what this JSON holds, as in `as long`, `as double` or `as list`."
+
+# A datetime keeps its zone. The library takes a date for one, and calls that a moment.
+_KEPT = {"datetime": {"datetime"}, "moment": MOMENTS}
+_FAMILIES = {"number": NUMBERS, "collection": {"list", "dict"}, "function": {"function"}, "void": set()}
+
+
+def cast(program: Program, term: Term, wanted: Type | None) -> Term:
+    if wanted is None or wanted.name == "any" or term.kind in _KEPT.get(wanted.name, ()):
+        return term
+    if wanted.name == "void" and isinstance(term, Value):
+        program.check(term.expr.is_not_null(), "only nil can be cast to void", code="CAST_ERROR")
+        return nil()
+    if wanted.name == "collection" and term.kind == "json":
+        wanted = Type("list")
+    if wanted.name in _FAMILIES:
+        if is_nil(term) or term.kind in _FAMILIES[wanted.name]:
+            return term
+        noun = "list or a dict" if wanted.name == "collection" else wanted.name
+        raise FormulaError(f"a {term.kind} is not a {noun}", hint=JSON_HINT if term.kind == "json" else None)
+    if wanted.name == "list":
+        return containers.as_list(program, term)
+    if wanted.name == "dict":
+        return containers.as_dict(program, term)
+    if wanted.name == "boolean" and not isinstance(term, Value):
+        return casts.truth(program, term)
+    return casts.cast(program, branches.as_value(program, term), wanted.dtype)
+
+
+def is_a(program: Program, term: Term, wanted: Type) -> Value:
+    if not isinstance(term, Value):
+        return boolean(pl.lit(True)) if wanted.name in ("any", term.kind) else containers.RULED_OUT
+    if wanted.name == "void":
+        return boolean(term.expr.is_null())
+    if term.dtype == JSON and wanted.name != "any":
+        return boolean(json_values.kind_name(program, term).eq_missing(wanted.name))
+    if term.dtype == NIL or wanted.name not in ("any", term.kind):
+        return containers.RULED_OUT
+    return boolean(term.expr.is_not_null())
+
+
+def type_of(program: Program, term: Term) -> Value:
+    if not isinstance(term, Value):
+        return string(term.kind)
+    name = json_values.kind_name(program, term) if term.dtype == JSON else pl.lit(term.kind)
+    return string(pl.when(term.expr.is_not_null()).then(name).otherwise(pl.lit("void")))

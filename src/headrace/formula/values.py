@@ -1,0 +1,152 @@
+"""What a part of a formula compiles to."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import polars as pl
+
+from headrace.data.types import BOOLEAN, DATETIME, LONG, NIL, STRING, kind, scale
+from headrace.formula.syntax import Type
+
+if TYPE_CHECKING:
+    from headrace.formula.program import Program
+
+NUMBERS = frozenset({"long", "double", "decimal"})
+MOMENTS = frozenset({"date", "datetime"})
+
+# Two types exist only inside formulas. As structs they pass through lists, dicts and branches like any other.
+ZONED = pl.Struct({"\0instant": DATETIME, "\0zone": STRING})
+"""A datetime whose zone varies by row, or is one that Polars has no type for."""
+JSON = pl.Struct({"\0json": STRING})
+"""Valid JSON text, with no spaces around it. JSON's null is nil."""
+
+
+class Value(NamedTuple):
+    """A column's worth of values."""
+
+    expr: pl.Expr
+    dtype: pl.DataType
+    bound: int | None = None
+    """For a long or a decimal: its digits, read as a whole number, are at most this far from zero."""
+    is_ruled_out: bool = False
+    """For a condition: the types alone make it false, so what it guards is not compiled."""
+    is_stripped: bool = False
+    """For a decimal: it is spelled without trailing zeros."""
+
+    @property
+    def kind(self) -> str:
+        return kind_of(self.dtype)
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether it is the same for every row, and so known now."""
+        return not self.expr.meta.root_names()
+
+    def series(self) -> pl.Series:
+        """A fixed value, as a series of one."""
+        return pl.select(self.expr).to_series()
+
+    def constant(self) -> Any:
+        """The Python value if it is fixed, else None."""
+        return self.series().to_list()[0] if self.is_fixed else None
+
+    def having(self, expr: pl.Expr) -> "Value":
+        """Other values of the same type."""
+        return Value(expr, self.dtype)
+
+    def where(self, holds: pl.Expr) -> "Value":
+        """Nil in the other rows."""
+        return self._replace(expr=pl.when(holds).then(self.expr))
+
+
+class Parameter(NamedTuple):
+    name: str
+    type: Type | None
+    default: "Term | None"
+
+
+@dataclass(frozen=True)
+class Function:
+    """It exists only while compiling: each call compiles its body anew."""
+
+    name: str
+    parameters: tuple[Parameter, ...]
+    body: Callable[["Program", Sequence["Term"]], "Term"]
+    """Takes one argument for each parameter, already cast."""
+    takes_extras: bool = True
+    """Whether `data.map` and its like may fill a parameter that has a default with an item's index."""
+    doubt: tuple[str, str] | None = None
+    """A warning and its advice, for a call that leaves the arguments unnamed."""
+    kind = "function"
+
+
+@dataclass(frozen=True)
+class Written:
+    """A list written item by item. Its items need a common type only once it has to become a column."""
+
+    items: tuple["Term", ...]
+    kind = "list"
+
+
+Term = Value | Function | Written
+
+
+def kind_of(dtype: pl.DataType) -> str:
+    return "datetime" if dtype == ZONED else "json" if dtype == JSON else kind(dtype)
+
+
+def item_type(dtype: pl.DataType) -> pl.DataType:
+    """Of a list's items, or of a map's values."""
+    assert isinstance(dtype, pl.List | pl.Map)
+    return _instance(dtype.inner if isinstance(dtype, pl.List) else dtype.value)
+
+
+def member_types(dtype: pl.DataType) -> dict[str, pl.DataType] | None:
+    """For a dict with fixed keys. None for any other type."""
+    if not isinstance(dtype, pl.Struct) or dtype in (ZONED, JSON):
+        return None
+    return {field.name: _instance(field.dtype) for field in dtype.fields}
+
+
+def nil(dtype: pl.DataType = NIL) -> Value:
+    return Value(pl.lit(None, dtype=dtype), dtype, bound=0)
+
+
+def boolean(expr: pl.Expr) -> Value:
+    return Value(expr, BOOLEAN)
+
+
+def long(expr: pl.Expr | int) -> Value:
+    return constant(expr, LONG) if isinstance(expr, int) else Value(expr.cast(LONG), LONG)
+
+
+def string(expr: pl.Expr | str) -> Value:
+    return constant(expr, STRING) if isinstance(expr, str) else Value(expr, STRING)
+
+
+def constant(value: object, dtype: pl.DataType) -> Value:
+    if value is None:
+        return nil(dtype)
+    if isinstance(value, Decimal):
+        numerator, denominator = value.as_integer_ratio()
+        digits = numerator * 10 ** scale(dtype) // denominator
+        return Value(pl.lit(digits, dtype=pl.Int128).reinterpret(dtype=dtype), dtype, abs(digits))
+    return Value(pl.lit(value, dtype=dtype), dtype, abs(value) if dtype == LONG and isinstance(value, int) else None)
+
+
+def fixed(one: pl.Series) -> Value:
+    """A series of one as a constant."""
+    if one.dtype.is_nested() or one.dtype.is_temporal():
+        return Value(pl.lit(one).first(), one.dtype)
+    return constant(one[0], one.dtype)
+
+
+def is_nil(term: Term) -> bool:
+    """Whether it has no type but nil's."""
+    return isinstance(term, Value) and term.dtype == NIL
+
+
+def _instance(dtype: pl.DataType | type[pl.DataType] | Any) -> pl.DataType:
+    return dtype if isinstance(dtype, pl.DataType) else pl.Series(dtype=dtype).dtype

@@ -7,8 +7,9 @@ INTRODUCTION = """\
 `make docs` writes this page from the functions' declarations, and the tests run its examples. `headrace functions NAME`
 shows the same. [Formulas](formulas.md#functions) says how functions are called.
 
-Unless its text says otherwise, a function gives nil where an argument is nil. Each works on whole columns, except
-where it is marked **slow**: there Python runs for each distinct value."""
+Unless its text says otherwise, a function gives nil where an argument is nil; but where it has two lists of parameters,
+a nil for one of the first that needs a value is an error. Each works on whole columns, except where it is marked
+**slow**: there Python runs for each distinct value."""
 
 
 def section(member: Member) -> str:

@@ -1,5 +1,6 @@
 """The forms of the language beyond arithmetic, as tables."""
 
+import pytest
 from formula_support import agrees, cases, result
 
 
@@ -50,6 +51,7 @@ def test_operators(text, expected):
     [0, ...[1, 2], ...[], 3,]  =>  [0,1,2,3]
     {:a 1, ...{:a 2, :b 3}, "c" .. 1 4}  =>  {"a":2,"b":3,"c1":4}
     {:`*` 1, "^a$" 2, :a 3}["*"]  =>  1
+    {"^a$" 1}  =>  {"^a$":1}
     {nil 1}  =>  error: key cannot be nil
     {a: 1}  =>  error: Write {:a 1
     [1, 2.5]  =>  [1.0,2.5]
@@ -84,6 +86,7 @@ def test_lists_and_dicts(text, expected):
     try throw "no" catch e e .. "!"  =>  "no!"
     try throw {:code "MINE", :n 7} catch e e[:n]  =>  7
     try (try throw "a" catch throw "b") catch e, trace trace[:message]  =>  "b"
+    try throw {:a 0b61} catch e bin.size(e[:a])  =>  error: cannot hold bytes
     throw {:message "too old"}  =>  error: too old
     if true then 1 else throw "no"  =>  1
 """)
@@ -128,6 +131,30 @@ def test_functions(text, expected):
 """)
 def test_what_is_refused(text, expected):
     assert agrees(found := result(text), expected), found
+
+
+@cases(r"""
+    coalesce(1, 2)  =>  error: x default y
+    IF(true, 1, 2)  =>  error: if condition then a else b
+    TRIM("a")  =>  error: Did you mean strings.trim?
+    1 <> 2  =>  error: Write != for that
+    true AND false  =>  error: in small letters
+    1 in [1]  =>  error: data.contains?
+    true ? 1 : 2  =>  error: if condition then a else b
+    in.Gross Sales  =>  error: `backticks`
+    0 < 1 < 2  =>  error: a < b && b < c
+    time.epoch + 1  =>  error: time.add_period
+    math.round(1.5, 2)  =>  error: It is math.round(x) -> long
+    regex.matching("a", "a")  =>  error: It is regex.matching(string pattern)(string x)
+""")
+def test_habits_from_other_languages_get_advice(text, expected):
+    assert agrees(found := result(text), expected), found
+
+
+@pytest.mark.parametrize("twice", ["[...X, ...X]", "[X, X]", "{:a X, :b X}"])
+def test_values_that_multiply_are_refused(twice):
+    doublings = " ".join(f"x{n + 1}: {twice.replace('X', f'x{n}')};" for n in range(40))
+    assert "30,000 operations at most" in result(f"let {{x0: [1]; {doublings}}} x40 == x40")
 
 
 def test_calls_that_multiply_are_refused():

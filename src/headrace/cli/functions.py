@@ -23,7 +23,8 @@ def functions(
 
     known = library.members()
     found = [member for whole, member in known.items() if name in (None, whole, *whole.split("."))]
-    if not found:
+    alike = [] if found else [member for whole, member in known.items() if str(name) in whole]
+    if not (found := found or alike):
         raise HeadraceError(f"there is no function {quoted(str(name))}\n{suggest(str(name), [*library.NAMES, *known])}")
     if as_json:
         for member in found:
@@ -37,7 +38,7 @@ def functions(
                     "examples": examples,
                 }
             )
-    elif name is None or name in library.NAMES:
+    elif name is None or name in library.NAMES or alike:
         print_table(
             ("function", "gives"), [(member.name, member.text.partition(". ")[0].rstrip(".")) for member in found]
         )

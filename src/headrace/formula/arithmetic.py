@@ -11,10 +11,11 @@ from headrace.formula.casts import cast, exact_beside_decimals
 from headrace.formula.program import Program
 from headrace.formula.syntax import FormulaError
 from headrace.formula.type_operators import JSON_HINT
-from headrace.formula.values import NUMBERS, Value, nil
+from headrace.formula.values import MOMENTS, NUMBERS, Value, nil
 
 _PLAIN = {"+": operators.add, "-": operators.sub, "*": operators.mul}
-_NUMPY_NAMES = {"/": "divide", "%": "fmod", "**": "power"}
+# NumPy's `power` takes shortcuts for one exponent, which give other results than it gives for a column of them.
+_NUMPY_NAMES = {"/": "divide", "%": "fmod", "**": "float_power"}
 
 
 def calculate(program: Program, a: Value, operator: str, b: Value) -> Value:
@@ -51,6 +52,8 @@ def _require_numbers(operator: str, *values: Value) -> None:
     for value in values:
         if value.kind not in (*NUMBERS, "void"):
             hint = JSON_HINT if value.kind == "json" else None
+            if value.kind in MOMENTS:
+                hint = "Use time.add_period, time.add_duration or time.days_between."
             if value.kind == "string":
                 hint = "Cast it, as in `in.x as long`." + (" To join text, use `..`." if operator == "+" else "")
             raise FormulaError(f"{operator} needs numbers, not a {value.kind}", hint=hint)

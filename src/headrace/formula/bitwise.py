@@ -4,9 +4,10 @@ import operator as operators
 
 import polars as pl
 
-from headrace.data.types import LONG
+from headrace.data.types import LONG, STRING
 from headrace.formula.casts import cast
 from headrace.formula.program import Program
+from headrace.formula.syntax import FormulaError
 from headrace.formula.values import Value, long
 
 OPERATORS = ("&", "|", "^", "<<", ">>", ">>>")
@@ -15,6 +16,11 @@ _PLAIN = {"&": operators.and_, "|": operators.or_, "^": operators.xor}
 
 
 def calculate(program: Program, a: Value, operator: str, b: Value) -> Value:
+    if not (a.is_fixed and b.is_fixed):
+        if operator == "&" and STRING in (a.dtype, b.dtype):
+            raise FormulaError("& needs longs, not a string", hint="To join text, use `..`.")
+        if operator == "^" and b.constant() in (2, 3, 0.5):
+            program.doubt(FormulaError("^ flips bits", hint="For a power, write **."))
     x, y = (cast(program, value, LONG).expr for value in (a, b))
     if operator in _PLAIN:
         return long(_PLAIN[operator](x, y))

@@ -1,7 +1,8 @@
 """Brings values to one type: the branches of a choice, the items of a list, or a result and the field that holds it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
+from typing import Any
 
 import polars as pl
 
@@ -16,7 +17,6 @@ from headrace.formula.values import (
     Function,
     Term,
     Value,
-    is_nil,
     item_type,
     kind_of,
     member_types,
@@ -160,6 +160,8 @@ def as_value(program: Program, term: Term) -> Value:
 
 
 def _list_of(program: Program, values: Sequence[Value], dtype: pl.DataType) -> Value:
+    program.nest(pl.List(dtype))
+    values = program.side_by_side(values)
     expr = pl.list([value.expr for value in values]) if values else pl.lit([], dtype=ANY_LIST).cast(pl.List(dtype))
     return program.keep(Value(expr, pl.List(dtype)))
 
@@ -173,19 +175,25 @@ def choose(program: Program, cases: Sequence[tuple[pl.Expr, Term]], noun: str = 
             if Value(taken, pl.Boolean()).constant():
                 return term
         raise FormulaError("a function cannot be chosen row by row", hint="Call it inside each branch instead.")
-    terms = [term for _, term in cases if not is_nil(term)]
-    unified, dtype = to_one_type([as_value(program, term) for _, term in cases], noun)
-    values = []
-    for (taken, _), value in zip(cases, unified, strict=True):
-        with program.only_where(taken):
-            values.append(widened(program, value, dtype))
+
+    def each_where_taken(change: Callable[[Any], Value], terms: Sequence[Term]) -> list[Value]:
+        changed = []
+        for (taken, _), term in zip(cases, terms, strict=True):
+            with program.only_where(taken):
+                changed.append(change(term))
+        return changed
+
+    given, dtype = to_one_type(each_where_taken(partial(as_value, program), [term for _, term in cases]), noun)
+    values = each_where_taken(lambda value: widened(program, value, dtype), given)
+    values = list(program.side_by_side(values, *(taken for taken, _ in cases)))
     result = values[-1].expr
     for index in reversed(range(len(cases) - 1)):
         result = pl.when(cases[index][0]).then(values[index].expr).otherwise(result)
         if index and index % _MOST_RUNGS == 0:
             result = program.column(result)
     bound = max(map(exact.bound, values)) if kind_of(dtype) in ("long", "decimal") else None
-    return Value(result, dtype, bound, is_stripped=any(isinstance(term, Value) and term.is_stripped for term in terms))
+    decimals = [value for value in given if value.kind == "decimal"]
+    return Value(result, dtype, bound, is_stripped=bool(decimals) and all(value.is_stripped for value in decimals))
 
 
 def either(program: Program, holds: pl.Expr, then: Term, otherwise: Term) -> Value:

@@ -22,10 +22,10 @@ class Calculation:
         self._scope = scope
         self._as_conditions = as_conditions
         self._compiled = lru_cache(maxsize=16)(self._compile)
-        self._checked = self._compiled(())
+        self._checked: Program = self._compiled(())
         # A function's body is compiled once for each call, so a doubt in it can come up again.
         self.doubts = list({(name, doubt.span): (name, doubt) for name, doubt in self._checked.doubts}.values())
-        self.types = {name: value.dtype for name, value in self._checked.results.items()}
+        self.types: dict[str, pl.DataType] = {name: value.dtype for name, value in self._checked.results.items()}
 
     def run(self, frame: pl.DataFrame) -> Computed:
         program = self._checked
@@ -40,8 +40,11 @@ class Calculation:
     def _compile(self, bounds: tuple[tuple[str, int], ...]) -> Program:
         compiler = Compiler(self._scope, dict(bounds))
         for name, source in self._formulas.items():
-            if faults := compiler.add(name, source, self._as_conditions):
+            if (faults := compiler.add(name, source, self._as_conditions)) and not bounds:
                 self.faults[name] = faults
+            # With no check left in it, a `try` may become a constant, and so give what uses it another type.
+            if bounds and (faults or compiler.program.results[name].dtype != self.types[name]):
+                return self._checked
         return compiler.program
 
 

@@ -2,9 +2,11 @@
 
 import operator as operators
 from collections.abc import Callable
+from functools import partial
 
 import polars as pl
 
+from headrace.data.parsing import parse
 from headrace.data.types import BOOLEAN, DATE, DOUBLE, LONG, NIL, STRING
 from headrace.formula import branches, casts, containers, dicts, json_values, lists, moments
 from headrace.formula.program import Program
@@ -37,9 +39,16 @@ def compare(program: Program, left: Term, operator: str, right: Term) -> Value:
     if NIL in (a.dtype, b.dtype):
         return boolean(_both_nil(a, b) if "=" in operator else pl.lit(False))
     if (a.dtype == JSON) != (b.dtype == JSON):
-        return boolean(_with_json(program, a, b, lambda x, y: compare(program, x, operator, y).expr, "=" in operator))
+        return boolean(
+            _with_json(
+                program, a, b, lambda x, y: compare(program, x, operator, y).expr, "=" in operator, is_order=True
+            )
+        )
     if not _are_ordered(a, b):
-        raise FormulaError(f"{operator} cannot compare a {a.kind} with a {b.kind}", hint=_ADVICE)
+        hint = (
+            "Write `a < b && b < c` for a range, and `not (a < b)` with parentheses." if a.dtype == BOOLEAN else _ADVICE
+        )
+        raise FormulaError(f"{operator} cannot compare a {a.kind} with a {b.kind}", hint=hint)
     a, b, are_numbers = _comparable(program, a, b)
     if "=" in operator and not (a.expr.meta.is_literal() and b.expr.meta.is_literal()):
         a, b = program.keep(a), program.keep(b)
@@ -113,14 +122,26 @@ def _same_items(program: Program, a: Value, b: Value, strictly: bool) -> pl.Expr
 
 
 def _with_json(
-    program: Program, a: Value, b: Value, test: Callable[[Value, Value], pl.Expr], nils_hold: bool
+    program: Program,
+    a: Value,
+    b: Value,
+    test: Callable[[Value, Value], pl.Expr],
+    nils_hold: bool,
+    is_order: bool = False,
 ) -> pl.Expr:
     """JSON beside a typed value. It passes no test where it is of another kind."""
     a, b = program.keep(a), program.keep(b)
     document, other = (a, b) if a.dtype == JSON else (b, a)
     if other.kind in ("list", "dict"):
         readings = [json_values.opened(program, document, other.kind)]
-    elif other.kind in (*_JSON_TYPES, "decimal"):
+    elif other.kind == "decimal":
+        # A number that the decimal's type cannot hold is not equal to it, and is ordered as a double.
+        number = program.keep(document.where(json_values.kind_name(program, document).is_in(["long", "double"])))
+        exactly = other.having(program.call(partial(parse, dtype=other.dtype), json_values.source(number)))
+        readings = (
+            [exactly, casts.cast(program, number.where(exactly.expr.is_null()), DOUBLE)] if is_order else [exactly]
+        )
+    elif other.kind in _JSON_TYPES:
         found, readings = json_values.kind_name(program, document), []
         for kind in ("long", "double") if other.kind in NUMBERS else (other.kind,):
             readings.append(casts.cast(program, document.where(found == kind), _JSON_TYPES[kind]))

@@ -26,7 +26,7 @@ from headrace.formula.comparison import compare
 from headrace.formula.cursor import MOST_DEPTH, LimitError
 from headrace.formula.names import Names, Scope, UnknownNameError, Variables
 from headrace.formula.parser import parse
-from headrace.formula.program import Program
+from headrace.formula.program import MOST_OPERATIONS, Program
 from headrace.formula.syntax import USE_PYTHON, FormulaError, Item, Node
 from headrace.formula.values import (
     Function,
@@ -124,6 +124,8 @@ class Compiler:
         return self.program.keep(term) if isinstance(term, Value) else term
 
     def _kept_if_large(self, term: Term, before: int) -> Term:
+        if isinstance(term, Written) and term.size > MOST_OPERATIONS:
+            self.program.spend(term.size)
         if self._nodes - before <= _MOST_NODES:
             return term
         self._nodes = before + 1
@@ -197,7 +199,7 @@ class Compiler:
             parts = [
                 self.value(tree.Cast(each.span, each, tree.Type("string", STRING)), variables) for each in operands
             ]
-            texts = [part.expr.fill_null("nil") for part in parts if part.constant() != ""]
+            texts = [part.expr.fill_null("nil") for part in self.program.side_by_side(parts) if part.constant() != ""]
             return string(pl.concat_str(texts) if texts else "")
         before = self._nodes
         term = self.term(node.first, variables)
@@ -220,6 +222,9 @@ class Compiler:
     def _logic(self, needs_all: bool, operands: Sequence[Node], variables: Variables) -> Term:
         before = self._nodes
         holds = self.truth(operands[0], variables)
+        if not holds.is_fixed and any(isinstance(each, tree.Literal) and each.dtype == STRING for each in operands):
+            hint = "Compare with it, join with `..`, or fall back on it with `default`."
+            self.program.doubt(FormulaError("beside && or ||, a fixed text is only true or false", hint=hint))
         for operand in operands[1:]:
             if needs_all and holds.is_ruled_out:
                 break

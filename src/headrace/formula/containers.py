@@ -8,6 +8,7 @@ from headrace.data.errors import quoted, suggest
 from headrace.data.types import BOOLEAN, LONG, NIL, STRING
 from headrace.formula import branches, casts, dicts, json_values, lists, moments
 from headrace.formula.branches import as_value
+from headrace.formula.flat import items_of
 from headrace.formula.program import Program
 from headrace.formula.syntax import FormulaError
 from headrace.formula.values import (
@@ -35,7 +36,7 @@ def items_written(program: Program, term: Term) -> Sequence[Term] | None:
         return term.items
     if not (isinstance(term, Value) and term.kind == "list" and term.is_fixed) or term.series().has_nulls():
         return None
-    items = lists.items_of(term.series())
+    items = items_of(term.series())
     program.spend(len(items))
     return [fixed(items[at : at + 1]) for at in range(len(items))]
 
@@ -90,7 +91,7 @@ def without(program: Program, mapping: Value, keys: Term) -> Value:
 
     def stays(pair: Value, _: Value) -> tuple[Value, Value]:
         key, _ = dicts.key_and_value(program, pair)
-        return boolean(~key.expr.is_in(names.expr).fill_null(False)), pair
+        return boolean(lists.index_of_text(program, names, key).expr.is_null()), pair
 
     return dicts.map_of(
         program, lists.kept(program, branches.entries(program, mapping), stays).where(names.expr.is_not_null())
@@ -162,18 +163,29 @@ def access(program: Program, container: Term, key: Term) -> Term:
     if is_nil(container):
         return container
     at = key_for(program, container, key)
+    if isinstance(container, Value) and container.dtype == JSON and at.is_fixed:
+        return program.once(container, ("at", at.constant()), lambda kept: _at(program, kept, at))
     if isinstance(container, Written) and at.is_fixed:
         index = at.constant()
         return container.items[index] if index is not None and 0 <= index < len(container.items) else nil()
+    return _at(program, container, at)
+
+
+def _at(program: Program, container: Term, at: Value) -> Value:
     value = _opened_for(program, container, at)
     if value.kind == "list":
         return lists.item_at(program, value, at)
     if member_types(value.dtype) is not None and at.is_fixed:
         return dicts.members(program, value).get(at.constant(), nil())
-    if (keys := _fixed_keys(value)) is None:
+    if at.is_fixed:
         return Value(program.call(lambda maps, names: maps.map.get(names), value.expr, at.expr), item_type(value.dtype))
-    index = at.expr.replace_strict(keys, range(len(keys)), default=None, return_dtype=LONG)
-    return lists.item_at(program, values_of(program, value), long(index))
+    return lists.item_at(program, values_of(program, value), _index_of_key(program, value, at))
+
+
+def _index_of_key(program: Program, mapping: Value, key: Value) -> Value:
+    if (keys := _fixed_keys(mapping)) is None:
+        return lists.index_of_text(program, keys_of(program, mapping), key)
+    return long(key.expr.replace_strict(keys, range(len(keys)), default=None, return_dtype=LONG))
 
 
 def has(program: Program, container: Term, key: Term) -> Value:
@@ -186,12 +198,10 @@ def has(program: Program, container: Term, key: Term) -> Value:
     value = _opened_for(program, container, at)
     if value.kind == "list":
         holds = (at.expr >= 0) & (at.expr < lists.size(value).expr)
-    elif (keys := _fixed_keys(value)) is None:
-        holds = program.call(lambda maps, names: maps.map.contains_key(names), value.expr, at.expr)
-    elif at.is_fixed and at.constant() not in keys and member_types(value.dtype) is not None:
+    elif at.is_fixed and (types := member_types(value.dtype)) is not None and at.constant() not in types:
         return RULED_OUT
     else:
-        holds = at.expr.is_in(pl.Series(keys, dtype=STRING).implode()) & value.expr.is_not_null()
+        holds = _index_of_key(program, value, at).expr.is_not_null() & program.column(value.expr.is_not_null())
     return boolean(holds.fill_null(False))
 
 
@@ -201,7 +211,7 @@ def size(program: Program, container: Term) -> Value:
     value = as_value(program, container)
     if (types := member_types(value.dtype)) is not None:
         return long(len(types)).where(value.expr.is_not_null())
-    return lists.size(value) if value.kind == "list" else long(value.expr.map.len())
+    return program.keep(lists.size(value) if value.kind == "list" else long(value.expr.map.len()))
 
 
 def sliced(program: Program, items: Term, start: pl.Expr, end: pl.Expr) -> Term:
@@ -227,7 +237,11 @@ def values_of(program: Program, mapping: Value) -> Value:
 
 
 def doubt_missing_key(program: Program, container: Term, key: Term) -> None:
-    types = member_types(container.dtype) if isinstance(container, Value) and not container.is_fixed else None
+    if not isinstance(container, Value) or container.is_fixed:
+        return
+    if container.kind != "dict" and isinstance(key, Value) and key.dtype == LONG and (key.constant() or 0) < 0:
+        program.doubt(FormulaError("a list has nothing at a negative index", hint="For its last item, use data.last."))
+    types = member_types(container.dtype)
     name = (
         key.constant() if types and isinstance(key, Value) and key.dtype != NIL and not key.dtype.is_nested() else None
     )
@@ -243,4 +257,4 @@ def _opened_for(program: Program, container: Term, key: Value) -> Value:
 def _fixed_keys(mapping: Value) -> list[str] | None:
     if (types := member_types(mapping.dtype)) is not None:
         return list(types)
-    return lists.items_of(mapping.series().map.keys()).to_list() if mapping.is_fixed else None
+    return items_of(mapping.series().map.keys()).to_list() if mapping.is_fixed else None

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from headrace.data.types import NIL, STRING
+from headrace.data.types import BINARY, NIL, STRING
 from headrace.formula import branches, containers, dicts, json_values, lists, type_operators
 from headrace.formula import syntax as tree
 from headrace.formula.names import Pending, Variables
 from headrace.formula.program import Program, error
-from headrace.formula.syntax import Binding, Generator, Node
+from headrace.formula.syntax import Binding, FormulaError, Generator, Node
 from headrace.formula.tables import Check, first_error
-from headrace.formula.values import Term, Value, boolean, is_nil, member_types, nil, string
+from headrace.formula.values import ZONED, Term, Value, boolean, is_nil, levels_of, member_types, nil, string
 
 if TYPE_CHECKING:
     from headrace.formula.compiler import Compiler
@@ -167,6 +167,10 @@ def _caught(program: Program, checks: Sequence[Check]) -> Value:
         return _trace(program, checks)
     if dtype == STRING:
         return found["message"]
+    if any(inner in (BINARY, ZONED) for level in levels_of(dtype) for inner in level):
+        raise FormulaError(
+            "a caught error cannot hold bytes, or a datetime whose zone no field can have", hint="Throw it as text."
+        )
     document = found["thrown"].expr
     if member_types(dtype) is not None:
         document = document.fill_null(json_values.written(program, _trace(program, checks)))

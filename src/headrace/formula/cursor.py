@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from headrace.data.errors import quoted
 from headrace.data.types import type_named
+from headrace.formula.habits import FOR_SIGNS
 from headrace.formula.lexer import MOST_TOKENS, Token
 from headrace.formula.syntax import FormulaError, Name, Span, Type, UnfinishedError
 
@@ -16,7 +17,6 @@ _OPEN_TYPES = ("decimal", "list", "dict", "function", "void", "any", "number", "
 _WORDS_FOR_SIGNS = {"and": "&&", "or": "||", "not": "!"}
 _BETWEEN_VALUES = ("then", "else", "catch", "as", "is", "default", "&&", "||")
 _BEFORE_VALUES = ("(", "[", "{", '"', "-", "+", "!", "~", "->>")
-_HINTS = {"=": "Compare with ==."}
 
 _T = TypeVar("_T")
 
@@ -71,9 +71,10 @@ class Cursor:
         token = self.next
         if token.kind == "end":
             return UnfinishedError(f"expected {wanted}, but the formula ends", token.span)
-        return FormulaError(
-            f"expected {wanted}, but found {quoted(token.text[:40])}", token.span, _HINTS.get(self.sign())
-        )
+        hint = FOR_SIGNS.get(self.sign(-1) + self.sign()) or FOR_SIGNS.get(self.sign().lower())
+        if hint is None and token.kind == "word" and self.at > 2 and (self.sign(-3), self.sign(-2)) == ("in", "."):
+            hint = "Put a name that has spaces in `backticks`."
+        return FormulaError(f"expected {wanted}, but found {quoted(token.text[:40])}", token.span, hint)
 
     @contextmanager
     def deeper(self) -> Iterator[None]:

@@ -6,7 +6,8 @@ import polars as pl
 
 from headrace.data.types import ANY_DICT, STRING
 from headrace.formula.program import Program
-from headrace.formula.values import Value, item_type, member_types
+from headrace.formula.syntax import FormulaError
+from headrace.formula.values import JSON, ZONED, Value, item_type, member_types
 
 
 def members(program: Program, record: Value) -> dict[str, Value]:
@@ -19,8 +20,18 @@ def members(program: Program, record: Value) -> dict[str, Value]:
 
 def record(program: Program, values: Mapping[str, Value], like: Value | None = None) -> Value:
     """A struct. It is nil where `like` is."""
-    expr = pl.struct(value.expr.alias(key) for key, value in values.items()) if values else pl.lit({}, dtype=ANY_DICT)
-    made = Value(expr, pl.Struct({key: value.dtype for key, value in values.items()}))
+    dtype = pl.Struct({key: value.dtype for key, value in values.items()})
+    if dtype in (JSON, ZONED):
+        raise FormulaError("a dict cannot have just these keys")
+    program.nest(dtype)
+    members = program.side_by_side(list(values.values()), *([] if like is None else [like.expr]))
+    # A struct is named for its first field, and a name such as `^a$` is a pattern.
+    expr = (
+        pl.struct(value.expr.alias(key) for key, value in zip(values, members, strict=True)).alias("record")
+        if values
+        else pl.lit({}, dtype=ANY_DICT)
+    )
+    made = Value(expr, dtype)
     return program.keep(made if like is None else made.where(like.expr.is_not_null()))
 
 

@@ -14,6 +14,7 @@ from headrace.formula.syntax import FormulaError
 from headrace.formula.values import Value, long
 
 QUOTIENT_SCALE = 20
+_LEAST_ROOM = 8
 
 OVERFLOW = "NUMBER_OUT_OF_BOUNDS"
 _MOST_LONG = 2**63 - 1
@@ -47,6 +48,11 @@ def add(program: Program, a: Value, operator: str, b: Value) -> Value:
 def multiply(program: Program, a: Value, b: Value) -> Value:
     dtype = _result_type(a, b, scale(a.dtype) + scale(b.dtype))
     most = bound(a) * bound(b)
+    if (room := MOST_DIGITS - scale(dtype)) < _LEAST_ROOM and not (a.is_fixed and b.is_fixed):
+        message = f"this product has {scale(dtype)} digits after the point, which leaves {room} before it"
+        program.doubt(
+            FormulaError(message, hint="Cast with fewer, as in `as decimal(12,2)`, or use decimals.with_scale.")
+        )
     if most <= _limit(dtype):
         return _from_digits(_digits(a, dtype) * _digits(b, dtype), dtype, most)
     a, b = program.keep(a), program.keep(b)
@@ -131,7 +137,7 @@ def decimal_type(places: int) -> pl.Decimal:
     if places > MOST_DIGITS:
         raise FormulaError(
             f"this needs {places} digits after the point, and a decimal has {MOST_DIGITS} in all",
-            hint="Multiply first and divide last, or round a side with `decimals.with_scale`.",
+            hint="Round a side with `decimals.with_scale`, divide last, or work `as double`.",
         )
     return pl.Decimal(MOST_DIGITS, places)
 

@@ -15,9 +15,8 @@ def call(
     """A parameter that is left out has its default, or else is nil."""
     parameters, named = function.parameters, named or {}
     if len(positional) > len(parameters):
-        raise FormulaError(
-            f"{function.name} takes {counted(len(parameters), 'argument')} at most, not {len(positional)}"
-        )
+        message = f"{function.name} takes {counted(len(parameters), 'argument')} at most, not {len(positional)}"
+        raise FormulaError(message, hint=_usage(function))
     _require_parameters(function, named)
     arguments = []
     for at, parameter in enumerate(parameters):
@@ -61,6 +60,9 @@ def _cast(program: Program, function: Function, parameter: Parameter, argument: 
     try:
         return cast(program, argument, parameter.type)
     except FormulaError as error:
-        raise type(error)(
-            f"{function.name}, parameter {parameter.name}: {error.message}", error.span, error.hint
-        ) from None
+        hint = " ".join(filter(None, (error.hint, _usage(function)))) or None
+        raise type(error)(f"{function.name}, parameter {parameter.name}: {error.message}", error.span, hint) from None
+
+
+def _usage(function: Function) -> str | None:
+    return function.signature and f"It is {function.signature}."

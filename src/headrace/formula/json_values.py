@@ -3,7 +3,7 @@
 Polars' own JSON functions pass numbers through doubles, so they only say whether a text is valid.
 """
 
-from functools import cache
+from functools import cache, partial
 
 import polars as pl
 
@@ -22,7 +22,10 @@ _KINDS = {'"': "string", "{": "dict", "[": "list", "t": "boolean", "f": "boolean
 
 
 def parsed(program: Program, text: Value) -> Value:
-    text = program.keep(text)
+    return program.once(text, "parsed", partial(_parsed, program))
+
+
+def _parsed(program: Program, text: Value) -> Value:
     bare = program.column(text.expr.str.strip_chars(_SPACES))
     is_valid = program.column(bare.str.json_path_match("$").is_not_null() | bare.is_in(["null"], nulls_equal=True))
     program.check(~is_valid & bare.is_not_null(), text, " is not JSON")
@@ -56,14 +59,7 @@ def kind_name(program: Program, value: Value) -> pl.Expr:
 
 def opened(program: Program, value: Value, kind: str) -> Value:
     """As a list or a dict of JSON values. It is nil where it is something else."""
-    value = program.keep(value)
-    if value.is_fixed:
-        return _opened(program, value, kind)
-    key = (lists.name_of(value), kind)
-    if key not in program.known:
-        with program.at(program.position._replace(guard=None)):
-            program.known[key] = _opened(program, value, kind)
-    return program.known[key]
+    return program.once(value, kind, lambda kept: _opened(program, kept, kind))
 
 
 def written(program: Program, value: Value, in_key_order: bool = False) -> pl.Expr:

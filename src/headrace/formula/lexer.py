@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from headrace.data.errors import quoted
+from headrace.formula.habits import FOR_SIGNS
 from headrace.formula.literals import BYTES, DATETIME_LITERAL, NUMBER
 from headrace.formula.syntax import USE_PYTHON, FormulaError, Span, UnfinishedError
 
@@ -125,8 +126,12 @@ def _stray(source: str, at: int) -> FormulaError:
         return UnfinishedError(f"this {_UNCLOSED[char]} is not closed", Span(at, len(source)))
     if macro := re.compile(r"\$\((\w+)\)").match(source, at):
         return FormulaError("formulas are never rewritten", Span(*macro.span()), f"Write params.{macro[1]}.")
-    if char in "$:":
-        return FormulaError("a formula has no modules or global names", Span(at, at + 1), USE_PYTHON)
+    if char == ":":
+        return FormulaError(
+            "a formula has no modules, so no ::", Span(at, at + 2), "Cast with `as`. For modules, use a `python` step."
+        )
+    if char == "$":
+        return FormulaError("a formula has no global names", Span(at, at + 1), USE_PYTHON)
     if char.isdigit() and (word := re.compile(r"[\w.]+").match(source, at)):
         return FormulaError(f"{word[0]} is not a number", Span(*word.span()))
-    return FormulaError(f"{quoted(char)} has no meaning here", Span(at, at + 1))
+    return FormulaError(f"{quoted(char)} has no meaning here", Span(at, at + 1), FOR_SIGNS.get(char))

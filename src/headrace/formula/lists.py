@@ -6,8 +6,9 @@ from typing import NamedTuple
 import polars as pl
 
 from headrace.data.types import LONG, keep_where
+from headrace.formula.flat import counting, grouped, items_of, parents_of, placed, starts_of, sums_of
 from headrace.formula.program import Block, Program
-from headrace.formula.tables import ERROR, MOST_ITEMS, Table, counting, placed
+from headrace.formula.tables import ERROR, MOST_ITEMS, Table
 from headrace.formula.values import Value, item_type, long
 
 Body = Callable[[Value, Value], Value]
@@ -39,36 +40,6 @@ class Walk(NamedTuple):
     outputs: list[pl.Series]
 
 
-def items_of(lists: pl.Series) -> pl.Series:
-    return lists.explode(empty_as_null=False, keep_nulls=False)
-
-
-def starts_of(sizes: pl.Series) -> pl.Series:
-    sizes = sizes.fill_null(0)
-    return sizes.cum_sum() - sizes
-
-
-def parents_of(sizes: pl.Series) -> pl.Series:
-    return items_of(pl.select(pl.lit(counting(len(sizes))).repeat_by(sizes)).to_series())
-
-
-def sums_of(numbers: pl.Series, sizes: pl.Series) -> pl.Series:
-    """The sum of each list's numbers. No sum over all the lists may overflow."""
-    totals, starts = (
-        pl.concat([pl.Series([0], dtype=LONG), numbers.cast(LONG).fill_null(0).cum_sum()]),
-        starts_of(sizes),
-    )
-    return totals.gather(starts + sizes) - totals.gather(starts)
-
-
-def grouped(items: pl.Series, sizes: pl.Series) -> pl.Series:
-    """Consecutive items as lists of these sizes."""
-    if sizes.null_count() == len(sizes):
-        return sizes.to_frame().with_columns(pl.lit(None, dtype=pl.List(items.dtype)).alias("lists"))["lists"]
-    starts = starts_of(sizes)
-    return pl.select(pl.lit(items.implode()).first().list.gather(pl.int_ranges(starts, starts + sizes))).to_series()
-
-
 def size(lists: Value) -> Value:
     return long(lists.expr.list.len())._replace(bound=2**32)
 
@@ -83,9 +54,27 @@ def item_at(program: Program, lists: Value, index: Value) -> Value:
 
     def look_up(table: Table) -> pl.Series:
         (items, starts, sizes), indexes = Lists.of(table, expr), table.evaluate(at)
-        return items.gather(starts + keep_where(indexes, (indexes >= 0) & (indexes < sizes)))
+        return table.gathered(items, starts + keep_where(indexes, (indexes >= 0) & (indexes < sizes)))
 
     return Value(program.compute(look_up, [expr, at]), item_type(lists.dtype))
+
+
+def index_of_text(program: Program, texts: Value, sought: Value) -> Value:
+    """Of its first place in the list, or nil. It is a join, so many look-ups in one long list stay cheap."""
+    expr, text = program.column(texts.expr), program.column(sought.expr)
+
+    def look_up(table: Table) -> pl.Series:
+        values, rows = table.whole(expr)
+        sizes = values.list.len().cast(LONG)
+        parents = parents_of(sizes)
+        at = counting(len(parents)) - starts_of(sizes).gather(parents)
+        known = pl.DataFrame({"row": parents, "text": items_of(values), "at": at}).unique(["row", "text"], keep="first")
+        asked = pl.DataFrame(
+            {"row": (counting(table.height) if rows is None else rows).cast(LONG), "text": table.evaluate(text)}
+        )
+        return asked.join(known, ["row", "text"], "left", maintain_order="left")["at"]
+
+    return Value(program.compute(look_up, [expr, text]), LONG, bound=2**32)
 
 
 def indexes(program: Program, sizes: pl.Expr) -> Value:
@@ -176,7 +165,9 @@ def walk(
         table.weigh(sizes.sum())
         parents = parents_of(sizes)
         at = counting(len(parents)) - starts_of(sizes).gather(parents)
-        inner = table.inner(parents, {name_of(item): items.gather(starts.gather(parents) + at), name_of(index): at})
+        inner = table.inner(
+            parents, {name_of(item): table.gathered(items, starts.gather(parents) + at), name_of(index): at}
+        )
         inner.run(block.stages)
         done = Walk(sizes, parents, at, [inner.evaluate(output.expr) for output in outputs])
         if (failures := inner.failures(block.checks)) is None:

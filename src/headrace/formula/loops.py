@@ -5,9 +5,10 @@ from collections.abc import Callable
 import polars as pl
 
 from headrace.data.types import LONG, keep_where
-from headrace.formula.lists import Lists, grouped, name_of, parents_of, run_block, starts_of
+from headrace.formula.flat import counting, grouped, parents_of, placed, starts_of
+from headrace.formula.lists import Lists, name_of, run_block
 from headrace.formula.program import Program
-from headrace.formula.tables import ITEM_BYTES, Table, counting, placed
+from headrace.formula.tables import ITEM_BYTES, Table
 from headrace.formula.values import Value, item_type
 
 MOST_TURNS = 10_000

@@ -10,9 +10,9 @@ from headrace.data.frames import repeated
 from headrace.data.text import as_text
 from headrace.data.types import DATE, DATETIME, LOCAL_DATETIME, LONG
 from headrace.formula import zones
+from headrace.formula.flat import placed
 from headrace.formula.program import Program
 from headrace.formula.syntax import FormulaError
-from headrace.formula.tables import placed
 from headrace.formula.values import ZONED, Value, long, string
 from headrace.formula.zones import DAY, SECOND
 

@@ -8,6 +8,7 @@ import polars as pl
 from headrace.data.errors import nearest, quoted, suggest
 from headrace.data.types import Schema
 from headrace.formula import dicts, library
+from headrace.formula.habits import FOR_NAMES
 from headrace.formula.program import Program
 from headrace.formula.syntax import USE_PYTHON, FormulaError, Name, Reference
 from headrace.formula.values import Term, Value, fixed
@@ -131,19 +132,18 @@ class Names:
             hint = suggest(text, [*self.spaces, *library.NAMES])
         elif homes := [space for space, known in self.spaces.items() if text in known]:
             hint = f"Did you mean {homes[0]}.{text}?"
-        elif text.lower() in ("null", "none"):
-            hint = "Did you mean nil?"
+        elif text.lower() in FOR_NAMES:
+            hint = FOR_NAMES[text.lower()]
         elif near := nearest(text, variables):
             hint = f"Did you mean {near}?"
         else:
-            hint = _elsewhere(text) or f"""Text needs quotes of its own. In YAML, that is '"{text}"'."""
+            hint = _elsewhere(text.lower()) or f"""Text needs quotes of its own. In YAML, that is '"{text}"'."""
         return UnknownNameError(f"there is no name {quoted(text)}", name.span, _LEFT_OUT.get(text, hint))
 
 
 def _dot_hint(path: tuple[Name, ...], key: Name) -> str:
-    return (
-        f"For a dict's key, write {'.'.join(name.text for name in path)}[:{key.text}]. Put an odd name in `backticks`."
-    )
+    whole = ".".join(name.text for name in path)
+    return f"For a dict's key, write {whole}[:{key.text}]. A function comes first, as in strings.trim({whole})."
 
 
 def _elsewhere(name: str) -> str | None:

@@ -7,8 +7,9 @@ What is done for each item of a list is a block of its own. A column goes into t
 needs, and one that needs nothing is computed at once, as a constant.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 import polars as pl
@@ -16,14 +17,15 @@ import polars as pl
 from headrace.data.frames import repeated
 from headrace.data.text import as_json, as_text
 from headrace.data.types import STRING
-from headrace.formula.cursor import LimitError
+from headrace.formula.cursor import MOST_DEPTH, LimitError
 from headrace.formula.syntax import FormulaError
-from headrace.formula.tables import ITEM_BYTES, MOST_ITEMS, Check, Kernel, Stage, Table, TooLargeError
-from headrace.formula.values import Value, fixed
+from headrace.formula.tables import ITEM_BYTES, MOST_BYTES, Check, Kernel, Stage, Table, TooLargeError
+from headrace.formula.values import Value, fixed, levels_of
 
 MOST_OPERATIONS = 30_000
 
 _MOST_SHOWN = 200
+_MOST_COPIED = 500
 _NO_TEXT = pl.lit(None, dtype=STRING)
 
 
@@ -76,8 +78,7 @@ class Program:
         self.doubts: list[tuple[str, FormulaError]] = []
         """What is allowed but can hardly be meant, with the result that it is in."""
         self.results: dict[str, Value] = {}
-        self.known: dict[object, Value] = {}
-        """Costly values that hold no check, so that they are computed once."""
+        self._known: dict[object, tuple[Value, list[Check]]] = {}
         self._owners: dict[str, Block] = {}
         self._top = self._new_block(None)
         self.position = Position(self._top, None, self._top.checks)
@@ -116,6 +117,43 @@ class Program:
 
     def column(self, expr: pl.Expr) -> pl.Expr:
         return expr if expr.meta.is_column() or expr.meta.is_literal() else self._add(expr, _roots([expr]))
+
+    def once(self, value: Value, purpose: Hashable, make: Callable[[Value], Value]) -> Value:
+        """For costly work on one value that several formulas may ask for. It must not grow beyond that value's size."""
+        value = self.keep(value)
+        if value.is_fixed:
+            return make(value)
+        if (key := (value.expr.meta.output_name(), purpose)) not in self._known:
+            with self.at(Position(self.position.block, None, [])) as alone:
+                self._known[key] = self.keep(make(value)), alone.checks
+        made, checks = self._known[key]
+        for check in checks:
+            self.fail(check.fails, check.error)
+        return made
+
+    def side_by_side(self, values: Sequence[Value], *others: pl.Expr) -> Sequence[Value]:
+        """For values that go into one expression, which copies a constant to every row: a large one is weighed."""
+        needs = _roots([*others, *(value.expr for value in values)])
+
+        def spread(value: Value, table: Table) -> pl.Series:
+            table.weigh(table.height * value.series().estimated_size() / ITEM_BYTES)
+            return table.evaluate(value.expr)
+
+        def is_large(value: Value) -> bool:
+            is_sized = value.dtype.is_nested() or value.dtype == STRING
+            return bool(needs) and is_sized and value.is_fixed and value.series().estimated_size() > _MOST_COPIED
+
+        return [
+            value.having(self.compute(partial(spread, value), [], needs)) if is_large(value) else value
+            for value in values
+        ]
+
+    def nest(self, dtype: pl.DataType) -> None:
+        """To be called before making a list or a dict. Polars' time grows with the size of a type."""
+        for depth, level in enumerate(levels_of(dtype)):
+            self.spend(len(level))
+            if depth > MOST_DEPTH:
+                raise LimitError(f"lists and dicts may be nested {MOST_DEPTH} deep at most")
 
     def call(self, function: Callable[..., pl.Series], *arguments: pl.Expr, spread: bool = True) -> pl.Expr:
         """The result of a function on whole columns. Unless spread over the rows, a constant is a series of one."""
@@ -256,8 +294,8 @@ def _folded(how: pl.Expr | Kernel) -> pl.Expr:
         one = how.function(Table({}, 1)) if isinstance(how, Kernel) else pl.select(how).to_series()
     except TooLargeError as excess:
         raise LimitError(str(excess)) from None
-    if one.estimated_size() > 2 * MOST_ITEMS * ITEM_BYTES:
-        raise LimitError(f"a constant may take {2 * MOST_ITEMS * ITEM_BYTES // 10**6} MB at most")
+    if one.estimated_size() > MOST_BYTES:
+        raise LimitError(f"a constant may take {MOST_BYTES // 10**6} MB at most")
     return fixed(one).expr
 
 

@@ -28,7 +28,7 @@ _MODES: dict[str, Callable[[Any, Any, Any], Any]] = {
     "floor": lambda past_half, is_negative, whole: is_negative,
     "unnecessary": lambda past_half, is_negative, whole: False,
 }
-_NUMBER = r"^([+-]?)([0-9]*)\.?([0-9]*?)0*(?:[eE]([+-]?[0-9]{1,9}))?$"
+_NUMBER = r"^([+-]?)([0-9]*)\.?([0-9]*)(?:[eE]([+-]?[0-9]{1,9}))?$"
 # Beyond this, a shift overflows or leaves nothing, as any larger one would.
 _MOST_SHIFT = 2 * MOST_DIGITS + 2
 

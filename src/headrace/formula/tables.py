@@ -5,8 +5,9 @@ from typing import NamedTuple, SupportsFloat
 
 import polars as pl
 
-from headrace.data.frames import columns, repeated
+from headrace.data.frames import repeated
 from headrace.data.types import LONG, STRING
+from headrace.formula.flat import weights
 
 MOST_ITEMS = 10_000_000
 """In one row's lists at one time."""
@@ -15,13 +16,15 @@ ERROR = pl.Struct({"code": STRING, "message": STRING, "thrown": STRING})
 
 _ITEMS_IN_BATCH = 1_000_000
 ITEM_BYTES = 16
+MOST_BYTES = MOST_ITEMS * ITEM_BYTES
+"""In one working column, beyond a multiple of what the fields take."""
 
 
 class TooLargeError(Exception):
     """These rows make too many items to be computed together."""
 
     def __init__(self, times: int) -> None:
-        super().__init__(f"this needs more than {MOST_ITEMS:,} items at once")
+        super().__init__(f"this needs more than {MOST_ITEMS:,} items, or {MOST_BYTES // 10**6} MB, at once")
         self.times = times
 
 
@@ -60,6 +63,7 @@ class Table:
         self._outer = outer
         self._parents = parents
         self._most: int = outer._most if outer else MOST_ITEMS if height <= 1 else _ITEMS_IN_BATCH
+        self._most_bytes: float = outer._most_bytes if outer else MOST_BYTES + 8 * self._frame.estimated_size()
 
     def inner(self, parents: pl.Series, own: Mapping[str, pl.Series] | None = None) -> "Table":
         return Table(own or {}, len(parents), self, parents)
@@ -69,12 +73,21 @@ class Table:
         if float(items) > self._most:
             raise TooLargeError(int(float(items) // self._most) + 1)
 
+    def gathered(self, values: pl.Series, at: pl.Series) -> pl.Series:
+        """Lists are copied each time that they are taken."""
+        if values.dtype.is_nested():
+            self.weigh(weights(values).gather(at).sum())
+        return values.gather(at)
+
     def run(self, stages: Sequence[Stage]) -> None:
         for stage in stages:
             made = {name: how.function(self) if isinstance(how, Kernel) else how for name, how in stage.items()}
             self._fetch(how for how in made.values() if isinstance(how, pl.Expr))
             self._frame = self._frame.with_columns(how.alias(name) for name, how in made.items())
             self._names.update(made)
+            # Lists and texts that are joined over and over are stopped here, before they double once more.
+            if (size := max(self._frame.get_column(name).estimated_size() for name in made)) > self._most_bytes:
+                raise TooLargeError(int(size // self._most_bytes) + 1)
 
     def evaluate(self, expr: pl.Expr) -> pl.Series:
         """One value for each row."""
@@ -82,10 +95,9 @@ class Table:
             values, rows = self.whole(expr)
             if rows is None:
                 return values
-            if not values.dtype.is_nested():
-                return values.new_from_index(0, self.height) if len(values) == 1 else values.gather(rows)
-            self.weigh(_weights(values).gather(rows).sum())
-            return values.gather(rows)
+            if len(values) == 1 and not values.dtype.is_nested():
+                return values.new_from_index(0, self.height)
+            return self.gathered(values, rows)
         self._fetch([expr])
         return self._frame.select(expr).to_series()
 
@@ -119,21 +131,3 @@ class Table:
 
 def first_error(checks: Sequence[Check]) -> pl.Expr:
     return pl.coalesce(pl.when(check.fails).then(check.error) for check in checks)
-
-
-def placed(values: pl.Series, at: pl.Series, height: int) -> pl.Series:
-    """A column with the values in these rows, and nil in the others."""
-    return values.gather(repeated(None, LONG, height).scatter(at, counting(len(at))))
-
-
-def counting(count: int) -> pl.Series:
-    return pl.int_range(count, dtype=LONG, eager=True)
-
-
-def _weights(values: pl.Series) -> pl.Series:
-    """About how many items each value holds."""
-    if isinstance(values.dtype, pl.Struct):
-        return sum(map(_weights, columns(values.struct.unnest()).values()), repeated(0, LONG, len(values)))
-    if not values.dtype.is_nested():
-        return repeated(0, LONG, len(values))
-    return (values.list if isinstance(values.dtype, pl.List) else values.map).len().cast(LONG).fill_null(0)

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from headrace.data.types import NIL
-from headrace.formula import branches, casts, containers, json_values
+from headrace.data.types import DATETIME, NIL, STRING
+from headrace.formula import branches, casts, containers, json_values, moments, zones
 from headrace.formula.program import Program
 from headrace.formula.syntax import FormulaError, Type
 from headrace.formula.values import JSON, MOMENTS, NUMBERS, Term, Value, boolean, is_nil, nil, string
@@ -34,7 +34,17 @@ def cast(program: Program, term: Term, wanted: Type | None) -> Term:
         return containers.as_dict(program, term)
     if wanted.name == "boolean" and not isinstance(term, Value):
         return casts.truth(program, term)
-    return casts.cast(program, branches.as_value(program, term), wanted.dtype)
+    value = branches.as_value(program, term)
+    if wanted.name in _KEPT and value.kind in ("string", "json"):
+        return _in_own_zone(program, program.keep(casts.cast(program, value, STRING)))
+    return casts.cast(program, value, wanted.dtype)
+
+
+def _in_own_zone(program: Program, text: Value) -> Value:
+    """Text with an offset keeps it, and so its day and its hour."""
+    instants = moments.instants(casts.cast(program, text, DATETIME))
+    offset = program.call(zones.known, text.expr.str.extract(r":[0-9.]+ ?([+-][0-9:]+)\s*$"))
+    return moments.at_instants(program, instants, program.keep(string(offset.fill_null("UTC"))))
 
 
 def is_a(program: Program, term: Term, wanted: Type) -> Value:

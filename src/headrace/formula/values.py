@@ -1,8 +1,9 @@
 """What a part of a formula compiles to."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
@@ -79,6 +80,7 @@ class Function:
     """Whether `data.map` and its like may fill a parameter that has a default with an item's index."""
     doubt: tuple[str, str] | None = None
     """A warning and its advice, for a call that leaves the arguments unnamed."""
+    signature: str | None = None
     kind = "function"
 
 
@@ -88,6 +90,11 @@ class Written:
 
     items: tuple["Term", ...]
     kind = "list"
+
+    @cached_property
+    def size(self) -> int:
+        """With the items of the written lists in it."""
+        return sum(1 + (item.size if isinstance(item, Written) else 0) for item in self.items)
 
 
 Term = Value | Function | Written
@@ -108,6 +115,19 @@ def member_types(dtype: pl.DataType) -> dict[str, pl.DataType] | None:
     if not isinstance(dtype, pl.Struct) or dtype in (ZONED, JSON):
         return None
     return {field.name: _instance(field.dtype) for field in dtype.fields}
+
+
+def inner_types(dtype: pl.DataType) -> list[pl.DataType]:
+    """Of a list's or a dict's values."""
+    return [item_type(dtype)] if isinstance(dtype, pl.List | pl.Map) else list((member_types(dtype) or {}).values())
+
+
+def levels_of(dtype: pl.DataType) -> Iterator[list[pl.DataType]]:
+    """The type, then the types in it, then those in them."""
+    level = [dtype]
+    while level:
+        yield level
+        level = [inner for outer in level for inner in inner_types(outer)]
 
 
 def nil(dtype: pl.DataType = NIL) -> Value:
@@ -139,7 +159,7 @@ def constant(value: object, dtype: pl.DataType) -> Value:
 def fixed(one: pl.Series) -> Value:
     """A series of one as a constant."""
     if one.dtype.is_nested() or one.dtype.is_temporal():
-        return Value(pl.lit(one).first(), one.dtype)
+        return Value(pl.lit(one.alias("value")).first(), one.dtype)
     return constant(one[0], one.dtype)
 
 

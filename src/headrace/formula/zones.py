@@ -105,14 +105,17 @@ def within_rules(instants: pl.Series) -> pl.Series:
     last = instants.max()
     if not isinstance(last, int) or last < (date(_LAST_YEAR_OF_RULES + 1, 1, 1) - date(1970, 1, 1)).days * DAY:
         return instants
-    return instants - instants.cast(DATETIME).dt.year().replace_strict(_shifts(), default=0, return_dtype=LONG)
+    return instants - _shifts().gather(instants.cast(DATETIME).dt.year().clip(0, date.max.year))
 
 
 @cache
-def _shifts() -> dict[int, int]:
+def _shifts() -> pl.Series:
+    """For each year, from 0."""
+
     def calendar(year: int) -> tuple[int, bool]:
         return date(year, 1, 1).weekday(), isleap(year)
 
     twins = {calendar(year): date(year, 1, 1) for year in range(_LAST_YEAR_OF_RULES - 27, _LAST_YEAR_OF_RULES + 1)}
     later = range(_LAST_YEAR_OF_RULES + 1, date.max.year + 1)
-    return {year: (date(year, 1, 1) - twins[calendar(year)]).days * DAY for year in later}
+    shifts = [(date(year, 1, 1) - twins[calendar(year)]).days * DAY for year in later]
+    return pl.Series([0] * later.start + shifts, dtype=LONG)

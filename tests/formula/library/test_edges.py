@@ -34,6 +34,8 @@ from formula_support import agrees, cases, result
     sql.identifier(nil)  =>  error: cannot be a name in SQL
     hash.sha256(nil)  =>  nil
     json.write([NaN, "\u0001", 2024-01-31T as date])  =>  "[\"NaN\",\"\\u0001\",\"2024-01-31\"]"
+    json.parse("[1.5, 9007199254740993]")[1] as long  =>  9007199254740993
+    json.write(json.parse('[{"a": 1}, {"b": "x"}]'))  =>  "[{\"a\": 1}, {\"b\": \"x\"}]"
     json.parse("[1,]")  =>  error: is not JSON
     json.parse('{"a": 0.12345678901234567890123}')[:a] as decimal(38,23)  =>  0.12345678901234567890123
     json.parse('{"n": "x"}', like: {:n 0})  =>  error: "x" is not a long
@@ -56,6 +58,8 @@ def test_text(text, expected):
     regex.matching('a{,2}')("a")  =>  error: starts no count
     regex.matching('a)(b')("ab")  =>  error: is not a pattern
     regex.matching('((a{999}){999}){999}')("a")  =>  error: 100,000 at most
+    regex.matching('(?i)(?=.)ß')("SS")  =>  false
+    regex.matching('(?=a)a{99999}b{99999}')("a")  =>  error: 100,000 at most
     regex.matching(nil)("a")  =>  error: pattern cannot be nil
     regex.capturing('(a)|(b)')("b")  =>  ["b",null,"b"]
     regex.scanning('(?<=#)\w')("#a b #c")  =>  [["a"],["c"]]
@@ -112,6 +116,8 @@ def test_regex(text, expected):
     decimals.with_scale("1e-400", 2, "up")  =>  0.01
     decimals.round(2.345d, 2)  =>  2.3
     decimals.round(999.5d, 3)  =>  1000
+    decimals.divide(10.0, 4)  =>  2.5
+    decimals.scale("1.50")  =>  2
     decimals.divide(1, 0)  =>  error: division by zero
     decimals.divide(1e30d, 3e30d, 30)  =>  0.333333333333333333333333333333
     decimals.from_double_exact(0.1)  =>  error: 38 digits at most
@@ -178,6 +184,7 @@ def test_time(text, expected):
     data.flatten([[1], nil, []])  =>  [1,null]
     data.unique([NaN, NaN, 0.0, nil, nil])  =>  ["NaN","NaN",0.0,null]
     data.unique([{:a 1, :b 2}, {:b 2, :a 1}, {:c 3}])  =>  [{"a":1,"b":2},{"c":3}]
+    data.size(data.unique([2020-01-01T00:00:00@Europe/London, 2020-01-01T]))  =>  2
     data.contains?([1], 1.0)  =>  false
     data.contains?([1, nil], nil)  =>  true
     data.index_of([NaN], NaN)  =>  -1

@@ -5,8 +5,10 @@ from collections.abc import Collection
 import polars as pl
 
 from headrace.data.errors import quoted, suggest
+from headrace.data.types import DOUBLE, keep_where
 from headrace.formula.program import Program
 from headrace.formula.syntax import FormulaError
+from headrace.formula.tables import ITEM_BYTES, Table
 from headrace.formula.values import Value
 
 _FAR = 2**40
@@ -41,6 +43,19 @@ def stretch(program: Program, subject: Value, start: Value, end: Value) -> tuple
     """The offset and the length from `start` up to `end`, where a nil end is the subject's."""
     first = index(program, start, "start", subject)
     return first, program.column((near(end).fill_null(_FAR) - first).clip(0))
+
+
+def weighed(program: Program, value: Value, size: pl.Expr) -> Value:
+    """The value, once it is known that there is room to make so many bytes from it. It is nil in a branch not taken."""
+    reads = [program.column(value.expr), program.column(size)]
+    taken = program.column(program.taken(reads))
+
+    def weigh(table: Table) -> pl.Series:
+        values, sizes, are_taken = map(table.evaluate, (*reads, taken))
+        table.weigh(sizes.filter(are_taken).cast(DOUBLE).sum() / ITEM_BYTES)
+        return keep_where(values, are_taken)
+
+    return value.having(program.compute(weigh, [*reads, taken]))
 
 
 def one_of(name: str, choices: Collection[str], noun: str) -> str:

@@ -102,7 +102,7 @@ class Member:
         def make(_: Program, settings: Sequence[Term]) -> Function:
             return Function(f"{self.name}(...)", more[0], lambda inside, rest: self._invoke(inside, [*settings, *rest]))
 
-        return Function(self.name, first, make if more else self._invoke, takes_extras=False, doubt=self.doubt)
+        return Function(self.name, first, make if more else self._invoke, False, self.doubt, self.signature)
 
     @cached_property
     def _forms(self) -> list[Any]:
@@ -129,7 +129,8 @@ class Member:
             return self._with_fixed_settings(inside, slots, values, is_sample)
 
         values = [program.keep(branches.as_value(program, argument)) for argument in arguments]
-        return with_settings(program, values, [slot.is_setting for slot in slots], build)
+        declared = type_named(self.returns) if self.returns in _SCALARS else None
+        return with_settings(program, values, [slot.is_setting for slot in slots], build, declared)
 
     def _with_fixed_settings(
         self, program: Program, slots: list[_Slot], values: Sequence[Value], is_sample: bool

@@ -6,6 +6,7 @@ import polars as pl
 
 from headrace.data.types import BINARY, DOUBLE, LONG, NIL, STRING
 from headrace.formula import branches, dicts, json_values, lists, moments
+from headrace.formula.flat import items_of, parents_of, sums_of
 from headrace.formula.library.characters import code_points
 from headrace.formula.program import Program
 from headrace.formula.values import MOMENTS, NUMBERS, Function, Term, Value, Written, long, member_types, string
@@ -77,13 +78,13 @@ def _polynomial(program: Program, codes: Value, start: int) -> pl.Expr:
         import numpy as np
 
         sizes = column.list.len().cast(LONG)
-        counts, parents = sizes.fill_null(0).to_numpy(), lists.parents_of(sizes).to_numpy()
+        counts, parents = sizes.fill_null(0).to_numpy(), parents_of(sizes).to_numpy()
         powers = np.cumprod(np.r_[1, np.full(counts.max(initial=0), 31)].astype(np.uint32), dtype=np.uint32)
         terms = (
-            lists.items_of(column).to_numpy().astype(np.uint32)
+            items_of(column).to_numpy().astype(np.uint32)
             * powers[counts.cumsum()[parents] - 1 - np.arange(len(parents))]
         )
-        return lists.sums_of(pl.Series(terms), sizes) + pl.Series(powers[counts] * np.uint32(start))
+        return sums_of(pl.Series(terms), sizes) + pl.Series(powers[counts] * np.uint32(start))
 
     return _signed(program.call(compute, codes.expr))
 

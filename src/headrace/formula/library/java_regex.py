@@ -39,14 +39,15 @@ _TOKEN = re.compile(
       | \\(?P<code>x\{[0-9a-fA-F]{1,6}\}|x[0-9a-fA-F]{2}|u[dD][89abAB]..\\u[dD]...|u[0-9a-fA-F]{4}
           | 0[0-3]?[0-7]{1,2}|c.|e)
       | \\(?P<escape>k<\w+>|.)
-      | (?P<flags>\(\?[a-zA-Z]*(?:-[a-zA-Z]*)?[:)])
+      | (?P<flags>\(\?[idmsuxU]*(?:-[idmsuxU]+)?[:)])
       | (?P<repeat>(?:[*+?]|\{[0-9]+(?:,[0-9]*)?\})[+?]?)
-      | \(\?(?:<?[=!]|>|<\w+>) | \[\^?\]? | &&| .""",
+      | \(\?(?:<?[=!]|>|P?<\w+>)? | \[\^?\]? | &&| .""",
     re.VERBOSE | re.DOTALL,
 )
 
 
 class Pattern(NamedTuple):
+    source: str
     text: str
     """For Polars and for `regex` alike."""
     groups: int
@@ -61,7 +62,13 @@ class Pattern(NamedTuple):
     def compiled(self) -> "regex.Pattern[str]":
         import regex
 
-        return regex.compile(self.text, regex.VERSION1)
+        try:
+            # Without -f, `(?i)ß` would match SS.
+            return regex.compile(f"(?-f){self.text}", regex.VERSION1)
+        except (regex.error, RecursionError, OverflowError, ValueError) as error:
+            raise FormulaError(
+                f"{quoted(self.source[:200])} is not a pattern: {getattr(error, 'msg', 'it is too large')}"
+            ) from None
 
 
 @lru_cache(maxsize=256)
@@ -69,6 +76,8 @@ def translated(source: str) -> Pattern:
     if len(source) > MOST_CHARACTERS:
         raise FormulaError(f"a pattern may have {MOST_CHARACTERS:,} characters at most")
     reader = _Reader(source)
+    if reader.repeats > MOST_REPEATS:
+        raise FormulaError(f"a pattern's counts, multiplied and added, may come to {MOST_REPEATS:,} at most")
     text, names = "".join(reader.parts), reader.names
     consuming = "".join("(?:)" if at in reader.anchors else part for at, part in enumerate(reader.parts))
     try:
@@ -76,21 +85,18 @@ def translated(source: str) -> Pattern:
             for form in (text, whole(text)):
                 pl.Series([""]).str.contains(form)
             return Pattern(
-                text, reader.groups, names, True, bool(reader.anchors), pl.Series([""]).str.contains(consuming)[0]
+                source,
+                text,
+                reader.groups,
+                names,
+                True,
+                bool(reader.anchors),
+                pl.Series([""]).str.contains(consuming)[0],
             )
     except pl.exceptions.PolarsError:
         pass
-    import regex
-
-    pattern = Pattern(text, reader.groups, names, is_native=False, looks_around=True, may_be_empty=True)
-    try:
-        if reader.repeats > MOST_REPEATS:
-            raise FormulaError(f"a pattern's counts, multiplied, may come to {MOST_REPEATS:,} at most")
-        pattern.compiled()
-    except (regex.error, RecursionError, OverflowError) as error:
-        raise FormulaError(
-            f"{quoted(source[:200])} is not a pattern: {getattr(error, 'msg', 'it is too large')}"
-        ) from None
+    pattern = Pattern(source, text, reader.groups, names, is_native=False, looks_around=True, may_be_empty=True)
+    pattern.compiled()
     return pattern
 
 
@@ -137,7 +143,7 @@ class _Reader:
 
     @property
     def repeats(self) -> int:
-        return max(self._counts)
+        return sum(self._counts)
 
     def _part(self, token: re.Match[str]) -> str:
         text, kind = token[0], token.lastgroup
@@ -171,18 +177,20 @@ class _Reader:
         count, self._last_count = self._last_count, 1
         if kind == "repeat":
             self.backtracks |= len(text) > 1 and text[-1] == "+"
-            self._counts[-1] = max(self._counts[-1], count * max(map(int, re.findall("[0-9]{1,9}", text)), default=1))
+            self._counts[-1] = self._counts[-1] + count * (max([1, *map(int, re.findall("[0-9]{1,9}", text))]) - 1)
+        elif text == "(?":
+            raise FormulaError("a (? in this pattern starts no group that Java has")
         elif text[0] == "(":
             self._flags.append(self._flags[-1])
             self._counts.append(1)
             if text == "(" or text[-1] == ">" != text[2]:
                 self.groups += 1
-                self.names.update({text[3:-1]: self.groups} if text != "(" else {})
+                self.names.update({text.partition("<")[2][:-1]: self.groups} if text != "(" else {})
                 return "("
         elif text == ")" and len(self._flags) > 1:
             self._flags.pop()
             self._last_count = self._counts.pop()
-            self._counts[-1] = max(self._counts[-1], self._last_count)
+            self._counts[-1] += self._last_count
         elif text == ".":
             return "(?s:.)" if "s" in self._flags[-1] else r"[^\n]" if "d" in self._flags[-1] else f"[^{_LINE_ENDS}]"
         elif text == "{":

@@ -18,6 +18,7 @@ _STEP = re.compile(
     r"""\.(?P<word>[^.\[\]\s*]+)|\[(?P<index>[0-9]{1,18})\]|\['(?P<single>[^']*)'\]|\["(?P<double>[^"]*)"\]|\[\*\]"""
 )
 _MOST_TYPED = 2_000
+_TYPES: dict[type, pl.DataType] = {bool: BOOLEAN, int: LONG, float: DOUBLE, str: STRING}
 
 
 @LIBRARY.function("parse(string x, like=nil) -> any")
@@ -30,7 +31,9 @@ def parse(program: Program, x: Value, like: Value) -> Term:
     {"price":"1.50","count":null}
     """
     document = json_values.parsed(program, x)
-    return _typed_if_fixed(program, document) if is_nil(like) else branches.widened(program, document, like.dtype)
+    if is_nil(like):
+        return _typed_if_fixed(program, document)
+    return program.once(document, repr(like.dtype), lambda kept: branches.widened(program, kept, like.dtype))
 
 
 @LIBRARY.function("path(x, string path) -> any")
@@ -76,14 +79,20 @@ def write(program: Program, x: Term) -> Value:
 
 
 def _typed_if_fixed(program: Program, document: Value) -> Value:
-    """Text that is known before the run shows its types, unless its lists mix them or a number would change."""
+    """Text that is known before the run shows its types, if they hold it just as it is."""
     text = string(json_values.source(document)).constant()
     if text is None or len(re.findall("[,:]", text)) > _MOST_TYPED:
         return document
     try:
-        return branches.as_value(program, _term(program, json.loads(text, parse_float=Decimal)))
+        with program.catching():
+            typed = branches.as_value(program, _term(program, json.loads(text)))
+        return typed if _exactly(write(program, typed).constant()) == _exactly(text) else document
     except (FormulaError, ValueError):
         return document
+
+
+def _exactly(text: str) -> object:
+    return json.loads(text, parse_float=lambda digits: ("fraction", Decimal(digits)))
 
 
 def _term(program: Program, found: object) -> Term:
@@ -93,10 +102,6 @@ def _term(program: Program, found: object) -> Term:
         return dicts.record(
             program, {key: branches.as_value(program, _term(program, item)) for key, item in found.items()}
         )
-    if (isinstance(found, Decimal) and Decimal(repr(float(found))) != found) or (
-        isinstance(found, int) and abs(found) >= 2**63
-    ):
+    if isinstance(found, int) and abs(found) >= 2**63:
         raise ValueError(found)
-    if isinstance(found, Decimal):
-        return constant(float(found), DOUBLE)
-    return nil() if found is None else constant(found, {bool: BOOLEAN, int: LONG, str: STRING}[type(found)])
+    return nil() if found is None else constant(found, _TYPES[type(found)])

@@ -1,14 +1,18 @@
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import polars as pl
 
-from headrace.data.types import BOOLEAN, STRING
+from headrace.data.types import BOOLEAN, LONG, STRING
 from headrace.formula import lists
+from headrace.formula.library import arguments
 from headrace.formula.library.declaration import Library
 from headrace.formula.library.java_regex import Pattern, replacement, translated, whole
 from headrace.formula.library.outside import in_python
 from headrace.formula.program import Program
+from headrace.formula.syntax import FormulaError
+from headrace.formula.tables import ITEM_BYTES
 from headrace.formula.values import Value, boolean, long, string
 
 if TYPE_CHECKING:
@@ -115,6 +119,11 @@ def replacing(program: Program, pattern: str, replace: str, x: Value) -> Value:
     """
     found = translated(pattern)
     pieces = replacement(replace, found)
+    if found.groups and re.match(r"(?:[^\\]|\\\D)*\\[0-9]", replace):
+        program.doubt(FormulaError("in a replacement, \\1 is a plain 1", hint="For a group, write $1."))
+    if len(replace) > ITEM_BYTES:
+        matches = x.expr.str.len_bytes() if found.may_be_empty else x.expr.str.count_matches(found.text)
+        x = arguments.weighed(program, x, matches.cast(LONG) * len(replace))
     if not found.may_be_empty:
         template = "".join(f"${{{piece}}}" if isinstance(piece, int) else piece.replace("$", "$$") for piece in pieces)
         # For a pattern with no special character, Polars would take the template as plain text.

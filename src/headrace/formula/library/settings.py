@@ -11,23 +11,32 @@ import polars as pl
 from headrace.data.frames import repeated
 from headrace.data.types import STRING
 from headrace.formula import branches, lists
+from headrace.formula.flat import placed
 from headrace.formula.program import Program, error
 from headrace.formula.syntax import FormulaError
-from headrace.formula.tables import Table, placed
-from headrace.formula.values import ZONED, Value, fixed, nil
+from headrace.formula.tables import Table
+from headrace.formula.values import ZONED, Value, fixed, kind_of, nil
 
 Build = Callable[[Program, Sequence[Value], bool], Value]
 """Compiles the call, given fixed settings. The flag marks a sample, which is wanted only for its type."""
 
 
-def with_settings(program: Program, values: Sequence[Value], are_settings: Sequence[bool], build: Build) -> Value:
+def with_settings(
+    program: Program, values: Sequence[Value], are_settings: Sequence[bool], build: Build, declared: pl.DataType | None
+) -> Value:
+    """Without a declared type, a sample is compiled to find it."""
     varying = [at for at, value in enumerate(values) if are_settings[at] and not value.is_fixed]
     if not varying:
         return build(program, values, False)
-    with program.inside():
-        sample = build(program, [nil(value.dtype) if at in varying else value for at, value in enumerate(values)], True)
-    dtype = ZONED if sample.kind == "datetime" else sample.dtype
-    columns = [at for at, value in enumerate(values) if not are_settings[at] and not value.is_fixed]
+    # Constants too are handed over as columns, since the type must not depend on their values.
+    columns = [at for at, is_setting in enumerate(are_settings) if not is_setting]
+    if declared is None:
+        with program.inside():
+            stand_ins = {at: nil(values[at].dtype) for at in varying} | {
+                at: program.variable(values[at].dtype) for at in columns
+            }
+            declared = build(program, [stand_ins.get(at, value) for at, value in enumerate(values)], True).dtype
+    dtype = ZONED if kind_of(declared) == "datetime" else declared
 
     @lru_cache(maxsize=256)
     def compiled(chosen: _Chosen) -> Program:

@@ -14,7 +14,7 @@ from headrace.formula.library.languages import collation_of
 from headrace.formula.library.outside import by_sql, in_duckdb, in_python
 from headrace.formula.program import Program
 from headrace.formula.syntax import FormulaError
-from headrace.formula.tables import ITEM_BYTES, MOST_ITEMS, Table
+from headrace.formula.tables import ITEM_BYTES, MOST_ITEMS
 from headrace.formula.values import Term, Value, Written, boolean, constant, long, string
 
 LIBRARY = Library("strings", "Text. Lengths and indexes count code points, from 0.")
@@ -144,8 +144,11 @@ def join(program: Program, xs: Term, s: Value) -> Value:
             casts.cast(program, branches.as_value(program, item), STRING).expr.fill_null("nil") for item in xs.items
         ]
         return string(pl.concat_str(parts or pl.lit(""), separator=separator))
-    items = containers.texts(program, xs).expr.list.eval(pl.element().fill_null("nil"))
-    return string(program.call(lambda texts, between: texts.list.join(between), items, s.expr))
+    items = Value(containers.texts(program, xs).expr.list.eval(pl.element().fill_null("nil")), pl.List(STRING))
+    items = program.keep(items)
+    own = items.expr.list.eval(pl.element().str.len_bytes().cast(LONG)).list.sum()
+    items = arguments.weighed(program, items, own + lists.size(items).expr * s.expr.str.len_bytes())
+    return string(program.call(lambda texts, between: texts.list.join(between), items.expr, s.expr))
 
 
 @LIBRARY.function('split(string x, string s=" ") -> list')
@@ -170,15 +173,14 @@ def replace(program: Program, x: Value, search: Value, replacement: Value) -> Va
         return string(x.expr.str.replace_all(old, new, literal=True))
 
     # Polars cannot replace a text that varies by row.
-    def compute(table: Table) -> pl.Series:
-        text, sought, between = (table.evaluate(value.expr) for value in (x, search, replacement))
-        pieces = text.str.split(sought)
-        table.weigh((pieces.list.len().cast(LONG) * between.str.len_bytes()).sum() / ITEM_BYTES)
-        joined = pieces.list.join(between)
+    def compute(text: pl.Series, sought: pl.Series, between: pl.Series) -> pl.Series:
+        joined = text.str.split(sought).list.join(between)
         at_every_place = (between + joined + between).zip_with((text != "").fill_null(True), between)
         return at_every_place.zip_with((sought == "").fill_null(False), joined)
 
-    return string(program.compute(compute, [x.expr, search.expr, replacement.expr]))
+    pieces = program.call(lambda text, sought: text.str.split(sought).list.len().cast(LONG), x.expr, search.expr)
+    x = arguments.weighed(program, x, pieces * replacement.expr.str.len_bytes())
+    return string(program.call(compute, x.expr, search.expr, replacement.expr))
 
 
 @LIBRARY.function("trim(string x) -> string")
@@ -215,15 +217,8 @@ def _padded_length(program: Program, x: Value, length: Value, fill: str) -> pl.E
     if len(fill) != 1:
         raise FormulaError(f"the fill must be one character, not {quoted(fill[:80])}")
     program.check(length.expr > MOST_ITEMS, f"a text may be padded to {MOST_ITEMS:,} characters at most")
-    taken = program.taken([x.expr, length.expr])
-    wanted = program.column(pl.when((length.expr <= MOST_ITEMS) & taken).then(length.expr.clip(0)))
-
-    def weighed(table: Table) -> pl.Series:
-        lengths = table.evaluate(wanted)
-        table.weigh(lengths.sum() / ITEM_BYTES)
-        return lengths
-
-    return program.compute(weighed, [wanted, x.expr])
+    wanted = program.keep(long(length.expr.clip(0)).where(length.expr <= MOST_ITEMS))
+    return arguments.weighed(program, wanted, pl.when(x.expr.is_not_null()).then(wanted.expr)).expr
 
 
 @LIBRARY.function('lower_case(string x, string lang="en-US") -> string')
@@ -280,7 +275,9 @@ def contains(program: Program, x: Value, sub: Value) -> Value:
     > strings.contains?("headrace", "ad")
     true
     """
-    return boolean(x.expr.str.contains(sub.expr, literal=True))
+    # Polars cannot look for no texts at all in one that is fixed.
+    text = x.expr if sub.is_fixed else program.call(lambda texts, _: texts, x.expr, sub.expr)
+    return boolean(text.str.contains(sub.expr, literal=True))
 
 
 @LIBRARY.function("index_of(string x, string sub, long start=0) -> long")

@@ -4,11 +4,11 @@ import polars as pl
 
 from headrace.data.errors import quoted
 from headrace.data.types import BINARY, STRING
+from headrace.formula.flat import counting
 from headrace.formula.library.declaration import Library
 from headrace.formula.library.outside import by_sql, in_duckdb
 from headrace.formula.program import Program
 from headrace.formula.syntax import FormulaError
-from headrace.formula.tables import counting
 from headrace.formula.values import Value, string
 
 LIBRARY = Library("uuid", "Unique identifiers, as text.")

@@ -2,9 +2,10 @@
 
 import polars as pl
 
-from headrace.data.types import DOUBLE, NIL
+from headrace.data.types import DOUBLE
 from headrace.formula import containers, json_values, lists
 from headrace.formula.branches import as_value, either
+from headrace.formula.flat import grouped, sums_of
 from headrace.formula.library import arguments
 from headrace.formula.library.declaration import Library
 from headrace.formula.program import Program
@@ -245,20 +246,20 @@ def reverse(program: Program, xs: Term) -> Term:
 
 @PART.function("unique(list xs) -> list")
 def unique(program: Program, xs: Value) -> Value:
-    """Without the items that are the same as an earlier one.
+    """Without the items that are the same as an earlier one. Lists and dicts are the same if their JSON is.
 
     > data.unique([2, 1, 2])
     [2,1]
     """
 
     def keyed(item: Value, index: Value) -> list[Value]:
-        if item.dtype.is_nested() or item.dtype == NIL:
+        if item.kind in ("list", "dict", "json", "void"):
             return [item, Value(json_values.written(program, item, in_key_order=True), pl.String()), long(0)]
         return [item, item, index.where(item.expr.is_nan()) if item.dtype == DOUBLE else long(0)]
 
     def finish(done: lists.Walk) -> pl.Series:
         items, key, apart = done.outputs
         is_first = pl.select(pl.struct(row=done.parents, key=key, apart=apart).is_first_distinct()).to_series()
-        return lists.grouped(items.filter(is_first), lists.sums_of(is_first, done.sizes))
+        return grouped(items.filter(is_first), sums_of(is_first, done.sizes))
 
     return xs.having(lists.walk(program, xs, keyed, finish)[0])

@@ -54,7 +54,7 @@ def has(program: Program, xs: Term, key: Term) -> Value:
     > data.has?({:a nil}, :a)
     true
     """
-    return boolean(containers.has(program, xs, key).expr).where(_is_given(xs))
+    return boolean(containers.has(program, xs, key).expr).where(_is_given(program, xs))
 
 
 @PART.function("get(xs, key, not_found=nil) -> any")
@@ -82,7 +82,7 @@ def _followed(program: Program, xs: Term, keys: Sequence[Term], not_found: Term,
     for key in keys:
         is_missing = program.column(is_missing | ~containers.has(program, found, key).expr)
         found = containers.access(program, found, key)
-    instead = program.keep(boolean(is_missing & is_asked & _is_given(xs)))
+    instead = program.keep(boolean(is_missing & is_asked & _is_given(program, xs)))
     if is_nil(not_found) or instead.is_fixed:
         return not_found if instead.constant() else found
     return either(program, instead.expr, not_found, found)
@@ -272,5 +272,6 @@ def _path(program: Program, keys: Term) -> Sequence[Term]:
     return found
 
 
-def _is_given(term: Term) -> pl.Expr:
-    return term.expr.is_not_null() if isinstance(term, Value) else pl.lit(True)
+def _is_given(program: Program, term: Term) -> pl.Expr:
+    """In a column of its own, so that a collection from outside a function is not copied into it."""
+    return program.column(term.expr.is_not_null()) if isinstance(term, Value) else pl.lit(True)

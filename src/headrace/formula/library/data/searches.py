@@ -4,17 +4,19 @@ from collections.abc import Callable
 
 import polars as pl
 
+from headrace.data.types import DOUBLE
 from headrace.formula import containers, dicts, lists
 from headrace.formula.branches import as_value
 from headrace.formula.comparison import equal
-from headrace.formula.library.data.items import MOST_WRITTEN_OUT, passes
+from headrace.formula.library.data.items import passes
 from headrace.formula.library.declaration import Library
 from headrace.formula.program import Program
-from headrace.formula.values import Function, Term, Value, Written, boolean, long, member_types
+from headrace.formula.syntax import FormulaError
+from headrace.formula.values import Function, Term, Value, Written, boolean, item_type, kind_of, long, member_types
 
 PART = Library("data")
 
-_IN_SETS = ("string", "long", "date", "boolean")
+_IN_SETS = ("string", "long", "double", "decimal", "date", "boolean")
 
 
 def _first(program: Program, xs: Value, p: Function, wanted: bool = True, backwards: bool = False) -> Value:
@@ -109,23 +111,18 @@ _declare_cut("drop", "until", "The items from the first for which `p` holds.", "
 
 @PART.function("contains?(collection xs, x) -> boolean")
 def contains(program: Program, xs: Term, x: Term) -> Value:
-    """Whether `x` is one of its values.
+    """Whether `x` is one of its values. It must be of their type: a long is not the same as a double.
 
     > data.contains?(["DE", "AT", "CH"], "AT")
     true
     """
-    if isinstance(x, Value) and x.kind in _IN_SETS and _holds_only(xs, x.dtype):
-        choices = as_value(program, xs)
-        if choices.is_fixed and not choices.series().has_nulls():
-            return boolean(x.expr.is_in(choices.expr, nulls_equal=True))
-    found = _index_of(program, _values(program, xs), x, lambda _: pl.lit(True))
-    return boolean(found.expr.is_not_null()).where(containers.size(program, xs).expr.is_not_null())
-
-
-def _holds_only(xs: Term, dtype: pl.DataType) -> bool:
-    if isinstance(xs, Written):
-        return bool(xs.items) and all(isinstance(item, Value) and item.dtype == dtype for item in xs.items)
-    return isinstance(xs, Value) and xs.dtype == pl.List(dtype)
+    values = _comparable(program, _values(program, xs), x)
+    is_given = containers.size(program, xs).expr.is_not_null()
+    is_set = isinstance(values, Value) and values.is_fixed and not values.series().has_nulls() and x.kind in _IN_SETS
+    if is_set and isinstance(x, Value) and isinstance(values, Value) and values.dtype == pl.List(x.dtype):
+        is_number = x.expr.is_not_nan().fill_null(True) if x.dtype == DOUBLE else True
+        return boolean(x.expr.is_in(values.expr, nulls_equal=True) & is_number).where(is_given)
+    return boolean(_index_of(program, values, x, lambda _: pl.lit(True)).expr.is_not_null()).where(is_given)
 
 
 @PART.function("index_of(list xs, x, long start=0) -> long")
@@ -169,13 +166,32 @@ def _values(program: Program, xs: Term) -> Term:
     return Written(tuple(dicts.members(program, xs).values()))
 
 
+def _comparable(program: Program, xs: Term, x: Term) -> Term:
+    """A field's type may have been inferred, so a search that the types alone would make fail is refused."""
+    if _is_fixed(xs) and _is_fixed(x):
+        return xs
+    values = as_value(program, xs)
+    kinds = {kind_of(item_type(values.dtype)), x.kind}
+    if len(kinds) > 1 and kinds.isdisjoint(["void", "json"]):
+        message = f"a {x.kind} is never the same as one of these {kind_of(item_type(values.dtype))}s"
+        raise FormulaError(message, hint="Give both one type, or compare with == in data.any?.")
+    return values
+
+
+def _is_fixed(term: Term) -> bool:
+    return (
+        all(map(_is_fixed, term.items)) if isinstance(term, Written) else not isinstance(term, Value) or term.is_fixed
+    )
+
+
 def _index_of(
     program: Program, xs: Term, x: Term, counts: Callable[[pl.Expr], pl.Expr], backwards: bool = False
 ) -> Value:
     def is_it(item: Term, at: Value) -> Value:
         return boolean((equal(program, item, x, strictly=True) & counts(at.expr)).fill_null(False))
 
-    if not isinstance(xs, Written) or len(xs.items) > MOST_WRITTEN_OUT:
+    xs = _comparable(program, xs, x)
+    if not isinstance(xs, Written):
         return lists.first_index(program, as_value(program, xs), is_it, backwards)
     found = [pl.when(is_it(item, long(at)).expr).then(at) for at, item in enumerate(xs.items)]
     return long(pl.coalesce(*(found[::-1] if backwards else found), pl.lit(None)))

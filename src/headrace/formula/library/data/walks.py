@@ -9,6 +9,7 @@ from headrace.data.types import LONG, STRING
 from headrace.formula import branches, casts, containers, dicts, functions, lists, loops
 from headrace.formula.branches import as_value
 from headrace.formula.comparison import compare, order
+from headrace.formula.flat import grouped, items_of, parents_of, sums_of
 from headrace.formula.library.data.building import flatten
 from headrace.formula.library.data.items import MOST_WRITTEN_OUT, Items, applied, passes
 from headrace.formula.library.declaration import Library
@@ -142,10 +143,10 @@ def group_by(program: Program, xs: Value, f: Function) -> Value:
 
     def gather(pairs: pl.Series) -> pl.Series:
         sizes = pairs.list.len().cast(LONG)
-        items = lists.items_of(pairs).struct.unnest().with_columns(row=lists.parents_of(sizes))
+        items = items_of(pairs).struct.unnest().with_columns(row=parents_of(sizes))
         groups = items.group_by("row", "key", maintain_order=True).agg("value")
         is_first = items.select(pl.struct("row", "key").is_first_distinct()).to_series()
-        return lists.grouped(groups.drop("row").to_struct(), lists.sums_of(is_first, sizes))
+        return grouped(groups.drop("row").to_struct(), sums_of(is_first, sizes))
 
     pairs = _with_keys(program, xs, f)
     values = (member_types(item_type(pairs.dtype)) or {})["value"]

@@ -3,14 +3,15 @@ from collections.abc import Callable
 
 import polars as pl
 
-from headrace.data.types import DOUBLE, LONG, MOST_DIGITS, NIL, scale
+from headrace.data.types import DOUBLE, LONG, MOST_DIGITS, NIL, STRING
 from headrace.formula import arithmetic, branches, casts, exact, lists, type_operators
 from headrace.formula.comparison import order
+from headrace.formula.flat import items_of, parents_of
 from headrace.formula.library import arguments
 from headrace.formula.library.declaration import Library
 from headrace.formula.library.hash_codes import random_doubles
 from headrace.formula.program import Program
-from headrace.formula.rounding import WIDE, digits_of
+from headrace.formula.rounding import WIDE, digits_of, shifted
 from headrace.formula.syntax import Type
 from headrace.formula.values import Term, Value, Written, boolean, is_nil, item_type, long, nil
 
@@ -113,11 +114,19 @@ def total(program: Program, xs: Value) -> Value:
     """
     numbers = lists.mapped(program, xs, lambda item, _: _number(program, long(item.expr) if is_nil(item) else item))
     if (dtype := item_type(numbers.dtype)) == DOUBLE:
-        return Value(numbers.expr.list.sum(), DOUBLE).where(lists.has_no_nil(numbers))
+        return Value(program.call(_sums_in_order, numbers.expr), DOUBLE).where(lists.has_no_nil(numbers))
     digits = lists.mapped(program, numbers, lambda item, _: Value(digits_of(program, item).whole.cast(WIDE), WIDE))
     estimate = digits.expr.cast(pl.List(DOUBLE)).list.sum()
     found = pl.when(lists.has_no_nil(numbers)).then(exact.unless_wrapped(digits.expr.list.sum(), estimate))
     return exact.checked(program, found, dtype, "the sum")
+
+
+def _sums_in_order(numbers: pl.Series) -> pl.Series:
+    """Polars adds doubles in an order that depends on the other rows."""
+    import numpy as np
+
+    parents = parents_of(numbers.list.len().cast(LONG)).to_numpy()
+    return pl.Series(np.bincount(parents, items_of(numbers).to_numpy(), len(numbers)), dtype=DOUBLE)
 
 
 def _number(program: Program, term: Term) -> Value:
@@ -133,14 +142,13 @@ def rounded(program: Program, x: Value) -> Value:
     > math.round(-2.5)
     -2
     """
-    if x.kind not in ("long", "decimal"):
-        x = program.keep(casts.cast(program, x, DOUBLE))
+    if x.kind == "double":
         below = program.column(x.expr.floor())
         return casts.cast(program, x.having(below + (x.expr - below >= 0.5).cast(DOUBLE)), LONG)
-    if not (places := scale(x.dtype)):
+    if x.kind not in ("decimal", "string", "json"):
         return casts.cast(program, x, LONG)
-    half, one = (pl.lit(number, dtype=WIDE) for number in (10**places // 2, 10**places))
-    return exact.checked(program, (digits_of(program, x).whole + half) // one, LONG, x)
+    whole, places, _, _ = digits_of(program, x if x.kind == "decimal" else casts.cast(program, x, STRING))
+    return exact.checked(program, (shifted(program, whole, 1 - places, "floor", x) + 5) // 10, LONG, x)
 
 
 @PART.function("ceil(double x) -> double")

@@ -1,5 +1,6 @@
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -14,6 +15,9 @@ from headrace.formula.lists import name_of
 from headrace.formula.program import Program
 from headrace.formula.tables import Table
 from headrace.formula.values import Value, string
+
+if TYPE_CHECKING:
+    from babel import Locale
 
 PART = Library("time")
 
@@ -86,7 +90,7 @@ def _zone(program: Program, field: Field, lang: str, x: Value) -> pl.Expr:
     if letter == "V":
         return moments.zone_of(x).expr
     if letter == "z":
-        compute = _abbreviations if width < 4 else partial(_full_names, lang)
+        compute = _abbreviations if width < 4 else partial(_full_names, locale_of(lang))
         return moments.by_zone(program, compute, moments.zone_of(x), moments.instants(x))
     offset = program.column(moments.offsets(program, x))
     if letter == "O" or (letter, width) == ("Z", 4):
@@ -106,17 +110,14 @@ def _abbreviations(zone: str, instants: pl.Series) -> pl.Series:
     return _local(zone, instants).dt.to_string("%Z")
 
 
-def _full_names(lang: str, zone: str, instants: pl.Series) -> pl.Series:
+def _full_names(locale: "Locale", zone: str, instants: pl.Series) -> pl.Series:
     from zoneinfo import ZoneInfo
 
     from babel.dates import get_timezone_name
 
     if zones.fixed_offset(zone):
         return repeated(zone, STRING, len(instants))
-    names = [
-        get_timezone_name(ZoneInfo(zone), locale=locale_of(lang), zone_variant=each)
-        for each in ("standard", "daylight")
-    ]
+    names = [get_timezone_name(ZoneInfo(zone), locale=locale, zone_variant=each) for each in ("standard", "daylight")]
     return pl.Series(names).gather((_local(zone, instants).dt.dst_offset().to_physical() != 0).cast(pl.UInt32))
 
 

@@ -1,0 +1,58 @@
+"""Series of lists as their items and their sizes, and back."""
+
+import polars as pl
+
+from headrace.data.frames import columns, repeated
+from headrace.data.types import LONG
+
+
+def items_of(lists: pl.Series) -> pl.Series:
+    return lists.explode(empty_as_null=False, keep_nulls=False)
+
+
+def starts_of(sizes: pl.Series) -> pl.Series:
+    sizes = sizes.fill_null(0)
+    return sizes.cum_sum() - sizes
+
+
+def parents_of(sizes: pl.Series) -> pl.Series:
+    return items_of(pl.select(pl.lit(counting(len(sizes))).repeat_by(sizes)).to_series())
+
+
+def sums_of(numbers: pl.Series, sizes: pl.Series) -> pl.Series:
+    """The sum of each list's numbers. No sum over all the lists may overflow."""
+    totals, starts = (
+        pl.concat([pl.Series([0], dtype=LONG), numbers.cast(LONG).fill_null(0).cum_sum()]),
+        starts_of(sizes),
+    )
+    return totals.gather(starts + sizes) - totals.gather(starts)
+
+
+def grouped(items: pl.Series, sizes: pl.Series) -> pl.Series:
+    """Consecutive items as lists of these sizes."""
+    if sizes.null_count() == len(sizes):
+        return sizes.to_frame().with_columns(pl.lit(None, dtype=pl.List(items.dtype)).alias("lists"))["lists"]
+    starts = starts_of(sizes)
+    return pl.select(pl.lit(items.implode()).first().list.gather(pl.int_ranges(starts, starts + sizes))).to_series()
+
+
+def placed(values: pl.Series, at: pl.Series, height: int) -> pl.Series:
+    """A column with the values in these rows, and nil in the others."""
+    return values.gather(repeated(None, LONG, height).scatter(at, counting(len(at))))
+
+
+def counting(count: int) -> pl.Series:
+    return pl.int_range(count, dtype=LONG, eager=True)
+
+
+def weights(values: pl.Series) -> pl.Series:
+    """How many items each value holds, at any depth."""
+    none = repeated(0, LONG, len(values))
+    if isinstance(values.dtype, pl.Struct):
+        return sum((weights(member) for member in columns(values.struct.unnest()).values()), none)
+    if isinstance(values.dtype, pl.Map):
+        return weights(values.map.values())
+    if not isinstance(values.dtype, pl.List):
+        return none
+    sizes = values.list.len().cast(LONG).fill_null(0)
+    return sizes + sums_of(weights(items_of(values)), sizes) if values.dtype.inner.is_nested() else sizes

@@ -1,0 +1,32 @@
+"""Advice for what people write from habit in SQL, Python and spreadsheets. Words are in small letters."""
+
+_IF = "Write: if condition then a else b."
+_DEFAULT = "Write: x default y."
+_NIL = "Did you mean nil?"
+
+FOR_NAMES = {
+    **dict.fromkeys(["null", "none"], _NIL),
+    **dict.fromkeys(["if", "iif", "case"], _IF),
+    **dict.fromkeys(["coalesce", "ifnull", "nvl"], _DEFAULT),
+    **{word: f"Write {word} in small letters." for word in ("true", "false", "nil", "not")},
+    **{word: f"Did you mean strings.{word}_case?" for word in ("upper", "lower")},
+    **{word: f"Write: x as {name}." for word, name in (("int", "long"), ("float", "double"), ("str", "string"))},
+    "len": "Did you mean strings.length or data.size?",
+    "substr": "Did you mean strings.substring?",
+    "strip": "Did you mean strings.trim?",
+    "today": "Write: time.now as date.",
+}
+"""For a name that is not known."""
+
+FOR_SIGNS = {
+    **{word: f"Write {word} in small letters." for word in ("and", "or", "as", "then", "else")},
+    "=": "Compare with ==. Name an argument as in `start: 1`. A formula has no = before it.",
+    "<>": "Write != for that.",
+    "?": "For a choice, write: if condition then a else b. For nil, write: x default y.",
+    ".": "For a dict's key, write [:key].",
+    "is": "To test for nil, write: x == nil.",
+    "in": "Write: data.contains?([1, 2], x).",
+    "like": "Use strings.contains? or regex.matching.",
+    "between": "Write: x >= a && x <= b.",
+}
+"""For a sign or a word that cannot stand where it is."""

@@ -19,6 +19,12 @@ def parents_of(sizes: pl.Series) -> pl.Series:
     return items_of(pl.select(pl.lit(counting(len(sizes))).repeat_by(sizes)).to_series())
 
 
+def places_of(sizes: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """For each item, its list and its index in that."""
+    parents = parents_of(sizes)
+    return parents, counting(len(parents)) - starts_of(sizes).gather(parents)
+
+
 def sums_of(numbers: pl.Series, sizes: pl.Series) -> pl.Series:
     """The sum of each list's numbers. No sum over all the lists may overflow."""
     totals, starts = (

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 from headrace.data.types import LONG, keep_where
-from headrace.formula.flat import counting, grouped, items_of, parents_of, placed, starts_of, sums_of
+from headrace.formula.flat import counting, grouped, items_of, placed, places_of, starts_of, sums_of
 from headrace.formula.program import Block, Program
 from headrace.formula.tables import ERROR, MOST_ITEMS, Table
 from headrace.formula.values import Value, item_type, long
@@ -29,6 +29,12 @@ class Lists(NamedTuple):
         sizes = values.list.len().cast(LONG)
         starts = starts_of(sizes)
         return cls(items_of(values), *((starts, sizes) if rows is None else (starts.gather(rows), sizes.gather(rows))))
+
+    def weighed(self, table: Table, taken: pl.Series) -> "Lists":
+        """For work on every item of the rows that are taken. The others' lists are nil."""
+        sizes = keep_where(self.sizes, taken)
+        table.weigh(sizes.sum())
+        return self._replace(sizes=sizes)
 
 
 class Walk(NamedTuple):
@@ -65,9 +71,7 @@ def index_of_text(program: Program, texts: Value, sought: Value) -> Value:
 
     def look_up(table: Table) -> pl.Series:
         values, rows = table.whole(expr)
-        sizes = values.list.len().cast(LONG)
-        parents = parents_of(sizes)
-        at = counting(len(parents)) - starts_of(sizes).gather(parents)
+        parents, at = places_of(values.list.len().cast(LONG))
         known = pl.DataFrame({"row": parents, "text": items_of(values), "at": at}).unique(["row", "text"], keep="first")
         asked = pl.DataFrame(
             {"row": (counting(table.height) if rows is None else rows).cast(LONG), "text": table.evaluate(text)}
@@ -160,11 +164,8 @@ def walk(
         outputs = body(item, index)
 
     def run(table: Table, taken: pl.Series) -> tuple[pl.Series, pl.Series | None]:
-        items, starts, sizes = Lists.of(table, expr)
-        sizes = keep_where(sizes, taken)
-        table.weigh(sizes.sum())
-        parents = parents_of(sizes)
-        at = counting(len(parents)) - starts_of(sizes).gather(parents)
+        items, starts, sizes = Lists.of(table, expr).weighed(table, taken)
+        parents, at = places_of(sizes)
         inner = table.inner(
             parents, {name_of(item): table.gathered(items, starts.gather(parents) + at), name_of(index): at}
         )

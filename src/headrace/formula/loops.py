@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import polars as pl
 
-from headrace.data.types import LONG, keep_where
-from headrace.formula.flat import counting, grouped, parents_of, placed, starts_of
+from headrace.data.types import LONG
+from headrace.formula.flat import counting, grouped, placed, places_of
 from headrace.formula.lists import Lists, name_of, run_block
 from headrace.formula.program import Program
 from headrace.formula.tables import ITEM_BYTES, Table
@@ -60,12 +60,10 @@ def sorted_by(program: Program, lists: Value, comes_later: Callable[[Value, Valu
     def run(table: Table, taken: pl.Series) -> tuple[pl.Series, pl.Series | None]:
         import numpy as np
 
-        items, starts, sizes = Lists.of(table, expr)
-        sizes = keep_where(sizes, taken)
-        table.weigh(sizes.sum())
-        parents = parents_of(sizes)
-        base, ends = starts_of(sizes).gather(parents).to_numpy(), sizes.gather(parents).to_numpy()
-        index = np.arange(len(parents)) - base
+        items, starts, sizes = Lists.of(table, expr).weighed(table, taken)
+        parents, places = places_of(sizes)
+        index, ends = places.to_numpy(), sizes.gather(parents).to_numpy()
+        base = np.arange(len(parents)) - index
         order = starts.gather(parents).to_numpy() + index
         errors = _Pieces()
         width = 1

@@ -1,11 +1,13 @@
 """Random formulas over random rows, against a row-by-row interpreter in plain Python."""
 
+import itertools
 import math
 from datetime import date
 from decimal import Decimal
 from fractions import Fraction
 
 import polars as pl
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from interpreter import (
@@ -29,23 +31,30 @@ from interpreter import (
 from headrace.formula.calculation import Calculation
 from headrace.formula.names import Scope
 
-longs = st.integers(-9, 9) | st.integers(0, 3) | st.sampled_from([2**63 - 1, -(2**63), 2**62, 2**31, -(2**32), 49])
-texts = st.sampled_from(["", "a", ".", "😀", " 12", "-1", "😀a.ß😀a"]) | st.text("a1 ß😀.", max_size=5)
-FIELDS = {
-    "a": (pl.Int64(), longs),
-    "b": (pl.Int64(), longs),
-    "x": (pl.Float64(), st.sampled_from([0.0, 0.1, -2.5, 49.0, 1e300, math.inf, math.nan])),
-    "d": (
+EDGES = {
+    "long": (pl.Int64(), [0, 1, -1, 3, 49, 2**31, -(2**32), 2**62, 2**63 - 1, -(2**63)]),
+    "double": (pl.Float64(), [0.0, 0.1, -2.5, 49.0, 1e300, math.inf, math.nan]),
+    "decimal": (
         pl.Decimal(38, 2),
-        (st.integers(-999, 999) | st.sampled_from([10**38 - 1, -(10**38) + 1, 10**19])).map(
-            lambda n: Decimal(f"{n}e-2")
-        ),
+        [Decimal(f"{cents}e-2") for cents in (0, 150, -250, 10**19, 10**38 - 1, 1 - 10**38)],
     ),
-    "s": (pl.String(), texts),
-    "xs": (pl.List(pl.Int64()), st.lists(longs | st.none(), max_size=4)),
-    "day": (pl.Date(), st.dates() | st.just(date.max)),
+    "string": (pl.String(), ["", "a", ".", "😀", " 12", "-1", "😀a.ß😀a"]),
+    "list": (pl.List(pl.Int64()), [[], [None], [3, 1, 3], [2**63 - 1, 1, None], [2**63 - 1, 1]]),
+    "date": (pl.Date(), [date.min, date(2024, 2, 29), date.max]),
 }
-SCHEMA = {name: dtype for name, (dtype, _) in FIELDS.items()}
+edges = {kind: st.sampled_from(values) for kind, (_, values) in EDGES.items()}
+longs = st.integers(-9, 9) | st.integers(0, 3) | edges["long"]
+texts = edges["string"] | st.text("a1 ß😀.", max_size=5)
+FIELDS = {
+    "a": ("long", longs),
+    "b": ("long", longs),
+    "x": ("double", edges["double"]),
+    "d": ("decimal", st.integers(-999, 999).map(lambda cents: Decimal(f"{cents}e-2")) | edges["decimal"]),
+    "s": ("string", texts),
+    "xs": ("list", st.lists(longs | st.none(), max_size=4)),
+    "day": ("date", st.dates() | edges["date"]),
+}
+SCHEMA = {name: EDGES[kind][0] for name, (kind, _) in FIELDS.items()}
 LEAVES = {
     "long": st.sampled_from(["in.a", "in.b"]) | longs,
     "double": st.just("in.x"),
@@ -134,27 +143,40 @@ def comparable(value):
     return "NaN" if value != value else Fraction(value) if isinstance(value, Decimal) else value
 
 
+def compare(tree, schema, table):
+    expected = []
+    for row in table:
+        try:
+            expected.append(
+                comparable(interpret(tree, {f"in.{name}": value for name, value in zip(schema, row, strict=True)}))
+            )
+        except RowError:
+            expected.append("error")
+    calculation = Calculation({"it": spell(tree)}, Scope({}, schema))
+    assert calculation.faults == {}, spell(tree)
+    computed = calculation.run(pl.DataFrame(table, schema=schema, orient="row"))
+    failed = [False] * len(table) if computed.failed is None else computed.failed
+    values = computed.values["it"].to_list()
+    found = ["error" if bad else comparable(value) for value, bad in zip(values, failed, strict=True)]
+    assert found == expected, spell(tree)
+    assert len(computed.messages) == expected.count("error")
+    assert computed.values["it"].dtype == calculation.types["it"]
+
+
 @settings(max_examples=2 * settings.default.max_examples)
 @given(
     st.sampled_from(list(FORMS)).flatmap(formulas),
     st.lists(st.tuples(*(sometimes_nil(values) for _, values in FIELDS.values())), min_size=4, max_size=10),
 )
 def test_each_row_gets_the_interpreters_value_or_fails_with_it(tree, table):
-    expected = []
-    for row in table:
-        try:
-            expected.append(
-                comparable(interpret(tree, {f"in.{name}": value for name, value in zip(SCHEMA, row, strict=True)}))
-            )
-        except RowError:
-            expected.append("error")
-    calculation = Calculation({"it": spell(tree)}, Scope({}, SCHEMA))
-    assert calculation.faults == {}, spell(tree)
-    computed = calculation.run(pl.DataFrame(table, schema=SCHEMA, orient="row"))
-    failed = [False] * len(table) if computed.failed is None else computed.failed
-    values = computed.values["it"].to_list()
-    assert ["error" if bad else comparable(value) for value, bad in zip(values, failed, strict=True)] == expected, (
-        spell(tree)
-    )
-    assert len(computed.messages) == expected.count("error")
-    assert computed.values["it"].dtype == calculation.types["it"]
+    compare(tree, SCHEMA, table)
+
+
+@pytest.mark.parametrize(
+    "shape", [shape for shapes in FORMS.values() for shape in shapes if set(shape[1:]) <= set(EDGES)], ids=" ".join
+)
+def test_each_operation_on_every_mix_of_edge_values(shape):
+    form, *kinds = shape
+    schema = {f"p{at}": EDGES[kind][0] for at, kind in enumerate(kinds)}
+    table = list(itertools.product(*([*EDGES[kind][1], None] for kind in kinds)))
+    compare((form, *(f"in.{name}" for name in schema)), schema, table)

@@ -24,3 +24,24 @@ def test_a_guard_guards(project):
         {"n": 0, "a": 0, "b": False},
         {"n": -4, "a": -2, "b": True},
     ]
+
+
+def test_now_is_the_start_of_the_run(project):
+    fields = {"same": "time.now == flow.start_time && time.now() == time.now"}
+    assert project.through([{"n": 1}], step("calculate", fields=fields)) == [{"n": 1, "same": True}]
+
+
+def test_dicts_and_zones_reach_later_steps_and_files(project):
+    made = {"d": "data.group_by([1, 2, 3], (x) -> x % in.n)", "t": 'time.with_zone(time.epoch, "Asia/Tokyo")'}
+    steps = {
+        "a": rows({"n": 1}, {"n": 2}),
+        "make": step("calculate", fields=made),
+        "use": step("calculate", fields={"odd": "in.d[1]", "zone": "time.zone(in.t)"}),
+        "sink": step("write_csv", path="./out.csv"),
+    }
+    project.run(project.flow(steps, "a -> make", "make -> use", "use -> sink"))
+    assert [row["d"] for row in project.rows("use")] == [{"0": [1, 2, 3]}, {"1": [1, 3], "0": [2]}]
+    assert (project.folder / "out.csv").read_text().splitlines()[1:] == [
+        '1,"{""0"":[1,2,3]}",1970-01-01T00:00:00+09:00,,Asia/Tokyo',
+        '2,"{""1"":[1,3],""0"":[2]}",1970-01-01T00:00:00+09:00,"[1,3]",Asia/Tokyo',
+    ]

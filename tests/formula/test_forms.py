@@ -137,6 +137,7 @@ def test_what_is_refused(text, expected):
     coalesce(1, 2)  =>  error: x default y
     IF(true, 1, 2)  =>  error: if condition then a else b
     TRIM("a")  =>  error: Did you mean strings.trim?
+    NaN?(1)  =>  error: Did you mean math.NaN??
     1 <> 2  =>  error: Write != for that
     true AND false  =>  error: in small letters
     1 in [1]  =>  error: data.contains?

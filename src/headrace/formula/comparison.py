@@ -1,7 +1,6 @@
 """`== != === !== < <= > >=`. The result is never nil."""
 
 import operator as operators
-from collections.abc import Callable
 from functools import partial
 
 import polars as pl
@@ -19,6 +18,7 @@ from headrace.formula.values import (
     Term,
     Value,
     Written,
+    are_given,
     boolean,
     long,
     member_types,
@@ -39,11 +39,7 @@ def compare(program: Program, left: Term, operator: str, right: Term) -> Value:
     if NIL in (a.dtype, b.dtype):
         return boolean(_both_nil(a, b) if "=" in operator else pl.lit(False))
     if (a.dtype == JSON) != (b.dtype == JSON):
-        return boolean(
-            _with_json(
-                program, a, b, lambda x, y: compare(program, x, operator, y).expr, "=" in operator, is_order=True
-            )
-        )
+        return boolean(_with_json(program, a, operator, b))
     if not _are_ordered(a, b):
         hint = (
             "Write `a < b && b < c` for a range, and `not (a < b)` with parentheses." if a.dtype == BOOLEAN else _ADVICE
@@ -82,7 +78,7 @@ def equal(program: Program, left: Term, right: Term, strictly: bool = False) -> 
     if a.dtype == b.dtype == JSON:
         raise FormulaError("two JSON values cannot be compared", hint="Cast one of them with `as`.")
     if JSON in (a.dtype, b.dtype):
-        return _with_json(program, a, b, lambda x, y: equal(program, x, y, strictly), nils_hold=True)
+        return _with_json(program, a, "===" if strictly else "==", b)
     if a.kind != b.kind and (strictly or not _are_ordered(a, b)):
         if not (a.is_fixed and b.is_fixed):
             how = " exactly" * (strictly and _are_ordered(a, b))
@@ -90,8 +86,7 @@ def equal(program: Program, left: Term, right: Term, strictly: bool = False) -> 
         return _both_nil(a, b)
     if a.kind in ("list", "dict"):
         a, b = program.keep(a), program.keep(b)
-        are_given = a.expr.is_not_null() & b.expr.is_not_null()
-        return program.column((are_given & _same_items(program, a, b, strictly)) | _both_nil(a, b))
+        return program.column((are_given(a, b) & _same_items(program, a, b, strictly)) | _both_nil(a, b))
     if strictly and a.kind == "datetime":
         a, b = program.keep(a), program.keep(b)
         same_zone = moments.zone_of(a).expr.eq_missing(moments.zone_of(b).expr) | a.expr.is_null()
@@ -121,14 +116,7 @@ def _same_items(program: Program, a: Value, b: Value, strictly: bool) -> pl.Expr
     return same_size & lists.first_index(program, a if a.kind == "list" else dicts.entries(a), differs).expr.is_null()
 
 
-def _with_json(
-    program: Program,
-    a: Value,
-    b: Value,
-    test: Callable[[Value, Value], pl.Expr],
-    nils_hold: bool,
-    is_order: bool = False,
-) -> pl.Expr:
+def _with_json(program: Program, a: Value, operator: str, b: Value) -> pl.Expr:
     """JSON beside a typed value. It passes no test where it is of another kind."""
     a, b = program.keep(a), program.keep(b)
     document, other = (a, b) if a.dtype == JSON else (b, a)
@@ -139,7 +127,9 @@ def _with_json(
         number = program.keep(document.where(json_values.kind_name(program, document).is_in(["long", "double"])))
         exactly = other.having(program.call(partial(parse, dtype=other.dtype), json_values.source(number)))
         readings = (
-            [exactly, casts.cast(program, number.where(exactly.expr.is_null()), DOUBLE)] if is_order else [exactly]
+            [exactly, casts.cast(program, number.where(exactly.expr.is_null()), DOUBLE)]
+            if operator in _ORDERS
+            else [exactly]
         )
     elif other.kind in _JSON_TYPES:
         found, readings = json_values.kind_name(program, document), []
@@ -147,11 +137,11 @@ def _with_json(
             readings.append(casts.cast(program, document.where(found == kind), _JSON_TYPES[kind]))
     else:
         raise FormulaError(f"JSON cannot be compared with a {other.kind}", hint=f"Cast it `as {other.kind}`.")
-    tests = [
-        reading.expr.is_not_null() & (test(reading, other) if document is a else test(other, reading))
-        for reading in map(program.keep, readings)
-    ]
-    return program.column(pl.any_horizontal(*tests, _both_nil(a, b) & nils_hold))
+    tests = []
+    for reading in map(program.keep, readings):
+        left, right = (reading, other) if document is a else (other, reading)
+        tests.append(reading.expr.is_not_null() & compare(program, left, operator, right).expr)
+    return program.column(pl.any_horizontal(*tests, _both_nil(a, b) & ("=" in operator)))
 
 
 def _are_ordered(a: Value, b: Value) -> bool:

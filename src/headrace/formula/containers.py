@@ -17,6 +17,7 @@ from headrace.formula.values import (
     Term,
     Value,
     Written,
+    are_given,
     boolean,
     fixed,
     is_nil,
@@ -49,7 +50,7 @@ def concatenated(program: Program, parts: Sequence[Term]) -> Term:
     if any(map(is_nil, values)):
         return nil()
     nested = as_value(program, Written(tuple(values)))
-    return lists.flattened(program, nested).where(pl.all_horizontal(value.expr.is_not_null() for value in values))
+    return lists.flattened(program, nested).where(are_given(*values))
 
 
 def joined(program: Program, nested: Value) -> Value:
@@ -76,8 +77,7 @@ def merged(program: Program, parts: Sequence[Value]) -> Value:
         return nil()
     if all(member_types(part.dtype) is not None for part in parts):
         members = {key: value for part in parts for key, value in dicts.members(program, part).items()}
-        are_given = pl.all_horizontal(pl.lit(True), *(part.expr.is_not_null() for part in parts))
-        return dicts.record(program, members).where(are_given)
+        return dicts.record(program, members).where(are_given(*parts) if parts else pl.lit(True))
     pairs = concatenated(program, [branches.entries(program, part) for part in parts])
     return dicts.map_of(program, as_value(program, pairs))
 
@@ -198,7 +198,9 @@ def has(program: Program, container: Term, key: Term) -> Value:
     value = _opened_for(program, container, at)
     if value.kind == "list":
         holds = (at.expr >= 0) & (at.expr < lists.size(value).expr)
-    elif at.is_fixed and (types := member_types(value.dtype)) is not None and at.constant() not in types:
+    elif at.is_fixed and isinstance(value.dtype, pl.Map):
+        holds = program.call(lambda maps, names: maps.map.contains_key(names), value.expr, at.expr)
+    elif at.is_fixed and at.constant() not in (member_types(value.dtype) or {}):
         return RULED_OUT
     else:
         holds = _index_of_key(program, value, at).expr.is_not_null() & program.column(value.expr.is_not_null())

@@ -137,7 +137,7 @@ class Names:
         elif near := nearest(text, variables):
             hint = f"Did you mean {near}?"
         else:
-            hint = _elsewhere(text.lower()) or f"""Text needs quotes of its own. In YAML, that is '"{text}"'."""
+            hint = _elsewhere(text) or f"""Text needs quotes of its own. In YAML, that is '"{text}"'."""
         return UnknownNameError(f"there is no name {quoted(text)}", name.span, _LEFT_OUT.get(text, hint))
 
 
@@ -147,5 +147,5 @@ def _dot_hint(path: tuple[Name, ...], key: Name) -> str:
 
 
 def _elsewhere(name: str) -> str | None:
-    found = [f"{space}.{name}" for space in library.NAMES if name in library.load(space).members]
+    found = [whole for whole in library.members() if whole.partition(".")[2].lower() == name.lower()]
     return f"Did you mean {' or '.join(found)}?" if found else None

@@ -163,6 +163,11 @@ def fixed(one: pl.Series) -> Value:
     return constant(one[0], one.dtype)
 
 
+def are_given(*values: Value) -> pl.Expr:
+    """The rows in which none is nil."""
+    return pl.all_horizontal(value.expr.is_not_null() for value in values)
+
+
 def is_nil(term: Term) -> bool:
     """Whether it has no type but nil's."""
     return isinstance(term, Value) and term.dtype == NIL

@@ -28,10 +28,6 @@ def near(position: Value, most: int = _FAR) -> pl.Expr:
     return position.expr.clip(-most, most)
 
 
-def are_given(*values: Value) -> pl.Expr:
-    return pl.all_horizontal(value.expr.is_not_null() for value in values)
-
-
 def within(program: Program, value: Value, name: str, least: int, most: int) -> pl.Expr:
     """Fails the rows in which it is not, and is nil there."""
     fits = value.expr.is_between(least, most)

@@ -10,7 +10,7 @@ from headrace.formula.library.declaration import Library
 from headrace.formula.literals import decimal_type
 from headrace.formula.program import Program
 from headrace.formula.rounding import UNKNOWN_SCALE, WIDE, Digits, shifted
-from headrace.formula.values import Value, long
+from headrace.formula.values import Value, are_given, long
 
 LIBRARY = Library(
     "decimals",
@@ -147,7 +147,7 @@ def from_double_exact(program: Program, x: Value) -> Value:
 
 def _mode(program: Program, name: str | None, *numbers: Digits) -> str:
     if name is None:
-        given = arguments.are_given(*(number.source for number in numbers))
+        given = are_given(*(number.source for number in numbers))
         program.check(given, "rounding_mode cannot be nil", code="NIL_ERROR")
     return rounding.mode_named("half_up" if name is None else name)
 

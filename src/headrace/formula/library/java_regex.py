@@ -177,7 +177,7 @@ class _Reader:
         count, self._last_count = self._last_count, 1
         if kind == "repeat":
             self.backtracks |= len(text) > 1 and text[-1] == "+"
-            self._counts[-1] = self._counts[-1] + count * (max([1, *map(int, re.findall("[0-9]{1,9}", text))]) - 1)
+            self._counts[-1] += count * (max([1, *map(int, re.findall("[0-9]{1,9}", text))]) - 1)
         elif text == "(?":
             raise FormulaError("a (? in this pattern starts no group that Java has")
         elif text[0] == "(":

@@ -15,7 +15,7 @@ from headrace.formula.library.outside import by_sql, in_duckdb, in_python
 from headrace.formula.program import Program
 from headrace.formula.syntax import FormulaError
 from headrace.formula.tables import ITEM_BYTES, MOST_ITEMS
-from headrace.formula.values import Term, Value, Written, boolean, constant, long, string
+from headrace.formula.values import Term, Value, Written, are_given, boolean, constant, long, string
 
 LIBRARY = Library("strings", "Text. Lengths and indexes count code points, from 0.")
 
@@ -173,14 +173,14 @@ def replace(program: Program, x: Value, search: Value, replacement: Value) -> Va
         return string(x.expr.str.replace_all(old, new, literal=True))
 
     # Polars cannot replace a text that varies by row.
-    def compute(text: pl.Series, sought: pl.Series, between: pl.Series) -> pl.Series:
-        joined = text.str.split(sought).list.join(between)
+    def compute(pieces: pl.Series, text: pl.Series, sought: pl.Series, between: pl.Series) -> pl.Series:
+        joined = pieces.list.join(between)
         at_every_place = (between + joined + between).zip_with((text != "").fill_null(True), between)
         return at_every_place.zip_with((sought == "").fill_null(False), joined)
 
-    pieces = program.call(lambda text, sought: text.str.split(sought).list.len().cast(LONG), x.expr, search.expr)
-    x = arguments.weighed(program, x, pieces * replacement.expr.str.len_bytes())
-    return string(program.call(compute, x.expr, search.expr, replacement.expr))
+    parts = Value(program.call(lambda text, sought: text.str.split(sought), x.expr, search.expr), pl.List(STRING))
+    parts = arguments.weighed(program, parts, lists.size(parts).expr * replacement.expr.str.len_bytes())
+    return string(program.call(compute, parts.expr, x.expr, search.expr, replacement.expr))
 
 
 @LIBRARY.function("trim(string x) -> string")
@@ -294,7 +294,7 @@ def index_of(program: Program, x: Value, sub: Value, start: Value) -> Value:
     )
     rest = x.expr if start.constant() == 0 else program.column(x.expr.str.slice(skipped))
     found = (_position(rest, sub.expr) + skipped).fill_null(-1)
-    return Value(found, LONG, 2**32).where(pl.all_horizontal(value.expr.is_not_null() for value in (x, sub, start)))
+    return Value(found, LONG, 2**32).where(are_given(x, sub, start))
 
 
 @LIBRARY.function("last_index_of(string x, string sub, long end=nil) -> long")
@@ -309,7 +309,7 @@ def last_index_of(program: Program, x: Value, sub: Value, end: Value) -> Value:
     # Polars finds only from the left, and its `reverse` keeps accents with their letters.
     text, sought = (program.column(characters(value).expr.list.reverse().list.join("")) for value in (head, sub))
     found = pl.when(last >= 0).then(length(program, head).expr - size - _position(text, sought)).fill_null(-1)
-    return Value(found, LONG, 2**32).where(x.expr.is_not_null() & sub.expr.is_not_null())
+    return Value(found, LONG, 2**32).where(are_given(x, sub))
 
 
 def _position(text: pl.Expr, sought: pl.Expr) -> pl.Expr:

@@ -117,12 +117,17 @@ def contains(program: Program, xs: Term, x: Term) -> Value:
     true
     """
     values = _comparable(program, _values(program, xs), x)
-    is_given = containers.size(program, xs).expr.is_not_null()
-    is_set = isinstance(values, Value) and values.is_fixed and not values.series().has_nulls() and x.kind in _IN_SETS
-    if is_set and isinstance(x, Value) and isinstance(values, Value) and values.dtype == pl.List(x.dtype):
+    if isinstance(values, Value) and isinstance(x, Value) and _is_set_for(values, x):
         is_number = x.expr.is_not_nan().fill_null(True) if x.dtype == DOUBLE else True
-        return boolean(x.expr.is_in(values.expr, nulls_equal=True) & is_number).where(is_given)
-    return boolean(_index_of(program, values, x, lambda _: pl.lit(True)).expr.is_not_null()).where(is_given)
+        found = x.expr.is_in(values.expr, nulls_equal=True) & is_number
+    else:
+        found = _index_of(program, values, x, lambda _: pl.lit(True)).expr.is_not_null()
+    return boolean(found).where(containers.size(program, xs).expr.is_not_null())
+
+
+def _is_set_for(values: Value, x: Value) -> bool:
+    is_alike = x.kind in _IN_SETS and values.dtype == pl.List(x.dtype)
+    return is_alike and values.is_fixed and not values.series().has_nulls()
 
 
 @PART.function("index_of(list xs, x, long start=0) -> long")

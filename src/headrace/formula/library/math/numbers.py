@@ -13,7 +13,7 @@ from headrace.formula.library.hash_codes import random_doubles
 from headrace.formula.program import Program
 from headrace.formula.rounding import WIDE, digits_of, shifted
 from headrace.formula.syntax import Type
-from headrace.formula.values import Term, Value, Written, boolean, is_nil, item_type, long, nil
+from headrace.formula.values import Term, Value, Written, are_given, boolean, is_nil, item_type, long, nil
 
 PART = Library("math")
 
@@ -98,7 +98,7 @@ def _extreme(program: Program, xs: Term, across: Callable[..., pl.Expr], along: 
             return nil()
         values = [usable(branches.widened(program, value, dtype)) for value in given]
         bound = None if dtype == DOUBLE else max(map(exact.bound, values))
-        return Value(across(value.expr for value in values), dtype, bound).where(arguments.are_given(*values))
+        return Value(across(value.expr for value in values), dtype, bound).where(are_given(*values))
     numbers = lists.mapped(program, branches.as_value(program, xs), lambda item, _: usable(_number(program, item)))
     if (dtype := item_type(numbers.dtype)) == NIL:
         return nil()

@@ -10,7 +10,7 @@ from headrace.formula.library import arguments
 from headrace.formula.library.declaration import Library
 from headrace.formula.library.time import calendars
 from headrace.formula.program import Program
-from headrace.formula.values import Value, constant, long, string
+from headrace.formula.values import Value, are_given, constant, long, string
 from headrace.formula.zones import DAY, SECOND
 
 PART = Library("time")
@@ -61,7 +61,7 @@ def of(
     > time.of(2023, 2, 29)
     error: month 2 of 2023 has no day 29
     """
-    with program.only_where(arguments.are_given(year, month, day, hour, minute, second, nanos, tz)):
+    with program.only_where(are_given(year, month, day, hour, minute, second, nanos, tz)):
         months = calendars.month_of(calendars.part(program, year, "year"), calendars.part(program, month, "month"))
         days = calendars.day_in(program, months, calendars.part(program, day, "day_of_month"))
         wall = days * DAY + _time_of_day(program, hour, minute, second, nanos)
@@ -75,7 +75,7 @@ def at(program: Program, base: Value, hour: Value, minute: Value, second: Value,
     > time.at(2024-02-29T13:45:30@Asia/Tokyo, 9)
     2024-02-29T09:00:00+09:00
     """
-    with program.only_where(arguments.are_given(base, hour, minute, second, nanos)):
+    with program.only_where(are_given(base, hour, minute, second, nanos)):
         midnight = moments.walls(program, base) // DAY * DAY
         return moments.reset(program, base, midnight + _time_of_day(program, hour, minute, second, nanos))
 

@@ -11,7 +11,7 @@ from headrace.formula.library import arguments
 from headrace.formula.library.declaration import Library
 from headrace.formula.library.time import calendars
 from headrace.formula.program import Program
-from headrace.formula.values import Value, long
+from headrace.formula.values import Value, are_given, long
 from headrace.formula.zones import DAY, SECOND
 
 PART = Library("time")
@@ -123,7 +123,7 @@ def add_period(program: Program, start: Value, years: Value, months: Value, days
     > time.add_period("2024-03-01" as date, days: -1)
     2024-02-29
     """
-    with program.only_where(arguments.are_given(start, years, months, days)):
+    with program.only_where(are_given(start, years, months, days)):
         for count, size in ((years, 12), (months, 1)):
             if count.constant() != 0:
                 start = _in_month(program, start, arguments.near(count, _FAR) * size)
@@ -159,7 +159,7 @@ def add_duration(program: Program, start: Value, seconds: Value, nanos: Value) -
     > time.add_duration(2024-03-30T12:00:00@Europe/Berlin, 24 * 3600)
     2024-03-31T13:00:00+02:00
     """
-    with program.only_where(arguments.are_given(start, seconds, nanos)):
+    with program.only_where(are_given(start, seconds, nanos)):
         added = arguments.near(seconds, _FAR * DAY // SECOND) * SECOND + calendars.micros_of(program, nanos)
         micros = moments.in_range(program, moments.instants(start) + added.cast(LONG))
     if start.dtype == LOCAL_DATETIME:

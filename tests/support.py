@@ -107,12 +107,25 @@ class Project:
         self.run(self.flow({"source": rows(*records), "it": middle}, "source -> it"))
         return self.rows(f"it.{gate}")
 
-    def read(self, content, engine=(), **settings):
-        """The rows and the error rows that `read_csv` makes of a file."""
-        self.write("in.csv", content)
-        steps = {"it": step("read_csv", path="./in.csv", **settings), "bad": step("dummy")}
+    def read(self, content, engine=(), kind="read_csv", name="in.csv", **settings):
+        """The rows and the error rows that a reader makes of a file. With no content, of what is there."""
+        if content is not None:
+            self.write(name, content)
+        steps = {"it": step(kind, path=f"./{name}", **settings), "bad": step("dummy")}
         self.run(self.flow(steps, "it.error -> bad"), engine=engine)
         return self.rows("it.out"), self.rows("it.error")
+
+    def refusal(self, content, **settings):
+        """Why a reader takes nothing from a file."""
+        good, [bad] = self.read(content, **settings)
+        assert (good, bad["error_text"]) == ([], None)
+        return bad["error_message"]
+
+    def written(self, records, kind, name, types=None, **settings):
+        """The error rows that a writer makes of these rows."""
+        steps = {"source": rows(*records, fields=types or {}), "it": step(kind, path=f"./{name}", **settings)}
+        self.run(self.flow({**steps, "bad": step("dummy")}, "source -> it", "it.error -> bad"))
+        return self.rows("it.error")
 
     def command(self, *words, status=0, **options):
         words = [*HEADRACE, *map(str, words)]

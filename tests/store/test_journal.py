@@ -1,5 +1,6 @@
 """Publishing, cut short at each point where a crash could."""
 
+import json
 import subprocess
 import sys
 
@@ -68,3 +69,28 @@ def test_a_rename_that_fails_after_another_is_made_later_without_harm_to_newer_r
     project.write("log", project.text("log") + "theirs\n")
     assert journal.recover() == 7
     assert [project.text(name) for name in ("log", "first", "new/second")] == ["old\nours\ntheirs\n", "two", "three"]
+
+
+def test_a_move_that_a_crash_cut_short_is_completed_and_spares_a_new_file_of_the_same_name(project):
+    for name in "ab":
+        project.write(f"in/{name}", name)
+    flow = project.flow(
+        {"files": step("list_files", path="./in"), "it": step("move_files", to="./done/")}, "files -> it"
+    )
+    assert subprocess.run([sys.executable, "-c", CRASH, "1", "run", flow]).returncode == 9
+    project.write("new", "newer").replace("in/a")
+
+    project.run(project.flow({"other": rows()}))
+    assert [project.text(name) for name in ("done/a", "done/b", "in/a")] == ["a", "b", "newer"]
+    assert not (project.folder / "in/b").exists()
+
+
+def test_a_journal_of_format_1_is_completed(project):
+    entry = {
+        "staged": str(project.write("staged", "x")),
+        "target": str(project.folder / "out"),
+        "length": None,
+        "lead": "",
+    }
+    project.write("journal.json", json.dumps({"version": 1, "run_id": 3, "entries": [entry]}))
+    assert (Journal(project.folder).recover(), project.text("out")) == (3, "x")

@@ -75,6 +75,10 @@ class Batch:
         frame, marks = ({part.name: part.filter(mask) for part in whole} for whole in (self.frame, self.marks))
         return Batch(frame_of(frame, kept), frame_of(marks, kept), self.origin)
 
+    def gather(self, rows: pl.Series) -> "Batch":
+        frame = self.frame[rows] if self.frame.width else pl.DataFrame(height=len(rows))
+        return Batch(frame, self.marks[rows], self.origin)
+
     def cleared(self) -> "Batch":
         return Batch(self.frame.clear(), self.marks.clear(), self.origin)
 

@@ -42,6 +42,11 @@ class Inference:
         ]
 
     @property
+    def is_text(self) -> bool:
+        """Whether it has seen a value that rules out every other type."""
+        return self._candidates == []
+
+    @property
     def dtype(self) -> pl.DataType:
         return self._candidates[0] if self._candidates else STRING
 
@@ -56,7 +61,7 @@ def parse_losslessly(text: pl.Series, dtype: pl.DataType) -> pl.Series:
     """As `parse`, for an inferred type: nil also for text such as `007`, which the value would not give back."""
     values = parse(text, dtype)
     if dtype == DOUBLE:
-        values = confirm(values, text, text.str.len_bytes() > _EXACT_DIGITS, _is_exact_double)
+        values = confirm(values, text, text.str.len_bytes() > _EXACT_DIGITS, is_exact_double)
         doubtful = _starts_oddly(text) | (values == values.floor())
     elif dtype == LONG:
         doubtful = _starts_oddly(text)
@@ -79,7 +84,7 @@ def _starts_oddly(text: pl.Series) -> pl.Series:
     return low & ((text >= "00") | (text < "-1"))
 
 
-def _is_exact_double(text: pl.Series) -> pl.Series:
+def is_exact_double(text: pl.Series) -> pl.Series:
     """Any 15 digits survive in a double. More do if they are how that double is printed, as a program's output is."""
     mantissa = text.str.replace("[eE].*", "")
     digits = _digits(mantissa)

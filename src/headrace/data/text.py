@@ -1,14 +1,18 @@
 """Values as text and as JSON. Logs, files, formulas and the command line all spell a value this way."""
 
+from functools import lru_cache
+
 import polars as pl
 
 from headrace.data.errors import quoted
 from headrace.data.frames import columns
-from headrace.data.types import BINARY, BOOLEAN, DOUBLE, LONG, NIL, STRING, keep_where
+from headrace.data.types import BINARY, BOOLEAN, DATE, DOUBLE, LONG, NIL, STRING, keep_where
 
 # JSON lets these through, but terminals and line readers act on them.
 _CONTROLS = {chr(code): f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x2029)}
 _ESCAPES = {chr(code): quoted(chr(code))[1:-1] for code in range(0x20)} | _CONTROLS
+_MOST_DAYS = 100_000
+_DAYS_STEP = 1024
 
 
 def as_text(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
@@ -65,6 +69,21 @@ def texts(values: pl.Series) -> pl.Series:
 
 def json_texts(values: pl.Series) -> pl.Series:
     return values.to_frame("value").with_columns(value=as_json(pl.col("value"), values.dtype)).to_series()
+
+
+def day_texts(values: pl.Series) -> pl.Series:
+    """Formatting a date is slow, and a large batch has few different ones. So those are looked up."""
+    days = values.to_physical()
+    first, last = days.min(), days.max()
+    if not (isinstance(first, int) and isinstance(last, int)) or last - first > min(len(days), _MOST_DAYS):
+        return values.cast(STRING)
+    first -= first % _DAYS_STEP
+    return _days_between(first, last - last % _DAYS_STEP + _DAYS_STEP).gather(days - first)
+
+
+@lru_cache(maxsize=8)
+def _days_between(first: int, stop: int) -> pl.Series:
+    return pl.int_range(first, stop, eager=True).cast(DATE).cast(STRING)
 
 
 def printed(values: pl.Series) -> pl.Series:

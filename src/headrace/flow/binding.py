@@ -11,7 +11,7 @@ from headrace.flow.context import Context, Findings
 from headrace.flow.graph import Gate
 from headrace.flow.plan import PlannedStep
 from headrace.flow.settings import Formula
-from headrace.flow.step import Schemas
+from headrace.flow.step import Schemas, Source
 from headrace.formula.calculation import Calculation
 from headrace.formula.names import Scope
 
@@ -30,7 +30,7 @@ class Binding:
         context = replace(planned.context, findings=self.findings, may_peek=may_peek)
         inputs = {gate: schema for gate in step.inputs if (schema := self._united(planned, gate)) is not None}
         self.give(name, inputs)
-        if len(inputs) < len(step.inputs):
+        if len(inputs) < len(step.inputs) and (planned.hops_in or not isinstance(step, Source)):
             check_without_fields(planned.formulas, context)
             return
         try:
@@ -38,7 +38,7 @@ class Binding:
         except FlowError as error:
             self.findings.faults += [fault._replace(step=name) for fault in error.faults]
             return
-        if step.can_fail and len(inputs) == 1:
+        if step.can_fail and len(inputs) == 1 and not isinstance(step, Source):
             [schema] = inputs.values()
             outputs["error"] = {**schema, **ERROR_FIELDS}
             if Gate(name, "error") in self._connected:

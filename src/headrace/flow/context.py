@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import polars as pl
 
@@ -29,6 +29,16 @@ class Log:
         """Logs each line as it is: control characters must have been escaped."""
 
 
+class Memory:
+    """What a step knows of earlier runs, as values that JSON can hold. This one knows nothing."""
+
+    def recall(self, step: str) -> Any:
+        return None
+
+    def remember(self, step: str, value: Any) -> None:
+        """It is kept only if the whole run succeeds."""
+
+
 @dataclass
 class Findings:
     """What checking a flow has turned up."""
@@ -46,6 +56,7 @@ class Context:
     engine: Engine
     places: Mapping[Key, Place]
     log: Log = field(default_factory=Log)
+    memory: Memory = field(default_factory=Memory)
     scratch: Path | None = None
     """A folder that is cleared when the run ends. None while checking, which writes nothing."""
     findings: Findings | None = None

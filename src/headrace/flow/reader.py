@@ -13,8 +13,9 @@ from headrace.data.errors import Fault, FlowError, Place, nearest, quoted, sugge
 from headrace.flow.nodes import Entries, Items, Node, Scalar, is_nil, shape, sole_entry
 from headrace.flow.parameters import UnsetError, resolve_path
 from headrace.flow.resolver import Resolver, formula_of
-from headrace.flow.settings import Cell, Formula, Raw, Settings
+from headrace.flow.settings import STANDARD_STREAM, Cell, Formula, Raw, Settings
 from headrace.flow.yaml_nodes import read_yaml
+from headrace.formula.parser import uses_row
 
 Key = tuple[str | int, ...]
 """The way to a setting, or to an item in one."""
@@ -97,7 +98,10 @@ class SettingsReader:
             if is_collection or re.match(r"\{\s*(secret|formula):", node.text):
                 node = read_yaml(node.text, node.place, self.faults)
         written = sole_entry(node, "formula")
-        if Formula in allowed and not is_nil(node) and (written is not None or str not in allowed):
+        if Path in allowed and Formula in allowed:
+            if written is not None and uses_row(formula_of(written).text):
+                return self._formula(written, key)
+        elif Formula in allowed and not is_nil(node) and (written is not None or str not in allowed):
             return self._formula(written or node, key)
         if not is_mapping:
             node = self._resolved(node, is_text=Path in allowed or allowed == [str])
@@ -118,6 +122,8 @@ class SettingsReader:
         if not isinstance(node, Scalar):
             hint = "If that is text, put it in quotes."
             raise FlowError(Fault(f"expected one value, but found {shape(node)}", node.place, hint))
+        if Path in allowed and Formula in allowed and node.text == str(STANDARD_STREAM):
+            return STANDARD_STREAM
         if Path in allowed:
             path = self._resolver.parameters.path(node.text, node) if self._resolver else resolve_path(node.text, node)
             return f"{path}/" if node.text.endswith("/") else path

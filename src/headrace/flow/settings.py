@@ -14,6 +14,8 @@ from headrace.data.types import type_named
 from headrace.flow.nodes import Node
 from headrace.formula.syntax import FormulaError
 
+STANDARD_STREAM = Path("-")
+
 _EXCERPT_WIDTH = 100
 
 
@@ -98,15 +100,23 @@ def _charset(name: str) -> str:
     return name
 
 
-def _file(path: object) -> object:
+def _file(path: str | Path | Formula) -> Path | Formula:
     if isinstance(path, str) and path.endswith("/"):
         raise ValueError("this names a folder, and a file is needed")
-    return path
+    return _file_or_folder(path)
 
 
-FilePath = Annotated[Path, BeforeValidator(_file)]
+def _file_or_folder(path: str | Path | Formula) -> Path | Formula:
+    return Path(path + "*" * path.endswith("/")) if isinstance(path, str) else path
+
+
+RowPath = Annotated[Path | Formula, PlainValidator(_file)]
+"""A formula that uses `in.` is left to be computed for each row."""
+RowPlace = Annotated[Path | Formula, PlainValidator(_file_or_folder)]
+"""The same, but it may be a folder. One that is written with a slash at its end becomes `FOLDER/*`."""
 FieldType = Annotated[pl.DataType, PlainValidator(type_named)]
 Size = Annotated[int, BeforeValidator(units.size)]
 MaxErrors = Annotated[ErrorLimit, PlainValidator(ErrorLimit.parse)]
 Sign = Annotated[str, BeforeValidator(_separator)]
+Quote = Annotated[str, BeforeValidator(lambda text: "" if text in ("none", "") else _separator(text))]
 Charset = Annotated[str, BeforeValidator(_charset)]

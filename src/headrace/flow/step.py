@@ -5,7 +5,7 @@ Whatever lasts from batch to batch (a cursor, state, a transaction) is held by t
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
@@ -27,6 +27,7 @@ Split = TypeVar("Split")
 Piece = TypeVar("Piece")
 Cursor = TypeVar("Cursor")
 Encoded = TypeVar("Encoded")
+Item = TypeVar("Item")
 
 
 class Step(Settings):
@@ -75,7 +76,7 @@ class IndependentReading(Reading[Split, Outputs, None]):
 class Source(Step):
     """Makes rows."""
 
-    inputs = ()
+    inputs: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def open(self, context: Context) -> Reading[Any, Any, Any]:
@@ -84,6 +85,23 @@ class Source(Step):
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:
         """Override this where opening touches anything outside the flow."""
         return self.open(context).schemas
+
+    def reads_standard_input(self) -> bool:
+        return False
+
+
+class FedSource(Source):
+    """A source that a hop may lead to. Its input's rows then say what it reads, and the runner holds them meanwhile."""
+
+    inputs = ("in",)
+
+    @abstractmethod
+    def open_for(self, rows: Iterable[Batch], context: Context) -> Reading[Any, Any, Any]:
+        """Called instead of `open`, once all those rows have arrived."""
+
+    @abstractmethod
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        """With no hop, `inputs` is empty."""
 
 
 class BatchStep(Step):
@@ -132,11 +150,23 @@ class StagedFile(Protocol):
 
     def write(self, data: bytes) -> None: ...
 
+    def finish(self) -> None:
+        """Closes it now, and not when the phase ends."""
+
 
 class Files(Protocol):
     """Where a sink writes files. They are published together if the phase succeeds, even across a crash."""
 
     def stage(self, path: Path, *, append: bool = False) -> StagedFile: ...
+
+    def gather(self, path: Path, part: Item, write: Callable[[Sequence[Item]], None]) -> None:
+        """For a file that several sinks fill. Once all have prepared, one `write` is called with all its parts."""
+
+    def copy(self, source: Path, target: Path, *, is_move: bool, may_replace: bool) -> None: ...
+
+    def delete(self, path: Path) -> None: ...
+
+    def is_staged(self, path: Path) -> bool: ...
 
 
 class Transaction(ABC, Generic[Encoded]):
@@ -159,9 +189,9 @@ class Transaction(ABC, Generic[Encoded]):
 class Sink(Step, Generic[Encoded]):
     """Changes something outside the flow, if its phase succeeds."""
 
-    def files(self) -> tuple[Path, ...]:
-        """The files that no other step of the phase may write."""
-        return ()
+    def files(self) -> Mapping[Path, str | None]:
+        """The files that it is known to write, each with the name of its own part if others may have parts too."""
+        return {}
 
     @abstractmethod
     def encode(self, batch: Batch, context: Context) -> Encoded:

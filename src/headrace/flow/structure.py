@@ -7,7 +7,7 @@ from headrace.data.errors import Fault, shown
 from headrace.flow.context import Findings
 from headrace.flow.graph import Gate, Hop, only_fed_by
 from headrace.flow.plan import PlannedStep
-from headrace.flow.step import Sink
+from headrace.flow.step import Sink, Source
 
 
 def check_structure(steps: Mapping[str, PlannedStep], hops: Sequence[Hop], findings: Findings) -> None:
@@ -16,6 +16,7 @@ def check_structure(steps: Mapping[str, PlannedStep], hops: Sequence[Hop], findi
     _check_phases(steps, between, findings)
     _check_inputs(steps, between, findings)
     _check_files(steps, findings)
+    _check_standard_input(steps, findings)
     connected = {hop.source for hop in hops}
     for name, planned in steps.items():
         if planned.step.max_errors is not None and Gate(name, "error") not in connected:
@@ -33,7 +34,11 @@ def _check_phases(steps: Mapping[str, PlannedStep], hops: Sequence[Hop], finding
 
 def _check_inputs(steps: Mapping[str, PlannedStep], hops: Sequence[Hop], findings: Findings) -> None:
     """A loose end is harmless, unless it would have a writer replace its output with nothing."""
-    unfed = [name for name, planned in steps.items() if planned.step.inputs and not planned.hops_in]
+    unfed = [
+        name
+        for name, planned in steps.items()
+        if not planned.hops_in and planned.step.inputs and not isinstance(planned.step, Source)
+    ]
     fed_by_unread = [
         name for name, planned in steps.items() if any(hop.source.step not in steps for hop in planned.hops_in)
     ]
@@ -48,11 +53,27 @@ def _check_inputs(steps: Mapping[str, PlannedStep], hops: Sequence[Hop], finding
 
 
 def _check_files(steps: Mapping[str, PlannedStep], findings: Findings) -> None:
-    writers: dict[tuple[int, str], str] = {}
-    for name, planned in steps.items():
-        for path in planned.step.files() if isinstance(planned.step, Sink) else ():
-            other = writers.setdefault((planned.step.phase, os.path.realpath(path)), name)
-            if other != name and str(path) != os.devnull:
-                message = f"step {other} writes {shown(path)} in the same phase"
-                hint = "Lead both hops to one writer, or give each its own file."
+    writers: dict[str, list[tuple[PlannedStep, str | None]]] = {}
+    for planned in steps.values():
+        for path, part in planned.step.files().items() if isinstance(planned.step, Sink) else ():
+            others = writers.setdefault(os.path.realpath(path), [])
+            for other, its_part in others if str(path) != os.devnull else ():
+                are_apart = None not in (part, its_part) and part != its_part
+                if other.step.phase == planned.step.phase and not are_apart:
+                    message = f"step {other.name} writes {shown(path)} in the same phase"
+                    hint = f"Lead both hops to one writer, or give each its own {'file' if part is None else 'sheet'}."
+                elif other.step.phase != planned.step.phase and are_apart:
+                    message = f"step {other.name} writes another part of {shown(path)}, and one would replace the other"
+                    hint = "Give both the same `phase`."
+                else:
+                    continue
                 findings.faults.append(planned.context.fault(("path",), message, hint))
+                break
+            others.append((planned, part))
+
+
+def _check_standard_input(steps: Mapping[str, PlannedStep], findings: Findings) -> None:
+    readers = [each for each in steps.values() if isinstance(each.step, Source) and each.step.reads_standard_input()]
+    for planned in readers[1:]:
+        message = f"step {readers[0].name} reads standard input too, and it can be read only once"
+        findings.faults.append(planned.context.fault(("path",), message))

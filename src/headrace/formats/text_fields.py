@@ -6,12 +6,16 @@ from typing import NamedTuple
 import polars as pl
 
 from headrace.data.errors import quoted
+from headrace.data.flat import placed
+from headrace.data.frames import repeated
 from headrace.data.inference import parse_losslessly
 from headrace.data.parsing import parse
 from headrace.data.text import json_texts
-from headrace.data.types import BOOLEAN, DATE, LOCAL_DATETIME, LONG, NIL, keep_where, type_name
+from headrace.data.types import BOOLEAN, DATE, LOCAL_DATETIME, LONG, NIL, STRING, keep_where, type_name
+from headrace.formats.numbers import PLAIN, Marks, regrouped, respelled, with_plain_sign
+from headrace.formats.table import Converted
 
-_NIL_MARKS = ["", "NA", "N/A", "NULL"]
+NIL_MARKS = ["", "NA", "N/A", "NULL"]
 _BOOLEAN_WORDS = {
     word: str(value) for value, words in ((True, "1 t y yes"), (False, "0 f n no")) for word in words.split()
 }
@@ -23,17 +27,14 @@ class Conversion(NamedTuple):
     dtype: pl.DataType
     pattern: str | None = None
     is_inferred: bool = False
-
-
-class Converted(NamedTuple):
-    values: dict[str, pl.Series]
-    failures: pl.DataFrame | None
-    """The `row`, `field` and `message` of each row's first failure, by row."""
+    marks: Marks = PLAIN
+    takes_iso: bool = False
+    """Beside a pattern that was found, not asked for."""
 
 
 def without_nil_marks(text: pl.Series) -> pl.Series:
     """The values that say something about a field's type."""
-    return text.filter(~text.is_in(_NIL_MARKS))
+    return text.filter(~text.is_in(NIL_MARKS))
 
 
 def convert(text: Mapping[str, pl.Series], conversions: Mapping[str, Conversion], height: int) -> Converted:
@@ -59,21 +60,39 @@ def convert(text: Mapping[str, pl.Series], conversions: Mapping[str, Conversion]
 
 def _convert(text: pl.Series, conversion: Conversion) -> tuple[pl.Series, pl.Series | None]:
     """The values, and the indexes of any that failed."""
-    dtype, pattern, is_inferred = conversion
-    values = parse_losslessly(text, dtype) if is_inferred else parse(text, dtype, pattern)
+    values = _parsed(respelled(text, conversion.marks), conversion)
     if values.null_count() == text.null_count():
         return values, None
-    failed = values.is_null() & text.is_not_null() & ~text.is_in(_NIL_MARKS)
-    if not is_inferred and failed.any():
-        # A declared type may take more for granted: spaces inside the quotes, and other words for true and false.
-        second = keep_where(text, failed).str.strip_chars()
-        failed &= ~second.is_in(_NIL_MARKS).fill_null(False)
-        if dtype == BOOLEAN:
-            second = second.str.to_lowercase().replace(_BOOLEAN_WORDS)
-        if dtype != NIL:
-            values = values.fill_null(parse(second, dtype, pattern))
-            failed &= values.is_null()
-    return values, failed.arg_true() if failed.any() else None
+    failed = (values.is_null() & text.is_not_null() & ~text.is_in(NIL_MARKS)).arg_true()
+    if len(failed) and conversion.dtype != NIL:
+        few = text.gather(failed)
+        if not conversion.is_inferred:
+            few = few.str.strip_chars()
+        second = _second_try(few, conversion)
+        if second.null_count() < len(second):
+            values = values.fill_null(placed(second, failed, len(text)))
+        failed = failed.filter(second.is_null() & ~few.is_in(NIL_MARKS))
+    return values, failed if len(failed) else None
+
+
+def _parsed(plain: pl.Series, conversion: Conversion) -> pl.Series:
+    if conversion.is_inferred and conversion.pattern is None:
+        return parse_losslessly(plain, conversion.dtype)
+    return parse(plain, conversion.dtype, conversion.pattern)
+
+
+def _second_try(text: pl.Series, conversion: Conversion) -> pl.Series:
+    """A declared type may take more for granted: other words for true and false, and other ways to write a number."""
+    dtype, is_declared = conversion.dtype, not conversion.is_inferred
+    if dtype.is_numeric():
+        text = regrouped(with_plain_sign(text) if is_declared else text, conversion.marks)
+    if dtype == LONG and is_declared:
+        # With three zeros, the point may be one between thousands.
+        text = text.str.replace(r"([0-9])\.(?:0{1,2}|0{4,})$", "${1}")
+    if dtype == BOOLEAN and is_declared:
+        text = text.str.to_lowercase().replace(_BOOLEAN_WORDS)
+    values = _parsed(text, conversion)
+    return values.fill_null(_parsed(text, conversion._replace(pattern=None))) if conversion.takes_iso else values
 
 
 def _failures(stacked: pl.Series, failed: pl.Series, names: Sequence[str], conversion: Conversion) -> pl.DataFrame:
@@ -81,13 +100,17 @@ def _failures(stacked: pl.Series, failed: pl.Series, names: Sequence[str], conve
     columns = failed // height
     fields = pl.Series(names).gather(columns)
     reasons = pl.Series([_reason(name, conversion) for name in names]).gather(columns)
-    return pl.DataFrame(
-        {"row": failed % height, "field": fields, "message": json_texts(stacked.gather(failed)) + reasons}
-    )
+    text = stacked.gather(failed)
+    if conversion.dtype.is_numeric():
+        has_marks = text.str.contains(r"^-?[0-9]+(?:,[0-9]|[. '][0-9]{3}(?:[^0-9]|$))[0-9.,' ]*$")
+        reasons += keep_where(
+            repeated("; for its marks, set `decimal` or `thousands`", STRING, len(text)), has_marks
+        ).fill_null("")
+    return pl.DataFrame({"row": (failed % height).cast(LONG), "field": fields, "message": json_texts(text) + reasons})
 
 
 def _reason(name: str, conversion: Conversion) -> str:
-    dtype, pattern, is_inferred = conversion
+    dtype, pattern, is_inferred, _, _ = conversion
     if dtype == NIL:
         return " is in the last column, which has no header"
     reason = f" is not a {type_name(dtype)}"

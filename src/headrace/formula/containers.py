@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import polars as pl
 
 from headrace.data.errors import quoted, suggest
+from headrace.data.flat import items_of
 from headrace.data.types import BOOLEAN, LONG, NIL, STRING
 from headrace.formula import branches, casts, dicts, json_values, lists, moments
 from headrace.formula.branches import as_value
-from headrace.formula.flat import items_of
 from headrace.formula.program import Program
 from headrace.formula.syntax import FormulaError
 from headrace.formula.values import (

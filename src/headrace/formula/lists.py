@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import polars as pl
 
+from headrace.data.flat import counting, grouped, items_of, placed, places_of, starts_of, sums_of
 from headrace.data.types import LONG, keep_where
-from headrace.formula.flat import counting, grouped, items_of, placed, places_of, starts_of, sums_of
 from headrace.formula.program import Block, Program
 from headrace.formula.tables import ERROR, MOST_ITEMS, Table
 from headrace.formula.values import Value, item_type, long

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import polars as pl
 
+from headrace.data.flat import counting, grouped, placed, places_of
 from headrace.data.types import LONG
-from headrace.formula.flat import counting, grouped, placed, places_of
 from headrace.formula.lists import Lists, name_of, run_block
 from headrace.formula.program import Program
 from headrace.formula.tables import ITEM_BYTES, Table

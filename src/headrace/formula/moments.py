@@ -6,11 +6,11 @@ from functools import cache
 
 import polars as pl
 
+from headrace.data.flat import placed
 from headrace.data.frames import repeated
 from headrace.data.text import as_text
 from headrace.data.types import DATE, DATETIME, LOCAL_DATETIME, LONG
 from headrace.formula import zones
-from headrace.formula.flat import placed
 from headrace.formula.program import Program
 from headrace.formula.syntax import FormulaError
 from headrace.formula.values import ZONED, Value, long, string

@@ -52,6 +52,13 @@ def parameters_named(source: str) -> set[str]:
     return {words[at + 2] for at in range(len(words) - 2) if words[at : at + 2] == ["params", "."]}
 
 
+def uses_row(source: str) -> bool:
+    try:
+        return any(token[:2] == ("word", "in") for token in tokens(source))
+    except FormulaError:
+        return False
+
+
 class Parser(Cursor):
     _is_followed = False
 

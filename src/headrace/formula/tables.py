@@ -5,9 +5,9 @@ from typing import NamedTuple, SupportsFloat
 
 import polars as pl
 
+from headrace.data.flat import weights
 from headrace.data.frames import repeated
 from headrace.data.types import LONG, STRING
-from headrace.formula.flat import weights
 
 MOST_ITEMS = 10_000_000
 """In one row's lists at one time."""

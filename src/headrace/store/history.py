@@ -16,6 +16,7 @@ from headrace.store.database import connect, transaction
 from headrace.store.frame_file import read_frames
 from headrace.store.journal import Journal
 from headrace.store.locks import hold, is_held
+from headrace.store.memory import FlowMemory
 from headrace.store.run_folder import RunFolder
 
 _KILLED = "the run's process was killed, or its machine stopped"
@@ -94,6 +95,9 @@ class History:
 
     def folder(self, run_id: int) -> RunFolder:
         return RunFolder(self._state, run_id)
+
+    def memory(self, flow: str) -> FlowMemory:
+        return FlowMemory(self._state, flow)
 
     @contextmanager
     def new_run(self, flow: str, text: str) -> Iterator[Summary]:

@@ -14,7 +14,8 @@ from typing import BinaryIO, NamedTuple
 from headrace.data.errors import RunError, reason, shown
 from headrace.store.locks import hold
 
-_VERSION = 1
+_VERSION = 2
+"""Version 1 is the same, without `removals`."""
 _CHUNK = 2**20
 
 
@@ -26,6 +27,23 @@ class Change(NamedTuple):
     """For an append: what a new or empty file starts with."""
     line_end: bytes = b""
     """For an append: what the file must end with before the rows are added."""
+
+
+class Removal(NamedTuple):
+    """A file to delete, unless another has taken its name or it has changed."""
+
+    target: str
+    inode: int
+    size: int
+    modified: int
+
+    @classmethod
+    def of(cls, path: Path) -> "Removal":
+        status = path.lstat()
+        return cls(str(path), status.st_ino, status.st_size, status.st_mtime_ns)
+
+    def is_current(self) -> bool:
+        return os.path.lexists(self.target) and Removal.of(Path(self.target)) == self
 
 
 class _Entry(NamedTuple):
@@ -46,12 +64,12 @@ class Journal:
         self._path = state / "journal.json"
         self._lock = state / "journal.lock"
 
-    def publish(self, changes: Sequence[Change], run_id: int) -> None:
+    def publish(self, changes: Sequence[Change], run_id: int, removals: Sequence[Removal] = ()) -> None:
         with closing(hold(self._lock)):
             self._complete()
             # Appends go first: they can fill the disk, and they can be undone.
             entries = [_entry(change) for change in sorted(changes, key=lambda change: not change.append)]
-            self._write(entries, run_id)
+            self._write(entries, removals, run_id)
             for done, entry in enumerate(entries):
                 try:
                     _make(entry)
@@ -62,7 +80,7 @@ class Journal:
                         _undo(undone)
                     self._path.unlink()
                     raise RunError(f"cannot write {shown(Path(entry.target))}: {reason(error)}") from None
-            self._close(entries)
+            self._close(entries, removals, run_id)
 
     def recover(self) -> int | None:
         """Completes a journal that a crash left, and returns its run's id."""
@@ -75,7 +93,7 @@ class Journal:
         if not self._path.exists():
             return None
         journal = json.loads(self._path.read_bytes())
-        if journal["version"] != _VERSION:
+        if journal["version"] > _VERSION:
             raise RunError(f"a newer Headrace left {self._path}, and must complete it")
         run_id: int = journal["run_id"]
         entries = [_Entry(**entry) for entry in journal["entries"]]
@@ -85,28 +103,36 @@ class Journal:
                     _make(entry)
             except OSError as error:
                 raise self._stuck(entry, error, run_id) from None
-        self._close(entries)
+        self._close(entries, [Removal(**removal) for removal in journal.get("removals", ())], run_id)
         return run_id
 
-    def _write(self, entries: Sequence[_Entry], run_id: int) -> None:
+    def _write(self, entries: Sequence[_Entry], removals: Sequence[Removal], run_id: int) -> None:
         draft = self._path.with_suffix(".draft")
         with draft.open("w", encoding="ascii") as file:
-            json.dump({"version": _VERSION, "run_id": run_id, "entries": [entry._asdict() for entry in entries]}, file)
+            lists = {"entries": [each._asdict() for each in entries], "removals": [each._asdict() for each in removals]}
+            json.dump({"version": _VERSION, "run_id": run_id, **lists}, file)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(self._path)
         _sync_folder(self._path.parent)
 
-    def _close(self, entries: Sequence[_Entry]) -> None:
-        for folder in {Path(entry.target).parent for entry in entries}:
-            _sync_folder(folder)
+    def _close(self, entries: Sequence[_Entry], removals: Sequence[Removal], run_id: int) -> None:
+        """A file that is moved is removed only once its new name will last."""
+        _sync_folders(entries)
+        for removal in removals:
+            try:
+                _remove(removal)
+            except OSError as error:
+                raise self._stuck(removal, error, run_id) from None
+        _sync_folders(removals)
         for entry in entries:
             Path(entry.staged).unlink(missing_ok=True)
         self._path.unlink()
 
-    def _stuck(self, entry: _Entry, error: OSError, run_id: int) -> HalfPublishedError:
+    def _stuck(self, entry: _Entry | Removal, error: OSError, run_id: int) -> HalfPublishedError:
+        verb = "remove" if isinstance(entry, Removal) else "write"
         return HalfPublishedError(
-            f"run {run_id} has published only some of its files: cannot write {entry.target}: {reason(error)}\n"
+            f"run {run_id} has published only some of its files: cannot {verb} {entry.target}: {reason(error)}\n"
             f"Mend that, and the next run will publish the rest. To give them up instead, delete {self._path}."
         )
 
@@ -166,6 +192,16 @@ def _undo(entry: _Entry) -> None:
         Path(entry.target).unlink()
     elif Path(entry.target).stat().st_size > entry.length:
         os.truncate(entry.target, entry.length)
+
+
+def _remove(removal: Removal) -> None:
+    if removal.is_current():
+        Path(removal.target).unlink()
+
+
+def _sync_folders(changed: Sequence[_Entry | Removal]) -> None:
+    for folder in {Path(each.target).parent for each in changed}:
+        _sync_folder(folder)
 
 
 def _sync_folder(folder: Path) -> None:

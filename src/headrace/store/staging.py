@@ -6,13 +6,17 @@ import os
 import shutil
 import stat
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any, BinaryIO, TypeVar
 
 from headrace.data.errors import RunError, reason, shown
-from headrace.store.journal import Change, Journal
+from headrace.flow.settings import STANDARD_STREAM
+from headrace.store.journal import Change, Journal, Removal
 from headrace.store.run_folder import RunFolder
+
+Item = TypeVar("Item")
 
 _WRITE_BACK_BYTES = 4 * 2**20
 
@@ -47,14 +51,20 @@ class StagedFile:
                 os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
                 self._unsent = 0
 
-    def prepare(self) -> None:
-        with _writing(self._named), self._file:
-            self._file.flush()
-            os.fsync(self._file.fileno())
+    def finish(self) -> None:
+        if not self._file.closed:
+            with _writing(self._named), self._file:
+                self._file.flush()
+                os.fsync(self._file.fileno())
 
     def pour(self) -> None:
         """A device or a pipe is written into, never replaced."""
-        with _writing(self._named), self.change.staged.open("rb") as staged, self.change.target.open("ab") as target:
+        is_standard = self._named == STANDARD_STREAM
+        with (
+            _writing(self._named),
+            self.change.staged.open("rb") as staged,
+            open(1 if is_standard else self.change.target, "ab", closefd=not is_standard) as target,
+        ):
             shutil.copyfileobj(staged, target)
 
     def discard(self) -> None:
@@ -70,56 +80,141 @@ class Staging:
         self._folder = folder
         self._journal = journal
         self._files: list[StagedFile] = []
+        self._copies: list[Change] = []
+        self._removals: dict[Path, Removal] = {}
+        self._sources: dict[Path, Removal] = {}
+        """Each file that is copied, moved or deleted, as it was then."""
+        self._targets: set[Path] = set()
+        self._folders: set[Path] = set()
+        self._new: list[Path] = []
+        """The targets that must replace nothing."""
+        self._gathered: dict[Path, tuple[list[Any], Callable[[Sequence[Any]], None]]] = {}
         self._lock = threading.Lock()
         self._is_over = False
 
     def stage(self, path: Path, *, append: bool = False) -> StagedFile:
         with self._lock, _writing(path):
-            if self._is_over:
-                raise RunError("the phase is over")
-            is_stream = str(path).startswith(("/dev/std", "/dev/fd/")) or (path.exists() and not path.is_file())
-            target = path if is_stream else Path(os.path.realpath(path))
-            if target.is_dir():
-                raise OSError(errno.EISDIR, "it is a folder")
-            if target.exists() and not os.access(target, os.W_OK):
-                raise OSError(errno.EACCES, "it is read-only")
-            # Beside the target, a rename can publish it. Missing folders are made only then.
-            beside = self._folder.scratch if is_stream else next(folder for folder in target.parents if folder.exists())
-            self._require_room(target, beside)
-            staged = beside / f".headrace-{os.urandom(8).hex()}.tmp"
-            with self._folder.staged.open("a", encoding="ascii") as listing:
-                print(json.dumps(str(staged)), file=listing)
-            self._files.append(StagedFile(Change(staged, target, append and not is_stream), path, is_stream))
+            is_standard = path == STANDARD_STREAM or str(path).startswith(("/dev/std", "/dev/fd/"))
+            is_stream = is_standard or (path.exists() and not path.is_file() and not path.is_dir())
+            change = Change(self._new_name(self._folder.scratch), path) if is_stream else self._change_to(path)
+            self._files.append(StagedFile(change._replace(append=append and not is_stream), path, is_stream))
             return self._files[-1]
 
-    def _require_room(self, target: Path, existing: Path) -> None:
+    def gather(self, path: Path, part: Item, write: Callable[[Sequence[Item]], None]) -> None:
+        self._gathered.setdefault(_real(path), ([], write))[0].append(part)
+
+    def copy(self, source: Path, target: Path, *, is_move: bool, may_replace: bool) -> None:
+        """Raises OSError if the source is at fault."""
+        with source.open("rb") as content, self._lock:
+            removal = self._removal_of(source) if is_move else None
+            with _writing(target):
+                change = self._change_to(target)
+                self._copies.append(change)
+                self._new += [change.target] * (not may_replace)
+                self._sources.setdefault(_real(source), Removal.of(_real(source)))
+                # A second name costs nothing, but two files that are to last must not be one.
+                if removal is None or source in self._removals or not _linked(source, change.staged):
+                    _copy(content, source, change.staged)
+            if removal is not None:
+                self._removals[source] = removal
+
+    def delete(self, path: Path) -> None:
+        with self._lock:
+            self._removals[path] = self._removal_of(path)
+            self._sources.setdefault(_real(path), Removal.of(_real(path)))
+
+    def is_staged(self, path: Path) -> bool:
+        return _real(path) in self._targets
+
+    def _removal_of(self, path: Path) -> Removal:
+        if not os.access(path.parent, os.W_OK):
+            raise OSError(errno.EACCES, "its folder is read-only", str(path))
+        return Removal.of(path)
+
+    def _change_to(self, path: Path) -> Change:
         """Finds now what would otherwise stop the publishing halfway."""
-        if target.is_relative_to(existing):
-            for name in target.relative_to(existing).parts:
-                # Raises if the name is one that this disk cannot hold.
-                with suppress(FileNotFoundError):
-                    (existing / name).lstat()
-        for other in (file.change.target for file in self._files):
-            if other in target.parents or target in other.parents:
-                raise OSError(errno.ENOTDIR, f"{shown(min(other, target))} would be both a file and a folder")
+        target = _real(path)
+        if target.is_dir():
+            raise OSError(errno.EISDIR, "it is a folder")
+        if target.exists() and not os.access(target, os.W_OK):
+            raise OSError(errno.EACCES, "it is read-only")
+        if target in self._targets:
+            raise OSError(errno.EEXIST, "this phase writes it twice")
+        if both := next((path for path in target.parents if path in self._targets), target in self._folders and target):
+            raise OSError(errno.ENOTDIR, f"{shown(both)} would be both a file and a folder")
+        # Beside the target, a rename can publish it. Missing folders are made only then.
+        beside = next(folder for folder in target.parents if folder.exists())
+        for name in target.relative_to(beside).parts:
+            # Raises if the name is one that this disk cannot hold.
+            with suppress(FileNotFoundError):
+                (beside / name).lstat()
+        self._targets.add(target)
+        self._folders.update(target.parents)
+        return Change(self._new_name(beside), target)
+
+    def _new_name(self, folder: Path) -> Path:
+        if self._is_over:
+            raise RunError("the phase is over")
+        staged = folder / f".headrace-{os.urandom(8).hex()}.tmp"
+        with self._folder.staged.open("a", encoding="ascii") as listing:
+            print(json.dumps(str(staged)), file=listing)
+        return staged
 
     def prepare(self) -> None:
         """Pipes get their bytes last, but here: a reader may keep them waiting, and publishing cannot be stopped."""
+        for parts, write in self._gathered.values():
+            write(parts)
         for file in self._files:
-            file.prepare()
+            file.finish()
+        for path, was in self._sources.items():
+            if path in self._targets:
+                raise RunError(
+                    f"{shown(path)} is written in the phase that copies, moves or deletes it\n"
+                    "Give one of the two steps a later `phase`."
+                )
+            if not was.is_current():
+                raise RunError(f"{shown(path)} changed before it could be copied, moved or deleted")
+        if taken := next(filter(os.path.lexists, self._new), None):
+            raise RunError(f"{shown(taken)} appeared while the phase ran, and would be replaced")
         for file in self._files:
             if file.is_stream and not self._is_over:
                 file.pour()
 
     def publish(self) -> None:
-        if changes := [file.change for file in self._files if file.is_started and not file.is_stream]:
-            self._journal.publish(changes, self._folder.run_id)
+        changes = [file.change for file in self._files if file.is_started and not file.is_stream] + self._copies
+        if changes or self._removals:
+            self._journal.publish(changes, self._folder.run_id, list(self._removals.values()))
 
     def discard(self) -> None:
         with self._lock:
             self._is_over = True
             for file in self._files:
                 file.discard()
+            for change in self._copies:
+                change.staged.unlink(missing_ok=True)
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _linked(source: Path, staged: Path) -> bool:
+    """False across disks, and on those that have no links."""
+    with suppress(OSError):
+        if not source.is_symlink():
+            staged.hardlink_to(source)
+            return True
+    return False
+
+
+def _copy(content: BinaryIO, source: Path, staged: Path) -> None:
+    with open(staged, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as copy:
+        shutil.copyfileobj(content, copy)
+        copy.flush()
+        os.fsync(copy.fileno())
+    status = source.stat()
+    _inherit(source, status, staged)
+    os.utime(staged, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
 def _inherit(target: Path, old: os.stat_result, staged: Path) -> None:

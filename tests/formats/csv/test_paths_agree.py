@@ -9,10 +9,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from headrace.flow.context import Context
-from headrace.flow.engine import Engine
-from headrace.formats.csv import blocks, fast, records, table
-from headrace.steps.files.read_csv import ReadCsv
+from headrace.formats.csv import blocks, fast, reader, records
+from headrace.formats.document import Document
 
 ODD = [b'"', b'""', b",", b"\n", b"\r", b"\r\n", b" ", b" " * 70, b"\t", b"\xff", b"\xef\xbb\xbf", b"x^", b"\0", b";"]
 TIDY = [b"1", b"-20", b"0", b"", b"a", b"a b", "é".encode(), b'"a,b"', b'""', b'"q""q"', b'"7"', b"9223372036854775807"]
@@ -28,6 +26,10 @@ NEARLY = [
     b' "a" ',
     b'"two\nlines"',
     b'5" disk',
+    b'"a\\"b"',
+    b"a\\,b",
+    b'"\\\\"',
+    b"\\",
     b'"\n1,2\n"',
 ]
 
@@ -55,18 +57,16 @@ def files(draw):
 
 
 def read(path, settings, block_bytes, least_fast):
-    context = Context("it", {}, Engine(), {})
     # A short sample infers longs, which the lines after it then break.
-    with patch.object(blocks, "LEAST_FAST_BYTES", least_fast), patch.object(table, "SAMPLE_BYTES", 1):
-        table.open_table.cache_clear()
-        reading = ReadCsv(path=path, separator=",", line_field="line", **settings).open(context)
-        reading._block_bytes = block_bytes
+    with patch.object(blocks, "LEAST_FAST_BYTES", least_fast), patch.object(reader, "SAMPLE_BYTES", 1):
+        table = reader.CsvReader(separator=",", **{"skip_rows": 0, **settings}).table(Document.of(path), None)
         found, cursor = {"out": [], "error": []}, None
-        for split in reading.splits():
-            outputs, cursor = reading.settle(split, reading.read(split, context), cursor, context)
-            for gate, batch in outputs.items():
-                found[gate] += batch.frame.rows()
-    table.open_table.cache_clear()
+        start, size = table.layout.start, table.file.size
+        for at in range(start, max(start + 1, size), block_bytes):
+            split = at, min(size, at + block_bytes)
+            part, cursor = table.settle(split, table.read(split), cursor)
+            found["out"] += part.rows.with_columns(part.lines).rows()
+            found["error"] += part.rejects.rows()
     return found, cursor
 
 
@@ -75,7 +75,14 @@ def path(tmp_path_factory):
     return tmp_path_factory.mktemp("csv") / "in.csv"
 
 
-SETTINGS = [{}, {"keep_blank": True}, {"fields": {"a": {"type": "string"}}}, {"fields": {"a": {"type": "long"}}}]
+SETTINGS = [
+    {},
+    {"keep_blank": True},
+    {"fields": {"a": {"type": "string"}}},
+    {"fields": {"a": {"type": "long"}}},
+    {"escape": "backslash"},
+    {"quote": "none"},
+]
 
 
 @given(files(), st.sampled_from(SETTINGS), st.integers(1, 200))

@@ -5,7 +5,7 @@ import pytest
 from support import step, values
 
 from headrace.data.errors import RunError
-from headrace.formats.csv.window import Snapshot
+from headrace.formats.document import Document
 
 CLEAN = 'id,name,price\n1,"Hi, Mom!",12.5\n2,Café,3.25\n'
 TWO = [{"id": 1, "name": "Hi, Mom!", "price": 12.5}, {"id": 2, "name": "Café", "price": 3.25}]
@@ -24,6 +24,19 @@ SAVED = {
     "all quoted": '"id","name","price"\n"1","Hi, Mom!","12.5"\n"2","Café","3.25"\n',
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "trailing separator on the header": CLEAN.replace("\n", ",\n", 1),
+    "trailing separator on the records": CLEAN.replace("5\n", "5,\n"),
+    "decimal commas": "id;name;price\n1;Hi, Mom!;12,5\n2;Café;3,25\n",
+    "quoted decimal commas": 'id,name,price\n1,"Hi, Mom!","12,5"\n2,Café,"3,25"\n',
+    "padded sep line": '"sep=;";;\nid;name;price\n1;Hi, Mom!;12,5\n2;Café;3,25\n',
+    "apostrophes": CLEAN.replace('"', "'"),
+    "escaped separator": "id,name,price\n1,Hi\\, Mom!,12.5\n2,Café,3.25\n",
+    "title": "Price list\n" + CLEAN,
+    "title with a comma": "Price list, spring\n\nid;name;price\n1;Hi, Mom!;12,5\n2;Café;3,25\n",
+    "padded title": "Price list,,\n,,\n" + CLEAN,
+    "comments": "# Exported: 2024-01-31\n# By: a, b\n" + CLEAN,
+    "details": "Account,123,\nExported,2024-01-31,\n" + CLEAN,
+    "details as wide": "Account,123,EUR\nFrom,2024-01-31,10:00\n\n" + CLEAN,
+    "group names": "Article,,Money\n" + CLEAN,
 }
 LONG_FILE = "id,n\n" + "1,20\n" * 250_000
 
@@ -113,12 +126,61 @@ def test_another_charset_is_read_when_named_and_reported_when_not(project, chars
     assert "set `charset`" in project.read(CLEAN.encode(charset))[1][0]["error_message"]
 
 
-@pytest.mark.parametrize("title", ["Price list\n", "Price list;;\n"])
-def test_a_title_is_never_taken_for_the_header(project, title):
-    content = title + SAVED["semicolons"]
+@pytest.mark.parametrize("title", ["People\n", "People;;\n"])
+def test_a_line_that_may_or_may_not_be_a_title_is_not_guessed(project, title):
+    content = title + "name;town;land\nAda;Bern;CH\n"
     good, [bad] = project.read(content)
     assert (good, "skip_rows" in bad["error_message"]) == ([], True)
-    assert project.read(content, skip_rows=1) == (TWO, [])
+    assert project.read(content, skip_rows=1) == ([{"name": "Ada", "town": "Bern", "land": "CH"}], [])
+    assert project.read(content, fields={"town": "string"}) == ([{"town": "Bern"}], [])
+
+
+@pytest.mark.parametrize(
+    ("content", "names", "count"),
+    [
+        (",a,b\nx,NA,y\nz,1,2\nw,3,4\n", ["column_0", "a", "b"], 3),
+        ("a,,,d\n1,2,3,4\n", ["a", "column_1", "column_2", "d"], 1),
+        ("a,b\n1,2\n\nc,d\n3,4\n", ["a", "b"], 3),
+        ("land,2020,2021\nCH,1,2\n", ["land", "2020", "2021"], 1),
+        ("Sales,,\nland,2020,2021\nCH,1,2\n", ["land", "2020", "2021"], 1),
+    ],
+)
+def test_no_data_is_taken_for_a_title(project, content, names, count):
+    good, bad = project.read(content)
+    assert (list(good[0]), len(good), bad) == (names, count, [])
+
+
+def test_a_small_table_above_a_large_one_is_not_skipped_as_a_title(project):
+    _, [bad] = project.read("a,b\n1,2\n3,4\n\nx,y,z\n1,2,3\n4,5,6\n7,8,9\n")
+    assert bad["error_message"].startswith("either line 1 or line 5 could be the header")
+
+
+def test_what_was_found_is_logged(project):
+    project.read("Prices\n\nday;price\n31.01.2024;1.234,5\n")
+    for words in ('separated by ";"', 'skipped 2 lines above the header, from "Prices"', "decimal comma", "%d.%m.%Y"):
+        assert words in project.log
+
+
+def test_units_and_totals_are_not_read_as_data(project):
+    content = CLEAN.replace("\n", "\n,,EUR\n", 1) + "Total,,15.75\n,,\n"
+    good, bad = project.read(content)
+    assert (good, values(bad, "error_line"), values(bad, "error_text")) == (TWO, [2, 5], [",,EUR", "Total,,15.75"])
+    assert project.read(content, extra_rows="skip") == (TWO, [])
+    assert values(project.read(content, extra_rows="keep")[0], "price") == ["EUR", "12.5", "3.25", "15.75"]
+
+
+def test_a_backslash_is_an_escape_only_where_the_records_need_one(project):
+    assert values(project.read('a,b\n"say \\"x\\", \\\\ C:\\t",1\n')[0], "a") == ['say "x", \\ C:\\t']
+    assert values(project.read('a,b\n"C:\\",1\nD:\\,2\n\\\\host,3\n')[0], "a") == ["C:\\", "D:\\", "\\\\host"]
+
+
+def test_quotes_can_be_plain_text(project):
+    assert values(project.read('a\tb\n"x" y\t1\n"z\t2\n', quote="none")[0], "a") == ['"x" y', '"z']
+    assert values(project.read("a,b\n'tis,1\n'x',2\n")[0], "a") == ["'tis", "'x'"]
+
+
+def test_decimal_commas_are_not_taken_for_separators_without_a_header(project):
+    assert project.read("1,5;2,5\n3,5;4,5\n", header=False)[0][1] == {"column_0": 3.5, "column_1": 4.5}
 
 
 def test_a_file_that_lacks_a_field_is_one_error_row(project):
@@ -151,7 +213,7 @@ def test_a_line_past_the_limit_is_refused(project):
 
 
 def test_a_file_that_changes_between_blocks_is_not_read_half_and_half(project):
-    file = Snapshot.of(project.write("in.csv", CLEAN))
+    file = Document.of(project.write("in.csv", CLEAN))
     project.write("in.csv", CLEAN * 2)
     with pytest.raises(RunError, match="changed while it was being read"):
         file.read(0, 10)

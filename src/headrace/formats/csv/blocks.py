@@ -3,7 +3,8 @@
 from headrace.formats.csv.dialect import Shape
 from headrace.formats.csv.exact import ExactParser
 from headrace.formats.csv.records import Records, read_exactly
-from headrace.formats.csv.window import Snapshot, Window
+from headrace.formats.csv.window import Window
+from headrace.formats.document import Document
 
 # Below this, importing NumPy would take longer than the exact parser does.
 LEAST_FAST_BYTES = 2**15
@@ -13,7 +14,7 @@ _PROBE_RECORDS = 3
 _PROBE_LINES = 200
 
 
-def guess_start(file: Snapshot, offset: int, shape: Shape) -> int:
+def guess_start(file: Document, offset: int, shape: Shape) -> int:
     """The line at or after the offset that most likely starts a record, and is not inside a quoted value.
 
     No rule can be sure of that without reading from the top, so the caller verifies it.
@@ -21,7 +22,7 @@ def guess_start(file: Snapshot, offset: int, shape: Shape) -> int:
     eol = shape.dialect.eol
     first = file.line_start(offset, eol)
     window = Window(file, first, file.line_start(first + _PROBE_BYTES, eol), eol)
-    if shape.dialect.quote not in window.data:
+    if not shape.dialect.quote or shape.dialect.quote not in window.data:
         return first
     parser = ExactParser(shape.dialect)
     start = 0
@@ -38,7 +39,7 @@ def guess_start(file: Snapshot, offset: int, shape: Shape) -> int:
     return first
 
 
-def read_records(file: Snapshot, start: int, stop: int, shape: Shape) -> Records:
+def read_records(file: Document, start: int, stop: int, shape: Shape) -> Records:
     """The records that start from `start`, where one does, up to `stop`, where a line does."""
     window = Window(file, start, stop, shape.dialect.eol)
     if window.length < LEAST_FAST_BYTES:

@@ -1,15 +1,16 @@
 """The exact parser, one record at a time. It is the definition of what a file means; the fast path must agree.
 
 A value is quoted if a quote is its first character after any spaces. It then ends at the first quote that is not
-doubled, and only spaces may follow. Any other value runs to the next separator or line end, may hold quotes, and
-loses the spaces around it.
+doubled or escaped, and only spaces may follow. Any other value runs to the next separator or line end, may hold
+quotes, and loses the spaces around it. An escape counts only before a quote, a separator or another escape.
 """
 
 import re
 from typing import NamedTuple
 
-from headrace.formats.csv.dialect import MOST_RECORD_BYTES, Dialect
-from headrace.formats.csv.window import Window, too_long
+from headrace.formats.csv.dialect import Dialect
+from headrace.formats.csv.window import Window
+from headrace.formats.document import MOST_RECORD_BYTES, too_long
 
 Values = list[bytes | None]
 
@@ -23,23 +24,30 @@ class Record(NamedTuple):
 class ExactParser:
     def __init__(self, dialect: Dialect) -> None:
         self._dialect = dialect
-        separator, quote, eol = (re.escape(sign) for sign in dialect)
+        separator, quote, eol, escape = (re.escape(sign) for sign in dialect)
+        ordinary = b"[^%b%b]" % (quote or eol, escape)
+        quote = quote or b"(?!)"
         self._pad = b"" if dialect.separator == b" " else b" "
         self._before_eol = b"\r" if dialect.eol == b"\n" else b""
         pad = b" *+" if self._pad else b""
         line_end = (b"\r*+" if self._before_eol else b"") + eol
+        escaped = b"%b(%b|%b|%b)" % (escape, quote, separator, escape) if escape else b"(?!)()"
+        # Python 3.11's `re` loses track of a group inside a possessive repeat.
+        skipped = b"|%b(?:%b|%b|%b)?" % (escape, quote, separator, escape) if escape else b""
         self._opening = re.compile(pad + quote)
-        self._inside = re.compile(b"[^%b]*+(?:%b%b[^%b]*+)*+" % ((quote,) * 4))
+        self._inside = re.compile(b"(?:%b++|%b%b%b)*+" % (ordinary, quote, quote, skipped))
         self._closing = re.compile(b"%b%b(?:(%b)|%b)" % (quote, pad, separator, line_end))
-        self._unquoted = re.compile(b"[^%b%b]*+" % (separator, eol))
+        self._unquoted = re.compile(b"(?:[^%b%b%b]++%b)*+" % (separator, eol, escape, skipped))
+        self._escaped = re.compile(escaped)
+        self._escaped_or_doubled = re.compile(b"%b|%b(%b)" % (escaped, quote, quote))
 
     def record(self, window: Window, start: int) -> Record:
-        separator, quote, eol = self._dialect
+        separator, quote, eol, escape = self._dialect
         end = window.data.index(eol, start)
         if end - start > MOST_RECORD_BYTES:
-            raise too_long(window.file.path)
+            raise too_long("line")
         line = window.data[start:end]
-        if quote not in line:
+        if not (quote and quote in line) and not (escape and escape in line):
             return Record(
                 [text.strip(self._pad) or None for text in line.rstrip(self._before_eol).split(separator)], end + 1
             )
@@ -51,17 +59,21 @@ class ExactParser:
                 closing = self._closing.match(window.data, stop) if stop is not None else None
                 if closing is None:
                     return Record(None, window.data.index(eol, at) + 1)
-                values.append(window.data[opening.end() : stop].replace(quote * 2, quote))
+                text = window.data[opening.end() : stop]
+                values.append(
+                    self._escaped_or_doubled.sub(rb"\1\2", text) if escape else text.replace(quote * 2, quote)
+                )
                 at, is_last = closing.end(), closing[1] is None
             else:
                 stop = _end(self._unquoted.match(window.data, at))
                 text, is_last = window.data[at:stop], window.data[stop] == eol[0]
-                values.append((text.rstrip(self._before_eol) if is_last else text).strip(self._pad) or None)
+                text = (text.rstrip(self._before_eol) if is_last else text).strip(self._pad)
+                values.append((self._escaped.sub(rb"\1", text) if escape else text) or None)
                 at = stop + 1
         return Record(values, at)
 
     def _end_of_quoted(self, window: Window, at: int, limit: int) -> int | None:
-        # A window ends with a line, so never between the two of a doubled quote.
+        # A window ends with a line, so never between the two of a doubled or an escaped quote.
         while (at := _end(self._inside.match(window.data, at, limit + 2))) == len(window.data):
             if at >= limit or not window.grow():
                 return None

@@ -85,7 +85,7 @@ def _mixed(window: Window, data: bytes, shape: Shape, units: Units, line_count: 
 
 
 def _by_polars(data: bytes, shape: Shape, longs: Collection[int] = ()) -> pl.DataFrame:
-    separator, quote, eol = shape.dialect
+    separator, quote, eol, _ = shape.dialect
     schema = {str(index): LONG if index in longs else STRING for index in range(shape.width)}
     # Polars takes data that starts with `x^` for zlib, and drops a leading U+FEFF. A header shields such a start.
     needs_header = not re.match(rb'[0-9A-Za-w"]', data)
@@ -95,6 +95,6 @@ def _by_polars(data: bytes, shape: Shape, longs: Collection[int] = ()) -> pl.Dat
         schema=schema,
         columns=None if len(shape.wanted) == shape.width else list(shape.wanted),
         separator=separator.decode(),
-        quote_char=quote.decode(),
+        quote_char=quote.decode() or None,
         eol_char=eol.decode(),
     )

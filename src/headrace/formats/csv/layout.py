@@ -1,33 +1,39 @@
 """What the top of a file says: its dialect, its header, and where its records start."""
 
 import re
-from codecs import BOM_UTF8
-from collections import Counter
-from collections.abc import Iterator
-from itertools import count, islice
+from collections.abc import Collection, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from headrace.data.errors import quoted
-from headrace.formats.csv.dialect import MOST_RECORD_BYTES, Dialect, FormatError
-from headrace.formats.csv.exact import ExactParser, Record, Values
-from headrace.formats.csv.records import NOT_UTF8
-from headrace.formats.csv.window import Snapshot, Window
+from headrace.formats.csv.dialect import Dialect
+from headrace.formats.csv.exact import Values
+from headrace.formats.csv.sniffing import Signs, filled_records, find_dialect
+from headrace.formats.csv.window import Window
+from headrace.formats.document import MOST_FIELDS, MOST_RECORD_BYTES, NOT_UTF8, Document, FormatError
+from headrace.formats.grid import TOP_ROWS, Line, Row, find_header, title_note
+from headrace.formats.lines import text_start
+from headrace.formats.table import Found
 
-MOST_COLUMNS = 20_000
-
-_SEPARATORS = (b",", b";", b"\t", b"|")
 _HEAD_BYTES = 2**16
-_HEAD_RECORDS = 50
-_MOST_BLANK_BYTES = 2**20
 
 
 class Options(NamedTuple):
-    """What the user has said about the file. None is found from the file."""
-
-    separator: str | None = None
-    quote: str = '"'
+    signs: Signs
     skip_rows: int | None = None
     header: bool = True
+    wanted: Collection[str] = ()
+    """Headers that it is known to have."""
+
+
+class Top(NamedTuple):
+    """One of the first records that are not blank. Its place is in the file."""
+
+    line: Line
+    values: Values | None
+    start: int
+    end: int
+    next_line: int
 
 
 class Layout(NamedTuple):
@@ -37,58 +43,89 @@ class Layout(NamedTuple):
     start: int
     line: int
     """The line that `start` is on, from 1."""
+    below: Sequence[Top] = ()
 
 
-def find_layout(file: Snapshot, options: Options) -> Layout:
-    head = file.read(0, _HEAD_BYTES)
-    if b"\0" in re.split(b"[\r\n]", head, maxsplit=1)[0] or head.startswith((b"\xff\xfe", b"\xfe\xff")):
-        raise FormatError(NOT_UTF8)
-    start, line = len(BOM_UTF8) * head.startswith(BOM_UTF8), 1
-    eol = _line_end(file, options.quote.encode())
-    separator = options.separator.encode() if options.separator else None
-    if stated := re.compile(rb"sep=([^\w\r\n\"\x80-\xff])(?:\r\n|\r|\n)").match(head, start):
-        separator, start, line = separator or stated[1], stated.end(), line + 1
+def find_layout(file: Document, options: Options, found: Found) -> Layout:
+    start, line, signs = text_start(file), 1, options.signs
+    eol = _line_end(file, signs.quote or b'"')
+    # Excel pads this line when it saves the file again.
+    if stated := re.match(rb'"?sep=([^\w\r\n"\x80-\xff])"?[,;\t]*(?:\r\n|\r|\n)', file.read(start, start + 1000), re.I):
+        signs, start, line = signs._replace(separator=signs.separator or stated[1]), start + stated.end(), line + 1
+    first_line = line
     for _ in range(options.skip_rows or 0):
         if start < file.size:
             start, line = file.line_start(start + 1, eol), line + 1
 
     window = Window(file, start, file.line_start(start + _HEAD_BYTES, eol), eol)
-    dialects = [Dialect(sign, options.quote.encode(), eol) for sign in ([separator] if separator else _SEPARATORS)]
-    dialect = dialects[0] if separator else _likeliest(window, dialects, line)
-    records = _records(window, dialect)
-    at, first = next(records, (0, None))
-    if first is None:
+    dialect = find_dialect(window, signs, eol, line)
+    _report(dialect, options.signs, found)
+    tops = _tops(window, dialect, line)
+    if not tops:
         return Layout(dialect, (), file.size, line)
-    top, line = line, line + window.data.count(eol, 0, at)
+    lines = [top.line for top in tops]
+    at = find_header(lines, options.wanted) if options.header and options.skip_rows is None else 0
+    if at:
+        found.add(title_note(lines[at].number - first_line, lines[0].cells), skip_rows=lines[at].number - first_line)
+    first, below = tops[at], tops[at + 1 :]
+    values = _checked(first, [top.line.cells for top in below], dialect, options)
+    if not options.header:
+        return Layout(dialect, ("",) * len(values), start, line, tops)
+    try:
+        headers = tuple((value or b"").decode() for value in values)
+    except UnicodeDecodeError:
+        raise FormatError(NOT_UTF8, first.line.number) from None
+    longer = [top.values for top in below if top.values and len(top.values) == len(headers) + 1]
+    if len(longer) * 2 > len(below) and all(values[-1] is None for values in longer):
+        headers += ("",)
+    return Layout(dialect, headers, first.end, first.next_line, below)
+
+
+def cells_of(values: Values | None) -> Row:
+    return [value.decode(errors="replace") if value else None for value in values or [b'"']]
+
+
+def _tops(window: Window, dialect: Dialect, line: int) -> list[Top]:
+    tops: list[Top] = []
+    end = 0
+    for at, record in islice(filled_records(window, dialect), TOP_ROWS):
+        number = line + window.data.count(dialect.eol, end, at)
+        line = number + window.data.count(dialect.eol, at, record.end)
+        cells = Line(number, cells_of(record.values), at > end)
+        tops.append(Top(cells, record.values, window.offset(at), window.offset(record.end), line))
+        end = record.end
+        if end > 4 * _HEAD_BYTES and len(tops) > 5:
+            break
+    return tops
+
+
+def _checked(first: Top, below: Sequence[Row], dialect: Dialect, options: Options) -> Values:
+    line = first.line.number
     if first.values is None:
         raise FormatError("a quoted value in the first record is not closed", line)
-    if len(first.values) > MOST_COLUMNS:
-        raise FormatError(f"it has {len(first.values):,} columns, and the limit is {MOST_COLUMNS:,}", line)
-    if not options.header:
-        return Layout(dialect, ("",) * len(first.values), start, top)
-    if options.skip_rows is None:
-        _refuse_title(first.values, records, window, top, eol)
-    try:
-        headers = tuple((value or b"").decode() for value in first.values)
-    except UnicodeDecodeError:
-        raise FormatError(NOT_UTF8, line) from None
-    return Layout(dialect, headers, window.offset(first.end), line + window.data.count(eol, at, first.end))
+    if len(first.values) > MOST_FIELDS:
+        raise FormatError(f"it has {len(first.values):,} columns, and the limit is {MOST_FIELDS:,}", line)
+    if len(first.values) == 1 and not options.signs.separator and sum(len(row) > 1 for row in below) * 2 > len(below):
+        raise FormatError(
+            f"its first line has one value, but most others have more, separated by "
+            f"{quoted(dialect.separator.decode())}; set `skip_rows` if a title comes before the header, "
+            "or `separator` if the file has one column",
+            line,
+        )
+    return first.values
 
 
-def field_names(headers: tuple[str, ...]) -> list[str]:
-    """A name for each column. One with no header is `column_N`, from 0, and a repeated one gets `_2`, `_3`..."""
-    taken = set(headers)
-    names: dict[str, None] = {}
-    numbers: dict[str, Iterator[int]] = {}
-    for index, header in enumerate(headers):
-        name = stem = header or f"column_{index}"
-        while name in names or (name != header and name in taken):
-            name = f"{stem}_{next(numbers.setdefault(stem, count(2)))}"
-        names[name] = None
-    return list(names)
+def _report(dialect: Dialect, given: Signs, found: Found) -> None:
+    separator = dialect.separator.decode()
+    if given.separator is None and separator != ",":
+        found.add(f"values are separated by {quoted(separator)}", separator="tab" if separator == "\t" else separator)
+    if given.quote is None and dialect.quote != b'"':
+        found.add("values are quoted with apostrophes", quote="'")
+    if given.escape is None and dialect.escape:
+        found.add("a backslash escapes quotes and separators", escape="backslash")
 
 
-def _line_end(file: Snapshot, quote: bytes) -> bytes:
+def _line_end(file: Document, quote: bytes) -> bytes:
     """LF, unless the first line ends in a bare CR."""
     first = re.compile(b"%b[^%b]*%b|(\r++(?!\n)|\n)" % ((re.escape(quote),) * 3))
     for size in (_HEAD_BYTES, MOST_RECORD_BYTES):
@@ -97,58 +134,3 @@ def _line_end(file: Snapshot, quote: bytes) -> bytes:
             if found[1] and (found.end() < len(head) or len(head) == file.size):
                 return found[1][:1]
     return b"\n"
-
-
-def _records(window: Window, dialect: Dialect) -> Iterator[tuple[int, Record]]:
-    """The records that are not blank, with their starts."""
-    parser = ExactParser(dialect)
-    at = end_of_last = 0
-    while at < len(window.data) or window.grow():
-        if at - end_of_last > _MOST_BLANK_BYTES:
-            if end_of_last:
-                return
-            raise FormatError("its first megabyte is blank")
-        record = parser.record(window, at)
-        if record.values is None or any(value is not None for value in record.values):
-            yield at, record
-            end_of_last = record.end
-        at = record.end
-
-
-def _refuse_title(first: Values, others: Iterator[tuple[int, Record]], window: Window, top: int, eol: bytes) -> None:
-    """A spreadsheet pads a title with separators, which would pass for a header with most of its names missing."""
-    if sum(map(bool, first)) * 2 >= len(first):
-        return
-    for at, (values, _) in islice(others, _HEAD_RECORDS):
-        names = {value for value in values or () if value and not value[:1].isdigit()}
-        if len(names) >= len(first) - 1:
-            line = top + window.data.count(eol, 0, at)
-            message = (
-                f"its first line looks like a title, and line {line} like the header; set `skip_rows` to say which is"
-            )
-            raise FormatError(message, top)
-
-
-def _likeliest(window: Window, dialects: list[Dialect], line: int) -> Dialect:
-    """The one that splits the first record, and splits most others alike."""
-    widths = {
-        dialect: [len(record.values or ()) for _, record in islice(_records(window, dialect), _HEAD_RECORDS)]
-        for dialect in dialects
-    }
-    fits = {dialect: (found.count(found[0]), found[0]) for dialect, found in widths.items() if found and found[0] > 1}
-    best = [dialect for dialect, fit in fits.items() if fit == max(fits.values())]
-    if len(best) > 1:
-        signs = " and ".join(quoted(dialect.separator.decode()) for dialect in best)
-        raise FormatError(f"its records split equally well at {signs}; set `separator`", line)
-    if best:
-        return best[0]
-    for dialect, found in widths.items():
-        for width, records in Counter(found[1:]).most_common(1):
-            if width > 1 and records > (len(found) - 1) / 2:
-                raise FormatError(
-                    f"its first line has one value, but most others have {width}, separated by "
-                    f"{quoted(dialect.separator.decode())}; set `skip_rows` if a title comes before the header, "
-                    "or `separator` if the file has one column",
-                    line,
-                )
-    return dialects[0]

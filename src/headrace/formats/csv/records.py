@@ -1,5 +1,6 @@
 """A block's records as text, and what is wrong with those that cannot be read."""
 
+import re
 from typing import NamedTuple
 
 import polars as pl
@@ -10,8 +11,7 @@ from headrace.data.types import LONG, STRING
 from headrace.formats.csv.dialect import Shape
 from headrace.formats.csv.exact import ExactParser, Values
 from headrace.formats.csv.window import Window
-
-NOT_UTF8 = "it is not UTF-8 text; set `charset`, for example to cp1252 or utf-16"
+from headrace.formats.document import NOT_UTF8
 
 
 class Records(NamedTuple):
@@ -58,7 +58,12 @@ class ExactRows:
         """Reads the record that starts here, and returns where it ends."""
         record = self._parser.record(self._window, start)
         if problem := self._add(record.values, line):
-            self._rejects.append((line, None, problem, _text(self._window, start, record.end)))
+            text = _text(self._window, start, record.end)
+            if record.values is None and '\\"' in text and not self._shape.dialect.escape:
+                problem += "; if a backslash escapes quotes, set `escape: backslash`"
+            elif record.values is not None and re.search("\r(?!\n)", text) and problem != NOT_UTF8:
+                problem += "; it holds a carriage return, where the file's first line ends otherwise"
+            self._rejects.append((line, None, problem, text))
         return record.end
 
     def _add(self, values: Values | None, line: int) -> str | None:
@@ -90,4 +95,8 @@ class ExactRows:
 
 
 def _text(window: Window, start: int, end: int) -> str:
-    return window.data[start:end].rstrip(b"\r\n").decode(errors="backslashreplace")
+    return as_written(window.data[start:end])
+
+
+def as_written(record: bytes) -> str:
+    return record.rstrip(b"\r\n").decode(errors="backslashreplace")

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.formats.csv.dialect import MOST_RECORD_BYTES, Shape
+from headrace.formats.csv.dialect import Shape
+from headrace.formats.document import MOST_RECORD_BYTES
 
 Bits = NDArray[np.uint64]
 Flags = NDArray[np.bool_]
@@ -41,6 +42,7 @@ class _Marks(NamedTuple):
     eol: Bits
     space: Bits
     cr: Bits | None
+    escape: Bits | None
 
 
 class _Meaning(NamedTuple):
@@ -64,7 +66,8 @@ class Scan:
         self._shape = shape
         self._marks = marks = _marks(data, shape)
         self._meaning = meaning = _meaning(marks, _inside(marks.quote))
-        self._quotes_hold = not meaning.inside[-1] >> np.uint64(63) and not _any(meaning.misplaced_quotes)
+        is_open = meaning.inside[-1] >> np.uint64(63)
+        self._quotes_hold = not is_open and not _any(meaning.misplaced_quotes) and marks.escape is None
         self._spans_lines = _any(marks.eol & meaning.inside)
         self.line_count = _total(marks.eol)
 
@@ -109,7 +112,7 @@ class Scan:
         if self._may_have_blanks(meaning):
             blank = (_counts(meaning.stops | marks.space, ends) == lengths) & ~suspect
         suspect |= (_counts(meaning.separators, ends) != shape.width - 1) & ~blank
-        for wrong in (meaning.misplaced_quotes, meaning.odd):
+        for wrong in (meaning.misplaced_quotes, meaning.odd, marks.escape):
             if wrong is not None and _any(wrong):
                 suspect |= _counts(wrong, ends) > 0
         suspect |= lengths > MOST_RECORD_BYTES
@@ -151,10 +154,9 @@ def kept_bytes(data: bytes, units: Units, kept: Flags) -> bytes:
 
 
 def _marks(data: bytes, shape: Shape) -> _Marks:
-    separator, quote, eol = shape.dialect
-    signs = [separator, quote, eol, b"" if separator == b" " else b" "]
-    if eol != b"\r" and b"\r" in data:
-        signs.append(b"\r")
+    separator, quote, eol, escape = shape.dialect
+    rare = [sign for sign in (b"\r" * (eol != b"\r"), escape) if sign and sign in data]
+    signs = [separator, quote, eol, b"" if separator == b" " else b" ", *rare]
     # One word more than is needed, so that an offset at the very end has one.
     packed = np.zeros((len(signs), (len(data) // 64 + 1) * 8), np.uint8)
     present = [(row, sign[0]) for row, sign in zip(packed, signs, strict=True) if sign and sign in data]
@@ -165,7 +167,8 @@ def _marks(data: bytes, shape: Shape) -> _Marks:
             bits = np.packbits(chunk == code, bitorder="little")
             row[at // 8 : at // 8 + len(bits)] = bits
     words = packed.view(_WORD)
-    return _Marks(words[0], words[1], words[2], words[3], words[4] if len(words) > 4 else None)
+    by_sign = dict(zip(rare, words[4:], strict=True))
+    return _Marks(words[0], words[1], words[2], words[3], by_sign.get(b"\r"), by_sign.get(escape))
 
 
 def _meaning(marks: _Marks, inside: Bits) -> _Meaning:

@@ -1,24 +1,78 @@
 """Rows as delimited text that reads back the same."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterable
-from functools import lru_cache
-from io import RawIOBase
-from typing import IO, Any, cast
+from typing import IO, cast
 
 import polars as pl
+from pydantic import Field, field_validator
 
 from headrace.data.frames import columns, frame_of
-from headrace.data.text import texts
-from headrace.data.types import BINARY, DATE, STRING
+from headrace.data.text import day_texts, texts
+from headrace.data.types import BINARY, DATE, STRING, Schema
+from headrace.flow.settings import Sign
+from headrace.formats.csv.layout import Options, find_layout
+from headrace.formats.csv.sniffing import Signs
+from headrace.formats.document import Document, FormatError
+from headrace.formats.table import Found
+from headrace.formats.writer import LINE_ENDS, LineEnd, Output, Target, Writer, line_end_of
 
-_MOST_DAYS = 100_000
-_DAYS_STEP = 1024
+
+class CsvWriter(Writer):
+    header: bool = Field(default=True, description="Start the file with the fields' names.")
+    separator: Sign = Field(default=",", description="The sign between values.", examples=[";", "tab"])
+    line_end: LineEnd = "lf"
+    byte_order_mark: bool = Field(default=False, description="Start with the mark by which Excel knows UTF-8.")
+
+    @field_validator("separator")
+    @classmethod
+    def _is_not_the_quote(cls, separator: str) -> str:
+        if separator == '"':
+            raise ValueError("the quote cannot be the separator")
+        return separator
+
+    def can_append(self, name: str) -> bool:
+        return True
+
+    def encoded(self, frame: pl.DataFrame) -> list[bytes]:
+        return encode(frame, self.separator, LINE_ENDS[self.line_end])
+
+    def output(self, target: Target, schema: Schema) -> Output:
+        line_end = line_end_of(target.existing) or LINE_ENDS[self.line_end]
+        is_blank = target.existing is not None and not self._has_columns(target.existing, list(schema))
+        names = header(schema, self.separator, line_end) if self.header else b""
+        target.start(BOM_UTF8 * self.byte_order_mark + names, line_end.encode())
+        if is_blank:
+            target.write(names)
+        return Output(target) if line_end == LINE_ENDS[self.line_end] else _Encoding(target, self.separator, line_end)
+
+    def _has_columns(self, file: Document, names: list[str]) -> bool:
+        """Requires any that it has to be these."""
+        options = Options(Signs(self.separator.encode(), b'"', b""), skip_rows=0, header=self.header)
+        headers = find_layout(file, options, Found()).headers
+        if headers and list(headers) != (names if self.header else [""] * len(names)):
+            has = ", ".join(headers) if self.header else len(headers)
+            raise FormatError(
+                f"its columns are {has}, and the fields are {', '.join(names)}\nMake them match with a `select` step."
+            )
+        return bool(headers)
+
+
+class _Encoding(Output):
+    """For a file whose line ends are not those that the rows were encoded with."""
+
+    def __init__(self, target: Target, separator: str, line_end: str) -> None:
+        super().__init__(target)
+        self._signs = separator, line_end
+
+    def add(self, frame: pl.DataFrame, encoded: list[bytes]) -> None:
+        super().add(frame, encode(frame, *self._signs))
 
 
 def header(names: Iterable[str], separator: str, line_end: str) -> bytes:
     # Any sign that a reader might take for the separator is quoted.
-    odd = re.compile(f'[{re.escape(separator)},;|\t"\r\n\ufeff]|^ | $|^sep=')
+    odd = re.compile(f"[{re.escape(separator)},;|\t\"\r\n\ufeff]|^ | $|^[']|(?i:^sep=)")
     cells = ('"' + name.replace('"', '""') + '"' if odd.search(name) else name for name in names)
     return (separator.join(cells) + line_end).encode()
 
@@ -38,8 +92,8 @@ def encode(frame: pl.DataFrame, separator: str, line_end: str) -> list[bytes]:
     by_hand = bool(text) and (len(fields) == 1 or _has_outer_spaces(pl.concat(text)))
     if by_hand:
         fields = {name: _quoted(values, signs) if values.dtype == STRING else values for name, values in fields.items()}
-    fields = {name: _dates(values) if values.dtype == DATE else values for name, values in fields.items()}
-    encoded = _Parts()
+    fields = {name: day_texts(values) if values.dtype == DATE else values for name, values in fields.items()}
+    encoded = Target()
     frame_of(fields, frame.height).write_csv(
         cast("IO[bytes]", encoded),
         include_header=False,
@@ -48,32 +102,6 @@ def encode(frame: pl.DataFrame, separator: str, line_end: str) -> list[bytes]:
         quote_style="never" if by_hand else "necessary",
     )
     return encoded.parts
-
-
-class _Parts(RawIOBase):
-    """Keeps what Polars writes as it comes, where BytesIO would copy it again each time it grows."""
-
-    def __init__(self) -> None:
-        self.parts: list[bytes] = []
-
-    def write(self, data: Any) -> int:
-        self.parts.append(bytes(data))
-        return len(data)
-
-
-def _dates(values: pl.Series) -> pl.Series:
-    """Formatting a date is slow, and a large batch has few different ones. So those are looked up."""
-    days = values.to_physical()
-    first, last = days.min(), days.max()
-    if not (isinstance(first, int) and isinstance(last, int)) or last - first > min(len(days), _MOST_DAYS):
-        return values
-    first -= first % _DAYS_STEP
-    return _day_texts(first, last - last % _DAYS_STEP + _DAYS_STEP).gather(days - first)
-
-
-@lru_cache(maxsize=8)
-def _day_texts(first: int, stop: int) -> pl.Series:
-    return pl.int_range(first, stop, eager=True).cast(DATE).cast(STRING)
 
 
 def _is_spelled_here(dtype: pl.DataType) -> bool:

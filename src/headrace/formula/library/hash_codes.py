@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from headrace.data.flat import items_of, parents_of, sums_of
 from headrace.data.types import BINARY, DOUBLE, LONG, NIL, STRING
 from headrace.formula import branches, dicts, json_values, lists, moments
-from headrace.formula.flat import items_of, parents_of, sums_of
 from headrace.formula.library.characters import code_points
 from headrace.formula.program import Program
 from headrace.formula.values import MOMENTS, NUMBERS, Function, Term, Value, Written, long, member_types, string

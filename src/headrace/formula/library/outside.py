@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from headrace.data.flat import counting
 from headrace.data.frames import repeated
 from headrace.data.types import STRING
 from headrace.formula import lists
-from headrace.formula.flat import counting
 from headrace.formula.program import Program, error
 from headrace.formula.tables import Table
 from headrace.formula.values import Value, string

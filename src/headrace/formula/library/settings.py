@@ -8,10 +8,10 @@ from functools import lru_cache
 
 import polars as pl
 
+from headrace.data.flat import placed
 from headrace.data.frames import repeated
 from headrace.data.types import STRING
 from headrace.formula import branches, lists
-from headrace.formula.flat import placed
 from headrace.formula.program import Program, error
 from headrace.formula.syntax import FormulaError
 from headrace.formula.tables import Table

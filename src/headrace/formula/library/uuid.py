@@ -3,8 +3,8 @@ from uuid import UUID
 import polars as pl
 
 from headrace.data.errors import quoted
+from headrace.data.flat import counting
 from headrace.data.types import BINARY, STRING
-from headrace.formula.flat import counting
 from headrace.formula.library.declaration import Library
 from headrace.formula.library.outside import by_sql, in_duckdb
 from headrace.formula.program import Program

@@ -7,7 +7,7 @@ from headrace.data.batch import Batch, unite
 from headrace.data.types import Schema
 from headrace.flow.graph import Gate, Hop
 from headrace.flow.plan import PlannedStep
-from headrace.flow.step import Outputs, WholeInputStep
+from headrace.flow.step import Outputs, Source, WholeInputStep
 from headrace.runners.local.stations import Station, blamed_on
 from headrace.runners.local.waiting import Arrivals, Held, united_schema
 from headrace.runners.local.waves import Wave
@@ -64,9 +64,9 @@ class Network:
                 self.leave(planned.name, self._stations[planned.name].take(wave, batches), sheet, arrivals)
 
     def _must_wait(self, planned: PlannedStep, gate: Gate) -> bool:
-        """For the rest of a whole input, or for the fields that other hops will bring."""
+        """For the rest of a whole input or of a source's, or for the fields that other hops will bring."""
         is_union = sum(hop.target == gate for hop in planned.hops_in) > 1
-        return isinstance(planned.step, WholeInputStep) or (is_union and gate not in self._schemas)
+        return isinstance(planned.step, WholeInputStep | Source) or (is_union and gate not in self._schemas)
 
     def _arrive(
         self, wave: Wave, planned: PlannedStep, gates: list[Gate], sheet: Sheet, arrivals: Arrivals

@@ -1,6 +1,6 @@
 """One phase of a run, up to the moment when its outputs can be published."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Sized
 from dataclasses import replace
 from itertools import chain
 from operator import length_hint
@@ -11,13 +11,14 @@ from headrace.data.errors import FlowError
 from headrace.flow.binding import Binding
 from headrace.flow.graph import Gate, Hop
 from headrace.flow.plan import Plan, PlannedStep
-from headrace.flow.step import Outputs, Reading, Sink, Source, WholeInputStep
+from headrace.flow.step import FedSource, Outputs, Reading, Sink, Source, WholeInputStep
 from headrace.runners.local.network import Network
 from headrace.runners.local.stations import Station, blamed_on
 from headrace.runners.local.waiting import Arrivals, Crossing, Held
 from headrace.runners.local.waves import CancelledError, Wave, Waves
 from headrace.runners.run_log import RunLog
 from headrace.runners.tally import Sheet, Tally
+from headrace.store.memory import FlowMemory
 from headrace.store.run_folder import RunFolder
 from headrace.store.staging import Staging
 
@@ -33,6 +34,7 @@ class Shared(NamedTuple):
     tally: Tally
     binding: Binding
     crossings: list[Crossing]
+    memory: FlowMemory
 
 
 class Progress(NamedTuple):
@@ -56,7 +58,10 @@ class Phase:
         self._steps = steps
         self._staging = staging
         self._stations = {
-            planned.name: Station(planned.step, replace(planned.context, log=shared.log, scratch=shared.folder.scratch))
+            planned.name: Station(
+                planned.step,
+                replace(planned.context, log=shared.log, memory=shared.memory, scratch=shared.folder.scratch),
+            )
             for planned in steps
         }
         self._is_cancelled = False
@@ -69,13 +74,21 @@ class Phase:
         for crossing in earlier:
             self._stream(crossing.origin, crossing, lambda _wave, arrivals, _sheet: arrivals, crossing.schemas)
             crossing.spool.remove()
-        for name in self._stations:
+        for name, station in self._stations.items():
             if name in readings:
-                self._read(name, readings[name])
+                self._read(name, readings.pop(name))
+            elif isinstance(station.step, FedSource):
+                rows = self._network.held[Gate(name, "in")]
+                with blamed_on(name):
+                    reading = station.step.open_for(rows, station.context)
+                rows.spool.remove()
+                self._read(name, reading)
             else:
                 self._release(name)
             self._shared.tally.check_limit(name, is_done=True)
         self._each_transaction("prepare")
+        if self._steps == self._shared.plan.phases()[-1]:
+            self._shared.memory.stage(self._staging)
         self._staging.prepare()
 
     def commit(self) -> None:
@@ -107,10 +120,10 @@ class Phase:
 
     def _open(self) -> dict[str, Reading[Any, Any, Any]]:
         """Opens the sources, checks the steps against what those turn out to give, and begins the sinks."""
-        plan, folder, log, tally, binding, _ = self._shared
+        plan, folder, log, tally, binding, _, _ = self._shared
         readings = {}
         for planned in self._steps:
-            if isinstance(planned.step, Source):
+            if isinstance(planned.step, Source) and not planned.hops_in:
                 with blamed_on(planned.name):
                     readings[planned.name] = planned.step.open(self._stations[planned.name].context)
                 binding.give(planned.name, readings[planned.name].schemas)
@@ -140,7 +153,9 @@ class Phase:
                     settled, cursor = reading.settle(split, piece, cursor, context)
             return [settled]
 
-        self._send(name, reading.splits(), outputs)
+        with blamed_on(name):
+            splits = reading.splits()
+        self._send(name, splits if isinstance(splits, Sized) else _blamed(name, splits), outputs)
 
     def _release(self, name: str) -> None:
         station, all_held = self._stations[name], self._network.held
@@ -203,3 +218,8 @@ class Phase:
         waves.run(items, carry, min(total, parallelism) if total else parallelism)
         if crossing.schemas:
             self._shared.crossings.append(crossing)
+
+
+def _blamed(step: str, items: Iterable[Item]) -> Iterator[Item]:
+    with blamed_on(step):
+        yield from items

@@ -74,7 +74,7 @@ class _Run:
         self._log = RunLog(folder.log, options.log_level, options.show_log, plan.secrets)
         self._tally = Tally(plan, folder, options.capture)
         binding = Binding({hop.source for hop in plan.hops}, Findings())
-        self._shared = Shared(plan, folder, self._log, self._tally, binding, [])
+        self._shared = Shared(plan, folder, self._log, self._tally, binding, [], history.memory(started.flow))
         self._deadline = None if options.timeout is None else time.monotonic() + options.timeout
         self._published: list[int] = []
 

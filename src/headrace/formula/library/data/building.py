@@ -2,10 +2,10 @@
 
 import polars as pl
 
+from headrace.data.flat import grouped, sums_of
 from headrace.data.types import DOUBLE
 from headrace.formula import containers, json_values, lists
 from headrace.formula.branches import as_value, either
-from headrace.formula.flat import grouped, sums_of
 from headrace.formula.library import arguments
 from headrace.formula.library.declaration import Library
 from headrace.formula.program import Program

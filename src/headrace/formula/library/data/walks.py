@@ -5,11 +5,11 @@ from functools import partial
 
 import polars as pl
 
+from headrace.data.flat import grouped, items_of, parents_of, sums_of
 from headrace.data.types import LONG, STRING
 from headrace.formula import branches, casts, containers, dicts, functions, lists, loops
 from headrace.formula.branches import as_value
 from headrace.formula.comparison import compare, order
-from headrace.formula.flat import grouped, items_of, parents_of, sums_of
 from headrace.formula.library.data.building import flatten
 from headrace.formula.library.data.items import MOST_WRITTEN_OUT, Items, applied, passes
 from headrace.formula.library.declaration import Library

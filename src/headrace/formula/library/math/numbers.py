@@ -3,10 +3,10 @@ from collections.abc import Callable
 
 import polars as pl
 
+from headrace.data.flat import items_of, parents_of
 from headrace.data.types import DOUBLE, LONG, MOST_DIGITS, NIL, STRING
 from headrace.formula import arithmetic, branches, casts, exact, lists, type_operators
 from headrace.formula.comparison import order
-from headrace.formula.flat import items_of, parents_of
 from headrace.formula.library import arguments
 from headrace.formula.library.declaration import Library
 from headrace.formula.library.hash_codes import random_doubles

@@ -1,0 +1,68 @@
+"""Paths that are patterns, or that a formula gives for each row."""
+
+import glob
+import os
+import re
+from pathlib import Path
+
+import polars as pl
+
+from headrace.data.batch import Batch, unite
+from headrace.data.error_rows import error_rows
+from headrace.data.frames import repeated
+from headrace.data.text import json_texts
+from headrace.data.types import NIL, STRING, type_name
+from headrace.flow.context import Context
+from headrace.flow.settings import Formula
+from headrace.formula.syntax import FormulaError
+
+
+def is_pattern(path: Path) -> bool:
+    """`*`, `?` and `**` are wild, and brackets are not. A file that has the very name is taken as it is."""
+    return bool(re.search(r"[*?]", str(path))) and not os.path.lexists(path)
+
+
+def matches(pattern: Path) -> list[Path]:
+    """The files, in name order. Hidden ones are left out, and so are the locks that Office keeps beside open files."""
+    found = glob.iglob(str(pattern).replace("[", "[[]"), recursive=True)  # noqa: PTH207 - Path.glob gives hidden files
+    paths = {Path(name) for name in found if not os.path.isdir(name)}  # noqa: PTH112 - Path.is_dir can raise
+    return sorted(path for path in paths if not path.name.startswith("~$"))
+
+
+def paths_of(setting: Path | Formula, batch: Batch, context: Context) -> tuple[pl.Series, Batch, Batch]:
+    """Each good row's full path, with any slash at its end; those rows; and the others, as error rows."""
+    if isinstance(setting, Path):
+        return repeated(str(setting), STRING, len(batch)), batch, refused(batch.cleared(), context, None, "")
+    values, good, failed = context.calculate({setting.setting: setting}, batch)
+    text = values[setting.setting]
+    if text.dtype not in (STRING, NIL):
+        context.refuse(setting.fault(FormulaError(f"a path is a string, not a {type_name(text.dtype)}"), context.step))
+        text = repeated(None, STRING, len(good))
+    text = text.cast(STRING)
+    # A value such as ../../x must not lead out of the folder that the formula puts it in.
+    is_astray = text.str.replace(r"^(?:\.\.?[/\\])+", "").str.contains(r"(?:^|[/\\])\.\.(?:[/\\]|$)").fill_null(False)
+    is_wrong = is_astray | text.str.contains(r"^$|\x00").fill_null(True)
+    if is_wrong.any():
+        why = is_astray.filter(is_wrong).replace_strict({True: " has .. inside it", False: " is not a path"})
+        wrong = refused(good.filter(is_wrong), context, setting.setting, json_texts(text.filter(is_wrong)) + why)
+        text, good, failed = text.filter(~is_wrong), good.filter(~is_wrong), united(failed, wrong)
+    near = (setting.place and setting.place.folder) or Path.cwd()
+    full = {each: _full(each, near) for each in text.unique()}
+    return text.replace_strict(full, return_dtype=STRING) if full else text, good, failed
+
+
+def refused(batch: Batch, context: Context, field: pl.Series | str | None, message: pl.Series | str) -> Batch:
+    """These rows as error rows."""
+    fields, messages = (
+        each if isinstance(each, pl.Series) else repeated(each, STRING, len(batch)) for each in (field, message)
+    )
+    return error_rows(batch, context.step, fields, messages)
+
+
+def united(first: Batch, second: Batch) -> Batch:
+    return unite([first, second], first.schema)
+
+
+def _full(text: str, near: Path) -> str:
+    path = (near if re.match(r"\.\.?(?:[/\\]|$)", text) else Path.cwd()) / text
+    return os.path.normpath(path) + "/" * text.endswith("/")

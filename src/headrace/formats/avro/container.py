@@ -1,0 +1,124 @@
+"""The blocks of a container file. fastavro would unpack one of any size, and could not read them side by side."""
+
+import json
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BytesIO
+from typing import Any, BinaryIO, NamedTuple
+
+from fastavro import schemaless_reader, schemaless_writer
+
+from headrace.data.errors import quoted
+from headrace.formats.document import Document, FormatError
+from headrace.formats.packing import expanded
+
+MOST_BLOCK_BYTES = 256 * 2**20
+
+_MAGIC = b"Obj\x01"
+_METADATA = {"type": "map", "values": "bytes"}
+_MARKER_BYTES = 16
+_STREAMS = {"bzip2": ".bz2", "xz": ".xz", "zstandard": ".zst"}
+# A file is then the same from run to run. Only a reader that seeks at random depends on the marker being rare.
+MARKER = bytes.fromhex("9f3c71e2a85d40b6c7e90d2b64f8a153")
+
+
+class Header(NamedTuple):
+    schema: Any
+    codec: str
+    marker: bytes
+    size: int = 0
+
+    def encoded(self) -> bytes:
+        metadata = {"avro.schema": json.dumps(self.schema).encode(), "avro.codec": self.codec.encode()}
+        return _MAGIC + _written(_METADATA, metadata) + self.marker
+
+
+class Block(NamedTuple):
+    start: int
+    stop: int
+    records: int
+
+
+def read_header(document: Document) -> Header:
+    with document.open() as file, decoding():
+        if file.read(len(_MAGIC)) != _MAGIC:
+            raise FormatError("it is not an Avro file" if document.size else "it is empty, as no Avro file is")
+        metadata: Any = schemaless_reader(file, _METADATA)
+        codec = metadata.get("avro.codec", b"null").decode()
+        if codec not in ("null", "deflate", "snappy", *_STREAMS):
+            raise FormatError(f"it is compressed with {quoted(codec)}, which is not one of Avro's codecs")
+        return Header(json.loads(metadata["avro.schema"]), codec, file.read(_MARKER_BYTES), file.tell())
+
+
+def blocks(document: Document, start: int, stop: int, marker: bytes) -> Iterator[Block]:
+    with document.open() as file, decoding():
+        file.seek(start)
+        while file.tell() < stop:
+            records, size = _long(file), _long(file)
+            at = file.tell()
+            file.seek(at + max(0, size))
+            if records < 0 or size < 0 or file.read(_MARKER_BYTES) != marker:
+                raise FormatError("it is a damaged or incomplete Avro file (a block does not end in its marker)")
+            if size > MOST_BLOCK_BYTES or records > MOST_BLOCK_BYTES:
+                raise _too_large()
+            yield Block(at, at + size, records)
+
+
+def as_array(document: Document, block: Block, codec: str) -> BytesIO:
+    """A block's records, as Avro writes an array of them."""
+    data = document.read(block.start, block.stop)
+    if codec == "deflate":
+        data = zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, MOST_BLOCK_BYTES + 1)
+    elif codec == "snappy":
+        from cramjam import snappy
+
+        if snappy.decompress_raw_len(data[:-4]) > MOST_BLOCK_BYTES:
+            raise _too_large()
+        data, checksum = bytes(snappy.decompress_raw(data[:-4])), data[-4:]
+        if zlib.crc32(data).to_bytes(4) != checksum:
+            raise ValueError("a block does not match its checksum")
+    elif codec != "null":
+        data = expanded(BytesIO(data), _STREAMS[codec], MOST_BLOCK_BYTES)
+    if len(data) > MOST_BLOCK_BYTES:
+        raise _too_large()
+    return BytesIO(_written("long", block.records) + data + b"\0" * bool(block.records))
+
+
+def block_of(records: list[Any], array: Any, codec: str) -> bytes:
+    """Without the marker that must follow it."""
+    count = _written("long", len(records))
+    data = _written(array, records)[len(count) : -1]
+    if codec == "deflate":
+        data = zlib.compress(data, wbits=-zlib.MAX_WBITS)
+    return count + _written("bytes", data)
+
+
+@contextmanager
+def decoding() -> Iterator[None]:
+    try:
+        yield
+    except FormatError:
+        raise
+    except RecursionError:
+        raise FormatError("it is nested too deep") from None
+    # fastavro raises whatever its reading of damaged data runs into.
+    except Exception as error:
+        if type(error).__module__.startswith("headrace") or (isinstance(error, OSError) and error.filename):
+            raise
+        raise FormatError(f"it is a damaged or incomplete Avro file ({str(error) or 'it ends too soon'})") from None
+
+
+def _long(file: BinaryIO) -> int:
+    value: Any = schemaless_reader(file, "long")
+    return int(value)
+
+
+def _written(schema: Any, value: Any) -> bytes:
+    file = BytesIO()
+    schemaless_writer(file, schema, value)
+    return file.getvalue()
+
+
+def _too_large() -> FormatError:
+    return FormatError(f"it has a block of more than {MOST_BLOCK_BYTES // 2**20} MB, which is the limit")

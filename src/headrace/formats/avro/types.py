@@ -1,0 +1,164 @@
+"""Avro's schemas as Polars' types, and back."""
+
+import json
+from base64 import b64encode
+from collections.abc import Callable
+from itertools import count
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from headrace.data.nested import inner_type, member_types, series_of
+from headrace.data.types import BINARY, BOOLEAN, DATE, DATETIME, DOUBLE, LOCAL_DATETIME, LONG, MOST_DIGITS, NIL, STRING
+from headrace.formats.document import MOST_DEPTH, MOST_FIELDS, FormatError
+from headrace.formats.names import avro_name, unescaped
+
+_PRIMITIVES: dict[str, pl.DataType] = {
+    "null": NIL,
+    "boolean": BOOLEAN,
+    "int": LONG,
+    "long": LONG,
+    "float": DOUBLE,
+    "double": DOUBLE,
+    "bytes": BINARY,
+    "fixed": BINARY,
+    "string": STRING,
+    "enum": STRING,
+}
+# Of those that fastavro gives as Python's own objects.
+_LOGICAL: dict[tuple[str, str], pl.DataType] = {
+    ("int", "date"): DATE,
+    ("int", "time-millis"): pl.Time(),
+    ("long", "time-micros"): pl.Time(),
+    ("long", "timestamp-millis"): DATETIME,
+    ("long", "timestamp-micros"): DATETIME,
+    ("long", "local-timestamp-millis"): LOCAL_DATETIME,
+    ("long", "local-timestamp-micros"): LOCAL_DATETIME,
+}
+_NANOS = {"timestamp-nanos": pl.Datetime("ns", "UTC"), "local-timestamp-nanos": pl.Datetime("ns")}
+
+Mend = Callable[[Any], Any]
+
+
+class Read(NamedTuple):
+    dtype: pl.DataType
+    mend: Mend | None = None
+    """What must be done to a value that is not nil before Polars takes it."""
+
+
+class SchemaReader:
+    """A union of several types, and a record inside itself, become JSON text."""
+
+    def __init__(self) -> None:
+        self._named: dict[str, Any] = {}
+        self._open: list[int] = []
+        self._visits = count()
+
+    def read(self, schema: Any) -> Read:
+        if next(self._visits) > 10 * MOST_FIELDS or len(self._open) > MOST_DEPTH:
+            raise FormatError(f"its schema is nested more than {MOST_DEPTH} deep, or is too large")
+        if isinstance(schema, list):
+            options = [self.read(option) for option in schema if option != "null"]
+            if all(option == options[0] for option in options):
+                return options[0] if options else Read(NIL)
+            return Read(STRING, _as_text)
+        if isinstance(schema, str):
+            named = self._named.get(schema) or self._named.get(schema.rpartition(".")[2])
+            return Read(_PRIMITIVES[schema]) if named is None or schema in _PRIMITIVES else self.read(named)
+        if "name" in schema:
+            self._named[schema["name"]] = self._named[schema["name"].rpartition(".")[2]] = schema
+            self._named[f"{schema.get('namespace')}.{schema['name']}"] = schema
+        if id(schema) in self._open:
+            return Read(STRING, _as_text)
+        self._open.append(id(schema))
+        found = self._complex(schema)
+        self._open.pop()
+        return found
+
+    def members(self, record: Any) -> dict[str, Read]:
+        self._open.append(id(record))
+        self._named[record["name"].rpartition(".")[2]] = record
+        return self._members(record)
+
+    def _members(self, record: Any) -> dict[str, Read]:
+        return {field["name"]: self.read(field["type"]) for field in record["fields"]}
+
+    def _complex(self, schema: dict[str, Any]) -> Read:
+        kind, logical = schema["type"], schema.get("logicalType")
+        if kind in ("record", "error"):
+            return _record(self._members(schema))
+        if kind == "array":
+            dtype, mend = self.read(schema["items"])
+            return Read(pl.List(dtype), mend and (lambda items: [_mended(item, mend) for item in items]))
+        if kind == "map":
+            dtype, mend = self.read(schema["values"])
+            return Read(pl.Map(STRING, dtype), mend and (lambda d: {key: _mended(d[key], mend) for key in d}))
+        if logical == "decimal" and kind in ("bytes", "fixed"):
+            if schema["precision"] > MOST_DIGITS:
+                return Read(STRING, lambda value: f"{value:f}")
+            return Read(pl.Decimal(schema["precision"], schema.get("scale", 0)))
+        if (kind, logical) == ("string", "uuid"):
+            return Read(STRING, str)
+        if kind == "long" and logical in _NANOS:
+            return Read(_NANOS[logical])
+        if isinstance(kind, str) and kind in _PRIMITIVES:
+            return Read(_LOGICAL.get((kind, str(logical)), _PRIMITIVES[kind]))
+        return self.read(kind)
+
+
+def _record(members: dict[str, Read]) -> Read:
+    if not members:
+        return Read(pl.Map(STRING, NIL))
+    dtype = pl.Struct({unescaped(name): member.dtype for name, member in members.items()})
+    if not any(member.mend or unescaped(name) != name for name, member in members.items()):
+        return Read(dtype)
+    return Read(dtype, lambda value: {unescaped(name): _mended(value[name], members[name].mend) for name in members})
+
+
+def _mended(value: Any, mend: Mend | None) -> Any:
+    return value if value is None or mend is None else mend(value)
+
+
+def column_of(values: list[Any], read: Read) -> pl.Series:
+    return series_of([_mended(value, read.mend) for value in values] if read.mend else values, read.dtype)
+
+
+def _as_text(value: Any) -> str:
+    def spelled(other: Any) -> str:
+        if isinstance(other, bytes):
+            return b64encode(other).decode()
+        return str(other.isoformat() if hasattr(other, "isoformat") else other)
+
+    is_json = isinstance(value, dict | list | int | float)
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=spelled) if is_json else spelled(value)
+
+
+def schema_of(dtype: pl.DataType, name: str) -> Any:
+    """Any value may be nil. `name` is for a record, which must have one of its own."""
+    return (
+        "null"
+        if dtype == NIL
+        else ["null", record_of(member_types(dtype), name) if isinstance(dtype, pl.Struct) else _schema_of(dtype, name)]
+    )
+
+
+def record_of(types: Any, name: str) -> dict[str, Any]:
+    fields = [
+        {"name": avro_name(key), "type": schema_of(dtype, f"{name}_{index}"), "default": None}
+        for index, (key, dtype) in enumerate(types.items())
+    ]
+    return {"type": "record", "name": name, "fields": fields}
+
+
+def _schema_of(dtype: pl.DataType, name: str) -> Any:
+    if isinstance(dtype, pl.List):
+        return {"type": "array", "items": schema_of(inner_type(dtype), name)}
+    if isinstance(dtype, pl.Map):
+        return {"type": "map", "values": schema_of(inner_type(dtype), name)}
+    if isinstance(dtype, pl.Decimal):
+        return {"type": "bytes", "logicalType": "decimal", "precision": dtype.precision, "scale": dtype.scale}
+    if isinstance(dtype, pl.Datetime):
+        return {"type": "long", "logicalType": "timestamp-micros" if dtype.time_zone else "local-timestamp-micros"}
+    if dtype == DATE:
+        return {"type": "int", "logicalType": "date"}
+    return {BOOLEAN: "boolean", LONG: "long", DOUBLE: "double", BINARY: "bytes", STRING: "string"}[dtype]

@@ -1,0 +1,42 @@
+"""The formats by name, each imported when it is asked for."""
+
+from importlib import import_module
+from typing import Any, Literal, TypeVar
+
+from pydantic import ValidationError
+
+from headrace.flow.settings import Settings
+from headrace.formats.reader import Reader
+from headrace.formats.writer import Writer
+
+WrittenFormat = Literal["csv", "json", "parquet", "excel", "xml", "avro", "fixed_width"]
+ReadFormat = Literal[WrittenFormat, "cef"]
+
+Own = TypeVar("Own", bound=Settings)
+
+_IN_ONE_MODULE = ("parquet", "cef")
+
+
+def reader_class(name: str) -> type[Reader]:
+    found: type[Reader] = _class(name, "reader")
+    return found
+
+
+def writer_class(name: str) -> type[Writer]:
+    found: type[Writer] = _class(name, "writer")
+    return found
+
+
+def checked(kind: type[Own], settings: dict[str, Any]) -> Own:
+    """Raises ValueError, in words for the user."""
+    try:
+        return kind.model_validate(settings)
+    except ValidationError as error:
+        detail = error.errors()[0]
+        setting = "".join(f"`{part}`: " for part in detail["loc"][:1])
+        raise ValueError(setting + str(detail.get("ctx", {}).get("error") or detail["msg"].lower())) from None
+
+
+def _class(name: str, role: str) -> Any:
+    module = import_module(f"headrace.formats.{name}" + f".{role}" * (name not in _IN_ONE_MODULE))
+    return getattr(module, f"{name}_{role}".title().replace("_", ""))

@@ -1,0 +1,145 @@
+"""The Common Event Format: `CEF:0|vendor|product|version|class|name|severity|key=value key=value`."""
+
+from pathlib import Path
+from typing import Literal
+
+import polars as pl
+from pydantic import Field
+
+from headrace.data.frames import frame_of, repeated
+from headrace.data.parsing import parse
+from headrace.data.text import texts
+from headrace.data.types import DATETIME, DOUBLE, LONG, STRING, keep_where
+from headrace.formats.document import Document, FormatError
+from headrace.formats.grid import folded
+from headrace.formats.lines import Lines
+from headrace.formats.reader import Fields, TextReader
+from headrace.formats.records import Chunk, Decoder, Passes, RecordReader
+from headrace.formats.table import Found, Part, failures_where, first_failures
+from headrace.formats.text_fields import Conversion, convert
+
+MOST_KEYS = 1000
+
+_HEADER = ("version", "deviceVendor", "deviceProduct", "deviceVersion", "deviceEventClassId", "name", "severity")
+_PREFIX = "syslogPrefix"
+_LONGS = (
+    "version cn1 cn2 cn3 cnt destinationTranslatedPort deviceDirection dpid dpt dvcpid eventId flexNumber1 flexNumber2 "
+    "fsize in oldFileSize out sourceTranslatedPort spid spt type"
+)
+_DOUBLES = "cfp1 cfp2 cfp3 cfp4 dlat dlong slat slong"
+_TIMES = (
+    "art deviceCustomDate1 deviceCustomDate2 end fileCreateTime fileModificationTime flexDate1 mrt oldFileCreateTime "
+    "oldFileModificationTime rt start"
+)
+_TYPES: dict[str, pl.DataType] = {
+    key: dtype for keys, dtype in ((_LONGS, LONG), (_DOUBLES, DOUBLE), (_TIMES, DATETIME)) for key in keys.split()
+}
+# No line holds a line end, so one can stand for a bar or an equals sign that counts.
+_CUT = "\n"
+_KEY = r"(?:^| )([\w.\[\]-]+)="
+
+
+class CefReader(TextReader, RecordReader):
+    is_flat = True
+
+    infer: Literal["sample", "all"] = Field(
+        default="all", description="Find the keys in every event, in a pass of its own, or in the first megabyte."
+    )
+
+    def records(self, document: Document, scratch: Path | None, found: Found) -> Lines:
+        return Lines.of(document)
+
+    def decoder(self) -> "_Events":
+        return _Events(self.fields)
+
+    def are_single(self, texts: pl.Series) -> pl.Series:
+        return texts.str.contains(r"^[^\r\n]*\S[^\r\n]*$")
+
+
+class _Events(Decoder):
+    def __init__(self, fields: Fields | None) -> None:
+        self._fields = fields or {}
+
+    def learn(self, passes: Passes, is_all_seen: bool, found: Found) -> None:
+        types = {key: _TYPES.get(key, STRING) for key in _HEADER}
+        for records in passes():
+            for key, text in _split(records)[0].items():
+                types.setdefault(key, _TYPES.get(key, STRING))
+                if types[key] == DATETIME and _times(text).null_count() > keep_where(text, text != "").null_count():
+                    found.add(f"field {key} stays text: a time in it lacks its year or its zone, or has an odd form")
+                    types[key] = STRING
+            if len(types) > MOST_KEYS:
+                raise FormatError(f"it has more than {MOST_KEYS:,} different keys, which is the limit")
+        by_folded = {folded(key): key for key in types}
+        wanted = {name: name if field.column is None else str(field.column) for name, field in self._fields.items()}
+        self._keys = {name: key if key in types else by_folded.get(folded(key), key) for name, key in wanted.items()}
+        for name, key in self._keys.items():
+            if key not in types:
+                found.add(f"field {name} is nil, as no event has the key {key}")
+        self._keys = self._keys or {key: key for key in types}
+        declared = {name: Conversion(field.type, field.format) for name, field in self._fields.items()}
+        self.conversions = declared or {key: Conversion(dtype) for key, dtype in types.items()}
+        self.schema = {name: conversion.dtype for name, conversion in self.conversions.items()}
+
+    def decode(self, chunk: Chunk) -> Part:
+        height = len(chunk.text)
+        by_key, broken = _split(chunk.text)
+        text = {name: by_key.get(key, repeated(None, STRING, height)) for name, key in self._keys.items()}
+        for name, conversion in self.conversions.items():
+            if conversion == Conversion(DATETIME):
+                text[name] = texts(_times(text[name])).fill_null(text[name])
+        values, failures = convert(text, self.conversions, height)
+        message = "the key is in none of the first events; set `infer: all`"
+        unknown = (
+            failures_where(by_key[key].is_not_null(), key, message)
+            for key in by_key
+            if not self._fields and key not in self._keys
+        )
+        part = Part.of(frame_of(values, height), chunk.lines)
+        return part.without(first_failures([broken, failures, *unknown]), chunk.text.gather)
+
+
+def _split(records: pl.Series) -> tuple[dict[str, pl.Series], pl.DataFrame | None]:
+    """Each key's values, and the records that are no events."""
+    height = len(records)
+    prefix, event = records.str.splitn("CEF:", 2).struct.unnest()
+    header = event.str.extract(r"^( ?[0-9]+(?:\|(?:[^|\\]|\\.)*){6})(?:\||$)")
+    parts = header.str.replace_many({"\\\\": "\\", "\\|": "|", "|": _CUT}, leftmost=True).str.splitn(_CUT, len(_HEADER))
+    found = dict(zip(_HEADER, parts.struct.unnest(), strict=True))
+    if (prefix := keep_where(prefix.str.strip_chars(), header.is_not_null()).replace("", None)).null_count() < height:
+        found[_PREFIX] = prefix
+    extension = event.str.strip_prefix(header).str.strip_prefix("|").str.strip_chars(" ")
+    pieces = extension.str.replace_all(_KEY, f"{_CUT}${{1}}=").str.split(_CUT)
+    pairs = (
+        pl.DataFrame({"pair": pieces.list.slice(1)})
+        .with_row_index("row")
+        .explode("pair", empty_as_null=False, keep_nulls=False)
+        .select("row", pl.col("pair").str.splitn("=", 2).struct.rename_fields(["key", "value"]).struct.unnest())
+    )
+    escapes = {"\\\\": "\\", "\\=": "=", "\\n": "\n", "\\r": "\r", "\\|": "|"}
+    pairs = pairs.with_columns(pl.col("value").str.replace_many(escapes, leftmost=True))
+    if pairs["key"].n_unique() > MOST_KEYS:
+        raise FormatError(f"it has more than {MOST_KEYS:,} different keys, which is the limit")
+    failures = [
+        failures_where(header.is_null(), None, "it is not a CEF event, which has `CEF:` and seven fields between bars"),
+        failures_where(pieces.list.first() != "", None, "its extension does not start with key=value"),
+    ]
+    for (key,), some in pairs.partition_by("key", as_dict=True).items():
+        name = f"{key}_2" if key in _HEADER or key == _PREFIX else str(key)
+        some = some.unique(["row", "value"], maintain_order=True)
+        found[name] = repeated(None, STRING, height).scatter(some["row"], some["value"])
+        if (twice := some["row"].filter(some["row"].is_duplicated())).len():
+            is_twice = pl.repeat(False, height, eager=True).scatter(twice.unique(), True)
+            failures.append(failures_where(is_twice, name, "the key comes twice, with different values"))
+    return found, first_failures(failures)
+
+
+def _times(text: pl.Series) -> pl.Series:
+    """Milliseconds since 1970, or a time with its year and with UTC or an offset for its zone."""
+    epoch = keep_where(text, text.str.contains("^[0-9]{12,13}$")).cast(LONG)
+    values = (epoch * 1000).cast(DATETIME)
+    if values.null_count() > text.null_count():
+        zoned = text.str.replace(" (?:UTC|GMT|Z)$", " +0000").str.replace(" (?:UTC|GMT)([+-])", " ${1}")
+        values = values.fill_null(parse(zoned, DATETIME, "%b %d %Y %H:%M:%S%.f %z"))
+        values = values.fill_null(parse(keep_where(text, text.str.contains(r"T.*(?:Z|[+-][0-9:]+)$")), DATETIME))
+    return values

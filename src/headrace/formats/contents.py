@@ -1,0 +1,150 @@
+"""Documents that are the values of a field. All are looked at before any is read, so that all give the same fields."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from headrace.data.flat import counting
+from headrace.data.frames import frame_of, repeated
+from headrace.data.types import LONG, STRING
+from headrace.flow.engine import Engine
+from headrace.formats.document import Document, FormatError
+from headrace.formats.packing import unpacked
+from headrace.formats.reader import Reader
+from headrace.formats.records import Chunk, RecordReader
+from headrace.formats.shelf import Shelf
+from headrace.formats.table import FAILURE_FIELDS, Found, Table, rejects_of
+from headrace.formats.union import Union
+
+
+class Parsed(NamedTuple):
+    """What became of one batch's documents."""
+
+    rows: pl.DataFrame
+    owners: pl.Series
+    """For each row, the index of its document."""
+    failures: pl.DataFrame
+    """As FAILURE_FIELDS, but with any number for one document."""
+
+
+def parse_all(
+    reader: Reader, contents: Iterable[pl.Series], engine: Engine, scratch: Path | None, found: Found
+) -> Iterator[Parsed]:
+    if isinstance(reader, RecordReader):
+        return _by_record(reader, contents, scratch, found)
+    return _by_table(reader, contents, engine, scratch, found)
+
+
+def _by_record(
+    reader: RecordReader, contents: Iterable[pl.Series], scratch: Path | None, found: Found
+) -> Iterator[Parsed]:
+    """The records of all documents are decoded together, which is quick however small each document is."""
+    shelf: Shelf[tuple[pl.DataFrame, pl.DataFrame]] = Shelf(scratch)
+    for values in contents:
+        shelf.add(_records(reader, values, scratch, found))
+    decoder = reader.decoder()
+    decoder.learn(lambda: (shelf[at][0]["text"] for at in range(len(shelf))), True, found)
+
+    def parsed(records: pl.DataFrame, failures: pl.DataFrame) -> Parsed:
+        part = decoder.decode(Chunk(records["text"], counting(records.height), rejects_of([])))
+        bad = records[part.rejects["line"]]
+        more = _failures(part.rejects.with_columns(line=bad["line"]), bad["row"])
+        return Parsed(part.rows, records["row"].gather(part.lines), _in_order([failures, more]))
+
+    return (parsed(*shelf[at]) for at in range(len(shelf)))
+
+
+def _records(
+    reader: RecordReader, values: pl.Series, scratch: Path | None, found: Found
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Each record's `row`, `line` and `text`, and the failures."""
+    whole = pl.DataFrame(
+        {"row": counting(len(values)), "line": repeated(None, LONG, len(values)), "text": values}
+    ).drop_nulls("text")
+    is_single = (
+        reader.are_single(whole["text"]) if values.dtype == STRING else pl.repeat(False, whole.height, eager=True)
+    )
+    records, failures = [whole.filter(is_single).cast({"text": STRING})], []
+    for row, _, content in whole.filter(~is_single).iter_rows():
+        try:
+            own, rejects = [], []
+            for document in _documents(reader, content, scratch):
+                source = reader.records(document, None, found)
+                line = source.first_line
+                for chunk in map(source.read, source.samples()):
+                    own.append(
+                        pl.DataFrame(
+                            {
+                                "row": repeated(row, LONG, len(chunk.text)),
+                                "line": chunk.lines + line,
+                                "text": chunk.text,
+                            }
+                        )
+                    )
+                    if chunk.rejects.height:
+                        rejects.append(_failures(chunk.rejects.with_columns(pl.col("line") + line), row))
+                    line += chunk.line_count
+            records.extend(own)
+            failures.extend(rejects)
+        except FormatError as error:
+            failures.append(_failed(row, error))
+    return pl.concat(records).sort("row", maintain_order=True), _in_order(failures)
+
+
+def _by_table(
+    reader: Reader, contents: Iterable[pl.Series], engine: Engine, scratch: Path | None, found: Found
+) -> Iterator[Parsed]:
+    union = Union()
+    union.add(reader.certain_schema() or {})
+    shelf: Shelf[tuple[list[tuple[int, Table, dict[str, str]]], list[pl.DataFrame]]] = Shelf(scratch)
+    for values in contents:
+        tables, failures = [], []
+        for row, content in enumerate(values):
+            try:
+                documents = [] if content is None else _documents(reader, content, scratch)
+                for table in [reader.table(document, scratch) for document in documents]:
+                    tables.append((row, table, union.add(table.schema)))
+                    found.notes += [note for note in table.found.notes if note not in found.notes[:100]][
+                        : 100 - len(found.notes)
+                    ]
+            except FormatError as error:
+                failures.append(_failed(row, error))
+        shelf.add((tables, failures))
+    union.schema = union.schema or dict(reader.declared_schema() or {})
+
+    def parsed(tables: list[tuple[int, Table, dict[str, str]]], failures: list[pl.DataFrame]) -> Parsed:
+        rows = [frame_of({name: pl.Series(dtype=dtype) for name, dtype in union.schema.items()}, 0)]
+        owners = [pl.Series("value", dtype=LONG)]
+        for row, table, names in tables:
+            try:
+                parts = [union.conformed(part, names) for part in union.adapted(table, names).parts(engine)]
+            except FormatError as error:
+                failures.append(_failed(row, error))
+                continue
+            rows += [part.rows for part in parts]
+            owners += [repeated(row, LONG, len(part.lines)) for part in parts]
+            failures += [_failures(part.rejects, row) for part in parts if part.rejects.height]
+        return Parsed(pl.concat(rows, rechunk=True), pl.concat(owners), _in_order(failures))
+
+    return (parsed(*shelf[at]) for at in range(len(shelf)))
+
+
+def _documents(reader: Reader, content: str | bytes, scratch: Path | None) -> list[Document]:
+    if isinstance(content, str):
+        return [Document.of(content.encode())._replace(is_decoded=True)]
+    return [reader.decoded(document, scratch) for document in unpacked(Document.of(content), None, None, scratch)]
+
+
+def _failures(rejects: pl.DataFrame, rows: pl.Series | int) -> pl.DataFrame:
+    where = pl.format("line {}: ", "line").fill_null("")
+    return rejects.select(row=pl.lit(rows).cast(LONG), field="field", message=where + pl.col("message"))
+
+
+def _failed(row: int, error: FormatError) -> pl.DataFrame:
+    return _failures(rejects_of([(error.line, error.field, error.message, None)]), row)
+
+
+def _in_order(failures: list[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat([pl.DataFrame(schema=dict(FAILURE_FIELDS)), *failures]).sort("row", maintain_order=True)

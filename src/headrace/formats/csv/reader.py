@@ -1,0 +1,154 @@
+"""Opens a delimited file: finds its layout, then its fields."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from headrace.data.errors import quoted
+from headrace.data.types import LONG, NIL, STRING
+from headrace.flow.settings import Quote, Sign
+from headrace.formats.csv.blocks import read_records
+from headrace.formats.csv.dialect import Shape
+from headrace.formats.csv.exact import ExactParser
+from headrace.formats.csv.layout import Layout, Options, cells_of, find_layout
+from headrace.formats.csv.records import Records, as_written
+from headrace.formats.csv.sniffing import Signs
+from headrace.formats.csv.table import SPARE, CsvTable, Extras, by_field
+from headrace.formats.csv.window import Window
+from headrace.formats.document import Document
+from headrace.formats.grid import GridReader, columns_of, extra_row_message, is_total, is_units
+from headrace.formats.reader import TextReader
+from headrace.formats.survey import Survey
+from headrace.formats.table import SAMPLE_BYTES, Found
+from headrace.formats.text_fields import Conversion
+
+_TAIL_BYTES = 2**16
+
+
+class CsvReader(GridReader, TextReader):
+    separator: Sign | None = Field(
+        default=None, description="Found from the file among `,`, `;`, tab and `|`, unless set."
+    )
+    quote: Quote | None = Field(
+        default=None,
+        description="The sign around values that hold separators or line ends, or `none`. Found from the file among "
+        "`\"` and `'`, unless set.",
+    )
+    escape: Literal["backslash", "none"] | None = Field(
+        default=None,
+        description="Whether a backslash makes text of a quote or a separator. Found from the file, unless set.",
+    )
+
+    @model_validator(mode="after")
+    def _signs_differ(self) -> Self:
+        quote = '"' if self.quote is None else self.quote
+        if quote and quote in (self.separator or ",;|\t") + " ":
+            raise ValueError(f"{quoted(quote)} cannot be the quote, as it could separate or pad values")
+        if self.escape == "backslash" and "\\" in (self.separator, quote):
+            raise ValueError("a backslash cannot be both the escape and another sign")
+        return self
+
+    def table(self, document: Document, scratch: Path | None) -> CsvTable:
+        found = Found()
+        layout = find_layout(document, self._options(), found)
+        file, layout, extras = self._without_extra_rows(document, layout, found)
+        width, keep_blank = len(layout.headers), self.keep_blank
+        if width == 1 and not keep_blank:
+            # With one column a blank line is a nil, except after the last value.
+            file, blank_count = _without_trailing_blanks(file, layout, b"")
+            extras, keep_blank = extras._replace(blank_count=blank_count), True
+        columns = columns_of(self.fields, layout.headers, self.header)
+        may_have_spare = width > 1 and not layout.headers[-1] and self.header
+        wanted = {*columns.values(), *([width - 1] if may_have_spare else [])}
+        shape = Shape(layout.dialect, width, tuple(sorted(wanted)), keep_blank, may_have_spare)
+
+        survey = Survey(self.fields or {}, self, has_semicolons=layout.dialect.separator == b";")
+        is_spare_empty = may_have_spare and (self.fields is None or width - 1 not in columns.values())
+        blocks = _blocks(file, layout.start, shape)
+        sample = records = next(blocks)
+        while True:
+            survey.see(by_field(records, columns))
+            is_spare_empty = is_spare_empty and not (records.values[str(width - 1)] != "").any()
+            if records.end >= file.size or not (self.infer == "all" or survey.is_in_doubt):
+                break
+            records = next(blocks)
+        conversions = survey.conversions(records.end >= file.size, found)
+        if is_spare_empty:
+            if self.fields is None:
+                del conversions[columns.popitem()[0]]
+            columns[SPARE], conversions[SPARE] = width - 1, Conversion(NIL)
+        shape = shape._replace(has_spare=is_spare_empty, longs=_plain_longs(sample, columns, conversions))
+        count = sample.values.height + sample.rejects.height + sample.blank_count
+        record_bytes = (sample.end - layout.start) / max(1, count)
+        return CsvTable(file, layout._replace(below=()), shape, columns, conversions, record_bytes, extras, found)
+
+    def _options(self) -> Options:
+        escape = None if self.escape is None else b"\\" * (self.escape == "backslash")
+        if "\\" in (self.separator, self.quote):
+            escape = b""
+        quote = '"' if self.quote is None and self.separator == "'" else self.quote
+        separator, quoting = (None if sign is None else sign.encode() for sign in (self.separator, quote))
+        signs = Signs(separator, quoting, escape)
+        return Options(signs, self.skip_rows, self.header, self.headers_wanted())
+
+    def _without_extra_rows(self, file: Document, layout: Layout, found: Found) -> tuple[Document, Layout, Extras]:
+        extras = Extras()
+        if self.extra_rows == "keep" or not self.header or len(layout.headers) < 2 or len(layout.below) < 2:
+            return file, layout, extras
+        first, *others = layout.below
+        if first.start == layout.start and is_units(first.line.cells, [top.line.cells for top in others]):
+            text = as_written(file.read(first.start, first.end))
+            layout = layout._replace(start=first.end, line=first.next_line)
+            if self.extra_rows == "skip":
+                found.add(f"skipped the row of units, {quoted(text[:60])}")
+            else:
+                extras = extras._replace(units=(first.line.number, None, extra_row_message("units"), text))
+        filled, blank_count = _without_trailing_blanks(file, layout, layout.dialect.separator)
+        if (start := _start_of_totals(filled, layout)) is not None:
+            text = as_written(file.read(start, filled.size))
+            file, extras = file._replace(size=start), extras._replace(blank_count=blank_count)
+            if self.extra_rows == "skip":
+                found.add(f"skipped the row of totals, {quoted(text[:60])}")
+            else:
+                extras = extras._replace(totals=(0, None, extra_row_message("totals"), text))
+        return file, layout, extras
+
+
+def _start_of_totals(file: Document, layout: Layout) -> int | None:
+    eol, quote = layout.dialect.eol, layout.dialect.quote
+    offset = max(layout.start, file.size - _TAIL_BYTES)
+    tail = file.read(offset, file.size).rstrip(b"\r\n")
+    at = tail.rfind(eol) + 1
+    # With an odd number of quotes, the line is the end of a longer record.
+    if not at or (quote and tail.count(quote, at) % 2):
+        return None
+    values, _ = ExactParser(layout.dialect).record(Window(file, offset + at, file.size, eol), 0)
+    return offset + at if is_total(cells_of(values)) else None
+
+
+def _blocks(file: Document, start: int, shape: Shape) -> Iterator[Records]:
+    size = SAMPLE_BYTES
+    while True:
+        records = read_records(file, start, file.line_start(start + size, shape.dialect.eol), shape)
+        yield records
+        start, size = records.end, 8 * SAMPLE_BYTES
+
+
+def _plain_longs(sample: Records, columns: Mapping[str, int], conversions: Mapping[str, Conversion]) -> frozenset[int]:
+    others = {columns[name] for name, conversion in conversions.items() if conversion.dtype != LONG}
+    texts = {index: sample.values.get_column(str(index)) for index in set(columns.values()) - others}
+    return frozenset(index for index, text in texts.items() if text.cast(LONG, strict=False).cast(STRING).equals(text))
+
+
+def _without_trailing_blanks(file: Document, layout: Layout, separator: bytes) -> tuple[Document, int]:
+    eol = layout.dialect.eol
+    end, blanks = file.size, 0
+    while end > layout.start:
+        tail = file.read(max(layout.start, end - _TAIL_BYTES), end)
+        kept = len(tail.rstrip(b" \r" + eol + separator))
+        end, blanks = end - len(tail) + kept, blanks + tail.count(eol, kept)
+        if kept:
+            return file._replace(size=file.line_start(end + 1, eol)), max(0, blanks - 1)
+    return file._replace(size=end), blanks

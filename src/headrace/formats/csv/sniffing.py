@@ -1,0 +1,126 @@
+"""Finds a file's dialect by trying each on its first records."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from headrace.data.errors import quoted
+from headrace.formats.csv.dialect import Dialect
+from headrace.formats.csv.exact import ExactParser, Record
+from headrace.formats.csv.window import Window
+from headrace.formats.document import FormatError
+from headrace.formats.table import SAMPLE_BYTES
+
+_SEPARATORS = (b",", b";", b"\t", b"|")
+_TRIED_RECORDS = 50
+_MOST_BLANK_BYTES = 2**20
+
+
+class Signs(NamedTuple):
+    """What the user has said of the dialect. None is found from the file."""
+
+    separator: bytes | None = None
+    quote: bytes | None = None
+    escape: bytes | None = None
+
+
+class _Trial(NamedTuple):
+    dialect: Dialect
+    width: int
+    """That most records have."""
+    fits: int
+    """How many have it."""
+    first_width: int
+    broken: int
+
+
+def find_dialect(window: Window, signs: Signs, eol: bytes, line: int) -> Dialect:
+    quotes = [signs.quote] if signs.quote is not None else [b'"', b"'"] if b"'" in window.data else [b'"']
+    separators = [signs.separator] if signs.separator else _SEPARATORS
+    trials = [
+        _likeliest_quote(window, [Dialect(separator, quote, eol, signs.escape or b"") for quote in quotes])
+        for separator in separators
+        if separator in window.data or separator == separators[0]
+    ]
+    trial = trials[0] if len(trials) == 1 else _likeliest_separator(window, trials, line)
+    return trial.dialect if signs.escape is not None else _with_escape(window, trial)
+
+
+def filled_records(window: Window, dialect: Dialect) -> Iterator[tuple[int, Record]]:
+    """The records that are not blank, with their starts."""
+    parser = ExactParser(dialect)
+    at = end_of_last = 0
+    while at < len(window.data) or window.grow():
+        if at - end_of_last > _MOST_BLANK_BYTES:
+            if end_of_last:
+                return
+            raise FormatError("its first megabyte is blank")
+        record = parser.record(window, at)
+        if record.values is None or any(value is not None for value in record.values):
+            yield at, record
+            end_of_last = record.end
+        at = record.end
+
+
+def _tried(window: Window, dialect: Dialect) -> _Trial:
+    widths = [len(record.values or ()) for _, record in islice(filled_records(window, dialect), _TRIED_RECORDS)]
+    counts = Counter(width for width in widths if width > 1)
+    width, fits = max(counts.items(), key=lambda pair: pair[::-1], default=(1, 0))
+    return _Trial(dialect, width, fits, next(iter(widths), 0), widths.count(0))
+
+
+def _likeliest_quote(window: Window, dialects: list[Dialect]) -> _Trial:
+    """Apostrophes are quotes only if no value is in double ones, and they mend the records or enclose every header."""
+    usual = _tried(window, dialects[0])
+    start = b"(?:^|[\r\n%b]) *" % re.escape(usual.dialect.separator)
+    if len(dialects) == 1 or re.search(start + b'"', window.data) or not re.search(start + b"'", window.data):
+        return usual
+    other = _tried(window, dialects[1])
+    is_header_quoted = re.match(
+        b"(?: *'[^'\r\n]+' *[%b\r\n]){%d}" % (re.escape(usual.dialect.separator), other.width), window.data
+    )
+    return other if not other.broken and (other.fits > usual.fits or is_header_quoted) else usual
+
+
+def _likeliest_separator(window: Window, trials: list[_Trial], line: int) -> _Trial:
+    """The one that splits most records alike. One that does not split the first must split most of the others."""
+    count = sum(1 for _ in islice(filled_records(window, trials[0].dialect), _TRIED_RECORDS))
+    splitting = [trial for trial in trials if trial.first_width > 1 or trial.fits * 2 >= count > 1]
+    if not splitting:
+        return trials[0]
+    most = max(trial.fits for trial in splitting)
+    best = [trial for trial in splitting if trial.fits == most]
+    if len({trial.width for trial in best}) > 1 and _has_only_decimal_commas(window):
+        best = [trial for trial in best if trial.dialect.separator != b","]
+    best = [trial for trial in best if trial.width == max(other.width for other in best)]
+    if len(best) > 1:
+        signs = " and ".join(quoted(trial.dialect.separator.decode()) for trial in best)
+        raise FormatError(f"its records split equally well at {signs}; set `separator`", line)
+    return best[0]
+
+
+def _has_only_decimal_commas(window: Window) -> bool:
+    _, *records = window.data.splitlines()[:_TRIED_RECORDS]
+    return bool(records) and not any(re.search(rb"(?<![0-9]),|,(?![0-9])|,[0-9]+,", record) for record in records)
+
+
+def _with_escape(window: Window, trial: _Trial) -> Dialect:
+    """A backslash is an escape if that mends more of the lines that have one than it breaks."""
+    dialect, file = trial.dialect, window.file
+    sample = Window(file, window.start, file.line_start(window.start + SAMPLE_BYTES, dialect.eol), dialect.eol)
+    if b"\\" not in sample.data:
+        return dialect
+    escaping = dialect._replace(escape=b"\\")
+    found = islice(re.finditer(rb"\\[%b]" % re.escape(dialect.separator + dialect.quote), sample.data), _TRIED_RECORDS)
+    starts = {sample.data.rfind(dialect.eol, 0, each.start()) + 1 for each in found}
+    _, first = next(filled_records(window, escaping), (0, None))
+    widths = {trial.width, trial.first_width, len(first.values or ()) if first else 1} - {0}
+
+    def fits(parser: ExactParser) -> int:
+        return sum(len(parser.record(sample, start).values or ()) in widths for start in starts)
+
+    if trial.first_width > 1 and trial.fits <= len(starts):
+        widths = {trial.first_width}
+    return escaping if fits(ExactParser(escaping)) > fits(ExactParser(dialect)) else dialect

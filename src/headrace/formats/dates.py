@@ -1,0 +1,73 @@
+"""Dates in the common spellings other than ISO 8601. A spelling is taken only where no other fits."""
+
+import re
+
+import polars as pl
+
+from headrace.data.parsing import parse
+from headrace.data.types import DATE, LOCAL_DATETIME
+
+_MONTH = "[A-Za-z]{3,9}"
+# A year of two digits is left out: it does not say its century.
+_DAYS = {
+    **{rf"\d\d?[{sign}]\d\d?[{sign}]\d{{4}}": [f"%d{sign}%m{sign}%Y", f"%m{sign}%d{sign}%Y"] for sign in "/.-"},
+    **{rf"\d{{4}}[{sign}]\d\d?[{sign}]\d\d?": [f"%Y{sign}%m{sign}%d"] for sign in "/."},
+    **{rf"\d\d?[{sign}]{_MONTH}[{sign}]\d{{4}}": [f"%d{sign}%B{sign}%Y"] for sign in " -/"},
+    **{rf"{_MONTH} \d\d?{sign} \d{{4}}": [f"%B %d{sign} %Y"] for sign in (",", "")},
+}
+_TIMES = {
+    "": "",
+    r" \d\d?:\d\d": " %H:%M",
+    r" \d\d?:\d\d:\d\d(?:\.\d+)?": " %H:%M:%S%.f",
+    r" \d\d?:\d\d [AaPp][Mm]": " %I:%M %p",
+    r" \d\d?:\d\d:\d\d [AaPp][Mm]": " %I:%M:%S %p",
+}
+_EXAMPLES = 20
+
+
+def patterns_for(text: str) -> list[str]:
+    """The strftime patterns that text of this shape could have."""
+    if not 8 <= len(text) <= 40 or not re.search(r"\d{4}", text):
+        return []
+    for day, patterns in _DAYS.items():
+        if found := re.match(day, text, re.ASCII):
+            times = [time for shape, time in _TIMES.items() if re.fullmatch(shape, text[found.end() :], re.ASCII)]
+            return [pattern + time for pattern in patterns for time in times]
+    return []
+
+
+def type_for(pattern: str) -> pl.DataType:
+    return LOCAL_DATETIME if "%M" in pattern else DATE
+
+
+class DateSurvey:
+    """Finds the one pattern that a field's values have."""
+
+    def __init__(self, declared: pl.DataType | None) -> None:
+        self.example = ""
+        self._declared = declared
+        self._count = 0
+        self._fits: dict[str, int] = {}
+        self._fits_any = 0
+
+    def see(self, text: pl.Series) -> None:
+        """A declared field may have other values among these, so more than its first are tried."""
+        if not self._fits and (self._declared is not None or not self._count):
+            for value in text.head(1 if self._declared is None else _EXAMPLES):
+                patterns = [p for p in patterns_for(value) if self._declared != DATE or type_for(p) == DATE]
+                if self._declared is not None and re.fullmatch("(?:19|20)[0-9]{6}", value):
+                    patterns = ["%Y%m%d"]
+                if patterns:
+                    self.example, self._fits = value, dict.fromkeys(patterns, 0)
+                    break
+        self._count += len(text)
+        if self._fits:
+            fits = {pattern: parse(text, type_for(pattern), pattern).is_not_null() for pattern in self._fits}
+            self._fits = {pattern: count + int(fits[pattern].sum()) for pattern, count in self._fits.items()}
+            self._fits_any += int(pl.select(pl.any_horizontal(*fits.values()).sum()).item())
+
+    @property
+    def patterns(self) -> list[str]:
+        """Each that reads all that any does. With two, the values read two ways."""
+        is_enough = self._fits_any == self._count if self._declared is None else self._fits_any * 2 >= self._count
+        return [pattern for pattern, count in self._fits.items() if is_enough and count == self._fits_any > 0]

@@ -1,0 +1,89 @@
+"""Finds a file's format, its settings and its fields. It opens the file as a run would, so the two always agree."""
+
+import re
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
+
+import polars as pl
+
+from headrace.data.errors import quoted, suggest
+from headrace.data.types import NIL, STRING, type_name
+from headrace.flow.engine import Engine
+from headrace.formats.catalog import ReadFormat, checked, reader_class
+from headrace.formats.csv.reader import CsvReader
+from headrace.formats.document import Document, FormatError
+from headrace.formats.packing import as_utf8, unpacked
+from headrace.formats.table import Table
+
+_BINARY = {"excel": rb"PK\x03\x04|\xd0\xcf\x11\xe0", "parquet": rb"PAR1[\x15\x19]", "avro": rb"Obj\x01"}
+_TEXT = {
+    "json": rb'\s*(?:\{\s*["}]|\[\s*[{\]\[]|\[\s*$)',
+    "xml": rb"\s*<[?!A-Za-z_]|\xff\xfe<\0|\xfe\xff\0<",
+    "cef": rb"(?:.*\n){0,5}.*CEF: ?[0-9]+\|",
+}
+_SUFFIXES = {".json": "json", ".jsonl": "json", ".ndjson": "json", ".xml": "xml", ".cef": "cef", ".csv": "csv"}
+_HEAD_BYTES = 2**14
+
+
+class Detection(NamedTuple):
+    format: str
+    settings: dict[str, Any]
+    """Those of the format's `read_` step, `fields` among them, that leave nothing to be found."""
+    notes: list[str]
+
+
+def detect(path: Path, scratch: Path, format: str | None = None, **given: Any) -> Detection:
+    """`given` are settings that are already known. Raises FormatError, OSError, and ValueError for a wrong setting."""
+    if format not in (None, *get_args(ReadFormat)):
+        raise ValueError(f"there is no format {quoted(str(format))}\n{suggest(str(format), get_args(ReadFormat))}")
+    if "charset" in given:
+        checked(CsvReader, {"charset": given["charset"]})
+    if str(given.get("skip_rows", "")).isdecimal():
+        given["skip_rows"] = int(given["skip_rows"])
+    document, *others = unpacked(Document.of(path), None, None, scratch)
+    notes = [f"this is {Path(document.name).name}, the first of the {len(others) + 1} files in it"] * bool(others)
+    if "charset" in given and not any(re.match(mark, document.read(0, 8)) for mark in _BINARY.values()):
+        document = as_utf8(document, given["charset"], scratch)
+    name = format or _format_of(document)
+    table = _open(name, document, scratch, given)
+    if name == "csv" and format is None and len(table.schema) == 1 and document.suffix != ".csv":
+        name, table = _as_fixed_width(document, scratch, given) or (name, table)
+    if name == "json" and "record" not in given and (key := _key_of_rows(table)) is not None:
+        given["record"] = key
+        table = _open(name, document, scratch, given)
+    fields: dict[str, Any] = {}
+    for field, dtype in table.schema.items():
+        kind, more = type_name(STRING if dtype == NIL else dtype), table.found.fields.get(field)
+        fields[field] = {"type": kind, **more} if more else kind
+    known = {key: value for key, value in given.items() if key in reader_class(name).model_fields and key != "infer"}
+    settings = known | table.found.settings | ({"fields": fields} if fields else {})
+    return Detection(name, settings, notes + table.found.notes)
+
+
+def _format_of(document: Document) -> str:
+    head = document.read(0, _HEAD_BYTES).removeprefix(b"\xef\xbb\xbf")
+    by_content = next((name for name, mark in (_BINARY | _TEXT).items() if re.match(mark, head)), None)
+    return by_content or _SUFFIXES.get(document.suffix, "csv")
+
+
+def _open(name: str, document: Document, scratch: Path, given: dict[str, Any]) -> Table:
+    kind = reader_class(name)
+    reader = checked(kind, {key: value for key, value in given.items() if key in kind.model_fields})
+    return reader.table(reader.decoded(document, scratch), scratch)
+
+
+def _as_fixed_width(document: Document, scratch: Path, given: dict[str, Any]) -> tuple[str, Table] | None:
+    try:
+        return "fixed_width", _open("fixed_width", document, scratch, given)
+    except FormatError:
+        return None
+
+
+def _key_of_rows(table: Table) -> str | None:
+    """An answer from a service is often one object, with the rows in its only array of objects."""
+    keys = [
+        key for key, dtype in table.schema.items() if isinstance(dtype, pl.List) and isinstance(dtype.inner, pl.Struct)
+    ]
+    if len(keys) != 1 or "." in keys[0]:
+        return None
+    return keys[0] if len(next(table.parts(Engine())).lines) == 1 else None

@@ -1,0 +1,90 @@
+"""The bytes that a format reads: a file, or the value of a field."""
+
+import os
+from io import BytesIO
+from pathlib import Path, PurePath
+from typing import BinaryIO, NamedTuple, Self
+
+from headrace.data.errors import RunError, shown
+
+MOST_RECORD_BYTES = 16 * 2**20
+MOST_FIELDS = 20_000
+MOST_DEPTH = 40
+
+NOT_UTF8 = "it is not UTF-8 text; set `charset`, for example to cp1252 or utf-16"
+PACKED_SUFFIXES = (".gz", ".zst", ".zip", ".bz2", ".xz")
+
+_PROBE = 2**12
+
+
+class FormatError(Exception):
+    """The document as a whole cannot be read."""
+
+    def __init__(self, message: str, line: int | None = None, field: str | None = None) -> None:
+        super().__init__(message, line, field)
+        self.message = message
+        self.line = line
+        self.field = field
+
+
+class Document(NamedTuple):
+    """A file is read in parts at different times, so each read checks that it still is as it was when opened."""
+
+    name: str
+    """What the user knows it by. `source` may be an unpacked copy."""
+    source: Path | bytes
+    size: int
+    stamp: tuple[int, int, int] | None = None
+    is_decoded: bool = False
+    """It is UTF-8, whatever it says of itself and whatever `charset` is."""
+
+    @classmethod
+    def of(cls, source: Path | bytes, name: str | None = None) -> Self:
+        if isinstance(source, bytes):
+            return cls(name or "", source, len(source))
+        status = source.stat()
+        return cls(str(source) if name is None else name, source, status.st_size, _stamp(status))
+
+    @property
+    def suffix(self) -> str:
+        return plain_suffix(self.name)
+
+    def open(self) -> BinaryIO:
+        """Whoever reads from this calls `check` afterwards."""
+        return BytesIO(self.source) if isinstance(self.source, bytes) else self.source.open("rb")
+
+    def read(self, start: int, stop: int) -> bytes:
+        with self.open() as file:
+            file.seek(start)
+            data = file.read(max(0, min(stop, self.size) - start))
+        self.check()
+        return data
+
+    def check(self) -> None:
+        if self.stamp is not None and isinstance(self.source, Path) and _stamp(self.source.stat()) != self.stamp:
+            raise RunError(f"{shown(Path(self.name))} changed while it was being read\nRun again once it is complete.")
+
+    def line_start(self, offset: int, eol: bytes) -> int:
+        """Where the first line that starts at or after the offset does."""
+        at, step = offset - 1, _PROBE
+        while 0 <= at < self.size:
+            if (found := self.read(at, at + step).find(eol)) >= 0:
+                return at + found + 1
+            at, step = at + step, step * 4
+            if at - offset > MOST_RECORD_BYTES and at < self.size:
+                raise too_long("line")
+        return min(offset, self.size) if offset == 0 else self.size
+
+
+def plain_suffix(name: str) -> str:
+    """`.csv` for `a.CSV.gz`."""
+    path = PurePath(name.lower())
+    return (path.with_suffix("") if path.suffix in PACKED_SUFFIXES else path).suffix
+
+
+def too_long(what: str, line: int | None = None) -> FormatError:
+    return FormatError(f"it has a {what} of more than {MOST_RECORD_BYTES // 2**20} MB, which is the limit", line)
+
+
+def _stamp(status: os.stat_result) -> tuple[int, int, int]:
+    return status.st_ino, status.st_size, status.st_mtime_ns

@@ -1,0 +1,133 @@
+"""A workbook's sheets as rows of cells, and a column of cells as text."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import date, datetime, time, timedelta
+from typing import Any, NamedTuple
+from zipfile import BadZipFile, ZipFile, is_zipfile
+
+import polars as pl
+from python_calamine import CalamineError, CalamineWorkbook, CellError, PasswordError, SheetTypeEnum, SheetVisibleEnum
+
+from headrace.data.types import STRING
+from headrace.formats.document import Document, FormatError
+from headrace.formats.packing import require_room
+
+MOST_CELLS = 100_000_000
+
+# What a program leaves when it writes a formula and cannot work it out.
+_UNCALCULATED = re.compile(rb'<c r="([A-Z]+[0-9]+)"(?![^>]*t="str")[^>]*><f[ >][^<]*</f>(?:<v ?/>|<v></v>)?</c>')
+_CHUNK = 2**22
+
+
+class Sheet(NamedTuple):
+    rows: list[list[Any]]
+    """A cell is None, text, a number, a boolean, a date or a time, or a CellError."""
+    top: int
+    left: int
+    """Of its first cell, from 0."""
+
+
+class Workbook:
+    def __init__(self, document: Document) -> None:
+        if not document.size:
+            raise FormatError("it is empty, as no workbook is")
+        with _decoding(), document.open() as file:
+            _look_inside(document, file)
+            file.seek(0)
+            self._book = CalamineWorkbook.from_filelike(file)
+        document.check()
+        sheets = [sheet for sheet in self._book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+        self.names = [sheet.name for sheet in sheets]
+        self.visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+
+    def sheet(self, name: str, most_rows: int | None = None) -> Sheet:
+        with _decoding():
+            sheet = self._book.get_sheet_by_name(name, load_merged_cells=False)
+            rows = sheet.to_python(nrows=most_rows, preserve_errors=True, empty_as_none=True)
+        return Sheet(rows, *(sheet.start or (0, 0)))
+
+
+class Column(NamedTuple):
+    """Each has a value only where the cell is of its kind."""
+
+    text: pl.Series
+    typed: pl.Series
+    """Numbers, booleans and dates, spelled plainly."""
+    errors: pl.Series
+
+
+def column_of(cells: Sequence[Any], shown_digits: bool = False) -> Column:
+    """With `shown_digits`, a number has the 15 that a spreadsheet shows, and not what its arithmetic left behind."""
+    kinds = set(map(type, cells))
+    nil = pl.repeat(None, len(cells), dtype=STRING, eager=True)
+    text = pl.Series([cell if type(cell) is str else None for cell in cells], dtype=STRING) if str in kinds else nil
+    errors = (
+        pl.Series([c.value if type(c) is CellError else None for c in cells], dtype=STRING)
+        if CellError in kinds
+        else nil
+    )
+    if kinds <= {str, CellError, type(None)}:
+        return Column(text, nil, errors)
+    has_times = datetime in kinds
+    typed = [
+        None if cell is None or type(cell) in (str, CellError) else _spelled(cell, has_times, shown_digits)
+        for cell in cells
+    ]
+    return Column(text, pl.Series(typed, dtype=STRING), errors)
+
+
+def text_of(cell: Any) -> str | None:
+    if cell is None or type(cell) is str:
+        return (cell and cell.strip()) or None
+    return str(cell.value) if type(cell) is CellError else _spelled(cell, False, False)
+
+
+def _spelled(cell: Any, has_times: bool, shown_digits: bool) -> str:
+    if type(cell) is float:
+        if cell.is_integer() and abs(cell) <= 2**53:
+            return str(int(cell))
+        return f"{cell:.15g}" if shown_digits else repr(cell)
+    if type(cell) is timedelta:
+        hours, rest = divmod(abs(cell), timedelta(hours=1))
+        return f"{'-' * (cell < timedelta(0))}{hours:02}{(datetime.min + rest).time().isoformat()[2:]}"
+    if type(cell) is date and has_times:
+        # A datetime at midnight comes as a date.
+        return f"{cell.isoformat()}T00:00:00"
+    return str(cell.isoformat()) if isinstance(cell, date | time) else str(cell).lower()
+
+
+def _look_inside(document: Document, file: Any) -> None:
+    if not is_zipfile(file):
+        if document.read(0, 2) == b"PK":
+            raise FormatError("it is a damaged or incomplete workbook")
+        if document.read(0, 4) != b"\xd0\xcf\x11\xe0":
+            raise FormatError(
+                "it is not a workbook; if it is text with a workbook's name, `headrace detect` finds its step"
+            )
+        return
+    with ZipFile(file) as archive:
+        require_room(sum(entry.file_size for entry in archive.infolist()), document.size, None)
+        for entry in archive.infolist():
+            if entry.filename.startswith("xl/worksheets/"):
+                with archive.open(entry) as sheet:
+                    while chunk := sheet.read(_CHUNK):
+                        if b"</f>" in chunk and (found := _UNCALCULATED.search(chunk)):
+                            raise FormatError(
+                                f"cell {found[1].decode()} has a formula that was never worked out; "
+                                "open the workbook in a spreadsheet program and save it"
+                            )
+
+
+@contextmanager
+def _decoding() -> Iterator[None]:
+    try:
+        yield
+    except PasswordError:
+        raise FormatError("it is a workbook with a password") from None
+    except (CalamineError, BadZipFile, EOFError, OverflowError, ValueError) as error:
+        if "limit exceeded" in str(error):
+            message = f"a sheet spans more than {MOST_CELLS:,} cells, which is the limit; delete any far from the table"
+            raise FormatError(message) from None
+        raise FormatError(f"it is a damaged workbook ({error})") from None

@@ -1,0 +1,228 @@
+"""Opens a sheet of an xlsx, xlsb, xls or ods workbook. A sheet is read whole, and typed from all its cells."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import polars as pl
+from pydantic import AfterValidator, Field
+
+from headrace.data.errors import counted, quoted, suggest
+from headrace.data.frames import frame_of
+from headrace.data.inference import infer
+from headrace.data.nested import merged_type
+from headrace.data.types import DOUBLE, LOCAL_DATETIME, LONG, NIL, STRING
+from headrace.flow.engine import Engine
+from headrace.formats.document import Document, FormatError
+from headrace.formats.grid import (
+    TOP_ROWS,
+    GridReader,
+    Line,
+    columns_of,
+    extra_row_message,
+    find_header,
+    folded,
+    is_total,
+    is_units,
+    title_note,
+)
+from headrace.formats.survey import Survey
+from headrace.formats.table import Found, Part, Table, failures_where, first_failures, rejects_of
+from headrace.formats.text_fields import Conversion, convert, without_nil_marks
+
+if TYPE_CHECKING:
+    from headrace.formats.excel.cells import Column, Sheet, Workbook
+
+_RANGE = re.compile(r"\$?([A-Z]{1,3})\$?([1-9][0-9]{0,6})?(?::\$?([A-Z]{1,3})\$?([1-9][0-9]{0,6})?)?")
+_Rows = list[tuple[int, list[Any]]]
+"""Each with its number on the sheet."""
+
+
+def _range(text: str) -> str:
+    if not _RANGE.fullmatch(text.upper()):
+        raise ValueError(f"{quoted(text)} is not a range such as B3:F200, B:F or B3")
+    return text.upper()
+
+
+class ExcelReader(GridReader):
+    sheet: str | int | None = Field(
+        default=None, description="A sheet's name, or its index from 0. It is needed where several hold data."
+    )
+    range: Annotated[str, AfterValidator(_range)] | None = Field(
+        default=None,
+        description="The cells to read, header included, or the first of them.",
+        examples=["B3:F200", "B3"],
+    )
+
+    def table(self, document: Document, scratch: Path | None) -> Table:
+        from headrace.formats.excel.cells import Workbook, column_of
+
+        found, book = Found(), Workbook(document)
+        rows = self._within_range(book.sheet(self._sheet_name(book, found)))
+        headers, rows = self._header_and_data(rows, found)
+        rows, rejects = self._without_extra_rows(self._without_blanks(rows, len(headers), found), found)
+        columns = columns_of(self.fields, headers, self.header)
+        if self.fields is None:
+            columns = {
+                name: at for name, at in columns.items() if headers[at] or any(row[at] is not None for _, row in rows)
+            }
+        declared = self.fields or {}
+        cells = {
+            name: column_of([row[at] for _, row in rows], name in declared and declared[name].type != DOUBLE)
+            for name, at in columns.items()
+        }
+        lines = pl.Series("line", [line for line, _ in rows], dtype=LONG)
+        return _Cells(cells, self._conversions(cells, found), lines, rejects, found)
+
+    def _sheet_name(self, book: "Workbook", found: Found) -> str:
+        if self.sheet is not None:
+            alike = [name for name in book.names if folded(name) == folded(str(self.sheet))]
+            if alike or (isinstance(self.sheet, int) and self.sheet < len(book.names)):
+                return alike[0] if alike else book.names[int(self.sheet)]
+            raise FormatError(f"there is no sheet {quoted(str(self.sheet))}. {suggest(str(self.sheet), book.names)}")
+        if len(names := book.visible or book.names) == 1:
+            return names[0]
+        tops = {name: _lines(self._within_range(book.sheet(name, 100 * TOP_ROWS))) for name in names}
+        filled = [name for name in names if tops[name]] or names[:1]
+        if len(filled) > 1 and (wanted := self.headers_wanted()) and self.header:
+            having = [
+                name for name in filled if any({folded(c or "") for c in top.cells} >= wanted for top in tops[name])
+            ]
+            filled = having or filled
+        if len(filled) != 1:
+            raise FormatError(f"the sheets {', '.join(map(quoted, filled))} all hold data; set `sheet` to one of them")
+        found.add(f"read the sheet {quoted(filled[0])}", sheet=filled[0])
+        return filled[0]
+
+    def _within_range(self, sheet: "Sheet") -> _Rows:
+        corners = _RANGE.fullmatch(self.range or "")
+        left, top, right, bottom = corners.groups() if corners else (None,) * 4
+        first = int(top or 1) + (self.skip_rows or 0)
+        start = _column_index(left) - sheet.left if left else 0
+        stop = max(0, _column_index(right) + 1 - sheet.left) if right else None
+        return [
+            (line, [None] * -start + row[max(0, start) : stop] if left else row)
+            for line, row in enumerate(sheet.rows, sheet.top + 1)
+            if line >= first and (bottom is None or line <= int(bottom))
+        ]
+
+    def _header_and_data(self, rows: _Rows, found: Found) -> tuple[list[str], _Rows]:
+        if not (tops := _lines(rows)):
+            return [], []
+        if not self.header:
+            return [""] * len(rows[0][1]), [row for row in rows if row[0] >= tops[0].number]
+        at = find_header(tops, self.headers_wanted()) if self.skip_rows is None and self.range is None else 0
+        if at:
+            found.add(title_note(tops[at].number - 1, tops[0].cells), skip_rows=tops[at].number - 1)
+        return [cell or "" for cell in tops[at].cells], [row for row in rows if row[0] > tops[at].number]
+
+    def _without_blanks(self, rows: _Rows, width: int, found: Found) -> _Rows:
+        if self.keep_blank or width == 1:
+            return rows
+        filled = [(line, row) for line, row in rows if row.count(None) < width]
+        if len(filled) < len(rows):
+            found.add(f"skipped {counted(len(rows) - len(filled), 'blank row')}")
+        return filled
+
+    def _without_extra_rows(self, rows: _Rows, found: Found) -> tuple[_Rows, pl.DataFrame]:
+        extras: dict[int, tuple[str, Line]] = {}
+        if self.extra_rows != "keep" and self.header and len(tops := _lines(rows)) > 1:
+            if is_units(tops[0].cells, [top.cells for top in tops[1:]]):
+                extras[tops[0].number] = "units", tops[0]
+            extras |= {last.number: ("totals", last) for last in _lines(rows[-1:]) if is_total(last.cells)}
+        rejects = []
+        for what, line in extras.values():
+            text = "\t".join(cell or "" for cell in line.cells)
+            if self.extra_rows == "skip":
+                found.add(f"skipped the row of {what}, {quoted(text[:60])}")
+            else:
+                rejects.append((line.number, None, extra_row_message(what), text))
+        return [row for row in rows if row[0] not in extras] if extras else rows, rejects_of(rejects)
+
+    def _conversions(self, cells: Mapping[str, "Column"], found: Found) -> dict[str, tuple[Conversion, Conversion]]:
+        """For each field, that of its cells of text and that of its others. Only text has other spellings."""
+        declared = self.fields or {}
+        survey = Survey(declared, self)
+        survey.see({name: column.text.str.strip_chars(" ") for name, column in cells.items()})
+        conversions = {}
+        for name, own in survey.conversions(True, found).items():
+            typed, dtype = cells[name].typed, own.dtype
+            has_text = len(text := without_nil_marks(cells[name].text).drop_nulls())
+            if name in declared:
+                dtype = LOCAL_DATETIME if isinstance(dtype, pl.Datetime) and not has_text else dtype
+            elif typed.null_count() < len(typed):
+                dtype = merged_type(infer(typed), dtype if has_text else NIL)
+                if dtype == DOUBLE and own.dtype == LONG and text.str.contains("[0-9]{16}").any():
+                    dtype = STRING
+                if dtype == STRING and 0 < has_text < len(typed) - typed.null_count():
+                    found.add(f"field {name} is text, as it has cells of text such as {quoted(text[0][:50])}")
+            for_text = Conversion(STRING) if dtype == STRING else own._replace(dtype=dtype, is_inferred=False)
+            conversions[name] = for_text, Conversion(dtype)
+        return conversions
+
+
+@dataclass
+class _Cells(Table):
+    cells: Mapping[str, "Column"]
+    conversions: Mapping[str, tuple[Conversion, Conversion]]
+    lines: pl.Series
+    rejects: pl.DataFrame
+    found: Found
+
+    def __post_init__(self) -> None:
+        self.schema = {name: conversion.dtype for name, (conversion, _) in self.conversions.items()}
+
+    def with_text(self, names: Collection[str]) -> "_Cells":
+        return replace(
+            self, conversions={**self.conversions, **dict.fromkeys(names, (Conversion(STRING), Conversion(STRING)))}
+        )
+
+    def splits(self, engine: Engine) -> list[slice]:
+        size = engine.rows_in_batch(16 * len(self.cells))
+        return [slice(at, at + size) for at in range(0, max(1, len(self.lines)), size)]
+
+    def read(self, split: slice) -> Part:
+        lines = self.lines[split]
+        text = {name: column.text[split] for name, column in self.cells.items()}
+        typed = {name: column.typed[split] for name, column in self.cells.items()}
+        of_text, text_failures = convert(text, {name: pair[0] for name, pair in self.conversions.items()}, len(lines))
+        others, failures = convert(typed, {name: pair[1] for name, pair in self.conversions.items()}, len(lines))
+        values = {
+            name: others[name] if dtype == NIL else others[name].fill_null(of_text[name])
+            for name, dtype in self.schema.items()
+        }
+        errors = {name: column.errors[split] for name, column in self.cells.items()}
+        broken = (
+            failures_where(cells.is_not_null(), name, "the cell has the error " + cells.drop_nulls())
+            for name, cells in errors.items()
+        )
+
+        def rows_as_text(rows: pl.Series) -> pl.Series:
+            cells = (
+                typed[name].fill_null(text[name]).fill_null(errors[name]).fill_null("").gather(rows) for name in text
+            )
+            return pl.select(pl.concat_str(*cells, separator="\t")).to_series()
+
+        part = Part.of(frame_of(values, len(lines)), lines).without(
+            first_failures([*broken, text_failures, failures]), rows_as_text
+        )
+        is_first, is_last = split.start == 0, split.stop >= len(self.lines)
+        top = self.lines[0] if len(self.lines) else 0
+        return part.with_rejects(
+            self.rejects.filter(((pl.col("line") < top) & is_first) | ((pl.col("line") > top) & is_last))
+        )
+
+
+def _lines(rows: _Rows) -> list[Line]:
+    from headrace.formats.excel.cells import text_of
+
+    filled = ((line, cells) for line, row in rows if any(cells := [text_of(cell) for cell in row]))
+    tops = list(islice(filled, TOP_ROWS))
+    return [Line(line, cells, bool(at) and tops[at - 1][0] < line - 1) for at, (line, cells) in enumerate(tops)]
+
+
+def _column_index(letters: str) -> int:
+    return sum((ord(letter) - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters))) - 1

@@ -1,0 +1,1 @@
+"""Text in which each field has its place on the line."""

@@ -1,0 +1,171 @@
+"""Opens fixed-width text. Its columns are declared, or found from the blanks that run down between them."""
+
+import re
+from itertools import pairwise
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import polars as pl
+from pydantic import Field
+
+from headrace.data.errors import quoted
+from headrace.data.frames import frame_of
+from headrace.data.types import STRING, keep_where
+from headrace.formats.document import MOST_FIELDS, Document, FormatError
+from headrace.formats.grid import field_names, folded
+from headrace.formats.lines import Lines
+from headrace.formats.numbers import NumberSettings
+from headrace.formats.reader import Declared, SkipRows, TextReader
+from headrace.formats.records import Chunk, Decoder, Passes, learned
+from headrace.formats.survey import Survey
+from headrace.formats.table import SAMPLE_BYTES, Found, Part, Table, failures_where, first_failures
+from headrace.formats.text_fields import convert
+
+_RULER = r"[-=+ ]*[-=][-=+ ]*"
+
+
+class _Column(NamedTuple):
+    start: int
+    """From 0."""
+    width: int | None
+    """None for the rest of the line."""
+
+
+class FixedWidthReader(NumberSettings, TextReader):
+    is_flat = True
+    has_widths = True
+
+    fields: dict[str, Declared] | None = Field(
+        default=None,
+        min_length=1,
+        description="The fields to read: name to `{type, width, start, format}`. A field starts where the one before "
+        "ends, unless `start` gives its first character, from 1. Without this, the columns are found from the file.",
+        examples=["{id: {type: long, width: 6}, name: {type: string, width: 20}}"],
+    )
+    header: bool | None = Field(
+        default=None,
+        description="Whether the first line names the columns. Unless set, it does if no `fields` are declared, or if "
+        "it holds their names.",
+    )
+    skip_rows: SkipRows = Field(default=None, description="Lines to pass over at the top.")
+    short_lines: Literal["error", "pad"] = Field(
+        default="error", description="What becomes of a line that ends before its last declared field starts."
+    )
+
+    def table(self, document: Document, scratch: Path | None) -> Table:
+        found = Found()
+        lines = Lines.of(document).after(self.skip_rows or 0)
+        sample = lines.read((lines.start, lines.start + SAMPLE_BYTES))
+        top = sample.text.head(2).to_list()
+        has_ruler = len(top) > 1 and bool(re.fullmatch(_RULER, top[1])) and self.header is not False
+        if self.fields:
+            columns = self._declared_columns()
+            names = [folded(name) for name in columns]
+            cells = [folded(top[0][start:][:width]) for start, width in columns.values()] if top else []
+            has_header = self.header or (self.header is None and bool(top) and all(map(_is_named, cells, names)))
+        else:
+            has_header = self.header is not False
+            columns = _found_columns(sample.text, has_header, has_ruler)
+            found.fields = {
+                name: {"width": width or sample.text.str.len_chars().max() - start}  # type: ignore[operator]
+                for name, (start, width) in columns.items()
+            }
+        if has_header and top:
+            lines = lines.after(sample.lines[int(has_ruler)] + 1)
+            found.settings["header"] = True
+        table = learned(lines, lambda: _Slices(self, columns), self.infers_from_all(), found)
+        for name, widths in found.fields.items():
+            table.found.fields[name] = widths | table.found.fields.get(name, {})
+        return table
+
+    def _declared_columns(self) -> dict[str, _Column]:
+        columns, end = {}, 0
+        for name, field in (self.fields or {}).items():
+            columns[name] = _Column(end if field.start is None else field.start - 1, field.width)
+            end = columns[name].start + (field.width or 0)
+        return columns
+
+
+class _Slices(Decoder):
+    def __init__(self, reader: FixedWidthReader, columns: dict[str, _Column]) -> None:
+        self._fields = reader.fields or {}
+        self._numbers = NumberSettings(decimal=reader.decimal, thousands=reader.thousands)
+        self._is_padded = reader.short_lines == "pad"
+        self._columns = columns
+
+    def learn(self, passes: Passes, is_all_seen: bool, found: Found) -> None:
+        survey = Survey(self._fields, self._numbers)
+        survey.see(self._texts(pl.Series(dtype=STRING)))
+        for records in passes():
+            survey.see(self._texts(records))
+        self.conversions = survey.conversions(is_all_seen, found)
+        self.schema = {name: conversion.dtype for name, conversion in self.conversions.items()}
+        self.is_in_doubt = survey.is_in_doubt
+
+    def decode(self, chunk: Chunk) -> Part:
+        height = len(chunk.text)
+        values, failures = convert(self._texts(chunk.text), self.conversions, height)
+        misplaced = self._cut_short(chunk.text) if self._fields else self._overrun(chunk.text)
+        part = Part.of(frame_of(values, height), chunk.lines)
+        return part.without(first_failures([*misplaced, failures]), chunk.text.gather)
+
+    def _texts(self, records: pl.Series) -> dict[str, pl.Series]:
+        cells = {name: records.str.slice(*column).str.strip_chars(" ") for name, column in self._columns.items()}
+        return {name: keep_where(text, text != "") for name, text in cells.items()}
+
+    def _cut_short(self, records: pl.Series) -> list[pl.DataFrame | None]:
+        """Programs leave out the blanks at a line's end, so a line may end inside its last field, but not a number."""
+        name, (start, width) = max(self._columns.items(), key=lambda pair: pair[1].start)
+        lengths, end = records.str.len_chars(), start + (width or 0)
+        failures = []
+        if not self._is_padded:
+            message = f"it has fewer than the {start} characters before field {name}; `short_lines: pad` allows that"
+            failures.append(failures_where(lengths < start, None, message))
+        if self._fields[name].type.is_numeric():
+            is_cut = (lengths < end) & records.str.slice(start).str.contains("^(?: +[^ ]|0[0-9])")
+            failures.append(failures_where(is_cut, name, "the line ends in the middle of this number"))
+        if not any(field.start for field in self._fields.values()):
+            is_long = records.str.slice(end).str.contains("[^ ]")
+            failures.append(
+                failures_where(is_long, None, f"it has more than the {end} characters that the fields take")
+            )
+        return failures
+
+    def _overrun(self, records: pl.Series) -> list[pl.DataFrame | None]:
+        message = "a value runs across the start of this column; declare the `fields` with their widths"
+        return [
+            failures_where(records.str.slice(start - 1, 2).str.contains("[^ ]{2}"), name, message)
+            for name, (start, _) in self._columns.items()
+            if start
+        ]
+
+
+def _is_named(cell: str, name: str) -> bool:
+    return bool(cell) and name.startswith(cell)
+
+
+def _found_columns(records: pl.Series, has_header: bool, has_ruler: bool) -> dict[str, _Column]:
+    if records.is_empty():
+        return {}
+    if records.str.contains("\t", literal=True).any():
+        raise FormatError("it has tabs, which have no fixed width; use `read_csv`, or declare the `fields`")
+    filled = 0
+    for line in records.slice(1, 1) if has_ruler and " " in records[1].strip() else records:
+        filled |= int(re.sub("[^ ]", "1", line.replace("+", " ") if has_ruler else line).replace(" ", "0")[::-1], 2)
+    header = records[0] if has_header else ""
+    runs = [found.span() for found in re.finditer("1+", f"{filled:b}"[::-1])]
+    # A run with no name above it, one blank after another, is the second word of its values.
+    starts = [
+        start
+        for index, (start, stop) in enumerate(runs)
+        if not (index and has_header and not header[start:stop].strip() and start - runs[index - 1][1] == 1)
+    ]
+    if len(starts) > MOST_FIELDS:
+        raise FormatError(f"it has {len(starts):,} columns, and the limit is {MOST_FIELDS:,}")
+    if len(starts) == 1:
+        raise FormatError(
+            f"no blanks run down between its columns, as in {quoted(records[0][:60])}; declare the `fields`"
+        )
+    columns = [_Column(start, stop - start) for start, stop in pairwise([0, *starts[1:]])] + [_Column(starts[-1], None)]
+    headers = [header[start:][:width].strip() for start, width in columns]
+    return dict(zip(field_names(headers), columns, strict=True))

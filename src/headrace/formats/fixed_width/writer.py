@@ -1,0 +1,88 @@
+"""Rows as lines on which each field has its width. Nothing is cut to fit."""
+
+from typing import Literal
+
+import polars as pl
+from pydantic import Field
+
+from headrace.data.errors import quoted, suggest
+from headrace.data.frames import columns
+from headrace.data.text import json_texts, texts
+from headrace.data.types import Schema
+from headrace.flow.settings import Settings
+from headrace.formats.table import failures_where, first_failures
+from headrace.formats.writer import LINE_ENDS, LineEnd, Output, Target, Writer, joined, line_end_of
+
+
+class Width(Settings):
+    shorthand = "width"
+
+    width: int = Field(ge=1, le=10**7)
+    align: Literal["left", "right", "zeros"] | None = None
+
+
+class FixedWidthWriter(Writer):
+    fields: dict[str, Width] = Field(
+        min_length=1,
+        description="The fields to write: name to width, or to `{width, align}`. `align` is `left`, `right`, or "
+        "`zeros` for leading zeros; unless it is set, numbers go right. A longer value is an error row.",
+        examples=["{id: {width: 6, align: zeros}, name: 20}"],
+    )
+    header: bool = Field(default=False, description="Start the file with the fields' names.")
+    line_end: LineEnd = "lf"
+
+    def objection(self, schema: Schema) -> str | None:
+        for name, field in self.fields.items():
+            if name not in schema:
+                return f"there is no field {quoted(name)}\n{suggest(name, schema) or ''}"
+            if self.header and len(name) > field.width:
+                return f"the header {quoted(name)} is longer than its width, {field.width}"
+        return None
+
+    def can_append(self, name: str) -> bool:
+        return True
+
+    def refusals(self, frame: pl.DataFrame) -> pl.DataFrame | None:
+        failures, values = [], columns(frame)
+        for name, field in self.fields.items():
+            text = texts(values[name])
+            is_long = (text.str.len_chars() > field.width).fill_null(False)
+            messages = json_texts(text.filter(is_long)) + f" is longer than the field's width, {field.width}"
+            failures.append(failures_where(is_long, name, messages))
+            failures.append(failures_where(text.str.contains("[\r\n]"), name, "it holds a line end"))
+        return first_failures(failures)
+
+    def encoded(self, frame: pl.DataFrame) -> pl.Series:
+        values = columns(frame)
+        cells = [_padded(texts(values[name]), field, values[name].dtype) for name, field in self.fields.items()]
+        return pl.select(pl.concat_str(cells)).to_series()
+
+    def output(self, target: Target, schema: Schema) -> Output:
+        line_end = line_end_of(target.existing) or LINE_ENDS[self.line_end]
+        names = (
+            name.rjust(field.width) if _alignment(field, schema[name]) != "left" else name.ljust(field.width)
+            for name, field in self.fields.items()
+        )
+        target.start(("".join(names) + line_end).encode() * self.header, line_end.encode())
+        return _Lines(target, line_end)
+
+
+class _Lines(Output):
+    def __init__(self, target: Target, line_end: str) -> None:
+        super().__init__(target)
+        self._line_end = line_end
+
+    def add(self, frame: pl.DataFrame, encoded: pl.Series) -> None:
+        self.target.write(joined(encoded, self._line_end))
+
+
+def _alignment(field: Width, dtype: pl.DataType) -> str:
+    return field.align or ("right" if dtype.is_numeric() else "left")
+
+
+def _padded(text: pl.Series, field: Width, dtype: pl.DataType) -> pl.Series:
+    align = _alignment(field, dtype)
+    text = (text.str.zfill(field.width) if align == "zeros" else text).fill_null("")
+    if align == "left":
+        return text.str.pad_end(field.width)
+    return text.str.pad_start(field.width)

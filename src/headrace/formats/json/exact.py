@@ -1,0 +1,102 @@
+"""JSON as Python values, with each number as it was written. This is the definition of what a record means."""
+
+import json
+import math
+import re
+from collections import Counter
+from typing import Any
+
+from headrace.data.errors import quoted
+from headrace.formats.document import MOST_DEPTH
+
+_EXACT_DIGITS = 15
+_TOO_DEEP = f"it is nested more than {MOST_DEPTH} deep, which is the limit"
+
+
+class MisfitError(Exception):
+    """A record that cannot be read, or a value that is not of its field's type."""
+
+    def __init__(self, message: str) -> None:
+        self.message = message
+        self.way: list[str] = []
+        """The keys that lead to the value."""
+
+
+class Whole(str):
+    __slots__ = ()
+
+
+class Fraction(str):
+    """Also NaN and the infinities, which are not JSON, but which Python and JavaScript programs write."""
+
+    __slots__ = ()
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise MisfitError(f"it has the key {json.dumps(key)} twice")
+    return members
+
+
+_DECODER = json.JSONDecoder(parse_int=Whole, parse_float=Fraction, parse_constant=Fraction, object_pairs_hook=_object)
+
+
+def record_of(text: str) -> dict[str, Any]:
+    try:
+        record = _DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        raise MisfitError(f"it is not JSON: {complaint(error)}, at character {error.pos + 1}") from None
+    except RecursionError:
+        raise MisfitError(_TOO_DEEP) from None
+    if not isinstance(record, dict):
+        raise MisfitError("it is not an object, as each record must be")
+    if text.count("{") + text.count("[") > MOST_DEPTH and _is_too_deep(record):
+        raise MisfitError(_TOO_DEEP)
+    if re.search(r"\\u[dD]", text) and re.search("[\ud800-\udfff]", json_of(record)):
+        raise MisfitError("it has half of a surrogate pair, which is no character")
+    return record
+
+
+def complaint(error: json.JSONDecodeError) -> str:
+    if re.search(r",\s*$", error.doc[max(0, error.pos - 200) : error.pos]) and error.doc[error.pos : error.pos + 1] in (
+        "}",
+        "]",
+    ):
+        return "a comma follows the last item"
+    return error.msg[0].lower() + error.msg[1:].removesuffix(" at").removesuffix(" starting")
+
+
+def json_of(value: Any) -> str:
+    if isinstance(value, Whole | Fraction):
+        return str(value)
+    if isinstance(value, str):
+        return quoted(value)
+    if isinstance(value, list):
+        return f"[{','.join(map(json_of, value))}]"
+    if isinstance(value, dict):
+        return f"{{{','.join(f'{quoted(key)}:{json_of(member)}' for key, member in value.items())}}}"
+    return json.dumps(value)
+
+
+def is_double(text: str) -> bool:
+    """Any 15 digits survive in a double. More do if that double prints so, as a program's output does."""
+    value, digits = float(text), _digits(text)
+    if not math.isfinite(value):
+        return not any(map(str.isdigit, text))
+    if len(digits) <= _EXACT_DIGITS and (abs(value) > 1e-300 or not digits):
+        return True
+    return len(digits) < 100 and digits in (_digits(repr(value)), _digits(f"{value:.{len(digits) - 1}e}"))
+
+
+def _digits(number: str) -> str:
+    return number.lower().partition("e")[0].replace(".", "").strip("-0")
+
+
+def _is_too_deep(record: dict[str, Any]) -> bool:
+    level: list[Any] = [record]
+    for _ in range(MOST_DEPTH):
+        inside = (item for each in level for item in (each.values() if isinstance(each, dict) else each))
+        level = [item for item in inside if isinstance(item, dict | list)]
+    return bool(level)

@@ -1,0 +1,57 @@
+"""Opens JSON: an object on each line, an array of objects, or objects one after another."""
+
+import re
+from pathlib import Path
+
+import polars as pl
+from pydantic import Field
+
+from headrace.formats.document import MOST_RECORD_BYTES, Document
+from headrace.formats.json.decoder import ObjectDecoder
+from headrace.formats.lines import Lines
+from headrace.formats.reader import TextReader
+from headrace.formats.records import RecordReader, Records
+from headrace.formats.table import Found
+
+LINE_SUFFIXES = (".jsonl", ".ndjson")
+
+_HEAD_BYTES = 2**16
+
+
+class JsonReader(TextReader, RecordReader):
+    record: str | None = Field(
+        default=None,
+        min_length=1,
+        description="The key of the array that holds the rows, with a point between the keys that lead to it.",
+        examples=["data.items"],
+    )
+    lines: bool | None = Field(
+        default=None, description="Whether each line is a record. Found from the file, unless set."
+    )
+
+    def decoder(self) -> ObjectDecoder:
+        return ObjectDecoder(self.fields)
+
+    def records(self, document: Document, scratch: Path | None, found: Found) -> Records:
+        lines = Lines.of(document)
+        if self.record is None and (_has_lines(lines) if self.lines is None else self.lines):
+            return lines
+        from headrace.formats.json.items import find_items
+
+        return find_items(document, lines.start, self.record.split(".") if self.record else ())
+
+    def are_single(self, texts: pl.Series) -> pl.Series:
+        if self.record is not None:
+            return super().are_single(texts)
+        has_more = texts.str.contains(r"\n\s*\S") if self.lines else texts.str.contains(r"\}\s*\{|\n\{")
+        return texts.str.contains(r"^\s*\{") & ~has_more & (texts.str.len_bytes() <= MOST_RECORD_BYTES)
+
+
+def _has_lines(lines: Lines) -> bool:
+    """The name says so, or some line near the top is a whole object that starts the line."""
+    document = lines.document
+    head = document.read(lines.start, lines.start + _HEAD_BYTES).lstrip()
+    if head.startswith(b"[") or re.match(rb"\{\s*[\r\n]", head):
+        return False
+    is_one_a_line = re.search(rb"\}[ \t]*[\r\n]+\{|^\{[^\r\n]*[\r\n]+\{.*\}\s*$", head, re.MULTILINE)
+    return not head or document.suffix in LINE_SUFFIXES or bool(is_one_a_line)

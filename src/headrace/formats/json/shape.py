@@ -1,0 +1,194 @@
+"""What is known of the values at one place in a document's records."""
+
+from contextlib import suppress
+from copy import copy
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+from typing import Any
+
+import polars as pl
+
+from headrace.data.errors import quoted
+from headrace.data.types import BOOLEAN, DOUBLE, LONG, STRING
+from headrace.formats.json.exact import Fraction, MisfitError, Whole, is_double, json_of
+
+MOST_FIXED_KEYS = 500
+TEXT_KEY = "text"
+"""Where an XML element that has attributes keeps its text."""
+
+_NOT_FINITE = ("NaN", "Infinity", "-Infinity")
+_SCALARS: dict[str, pl.DataType] = {"boolean": BOOLEAN, "long": LONG, "double": DOUBLE}
+_MOST_ORDERS = 200
+
+
+class Shape:
+    """It widens with each value that it sees.
+
+    In markup, one element is a list of one wherever others repeat, and bare text is a dict wherever others have
+    attributes.
+    """
+
+    def __init__(self, is_markup: bool = False, is_record: bool = False) -> None:
+        self.seen: set[str] = set()
+        self.members: dict[str, Shape] = {}
+        self.item: Shape | None = None
+        """Of a list, or of a dict whose keys are not fixed."""
+        self.order: list[str] = []
+        """One that the keys of most dicts here are in."""
+        self._is_markup = is_markup
+        self._is_record = is_record
+        self._orders: set[tuple[str, ...]] = set()
+        self._before: dict[str, dict[str, None]] = {}
+
+    @cached_property
+    def kind(self) -> str:
+        """`text` takes any value as its text, and `json` as its JSON."""
+        seen = self.seen - {"neutral"}
+        if not seen:
+            return "string" if self.seen else "nil"
+        if seen <= {"long", "large"} and seen == self.seen:
+            return "long"
+        if seen <= {"long", "double"}:
+            return "double"
+        if (
+            len(seen) == 1
+            and (seen == self.seen or self._is_markup or "string" in seen)
+            and not seen & {"inexact", "large"}
+        ):
+            return "map" if "dict" in seen and (self.item or not (self.members or self._is_record)) else seen.pop()
+        return "json" if seen & {"list", "dict"} else "text"
+
+    def dtype(self, unseen: pl.DataType = STRING) -> pl.DataType:
+        """`unseen` is for a place where nothing but nil was."""
+        if self.kind in ("list", "map"):
+            inner = self.item.dtype(unseen) if self.item else unseen
+            return pl.List(inner) if self.kind == "list" else pl.Map(STRING, inner)
+        if self.kind == "dict":
+            return pl.Struct({key: member.dtype(unseen) for key, member in self.members.items()})
+        return unseen if self.kind == "nil" else _SCALARS.get(self.kind, STRING)
+
+    def see(self, value: Any) -> None:
+        if value is None:
+            return
+        if self._is_markup:
+            self._make_room_for(value)
+            value = self._as_others(value)
+        if (kind := self._kind_of(value)) not in self.seen:
+            self.seen.add(kind)
+            self.__dict__.pop("kind", None)
+        if kind == "list":
+            self.item = self.item or Shape(self._is_markup)
+            for item in value:
+                self.item.see(item)
+        elif kind == "dict":
+            self._see_members(value)
+
+    def fitted(self, value: Any) -> Any:
+        """As Polars takes it for this shape's type. Raises MisfitError."""
+        if self._is_markup and value is not None:
+            value = self._as_others(value)
+        kind = self.kind
+        if value is None:
+            return None
+        if kind in ("text", "json"):
+            return str(value) if kind == "text" and isinstance(value, str) else json_of(value)
+        own = self._kind_of(value)
+        if kind == own == "boolean" or (kind in ("string", "nil") and own in ("string", "neutral")):
+            return value
+        if kind == "long" and own in ("long", "large"):
+            return int(value)
+        if kind == "double" and own in ("long", "double", "neutral"):
+            return float(int(value) if own == "long" else value)
+        item = self.item or Shape()
+        if kind == own == "list":
+            return [item.fitted(each) for each in value]
+        if kind == "map" and own == "dict":
+            return {key: item.fitted(each) for key, each in value.items()}
+        if kind == own == "dict":
+            return {key: self.fitted_member(key, each) for key, each in value.items() if each is not None}
+        if self._is_markup and own == "neutral":
+            return None
+        what = "nil" if kind == "nil" else f"a {'dict' if kind == 'map' else kind}"
+        raise MisfitError(f"{json_of(value)[:200]} is not {what} like the first rows' values")
+
+    def fitted_member(self, key: str, value: Any) -> Any:
+        try:
+            if key not in self.members:
+                raise MisfitError(f"the key {quoted(key)} is in none of the first rows")
+            return self.members[key].fitted(value)
+        except MisfitError as error:
+            error.way.insert(0, key)
+            raise
+
+    def _kind_of(self, value: Any) -> str:
+        """`neutral` is text that may stand beside others: an empty element, or how JSON spells what is not finite."""
+        if type(value) is str:
+            return "neutral" if (not value if self._is_markup else value in _NOT_FINITE) else "string"
+        if type(value) is Whole:
+            if len(value) <= 15:
+                return "long"
+            return "large" if len(value) <= 20 and -(2**63) <= int(value) < 2**63 else "inexact"
+        if type(value) is Fraction:
+            return "double" if is_double(value) else "inexact"
+        return "boolean" if type(value) is bool else type(value).__name__
+
+    def _see_members(self, value: dict[str, Any]) -> None:
+        if self.item is None and not value.keys() <= self.members.keys():
+            self.__dict__.pop("kind", None)
+            self.members |= {key: Shape(self._is_markup) for key in value if key not in self.members}
+            # Keys that start with a digit are ids or dates.
+            are_data = len(self.members) > MOST_FIXED_KEYS or all(key[:1].isdigit() for key in self.members)
+            if are_data and not self._is_record and not self._is_markup:
+                self.item = Shape()
+                for member in self.members.values():
+                    self.item._absorb(member)
+                self.members = {}
+        if self.item is None:
+            self._note_order(tuple(value))
+        for key, member in value.items():
+            (self.item or self.members[key]).see(member)
+
+    def _absorb(self, other: "Shape") -> None:
+        self.seen |= other.seen
+        self.__dict__.pop("kind", None)
+        self._note_order(tuple(other.order))
+        for key, member in other.members.items():
+            self.members.setdefault(key, Shape())._absorb(member)
+        if other.item is not None:
+            self.item = self.item or Shape()
+            self.item._absorb(other.item)
+        if self.item is not None:
+            for member in self.members.values():
+                self.item._absorb(member)
+            self.members = {}
+
+    def _note_order(self, keys: tuple[str, ...]) -> None:
+        if keys in self._orders or len(self._orders) >= _MOST_ORDERS:
+            return
+        self._orders.add(keys)
+        before = {key: dict(self._before.get(key, {})) for key in (*self._before, *keys)}
+        for first, second in pairwise(keys):
+            before[second][first] = None
+        with suppress(CycleError):
+            self.order, self._before = list(TopologicalSorter(before).static_order()), before
+
+    def _make_room_for(self, value: Any) -> None:
+        if isinstance(value, list) and self.item is None:
+            item = copy(self)
+            self.__dict__ = Shape(True).__dict__ | {"item": item, "seen": {"list"}}
+        elif isinstance(value, dict) and "string" in self.seen:
+            self.seen.remove("string")
+            self.members[TEXT_KEY] = Shape(True)
+            self.members[TEXT_KEY].see("some")
+
+    def _as_others(self, value: Any) -> Any:
+        if self.item is not None and not isinstance(value, list):
+            return [value]
+        return {TEXT_KEY: value} if "dict" in self.seen and value and isinstance(value, str) else value
+
+
+def any_text() -> Shape:
+    shape = Shape()
+    shape.seen = {"string", "inexact"}
+    return shape

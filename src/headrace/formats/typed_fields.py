@@ -1,0 +1,92 @@
+"""The columns of a format that has types of its own, as fields."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from headrace.data.frames import frame_of
+from headrace.data.nested import Way, reshaped, retyped
+from headrace.data.parsing import datetime_type
+from headrace.data.text import json_lines, texts
+from headrace.data.types import DOUBLE, LONG, MOST_DIGITS, NIL, STRING, kind, type_name
+from headrace.formats.document import MOST_FIELDS, FormatError
+from headrace.formats.grid import columns_of
+from headrace.formats.reader import Declared, Fields
+from headrace.formats.table import Part, failures_where, first_failures
+from headrace.formats.text_fields import Conversion, convert
+
+_FINER = " is finer than a microsecond; declare the field as a string to keep it"
+
+
+class TypedFields:
+    """`columns` are the indexes of those that it needs."""
+
+    def __init__(self, fields: Fields | None, headers: Sequence[str], types: Sequence[pl.DataType]) -> None:
+        if len(headers) > MOST_FIELDS:
+            raise FormatError(f"it has {len(headers):,} columns, and the limit is {MOST_FIELDS:,}")
+        self._indexes = columns_of(fields, headers)
+        self.columns = sorted(set(self._indexes.values()))
+        self.schema = {name: _own(types[index]) for name, index in self._indexes.items()}
+        self._conversions: dict[str, Conversion] = {}
+        for name, field in (fields or {}).items():
+            own = self.schema[name]
+            if field.type.is_nested() and own != NIL and kind(own) != kind(field.type):
+                raise FormatError(f"it is a {type_name(own)} in the file, not a {kind(field.type)}", None, name)
+            if own != field.type and not field.type.is_nested() and {kind(own), kind(field.type)} != {"datetime"}:
+                self._conversions[name] = _conversion(field)
+                self.schema[name] = self._conversions[name].dtype
+
+    def part(self, columns: Mapping[int, pl.Series], first: int, height: int) -> Part:
+        """`first` is the number of the first record."""
+        values, failures = {}, []
+        for name, index in self._indexes.items():
+            column = columns[index].alias("value")
+            is_fine = isinstance(column.dtype, pl.Datetime) and column.dtype.time_unit == "ns"
+            if is_fine and self.schema[name] == STRING:
+                values[name] = texts(column)
+                continue
+            if is_fine:
+                is_finer = (column.to_physical() % 1000 != 0).fill_null(False)
+                failures.append(failures_where(is_finer, name, texts(column.filter(is_finer)) + _FINER))
+            values[name] = reshaped(column, _own(column.dtype), _adopted)
+        converted, failed = convert(
+            {name: texts(values[name]) for name in self._conversions}, self._conversions, height
+        )
+        lines = pl.int_range(first, first + height, dtype=LONG, eager=True)
+        part = Part.of(frame_of(values | dict(converted), height), lines)
+        return part.without(
+            first_failures([*failures, failed]), lambda rows: json_lines(frame_of(values, height)[rows])
+        )
+
+
+def _adopted(values: pl.Series, dtype: pl.DataType, way: Way) -> pl.Series:
+    if values.dtype == pl.Time:
+        return values.dt.to_string("%H:%M:%S%.f")
+    if isinstance(values.dtype, pl.Duration):
+        return values.dt.to_string("iso")
+    if isinstance(values.dtype, pl.BaseExtension):
+        return texts(values.ext.storage())
+    if isinstance(values.dtype, pl.Datetime) and values.dtype.time_unit == "ms":
+        return values.dt.cast_time_unit("us")
+    return texts(values) if dtype == STRING else values.cast(dtype)
+
+
+def _conversion(field: Declared) -> Conversion:
+    is_datetime = isinstance(field.type, pl.Datetime)
+    return Conversion(datetime_type(pl.Series(dtype=STRING), field.format) if is_datetime else field.type, field.format)
+
+
+def _own(whole: pl.DataType) -> pl.DataType:
+    """The type that holds every value of one of Polars' own."""
+
+    def leaf(dtype: pl.DataType, way: Way) -> pl.DataType:
+        if dtype in (pl.UInt64, pl.Int128, pl.UInt128):
+            return pl.Decimal(20 if dtype == pl.UInt64 else MOST_DIGITS, 0)
+        if dtype.is_integer() or dtype.is_float():
+            return LONG if dtype.is_integer() else DOUBLE
+        if isinstance(dtype, pl.Datetime):
+            # Nanoseconds inside a list or a dict could not be traced to their row.
+            return STRING if whole.is_nested() and dtype.time_unit == "ns" else pl.Datetime("us", dtype.time_zone)
+        return dtype if kind(dtype) in ("void", "boolean", "date", "binary", "decimal") else STRING
+
+    return retyped(whole, leaf)

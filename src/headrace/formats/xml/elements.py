@@ -1,0 +1,198 @@
+"""A document's record elements, one at a time and as plain values. No entity or DTD is ever loaded."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from lxml import etree
+
+from headrace.data.errors import quoted, suggest
+from headrace.formats.document import MOST_DEPTH, MOST_RECORD_BYTES, Document, FormatError, too_long
+from headrace.formats.json.shape import TEXT_KEY
+from headrace.formats.names import unescaped, xml_name
+from headrace.formats.table import SAMPLE_BYTES
+
+Element = Any
+"""Of lxml, whose own types allow a tag to be many things that it never is here."""
+
+_FEED_BYTES = 2**16
+_INSTANCE = "{http://www.w3.org/2001/XMLSchema-instance}"
+_SPACE = "{http://www.w3.org/XML/1998/namespace}space"
+_INDENT = re.compile(r"\A[ \t]*\n[ \t\n]*|\n[ \t\n]*\Z")
+
+
+def records_of(document: Document, name: str) -> Iterator[Element]:
+    """The outermost elements with this name. Each is cleared away soon after it is given."""
+    top = _top(document, 0)
+    if top is None:
+        return
+    local = name.rpartition(":")[2]
+    wanted = unescaped(local)
+    parser = _parser(document, [f"{{*}}{xml_name(wanted)}", f"{{*}}{local}", top.tag])
+    root, depth, fed, count = None, 0, 0, 0
+    for size in _feed(document, parser):
+        fed += size
+        for event, element in parser.read_events():
+            root = element if root is None else root
+            if _name(element.tag) == wanted:
+                depth += 1 if event == "start" else -1
+                if not depth:
+                    fed, count = 0, count + 1
+                    yield element
+        if not depth:
+            fed = 0
+        elif fed > MOST_RECORD_BYTES:
+            raise too_long("record")
+        if root is not None:
+            _prune(root, wanted)
+    if not count and (sample := _top(document, SAMPLE_BYTES)) is not None and len(sample):
+        names = dict.fromkeys(_local(each.tag) for each in sample.iter(etree.Element))
+        raise FormatError(f"it has no element {quoted(name)}. {suggest(name, names)}")
+
+
+def _prune(element: Element, record: str) -> None:
+    """Leaves only the elements that may still be open, and the record that is."""
+    while len(element) and _name(element.tag) != record:
+        del element[:-1]
+        element = element[0]
+
+
+def find_record_name(document: Document) -> str | None:
+    """The outermost name that repeats under one element; failing that, that of the root's only child, or the root's."""
+    top = _top(document, SAMPLE_BYTES)
+    if top is None:
+        return None
+    level = [top]
+    while level:
+        counts = [Counter(_local(child.tag) for child in each.iterchildren(etree.Element)) for each in level]
+        repeated = list(dict.fromkeys(name for count in counts for name, times in count.items() if times > 1))
+        if len(repeated) > 1:
+            raise FormatError(
+                f"the elements {', '.join(repeated[:5])} all repeat; set `record` to the one that is a row"
+            )
+        if repeated:
+            return repeated[0]
+        level = [child for each in level for child in each.iterchildren(etree.Element)]
+    children = list(top.iterchildren(etree.Element))
+    is_wrapped = len(children) == 1 and (len(children[0]) or children[0].attrib)
+    return _local((children[0] if is_wrapped else top).tag) if children or top.attrib else None
+
+
+def fields_of(record: Element) -> dict[str, Any]:
+    value = _value(record, 1)
+    return value if isinstance(value, dict) else {TEXT_KEY: value} if value else {}
+
+
+def markup_of(element: Element) -> str:
+    return etree.tostring(element, encoding="unicode", with_tail=False)
+
+
+def _value(element: Element, depth: int) -> Any:
+    """Text, or a dict of attributes and children in which those that repeat are lists."""
+    text, attributes = element.text or "", element.items()
+    if not attributes and not len(element):
+        return _INDENT.sub("", text) if "\n" in text else text
+    if depth * 2 > MOST_DEPTH:
+        raise FormatError(
+            f"a record is nested more than {MOST_DEPTH // 2} deep, which is the limit", element.sourceline
+        )
+    children: dict[str, Any] = {}
+    is_mixed = bool(text.strip())
+    for child in element:
+        if child.tag is etree.Entity:
+            raise FormatError(f"it uses the entity {child.text}, and entities are never loaded", child.sourceline)
+        name, value = _name(child.tag), _value(child, depth + 1)
+        if name not in children:
+            children[name] = value
+        elif type(children[name]) is list:
+            children[name].append(value)
+        else:
+            children[name] = [children[name], value]
+        is_mixed = is_mixed or bool(child.tail and not child.tail.isspace())
+    if children and is_mixed:
+        # Prose with markup in it keeps its order only as it was written.
+        whole = markup_of(element)
+        text = whole[whole.index(">") + 1 : whole.rindex("<")]
+        children = children if depth == 1 else {}
+    elif children:
+        text = ""
+    if element.get(_SPACE) != "preserve":
+        text = _INDENT.sub("", text)
+    members: dict[str, Any] = {}
+    for key, value in attributes:
+        if key == _INSTANCE + "nil" and value in ("true", "1") and len(attributes) == 1:
+            return None
+        if key != _SPACE and not (key.startswith(_INSTANCE) and key != _INSTANCE + "type"):
+            name = _name(key)
+            while name in children or name in members or (text and name == TEXT_KEY):
+                name = f"@{name}"
+            members[name] = value
+    if not members and not children:
+        return text
+    return members | children | ({"#" * (TEXT_KEY in children) + TEXT_KEY: text} if text else {})
+
+
+def _top(document: Document, least_bytes: int) -> Element | None:
+    """The root, with what that many bytes hold of it. None for an empty document."""
+    if not document.read(0, _FEED_BYTES).strip(b"\xef\xbb\xbf \t\r\n") and document.size <= _FEED_BYTES:
+        return None
+    parser, root, fed = _parser(document, None), None, 0
+    for size in _feed(document, parser):
+        fed += size
+        for _, element in parser.read_events():
+            root = element if root is None else root
+        if root is not None and fed >= least_bytes:
+            break
+        if fed > MOST_RECORD_BYTES:
+            raise too_long("prolog")
+    definitions = None if root is None else root.getroottree().docinfo.internalDTD
+    if definitions is not None and (entities := definitions.entities()):
+        raise FormatError(f"it defines the entity {quoted(str(entities[0].name))}, and entities are never loaded")
+    return root
+
+
+def _parser(document: Document, tags: list[Any] | None) -> Any:
+    # `collect_ids=False` would save a little, but with it libxml2 loads the DTD.
+    return etree.XMLPullParser(
+        ("start", "end"),
+        tag=tags,
+        encoding="utf-8" if document.is_decoded else None,
+        resolve_entities=False,
+        load_dtd=False,
+        no_network=True,
+        remove_comments=True,
+        remove_pis=True,
+    )
+
+
+def _feed(document: Document, parser: Any) -> Iterator[int]:
+    try:
+        for at in range(0, document.size, _FEED_BYTES):
+            data = document.read(at, at + _FEED_BYTES)
+            # People leave blank lines above the declaration.
+            parser.feed(data.lstrip(b" \t\r\n") if not at and data.lstrip().startswith(b"<?xml") else data)
+            _refuse_entities(parser)
+            yield len(data)
+        parser.close()
+        yield 0
+    except etree.XMLSyntaxError as error:
+        message = re.sub(r",? line \d+, column \d+$", "", error.msg).strip()
+        advice = "; set `charset`" * bool(re.search("(?i)encoding|UTF-8", message))
+        raise FormatError(f"it is not well-formed XML: {message}{advice}", error.lineno or None) from None
+
+
+def _refuse_entities(parser: Any) -> None:
+    for entry in parser.feed_error_log:
+        if entry.type in (etree.ErrorTypes.WAR_UNDECLARED_ENTITY, etree.ErrorTypes.ERR_UNDECLARED_ENTITY):
+            raise FormatError(f"it uses an entity, and those are never loaded: {entry.message}", entry.line)
+
+
+def _local(tag: Any) -> str:
+    return str(tag).rpartition("}")[2]
+
+
+@lru_cache(maxsize=2**15)
+def _name(tag: Any) -> str:
+    return unescaped(_local(tag))

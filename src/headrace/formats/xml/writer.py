@@ -1,0 +1,91 @@
+"""Rows as XML: an element for each, and one inside it for each field."""
+
+import polars as pl
+from pydantic import Field
+
+from headrace.data.frames import columns
+from headrace.data.nested import inner_type, member_types
+from headrace.data.text import as_text
+from headrace.data.types import STRING, Schema
+from headrace.formats.names import xml_name
+from headrace.formats.table import failures_where, first_failures
+from headrace.formats.writer import Output, Target, Writer, joined
+
+_ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"}
+_IN_ATTRIBUTES = _ESCAPES | {'"': "&quot;", "\n": "&#10;", "\t": "&#9;"}
+_FORBIDDEN = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x{fffe}\x{ffff}]"
+
+
+class XmlWriter(Writer):
+    record: str = Field(default="row", min_length=1, description="The name of the element that is a row.")
+    root: str = Field(default="rows", min_length=1, description="The name of the element around them all.")
+
+    def objection(self, schema: Schema) -> str | None:
+        if self.record == self.root:
+            return "`record` and `root` are the same name, so the file could not be read back"
+        return super().objection(schema)
+
+    def refusals(self, frame: pl.DataFrame) -> pl.DataFrame | None:
+        message = "it holds a control character, which XML cannot"
+        return first_failures(
+            failures_where(
+                (_markup(name, values) if values.dtype != STRING else values).str.contains(_FORBIDDEN), name, message
+            )
+            for name, values in columns(frame).items()
+            if values.dtype == STRING or values.dtype.is_nested()
+        )
+
+    def encoded(self, frame: pl.DataFrame) -> list[bytes]:
+        record = xml_name(self.record)
+        fields = [_markup(name, values) for name, values in columns(frame).items()]
+        rows = pl.select(pl.concat_str(pl.lit(f"  <{record}>"), *fields, pl.lit(f"</{record}>"))).to_series()
+        return [joined(rows)]
+
+    def output(self, target: Target, schema: Schema) -> Output:
+        root = xml_name(self.root)
+        start = (
+            f'<?xml version="1.0" encoding="UTF-8"?>\n<{root} xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance">\n'
+        )
+        target.start(start.encode())
+        return Output(target, f"</{root}>\n".encode())
+
+
+def _markup(name: str, values: pl.Series) -> pl.Series:
+    return (
+        values.to_frame("value")
+        .with_columns(value=_elements(xml_name(name), pl.col("value"), values.dtype))
+        .to_series()
+    )
+
+
+def _elements(tag: str, value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """Never nil. A list is its element, repeated."""
+    if isinstance(dtype, pl.List):
+        return value.list.eval(_element(tag, pl.element(), inner_type(dtype))).list.join("").fill_null("")
+    return _element(tag, value, dtype)
+
+
+def _element(tag: str, value: pl.Expr, dtype: pl.DataType, attributes: pl.Expr | None = None) -> pl.Expr:
+    opening = pl.lit(f"<{tag}") if attributes is None else f"<{tag}" + attributes
+    space = pl.lit("")
+    if isinstance(dtype, pl.List):
+        content = _elements("item", value, dtype)
+    elif isinstance(dtype, pl.Map):
+        key, member = (pl.element().struct.field(part) for part in ("key", "value"))
+        entry = _element("entry", member, inner_type(dtype), ' key="' + key.str.replace_many(_IN_ATTRIBUTES) + '"')
+        content = value.map.entries().list.eval(entry).list.join("")
+    elif isinstance(dtype, pl.Struct):
+        types = member_types(dtype)
+        by_index = value.struct.rename_fields([str(index) for index in range(len(types))])
+        members = (_elements(xml_name(key), by_index.struct.field(str(at)), types[key]) for at, key in enumerate(types))
+        content = pl.concat_str(pl.lit(""), *members)
+    elif dtype == STRING:
+        content = value.str.replace_many(_ESCAPES)
+        # A reader takes a line end at either end of the text for indentation, unless it is told otherwise.
+        space = (
+            pl.when(value.str.contains(r"^[ \t]*\n|\n[ \t]*$")).then(pl.lit(' xml:space="preserve"')).otherwise(space)
+        )
+    else:
+        content = as_text(value, dtype)
+    filled = pl.concat_str(opening, space, pl.lit(">"), content, pl.lit(f"</{tag}>"))
+    return pl.when(value.is_null()).then(opening + ' xsi:nil="true"/>').otherwise(filled)

@@ -1,0 +1,140 @@
+"""What the steps that copy, move and delete files have in common."""
+
+import os
+from abc import abstractmethod
+from itertools import count
+from pathlib import Path
+from typing import ClassVar, Literal, NamedTuple
+
+import polars as pl
+from pydantic import Field
+
+from headrace.data.batch import Batch
+from headrace.data.errors import quoted, reason, shown
+from headrace.data.frames import frame_of, repeated
+from headrace.data.types import STRING
+from headrace.flow.context import Context
+from headrace.flow.paths import paths_of, refused, united
+from headrace.flow.settings import Formula, RowPath, RowPlace
+from headrace.flow.step import Files, Outputs, Schemas, Sink, Transaction
+
+
+class Orders(NamedTuple):
+    good: Batch
+    errors: Batch
+    paths: pl.DataFrame
+    """Each good row's `path` and `to`."""
+
+
+class RefusalError(Exception):
+    """Makes an error row."""
+
+
+class FileAction(Sink[Orders]):
+    path: RowPath | None = Field(
+        default=None, description="The file that each row stands for. Unless set, it is the row's field `path`."
+    )
+
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        self.encode(Batch.empty(inputs["in"]), context)
+        return super().schemas(inputs, context)
+
+    def encode(self, batch: Batch, context: Context) -> Orders:
+        own = self.path or Formula("in.path", context.fault(("path",), "").place, "path")
+        paths, good, errors = paths_of(own, batch, context)
+        return Orders(good, errors, frame_of({"path": paths, "to": repeated("", STRING, len(good))}, len(good)))
+
+    def begin(self, files: Files, context: Context) -> Transaction[Orders]:
+        return _Ordering(self, files, context)
+
+    @abstractmethod
+    def order(self, path: Path, to: str, files: Files) -> Path | None:
+        """Stages what is to become of one file, and returns where it will be. Raises RefusalError."""
+
+    def with_outcomes(self, batch: Batch, targets: pl.Series) -> Batch:
+        return batch
+
+
+class Transfer(FileAction):
+    is_move: ClassVar[bool]
+
+    to: RowPlace = Field(
+        description="A folder, or a file's new path. It is a folder if it is one already, ends in `/`, or is the same "
+        "for all rows and has no suffix.",
+        examples=["./done/", """{formula: '"./done/" .. in.day .. "/"'}"""],
+    )
+    if_exists: Literal["fail", "rename", "replace"] = Field(
+        default="fail", description="What to do if a file is there: make an error row, add a number, or replace it."
+    )
+    into: str | None = Field(default=None, min_length=1, description="A field to add, with the file's new path.")
+
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        super().schemas(inputs, context)
+        if self.into in inputs["in"]:
+            context.refuse(context.fault(("into",), f"there already is a field {quoted(str(self.into))}"))
+        return {"out": {**inputs["in"], **({self.into: STRING} if self.into else {})}}
+
+    def encode(self, batch: Batch, context: Context) -> Orders:
+        if self.into in batch.schema and context.findings is None:
+            context.refuse(context.fault(("into",), f"there already is a field {quoted(str(self.into))}"))
+        _, good, errors = paths_of(self.to, batch, context)
+        good, failed, paths = super().encode(good, context)
+        to = paths_of(self.to, good, context)[0]
+        if isinstance(self.to, Path) and (self.to.name == "*" or not (self.to.suffix or isinstance(self.path, Path))):
+            to = to.str.strip_suffix("/*") + "/"
+        return Orders(good, united(errors, failed), paths.with_columns(to=to))
+
+    def order(self, path: Path, to: str, files: Files) -> Path:
+        target = Path(to, path.name) if to.endswith("/") or os.path.isdir(to) else Path(to)  # noqa: PTH112 - Path.is_dir can raise
+        if target.exists() and target.samefile(path):
+            raise RefusalError(f"{shown(target)} is the file itself")
+        if self.if_exists == "rename":
+            stem, dot, suffixes = target.name[1:].partition(".")
+            names = (f"{target.name[0]}{stem}_{number}{dot}{suffixes}" for number in count(2))
+            while os.path.lexists(target) or files.is_staged(target):
+                target = target.with_name(next(names))
+        elif files.is_staged(target):
+            raise RefusalError(f"another file of this phase is bound for {shown(target)}; set `if_exists: rename`")
+        elif self.if_exists == "fail" and os.path.lexists(target):
+            raise RefusalError(f"{shown(target)} exists; set `if_exists` to `rename` or `replace`")
+        files.copy(path, target, is_move=self.is_move, may_replace=self.if_exists == "replace")
+        return target
+
+    def with_outcomes(self, batch: Batch, targets: pl.Series) -> Batch:
+        return batch.with_fields({self.into: targets}) if self.into else batch
+
+
+class _Ordering(Transaction[Orders]):
+    """Any number of rows may name the same file, as those of a reader's `file_field` do."""
+
+    def __init__(self, step: FileAction, files: Files, context: Context) -> None:
+        self._step = step
+        self._files = files
+        self._context = context
+        self._outcomes: dict[tuple[str, str], tuple[str | None, str | None]] = {}
+
+    def stage(self, batch: Batch, encoded: Orders) -> Outputs:
+        orders = encoded.paths.unique(maintain_order=True).rows()
+        known = pl.DataFrame(
+            [(*order, *self._outcome(*order)) for order in orders],
+            dict.fromkeys(("path", "to", "target", "refusal"), STRING),
+            orient="row",
+        )
+        outcomes = encoded.paths.join(known, on=("path", "to"), how="left", maintain_order="left")
+        is_done = outcomes["refusal"].is_null()
+        failed = refused(encoded.good.filter(~is_done), self._context, None, outcomes["refusal"].drop_nulls())
+        done = self._step.with_outcomes(encoded.good.filter(is_done), outcomes["target"].filter(is_done))
+        return {"out": done, "error": united(encoded.errors, failed)}
+
+    def _outcome(self, path: str, to: str) -> tuple[str | None, str | None]:
+        if (path, to) not in self._outcomes:
+            try:
+                if not Path(path).is_file():
+                    raise RefusalError(f"{shown(Path(path))} is {'not a file' if Path(path).exists() else 'not there'}")
+                target = self._step.order(Path(path), to, self._files)
+                self._outcomes[path, to] = None if target is None else str(target), None
+            except RefusalError as error:
+                self._outcomes[path, to] = None, str(error)
+            except OSError as error:
+                self._outcomes[path, to] = None, f"{shown(Path(error.filename or path))}: {reason(error)}"
+        return self._outcomes[path, to]

@@ -1,0 +1,249 @@
+"""What every step that writes files does, whatever their format."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from io import BytesIO
+from pathlib import Path
+from typing import IO, Any, Literal, NamedTuple, Self, cast
+
+import polars as pl
+from pydantic import Field, model_validator
+
+from headrace.data.batch import Batch
+from headrace.data.errors import RunError, quoted, shown
+from headrace.data.types import Schema
+from headrace.flow.context import Context
+from headrace.flow.paths import paths_of, refused, united
+from headrace.flow.settings import STANDARD_STREAM, RowPath
+from headrace.flow.step import Files, Outputs, Schemas, Sink, StagedFile, Transaction
+from headrace.formats.document import PACKED_SUFFIXES, Document, FormatError
+from headrace.formats.packing import packing, packing_of, unpacked
+from headrace.formats.shelf import Shelf
+from headrace.formats.writer import Output, Target, Writer
+
+_NO_LIMIT = 2**62
+
+
+class Encoded(NamedTuple):
+    good: Batch
+    errors: Batch
+    content: Any = None
+    paths: pl.Series | None = None
+
+
+class FileWriter(Sink[Encoded], Writer):
+    path: RowPath = Field(
+        description="The file, or `-` for standard output. With a formula, each row goes to the file that it gives. "
+        "Missing folders are made, and a name that ends in `.gz`, `.zst`, `.bz2`, `.xz` or `.zip` is compressed.",
+        examples=["./out/result", """{formula: '"./out/" .. in.region'}"""],
+    )
+    mode: Literal["replace", "append"] = Field(
+        default="replace", description="To be appended to, a file must have the same fields in the same order."
+    )
+
+    @model_validator(mode="after")
+    def _can_append(self) -> Self:
+        if isinstance(self.path, Path) and (why := self.why_not_append(self.path)):
+            raise ValueError(f"{why}\nWrite a new file for each run, with `flow.run_id` in its path.")
+        return self
+
+    def why_not_append(self, path: Path) -> str | None:
+        is_able = self.can_append(path.name) and path.suffix.lower() != ".zip"
+        return None if self.mode == "replace" or is_able else f"a file such as {path.name} cannot be appended to"
+
+    def files(self) -> dict[Path, str | None]:
+        return {self.path: None} if isinstance(self.path, Path) else {}
+
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        if objection := self.objection(inputs["in"]):
+            message, _, hint = objection.partition("\n")
+            context.refuse(context.fault((), message, hint or None))
+        paths_of(self.path, Batch.empty(inputs["in"]), context)
+        return super().schemas(inputs, context)
+
+    def encode(self, batch: Batch, context: Context) -> Encoded:
+        if objection := self.objection(batch.schema):
+            raise RunError(objection)
+        good, errors = without_refused(self, batch, context)
+        if isinstance(self.path, Path):
+            return Encoded(good, errors, self.encoded(good.frame))
+        paths, good, failed = paths_of(self.path, good, context)
+        return Encoded(good, united(errors, failed), None, paths)
+
+    def begin(self, files: Files, context: Context) -> Transaction[Encoded]:
+        return (
+            Streaming(self, self.path, files, context)
+            if isinstance(self.path, Path)
+            else Gathering(self, files, context)
+        )
+
+
+def without_refused(writer: Writer, batch: Batch, context: Context) -> tuple[Batch, Batch]:
+    """The rows that the format can hold, and the others as error rows."""
+    if (failures := writer.refusals(batch.frame)) is None:
+        return batch, refused(batch.cleared(), context, None, "")
+    is_refused = pl.repeat(False, len(batch), eager=True).scatter(failures["row"], True)
+    return batch.filter(~is_refused), refused(batch.filter(is_refused), context, failures["field"], failures["message"])
+
+
+class FileTarget(Target):
+    """A staged file, compressed if its name asks for that."""
+
+    def __init__(self, path: Path, files: Files, context: Context, append: bool, may_pack: bool = True) -> None:
+        super().__init__(path.name, scratch=context.scratch)
+        self.path = path
+        self._append = append and path != STANDARD_STREAM
+        self._is_packed = may_pack and path.suffix.lower() in PACKED_SUFFIXES
+        self._staged = files.stage(path, append=append)
+        self._stack = ExitStack()
+        self._file: IO[bytes] | StagedFile = self._staged
+
+    def begun(self, writer: Writer, schema: Schema) -> Output:
+        try:
+            if self._append and self.path.is_file() and self.path.stat().st_size:
+                # Others may be appending to it meanwhile.
+                self.existing = Document.of(self.path)._replace(stamp=None)
+                if self._is_packed and packing_of(self.existing) != self.path.suffix.lower():
+                    raise FormatError("it is not compressed as its name says")
+                if self._is_packed:
+                    [self.existing] = unpacked(self.existing, None, _NO_LIMIT, self.scratch)
+            return writer.output(self, schema)
+        except FormatError as error:
+            raise RunError(f"cannot append to {shown(self.path)}: {error.message}") from None
+
+    def start(self, header: bytes = b"", line_end: bytes = b"") -> None:
+        if not self._is_packed:
+            self._staged.start(header=header, line_end=line_end)
+            return
+        # Compressed streams may follow one another, so the header can be one of its own.
+        self._staged.start(header=self._packed(header) if self._append else b"", line_end=b"")
+        self._file = self._stack.enter_context(packing(cast("IO[bytes]", _Raw(self._staged)), self.name))
+        if not self._append:
+            self.write(header)
+        elif (had := self.existing) and had.size and line_end and had.read(had.size - 1, had.size) != line_end[-1:]:
+            self.write(line_end)
+
+    def write(self, data: Any) -> int:
+        try:
+            self._file.write(data)
+        except RunError as error:
+            self.failure = error
+            raise
+        return len(data)
+
+    def finish(self) -> None:
+        self._stack.close()
+        self._staged.finish()
+
+    def abandon(self) -> None:
+        with suppress(RunError, ValueError):
+            self._stack.close()
+
+    def _packed(self, data: bytes) -> bytes:
+        with packing(packed := BytesIO(), self.name) as file:
+            file.write(data)
+        return packed.getvalue()
+
+
+class _Raw(Target):
+    def __init__(self, staged: StagedFile) -> None:
+        super().__init__()
+        self._staged = staged
+
+    def write(self, data: Any) -> int:
+        self._staged.write(data)
+        return len(data)
+
+
+class _Writing(Transaction[Encoded]):
+    def __init__(self, step: FileWriter, files: Files, context: Context) -> None:
+        self._step = step
+        self._files = files
+        self._context = context
+        self._schema: Schema | None = None
+
+    def _fields_of(self, batch: Batch) -> Schema:
+        self._schema = self._schema or batch.schema
+        if list(self._schema) != batch.frame.columns:
+            raise RunError(f"the fields changed from {', '.join(self._schema)} to {', '.join(batch.schema)}")
+        return self._schema
+
+    def _warn_if_unwritten(self) -> None:
+        if self._schema is None and isinstance(path := self._step.path, Path):
+            self._context.say(
+                "warning", f"neither rows nor fields reached it, so {quoted(shown(path))} is left as it is"
+            )
+
+
+class Streaming(_Writing):
+    """One file, written as the rows come."""
+
+    def __init__(self, step: FileWriter, path: Path, files: Files, context: Context) -> None:
+        super().__init__(step, files, context)
+        self._target = FileTarget(path, files, context, step.mode == "append")
+        self._output: Output | None = None
+
+    def stage(self, batch: Batch, encoded: Encoded) -> Outputs:
+        schema = self._fields_of(batch)
+        self._output = self._output or self._target.begun(self._step, schema)
+        self._output.add(encoded.good.frame, encoded.content)
+        return {"out": encoded.good, "error": encoded.errors}
+
+    def prepare(self) -> None:
+        self._warn_if_unwritten()
+        if self._output is not None:
+            self._output.finish()
+            self._target.finish()
+
+    def abort(self) -> None:
+        if self._output is not None:
+            self._output.abandon()
+        self._target.abandon()
+
+
+class Gathering(_Writing):
+    """Any number of files. Their rows wait on disk, and they are written one at a time."""
+
+    def __init__(self, step: FileWriter, files: Files, context: Context) -> None:
+        super().__init__(step, files, context)
+        self._shelf: Shelf[pl.DataFrame] = Shelf(context.scratch)
+        self._frames: dict[Path, list[int]] = {}
+
+    def stage(self, batch: Batch, encoded: Encoded) -> Outputs:
+        self._fields_of(batch)
+        frame = encoded.good.frame
+        if encoded.paths is None:
+            self.add(cast("Path", self._step.path), frame)
+        else:
+            groups = (
+                encoded.paths.to_frame("path").with_row_index("rows").group_by("path", maintain_order=True).agg("rows")
+            )
+            for path, rows in zip(groups["path"], groups["rows"], strict=True):
+                if path.endswith("/"):
+                    raise RunError(f"{encoded.good.where(rows[0])}: {path} names a folder, and a file is needed")
+                self.add(Path(path), frame[rows])
+        return {"out": encoded.good, "error": encoded.errors}
+
+    def add(self, path: Path, frame: pl.DataFrame) -> None:
+        if why := self._step.why_not_append(path):
+            raise RunError(why)
+        self._frames.setdefault(path, []).append(self._shelf.add(frame))
+
+    def prepare(self) -> None:
+        self._warn_if_unwritten()
+        for path, indexes in self._frames.items():
+            self.write(path, self._schema or {}, map(self._shelf.__getitem__, indexes))
+
+    def write(self, path: Path, schema: Schema, frames: Iterable[pl.DataFrame]) -> None:
+        with finished(FileTarget(path, self._files, self._context, self._step.mode == "append")) as target:
+            self._step.fill(target.begun(self._step, schema), frames)
+
+
+@contextmanager
+def finished(target: FileTarget) -> Iterator[FileTarget]:
+    try:
+        yield target
+    except BaseException:
+        target.abandon()
+        raise
+    target.finish()

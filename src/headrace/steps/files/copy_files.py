@@ -1,0 +1,7 @@
+from headrace.steps.files._transfer import Transfer
+
+
+class CopyFiles(Transfer):
+    """Copy each row's file, and pass the row on. The copies appear when the phase succeeds."""
+
+    is_move = False

@@ -1,0 +1,7 @@
+from headrace.steps.files._transfer import Transfer
+
+
+class MoveFiles(Transfer):
+    """Move each row's file when the phase succeeds, and pass the row on."""
+
+    is_move = True

@@ -1,0 +1,109 @@
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Literal, Self, get_args
+
+import polars as pl
+from pydantic import Field, model_validator
+
+from headrace.data.batch import Batch
+from headrace.data.errors import quoted
+from headrace.data.flat import counting, placed
+from headrace.data.frames import columns, frame_of
+from headrace.data.types import BINARY, NIL, STRING, Schema, keep_where, type_name
+from headrace.flow.context import Context
+from headrace.flow.paths import refused
+from headrace.flow.settings import Settings
+from headrace.flow.step import Outputs, Schemas, WholeInputStep
+from headrace.formats.catalog import ReadFormat, reader_class
+from headrace.formats.contents import Parsed, parse_all
+from headrace.formats.reader import Reader
+from headrace.formats.table import Found
+from headrace.steps.files._formats import all_settings, own_settings
+
+if TYPE_CHECKING:
+
+    class _FormatSettings(Settings): ...
+
+else:
+    _FormatSettings = all_settings(get_args(ReadFormat), reader_class, ["infer"])
+
+
+class _Own(WholeInputStep):
+    field: str = Field(default="content", description="The text or binary field that holds the document.")
+    format: ReadFormat = Field(description="The document's format.")
+    if_none: Literal["error", "keep", "drop"] = Field(
+        default="error", description="What becomes of a row whose document has no records: `keep` gives it nils."
+    )
+    prefix: str = Field(default="", description="Put before the name of each new field.")
+    into: str | None = Field(default=None, min_length=1, description="Put the new fields in one dict, of this name.")
+
+
+class Parse(_FormatSettings, _Own):
+    """Turn each record of a document in a field into a row, with the input's other fields."""
+
+    @model_validator(mode="after")
+    def _suits_the_format(self) -> Self:
+        self._reader()
+        return self
+
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        schema = inputs["in"]
+        if not self._has_documents(schema, context) or (read := self._reader().certain_schema()) is None:
+            return {}
+        rows = frame_of({name: pl.Series(dtype=dtype) for name, dtype in read.items()}, 0)
+        return {"out": self._joined(Batch.empty(schema), rows, None, context).schema}
+
+    def merge(self, partials: Mapping[str, Iterable[Batch]], context: Context) -> Iterator[Outputs]:
+        batches, found = partials["in"], Found()
+        contents = (
+            batch.frame.get_column(self.field) for batch in batches if self._has_documents(batch.schema, context)
+        )
+        results = parse_all(self._reader(), contents, context.engine, context.scratch, found)
+        for note in dict.fromkeys(found.notes):
+            context.say("info", note)
+        for batch, parsed in zip(batches, results, strict=True):
+            yield self._outputs(batch, parsed, context)
+
+    def _outputs(self, batch: Batch, parsed: Parsed, context: Context) -> Outputs:
+        rows, owners, failures = parsed
+        everyone = counting(len(batch))
+        barren = everyone.filter(~everyone.is_in(pl.concat([owners, failures["row"]]).implode()))
+        is_record = None
+        if self.if_none == "keep" and len(barren):
+            both = pl.concat([owners, barren]).to_frame("row").with_row_index("at").sort("row", maintain_order=True)
+            owners, is_record = both["row"], both["at"] < rows.height
+            rows = frame_of(
+                {name: placed(values, is_record.arg_true(), len(owners)) for name, values in columns(rows).items()},
+                len(owners),
+            )
+        elif self.if_none == "error":
+            empty = barren.to_frame("row").with_columns(
+                field=pl.lit(self.field), message=pl.lit("it has no records; `if_none` can keep or drop such a row")
+            )
+            failures = pl.concat([failures, empty]).sort("row", maintain_order=True)
+        outputs = {"error": refused(batch.gather(failures["row"]), context, failures["field"], failures["message"])}
+        # With no record anywhere, the fields are not known.
+        if rows.width or len(owners):
+            outputs = {"out": self._joined(batch.gather(owners), rows, is_record, context), **outputs}
+        return outputs
+
+    def _joined(self, batch: Batch, rows: pl.DataFrame, is_record: pl.Series | None, context: Context) -> Batch:
+        others = {name: values for name, values in columns(batch.frame).items() if name != self.field}
+        added = {self.prefix + name: values for name, values in columns(rows).items()}
+        if self.into is not None:
+            whole = frame_of(added, len(batch)).to_struct("value")
+            added = {self.into: whole if is_record is None else keep_where(whole, is_record)}
+        for name in added.keys() & others.keys():
+            hint = "Set `prefix`, or `into`." if self.into is None else None
+            context.refuse(context.fault(("into",) * (hint is None), f"there already is a field {quoted(name)}", hint))
+        return batch.with_frame(frame_of(others | added, len(batch)))
+
+    def _has_documents(self, schema: Schema, context: Context) -> bool:
+        if not context.has_field(schema, self.field, ("field",)):
+            return False
+        if (dtype := schema[self.field]) not in (STRING, BINARY, NIL):
+            context.refuse(context.fault(("field",), f"it is a {type_name(dtype)}, and a string or binary is needed"))
+        return True
+
+    def _reader(self) -> Reader:
+        reader = own_settings(reader_class(self.format), self.format, self, _FormatSettings.model_fields)
+        return reader.model_copy(update={"infer": "all"}) if "infer" in type(reader).model_fields else reader

@@ -1,0 +1,6 @@
+from headrace.formats.avro.reader import AvroReader
+from headrace.steps.files._reader import FileReader
+
+
+class ReadAvro(AvroReader, FileReader):
+    """Read an Avro container file."""

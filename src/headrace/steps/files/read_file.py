@@ -1,0 +1,60 @@
+from pathlib import Path
+
+import polars as pl
+from pydantic import Field
+
+from headrace.data.types import BINARY, LONG, STRING, Schema
+from headrace.flow.context import Context
+from headrace.flow.engine import Engine
+from headrace.flow.settings import Charset
+from headrace.formats.document import NOT_UTF8, Document, FormatError
+from headrace.formats.packing import as_utf8
+from headrace.formats.table import Found, Part, Table, rejects_of
+from headrace.steps.files._reader import FileReader
+
+MOST_BYTES = 2**30
+
+
+class ReadFile(FileReader):
+    """Read each file whole, as one row with the field `content`."""
+
+    binary: bool = Field(
+        default=False, description="Give the file's bytes as they are, compressed or not, instead of its text."
+    )
+    charset: Charset = Field(default="utf-8", description="How the text is encoded.", examples=["cp1252", "utf-16"])
+
+    def documents(self, file: Document, context: Context) -> list[Document]:
+        return [file] if self.binary and self.member is None else super().documents(file, context)
+
+    def decoded(self, document: Document, scratch: Path | None) -> Document:
+        return document if self.binary else as_utf8(document, self.charset, scratch)
+
+    def is_quick(self, document: Document) -> bool:
+        return False
+
+    def declared_schema(self) -> Schema:
+        return {"content": BINARY if self.binary else STRING}
+
+    def table(self, document: Document, scratch: Path | None) -> Table:
+        if document.size > MOST_BYTES:
+            raise FormatError(f"it is larger than {MOST_BYTES // 2**30} GB, which is the limit for one value")
+        document.read(0, 0)
+        return _Whole(document, self.declared_schema())
+
+
+class _Whole(Table):
+    def __init__(self, document: Document, schema: Schema) -> None:
+        self.schema, self.found = schema, Found()
+        self._document = document
+
+    def splits(self, engine: Engine) -> list[None]:
+        return [None]
+
+    def read(self, split: None) -> Part:
+        data, lines = self._document.read(0, self._document.size), pl.Series([1], dtype=LONG)
+        try:
+            content = data if self.schema["content"] == BINARY else data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            rejects = rejects_of([(None, None, f"{NOT_UTF8}, or `binary`", None)])
+            return Part.of(pl.DataFrame(schema=dict(self.schema)), lines.clear()).with_rejects(rejects)
+        return Part.of(pl.DataFrame({"content": [content]}), lines)

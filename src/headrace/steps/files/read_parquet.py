@@ -1,0 +1,6 @@
+from headrace.formats.parquet import ParquetReader
+from headrace.steps.files._reader import FileReader
+
+
+class ReadParquet(ParquetReader, FileReader):
+    """Read Parquet."""

@@ -1,0 +1,95 @@
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Self, get_args
+
+import polars as pl
+from pydantic import Field, model_validator
+
+from headrace.data.batch import Batch, Origin
+from headrace.data.errors import RunError, quoted
+from headrace.data.frames import frame_of
+from headrace.data.types import BINARY, STRING, Schema
+from headrace.flow.context import Context
+from headrace.flow.settings import Settings
+from headrace.flow.step import Outputs, Schemas, WholeInputStep
+from headrace.formats.catalog import WrittenFormat, writer_class
+from headrace.formats.writer import Target, Writer
+from headrace.steps.files._formats import all_settings, own_settings
+from headrace.steps.files._writer import without_refused
+
+MOST_BYTES = 2**30
+
+if TYPE_CHECKING:
+
+    class _FormatSettings(Settings): ...
+
+else:
+    _FormatSettings = all_settings(get_args(WrittenFormat), writer_class, ())
+
+
+class _Own(WholeInputStep):
+    format: WrittenFormat = Field(description="The document's format.")
+    into: str = Field(
+        default="content", min_length=1, description="The field for it: text, or binary if the format is."
+    )
+    by: list[str] = Field(
+        default_factory=list, description="Make a document, and a row, for each value of these fields."
+    )
+
+
+class Serialize(_FormatSettings, _Own):
+    """Turn the rows into one row that holds them as a document, such as the body of a request."""
+
+    @model_validator(mode="after")
+    def _suits_the_format(self) -> Self:
+        if self.into in self.by:
+            raise ValueError(f"there already is a field {quoted(self.into)}, in `by`\nSet `into` to another name.")
+        self._writer()
+        return self
+
+    def partition_keys(self, gate: str) -> tuple[str, ...]:
+        return tuple(self.by)
+
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        schema, writer = inputs["in"], self._writer()
+        if objection := writer.objection(schema):
+            message, _, hint = objection.partition("\n")
+            context.refuse(context.fault((), message, hint or None))
+        keys = {name: schema[name] for at, name in enumerate(self.by) if context.has_field(schema, name, ("by", at))}
+        return {"out": keys | {self.into: STRING if writer.is_text else BINARY}}
+
+    def merge(self, partials: Mapping[str, Iterable[Batch]], context: Context) -> Iterator[Outputs]:
+        writer, batches = self._writer(), []
+        for batch in partials["in"]:
+            result = self.schemas({"in": batch.schema}, context)["out"]
+            good, errors = without_refused(writer, batch, context)
+            batches.append(good)
+            yield {"error": errors}
+        if not batches:
+            return
+        schema = batches[0].schema
+        if self.by:
+            rows = pl.concat([batch.frame for batch in batches])
+            keys = [rows.get_column(name).alias(str(at)) for at, name in enumerate(self.by)]
+            groups = (
+                pl.DataFrame(keys)
+                .with_row_index("rows")
+                .group_by([key.name for key in keys], maintain_order=True)
+                .agg("rows")
+            )
+            documents = [_document(writer, schema, [rows[indexes]], context) for indexes in groups["rows"]]
+            fields = dict(zip(self.by, groups.get_columns(), strict=False))
+        else:
+            documents, fields = [_document(writer, schema, (batch.frame for batch in batches), context)], {}
+        content = pl.Series(documents, dtype=BINARY).cast(result[self.into])
+        yield {"out": Batch.numbered(frame_of(fields | {self.into: content}, len(content)), Origin(context.step))}
+
+    def _writer(self) -> Writer:
+        return own_settings(writer_class(self.format), self.format, self, _FormatSettings.model_fields)
+
+
+def _document(writer: Writer, schema: Schema, frames: Iterable[pl.DataFrame], context: Context) -> bytes:
+    target = Target(scratch=context.scratch)
+    writer.fill(writer.output(target, schema), frames)
+    if sum(map(len, target.parts)) > MOST_BYTES:
+        raise RunError(f"the document is larger than {MOST_BYTES // 2**30} GB, which is the limit for one value")
+    return b"".join(target.parts)

@@ -1,0 +1,70 @@
+from collections.abc import Iterable
+from pathlib import Path
+
+import polars as pl
+from pydantic import Field
+
+from headrace.data.errors import RunError, quoted, shown, suggest
+from headrace.data.types import BINARY, NIL, STRING, Schema, type_name
+from headrace.flow.context import Context
+from headrace.flow.step import Files
+from headrace.formats.table import failures_where
+from headrace.formats.writer import Output, Target
+from headrace.steps.files._writer import FileTarget, FileWriter, Gathering, finished
+
+
+class WriteFile(FileWriter):
+    """Write each row's `content` as a whole file, and pass the row on. Text is written as UTF-8."""
+
+    field: str = Field(default="content", description="The field that holds the text or the bytes.")
+
+    def objection(self, schema: Schema) -> str | None:
+        if self.field not in schema:
+            return f"there is no field {quoted(self.field)}\n{suggest(self.field, schema) or ''}"
+        if (dtype := schema[self.field]) not in (STRING, BINARY, NIL):
+            return f"field {self.field} is a {type_name(dtype)}, and a string or binary is needed"
+        return None
+
+    def refusals(self, frame: pl.DataFrame) -> pl.DataFrame | None:
+        return failures_where(
+            frame.get_column(self.field).is_null(), self.field, "it is nil, so there is nothing to write"
+        )
+
+    def can_append(self, name: str) -> bool:
+        return True
+
+    def output(self, target: Target, schema: Schema) -> Output:
+        target.start()
+        return _Contents(target, self.field)
+
+    def begin(self, files: Files, context: Context) -> "_Wholes":
+        return _Wholes(self, files, context)
+
+
+class _Contents(Output):
+    def __init__(self, target: Target, field: str) -> None:
+        super().__init__(target)
+        self._field = field
+
+    def add(self, frame: pl.DataFrame, encoded: None) -> None:
+        super().add(frame, frame.get_column(self._field).cast(BINARY))
+
+
+class _Wholes(Gathering):
+    def __init__(self, step: WriteFile, files: Files, context: Context) -> None:
+        super().__init__(step, files, context)
+        self._field = step.field
+
+    def add(self, path: Path, frame: pl.DataFrame) -> None:
+        if self._step.mode == "replace" and frame.height + (path in self._frames) > 1 and frame.height:
+            raise RunError(
+                f"more than one row would be the whole of {shown(path)}\n"
+                "Give each row its own `path`, join them with `serialize`, or set `mode: append`."
+            )
+        if frame.height:
+            super().add(path, frame.get_column(self._field).to_frame())
+
+    def write(self, path: Path, schema: Schema, frames: Iterable[pl.DataFrame]) -> None:
+        is_text, append = schema[self._field] == STRING, self._step.mode == "append"
+        with finished(FileTarget(path, self._files, self._context, append, may_pack=is_text)) as target:
+            self._step.fill(target.begun(self._step, schema), frames)

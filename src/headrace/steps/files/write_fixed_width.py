@@ -1,0 +1,6 @@
+from headrace.formats.fixed_width.writer import FixedWidthWriter
+from headrace.steps.files._writer import FileWriter
+
+
+class WriteFixedWidth(FixedWidthWriter, FileWriter):
+    """Write rows as lines on which each field has its width, and pass them on."""

@@ -1,0 +1,6 @@
+from headrace.formats.parquet import ParquetWriter
+from headrace.steps.files._writer import FileWriter
+
+
+class WriteParquet(ParquetWriter, FileWriter):
+    """Write rows as Parquet, and pass them on."""

@@ -1,0 +1,40 @@
+"""What steps remember from one good run of a flow to the next."""
+
+import json
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from headrace.data.errors import RunError
+from headrace.flow.context import Memory
+from headrace.store.staging import Staging
+
+_VERSION = 1
+
+
+class FlowMemory(Memory):
+    """It is published with the last phase's outputs, so a crash cannot leave one without the other."""
+
+    def __init__(self, state: Path, flow: str) -> None:
+        self._folder = state / "memory"
+        self._flow = flow
+        self._new: dict[str, Any] = {}
+
+    def recall(self, step: str) -> Any:
+        if not (path := self._path(step)).exists():
+            return None
+        kept = json.loads(path.read_bytes())
+        if kept["version"] != _VERSION:
+            raise RunError(f"a newer Headrace wrote {path}. Upgrade to read it.")
+        return kept["value"]
+
+    def remember(self, step: str, value: Any) -> None:
+        self._new[step] = value
+
+    def stage(self, staging: Staging) -> None:
+        for step, value in self._new.items():
+            kept = {"version": _VERSION, "flow": self._flow, "step": step, "value": value}
+            staging.stage(self._path(step)).start(header=json.dumps(kept).encode(), line_end=b"")
+
+    def _path(self, step: str) -> Path:
+        return self._folder / f"{sha256(json.dumps([self._flow, step]).encode()).hexdigest()[:32]}.json"

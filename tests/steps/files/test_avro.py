@@ -1,0 +1,74 @@
+import io
+import zlib
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from pathlib import Path
+from uuid import UUID
+
+import fastavro
+import pytest
+from support import rows, step, values
+
+from headrace.formats.avro import container
+
+
+def avro(types, records, **options):
+    schema = {
+        "type": "record",
+        "name": "Node",
+        "fields": [{"name": name, "type": kind} for name, kind in types.items()],
+    }
+    fastavro.writer(content := io.BytesIO(), schema, records, **options)
+    return content.getvalue()
+
+
+@pytest.mark.parametrize("codec", ["null", "deflate", "snappy", "bzip2", "xz", "zstandard"])
+def test_every_codec_of_the_standard_is_read(project, codec):
+    content = avro({"n": "int"}, [{"n": n} for n in range(25_000)], codec=codec, sync_interval=1000)
+    good, bad = project.read(content, kind="read_avro", line_field="at")
+    assert (values(good, "n"), good[-1]["at"], bad) == (list(range(25_000)), 25_000, [])
+
+
+def test_every_kind_of_type_is_read(project):
+    fields = {
+        "kind": ({"type": "enum", "name": "Kind", "symbols": ["A"]}, "A", "A"),
+        "again": ({"type": "map", "values": "Kind"}, {"k": "A"}, {"k": "A"}),
+        "either": ({"type": "array", "items": ["null", "int", "string"]}, [1, "x", None], ["1", "x", None]),
+        "day": ({"type": "int", "logicalType": "date"}, date(2024, 1, 31), "2024-01-31"),
+        "time": ({"type": "int", "logicalType": "time-millis"}, time(9, 5), "09:05:00"),
+        "at": (
+            {"type": "long", "logicalType": "timestamp-millis"},
+            datetime(2024, 1, 31, tzinfo=UTC),
+            "2024-01-31T00:00:00Z",
+        ),
+        "fine": ({"type": "long", "logicalType": "timestamp-nanos"}, 1000, "1970-01-01T00:00:00.000001Z"),
+        "sum": ({"type": "bytes", "logicalType": "decimal", "precision": 5, "scale": 2}, Decimal("1.50"), "1.50"),
+        "id": ({"type": "string", "logicalType": "uuid"}, UUID(int=1), str(UUID(int=1))),
+    }
+    content = avro({name: each[0] for name, each in fields.items()}, [{name: each[1] for name, each in fields.items()}])
+    assert project.read(content, kind="read_avro") == ([{name: each[2] for name, each in fields.items()}], [])
+
+
+def test_a_record_inside_itself_becomes_json(project):
+    content = avro({"next": ["null", "Node"]}, [{"next": {"next": None}}])
+    assert project.read(content, kind="read_avro")[0] == [{"next": '{"next":null}'}]
+
+
+def test_a_file_that_is_cut_short_gives_no_rows(project):
+    content = avro({"n": "int"}, [{"n": n} for n in range(5000)], sync_interval=100)
+    assert "incomplete Avro file" in project.refusal(content[:-20], kind="read_avro")
+
+
+def test_a_block_that_unpacks_past_the_limit_is_refused(project, monkeypatch):
+    monkeypatch.setattr(container, "MOST_BLOCK_BYTES", 2**20)
+    content = avro({"s": "string"}, [{"s": "x" * 2**21}], codec="deflate", codec_compression_level=zlib.Z_BEST_SPEED)
+    project.write("in.avro", content)
+    assert "a block of more than 1 MB" in project.fail(project.flow({"it": step("read_avro", path="./in.avro")}))
+
+
+def test_a_file_is_appended_to_only_with_its_own_schema(project):
+    for n in (1, 2):
+        project.written([{"a b": n}], "write_avro", "out.avro", mode="append")
+    assert list(fastavro.reader(io.BytesIO(Path("out.avro").read_bytes()))) == [{"a_x0020_b": 1}, {"a_x0020_b": 2}]
+    flow = project.flow({"a": rows({"a b": "x"}), "b": step("write_avro", path="./out.avro", mode="append")}, "a -> b")
+    assert "cannot append to out.avro: its schema" in project.fail(flow)

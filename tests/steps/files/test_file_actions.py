@@ -1,0 +1,132 @@
+"""Listing, copying, moving and deleting."""
+
+import os
+from pathlib import Path
+
+import pytest
+from support import rows, step, values
+
+from headrace.store import staging
+
+FAIL = step("calculate", fields={"x": "1 // (in.size * 0)"})
+
+
+def acting(project, action, *hops, **more):
+    steps = {"files": step("list_files", path="./in/*"), "it": action, "bad": step("dummy"), **more}
+    return project.flow(steps, "files -> it", "it.error -> bad", *hops)
+
+
+def tree(project):
+    paths = (
+        path for path in project.folder.rglob("*") if path.is_file() and len(path.relative_to(project.folder).parts) > 1
+    )
+    return {str(path.relative_to(project.folder)): path.read_text() for path in paths if ".headrace" not in path.parts}
+
+
+@pytest.fixture(autouse=True)
+def inbox(project):
+    project.write("in/a.csv", "A")
+    project.write("in/b.tar.gz", "BB")
+    os.utime("in/a.csv", ns=(0, 1_706_695_200_000_001_000))
+
+
+def test_a_listing_has_each_files_facts(project):
+    project.run(project.flow({"it": step("list_files", path="./in"), "none": step("list_files", path="./gone/*")}))
+    first = {
+        "path": str(project.folder / "in/a.csv"),
+        "name": "a.csv",
+        "size": 1,
+        "modified": "2024-01-31T10:00:00.000001Z",
+    }
+    assert (project.rows("it")[0], project.rows("none"), 'there is no folder "gone"' in project.log) == (
+        first,
+        [],
+        True,
+    )
+
+
+def test_only_new_moves_on_only_when_the_whole_run_is_good(project):
+    steps = {"files": step("list_files", path="./in/*", only_new=True), "late": FAIL | {"phase": 1}}
+    flow = project.flow(steps, "files -> late")
+    project.fail(flow)
+
+    def listed():
+        project.run(flow, overrides=["late.enabled=false"])
+        return values(project.rows("files"), "name")
+
+    assert [listed(), listed()] == [["a.csv", "b.tar.gz"], []]
+    project.write("in/a.csv", "changed")
+    project.write("in/c.csv", "")
+    assert [listed(), listed()] == [["a.csv", "c.csv"], []]
+
+
+@pytest.mark.parametrize("can_link", [True, False], ids=["one disk", "two disks"])
+@pytest.mark.parametrize("to", ["./done/", "./done", {"formula": '"./done/" .. in.name'}])
+def test_a_move_keeps_content_and_time(project, monkeypatch, to, can_link):
+    if not can_link:
+        monkeypatch.setattr(staging, "_linked", lambda *_: False)
+    project.run(acting(project, step("move_files", to=to, into="now")))
+    assert tree(project) == {"done/a.csv": "A", "done/b.tar.gz": "BB"}
+    assert (Path("done/a.csv").stat().st_mtime_ns, project.rows("it")[0]["now"]) == (
+        1_706_695_200_000_001_000,
+        str(project.folder / "done/a.csv"),
+    )
+
+
+def test_a_copy_is_a_file_of_its_own_and_a_delete_deletes(project):
+    project.run(acting(project, step("copy_files", to="./copy.d/"), "it -> gone", gone=step("delete_files")))
+    assert (tree(project), Path("copy.d/a.csv").stat().st_nlink) == ({"copy.d/a.csv": "A", "copy.d/b.tar.gz": "BB"}, 1)
+
+
+@pytest.mark.parametrize(
+    "action", [step("move_files", to="./done/"), step("copy_files", to="./done/"), step("delete_files")]
+)
+def test_a_failed_phase_touches_no_file(project, action):
+    before = tree(project)
+    project.fail(acting(project, action, "it -> then", then=FAIL))
+    assert (tree(project), project.files()) == (before, {"in"})
+
+
+@pytest.mark.parametrize(
+    ("if_exists", "after"),
+    [
+        ("fail", {"in/b.tar.gz": "BB", "done/b.tar.gz": "old"}),
+        ("rename", {"done/b_2.tar.gz": "BB", "done/b.tar.gz": "old"}),
+        ("replace", {"done/b.tar.gz": "BB"}),
+    ],
+)
+def test_a_file_in_the_way(project, if_exists, after):
+    project.write("done/b.tar.gz", "old")
+    assert project.run(acting(project, step("move_files", to="./done/", if_exists=if_exists)))["it.error"] == (
+        if_exists == "fail"
+    )
+    assert tree(project) == {"done/a.csv": "A", **after}
+
+
+def test_no_move_replaces_another_or_the_file_itself(project):
+    project.run(acting(project, step("move_files", to="./in/", if_exists="replace")))
+    assert project.rows("bad")[0]["error_message"] == "in/a.csv is the file itself"
+    project.run(acting(project, step("move_files", to="./done/one.txt", if_exists="replace")))
+    assert tree(project) == {"done/one.txt": "A", "in/b.tar.gz": "BB"}
+
+
+def test_many_rows_may_name_one_file_and_a_missing_one_is_an_error_row(project):
+    steps = {
+        "a": rows(*({"path": path} for path in ["in/a.csv", "gone", "in/a.csv", "in"])),
+        "it": step("move_files", to="./done/"),
+        "bad": step("dummy"),
+    }
+    assert project.run(project.flow(steps, "a -> it", "it.error -> bad"), engine=["batch_rows=2"])["it.out"] == 2
+    assert values(project.rows("bad"), "error_message") == ["gone is not there", "in is not a file"]
+
+
+def test_a_file_that_this_phase_writes_is_not_moved_stale(project):
+    flow = acting(project, step("move_files", to="./done/"), "files -> out", out=step("write_csv", path="./in/a.csv"))
+    assert "Give one of the two steps a later `phase`" in project.fail(flow)
+
+
+def test_a_file_that_changes_meanwhile_is_not_deleted(project, monkeypatch):
+    prepare = staging.Staging.prepare
+    monkeypatch.setattr(staging.Staging, "prepare", lambda self: (project.write("in/a.csv", "more"), prepare(self)))
+    assert "in/a.csv changed before" in project.fail(acting(project, step("delete_files")))
+    assert tree(project) == {"in/a.csv": "more", "in/b.tar.gz": "BB"}

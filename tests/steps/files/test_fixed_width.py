@@ -1,0 +1,59 @@
+from functools import partial
+
+import pytest
+from support import step, values
+
+FIELDS = {
+    "id": {"type": "long", "width": 4},
+    "name": {"type": "string", "width": 9},
+    "price": {"type": "double", "width": 6},
+}
+TWO = [{"id": 1, "name": "Café Noir", "price": 12.5}, {"id": 20, "name": None, "price": 3.25}]
+
+
+@pytest.fixture
+def read(project):
+    return partial(project.read, kind="read_fixed_width", name="in.txt")
+
+
+@pytest.mark.parametrize("top", ["", "  idname      price\n"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_declared_widths_count_characters(read, top, end):
+    assert read(f"{top}0001Café Noir  12,5\n\n  20           3,25\n".replace("\n", end), fields=FIELDS) == (TWO, [])
+
+
+@pytest.mark.parametrize("ruler", ["", "-- --------- -----\n"])
+def test_columns_are_found_under_a_header(read, ruler):
+    assert read(f"id name      price\n{ruler} 1 Café Noir  12.5\n20            3.25\n") == (TWO, [])
+
+
+def test_a_line_of_the_wrong_length_is_an_error_row(read):
+    content = "0001Café\n0002x          12\n0003x          12.5 more\n0004x        12.5\n"
+    good, bad = read(content, fields=FIELDS)
+    assert (values(good, "id"), values(bad, "error_line"), bad[1]["error_field"]) == ([4], [1, 2, 3], "price")
+    assert values(read(content, fields=FIELDS, short_lines="pad")[0], "id") == [1, 4]
+
+
+def test_a_start_picks_a_part_of_the_line(read):
+    assert read("xx12yy\n", fields={"n": {"type": "long", "start": 3, "width": 2}}) == ([{"n": 12}], [])
+
+
+def test_a_field_needs_its_width(project):
+    [fault] = project.faults(project.flow({"it": step("read_fixed_width", path="x", fields={"n": "long"})}))
+    assert "field n needs a `width`" in fault
+
+
+def test_writing_pads_and_never_cuts(project):
+    records = [*TWO, {"id": -3, "name": "far too long"}, {"id": -4, "name": "a\nb"}, {"id": -5}]
+    fields = {"id": {"width": 4, "align": "zeros"}, "name": 9, "price": 6}
+    bad = project.written(records, "write_fixed_width", "out.txt", fields=fields, header=True)
+    assert project.text("out.txt").splitlines() == [
+        "  idname      price",
+        "0001Café Noir  12.5",
+        "0020           3.25",
+        "-005               ",
+    ]
+    assert values(bad, "error_message") == [
+        '"far too long" is longer than the field\'s width, 9',
+        "it holds a line end",
+    ]

@@ -1,0 +1,70 @@
+import io
+from datetime import time, timedelta
+from functools import partial
+
+import polars as pl
+import pytest
+from support import numbers, step
+
+
+def parquet(**columns):
+    pl.DataFrame(columns).write_parquet(content := io.BytesIO())
+    return content.getvalue()
+
+
+@pytest.fixture
+def read(project):
+    return partial(project.read, kind="read_parquet", name="in [1].parquet")
+
+
+def test_other_types_become_the_one_that_holds_them(read):
+    content = parquet(
+        small=pl.Series([[1]], dtype=pl.Array(pl.Int8, 1)),
+        large=pl.Series([2**64 - 1], dtype=pl.UInt64),
+        half=pl.Series([0.5], dtype=pl.Float32),
+        kind=pl.Series(["x"], dtype=pl.Categorical),
+        at=[{"time": time(9, 5), "span": timedelta(hours=1)}],
+        by=pl.Series([{1: 2}], dtype=pl.Map(pl.Int32, pl.Int32)),
+    )
+    at = {"time": "09:05:00", "span": "PT1H"}
+    assert read(content)[0] == [
+        {"small": [1], "large": str(2**64 - 1), "half": 0.5, "kind": "x", "at": at, "by": {"1": 2}}
+    ]
+
+
+def test_nanoseconds_are_never_cut(read):
+    content = parquet(t=pl.Series([1000, 1001]).cast(pl.Datetime("ns")))
+    good, [bad] = read(content)
+    assert (good, bad["error_line"]) == ([{"t": "1970-01-01T00:00:00.000001"}], 2)
+    assert read(content, fields={"t": "string"})[0][1] == {"t": "1970-01-01T00:00:00.000001001"}
+
+
+def test_declared_fields_are_converted_without_loss(read):
+    good, [bad] = read(parquet(N=[1.0, 1.5], other=["a", "b"]), fields={"n": "long"})
+    assert (good, bad["error_message"]) == ([{"n": 1}], '"1.5" is not a long')
+
+
+@pytest.mark.parametrize(("content", "words"), [(b"a,b\n", "not a Parquet file"), (parquet(n=[1])[:-9], "damaged")])
+def test_what_is_no_parquet_gives_no_rows(project, content, words):
+    assert words in project.refusal(content, kind="read_parquet")
+
+
+def test_many_batches_make_one_file_in_order(project):
+    flow = project.flow({"a": numbers(300_000), "b": step("write_parquet", path="./in [1].parquet")}, "a -> b")
+    project.run(flow, capture=1, engine=["batch_rows=7000"])
+    assert pl.read_parquet("in [1].parquet", glob=False)["n"].to_list() == list(range(300_000))
+    steps = {
+        "a": step("read_parquet", path="./in [1].parquet", line_field="at"),
+        "b": step("filter", condition="in.at == in.n + 1"),
+    }
+    assert project.run(project.flow(steps, "a -> b"), capture=1, engine=["batch_rows=7000"])["b.true"] == 300_000
+
+
+def test_a_failed_run_leaves_no_file(project):
+    steps = {
+        "a": numbers(50_000),
+        "b": step("write_parquet", path="./out.parquet"),
+        "c": step("calculate", fields={"x": "1 // (40000 - in.n)"}),
+    }
+    project.fail(project.flow(steps, "a -> b", "b -> c"), capture=1, engine=["batch_rows=1000"])
+    assert project.files() == set()

@@ -1,0 +1,100 @@
+from functools import partial
+from xml.etree import ElementTree
+
+import pytest
+from support import values
+
+TWO = [{"id": 1, "name": "Café", "price": 12.5}, {"id": 2, "name": "a<b", "price": None}]
+CLEAN = '<shop><item id="1"><name>Café</name><price>12.5</price></item><item id="2"><name>a&lt;b</name></item></shop>'
+SAVED = {
+    "plain": CLEAN.encode(),
+    "indented": CLEAN.replace("><", ">\r\n  <").replace("Café", "\n  Café\n  ").encode(),
+    "latin-1": ('<?xml version="1.0" encoding="ISO-8859-1"?>' + CLEAN).encode("latin-1"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "blank line first": ('\n<?xml version="1.0"?>' + CLEAN).encode(),
+    "namespace": CLEAN.replace("<shop>", '<shop xmlns="urn:shop">').encode(),
+    "cdata and comments": CLEAN.replace("a&lt;b", "<![CDATA[a<]]><!-- c -->b<?p?>").encode(),
+    "doctype": ('<!DOCTYPE shop SYSTEM "none.dtd">' + CLEAN).encode(),
+    "deeper": CLEAN.replace("<shop>", "<shop><head><by>x</by></head><all>")
+    .replace("</shop>", "</all></shop>")
+    .encode(),
+    "empty element": CLEAN.replace("b</name>", "b</name><price/>").encode(),
+}
+
+
+@pytest.fixture
+def read(project):
+    return partial(project.read, kind="read_xml", name="in.xml")
+
+
+@pytest.fixture
+def refusal(project):
+    return partial(project.refusal, kind="read_xml", name="in.xml")
+
+
+@pytest.mark.parametrize("settings", [{}, {"record": "item"}], ids=["found", "named"])
+@pytest.mark.parametrize("form", SAVED)
+def test_the_same_rows_however_the_file_was_saved(read, form, settings):
+    assert read(SAVED[form], **settings) == (TWO, [])
+
+
+def test_nested_elements_become_lists_and_dicts(read):
+    content = """<r>
+      <o id="7"><id>007</id><tag>a</tag><sum>3</sum><line><n>1</n></line><p>x <b>y</b></p></o>
+      <o id="8"><id>8</id><tag>b</tag><tag>c</tag><sum in="EUR">4</sum><line><n>2</n></line><line><n>3</n></line></o>
+    </r>"""
+    assert read(content, record="o")[0] == [
+        {"@id": 7, "id": "007", "tag": ["a"], "sum": {"text": 3, "in": None}, "line": [{"n": 1}], "p": "x <b>y</b>"},
+        {
+            "@id": 8,
+            "id": "8",
+            "tag": ["b", "c"],
+            "sum": {"text": 4, "in": "EUR"},
+            "line": [{"n": 2}, {"n": 3}],
+            "p": None,
+        },
+    ]
+    assert read(content, record="o", fields={"sum": "long", "p": "list"})[0][0] == {"sum": 3, "p": ["x <b>y</b>"]}
+
+
+def test_a_value_of_the_wrong_type_is_an_error_row_with_its_element(read):
+    good, [bad] = read("<r>\n<o><n>1</n></o>\n<o><n>x</n></o>\n</r>", fields={"n": "long"})
+    assert (good, bad["error_line"], bad["error_text"]) == ([{"n": 1}], 3, "<o><n>x</n></o>")
+
+
+def test_a_large_document_is_typed_from_all_its_records(project):
+    project.write("in.xml", "<r>" + "<o><n>1</n></o><skipped/>" * 50_000 + "<o><n>x</n><late>2</late></o></r>")
+    good, bad = project.read(None, kind="read_xml", name="in.xml", record="o")
+    assert (len(good), good[0], good[-1], bad) == (50_001, {"n": "1", "late": None}, {"n": "x", "late": 2}, [])
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (CLEAN[:-3], "not well-formed"),
+        (CLEAN.encode("latin-1"), "set `charset`"),
+        (CLEAN.replace("item", "iten"), 'no element "item". Did you mean "iten"?'),
+        ('<!DOCTYPE r [<!ENTITY x SYSTEM "in.xml">]><r><item>&x;</item></r>', "entities are never loaded"),
+        ('<!DOCTYPE r [<!ENTITY x "y">]><r><item a="&x;"/></r>', "entities are never loaded"),
+        ('<!DOCTYPE r SYSTEM "defs.dtd"><r><item a="&x;"/></r>', "never loaded"),
+        ("<r><item>" + "<a>" * 30 + "</a>" * 30 + "</item></r>", "nested more than 20 deep"),
+        ("<r><item>" + f"<a>{'x' * 2**20}</a>" * 17 + "</item></r>", "more than 16 MB"),
+    ],
+    ids=range(8),
+)
+def test_a_document_that_cannot_be_trusted_gives_no_rows(project, refusal, content, words):
+    project.write("defs.dtd", '<!ENTITY x "loaded">')
+    assert words in refusal(content, record="item")
+
+
+def test_the_record_is_not_guessed_among_several(refusal):
+    assert "set `record`" in refusal("<r><a/><a/><b/><b/></r>")
+
+
+def test_any_text_and_any_name_is_written_as_xml_that_others_read(project, read):
+    records = [{"Gross Sales": "\n<&>\r", "tags": [1, 2], "at": {"x": None}}, {"Gross Sales": "\x01"}]
+    [bad] = project.written(records, "write_xml", "in.xml")
+    [row] = ElementTree.parse("in.xml").getroot()
+    assert (row[0].tag, row[0].text, bad["error_field"]) == ("Gross_x0020_Sales", "\n<&>\r", "Gross Sales")
+    assert read(None, record="row")[0] == records[:1]
+    assert values(read(None, record="row", fields={"gross sales": "string"})[0], "gross sales") == ["\n<&>\r"]

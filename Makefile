@@ -22,6 +22,7 @@ installs: $(VENV)/.dev
 
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/formats.py
 	$(BIN)/python benchmarks/formulas.py
 
 docs: $(VENV)/.run

@@ -2,12 +2,17 @@
 
 About 65 bytes a row, in eight fields. One title in eight needs quotes, 2% of years and 1% of scores are out of range,
 and one studio in twenty is missing. Every value is a hash of its row's number, so a size always gives the same file.
+What follows the first point in the file's name says how it is saved: see `write`.
 """
 
+import io
 import sys
+from functools import partial
 from pathlib import Path
 
+import fastavro
 import polars as pl
+from polars.io.plugins import register_io_source
 
 WORDS = "Harbour Último Falcon Winter Café Mirror Engine Dusk Orchard Zero Paper Signal"
 ROWS_AT_ONCE = 1_000_000
@@ -33,10 +38,63 @@ def films(first: int, stop: int) -> pl.DataFrame:
     )
 
 
+def lines(frame: pl.DataFrame, **options: object) -> pl.Series:
+    frame.write_csv(text := io.BytesIO(), include_header=False, **options)
+    return pl.read_lines(text.getvalue()).to_series()
+
+
+def with_bad_rows(frame: pl.DataFrame) -> pl.Series:
+    """In turn: too few values, too many, a word for a number, and a quote that is not closed."""
+    faults = ["1,2", "1,2,3,4,5,6,7,8,9", "1,abc,3,x,5,6.5,2024-01-31,", '1,1999,3,"x,5,6.5,2024-01-31,']
+    at = (frame["id"] % 100_000 == 99_999).arg_true()
+    return (
+        lines(frame).scatter(at, [faults[index % len(faults)] for index in range(len(at))]) if len(at) else lines(frame)
+    )
+
+
+def spaced(frame: pl.DataFrame) -> pl.Series:
+    title = pl.when(pl.col("title").str.contains(",")).then('"' + pl.col("title") + '"').otherwise("title")
+    return lines(frame.with_columns(title=title), separator="|", quote_style="never").str.replace_all(
+        "|", ", ", literal=True
+    )
+
+
+def as_xml(frame: pl.DataFrame) -> pl.Series:
+    fields = (pl.format(f"<{name}>{{}}</{name}>", name).fill_null("") for name in frame.columns)
+    return frame.select(pl.concat_str(pl.lit("<film>"), *fields, pl.lit("</film>"))).to_series()
+
+
 def write(rows: int, path: Path) -> None:
+    form = path.name.partition(".")[2]
+    frames = (films(first, min(rows, first + ROWS_AT_ONCE)) for first in range(0, rows, ROWS_AT_ONCE))
+    none = films(0, 0)
     with path.open("wb") as file:
-        for first in range(0, rows, ROWS_AT_ONCE):
-            films(first, min(rows, first + ROWS_AT_ONCE)).write_csv(file, include_header=first == 0)
+        if form == "parquet":
+            register_io_source(lambda *_: frames, schema=none.schema).sink_parquet(file)
+        elif form == "avro":
+            types = {"title": "string", "gross": "double", "released": {"type": "int", "logicalType": "date"}}
+            types["studio"] = ["null", "string"]
+            schema = {
+                "type": "record",
+                "name": "Film",
+                "fields": [{"name": n, "type": types.get(n, "long")} for n in none.columns],
+            }
+            fastavro.writer(file, schema, (row for frame in frames for row in frame.iter_rows(named=True)), "deflate")
+        elif form == "jsonl":
+            for frame in frames:
+                frame.write_ndjson(file)
+        else:
+            top, encode, bottom = {
+                "csv": (",".join(none.columns), lines, ""),
+                "bad.csv": (",".join(none.columns), with_bad_rows, ""),
+                "german.csv": (";".join(none.columns), partial(lines, separator=";", decimal_comma=True), ""),
+                "spaced.csv": (", ".join(none.columns), spaced, ""),
+                "xml": ("<films>", as_xml, "</films>\n"),
+            }[form]
+            file.write(f"{top}\n".encode())
+            for frame in frames:
+                encode(frame).to_frame().write_csv(file, include_header=False, quote_style="never")
+            file.write(bottom.encode())
 
 
 if __name__ == "__main__":

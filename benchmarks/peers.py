@@ -4,6 +4,7 @@ None of these checks a record, counts rows, keeps samples or syncs its output.
 """
 
 import sys
+from functools import partial
 from pathlib import Path
 
 LIMITS = {"year": (1960, 2050), "score": (0, 100)}
@@ -18,12 +19,17 @@ def with_polars(source: Path, folder: Path) -> None:
         .otherwise(pl.lit("ok"))
         for name, limits in LIMITS.items()
     }
-    checked = pl.scan_csv(source, schema_overrides={"released": pl.Date}).with_columns(**checks)
+    dates = {"schema_overrides": {"released": pl.Date}}
+    scan, sink = {
+        ".csv": (partial(pl.scan_csv, **dates), pl.LazyFrame.sink_csv),
+        ".jsonl": (partial(pl.scan_ndjson, **dates), pl.LazyFrame.sink_ndjson),
+        ".parquet": (pl.scan_parquet, pl.LazyFrame.sink_parquet),
+    }[source.suffix]
+    checked = scan(source).with_columns(**checks)
     is_valid = pl.all_horizontal(pl.col(name) == "ok" for name in checks)
-    parts = {"valid.csv": is_valid, "invalid.csv": ~is_valid}
-    pl.collect_all(
-        [checked.filter(part).sink_csv(folder / name, lazy=True) for name, part in parts.items()], engine="streaming"
-    )
+    parts = {f"valid{source.suffix}": is_valid, f"invalid{source.suffix}": ~is_valid}
+    sinks = [sink(checked.filter(part), folder / name, lazy=True) for name, part in parts.items()]
+    pl.collect_all(sinks, engine="streaming")
 
 
 def with_duckdb(source: Path, folder: Path) -> None:

@@ -47,9 +47,9 @@ def compare(title: str, commands: Mapping[str, Command], rounds: int) -> None:
         )
 
 
-def make_input(rows: int, scratch: Path) -> Path:
+def make_input(rows: int, scratch: Path, form: str = "csv") -> Path:
     # In a process of its own: a child's peak memory counts from that of the process that started it.
-    path = scratch / f"{rows}.csv"
+    path = scratch / f"{rows}.{form}"
     subprocess.run([sys.executable, HERE / "films.py", str(rows), path], check=True)
     return path
 

@@ -17,7 +17,9 @@ steps:
     condition: in.year_check == "ok" && in.score_check == "ok"
   valid: {type: write_csv, path: $(folder)/valid.csv}
   invalid: {type: write_csv, path: $(folder)/invalid.csv}
+  rejected: {type: write_csv, path: $(folder)/rejected.csv}
 hops:
+  - films.error -> rejected
   - films -> checks
   - checks -> is_valid
   - is_valid.true -> valid

@@ -66,7 +66,7 @@ class _Events(Decoder):
             for key, text in _split(records)[0].items():
                 types.setdefault(key, _TYPES.get(key, STRING))
                 if types[key] == DATETIME and _times(text).null_count() > keep_where(text, text != "").null_count():
-                    found.add(f"field {key} stays text: a time in it lacks its year or its zone, or has an odd form")
+                    found.doubt(f"field {key} stays text: a time in it lacks its year or its zone, or has an odd form")
                     types[key] = STRING
             if len(types) > MOST_KEYS:
                 raise FormatError(f"it has more than {MOST_KEYS:,} different keys, which is the limit")
@@ -75,7 +75,7 @@ class _Events(Decoder):
         self._keys = {name: key if key in types else by_folded.get(folded(key), key) for name, key in wanted.items()}
         for name, key in self._keys.items():
             if key not in types:
-                found.add(f"field {name} is nil, as no event has the key {key}")
+                found.doubt(f"field {name} is nil, as no event has the key {key}")
         self._keys = self._keys or {key: key for key in types}
         declared = {name: Conversion(field.type, field.format) for name, field in self._fields.items()}
         self.conversions = declared or {key: Conversion(dtype) for key, dtype in types.items()}

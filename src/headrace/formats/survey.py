@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from headrace.data.errors import quoted
-from headrace.data.inference import Inference
+from headrace.data.inference import Inference, is_exact_double
 from headrace.data.parsing import datetime_type
 from headrace.data.types import DOUBLE, LONG, NIL, STRING
 from headrace.formats.dates import DateSurvey, type_for
@@ -72,7 +72,7 @@ class Survey:
             else:
                 marks = UNKNOWN
                 outcome = "cannot be read" if field.declared else "stays text"
-                found.add(f"field {name} {outcome}: {quoted(numbers.example)} reads two ways; set `decimal`")
+                found.doubt(f"field {name} {outcome}: {quoted(numbers.example)} reads two ways; set `decimal`")
         if field.declared:
             return Conversion(dtype, marks=marks)
         if marks == UNKNOWN or self._is_likelier_text(field, marks, shown):
@@ -108,7 +108,7 @@ class _Field:
         self.dates = DateSurvey(declared.type if declared else None)
         self.datetime: pl.DataType | None = None
         self.spoiler: str | None = None
-        """A value that keeps a field of numbers from being one."""
+        """What keeps a field of numbers from being one."""
 
     def see(self, text: pl.Series) -> None:
         self.is_filled |= text.null_count() < len(text)
@@ -138,9 +138,7 @@ class _Field:
                 plain = respelled(text, self.numbers.best[0]).fill_null("?")
         self.inference.see(plain)
         if self.inference.is_text:
-            is_other = text.cast(DOUBLE, strict=False).is_null()
-            if 0 < is_other.sum() * 2 <= len(text) - 1:
-                self.spoiler = text.filter(is_other)[0]
+            self.spoiler = _spoiler(text, plain)
 
     @property
     def is_number(self) -> bool:
@@ -154,11 +152,22 @@ class _Field:
         return self.numbers.evidence if self.is_number and not self.numbers.is_like_addresses else None
 
 
+def _spoiler(text: pl.Series, plain: pl.Series) -> str | None:
+    is_other = plain.cast(DOUBLE, strict=False).is_null()
+    if is_other.sum() * 2 >= len(text):
+        return None
+    if is_other.any():
+        return f"{quoted(text.filter(is_other)[0][:50])} is not a number like most of its values"
+    fractions = plain.str.contains(".", literal=True)
+    is_long = fractions & ~is_exact_double(plain)
+    return f"{quoted(text.filter(is_long)[0][:50])} has more digits than a double holds" if is_long.any() else None
+
+
 def _other(name: str, field: _Field, found: Found) -> Conversion:
     declared, patterns = field.declared, field.dates.patterns
     if len(patterns) > 1:
         outcome, advice = ("cannot be read", "set its") if declared else ("stays text", "declare it with a")
-        found.add(f"field {name} {outcome}: {quoted(field.dates.example)} reads two ways; {advice} `format`")
+        found.doubt(f"field {name} {outcome}: {quoted(field.dates.example)} reads two ways; {advice} `format`")
     elif patterns:
         [pattern] = patterns
         found.add(f"field {name} has dates like {quoted(field.dates.example)}, read as {pattern}")
@@ -171,7 +180,7 @@ def _other(name: str, field: _Field, found: Found) -> Conversion:
         dtype = (field.datetime or datetime_type(empty, declared.format)) if is_datetime else declared.type
         return Conversion(dtype, declared.format)
     if field.spoiler is not None:
-        found.add(f"field {name} is text, as {quoted(field.spoiler[:50])} is not a number like most of its values")
+        found.doubt(f"field {name} is text, as {field.spoiler}")
     dtype = field.inference.dtype
     return Conversion(STRING if dtype.is_numeric() else dtype, is_inferred=True, marks=PLAIN)
 

@@ -10,11 +10,22 @@ import polars as pl
 from headrace.data.error_rows import REJECT_FIELDS
 from headrace.data.frames import frame_of
 from headrace.data.types import LONG, STRING, Schema
+from headrace.flow.context import Level
 from headrace.flow.engine import Engine
 
 SAMPLE_BYTES = 2**20
 FAILURE_FIELDS: Schema = {"row": LONG, "field": STRING, "message": STRING}
 """How a conversion reports the rows that it failed on: the first failure of each, by row."""
+
+
+class Doubt(str):
+    """A note on something that the user may well have wanted otherwise."""
+
+    __slots__ = ()
+
+
+def level_of(note: str) -> Level:
+    return "warning" if isinstance(note, Doubt) else "info"
 
 
 @dataclass
@@ -31,6 +42,9 @@ class Found:
     def add(self, note: str, **settings: Any) -> None:
         self.notes.append(note)
         self.settings |= settings
+
+    def doubt(self, note: str) -> None:
+        self.notes.append(Doubt(note))
 
 
 class Part(NamedTuple):

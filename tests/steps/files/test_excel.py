@@ -90,8 +90,9 @@ def test_the_same_rows_however_the_workbook_was_saved(read, form, fields):
 
 
 def test_a_sheet_is_needed_where_several_hold_data(read, refusal):
-    content = xlsx(notes=[["Read me"]], data=CELLS)
-    assert refusal(content) == 'the sheets "notes", "data" all hold data; set `sheet` to one of them'
+    assert read(xlsx(notes=[["Read me"]], data=CELLS, other=[["All prices are in euros."]])) == (TWO, [])
+    content = xlsx(towns=[["town"], ["New York"]], data=CELLS)
+    assert refusal(content) == 'the sheets "towns", "data" all hold data; set `sheet` to one of them'
     assert read(content, sheet="Data") == read(content, sheet=1) == (TWO, [])
     assert read(content, fields={"id": "long"})[0] == [{"id": 1}, {"id": 2}]
     assert refusal(content, sheet="date") == 'there is no sheet "date". Did you mean "data"?'

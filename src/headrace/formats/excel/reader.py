@@ -37,6 +37,8 @@ if TYPE_CHECKING:
     from headrace.formats.excel.cells import Column, Sheet, Workbook
 
 _RANGE = re.compile(r"\$?([A-Z]{1,3})\$?([1-9][0-9]{0,6})?(?::\$?([A-Z]{1,3})\$?([1-9][0-9]{0,6})?)?")
+_NOTES = re.compile("(?i:notes?|read ?me|about|info|instructions|cover)")
+_MOST_NOTES = 30
 _Rows = list[tuple[int, list[Any]]]
 """Each with its number on the sheet."""
 
@@ -92,7 +94,8 @@ class ExcelReader(GridReader):
                 name for name in filled if any({folded(c or "") for c in top.cells} >= wanted for top in tops[name])
             ]
             filled = having or filled
-        if len(filled) != 1:
+        tables = [name for name in filled if not _is_notes(name, tops[name])]
+        if len(filled := tables or filled) != 1:
             raise FormatError(f"the sheets {', '.join(map(quoted, filled))} all hold data; set `sheet` to one of them")
         found.add(f"read the sheet {quoted(filled[0])}", sheet=filled[0])
         return filled[0]
@@ -158,7 +161,7 @@ class ExcelReader(GridReader):
                 if dtype == DOUBLE and own.dtype == LONG and text.str.contains("[0-9]{16}").any():
                     dtype = STRING
                 if dtype == STRING and 0 < has_text < len(typed) - typed.null_count():
-                    found.add(f"field {name} is text, as it has cells of text such as {quoted(text[0][:50])}")
+                    found.doubt(f"field {name} is text, as it has cells of text such as {quoted(text[0][:50])}")
             for_text = Conversion(STRING) if dtype == STRING else own._replace(dtype=dtype, is_inferred=False)
             conversions[name] = for_text, Conversion(dtype)
         return conversions
@@ -222,6 +225,14 @@ def _lines(rows: _Rows) -> list[Line]:
     filled = ((line, cells) for line, row in rows if any(cells := [text_of(cell) for cell in row]))
     tops = list(islice(filled, TOP_ROWS))
     return [Line(line, cells, bool(at) and tops[at - 1][0] < line - 1) for at, (line, cells) in enumerate(tops)]
+
+
+def _is_notes(name: str, lines: list[Line]) -> bool:
+    """A few lines of text, one cell each, that the sheet's name or their length shows to be prose."""
+    cells = [[cell for cell in line.cells if cell] for line in lines]
+    if len(lines) > _MOST_NOTES or any(len(row) > 1 for row in cells) or not cells:
+        return False
+    return bool(_NOTES.fullmatch(name)) or all(len(row[0].split()) > 3 for row in cells[1:] or cells)
 
 
 def _column_index(letters: str) -> int:

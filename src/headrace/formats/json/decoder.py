@@ -59,7 +59,7 @@ class ObjectDecoder(Decoder):
         for name, own in self._shapes.items():
             if name not in self._fields and own.kind in ("text", "json"):
                 as_what = "JSON text" if own.kind == "json" else "text"
-                found.add(f"field {name} is {as_what}, as no other type holds all its values exactly")
+                found.doubt(f"field {name} is {as_what}, as no other type holds all its values exactly")
 
     def decode(self, chunk: Chunk) -> Part:
         values, rows, rejects = self._values(chunk.text, chunk.data)

@@ -25,7 +25,7 @@ from headrace.formats.document import Document, FormatError
 from headrace.formats.packing import copied, packing_of, unpacked
 from headrace.formats.reader import Opener
 from headrace.formats.shelf import Shelf
-from headrace.formats.table import Part, Table, rejects_of
+from headrace.formats.table import Part, Table, level_of, rejects_of
 from headrace.formats.union import Union
 
 _MOST_PEEKED = 20
@@ -184,7 +184,7 @@ class _Files(Reading[_Split, Any, Any]):
         for note, name in self._notes.items():
             others = self._note_counts[note] - 1
             where = shown(Path(name)) + f" and {counted(others, 'other')}" * bool(others) + ": "
-            context.say("info", where * (len(self._entries) > 1) + note)
+            context.say(level_of(note), where * (len(self._entries) > 1) + note)
         self.schemas = self._step.gates(self._union.schema or self._step.declared_schema(), kept, context)
         self._by_path.clear()
         return self

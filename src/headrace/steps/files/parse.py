@@ -16,7 +16,7 @@ from headrace.flow.step import Outputs, Schemas, WholeInputStep
 from headrace.formats.catalog import ReadFormat, reader_class
 from headrace.formats.contents import Parsed, parse_all
 from headrace.formats.reader import Reader
-from headrace.formats.table import Found
+from headrace.formats.table import Found, level_of
 from headrace.steps.files._formats import all_settings, own_settings
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Parse(_FormatSettings, _Own):
         )
         results = parse_all(self._reader(), contents, context.engine, context.scratch, found)
         for note in dict.fromkeys(found.notes):
-            context.say("info", note)
+            context.say(level_of(note), note)
         for batch, parsed in zip(batches, results, strict=True):
             yield self._outputs(batch, parsed, context)
 

@@ -4,7 +4,6 @@ import json
 import os
 import re
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 import typer
@@ -29,6 +28,8 @@ def detect(
     as_json: AsJson = False,
 ) -> None:
     """Find a file's format and fields, and print a step that reads it."""
+    from tempfile import TemporaryDirectory
+
     from headrace.formats.detection import detect
     from headrace.formats.document import FormatError
 

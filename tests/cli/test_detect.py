@@ -58,3 +58,11 @@ def test_what_cannot_be_found_is_asked_for(project):
     assert "no charset" in project.command("detect", "a.csv", "--charset", "x", status=2).stderr
     found = step("read_csv", path="./a.csv", charset="utf-16", fields={"s": "string"})
     assert project.json("detect", "a.csv", "--charset", "utf-16") == [found]
+
+
+def test_it_says_what_the_step_would_leave_out(project):
+    feed = "<rss><channel><title>t</title><item><n>1</n></item><item><n>2</n></item></channel></rss>"
+    done = project.command("detect", "-", input=feed)
+    assert ("record: item" in done.stdout, "outside those elements is not read" in done.stderr) == (True, True)
+    project.write("a.csv", "s,n\né,1\n".encode("cp1252"))
+    assert "line 2 would be an error row: it is not UTF-8" in project.command("detect", "a.csv").stderr

@@ -58,10 +58,11 @@ def test_other_fields_can_show_a_mark_to_be_a_decimal_one(project):
     assert column(project, ["1.234"], separator=",") == ([1.234], [])
 
 
-def test_only_seeing_a_mark_between_thousands_makes_it_one(project):
+def test_other_fields_never_make_a_fraction_into_thousands(project):
     assert column(project, ["1.234"], beside=["2,5"]) == (["1.234"], [])
     assert column(project, ["1,234"], separator=",", beside=["2.5"]) == (["1,234"], [])
-    assert column(project, ["1.234"], beside=["1.000,5"]) == ([1234], [])
+    assert column(project, ["48.137"], beside=["1.000,5"]) == (["48.137"], [])
+    assert column(project, ["1.234"], beside=["1.000,5"], fields={"n": "long", "other": "double"}) == ([1234], [])
 
 
 def test_a_list_of_two_among_numbers_with_points_stays_text(project):
@@ -112,7 +113,7 @@ def test_a_date_with_one_reading_is_read(project, cells, first, is_declared):
 
 def test_a_declared_date_that_reads_two_ways_names_the_setting(project):
     found, [error] = column(project, ["01/02/2024"], fields={"n": "date"})
-    assert (found, "`format`" in error) == ([], True)
+    assert (found, "day or its month first; set the field's `format`" in error) == ([], True)
 
 
 def test_a_declared_date_is_settled_by_a_value_anywhere_in_the_file(project):
@@ -123,3 +124,9 @@ def test_a_declared_date_is_settled_by_a_value_anywhere_in_the_file(project):
 def test_the_log_names_the_value_that_keeps_numbers_text(project):
     assert column(project, ["1.5", "#DIV/0!", "2"]) == (["1.5", "#DIV/0!", "2"], [])
     assert 'field n is text, as "#DIV/0!" is not a number' in project.log
+
+
+def test_a_fraction_of_a_second_may_follow_a_comma_and_is_never_cut(project):
+    fields = {"n": {"type": "datetime", "format": "%Y-%m-%d %H:%M:%S,%f"}}
+    found, [error] = column(project, ["2024-01-31 10:00:00,123", "2024-01-31 10:00:00,1234567"], fields=fields)
+    assert (found, "finer than a microsecond" in error) == (["2024-01-31T10:00:00.123"], True)

@@ -15,7 +15,7 @@ _Text = Annotated[str | None, typer.Option(help="As the reader's setting.")]
 
 
 def detect(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="The file to look at.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The file to look at, or - for standard input.")],
     format: Annotated[str | None, typer.Option(help="csv, json, excel and so on, if it is not to be found.")] = None,
     charset: _Text = None,
     separator: _Text = None,
@@ -44,7 +44,7 @@ def detect(
         where = f":{error.line}" if isinstance(error, FormatError) and error.line else ""
         complain(f"{file}{where}: {reason(error) if isinstance(error, OSError) else error.message}")
         raise typer.Exit(EXIT_FAILED) from None
-    path = str(file) if file.is_absolute() or file.parts[0] == os.pardir else f"./{file.as_posix()}"
+    path = str(file) if file.is_absolute() or file.parts[0] in (os.pardir, "-") else f"./{file.as_posix()}"
     step = {"type": f"read_{found.format}", "path": path.replace("$(", "$$("), **found.settings}
     for note in found.notes:
         complain(note)

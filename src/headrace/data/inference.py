@@ -47,6 +47,10 @@ class Inference:
         return self._candidates == []
 
     @property
+    def may_be_temporal(self) -> bool:
+        return self._candidates is None or any(dtype.is_temporal() for dtype in self._candidates)
+
+    @property
     def dtype(self) -> pl.DataType:
         return self._candidates[0] if self._candidates else STRING
 

@@ -71,7 +71,7 @@ def leaves(values: pl.Series, way: Way = ()) -> Iterator[tuple[Way, pl.Series]]:
     elif isinstance(values.dtype, pl.List):
         yield from leaves(items_of(values), way)
     elif isinstance(values.dtype, pl.Struct):
-        for name, member in _members(values).items():
+        for name, member in members_of(values).items():
             yield from leaves(member, (*way, name))
     else:
         yield way, values
@@ -88,14 +88,14 @@ def reshaped(
         return repeated(None, dtype, len(values))
     if isinstance(values.dtype, pl.Map) and isinstance(dtype, pl.Map):
         entries = values.map.entries()
-        key, value = _members(items_of(entries)).values()
+        key, value = members_of(items_of(entries)).values()
         pairs = {"key": reshaped(key, STRING, leaf, way), "value": reshaped(value, inner_type(dtype), leaf, way)}
         return grouped(frame_of(pairs, len(key)).to_struct("value"), entries.list.len().cast(LONG)).list.to_map()
     if isinstance(values.dtype, pl.List | pl.Array) and isinstance(dtype, pl.List):
         lists = values.arr.to_list() if isinstance(values.dtype, pl.Array) else values
         return grouped(reshaped(items_of(lists), inner_type(dtype), leaf, way), lists.list.len().cast(LONG))
     if isinstance(values.dtype, pl.Struct) and isinstance(dtype, pl.Struct):
-        had, nil = _members(values), repeated(None, NIL, len(values))
+        had, nil = members_of(values), repeated(None, NIL, len(values))
         members = {
             name: reshaped(had.get(name, nil), part, leaf, (*way, name)) for name, part in member_types(dtype).items()
         }
@@ -103,5 +103,5 @@ def reshaped(
     return leaf(values, dtype, way).alias("value")
 
 
-def _members(values: pl.Series) -> dict[str, pl.Series]:
+def members_of(values: pl.Series) -> dict[str, pl.Series]:
     return {member.name: member.alias("value") for member in values.struct.unnest()}

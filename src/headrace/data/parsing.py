@@ -134,6 +134,8 @@ def _datetimes(text: pl.Series, dtype: pl.Datetime) -> pl.Series:
 
 
 def _patterned(text: pl.Series, dtype: pl.DataType, pattern: str) -> pl.Series:
+    if ",%f" in pattern:
+        text, pattern = text.str.replace("(:[0-9]{2}),([0-9])", "${1}.${2}"), pattern.replace(",%f", ".%f")
     # To Polars, %f is a number of nanoseconds, so that .5 would be five of them.
     pattern = pattern.replace(".%f", "%.f").replace("%f", "%6f")
 

@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -24,9 +25,21 @@ def is_pattern(path: Path) -> bool:
 
 def matches(pattern: Path) -> list[Path]:
     """The files, in name order. Hidden ones are left out, and so are the locks that Office keeps beside open files."""
-    found = glob.iglob(str(pattern).replace("[", "[[]"), recursive=True)  # noqa: PTH207 - Path.glob gives hidden files
-    paths = {Path(name) for name in found if not os.path.isdir(name)}  # noqa: PTH112 - Path.is_dir can raise
+    paths = {path for path in _expanded(pattern.parts, Path.cwd()) if not os.path.isdir(path)}  # noqa: PTH112 - Path.is_dir can raise
     return sorted(path for path in paths if not path.name.startswith("~$"))
+
+
+def _expanded(parts: Sequence[str], folder: Path) -> Iterator[Path]:
+    """`**` follows no link to a folder, which could lead to the same files again."""
+    at = parts.index("**") if "**" in parts else len(parts)
+    pattern = str(Path(*parts[:at])).replace("[", "[[]")
+    for top in (folder / name for name in glob.iglob(pattern, root_dir=folder)):  # noqa: PTH207 - it gives hidden files
+        if at == len(parts):
+            yield top
+            continue
+        for below, inner, _ in os.walk(top):
+            inner[:] = [name for name in inner if not name.startswith(".")]
+            yield from _expanded(parts[at + 1 :] or ["*"], Path(below))
 
 
 def paths_of(setting: Path | Formula, batch: Batch, context: Context) -> tuple[pl.Series, Batch, Batch]:
@@ -40,7 +53,7 @@ def paths_of(setting: Path | Formula, batch: Batch, context: Context) -> tuple[p
         text = repeated(None, STRING, len(good))
     text = text.cast(STRING)
     # A value such as ../../x must not lead out of the folder that the formula puts it in.
-    is_astray = text.str.replace(r"^(?:\.\.?[/\\])+", "").str.contains(r"(?:^|[/\\])\.\.(?:[/\\]|$)").fill_null(False)
+    is_astray = text.str.replace(_own_start(setting), "").str.contains(r"(?:^|[/\\])\.\.(?:[/\\]|$)").fill_null(False)
     is_wrong = is_astray | text.str.contains(r"^$|\x00").fill_null(True)
     if is_wrong.any():
         why = is_astray.filter(is_wrong).replace_strict({True: " has .. inside it", False: " is not a path"})
@@ -61,6 +74,13 @@ def refused(batch: Batch, context: Context, field: pl.Series | str | None, messa
 
 def united(first: Batch, second: Batch) -> Batch:
     return unite([first, second], first.schema)
+
+
+def _own_start(formula: Formula) -> str:
+    """A pattern for the ../ that a path may start with: as many as the formula has, or any if it names no folder."""
+    starts = re.findall(r"""["']((?:\.\.?/)+)""", formula.text)
+    most = max(start.count("../") for start in starts) if starts else ""
+    return rf"^(?:\./)?(?:\.\.[/\\]){{0,{most}}}"
 
 
 def _full(text: str, near: Path) -> str:

@@ -14,8 +14,6 @@ ReadFormat = Literal[WrittenFormat, "cef"]
 
 Own = TypeVar("Own", bound=Settings)
 
-_IN_ONE_MODULE = ("parquet", "cef")
-
 
 def reader_class(name: str) -> type[Reader]:
     found: type[Reader] = _class(name, "reader")
@@ -38,5 +36,5 @@ def checked(kind: type[Own], settings: dict[str, Any]) -> Own:
 
 
 def _class(name: str, role: str) -> Any:
-    module = import_module(f"headrace.formats.{name}" + f".{role}" * (name not in _IN_ONE_MODULE))
+    module = import_module(f"headrace.formats.{name}" if name == "cef" else f"headrace.formats.{name}.{role}")
     return getattr(module, f"{name}_{role}".title().replace("_", ""))

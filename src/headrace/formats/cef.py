@@ -10,8 +10,8 @@ from headrace.data.frames import frame_of, repeated
 from headrace.data.parsing import parse
 from headrace.data.text import texts
 from headrace.data.types import DATETIME, DOUBLE, LONG, STRING, keep_where
+from headrace.formats.columns import folded
 from headrace.formats.document import Document, FormatError
-from headrace.formats.grid import folded
 from headrace.formats.lines import Lines
 from headrace.formats.reader import Fields, TextReader
 from headrace.formats.records import Chunk, Decoder, Passes, RecordReader
@@ -63,7 +63,7 @@ class _Events(Decoder):
     def learn(self, passes: Passes, is_all_seen: bool, found: Found) -> None:
         types = {key: _TYPES.get(key, STRING) for key in _HEADER}
         for records in passes():
-            for key, text in _split(records)[0].items():
+            for key, text in _split(records, None)[0].items():
                 types.setdefault(key, _TYPES.get(key, STRING))
                 if types[key] == DATETIME and _times(text).null_count() > keep_where(text, text != "").null_count():
                     found.doubt(f"field {key} stays text: a time in it lacks its year or its zone, or has an odd form")
@@ -79,28 +79,25 @@ class _Events(Decoder):
         self._keys = self._keys or {key: key for key in types}
         declared = {name: Conversion(field.type, field.format) for name, field in self._fields.items()}
         self.conversions = declared or {key: Conversion(dtype) for key, dtype in types.items()}
+        self.width = len(self._keys)
         self.schema = {name: conversion.dtype for name, conversion in self.conversions.items()}
 
     def decode(self, chunk: Chunk) -> Part:
         height = len(chunk.text)
-        by_key, broken = _split(chunk.text)
+        by_key, broken = _split(chunk.text, set(self._keys.values()), are_all=not self._fields)
         text = {name: by_key.get(key, repeated(None, STRING, height)) for name, key in self._keys.items()}
         for name, conversion in self.conversions.items():
             if conversion == Conversion(DATETIME):
                 text[name] = texts(_times(text[name])).fill_null(text[name])
         values, failures = convert(text, self.conversions, height)
-        message = "the key is in none of the first events; set `infer: all`"
-        unknown = (
-            failures_where(by_key[key].is_not_null(), key, message)
-            for key in by_key
-            if not self._fields and key not in self._keys
-        )
         part = Part.of(frame_of(values, height), chunk.lines)
-        return part.without(first_failures([broken, failures, *unknown]), chunk.text.gather)
+        return part.without(first_failures([broken, failures]), chunk.text.gather)
 
 
-def _split(records: pl.Series) -> tuple[dict[str, pl.Series], pl.DataFrame | None]:
-    """Each key's values, and the records that are no events."""
+def _split(
+    records: pl.Series, keys: set[str] | None, are_all: bool = False
+) -> tuple[dict[str, pl.Series], pl.DataFrame | None]:
+    """The values of these keys or of all, and the records that fail. With `are_all`, one that has another does."""
     height = len(records)
     prefix, event = records.str.splitn("CEF:", 2).struct.unnest()
     header = event.str.extract(r"^( ?[0-9]+(?:\|(?:[^|\\]|\\.)*){6})(?:\||$)")
@@ -118,14 +115,30 @@ def _split(records: pl.Series) -> tuple[dict[str, pl.Series], pl.DataFrame | Non
     )
     escapes = {"\\\\": "\\", "\\=": "=", "\\n": "\n", "\\r": "\r", "\\|": "|"}
     pairs = pairs.with_columns(pl.col("value").str.replace_many(escapes, leftmost=True))
-    if pairs["key"].n_unique() > MOST_KEYS:
+    pairs = pairs.with_columns(pl.col("key").replace({key: f"{key}_2" for key in (*_HEADER, _PREFIX)}))
+    is_crowded = (pieces.list.len() > MOST_KEYS).fill_null(False)
+    pairs = pairs.filter(~is_crowded.gather(pairs["row"]))
+    if keys is None and pairs["key"].n_unique() > MOST_KEYS:
         raise FormatError(f"it has more than {MOST_KEYS:,} different keys, which is the limit")
     failures = [
         failures_where(header.is_null(), None, "it is not a CEF event, which has `CEF:` and seven fields between bars"),
         failures_where(pieces.list.first() != "", None, "its extension does not start with key=value"),
+        failures_where(is_crowded, None, f"it has more than {MOST_KEYS:,} keys, which is the limit"),
     ]
+    if keys is not None:
+        is_known = pairs["key"].is_in(keys)
+        if are_all:
+            message = pl.lit("the key is in none of the first events; set `infer: all`")
+            failures.append(pairs.filter(~is_known).select(pl.col("row").cast(LONG), field="key", message=message))
+            if _PREFIX in found and _PREFIX not in keys:
+                failures.append(
+                    failures_where(
+                        found[_PREFIX].is_not_null(), _PREFIX, "none of the first events has one; set `infer: all`"
+                    )
+                )
+        pairs = pairs.filter(is_known)
     for (key,), some in pairs.partition_by("key", as_dict=True).items():
-        name = f"{key}_2" if key in _HEADER or key == _PREFIX else str(key)
+        name = str(key)
         some = some.unique(["row", "value"], maintain_order=True)
         found[name] = repeated(None, STRING, height).scatter(some["row"], some["value"])
         if (twice := some["row"].filter(some["row"].is_duplicated())).len():

@@ -18,6 +18,8 @@ from headrace.formats.shelf import Shelf
 from headrace.formats.table import FAILURE_FIELDS, Found, Table, rejects_of
 from headrace.formats.union import Union
 
+_MOST_NOTES = 20
+
 
 class Parsed(NamedTuple):
     """What became of one batch's documents."""
@@ -96,7 +98,7 @@ def _records(
 def _by_table(
     reader: Reader, contents: Iterable[pl.Series], engine: Engine, scratch: Path | None, found: Found
 ) -> Iterator[Parsed]:
-    union = Union()
+    union, notes = Union(), dict[str, None]()
     union.add(reader.certain_schema() or {})
     shelf: Shelf[tuple[list[tuple[int, Table, dict[str, str]]], list[pl.DataFrame]]] = Shelf(scratch)
     for values in contents:
@@ -106,12 +108,12 @@ def _by_table(
                 documents = [] if content is None else _documents(reader, content, scratch)
                 for table in [reader.table(document, scratch) for document in documents]:
                     tables.append((row, table, union.add(table.schema)))
-                    found.notes += [note for note in table.found.notes if note not in found.notes[:100]][
-                        : 100 - len(found.notes)
-                    ]
+                    notes |= dict.fromkeys(table.found.notes if len(notes) < _MOST_NOTES else ())
             except FormatError as error:
                 failures.append(_failed(row, error))
         shelf.add((tables, failures))
+    found.notes += notes
+    union.settle(reader, tuple, found)
     union.schema = union.schema or dict(reader.declared_schema() or {})
 
     def parsed(tables: list[tuple[int, Table, dict[str, str]]], failures: list[pl.DataFrame]) -> Parsed:

@@ -1,6 +1,8 @@
 """Finds a file's format, its settings and its fields. It opens the file as a run would, so the two always agree."""
 
 import re
+import sys
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
@@ -9,15 +11,16 @@ import polars as pl
 from headrace.data.errors import quoted, suggest
 from headrace.data.types import NIL, STRING, type_name
 from headrace.flow.engine import Engine
+from headrace.flow.settings import STANDARD_STREAM
 from headrace.formats.catalog import ReadFormat, checked, reader_class
 from headrace.formats.csv.reader import CsvReader
 from headrace.formats.document import Document, FormatError
-from headrace.formats.packing import as_utf8, unpacked
+from headrace.formats.packing import as_utf8, copied, unpacked
 from headrace.formats.table import Table
 
 _BINARY = {"excel": rb"PK\x03\x04|\xd0\xcf\x11\xe0", "parquet": rb"PAR1[\x15\x19]", "avro": rb"Obj\x01"}
 _TEXT = {
-    "json": rb'\s*(?:\{\s*["}]|\[\s*[{\]\[]|\[\s*$)',
+    "json": rb'\s*(?:\{\s*["}]|\[\s*[{\]\[]|\[\s*$)|(?:.*\n){1,5}\{".*\}\s*\{"',
     "xml": rb"\s*<[?!A-Za-z_]|\xff\xfe<\0|\xfe\xff\0<",
     "cef": rb"(?:.*\n){0,5}.*CEF: ?[0-9]+\|",
 }
@@ -40,12 +43,21 @@ def detect(path: Path, scratch: Path, format: str | None = None, **given: Any) -
         checked(CsvReader, {"charset": given["charset"]})
     if str(given.get("skip_rows", "")).isdecimal():
         given["skip_rows"] = int(given["skip_rows"])
-    document, *others = unpacked(Document.of(path), None, None, scratch)
+    document, *others = unpacked(
+        copied(sys.stdin.buffer, "-", scratch) if path == STANDARD_STREAM else Document.of(path), None, None, scratch
+    )
     notes = [f"this is {Path(document.name).name}, the first of the {len(others) + 1} files in it"] * bool(others)
     if "charset" in given and not any(re.match(mark, document.read(0, 8)) for mark in _BINARY.values()):
         document = as_utf8(document, given["charset"], scratch)
     name = format or _format_of(document)
-    table = _open(name, document, scratch, given)
+    try:
+        table = _open(name, document, scratch, given)
+    except FormatError as error:
+        if (likeliest := getattr(error, "likeliest", None)) is None:
+            raise
+        given["record"] = likeliest
+        notes.append(f"{quoted(likeliest)} is the likeliest `record`, and what lies outside those elements is not read")
+        table = _open(name, document, scratch, given)
     if name == "csv" and format is None and len(table.schema) == 1 and document.suffix != ".csv":
         name, table = _as_fixed_width(document, scratch, given) or (name, table)
     if name == "json" and "record" not in given and (key := _key_of_rows(table)) is not None:
@@ -57,7 +69,12 @@ def detect(path: Path, scratch: Path, format: str | None = None, **given: Any) -
         fields[field] = {"type": kind, **more} if more else kind
     known = {key: value for key, value in given.items() if key in reader_class(name).model_fields and key != "infer"}
     settings = known | table.found.settings | ({"fields": fields} if fields else {})
-    return Detection(name, settings, notes + table.found.notes)
+    return Detection(name, settings, notes + table.found.notes + _first_reject(table))
+
+
+def _first_reject(table: Table) -> list[str]:
+    rejects = [row for part in islice(table.parts(Engine()), 1) for row in part.rejects.head(1).rows()]
+    return [f"line {line} would be an error row: {message}" for line, _, message, _ in rejects]
 
 
 def _format_of(document: Document) -> str:

@@ -1,11 +1,16 @@
 """The bytes that a format reads: a file, or the value of a field."""
 
+import errno
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path, PurePath
 from typing import BinaryIO, NamedTuple, Self
 
-from headrace.data.errors import RunError, shown
+from polars.exceptions import PanicException
+
+from headrace.data.errors import HeadraceError, RunError, shown
 
 MOST_RECORD_BYTES = 16 * 2**20
 MOST_FIELDS = 20_000
@@ -80,6 +85,20 @@ def plain_suffix(name: str) -> str:
     """`.csv` for `a.CSV.gz`."""
     path = PurePath(name.lower())
     return (path.with_suffix("") if path.suffix in PACKED_SUFFIXES else path).suffix
+
+
+@contextmanager
+def damaged(what: str) -> Iterator[None]:
+    """Each library raises whatever its reading of damaged data runs into, and Polars may panic."""
+    try:
+        yield
+    except (FormatError, HeadraceError):
+        raise
+    except (Exception, PanicException) as error:
+        if isinstance(error, OSError) and error.errno and error.errno != errno.EINVAL:
+            raise
+        why = str(error).partition("\n")[0][:200] or "it ends too soon"
+        raise FormatError(f"it is a damaged or incomplete {what} ({why})") from None
 
 
 def too_long(what: str, line: int | None = None) -> FormatError:

@@ -18,6 +18,7 @@ _BINARY_FORMATS = {
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a workbook; use `read_excel`",
     rb"PAR1[\x15\x19]": "a Parquet file; use `read_parquet`",
     rb"Obj\x01": "an Avro file; use `read_avro`",
+    rb"(?s:.{257})ustar(?:\x0000|  \0)": "a tar archive, which must be unpacked first",
 }
 
 

@@ -13,7 +13,7 @@ from tempfile import NamedTemporaryFile
 from typing import IO, Any
 
 from headrace.data.errors import quoted, suggest
-from headrace.formats.document import Document, FormatError
+from headrace.formats.document import Document, FormatError, damaged
 
 LEAST_BOMB_BYTES = 256 * 2**20
 MOST_EXPANSION = 250
@@ -38,7 +38,7 @@ def packing_of(document: Document) -> str | None:
     if kind == ".zip":
         from zipfile import ZipFile
 
-        with _unpacking(kind), document.open() as file, ZipFile(file) as archive:
+        with damaged(f"{kind} file"), document.open() as file, ZipFile(file) as archive:
             return kind if _WORKBOOK_MEMBERS.isdisjoint(archive.namelist()) else None
     return kind
 
@@ -52,7 +52,7 @@ def unpacked(document: Document, member: str | None, most_bytes: int | None, scr
     kind = packing_of(document)
     if kind is None:
         return [document]
-    with _unpacking(kind), document.open() as file:
+    with damaged(f"{kind} file"), document.open() as file:
         if kind == ".zip":
             found = _members(document, file, member, _Allowance(most_bytes, lambda: document.size), scratch)
         else:
@@ -64,7 +64,7 @@ def unpacked(document: Document, member: str | None, most_bytes: int | None, scr
 
 def expanded(packed: IO[bytes], kind: str, most_bytes: int) -> bytes:
     """At most one byte more than `most_bytes` of a compressed stream."""
-    with _unpacking(kind), import_module(_MODULES[kind]).open(packed) as content:
+    with damaged(f"{kind} file"), import_module(_MODULES[kind]).open(packed) as content:
         return bytes(content.read(most_bytes + 1))
 
 
@@ -165,16 +165,3 @@ def _members(
 def _is_data(member: str) -> bool:
     """Not a folder, nor what macOS adds to an archive."""
     return not member.endswith("/") and not re.search(r"(?:^|/)(?:__MACOSX/|\.[^/]*$)", member)
-
-
-@contextmanager
-def _unpacking(kind: str) -> Iterator[None]:
-    try:
-        yield
-    except FormatError:
-        raise
-    # Each library has errors of its own for damaged data. Those of the system have a number.
-    except Exception as error:
-        if isinstance(error, OSError) and error.errno:
-            raise
-        raise FormatError(f"it is a damaged or incomplete {kind} file ({error})") from None

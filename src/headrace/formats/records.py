@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -15,11 +14,13 @@ from headrace.data.types import STRING, Schema
 from headrace.flow.engine import Engine
 from headrace.formats.document import Document, FormatError
 from headrace.formats.reader import Reader
-from headrace.formats.table import Found, Part, Table
+from headrace.formats.table import SAMPLE_BYTES, Found, Part, Table
 from headrace.formats.text_fields import Conversion
 
 Passes = Callable[[], Iterable[pl.Series]]
 """Gives the same records each time."""
+
+_LEAST_VALUE_BYTES = 4
 
 
 class Chunk(NamedTuple):
@@ -43,7 +44,7 @@ class Records(Protocol):
     def splits(self, engine: Engine) -> Iterable[Any]: ...
 
     def samples(self) -> Iterable[Any]:
-        """Splits that no setting has a say in. The first is the sample."""
+        """Splits that no setting has a say in. The first ones are the sample."""
 
     def read(self, split: Any) -> Chunk: ...
 
@@ -52,6 +53,8 @@ class Decoder(ABC):
     schema: Schema
     conversions: dict[str, Conversion]
     """Of the fields that are read from text."""
+    width = 1
+    """How many columns of plain values a record makes."""
     is_in_doubt = False
     """Whether more records could settle what these did not."""
     lacking: FormatError | None = None
@@ -86,6 +89,8 @@ class RecordTable(Table):
     records: Records
     decoder: Decoder
     found: Found
+    is_from_all: bool
+    is_small: bool
 
     def __post_init__(self) -> None:
         self.schema = self.decoder.schema
@@ -98,7 +103,9 @@ class RecordTable(Table):
         return replace(self, decoder=decoder)
 
     def splits(self, engine: Engine) -> Iterable[Any]:
-        return self.records.splits(engine)
+        # Records with few of many keys are short, and still take room in every column.
+        rows = engine.rows_in_batch(_LEAST_VALUE_BYTES * self.decoder.width)
+        return self.records.splits(engine.model_copy(update={"batch_rows": rows}))
 
     def read(self, split: Any) -> tuple[Part, int, int, bool]:
         chunk = self.records.read(split)
@@ -116,17 +123,43 @@ class RecordTable(Table):
 
 
 def learned(records: Records, new_decoder: Callable[[], Decoder], from_all: bool, found: Found) -> RecordTable:
-    def texts() -> Iterator[pl.Series]:
-        return (records.read(split).text for split in records.samples())
-
-    first = list(islice(records.samples(), 2))
     decoder, more = new_decoder(), Found()
-    if len(first) < 2 or not from_all:
-        sample = [records.read(split).text for split in first[:1]]
-        decoder.learn(lambda: sample, len(first) < 2, more)
-    if len(first) == 2 and (from_all or decoder.is_in_doubt):
+    sample, is_all_seen = ([], False) if from_all else _sample(records)
+    if not from_all:
+        decoder.learn(lambda: sample, is_all_seen, more)
+    if from_all := from_all or (decoder.is_in_doubt and not is_all_seen):
         decoder, more = new_decoder(), Found()
-        decoder.learn(texts, True, more)
+        decoder.learn(lambda: _all(records), True, more)
     if decoder.lacking is not None:
         raise decoder.lacking
-    return RecordTable(records, decoder, Found(found.settings | more.settings, more.fields, found.notes + more.notes))
+    notes = found.notes + more.notes
+    return RecordTable(
+        records, decoder, Found(found.settings | more.settings, more.fields, notes), from_all, is_all_seen
+    )
+
+
+def shared_decoder(reader: RecordReader, tables: Callable[[], Iterable[RecordTable]], found: Found) -> Decoder:
+    """One for all these tables, as if their records were in one document."""
+
+    def passes() -> Iterator[pl.Series]:
+        for table in tables():
+            yield from _all(table.records) if table.is_from_all else _sample(table.records)[0]
+
+    decoder = reader.decoder()
+    decoder.learn(passes, all(table.is_from_all or table.is_small for table in tables()), found)
+    return decoder
+
+
+def _all(records: Records) -> Iterator[pl.Series]:
+    return (records.read(split).text for split in records.samples())
+
+
+def _sample(records: Records) -> tuple[list[pl.Series], bool]:
+    """And whether that is all of them."""
+    splits, sample, size = iter(records.samples()), [], 0
+    for split in splits:
+        sample.append(records.read(split).text)
+        size += int(sample[-1].str.len_bytes().sum()) + len(sample[-1])
+        if size * 2 >= SAMPLE_BYTES:
+            break
+    return sample, next(splits, None) is None

@@ -67,8 +67,8 @@ class Survey:
         if sign := numbers.doubtful_mark:
             if decimals == {sign} or (sign == "." and not self._has_semicolons and decimals != {","}):
                 marks, dtype = Marks(sign), dtype if field.declared else DOUBLE
-            elif (grouped := Marks("," if sign == "." else ".", sign)) in shown and sign not in decimals:
-                marks, dtype = grouped, dtype if field.declared else LONG
+            elif (grouped := Marks("," if sign == "." else ".", sign)) in shown and field.declared and dtype == LONG:
+                marks = grouped
             else:
                 marks = UNKNOWN
                 outcome = "cannot be read" if field.declared else "stays text"
@@ -178,7 +178,7 @@ def _other(name: str, field: _Field, found: Found) -> Conversion:
         is_datetime = isinstance(declared.type, pl.Datetime)
         empty = pl.Series(dtype=STRING)
         dtype = (field.datetime or datetime_type(empty, declared.format)) if is_datetime else declared.type
-        return Conversion(dtype, declared.format)
+        return Conversion(dtype, declared.format, reads_two_ways=len(patterns) > 1)
     if field.spoiler is not None:
         found.doubt(f"field {name} is text, as {field.spoiler}")
     dtype = field.inference.dtype

@@ -120,7 +120,7 @@ def failures_where(failed: pl.Series, field: str | None, messages: pl.Series | s
 
 
 def first_failures(failures: Iterable[pl.DataFrame | None]) -> pl.DataFrame | None:
-    if not (found := [some for some in failures if some is not None]):
+    if not (found := [some for some in failures if some is not None and some.height]):
         return None
     return pl.concat(found).sort("row", maintain_order=True).unique("row", keep="first", maintain_order=True)
 

@@ -16,6 +16,7 @@ from headrace.formats.numbers import PLAIN, Marks, regrouped, respelled, with_pl
 from headrace.formats.table import Converted
 
 NIL_MARKS = ["", "NA", "N/A", "NULL"]
+FINER = " is finer than a microsecond; declare the field as a string to keep it"
 _BOOLEAN_WORDS = {
     word: str(value) for value, words in ((True, "1 t y yes"), (False, "0 f n no")) for word in words.split()
 }
@@ -30,6 +31,7 @@ class Conversion(NamedTuple):
     marks: Marks = PLAIN
     takes_iso: bool = False
     """Beside a pattern that was found, not asked for."""
+    reads_two_ways: bool = False
 
 
 def without_nil_marks(text: pl.Series) -> pl.Series:
@@ -106,17 +108,22 @@ def _failures(stacked: pl.Series, failed: pl.Series, names: Sequence[str], conve
         reasons += keep_where(
             repeated("; for its marks, set `decimal` or `thousands`", STRING, len(text)), has_marks
         ).fill_null("")
+    if isinstance(conversion.dtype, pl.Datetime):
+        is_finer = text.str.contains(":[0-9]{2}[.,][0-9]{6}0*[1-9]")
+        reasons = repeated(FINER, STRING, len(text)).zip_with(is_finer, reasons)
     return pl.DataFrame({"row": (failed % height).cast(LONG), "field": fields, "message": json_texts(text) + reasons})
 
 
 def _reason(name: str, conversion: Conversion) -> str:
-    dtype, pattern, is_inferred, _, _ = conversion
+    dtype, pattern, is_inferred, *_ = conversion
     if dtype == NIL:
         return " is in the last column, which has no header"
     reason = f" is not a {type_name(dtype)}"
     if is_inferred:
         wider = f"`{name}: double` or " * (dtype == LONG) + f"`{name}: string`"
         return f"{reason} like the first rows' values; set `infer: all`, or declare all `fields`, this one as {wider}"
+    if conversion.reads_two_ways:
+        return ' could have its day or its month first; set the field\'s `format`, such as "%d/%m/%Y"'
     if pattern is not None:
         return f"{reason} in the format {quoted(pattern)}"
     if dtype == DATE:

@@ -1,21 +1,25 @@
 """The columns of a format that has types of its own, as fields."""
 
+import re
 from collections.abc import Mapping, Sequence
+from datetime import date
 
 import polars as pl
 
 from headrace.data.frames import frame_of
-from headrace.data.nested import Way, reshaped, retyped
+from headrace.data.nested import Way, leaves, reshaped, retyped
 from headrace.data.parsing import datetime_type
 from headrace.data.text import json_lines, texts
-from headrace.data.types import DOUBLE, LONG, MOST_DIGITS, NIL, STRING, kind, type_name
+from headrace.data.types import BINARY, DATE, DOUBLE, LONG, MOST_DIGITS, NIL, STRING, keep_where, kind, type_name
+from headrace.formats.columns import columns_of
 from headrace.formats.document import MOST_FIELDS, FormatError
-from headrace.formats.grid import columns_of
 from headrace.formats.reader import Declared, Fields
 from headrace.formats.table import Part, failures_where, first_failures
-from headrace.formats.text_fields import Conversion, convert
+from headrace.formats.text_fields import FINER, Conversion, convert
 
-_FINER = " is finer than a microsecond; declare the field as a string to keep it"
+_DAYS = ((date.min - date(1970, 1, 1)).days, (date.max - date(1970, 1, 1)).days)
+_TICKS_IN_A_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
+_OUT_OF_RANGE = "a date must be in the years 1 to 9999"
 
 
 class TypedFields:
@@ -26,6 +30,10 @@ class TypedFields:
             raise FormatError(f"it has {len(headers):,} columns, and the limit is {MOST_FIELDS:,}")
         self._indexes = columns_of(fields, headers)
         self.columns = sorted(set(self._indexes.values()))
+        for name, index in self._indexes.items():
+            if any(int(digits) > MOST_DIGITS for digits in re.findall(r"Decimal\(precision=(\d+)", repr(types[index]))):
+                message = f"it has more than the {MOST_DIGITS} digits that a decimal holds; declare `fields` without it"
+                raise FormatError(message, None, name)
         self.schema = {name: _own(types[index]) for name, index in self._indexes.items()}
         self._conversions: dict[str, Conversion] = {}
         for name, field in (fields or {}).items():
@@ -41,13 +49,26 @@ class TypedFields:
         values, failures = {}, []
         for name, index in self._indexes.items():
             column = columns[index].alias("value")
+            if column.dtype.is_nested():
+                if any((far := _out_of_range(leaf)) is not None and far.any() for _, leaf in leaves(column)):
+                    raise FormatError(f"field {name}: {_OUT_OF_RANGE}")
+            elif (is_far := _out_of_range(column)) is not None and is_far.any():
+                failures.append(failures_where(is_far, name, _OUT_OF_RANGE))
+                column = keep_where(column, ~is_far)
+            if column.dtype == BINARY and self.schema[name] == STRING:
+                # Some programs store text without saying that it is.
+                values[name] = _utf8(column)
+                failures.append(
+                    failures_where(values[name].is_null() & column.is_not_null(), name, "it is not UTF-8 text")
+                )
+                continue
             is_fine = isinstance(column.dtype, pl.Datetime) and column.dtype.time_unit == "ns"
             if is_fine and self.schema[name] == STRING:
                 values[name] = texts(column)
                 continue
             if is_fine:
                 is_finer = (column.to_physical() % 1000 != 0).fill_null(False)
-                failures.append(failures_where(is_finer, name, texts(column.filter(is_finer)) + _FINER))
+                failures.append(failures_where(is_finer, name, texts(column.filter(is_finer)) + FINER))
             values[name] = reshaped(column, _own(column.dtype), _adopted)
         converted, failed = convert(
             {name: texts(values[name]) for name in self._conversions}, self._conversions, height
@@ -59,6 +80,29 @@ class TypedFields:
         )
 
 
+def _out_of_range(values: pl.Series) -> pl.Series | None:
+    """As a database's `infinity` is."""
+    if values.dtype != DATE and not isinstance(values.dtype, pl.Datetime):
+        return None
+    ticks = _TICKS_IN_A_DAY[values.dtype.time_unit] if isinstance(values.dtype, pl.Datetime) else 1
+    numbers = values.to_physical()
+    least, most = numbers.min(), numbers.max()
+    if (
+        not (isinstance(least, int) and isinstance(most, int))
+        or _DAYS[0] <= least // ticks <= most // ticks <= _DAYS[1]
+    ):
+        return None
+    return ~(numbers // ticks).is_between(*_DAYS).fill_null(True)
+
+
+def _utf8(values: pl.Series) -> pl.Series:
+    try:
+        return values.cast(STRING)
+    except pl.exceptions.PolarsError:
+        text = pl.Series([None if value is None else value.decode(errors="replace") for value in values], dtype=STRING)
+        return keep_where(text, text.cast(BINARY) == values)
+
+
 def _adopted(values: pl.Series, dtype: pl.DataType, way: Way) -> pl.Series:
     if values.dtype == pl.Time:
         return values.dt.to_string("%H:%M:%S%.f")
@@ -66,9 +110,14 @@ def _adopted(values: pl.Series, dtype: pl.DataType, way: Way) -> pl.Series:
         return values.dt.to_string("iso")
     if isinstance(values.dtype, pl.BaseExtension):
         return texts(values.ext.storage())
-    if isinstance(values.dtype, pl.Datetime) and values.dtype.time_unit == "ms":
-        return values.dt.cast_time_unit("us")
+    if isinstance(values.dtype, pl.Datetime) and _zone(values.dtype) != values.dtype.time_zone:
+        values = values.dt.convert_time_zone("UTC")
     return texts(values) if dtype == STRING else values.cast(dtype)
+
+
+def _zone(dtype: pl.Datetime) -> str | None:
+    """Polars can compute nothing in a zone such as +05:30."""
+    return "UTC" if (dtype.time_zone or "").startswith(("+", "-")) else dtype.time_zone
 
 
 def _conversion(field: Declared) -> Conversion:
@@ -86,7 +135,7 @@ def _own(whole: pl.DataType) -> pl.DataType:
             return LONG if dtype.is_integer() else DOUBLE
         if isinstance(dtype, pl.Datetime):
             # Nanoseconds inside a list or a dict could not be traced to their row.
-            return STRING if whole.is_nested() and dtype.time_unit == "ns" else pl.Datetime("us", dtype.time_zone)
+            return STRING if whole.is_nested() and dtype.time_unit == "ns" else pl.Datetime("us", _zone(dtype))
         return dtype if kind(dtype) in ("void", "boolean", "date", "binary", "decimal") else STRING
 
     return retyped(whole, leaf)

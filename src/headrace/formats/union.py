@@ -1,14 +1,19 @@
 """Several documents as one table: their fields by name, in types that hold the values of all."""
 
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
 import polars as pl
 
 from headrace.data.frames import columns, frame_of
 from headrace.data.nested import Way, merged_type, reshaped
 from headrace.data.text import json_lines, texts
 from headrace.data.types import NIL, STRING, Schema, type_name, widen
+from headrace.formats.columns import folded
 from headrace.formats.document import FormatError
-from headrace.formats.grid import folded
-from headrace.formats.table import Part, Table, failures_where, first_failures
+from headrace.formats.records import Decoder, RecordReader, RecordTable, shared_decoder
+from headrace.formats.table import Found, Part, Table, failures_where, first_failures
 
 
 class Union:
@@ -17,6 +22,9 @@ class Union:
     def __init__(self) -> None:
         self.schema: dict[str, pl.DataType] = {}
         self._alike: dict[str, str] = {}
+        self._mixed: dict[str, None] = {}
+        """The fields whose types differ."""
+        self._decoder: Decoder | None = None
 
     def add(self, schema: Schema) -> dict[str, str]:
         """Returns the name that each of these fields has in the union."""
@@ -26,11 +34,25 @@ class Union:
             alike = self._alike.setdefault(folded(name), name)
             names[name] = united = name if name in self.schema or alike in taken else alike
             taken.add(united)
+            if len({self.schema.get(united, NIL), dtype} - {NIL}) > 1:
+                self._mixed[united] = None
             self.schema[united] = merged_type(self.schema.get(united, NIL), dtype)
         return names
 
+    def settle(self, reader: object, tables: Callable[[], Iterable[Any]], found: Found) -> None:
+        """Once all are added. Where records are nested, only their shapes can say what holds them all."""
+        if self._mixed and isinstance(reader, RecordReader):
+            self._decoder = shared_decoder(reader, tables, found)
+            self.schema = dict(self._decoder.schema)
+            return
+        for name in self._mixed:
+            if self.schema[name] == STRING:
+                found.doubt(f"field {name} is text, as its type differs from one file to another")
+
     def adapted(self, table: Table, names: dict[str, str]) -> Table:
         """Where another document makes a field text, this one's values stay as they were written."""
+        if self._decoder is not None and isinstance(table, RecordTable):
+            return replace(table, decoder=self._decoder)
         as_text = [name for name, dtype in table.schema.items() if dtype != self.schema[names[name]] == STRING]
         return table.with_text(as_text) if as_text else table
 

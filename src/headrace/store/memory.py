@@ -1,7 +1,6 @@
 """What steps remember from one good run of a flow to the next."""
 
 import json
-from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +22,10 @@ class FlowMemory(Memory):
     def recall(self, step: str) -> Any:
         if not (path := self._path(step)).exists():
             return None
-        kept = json.loads(path.read_bytes())
+        try:
+            kept = json.loads(path.read_bytes())
+        except ValueError:
+            raise RunError(f"{path} is damaged\nDelete it, and the step will have forgotten earlier runs.") from None
         if kept["version"] != _VERSION:
             raise RunError(f"a newer Headrace wrote {path}. Upgrade to read it.")
         return kept["value"]
@@ -37,4 +39,6 @@ class FlowMemory(Memory):
             staging.stage(self._path(step)).start(header=json.dumps(kept).encode(), line_end=b"")
 
     def _path(self, step: str) -> Path:
+        from hashlib import sha256
+
         return self._folder / f"{sha256(json.dumps([self._flow, step]).encode()).hexdigest()[:32]}.json"

@@ -96,7 +96,7 @@ class Staging:
         with self._lock, _writing(path):
             is_standard = path == STANDARD_STREAM or str(path).startswith(("/dev/std", "/dev/fd/"))
             is_stream = is_standard or (path.exists() and not path.is_file() and not path.is_dir())
-            change = Change(self._new_name(self._folder.scratch), path) if is_stream else self._change_to(path)
+            change = Change(self._new_name(self._folder.scratch), path) if is_stream else self._change_to(_real(path))
             self._files.append(StagedFile(change._replace(append=append and not is_stream), path, is_stream))
             return self._files[-1]
 
@@ -105,6 +105,7 @@ class Staging:
 
     def copy(self, source: Path, target: Path, *, is_move: bool, may_replace: bool) -> None:
         """Raises OSError if the source is at fault."""
+        source, target = _entry(source), _entry(target)
         with source.open("rb") as content, self._lock:
             removal = self._removal_of(source) if is_move else None
             with _writing(target):
@@ -119,28 +120,28 @@ class Staging:
                 self._removals[source] = removal
 
     def delete(self, path: Path) -> None:
+        path = _entry(path)
         with self._lock:
             self._removals[path] = self._removal_of(path)
             self._sources.setdefault(_real(path), Removal.of(_real(path)))
 
     def is_staged(self, path: Path) -> bool:
-        return _real(path) in self._targets
+        return _entry(path) in self._targets
 
     def _removal_of(self, path: Path) -> Removal:
         if not os.access(path.parent, os.W_OK):
             raise OSError(errno.EACCES, "its folder is read-only", str(path))
         return Removal.of(path)
 
-    def _change_to(self, path: Path) -> Change:
+    def _change_to(self, target: Path) -> Change:
         """Finds now what would otherwise stop the publishing halfway."""
-        target = _real(path)
         if target.is_dir():
             raise OSError(errno.EISDIR, "it is a folder")
         if target.exists() and not os.access(target, os.W_OK):
             raise OSError(errno.EACCES, "it is read-only")
         if target in self._targets:
             raise OSError(errno.EEXIST, "this phase writes it twice")
-        if both := next((path for path in target.parents if path in self._targets), target in self._folders and target):
+        for both in [target] if target in self._folders else self._targets.intersection(target.parents):
             raise OSError(errno.ENOTDIR, f"{shown(both)} would be both a file and a folder")
         # Beside the target, a rename can publish it. Missing folders are made only then.
         beside = next(folder for folder in target.parents if folder.exists())
@@ -166,12 +167,12 @@ class Staging:
             write(parts)
         for file in self._files:
             file.finish()
+        for path in sorted(self._targets & (self._sources.keys() | self._removals.keys())):
+            raise RunError(
+                f"{shown(path)} is written in the phase that copies, moves or deletes it\n"
+                "Give one of the two steps a later `phase`."
+            )
         for path, was in self._sources.items():
-            if path in self._targets:
-                raise RunError(
-                    f"{shown(path)} is written in the phase that copies, moves or deletes it\n"
-                    "Give one of the two steps a later `phase`."
-                )
             if not was.is_current():
                 raise RunError(f"{shown(path)} changed before it could be copied, moved or deleted")
         if taken := next(filter(os.path.lexists, self._new), None):
@@ -196,6 +197,11 @@ class Staging:
 
 def _real(path: Path) -> Path:
     return Path(os.path.realpath(path))
+
+
+def _entry(path: Path) -> Path:
+    """One name for a file, whichever links lead to its folder. A link that it is itself is not followed."""
+    return _real(path.parent) / path.name
 
 
 def _linked(source: Path, staged: Path) -> bool:

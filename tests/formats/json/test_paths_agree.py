@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from headrace.data.text import json_lines
 from headrace.flow.engine import Engine
 from headrace.formats import lines
+from headrace.formats import records as records_module
 from headrace.formats.document import Document, FormatError
-from headrace.formats.json import decoder, items
+from headrace.formats.json import columns, items
 from headrace.formats.json.reader import JsonReader
 
 KEYS = ['"a"', '"b"', '"é"', '"\\u00e9"', '"*"', '"^a$"', '"7"', '""', '"q\\""']
@@ -79,6 +80,7 @@ SHAPES = st.recursive(
 )
 RECORDS = members_of(SHAPES).flatmap(lambda members: st.lists(objects(members), min_size=1, max_size=8))
 FIELDS = [
+    {"x": {"type": "string", "column": "a.b"}},
     None,
     None,
     None,
@@ -88,9 +90,10 @@ FIELDS = [
 
 def read(text, least_fast, sample=2**20, **settings):
     with (
-        patch.object(decoder, "LEAST_FAST_RECORDS", least_fast),
-        patch.object(decoder, "_FIRST_LOOK", 1),
+        patch.object(columns, "LEAST_FAST_RECORDS", least_fast),
+        patch.object(columns, "FIRST_LOOK", 1),
         patch.object(lines, "SAMPLE_BYTES", sample),
+        patch.object(records_module, "SAMPLE_BYTES", sample),
         patch.object(items, "SAMPLE_BYTES", sample),
     ):
         try:
@@ -154,6 +157,6 @@ def test_what_pythons_json_module_writes_is_read_back(values):
 def test_only_the_odd_lines_go_to_the_exact_parser(line, by_exact_parser):
     good = '{"id":1,"tags":["a","b"],"at":{"x":1.5}}\n' * 500
     table = JsonReader().table(Document.of(f"{good}{line}\n{good}".encode()), None)
-    with patch.object(decoder, "record_of", side_effect=decoder.record_of) as exact:
+    with patch.object(columns, "record_of", side_effect=columns.record_of) as exact:
         [part] = table.parts(Engine())
     assert (exact.call_count, part.rows.schema["at"]) == (by_exact_parser, pl.Struct({"x": pl.Float64}))

@@ -72,3 +72,12 @@ def test_a_file_is_appended_to_only_with_its_own_schema(project):
     assert list(fastavro.reader(io.BytesIO(Path("out.avro").read_bytes()))) == [{"a_x0020_b": 1}, {"a_x0020_b": 2}]
     flow = project.flow({"a": rows({"a b": "x"}), "b": step("write_avro", path="./out.avro", mode="append")}, "a -> b")
     assert "cannot append to out.avro: its schema" in project.fail(flow)
+
+
+def test_types_with_one_name_in_two_namespaces_are_kept_apart(project):
+    def record(name, **types):
+        return {"type": "record", "name": name, "fields": [{"name": key, "type": kind} for key, kind in types.items()]}
+
+    types = {"a": record("x.T", p="int", z="int"), "b": record("y.T", p="int"), "c": record("x.U", t="T")}
+    row = {"a": {"p": 1, "z": 2}, "b": {"p": 3}, "c": {"t": {"p": 4, "z": 99}}}
+    assert project.read(avro(types, [row]), kind="read_avro") == ([row], [])

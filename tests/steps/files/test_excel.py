@@ -187,3 +187,8 @@ def test_writers_of_one_phase_share_a_workbook(project):
 def test_more_rows_than_a_sheet_holds_are_refused(project):
     flow = project.flow({"a": numbers(writer.MOST_ROWS), "b": step("write_excel", path="./out.xlsx")}, "a -> b")
     assert ("more rows than the 1,048,575" in project.fail(flow, capture=1), project.files()) == (True, set())
+
+
+def test_a_day_before_1900_is_not_read_as_midnight(read):
+    good, [bad] = read(xlsx([["id", "born"], [1, date(1950, 5, 1)], [2, date(1885, 3, 2)]]))
+    assert (good, "before 1900" in bad["error_message"]) == ([{"id": 1, "born": "1950-05-01"}], True)

@@ -130,3 +130,10 @@ def test_a_file_that_changes_meanwhile_is_not_deleted(project, monkeypatch):
     monkeypatch.setattr(staging.Staging, "prepare", lambda self: (project.write("in/a.csv", "more"), prepare(self)))
     assert "in/a.csv changed before" in project.fail(acting(project, step("delete_files")))
     assert tree(project) == {"in/a.csv": "more", "in/b.tar.gz": "BB"}
+
+
+def test_a_link_in_the_way_is_replaced_and_what_it_led_to_is_spared(project):
+    project.write("done/kept", "kept")
+    Path("done/a.csv").symlink_to("kept")
+    project.run(acting(project, step("move_files", to="./done/", if_exists="replace")))
+    assert tree(project) == {"done/kept": "kept", "done/a.csv": "A", "done/b.tar.gz": "BB"}

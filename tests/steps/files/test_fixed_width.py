@@ -57,3 +57,7 @@ def test_writing_pads_and_never_cuts(project):
         '"far too long" is longer than the field\'s width, 9',
         "it holds a line end",
     ]
+
+
+def test_a_value_that_starts_a_fields_name_is_no_header(read):
+    assert values(read("A  \nB  \n", fields={"account": {"type": "string", "width": 3}})[0], "account") == ["A", "B"]

@@ -4,6 +4,10 @@ from functools import partial
 import pytest
 from support import rows, step, values
 
+from headrace.flow.engine import Engine
+from headrace.formats.document import Document
+from headrace.formats.json.reader import JsonReader
+
 TWO = [{"id": 1, "name": "Café", "tags": ["a"], "at": {"x": 1.5}}, {"id": 2, "name": None, "tags": [], "at": None}]
 LINES = "\n".join(json.dumps(record, ensure_ascii=False) for record in TWO) + "\n"
 SAVED = {
@@ -137,3 +141,40 @@ def test_only_lines_can_be_appended_to(project):
     assert project.text("out.jsonl") == '{"a":0}\n{"a":1}\n'
     flow = project.flow({"a": rows({"a": 1}), "b": step("write_json", path="./out.json", mode="append")}, "a -> b")
     assert "cannot be appended to" in project.faults(flow)[0]
+
+
+def test_record_leads_into_each_of_several_objects(read):
+    pages = '{"odata.value": [{"n": 1}, {"n": 2}]}\n{"odata.value": null}\n{"odata.value": [{"n": 3}], "more": {}}'
+    assert read(pages, record="odata.value", line_field="at")[0] == [
+        {"n": 1, "at": 1},
+        {"n": 2, "at": 1},
+        {"n": 3, "at": 3},
+    ]
+
+
+@pytest.mark.parametrize("times", [1, 200])
+def test_a_declared_key_matches_in_any_letter_case_unless_a_record_has_both(read, times):
+    assert values(read('{"id":1}\n{"ID":2}\n' * times, fields={"Id": "long"})[0], "Id") == [1, 2] * times
+    assert values(read('{"t":1,"T":9}\n{"T":9}\n' * times, fields={"t": "long"})[0], "t") == [1, None] * times
+
+
+@pytest.mark.parametrize("times", [1, 200])
+def test_a_column_can_lead_into_the_record(read, times):
+    good, _ = read(
+        '{"u":{"sum":1.10}}\n{"u":null}\n' * times, fields={"sum": {"type": "decimal(5,2)", "column": "u.sum"}}
+    )
+    assert values(good, "sum") == ["1.10", None] * times
+
+
+def test_one_odd_value_does_not_spoil_a_declared_dict(read):
+    good, [bad] = read('{"a":{"x":1}}\n{"a":[5]}\n{"a":{"y":2}}', fields={"a": "dict"})
+    assert (values(good, "a"), bad["error_message"]) == (
+        [{"x": 1, "y": None}, {"x": None, "y": 2}],
+        "[5] is not a dict",
+    )
+
+
+def test_short_records_with_many_keys_among_them_make_short_batches():
+    text = "".join(f'{{"k{n % 400}":1}}\n' for n in range(4000))
+    table = JsonReader().table(Document.of(text.encode()), None)
+    assert max(len(part.lines) for part in table.parts(Engine(memory="10MB", parallelism=2))) < 300

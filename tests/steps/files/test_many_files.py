@@ -42,11 +42,46 @@ def test_a_field_that_is_text_in_one_file_stays_as_written_in_all(project):
     assert (good, bad["error_field"]) == ([{"n": "2.0", "m": 1.0}, {"n": "x", "m": 0.5}], "m")
 
 
-def test_dicts_of_different_files_meet_by_key(project):
-    project.write("in/a.json", '{"at": [{"x": 1}], "n": 1}')
-    project.write("in/b.json", '{"at": [{"x": 1.5, "y": "b"}], "n": [2]}')
-    good, _ = project.read(None, kind="read_json", name="in/*")
-    assert good == [{"at": [{"x": 1.0, "y": None}], "n": "1"}, {"at": [{"x": 1.5, "y": "b"}], "n": "[2]"}]
+@pytest.mark.parametrize(
+    ("kind", "first", "second", "expected"),
+    [
+        (
+            "json",
+            '{"a": [{"x": 1}]}',
+            '{"a": [{"x": 1.5, "y": "b"}]}',
+            [[{"x": 1.0, "y": None}], [{"x": 1.5, "y": "b"}]],
+        ),
+        ("json", '{"a": {"x": 1}}', '{"a": {}}', [{"x": 1}, {"x": None}]),
+        ("json", '{"a": 1.10}', '{"a": "s"}', ["1.10", "s"]),
+        ("json", '{"a": [9007199254740993]}', '{"a": [1.5]}', [["9007199254740993"], ["1.5"]]),
+        ("xml", "<os><o><a><z>1.10</z></a></o></os>", "<os><o><a><z>x</z></a></o></os>", [{"z": "1.10"}, {"z": "x"}]),
+        ("xml", "<os><o><a>b</a><a>c</a></o></os>", "<os><o><a>d</a></o></os>", [["b", "c"], ["d"]]),
+    ],
+)
+def test_nested_records_of_several_files_read_as_those_of_one_would(project, kind, first, second, expected):
+    project.write("in/a", first)
+    project.write("in/b", second)
+    assert values(project.read(None, kind=f"read_{kind}", name="in/*")[0], "a") == expected
+
+
+def test_dicts_of_typed_files_meet_by_key(project):
+    project.written([{"at": [{"x": 1}]}], "write_parquet", "in/a")
+    project.written([{"at": [{"x": 1.5, "y": "b"}]}], "write_parquet", "in/b")
+    good, _ = project.read(None, kind="read_parquet", name="in/*")
+    assert values(good, "at") == [[{"x": 1.0, "y": None}], [{"x": 1.5, "y": "b"}]]
+
+
+def test_a_link_to_a_folder_does_not_give_its_files_again(project):
+    project.write("in/day/a.csv", "n\n1\n")
+    Path("in/latest").symlink_to("day")
+    Path("in/self").symlink_to(".")
+    assert project.read(None, name="in/**/*.csv") == project.read(None, name="in/latest/*") == ([{"n": 1}], [])
+
+
+@pytest.mark.parametrize("formula", ['"./" .. in.name', '"../" .. in.name', '"./a/#{in.name}"'])
+def test_a_value_cannot_lead_out_of_its_folder(project, formula):
+    steps = {"a": rows({"name": "../x"}), "it": step("write_csv", path={"formula": formula})}
+    assert "has .. inside it" in project.fail(project.flow(steps, "a -> it"))
 
 
 def test_a_bad_file_is_one_error_row_and_the_others_are_read(project):

@@ -2,6 +2,7 @@ import io
 from datetime import time, timedelta
 from functools import partial
 
+import duckdb
 import polars as pl
 import pytest
 from support import numbers, step
@@ -68,3 +69,20 @@ def test_a_failed_run_leaves_no_file(project):
     }
     project.fail(project.flow(steps, "a -> b", "b -> c"), capture=1, engine=["batch_rows=1000"])
     assert project.files() == set()
+
+
+def test_what_a_database_exports_is_read_or_set_aside(read):
+    uuid = "550e8400-e29b-41d4-a716-446655440000"
+    fields = f"""'{uuid}'::uuid u, '{{"a":1}}'::json j, interval 1 day i, encode('é') b"""
+    duckdb.sql(f"SELECT {fields}, unnest(['2024-01-31', 'infinity'])::date d").write_parquet("in [1].parquet")
+    [row], [bad] = read(None)
+    assert (row["u"], row["j"], row["i"]["days"], row["d"]) == (uuid, '{"a":1}', 1, "2024-01-31")
+    assert bad["error_message"] == "a date must be in the years 1 to 9999"
+    assert read(None, fields={"b": "string"})[0] == [{"b": "é"}] * 2
+
+
+def test_the_folders_of_a_partitioned_table_give_its_other_fields(project):
+    rows = duckdb.sql("FROM (VALUES (2023, 'a/b', 1), (2024, NULL, 2)) t(year, town, n)")
+    rows.write_parquet("table", partition_by=["year", "town"])
+    good, _ = project.read(None, kind="read_parquet", name="table/**/*.parquet")
+    assert good == [{"n": 1, "year": 2023, "town": "a/b"}, {"n": 2, "year": 2024, "town": None}]

@@ -57,3 +57,8 @@ def test_a_time_is_read_only_with_its_year_and_zone(read):
 def test_declared_fields_may_be_in_no_event(read):
     fields = {"port": {"type": "long", "column": "dpt"}, "severity": "long", "src": "string"}
     assert read(f"{HEAD}dpt=1", fields=fields) == ([{"port": 1, "severity": 7, "src": None}], [])
+
+
+def test_a_key_that_the_sample_did_not_have_is_never_dropped(read):
+    good, bad = read(f"{HEAD}src=a\n" * 40_000 + "".join(f"{HEAD}k{n}=1\n" for n in range(1200)), infer="sample")
+    assert (len(good), len(bad), bad[0]["error_field"]) == (40_000, 1200, "k0")

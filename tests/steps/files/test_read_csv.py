@@ -1,4 +1,5 @@
 import os
+import tarfile
 import threading
 
 import pytest
@@ -246,3 +247,53 @@ def test_comparing_an_inferred_field_with_what_it_can_never_equal_is_warned_of(p
 
 def test_a_path_that_the_system_refuses_is_an_error_row(project):
     assert "cannot read it: file name too long" in project.fail(project.flow({"it": step("read_csv", path="x" * 300)}))
+
+
+@pytest.mark.parametrize(
+    ("content", "names"),
+    [
+        ("# Source: ONS, 2024\nname,n\na,1\n", ["name", "n"]),
+        ("# one\n# Source: ONS, 2024\nname,town\na,b\n", ["name", "town"]),
+        ("# made by a program\n# x,y\n1,2\n", ["# x", "y"]),
+        (
+            "Konto:;DE1\nVon:;01.01.2024\nBis:;31.01.2024\n\nTag;Text;Betrag\n31.01.2024;Miete;-1,50\n",
+            ["Tag", "Text", "Betrag"],
+        ),
+        ("Budget,,\nItem,2024-01-01,2024-02-01\na,1,2\n", ["Item", "2024-01-01", "2024-02-01"]),
+    ],
+)
+def test_the_header_is_found_under_what_programs_put_above_it(project, content, names):
+    [row], bad = project.read(content)
+    assert (list(row), bad) == (names, [])
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["region,,\nNorth,..,..\nSouth,3,4\n", "Staff,,Printed\n\nName,Town,Team\na,b,c\n", "Budget,,\n\na,1,2\nb,3,4\n"],
+)
+def test_a_header_that_nothing_proves_is_asked_for(project, content):
+    assert "set `skip_rows`" in project.refusal(content)
+
+
+def test_a_first_record_that_is_like_the_others_is_not_lost_as_a_header(project):
+    content = "01/31/2024,-12.50,AMZN\n01/30/2024,-2.50,SHOP\n"
+    assert "set `header`" in project.refusal(content)
+    assert [len(project.read(content, header=header)[0]) for header in (False, True)] == [2, 1]
+
+
+def test_quotes_do_not_join_the_lines_of_tab_separated_text_that_has_no_quoting(project):
+    good, _ = project.read('id\ttitle\n1\t"Heroes\n2\tfoo\n3\tsingle 12"\n')
+    assert values(good, "title") == ['"Heroes', "foo", 'single 12"']
+    assert values(project.read('id\ttitle\n1\t"two\nlines"\n')[0], "title") == ["two\nlines"]
+
+
+def test_an_escape_is_found_on_a_later_line_of_a_value(project):
+    assert values(project.read('id,a\n1,"one\nsay \\"hi\\" ok"\n2,"x"\n')[0], "a") == ['one\nsay "hi" ok', "x"]
+
+
+def test_another_kind_of_file_is_named(project):
+    project.written([{"n": 1}], "write_excel", "in.xlsx")
+    with tarfile.open("in.tar.gz", "w:gz") as archive:
+        archive.add("in.xlsx")
+    assert "use `read_excel`" in project.refusal(None, name="in.xlsx")
+    assert "a tar archive" in project.refusal(None, name="in.tar.gz")

@@ -123,3 +123,8 @@ def test_append_is_not_upset_by_another_run_appending_while_it_reads_the_header(
     monkeypatch.setattr("headrace.formats.csv.writer.find_layout", after_another_append)
     project.run(writing(project, {"a": 1}, mode="append"))
     assert project.text("out.csv") == "a\n0\n9\n1\n"
+
+
+def test_a_tsv_has_tabs(project):
+    project.run(writing(project, {"a": 1, "b": 2}, path="./out.tsv"))
+    assert project.text("out.tsv") == "a\tb\n1\t2\n"

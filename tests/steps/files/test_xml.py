@@ -15,9 +15,7 @@ SAVED = {
     "namespace": CLEAN.replace("<shop>", '<shop xmlns="urn:shop">').encode(),
     "cdata and comments": CLEAN.replace("a&lt;b", "<![CDATA[a<]]><!-- c -->b<?p?>").encode(),
     "doctype": ('<!DOCTYPE shop SYSTEM "none.dtd">' + CLEAN).encode(),
-    "deeper": CLEAN.replace("<shop>", "<shop><head><by>x</by></head><all>")
-    .replace("</shop>", "</all></shop>")
-    .encode(),
+    "deeper": CLEAN.replace("<shop>", "<shop><all>").replace("</shop>", "</all></shop>").encode(),
     "empty element": CLEAN.replace("b</name>", "b</name><price/>").encode(),
 }
 
@@ -44,12 +42,12 @@ def test_nested_elements_become_lists_and_dicts(read):
       <o id="8"><id>8</id><tag>b</tag><tag>c</tag><sum in="EUR">4</sum><line><n>2</n></line><line><n>3</n></line></o>
     </r>"""
     assert read(content, record="o")[0] == [
-        {"@id": 7, "id": "007", "tag": ["a"], "sum": {"text": 3, "in": None}, "line": [{"n": 1}], "p": "x <b>y</b>"},
+        {"@id": 7, "id": "007", "tag": ["a"], "sum": {"#text": 3, "in": None}, "line": [{"n": 1}], "p": "x <b>y</b>"},
         {
             "@id": 8,
             "id": "8",
             "tag": ["b", "c"],
-            "sum": {"text": 4, "in": "EUR"},
+            "sum": {"#text": 4, "in": "EUR"},
             "line": [{"n": 2}, {"n": 3}],
             "p": None,
         },
@@ -87,8 +85,39 @@ def test_a_document_that_cannot_be_trusted_gives_no_rows(project, refusal, conte
     assert words in refusal(content, record="item")
 
 
-def test_the_record_is_not_guessed_among_several(refusal):
-    assert "set `record`" in refusal("<r><a/><a/><b/><b/></r>")
+@pytest.mark.parametrize(
+    "content",
+    [
+        "<r><a/><a/><b/><b/></r>",
+        "<r><head>x</head><a/><a/></r>",
+        "<r><o><id>3</id><a>c</a><a>d</a></o></r>",
+        "<r><all>" + "<a><n>1</n></a>" * 80_000 + "</all><late><b>1</b></late></r>",
+    ],
+    ids=range(4),
+)
+def test_no_record_is_guessed_that_would_leave_data_out(refusal, content):
+    assert "set `record` to the one that is a row, such as a" in refusal(content)
+
+
+def test_a_single_record_is_known_by_its_parents_name(read):
+    assert read("<orders><order><line>c</line><line>d</line></order></orders>")[0] == [{"line": ["c", "d"]}]
+
+
+def test_namespaces_part_children_only_where_their_names_meet(read):
+    content = '<r xmlns:i="urn:i"><o><i:title>B</i:title><title>A</title><i:by>C</i:by></o></r>'
+    assert read(content, record="o")[0] == [{"i:title": "B", "title": "A", "by": "C"}]
+
+
+@pytest.mark.parametrize("inside", ["<a>1</a><a>2</a>", "<a><text>x</text><b>y</b></a>"])
+def test_an_element_that_is_not_one_value_is_not_passed_off_as_one(read, inside):
+    good, [bad] = read(f"<r><o>{inside}</o><o><a>z</a></o></r>", fields={"a": "string"})
+    assert (good, "declare it as a" in bad["error_message"]) == ([{"a": "z"}], True)
+
+
+def test_a_column_can_lead_into_the_record(read):
+    fields = {"sum": {"type": "decimal(5,2)", "column": "Amt/Sum"}, "in": {"type": "string", "column": "amt/sum/ccy"}}
+    content = '<r><o><Amt><Sum Ccy="EUR">1.10</Sum></Amt></o></r>'
+    assert read(content, record="o", fields=fields) == ([{"sum": "1.10", "in": "EUR"}], [])
 
 
 def test_any_text_and_any_name_is_written_as_xml_that_others_read(project, read):

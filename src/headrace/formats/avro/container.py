@@ -3,14 +3,13 @@
 import json
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from io import BytesIO
 from typing import Any, BinaryIO, NamedTuple
 
 from fastavro import schemaless_reader, schemaless_writer
 
 from headrace.data.errors import quoted
-from headrace.formats.document import Document, FormatError
+from headrace.formats.document import Document, FormatError, damaged
 from headrace.formats.packing import expanded
 
 MOST_BLOCK_BYTES = 256 * 2**20
@@ -41,7 +40,7 @@ class Block(NamedTuple):
 
 
 def read_header(document: Document) -> Header:
-    with document.open() as file, decoding():
+    with document.open() as file, damaged("Avro file"):
         if file.read(len(_MAGIC)) != _MAGIC:
             raise FormatError("it is not an Avro file" if document.size else "it is empty, as no Avro file is")
         metadata: Any = schemaless_reader(file, _METADATA)
@@ -52,7 +51,7 @@ def read_header(document: Document) -> Header:
 
 
 def blocks(document: Document, start: int, stop: int, marker: bytes) -> Iterator[Block]:
-    with document.open() as file, decoding():
+    with document.open() as file, damaged("Avro file"):
         file.seek(start)
         while file.tell() < stop:
             records, size = _long(file), _long(file)
@@ -92,21 +91,6 @@ def block_of(records: list[Any], array: Any, codec: str) -> bytes:
     if codec == "deflate":
         data = zlib.compress(data, wbits=-zlib.MAX_WBITS)
     return count + _written("bytes", data)
-
-
-@contextmanager
-def decoding() -> Iterator[None]:
-    try:
-        yield
-    except FormatError:
-        raise
-    except RecursionError:
-        raise FormatError("it is nested too deep") from None
-    # fastavro raises whatever its reading of damaged data runs into.
-    except Exception as error:
-        if type(error).__module__.startswith("headrace") or (isinstance(error, OSError) and error.filename):
-            raise
-        raise FormatError(f"it is a damaged or incomplete Avro file ({str(error) or 'it ends too soon'})") from None
 
 
 def _long(file: BinaryIO) -> int:

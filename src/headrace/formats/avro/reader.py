@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from headrace.flow.engine import Engine
 from headrace.formats.avro.types import Read, SchemaReader, column_of
-from headrace.formats.document import Document, FormatError
+from headrace.formats.document import Document, FormatError, damaged
 from headrace.formats.names import unescaped
 from headrace.formats.reader import Fields, Reader
 from headrace.formats.table import Found, Part, Table
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 # A record is a Python dict on its way, and takes many times its size in the file.
 _SPAN_RECORDS = 20_000
 _SPAN_BYTES = 2**20
+# Its compressed size says little of what a block holds, but writers keep that below a megabyte.
+_SPAN_BLOCKS = 64
 
 
 class AvroReader(Reader):
@@ -34,18 +36,18 @@ class _Span(NamedTuple):
 
 class _Blocks(Table):
     def __init__(self, document: Document, fields: Fields | None) -> None:
-        from headrace.formats.avro.container import blocks, decoding, read_header
+        from headrace.formats.avro.container import blocks, read_header
 
         self._document = document
         self._header: Header = read_header(document)
-        with decoding():
+        with damaged("Avro file"):
             members = self._members()
         self._fields = TypedFields(fields, list(map(unescaped, members)), [read.dtype for read in members.values()])
         self.schema, self.found = self._fields.schema, Found()
         self._spans = [_Span(self._header.size, self._header.size, 1, 0)]
-        for block in blocks(document, self._header.size, document.size, self._header.marker):
+        for at, block in enumerate(blocks(document, self._header.size, document.size, self._header.marker), 1):
             last = self._spans[-1]
-            if last.records >= _SPAN_RECORDS or last.stop - last.start >= _SPAN_BYTES:
+            if last.records >= _SPAN_RECORDS or last.stop - last.start >= _SPAN_BYTES or not at % _SPAN_BLOCKS:
                 self._spans.append(last := _Span(last.stop, last.stop, last.first + last.records, 0))
             self._spans[-1] = last._replace(
                 stop=block.stop + len(self._header.marker), records=last.records + block.records
@@ -57,11 +59,11 @@ class _Blocks(Table):
     def read(self, split: _Span) -> Part:
         from fastavro import parse_schema, schemaless_reader
 
-        from headrace.formats.avro.container import as_array, blocks, decoding
+        from headrace.formats.avro.container import as_array, blocks
 
         header, members = self._header, list(self._members().items())
         records: list[Any] = []
-        with decoding():
+        with damaged("Avro file"):
             array = parse_schema({"type": "array", "items": header.schema})
             for block in blocks(self._document, split.start, split.stop, header.marker):
                 data = as_array(self._document, block, header.codec)
@@ -81,5 +83,8 @@ class _Blocks(Table):
         return isinstance(self._header.schema, dict) and self._header.schema["type"] == "record"
 
     def _members(self) -> dict[str, Read]:
-        schema = self._header.schema
-        return SchemaReader().members(schema) if self._has_records else {"value": SchemaReader().read(schema)}
+        from fastavro import parse_schema
+
+        named: dict[str, Any] = {}
+        schema = parse_schema(self._header.schema, named)
+        return SchemaReader(named).members(schema) if self._has_records else {"value": SchemaReader(named).read(schema)}

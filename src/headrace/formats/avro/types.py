@@ -49,9 +49,10 @@ class Read(NamedTuple):
 class SchemaReader:
     """A union of several types, and a record inside itself, become JSON text."""
 
-    def __init__(self) -> None:
-        self._named: dict[str, Any] = {}
-        self._open: list[int] = []
+    def __init__(self, named: dict[str, Any]) -> None:
+        """Schemas are as fastavro parses them, with every name in full."""
+        self._named = named
+        self._open: list[str | None] = []
         self._visits = count()
 
     def read(self, schema: Any) -> Read:
@@ -63,21 +64,20 @@ class SchemaReader:
                 return options[0] if options else Read(NIL)
             return Read(STRING, _as_text)
         if isinstance(schema, str):
-            named = self._named.get(schema) or self._named.get(schema.rpartition(".")[2])
-            return Read(_PRIMITIVES[schema]) if named is None or schema in _PRIMITIVES else self.read(named)
-        if "name" in schema:
-            self._named[schema["name"]] = self._named[schema["name"].rpartition(".")[2]] = schema
-            self._named[f"{schema.get('namespace')}.{schema['name']}"] = schema
-        if id(schema) in self._open:
+            return (
+                Read(_PRIMITIVES[schema])
+                if schema in _PRIMITIVES and schema not in self._named
+                else self.read(self._named[schema])
+            )
+        if schema.get("name", "") in self._open:
             return Read(STRING, _as_text)
-        self._open.append(id(schema))
+        self._open.append(schema.get("name"))
         found = self._complex(schema)
         self._open.pop()
         return found
 
     def members(self, record: Any) -> dict[str, Read]:
-        self._open.append(id(record))
-        self._named[record["name"].rpartition(".")[2]] = record
+        self._open.append(record["name"])
         return self._members(record)
 
     def _members(self, record: Any) -> dict[str, Read]:

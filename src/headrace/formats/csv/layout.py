@@ -11,7 +11,7 @@ from headrace.formats.csv.exact import Values
 from headrace.formats.csv.sniffing import Signs, filled_records, find_dialect
 from headrace.formats.csv.window import Window
 from headrace.formats.document import MOST_FIELDS, MOST_RECORD_BYTES, NOT_UTF8, Document, FormatError
-from headrace.formats.grid import TOP_ROWS, Line, Row, find_header, title_note
+from headrace.formats.headers import TOP_ROWS, Line, Row, find_header, title_note
 from headrace.formats.lines import text_start
 from headrace.formats.table import Found
 
@@ -44,6 +44,7 @@ class Layout(NamedTuple):
     line: int
     """The line that `start` is on, from 1."""
     below: Sequence[Top] = ()
+    header: Line | None = None
 
 
 def find_layout(file: Document, options: Options, found: Found) -> Layout:
@@ -78,7 +79,7 @@ def find_layout(file: Document, options: Options, found: Found) -> Layout:
     longer = [top.values for top in below if top.values and len(top.values) == len(headers) + 1]
     if len(longer) * 2 > len(below) and all(values[-1] is None for values in longer):
         headers += ("",)
-    return Layout(dialect, headers, first.end, first.next_line, below)
+    return Layout(dialect, headers, first.end, first.next_line, below, first.line)
 
 
 def cells_of(values: Values | None) -> Row:
@@ -119,8 +120,10 @@ def _report(dialect: Dialect, given: Signs, found: Found) -> None:
     separator = dialect.separator.decode()
     if given.separator is None and separator != ",":
         found.add(f"values are separated by {quoted(separator)}", separator="tab" if separator == "\t" else separator)
-    if given.quote is None and dialect.quote != b'"':
+    if given.quote is None and dialect.quote == b"'":
         found.add("values are quoted with apostrophes", quote="'")
+    if given.quote is None and not dialect.quote:
+        found.add("no value is quoted, so quotes are text", quote="none")
     if given.escape is None and dialect.escape:
         found.add("a backslash escapes quotes and separators", escape="backslash")
 

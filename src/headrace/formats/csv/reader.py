@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from headrace.data.errors import quoted
 from headrace.data.types import LONG, NIL, STRING
 from headrace.flow.settings import Quote, Sign
+from headrace.formats.columns import columns_of
 from headrace.formats.csv.blocks import read_records
 from headrace.formats.csv.dialect import Shape
 from headrace.formats.csv.exact import ExactParser
@@ -18,7 +19,8 @@ from headrace.formats.csv.sniffing import Signs
 from headrace.formats.csv.table import SPARE, CsvTable, Extras, by_field
 from headrace.formats.csv.window import Window
 from headrace.formats.document import Document
-from headrace.formats.grid import GridReader, columns_of, extra_row_message, is_total, is_units
+from headrace.formats.grid import GridReader
+from headrace.formats.headers import extra_row_message, is_total, is_units
 from headrace.formats.reader import TextReader
 from headrace.formats.survey import Survey
 from headrace.formats.table import SAMPLE_BYTES, Found
@@ -53,6 +55,8 @@ class CsvReader(GridReader, TextReader):
     def table(self, document: Document, scratch: Path | None) -> CsvTable:
         found = Found()
         layout = find_layout(document, self._options(), found)
+        if layout.header is not None:
+            self.check_header([layout.header, *(top.line for top in layout.below)], found)
         file, layout, extras = self._without_extra_rows(document, layout, found)
         width, keep_blank = len(layout.headers), self.keep_blank
         if width == 1 and not keep_blank:

@@ -45,7 +45,11 @@ def find_dialect(window: Window, signs: Signs, eol: bytes, line: int) -> Dialect
         if separator in window.data or separator == separators[0]
     ]
     trial = trials[0] if len(trials) == 1 else _likeliest_separator(window, trials, line)
-    return trial.dialect if signs.escape is not None else _with_escape(window, trial)
+    file = window.file
+    sample = Window(file, window.start, file.line_start(window.start + SAMPLE_BYTES, eol), eol)
+    if signs.quote is None and _has_no_quoting(sample, trial.dialect):
+        return trial.dialect._replace(quote=b"")
+    return trial.dialect if signs.escape is not None else _with_escape(window, sample, trial)
 
 
 def filled_records(window: Window, dialect: Dialect) -> Iterator[tuple[int, Record]]:
@@ -106,13 +110,26 @@ def _has_only_decimal_commas(window: Window) -> bool:
     return bool(records) and not any(re.search(rb"(?<![0-9]),|,(?![0-9])|,[0-9]+,", record) for record in records)
 
 
-def _with_escape(window: Window, trial: _Trial) -> Dialect:
-    """A backslash is an escape if that mends more of the lines that have one than it breaks."""
-    dialect, file = trial.dialect, window.file
-    sample = Window(file, window.start, file.line_start(window.start + SAMPLE_BYTES, dialect.eol), dialect.eol)
+def _has_no_quoting(sample: Window, dialect: Dialect) -> bool:
+    """Tab-separated text often has none. A quote is then text, and must not join the lines up to the next one."""
+    if dialect.separator != b"\t" or b'"' not in sample.data:
+        return False
+    lines = [line.rstrip(b"\r") for line in sample.data.split(dialect.eol) if line.strip()]
+    if len({line.count(b"\t") for line in lines}) > 1:
+        return False
+    opened = [value.rstrip() for line in lines for value in line.split(b"\t") if value.startswith(b'"')]
+    whole = sum(len(value) > 1 and value.endswith(b'"') for value in opened)
+    return whole * 2 <= len(opened) > whole
+
+
+def _with_escape(window: Window, sample: Window, trial: _Trial) -> Dialect:
+    """A backslash is an escape if that mends the first records, or more of the lines that have one than it breaks."""
+    dialect = trial.dialect
     if b"\\" not in sample.data:
         return dialect
     escaping = dialect._replace(escape=b"\\")
+    if (other := _tried(window, escaping)).broken < trial.broken and other.fits > trial.fits:
+        return escaping
     found = islice(re.finditer(rb"\\[%b]" % re.escape(dialect.separator + dialect.quote), sample.data), _TRIED_RECORDS)
     starts = {sample.data.rfind(dialect.eol, 0, each.start()) + 1 for each in found}
     _, first = next(filled_records(window, escaping), (0, None))

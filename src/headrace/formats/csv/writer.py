@@ -21,7 +21,11 @@ from headrace.formats.writer import LINE_ENDS, LineEnd, Output, Target, Writer, 
 
 class CsvWriter(Writer):
     header: bool = Field(default=True, description="Start the file with the fields' names.")
-    separator: Sign = Field(default=",", description="The sign between values.", examples=[";", "tab"])
+    separator: Sign = Field(
+        default=",",
+        description="The sign between values. For a file named `.tsv`, it is a tab unless set.",
+        examples=[";", "tab"],
+    )
     line_end: LineEnd = "lf"
     byte_order_mark: bool = Field(default=False, description="Start with the mark by which Excel knows UTF-8.")
 

@@ -5,19 +5,28 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime, time, timedelta
 from typing import Any, NamedTuple
-from zipfile import BadZipFile, ZipFile, is_zipfile
+from zipfile import ZipFile, is_zipfile
 
 import polars as pl
-from python_calamine import CalamineError, CalamineWorkbook, CellError, PasswordError, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    CellError,
+    CellErrorType,
+    PasswordError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from headrace.data.types import STRING
-from headrace.formats.document import Document, FormatError
+from headrace.formats.document import Document, FormatError, damaged
 from headrace.formats.packing import require_room
 
 MOST_CELLS = 100_000_000
 
 # What a program leaves when it writes a formula and cannot work it out.
 _UNCALCULATED = re.compile(rb'<c r="([A-Z]+[0-9]+)"(?![^>]*t="str")[^>]*><f[ >][^<]*</f>(?:<v ?/>|<v></v>)?</c>')
+_TOO_EARLY = CellError(CellErrorType.Num, "#NUM!: among dates, it has only a time or is before 1900")
 _CHUNK = 2**22
 
 
@@ -61,6 +70,10 @@ class Column(NamedTuple):
 def column_of(cells: Sequence[Any], shown_digits: bool = False) -> Column:
     """With `shown_digits`, a number has the 15 that a spreadsheet shows, and not what its arithmetic left behind."""
     kinds = set(map(type, cells))
+    if time in kinds and not kinds.isdisjoint((date, datetime)):
+        # A day before 1900 has a number below zero, and comes as just its time.
+        cells = [_TOO_EARLY if type(cell) is time else cell for cell in cells]
+        kinds.add(CellError)
     nil = pl.repeat(None, len(cells), dtype=STRING, eager=True)
     text = pl.Series([cell if type(cell) is str else None for cell in cells], dtype=STRING) if str in kinds else nil
     errors = (
@@ -122,12 +135,13 @@ def _look_inside(document: Document, file: Any) -> None:
 
 @contextmanager
 def _decoding() -> Iterator[None]:
-    try:
-        yield
-    except PasswordError:
-        raise FormatError("it is a workbook with a password") from None
-    except (CalamineError, BadZipFile, EOFError, OverflowError, ValueError) as error:
-        if "limit exceeded" in str(error):
+    with damaged("workbook"):
+        try:
+            yield
+        except PasswordError:
+            raise FormatError("it is a workbook with a password") from None
+        except CalamineError as error:
+            if "limit exceeded" not in str(error):
+                raise
             message = f"a sheet spans more than {MOST_CELLS:,} cells, which is the limit; delete any far from the table"
             raise FormatError(message) from None
-        raise FormatError(f"it is a damaged workbook ({error})") from None

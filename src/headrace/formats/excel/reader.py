@@ -16,19 +16,10 @@ from headrace.data.inference import infer
 from headrace.data.nested import merged_type
 from headrace.data.types import DOUBLE, LOCAL_DATETIME, LONG, NIL, STRING
 from headrace.flow.engine import Engine
+from headrace.formats.columns import columns_of, folded
 from headrace.formats.document import Document, FormatError
-from headrace.formats.grid import (
-    TOP_ROWS,
-    GridReader,
-    Line,
-    columns_of,
-    extra_row_message,
-    find_header,
-    folded,
-    is_total,
-    is_units,
-    title_note,
-)
+from headrace.formats.grid import GridReader
+from headrace.formats.headers import TOP_ROWS, Line, extra_row_message, find_header, is_total, is_units, title_note
 from headrace.formats.survey import Survey
 from headrace.formats.table import Found, Part, Table, failures_where, first_failures, rejects_of
 from headrace.formats.text_fields import Conversion, convert, without_nil_marks
@@ -118,6 +109,7 @@ class ExcelReader(GridReader):
         if not self.header:
             return [""] * len(rows[0][1]), [row for row in rows if row[0] >= tops[0].number]
         at = find_header(tops, self.headers_wanted()) if self.skip_rows is None and self.range is None else 0
+        self.check_header(tops[at:], found)
         if at:
             found.add(title_note(tops[at].number - 1, tops[0].cells), skip_rows=tops[at].number - 1)
         return [cell or "" for cell in tops[at].cells], [row for row in rows if row[0] > tops[at].number]

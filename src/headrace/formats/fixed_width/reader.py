@@ -11,8 +11,8 @@ from pydantic import Field
 from headrace.data.errors import quoted
 from headrace.data.frames import frame_of
 from headrace.data.types import STRING, keep_where
+from headrace.formats.columns import field_names, folded
 from headrace.formats.document import MOST_FIELDS, Document, FormatError
-from headrace.formats.grid import field_names, folded
 from headrace.formats.lines import Lines
 from headrace.formats.numbers import NumberSettings
 from headrace.formats.reader import Declared, SkipRows, TextReader
@@ -73,6 +73,8 @@ class FixedWidthReader(NumberSettings, TextReader):
         if has_header and top:
             lines = lines.after(sample.lines[int(has_ruler)] + 1)
             found.settings["header"] = True
+            if self.header is None and self.fields:
+                found.add("its first line is a header")
         table = learned(lines, lambda: _Slices(self, columns), self.infers_from_all(), found)
         for name, widths in found.fields.items():
             table.found.fields[name] = widths | table.found.fields.get(name, {})
@@ -141,7 +143,8 @@ class _Slices(Decoder):
 
 
 def _is_named(cell: str, name: str) -> bool:
-    return bool(cell) and name.startswith(cell)
+    """A long name may be cut to fit."""
+    return cell == name or (len(cell) > 3 and name.startswith(cell))
 
 
 def _found_columns(records: pl.Series, has_header: bool, has_ruler: bool) -> dict[str, _Column]:

@@ -7,7 +7,7 @@ from collections import Counter
 from typing import Any
 
 from headrace.data.errors import quoted
-from headrace.formats.document import MOST_DEPTH
+from headrace.formats.document import MOST_DEPTH, MOST_FIELDS
 
 _EXACT_DIGITS = 15
 _TOO_DEEP = f"it is nested more than {MOST_DEPTH} deep, which is the limit"
@@ -20,6 +20,10 @@ class MisfitError(Exception):
         self.message = message
         self.way: list[str] = []
         """The keys that lead to the value."""
+
+
+class UnlikeError(MisfitError):
+    """A value that the sample did not lead one to expect."""
 
 
 class Whole(str):
@@ -52,6 +56,8 @@ def record_of(text: str) -> dict[str, Any]:
         raise MisfitError(_TOO_DEEP) from None
     if not isinstance(record, dict):
         raise MisfitError("it is not an object, as each record must be")
+    if len(record) > MOST_FIELDS:
+        raise MisfitError(f"it has more than {MOST_FIELDS:,} keys, which is the limit")
     if text.count("{") + text.count("[") > MOST_DEPTH and _is_too_deep(record):
         raise MisfitError(_TOO_DEEP)
     if re.search(r"\\u[dD]", text) and re.search("[\ud800-\udfff]", json_of(record)):

@@ -12,6 +12,9 @@ import polars as pl
 from headrace.data.inference import is_exact_double
 from headrace.formats.json.shape import Shape
 
+# Past this, the regex outgrows its cache of states, and is a hundred times slower than Python.
+MOST_WIDTH = 120
+
 _GAP = "[ \t\r\n]*"
 _HEX = "[0-9a-fA-F]"
 _CHARACTER = rf"(?:[0-9a-ce-fA-CE-F]{_HEX}|[dD][0-7]|[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]){_HEX}{{2}}"
@@ -24,18 +27,22 @@ _DOUBLE = r"-?(?:0|[1-9][0-9]{0,13})(?:\.[0-9]+)?(?:[eE][+-]?[0-9]{1,2})?"
 
 class Proof:
     def __init__(self, shape: Shape) -> None:
-        self._short, self._any = (f"^{_GAP}(?:{_dict(shape, double)}){_GAP}$" for double in (_SHORT_DOUBLE, _DOUBLE))
+        doubles = (_SHORT_DOUBLE, _DOUBLE) if shape.width <= MOST_WIDTH else ()
+        self._patterns = [f"^{_GAP}(?:{_dict(shape, double)}){_GAP}$" for double in doubles]
 
     def holds(self, records: pl.Series) -> pl.Series:
+        if not self._patterns:
+            return pl.repeat(False, len(records), eager=True)
+        with_short_doubles, with_any = self._patterns
         try:
-            holds = records.str.contains(self._short)
-            if self._any == self._short or holds.all():
+            holds = records.str.contains(with_short_doubles)
+            if with_any == with_short_doubles or holds.all():
                 return holds
             others = (~holds).arg_true()
             few = records.gather(others)
-            return holds.scatter(others, few.str.contains(self._any) & _has_exact_doubles(few))
+            return holds.scatter(others, few.str.contains(with_any) & _has_exact_doubles(few))
         except pl.exceptions.ComputeError:
-            # The shape is too large for a regex.
+            # The shape is too deep for a regex.
             return pl.repeat(False, len(records), eager=True)
 
 

@@ -50,78 +50,108 @@ class _Span(NamedTuple):
     stop: int
     line: int
     records: int
+    is_array: bool
+    rows: slice | None = None
+    """Which of its records are meant, if not all."""
 
 
 class Items(NamedTuple):
-    """Spans of about a megabyte, each of whole records."""
+    """Spans of up to about a megabyte, each of whole records."""
 
     document: Document
     spans: Sequence[_Span]
-    is_array: bool
     first_line: int = 0
 
-    def samples(self) -> Sequence[_Span]:
-        return self.spans
+    def samples(self) -> list[_Span]:
+        return self._joined(SAMPLE_BYTES, MOST_RECORD_BYTES)
 
     def splits(self, engine: Engine) -> list[_Span]:
+        return self._joined(engine.batch_bytes, engine.batch_rows)
+
+    def _joined(self, most_bytes: int, most: int) -> list[_Span]:
         joined = list(self.spans[:1])
         for span in self.spans[1:]:
             last = joined[-1]
-            if span.stop - last.start <= engine.batch_bytes and last.records + span.records <= engine.batch_rows:
+            is_small = span.stop - last.start <= most_bytes and last.records + span.records <= most
+            if is_small and last.stop == span.start:
                 joined[-1] = last._replace(stop=span.stop, records=last.records + span.records)
             else:
                 joined.append(span)
-        return joined
+        return [span._replace(rows=slice(at, at + most)) for span in joined for at in range(0, span.records, most)]
 
     def read(self, split: _Span) -> Chunk:
-        data = self.document.read(split.start, split.stop)
-        ends = _ends(_signs_in(data, 0, int(self.is_array)), self.is_array).tolist()
-        pieces = [data[start : end - self.is_array] for start, end in pairwise([0, *ends])]
-        records = [piece.lstrip(_BLANK + b",") for piece in pieces]
-        starts = np.array(ends, np.int64) - self.is_array - np.array(list(map(len, records)), np.int64)
+        data, is_array = self.document.read(split.start, split.stop), split.is_array
+        bounds = list(pairwise([0, *_ends(_signs_in(data, 0, int(is_array)), is_array).tolist()]))[
+            split.rows or slice(None)
+        ]
+        records = [data[start : end - is_array].lstrip(_BLANK + b",") for start, end in bounds]
+        starts = [end - is_array - len(record) for (_, end), record in zip(bounds, records, strict=True) if record]
         line_ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
         lines = pl.Series(np.searchsorted(line_ends, starts) + split.line, dtype=LONG)
-        is_filled = pl.Series(list(map(bool, records)), dtype=pl.Boolean)
-        return chunk_of([record.rstrip(_BLANK) for record in records if record], lines.filter(is_filled))
+        return chunk_of([record.rstrip(_BLANK) for record in records if record], lines)
 
 
-def find_items(document: Document, start: int, way: Sequence[str]) -> Items:
-    """Goes through the whole document, so that one which is cut short gives no rows. `way` leads to the records."""
-    top = start = _past_blanks(document, start)
-    for key in way if top < document.size else ():
-        start = _member(document, start, key)
-    opening = document.read(start, start + 1)
-    if opening not in (b"[", b"{"):
-        if top >= document.size or (way and document.read(start, start + 4) == b"null"):
-            return Items(document, [], False)
-        if way:
-            raise FormatError(f"{quoted('.'.join(way))} is neither an array nor an object")
-        raise _broken(document, top, "it does not start with [ or {")
-    is_array = opening == b"["
-    spans, start = [], start + is_array
-    line = 1 + sum(
-        document.read(at, min(start, at + SAMPLE_BYTES)).count(b"\n") for at in range(0, start, SAMPLE_BYTES)
-    )
-    is_closed = False
-    for signs in _signs(document, start, int(is_array)):
-        if is_array or way:
-            signs = signs.up_to_close()
-            is_closed = signs.depths[-1] <= 0
-        ends = _ends(signs, is_array)
-        if (np.diff(np.append(ends, signs.offsets[-1]), prepend=start) > MOST_RECORD_BYTES).any():
-            error = too_long("record", line)
-            raise FormatError(error.message + "; if an array in it holds the rows, set `record`" * (not is_array), line)
-        if len(ends):
-            spans.append(_Span(start, int(ends[-1]), line, len(ends)))
-            line, start = line + document.read(start, int(ends[-1])).count(b"\n"), int(ends[-1])
-        if is_closed:
-            break
-    if is_array and document.read(start - 1, start) != b"]":
-        raise _broken(document, top, "it ends before its array does")
-    end = _end_of(document, start, len(way)) if way else start
-    if end is None or _past_blanks(document, end) < document.size or (way and not is_closed):
-        raise _broken(document, top, "it is cut short, or something follows its end")
-    return Items(document, spans, is_array)
+def find_items(document: Document, start: int, record: str | None) -> Items:
+    """Goes through the whole document, so that one which is cut short gives no rows."""
+    finder = _Finder(document, start)
+    while (start := _past_blanks(document, start)) < document.size:
+        if finder.spans and record is None:
+            raise _broken(document, finder.top, "something follows its end")
+        if document.read(start, start + 1) not in (b"[", b"{"):
+            raise _broken(document, start, "it does not start with [ or {")
+        start = finder.within(start, record) if record else finder.records(start, is_one=False)
+    return Items(document, finder.spans)
+
+
+class _Finder:
+    def __init__(self, document: Document, top: int) -> None:
+        self.spans: list[_Span] = []
+        self.top = top
+        self._document = document
+        self._counted, self._line = 0, 1
+
+    def within(self, start: int, record: str) -> int:
+        """Finds the records at this key of the object that starts here, and returns where that ends."""
+        document, rest, depth = self._document, record, 0
+        self.top = start
+        while rest:
+            start, rest = _member(document, start, rest)
+            depth += 1
+        if document.read(start, start + 1) in (b"[", b"{"):
+            start = self.records(start, is_one=True)
+        elif document.read(start, start + 4) != b"null":
+            raise FormatError(f"{quoted(record)} is neither an array nor an object")
+        for signs in _signs(document, start, depth):
+            if len(closers := signs.offsets[signs.depths == 0]):
+                return int(closers[0]) + 1
+        raise _broken(document, self.top, "it is cut short")
+
+    def records(self, start: int, is_one: bool) -> int:
+        """Finds those of the array that starts here, or the objects from here on, and returns where they end."""
+        document, opening = self._document, start
+        is_array = document.read(start, start + 1) == b"["
+        start += is_array
+        for signs in _signs(document, start, int(is_array)):
+            if is_array or is_one:
+                signs = signs.up_to_close()
+            ends = _ends(signs, is_array)
+            if (np.diff(np.append(ends, signs.offsets[-1]), prepend=start) > MOST_RECORD_BYTES).any():
+                advice = "" if is_array else "; if an array in it holds the rows, set `record`"
+                raise FormatError(too_long("record").message + advice, self._line_at(start))
+            if len(ends):
+                self.spans.append(_Span(start, int(ends[-1]), self._line_at(start), len(ends), is_array))
+                start = int(ends[-1])
+            if (is_array or is_one) and signs.depths[-1] <= 0:
+                break
+        if start <= opening + is_array or document.read(start - 1, start) != (b"]" if is_array else b"}"):
+            raise _broken(document, self.top, "it is cut short")
+        return start
+
+    def _line_at(self, offset: int) -> int:
+        for at in range(self._counted, offset, SAMPLE_BYTES):
+            self._line += self._document.read(at, min(offset, at + SAMPLE_BYTES)).count(b"\n")
+        self._counted = offset
+        return self._line
 
 
 def _ends(signs: _Signs, is_array: bool) -> Offsets:
@@ -142,12 +172,13 @@ def _signs_in(data: bytes, offset: int, depth: int) -> _Signs:
 
 
 def _signs(document: Document, start: int, depth: int) -> Iterator[_Signs]:
-    size = SAMPLE_BYTES
+    """Inside a small object, which may be one of thousands, it reads little."""
+    size = min(SAMPLE_BYTES, _LONGEST_KEY)
     while start < document.size:
         signs = _signs_in(document.read(start, start + size), start, depth)
         if len(signs.offsets):
             yield signs
-            start, depth, size = int(signs.offsets[-1]) + 1, int(signs.depths[-1]), SAMPLE_BYTES
+            start, depth, size = int(signs.offsets[-1]) + 1, int(signs.depths[-1]), min(SAMPLE_BYTES, size * 4)
         elif start + size >= document.size:
             return
         elif size > MOST_RECORD_BYTES:
@@ -156,15 +187,8 @@ def _signs(document: Document, start: int, depth: int) -> Iterator[_Signs]:
             size *= 4
 
 
-def _end_of(document: Document, start: int, depth: int) -> int | None:
-    for signs in _signs(document, start, depth):
-        if len(closers := signs.offsets[signs.depths == 0]):
-            return int(closers[0]) + 1
-    return None
-
-
-def _member(document: Document, start: int, wanted: str) -> int:
-    """Where the value of this key starts, in the object that starts here."""
+def _member(document: Document, start: int, wanted: str) -> tuple[int, str]:
+    """Where the value of the first key of `wanted` starts, in the object that starts here, and the keys after it."""
     keys = []
     is_object = document.read(start, start + 1) == b"{"
     for signs in map(_Signs.up_to_close, _signs(document, start, 0) if is_object else ()):
@@ -174,15 +198,15 @@ def _member(document: Document, start: int, wanted: str) -> int:
                     keys.append(json.loads(found[1]))
                 except ValueError:
                     continue
-                if keys[-1] == wanted:
-                    return int(offset) + 1 + found.end()
+                if f"{wanted}.".startswith(f"{keys[-1]}."):
+                    return int(offset) + 1 + found.end(), wanted[len(keys[-1]) + 1 :]
         if signs.depths[-1] <= 0:
             break
     raise FormatError(f"there is no key {quoted(wanted)} for `record`. {suggest(wanted, keys) or ''}".rstrip())
 
 
 def _past_blanks(document: Document, start: int) -> int:
-    while data := document.read(start, start + 2**16):
+    while data := document.read(start, start + _LONGEST_KEY):
         rest = data.lstrip(_BLANK)
         start += len(data) - len(rest)
         if rest:

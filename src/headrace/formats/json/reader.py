@@ -38,7 +38,7 @@ class JsonReader(TextReader, RecordReader):
             return lines
         from headrace.formats.json.items import find_items
 
-        return find_items(document, lines.start, self.record.split(".") if self.record else ())
+        return find_items(document, lines.start, self.record)
 
     def are_single(self, texts: pl.Series) -> pl.Series:
         if self.record is not None:

@@ -1,20 +1,20 @@
 """What is known of the values at one place in a document's records."""
 
 from contextlib import suppress
-from copy import copy
+from copy import copy, deepcopy
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 import polars as pl
 
 from headrace.data.errors import quoted
 from headrace.data.types import BOOLEAN, DOUBLE, LONG, STRING
-from headrace.formats.json.exact import Fraction, MisfitError, Whole, is_double, json_of
+from headrace.formats.json.exact import Fraction, MisfitError, UnlikeError, Whole, is_double, json_of
 
 MOST_FIXED_KEYS = 500
-TEXT_KEY = "text"
+TEXT_KEY = "#text"
 """Where an XML element that has attributes keeps its text."""
 
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
@@ -36,10 +36,37 @@ class Shape:
         """Of a list, or of a dict whose keys are not fixed."""
         self.order: list[str] = []
         """One that the keys of most dicts here are in."""
-        self._is_markup = is_markup
+        self.is_markup = is_markup
         self._is_record = is_record
+        self._is_declared = False
         self._orders: set[tuple[str, ...]] = set()
         self._before: dict[str, dict[str, None]] = {}
+
+    @classmethod
+    def of_any_text(cls) -> "Shape":
+        shape = cls()
+        shape.kind = "text"
+        return shape
+
+    def narrowed(self, kind: str) -> "Shape":
+        """One that takes only the lists among its values, or only the dicts."""
+        shape = deepcopy(self)
+        shape.see([] if kind == "list" else {})
+        if self.is_markup and kind == "dict" and shape.item is not None:
+            return shape.item.narrowed(kind)
+        shape.item = None if kind == "dict" and "list" in self.seen and shape.members else shape.item
+        shape.seen, shape._is_declared = {kind}, True
+        shape.__dict__.pop("kind", None)
+        return shape
+
+    def are_together(self, first: str, second: str) -> bool:
+        """Whether some dict here has both keys."""
+        return any(first in keys and second in keys for keys in self._orders)
+
+    @property
+    def width(self) -> int:
+        """How many columns of plain values it makes."""
+        return max(1, self.item.width if self.item else sum(member.width for member in self.members.values()))
 
     @cached_property
     def kind(self) -> str:
@@ -53,7 +80,7 @@ class Shape:
             return "double"
         if (
             len(seen) == 1
-            and (seen == self.seen or self._is_markup or "string" in seen)
+            and (seen == self.seen or self.is_markup or "string" in seen)
             and not seen & {"inexact", "large"}
         ):
             return "map" if "dict" in seen and (self.item or not (self.members or self._is_record)) else seen.pop()
@@ -71,14 +98,14 @@ class Shape:
     def see(self, value: Any) -> None:
         if value is None:
             return
-        if self._is_markup:
+        if self.is_markup:
             self._make_room_for(value)
             value = self._as_others(value)
         if (kind := self._kind_of(value)) not in self.seen:
             self.seen.add(kind)
             self.__dict__.pop("kind", None)
         if kind == "list":
-            self.item = self.item or Shape(self._is_markup)
+            self.item = self.item or Shape(self.is_markup)
             for item in value:
                 self.item.see(item)
         elif kind == "dict":
@@ -86,7 +113,7 @@ class Shape:
 
     def fitted(self, value: Any) -> Any:
         """As Polars takes it for this shape's type. Raises MisfitError."""
-        if self._is_markup and value is not None:
+        if self.is_markup and value is not None:
             value = self._as_others(value)
         kind = self.kind
         if value is None:
@@ -107,15 +134,17 @@ class Shape:
             return {key: item.fitted(each) for key, each in value.items()}
         if kind == own == "dict":
             return {key: self.fitted_member(key, each) for key, each in value.items() if each is not None}
-        if self._is_markup and own == "neutral":
+        if self.is_markup and own == "neutral":
             return None
         what = "nil" if kind == "nil" else f"a {'dict' if kind == 'map' else kind}"
-        raise MisfitError(f"{json_of(value)[:200]} is not {what} like the first rows' values")
+        if self._is_declared:
+            raise MisfitError(f"{json_of(value)[:200]} is not {what}")
+        raise UnlikeError(f"{json_of(value)[:200]} is not {what} like the first rows' values")
 
     def fitted_member(self, key: str, value: Any) -> Any:
         try:
             if key not in self.members:
-                raise MisfitError(f"the key {quoted(key)} is in none of the first rows")
+                raise UnlikeError(f"the key {quoted(key)} is in none of the first rows")
             return self.members[key].fitted(value)
         except MisfitError as error:
             error.way.insert(0, key)
@@ -124,7 +153,7 @@ class Shape:
     def _kind_of(self, value: Any) -> str:
         """`neutral` is text that may stand beside others: an empty element, or how JSON spells what is not finite."""
         if type(value) is str:
-            return "neutral" if (not value if self._is_markup else value in _NOT_FINITE) else "string"
+            return "neutral" if (not value if self.is_markup else value in _NOT_FINITE) else "string"
         if type(value) is Whole:
             if len(value) <= 15:
                 return "long"
@@ -134,12 +163,17 @@ class Shape:
         return "boolean" if type(value) is bool else type(value).__name__
 
     def _see_members(self, value: dict[str, Any]) -> None:
+        if "list" in self.seen:
+            # Beside lists, `item` is theirs. These members matter only if the field is declared as a dict.
+            for key, member in islice(value.items(), MOST_FIXED_KEYS):
+                self.members.setdefault(key, Shape()).see(member)
+            return
         if self.item is None and not value.keys() <= self.members.keys():
             self.__dict__.pop("kind", None)
-            self.members |= {key: Shape(self._is_markup) for key in value if key not in self.members}
+            self.members |= {key: Shape(self.is_markup) for key in value if key not in self.members}
             # Keys that start with a digit are ids or dates.
             are_data = len(self.members) > MOST_FIXED_KEYS or all(key[:1].isdigit() for key in self.members)
-            if are_data and not self._is_record and not self._is_markup:
+            if are_data and not self._is_record and not self.is_markup:
                 self.item = Shape()
                 for member in self.members.values():
                     self.item._absorb(member)
@@ -186,9 +220,3 @@ class Shape:
         if self.item is not None and not isinstance(value, list):
             return [value]
         return {TEXT_KEY: value} if "dict" in self.seen and value and isinstance(value, str) else value
-
-
-def any_text() -> Shape:
-    shape = Shape()
-    shape.seen = {"string", "inexact"}
-    return shape

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -23,8 +23,19 @@ _SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 _INDENT = re.compile(r"\A[ \t]*\n[ \t\n]*|\n[ \t\n]*\Z")
 
 
-def records_of(document: Document, name: str) -> Iterator[Element]:
-    """The outermost elements with this name. Each is cleared away soon after it is given."""
+class WhichRecordError(FormatError):
+    def __init__(self, likeliest: str) -> None:
+        super().__init__(
+            f"it has data in elements of several names; set `record` to the one that is a row, such as {likeliest}"
+        )
+        self.likeliest = likeliest
+
+
+def records_of(document: Document, name: str, only: Collection[str] | None) -> Iterator[Element]:
+    """The outermost elements with this name. Each is cleared away soon after it is given.
+
+    With `only`, an element outside the records that has none of those names is a fault.
+    """
     top = _top(document, 0)
     if top is None:
         return
@@ -46,38 +57,42 @@ def records_of(document: Document, name: str) -> Iterator[Element]:
         elif fed > MOST_RECORD_BYTES:
             raise too_long("record")
         if root is not None:
-            _prune(root, wanted)
+            _prune(root, wanted, only)
     if not count and (sample := _top(document, SAMPLE_BYTES)) is not None and len(sample):
         names = dict.fromkeys(_local(each.tag) for each in sample.iter(etree.Element))
         raise FormatError(f"it has no element {quoted(name)}. {suggest(name, names)}")
 
 
-def _prune(element: Element, record: str) -> None:
+def _prune(element: Element, record: str, only: Collection[str] | None) -> None:
     """Leaves only the elements that may still be open, and the record that is."""
     while len(element) and _name(element.tag) != record:
+        if only is not None and any(_local(child.tag) not in only for child in element):
+            raise WhichRecordError(record)
         del element[:-1]
         element = element[0]
 
 
-def find_record_name(document: Document) -> str | None:
-    """The outermost name that repeats under one element; failing that, that of the root's only child, or the root's."""
-    top = _top(document, SAMPLE_BYTES)
-    if top is None:
-        return None
-    level = [top]
+def find_records(document: Document) -> list[str]:
+    """The names from the root down to the records, if nothing lies outside those. Raises WhichRecordError."""
+    element = _top(document, SAMPLE_BYTES)
+    if element is None or not (len(element) or element.attrib):
+        return []
+    way = [_local(element.tag)]
+    while len(names := {_local(child.tag) for child in element}) == 1 and (len(way) == 1 or not element.attrib):
+        [name] = names
+        is_plural = way[-1].lower() in (f"{name.lower()}{ending}" for ending in ("s", "es", "list", "set"))
+        if len(element) > 1 or is_plural:
+            return [*way, name]
+        if not (len(element[0]) or element[0].attrib):
+            break
+        element, way = element[0], [*way, name]
+    level = [element]
     while level:
-        counts = [Counter(_local(child.tag) for child in each.iterchildren(etree.Element)) for each in level]
-        repeated = list(dict.fromkeys(name for count in counts for name, times in count.items() if times > 1))
-        if len(repeated) > 1:
-            raise FormatError(
-                f"the elements {', '.join(repeated[:5])} all repeat; set `record` to the one that is a row"
-            )
-        if repeated:
-            return repeated[0]
-        level = [child for each in level for child in each.iterchildren(etree.Element)]
-    children = list(top.iterchildren(etree.Element))
-    is_wrapped = len(children) == 1 and (len(children[0]) or children[0].attrib)
-    return _local((children[0] if is_wrapped else top).tag) if children or top.attrib else None
+        counts = [Counter(_local(child.tag) for child in each) for each in level]
+        if repeated := [pair for count in counts for pair in count.items() if pair[1] > 1]:
+            raise WhichRecordError(max(repeated, key=lambda pair: pair[1])[0])
+        level = [child for each in level for child in each]
+    return way
 
 
 def fields_of(record: Element) -> dict[str, Any]:
@@ -100,10 +115,13 @@ def _value(element: Element, depth: int) -> Any:
         )
     children: dict[str, Any] = {}
     is_mixed = bool(text.strip())
+    tags: dict[str, str] = {}
     for child in element:
-        if child.tag is etree.Entity:
+        if (tag := child.tag) is etree.Entity:
             raise FormatError(f"it uses the entity {child.text}, and entities are never loaded", child.sourceline)
-        name, value = _name(child.tag), _value(child, depth + 1)
+        name, value = _name(tag), _value(child, depth + 1)
+        if tags.setdefault(name, tag) != tag:
+            name = _parted(name, element, child, children, tags)
         if name not in children:
             children[name] = value
         elif type(children[name]) is list:
@@ -126,12 +144,21 @@ def _value(element: Element, depth: int) -> Any:
             return None
         if key != _SPACE and not (key.startswith(_INSTANCE) and key != _INSTANCE + "type"):
             name = _name(key)
-            while name in children or name in members or (text and name == TEXT_KEY):
+            while name in children or name in members:
                 name = f"@{name}"
             members[name] = value
     if not members and not children:
         return text
-    return members | children | ({"#" * (TEXT_KEY in children) + TEXT_KEY: text} if text else {})
+    return members | children | ({TEXT_KEY: text} if text else {})
+
+
+def _parted(name: str, parent: Element, child: Element, children: dict[str, Any], tags: dict[str, str]) -> str:
+    """Of two children with one name in different namespaces, one that has a prefix keeps it."""
+    if child.prefix:
+        return f"{child.prefix}:{name}"
+    if prefix := parent.find(tags[name]).prefix:
+        children[f"{prefix}:{name}"], tags[name] = children.pop(name), child.tag
+    return name
 
 
 def _top(document: Document, least_bytes: int) -> Element | None:

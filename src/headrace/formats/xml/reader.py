@@ -13,7 +13,7 @@ from headrace.data.types import LONG, STRING
 from headrace.flow.engine import Engine
 from headrace.flow.settings import Charset
 from headrace.formats.document import Document
-from headrace.formats.json.decoder import ObjectDecoder
+from headrace.formats.json.decoder import MarkupDecoder
 from headrace.formats.numbers import NumberSettings
 from headrace.formats.packing import as_utf8
 from headrace.formats.records import Chunk, RecordReader
@@ -28,7 +28,7 @@ class XmlReader(NumberSettings, RecordReader):
     record: str | None = Field(
         default=None,
         min_length=1,
-        description="The name of the element that is a row. Unless set, it is the outermost one that repeats.",
+        description="The name of the element that is a row. It is needed unless all the data is in such elements.",
         examples=["item"],
     )
     charset: Charset | None = Field(default=None, description="How the text is encoded, if the file does not say.")
@@ -39,28 +39,27 @@ class XmlReader(NumberSettings, RecordReader):
     def is_quick(self, document: Document) -> bool:
         return self.charset is None and super().is_quick(document)
 
-    def decoder(self) -> ObjectDecoder:
-        return ObjectDecoder(self.fields, NumberSettings(decimal=self.decimal, thousands=self.thousands))
+    def decoder(self) -> MarkupDecoder:
+        return MarkupDecoder(self.fields, NumberSettings(decimal=self.decimal, thousands=self.thousands))
 
     def records(self, document: Document, scratch: Path | None, found: Found) -> "_Kept":
-        from headrace.formats.xml.elements import find_record_name
+        from headrace.formats.xml.elements import find_records
 
-        name = self.record or find_record_name(document)
-        shelf: Shelf[pl.DataFrame] = Shelf(scratch if document.size > SAMPLE_BYTES else None)
-        if name is None:
-            return _Kept(shelf)
-        if self.record is None:
-            found.add(f"each {quoted(name)} element is a row", record=name)
-        for frame in self._frames(document, name):
-            shelf.add(frame)
-        return _Kept(shelf)
+        kept = _Kept(Shelf(scratch if document.size > SAMPLE_BYTES else None), [])
+        way = [self.record] if self.record else find_records(document)
+        if way and self.record is None:
+            found.add(f"each {quoted(way[-1])} element is a row", record=way[-1])
+        for frame in self._frames(document, way) if way else ():
+            kept.frames.add(frame)
+            kept.heights.append(frame.height)
+        return kept
 
-    def _frames(self, document: Document, name: str) -> Iterator[pl.DataFrame]:
+    def _frames(self, document: Document, way: list[str]) -> Iterator[pl.DataFrame]:
         from headrace.formats.xml.elements import fields_of, markup_of, records_of
 
         encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
         rows, size = [], 0
-        for record in records_of(document, name):
+        for record in records_of(document, way[-1], None if self.record else way):
             # Only a declared field can fail, and so need its record shown.
             rows.append((record.sourceline, encode(fields_of(record)), markup_of(record) if self.fields else None))
             size += len(rows[-1][1])
@@ -73,14 +72,18 @@ class XmlReader(NumberSettings, RecordReader):
 
 class _Kept(NamedTuple):
     frames: Shelf[pl.DataFrame]
+    heights: list[int]
     first_line: int = 0
 
-    def splits(self, engine: Engine) -> range:
-        return self.samples()
+    def splits(self, engine: Engine) -> list[tuple[int, slice]]:
+        size = engine.batch_rows
+        return [
+            (at, slice(row, row + size)) for at, height in enumerate(self.heights) for row in range(0, height, size)
+        ]
 
-    def samples(self) -> range:
-        return range(len(self.frames))
+    def samples(self) -> list[tuple[int, slice]]:
+        return [(at, slice(None)) for at in range(len(self.heights))]
 
-    def read(self, split: int) -> Chunk:
-        frame = self.frames[split]
+    def read(self, split: tuple[int, slice]) -> Chunk:
+        frame = self.frames[split[0]][split[1]]
         return Chunk(frame["json"], frame["line"], rejects_of([]), written=frame["markup"])

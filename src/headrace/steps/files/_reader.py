@@ -25,7 +25,7 @@ from headrace.formats.document import Document, FormatError
 from headrace.formats.packing import copied, packing_of, unpacked
 from headrace.formats.reader import Opener
 from headrace.formats.shelf import Shelf
-from headrace.formats.table import Part, Table, level_of, rejects_of
+from headrace.formats.table import Found, Part, Table, level_of, rejects_of
 from headrace.formats.union import Union
 
 _MOST_PEEKED = 20
@@ -116,7 +116,7 @@ class FileReader(FedSource, Opener):
         paths = matches(path) if is_pattern(path) else [path] if os.path.exists(path) else []  # noqa: PTH110 - Path.exists can raise
         if not paths:
             raise RunError(f"there is no file {shown(path)} yet")
-        union = Union()
+        union, tables = Union(), []
         for each in paths:
             with _named(str(each)):
                 if len(paths) > _MOST_PEEKED or not os.path.isfile(each):  # noqa: PTH113 - as above
@@ -128,6 +128,9 @@ class FileReader(FedSource, Opener):
                 _peeked.clear()
             _peeked[repr(self), document] = table
             union.add(table.schema)
+            tables.append(table)
+        with _named(str(path)):
+            union.settle(self, lambda: tables, Found())
         return union.schema
 
 
@@ -185,6 +188,13 @@ class _Files(Reading[_Split, Any, Any]):
             others = self._note_counts[note] - 1
             where = shown(Path(name)) + f" and {counted(others, 'other')}" * bool(others) + ": "
             context.say(level_of(note), where * (len(self._entries) > 1) + note)
+        try:
+            self._union.settle(self._step, self._tables, found := Found())
+        except FormatError as error:
+            raise RunError(f"its files cannot be read together: {error.message}") from None
+        for note in found.notes:
+            if note not in self._notes:
+                context.say(level_of(note), note)
         self.schemas = self._step.gates(self._union.schema or self._step.declared_schema(), kept, context)
         self._by_path.clear()
         return self
@@ -219,6 +229,10 @@ class _Files(Reading[_Split, Any, Any]):
             outputs["out"] = Batch.at(part.rows, part.lines, origin)
         return dict(reversed(outputs.items())), cursor
 
+    def _tables(self) -> Iterator[Table]:
+        yield from [] if self._first is None else [self._first]
+        yield from (self._others[at] for at in range(len(self._others)))
+
     def _all_splits(self) -> Iterator[_Split]:
         yield _Split(_Entry("", None, {}, {}))
         for entry in self._entries:
@@ -249,7 +263,7 @@ class _Files(Reading[_Split, Any, Any]):
                 yield _failed(document.name, error)
                 continue
             if not table.schema:
-                context.say("warning", f"{quoted(shown(Path(document.name)))} is empty")
+                context.say("warning", f"{quoted(shown(Path(document.name)))} is empty, or has no record with a field")
             for note in table.found.notes:
                 self._notes.setdefault(note, document.name)
                 self._note_counts[note] += 1

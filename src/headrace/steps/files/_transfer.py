@@ -2,6 +2,9 @@
 
 import os
 from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple
@@ -17,6 +20,9 @@ from headrace.flow.context import Context
 from headrace.flow.paths import paths_of, refused, united
 from headrace.flow.settings import Formula, RowPath, RowPlace
 from headrace.flow.step import Files, Outputs, Schemas, Sink, Transaction
+
+Numbers = Mapping[Path, Iterator[int]]
+"""For each name that is taken, the numbers that have not been tried after it."""
 
 
 class Orders(NamedTuple):
@@ -48,7 +54,7 @@ class FileAction(Sink[Orders]):
         return _Ordering(self, files, context)
 
     @abstractmethod
-    def order(self, path: Path, to: str, files: Files) -> Path | None:
+    def order(self, path: Path, to: str, files: Files, numbers: Numbers) -> Path | None:
         """Stages what is to become of one file, and returns where it will be. Raises RefusalError."""
 
     def with_outcomes(self, batch: Batch, targets: pl.Series) -> Batch:
@@ -84,13 +90,13 @@ class Transfer(FileAction):
             to = to.str.strip_suffix("/*") + "/"
         return Orders(good, united(errors, failed), paths.with_columns(to=to))
 
-    def order(self, path: Path, to: str, files: Files) -> Path:
+    def order(self, path: Path, to: str, files: Files, numbers: Numbers) -> Path:
         target = Path(to, path.name) if to.endswith("/") or os.path.isdir(to) else Path(to)  # noqa: PTH112 - Path.is_dir can raise
         if target.exists() and target.samefile(path):
             raise RefusalError(f"{shown(target)} is the file itself")
         if self.if_exists == "rename":
             stem, dot, suffixes = target.name[1:].partition(".")
-            names = (f"{target.name[0]}{stem}_{number}{dot}{suffixes}" for number in count(2))
+            names = (f"{target.name[0]}{stem}_{number}{dot}{suffixes}" for number in numbers[target])
             while os.path.lexists(target) or files.is_staged(target):
                 target = target.with_name(next(names))
         elif files.is_staged(target):
@@ -111,6 +117,7 @@ class _Ordering(Transaction[Orders]):
         self._step = step
         self._files = files
         self._context = context
+        self._numbers: Numbers = defaultdict(partial(count, 2))
         self._outcomes: dict[tuple[str, str], tuple[str | None, str | None]] = {}
 
     def stage(self, batch: Batch, encoded: Orders) -> Outputs:
@@ -131,7 +138,7 @@ class _Ordering(Transaction[Orders]):
             try:
                 if not Path(path).is_file():
                     raise RefusalError(f"{shown(Path(path))} is {'not a file' if Path(path).exists() else 'not there'}")
-                target = self._step.order(Path(path), to, self._files)
+                target = self._step.order(Path(path), to, self._files, self._numbers)
                 self._outcomes[path, to] = None if target is None else str(target), None
             except RefusalError as error:
                 self._outcomes[path, to] = None, str(error)

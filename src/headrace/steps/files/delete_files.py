@@ -1,11 +1,11 @@
 from pathlib import Path
 
 from headrace.flow.step import Files
-from headrace.steps.files._transfer import FileAction
+from headrace.steps.files._transfer import FileAction, Numbers
 
 
 class DeleteFiles(FileAction):
     """Delete each row's file when the phase succeeds, and pass the row on."""
 
-    def order(self, path: Path, to: str, files: Files) -> None:
+    def order(self, path: Path, to: str, files: Files, numbers: Numbers) -> None:
         files.delete(path)

@@ -5,7 +5,7 @@ import polars as pl
 from pydantic import Field, model_validator
 
 from headrace.data.batch import Batch
-from headrace.data.errors import quoted
+from headrace.data.errors import RunError, quoted
 from headrace.data.flat import counting, placed
 from headrace.data.frames import columns, frame_of
 from headrace.data.types import BINARY, NIL, STRING, Schema, keep_where, type_name
@@ -15,6 +15,7 @@ from headrace.flow.settings import Settings
 from headrace.flow.step import Outputs, Schemas, WholeInputStep
 from headrace.formats.catalog import ReadFormat, reader_class
 from headrace.formats.contents import Parsed, parse_all
+from headrace.formats.document import FormatError
 from headrace.formats.reader import Reader
 from headrace.formats.table import Found, level_of
 from headrace.steps.files._formats import all_settings, own_settings
@@ -57,7 +58,10 @@ class Parse(_FormatSettings, _Own):
         contents = (
             batch.frame.get_column(self.field) for batch in batches if self._has_documents(batch.schema, context)
         )
-        results = parse_all(self._reader(), contents, context.engine, context.scratch, found)
+        try:
+            results = parse_all(self._reader(), contents, context.engine, context.scratch, found)
+        except FormatError as error:
+            raise RunError(f"its documents cannot be read together: {error.message}") from None
         for note in dict.fromkeys(found.notes):
             context.say(level_of(note), note)
         for batch, parsed in zip(batches, results, strict=True):

@@ -1,4 +1,4 @@
-from headrace.formats.parquet import ParquetReader
+from headrace.formats.parquet.reader import ParquetReader
 from headrace.steps.files._reader import FileReader
 
 

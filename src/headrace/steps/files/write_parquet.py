@@ -1,4 +1,4 @@
-from headrace.formats.parquet import ParquetWriter
+from headrace.formats.parquet.writer import ParquetWriter
 from headrace.steps.files._writer import FileWriter
 
 

@@ -1,0 +1,114 @@
+"""Records as columns. Polars reads those that are proved to have the known shape, and Python the rest."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from headrace.data.errors import quoted
+from headrace.data.flat import counting
+from headrace.data.nested import members_of, series_of
+from headrace.data.text import texts
+from headrace.data.types import LONG
+from headrace.formats.document import MOST_FIELDS, FormatError
+from headrace.formats.json.exact import MisfitError, UnlikeError, record_of
+from headrace.formats.json.fast import Proof, by_polars
+from headrace.formats.json.picks import Pick
+from headrace.formats.json.shape import Shape
+from headrace.formats.reader import Fields
+from headrace.formats.table import rejects_of
+
+FIRST_LOOK = 64
+# Below this, compiling the regex would take longer than Python does.
+LEAST_FAST_RECORDS = 200
+
+
+class Columns(NamedTuple):
+    values: dict[str, pl.Series]
+    rows: pl.Series
+    """The indexes of the records that gave them."""
+    rejects: pl.DataFrame
+    """With a record's index as its `line`."""
+
+
+def widen(shape: Shape, records: pl.Series) -> None:
+    """A record that already has the shape would add nothing, and most do."""
+    size = FIRST_LOOK
+    while len(records):
+        for text in records[:size]:
+            with suppress(MisfitError):
+                shape.see(record_of(text))
+            if len(shape.members) > MOST_FIELDS:
+                raise FormatError(f"it has more than {MOST_FIELDS:,} fields, which is the limit")
+        records, size = records[size:], size * 4
+        if len(records) >= LEAST_FAST_RECORDS and shape.seen:
+            records = records.filter(~Proof(shape).holds(records))
+
+
+class ColumnReader:
+    def __init__(self, shape: Shape, picks: Mapping[str, Pick], fields: Fields) -> None:
+        self._shape = shape
+        self._picks = picks
+        self._fields = fields
+        self._proof = Proof(shape) if picks and all(pick.is_fast for pick in picks.values()) else None
+
+    def read(self, records: pl.Series, data: bytes | None = None) -> Columns:
+        """A declared field is text, unless Polars has read it as its type."""
+        indexes = counting(len(records))
+        if self._proof is None or len(records) < LEAST_FAST_RECORDS or not (proved := self._proof.holds(records)).any():
+            return self._exactly(records, indexes)
+        are_all = bool(proved.all())
+        wire = {pick.way[0]: self._shape.members[pick.way[0]].dtype() for pick in self._picks.values()}
+        frame = by_polars(records if are_all else records.filter(proved), data if are_all else None, wire)
+        if frame is None:
+            return self._exactly(records, indexes)
+        fast = {name: self._picked(name, frame) for name in self._picks}
+        if are_all:
+            return Columns(fast, indexes, rejects_of([]))
+        exact = self._exactly(records.filter(~proved), indexes.filter(~proved))
+        if exact.rows.is_empty():
+            return Columns(fast, indexes.filter(proved), exact.rejects)
+        rows = pl.concat([indexes.filter(proved), exact.rows])
+        order = rows.arg_sort()
+        for name, others in exact.values.items():
+            own = fast[name] if fast[name].dtype == others.dtype else texts(fast[name])
+            fast[name] = pl.concat([own, others]).gather(order)
+        return Columns(fast, rows.gather(order), exact.rejects)
+
+    def _picked(self, name: str, frame: pl.DataFrame) -> pl.Series:
+        first, *deeper = self._picks[name].way
+        values = frame.get_column(first).alias("value")
+        for key in deeper:
+            values = members_of(values)[key]
+        field = self._fields.get(name)
+        return values if field is None or field.type.is_nested() or field.type == values.dtype else texts(values)
+
+    def _exactly(self, records: pl.Series, indexes: pl.Series) -> Columns:
+        rows, kept, rejects = [], [], []
+        advice = "; set `infer: all`" if self._fields else "; set `infer: all`, or declare all `fields`"
+        for index, text in zip(indexes.to_list(), records.to_list(), strict=True):
+            try:
+                rows.append(self._row(record_of(text)))
+                kept.append(index)
+            except MisfitError as error:
+                where = f"at {quoted('.'.join(error.way))}, " if len(error.way) > 1 else ""
+                message = where + error.message + (advice if isinstance(error, UnlikeError) else "")
+                rejects.append((index, next(iter(error.way), None), message, None))
+        values = {
+            name: series_of([row.get(name) for row in rows], pick.shape.dtype()) for name, pick in self._picks.items()
+        }
+        return Columns(values, pl.Series(kept, dtype=LONG), rejects_of(rejects))
+
+    def _row(self, record: dict[str, Any]) -> dict[str, Any]:
+        if not self._fields and not record.keys() <= self._shape.members.keys():
+            self._shape.fitted(record)
+        row = {}
+        for name, pick in self._picks.items():
+            if self._fields or pick.way[0] in record:
+                try:
+                    row[name] = pick.value(record)
+                except MisfitError as error:
+                    error.way.insert(0, name)
+                    raise
+        return row

@@ -1,0 +1,105 @@
+"""Where in a record each field is."""
+
+import re
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from headrace.data.errors import quoted, suggest
+from headrace.data.nested import Way
+from headrace.data.types import DOUBLE, kind
+from headrace.formats.columns import field_names, folded
+from headrace.formats.document import FormatError
+from headrace.formats.json.exact import MisfitError
+from headrace.formats.json.shape import TEXT_KEY, Shape
+from headrace.formats.reader import Declared, Fields
+
+
+class Pick(NamedTuple):
+    way: Way
+    shape: Shape
+    """What the exact path fits the value to."""
+    is_fast: bool = True
+    """Whether Polars, going by the records' own shape, gives the same."""
+    distinct: Collection[str] | None = None
+    """The keys that are no other spellings of those on the way. With None, no key is."""
+    is_element_text: bool = False
+
+    def value(self, record: dict[str, Any]) -> Any:
+        """Raises MisfitError."""
+        value: Any = record
+        for key in self.way:
+            if isinstance(value, list):
+                raise MisfitError(f"what holds {quoted(key)} is a list; declare that as a `list`")
+            value = self._member(value, key) if isinstance(value, dict) else None
+        if self.is_element_text and isinstance(value, list):
+            raise MisfitError("the element repeats; declare it as a `list`")
+        if self.is_element_text and isinstance(value, dict):
+            if TEXT_KEY not in value:
+                raise MisfitError("the element has attributes or children, and no text; declare it as a `dict`")
+            value = value[TEXT_KEY]
+        return self.shape.fitted(value)
+
+    def _member(self, members: dict[str, Any], key: str) -> Any:
+        if key in members or self.distinct is None:
+            return members.get(key)
+        alike = (other for other in members if folded(other) == folded(key) and other not in self.distinct)
+        return members.get(next(alike, key))
+
+
+def all_picks(record: Shape) -> dict[str, Pick]:
+    keys = list(record.members)
+    names = field_names(["text" if key == TEXT_KEY and "text" not in keys else key for key in keys])
+    return {name: Pick((key,), record.members[key]) for name, key in zip(names, keys, strict=True)}
+
+
+def declared_picks(record: Shape, fields: Fields) -> tuple[dict[str, Pick], FormatError | None]:
+    """And why, if no record has one of them."""
+    picks, lacking = {}, None
+    wanted = {name: name if field.column is None else field.column for name, field in fields.items()}
+    asked = {key for key in wanted.values() if isinstance(key, str)}
+    for name, field in fields.items():
+        way = _way_to(wanted[name], record)
+        picks[name], is_there = _pick(record, way, field, asked)
+        if not is_there and record.seen and lacking is None:
+            hint = suggest(str(wanted[name]), record.members) or ""
+            lacking = FormatError(f"there is no key {quoted(str(wanted[name]))}. {hint}".strip(), None, name)
+    return picks, lacking
+
+
+def _way_to(wanted: str | int, record: Shape) -> Way:
+    keys = list(record.members)
+    if isinstance(wanted, int):
+        return (keys[wanted] if wanted < len(keys) else str(wanted),)
+    if wanted == "text" and TEXT_KEY in keys and wanted not in keys:
+        return (TEXT_KEY,)
+    parts = tuple(re.split("[./]", wanted))
+    known = set(map(folded, keys))
+    return parts if folded(wanted) not in known and folded(parts[0]) in known else (wanted,)
+
+
+def _pick(record: Shape, wanted: Way, field: Declared, asked: Collection[str]) -> tuple[Pick, bool]:
+    own: Shape | None = record
+    way: list[str] = []
+    distinct, is_fast = set(asked), True
+    for key in wanted:
+        if own is not None and own.kind != "dict":
+            is_fast, own = False, own.item if own.kind == "list" else own
+        members = own.members if own else {}
+        alike = sorted((other for other in members if folded(other) == folded(key)), key=lambda other: other != key)
+        way.append(alike[0] if alike else key)
+        distinct |= {other for other in alike[1:] if own and own.are_together(alike[0], other)}
+        is_fast = is_fast and distinct.issuperset(alike[1:])
+        own = own and (members.get(way[-1]) or own.item)
+    shape, is_same = _shape_for(own or Shape(record.is_markup), field.type)
+    is_element_text = record.is_markup and not field.type.is_nested()
+    return Pick(tuple(way), shape, is_fast and is_same and own is not None, distinct, is_element_text), own is not None
+
+
+def _shape_for(own: Shape, dtype: pl.DataType) -> tuple[Shape, bool]:
+    if dtype.is_nested():
+        return (own, True) if kind(own.dtype()) == kind(dtype) else (own.narrowed(kind(dtype)), False)
+    # Polars gives a double, whose text is not the one that was written. Only a number is the same for that.
+    is_respelled = own.kind == "double" and dtype != DOUBLE and not dtype.is_decimal()
+    return Shape.of_any_text(), not (is_respelled or own.dtype().is_nested())

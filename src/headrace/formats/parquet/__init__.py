@@ -1,0 +1,1 @@
+"""Parquet, through Polars."""

@@ -1,0 +1,118 @@
+"""Opens a Parquet file."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path, PurePath
+from urllib.parse import unquote
+
+import polars as pl
+
+from headrace.data.errors import quoted
+from headrace.data.frames import repeated
+from headrace.data.inference import infer
+from headrace.data.parsing import parse
+from headrace.data.types import BINARY, NIL, STRING
+from headrace.flow.engine import Engine
+from headrace.formats.document import Document, FormatError, damaged
+from headrace.formats.reader import Fields, Reader
+from headrace.formats.table import Found, Part, Table
+from headrace.formats.typed_fields import TypedFields
+
+_ROWS_TO_MEASURE = 1000
+_NIL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
+
+
+class ParquetReader(Reader):
+    def is_quick(self, document: Document) -> bool:
+        return True
+
+    def table(self, document: Document, scratch: Path | None) -> Table:
+        if document.read(0, 4) != b"PAR1":
+            raise FormatError("it is not a Parquet file" if document.size else "it is empty, as no Parquet file is")
+        return _Groups(document, self.fields)
+
+
+class _Groups(Table):
+    def __init__(self, document: Document, fields: Fields | None) -> None:
+        self.found = Found()
+        self._document = document
+        with damaged("Parquet file"):
+            stored = dict(_scan(document).collect_schema())
+            self._texts = _text_columns(document, stored)
+            _doubt_what_is_lost(document, stored, self.found)
+        self._stored = list(stored)
+        self._from_folders = {name: value for name, value in _folder_values(document).items() if name not in stored}
+        types = stored | dict.fromkeys(self._texts, STRING) | {name: v.dtype for name, v in self._from_folders.items()}
+        self._fields = TypedFields(fields, list(types), list(types.values()))
+        self.schema = self._fields.schema
+
+    def splits(self, engine: Engine) -> Iterator[tuple[int, pl.DataFrame]]:
+        """Polars does not tell where its row groups start, and a slice across two would decode both."""
+        scan = _scan(self._document).select(pl.nth([at for at in self._fields.columns if at < len(self._stored)] or 0))
+        with damaged("Parquet file"):
+            top = scan.head(_ROWS_TO_MEASURE).collect()
+            size = engine.rows_in_batch(top.estimated_size() / max(1, top.height))
+            first = 1
+            for frame in [top] if top.height < min(size, _ROWS_TO_MEASURE) else scan.collect_batches(chunk_size=size):
+                self._document.check()
+                yield first, frame
+                first += frame.height
+
+    def read(self, split: tuple[int, pl.DataFrame]) -> Part:
+        first, frame = split
+        by_name = {values.name: values for values in frame.get_columns()}
+        with damaged("Parquet file"):
+            by_name |= {name: _as_text(by_name[name], kind) for name, kind in self._texts.items() if name in by_name}
+        by_name |= {name: value.new_from_index(0, frame.height) for name, value in self._from_folders.items()}
+        names = [*self._stored, *self._from_folders]
+        return self._fields.part({at: by_name[names[at]] for at in self._fields.columns}, first, frame.height)
+
+
+def _scan(document: Document) -> pl.LazyFrame:
+    # Without these, Polars panics at a zone such as +05:30 and at an interval, even in a column that is not read.
+    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
+    os.environ.setdefault("POLARS_IMPORT_INTERVAL_AS_STRUCT", "1")
+    return pl.scan_parquet(document.source, glob=False, hive_partitioning=False)
+
+
+def _text_columns(document: Document, stored: dict[str, pl.DataType]) -> dict[str, str]:
+    """Polars gives UUIDs and JSON as bytes, and does not say which those are. DuckDB does, of a file."""
+    if BINARY not in stored.values() or isinstance(document.source, bytes):
+        return {}
+    import duckdb
+
+    with duckdb.connect() as db:
+        query = "SELECT name, logical_type FROM parquet_schema(?) WHERE logical_type IN ('UUIDType()', 'JsonType()')"
+        found = db.execute(query, [re.sub(r"[\[*?]", r"[\g<0>]", str(document.source))]).fetchall()
+    return {name: kind for name, kind in found if stored.get(name) == BINARY}
+
+
+def _as_text(values: pl.Series, kind: str) -> pl.Series:
+    if kind == "JsonType()":
+        return values.cast(STRING)
+    return values.bin.encode("hex").str.replace("^(.{8})(.{4})(.{4})(.{4})", "${1}-${2}-${3}-${4}-")
+
+
+def _doubt_what_is_lost(document: Document, stored: dict[str, pl.DataType], found: Found) -> None:
+    for name, dtype in stored.items():
+        if isinstance(dtype, pl.BaseExtension) and dtype.ext_name().startswith("pandas."):
+            found.doubt(f"field {name} is a {dtype.ext_name()}, and is read as the numbers that pandas stores for it")
+    for index in json.loads(pl.read_parquet_metadata(document.source).get("pandas", "{}")).get("index_columns", ()):
+        if isinstance(index, dict) and index.get("name"):
+            found.doubt(f"pandas stored no column for the index {quoted(str(index['name']))}, so it is not read")
+
+
+def _folder_values(document: Document) -> dict[str, pl.Series]:
+    """A partitioned table keeps some fields only in the names of the folders right above each file: `year=2024`."""
+    values: dict[str, pl.Series] = {}
+    for folder in PurePath(document.name).parents:
+        if not (found := re.fullmatch("([^=]+)=(.*)", folder.name)):
+            break
+        text = pl.Series([unquote(found[2])])
+        values = {
+            unquote(found[1]): repeated(None, NIL, 1) if found[2] == _NIL_FOLDER else parse(text, infer(text)),
+            **values,
+        }
+    return values

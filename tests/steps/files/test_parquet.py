@@ -73,12 +73,17 @@ def test_a_failed_run_leaves_no_file(project):
 
 def test_what_a_database_exports_is_read_or_set_aside(read):
     uuid = "550e8400-e29b-41d4-a716-446655440000"
-    fields = f"""'{uuid}'::uuid u, '{{"a":1}}'::json j, interval 1 day i, encode('é') b"""
+    fields = f"""'{uuid}'::uuid u, '{{"a":1}}'::json j, encode('é') b"""
     duckdb.sql(f"SELECT {fields}, unnest(['2024-01-31', 'infinity'])::date d").write_parquet("in [1].parquet")
     [row], [bad] = read(None)
-    assert (row["u"], row["j"], row["i"]["days"], row["d"]) == (uuid, '{"a":1}', 1, "2024-01-31")
+    assert (row["u"], row["j"], row["d"]) == (uuid, '{"a":1}', "2024-01-31")
     assert bad["error_message"] == "a date must be in the years 1 to 9999"
     assert read(None, fields={"b": "string"})[0] == [{"b": "é"}] * 2
+
+
+def test_an_interval_is_refused_by_name_and_can_be_left_out(read):
+    duckdb.sql("SELECT 1 n, interval 1 day i").write_parquet("in [1].parquet")
+    assert (read(None)[1][0]["error_field"], read(None, fields={"n": "long"})) == ("i", ([{"n": 1}], []))
 
 
 def test_the_folders_of_a_partitioned_table_give_its_other_fields(project):

@@ -13,7 +13,8 @@ from headrace.data.inference import is_exact_double
 from headrace.formats.json.shape import Shape
 
 # Past this, the regex outgrows its cache of states, and is a hundred times slower than Python.
-MOST_WIDTH = 120
+_MOST_STATES = 3000
+_STATES_OF_A_VALUE = 25
 
 _GAP = "[ \t\r\n]*"
 _HEX = "[0-9a-fA-F]"
@@ -27,7 +28,7 @@ _DOUBLE = r"-?(?:0|[1-9][0-9]{0,13})(?:\.[0-9]+)?(?:[eE][+-]?[0-9]{1,2})?"
 
 class Proof:
     def __init__(self, shape: Shape) -> None:
-        doubles = (_SHORT_DOUBLE, _DOUBLE) if shape.width <= MOST_WIDTH else ()
+        doubles = (_SHORT_DOUBLE, _DOUBLE) if _states(shape) <= _MOST_STATES else ()
         self._patterns = [f"^{_GAP}(?:{_dict(shape, double)}){_GAP}$" for double in doubles]
 
     def holds(self, records: pl.Series) -> pl.Series:
@@ -62,6 +63,13 @@ def _has_exact_doubles(records: pl.Series) -> pl.Series:
     numbers = numbers.explode("number", empty_as_null=False).filter(pl.col("number").str.contains(".", literal=True))
     inexact = numbers["row"].filter(~is_exact_double(numbers["number"]))
     return pl.repeat(True, len(records), eager=True).scatter(inexact.unique(), False)
+
+
+def _states(shape: Shape) -> int:
+    """About how many the regex has."""
+    if shape.item is not None:
+        return _states(shape.item)
+    return sum(len(json.dumps(key)) + _states(member) for key, member in shape.members.items()) or _STATES_OF_A_VALUE
 
 
 def _value(shape: Shape | None, double: str) -> str:

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path, PurePath
 from urllib.parse import unquote
 
@@ -40,13 +41,17 @@ class _Groups(Table):
         self._document = document
         with damaged("Parquet file"):
             stored = dict(_scan(document).collect_schema())
-            self._texts = _text_columns(document, stored)
+            kinds = _annotations(document, stored)
             _doubt_what_is_lost(document, stored, self.found)
         self._stored = list(stored)
+        self._texts = {name: kind for name, kind in kinds.items() if kind in ("UUIDType()", "JsonType()")}
         self._from_folders = {name: value for name, value in _folder_values(document).items() if name not in stored}
         types = stored | dict.fromkeys(self._texts, STRING) | {name: v.dtype for name, v in self._from_folders.items()}
         self._fields = TypedFields(fields, list(types), list(types.values()))
         self.schema = self._fields.schema
+        for name in (self._stored[at] for at in self._fields.columns if at < len(stored)):
+            if kinds.get(name) == "INTERVAL":
+                raise FormatError("it is an interval, which cannot be read; declare `fields` without it", None, name)
 
     def splits(self, engine: Engine) -> Iterator[tuple[int, pl.DataFrame]]:
         """Polars does not tell where its row groups start, and a slice across two would decode both."""
@@ -71,22 +76,29 @@ class _Groups(Table):
 
 
 def _scan(document: Document) -> pl.LazyFrame:
-    # Without these, Polars panics at a zone such as +05:30 and at an interval, even in a column that is not read.
-    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
-    os.environ.setdefault("POLARS_IMPORT_INTERVAL_AS_STRUCT", "1")
+    _allow_odd_types()
     return pl.scan_parquet(document.source, glob=False, hive_partitioning=False)
 
 
-def _text_columns(document: Document, stored: dict[str, pl.DataType]) -> dict[str, str]:
-    """Polars gives UUIDs and JSON as bytes, and does not say which those are. DuckDB does, of a file."""
-    if BINARY not in stored.values() or isinstance(document.source, bytes):
+@cache
+def _allow_odd_types() -> None:
+    """Without these, Polars panics at a zone such as +05:30 and at an interval, even in a column that is not read."""
+    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
+    os.environ.setdefault("POLARS_IMPORT_INTERVAL_AS_STRUCT", "1")
+    pl.Config.reload_env_vars()
+
+
+def _annotations(document: Document, stored: dict[str, pl.DataType]) -> dict[str, str]:
+    """Polars does not say which bytes are UUIDs or JSON, nor which dicts are intervals. DuckDB does, of a file."""
+    doubtful = {name for name, dtype in stored.items() if dtype == BINARY or "'months'" in repr(dtype)}
+    if not doubtful or isinstance(document.source, bytes):
         return {}
     import duckdb
 
     with duckdb.connect() as db:
-        query = "SELECT name, logical_type FROM parquet_schema(?) WHERE logical_type IN ('UUIDType()', 'JsonType()')"
+        query = "SELECT name, coalesce(logical_type, converted_type) FROM parquet_schema(?)"
         found = db.execute(query, [re.sub(r"[\[*?]", r"[\g<0>]", str(document.source))]).fetchall()
-    return {name: kind for name, kind in found if stored.get(name) == BINARY}
+    return {name: kind for name, kind in found if name in doubtful}
 
 
 def _as_text(values: pl.Series, kind: str) -> pl.Series:

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from headrace.data.nested import series_of
 from headrace.data.text import json_lines
 from headrace.data.types import type_name
 from headrace.flow.engine import Engine
@@ -55,7 +56,7 @@ def frames(draw, types):
     height = draw(st.integers(1, 4))
     columns = [pl.Series("id", range(height))]
     for name, (dtype, values) in draw(st.dictionaries(NAMES, types, min_size=1, max_size=3)).items():
-        columns.append(pl.Series(name, [draw(st.none() | values) for _ in range(height)], dtype))
+        columns.append(series_of([draw(st.none() | values) for _ in range(height)], dtype).alias(name))
     return pl.DataFrame(columns)
 
 

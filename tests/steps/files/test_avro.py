@@ -81,3 +81,10 @@ def test_types_with_one_name_in_two_namespaces_are_kept_apart(project):
     types = {"a": record("x.T", p="int", z="int"), "b": record("y.T", p="int"), "c": record("x.U", t="T")}
     row = {"a": {"p": 1, "z": 2}, "b": {"p": 3}, "c": {"t": {"p": 4, "z": 99}}}
     assert project.read(avro(types, [row]), kind="read_avro") == ([row], [])
+
+
+def test_an_array_that_could_be_endless_is_refused_and_none_is_written(project):
+    content = avro({"a": {"type": "array", "items": "null"}}, [{"a": []}])
+    assert "items that take no bytes" in project.refusal(content, kind="read_avro")
+    project.written([{"a": []}], "write_avro", "out.avro")
+    assert project.read(None, kind="read_avro", name="out.avro") == ([{"a": []}], [])

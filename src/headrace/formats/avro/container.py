@@ -17,6 +17,7 @@ MOST_BLOCK_BYTES = 256 * 2**20
 _MAGIC = b"Obj\x01"
 _METADATA = {"type": "map", "values": "bytes"}
 _MARKER_BYTES = 16
+_MOST_EMPTY_RECORDS = 100_000
 _STREAMS = {"bzip2": ".bz2", "xz": ".xz", "zstandard": ".zst"}
 # A file is then the same from run to run. Only a reader that seeks at random depends on the marker being rare.
 MARKER = bytes.fromhex("9f3c71e2a85d40b6c7e90d2b64f8a153")
@@ -59,13 +60,12 @@ def blocks(document: Document, start: int, stop: int, marker: bytes) -> Iterator
             file.seek(at + max(0, size))
             if records < 0 or size < 0 or file.read(_MARKER_BYTES) != marker:
                 raise FormatError("it is a damaged or incomplete Avro file (a block does not end in its marker)")
-            if size > MOST_BLOCK_BYTES or records > MOST_BLOCK_BYTES:
+            if size > MOST_BLOCK_BYTES:
                 raise _too_large()
             yield Block(at, at + size, records)
 
 
-def as_array(document: Document, block: Block, codec: str) -> BytesIO:
-    """A block's records, as Avro writes an array of them."""
+def records_in(document: Document, block: Block, codec: str, schema: Any) -> list[Any]:
     data = document.read(block.start, block.stop)
     if codec == "deflate":
         data = zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, MOST_BLOCK_BYTES + 1)
@@ -81,7 +81,13 @@ def as_array(document: Document, block: Block, codec: str) -> BytesIO:
         data = expanded(BytesIO(data), _STREAMS[codec], MOST_BLOCK_BYTES)
     if len(data) > MOST_BLOCK_BYTES:
         raise _too_large()
-    return BytesIO(_written("long", block.records) + data + b"\0" * bool(block.records))
+    if block.records > max(len(data), _MOST_EMPTY_RECORDS):
+        raise ValueError("a block has fewer bytes than records")
+    file = BytesIO(data)
+    records = [schemaless_reader(file, schema) for _ in range(block.records)]
+    if file.read(1):
+        raise ValueError("a block has more than its records")
+    return records
 
 
 def block_of(records: list[Any], array: Any, codec: str) -> bytes:

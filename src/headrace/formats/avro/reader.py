@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from headrace.flow.engine import Engine
 from headrace.formats.avro.types import Read, SchemaReader, column_of
-from headrace.formats.document import Document, FormatError, damaged
+from headrace.formats.document import Document, damaged
 from headrace.formats.names import unescaped
 from headrace.formats.reader import Fields, Reader
 from headrace.formats.table import Found, Part, Table
@@ -57,19 +57,16 @@ class _Blocks(Table):
         return self._spans
 
     def read(self, split: _Span) -> Part:
-        from fastavro import parse_schema, schemaless_reader
+        from fastavro import parse_schema
 
-        from headrace.formats.avro.container import as_array, blocks
+        from headrace.formats.avro.container import blocks, records_in
 
         header, members = self._header, list(self._members().items())
         records: list[Any] = []
         with damaged("Avro file"):
-            array = parse_schema({"type": "array", "items": header.schema})
+            schema = parse_schema(header.schema)
             for block in blocks(self._document, split.start, split.stop, header.marker):
-                data = as_array(self._document, block, header.codec)
-                records += schemaless_reader(data, array)  # type: ignore[arg-type]
-                if data.read(1):
-                    raise FormatError("it is a damaged Avro file (a block has more than its records)")
+                records += records_in(self._document, block, header.codec, schema)
             if not self._has_records:
                 records = [{"value": record} for record in records]
             columns = {

@@ -80,6 +80,14 @@ class SchemaReader:
         self._open.append(record["name"])
         return self._members(record)
 
+    def _takes_no_bytes(self, schema: Any, depth: int) -> bool:
+        schema = self._named.get(schema, schema) if isinstance(schema, str) else schema
+        if not isinstance(schema, dict) or not depth:
+            return bool(schema == "null")
+        if schema["type"] in ("record", "error"):
+            return all(self._takes_no_bytes(field["type"], depth - 1) for field in schema["fields"])
+        return schema["type"] == "null" or schema.get("size") == 0
+
     def _members(self, record: Any) -> dict[str, Read]:
         return {field["name"]: self.read(field["type"]) for field in record["fields"]}
 
@@ -89,6 +97,8 @@ class SchemaReader:
             return _record(self._members(schema))
         if kind == "array":
             dtype, mend = self.read(schema["items"])
+            if self._takes_no_bytes(schema["items"], MOST_DEPTH):
+                raise FormatError("it has an array of items that take no bytes, whose size could not be limited")
             return Read(pl.List(dtype), mend and (lambda items: [_mended(item, mend) for item in items]))
         if kind == "map":
             dtype, mend = self.read(schema["values"])
@@ -152,7 +162,7 @@ def record_of(types: Any, name: str) -> dict[str, Any]:
 
 def _schema_of(dtype: pl.DataType, name: str) -> Any:
     if isinstance(dtype, pl.List):
-        return {"type": "array", "items": schema_of(inner_type(dtype), name)}
+        return {"type": "array", "items": schema_of(STRING if inner_type(dtype) == NIL else inner_type(dtype), name)}
     if isinstance(dtype, pl.Map):
         return {"type": "map", "values": schema_of(inner_type(dtype), name)}
     if isinstance(dtype, pl.Decimal):

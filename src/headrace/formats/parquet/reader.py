@@ -11,7 +11,7 @@ from urllib.parse import unquote
 import polars as pl
 
 from headrace.data.errors import quoted
-from headrace.data.frames import repeated
+from headrace.data.frames import columns, repeated
 from headrace.data.inference import infer
 from headrace.data.parsing import parse
 from headrace.data.types import BINARY, NIL, STRING
@@ -67,7 +67,7 @@ class _Groups(Table):
 
     def read(self, split: tuple[int, pl.DataFrame]) -> Part:
         first, frame = split
-        by_name = {values.name: values for values in frame.get_columns()}
+        by_name = columns(frame)
         with damaged("Parquet file"):
             by_name |= {name: _as_text(by_name[name], kind) for name, kind in self._texts.items() if name in by_name}
         by_name |= {name: value.new_from_index(0, frame.height) for name, value in self._from_folders.items()}

@@ -1,6 +1,7 @@
 """Documents that are the values of a field. All are looked at before any is read, so that all give the same fields."""
 
 from collections.abc import Iterable, Iterator
+from itertools import starmap
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,7 +48,7 @@ def _by_record(
     for values in contents:
         shelf.add(_records(reader, values, scratch, found))
     decoder = reader.decoder()
-    decoder.learn(lambda: (shelf[at][0]["text"] for at in range(len(shelf))), True, found)
+    decoder.learn(lambda: (records["text"] for records, _ in shelf), True, found)
 
     def parsed(records: pl.DataFrame, failures: pl.DataFrame) -> Parsed:
         part = decoder.decode(Chunk(records["text"], counting(records.height), rejects_of([])))
@@ -55,7 +56,7 @@ def _by_record(
         more = _failures(part.rejects.with_columns(line=bad["line"]), bad["row"])
         return Parsed(part.rows, records["row"].gather(part.lines), _in_order([failures, more]))
 
-    return (parsed(*shelf[at]) for at in range(len(shelf)))
+    return starmap(parsed, shelf)
 
 
 def _records(
@@ -130,7 +131,7 @@ def _by_table(
             failures += [_failures(part.rejects, row) for part in parts if part.rejects.height]
         return Parsed(pl.concat(rows, rechunk=True), pl.concat(owners), _in_order(failures))
 
-    return (parsed(*shelf[at]) for at in range(len(shelf)))
+    return starmap(parsed, shelf)
 
 
 def _documents(reader: Reader, content: str | bytes, scratch: Path | None) -> list[Document]:

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -9,16 +10,17 @@ Item = TypeVar("Item")
 
 
 class Shelf(Generic[Item]):
-    """A list that is added to by one thread. With no scratch folder, it is kept in memory."""
+    """A list that one thread adds to. Its first few items stay in memory, and with no scratch folder all do."""
 
-    def __init__(self, scratch: Path | None) -> None:
+    def __init__(self, scratch: Path | None, in_memory: int = 0) -> None:
         self._path = scratch and scratch / f"{os.urandom(8).hex()}.shelf"
-        self._offsets: list[int] = []
+        self._in_memory = in_memory
         self._items: list[Item] = []
+        self._offsets: list[int] = []
 
     def add(self, item: Item) -> int:
         """Returns its index."""
-        if self._path is None:
+        if self._path is None or len(self._items) < self._in_memory:
             self._items.append(item)
         else:
             with self._path.open("ab") as file:
@@ -29,11 +31,13 @@ class Shelf(Generic[Item]):
     def __len__(self) -> int:
         return len(self._items) + len(self._offsets)
 
+    def __iter__(self) -> Iterator[Item]:
+        return (self[index] for index in range(len(self)))
+
     def __getitem__(self, index: int) -> Item:
-        if self._path is None:
+        if self._path is None or index < len(self._items):
             return self._items[index]
-        offset = self._offsets[index]
         with self._path.open("rb") as file:
-            file.seek(offset)
+            file.seek(self._offsets[index - len(self._items)])
             item: Item = pickle.load(file)
         return item

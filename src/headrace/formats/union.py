@@ -1,6 +1,6 @@
 """Several documents as one table: their fields by name, in types that hold the values of all."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -49,14 +49,14 @@ class Union:
             if self.schema[name] == STRING:
                 found.doubt(f"field {name} is text, as its type differs from one file to another")
 
-    def adapted(self, table: Table, names: dict[str, str]) -> Table:
+    def adapted(self, table: Table, names: Mapping[str, str]) -> Table:
         """Where another document makes a field text, this one's values stay as they were written."""
         if self._decoder is not None and isinstance(table, RecordTable):
             return replace(table, decoder=self._decoder)
         as_text = [name for name, dtype in table.schema.items() if dtype != self.schema[names[name]] == STRING]
         return table.with_text(as_text) if as_text else table
 
-    def conformed(self, part: Part, names: dict[str, str]) -> Part:
+    def conformed(self, part: Part, names: Mapping[str, str]) -> Part:
         if part.rows.columns == list(self.schema) and part.rows.dtypes == list(self.schema.values()):
             return part
         height, inexact = len(part.lines), []

@@ -4,12 +4,16 @@ import bz2
 import gzip
 import io
 import lzma
+import pickle
 import zipfile
 from pathlib import Path
 
 import pytest
 from support import rows, step, values
 
+from headrace.flow.context import Context
+from headrace.flow.engine import Engine
+from headrace.flow.registry import step_class
 from headrace.formats import packing
 
 
@@ -218,3 +222,13 @@ def test_two_rows_are_not_the_whole_of_one_file(project):
     assert "more than one row would be the whole of out" in project.fail(flow)
     project.run(flow, overrides=["b.mode=append"])
     assert project.text("out") == "xy"
+
+
+@pytest.mark.parametrize("kind", ["csv", "json", "parquet", "excel", "xml", "avro"])
+def test_an_opened_file_can_be_read_in_another_process(project, kind):
+    project.written([{"n": 1}, {"n": 2}], f"write_{kind}", "a")
+    context = Context("it", {}, Engine(), {})
+    reading = pickle.loads(pickle.dumps(step_class(f"read_{kind}")(path=project.folder / "a").open(context)))
+    splits = pickle.loads(pickle.dumps(list(reading.splits())))
+    outputs = [reading.settle(split, reading.read(split, context), None, context)[0] for split in splits]
+    assert [row for each in outputs for row in each["out"].frame.rows()] == [(1,), (2,)]

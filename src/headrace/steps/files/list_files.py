@@ -1,6 +1,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from hashlib import blake2b
 from pathlib import Path
 
 import polars as pl
@@ -57,10 +58,12 @@ class ListFiles(FedSource):
             # It may be gone again already.
             with suppress(FileNotFoundError):
                 status = path.stat()
-                if listed.get(str(path)) != (stamp := [status.st_size, status.st_mtime_ns]):
+                # A path may hold a secret.
+                key = blake2b(os.fsencode(path), digest_size=16).hexdigest()
+                if listed.get(key) != (stamp := [status.st_size, status.st_mtime_ns]):
                     rows.append((str(path), path.name, status.st_size, status.st_mtime_ns // 1000))
                 if self.only_new:
-                    listed[str(path)] = stamp
+                    listed[key] = stamp
         if self.only_new:
             context.memory.remember(context.step, listed)
         return _Listing(

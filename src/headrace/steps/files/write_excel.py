@@ -9,7 +9,8 @@ from headrace.data.types import Schema
 from headrace.flow.context import Context
 from headrace.flow.step import Files
 from headrace.formats.excel.writer import ExcelWriter, SheetRows, write_workbook
-from headrace.steps.files._writer import FileTarget, FileWriter, Gathering, finished
+from headrace.steps.files._target import FileTarget, finished
+from headrace.steps.files._writer import FileWriter, Gathering
 
 
 class WriteExcel(ExcelWriter, FileWriter):

@@ -10,7 +10,8 @@ from headrace.flow.context import Context
 from headrace.flow.step import Files
 from headrace.formats.table import failures_where
 from headrace.formats.writer import Output, Target
-from headrace.steps.files._writer import FileTarget, FileWriter, Gathering, finished
+from headrace.steps.files._target import FileTarget, finished
+from headrace.steps.files._writer import FileWriter, Gathering
 
 
 class WriteFile(FileWriter):

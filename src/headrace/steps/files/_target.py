@@ -1,0 +1,97 @@
+"""Where a writer's bytes go."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from io import BytesIO
+from pathlib import Path
+from typing import IO, Any, cast
+
+from headrace.data.errors import RunError, shown
+from headrace.data.types import Schema
+from headrace.flow.context import Context
+from headrace.flow.settings import STANDARD_STREAM
+from headrace.flow.step import Files, StagedFile
+from headrace.formats.document import PACKED_SUFFIXES, Document, FormatError
+from headrace.formats.packing import packing, packing_of, unpacked
+from headrace.formats.writer import Output, Target, Writer
+
+_NO_LIMIT = 2**62
+
+
+class FileTarget(Target):
+    """A staged file, compressed if its name asks for that."""
+
+    def __init__(self, path: Path, files: Files, context: Context, append: bool, may_pack: bool = True) -> None:
+        super().__init__(path.name, scratch=context.scratch)
+        self.path = path
+        self._append = append and path != STANDARD_STREAM
+        self._is_packed = may_pack and path.suffix.lower() in PACKED_SUFFIXES
+        self._staged = files.stage(path, append=append)
+        self._stack = ExitStack()
+        self._file: IO[bytes] | StagedFile = self._staged
+
+    def begun(self, writer: Writer, schema: Schema) -> Output:
+        try:
+            if self._append and self.path.is_file() and self.path.stat().st_size:
+                # Others may be appending to it meanwhile.
+                self.existing = Document.of(self.path)._replace(stamp=None)
+                if self._is_packed and packing_of(self.existing) != self.path.suffix.lower():
+                    raise FormatError("it is not compressed as its name says")
+                if self._is_packed:
+                    [self.existing] = unpacked(self.existing, None, _NO_LIMIT, self.scratch)
+            return writer.output(self, schema)
+        except FormatError as error:
+            raise RunError(f"cannot append to {shown(self.path)}: {error.message}") from None
+
+    def start(self, header: bytes = b"", line_end: bytes = b"") -> None:
+        if not self._is_packed:
+            self._staged.start(header=header, line_end=line_end)
+            return
+        # Compressed streams may follow one another, so the header can be one of its own.
+        self._staged.start(header=self._packed(header) if self._append else b"", line_end=b"")
+        self._file = self._stack.enter_context(packing(cast("IO[bytes]", _Raw(self._staged)), self.name))
+        if not self._append:
+            self.write(header)
+        elif (had := self.existing) and had.size and line_end and had.read(had.size - 1, had.size) != line_end[-1:]:
+            self.write(line_end)
+
+    def write(self, data: Any) -> int:
+        try:
+            self._file.write(data)
+        except RunError as error:
+            self.failure = error
+            raise
+        return len(data)
+
+    def finish(self) -> None:
+        self._stack.close()
+        self._staged.finish()
+
+    def abandon(self) -> None:
+        with suppress(RunError, ValueError):
+            self._stack.close()
+
+    def _packed(self, data: bytes) -> bytes:
+        with packing(packed := BytesIO(), self.name) as file:
+            file.write(data)
+        return packed.getvalue()
+
+
+class _Raw(Target):
+    def __init__(self, staged: StagedFile) -> None:
+        super().__init__()
+        self._staged = staged
+
+    def write(self, data: Any) -> int:
+        self._staged.write(data)
+        return len(data)
+
+
+@contextmanager
+def finished(target: FileTarget) -> Iterator[FileTarget]:
+    try:
+        yield target
+    except BaseException:
+        target.abandon()
+        raise
+    target.finish()

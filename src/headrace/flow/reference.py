@@ -74,10 +74,10 @@ def _in_words(annotation: Any) -> str:
     for choice in choices(annotation):
         origin, arguments = get_origin(choice), get_args(choice)
         if origin is Literal:
-            words += arguments
+            words += (word if word.isidentifier() else json.dumps(word) for word in arguments)
         elif origin in (list, dict):
             words.append(f"{'list' if origin is list else 'mapping'} of {_in_words(arguments[-1])}")
         elif choice is not NoneType:
             short = getattr(choice, "shorthand", None)
             words.append(f"{short} or mapping" if short else _WORDS.get(choice, "mapping"))
-    return " or ".join(words)
+    return " or ".join(dict.fromkeys(words))

@@ -19,7 +19,8 @@ class GridReader(NumberSettings, Reader):
     skip_rows: SkipRows = None
     keep_blank: bool = Field(default=False, description="Give a row of nils for a blank line, instead of skipping it.")
     extra_rows: Literal["error", "skip", "keep"] = Field(
-        default="error", description="What becomes of a row of units under the header, and a last row of totals."
+        default="error",
+        description="What becomes of a row of units under the header, the header again, and a last row of totals.",
     )
 
     def headers_wanted(self) -> set[str]:

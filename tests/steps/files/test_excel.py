@@ -111,9 +111,9 @@ def test_an_error_in_a_cell_is_an_error_row(read):
 
 
 def test_units_and_totals_are_not_read_as_data(read):
-    content = xlsx([CELLS[0], [None, None, "EUR"], *CELLS[1:], ["Total", None, 15.5]])
-    good, bad = read(content)
-    assert (good, values(bad, "error_line")) == (TWO, [2, 5])
+    content = xlsx([CELLS[0], [None, None, "EUR"], CELLS[1], CELLS[0], CELLS[2], ["Total", None, 15.5]])
+    good, bad = read(content, engine=["batch_rows=1"])
+    assert (good, values(bad, "error_line")) == (TWO, [2, 4, 6])
     assert read(content, extra_rows="skip") == (TWO, [])
 
 

@@ -297,3 +297,13 @@ def test_another_kind_of_file_is_named(project):
         archive.add("in.xlsx")
     assert "use `read_excel`" in project.refusal(None, name="in.xlsx")
     assert "a tar archive" in project.refusal(None, name="in.tar.gz")
+
+
+@pytest.mark.parametrize("times", [1, 3000])
+def test_the_header_of_a_file_that_was_joined_on_is_not_data(project, times):
+    first = CLEAN + CLEAN.partition("\n")[2] * (times - 1)
+    content = first + "\ufeff" + CLEAN
+    good, [bad] = project.read(content)
+    assert (good, bad["error_line"], "`extra_rows`" in bad["error_message"]) == (TWO * (times + 1), 2 * times + 2, True)
+    assert project.read(content, extra_rows="skip") == (good, [])
+    assert project.read("a,b\nx,b\n") == ([{"a": "x", "b": "b"}], [])

@@ -24,3 +24,6 @@ class Shape(NamedTuple):
     """The last column is there only because records end in a separator, which each may or may not."""
     longs: frozenset[int] = frozenset()
     """The columns that are wanted only as longs, and whose values are expected to be written plainly."""
+    headers: tuple[str, ...] = ()
+    """A record with just these values is not data."""
+    skips_headers: bool = False

@@ -67,6 +67,8 @@ class CsvReader(GridReader, TextReader):
         may_have_spare = width > 1 and not layout.headers[-1] and self.header
         wanted = {*columns.values(), *([width - 1] if may_have_spare else [])}
         shape = Shape(layout.dialect, width, tuple(sorted(wanted)), keep_blank, may_have_spare)
+        if width > 1 and self.extra_rows != "keep":
+            shape = shape._replace(headers=layout.headers, skips_headers=self.extra_rows == "skip")
 
         survey = Survey(self.fields or {}, self, has_semicolons=layout.dialect.separator == b";")
         is_spare_empty = may_have_spare and (self.fields is None or width - 1 not in columns.values())

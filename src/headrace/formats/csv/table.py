@@ -88,7 +88,8 @@ class CsvTable(Table):
             if (totals := self.extras.totals) is not None:
                 part = part.with_rejects(rejects_of([(cursor.line + totals[0], *totals[1:])]))
             if cursor.blank_count:
-                part = part._replace(notes=(f"skipped {counted(cursor.blank_count, 'blank line')}",))
+                headers = " or repeated headers" if self.shape.skips_headers else ""
+                part = part._replace(notes=(f"skipped {counted(cursor.blank_count, 'blank line')}{headers}",))
         return part, cursor
 
     def _block(self, start: int, stop: int) -> _Block:

@@ -1,6 +1,7 @@
 """Opens a sheet of an xlsx, xlsb, xls or ods workbook. A sheet is read whole, and typed from all its cells."""
 
 import re
+import sys
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -56,7 +57,7 @@ class ExcelReader(GridReader):
         found, book = Found(), Workbook(document)
         rows = self._within_range(book.sheet(self._sheet_name(book, found)))
         headers, rows = self._header_and_data(rows, found)
-        rows, rejects = self._without_extra_rows(self._without_blanks(rows, len(headers), found), found)
+        rows, rejects = self._without_extra_rows(self._without_blanks(rows, len(headers), found), headers, found)
         columns = columns_of(self.fields, headers, self.header)
         if self.fields is None:
             columns = {
@@ -122,12 +123,14 @@ class ExcelReader(GridReader):
             found.add(f"skipped {counted(len(rows) - len(filled), 'blank row')}")
         return filled
 
-    def _without_extra_rows(self, rows: _Rows, found: Found) -> tuple[_Rows, pl.DataFrame]:
+    def _without_extra_rows(self, rows: _Rows, headers: list[str], found: Found) -> tuple[_Rows, pl.DataFrame]:
         extras: dict[int, tuple[str, Line]] = {}
         if self.extra_rows != "keep" and self.header and len(tops := _lines(rows)) > 1:
             if is_units(tops[0].cells, [top.cells for top in tops[1:]]):
                 extras[tops[0].number] = "units", tops[0]
             extras |= {last.number: ("totals", last) for last in _lines(rows[-1:]) if is_total(last.cells)}
+            again = [header or None for header in headers] if len(headers) > 1 else None
+            extras |= {line: ("headers", Line(line, row, False)) for line, row in rows if row == again}
         rejects = []
         for what, line in extras.values():
             text = "\t".join(cell or "" for cell in line.cells)
@@ -204,11 +207,9 @@ class _Cells(Table):
         part = Part.of(frame_of(values, len(lines)), lines).without(
             first_failures([*broken, text_failures, failures]), rows_as_text
         )
-        is_first, is_last = split.start == 0, split.stop >= len(self.lines)
-        top = self.lines[0] if len(self.lines) else 0
-        return part.with_rejects(
-            self.rejects.filter(((pl.col("line") < top) & is_first) | ((pl.col("line") > top) & is_last))
-        )
+        after = self.lines[split.start - 1] if split.start else 0
+        up_to = lines[-1] if split.stop < len(self.lines) else sys.maxsize
+        return part.with_rejects(self.rejects.filter(pl.col("line").is_between(after + 1, up_to)))
 
 
 def _lines(rows: _Rows) -> list[Line]:

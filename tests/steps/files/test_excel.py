@@ -137,6 +137,7 @@ def test_a_decimal_is_what_the_sheet_shows(read):
         (lambda: xlsx(CELLS)[:-50], "damaged"),
         (lambda: "a,b\n", "not a workbook"),
         (lambda: "", "it is empty"),
+        (lambda: xls(CELLS)[:600], "password, is damaged"),
     ],
 )
 def test_what_is_no_readable_workbook_gives_no_rows(refusal, content, words):

@@ -13,7 +13,6 @@ from python_calamine import (
     CalamineWorkbook,
     CellError,
     CellErrorType,
-    PasswordError,
     SheetTypeEnum,
     SheetVisibleEnum,
 )
@@ -138,9 +137,9 @@ def _decoding() -> Iterator[None]:
     with damaged("workbook"):
         try:
             yield
-        except PasswordError:
-            raise FormatError("it is a workbook with a password") from None
         except CalamineError as error:
+            if "Cannot detect file format" in str(error):
+                raise FormatError("it has a password, is damaged, or is no workbook") from None
             if "limit exceeded" not in str(error):
                 raise
             message = f"a sheet spans more than {MOST_CELLS:,} cells, which is the limit; delete any far from the table"

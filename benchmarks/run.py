@@ -85,10 +85,7 @@ def main() -> None:
             "`headrace --help`": [HEADRACE, "--help"],
         }
         compare("Start-up", start_up, 4 * options.rounds)
-        source = make_input(rows, scratch)
-        against_peers(source, rows, scratch, options.rounds)
-        sizes = {rows: source, 10 * rows: make_input(10 * rows, scratch)}
-        compare("Size", {f"{count:,} rows": split(path, scratch / str(count)) for count, path in sizes.items()}, 3)
+        against_peers(make_input(rows, scratch), rows, scratch, options.rounds)
 
 
 if __name__ == "__main__":

@@ -103,7 +103,8 @@ def test_what_pythons_csv_module_writes_is_read_back(path, table_rows, block_byt
     written = io.StringIO()
     csv.writer(written, quoting=csv.QUOTE_ALL).writerows([["a", "b"], *table_rows])
     path.write_bytes(written.getvalue().encode())
-    found, _ = read(path, {"fields": {name: {"type": "string"} for name in "ab"}}, block_bytes, least_fast=1)
+    settings = {"fields": {name: {"type": "string"} for name in "ab"}, "extra_rows": "keep"}
+    found, _ = read(path, settings, block_bytes, least_fast=1)
     assert ([list(row[:2]) for row in found["out"]], found["error"]) == (table_rows, [])
 
 

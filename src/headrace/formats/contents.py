@@ -72,28 +72,27 @@ def _records(
     records, failures = [whole.filter(is_single).cast({"text": STRING})], []
     for row, _, content in whole.filter(~is_single).iter_rows():
         try:
-            own, rejects = [], []
-            for document in _documents(reader, content, scratch):
-                source = reader.records(document, None, found)
-                line = source.first_line
-                for chunk in map(source.read, source.samples()):
-                    own.append(
-                        pl.DataFrame(
-                            {
-                                "row": repeated(row, LONG, len(chunk.text)),
-                                "line": chunk.lines + line,
-                                "text": chunk.text,
-                            }
-                        )
-                    )
-                    if chunk.rejects.height:
-                        rejects.append(_failures(chunk.rejects.with_columns(pl.col("line") + line), row))
-                    line += chunk.line_count
-            records.extend(own)
-            failures.extend(rejects)
+            chunks = [
+                chunk for document in _documents(reader, content, scratch) for chunk in _chunks(reader, document, found)
+            ]
         except FormatError as error:
             failures.append(_failed(row, error))
+            continue
+        for text, lines, rejects, *_ in chunks:
+            records.append(pl.DataFrame({"row": repeated(row, LONG, len(text)), "line": lines, "text": text}))
+            if rejects.height:
+                failures.append(_failures(rejects, row))
     return pl.concat(records).sort("row", maintain_order=True), _in_order(failures)
+
+
+def _chunks(reader: RecordReader, document: Document, found: Found) -> Iterator[Chunk]:
+    """With their lines counted from the document's top."""
+    source = reader.records(document, None, found)
+    line = source.first_line
+    for chunk in map(source.read, source.samples()):
+        rejects = chunk.rejects.with_columns(pl.col("line") + line) if chunk.rejects.height else chunk.rejects
+        yield chunk._replace(lines=chunk.lines + line, rejects=rejects)
+        line += chunk.line_count
 
 
 def _by_table(

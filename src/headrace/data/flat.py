@@ -47,6 +47,11 @@ def placed(values: pl.Series, at: pl.Series, height: int) -> pl.Series:
     return values.gather(repeated(None, LONG, height).scatter(at, counting(len(at))))
 
 
+def mask_of(rows: pl.Series, height: int) -> pl.Series:
+    """True in these rows, and false in the others."""
+    return pl.repeat(False, height, eager=True).scatter(rows.unique(), True)
+
+
 def counting(count: int) -> pl.Series:
     return pl.int_range(count, dtype=LONG, eager=True)
 

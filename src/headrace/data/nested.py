@@ -7,19 +7,10 @@ import polars as pl
 
 from headrace.data.flat import grouped, items_of
 from headrace.data.frames import frame_of, repeated
-from headrace.data.types import LONG, NIL, STRING, common_type, keep_where
+from headrace.data.types import LONG, NIL, STRING, common_type, inner_type, keep_where, member_types
 
 Way = tuple[str, ...]
 """The keys that lead to a value. A list's items have the list's own."""
-
-
-def inner_type(dtype: pl.DataType) -> pl.DataType:
-    """Of a list's items, or a map's values."""
-    return pl.Series(dtype=dtype.value if isinstance(dtype, pl.Map) else getattr(dtype, "inner", NIL)).dtype
-
-
-def member_types(dtype: pl.Struct) -> dict[str, pl.DataType]:
-    return {field.name: pl.Series(dtype=field.dtype).dtype for field in dtype.fields}
 
 
 def retyped(dtype: pl.DataType, leaf: Callable[[pl.DataType, Way], pl.DataType], way: Way = ()) -> pl.DataType:

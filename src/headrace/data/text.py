@@ -6,7 +6,7 @@ import polars as pl
 
 from headrace.data.errors import quoted
 from headrace.data.frames import columns
-from headrace.data.types import BINARY, BOOLEAN, DATE, DOUBLE, LONG, NIL, STRING, keep_where
+from headrace.data.types import BINARY, BOOLEAN, DATE, DOUBLE, LONG, NIL, STRING, inner_type, keep_where, member_types
 
 # JSON lets these through, but terminals and line readers act on them.
 _CONTROLS = {chr(code): f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x2029)}
@@ -45,17 +45,17 @@ def as_json(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     elif dtype == STRING:
         text = _in_quotes(value.str.replace_many({"\\": "\\\\", '"': '\\"'} | _ESCAPES))
     elif isinstance(dtype, pl.List):
-        items = value.list.eval(as_json(pl.element(), pl.Series(dtype=dtype.inner).dtype))
+        items = value.list.eval(as_json(pl.element(), inner_type(dtype)))
         text = pl.concat_str(pl.lit("["), items.list.join(","), pl.lit("]"))
     elif isinstance(dtype, pl.Map):
         key, member = (pl.element().struct.field(part) for part in ("key", "value"))
-        pair = pl.concat_str(as_json(key, STRING), pl.lit(":"), as_json(member, pl.Series(dtype=dtype.value).dtype))
+        pair = pl.concat_str(as_json(key, STRING), pl.lit(":"), as_json(member, inner_type(dtype)))
         text = pl.concat_str(pl.lit("{"), value.map.entries().list.eval(pair).list.join(","), pl.lit("}"))
     elif isinstance(dtype, pl.Struct):
         by_index = value.struct.rename_fields([str(index) for index in range(len(dtype.fields))])
         members = {
-            field.name: as_json(by_index.struct.field(str(index)), pl.Series(dtype=field.dtype).dtype)
-            for index, field in enumerate(dtype.fields)
+            name: as_json(by_index.struct.field(str(index)), part)
+            for index, (name, part) in enumerate(member_types(dtype).items())
         }
         text = pl.when(value.is_not_null()).then(_object(members))
     else:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
 import polars as pl
 
@@ -75,6 +76,15 @@ def type_name(dtype: pl.DataType) -> str:
     return f"decimal({dtype.precision},{dtype.scale})" if isinstance(dtype, pl.Decimal) else kind(dtype)
 
 
+def inner_type(dtype: pl.DataType) -> pl.DataType:
+    """Of a list's items, or a map's values."""
+    return _instance(dtype.value if isinstance(dtype, pl.Map) else getattr(dtype, "inner", NIL))
+
+
+def member_types(dtype: pl.Struct) -> dict[str, pl.DataType]:
+    return {field.name: _instance(field.dtype) for field in dtype.fields}
+
+
 def scale(dtype: pl.DataType) -> int:
     """Digits after the point of an exact number."""
     return dtype.scale if isinstance(dtype, pl.Decimal) else 0
@@ -109,3 +119,7 @@ def widen(values: pl.Series, dtype: pl.DataType) -> pl.Series:
 def keep_where(values: pl.Series, mask: pl.Series) -> pl.Series:
     """The values, with nil where the mask is not true."""
     return pl.select(pl.when(mask).then(values)).to_series().alias(values.name)
+
+
+def _instance(dtype: pl.DataType | type[pl.DataType] | Any) -> pl.DataType:
+    return dtype if isinstance(dtype, pl.DataType) else pl.Series(dtype=dtype).dtype

@@ -49,13 +49,16 @@ class _Resolved(NamedTuple):
     is_set: bool = True
 
 
+def folder_of(path: str, place: Place | None) -> Path:
+    """`./` and `../` are relative to the file that they are written in, and anything else to the working directory."""
+    is_near = re.match(r"\.\.?(?:[/\\]|$)", path)
+    return place.folder if is_near and place and place.folder else Path.cwd()
+
+
 def resolve_path(text: str, node: Node) -> Path:
-    """`./` and `../` are relative to the file that holds the node, and anything else to the working directory."""
     if not text or "\0" in text:
         raise FlowError(Fault(f"{quoted(text)} is not a path", node.place))
-    is_near = re.match(r"\.\.?(?:[/\\]|$)", text)
-    folder = node.place.folder if is_near and node.place.folder else Path.cwd()
-    path = folder / os.path.expanduser(text)  # noqa: PTH111 - Path.expanduser raises for a name such as ~$book.xlsx
+    path = folder_of(text, node.place) / os.path.expanduser(text)  # noqa: PTH111 - Path.expanduser raises for a name such as ~$book.xlsx
     return path.parent.resolve() / path.name if ".." in path.parts else path
 
 

@@ -14,6 +14,7 @@ from headrace.data.frames import repeated
 from headrace.data.text import json_texts
 from headrace.data.types import NIL, STRING, type_name
 from headrace.flow.context import Context
+from headrace.flow.parameters import folder_of
 from headrace.flow.settings import Formula
 from headrace.formula.syntax import FormulaError
 
@@ -59,8 +60,7 @@ def paths_of(setting: Path | Formula, batch: Batch, context: Context) -> tuple[p
         why = is_astray.filter(is_wrong).replace_strict({True: " has .. inside it", False: " is not a path"})
         wrong = refused(good.filter(is_wrong), context, setting.setting, json_texts(text.filter(is_wrong)) + why)
         text, good, failed = text.filter(~is_wrong), good.filter(~is_wrong), united(failed, wrong)
-    near = (setting.place and setting.place.folder) or Path.cwd()
-    full = {each: _full(each, near) for each in text.unique()}
+    full = {each: _full(each, setting) for each in text.unique()}
     return text.replace_strict(full, return_dtype=STRING) if full else text, good, failed
 
 
@@ -83,6 +83,5 @@ def _own_start(formula: Formula) -> str:
     return rf"^(?:\./)?(?:\.\.[/\\]){{0,{most}}}"
 
 
-def _full(text: str, near: Path) -> str:
-    path = (near if re.match(r"\.\.?(?:[/\\]|$)", text) else Path.cwd()) / text
-    return os.path.normpath(path) + "/" * text.endswith("/")
+def _full(text: str, formula: Formula) -> str:
+    return os.path.normpath(folder_of(text, formula.place) / text) + "/" * text.endswith("/")

@@ -6,6 +6,7 @@ from typing import Literal
 import polars as pl
 from pydantic import Field
 
+from headrace.data.flat import mask_of
 from headrace.data.frames import frame_of, repeated
 from headrace.data.parsing import parse
 from headrace.data.text import texts
@@ -142,8 +143,7 @@ def _split(
         some = some.unique(["row", "value"], maintain_order=True)
         found[name] = repeated(None, STRING, height).scatter(some["row"], some["value"])
         if (twice := some["row"].filter(some["row"].is_duplicated())).len():
-            is_twice = pl.repeat(False, height, eager=True).scatter(twice.unique(), True)
-            failures.append(failures_where(is_twice, name, "the key comes twice, with different values"))
+            failures.append(failures_where(mask_of(twice, height), name, "the key comes twice, with different values"))
     return found, first_failures(failures)
 
 

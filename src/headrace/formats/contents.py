@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import polars as pl
 
+from headrace.data.batch import Batch
 from headrace.data.flat import counting
-from headrace.data.frames import frame_of, repeated
+from headrace.data.frames import repeated
 from headrace.data.types import LONG, STRING
 from headrace.flow.engine import Engine
 from headrace.formats.document import Document, FormatError
@@ -117,7 +118,7 @@ def _by_table(
     union.schema = union.schema or dict(reader.declared_schema() or {})
 
     def parsed(tables: list[tuple[int, Table, dict[str, str]]], failures: list[pl.DataFrame]) -> Parsed:
-        rows = [frame_of({name: pl.Series(dtype=dtype) for name, dtype in union.schema.items()}, 0)]
+        rows = [Batch.empty(union.schema).frame]
         owners = [pl.Series("value", dtype=LONG)]
         for row, table, names in tables:
             try:

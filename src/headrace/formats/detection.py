@@ -14,11 +14,10 @@ from headrace.flow.engine import Engine
 from headrace.flow.settings import STANDARD_STREAM
 from headrace.formats.catalog import ReadFormat, checked, reader_class
 from headrace.formats.csv.reader import CsvReader
-from headrace.formats.document import Document, FormatError
+from headrace.formats.document import BINARY_MARKS, Document, FormatError
 from headrace.formats.packing import as_utf8, copied, unpacked
 from headrace.formats.table import Table
 
-_BINARY = {"excel": rb"PK\x03\x04|\xd0\xcf\x11\xe0", "parquet": rb"PAR1[\x15\x19]", "avro": rb"Obj\x01"}
 _TEXT = {
     "json": rb'\s*(?:\{\s*["}]|\[\s*[{\]\[]|\[\s*$)|(?:.*\n){1,5}\{".*\}\s*\{"',
     "xml": rb"\s*<[?!A-Za-z_]|\xff\xfe<\0|\xfe\xff\0<",
@@ -47,7 +46,7 @@ def detect(path: Path, scratch: Path, format: str | None = None, **given: Any) -
         copied(sys.stdin.buffer, "-", scratch) if path == STANDARD_STREAM else Document.of(path), None, None, scratch
     )
     notes = [f"this is {Path(document.name).name}, the first of the {len(others) + 1} files in it"] * bool(others)
-    if "charset" in given and not any(re.match(mark, document.read(0, 8)) for mark in _BINARY.values()):
+    if "charset" in given and not any(re.match(mark, document.read(0, 8)) for mark in BINARY_MARKS.values()):
         document = as_utf8(document, given["charset"], scratch)
     name = format or _format_of(document)
     try:
@@ -79,7 +78,7 @@ def _first_reject(table: Table) -> list[str]:
 
 def _format_of(document: Document) -> str:
     head = document.read(0, _HEAD_BYTES).removeprefix(b"\xef\xbb\xbf")
-    by_content = next((name for name, mark in (_BINARY | _TEXT).items() if re.match(mark, head)), None)
+    by_content = next((name for name, mark in (BINARY_MARKS | _TEXT).items() if re.match(mark, head)), None)
     return by_content or _SUFFIXES.get(document.suffix, "csv")
 
 

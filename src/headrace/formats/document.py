@@ -17,6 +17,8 @@ MOST_FIELDS = 20_000
 MOST_DEPTH = 40
 
 NOT_UTF8 = "it is not UTF-8 text; set `charset`, for example to cp1252 or utf-16"
+BINARY_MARKS = {"excel": rb"PK\x03\x04|\xd0\xcf\x11\xe0", "parquet": rb"PAR1[\x15\x19]", "avro": rb"Obj\x01"}
+"""What each format that is not text starts with."""
 PACKED_SUFFIXES = (".gz", ".zst", ".zip", ".bz2", ".xz")
 
 _PROBE = 2**12
@@ -79,6 +81,13 @@ class Document(NamedTuple):
             if at - offset > MOST_RECORD_BYTES and at < self.size:
                 raise too_long("line")
         return min(offset, self.size) if offset == 0 else self.size
+
+    def after_lines(self, start: int, count: int, eol: bytes) -> int:
+        """Where the line that many after this one starts, or the end."""
+        for _ in range(count):
+            if start < self.size:
+                start = self.line_start(start + 1, eol)
+        return start
 
 
 def plain_suffix(name: str) -> str:

@@ -7,17 +7,18 @@ from typing import NamedTuple
 
 import polars as pl
 
-from headrace.data.types import BINARY, LONG, STRING
+from headrace.data.flat import counting
+from headrace.data.types import BINARY, STRING
 from headrace.flow.engine import Engine
-from headrace.formats.document import MOST_RECORD_BYTES, NOT_UTF8, Document, FormatError, too_long
+from headrace.formats.document import BINARY_MARKS, MOST_RECORD_BYTES, NOT_UTF8, Document, FormatError, too_long
 from headrace.formats.records import Chunk
 from headrace.formats.table import SAMPLE_BYTES, byte_ranges, rejects_of
 
 _HEAD_BYTES = 2**16
 _BINARY_FORMATS = {
-    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a workbook; use `read_excel`",
-    rb"PAR1[\x15\x19]": "a Parquet file; use `read_parquet`",
-    rb"Obj\x01": "an Avro file; use `read_avro`",
+    BINARY_MARKS["excel"]: "a workbook; use `read_excel`",
+    BINARY_MARKS["parquet"]: "a Parquet file; use `read_parquet`",
+    BINARY_MARKS["avro"]: "an Avro file; use `read_avro`",
     rb"(?s:.{257})ustar(?:\x0000|  \0)": "a tar archive, which must be unpacked first",
 }
 
@@ -49,9 +50,7 @@ class Lines(NamedTuple):
         return cls(document, b"\r" if is_cr else b"\n", text_start(document))
 
     def after(self, count: int) -> "Lines":
-        start = self.start
-        for _ in range(count):
-            start = self.document.line_start(start + 1, self.eol) if start < self.document.size else start
+        start = self.document.after_lines(self.start, count, self.eol)
         return self._replace(start=start, first_line=self.first_line + count)
 
     def splits(self, engine: Engine) -> list[tuple[int, int]]:
@@ -88,10 +87,10 @@ def _chunk(data: bytes) -> Chunk:
         # Polars takes data that starts with `x^` for zlib. A line before it shields such a start.
         is_shielded = not data.startswith(b"{")
         text = pl.read_lines(b"\n" + data if is_shielded else data).to_series()[is_shielded:]
-        chunk = Chunk(text, pl.int_range(len(text), dtype=LONG, eager=True), rejects_of([]), data=data)
+        chunk = Chunk(text, counting(len(text)), rejects_of([]), data=data)
     except pl.exceptions.ComputeError:
         records = [line.removesuffix(b"\r") for line in data.removesuffix(b"\n").split(b"\n")]
-        chunk = chunk_of(records, pl.int_range(len(records), dtype=LONG, eager=True))
+        chunk = chunk_of(records, counting(len(records)))
     if len(data) > MOST_RECORD_BYTES and (chunk.text.str.len_bytes() > MOST_RECORD_BYTES).any():
         raise too_long("line")
     chunk = chunk._replace(line_count=len(chunk.text) + chunk.rejects.height)

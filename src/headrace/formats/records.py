@@ -89,8 +89,7 @@ class RecordTable(Table):
     records: Records
     decoder: Decoder
     found: Found
-    is_from_all: bool
-    is_small: bool
+    is_all_seen: bool
 
     def __post_init__(self) -> None:
         self.schema = self.decoder.schema
@@ -124,18 +123,17 @@ class RecordTable(Table):
 
 def learned(records: Records, new_decoder: Callable[[], Decoder], from_all: bool, found: Found) -> RecordTable:
     decoder, more = new_decoder(), Found()
-    sample, is_all_seen = ([], False) if from_all else _sample(records)
+    is_all_seen = from_all
     if not from_all:
+        sample, is_all_seen = _sample(records)
         decoder.learn(lambda: sample, is_all_seen, more)
-    if from_all := from_all or (decoder.is_in_doubt and not is_all_seen):
-        decoder, more = new_decoder(), Found()
+    if from_all or (decoder.is_in_doubt and not is_all_seen):
+        decoder, more, is_all_seen = new_decoder(), Found(), True
         decoder.learn(lambda: _all(records), True, more)
     if decoder.lacking is not None:
         raise decoder.lacking
     notes = found.notes + more.notes
-    return RecordTable(
-        records, decoder, Found(found.settings | more.settings, more.fields, notes), from_all, is_all_seen
-    )
+    return RecordTable(records, decoder, Found(found.settings | more.settings, more.fields, notes), is_all_seen)
 
 
 def shared_decoder(reader: RecordReader, tables: Callable[[], Iterable[RecordTable]], found: Found) -> Decoder:
@@ -143,10 +141,10 @@ def shared_decoder(reader: RecordReader, tables: Callable[[], Iterable[RecordTab
 
     def passes() -> Iterator[pl.Series]:
         for table in tables():
-            yield from _all(table.records) if table.is_from_all else _sample(table.records)[0]
+            yield from _all(table.records) if table.is_all_seen else _sample(table.records)[0]
 
     decoder = reader.decoder()
-    decoder.learn(passes, all(table.is_from_all or table.is_small for table in tables()), found)
+    decoder.learn(passes, all(table.is_all_seen for table in tables()), found)
     return decoder
 
 

@@ -8,9 +8,9 @@ import polars as pl
 from headrace.data.errors import quoted
 from headrace.data.inference import Inference, is_exact_double
 from headrace.data.parsing import datetime_type
-from headrace.data.types import DOUBLE, LONG, NIL, STRING
+from headrace.data.types import DATE, DOUBLE, LOCAL_DATETIME, LONG, NIL, STRING
 from headrace.formats.dates import DateSurvey, type_for
-from headrace.formats.numbers import PLAIN, UNKNOWN, Marks, NumberSettings, NumberSurvey, respelled
+from headrace.formats.numbers import UNKNOWN, Marks, NumberSettings, NumberSurvey, respelled
 from headrace.formats.reader import Declared
 from headrace.formats.table import Found
 from headrace.formats.text_fields import Conversion, without_nil_marks
@@ -173,7 +173,9 @@ def _other(name: str, field: _Field, found: Found) -> Conversion:
         found.add(f"field {name} has dates like {quoted(field.dates.example)}, read as {pattern}")
         found.fields[name] = {"format": pattern}
         dtype = type_for(pattern) if declared is None else declared.type
-        return Conversion(_local(dtype), pattern, is_inferred=declared is None, takes_iso=True)
+        return Conversion(
+            DATE if dtype == DATE else LOCAL_DATETIME, pattern, is_inferred=declared is None, takes_iso=True
+        )
     if declared is not None:
         is_datetime = isinstance(declared.type, pl.Datetime)
         empty = pl.Series(dtype=STRING)
@@ -182,8 +184,4 @@ def _other(name: str, field: _Field, found: Found) -> Conversion:
     if field.spoiler is not None:
         found.doubt(f"field {name} is text, as {field.spoiler}")
     dtype = field.inference.dtype
-    return Conversion(STRING if dtype.is_numeric() else dtype, is_inferred=True, marks=PLAIN)
-
-
-def _local(dtype: pl.DataType) -> pl.DataType:
-    return pl.Datetime("us") if isinstance(dtype, pl.Datetime) else dtype
+    return Conversion(STRING if dtype.is_numeric() else dtype, is_inferred=True)

@@ -1,13 +1,14 @@
 """An opened document, as rows of typed fields."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import polars as pl
 
 from headrace.data.error_rows import REJECT_FIELDS
+from headrace.data.flat import mask_of
 from headrace.data.frames import frame_of
 from headrace.data.types import LONG, STRING, Schema
 from headrace.flow.context import Level
@@ -65,7 +66,7 @@ class Part(NamedTuple):
             return self
         failed = failures["row"]
         more = failures.select(self.lines.gather(failed), "field", "message", text=texts(failed))
-        good = pl.repeat(True, len(self.lines), eager=True).scatter(failed, False)
+        good = ~mask_of(failed, len(self.lines))
         rows = self.rows.filter(good) if self.rows.width else frame_of({}, int(good.sum()))
         return self._replace(rows=rows, lines=self.lines.filter(good)).with_rejects(more)
 
@@ -129,8 +130,3 @@ def byte_ranges(start: int, stop: int, record_bytes: float, engine: Engine) -> l
     """At least one, each of about a batch."""
     size = max(1, int(engine.rows_in_batch(record_bytes) * record_bytes))
     return [(at, min(at + size, stop)) for at in range(start, max(start + 1, stop), size)]
-
-
-class Converted(NamedTuple):
-    values: Mapping[str, pl.Series]
-    failures: pl.DataFrame | None

@@ -13,7 +13,6 @@ from headrace.data.parsing import parse
 from headrace.data.text import json_texts
 from headrace.data.types import BOOLEAN, DATE, LOCAL_DATETIME, LONG, NIL, STRING, keep_where, type_name
 from headrace.formats.numbers import PLAIN, Marks, regrouped, respelled, with_plain_sign
-from headrace.formats.table import Converted
 
 NIL_MARKS = ["", "NA", "N/A", "NULL"]
 FINER = " is finer than a microsecond; declare the field as a string to keep it"
@@ -32,6 +31,12 @@ class Conversion(NamedTuple):
     takes_iso: bool = False
     """Beside a pattern that was found, not asked for."""
     reads_two_ways: bool = False
+
+
+class Converted(NamedTuple):
+    values: dict[str, pl.Series]
+    failures: pl.DataFrame | None
+    """As FAILURE_FIELDS."""
 
 
 def without_nil_marks(text: pl.Series) -> pl.Series:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
 
+from headrace.data import types
 from headrace.data.types import BOOLEAN, DATETIME, LONG, NIL, STRING, kind, scale
 from headrace.formula.syntax import Type
 
@@ -107,14 +108,14 @@ def kind_of(dtype: pl.DataType) -> str:
 def item_type(dtype: pl.DataType) -> pl.DataType:
     """Of a list's items, or of a map's values."""
     assert isinstance(dtype, pl.List | pl.Map)
-    return _instance(dtype.inner if isinstance(dtype, pl.List) else dtype.value)
+    return types.inner_type(dtype)
 
 
 def member_types(dtype: pl.DataType) -> dict[str, pl.DataType] | None:
     """For a dict with fixed keys. None for any other type."""
     if not isinstance(dtype, pl.Struct) or dtype in (ZONED, JSON):
         return None
-    return {field.name: _instance(field.dtype) for field in dtype.fields}
+    return types.member_types(dtype)
 
 
 def inner_types(dtype: pl.DataType) -> list[pl.DataType]:
@@ -171,7 +172,3 @@ def are_given(*values: Value) -> pl.Expr:
 def is_nil(term: Term) -> bool:
     """Whether it has no type but nil's."""
     return isinstance(term, Value) and term.dtype == NIL
-
-
-def _instance(dtype: pl.DataType | type[pl.DataType] | Any) -> pl.DataType:
-    return dtype if isinstance(dtype, pl.DataType) else pl.Series(dtype=dtype).dtype

@@ -8,8 +8,21 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from headrace.data.nested import inner_type, member_types, series_of
-from headrace.data.types import BINARY, BOOLEAN, DATE, DATETIME, DOUBLE, LOCAL_DATETIME, LONG, MOST_DIGITS, NIL, STRING
+from headrace.data.nested import series_of
+from headrace.data.types import (
+    BINARY,
+    BOOLEAN,
+    DATE,
+    DATETIME,
+    DOUBLE,
+    LOCAL_DATETIME,
+    LONG,
+    MOST_DIGITS,
+    NIL,
+    STRING,
+    inner_type,
+    member_types,
+)
 from headrace.formats.document import MOST_DEPTH, MOST_FIELDS, FormatError
 from headrace.formats.names import avro_name, unescaped
 

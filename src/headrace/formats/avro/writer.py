@@ -6,8 +6,8 @@ import polars as pl
 from pydantic import Field
 
 from headrace.data.frames import columns, frame_of
-from headrace.data.nested import Way, inner_type, member_types, reshaped, retyped
-from headrace.data.types import DATE, LONG, Schema
+from headrace.data.nested import Way, reshaped, retyped
+from headrace.data.types import DATE, LONG, Schema, inner_type, member_types
 from headrace.formats.avro.types import record_of
 from headrace.formats.document import FormatError
 from headrace.formats.names import avro_name

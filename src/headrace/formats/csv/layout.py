@@ -54,9 +54,7 @@ def find_layout(file: Document, options: Options, found: Found) -> Layout:
     if stated := re.match(rb'"?sep=([^\w\r\n"\x80-\xff])"?[,;\t]*(?:\r\n|\r|\n)', file.read(start, start + 1000), re.I):
         signs, start, line = signs._replace(separator=signs.separator or stated[1]), start + stated.end(), line + 1
     first_line = line
-    for _ in range(options.skip_rows or 0):
-        if start < file.size:
-            start, line = file.line_start(start + 1, eol), line + 1
+    start, line = file.after_lines(start, options.skip_rows or 0, eol), line + (options.skip_rows or 0)
 
     window = Window(file, start, file.line_start(start + _HEAD_BYTES, eol), eol)
     dialect = find_dialect(window, signs, eol, line)

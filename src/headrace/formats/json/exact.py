@@ -7,6 +7,7 @@ from collections import Counter
 from typing import Any
 
 from headrace.data.errors import quoted
+from headrace.flow.nodes import is_valid_text
 from headrace.formats.document import MOST_DEPTH, MOST_FIELDS
 
 _EXACT_DIGITS = 15
@@ -60,7 +61,7 @@ def record_of(text: str) -> dict[str, Any]:
         raise MisfitError(f"it has more than {MOST_FIELDS:,} keys, which is the limit")
     if text.count("{") + text.count("[") > MOST_DEPTH and _is_too_deep(record):
         raise MisfitError(_TOO_DEEP)
-    if re.search(r"\\u[dD]", text) and re.search("[\ud800-\udfff]", json_of(record)):
+    if re.search(r"\\u[dD]", text) and not is_valid_text(json_of(record)):
         raise MisfitError("it has half of a surrogate pair, which is no character")
     return record
 

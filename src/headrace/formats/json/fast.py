@@ -9,6 +9,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from headrace.data.flat import mask_of
 from headrace.data.inference import is_exact_double
 from headrace.formats.json.shape import Shape
 
@@ -62,7 +63,7 @@ def _has_exact_doubles(records: pl.Series) -> pl.Series:
     numbers = pl.DataFrame({"number": records.str.extract_all("[0-9.]{17,}")}).with_row_index("row")
     numbers = numbers.explode("number", empty_as_null=False).filter(pl.col("number").str.contains(".", literal=True))
     inexact = numbers["row"].filter(~is_exact_double(numbers["number"]))
-    return pl.repeat(True, len(records), eager=True).scatter(inexact.unique(), False)
+    return ~mask_of(inexact, len(records))
 
 
 def _states(shape: Shape) -> int:

@@ -4,9 +4,8 @@ import polars as pl
 from pydantic import Field
 
 from headrace.data.frames import columns
-from headrace.data.nested import inner_type, member_types
 from headrace.data.text import as_text
-from headrace.data.types import STRING, Schema
+from headrace.data.types import STRING, Schema, inner_type, member_types
 from headrace.formats.names import xml_name
 from headrace.formats.table import failures_where, first_failures
 from headrace.formats.writer import Output, Target, Writer, joined

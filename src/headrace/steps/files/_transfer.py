@@ -76,16 +76,15 @@ class Transfer(FileAction):
 
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:
         super().schemas(inputs, context)
-        if self.into in inputs["in"]:
-            context.refuse(context.fault(("into",), f"there already is a field {quoted(str(self.into))}"))
         return {"out": {**inputs["in"], **({self.into: STRING} if self.into else {})}}
 
     def encode(self, batch: Batch, context: Context) -> Orders:
-        if self.into in batch.schema and context.findings is None:
+        if self.into in batch.schema:
             context.refuse(context.fault(("into",), f"there already is a field {quoted(str(self.into))}"))
-        _, good, errors = paths_of(self.to, batch, context)
+        to, good, errors = paths_of(self.to, batch, context)
         good, failed, paths = super().encode(good, context)
-        to = paths_of(self.to, good, context)[0]
+        if len(failed):
+            to = paths_of(self.to, good, context)[0]
         if isinstance(self.to, Path) and (self.to.name == "*" or not (self.to.suffix or isinstance(self.path, Path))):
             to = to.str.strip_suffix("/*") + "/"
         return Orders(good, united(errors, failed), paths.with_columns(to=to))

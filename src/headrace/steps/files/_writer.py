@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from headrace.data.batch import Batch
 from headrace.data.errors import RunError, quoted, shown
+from headrace.data.flat import mask_of
 from headrace.data.types import Schema
 from headrace.flow.context import Context
 from headrace.flow.paths import paths_of, refused, united
@@ -50,9 +51,7 @@ class FileWriter(Sink[Encoded], Writer):
         return {self.path: None} if isinstance(self.path, Path) else {}
 
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:
-        if objection := self.objection(inputs["in"]):
-            message, _, hint = objection.partition("\n")
-            context.refuse(context.fault((), message, hint or None))
+        check_fields(self, inputs["in"], context)
         paths_of(self.path, Batch.empty(inputs["in"]), context)
         return super().schemas(inputs, context)
 
@@ -73,11 +72,17 @@ class FileWriter(Sink[Encoded], Writer):
         )
 
 
+def check_fields(writer: Writer, schema: Schema, context: Context) -> None:
+    if objection := writer.objection(schema):
+        message, _, hint = objection.partition("\n")
+        context.refuse(context.fault((), message, hint or None))
+
+
 def without_refused(writer: Writer, batch: Batch, context: Context) -> tuple[Batch, Batch]:
     """The rows that the format can hold, and the others as error rows."""
     if (failures := writer.refusals(batch.frame)) is None:
         return batch, refused(batch.cleared(), context, None, "")
-    is_refused = pl.repeat(False, len(batch), eager=True).scatter(failures["row"], True)
+    is_refused = mask_of(failures["row"], len(batch))
     return batch.filter(~is_refused), refused(batch.filter(is_refused), context, failures["field"], failures["message"])
 
 

@@ -50,8 +50,7 @@ class Parse(_FormatSettings, _Own):
         schema = inputs["in"]
         if not self._has_documents(schema, context) or (read := self._reader().certain_schema()) is None:
             return {}
-        rows = frame_of({name: pl.Series(dtype=dtype) for name, dtype in read.items()}, 0)
-        return {"out": self._joined(Batch.empty(schema), rows, None, context).schema}
+        return {"out": self._joined(Batch.empty(schema), Batch.empty(read).frame, None, context).schema}
 
     def merge(self, partials: Mapping[str, Iterable[Batch]], context: Context) -> Iterator[Outputs]:
         batches, found = partials["in"], Found()

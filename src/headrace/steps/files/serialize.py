@@ -14,7 +14,7 @@ from headrace.flow.step import Outputs, Schemas, WholeInputStep
 from headrace.formats.catalog import WrittenFormat, writer_class
 from headrace.formats.writer import Target, Writer
 from headrace.steps.files._formats import all_settings, own_settings
-from headrace.steps.files._writer import without_refused
+from headrace.steps.files._writer import check_fields, without_refused
 
 MOST_BYTES = 2**30
 
@@ -51,9 +51,7 @@ class Serialize(_FormatSettings, _Own):
 
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:
         schema, writer = inputs["in"], self._writer()
-        if objection := writer.objection(schema):
-            message, _, hint = objection.partition("\n")
-            context.refuse(context.fault((), message, hint or None))
+        check_fields(writer, schema, context)
         keys = {name: schema[name] for at, name in enumerate(self.by) if context.has_field(schema, name, ("by", at))}
         return {"out": keys | {self.into: STRING if writer.is_text else BINARY}}
 

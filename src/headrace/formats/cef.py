@@ -1,5 +1,6 @@
 """The Common Event Format: `CEF:0|vendor|product|version|class|name|severity|key=value key=value`."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -74,6 +75,7 @@ class _Events(Decoder):
         by_folded = {folded(key): key for key in types}
         wanted = {name: name if field.column is None else str(field.column) for name, field in self._fields.items()}
         self._keys = {name: key if key in types else by_folded.get(folded(key), key) for name, key in wanted.items()}
+        self._spellings = {folded(key): key for key in self._keys.values()}
         for name, key in self._keys.items():
             if key not in types:
                 found.doubt(f"field {name} is nil, as no event has the key {key}")
@@ -85,7 +87,7 @@ class _Events(Decoder):
 
     def decode(self, chunk: Chunk) -> Part:
         height = len(chunk.text)
-        by_key, broken = _split(chunk.text, set(self._keys.values()), are_all=not self._fields)
+        by_key, broken = _split(chunk.text, set(self._keys.values()), self._spellings)
         text = {name: by_key.get(key, repeated(None, STRING, height)) for name, key in self._keys.items()}
         for name, conversion in self.conversions.items():
             if conversion == Conversion(DATETIME):
@@ -96,9 +98,12 @@ class _Events(Decoder):
 
 
 def _split(
-    records: pl.Series, keys: set[str] | None, are_all: bool = False
+    records: pl.Series, keys: set[str] | None, declared: Mapping[str, str] | None = None
 ) -> tuple[dict[str, pl.Series], pl.DataFrame | None]:
-    """The values of these keys or of all, and the records that fail. With `are_all`, one that has another does."""
+    """The values of these keys or of all, and the records that fail.
+
+    `declared` has the keys by their folded forms. With none declared, a record that has another key fails.
+    """
     height = len(records)
     prefix, event = records.str.splitn("CEF:", 2).struct.unnest()
     header = event.str.extract(r"^( ?[0-9]+(?:\|(?:[^|\\]|\\.)*){6})(?:\||$)")
@@ -127,8 +132,11 @@ def _split(
         failures_where(is_crowded, None, f"it has more than {MOST_KEYS:,} keys, which is the limit"),
     ]
     if keys is not None:
+        if declared:
+            others = {key: declared.get(folded(key), key) for key in pairs["key"].unique() if key not in keys}
+            pairs = pairs.with_columns(pl.col("key").replace(others))
         is_known = pairs["key"].is_in(keys)
-        if are_all:
+        if not declared:
             message = pl.lit("the key is in none of the first events; set `infer: all`")
             failures.append(pairs.filter(~is_known).select(pl.col("row").cast(LONG), field="key", message=message))
             if _PREFIX in found and _PREFIX not in keys:

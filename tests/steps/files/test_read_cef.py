@@ -62,3 +62,10 @@ def test_declared_fields_may_be_in_no_event(read):
 def test_a_key_that_the_sample_did_not_have_is_never_dropped(read):
     good, bad = read(f"{HEAD}src=a\n" * 40_000 + "".join(f"{HEAD}k{n}=1\n" for n in range(1200)), infer="sample")
     assert (len(good), len(bad), bad[0]["error_field"]) == (40_000, 1200, "k0")
+
+
+def test_a_declared_key_is_found_in_every_spelling(project):
+    events = "".join(f"CEF:0|v|p|1|c|n|5|{pair}\n" for pair in ("dpt=1", "DPT=2", "Dpt=3 dpt=4"))
+    good, [bad] = project.read(events, kind="read_cef", name="in.cef", fields={"dpt": "long"})
+    assert good == [{"dpt": 1}, {"dpt": 2}]
+    assert "twice" in bad["error_message"]

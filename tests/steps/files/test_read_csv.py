@@ -282,9 +282,16 @@ def test_a_first_record_that_is_like_the_others_is_not_lost_as_a_header(project)
 
 
 def test_quotes_do_not_join_the_lines_of_tab_separated_text_that_has_no_quoting(project):
-    good, _ = project.read('id\ttitle\n1\t"Heroes\n2\tfoo\n3\tsingle 12"\n')
-    assert values(good, "title") == ['"Heroes', "foo", 'single 12"']
+    good, _ = project.read('id\ttitle\n1\t"Heroes\n2\tfoo\n3\t12" single\n')
+    assert values(good, "title") == ['"Heroes', "foo", '12" single']
     assert values(project.read('id\ttitle\n1\t"two\nlines"\n')[0], "title") == ["two\nlines"]
+
+
+def test_tab_separated_text_that_reads_well_with_quoting_and_without_asks_which(project):
+    text = 'a\tb\n1\t"x\ny\tz"\n'
+    assert "set `quote`" in project.refusal(text)
+    assert values(project.read(text, quote='"')[0], "b") == ["x\ny\tz"]
+    assert values(project.read(text, quote="none")[0], "b") == ['"x', 'z"']
 
 
 def test_an_escape_is_found_on_a_later_line_of_a_value(project):

@@ -127,3 +127,10 @@ def test_any_text_and_any_name_is_written_as_xml_that_others_read(project, read)
     assert (row[0].tag, row[0].text, bad["error_field"]) == ("Gross_x0020_Sales", "\n<&>\r", "Gross Sales")
     assert read(None, record="row")[0] == records[:1]
     assert values(read(None, record="row", fields={"gross sales": "string"})[0], "gross sales") == ["\n<&>\r"]
+
+
+def test_lines_are_right_past_the_65535th(project):
+    text = "<rows>\n" + "".join(f'<row n="{n}"/>\n\n\n' for n in range(2, 120_000, 3)) + "</rows>"
+    good, _ = project.read(text, kind="read_xml", name="in.xml", line_field="line")
+    assert len(good) == 40_000
+    assert [row for row in good if row["n"] != row["line"]] == []

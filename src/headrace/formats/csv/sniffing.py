@@ -48,6 +48,9 @@ def find_dialect(window: Window, signs: Signs, eol: bytes, line: int) -> Dialect
     file = window.file
     sample = Window(file, window.start, file.line_start(window.start + SAMPLE_BYTES, eol), eol)
     if signs.quote is None and _has_no_quoting(sample, trial.dialect):
+        if _quotes_join_lines(sample, trial):
+            message = "its quotes may be text, or may enclose several lines; set `quote` to none or to '\"'"
+            raise FormatError(message, line)
         return trial.dialect._replace(quote=b"")
     return trial.dialect if signs.escape is not None else _with_escape(window, sample, trial)
 
@@ -120,6 +123,17 @@ def _has_no_quoting(sample: Window, dialect: Dialect) -> bool:
     opened = [value.rstrip() for line in lines for value in line.split(b"\t") if value.startswith(b'"')]
     whole = sum(len(value) > 1 and value.endswith(b'"') for value in opened)
     return whole * 2 <= len(opened) > whole
+
+
+def _quotes_join_lines(sample: Window, trial: _Trial) -> bool:
+    """Whether it is also well-formed as quoted text."""
+    size = len(sample.data)
+    for at, record in filled_records(sample, trial.dialect):
+        if at >= size:
+            break
+        if len(record.values or ()) != trial.width:
+            return False
+    return True
 
 
 def _with_escape(window: Window, sample: Window, trial: _Trial) -> Dialect:

@@ -18,6 +18,7 @@ Element = Any
 """Of lxml, whose own types allow a tag to be many things that it never is here."""
 
 _FEED_BYTES = 2**16
+_MOST_LINES = 65_535
 _INSTANCE = "{http://www.w3.org/2001/XMLSchema-instance}"
 _SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 _INDENT = re.compile(r"\A[ \t]*\n[ \t\n]*|\n[ \t\n]*\Z")
@@ -31,8 +32,8 @@ class WhichRecordError(FormatError):
         self.likeliest = likeliest
 
 
-def records_of(document: Document, name: str, only: Collection[str] | None) -> Iterator[Element]:
-    """The outermost elements with this name. Each is cleared away soon after it is given.
+def records_of(document: Document, name: str, only: Collection[str] | None) -> Iterator[tuple[int, Element]]:
+    """The outermost elements with this name, and their lines. Each is cleared away soon after it is given.
 
     With `only`, an element outside the records that has none of those names is a fault.
     """
@@ -42,21 +43,23 @@ def records_of(document: Document, name: str, only: Collection[str] | None) -> I
     local = name.rpartition(":")[2]
     wanted = unescaped(local)
     parser = _parser(document, [f"{{*}}{xml_name(wanted)}", f"{{*}}{local}", top.tag])
-    root, depth, fed, count = None, 0, 0, 0
-    for size in _feed(document, parser):
+    root, depth, fed, count, first_line = None, 0, 0, 0, 0
+    tags = "|".join(map(re.escape, (xml_name(wanted), local)))
+    for size, line in _feed(document, parser, re.compile(rf"(?=<(?:[^\s<>:/]+:)?(?:{tags})[\s/>])".encode())):
         fed += size
         for event, element in parser.read_events():
             root = element if root is None else root
             if _name(element.tag) == wanted:
+                first_line = first_line if depth else line or element.sourceline
                 depth += 1 if event == "start" else -1
                 if not depth:
                     fed, count = 0, count + 1
-                    yield element
+                    yield first_line, element
         if not depth:
             fed = 0
         elif fed > MOST_RECORD_BYTES:
             raise too_long("record")
-        if root is not None:
+        if root is not None and (size or not line):
             _prune(root, wanted, only)
     if not count and (sample := _top(document, SAMPLE_BYTES)) is not None and len(sample):
         names = dict.fromkeys(_local(each.tag) for each in sample.iter(etree.Element))
@@ -166,7 +169,7 @@ def _top(document: Document, least_bytes: int) -> Element | None:
     if not document.read(0, _FEED_BYTES).strip(b"\xef\xbb\xbf \t\r\n") and document.size <= _FEED_BYTES:
         return None
     parser, root, fed = _parser(document, None), None, 0
-    for size in _feed(document, parser):
+    for size, _ in _feed(document, parser):
         fed += size
         for _, element in parser.read_events():
             root = element if root is None else root
@@ -194,16 +197,28 @@ def _parser(document: Document, tags: list[Any] | None) -> Any:
     )
 
 
-def _feed(document: Document, parser: Any) -> Iterator[int]:
+def _feed(document: Document, parser: Any, starts: re.Pattern[bytes] | None = None) -> Iterator[tuple[int, int]]:
+    """The size of each block, once it is fed. Past the lines that libxml2 counts, it also stops at each of the
+    `starts` in a block, and gives the line of what it fed last.
+    """
+    line = 1
     try:
         for at in range(0, document.size, _FEED_BYTES):
             data = document.read(at, at + _FEED_BYTES)
             # People leave blank lines above the declaration.
-            parser.feed(data.lstrip(b" \t\r\n") if not at and data.lstrip().startswith(b"<?xml") else data)
+            data = data.lstrip(b" \t\r\n") if not at and data.lstrip().startswith(b"<?xml") else data
+            is_far = line + data.count(b"\n") >= _MOST_LINES
+            *pieces, last = starts.split(data) if starts and is_far else [data]
+            for piece in pieces:
+                parser.feed(piece)
+                yield 0, line
+                line += piece.count(b"\n")
+            parser.feed(last)
             _refuse_entities(parser)
-            yield len(data)
+            yield len(data), line if pieces else 0
+            line += last.count(b"\n")
         parser.close()
-        yield 0
+        yield 0, 0
     except etree.XMLSyntaxError as error:
         message = re.sub(r",? line \d+, column \d+$", "", error.msg).strip()
         advice = "; set `charset`" * bool(re.search("(?i)encoding|UTF-8", message))

@@ -59,9 +59,9 @@ class XmlReader(NumberSettings, RecordReader):
 
         encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
         rows, size = [], 0
-        for record in records_of(document, way[-1], None if self.record else way):
+        for line, record in records_of(document, way[-1], None if self.record else way):
             # Only a declared field can fail, and so need its record shown.
-            rows.append((record.sourceline, encode(fields_of(record)), markup_of(record) if self.fields else None))
+            rows.append((line, encode(fields_of(record)), markup_of(record) if self.fields else None))
             size += len(rows[-1][1])
             if size >= _KEPT_BYTES:
                 yield pl.DataFrame(rows, _KEPT_FIELDS, orient="row")

@@ -24,7 +24,7 @@ def page() -> str:
         table([setting for setting in steps[0].settings if setting.is_common]),
     ]
     for step in steps:
-        inputs, outputs = (", ".join(f"`{gate}`" for gate in gates) or "none" for gates in (step.inputs, step.outputs))
+        inputs, outputs = step.gates("`")
         parts += [f"## `{step.type}`", step.summary, f"Inputs: {inputs}. Outputs: {outputs}."]
         if own := [setting for setting in step.settings if not setting.is_common]:
             parts.append(table(own))

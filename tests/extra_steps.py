@@ -18,7 +18,7 @@ class Total(WholeInputStep):
         return {"out": {"total": pl.Int64()}}
 
     def reduce(self, gate, batch, context):
-        return Batch.numbered(batch.frame.select(pl.col("n").sum()), batch.origin)
+        return {gate: Batch.numbered(batch.frame.select(pl.col("n").sum()), batch.origin)}
 
     def merge(self, partials, context):
         total = sum(batch.frame["n"].sum() for batch in partials["in"])

@@ -10,7 +10,8 @@ from pathlib import Path
 from headrace.data.errors import FlowError
 from headrace.data.text import json_lines
 from headrace.flow.call import Call, assignments
-from headrace.flow.planner import Flow
+from headrace.flow.file import FlowFile
+from headrace.flow.planner import CalledFlow
 from headrace.runners.local.runner import RunOptions, run_flow
 from headrace.store.history import open_history
 
@@ -74,13 +75,13 @@ class Project:
 
     def faults(self, path, **call):
         try:
-            Flow(path, call_of(**call)).plan(may_peek=True)
+            CalledFlow(FlowFile(path), call_of(**call)).plan(may_peek=True)
         except FlowError as error:
             return [str(fault) for fault in error.faults]
         return []
 
     def attempt(self, path, capture=None, **call):
-        flow = Flow(path, call_of(**call))
+        flow = CalledFlow(FlowFile(path), call_of(**call))
         flow.plan(may_peek=True)
         shown = []
         self.last = run_flow(flow, RunOptions(capture, show_log=shown.append))

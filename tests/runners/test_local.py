@@ -3,7 +3,9 @@ import pickle
 import pytest
 from support import ROOT, numbers, rows, step, values
 
-from headrace.flow.planner import Flow
+from headrace.flow.call import Call
+from headrace.flow.file import FlowFile
+from headrace.flow.planner import CalledFlow
 
 SMALL = ["batch_rows=3", "parallelism=4"]
 SINK = step("write_csv", path="./out.csv")
@@ -131,7 +133,7 @@ def test_a_long_chain_of_steps_runs(project):
 
 
 def test_steps_and_readings_can_be_sent_to_another_process():
-    plan = Flow(ROOT / "examples/validate/validate.flow.yaml").plan()
+    plan = CalledFlow(FlowFile(ROOT / "examples/validate/validate.flow.yaml"), Call()).plan()
     movies, checks = (pickle.loads(pickle.dumps(plan.steps[name])) for name in ("movies", "checks"))
     reading = pickle.loads(pickle.dumps(movies.step.open(movies.context)))
     [split] = reading.splits()

@@ -10,8 +10,8 @@ import typer
 from headrace.data.errors import Fault, FlowError, Place, reason
 
 if TYPE_CHECKING:
+    from headrace.api.launch import Launch
     from headrace.flow.call import Call
-    from headrace.flow.planner import Flow
 
 Flows = Annotated[list[Path], typer.Argument(metavar="FLOW", help="Flow files, in YAML or JSON.")]
 Parameters = Annotated[
@@ -44,11 +44,8 @@ def make_call(
     return Call(assignments("-p", parameters or ()), sets or (), overrides, assignments("--engine", engine or ()))
 
 
-def checked_flows(
-    paths: Sequence[Path], call: "Call", workdir: Path | None, *, will_run: bool
-) -> tuple[list["Flow"], list[Fault], list[Fault]]:
-    """The flows, every fault in any of them, and the warnings."""
-    from headrace.flow.planner import Flow, check_call
+def launch_of(paths: Sequence[Path], call: "Call", workdir: Path | None) -> "Launch":
+    from headrace.api.launch import Launch
 
     paths = [path.absolute() for path in paths]
     if workdir is not None:
@@ -56,16 +53,4 @@ def checked_flows(
             os.chdir(workdir)
         except OSError as error:
             raise FlowError(Fault(f"{workdir}: {reason(error)}", Place("--workdir"))) from None
-    flows: list[Flow] = []
-    faults: list[Fault] = []
-    warnings: list[Fault] = []
-    for index, path in enumerate(paths):
-        try:
-            flows.append(Flow(path, call))
-            # A flow that runs later may read what an earlier one writes.
-            warnings += flows[-1].plan(may_peek=index == 0 or not will_run, may_await=not will_run).warnings
-        except FlowError as error:
-            faults += error.faults
-    if len(flows) == len(paths):
-        faults += check_call(flows, call)
-    return flows, list(dict.fromkeys(faults)), warnings
+    return Launch(paths, call)

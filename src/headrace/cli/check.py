@@ -19,8 +19,9 @@ def check(
 ) -> None:
     """Report every fault that can be found without running. Writes nothing."""
     call = calls.make_call(parameters, parameter_sets, settings, overrides, engine)
-    _, faults, warnings = calls.checked_flows(flows, call, workdir, will_run=False)
-    for severity, found in (("error", faults), ("warning", warnings)):
+    report = calls.launch_of(flows, call, workdir).check(will_run=False)
+    faults = report.faults
+    for severity, found in (("error", faults), ("warning", report.warnings)):
         for fault in found:
             if as_json:
                 place = {"file": fault.place and fault.place.source, "line": fault.place and fault.place.line}

@@ -9,18 +9,21 @@ from typing import Annotated
 import typer
 
 from headrace import __version__
-from headrace.cli import check, detect, eval, functions, run, runs, steps
+from headrace.cli import check, detect, eval, functions, init, run, runs, steps, test
 from headrace.cli.output import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_INVALID, complain
 from headrace.data.errors import HeadraceError, reason
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True, rich_markup_mode=None)
 app.command()(run.run)
 app.command()(check.check)
+app.command("test")(test.run_tests)
+app.command()(init.init)
 app.command()(detect.detect)
 app.add_typer(runs.app, name="runs")
 app.command("eval", context_settings={"ignore_unknown_options": True})(eval.evaluate)
 app.command()(steps.steps)
 app.command()(functions.functions)
+app.command()(init.schemas)
 
 
 def _show_version(is_asked: bool) -> None:

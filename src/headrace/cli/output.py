@@ -18,9 +18,14 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, one value a li
 _CONTROLS = {code: f"\\u{code:04x}" for code in (*range(0x20), *range(0x7F, 0xA0)) if chr(code) not in "\n\t"}
 
 
+def harmless(text: str) -> str:
+    """It cannot steer a terminal."""
+    return text.translate(_CONTROLS)
+
+
 def complain(message: str) -> None:
     with suppress(OSError):
-        print(message.translate(_CONTROLS), file=sys.stderr)
+        print(harmless(message), file=sys.stderr)
 
 
 def print_json(value: object) -> None:

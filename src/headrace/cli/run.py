@@ -43,22 +43,21 @@ def run(
 ) -> None:
     """Run each flow in turn, and stop at the first that fails."""
     tune_for_batches()
-    from headrace.runners.local.runner import RunOptions, run_flow
+    from headrace.runners.local.runner import RunOptions
 
     here = Path.cwd()
     options = RunOptions(_capture(capture), _timeout(timeout), log_level)
     call = calls.make_call(parameters, parameter_sets, settings, overrides, engine)
-    checked, faults, _ = calls.checked_flows(flows, call, workdir, will_run=True)
-    if faults:
-        raise FlowError(*faults)
+    launch = calls.launch_of(flows, call, workdir)
+    launch.prepare()
     gc.freeze()
     gc.enable()
     _stop_on_signals(options)
-    for flow in checked:
+    for flow in launch.flows:
         console = Console()
         options.show_log, options.show_progress = console.log, console.progress
         try:
-            summary = run_flow(flow, options)
+            summary = launch.run(flow, options).summary
         except HeadraceError as error:
             complain(str(error))
             raise typer.Exit(EXIT_FAILED) from None

@@ -3,7 +3,6 @@
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,12 +10,13 @@ import typer
 
 from headrace.cli.output import AsJson, complain, print_json, print_table, print_utf8
 from headrace.cli.summary import duration, print_summary
-from headrace.data.errors import HeadraceError, quoted, suggest
+from headrace.data.errors import HeadraceError
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from headrace.store.history import History, Summary
+    from headrace.api import Run
+    from headrace.store.history import Summary
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="The project's past and present runs.")
 
@@ -30,13 +30,9 @@ ProjectFolder = Annotated[
 @app.command("list")
 def list_runs(limit: Limit = None, project: ProjectFolder = None, as_json: AsJson = False) -> None:
     """List the runs, newest first."""
-    from headrace.store.history import has_history, open_history
+    from headrace import api
 
-    state = _state(project)
-    runs = []
-    if has_history(state):
-        with open_history(state) as history:
-            runs = history.runs(limit)
+    runs = [run.summary for run in api.runs(project or ".", limit)]
     if as_json:
         for run in runs:
             print_json(run.as_json())
@@ -44,7 +40,7 @@ def list_runs(limit: Limit = None, project: ProjectFolder = None, as_json: AsJso
         rows = [(str(run.run_id), run.flow, run.status, _started(run), duration(run)) for run in runs]
         print_table(("run", "flow", "status", "started", "took"), rows, right=[0, 4])
     else:
-        complain(_no_runs(state))
+        complain(_no_runs(project))
 
 
 @app.command()
@@ -52,30 +48,29 @@ def show(run_id: RunId, project: ProjectFolder = None, as_json: AsJson = False) 
     """Show how a run went, and the number of rows at each gate."""
     from headrace.data.text import escape_controls
 
-    with _opened(run_id, project) as (_, run):
-        if as_json:
-            print_json(run.as_json())
-            return
-        print_summary(run, sys.stdout)
-        print(f"\nStarted {_started(run)}")
-        for name, value in run.parameters.items():
-            print(escape_controls(f"{name} = {'nil' if value is None else value}"))
-        if run.error_message:
-            print(f"\n{escape_controls(run.error_message)}")
+    run = _loaded(run_id, project).summary
+    if as_json:
+        print_json(run.as_json())
+        return
+    print_summary(run, sys.stdout)
+    print(f"\nStarted {_started(run)}")
+    for name, value in run.parameters.items():
+        print(escape_controls(f"{name} = {'nil' if value is None else value}"))
+    if run.error_message:
+        print(f"\n{escape_controls(run.error_message)}")
 
 
 @app.command()
 def log(run_id: RunId, project: ProjectFolder = None, as_json: AsJson = False) -> None:
     """Print a run's log."""
-    with _opened(run_id, project) as (history, run):
-        path = history.folder(run.run_id).log
-        if path.exists():
-            with path.open("rb") as file:
-                if as_json:
-                    for line in file:
-                        print_json(line.decode(errors="replace").removesuffix("\n"))
-                else:
-                    shutil.copyfileobj(file, sys.stdout.buffer)
+    path = _loaded(run_id, project).log_path
+    if path.exists():
+        with path.open("rb") as file:
+            if as_json:
+                for line in file:
+                    print_json(line.decode(errors="replace").removesuffix("\n"))
+            else:
+                shutil.copyfileobj(file, sys.stdout.buffer)
 
 
 @app.command()
@@ -89,22 +84,17 @@ def rows(
     """Show the rows that were kept at a gate."""
     from headrace.data.text import json_lines
 
-    with _opened(run_id, project) as (history, run):
-        name = gate if "." in gate else f"{gate}.out"
-        if name not in run.gates:
-            own = [known for known in run.gates if known.startswith(f"{gate}.")]
-            hint = f"Choose from: {', '.join(own)}." if own else suggest(name, run.gates)
-            raise HeadraceError(f"run {run.run_id} has no gate {quoted(name)}\n{hint or ''}".rstrip())
-        shown = 0
-        for page in _pages(history.rows(run, name), limit):
-            shown += page.height
-            if as_json:
-                print_utf8(json_lines(page).str.join("\n")[0])
-            else:
-                _print_rows(page)
-        if not as_json and (shown < run.gates[name] or not shown):
-            more = " `headrace run --capture all` keeps all." if shown < run.gates[name] and shown != limit else ""
-            complain(f"{shown:,} of the {run.gates[name]:,} rows at {name}.{more}")
+    run = _loaded(run_id, project)
+    name, shown = run.gate_named(gate), 0
+    for page in _pages(run.frames(name), limit):
+        shown += page.height
+        if as_json:
+            print_utf8(json_lines(page).str.join("\n")[0])
+        else:
+            _print_rows(page)
+    if not as_json and (shown < run.counts[name] or not shown):
+        more = " `headrace run --capture all` keeps all." if shown < run.counts[name] and shown != limit else ""
+        complain(f"{shown:,} of the {run.counts[name]:,} rows at {name}.{more}")
 
 
 def _pages(frames: Iterator["pl.DataFrame"], limit: int | None) -> Iterator["pl.DataFrame"]:
@@ -136,33 +126,21 @@ def _print_rows(frame: "pl.DataFrame") -> None:
     print_table(list(fields), zip(*cells, strict=True), right=numbers)
 
 
-def _state(project: Path | None) -> Path:
-    from headrace.flow.project import project_folder, state_folder
+def _no_runs(project: Path | None) -> str:
+    from headrace.api.run import state_around
 
-    return state_folder(project_folder((project or Path()).resolve()))
-
-
-def _no_runs(state: Path) -> str:
-    return f"there are no runs in {state}\nFor the flows of another folder, add --project DIR."
+    return f"there are no runs in {state_around(project or '.')}\nFor the flows of another folder, add --project DIR."
 
 
 def _started(run: "Summary") -> str:
     return f"{run.start_time.astimezone():%Y-%m-%d %H:%M:%S}"
 
 
-@contextmanager
-def _opened(run_id: str, project: Path | None) -> Iterator[tuple["History", "Summary"]]:
-    from headrace.store.history import has_history, open_history
+def _loaded(run_id: str, project: Path | None) -> "Run":
+    from headrace.api.run import Run, no_such_run, runs
 
-    state = _state(project)
-    if not has_history(state):
-        raise HeadraceError(_no_runs(state))
-    with open_history(state) as history:
-        run = None
-        if run_id == "last":
-            run = next(iter(history.runs(1)), None)
-        elif run_id.isdecimal() and len(run_id) < 19:
-            run = history.run(int(run_id))
-        if run is None:
-            raise HeadraceError(f"there is no run {quoted(run_id)}\n`headrace runs list` shows the ones that are kept.")
-        yield history, run
+    if not runs(project or ".", limit=1):
+        raise HeadraceError(_no_runs(project))
+    if run_id != "last" and not (run_id.isdecimal() and len(run_id) < 19):
+        raise no_such_run(run_id)
+    return Run.load("last" if run_id == "last" else int(run_id), project or ".")

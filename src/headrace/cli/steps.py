@@ -31,7 +31,7 @@ def steps(
     else:
         [step] = found
         print(textwrap.fill(f"{step.type}: {step.summary}", _WIDTH))
-        print(f"\nInputs:  {', '.join(step.inputs) or 'none'}\nOutputs: {', '.join(step.outputs)}")
+        print("\nInputs:  {}\nOutputs: {}".format(*step.gates()))
         for setting in step.settings:
             need = "required" if setting.required else f"default {setting.default}" if setting.default else "optional"
             typer.echo(f"\n{typer.style(setting.name, bold=True)} ({setting.type}; {need})")

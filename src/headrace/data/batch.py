@@ -1,6 +1,6 @@
 """The unit that travels along hops."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Self
 
 import polars as pl
@@ -27,7 +27,8 @@ class Batch:
     """Rows, and what the runner knows about each.
 
     `marks` has a row for each row of `frame`: its `parcel` (which firing of a source made it) and its `position` in
-    that source. A step carries them along by using the methods here.
+    that source. A join adds two that order the rows it made of one. A step carries them along by using the
+    methods here.
     """
 
     __slots__ = ("frame", "marks", "origin")
@@ -61,7 +62,7 @@ class Batch:
 
     def where(self, row: int) -> str:
         """Names a row for the user."""
-        return self.origin.at(self.marks["position"][row])
+        return self.origin.at(self.marks["position"][row]) if self.marks.width else self.origin.name
 
     def filter(self, mask: pl.Series) -> "Batch":
         if mask.has_nulls():
@@ -78,6 +79,15 @@ class Batch:
     def gather(self, rows: pl.Series) -> "Batch":
         frame = self.frame[rows] if self.frame.width else pl.DataFrame(height=len(rows))
         return Batch(frame, self.marks[rows], self.origin)
+
+    def slice(self, start: int, count: int | None = None) -> "Batch":
+        marks = self.marks.slice(start, count)
+        frame = self.frame.slice(start, count) if self.frame.width else pl.DataFrame(height=marks.height)
+        return Batch(frame, marks, self.origin)
+
+    def unmarked(self) -> "Batch":
+        """For rows that wait to be numbered anew."""
+        return Batch(self.frame, pl.DataFrame(height=len(self)), self.origin)
 
     def cleared(self) -> "Batch":
         return Batch(self.frame.clear(), self.marks.clear(), self.origin)
@@ -123,12 +133,28 @@ def unite_schemas(schemas: Sequence[Schema]) -> Schema:
     return united
 
 
+def united_schema(schemas: Sequence[Schema]) -> Schema:
+    """As `unite_schemas`, during a run."""
+    try:
+        return unite_schemas(schemas)
+    except ValueError as error:
+        raise RunError(f"{error}\nCast or rename it on one of them.") from None
+
+
+def renumbered(frames: Iterable[pl.DataFrame], step: str) -> Iterator[Batch]:
+    """Rows that a step made or put in a new order, so that their old positions mean nothing."""
+    first = 1
+    for frame in frames:
+        yield Batch.numbered(frame, Origin(step), first)
+        first += frame.height
+
+
 def unite(batches: Sequence[Batch], schema: Schema) -> Batch:
     """Parts of one source batch as one batch again: by position, then in the order given."""
     filled = [batch.conformed(schema) for batch in batches if len(batch)] or [batches[0].conformed(schema)]
     if len(filled) == 1:
         return filled[0]
-    marks = pl.concat([batch.marks for batch in filled])
+    marks = pl.concat([batch.marks for batch in filled], how="diagonal")
     frame = pl.concat([batch.frame for batch in filled]) if schema else pl.DataFrame(height=marks.height)
-    order = marks.select(pl.arg_sort_by("parcel", "position", maintain_order=True)).to_series()
+    order = marks.select(pl.arg_sort_by(marks.columns, maintain_order=True)).to_series()
     return Batch(frame[order] if schema else frame, marks[order], filled[0].origin)

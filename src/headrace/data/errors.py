@@ -56,6 +56,10 @@ class RunError(HeadraceError):
     """A fault in data, a file or a service."""
 
 
+class CancelledError(Exception):
+    """An earlier batch failed, or the run was stopped."""
+
+
 def quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 

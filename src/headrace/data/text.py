@@ -33,10 +33,11 @@ def as_text(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     return value.cast(STRING)
 
 
-def as_json(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+def as_json(value: pl.Expr, dtype: pl.DataType, is_sorted: bool = False) -> pl.Expr:
     """Never nil. What JSON has no exact form for (decimals, dates, binary, NaN, infinities) is a string.
 
-    Polars' own encoder writes NaN as null, and panics on binary.
+    With `is_sorted`, keys that vary from row to row are put in order. Polars' own encoder writes NaN as null, and
+    panics on binary.
     """
     if dtype in (NIL, BOOLEAN, LONG):
         text = value.cast(STRING)
@@ -45,16 +46,17 @@ def as_json(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     elif dtype == STRING:
         text = _in_quotes(value.str.replace_many({"\\": "\\\\", '"': '\\"'} | _ESCAPES))
     elif isinstance(dtype, pl.List):
-        items = value.list.eval(as_json(pl.element(), inner_type(dtype)))
+        items = value.list.eval(as_json(pl.element(), inner_type(dtype), is_sorted))
         text = pl.concat_str(pl.lit("["), items.list.join(","), pl.lit("]"))
     elif isinstance(dtype, pl.Map):
         key, member = (pl.element().struct.field(part) for part in ("key", "value"))
-        pair = pl.concat_str(as_json(key, STRING), pl.lit(":"), as_json(member, inner_type(dtype)))
-        text = pl.concat_str(pl.lit("{"), value.map.entries().list.eval(pair).list.join(","), pl.lit("}"))
+        pair = pl.concat_str(as_json(key, STRING), pl.lit(":"), as_json(member, inner_type(dtype), is_sorted))
+        pairs = value.map.entries().list.eval(pair)
+        text = pl.concat_str(pl.lit("{"), (pairs.list.sort() if is_sorted else pairs).list.join(","), pl.lit("}"))
     elif isinstance(dtype, pl.Struct):
         by_index = value.struct.rename_fields([str(index) for index in range(len(dtype.fields))])
         members = {
-            name: as_json(by_index.struct.field(str(index)), part)
+            name: as_json(by_index.struct.field(str(index)), part, is_sorted)
             for index, (name, part) in enumerate(member_types(dtype).items())
         }
         text = pl.when(value.is_not_null()).then(_object(members))

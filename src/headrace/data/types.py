@@ -36,6 +36,7 @@ _BY_NAME: dict[str, pl.DataType] = {
     "list": ANY_LIST,
     "dict": ANY_DICT,
 }
+TYPE_NAMES = tuple(_BY_NAME)
 _KINDS = {type(dtype): name for name, dtype in _BY_NAME.items()} | {
     pl.Decimal: "decimal",
     pl.Null: "void",

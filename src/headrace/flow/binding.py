@@ -28,9 +28,10 @@ class Binding:
         """Steps must come in the plan's order."""
         name, step = planned.name, planned.step
         context = replace(planned.context, findings=self.findings, may_peek=may_peek)
-        inputs = {gate: schema for gate in step.inputs if (schema := self._united(planned, gate)) is not None}
+        inputs = {gate: schema for gate in step.input_gates() if (schema := self._united(planned, gate)) is not None}
         self.give(name, inputs)
-        if len(inputs) < len(step.inputs) and (planned.hops_in or not isinstance(step, Source)):
+        step.check(context)
+        if len(inputs) < len(step.input_gates()) and (planned.hops_in or not isinstance(step, Source)):
             check_without_fields(planned.formulas, context)
             return
         try:
@@ -38,11 +39,12 @@ class Binding:
         except FlowError as error:
             self.findings.faults += [fault._replace(step=name) for fault in error.faults]
             return
-        if step.can_fail and len(inputs) == 1 and not isinstance(step, Source):
-            [schema] = inputs.values()
-            outputs["error"] = {**schema, **ERROR_FIELDS}
-            if Gate(name, "error") in self._connected:
-                refuse_error_clash(schema, context)
+        if step.can_fail and not isinstance(step, Source):
+            for schema in inputs.values():
+                if len(inputs) == 1:
+                    outputs["error"] = {**schema, **ERROR_FIELDS}
+                if Gate(name, "error") in self._connected:
+                    refuse_error_clash(schema, context)
         self.give(name, outputs)
 
     def give(self, step: str, schemas: Schemas) -> None:

@@ -1,5 +1,6 @@
-"""What the caller of a flow may change in it: parameters, steps' settings and the engine's."""
+"""What the caller of a flow may change in it: parameters, settings, and the rows that steps give."""
 
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -7,13 +8,14 @@ from typing import NamedTuple
 from headrace.data.errors import Fault, FlowError, Place, quoted, shown
 from headrace.flow.documents import read_text
 from headrace.flow.nodes import Entries, Items, Node, Scalar, is_valid_text
+from headrace.flow.stand_ins import GivenRows
 
 
 class Assignment(NamedTuple):
     """`NAME=VALUE`. A path in the value is relative to the working directory."""
 
     name: str
-    value: Scalar
+    value: Node
 
     @classmethod
     def parse(cls, text: str, place: Place) -> "Assignment":
@@ -25,6 +27,14 @@ class Assignment(NamedTuple):
         return cls(name.strip(), Scalar(place, value, "typed"))
 
 
+class StandIn(NamedTuple):
+    """Rows for an output gate, whose step then does not run."""
+
+    gate: str
+    place: Place
+    rows: GivenRows
+
+
 class Call(NamedTuple):
     """In each list, a later assignment beats an earlier one."""
 
@@ -32,6 +42,9 @@ class Call(NamedTuple):
     parameter_sets: Sequence[str] = ()
     overrides: Sequence[Assignment] = ()
     engine: Sequence[Assignment] = ()
+    given: Sequence[StandIn] = ()
+    skips_actions: bool = False
+    """Steps that would change anything outside the flow only pass their rows on."""
 
 
 def assignments(option: str, texts: Iterable[str]) -> list[Assignment]:
@@ -42,12 +55,11 @@ def read_overrides(path: Path) -> list[Assignment]:
     found = []
     for number, line in enumerate(read_text(path).split("\n"), 1):
         if line.strip() and not line.lstrip().startswith("#"):
-            name, value = Assignment.parse(line, Place(shown(path), number))
-            found.append(Assignment(name, value._replace(text=value.text.strip())))
+            found.append(Assignment.parse(re.sub(r"=\s*", "=", line.rstrip(), count=1), Place(shown(path), number)))
     return found
 
 
-def overridden(node: Node | None, key: Sequence[str], value: Scalar) -> Node:
+def overridden(node: Node | None, key: Sequence[str], value: Node) -> Node:
     """A copy of the node with the value at this key. The node itself may be shared, by an alias."""
     if not key:
         return value

@@ -1,9 +1,9 @@
 """What a runner gives a step to work with."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import polars as pl
 
@@ -15,8 +15,10 @@ from headrace.flow.reader import Key, key_name, place_of
 from headrace.flow.settings import Formula
 from headrace.formula.calculation import Calculation
 from headrace.formula.names import Constants, Scope
+from headrace.spill.room import Room
 
 Level = Literal["debug", "info", "warning", "error"]
+Made = TypeVar("Made")
 
 
 class Log:
@@ -59,15 +61,26 @@ class Context:
     memory: Memory = field(default_factory=Memory)
     scratch: Path | None = None
     """A folder that is cleared when the run ends. None while checking, which writes nothing."""
+    room: Room = None  # type: ignore[assignment]
+    """Where rows can wait."""
     findings: Findings | None = None
     """Set while checking, which goes on after a fault so as to find them all."""
     may_peek: bool = False
     """While checking: whether a source's input is already what the run would find."""
-    _calculations: dict[object, Calculation] = field(default_factory=dict, init=False)
+    _kept: dict[Hashable, Any] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        self.room = self.room or Room(self.engine)
 
     def __getstate__(self) -> dict[str, object]:
-        """Another process compiles the formulas for itself."""
-        return {**self.__dict__, "_calculations": {}}
+        return {**self.__dict__, "_kept": {}}
+
+    def kept(self, key: Hashable, make: Callable[[], Made]) -> Made:
+        """What is costly to make, such as compiled code. Another process makes it for itself."""
+        if key not in self._kept:
+            self._kept[key] = make()
+        made: Made = self._kept[key]
+        return made
 
     def say(self, level: Level, message: str) -> None:
         self.log.write(level, self.step, pl.Series([message]))
@@ -92,21 +105,40 @@ class Context:
             self.refuse(self.fault(key, f"there is no field {quoted(name)}", suggest(name, schema)))
         return name in schema
 
+    def known_fields(self, schema: Collection[str], names: Iterable[str], setting: str) -> list[str]:
+        """Those of a list of names that are there. Any other is refused, and so is one that comes twice."""
+        found: list[str] = []
+        for at, name in enumerate(names):
+            if name in found:
+                self.refuse(self.fault((setting, at), f"{quoted(name)} is named twice"))
+            elif self.has_field(schema, name, (setting, at)):
+                found.append(name)
+        return found
+
+    def is_new_field(self, schema: Collection[str], name: str, key: Key, hint: str | None = None) -> bool:
+        """Refuses the setting at `key` if the field that it would add is already there."""
+        if name in schema:
+            self.refuse(self.fault(key, f"there already is a field {quoted(name)}", hint))
+        return name not in schema
+
     def calculate(self, formulas: Mapping[str, Formula], batch: Batch) -> tuple[dict[str, pl.Series], Batch, Batch]:
         """Each formula's values for the good rows; those rows; and the rows that failed, as error rows."""
         return self._compute(formulas, batch, as_conditions=False)
 
     def test(self, condition: Formula, batch: Batch) -> tuple[pl.Series, Batch, Batch]:
         """As `calculate`, for one formula that is taken as true or false."""
-        values, good, failed = self._compute({condition.setting: condition}, batch, as_conditions=True)
+        values, good, failed = self.test_all({condition.setting: condition}, batch)
         return values[condition.setting], good, failed
+
+    def test_all(self, conditions: Mapping[str, Formula], batch: Batch) -> tuple[dict[str, pl.Series], Batch, Batch]:
+        return self._compute(conditions, batch, as_conditions=True)
 
     def _compute(
         self, formulas: Mapping[str, Formula], batch: Batch, as_conditions: bool
     ) -> tuple[dict[str, pl.Series], Batch, Batch]:
         schema = batch.schema
-        key = (*formulas.items(), as_conditions, *schema.items())
-        if key not in self._calculations:
+
+        def compiled() -> Calculation:
             texts = {name: formula.text for name, formula in formulas.items()}
             scope = Scope(self.constants, schema, has_results=not as_conditions)
             calculation = Calculation(texts, scope, as_conditions)
@@ -114,8 +146,10 @@ class Context:
             self.refuse(*(formulas[name].fault(error, self.step) for name, errors in faults for error in errors))
             for name, doubt in calculation.doubts:
                 self.warn(formulas[name].fault(doubt, self.step))
-            self._calculations[key] = calculation
-        values, failed, fields, messages = self._calculations[key].run(batch.frame)
+            return calculation
+
+        key = (*formulas.items(), as_conditions, *schema.items())
+        values, failed, fields, messages = self.kept(key, compiled).run(batch.frame)
         if failed is None:
             return values, batch, error_rows(batch.cleared(), self.step, fields, messages)
         good = ~failed

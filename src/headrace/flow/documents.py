@@ -25,9 +25,13 @@ def read_text(path: Path) -> str:
     return text
 
 
+def is_json(path: Path) -> bool:
+    return path.suffix.lower() == ".json"
+
+
 def read_document(text: str, path: Path, faults: list[Fault]) -> Node:
     place = Place(shown(path), 1, path.parent)
-    node = read_json(text, place, faults) if path.suffix.lower() == ".json" else read_yaml(text, place, faults)
+    node = read_json(text, place, faults) if is_json(path) else read_yaml(text, place, faults)
     version = node.values.get("headrace") if isinstance(node, Entries) else None
     if isinstance(version, Scalar) and version.text != str(FORMAT_VERSION):
         message = f"this file is in format {version.text}, and this Headrace reads format {FORMAT_VERSION}"

@@ -1,15 +1,17 @@
 """One entry of `steps` as a step, or as much as can be known of one whose settings are wrong."""
 
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from headrace.data.errors import Fault, FlowError, HeadraceError, Place, quoted, suggest
-from headrace.flow.graph import STEP_NAME, Gates
+from headrace.flow.graph import STEP_NAME, Gates, Hop
 from headrace.flow.nodes import Entries, Node, Scalar, shape
 from headrace.flow.reader import SettingsReader
 from headrace.flow.registry import step_class, step_types
 from headrace.flow.resolver import Resolver
 from headrace.flow.settings import Settings
-from headrace.flow.step import Step, output_gates
+from headrace.flow.step import Step
+from headrace.formula.names import Constants
 
 
 class _Switch(Settings):
@@ -18,27 +20,39 @@ class _Switch(Settings):
 
 class Draft(NamedTuple):
     step: Step | None
+    kind: type[Step] | None
     gates: Gates | None
     reader: SettingsReader
+    constants: Constants
     is_enabled: bool = True
+    awaited: Sequence[Fault] = ()
+    """The parameters and secrets that it asks for, and that have no value."""
+
+    def placed(self, hops_in: Iterable[Hop]) -> "Draft":
+        gates = tuple(dict.fromkeys(hop.target.name for hop in hops_in))
+        return self._replace(step=self.step and self.step.placed(gates))
+
+    def replaced(self, step: Step) -> "Draft":
+        return self._replace(step=step, awaited=())
 
 
-def draft_step(name: str, node: Node, place: Place, resolver: Resolver) -> Draft:
-    reader = SettingsReader(resolver, name)
+def draft_step(name: str, node: Node, place: Place, resolver: Resolver, prefix: str) -> Draft:
+    reader = SettingsReader(resolver, prefix + name)
     reader.places[()] = place
     try:
         kind, settings = _kind_and_settings(name, node, place)
     except FlowError as error:
-        reader.faults += [fault._replace(step=name) for fault in error.faults]
-        return Draft(None, None, reader)
-    step = reader.read(kind, settings)
+        reader.faults += [fault._replace(step=prefix + name) for fault in error.faults]
+        return Draft(None, None, None, reader, resolver.constants)
+    with resolver.parameters.noting() as awaited:
+        step = reader.read(kind, settings)
+    inputs = None if kind.has_open_inputs else step.input_gates() if step else kind.inputs
     if step is not None:
-        return Draft(step, Gates(step.inputs, output_gates(step)), reader, step.enabled)
+        return Draft(step, kind, Gates(inputs, step.output_gates()), reader, resolver.constants, step.enabled, awaited)
     switch = Entries(place, {key: value for key, value in settings.values.items() if key == "enabled"}, settings.keys)
     is_enabled = (SettingsReader(resolver).read(_Switch, switch) or _Switch()).enabled
-    # A step whose settings name its gates has properties here.
-    has_fixed_gates = isinstance(kind.inputs, tuple) and isinstance(kind.outputs, tuple)
-    return Draft(None, Gates(kind.inputs, output_gates(kind)) if has_fixed_gates else None, reader, is_enabled)
+    gates = None if kind.more_outputs else Gates(inputs, kind.fixed_outputs())
+    return Draft(None, kind, gates, reader, resolver.constants, is_enabled, awaited)
 
 
 def _kind_and_settings(name: str, node: Node, place: Place) -> tuple[type[Step], Entries]:

@@ -28,8 +28,20 @@ class Hop(NamedTuple):
 
 
 class Gates(NamedTuple):
-    inputs: tuple[str, ...]
+    inputs: tuple[str, ...] | None
+    """None where a hop may name any."""
     outputs: tuple[str, ...]
+
+
+def check_gate_names(names: Iterable[str], taken: Collection[str]) -> None:
+    """For a setting that names gates. Raises ValueError."""
+    seen = set(taken)
+    for name in names:
+        if not STEP_NAME.fullmatch(name):
+            raise ValueError(f"{quoted(name)} is not a gate's name, made of letters, digits, `_`, `-` and spaces")
+        if name in seen:
+            raise ValueError(f"the step already has a gate {quoted(name)}")
+        seen.add(name)
 
 
 def read_hops(nodes: Iterable[Node], steps: Mapping[str, Gates | None], faults: list[Fault]) -> list[Hop]:
@@ -57,10 +69,21 @@ def _wrong_end(gate: Gate, side: str, steps: Mapping[str, Gates | None]) -> Faul
     if gate.step not in steps:
         return Fault(f"there is no step {quoted(gate.step)}", hint=suggest(gate.step, steps))
     gates = steps[gate.step]
-    if gates is None or gate.name in (names := gates.outputs if side == "output" else gates.inputs):
+    names = gates and (gates.outputs if side == "output" else gates.inputs)
+    if names is None or gate.name in names:
         return None
     message = f"it has no {side} gate {quoted(gate.name)}" if names else f"it has no {side}"
     return Fault(message, hint=suggest(gate.name, names), step=gate.step)
+
+
+def gate_named(text: str, gates: Collection[Gate], place: Place | None = None) -> Gate:
+    """`STEP[.GATE]` among these output gates. Raises FlowError."""
+    step, _, name = text.partition(".")
+    if (gate := Gate(step, name or "out")) in gates:
+        return gate
+    own = [str(each) for each in gates if each.step == step]
+    hint = f"Choose from: {', '.join(own)}." if own else suggest(str(gate), map(str, gates))
+    raise FlowError(Fault(f"there is no gate {quoted(str(gate))}", place, hint))
 
 
 def feeders(steps: Iterable[str], hops: Iterable[Hop]) -> dict[str, list[Hop]]:

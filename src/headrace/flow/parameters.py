@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,7 +47,7 @@ class UnsetError(FlowError):
 class _Resolved(NamedTuple):
     value: pl.Series
     text: str | None
-    is_set: bool = True
+    unset: tuple[Fault, ...] = ()
 
 
 def folder_of(path: str, place: Place | None) -> Path:
@@ -71,11 +72,14 @@ class Parameters(Mapping[str, pl.Series]):
         places: Mapping[str, Place],
         layers: list[Mapping[str, Node]],
         secrets: Secrets,
+        subflow: str = "",
     ) -> None:
         """`layers` give values, each beating the ones before it and the declared defaults."""
         self.faults: list[Fault] = []
         self.unset: list[Fault] = []
+        """A fault for each time that a parameter or a secret with no value was asked for."""
         self._secrets = secrets
+        self._subflow = subflow
         self._declared = declared
         self._places = places
         self._given: dict[str, list[Node]] = {
@@ -108,7 +112,14 @@ class Parameters(Mapping[str, pl.Series]):
     def are_set(self, names: Iterable[str]) -> bool:
         """Whether all of these have a value. Each now counts as used."""
         found = [self._lookup(name) for name in names]
-        return all(parameter.is_set for parameter in found)
+        return not any(parameter.unset for parameter in found)
+
+    @contextmanager
+    def noting(self) -> Iterator[list[Fault]]:
+        """Gives, once the block has ended, what was added to `unset` in it."""
+        start, added = len(self.unset), list[Fault]()
+        yield added
+        added += self.unset[start:]
 
     def expand(self, node: Scalar) -> tuple[Scalar, bool]:
         """The node with each `$(NAME)` replaced, once, and whether all of those had a value."""
@@ -153,19 +164,24 @@ class Parameters(Mapping[str, pl.Series]):
         match = nearest(name, self._given)
         hint = (
             f"{f'Did you mean $({match})? ' if match else ''}Declare it under `parameters`, here or in headrace.yaml, "
-            f"or pass -p {name}=VALUE. Write $$( for a literal $(."
+            f"or pass {self._how_given(name)}. Write $$( for a literal $(."
         )
         return Fault(f"$({name}) is not defined", node.place, hint)
+
+    def _how_given(self, name: str) -> str:
+        return f"it in the `parameters` of step {self._subflow}" if self._subflow else f"-p {name}=VALUE"
 
     def _lookup(self, name: str) -> _Resolved:
         if name not in self._resolved:
             try:
                 self._resolved[name] = self._resolve(name, self._given[name])
             except FlowError as error:
-                faults = self.unset if isinstance(error, UnsetError) else self.faults
-                faults += [fault._replace(message=f"parameter {name}: {fault.message}") for fault in error.faults]
-                self._resolved[name] = _Resolved(repeated(None, self._type(name) or NIL, 1), f"$({name})", is_set=False)
-        return self._resolved[name]
+                faults = tuple(fault._replace(message=f"parameter {name}: {fault.message}") for fault in error.faults)
+                self.faults += () if isinstance(error, UnsetError) else faults
+                self._resolved[name] = _Resolved(repeated(None, self._type(name) or NIL, 1), f"$({name})", faults)
+        found = self._resolved[name]
+        self.unset += [fault for fault in found.unset if fault not in self.faults]
+        return found
 
     def _type(self, name: str) -> pl.DataType | None:
         declared = self._declared[name].type if name in self._declared else None
@@ -174,7 +190,7 @@ class Parameters(Mapping[str, pl.Series]):
     def _resolve(self, name: str, given: list[Node]) -> _Resolved:
         if not given:
             raise UnsetError(
-                Fault("it has no value", self._places[name], f"Pass -p {name}=VALUE, or give it a default.")
+                Fault("it has no value", self._places[name], f"Pass {self._how_given(name)}, or give it a default.")
             )
         node, dtype = given[-1], self._type(name)
         is_replaced = dtype is None and len(given) > 1 and not is_nil(given[0]) and not sole_entry(given[0], "secret")

@@ -3,21 +3,20 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
 
-from headrace.data.errors import Fault
+from headrace.data.errors import Fault, Place
 from headrace.data.frames import repeated
 from headrace.data.secrets import Secrets
-from headrace.data.types import DATETIME, LONG
+from headrace.data.types import DATETIME, LONG, Schema
 from headrace.flow.context import Context
 from headrace.flow.engine import Engine
-from headrace.flow.graph import Gate, Hop
+from headrace.flow.graph import Gate, Hop, gate_named
 from headrace.flow.project import Project
 from headrace.flow.settings import Formula
-from headrace.flow.step import Step, output_gates
+from headrace.flow.step import Step
 
 
 class RunIdentity(NamedTuple):
@@ -40,12 +39,14 @@ class PlannedStep(NamedTuple):
 
 @dataclass
 class Plan:
-    path: Path
-    text: str
     project: Project
     engine: Engine
     steps: Mapping[str, PlannedStep]
     """Each after all that feed it, and without those that are left out."""
+    labels: Mapping[Gate, Gate]
+    """The gates that users know by another name: an inner `output` step's is its subflow's."""
+    schemas: Mapping[Gate, Schema]
+    """As far as checking could follow them."""
     parameters: Mapping[str, str | None]
     """The ones that it declares or uses, with secrets masked."""
     secrets: Secrets
@@ -61,7 +62,15 @@ class Plan:
     @property
     def gates(self) -> list[Gate]:
         """Every output gate."""
-        return [Gate(name, gate) for name, planned in self.steps.items() for gate in output_gates(planned.step)]
+        return [Gate(name, gate) for name, planned in self.steps.items() for gate in planned.step.output_gates()]
+
+    def label(self, gate: Gate) -> Gate:
+        return self.labels.get(gate, gate)
+
+    def gate_named(self, text: str, place: Place | None = None) -> Gate:
+        """Raises FlowError."""
+        gates = {self.label(gate): gate for gate in self.gates}
+        return gates[gate_named(text, gates, place)]
 
     def phases(self) -> list[list[PlannedStep]]:
         numbers = sorted({planned.step.phase for planned in self.steps.values()})

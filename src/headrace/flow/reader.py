@@ -10,10 +10,11 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from headrace.data.errors import Fault, FlowError, Place, nearest, quoted, suggest
+from headrace.flow.invocation import Invocation
 from headrace.flow.nodes import Entries, Items, Node, Scalar, is_nil, shape, sole_entry
 from headrace.flow.parameters import UnsetError, resolve_path
 from headrace.flow.resolver import Resolver, formula_of
-from headrace.flow.settings import STANDARD_STREAM, Cell, Formula, Raw, Settings
+from headrace.flow.settings import STANDARD_STREAM, Cell, Code, Formula, Raw, Settings
 from headrace.flow.yaml_nodes import read_yaml
 from headrace.formula.parser import uses_row
 
@@ -40,6 +41,15 @@ def choices(annotation: Any) -> list[Any]:
     if get_origin(annotation) in (Union, UnionType):
         return [choice for member in get_args(annotation) for choice in choices(member)]
     return [annotation]
+
+
+def _code(node: Node) -> Code:
+    advice = "Put it after `|`, on lines of its own."
+    if not isinstance(node, Scalar):
+        raise FlowError(Fault(f"expected code, but YAML reads this as {shape(node)}", node.place, advice))
+    if node.comment:
+        raise FlowError(Fault("YAML cuts this code at the #", node.place, advice))
+    return Code(node)
 
 
 class SettingsReader:
@@ -90,9 +100,13 @@ class SettingsReader:
             return Raw(node)
         if Cell in allowed:
             return Cell(self._cell(node))
+        if Code in allowed and not is_nil(node):
+            return _code(node)
+        if Invocation in allowed and not is_nil(node):
+            return self._invocation(node, key)
         by_origin = {get_origin(choice) or choice: choice for choice in allowed}
         model = next((kind for kind in by_origin if isinstance(kind, type) and issubclass(kind, Settings)), None)
-        is_mapping = model is not None or dict in by_origin
+        is_mapping = model is not None or (dict in by_origin and list not in by_origin)
         if isinstance(node, Scalar) and node.style == "typed":
             is_collection = (dict in by_origin or list in by_origin or model) and node.text[:1] in "[{"
             if is_collection or re.match(r"\{\s*(secret|formula):", node.text):
@@ -113,7 +127,7 @@ class SettingsReader:
             node = Entries(node.place, {}, {})
         if model is not None:
             return self._model(node, model, key)
-        if dict in by_origin:
+        if dict in by_origin and (isinstance(node, Entries) or list not in by_origin):
             return self._mapping(node, get_args(by_origin[dict])[1], key)
         if list in by_origin:
             [item_type] = get_args(by_origin[list])
@@ -156,6 +170,11 @@ class SettingsReader:
         self.formulas.append(formula)
         return formula
 
+    def _invocation(self, node: Node, key: Key) -> Invocation:
+        found = Invocation(self._formula(node, key))
+        self.formulas[-1:] = [found.argument] if found.argument else []
+        return found
+
     def _mapping(self, node: Node, value_type: Any, key: Key) -> dict[str, Any]:
         if not isinstance(node, Entries):
             raise FlowError(Fault(f"expected a mapping, but found {shape(node)}", node.place))
@@ -197,6 +216,10 @@ class SettingsReader:
             key = key[:-1]
         elif kind == "value_error":
             message, _, hint = str(detail["ctx"]["error"]).partition("\n")
+        elif kind == "too_short":
+            message = "it cannot be empty"
+        elif kind == "too_long":
+            message = f"it may have {detail['ctx']['max_length']:,} items at most"
         elif kind == "literal_error":
             message = f"{found} is not one of {detail['ctx']['expected']}".replace("'", '"')
         elif kind.partition("_")[0] in _NOT_A:

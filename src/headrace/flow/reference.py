@@ -8,10 +8,11 @@ from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 import polars as pl
 
+from headrace.flow.invocation import Invocation
 from headrace.flow.reader import choices
 from headrace.flow.registry import step_class, step_group
-from headrace.flow.settings import Cell, ErrorLimit, Formula
-from headrace.flow.step import Step, output_gates
+from headrace.flow.settings import Cell, Code, ErrorLimit, Formula
+from headrace.flow.step import Step
 
 _WORDS = {
     str: "text",
@@ -21,6 +22,8 @@ _WORDS = {
     Path: "path",
     Formula: "formula",
     Cell: "value",
+    Code: "code",
+    Invocation: "function",
     ErrorLimit: "count or percentage",
     pl.DataType: "type",
 }
@@ -43,7 +46,17 @@ class StepHelp(NamedTuple):
     summary: str
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
+    more_inputs: str
+    more_outputs: str
     settings: list[SettingHelp]
+
+    def gates(self, mark: str = "") -> tuple[str, str]:
+        """Its inputs and its outputs, in words."""
+
+        def listed(names: tuple[str, ...], more: str) -> str:
+            return ", ".join(filter(None, (more, *(mark + name + mark for name in names)))) or "none"
+
+        return listed(self.inputs, self.more_inputs), listed(self.outputs, self.more_outputs)
 
 
 def describe_step(name: str) -> StepHelp:
@@ -66,7 +79,16 @@ def describe_step(name: str) -> StepHelp:
     ]
     settings.sort(key=lambda setting: setting.is_common)
     summary = " ".join((inspect.getdoc(step) or "").split())
-    return StepHelp(name, step_group(name), summary, step.inputs, output_gates(step), settings)
+    return StepHelp(
+        name,
+        step_group(name),
+        summary,
+        step.inputs,
+        step.fixed_outputs(),
+        step.more_inputs,
+        step.more_outputs,
+        settings,
+    )
 
 
 def _in_words(annotation: Any) -> str:

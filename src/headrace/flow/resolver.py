@@ -58,7 +58,7 @@ def evaluate(formula: Formula, constants: Constants, warn: Callable[[Fault], Non
 class Resolver:
     def __init__(self, parameters: Parameters, constants: Constants) -> None:
         self.parameters = parameters
-        self._constants = constants
+        self.constants = constants
 
     def resolve(self, node: Node, is_text: bool) -> Node:
         """Raises UnsetError for a parameter with no value, unless any text will do in its place for now."""
@@ -68,7 +68,7 @@ class Resolver:
             formula = formula_of(written)
             if not self.note_parameters(formula):
                 raise UnsetError
-            return _node_of(evaluate(formula, self._constants), written.place)
+            return _node_of(evaluate(formula, self.constants), written.place)
         if not isinstance(node, Scalar) or node.dtype is not None:
             return node
         if re.match(" #[0-9]", node.comment):

@@ -11,8 +11,8 @@ from pydantic_core import CoreSchema, core_schema
 from headrace.data import units
 from headrace.data.errors import Fault, Place, quoted
 from headrace.data.types import type_named
-from headrace.flow.nodes import Node
-from headrace.formula.syntax import FormulaError
+from headrace.flow.nodes import Node, Scalar
+from headrace.formula.syntax import FormulaError, Span
 
 STANDARD_STREAM = Path("-")
 
@@ -28,7 +28,7 @@ class Settings(BaseModel):
     """The setting that is meant when a single value stands in place of the mapping."""
 
 
-class _Opaque:
+class Opaque:
     """Made by the settings reader, and passed through pydantic as it is."""
 
     @classmethod
@@ -36,7 +36,7 @@ class _Opaque:
         return core_schema.is_instance_schema(cls)
 
 
-class Formula(_Opaque):
+class Formula(Opaque):
     """A setting that is computed for each row. As `str | Formula`, it is text unless written `{formula: ...}`."""
 
     def __init__(self, text: str, place: Place | None = None, setting: str = "", is_block: bool = False) -> None:
@@ -44,9 +44,20 @@ class Formula(_Opaque):
         self.place = place
         self.setting = setting
         self._is_block = is_block
+        self._within: tuple[Formula, int] | None = None
+
+    def part(self, span: Span) -> "Formula":
+        """A formula inside this one, whose faults are shown in the whole."""
+        part = Formula(self.text[span.start : span.end], self.place, self.setting)
+        part._within = self, span.start
+        return part
 
     def fault(self, error: FormulaError, step: str | None = None) -> Fault:
         """The error on its own line of the file, with the words at fault underlined."""
+        if self._within is not None:
+            whole, offset = self._within
+            span = error.span and Span(error.span.start + offset, error.span.end + offset)
+            return whole.fault(FormulaError(error.message, span, error.hint), step)
         place, excerpt = self.place, None
         if error.span is not None:
             start = min(error.span.start, len(self.text.rstrip()))
@@ -59,7 +70,20 @@ class Formula(_Opaque):
         return Fault(error.message, place, error.hint, step, self.setting or None, excerpt)
 
 
-class Raw(_Opaque):
+class Code(Opaque):
+    """SQL or Python, which is never rewritten."""
+
+    def __init__(self, node: Scalar) -> None:
+        self.text = node.text
+        self._node = node
+
+    def place(self, line: int) -> Place:
+        """Where a line of it, from 1, is in the flow's file."""
+        place = self._node.place
+        return place._replace(line=place.line + line) if self._node.style == "block" and place.line else place
+
+
+class Raw(Opaque):
     """Whatever was written, untouched."""
 
     def __init__(self, node: Node) -> None:

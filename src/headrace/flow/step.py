@@ -5,7 +5,7 @@ Whatever lasts from batch to batch (a cursor, state, a transaction) is held by t
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
@@ -15,6 +15,7 @@ from headrace.data.batch import Batch
 from headrace.data.types import Schema
 from headrace.flow.context import Context
 from headrace.flow.settings import MaxErrors, Settings
+from headrace.spill.spool import Held
 
 Outputs = Mapping[str, Batch]
 """A batch for each output gate. Empty ones travel too, so that a file with no rows gets its header."""
@@ -28,6 +29,7 @@ Piece = TypeVar("Piece")
 Cursor = TypeVar("Cursor")
 Encoded = TypeVar("Encoded")
 Item = TypeVar("Item")
+AnyStep = TypeVar("AnyStep", bound="Step")
 
 
 class Step(Settings):
@@ -35,6 +37,13 @@ class Step(Settings):
     outputs: ClassVar[tuple[str, ...]] = ("out",)
     can_fail: ClassVar[bool] = True
     """Whether it can fail on a row, and so has the gate `error` too."""
+    has_open_inputs: ClassVar[bool] = False
+    """Whether a hop may lead to an input gate of any name."""
+    more_inputs: ClassVar[str] = ""
+    more_outputs: ClassVar[str] = ""
+    """For the help: the gates that settings or hops add, in words."""
+    acts: ClassVar[bool] = False
+    """Whether it changes anything outside the flow. It then gets every row, and does not run in a test."""
 
     description: str = Field(default="", description="A note for whoever reads the flow.")
     enabled: bool = Field(default=True, description="If false, it is left out, and so is what only it feeds.")
@@ -43,9 +52,41 @@ class Step(Settings):
         default=None, description="The phase fails when more rows than this leave by `error`.", examples=["100", "0.5%"]
     )
 
+    @classmethod
+    def fixed_outputs(cls) -> tuple[str, ...]:
+        return (*cls.outputs, "error") if cls.can_fail else cls.outputs
+
+    def input_gates(self) -> tuple[str, ...]:
+        return self.inputs
+
+    def output_gates(self) -> tuple[str, ...]:
+        return self.fixed_outputs()
+
+    def placed(self, gates: tuple[str, ...]) -> "Step":
+        """The step that runs, given the input gates that hops lead to. So settings can choose among the kinds."""
+        return self
+
+    def as_kind(self, kind: type[AnyStep], **more: Any) -> AnyStep:
+        """These settings in another class, for `placed`."""
+        return kind.model_construct(**dict(self), **more)
+
+    def check(self, context: Context) -> None:
+        """Refuses what is wrong with it whatever its input is."""
+
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:
         """What leaves each gate, given what arrives. Called once every input's schema is known, with no effects."""
         return dict.fromkeys(self.outputs, inputs[self.inputs[0]])
+
+    def reads(self, gate: str) -> Collection[str] | None:
+        """The input fields whose values it looks at, beside those in its formulas. None is all of them.
+
+        Any other may arrive as a column of another type that only stands for it, and must be passed on as it is.
+        """
+        return None
+
+    def source_of(self, gate: str, field: str, inputs: Schemas) -> tuple[str, str] | None:
+        """The input gate and field that an output field is passed on from, if any."""
+        return "in", field
 
 
 class Reading(ABC, Generic[Split, Piece, Cursor]):
@@ -124,21 +165,28 @@ class OrderedStep(Step):
         """Gives up whatever is still held when a parcel ends."""
         return iter(())
 
+    def finished_gates(self, state: State) -> Collection[str]:
+        """The gates that no more rows will leave by. A source stops once nothing has a use for its rows."""
+        return ()
+
 
 class WholeInputStep(Step):
     """Gives nothing until it has seen all of a parcel. The runner holds the rows meanwhile."""
+
+    moves_rows: ClassVar[bool] = False
+    """Whether it copies whole rows about. The runner then keeps the fields that nothing uses out of its way."""
 
     def partition_keys(self, gate: str) -> tuple[str, ...]:
         """Rows that differ in these fields may be merged apart from each other. With none, all must meet."""
         return ()
 
-    def reduce(self, gate: str, batch: Batch, context: Context) -> Batch:
-        """A batch's partial result, made side by side with the others."""
-        return batch
+    def reduce(self, gate: str, batch: Batch, context: Context) -> Mapping[str, Batch]:
+        """A batch's partial results, by any names, made side by side with those of other batches."""
+        return {gate: batch}
 
     @abstractmethod
-    def merge(self, partials: Mapping[str, Iterable[Batch]], context: Context) -> Iterator[Outputs]:
-        """The result, from each gate's partial results in order. Those can be gone through more than once."""
+    def merge(self, partials: Mapping[str, Held], context: Context) -> Iterator[Outputs]:
+        """The result, from the partial results of each name, in order. A name that none had is there, and empty."""
 
 
 class StagedFile(Protocol):
@@ -189,6 +237,8 @@ class Transaction(ABC, Generic[Encoded]):
 class Sink(Step, Generic[Encoded]):
     """Changes something outside the flow, if its phase succeeds."""
 
+    acts = True
+
     def files(self) -> Mapping[Path, str | None]:
         """The files that it is known to write, each with the name of its own part if others may have parts too."""
         return {}
@@ -200,7 +250,3 @@ class Sink(Step, Generic[Encoded]):
     @abstractmethod
     def begin(self, files: Files, context: Context) -> Transaction[Encoded]:
         """Called when the step's phase starts."""
-
-
-def output_gates(step: Step | type[Step]) -> tuple[str, ...]:
-    return (*step.outputs, "error") if step.can_fail else step.outputs

@@ -37,7 +37,7 @@ def _check_inputs(steps: Mapping[str, PlannedStep], hops: Sequence[Hop], finding
     unfed = [
         name
         for name, planned in steps.items()
-        if not planned.hops_in and planned.step.inputs and not isinstance(planned.step, Source)
+        if not planned.hops_in and planned.step.input_gates() and not isinstance(planned.step, Source)
     ]
     fed_by_unread = [
         name for name, planned in steps.items() if any(hop.source.step not in steps for hop in planned.hops_in)
@@ -50,6 +50,12 @@ def _check_inputs(steps: Mapping[str, PlannedStep], hops: Sequence[Hop], finding
             findings.faults.append(fault)
         elif name in unfed:
             findings.warnings.append(fault)
+    for name, planned in steps.items():
+        fed = {hop.target.name for hop in planned.hops_in}
+        for gate in planned.step.input_gates() if fed else ():
+            if gate not in fed:
+                hint = f"Add a hop that leads to {name}.{gate}, from a step that is enabled."
+                findings.faults.append(planned.context.fault((), f"no rows can reach its gate {gate}", hint))
 
 
 def _check_files(steps: Mapping[str, PlannedStep], findings: Findings) -> None:

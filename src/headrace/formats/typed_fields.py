@@ -6,6 +6,7 @@ from datetime import date
 
 import polars as pl
 
+from headrace.data.errors import RunError
 from headrace.data.frames import frame_of
 from headrace.data.nested import Way, leaves, reshaped, retyped
 from headrace.data.parsing import datetime_type
@@ -80,6 +81,21 @@ class TypedFields:
         )
 
 
+def adopted(frame: pl.DataFrame) -> pl.DataFrame:
+    """Any frame in Headrace's own types. Raises RunError where they cannot hold a value."""
+    for name, dtype in frame.schema.items():
+        if "Object" in repr(dtype):
+            raise RunError(f"field {name} holds Python objects, and needs a type of Polars' own")
+    try:
+        fields = TypedFields(None, [str(at) for at in range(frame.width)], frame.dtypes)
+        part = fields.part(dict(enumerate(frame)), 1, frame.height)
+    except (FormatError, pl.exceptions.InvalidOperationError) as error:
+        raise RunError(str(error).splitlines()[0]) from None
+    for _, field, message, _ in part.rejects.head(1).rows():
+        raise RunError(f"field {frame.columns[int(field)]}: {message.partition(';')[0]}")
+    return frame_of(dict(zip(frame.columns, part.rows, strict=True)), frame.height)
+
+
 def _out_of_range(values: pl.Series) -> pl.Series | None:
     """As a database's `infinity` is."""
     if values.dtype != DATE and not isinstance(values.dtype, pl.Datetime):
@@ -117,7 +133,7 @@ def _adopted(values: pl.Series, dtype: pl.DataType, way: Way) -> pl.Series:
 
 def _zone(dtype: pl.Datetime) -> str | None:
     """Polars can compute nothing in a zone such as +05:30."""
-    return "UTC" if (dtype.time_zone or "").startswith(("+", "-")) else dtype.time_zone
+    return "UTC" if (dtype.time_zone or "").startswith(("+", "-", "Etc/UTC")) else dtype.time_zone
 
 
 def _conversion(field: Declared) -> Conversion:

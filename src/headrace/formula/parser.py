@@ -52,6 +52,16 @@ def parameters_named(source: str) -> set[str]:
     return {words[at + 2] for at in range(len(words) - 2) if words[at : at + 2] == ["params", "."]}
 
 
+def fields_named(source: str) -> set[str] | None:
+    """Each NAME in `in.NAME`, or None if it may use the whole row."""
+    try:
+        found = tokens(source)
+    except FormulaError:
+        return None
+    rests = [found[at + 1 : at + 3] for at, token in enumerate(found) if token.text == "in" and token.kind != "text"]
+    return {rest[1].text for rest in rests} if all(rest[0][:2] == ("sign", ".") for rest in rests) else None
+
+
 def uses_row(source: str) -> bool:
     try:
         return any(token[:2] == ("word", "in") for token in tokens(source))

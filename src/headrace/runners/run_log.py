@@ -18,7 +18,7 @@ _RANKS = {level: rank for rank, level in enumerate(get_args(Level))}
 class RunLog(Log):
     """Lines from `level` up are shown. The kept log has those too, and always everything from `info` up."""
 
-    def __init__(self, path: Path, level: Level, show: Callable[[str], None], secrets: Secrets) -> None:
+    def __init__(self, path: Path, level: Level, show: Callable[[str], object], secrets: Secrets) -> None:
         self._path = path
         self._least_shown = _RANKS[level]
         self._show = show

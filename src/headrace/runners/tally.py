@@ -1,6 +1,7 @@
 """The count and the first rows at every gate, and the limits on error rows."""
 
 from collections import Counter
+from collections.abc import Callable, Collection, Mapping
 
 import polars as pl
 
@@ -12,8 +13,13 @@ from headrace.data.text import json_lines
 from headrace.flow.graph import Gate
 from headrace.flow.plan import Plan
 from headrace.flow.step import Source
+from headrace.runners.aside import Aside
+from headrace.spill.pile import compacted
 from headrace.store.frame_file import append_frame
 from headrace.store.run_folder import RunFolder
+
+Tap = Callable[[pl.DataFrame], None]
+"""Takes every batch of a gate, in order, and with no secret masked."""
 
 _MOST_SHOWN = 500
 
@@ -26,39 +32,60 @@ class Sheet:
         """Rows into each step."""
         self.counts: Counter[Gate] = Counter()
         self.rows: list[tuple[Gate, pl.DataFrame]] = []
+        self.tapped: list[tuple[Gate, pl.DataFrame]] = []
+        self.finished: dict[str, Collection[str]] = {}
+        """The gates of steps that will give no more."""
 
 
 class Tally:
     """`note` may be called side by side; `add` must be called in order."""
 
-    def __init__(self, plan: Plan, folder: RunFolder, capture: int | None) -> None:
+    def __init__(self, plan: Plan, folder: RunFolder, capture: int | None, taps: Mapping[Gate, Tap]) -> None:
         """`capture` is how many rows to keep at each gate. None keeps all."""
+        self.taps = taps
+        self.aside: Aside | None = None
+        """The phase's. Rows that have tickets are kept back until `complete`."""
+        self.capture = capture
+        self._partial: dict[Gate, list[pl.DataFrame]] = {}
         self.counts = dict.fromkeys(plan.gates, 0)
         self._plan = plan
-        self._capture = capture
         self._taken: Counter[str] = Counter()
         self._files = {gate: folder.rows(number) for number, gate in enumerate(self.counts)}
         self._connected = {hop.source for hop in plan.hops}
 
     def note(self, sheet: Sheet, gate: Gate, batch: Batch) -> None:
         """Raises RunError for a row at an `error` gate that leads nowhere."""
+        if gate in self.taps:
+            sheet.tapped.append((gate, batch.frame))
         if not len(batch):
             return
         sheet.counts[gate] += len(batch)
         if (room := self._room(gate)) != 0:
-            sheet.rows.append((gate, batch.frame.slice(0, room)))
-        if gate.name == "error" and gate not in self._connected:
+            sheet.rows.append((gate, batch.slice(0, room).frame))
+        if self._plan.label(gate).name == "error" and gate not in self._connected and gate not in self.taps:
             raise RunError(self._first_error(gate, batch))
 
     def add(self, sheet: Sheet) -> None:
         self._taken += sheet.taken
+        for gate, rows in sheet.tapped:
+            self.taps[gate](rows)
         for gate, rows in sheet.rows:
             if (room := self._room(gate)) != 0:
-                append_frame(self._files[gate], self._plan.secrets.mask_rows(rows.slice(0, room)))
+                if self.aside and self.aside.tickets_in(gate, rows):
+                    self._partial.setdefault(gate, []).append(compacted(rows.slice(0, room)))
+                else:
+                    self._keep(gate, rows.slice(0, room))
             self.counts[gate] += len(rows)
             sheet.counts[gate] -= len(rows)
         for gate, count in sheet.counts.items():
             self.counts[gate] += count
+
+    def complete(self) -> None:
+        """Keeps the rows that were held back, with all their fields."""
+        found = [(gate, rows) for gate, frames in self._partial.items() for rows in frames]
+        self._partial = {}
+        for (gate, _), rows in zip(found, self.aside.whole(found) if self.aside else (), strict=True):
+            self._keep(gate, rows)
 
     def check_limit(self, name: str, is_done: bool) -> None:
         """Applies a step's `max_errors`. A percentage can be judged only when all its rows have been seen."""
@@ -74,21 +101,27 @@ class Tally:
     def rows_made(self, name: str) -> int:
         return sum(count for gate, count in self.counts.items() if gate.step == name)
 
+    def _keep(self, gate: Gate, rows: pl.DataFrame) -> None:
+        append_frame(self._files[gate], self._plan.secrets.mask_rows(rows))
+
     def _room(self, gate: Gate) -> int | None:
-        return None if self._capture is None else max(0, self._capture - self.counts[gate])
+        return None if self.capture is None else max(0, self.capture - self.counts[gate])
 
     def _first_error(self, gate: Gate, batch: Batch) -> str:
-        secrets = self._plan.secrets
-        fields = {name: secrets.mask_values(values) for name, values in columns(batch.frame.head(1)).items()}
-        field, message = fields["error_field"][0], fields["error_message"][0]
-        lines = [f"{batch.where(0)}: step {gate.step}{f', field {field}' if field else ''}: {_shortened(message)}"]
+        [first] = self.aside.whole([(gate, batch.frame.head(1))]) if self.aside else [batch.frame.head(1)]
+        fields = {name: self._plan.secrets.mask_values(values) for name, values in columns(first).items()}
+        # A subflow's `error` gate may be given rows of any kind.
+        step, field, message = (fields[name][0] if name in fields else None for name in ERROR_FIELDS)
+        step = step if gate in self._plan.labels and step else gate.step
+        message = _shortened(str(message or "a row left by its gate `error`"))
+        lines = [f"{batch.where(0)}: step {step}{f', field {field}' if field else ''}: {message}"]
         is_record = isinstance(self._plan.steps[gate.step].step, Source) and "error_text" in fields
         if is_record and fields["error_text"][0] is None:
             return lines[0]
         own = frame_of({name: values for name, values in fields.items() if name not in ERROR_FIELDS}, 1)
         row = fields["error_text"][0] if is_record else json_lines(own)[0]
         lines += [f"    {line}" for line in _shortened(row).splitlines()]
-        return "\n".join([*lines, f"Connect {gate} to set such rows aside."])
+        return "\n".join([*lines, f"Connect {self._plan.label(gate)} to set such rows aside."])
 
 
 def _shortened(text: str) -> str:

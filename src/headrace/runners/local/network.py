@@ -1,20 +1,26 @@
 """The way of a wave through one phase's steps."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from pathlib import Path
 
-from headrace.data.batch import Batch, unite
+from headrace.data.batch import Batch, unite, united_schema
 from headrace.data.types import Schema
 from headrace.flow.graph import Gate, Hop
 from headrace.flow.plan import PlannedStep
 from headrace.flow.step import Outputs, Source, WholeInputStep
+from headrace.flow.usage import Usage
+from headrace.runners.aside import TICKET, Aside
+from headrace.runners.local.crossing import Arrivals
 from headrace.runners.local.stations import Station, blamed_on
-from headrace.runners.local.waiting import Arrivals, Held, united_schema
 from headrace.runners.local.waves import Wave
 from headrace.runners.tally import Sheet, Tally
+from headrace.spill.room import Room
+from headrace.spill.spool import Held
 
 Route = list[tuple[PlannedStep, list[Gate]]]
 """Steps in the plan's order, each with the gates that rows arrive by."""
+
+# If more rows than this are kept at each gate, fetching their fields back would cost more than carrying them.
+_MOST_FETCHED = 100_000
 
 
 class Network:
@@ -25,7 +31,7 @@ class Network:
         hops: Iterable[Hop],
         schemas: Mapping[Gate, Schema],
         tally: Tally,
-        scratch: Path,
+        room: Room,
     ) -> None:
         self._steps = steps
         self._stations = stations
@@ -34,8 +40,17 @@ class Network:
         self._hops_from: dict[Gate, list[Hop]] = {}
         for hop in hops:
             self._hops_from.setdefault(hop.source, []).append(hop)
-        gates = [(planned, Gate(planned.name, name)) for planned in steps for name in planned.step.inputs]
-        self.held = {gate: Held(scratch) for planned, gate in gates if self._must_wait(planned, gate)}
+        self._usage = Usage(steps, self._hops_from, tally.taps)
+        self._finished: dict[str, Collection[str]] = {}
+        is_sparing = tally.capture is not None and tally.capture <= _MOST_FETCHED
+        moves_rows = any(isinstance(each.step, WholeInputStep) and each.step.moves_rows for each in steps)
+        unused = self._usage.unused_fields(schemas) if is_sparing and moves_rows else {}
+        self.aside = tally.aside = Aside(steps, schemas, unused, room)
+        gates = [(planned, Gate(planned.name, name)) for planned in steps for name in planned.step.input_gates()]
+        self.ununited = {gate: Held(room) for planned, gate in gates if self._is_open_union(planned, gate)}
+        """Rows that wait for the fields that other hops will bring."""
+        self._waiting = {gate for planned, gate in gates if isinstance(planned.step, WholeInputStep | Source)}
+        self._waiting.update(self.ununited)
 
     def route(self, origin: str, crossed: Collection[Hop]) -> Route:
         """Where rows get to without waiting, from a step or along hops from earlier phases."""
@@ -44,7 +59,7 @@ class Network:
             hops = [hop for hop in planned.hops_in if hop.source.step in passing or hop in crossed]
             if gates := list(dict.fromkeys(hop.target for hop in hops)):
                 route.append((planned, gates))
-            if any(gate not in self.held for gate in gates):
+            if not self._waiting.issuperset(gates):
                 passing.add(planned.name)
         return route
 
@@ -60,13 +75,20 @@ class Network:
         """What is then left in `arrivals` is bound for later phases."""
         for planned, gates in route:
             batches = self._arrive(wave, planned, gates, sheet, arrivals)
-            if any(gate not in self.held for gate in gates):
-                self.leave(planned.name, self._stations[planned.name].take(wave, batches), sheet, arrivals)
+            if not self._waiting.issuperset(gates):
+                self.leave(planned.name, self._stations[planned.name].take(wave, batches, sheet), sheet, arrivals)
 
-    def _must_wait(self, planned: PlannedStep, gate: Gate) -> bool:
-        """For the rest of a whole input or of a source's, or for the fields that other hops will bring."""
-        is_union = sum(hop.target == gate for hop in planned.hops_in) > 1
-        return isinstance(planned.step, WholeInputStep | Source) or (is_union and gate not in self._schemas)
+    def wants_more(self, origin: str, sheet: Sheet) -> bool:
+        """Called in order, after each wave from a step."""
+        self._finished |= sheet.finished
+        return not self._finished or self._usage.wants_rows(origin, self._finished)
+
+    def hold(self, gate: Gate, partials: Mapping[str, Batch]) -> None:
+        for name, batch in partials.items():
+            self._stations[gate.step].partials[name].add(self.aside.put(gate, batch))
+
+    def _is_open_union(self, planned: PlannedStep, gate: Gate) -> bool:
+        return gate not in self._schemas and sum(hop.target == gate for hop in planned.hops_in) > 1
 
     def _arrive(
         self, wave: Wave, planned: PlannedStep, gates: list[Gate], sheet: Sheet, arrivals: Arrivals
@@ -77,12 +99,14 @@ class Network:
             for gate in gates:
                 batch = self._united(gate, planned.hops_in, arrivals)
                 sheet.taken[planned.name] += 0 if batch is None else len(batch)
-                if gate in self.held:
-                    if batch is not None and isinstance(planned.step, WholeInputStep):
-                        batch = planned.step.reduce(gate.name, batch, self._stations[planned.name].context)
+                if gate in self.ununited:
                     with wave.turn(gate):
                         if batch is not None:
-                            self.held[gate].add(batch)
+                            self.ununited[gate].add(batch)
+                elif gate in self._waiting:
+                    partials = {} if batch is None else self._stations[planned.name].reduce(gate.name, batch)
+                    with wave.turn(gate):
+                        self.hold(gate, partials)
                 elif batch is not None:
                     ready[gate.name] = batch
         return ready
@@ -91,5 +115,6 @@ class Network:
         parts = [batch for hop in hops if hop.target == gate for batch in arrivals.pop(hop, ())]
         if not parts:
             return None
-        schema = self._schemas.get(gate)
-        return unite(parts, united_schema([batch.schema for batch in parts]) if schema is None else schema)
+        if (schema := self._schemas.get(gate)) is None:
+            return unite(parts, united_schema([batch.schema for batch in parts]))
+        return unite(parts, {**schema, **dict.fromkeys(self.aside.tickets_in(gate, parts[0].frame), TICKET)})

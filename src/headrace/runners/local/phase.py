@@ -1,23 +1,26 @@
 """One phase of a run, up to the moment when its outputs can be published."""
 
+import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Sized
+from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import chain
 from operator import length_hint
 from typing import Any, NamedTuple, TypeVar
 
 from headrace.data.batch import Batch
-from headrace.data.errors import FlowError
+from headrace.data.errors import CancelledError, FlowError
 from headrace.flow.binding import Binding
 from headrace.flow.graph import Gate, Hop
 from headrace.flow.plan import Plan, PlannedStep
 from headrace.flow.step import FedSource, Outputs, Reading, Sink, Source, WholeInputStep
+from headrace.runners.local.crossing import Arrivals, Crossing
 from headrace.runners.local.network import Network
 from headrace.runners.local.stations import Station, blamed_on
-from headrace.runners.local.waiting import Arrivals, Crossing, Held
-from headrace.runners.local.waves import CancelledError, Wave, Waves
+from headrace.runners.local.waves import Wave, Waves
 from headrace.runners.run_log import RunLog
 from headrace.runners.tally import Sheet, Tally
+from headrace.spill.room import Room
 from headrace.store.memory import FlowMemory
 from headrace.store.run_folder import RunFolder
 from headrace.store.staging import Staging
@@ -35,6 +38,7 @@ class Shared(NamedTuple):
     binding: Binding
     crossings: list[Crossing]
     memory: FlowMemory
+    room: Room
 
 
 class Progress(NamedTuple):
@@ -60,7 +64,13 @@ class Phase:
         self._stations = {
             planned.name: Station(
                 planned.step,
-                replace(planned.context, log=shared.log, memory=shared.memory, scratch=shared.folder.scratch),
+                replace(
+                    planned.context,
+                    log=shared.log,
+                    memory=shared.memory,
+                    scratch=shared.folder.scratch,
+                    room=shared.room,
+                ),
             )
             for planned in steps
         }
@@ -69,23 +79,13 @@ class Phase:
 
     def run(self) -> None:
         readings = self._open()
-        earlier = self._shared.crossings.copy()
-        self._shared.crossings.clear()
-        for crossing in earlier:
-            self._stream(crossing.origin, crossing, lambda _wave, arrivals, _sheet: arrivals, crossing.schemas)
-            crossing.spool.remove()
-        for name, station in self._stations.items():
-            if name in readings:
-                self._read(name, readings.pop(name))
-            elif isinstance(station.step, FedSource):
-                rows = self._network.held[Gate(name, "in")]
-                with blamed_on(name):
-                    reading = station.step.open_for(rows, station.context)
-                rows.spool.remove()
-                self._read(name, reading)
-            else:
-                self._release(name)
-            self._shared.tally.check_limit(name, is_done=True)
+        try:
+            self._flow(readings)
+        except BaseException:
+            with suppress(CancelledError, OSError):
+                self._shared.tally.complete()
+            raise
+        self._shared.tally.complete()
         self._each_transaction("prepare")
         if self._steps == self._shared.plan.phases()[-1]:
             self._shared.memory.stage(self._staging)
@@ -102,6 +102,7 @@ class Phase:
     def cancel(self) -> None:
         """May be called from another thread."""
         self._is_cancelled = True
+        self._shared.room.stop()
         if self._current is not None:
             self._current[1].cancel()
 
@@ -112,6 +113,24 @@ class Phase:
         fraction = min(1, waves.passed[Tally] / total) if total else None
         return Progress(name, self._shared.tally.rows_made(name), fraction)
 
+    def _flow(self, readings: dict[str, Reading[Any, Any, Any]]) -> None:
+        earlier = self._shared.crossings.copy()
+        self._shared.crossings.clear()
+        for crossing in earlier:
+            self._stream(crossing.origin, crossing, lambda _wave, arrivals, _sheet: arrivals, crossing.schemas)
+        for name, station in self._stations.items():
+            self._unite(name)
+            if name in readings:
+                self._read(name, readings.pop(name))
+            elif isinstance(station.step, FedSource):
+                with blamed_on(name):
+                    reading = station.step.open_for(station.partials["in"].drain(), station.context)
+                self._read(name, reading)
+            else:
+                self._finish(name)
+            station.partials.clear()
+            self._shared.tally.check_limit(name, is_done=True)
+
     def _each_transaction(self, action: str) -> None:
         for name, station in self._stations.items():
             if station.transaction is not None:
@@ -120,7 +139,7 @@ class Phase:
 
     def _open(self) -> dict[str, Reading[Any, Any, Any]]:
         """Opens the sources, checks the steps against what those turn out to give, and begins the sinks."""
-        plan, folder, log, tally, binding, _, _ = self._shared
+        plan, _, log, tally, binding, _, _, room = self._shared
         readings = {}
         for planned in self._steps:
             if isinstance(planned.step, Source) and not planned.hops_in:
@@ -134,7 +153,7 @@ class Phase:
         while binding.findings.warnings:
             if (warning := binding.findings.warnings.pop(0)) not in plan.warnings:
                 log.say("warning", str(warning))
-        self._network = Network(self._steps, self._stations, plan.hops, binding.schemas, tally, folder.scratch)
+        self._network = Network(self._steps, self._stations, plan.hops, binding.schemas, tally, room)
         for name, station in self._stations.items():
             if isinstance(station.step, Sink):
                 with blamed_on(name):
@@ -145,7 +164,7 @@ class Phase:
         context = self._stations[name].context
         cursor = None
 
-        def outputs(wave: Wave, split: object) -> list[Outputs]:
+        def outputs(wave: Wave, split: object, _sheet: Sheet) -> list[Outputs]:
             nonlocal cursor
             with blamed_on(name):
                 piece = reading.read(split, context)
@@ -157,29 +176,37 @@ class Phase:
             splits = reading.splits()
         self._send(name, splits if isinstance(splits, Sized) else _blamed(name, splits), outputs)
 
-    def _release(self, name: str) -> None:
-        station, all_held = self._stations[name], self._network.held
-        held = {gate: all_held[Gate(name, gate)] for gate in station.step.inputs if Gate(name, gate) in all_held}
-        if not isinstance(station.step, WholeInputStep):
-            for gate, rows in held.items():
-                self._replay(name, gate, rows)
-        last: Iterator[Outputs] = station.finish(held)
-        if (first := next(last, None)) is not None:
-            self._send(name, chain([first], last), lambda _wave, made: [made])
-        for rows in held.values():
-            rows.spool.remove()
+    def _unite(self, name: str) -> None:
+        """Hands a step the rows that waited for the fields of other hops."""
+        station = self._stations[name]
+        for gate in (Gate(name, each) for each in station.step.input_gates()):
+            if gate not in self._network.ununited:
+                continue
+            with blamed_on(name):
+                batches = self._network.ununited[gate].drain()
+                if isinstance(station.step, WholeInputStep | Source):
+                    for batch in batches:
+                        self._network.hold(gate, station.reduce(gate.name, batch))
+                    continue
+            self._replay(gate, batches)
 
-    def _replay(self, name: str, gate: str, rows: Held) -> None:
-        with blamed_on(name):
-            batches: Iterable[Batch] = iter(rows)
-        self._send(name, batches, lambda wave, batch: self._stations[name].take(wave, {gate: batch}))
+    def _replay(self, gate: Gate, batches: Iterable[Batch]) -> None:
+        station = self._stations[gate.step]
+        self._send(gate.step, batches, lambda wave, batch, sheet: station.take(wave, {gate.name: batch}, sheet))
 
-    def _send(self, name: str, items: Iterable[Item], outputs: Callable[[Wave, Item], list[Outputs]]) -> None:
+    def _finish(self, name: str) -> None:
+        aside = self._network.aside
+        with closing(self._stations[name].finish()) as last:
+            self._current = (name, Waves(), 0)
+            if (first := next(last, None)) is not None:
+                self._send(name, chain([first], last), lambda _wave, made, _sheet: [aside.with_tickets(name, made)])
+
+    def _send(self, name: str, items: Iterable[Item], outputs: Callable[[Wave, Item, Sheet], list[Outputs]]) -> None:
         """A stream of what leaves one step."""
 
         def start(wave: Wave, item: Item, sheet: Sheet) -> Arrivals:
             arrivals: Arrivals = {}
-            self._network.leave(name, outputs(wave, item), sheet, arrivals)
+            self._network.leave(name, outputs(wave, item, sheet), sheet, arrivals)
             return arrivals
 
         self._stream(name, items, start)
@@ -193,7 +220,7 @@ class Phase:
     ) -> None:
         tally, route = self._shared.tally, self._network.route(origin, crossed)
         limited = [origin, *(planned.name for planned, _ in route if planned.step.max_errors is not None)]
-        crossing = Crossing(origin, self._shared.folder.scratch)
+        crossing = Crossing(origin, self._shared.room)
 
         def carry(wave: Wave, item: Item) -> None:
             sheet = Sheet()
@@ -202,13 +229,15 @@ class Phase:
                 self._network.carry(wave, route, sheet, arrivals)
             except BaseException as error:
                 # The failed wave is still counted, so that the row that failed the run can be looked at.
-                wave.fail(error)
+                wave.end(error)
                 arrivals = {}
             with wave.turn(Tally):
                 tally.add(sheet)
                 crossing.add(arrivals)
                 for step in limited:
                     tally.check_limit(step, is_done=False)
+                if not self._network.wants_more(origin, sheet):
+                    wave.end(None)
 
         waves, total = Waves(), length_hint(items)
         self._current = (origin, waves, total)
@@ -216,6 +245,8 @@ class Phase:
             raise CancelledError
         parallelism = self._shared.plan.engine.parallelism
         waves.run(items, carry, min(total, parallelism) if total else parallelism)
+        if waves.last < math.inf and waves.last + 1 != total:
+            self._shared.log.say("info", f"step {origin} stops early, as no step has a use for more of its rows")
         if crossing.schemas:
             self._shared.crossings.append(crossing)
 

@@ -4,18 +4,21 @@ import sqlite3
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from headrace.data.errors import HeadraceError, RunError, reason
 from headrace.flow.binding import Binding
 from headrace.flow.context import Findings, Level
+from headrace.flow.graph import Gate
 from headrace.flow.plan import Plan, RunIdentity
-from headrace.flow.planner import Flow
+from headrace.flow.planner import CalledFlow
 from headrace.runners.local.phase import Phase, Progress, Shared
 from headrace.runners.run_log import RunLog
-from headrace.runners.tally import Tally
+from headrace.runners.tally import Tally, Tap
+from headrace.spill.room import Room
 from headrace.store.history import History, Status, Summary, now, open_history
 from headrace.store.journal import HalfPublishedError
 from headrace.store.staging import Staging
@@ -32,8 +35,12 @@ class RunOptions:
     """How many rows to keep at each gate. None keeps all."""
     timeout: float | None = None
     log_level: Level = "info"
-    show_log: Callable[[str], None] = lambda text: None
+    show_log: Callable[[str], object] = lambda text: None
     show_progress: Callable[[Progress], None] = lambda progress: None
+    taps: Mapping[str, Tap] = field(default_factory=dict)
+    """By `STEP[.GATE]`. A gate with one counts as connected."""
+    state: Path | None = None
+    """A folder for the history, in place of the project's."""
     is_interrupted: bool = False
     """Setting it, even from a signal handler, aborts the run. A phase that is being published is finished first."""
 
@@ -44,20 +51,21 @@ class _StoppedError(RunError):
         self.status = status
 
 
-def run_flow(flow: Flow, options: RunOptions) -> Summary:
+def run_flow(flow: CalledFlow, options: RunOptions) -> Summary:
     """Runs a flow that has been checked. What becomes of the run is in its summary, not raised."""
     project = flow.project
-    name = flow.path.relative_to(project.folder).as_posix().encode(errors="replace").decode()
-    with open_history(project.state) as history:
+    name = flow.file.path.relative_to(project.folder).as_posix().encode(errors="replace").decode()
+    with open_history(options.state or project.state) as history:
         completed = history.recover()
-        with history.new_run(name, flow.text) as started:
+        with history.new_run(name, flow.file.text) as started:
             try:
                 plan = flow.plan(RunIdentity(started.run_id, started.start_time))
+                taps = {plan.gate_named(name): tap for name, tap in options.taps.items()}
             except HeadraceError as error:
                 summary = started._replace(status=Status.ERROR, end_time=now(), error_message=str(error))
                 history.update(summary)
                 return summary
-            run = _Run(plan, started, history, options)
+            run = _Run(plan, started, history, options, taps)
             summary = run.run(completed)
         with suppress(sqlite3.Error):
             history.prune(project.file.history.keep_runs)
@@ -65,16 +73,21 @@ def run_flow(flow: Flow, options: RunOptions) -> Summary:
 
 
 class _Run:
-    def __init__(self, plan: Plan, started: Summary, history: History, options: RunOptions) -> None:
+    def __init__(
+        self, plan: Plan, started: Summary, history: History, options: RunOptions, taps: Mapping[Gate, Tap]
+    ) -> None:
         self._plan = plan
         self._started = started._replace(parameters=plan.parameters)
         self._history = history
         self._options = options
         self._folder = folder = history.folder(started.run_id)
         self._log = RunLog(folder.log, options.log_level, options.show_log, plan.secrets)
-        self._tally = Tally(plan, folder, options.capture)
+        self._tally = Tally(plan, folder, options.capture, taps)
         binding = Binding({hop.source for hop in plan.hops}, Findings())
-        self._shared = Shared(plan, folder, self._log, self._tally, binding, [], history.memory(started.flow))
+        self._room = Room(plan.engine, folder.scratch)
+        self._shared = Shared(
+            plan, folder, self._log, self._tally, binding, [], history.memory(started.flow), self._room
+        )
         self._deadline = None if options.timeout is None else time.monotonic() + options.timeout
         self._published: list[int] = []
 
@@ -86,6 +99,10 @@ class _Run:
             for steps in self._plan.phases():
                 self._run_phase(Phase(self._shared, steps, Staging(self._folder, self._history.journal)))
                 self._published.append(steps[0].step.phase)
+            if spilled := self._room.spilled:
+                self._log.say(
+                    "info", f"{spilled / 10**6:,.1f} MB of waiting rows went to disk, to stay within `memory`"
+                )
         except BaseException as error:
             status = error.status if isinstance(error, _StoppedError) else Status.ERROR
             status = Status.ABORTED if isinstance(error, KeyboardInterrupt) else status
@@ -151,7 +168,8 @@ class _Run:
                     with suppress(sqlite3.Error):
                         self._history.update(self._summary())
         finally:
-            phase.cancel()
+            if not is_done.is_set():
+                phase.cancel()
             worker.join(_LONGEST_STOP)
         if failures:
             raise failures[0]
@@ -164,7 +182,8 @@ class _Run:
             raise _StoppedError(Status.TIMEOUT, f"the run took longer than its timeout of {self._options.timeout:g}s")
 
     def _summary(self) -> Summary:
-        return self._started._replace(gates={str(gate): count for gate, count in self._tally.counts.items()})
+        counts = self._tally.counts.items()
+        return self._started._replace(gates={str(self._plan.label(gate)): count for gate, count in counts})
 
     def _explained(self, error: BaseException) -> str:
         """The run's error message, which is also logged."""

@@ -1,14 +1,17 @@
 """Each kind of step as a place that waves pass through."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from headrace.data.batch import Batch
-from headrace.data.errors import FlowError, RunError, reason
+from headrace.data.errors import CancelledError, FlowError, RunError, reason
 from headrace.flow.context import Context
 from headrace.flow.step import BatchStep, OrderedStep, Outputs, Sink, State, Step, Transaction, WholeInputStep
-from headrace.runners.local.waves import CancelledError, Wave
+from headrace.runners.local.waves import Wave
+from headrace.runners.tally import Sheet
+from headrace.spill.spool import Held
 
 
 class StepError(RunError):
@@ -31,15 +34,16 @@ def blamed_on(step: str) -> Iterator[None]:
 
 
 class Station:
-    """Holds what a step may not: its state, or its transaction."""
+    """Holds what a step may not: its state, its transaction, or what it has made of its input so far."""
 
     def __init__(self, step: Step, context: Context) -> None:
         self.step = step
         self.context = context
         self.transaction: Transaction[Any] | None = None
+        self.partials: defaultdict[str, Held] = defaultdict(lambda: Held(context.room))
         self._state: State = {}
 
-    def take(self, wave: Wave, batches: Mapping[str, Batch]) -> list[Outputs]:
+    def take(self, wave: Wave, batches: Mapping[str, Batch], sheet: Sheet) -> list[Outputs]:
         """Every wave that could reach the step must come here, with or without a batch, to take its turn."""
         step, context = self.step, self.context
         with blamed_on(context.step):
@@ -47,17 +51,23 @@ class Station:
                 return [step.process(batch, context) for batch in batches.values()]
             if isinstance(step, OrderedStep):
                 with wave.turn(context.step):
-                    return [step.process(gate, batch, self._state, context) for gate, batch in batches.items()]
+                    made = [step.process(gate, batch, self._state, context) for gate, batch in batches.items()]
+                    if finished := step.finished_gates(self._state):
+                        sheet.finished[context.step] = finished
+                    return made
             if isinstance(step, Sink) and self.transaction is not None:
                 encoded = [(batch, step.encode(batch, context)) for batch in batches.values()]
                 with wave.turn(context.step):
                     return [self.transaction.stage(*pair) for pair in encoded]
         return []
 
-    def finish(self, held: Mapping[str, Iterable[Batch]]) -> Iterator[Outputs]:
+    def reduce(self, gate: str, batch: Batch) -> Mapping[str, Batch]:
+        return self.step.reduce(gate, batch, self.context) if isinstance(self.step, WholeInputStep) else {gate: batch}
+
+    def finish(self) -> Generator[Outputs, None, None]:
         """What the step gives once all its input has arrived."""
         with blamed_on(self.context.step):
             if isinstance(self.step, WholeInputStep):
-                yield from self.step.merge(held, self.context)
+                yield from self.step.merge(self.partials, self.context)
             elif isinstance(self.step, OrderedStep):
                 yield from self.step.finish(self._state, self.context)

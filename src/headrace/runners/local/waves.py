@@ -12,11 +12,9 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
+from headrace.data.errors import CancelledError
+
 Item = TypeVar("Item")
-
-
-class CancelledError(Exception):
-    """An earlier wave failed, or the run was stopped."""
 
 
 class Wave:
@@ -37,7 +35,7 @@ class Wave:
             waves.passed[point] += 1
             waves.changed.notify_all()
 
-    def fail(self, error: BaseException) -> None:
+    def end(self, error: BaseException | None) -> None:
         """Later waves are cancelled. Earlier ones go on, so that the failure reported is always the first."""
         waves = self._waves
         with waves.changed:
@@ -69,10 +67,10 @@ class Waves:
             raise self.failure
 
     def cancel(self) -> None:
-        Wave(self, -1).fail(CancelledError())
+        Wave(self, -1).end(CancelledError())
 
     def _work(self, feed: Iterator[Item], carry: Callable[[Wave, Item], None]) -> None:
-        while self.failure is None:
+        while self.last == math.inf:
             try:
                 with self._feeding:
                     wave = Wave(self, self.started)
@@ -85,4 +83,4 @@ class Waves:
                 carry(wave, item)
             # A panic in Polars is not an Exception.
             except BaseException as error:
-                wave.fail(error)
+                wave.end(error)

@@ -7,13 +7,14 @@ from pathlib import Path
 import polars as pl
 from pydantic import Field
 
-from headrace.data.batch import Batch, Origin
+from headrace.data.batch import Batch
 from headrace.data.errors import RunError, quoted, shown
 from headrace.data.types import DATETIME, LONG, STRING, Schema
 from headrace.flow.context import Context
 from headrace.flow.paths import is_pattern, matches, paths_of
 from headrace.flow.settings import Formula, RowPlace
-from headrace.flow.step import FedSource, IndependentReading, Outputs, Schemas
+from headrace.flow.slices import Slices
+from headrace.flow.step import FedSource, Schemas
 
 _FIELDS: Schema = {"path": STRING, "name": STRING, "size": LONG, "modified": DATETIME}
 
@@ -39,10 +40,10 @@ class ListFiles(FedSource):
             context.refuse(context.fault(("path",), "it needs input rows, and no hop leads to this step"))
         return {"out": _FIELDS}
 
-    def open(self, context: Context) -> "_Listing":
+    def open(self, context: Context) -> Slices:
         return self._listing([Path(str(self.path))], context)
 
-    def open_for(self, rows: Iterable[Batch], context: Context) -> "_Listing":
+    def open_for(self, rows: Iterable[Batch], context: Context) -> Slices:
         patterns: list[Path] = []
         for batch in rows:
             paths, _, failed = paths_of(self.path, batch, context)
@@ -51,7 +52,7 @@ class ListFiles(FedSource):
             patterns += map(Path, paths)
         return self._listing(patterns, context)
 
-    def _listing(self, patterns: Sequence[Path], context: Context) -> "_Listing":
+    def _listing(self, patterns: Sequence[Path], context: Context) -> Slices:
         listed = context.memory.recall(context.step) or {} if self.only_new else {}
         rows = []
         for path in (path for pattern in patterns for path in _files(pattern, context)):
@@ -66,9 +67,8 @@ class ListFiles(FedSource):
                     listed[key] = stamp
         if self.only_new:
             context.memory.remember(context.step, listed)
-        return _Listing(
-            pl.DataFrame(rows, {**_FIELDS, "modified": LONG}, orient="row").cast({"modified": DATETIME}), context
-        )
+        frame = pl.DataFrame(rows, {**_FIELDS, "modified": LONG}, orient="row").cast({"modified": DATETIME})
+        return Slices({"out": frame}, context)
 
 
 def _files(pattern: Path, context: Context) -> list[Path]:
@@ -83,16 +83,3 @@ def _files(pattern: Path, context: Context) -> list[Path]:
         if (name := os.fsencode(path).decode(errors="backslashreplace")) != str(path):
             raise RunError(f"the name of {name} is not UTF-8, so no row can hold it\nRename the file.")
     return paths
-
-
-class _Listing(IndependentReading[int]):
-    def __init__(self, frame: pl.DataFrame, context: Context) -> None:
-        self.schemas = {"out": _FIELDS}
-        self._frame = frame
-        self._size = context.engine.batch_rows
-
-    def splits(self) -> Sequence[int]:
-        return range(0, max(1, self._frame.height), self._size)
-
-    def read(self, split: int, context: Context) -> Outputs:
-        return {"out": Batch.numbered(self._frame.slice(split, self._size), Origin(context.step), split + 1)}

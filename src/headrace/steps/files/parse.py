@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Literal, Self, get_args
 
 import polars as pl
@@ -18,6 +18,7 @@ from headrace.formats.contents import Parsed, parse_all
 from headrace.formats.document import FormatError
 from headrace.formats.reader import Reader
 from headrace.formats.table import Found, level_of
+from headrace.spill.spool import Held
 from headrace.steps.files._formats import all_settings, own_settings
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ class Parse(_FormatSettings, _Own):
             return {}
         return {"out": self._joined(Batch.empty(schema), Batch.empty(read).frame, None, context).schema}
 
-    def merge(self, partials: Mapping[str, Iterable[Batch]], context: Context) -> Iterator[Outputs]:
+    def merge(self, partials: Mapping[str, Held], context: Context) -> Iterator[Outputs]:
         batches, found = partials["in"], Found()
         contents = (
             batch.frame.get_column(self.field) for batch in batches if self._has_documents(batch.schema, context)

@@ -13,6 +13,7 @@ from headrace.flow.settings import Settings
 from headrace.flow.step import Outputs, Schemas, WholeInputStep
 from headrace.formats.catalog import WrittenFormat, writer_class
 from headrace.formats.writer import Target, Writer
+from headrace.spill.spool import Held
 from headrace.steps.files._formats import all_settings, own_settings
 from headrace.steps.files._writer import check_fields, without_refused
 
@@ -55,7 +56,7 @@ class Serialize(_FormatSettings, _Own):
         keys = {name: schema[name] for at, name in enumerate(self.by) if context.has_field(schema, name, ("by", at))}
         return {"out": keys | {self.into: STRING if writer.is_text else BINARY}}
 
-    def merge(self, partials: Mapping[str, Iterable[Batch]], context: Context) -> Iterator[Outputs]:
+    def merge(self, partials: Mapping[str, Held], context: Context) -> Iterator[Outputs]:
         writer, batches = self._writer(), []
         for batch in partials["in"]:
             result = self.schemas({"in": batch.schema}, context)["out"]

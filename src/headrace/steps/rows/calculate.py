@@ -3,7 +3,7 @@ from pydantic import Field
 from headrace.data.batch import Batch
 from headrace.flow.context import Context
 from headrace.flow.settings import Formula
-from headrace.flow.step import BatchStep, Outputs
+from headrace.flow.step import BatchStep, Outputs, Schemas
 
 
 class Calculate(BatchStep):
@@ -14,6 +14,12 @@ class Calculate(BatchStep):
         "`results.NAME` is an earlier formula's result.",
         examples=["{net: in.gross - in.tax, share: results.net / in.gross}"],
     )
+
+    def reads(self, gate: str) -> tuple[()]:
+        return ()
+
+    def source_of(self, gate: str, field: str, inputs: Schemas) -> tuple[str, str] | None:
+        return None if gate == "out" and field in self.fields else ("in", field)
 
     def process(self, batch: Batch, context: Context) -> Outputs:
         values, good, failed = context.calculate(self.fields, batch)

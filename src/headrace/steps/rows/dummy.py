@@ -8,5 +8,8 @@ class Dummy(BatchStep):
 
     can_fail = False
 
+    def reads(self, gate: str) -> tuple[()]:
+        return ()
+
     def process(self, batch: Batch, context: Context) -> Outputs:
         return {"out": batch}

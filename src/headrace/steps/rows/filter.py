@@ -13,6 +13,9 @@ class Filter(BatchStep):
 
     condition: Formula = Field(description="Rows for which this is nil go to `false`.", examples=["in.score >= 50"])
 
+    def reads(self, gate: str) -> tuple[()]:
+        return ()
+
     def process(self, batch: Batch, context: Context) -> Outputs:
         holds, good, failed = context.test(self.condition, batch)
         return {"true": good.filter(holds), "false": good.filter(~holds), "error": failed}

@@ -28,6 +28,9 @@ class Log(OrderedStep):
         examples=["{title: in.title}"],
     )
 
+    def reads(self, gate: str) -> tuple[()] | None:
+        return None if self.values is None else ()
+
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:
         context.calculate(self._formulas(), Batch.empty(inputs["in"]))
         return super().schemas(inputs, context)

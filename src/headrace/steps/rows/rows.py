@@ -1,16 +1,13 @@
-from collections.abc import Sequence
-
-import polars as pl
 from pydantic import Field
 
-from headrace.data.batch import Batch, Origin
 from headrace.data.errors import FlowError, quoted, suggest
 from headrace.data.frames import frame_of, repeated
 from headrace.data.types import NIL
 from headrace.flow.cells import column
 from headrace.flow.context import Context
 from headrace.flow.settings import Cell, FieldType
-from headrace.flow.step import IndependentReading, Outputs, Source
+from headrace.flow.slices import Slices
+from headrace.flow.step import Source
 
 
 class Rows(Source):
@@ -28,7 +25,7 @@ class Rows(Source):
         examples=['{price: "decimal(10,2)"}'],
     )
 
-    def open(self, context: Context) -> "_Slices":
+    def open(self, context: Context) -> Slices:
         names = dict.fromkeys(name for row in self.rows for name in row)
         for name in self.fields:
             if self.rows and name not in names:
@@ -44,17 +41,4 @@ class Rows(Source):
             except FlowError as error:
                 context.refuse(*(fault._replace(step=context.step, setting=f"rows.{name}") for fault in error.faults))
                 fields[name] = repeated(None, NIL, len(self.rows))
-        return _Slices(frame_of(fields, len(self.rows)), context.engine.batch_rows)
-
-
-class _Slices(IndependentReading[int]):
-    def __init__(self, frame: pl.DataFrame, size: int) -> None:
-        self.schemas = {"out": dict(frame.schema)}
-        self._frame = frame
-        self._size = size
-
-    def splits(self) -> Sequence[int]:
-        return range(0, max(1, self._frame.height), self._size)
-
-    def read(self, split: int, context: Context) -> Outputs:
-        return {"out": Batch.numbered(self._frame.slice(split, self._size), Origin(context.step), split + 1)}
+        return Slices({"out": frame_of(fields, len(self.rows))}, context)

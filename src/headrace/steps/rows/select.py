@@ -4,7 +4,7 @@ from headrace.data.batch import Batch
 from headrace.data.errors import quoted
 from headrace.data.frames import columns, frame_of
 from headrace.flow.context import Context
-from headrace.flow.step import BatchStep, Outputs
+from headrace.flow.step import BatchStep, Outputs, Schemas
 
 
 class Select(BatchStep):
@@ -17,6 +17,12 @@ class Select(BatchStep):
     )
     drop: list[str] = Field(default_factory=list, description="The fields to leave out.")
     rename: dict[str, str] = Field(default_factory=dict, description="Old name to new.", examples=["{year: released}"])
+
+    def reads(self, gate: str) -> tuple[()]:
+        return ()
+
+    def source_of(self, gate: str, field: str, inputs: Schemas) -> tuple[str, str]:
+        return "in", next((old for old, new in self.rename.items() if new == field), field)
 
     def process(self, batch: Batch, context: Context) -> Outputs:
         had = columns(batch.frame)

@@ -1,0 +1,243 @@
+"""A flow to load or build, check, save and run."""
+
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import polars as pl
+
+from headrace.api.launch import Launch, Report
+from headrace.api.run import Run, RunFailedError
+from headrace.api.values import Value, node_of
+from headrace.data.errors import Fault, FlowError, Place, RunError, quoted, suggest
+from headrace.data.types import Schema
+from headrace.flow.call import Assignment, Call, StandIn
+from headrace.flow.context import Level
+from headrace.flow.documents import FORMAT_VERSION, read_text
+from headrace.flow.nesting import Exit
+from headrace.flow.nodes import Scalar
+from headrace.runners.local.runner import RunOptions
+from headrace.spill.pile import joined
+from headrace.store.history import Status
+
+if TYPE_CHECKING:
+    pass
+
+Rows = pl.DataFrame | pl.LazyFrame | Sequence[Mapping[str, Any]]
+File = str | os.PathLike[str]
+
+
+class Flow:
+    """The methods that change it return it, so that calls can be chained. Only `save` touches its file."""
+
+    def __init__(self, path: File = "unnamed.flow.yaml") -> None:
+        """A flow with no steps. Its path names it in the history, and says what `./` means in it."""
+        self._begin(Path(path), f'{{"headrace": {FORMAT_VERSION}, "steps": {{}}}}', "new.json")
+
+    @classmethod
+    def load(cls, path: File) -> Self:
+        return cls.from_text(read_text(Path(path).absolute()), path)
+
+    @classmethod
+    def from_text(cls, text: str, path: File = "unnamed.flow.yaml") -> Self:
+        """As if the text were in that file."""
+        flow = cls.__new__(cls)
+        flow._begin(Path(path), text, path)
+        return flow
+
+    def __repr__(self) -> str:
+        return f"<Flow {self.path}>"
+
+    @property
+    def text(self) -> str:
+        return self._document.text(self.path)
+
+    @property
+    def steps(self) -> list[str]:
+        return self._document.names("steps")
+
+    @property
+    def hops(self) -> list[str]:
+        return self._document.names("hops")
+
+    def describe(self, **keys: Value) -> Self:
+        """Sets top-level keys, such as `name`, `description` and `engine`."""
+        for key, value in keys.items():
+            self._document.put([key], node_of(value, Place(key)))
+        return self
+
+    def parameter(self, name: str, /, **declaration: Value) -> Self:
+        """Declares one, with any of `type`, `default` and `description`."""
+        self._document.put(["parameters", name], node_of(declaration, Place(f"parameter {name}")))
+        return self
+
+    def add(self, name: str, type: str, /, **settings: Value) -> Self:
+        """Adds a step. Settings are as in a file, so a formula is a string."""
+        if name in self.steps:
+            raise FlowError(Fault(f"there already is a step {quoted(name)}"))
+        self._document.put(["steps", name], node_of({"type": type, **settings}, Place(f"step {name}")))
+        return self
+
+    def set(self, step: str, /, **settings: Value) -> Self:
+        """Changes a step's settings. None gives one its default."""
+        self._check_step(step)
+        self._document.delete(["steps", step], [name for name, value in settings.items() if value is None])
+        for name, value in settings.items():
+            if value is not None:
+                self._document.put(["steps", step, name], node_of(value, Place(f"step {step}")))
+        return self
+
+    def remove(self, step: str) -> Self:
+        """With its hops."""
+        self._check_step(step)
+        self._document.delete(["hops"], [hop for hop in self.hops if step in _ends(hop)[::2]])
+        for key in ("steps", "layout"):
+            self._document.delete([key], [step])
+        return self
+
+    def connect(self, *stops: str) -> Self:
+        """Adds a hop from each `STEP[.GATE]` to the next. The last one's gate is an input, and the others' outputs."""
+        if len(stops) < 2:
+            raise FlowError(Fault("a hop needs a source and a target"))
+        for at, (source, target) in enumerate(pairwise(stops), 2):
+            end = target if at == len(stops) else target.partition(".")[0]
+            self._document.append("hops", node_of(f"{source} -> {end}", Place("hops")))
+        return self
+
+    def disconnect(self, source: str, target: str) -> Self:
+        hop = f"{source} -> {target}"
+        if not (found := [each for each in self.hops if _ends(each) == _ends(hop)]):
+            raise FlowError(Fault(f"there is no hop {quoted(hop)}", hint=suggest(hop, self.hops)))
+        self._document.delete(["hops"], found)
+        return self
+
+    def save(self, path: File | None = None) -> Self:
+        """As JSON if the name ends in `.json`, else as YAML. The flow then has that path, and `./` means its folder."""
+        path = self.path if path is None else Path(path).absolute()
+        text, target = self._document.text(path), path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        staged = target.with_name(f".headrace-{os.urandom(8).hex()}.tmp")
+        try:
+            staged.write_bytes(text.encode())
+            if target.exists():
+                staged.chmod(target.stat().st_mode)
+            staged.replace(target)
+        finally:
+            staged.unlink(missing_ok=True)
+        self._begin(path, text, path)
+        return self
+
+    def check(
+        self,
+        parameters: Mapping[str, Value] | None = None,
+        *,
+        inputs: Mapping[str, Rows] | None = None,
+        parameter_sets: Sequence[str] = (),
+        overrides: Mapping[str, Value] | None = None,
+    ) -> Report:
+        """Every fault that can be found without running it. It writes nothing."""
+        return self._launch(parameters, inputs, parameter_sets, overrides, None).check(will_run=False)
+
+    def run(
+        self,
+        parameters: Mapping[str, Value] | None = None,
+        *,
+        inputs: Mapping[str, Rows] | None = None,
+        outputs: Sequence[str] = (),
+        parameter_sets: Sequence[str] = (),
+        overrides: Mapping[str, Value] | None = None,
+        engine: Mapping[str, Value] | None = None,
+        timeout: float | None = None,
+        capture: int | None = 1000,
+        log_level: Level = "info",
+        log: Callable[[str], object] | None = None,
+        check: bool = True,
+    ) -> Run:
+        """Raises FlowError if it cannot start, and, with `check`, RunFailedError if it does not finish.
+
+        `inputs` has rows for `input` steps, or for any `STEP[.GATE]`, whose step then does not run. `outputs` names
+        gates to take all the rows of, beside the `output` steps. `overrides` are by `STEP.SETTING`. `timeout` is in
+        seconds. `log` takes the log's text in place of standard error.
+        """
+        launch = self._launch(parameters, inputs, parameter_sets, overrides, engine)
+        launch.prepare()
+        [plan], asked = launch.plans, _listed(outputs)
+        exits = [name for name, each in plan.steps.items() if isinstance(each.step, Exit) and "/" not in name]
+        gates = {name: str(plan.label(plan.gate_named(name, Place("outputs")))) for name in (*exits, *asked)}
+        taken: dict[str, list[pl.DataFrame]] = {gate: [] for gate in gates.values()}
+        taps = {gate: frames.append for gate, frames in taken.items()}
+        run = launch.run(launch.flows[0], RunOptions(capture, timeout, log_level, log or sys.stderr.write, taps=taps))
+        if run.status == Status.ABORTED:
+            raise KeyboardInterrupt
+        if run.status == Status.FINISHED_OK:
+            run.outputs = {name: joined(taken[gate]) for name, gate in gates.items()}
+        elif check:
+            raise RunFailedError(run)
+        return run
+
+    def _begin(self, path: Path, text: str, written_as: File) -> None:
+        from headrace.api.document import Document
+
+        self.path = path.absolute()
+        self._document: Document = Document(text, Path(written_as).absolute())
+
+    def _check_step(self, name: str) -> None:
+        if name not in self.steps:
+            raise FlowError(Fault(f"there is no step {quoted(name)}", hint=suggest(name, self.steps)))
+
+    def _launch(
+        self,
+        parameters: Mapping[str, Value] | None,
+        inputs: Mapping[str, Rows] | None,
+        sets: Sequence[str],
+        overrides: Mapping[str, Value] | None,
+        engine: Mapping[str, Value] | None,
+    ) -> Launch:
+        call = Call(
+            _assignments("parameters", parameters),
+            _listed(sets),
+            _assignments("overrides", overrides),
+            _assignments("engine", engine),
+            [_stand_in(gate, rows) for gate, rows in (inputs or {}).items()],
+        )
+        return Launch([self.path], call, {self.path: self.text})
+
+
+def _listed(names: Sequence[str]) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names
+
+
+def _ends(hop: str) -> tuple[str, ...]:
+    """Its source's step and gate, and its target's."""
+    source, _, target = (part.strip().partition(".") for part in hop.partition("->"))
+    return source[0], source[2] or "out", target[0], target[2] or "in"
+
+
+def _assignments(argument: str, values: Mapping[str, Value] | None) -> list[Assignment]:
+    """Text is taken as it is, and a path in it is relative to the working directory."""
+    found = []
+    for name, value in (values or {}).items():
+        node = node_of(value, Place(f"{argument}[{quoted(name)}]"))
+        is_text = isinstance(value, str | os.PathLike) and isinstance(node, Scalar)
+        found.append(Assignment(name, node._replace(style="quoted") if isinstance(node, Scalar) and is_text else node))
+    return found
+
+
+def _stand_in(gate: str, rows: Rows) -> StandIn:
+    from headrace.formats.typed_fields import adopted
+
+    place = Place(f"inputs[{quoted(gate)}]")
+    try:
+        frame = adopted(
+            rows.collect() if isinstance(rows, pl.LazyFrame) else pl.DataFrame(rows, infer_schema_length=None)
+        )
+    except RunError as error:
+        raise FlowError(Fault(str(error), place)) from None
+
+    def made(known: Schema | None) -> pl.DataFrame:
+        return pl.DataFrame(schema=known) if frame.shape == (0, 0) else frame
+
+    return StandIn(gate, place, made)

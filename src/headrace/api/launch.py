@@ -1,0 +1,70 @@
+"""Flows that share one call: checked together, and then run in turn."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from headrace.api.run import Run
+from headrace.data.errors import Fault, FlowError
+from headrace.data.types import type_name
+from headrace.flow.call import Call
+from headrace.flow.file import FlowFile
+from headrace.flow.plan import Plan
+from headrace.flow.planner import CalledFlow, check_call
+from headrace.runners.local.runner import RunOptions, run_flow
+
+
+@dataclass
+class Report:
+    """What checking found."""
+
+    faults: list[Fault] = field(default_factory=list)
+    warnings: list[Fault] = field(default_factory=list)
+    fields: dict[str, dict[str, str]] = field(default_factory=dict)
+    """For a flow with no faults: each field's type, at each output gate where they are known before it runs."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.faults
+
+
+class Launch:
+    def __init__(self, paths: Sequence[Path], call: Call, texts: Mapping[Path, str] | None = None) -> None:
+        """A flow that has a text is not read from its path."""
+        self.flows: list[CalledFlow] = []
+        self.plans: list[Plan] = []
+        self._paths = paths
+        self._call = call
+        self._texts = texts or {}
+
+    def check(self, *, will_run: bool) -> Report:
+        """Unless they will run, a value that is not there yet is only a warning."""
+        report = Report()
+        for index, path in enumerate(self._paths):
+            try:
+                self.flows.append(CalledFlow(FlowFile(path, self._texts.get(path)), self._call))
+                # A flow that runs later may read what an earlier one writes.
+                self.plans.append(
+                    plan := self.flows[-1].plan(may_peek=index == 0 or not will_run, may_await=not will_run)
+                )
+            except FlowError as error:
+                report.faults += error.faults
+                continue
+            report.warnings += plan.warnings
+            for gate in filter(plan.schemas.__contains__, plan.gates):
+                report.fields[str(plan.label(gate))] = {
+                    name: type_name(each) for name, each in plan.schemas[gate].items()
+                }
+        if len(self.flows) == len(self._paths):
+            report.faults += check_call(self.flows, self._call)
+        report.faults = list(dict.fromkeys(report.faults))
+        return report
+
+    def prepare(self) -> None:
+        """Raises FlowError with every fault."""
+        if faults := self.check(will_run=True).faults:
+            raise FlowError(*faults)
+
+    def run(self, flow: CalledFlow, options: RunOptions) -> Run:
+        """What becomes of the run is in its status, not raised."""
+        return Run(run_flow(flow, options), flow.project.state)

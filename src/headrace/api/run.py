@@ -1,0 +1,96 @@
+"""A run, just ended or from the history."""
+
+import os
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+import polars as pl
+
+from headrace.data.errors import FlowError, HeadraceError, RunError, quoted
+from headrace.flow.graph import Gate, gate_named
+from headrace.flow.project import project_folder, state_folder
+from headrace.spill.pile import joined
+from headrace.store.history import Status, Summary, has_history, open_history
+from headrace.store.run_folder import RunFolder
+
+Folder = str | os.PathLike[str]
+
+
+class Run:
+    def __init__(self, summary: Summary, state: Path) -> None:
+        self.summary = summary
+        self.id: int = summary.run_id
+        self.flow: str = summary.flow
+        self.status: Status = summary.status
+        self.start_time: datetime = summary.start_time
+        self.end_time: datetime | None = summary.end_time
+        self.error_message: str | None = summary.error_message
+        self.parameters: Mapping[str, str | None] = summary.parameters
+        self.counts: Mapping[str, int] = summary.gates
+        """The rows that left by each `STEP.GATE`."""
+        self.outputs: Mapping[str, pl.DataFrame] = {}
+        """From `Flow.run`: all the rows of each `output` step, and of each gate that was asked for."""
+        self.log_path = RunFolder(state, self.id).log
+        self._state = state
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id} of {self.flow}: {self.status}>"
+
+    @classmethod
+    def load(cls, run_id: int | Literal["last"] = "last", project: Folder = ".") -> "Run":
+        """From the history of the project around that folder."""
+        state = state_around(project)
+        if not has_history(state):
+            raise HeadraceError(f"there are no runs in {state}")
+        with open_history(state) as history:
+            found = next(iter(history.runs(1)), None) if run_id == "last" else history.run(run_id)
+        if found is None:
+            raise no_such_run(str(run_id))
+        return cls(found, state)
+
+    @property
+    def log(self) -> str:
+        return self.log_path.read_text(encoding="utf-8", errors="replace") if self.log_path.exists() else ""
+
+    def rows(self, gate: str) -> pl.DataFrame:
+        """Those that were kept at `STEP[.GATE]`: the first 1,000 unless `capture` was set, with secrets masked."""
+        return joined(list(self.frames(gate)))
+
+    def frames(self, gate: str) -> Iterator[pl.DataFrame]:
+        """As `rows`, a part at a time."""
+        name = self.gate_named(gate)
+        with open_history(self._state) as history:
+            return history.rows(self.summary, name)
+
+    def gate_named(self, text: str) -> str:
+        try:
+            return str(gate_named(text, [Gate(*name.split(".")) for name in self.counts]))
+        except FlowError as error:
+            raise HeadraceError(f"run {self.id}: {error}") from None
+
+
+class RunFailedError(RunError):
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self.run = run
+
+    def __str__(self) -> str:
+        return self.run.error_message or str(self.run.status)
+
+
+def runs(project: Folder = ".", limit: int | None = None) -> list[Run]:
+    """Of the project around that folder, newest first."""
+    if not has_history(state := state_around(project)):
+        return []
+    with open_history(state) as history:
+        return [Run(summary, state) for summary in history.runs(limit)]
+
+
+def state_around(folder: Folder) -> Path:
+    return state_folder(project_folder(Path(folder).resolve()))
+
+
+def no_such_run(text: str) -> HeadraceError:
+    return HeadraceError(f"there is no run {quoted(text)}\n`headrace runs list` shows the ones that are kept.")

@@ -1,0 +1,28 @@
+"""What a step is made of. A package names its class in an entry point of the group `headrace.steps`."""
+
+from headrace.data.batch import Batch, renumbered
+from headrace.data.errors import RunError
+from headrace.flow.context import Context
+from headrace.flow.paths import refused
+from headrace.flow.settings import FieldType, Formula, Settings
+from headrace.flow.slices import Slices
+from headrace.flow.step import (
+    BatchStep,
+    Files,
+    IndependentReading,
+    OrderedStep,
+    Outputs,
+    Schemas,
+    Sink,
+    Source,
+    State,
+    Transaction,
+    WholeInputStep,
+)
+from headrace.spill.spool import Held
+
+__all__ = [
+    "Batch", "BatchStep", "Context", "FieldType", "Files", "Formula", "Held", "IndependentReading", "OrderedStep",
+    "Outputs", "RunError", "Schemas", "Settings", "Sink", "Slices", "Source", "State", "Transaction", "WholeInputStep",
+    "refused", "renumbered",
+]  # fmt: skip

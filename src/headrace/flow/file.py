@@ -1,0 +1,47 @@
+"""A flow's file, read as far as its top-level keys."""
+
+from pathlib import Path
+
+from pydantic import Field
+
+from headrace.data.errors import Fault, FlowError
+from headrace.flow.documents import read_document, read_text
+from headrace.flow.nodes import Entries, Scalar
+from headrace.flow.reader import SettingsReader
+from headrace.flow.settings import Raw, Settings
+
+
+class FlowKeys(Settings):
+    headrace: int = Field(description="The version of the file's format: 1.")
+    name: str = ""
+    description: str = ""
+    parameters: dict[str, Raw] = Field(default_factory=dict, description="Values that a run may change.")
+    services: dict[str, Raw] = Field(default_factory=dict)
+    engine: Raw | None = Field(default=None, description="How much of the machine a run may use.")
+    schedule: Raw | None = None
+    on_failure: Raw | None = None
+    steps: dict[str, Raw] = Field(description="Each step by its name.")
+    hops: list[Raw] = Field(default_factory=list, description="Each is `STEP[.GATE] -> STEP[.GATE]`.")
+    labels: Raw | None = None
+    layout: Raw | None = None
+
+
+class FlowFile:
+    def __init__(self, path: Path, text: str | None = None) -> None:
+        """With a text, the file need not exist. Raises FlowError, or has `faults` where checking can go on."""
+        self.path = path.parent.resolve() / path.name
+        self.text = read_text(self.path) if text is None else text
+        self.faults: list[Fault] = []
+        reader = SettingsReader()
+        document = read_document(self.text, self.path, self.faults)
+        if isinstance(document, Entries) and "headrace" not in document.values:
+            self.faults.append(
+                Fault("it lacks its format version", document.place, "Start the file with `headrace: 1`.")
+            )
+            document.put("headrace", document.place, Scalar(document.place, "1"))
+        keys = reader.read(FlowKeys, document)
+        self.faults += reader.faults
+        if keys is None:
+            raise FlowError(*self.faults)
+        self.keys = keys
+        self.places = reader.places

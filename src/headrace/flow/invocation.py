@@ -1,0 +1,64 @@
+"""A setting such as `sum(in.a * in.b)`: a function of many rows, around a formula for one."""
+
+from collections.abc import Mapping
+
+from headrace.data.errors import FlowError, quoted, suggest
+from headrace.flow.settings import Formula, Opaque
+from headrace.formula.lexer import Token, tokens
+from headrace.formula.syntax import FormulaError, Span
+
+MOST_ROWS = 1_000_000
+
+_HABITS = {"avg": "mean", "average": "mean", "n_unique": "count_distinct", "collect": "list", "cumsum": "running_sum"}
+
+
+class Invocation(Opaque):
+    """`FUNCTION()`, `FUNCTION(FORMULA)` or `FUNCTION(FORMULA, ROWS)`."""
+
+    def __init__(self, whole: Formula) -> None:
+        """Raises FlowError."""
+        self.whole = whole
+        self.argument: Formula | None = None
+        self.rows: int | None = None
+        try:
+            self._read(tokens(whole.text)[:-1])
+        except FormulaError as error:
+            raise FlowError(whole.fault(error)) from None
+
+    def objection(self, forms: Mapping[str, tuple[str, ...]]) -> FormulaError | None:
+        """`forms` has the ways that each function may be written: with "", "FORMULA" or "FORMULA, ROWS"."""
+        name = self.function
+        if name not in forms:
+            hint = suggest(_HABITS.get(name.lower(), name), forms)
+            return FormulaError(f"there is no function {quoted(name)} here", self._name, hint)
+        if ("FORMULA" * (self.argument is not None) + ", ROWS" * (self.rows is not None)) not in forms[name]:
+            return FormulaError(f"write it as {' or '.join(f'{name}({form})' for form in forms[name])}", self._name)
+        return None
+
+    def _read(self, found: list[Token]) -> None:
+        signs = [token.text if token.kind == "sign" else None for token in found]
+        depth, commas, close = 0, [], None
+        for at, sign in enumerate(signs):
+            depth += (sign in ("(", "[", "{", "#{")) - (sign in (")", "]", "}"))
+            commas += [at] * (sign == "," and depth == 1)
+            if at and not depth:
+                close = at
+                break
+        if signs[1:2] != ["("] or found[0].kind != "word" or close != len(found) - 1:
+            hint = "To compute with its result, add a `calculate` step after this one."
+            raise FormulaError("expected one function around a formula, such as sum(in.a * in.b)", hint=hint)
+        self.function, self._name = found[0].text, found[0].span
+        if signs[2:-1] == ["*"]:
+            raise FormulaError("a formula has no *", found[2].span, "Write count() to count the rows.")
+        for token, after in zip(found, signs[1:], strict=False):
+            if token[:2] == ("word", "results") and after == ".":
+                raise FormulaError("`results.` cannot be used here", token.span)
+        end = commas[0] if commas else close
+        if commas:
+            digits = "".join(token.text for token in found[end + 1 : close]).replace("_", "")
+            if not (digits.isdecimal() and len(digits) < 10 and 1 <= int(digits) <= MOST_ROWS):
+                message = f"expected a number of rows, from 1 to {MOST_ROWS:,}"
+                raise FormulaError(message, found[end].span.to(found[close - 1].span))
+            self.rows = int(digits)
+        if end > 2:
+            self.argument = self.whole.part(Span(found[2].span.start, found[end - 1].span.end))

@@ -1,0 +1,185 @@
+"""A flow and its subflows as one set of steps and hops. An inner step is named `OUTER/INNER`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from headrace.data.errors import Fault, FlowError, Place, quoted, shown, suggest
+from headrace.data.secrets import Secrets
+from headrace.flow.call import Call, overridden
+from headrace.flow.documents import read_text
+from headrace.flow.drafts import Draft, draft_step
+from headrace.flow.file import FlowFile
+from headrace.flow.graph import Gate, Gates, Hop, read_hops
+from headrace.flow.nesting import Entrance, Exit, Inclusion
+from headrace.flow.nodes import Node, Scalar
+from headrace.flow.parameters import Declaration, Parameters
+from headrace.flow.plan import RunIdentity
+from headrace.flow.project import Project
+from headrace.flow.reader import SettingsReader
+from headrace.flow.resolver import Resolver
+from headrace.flow.settings import Raw
+
+MOST_DEPTH = 32
+MOST_STEPS = 20_000
+
+
+class _Level(NamedTuple):
+    """What a flow takes from those that it is in."""
+
+    paths: tuple[Path, ...] = ()
+    prefix: str = ""
+    phase: int = 0
+    is_enabled: bool = True
+
+
+class Outline:
+    def __init__(self, file: FlowFile, project: Project, call: Call, run: RunIdentity) -> None:
+        self.faults: list[Fault] = []
+        self.awaited: list[Fault] = []
+        """The parameters and secrets that `subflow` steps ask for, and that have no value."""
+        self.secrets = Secrets()
+        self.drafts: dict[str, Draft] = {}
+        self.hops: list[Hop] = []
+        self.are_hops_whole = True
+        self.labels: dict[Gate, Gate] = {}
+        """For the gate of each inner `output` step, the subflow's gate that it is."""
+        self.names: list[str] = []
+        """Of all steps, the subflows among them."""
+        self.parameters: list[Parameters] = []
+        """The flow's, then each subflow's."""
+        self._project = project
+        self._call = call
+        self._run = run
+        self._files: dict[Path, FlowFile] = {}
+        self._layers = self._shared_layers()
+        self.resolver = self._resolver(file, dict(call.parameters))
+        self._add(file, self.resolver, _Level((Path(os.path.realpath(file.path)),)))
+
+    def parameters_used(self) -> list[str]:
+        """Of those that a call can set: the flow's own, and the project's."""
+        own, *inner = (parameters.used() for parameters in self.parameters)
+        return [*own, *(name for used in inner for name in used if any(name in layer for layer in self._layers))]
+
+    def _shared_layers(self) -> list[Mapping[str, Node]]:
+        """The project's parameters, which every flow has, with the values that the call gives them."""
+        project = self._project.file
+        chosen = [project.parameters]
+        for name in self._call.parameter_sets:
+            if name in project.parameter_sets:
+                chosen.append(project.parameter_sets[name])
+            else:
+                hint = suggest(name, project.parameter_sets) or "Define it under `parameter_sets` in headrace.yaml."
+                self.faults.append(Fault(f"there is no parameter set {quoted(name)}", Place("--param-set"), hint))
+        called = {name: value for name, value in self._call.parameters if any(name in layer for layer in chosen)}
+        return [*({name: raw.node for name, raw in layer.items()} for layer in chosen), called]
+
+    def _resolver(self, file: FlowFile, given: Mapping[str, Node], subflow: str = "") -> Resolver:
+        declared = {}
+        for name, raw in file.keys.parameters.items():
+            reader = SettingsReader()
+            declared[name] = reader.read(Declaration, raw.node) or Declaration(default=Raw(Scalar(raw.node.place, "?")))
+            self.faults += [
+                fault._replace(message=f"parameter {name}: {fault.message}", setting=None) for fault in reader.faults
+            ]
+        places = {name: file.places["parameters", name] for name in declared}
+        parameters = Parameters(declared, places, [*self._layers, given], self.secrets, subflow)
+        self.parameters.append(parameters)
+        return Resolver(parameters, {"params": parameters, "flow": self._run.values()})
+
+    def _add(self, file: FlowFile, resolver: Resolver, level: _Level) -> Gates:
+        """Returns the flow's own gates."""
+        self.faults += [*file.faults, *self._unsupported(file)]
+        gates: dict[str, Gates | None] = {}
+        subflows, entrances, exits = set(), [], []
+        for name, raw in file.keys.steps.items():
+            whole = level.prefix + name
+            self.names.append(whole)
+            draft = self._draft(name, raw.node, file.places["steps", name], resolver, level)
+            if isinstance(draft.step, Inclusion) and (inner := self._include(whole, draft, draft.step, level)):
+                self.faults += draft.reader.faults
+                self.awaited += draft.awaited
+                gates[name] = inner
+                subflows.add(name)
+                continue
+            if draft.kind and issubclass(draft.kind, Inclusion):
+                draft = draft._replace(step=None, gates=None)
+            self.drafts[whole], gates[name] = draft, draft.gates
+            entrances += [name] * issubclass(draft.kind or object, Entrance)
+            exits += [name] * issubclass(draft.kind or object, Exit)
+
+        def placed(gate: Gate, inner_name: str) -> Gate:
+            if gate.step in subflows:
+                return Gate(f"{level.prefix}{gate.step}/{gate.name}", inner_name)
+            return Gate(level.prefix + gate.step, gate.name)
+
+        hops = read_hops((raw.node for raw in file.keys.hops), gates, self.faults)
+        hops = [Hop(placed(hop.source, "out"), placed(hop.target, "in"), hop.place) for hop in hops]
+        hops = [hop for hop in hops if hop.source.step in self.drafts and hop.target.step in self.drafts]
+        self.hops += hops
+        self.are_hops_whole &= len(hops) == len(file.keys.hops)
+        return Gates(tuple(entrances), tuple(exits))
+
+    def _draft(self, name: str, node: Node, place: Place, resolver: Resolver, level: _Level) -> Draft:
+        start = f"{level.prefix}{name}."
+        for target, value in self._call.overrides:
+            if target.startswith(start):
+                node = overridden(node, target.split(".")[1:], value)
+        draft = draft_step(name, node, place, resolver, level.prefix)
+        step = draft.step
+        if step is not None and level.phase:
+            step = step.model_copy(update={"phase": step.phase + level.phase})
+        return draft._replace(step=step, is_enabled=draft.is_enabled and level.is_enabled)
+
+    def _include(self, name: str, draft: Draft, step: Inclusion, level: _Level) -> Gates | None:
+        """None if the flow cannot be taken in. The draft then has the fault."""
+        path = Path(os.path.realpath(step.flow))
+        try:
+            self._check_nesting([*level.paths, path])
+            if step.flow not in self._files:
+                self._files[step.flow] = FlowFile(step.flow, _text_of(step.flow))
+        except FlowError as error:
+            draft.reader.faults += [
+                fault if fault.place else fault._replace(place=draft.reader.places["flow",], step=name, setting="flow")
+                for fault in error.faults
+            ]
+            return None
+        if step.max_errors is not None:
+            message = "a subflow has no error rows of its own; set it on the steps inside"
+            self.faults.append(Fault(message, draft.reader.places["max_errors",], None, name, "max_errors"))
+        file = self._files[step.flow]
+        resolver = self._resolver(file, {key: cell.node for key, cell in step.parameters.items()}, name)
+        gates = self._add(file, resolver, _Level((*level.paths, path), f"{name}/", step.phase, draft.is_enabled))
+        for key in step.parameters.keys() - (used := resolver.parameters.used()).keys():
+            message = f"{shown(step.flow)} neither declares nor uses a parameter {quoted(key)}"
+            self.faults.append(Fault(message, draft.reader.places["parameters", key], suggest(key, used), name))
+        self.labels |= {Gate(f"{name}/{gate}", "out"): Gate(name, gate) for gate in gates.outputs}
+        return gates
+
+    def _check_nesting(self, paths: Sequence[Path]) -> None:
+        if paths[-1] in paths[:-1]:
+            raise FlowError(Fault(f"a flow cannot hold itself: {' -> '.join(map(shown, paths))}"))
+        if len(paths) > MOST_DEPTH:
+            raise FlowError(Fault(f"subflows may be nested {MOST_DEPTH} deep at most"))
+        if len(self.names) > MOST_STEPS:
+            raise FlowError(Fault(f"with its subflows written out, a flow may have {MOST_STEPS:,} steps at most"))
+
+    def _unsupported(self, file: FlowFile) -> list[Fault]:
+        faults = [
+            Fault(f"service {name}: this version has no types of service", raw.node.place)
+            for name, raw in (self._project.file.services | file.keys.services).items()
+        ]
+        if file.keys.on_failure is not None:
+            faults.append(Fault("this version cannot run an `on_failure` flow", file.keys.on_failure.node.place))
+        return faults
+
+
+def _text_of(path: Path) -> str:
+    """A file that is not there is a fault of the step that names it."""
+    try:
+        return read_text(path)
+    except FlowError as error:
+        raise FlowError(
+            *(Fault(f"{fault.place}: {fault.message}", hint=fault.hint) for fault in error.faults)
+        ) from None

@@ -1,0 +1,108 @@
+"""Finds, for each left row in turn, the right rows that have its keys."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import polars as pl
+
+from headrace.data.flat import counting, items_of, places_of
+from headrace.data.frames import columns, frame_of
+from headrace.data.types import LONG
+from headrace.reshape.keys import keys_in
+from headrace.reshape.rows import by_row, numbered
+from headrace.spill.partitions import partitions
+from headrace.spill.pile import Pile, in_lots, joined, size_of
+from headrace.spill.room import Room
+
+
+class Matching:
+    def __init__(self, right: Pile, *, does_nil_match: bool = False, is_one_enough: bool = False) -> None:
+        """`right` has the keys, its rows' numbers as `match`, and any other columns to bring along. It is drained."""
+        self.unmatched = Pile(right.room)
+        """The `row` of each right row that nothing matched, once all the pairs have been taken."""
+        self._right = right
+        self._does_nil_match = does_nil_match
+        self._is_one_enough = is_one_enough
+
+    def pairs(self, left: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        """A left `row` and a right row's columns, in left order and then right. One with no match comes with nil."""
+        right, room = self._right, self._right.room
+        if right.fits:
+            yield from self._looked_up(right.whole(), numbered(left))
+            return
+        found = Pile(room)
+        for part, lefts in partitions([right, Pile.of(room, numbered(left))], keys_in(right.frame(0))):
+            # A part that does not fit has one key, so all its lots match the same rows.
+            filled = (frame for frame in part.drain() if frame.height or not part.height)
+            lots = [[part.whole()]] if part.fits else in_lots(filled, room.piece)
+            for index, lot in enumerate(lots):
+                for pairs in self._looked_up(joined(lot).rechunk(), lefts):
+                    if not (index and self._is_one_enough):
+                        found.add(pairs.drop_nulls("match") if index else pairs)
+        yield from by_row(found)
+
+    def _looked_up(self, right: pl.DataFrame, left: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        index = _Index(right, self._right.room, self._does_nil_match)
+        # Polars builds its hash table anew for each join, so it is given many batches at once.
+        for lot in in_lots(left, self._right.room.piece // 2):
+            groups, start = index.groups_of(joined(lot)), 0
+            for frame in lot:
+                yield from index.pairs(frame["row"], groups.slice(start, frame.height), self._is_one_enough)
+                start += frame.height
+        self.unmatched.add(index.unmatched().to_frame("row"))
+
+
+class _Index:
+    """Right rows that are in memory, in groups of one key."""
+
+    def __init__(self, right: pl.DataFrame, room: Room, does_nil_match: bool) -> None:
+        self._names = keys_in(right)
+        self._does_nil_match = does_nil_match
+        self._rows = right.drop(self._names)
+        self._most_pairs = room.limits.rows_in_batch(size_of(self._rows) / max(1, right.height))
+        self._room = room
+        keys = self._keys_of(right)
+        self._sizes: pl.Series | None = None
+        """None if every group is one row."""
+        if keys.n_unique() < keys.height:
+            groups = keys.with_row_index("rows").group_by(keys.columns).agg("rows")
+            keys, self._sizes = groups.drop("rows"), groups["rows"].list.len().cast(LONG)
+            self._starts = self._sizes.cum_sum() - self._sizes
+            self._rows = self._rows[items_of(groups["rows"])]
+        self._keys = keys.with_row_index("group")
+        self._is_matched = np.zeros(keys.height, bool)
+
+    def groups_of(self, left: pl.DataFrame) -> pl.Series:
+        keys = self._keys_of(left)
+        found = keys.join(self._keys, keys.columns, "left", nulls_equal=self._does_nil_match, maintain_order="left")
+        self._is_matched[found["group"].drop_nulls().to_numpy()] = True
+        return found["group"].rechunk()
+
+    def pairs(self, rows: pl.Series, groups: pl.Series, is_one_enough: bool) -> Iterator[pl.DataFrame]:
+        """In frames of a bounded size, however many matches a row has."""
+        starts = groups if self._sizes is None else self._starts.gather(groups)
+        if self._sizes is None or is_one_enough or not len(rows):
+            yield self._paired(rows, starts)
+            return
+        sizes = self._sizes.gather(groups).fill_null(1)
+        ends, size = sizes.cum_sum(), max(len(rows), self._most_pairs)
+        for low in range(0, ends[-1], size):
+            self._room.check()
+            high = min(low + size, ends[-1])
+            first, last = int(ends.search_sorted(low, "right")), int(ends.search_sorted(high, "left"))
+            stops = ends[first : last + 1]
+            begins = stops - sizes[first : last + 1]
+            owners, places = places_of(stops.clip(None, high) - begins.clip(low))
+            offsets = starts[first : last + 1] + (low - begins).clip(0)
+            yield self._paired(rows.gather(owners + first), offsets.gather(owners) + places)
+
+    def unmatched(self) -> pl.Series:
+        is_matched = self._is_matched if self._sizes is None else self._is_matched.repeat(self._sizes.to_numpy())
+        return self._rows["match"].filter(pl.Series(~is_matched))
+
+    def _paired(self, rows: pl.Series, at: pl.Series) -> pl.DataFrame:
+        return frame_of({"row": rows, **columns(self._rows[at])}, len(rows))
+
+    def _keys_of(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """With no keys, every row matches every other."""
+        return frame.select(self._names) if self._names else (counting(frame.height) * 0).to_frame("key")

@@ -1,0 +1,88 @@
+"""Rows by their numbers, and results that go back to their batches by those."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import cast
+
+import polars as pl
+
+from headrace.data.flat import mask_of
+from headrace.data.frames import with_fields
+from headrace.data.types import LONG
+from headrace.reshape.keys import keys_in
+from headrace.spill.partitions import partitions
+from headrace.spill.pile import Pile, joined
+from headrace.spill.room import Room
+from headrace.spill.sorting import Order, in_order
+
+
+def numbered(frames: Iterable[pl.DataFrame], name: str = "row") -> Iterator[pl.DataFrame]:
+    first = 0
+    for frame in frames:
+        yield with_fields(frame, {name: pl.int_range(first, first + frame.height, dtype=LONG, eager=True)})
+        first += frame.height
+
+
+def by_row(pile: Pile) -> Iterator[pl.DataFrame]:
+    return in_order(pile, [Order("row")])
+
+
+def cut(heights: Sequence[int], frames: Iterator[pl.DataFrame]) -> Iterator[tuple[int, pl.DataFrame]]:
+    """Frames that are in order of `row`, in pieces: a batch's index, and results with `row` counted within it.
+
+    There must be a frame, if only an empty one. Every batch gets a piece.
+    """
+    rest, first = next(frames), 0
+    for index, height in enumerate(heights):
+        is_given = False
+        while True:
+            while not rest.height and (more := next(frames, None)) is not None:
+                rest = more
+            count = int(rest["row"].search_sorted(first + height))
+            if count or not is_given:
+                is_given = True
+                yield index, rest[:count].with_columns(pl.col("row") - first)
+            rest = rest[count:]
+            if not count:
+                break
+        first += height
+    # Whatever makes the frames may have work left after the last.
+    deque(frames, maxlen=0)
+
+
+def along(heights: Sequence[int], frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """As `cut`, with each batch's results in one frame: for at most one result a row."""
+    return (joined([piece for _, piece in pieces]) for _, pieces in groupby(cut(heights, frames), itemgetter(0)))
+
+
+def masks(heights: Sequence[int], rows: Pile) -> Iterator[pl.Series]:
+    """For each batch, which of its rows are in the pile."""
+    return (mask_of(found["row"], height) for height, found in zip(heights, along(heights, by_row(rows)), strict=True))
+
+
+def firsts(room: Room, keys: Iterable[pl.DataFrame]) -> Pile:
+    """The `row` of each key's first appearance."""
+    pile = Pile.of(room, map(_thinned, numbered(keys)))
+    found = Pile(room)
+    for [part] in partitions([pile], keys_in(pile.frame(0))):
+        if part.fits:
+            found.add(_first_of_each(part.whole()).select("row"))
+        else:
+            found.add(next(frame for frame in part.only(["row"]) if frame.height).head(1))
+    return found
+
+
+def has_repeats(keys: pl.DataFrame) -> bool:
+    """Whether grouping one batch would leave so few rows that it pays."""
+    return not keys.width or cast("int", keys.hash_rows().approx_n_unique()) * 2 < keys.height
+
+
+def _thinned(frame: pl.DataFrame) -> pl.DataFrame:
+    return _first_of_each(frame) if has_repeats(frame.drop("row")) else frame
+
+
+def _first_of_each(frame: pl.DataFrame) -> pl.DataFrame:
+    keys = keys_in(frame)
+    return frame.unique(keys, keep="first", maintain_order=True) if keys else frame.head(1)

@@ -1,0 +1,81 @@
+"""A stable sort of any size: a pile that is too large is cut into ranges, and each is sorted alone."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from headrace.data.flat import counting
+from headrace.data.frames import frame_of
+from headrace.data.types import BOOLEAN, NIL
+from headrace.spill.pile import Pile, in_lots, joined
+
+_MOST_PARTS = 64
+_SAMPLED_FOR_A_PART = 100
+
+
+class Order(NamedTuple):
+    name: str
+    is_descending: bool = False
+    is_nil_first: bool = False
+
+
+def in_order(pile: Pile, orders: Sequence[Order]) -> Iterator[pl.DataFrame]:
+    """Drains the pile, in frames of a batch's size. If it has only empty frames, one of those is given."""
+    if not pile.fits:
+        for part in _ranges(pile, orders):
+            yield from in_order(part, orders)
+    elif pile.heights:
+        size, frame = pile.batch_rows, pile.whole()
+        order = _sorting(_keys(frame, orders), orders)
+        for start in range(0, max(1, frame.height), size):
+            yield frame[order.slice(start, size)]
+
+
+def part_count(pile: Pile) -> int:
+    """Enough that most parts fit, but so few that each is written in large pieces. One may be divided again."""
+    return min(_MOST_PARTS, 1 + 2 * pile.size // max(1, pile.room.piece), 1 + 2 * pile.height // pile.batch_rows)
+
+
+def _ranges(pile: Pile, orders: Sequence[Order]) -> list[Pile]:
+    """A row's place in the pile is its last key, so equal rows can be parted and still keep their order."""
+    bounds = _bounds(pile, orders)
+    parts, first = pile.parts(bounds.height + 1), 0
+    for lot in in_lots(pile.drain(), pile.room.piece // 2):
+        frame = joined(lot).rechunk()
+        keys = _keys(frame, orders).with_columns(place=counting(frame.height) + first)
+        order = _sorting(pl.concat([bounds, keys]), [*orders, Order("place")])
+        is_bound = order < bounds.height
+        frame = frame[order.filter(~is_bound) - bounds.height]
+        cuts = [0, *(at - passed for passed, at in enumerate(is_bound.arg_true())), frame.height]
+        for part, start, stop in zip(parts, cuts, cuts[1:], strict=False):
+            if stop > start:
+                part.add(frame[start:stop])
+        first += frame.height
+    return parts
+
+
+def _bounds(pile: Pile, orders: Sequence[Order]) -> pl.DataFrame:
+    count, first, samples = part_count(pile), 0, []
+    stride = max(1, pile.height // (count * _SAMPLED_FOR_A_PART))
+    for frame in pile.only({order.name for order in orders}):
+        rows = pl.int_range(-first % stride, frame.height, stride, eager=True)
+        samples.append(_keys(frame[rows], orders).with_columns(place=rows + first))
+        first += frame.height
+    sample = Pile.of(pile.room, samples).whole()
+    picks = {max(1, sample.height * at // count) for at in range(1, count)}
+    return sample[_sorting(sample, [*orders, Order("place")]).gather(sorted(picks))]
+
+
+def _keys(frame: pl.DataFrame, orders: Sequence[Order]) -> pl.DataFrame:
+    keys = (frame.get_column(order.name).alias("key") for order in orders)
+    return frame_of({f"key{at}": key.cast(BOOLEAN) if key.dtype == NIL else key for at, key in enumerate(keys)}, 0)
+
+
+def _sorting(keys: pl.DataFrame, orders: Sequence[Order]) -> pl.Series:
+    return keys.with_row_index("index").sort(
+        keys.columns,
+        descending=[order.is_descending for order in orders],
+        nulls_last=[not order.is_nil_first for order in orders],
+        maintain_order=True,
+    )["index"]

@@ -1,0 +1,101 @@
+"""What `group` and `pivot` share: aggregates for each value of some fields."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import polars as pl
+from pydantic import Field
+
+from headrace.data.batch import Batch
+from headrace.data.frames import columns, frame_of, repeated
+from headrace.data.types import NIL, Schema
+from headrace.flow.context import Context
+from headrace.flow.invocation import Invocation
+from headrace.flow.settings import Formula
+from headrace.flow.step import WholeInputStep
+from headrace.formula.syntax import FormulaError
+from headrace.reshape.aggregates import AGGREGATES, Aggregate
+from headrace.reshape.grouping import aggregated, partial
+from headrace.reshape.keys import keys_of
+from headrace.spill.spool import Held
+
+FORMS = {name: ("", "FORMULA") if name == "count" else ("FORMULA",) for name in AGGREGATES}
+
+
+def check_calls(calls: Mapping[str, Invocation], forms: Mapping[str, tuple[str, ...]], context: Context) -> None:
+    for call in calls.values():
+        if objection := call.objection(forms):
+            context.refuse(call.whole.fault(objection, context.step))
+
+
+def arguments(calls: Mapping[str, Invocation]) -> dict[str, Formula]:
+    return {name: call.argument for name, call in calls.items() if call.argument is not None}
+
+
+def aggregate_of(name: str, function: str, call: Invocation, values: pl.Series | None, context: Context) -> Aggregate:
+    aggregate = Aggregate(name, function, NIL if values is None else values.dtype)
+    if objection := aggregate.objection():
+        context.refuse(call.whole.fault(FormulaError(objection), context.step))
+        return aggregate._replace(dtype=NIL)
+    return aggregate
+
+
+class Aggregating(WholeInputStep):
+    by: list[str] = Field(
+        default_factory=list,
+        description="The fields that make a group. With none, all rows are one.",
+        examples=["[shop]"],
+    )
+    aggregates: dict[str, Invocation] = Field(
+        default_factory=dict,
+        description="Name to `count()`, or to `count`, `count_distinct`, `sum`, `mean`, `median`, `min`, `max`, "
+        "`first`, `last` or `list` of a formula. Only the last three take nil for a value.",
+        examples=["{sales: count(), revenue: sum(in.price * in.quantity)}"],
+    )
+
+    def check(self, context: Context) -> None:
+        check_calls(self.aggregates, FORMS, context)
+
+    def partition_keys(self, gate: str) -> tuple[str, ...]:
+        return tuple(self.by)
+
+    def key_fields(self, schema: Schema, context: Context) -> list[str]:
+        return context.known_fields(schema, self.by, "by")
+
+    def reduce(self, gate: str, batch: Batch, context: Context) -> Mapping[str, Batch]:
+        values, good, failed = context.calculate(arguments(self.aggregates), batch)
+        had = columns(good.frame)
+        keys = [had[name] for name in self.key_fields(batch.schema, context)]
+        # A list or a dict is compared as text, so its own value must come along.
+        given = [*map(values.get, self.aggregates), *(key for key in keys if key.dtype.is_nested())]
+        frame = partial(keys_of(keys, len(good)), self.bound(batch.schema, context), given)
+        return {
+            "states": Batch(frame, pl.DataFrame(height=frame.height), batch.origin),
+            "in": batch.cleared(),
+            "error": failed,
+        }
+
+    def bound(self, schema: Schema, context: Context) -> list[Aggregate]:
+        """Its own aggregates, then one for each key that is a list or a dict."""
+        values, _, _ = context.calculate(arguments(self.aggregates), Batch.empty(schema))
+        own = [
+            aggregate_of(name, call.function, call, values.get(name), context) for name, call in self.aggregates.items()
+        ]
+        keys = self.key_fields(schema, context)
+        return own + [Aggregate(name, "first", schema[name]) for name in keys if schema[name].is_nested()]
+
+    def groups(self, states: Held, schema: Schema, context: Context) -> Iterator[pl.DataFrame]:
+        return aggregated(context.room, states.spool.frames.drain(), self.bound(schema, context))
+
+    def key_values(self, groups: pl.DataFrame, names: Sequence[str], schema: Schema) -> pl.DataFrame:
+        """The first keys of some groups, as the fields that they were."""
+        nested = (f"result{at}" for at in range(len(self.aggregates), len(self.aggregates) + len(names)))
+        fields = {
+            name: groups[next(nested) if schema[name].is_nested() else f"key{at}"] for at, name in enumerate(names)
+        }
+        return frame_of(
+            {
+                name: repeated(None, NIL, groups.height) if schema[name] == NIL else values
+                for name, values in fields.items()
+            },
+            groups.height,
+        )

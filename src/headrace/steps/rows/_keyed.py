@@ -1,0 +1,62 @@
+"""What `join` and `diff` share: two inputs whose rows are matched by keys."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import polars as pl
+
+from headrace.data.batch import Batch
+from headrace.data.errors import quoted, suggest
+from headrace.data.frames import columns, with_fields
+from headrace.data.types import NIL, Schema, common_type, type_name, widen
+from headrace.flow.context import Context
+from headrace.flow.reader import Key
+from headrace.flow.step import Schemas
+from headrace.reshape.keys import keys_of
+from headrace.reshape.rows import numbered
+from headrace.spill.spool import Held
+
+
+def common_types(pairs: Iterable[tuple[Key, str, str]], inputs: Schemas, context: Context) -> dict[str, pl.DataType]:
+    """The types to compare fields in. Each pair is a setting, and the field's names on the two inputs."""
+    types: dict[str, pl.DataType] = {}
+    for key, *names in pairs:
+        sides = list(zip(inputs.items(), names, strict=True))
+        faults = [
+            context.fault(key, f"there is no field {quoted(name)} on {gate}", suggest(name, schema))
+            for (gate, schema), name in sides
+            if name not in schema
+        ]
+        if names[0] in types:
+            faults.append(context.fault(key, f"{quoted(names[0])} is named twice"))
+        if not faults and (dtype := common_type(*(schema[name] for (_, schema), name in sides))) is not None:
+            types[names[0]] = dtype
+        elif not faults:
+            a, b = (f"{quoted(name)} on {gate} is a {type_name(schema[name])}" for (gate, schema), name in sides)
+            message = f"{a}, and {b}" + " of another shape" * (a.split()[-1] == b.split()[-1])
+            faults.append(context.fault(key, message, "Cast one of them first, in a `calculate` step."))
+        context.refuse(*faults)
+    return types
+
+
+def filled(rows: Held, names: Iterable[str]) -> Schema:
+    """Its schema. If not even fields came, it gets an empty batch with these."""
+    if rows.schema is None:
+        rows.add(Batch.empty(dict.fromkeys(names, NIL)))
+    return rows.schema or {}
+
+
+def keys_as(types: Sequence[pl.DataType], values: Sequence[pl.Series], height: int) -> pl.DataFrame:
+    return keys_of([widen(each, dtype) for each, dtype in zip(values, types, strict=True)], height)
+
+
+def to_match(
+    rows: Iterable[Batch], keys: Sequence[str], types: Sequence[pl.DataType], others: Sequence[str]
+) -> Iterator[pl.DataFrame]:
+    """As `Matching` takes its right side, with the other fields as `field0`, `field1`..."""
+
+    def frame_for(batch: Batch) -> pl.DataFrame:
+        had = columns(batch.frame)
+        brought = {f"field{at}": had[name] for at, name in enumerate(others)}
+        return with_fields(keys_as(types, [had[name] for name in keys], len(batch)), brought)
+
+    return numbered(map(frame_for, rows), "match")

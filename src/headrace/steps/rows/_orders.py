@@ -1,0 +1,38 @@
+"""A list of `NAME` or `NAME desc`."""
+
+import re
+from collections.abc import Sequence
+
+from headrace.data.errors import quoted
+from headrace.data.types import Schema, kind
+from headrace.flow.context import Context
+from headrace.spill.sorting import Order
+
+_ORDER = re.compile(r"(.*?)(?: (asc|desc))?(?: nil (first|last))?", re.IGNORECASE | re.DOTALL)
+
+
+def order_of(text: str) -> Order:
+    found = _ORDER.fullmatch(text)
+    assert found is not None, "every part is optional"
+    return Order(found[1], (found[2] or "").lower() == "desc", (found[3] or "").lower() == "first")
+
+
+def ordered_fields(texts: Sequence[str]) -> list[str]:
+    return [name for text in texts for name in (text, order_of(text).name)]
+
+
+def orders_in(schema: Schema, texts: Sequence[str], setting: str, context: Context) -> list[Order]:
+    orders = []
+    for at, text in enumerate(texts):
+        order = order_of(text)
+        if text != order.name and text in schema:
+            if order.name in schema:
+                message = f"{quoted(text)} is a field, and so is {quoted(order.name)}"
+                context.refuse(context.fault((setting, at), message, "Rename one of them first."))
+            order = Order(text)
+        if context.has_field(schema, order.name, (setting, at)):
+            if schema[order.name].is_nested():
+                message = f"{quoted(order.name)} is a {kind(schema[order.name])}, which has no order"
+                context.refuse(context.fault((setting, at), message, "Compute a field to order by first."))
+            orders.append(order)
+    return orders

@@ -1,0 +1,130 @@
+from collections.abc import Iterator, Mapping
+
+import polars as pl
+from pydantic import Field
+
+from headrace.data.batch import Batch
+from headrace.data.error_rows import ERROR_FIELDS
+from headrace.data.errors import quoted
+from headrace.data.frames import columns, frame_of, repeated
+from headrace.data.text import texts
+from headrace.data.types import BOOLEAN, NIL, STRING, Schema, common_type, widen
+from headrace.flow.context import Context
+from headrace.flow.paths import refused
+from headrace.flow.step import Outputs, Schemas, WholeInputStep
+from headrace.reshape.keys import comparable, key_frames
+from headrace.reshape.matching import Matching
+from headrace.reshape.rows import along, firsts, masks
+from headrace.spill.pile import Pile
+from headrace.spill.spool import Held
+from headrace.steps.rows._keyed import common_types, filled, keys_as, to_match
+from headrace.steps.rows._names import names_where
+
+
+class Diff(WholeInputStep):
+    """Compare two versions of a table, row by row, by key.
+
+    A changed row is the new one, with `changed_fields`, a list, and `old`, a dict of the compared fields as they were.
+    A row whose key came before on the same side is an error row.
+    """
+
+    inputs = ("old", "new")
+    outputs = ("added", "changed", "removed", "same")
+
+    keys: list[str] = Field(
+        min_length=1, description="The fields that identify a row. Nil equals nil.", examples=["[id]"]
+    )
+    fields: list[str] | None = Field(default=None, description="The fields to compare. All the others, unless set.")
+    ignore: list[str] = Field(default_factory=list, description="Fields not to compare.", examples=["[loaded_at]"])
+    prefix: str = Field(default="", description="Put before the names `changed_fields` and `old`.")
+
+    def partition_keys(self, gate: str) -> tuple[str, ...]:
+        return tuple(self.keys)
+
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        old, new = inputs["old"], inputs["new"]
+        self._key_types(inputs, context)
+        before = pl.Struct({name: old[name] for name in self._compared(inputs, context)})
+        added = {f"{self.prefix}changed_fields": pl.List(STRING), f"{self.prefix}old": before}
+        for name in added:
+            context.is_new_field(new, name, ("prefix",), "Set `prefix`.")
+        return {"added": new, "changed": {**new, **added}, "removed": old, "same": new, "error": _error_fields(inputs)}
+
+    def merge(self, partials: Mapping[str, Held], context: Context) -> Iterator[Outputs]:
+        old, new = partials["old"], partials["new"]
+        known = old.schema or new.schema or self.keys
+        inputs = {gate: filled(partials[gate], known) for gate in self.inputs}
+        errors, compared = self.schemas(inputs, context)["error"], self._compared(inputs, context)
+        types, olds = self._key_types(inputs, context), Pile(context.room)
+        frames = to_match((_exactly(batch, types) for batch in old), self.keys, list(types.values()), list(compared))
+        for batch, is_first, frame in zip(old, self._are_first(old, context), frames, strict=True):
+            olds.add(frame.filter(is_first))
+            yield {"error": self._repeated("old", batch.filter(~is_first), errors, context)}
+        matching = Matching(olds, does_nil_match=True)
+        keys = (_exactly(batch, types).frame for batch in new)
+        pairs = matching.pairs(
+            keys_as(list(types.values()), [columns(each)[name] for name in self.keys], each.height) for each in keys
+        )
+        for batch, is_first, before in zip(new, self._are_first(new, context), along(new.heights, pairs), strict=True):
+            outputs = self._sorted_out(batch.filter(is_first), before.filter(is_first), compared)
+            yield {**outputs, "error": self._repeated("new", batch.filter(~is_first), errors, context)}
+        for is_removed, batch in zip(masks(old.heights, matching.unmatched), old.drain(), strict=True):
+            yield {"removed": batch.filter(is_removed)}
+
+    def _sorted_out(self, batch: Batch, before: pl.DataFrame, compared: Schema) -> Outputs:
+        now, was = columns(batch.frame), {name: before[f"field{at}"] for at, name in enumerate(compared)}
+        is_known = before["match"].is_not_null()
+        differs = {name: _differs(was[name], now[name], dtype) & is_known for name, dtype in compared.items()}
+        is_changed = pl.select(pl.any_horizontal(repeated(False, BOOLEAN, len(batch)), *differs.values())).to_series()
+        count = int(is_changed.sum())
+        added = {
+            f"{self.prefix}changed_fields": names_where(
+                {name: mask.filter(is_changed) for name, mask in differs.items()}, count
+            ),
+            f"{self.prefix}old": frame_of(
+                {name: values.filter(is_changed) for name, values in was.items()}, count
+            ).to_struct("value"),
+        }
+        changed = batch.filter(is_changed).with_fields(added)
+        return {"added": batch.filter(~is_known), "changed": changed, "same": batch.filter(is_known & ~is_changed)}
+
+    def _are_first(self, rows: Held, context: Context) -> Iterator[pl.Series]:
+        return masks(rows.heights, firsts(context.room, key_frames(rows.values(self.keys))))
+
+    def _repeated(self, gate: str, batch: Batch, schema: Schema, context: Context) -> Batch:
+        unmixed = {name: texts(values) for name, values in columns(batch.frame).items() if schema[name] == STRING}
+        message = f"an earlier row on {gate} has the same key"
+        return refused(batch.with_fields(unmixed), context, ", ".join(self.keys), message).conformed(schema)
+
+    def _key_types(self, inputs: Schemas, context: Context) -> Schema:
+        return common_types([(("keys", at), name, name) for at, name in enumerate(self.keys)], inputs, context)
+
+    def _compared(self, inputs: Schemas, context: Context) -> Schema:
+        either = {**inputs["new"], **inputs["old"]}
+        skipped = {*self.keys, *context.known_fields(either, self.ignore, "ignore")}
+        if self.fields is not None:
+            pairs = [(("fields", at), name, name) for at, name in enumerate(self.fields) if name not in skipped]
+            return common_types(pairs, inputs, context)
+        for name in either:
+            if name not in skipped and not all(name in schema for schema in inputs.values()):
+                message = f"only {'old' if name in inputs['old'] else 'new'} has the field {quoted(name)}"
+                context.refuse(context.fault((), message, "Name it in `ignore`, or set `fields`."))
+                skipped.add(name)
+        return common_types([((), name, name) for name in either if name not in skipped], inputs, context)
+
+
+def _error_fields(inputs: Schemas) -> Schema:
+    """Of both sides. One that is not compared, and has types that do not mix, is text."""
+    old, new = inputs["old"], inputs["new"]
+    return {name: common_type(old.get(name, NIL), new.get(name, NIL)) or STRING for name in {**new, **old}} | dict(
+        ERROR_FIELDS
+    )
+
+
+def _exactly(batch: Batch, types: Schema) -> Batch:
+    """A key that its type cannot hold would be taken for nil, and so fails the run."""
+    return batch.conformed({**batch.schema, **types})
+
+
+def _differs(was: pl.Series, now: pl.Series, dtype: pl.DataType) -> pl.Series:
+    return comparable(widen(was, dtype)).ne_missing(comparable(widen(now, dtype))) | (was.is_null() != now.is_null())

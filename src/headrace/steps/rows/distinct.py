@@ -1,0 +1,39 @@
+from collections.abc import Iterator, Mapping
+
+from pydantic import Field
+
+from headrace.flow.context import Context
+from headrace.flow.step import Outputs, Schemas, WholeInputStep
+from headrace.reshape.keys import key_frames
+from headrace.reshape.rows import firsts, masks
+from headrace.spill.spool import Held
+
+
+class Distinct(WholeInputStep):
+    """Keep the first row with each value of some fields, and send the later ones to `duplicates`."""
+
+    outputs = ("out", "duplicates")
+    can_fail = False
+
+    by: list[str] | None = Field(
+        default=None, min_length=1, description="The fields to compare. All, unless set.", examples=["[customer, day]"]
+    )
+
+    def partition_keys(self, gate: str) -> tuple[str, ...]:
+        return tuple(self.by or ())
+
+    def reads(self, gate: str) -> list[str] | None:
+        return self.by
+
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        context.known_fields(inputs["in"], self.by or (), "by")
+        return super().schemas(inputs, context)
+
+    def merge(self, partials: Mapping[str, Held], context: Context) -> Iterator[Outputs]:
+        rows = partials["in"]
+        if rows.schema is None:
+            return
+        names = context.known_fields(rows.schema, self.by or rows.schema, "by")
+        are_first = masks(rows.heights, firsts(context.room, key_frames(rows.values(names))))
+        for is_first, batch in zip(are_first, rows.drain(), strict=True):
+            yield {"out": batch.filter(is_first), "duplicates": batch.filter(~is_first)}

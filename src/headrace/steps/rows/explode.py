@@ -1,0 +1,53 @@
+from typing import Literal
+
+import polars as pl
+from pydantic import Field
+
+from headrace.data.batch import Batch
+from headrace.data.flat import items_of, places_of, starts_of
+from headrace.data.frames import columns, frame_of, repeated
+from headrace.data.types import ANY_LIST, LONG, NIL, keep_where, type_name
+from headrace.flow.context import Context
+from headrace.flow.paths import refused
+from headrace.flow.step import BatchStep, Outputs
+
+
+class Explode(BatchStep):
+    """Give a row for each item of a list, with the item in the list's place."""
+
+    field: str = Field(description="The field that holds the list.", examples=["tags"])
+    into: str | None = Field(default=None, min_length=1, description="The item's name, if not the list's.")
+    index_field: str | None = Field(default=None, min_length=1, description="A field to add, with its index from 0.")
+    if_none: Literal["error", "keep", "drop"] = Field(
+        default="error", description="What becomes of a row whose list is empty or nil: `keep` gives it nil."
+    )
+
+    def reads(self, gate: str) -> tuple[str]:
+        return (self.field,)
+
+    def process(self, batch: Batch, context: Context) -> Outputs:
+        had, name = columns(batch.frame), self.into or self.field
+        lists = self._lists(had, len(batch), context)
+        context.is_new_field(had.keys() - {self.field}, name, ("into",))
+        sizes = lists.list.len().cast(LONG).fill_null(0)
+        rows, places = places_of(sizes.clip(1) if self.if_none == "keep" else sizes)
+        places = keep_where(places, sizes.gather(rows) > 0)
+        items = items_of(lists).gather(starts_of(sizes).gather(rows) + places)
+        others = columns(batch.with_fields({self.field: repeated(None, NIL, len(batch))}).gather(rows).frame)
+        fields = {name if key == self.field else key: items if key == self.field else others[key] for key in others}
+        if self.index_field and context.is_new_field(fields, self.index_field, ("index_field",)):
+            fields[self.index_field] = places
+        empty = batch.filter((sizes == 0) & (self.if_none == "error"))
+        return {
+            "out": Batch(frame_of(fields, len(rows)), batch.marks[rows], batch.origin),
+            "error": refused(empty, context, self.field, "it has no items; `if_none` can keep or drop such a row"),
+        }
+
+    def _lists(self, had: dict[str, pl.Series], height: int, context: Context) -> pl.Series:
+        if context.has_field(had, self.field, ("field",)):
+            if isinstance(dtype := had[self.field].dtype, pl.List):
+                return had[self.field]
+            if dtype != NIL:
+                hint = f"Make a list of it first, with {'data.entries' if dtype.is_nested() else 'strings.split'}."
+                context.refuse(context.fault(("field",), f"it is a {type_name(dtype)}, and a list is needed", hint))
+        return repeated(None, ANY_LIST, height)

@@ -1,0 +1,52 @@
+from collections.abc import Iterator
+
+import polars as pl
+from pydantic import Field
+
+from headrace.data.batch import Batch
+from headrace.data.errors import quoted
+from headrace.data.frames import columns, frame_of
+from headrace.data.nested import members_of
+from headrace.data.types import NIL, type_name
+from headrace.flow.context import Context
+from headrace.flow.step import BatchStep, Outputs
+
+
+class Flatten(BatchStep):
+    """Put the members of dicts in their place as fields: `address` becomes `address_street` and `address_city`."""
+
+    can_fail = False
+
+    fields: list[str] | None = Field(
+        default=None, description="The dicts to flatten. Unless set, all whose keys are the same in every row."
+    )
+    separator: str = Field(default="_", description="Put between a dict's name and a member's.")
+    keep_names: bool = Field(default=True, description="If false, a new field has only its member's name.")
+    depth: int | None = Field(default=None, ge=1, description="How many levels of dicts to flatten. All, unless set.")
+
+    def reads(self, gate: str) -> list[str] | None:
+        return self.fields
+
+    def process(self, batch: Batch, context: Context) -> Outputs:
+        had = columns(batch.frame)
+        names = list(had) if self.fields is None else context.known_fields(had, self.fields, "fields")
+        for at, name in enumerate(self.fields or ()):
+            if name in had and not isinstance(dtype := had[name].dtype, pl.Struct) and dtype != NIL:
+                what = "a dict whose keys vary from row to row" if dtype == pl.Map else f"a {type_name(dtype)}"
+                hint = "Take the keys that you need in a `calculate` step." if dtype == pl.Map else None
+                context.refuse(
+                    context.fault(("fields", at), f"{quoted(name)} is {what}, and has no fixed members", hint)
+                )
+        fields: dict[str, pl.Series] = {}
+        for name, values in had.items():
+            for new, member in self._members(name, values, 0) if name in names else [(name, values)]:
+                context.is_new_field(fields, new, ("separator",), "Set `separator`, or rename one of them first.")
+                fields[new] = member
+        return {"out": batch.with_frame(frame_of(fields, len(batch)))}
+
+    def _members(self, name: str, values: pl.Series, level: int) -> Iterator[tuple[str, pl.Series]]:
+        if not (isinstance(values.dtype, pl.Struct) and values.dtype.fields) or level == self.depth:
+            yield name, values
+            return
+        for key, member in members_of(values).items():
+            yield from self._members(f"{name}{self.separator}{key}" if self.keep_names else key, member, level + 1)

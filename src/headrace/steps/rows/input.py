@@ -1,0 +1,35 @@
+from pydantic import Field
+
+from headrace.data.batch import Batch
+from headrace.flow.context import Context
+from headrace.flow.nesting import Entrance, with_declared
+from headrace.flow.settings import FieldType
+from headrace.flow.step import BatchStep, Outputs, Schemas, Step
+
+
+class _Fields(Step):
+    can_fail = False
+
+    fields: dict[str, FieldType] = Field(
+        default_factory=dict,
+        description="The fields that the rows must have, with their types. Any others are passed on too.",
+        examples=["{id: long, title: string}"],
+    )
+
+
+class Input(_Fields, Entrance):
+    """Give the rows that this flow is handed: by a `subflow` step's gate of this name, by a test, or from Python."""
+
+    def placed(self, gates: tuple[str, ...]) -> Step:
+        return self.as_kind(_Fed) if gates else self
+
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        return {"out": self.fields} if self.fields else {}
+
+
+class _Fed(_Fields, BatchStep):
+    def reads(self, gate: str) -> list[str]:
+        return list(self.fields)
+
+    def process(self, batch: Batch, context: Context) -> Outputs:
+        return {"out": with_declared(batch, self.fields, context)}

@@ -1,0 +1,128 @@
+from collections.abc import Iterator, Mapping
+from typing import Literal, Self
+
+import polars as pl
+from pydantic import Field, model_validator
+
+from headrace.data.batch import Batch
+from headrace.data.frames import columns, frame_of, repeated
+from headrace.data.types import Schema
+from headrace.flow.context import Context
+from headrace.flow.step import Outputs, Schemas, WholeInputStep
+from headrace.reshape.matching import Matching
+from headrace.reshape.rows import cut, masks
+from headrace.spill.pile import Pile
+from headrace.spill.spool import Held
+from headrace.steps.rows._keyed import common_types, filled, keys_as, to_match
+
+
+class Join(WholeInputStep):
+    """Give each left row with the fields of each right row that has the same keys.
+
+    Rows come in left order, then in right order. The left rows that it leaves out go to `unmatched`, and the right
+    ones that match nothing and are left out, to `unmatched_right`.
+    """
+
+    inputs = ("left", "right")
+    outputs = ("out", "unmatched", "unmatched_right")
+    can_fail = False
+    moves_rows = True
+
+    keys: list[str] | dict[str, str] = Field(
+        default_factory=list,
+        description="Fields of both sides, or left name to right name. Nil matches nothing. "
+        "A key with one name on both sides comes out once.",
+        examples=["[shop, day]", "{customer: id}"],
+    )
+    how: Literal["inner", "left", "right", "full", "semi", "anti", "cross"] = Field(
+        default="inner",
+        description="`left`, `right` and `full` also give that side's rows with no match. `semi` and `anti` give the "
+        "left rows with and without a match, as they are. `cross` takes no keys, and gives every pair.",
+    )
+    suffix: str = Field(default="_right", min_length=1, description="For a right field whose name the left has too.")
+
+    @model_validator(mode="after")
+    def _has_keys(self) -> Self:
+        if bool(self.keys) == (self.how == "cross"):
+            raise ValueError("a cross join takes no `keys`" if self.keys else "it needs the setting `keys`")
+        return self
+
+    def partition_keys(self, gate: str) -> tuple[str, ...]:
+        return tuple(self.keys.values() if gate == "right" and isinstance(self.keys, dict) else self.keys)
+
+    def reads(self, gate: str) -> tuple[str, ...]:
+        return self.partition_keys(gate)
+
+    def source_of(self, gate: str, field: str, inputs: Schemas) -> tuple[str, str] | None:
+        if gate == "unmatched_right":
+            return "right", field
+        if field in inputs["left"]:
+            return "left", field
+        return "right", next(name for name, new in self._brought(inputs).items() if new == field)
+
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        left, right = inputs["left"], inputs["right"]
+        out, types = dict(left), self._key_types(inputs, context)
+        if self.how in ("right", "full"):
+            out |= {name: types[name] for name in self._merged() if name in types}
+        for name, new in self._brought(inputs).items():
+            context.is_new_field(out, new, ("suffix",), "Set `suffix`, or rename one of them first.")
+            out[new] = right[name]
+        return {"out": out, "unmatched": left, "unmatched_right": right}
+
+    def merge(self, partials: Mapping[str, Held], context: Context) -> Iterator[Outputs]:
+        left, right = partials["left"], partials["right"]
+        inputs = {gate: filled(partials[gate], self.reads(gate)) for gate in self.inputs}
+        schemas, brought = self.schemas(inputs, context), self._brought(inputs)
+        types = list(self._key_types(inputs, context).values())
+        rights = Pile.of(context.room, to_match(right, self.reads("right"), types, list(brought)))
+        matching = Matching(rights, is_one_enough=self.how in ("semi", "anti"))
+        pairs = matching.pairs(keys_as(types, *each) for each in left.values(self.reads("left")))
+        batches, batch, at, first = left.drain(), Batch.empty({}), -1, 0
+        for index, piece in cut(left.heights, pairs):
+            if index > at:
+                at, first, batch = index, first + len(batch), next(batches)
+            yield self._paired(batch, first, piece, list(brought.values()), schemas["out"])
+        left.spool.clear()
+        for is_unmatched, batch in zip(masks(right.heights, matching.unmatched), right.drain(), strict=True):
+            yield self._right_alone(batch.filter(is_unmatched), brought, schemas["out"])
+
+    def _paired(self, batch: Batch, first: int, pairs: pl.DataFrame, names: list[str], schema: Schema) -> Outputs:
+        is_matched = pairs["match"].is_not_null()
+        is_out = ~is_matched if self.how == "anti" else is_matched | (self.how in ("left", "full"))
+        left_out = _ordered(batch.gather(pairs["row"].filter(~is_out)), pairs.filter(~is_out), first)
+        pairs = pairs if is_out.all() else pairs.filter(is_out)
+        is_same = pairs.height == len(batch) and (pairs["row"].diff() == 1).all()
+        rows = batch if is_same else batch.gather(pairs["row"])
+        rows = rows.with_fields({name: pairs[f"field{at}"] for at, name in enumerate(names)})
+        return {"out": _ordered(rows, pairs, first).conformed(schema), "unmatched": left_out}
+
+    def _right_alone(self, batch: Batch, brought: Mapping[str, str], schema: Schema) -> Outputs:
+        if self.how not in ("right", "full"):
+            return {"unmatched_right": batch}
+        had = columns(batch.frame)
+        fields = {name: repeated(None, dtype, len(batch)) for name, dtype in schema.items()}
+        fields |= {name: had[name] for name in self._merged()} | {new: had[name] for name, new in brought.items()}
+        rows = batch.with_frame(frame_of(fields, len(batch))).conformed(schema)
+        return {"out": rows, "unmatched_right": batch.cleared()}
+
+    def _merged(self) -> list[str]:
+        """The keys that have one name on both sides."""
+        return [name for name, other in zip(self.reads("left"), self.reads("right"), strict=True) if name == other]
+
+    def _brought(self, inputs: Schemas) -> dict[str, str]:
+        """The right fields that come out, with their names there."""
+        merged = self._merged()
+        names = () if self.how in ("semi", "anti") else (name for name in inputs["right"] if name not in merged)
+        return {name: name + self.suffix * (name in inputs["left"]) for name in names}
+
+    def _key_types(self, inputs: Schemas, context: Context) -> dict[str, pl.DataType]:
+        places = self.keys if isinstance(self.keys, dict) else range(len(self.keys))
+        pairs = zip((("keys", place) for place in places), self.reads("left"), self.reads("right"), strict=True)
+        return common_types(pairs, inputs, context)
+
+
+def _ordered(batch: Batch, pairs: pl.DataFrame, first: int) -> Batch:
+    """A left row's matches may be cut into batches anywhere, and hops that unite must still agree on their order."""
+    marks = batch.marks.select("parcel", "position").with_columns(row=pairs["row"] + first, match=pairs["match"])
+    return Batch(batch.frame, marks, batch.origin)

@@ -1,0 +1,28 @@
+from pydantic import Field
+
+from headrace.data.batch import Batch
+from headrace.data.flat import counting
+from headrace.flow.context import Context
+from headrace.flow.step import OrderedStep, Outputs, State
+
+
+class Limit(OrderedStep):
+    """Pass the first rows on, and send the others to `rest`. A source that nothing else needs then stops early."""
+
+    outputs = ("out", "rest")
+    can_fail = False
+
+    count: int = Field(ge=0, le=10**18, description="How many rows.")
+    skip: int = Field(default=0, ge=0, le=10**18, description="How many to send to `rest` before those.")
+
+    def reads(self, gate: str) -> tuple[()]:
+        return ()
+
+    def process(self, gate: str, batch: Batch, state: State, context: Context) -> Outputs:
+        seen = state.get("seen", 0)
+        state["seen"] = seen + len(batch)
+        is_taken = (counting(len(batch)) + seen).is_between(self.skip, self.skip + self.count, closed="left")
+        return {"out": batch.filter(is_taken), "rest": batch.filter(~is_taken)}
+
+    def finished_gates(self, state: State) -> tuple[str, ...]:
+        return ("out",) if "seen" in state and state["seen"] >= self.skip + self.count else ()

@@ -1,0 +1,138 @@
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import pairwise
+
+import polars as pl
+from pydantic import Field
+
+from headrace.data.batch import Batch, renumbered
+from headrace.data.errors import RunError, quoted
+from headrace.data.flat import placed
+from headrace.data.frames import with_fields
+from headrace.data.text import json_texts, texts
+from headrace.data.types import STRING, Schema
+from headrace.flow.context import Context
+from headrace.flow.paths import refused, united
+from headrace.flow.step import Outputs, Schemas
+from headrace.reshape.keys import key_names
+from headrace.spill.partitions import partitions
+from headrace.spill.pile import Pile, joined
+from headrace.spill.sorting import Order, in_order
+from headrace.spill.spool import Held
+from headrace.steps.rows._aggregating import Aggregating
+
+MOST_VALUES = 2000
+
+
+class Pivot(Aggregating):
+    """Give a row for each group, with a new field for each value of one field."""
+
+    field: str = Field(description="The field whose values name the new ones.", examples=["month"])
+    values: list[str] | None = Field(
+        default=None,
+        min_length=1,
+        max_length=MOST_VALUES,
+        description="Those values, in order, so that the new fields are always the same and can be checked. A row "
+        "with another is an error row. Unless set, they are those in the rows, in order of first appearance.",
+        examples=["[jan, feb, mar]"],
+    )
+    prefix: str = Field(
+        default="",
+        description="Put before each new name, which is the value, or `VALUE_AGGREGATE` with several aggregates.",
+    )
+
+    def check(self, context: Context) -> None:
+        super().check(context)
+        if not self.aggregates:
+            context.refuse(context.fault((), "it needs the setting `aggregates`", "As in {total: sum(in.amount)}."))
+        if self.field in self.by:
+            context.refuse(context.fault(("field",), f"{quoted(self.field)} is in `by` too"))
+
+    def reads(self, gate: str) -> list[str]:
+        return [*self.by, self.field]
+
+    def key_fields(self, schema: Schema, context: Context) -> list[str]:
+        return super().key_fields(schema, context) + [self.field] * context.has_field(schema, self.field, ("field",))
+
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        schema = inputs["in"]
+        aggregates, keys = self.bound(schema, context), super().key_fields(schema, context)
+        if self.values is None:
+            return {}
+        added = {name: aggregates[at].result_type() for name, (_, at) in self._new(self.values, context).items()}
+        return {"out": {name: schema[name] for name in keys} | added}
+
+    def reduce(self, gate: str, batch: Batch, context: Context) -> Mapping[str, Batch]:
+        context.has_field(batch.schema, self.field, ("field",))
+        text = texts(batch.frame.get_column(self.field).alias("value"))
+        is_wrong = (text == "" if self.values is None else ~text.is_in(self.values)).fill_null(True)
+        why = " cannot name a field" if self.values is None else " is not among `values`"
+        wrong = refused(
+            batch.filter(is_wrong), context, self.field, json_texts(text.filter(is_wrong)).replace("null", "nil") + why
+        )
+        partials = super().reduce(gate, batch.filter(~is_wrong), context)
+        return {**partials, "error": united(partials["error"], wrong)}
+
+    def merge(self, partials: Mapping[str, Held], context: Context) -> Iterator[Outputs]:
+        if (schema := partials["in"].schema) is None:
+            return
+        yield from ({"error": batch} for batch in partials["error"].drain())
+        cells = Pile.of(
+            context.room, (self._named(each, schema) for each in self.groups(partials["states"], schema, context))
+        )
+        values = self.values or self._values_in(cells)
+        new, keys = self._new(values, context), key_names(len(self.by))
+        first = pl.col("row").min().over(keys) if keys else pl.lit(0)
+        parts = (part.whole().with_columns(first=first) for [part] in partitions([cells], keys))
+        ordered = in_order(Pile.of(context.room, parts), [Order("first")])
+        lots = _whole_groups(ordered, context.engine.rows_in_batch(16 * len(new)))
+        yield from (
+            {"out": batch} for batch in renumbered((self._spread(lot, new, schema) for lot in lots), context.step)
+        )
+
+    def _named(self, cells: pl.DataFrame, schema: Schema) -> pl.DataFrame:
+        return cells.with_columns(name=texts(cells[f"key{len(self.by)}"]).cast(STRING))
+
+    def _values_in(self, cells: Pile) -> list[str]:
+        found: list[pl.DataFrame] = []
+        for frame in cells.only(["name", "row"]):
+            found = [pl.concat([*found, frame]).group_by("name").min()]
+            if found[0].height > MOST_VALUES:
+                raise RunError(f"field {self.field} has more than {MOST_VALUES:,} values, which is the limit")
+        return found[0].sort("row")["name"].to_list()
+
+    def _new(self, values: Iterable[str], context: Context) -> dict[str, tuple[str, int]]:
+        """Each new field's value and aggregate."""
+        new: dict[str, tuple[str, int]] = {}
+        taken = set(self.by)
+        for value in values:
+            for at, aggregate in enumerate(self.aggregates):
+                name = self.prefix + value + f"_{aggregate}" * (len(self.aggregates) > 1)
+                context.is_new_field(taken, name, ("prefix",), "Set `prefix`." if name in self.by else None)
+                new[name] = value, at
+                taken.add(name)
+        return new
+
+    def _spread(self, cells: pl.DataFrame, new: Mapping[str, tuple[str, int]], schema: Schema) -> pl.DataFrame:
+        groups = cells.filter(cells["first"].is_first_distinct())
+        by_value = cells.with_columns(at=cells["first"].rle_id()).partition_by("name", as_dict=True)
+        functions, fields = [call.function for call in self.aggregates.values()], {}
+        for name, (value, index) in new.items():
+            own = by_value.get((value,), cells.clear().with_columns(at=0))
+            values = placed(own[f"result{index}"], own["at"], groups.height)
+            fields[name] = values.fill_null(0) if functions[index].startswith("count") else values
+        return with_fields(self.key_values(groups, self.by, schema), fields)
+
+
+def _whole_groups(frames: Iterator[pl.DataFrame], most: int) -> Iterator[pl.DataFrame]:
+    """Cut anew, so that no group is in two frames, and none has more than that many groups."""
+    rest = next(frames)
+    while True:
+        more = next(frames, None)
+        rest = rest if more is None else joined([rest, more])
+        starts = rest["first"].is_first_distinct().arg_true()
+        cuts = [*starts.gather_every(most), rest.height if more is None else starts[-1]]
+        yield from (rest[start:stop] for start, stop in pairwise(cuts) if stop > start)
+        if more is None:
+            yield from [rest] * rest.is_empty()
+            return
+        rest = rest[starts[-1] :]

@@ -1,0 +1,140 @@
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Literal, Self
+
+import polars as pl
+from pydantic import Field, field_validator, model_validator
+
+from headrace.data.batch import Batch, Origin
+from headrace.data.errors import FlowError, RunError, quoted
+from headrace.data.types import Schema, common_type, kind, type_name
+from headrace.flow.context import Context
+from headrace.flow.graph import check_gate_names
+from headrace.flow.settings import Code, FieldType
+from headrace.flow.step import OrderedStep, Outputs, Schemas, State, Step, WholeInputStep
+from headrace.spill.spool import Held
+from headrace.steps.rows._script import Script
+
+
+class Python(Step):
+    """Give what a function `transform(rows, context)` makes of the rows, as Polars frames."""
+
+    more_outputs = "any in `gates`"
+    can_fail = False
+
+    code: Code | None = Field(default=None, description="Python that defines the function.")
+    file: Path | None = Field(default=None, description="Or a file that does.", examples=["./clean.py"])
+    mode: Literal["whole", "batch"] = Field(
+        default="whole",
+        description="`whole` calls it once, with all the rows, which must fit in `memory`. `batch` calls it for "
+        "each batch in turn, which takes any number of rows but suits only work on each row alone.",
+    )
+    gates: list[str] = Field(
+        default_factory=list,
+        description="More output gates. The function then returns a dict of gate name to frame.",
+        examples=["[rejected]"],
+    )
+    fields: dict[str, FieldType] | None = Field(
+        default=None,
+        description="The fields that it gives at `out`, with their types, so that the steps after it can be checked.",
+        examples=["{id: long, share: double}"],
+    )
+
+    @field_validator("gates")
+    @classmethod
+    def _are_gates(cls, gates: list[str]) -> list[str]:
+        check_gate_names(gates, taken=["out"])
+        return gates
+
+    @model_validator(mode="after")
+    def _has_code(self) -> Self:
+        if (self.code is None) == (self.file is None):
+            raise ValueError("it needs either the setting `code` or `file`")
+        return self
+
+    def output_gates(self) -> tuple[str, ...]:
+        return ("out", *self.gates)
+
+    def placed(self, gates: tuple[str, ...]) -> Step:
+        return self.as_kind(_Whole) if self.mode == "whole" else self.as_kind(_ByBatch)
+
+    def check(self, context: Context) -> None:
+        try:
+            self.script(context)
+        except FlowError as error:
+            context.refuse(*error.faults)
+
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        """The function is never run by checking."""
+        is_known = self.fields is not None and not any(dtype.is_nested() for dtype in self.fields.values())
+        return {"out": self.fields or {}} if is_known else {}
+
+    def script(self, context: Context) -> Script:
+        source = self.code or self.file
+        assert source is not None, "the settings have one"
+        return Script(source, self.output_gates(), context)
+
+    def batch_of(self, gate: str, frame: pl.DataFrame, state: State, context: Context) -> Batch:
+        """The rows in the fields that were declared, or else in those of the gate's first frame."""
+        first = state.get(f"next:{gate}", 1)
+        state[f"next:{gate}"] = first + frame.height
+        batch = Batch.numbered(frame, Origin(context.step), first)
+        declared = self.fields if gate == "out" else None
+        if declared is not None and f"fields:{gate}" not in state:
+            own = {
+                name: dtype
+                for name, dtype in batch.schema.items()
+                if name in declared and kind(dtype) == kind(declared[name]) and dtype.is_nested()
+            }
+            state[f"fields:{gate}"] = Batch.empty(declared | own).frame
+        schema = dict(state.setdefault(f"fields:{gate}", frame.clear()).schema)
+        return _fitted(batch, schema, "`fields` has" if declared is not None else "it first gave")
+
+
+class _Whole(Python, WholeInputStep):
+    def reduce(self, gate: str, batch: Batch, context: Context) -> Mapping[str, Batch]:
+        return {gate: batch.unmarked()}
+
+    def merge(self, partials: Mapping[str, Held], context: Context) -> Iterator[Outputs]:
+        if partials["in"].schema is None:
+            return
+        rows, state = partials["in"].as_pile(), State()
+        if rows.size > context.engine.memory and not rows.fits:
+            raise RunError(
+                f"its input takes {rows.size / 10**6:,.0f} MB, which is more than the engine's `memory`\n"
+                "Raise that, or set `mode: batch` if the function works on each row alone."
+            )
+        for gate, frame in self.script(context).run(rows.whole(), {}).items():
+            whole = self.batch_of(gate, frame, state, context)
+            size = context.engine.rows_in_batch(frame.estimated_size() / max(1, frame.height))
+            yield from ({gate: whole.slice(start, size)} for start in range(0, len(whole) or 1, size))
+
+
+class _ByBatch(Python, OrderedStep):
+    def process(self, gate: str, batch: Batch, state: State, context: Context) -> Outputs:
+        """Where batches are cut is chance, so the function sees an empty one only if there are no rows at all."""
+        if not len(batch):
+            state.setdefault("empty", batch.frame)
+            return {}
+        return self._transformed(batch.frame, state, context)
+
+    def finish(self, state: State, context: Context) -> Iterator[Outputs]:
+        if "empty" in state and "own" not in state:
+            yield self._transformed(state["empty"], state, context)
+
+    def _transformed(self, rows: pl.DataFrame, state: State, context: Context) -> Outputs:
+        made = context.kept("script", lambda: self.script(context)).run(rows, state.setdefault("own", {}))
+        return {gate: self.batch_of(gate, frame, state, context) for gate, frame in made.items()}
+
+
+def _fitted(batch: Batch, schema: Schema, whose: str) -> Batch:
+    if batch.schema.keys() != schema.keys():
+        raise RunError(f"transform gave the fields {', '.join(batch.schema)}, and {whose} {', '.join(schema)}")
+    for name, dtype in batch.schema.items():
+        if kind(common_type(dtype, schema[name]) or dtype) != kind(schema[name]) or (
+            dtype.is_nested() and common_type(dtype, schema[name]) != schema[name]
+        ):
+            hint = "Cast it in the function, or declare it in `fields`."
+            types = f"as a {type_name(dtype)}, and {whose} a {type_name(schema[name])}"
+            raise RunError(f"transform gave {quoted(name)} {types}\n{hint}")
+    return batch.conformed(schema)

@@ -1,0 +1,40 @@
+from pydantic import Field, field_validator
+
+from headrace.data.batch import Batch, unite
+from headrace.flow.context import Context
+from headrace.flow.graph import check_gate_names
+from headrace.flow.settings import Formula
+from headrace.flow.step import BatchStep, Outputs
+
+
+class Route(BatchStep):
+    """Send each row to the first gate whose condition holds, or else to `other`."""
+
+    outputs = ("other",)
+    more_outputs = "one for each route"
+
+    routes: dict[str, Formula] = Field(
+        min_length=1,
+        description="Gate name to condition. A row is not tested against those after the one that holds.",
+        examples=["{great: in.score >= 90, good: in.score >= 60}"],
+    )
+
+    @field_validator("routes")
+    @classmethod
+    def _are_gates(cls, routes: dict[str, Formula]) -> dict[str, Formula]:
+        check_gate_names(routes, taken=cls.fixed_outputs())
+        return routes
+
+    def output_gates(self) -> tuple[str, ...]:
+        return (*self.routes, *self.fixed_outputs())
+
+    def reads(self, gate: str) -> tuple[()]:
+        return ()
+
+    def process(self, batch: Batch, context: Context) -> Outputs:
+        routed, errors = {}, []
+        for gate, condition in self.routes.items():
+            holds, good, failed = context.test(condition, batch)
+            routed[gate], batch = good.filter(holds), good.filter(~holds)
+            errors.append(failed)
+        return {**routed, "other": batch, "error": unite(errors, errors[0].schema)}

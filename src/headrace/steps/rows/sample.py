@@ -1,0 +1,79 @@
+from collections.abc import Iterator, Mapping
+from typing import Self
+
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+from pydantic import Field, model_validator
+
+from headrace.data.batch import Batch
+from headrace.flow.context import Context
+from headrace.flow.step import OrderedStep, Outputs, State, Step, WholeInputStep
+from headrace.spill.spool import Held
+
+_BUCKET_BITS = 16
+_AT_ONCE = 2**20
+
+
+class Sample(Step):
+    """Pass on rows chosen at random, in their order, and send the others to `rest`."""
+
+    outputs = ("out", "rest")
+    can_fail = False
+
+    count: int | None = Field(default=None, ge=0, description="Exactly this many rows, or all if there are fewer.")
+    fraction: float | None = Field(
+        default=None, ge=0, le=1, description="Or each row's chance. Rows then need not wait.", examples=["0.01"]
+    )
+    seed: int = Field(default=0, ge=0, lt=2**64, description="The same seed chooses the same rows of the same input.")
+
+    @model_validator(mode="after")
+    def _says_how_many(self) -> Self:
+        if (self.count is None) == (self.fraction is None):
+            raise ValueError("it needs either the setting `count` or `fraction`")
+        return self
+
+    def placed(self, gates: tuple[str, ...]) -> Step:
+        return self.as_kind(_ByChance) if self.count is None else self.as_kind(_ByCount)
+
+    def reads(self, gate: str) -> tuple[()]:
+        return ()
+
+    def lots(self, first: int, count: int) -> npt.NDArray[np.uint64]:
+        """The random numbers of some rows. NumPy promises to keep this generator's stream as it is."""
+        return np.random.PCG64(self.seed).advance(first).random_raw(count)
+
+    def parted(self, batch: Batch, first: int, bound: int) -> Outputs:
+        is_chosen = pl.Series(self.lots(first, len(batch)) < bound)
+        return {"out": batch.filter(is_chosen), "rest": batch.filter(~is_chosen)}
+
+
+class _ByChance(Sample, OrderedStep):
+    def process(self, gate: str, batch: Batch, state: State, context: Context) -> Outputs:
+        seen = state.get("seen", 0)
+        state["seen"] = seen + len(batch)
+        return self.parted(batch, seen, int((self.fraction or 0) * 2**64))
+
+
+class _ByCount(Sample, WholeInputStep):
+    def merge(self, partials: Mapping[str, Held], context: Context) -> Iterator[Outputs]:
+        rows, first = partials["in"], 0
+        bound = self._bound(sum(rows.heights), self.count or 0)
+        for batch in rows.drain():
+            yield self.parted(batch, first, bound)
+            first += len(batch)
+
+    def _bound(self, height: int, count: int) -> int:
+        """The number that `count` of the rows' are below. It is found in two passes, so as to hold only a few."""
+        if count >= height:
+            return 2**64
+        shift = np.uint64(64 - _BUCKET_BITS)
+
+        def all_lots() -> Iterator[npt.NDArray[np.uint64]]:
+            return (self.lots(first, min(_AT_ONCE, height - first)) for first in range(0, height, _AT_ONCE))
+
+        sizes = sum(np.bincount((lots >> shift).astype(np.intp), minlength=2**_BUCKET_BITS) for lots in all_lots())
+        ends = np.cumsum(sizes)
+        bucket = int(np.searchsorted(ends, count, "right"))
+        near = np.sort(np.concatenate([lots[lots >> shift == bucket] for lots in all_lots()]))
+        return int(near[count - ends[bucket]])

@@ -1,0 +1,37 @@
+import polars as pl
+from pydantic import Field
+
+from headrace.data.batch import Batch
+from headrace.data.errors import RunError
+from headrace.data.flat import counting
+from headrace.data.types import LONG
+from headrace.flow.context import Context
+from headrace.flow.step import OrderedStep, Outputs, Schemas, State
+
+_MOST = 2**63 - 1
+
+
+class Sequence(OrderedStep):
+    """Number the rows. To number them within groups, use `window`."""
+
+    can_fail = False
+
+    into: str = Field(default="sequence", min_length=1, description="The field to add.")
+    start: int = Field(default=1, ge=-_MOST, le=_MOST, description="The first row's number.")
+    increment: int = Field(default=1, ge=-_MOST, le=_MOST, description="What is added for each row after it.")
+
+    def reads(self, gate: str) -> tuple[()]:
+        return ()
+
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        context.is_new_field(inputs["in"], self.into, ("into",), "Set `into` to another name.")
+        return {"out": {**inputs["in"], self.into: LONG}}
+
+    def process(self, gate: str, batch: Batch, state: State, context: Context) -> Outputs:
+        self.schemas({gate: batch.schema}, context)
+        seen = state.get("seen", 0)
+        state["seen"] = seen + len(batch)
+        numbers = ((counting(len(batch)) + seen).cast(pl.Int128) * self.increment + self.start).cast(LONG, strict=False)
+        if numbers.has_nulls():
+            raise RunError(f"{batch.where(numbers.count())}: its number overflows a long")
+        return {"out": batch.with_fields({self.into: numbers})}

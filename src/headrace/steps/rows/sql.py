@@ -1,0 +1,89 @@
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+import polars as pl
+from pydantic import Field
+
+from headrace.data.batch import Batch, renumbered
+from headrace.data.errors import FlowError, quoted
+from headrace.flow.context import Context
+from headrace.flow.resolver import evaluate
+from headrace.flow.settings import Code, Formula
+from headrace.flow.step import Outputs, Schemas, Step, WholeInputStep
+from headrace.spill.spool import Held
+
+if TYPE_CHECKING:
+    from headrace.steps.rows._duckdb import Query
+
+
+class Sql(WholeInputStep):
+    """Give the result of a query over the inputs, in DuckDB's dialect. It can reach no file and no network."""
+
+    has_open_inputs = True
+    more_inputs = "any that hops name"
+    can_fail = False
+
+    sql: Code = Field(
+        description="One query. Each input gate is a table of that name, and `in` is `input`. "
+        "Only `ORDER BY` gives its rows a sure order.",
+        examples=["SELECT shop, sum(n) AS total FROM input WHERE n >= $least GROUP BY shop ORDER BY shop"],
+    )
+    bind: dict[str, Formula] = Field(
+        default_factory=dict,
+        description="Name to formula, for each `$name` in the query.",
+        examples=["{least: params.least}"],
+    )
+
+    def placed(self, gates: tuple[str, ...]) -> Step:
+        return self.as_kind(_Placed, gates=gates)
+
+    def check(self, context: Context) -> None:
+        try:
+            with self._query(context) as query:
+                names = query.parameters()
+        except FlowError as error:
+            context.refuse(*error.faults)
+            return
+        for name in sorted(names - self.bind.keys()):
+            context.refuse(context.fault(("sql",), f"${name} has no value", f"Give it one, as in bind: {{{name}: 1}}."))
+        for name in self.bind.keys() - names:
+            context.refuse(context.fault(("bind", name), f"the query has no ${name}"))
+
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        with self._query(context) as query:
+            if query.parameters() != self.bind.keys() or not query.has_fixed_fields():
+                return {}
+            for gate, schema in inputs.items():
+                query.load(_table(gate), [Batch.empty(schema).frame])
+            return {"out": query.schema(self._values(context))}
+
+    def reduce(self, gate: str, batch: Batch, context: Context) -> Mapping[str, Batch]:
+        return {gate: batch.unmarked()}
+
+    def merge(self, partials: Mapping[str, Held], context: Context) -> Iterator[Outputs]:
+        with self._query(context) as query:
+            for gate in self.input_gates():
+                if partials[gate].schema is None:
+                    context.say("warning", f"neither rows nor fields reached {quoted(gate)}, so the query is not run")
+                    return
+                query.load(_table(gate), (batch.frame for batch in partials[gate].drain()))
+            yield from ({"out": batch} for batch in renumbered(query.rows(self._values(context)), context.step))
+
+    def _query(self, context: Context) -> "Query":
+        from headrace.steps.rows._duckdb import Query
+
+        return Query(self.sql, context)
+
+    def _values(self, context: Context) -> dict[str, pl.Series]:
+        return {name: evaluate(formula, context.constants) for name, formula in self.bind.items()}
+
+
+class _Placed(Sql):
+    gates: tuple[str, ...]
+
+    def input_gates(self) -> tuple[str, ...]:
+        return self.gates
+
+
+def _table(gate: str) -> str:
+    return "input" if gate == "in" else gate

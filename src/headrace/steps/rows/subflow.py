@@ -1,0 +1,8 @@
+from headrace.flow.nesting import Inclusion
+
+
+class Subflow(Inclusion):
+    """Run another flow as one step. Its inner steps are counted too, as `STEP/INNER`."""
+
+    more_inputs = "one for each `input` step of the flow"
+    more_outputs = "one for each `output` step of the flow"

@@ -1,0 +1,74 @@
+from typing import Self
+
+import polars as pl
+from pydantic import Field, model_validator
+
+from headrace.data.batch import Batch
+from headrace.data.errors import quoted
+from headrace.data.flat import counting
+from headrace.data.frames import columns, frame_of, repeated
+from headrace.data.types import NIL, STRING, common_type, type_name, widen
+from headrace.flow.context import Context
+from headrace.flow.paths import refused
+from headrace.flow.step import BatchStep, Outputs
+
+
+class Unpivot(BatchStep):
+    """Turn some fields into rows: one for each, with its name and its value beside the other fields."""
+
+    fields: list[str] | None = Field(
+        default=None, min_length=1, description="The fields to turn into rows.", examples=["[jan, feb, mar]"]
+    )
+    keep: list[str] | None = Field(
+        default=None, description="Or the fields to keep, so that all the others are turned.", examples=["[shop]"]
+    )
+    name_field: str = Field(default="name", min_length=1, description="The new field for their names.")
+    value_field: str = Field(default="value", min_length=1, description="The new field for their values.")
+
+    @model_validator(mode="after")
+    def _says_which(self) -> Self:
+        if (self.fields is None) == (self.keep is None):
+            raise ValueError("it needs either the setting `fields` or `keep`")
+        return self
+
+    def reads(self, gate: str) -> list[str] | None:
+        return self.fields
+
+    def process(self, batch: Batch, context: Context) -> Outputs:
+        had = columns(batch.frame)
+        kept = context.known_fields(had, self.keep or (), "keep")
+        names = context.known_fields(had, self.fields or (name for name in had if name not in kept), "fields")
+        others = {name: values for name, values in had.items() if name not in names}
+        context.is_new_field(others, self.name_field, ("name_field",), "Set `name_field` to another name.")
+        context.is_new_field(
+            {*others, self.name_field}, self.value_field, ("value_field",), "Set `value_field` to another name."
+        )
+        if (dtype := self._value_type({name: had[name].dtype for name in names}, context)) is None:
+            names, dtype = [], NIL
+        values, unfit = [widen(had[name], dtype) for name in names], repeated(None, STRING, len(batch))
+        for name, wide in zip(names, values, strict=True):
+            unfit = unfit.scatter((wide.is_null() & had[name].is_not_null()).arg_true(), name)
+        good = unfit.is_null().arg_true()
+        cells = counting(len(good) * len(names))
+        rows, which = good.gather(cells // max(1, len(names))), cells % max(1, len(names))
+        added = {
+            self.name_field: pl.Series(names, dtype=STRING).gather(which),
+            self.value_field: pl.concat(values or [pl.Series(dtype=dtype)]).gather(which * len(batch) + rows),
+        }
+        message = f"the other fields make the values a {type_name(dtype)}, which cannot hold this one exactly"
+        return {
+            "out": batch.with_frame(frame_of(others, len(batch))).gather(rows).with_fields(added),
+            "error": refused(batch.filter(unfit.is_not_null()), context, unfit.drop_nulls(), message),
+        }
+
+    def _value_type(self, types: dict[str, pl.DataType], context: Context) -> pl.DataType | None:
+        if not types and self.keep is not None:
+            context.refuse(context.fault(("keep",), "it keeps every field, so each row would give none"))
+        dtype: pl.DataType = NIL
+        for name, own in types.items():
+            if (common := common_type(dtype, own)) is None:
+                message = f"{quoted(name)} is a {type_name(own)}, and the fields before it make a {type_name(dtype)}"
+                context.refuse(context.fault(("fields",), message, "Cast them to one type first."))
+                return None
+            dtype = common
+        return dtype

@@ -1,0 +1,32 @@
+import polars as pl
+from pydantic import Field
+
+from headrace.data.batch import Batch
+from headrace.flow.context import Context
+from headrace.flow.settings import Formula
+from headrace.flow.step import BatchStep, Outputs
+from headrace.steps.rows._names import names_where
+
+
+class Validate(BatchStep):
+    """Test each row against every rule, and say which ones an invalid row fails."""
+
+    outputs = ("valid", "invalid")
+
+    rules: dict[str, Formula] = Field(
+        min_length=1,
+        description="Name to condition. One that is nil fails.",
+        examples=["{has_title: in.title, score_in_range: in.score >= 0 && in.score <= 100}"],
+    )
+    into: str = Field(default="failed_rules", min_length=1, description="The field for the list of rules that fail.")
+
+    def reads(self, gate: str) -> tuple[()]:
+        return ()
+
+    def process(self, batch: Batch, context: Context) -> Outputs:
+        context.is_new_field(batch.schema, self.into, ("into",), "Set `into` to another name.")
+        holds, good, failed = context.test_all(self.rules, batch)
+        is_invalid = ~pl.select(pl.all_horizontal(*holds.values())).to_series()
+        names = names_where({name: ~mask.filter(is_invalid) for name, mask in holds.items()}, int(is_invalid.sum()))
+        invalid = good.filter(is_invalid).with_fields({self.into: names})
+        return {"valid": good.filter(~is_invalid), "invalid": invalid, "error": failed}

@@ -1,0 +1,103 @@
+from collections.abc import Iterator, Mapping
+
+from pydantic import Field
+
+from headrace.data.batch import Batch
+from headrace.data.frames import columns, with_fields
+from headrace.data.types import Schema
+from headrace.flow.context import Context
+from headrace.flow.invocation import Invocation
+from headrace.flow.step import Outputs, Schemas, WholeInputStep
+from headrace.formula.syntax import FormulaError
+from headrace.reshape.keys import comparable, keys_of
+from headrace.reshape.windowing import over_partitions
+from headrace.reshape.windows import RANKS, SHIFTS, SLIDING, Windowed
+from headrace.spill.spool import Held
+from headrace.steps.rows._aggregating import FORMS, aggregate_of, arguments, check_calls
+from headrace.steps.rows._orders import ordered_fields, orders_in
+
+_FORMS = {
+    **dict.fromkeys(RANKS, ("",)),
+    **dict.fromkeys(SHIFTS, ("FORMULA", "FORMULA, ROWS")),
+    **{f"running_{name}": FORMS[name] for name in SLIDING},
+    **{f"moving_{name}": ("FORMULA, ROWS",) for name in SLIDING},
+    **{name: forms for name, forms in FORMS.items() if name != "list"},
+}
+
+
+class Window(WholeInputStep):
+    """Add fields that depend on the other rows of a row's partition. Rows leave in the order that they came."""
+
+    by: list[str] = Field(
+        default_factory=list,
+        description="The fields that make a partition. With none, all rows are one.",
+        examples=["[shop]"],
+    )
+    order: list[str] = Field(
+        default_factory=list,
+        description="The order within a partition, as for `sort`. Rows that tie, or all if it is not set, are taken "
+        "as they came.",
+        examples=["[day]"],
+    )
+    fields: dict[str, Invocation] = Field(
+        min_length=1,
+        description="Name to `row_number()`, `rank()` or `dense_rank()`; `lag` or `lead` of a formula, by 1 row or a "
+        "number; `running_` or `moving_` with `count`, `sum`, `mean`, `min` or `max`, up to this row from the first or "
+        "over a number of rows; or an aggregate as in `group`, of the whole partition.",
+        examples=['{before: lag(in.n), so_far: running_sum(in.n), week: "moving_mean(in.n, 7)", total: sum(in.n)}'],
+    )
+
+    def check(self, context: Context) -> None:
+        check_calls(self.fields, _FORMS, context)
+        for call in self.fields.values():
+            if call.function in ("rank", "dense_rank") and not self.order:
+                error = FormulaError("with no `order`, all rows would tie", hint="Set `order`, or use row_number().")
+                context.refuse(call.whole.fault(error, context.step))
+
+    def partition_keys(self, gate: str) -> tuple[str, ...]:
+        return tuple(self.by)
+
+    def reads(self, gate: str) -> list[str]:
+        return [*self.by, *ordered_fields(self.order)]
+
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        schema = inputs["in"]
+        context.known_fields(schema, self.by, "by")
+        orders_in(schema, self.order, "order", context)
+        for name in self.fields:
+            context.is_new_field(schema, name, ("fields", name), "Give the new one another name.")
+        added = {each.aggregate.name: each.aggregate.result_type() for each in self._functions(schema, context)}
+        return {"out": {**schema, **added}}
+
+    def reduce(self, gate: str, batch: Batch, context: Context) -> Mapping[str, Batch]:
+        values, good, failed = context.calculate(arguments(self.fields), batch)
+        had, orders = columns(good.frame), orders_in(batch.schema, self.order, "order", context)
+        keys = keys_of([had[name] for name in context.known_fields(had, self.by, "by")], len(good))
+        others = {f"order{at}": comparable(had[order.name]) for at, order in enumerate(orders)}
+        others |= {f"value{at}": values[name] for at, name in enumerate(self.fields) if name in values}
+        return {"in": good, "values": good.with_frame(with_fields(keys, others)).unmarked(), "error": failed}
+
+    def merge(self, partials: Mapping[str, Held], context: Context) -> Iterator[Outputs]:
+        rows = partials["in"]
+        if (schema := rows.schema) is None:
+            return
+        self.schemas({"in": schema}, context)
+        yield from ({"error": batch} for batch in partials["error"].drain())
+        orders, functions = orders_in(schema, self.order, "order", context), self._functions(schema, context)
+        results = over_partitions(partials["values"].as_pile(), orders, functions, rows.heights)
+        for values, batch in zip(results, rows.drain(), strict=True):
+            yield {"out": batch.with_fields(dict(zip(self.fields, values, strict=True)))}
+
+    def _functions(self, schema: Schema, context: Context) -> list[Windowed]:
+        values, _, _ = context.calculate(arguments(self.fields), Batch.empty(schema))
+        functions = []
+        for name, call in self.fields.items():
+            kind, _, function = call.function.partition("_")
+            if call.function in (*RANKS, *SHIFTS):
+                kind, function = call.function, "count" if call.function in RANKS else "first"
+            elif kind not in ("running", "moving"):
+                kind, function = "whole", call.function
+            functions.append(
+                Windowed(kind, aggregate_of(name, function, call, values.get(name), context), call.rows or 1)
+            )
+        return functions

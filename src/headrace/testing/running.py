@@ -1,0 +1,102 @@
+"""Runs tests. No step that acts does, and the project's history is not touched."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal, NamedTuple
+
+import polars as pl
+
+from headrace.data.errors import FlowError, Place, quoted, shown
+from headrace.data.frames import frame_of
+from headrace.data.types import Schema
+from headrace.flow.call import Assignment, Call, StandIn
+from headrace.flow.cells import column
+from headrace.flow.file import FlowFile
+from headrace.flow.planner import CalledFlow, check_call
+from headrace.flow.reader import Key
+from headrace.runners.local.runner import RunOptions, run_flow
+from headrace.spill.pile import joined
+from headrace.store.history import Status
+from headrace.testing.comparison import differences
+from headrace.testing.file import Case, GivenRows, Suite, read_suite
+
+_MOST_KEPT = 100_000
+
+
+class Result(NamedTuple):
+    file: str
+    name: str
+    outcome: Literal["passed", "failed", "invalid"]
+    """`invalid` is a fault in the test or in its flow, which kept it from running."""
+    seconds: float = 0
+    message: str = ""
+    log: str = ""
+
+
+def run_suite(path: Path, is_chosen: Callable[[str], bool] = lambda name: True) -> Iterator[Result]:
+    try:
+        suite = read_suite(path)
+    except FlowError as error:
+        yield Result(shown(path), "", "invalid", message=str(error))
+        return
+    for name in filter(is_chosen, suite.cases):
+        start, log = time.monotonic(), list[str]()
+        try:
+            problems = _problems(suite, name, log.append)
+            result = Result(shown(path), name, "failed" if problems else "passed", message="\n".join(problems))
+        except FlowError as error:
+            result = Result(shown(path), name, "invalid", message=str(error))
+        yield result._replace(seconds=time.monotonic() - start, log="".join(log))
+
+
+class _Seen:
+    def __init__(self) -> None:
+        self.frames: list[pl.DataFrame] = []
+        self.count = 0
+
+    def add(self, frame: pl.DataFrame) -> None:
+        self.frames += [frame] * (self.count < _MOST_KEPT)
+        self.count += frame.height
+
+
+def _problems(suite: Suite, name: str, log: Callable[[str], None]) -> list[str]:
+    case = suite.cases[name]
+    places = {key[2:]: place for key, place in suite.reader.places.items() if key[:2] == ("tests", name)}
+    flow = CalledFlow(FlowFile(suite.flow), _call(case, places))
+    plan = flow.plan(may_peek=True)
+    if faults := check_call([flow], flow.call):
+        raise FlowError(*faults)
+    gates = {text: str(plan.label(plan.gate_named(text, places["expect", text]))) for text in case.expect}
+    seen = {gate: _Seen() for gate in gates.values()}
+    with TemporaryDirectory(prefix="headrace-test-") as state:
+        taps = {gate: each.add for gate, each in seen.items()}
+        summary = run_flow(flow, RunOptions(0, show_log=log, taps=taps, state=Path(state)))
+    if summary.status == Status.ABORTED:
+        raise KeyboardInterrupt
+    message = (summary.error_message or "").removesuffix("\nNo output was changed.")
+    if (case.fails or "") not in message or (message and not case.fails):
+        wanted = f"expected the run to fail with {quoted(case.fails)}, but " if case.fails else ""
+        found = f"the run failed:\n{message}" if message else "it finished"
+        return [f"{places[('fails',) if case.fails else ()]}: {wanted}{found}"]
+    problems = []
+    for text, expected in case.expect.items():
+        rows = seen[gates[text]]
+        if lines := differences(expected, plan.secrets.mask_rows(joined(rows.frames)), rows.count):
+            problems.append("\n    ".join([f"{places['expect', text]}: gate {gates[text]}", *lines]))
+    return problems
+
+
+def _call(case: Case, places: Mapping[Key, Place]) -> Call:
+    parameters = [Assignment(name, raw.node) for name, raw in case.parameters.items()]
+    given = [StandIn(gate, places["given", gate], partial(_frame, rows)) for gate, rows in case.given.items()]
+    return Call(parameters, case.parameter_sets, given=given, skips_actions=True)
+
+
+def _frame(given: GivenRows, known: Schema | None) -> pl.DataFrame:
+    types = {**(known or {}), **given.fields}
+    names = dict.fromkeys([*types, *(name for row in given.rows for name in row)])
+    cells = {name: [row[name].node if name in row else None for row in given.rows] for name in names}
+    return frame_of({name: column(cells[name], types.get(name)) for name in names}, len(given.rows))

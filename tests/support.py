@@ -17,6 +17,8 @@ from headrace.store.history import open_history
 
 ROOT = Path(__file__).parent.parent
 HEADRACE = [sys.executable, "-m", "headrace"]
+ENGINES = ({}, {"memory": "0.05KB", "batch_rows": 3, "parallelism": 3})
+"""One with room for everything, and one that spills every few rows."""
 
 
 def step(kind, **settings):
@@ -107,6 +109,28 @@ class Project:
     def through(self, records, middle, gate="out"):
         self.run(self.flow({"source": rows(*records), "it": middle}, "source -> it"))
         return self.rows(f"it.{gate}")
+
+    def between(self, middle, *gates, **inputs):
+        """What leaves a step that has several inputs. It must be the same when all is spilled."""
+        steps = {name: rows(*records) if isinstance(records, list) else records for name, records in inputs.items()}
+        flow = self.flow(
+            {**steps, "it": middle, "bad": step("dummy")},
+            *(f"{name} -> it.{name}" for name in inputs),
+            *["it.error -> bad"] * ("error" in gates),
+        )
+        found = []
+        for engine in ENGINES:
+            self.run(flow, engine=[f"{key}={value}" for key, value in engine.items()])
+            found.append([self.rows(f"it.{gate}") for gate in gates or ["out"]])
+        assert found[0] == found[1]
+        return found[0] if len(gates) > 1 else found[0][0]
+
+    def sorted_out(self, records, middle, *gates):
+        return self.between(middle, *gates, **{"in": records})
+
+    def objections(self, records, middle):
+        """What checking says of a step that is given these rows."""
+        return "\n".join(self.faults(self.flow({"source": rows(*records), "it": middle}, "source -> it")))
 
     def read(self, content, engine=(), kind="read_csv", name="in.csv", **settings):
         """The rows and the error rows that a reader makes of a file. With no content, of what is there."""

@@ -101,7 +101,8 @@ class _Index:
         return self._rows["match"].filter(pl.Series(~is_matched))
 
     def _paired(self, rows: pl.Series, at: pl.Series) -> pl.DataFrame:
-        return frame_of({"row": rows, **columns(self._rows[at])}, len(rows))
+        # Polars fails on signed indexes that are all nil.
+        return frame_of({"row": rows, **columns(self._rows[at.cast(pl.get_index_type())])}, len(rows))
 
     def _keys_of(self, frame: pl.DataFrame) -> pl.DataFrame:
         """With no keys, every row matches every other."""

@@ -114,7 +114,13 @@ class Query:
 
     def _result(self, values: Mapping[str, pl.Series]) -> tuple[Any, list[str]]:
         """In types that Polars takes. A sum of longs is a HUGEINT, and is a long again or an error."""
-        relation = self._db.sql(self._code.text, params={name: each.to_list()[0] for name, each in values.items()})
+        params = {name: each.to_list()[0] for name, each in values.items()}
+        try:
+            relation = self._db.sql(self._code.text, params=params)
+        except (duckdb.BinderException, duckdb.CatalogException):
+            # Only this way of binding says where the fault is. It fails before it would run.
+            self._db.execute(self._code.text, params)
+            raise
         names = list(relation.columns)
         if twice := [name for at, name in enumerate(names) if name in names[:at]]:
             hint = "Give one another name with AS, or join with USING."

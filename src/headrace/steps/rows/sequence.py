@@ -3,7 +3,6 @@ from pydantic import Field
 
 from headrace.data.batch import Batch
 from headrace.data.errors import RunError
-from headrace.data.flat import counting
 from headrace.data.types import LONG
 from headrace.flow.context import Context
 from headrace.flow.step import OrderedStep, Outputs, Schemas, State
@@ -31,7 +30,8 @@ class Sequence(OrderedStep):
         self.schemas({gate: batch.schema}, context)
         seen = state.get("seen", 0)
         state["seen"] = seen + len(batch)
-        numbers = ((counting(len(batch)) + seen).cast(pl.Int128) * self.increment + self.start).cast(LONG, strict=False)
+        places = pl.int_range(seen, seen + len(batch)).cast(pl.Int128)
+        numbers = pl.select((places * self.increment + self.start).cast(LONG, strict=False)).to_series()
         if numbers.has_nulls():
             raise RunError(f"{batch.where(numbers.count())}: its number overflows a long")
         return {"out": batch.with_fields({self.into: numbers})}

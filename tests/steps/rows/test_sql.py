@@ -1,0 +1,112 @@
+import pytest
+from support import numbers, rows, step
+
+ROWS = [{"n": 1, "s": "a"}, {"n": 2, "s": "b"}]
+
+
+def sql(text, **bind):
+    return step("sql", sql=text, bind=bind)
+
+
+def test_each_gate_is_a_table(project):
+    query = sql('SELECT s, m FROM input JOIN "the other" USING (n) JOIN "order" USING (n) ORDER BY s')
+    assert project.between(query, **{"in": ROWS, "the other": [{"n": 2, "m": 7}], "order": numbers(9)}) == [
+        {"s": "b", "m": 7}
+    ]
+
+
+def test_it_needs_no_input(project):
+    project.run(project.flow({"it": sql("FROM range(2) t(n);")}))
+    assert project.rows("it") == [{"n": 0}, {"n": 1}]
+
+
+def test_values_come_back_as_they_went_in(project):
+    made = {
+        "m": "1.50d",
+        "t": "2024-01-31T10:00:00.000001Z",
+        "b": "0b00ff",
+        "x": "NaN",
+        "nil": "nil",
+        "l": "[]",
+        "map": "{(in.s) [in.n]}",
+        "*": "{:a nil}",
+    }
+    steps = {"a": rows(*ROWS), "b": step("calculate", fields=made), "it": sql("FROM input")}
+    project.run(project.flow(steps, "a -> b", "b -> it"))
+    assert project.rows("it") == project.rows("b")
+
+
+def test_duckdbs_own_types_become_ours(project):
+    query = sql(
+        "SELECT sum(n) sum, 1::UTINYINT i, INTERVAL 1 DAY span, [INTERVAL 2 DAY] spans, TIME '10:30' t FROM input"
+    )
+    assert project.through(ROWS, query) == [{"sum": 3, "i": 1, "span": "1 day", "spans": "[2 days]", "t": "10:30:00"}]
+    flow = project.flow({"a": rows({"n": 2**62}, {"n": 2**62}), "it": sql("SELECT sum(n) AS s FROM input")}, "a -> it")
+    assert "out of range" in project.fail(flow)
+
+
+def test_bound_text_stays_text_and_the_query_is_never_rewritten(project):
+    query = sql(
+        "SELECT $t AS t, '$(x)' AS macro, $m AS m, $l AS l", t='"\'; DROP TABLE input; --"', m="1.10d", l="[1, 2]"
+    )
+    assert project.through(ROWS, query) == [{"t": "'; DROP TABLE input; --", "macro": "$(x)", "m": "1.10", "l": [1, 2]}]
+
+
+def test_a_pivots_fields_are_found_when_it_runs(project):
+    steps = {
+        "a": rows(*ROWS),
+        "it": sql("PIVOT input ON s USING sum(n)"),
+        "sum": step("calculate", fields={"c": "in.a + in.b"}),
+    }
+    project.run(project.flow(steps, "a -> it", "it -> sum"))
+    assert project.rows("sum") == [{"a": 1, "b": 2, "c": 3}]
+
+
+def test_checking_names_the_line_and_follows_the_fields(project):
+    flow = """
+        steps:
+          a: {type: rows, rows: [{n: 1}]}
+          it:
+            type: sql
+            sql: |
+              SELECT 'é' AS e,
+                n + %s AS total
+              FROM input
+          after: {type: filter, condition: in.totl}
+        hops: [a -> it, it -> after]
+        """
+    [fault] = project.faults(project.yaml(flow % "m"))
+    assert fault.startswith('main.flow.yaml:8: step it, setting sql: Referenced column "m" not found')
+    assert "      n + m AS total\n          ^" in fault
+    assert 'Did you mean "total"?' in project.faults(project.yaml(flow % "1"))[0]
+
+
+@pytest.mark.parametrize(
+    ("query", "said"),
+    [
+        (sql("FROM read_text('secret.txt')"), "no file and no network"),
+        (sql("FROM 'secret.txt'"), "step it, setting sql"),
+        (sql("FROM glob('*')"), "no file and no network"),
+        (sql("COPY input TO 'out.csv'"), "it must be one query"),
+        (sql("COPY (PIVOT input ON s) TO 'out.csv'"), "it must be one query"),
+        (sql("SET enable_external_access = true; FROM input"), "it must be one query"),
+        (sql("SELECT $x"), "$x has no value"),
+        (sql("SELECT 1", x="1"), "the query has no $x"),
+        (sql("SELECT n, n FROM input"), 'two columns are named "n"'),
+    ],
+)
+def test_what_a_query_may_not_do_is_refused(project, query, said):
+    project.write("secret.txt", "x")
+    assert said in project.objections(ROWS, query)
+
+
+def test_a_failure_after_some_rows_changes_no_output(project):
+    query = sql("SELECT if(range = 900000, error('too far'), range) AS n FROM range(1000000)")
+    flow = project.flow({"it": query, "sink": step("write_csv", path="./out.csv")}, "it -> sink")
+    assert project.fail(flow, capture=0) == "step it: too far\nNo output was changed."
+    assert project.files() == set()
+
+
+def test_a_timeout_interrupts_the_query(project):
+    flow = project.flow({"it": sql("SELECT sum(hash(range)) % 7 AS n FROM range(1000000000000)")})
+    project.command("run", flow, "--timeout", "1s", status=124)

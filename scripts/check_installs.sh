@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Installs a built wheel, and the last commit by its git URL, and runs the example with each outside the checkout.
+# Then it adds the example package of steps.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 python=${PYTHON:-python3}
@@ -17,5 +18,19 @@ for source in dist/headrace-*.whl "git+file://$root"; do
     venv/bin/pip install --quiet --disable-pip-version-check "$source"
     venv/bin/headrace run example/validate.flow.yaml --json --log-level error > summary.json
     grep -q '"is_valid.false": 5,' summary.json
+    venv/bin/headrace init example/new > init.log
+    venv/bin/headrace test example/new > test.log
     echo "Installed and ran: $source"
 done
+
+cp -r "$root/examples/plugin" plugin
+venv/bin/pip install --quiet --disable-pip-version-check ./plugin
+cd plugin
+../venv/bin/headrace steps > steps.log
+grep -q '^check_luhn  *Other packages' steps.log
+../venv/bin/headrace run phones.flow.yaml --json --log-level error > summary.json
+grep -q '"check.valid": 1, "check.invalid": 1,' summary.json
+../venv/bin/headrace test
+../venv/bin/headrace schemas
+grep -q check_luhn .schemas/flow.json
+echo "Installed and ran: the example of a package that adds a step"

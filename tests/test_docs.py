@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from formula_support import agrees, result
-from support import ROOT
+from support import ROOT, rows, step
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FLOWS = [flow for page in PAGES for flow in re.findall(r"```yaml\n(headrace: .*?)```", page.read_text(), re.DOTALL)]
@@ -27,6 +27,28 @@ def test_every_formula_in_the_guide_gives_what_it_shows(formula, shown):
 def test_every_flow_in_the_docs_runs(project, flow):
     shutil.copy(ROOT / "examples/validate/movies.csv", project.folder)
     assert project.run(project.write("doc.flow.yaml", flow))["movies.out"] == 24
+
+
+def shown_in(page, start):
+    return re.search(rf"```\w+\n({start}.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[1]
+
+
+def test_the_python_example_runs(project):
+    runpy.run_path(project.write("example.py", shown_in("python.md", "import polars")))
+    assert "best.flow.yaml" in project.files()
+
+
+def test_the_test_example_passes_in_the_starter_project(project):
+    project.command("init")
+    project.write("orders.test.yaml", shown_in("testing.md", "# orders"))
+    assert "1 passed" in project.command("test").stdout
+
+
+def test_the_subflow_example_has_the_gates_that_it_claims(project):
+    project.write("parts/good.flow.yaml", shown_in("flows.md", "# parts"))
+    good = step("subflow", flow="./parts/good.flow.yaml", parameters={"least": 90})
+    counts = project.run(project.flow({"a": rows({"score": 90}, {"score": 1}), "good": good}, "a -> good"))
+    assert (counts["good.out"], counts["good.others"]) == (1, 1)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

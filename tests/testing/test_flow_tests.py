@@ -131,7 +131,7 @@ def test_the_command_reports_failures_and_writes_junit(project):
 def test_the_schema_takes_every_flow_here_and_refuses_slips():
     validator = jsonschema.Draft7Validator(schema := flow_schema())
     validator.check_schema(schema)
-    paths = [path for folder in ("examples", "benchmarks") for path in (ROOT / folder).rglob("*.flow.yaml")]
+    paths = [path for folder in ("examples/validate", "benchmarks") for path in (ROOT / folder).rglob("*.flow.yaml")]
     assert len(paths) > 1
     for path in paths:
         validator.validate(YAML(typ="safe").load(path))

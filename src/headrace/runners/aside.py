@@ -13,7 +13,7 @@ import polars as pl
 from headrace.data.batch import Batch
 from headrace.data.flat import counting
 from headrace.data.frames import columns, frame_of, repeated, with_fields
-from headrace.data.types import LONG, NIL, Schema
+from headrace.data.types import LONG, NIL, Schema, keep_where
 from headrace.flow.graph import Gate
 from headrace.flow.plan import PlannedStep
 from headrace.flow.step import Outputs, WholeInputStep
@@ -84,7 +84,10 @@ class Aside:
 
     def whole(self, found: Sequence[tuple[Gate, pl.DataFrame]]) -> list[pl.DataFrame]:
         """The rows with values for their tickets. Each store is gone through once."""
-        fields = [{name: columns(frame)[name] for name in self.tickets_in(gate, frame)} for gate, frame in found]
+        fields = [
+            {name: frame.get_column(name).alias("value") for name in self.tickets_in(gate, frame)}
+            for gate, frame in found
+        ]
         # What a later store holds may be tickets for an earlier one.
         for store in reversed(self._stores.values()):
             owed = [
@@ -96,10 +99,12 @@ class Aside:
                 and self._fields[first // _ROWS][0] is store
             ]
             if owed:
-                rows = pl.concat([(own[name] % _ROWS).cast(LONG) for own, name, _ in owed]).drop_nulls().unique().sort()
+                rows = pl.concat([_row(own[name]) for own, name, _ in owed]).drop_nulls().unique().sort()
                 values = columns(_fetched(store.frames, rows))
                 for own, name, field in owed:
-                    own[name] = values[field].gather((own[name] % _ROWS).replace_strict(rows, counting(len(rows))))
+                    own[name] = values[field].gather(
+                        keep_where(rows.search_sorted(_row(own[name])), own[name].is_not_null())
+                    )
         for (gate, frame), own in zip(found, fields, strict=True):
             nils = [name for name, values in own.items() if values.dtype == TICKET]
             own.update({name: repeated(None, self._schemas[gate][name], frame.height) for name in nils})
@@ -115,6 +120,10 @@ class Aside:
             numbers = batch.frame.get_column(by_source[origin, store.names[0]]).alias("value")
             tickets[field] = numbers + (store.first + store.names.index(name)) * _ROWS
         return batch.with_fields(tickets)
+
+
+def _row(tickets: pl.Series) -> pl.Series:
+    return (tickets % _ROWS).cast(LONG)
 
 
 def _fetched(frames: Pile, rows: pl.Series) -> pl.DataFrame:

@@ -14,7 +14,7 @@ from headrace.flow.graph import Gate
 from headrace.flow.plan import Plan
 from headrace.flow.step import Source
 from headrace.runners.aside import Aside
-from headrace.spill.pile import compacted
+from headrace.spill.pile import compacted, joined
 from headrace.store.frame_file import append_frame
 from headrace.store.run_folder import RunFolder
 
@@ -82,7 +82,7 @@ class Tally:
 
     def complete(self) -> None:
         """Keeps the rows that were held back, with all their fields."""
-        found = [(gate, rows) for gate, frames in self._partial.items() for rows in frames]
+        found = [(gate, joined(frames)) for gate, frames in self._partial.items()]
         self._partial = {}
         for (gate, _), rows in zip(found, self.aside.whole(found) if self.aside else (), strict=True):
             self._keep(gate, rows)

@@ -7,13 +7,14 @@ from typing import NamedTuple, Self
 
 import polars as pl
 
-from headrace.data.frames import columns, frame_of
+from headrace.data.frames import columns, frame_of, with_fields
 from headrace.data.nested import leaves
 from headrace.data.types import BINARY, STRING
 from headrace.spill.room import Room
 
-# Polars leaves out of its estimate the 16 bytes by which it points to each text.
+# Polars leaves out of its estimate the 16 bytes that point to each text, or hold a short one.
 _VIEW_BYTES = 16
+_MOST_INLINE_BYTES = 12
 
 
 class _Stored(NamedTuple):
@@ -170,9 +171,17 @@ def in_lots(frames: Iterable[pl.DataFrame], size: int) -> Iterator[list[pl.DataF
 
 def compacted(frame: pl.DataFrame) -> pl.DataFrame:
     """A few rows that were filtered from many keep the text of all alive. Writing them is what leaves it behind."""
-    if any(dtype in (STRING, BINARY) or dtype.is_nested() for dtype in frame.dtypes):
-        return _decoded(_encoded(frame, is_packed=False), frame.columns, range(frame.width))
-    return frame
+    shared = {name: values for name, values in columns(frame).items() if _may_share(values)}
+    if not shared:
+        return frame
+    encoded = _encoded(frame_of(shared, frame.height), is_packed=False)
+    return with_fields(frame, columns(_decoded(encoded, list(shared), range(len(shared)))))
+
+
+def _may_share(values: pl.Series) -> bool:
+    if values.dtype == STRING:
+        return bool((values.str.len_bytes() > _MOST_INLINE_BYTES).any())
+    return values.dtype == BINARY or values.dtype.is_nested()
 
 
 def _encoded(frame: pl.DataFrame, is_packed: bool) -> bytes:

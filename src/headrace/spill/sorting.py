@@ -43,8 +43,10 @@ def _ranges(pile: Pile, orders: Sequence[Order]) -> list[Pile]:
     parts, first = pile.parts(bounds.height + 1), 0
     for lot in in_lots(pile.drain(), pile.room.piece // 2):
         frame = joined(lot).rechunk()
-        keys = _keys(frame, orders).with_columns(place=counting(frame.height) + first)
-        order = _sorting(pl.concat([bounds, keys]), [*orders, Order("place")])
+        keys = pl.concat([bounds, _keys(frame, orders).with_columns(place=counting(frame.height) + first)])
+        # Two stable sorts, since Polars takes four times as long for three keys as for two.
+        order = _sorting(keys.select("place"), [Order("place")])
+        order = order.gather(_sorting(keys.drop("place")[order], orders))
         is_bound = order < bounds.height
         frame = frame[order.filter(~is_bound) - bounds.height]
         cuts = [0, *(at - passed for passed, at in enumerate(is_bound.arg_true())), frame.height]

@@ -76,6 +76,9 @@ class Aggregating(WholeInputStep):
 
     def bound(self, schema: Schema, context: Context) -> list[Aggregate]:
         """Its own aggregates, then one for each key that is a list or a dict."""
+        return context.kept(("aggregates", *schema.items()), lambda: self._bound(schema, context))
+
+    def _bound(self, schema: Schema, context: Context) -> list[Aggregate]:
         values, _, _ = context.calculate(arguments(self.aggregates), Batch.empty(schema))
         own = [
             aggregate_of(name, call.function, call, values.get(name), context) for name, call in self.aggregates.items()

@@ -1,6 +1,7 @@
 """How much of the machine a run may use."""
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,16 +23,28 @@ def _one_more_than_cores() -> int:
 
 def _half_the_memory() -> int:
     most = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 8 * 2**30
-    for limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            most = min(most, int(Path(limit).read_text()))
-    return most // 2
+    return min([most, *cgroup_limits(Path("/"))]) // 2
+
+
+def cgroup_limits(root: Path) -> Iterator[int]:
+    """Of this process's group and of those around it, in version 2 or 1. A container sees its own at the top."""
+    groups = [""]
+    with suppress(OSError):
+        lines = (root / "proc/self/cgroup").read_text().splitlines()
+        groups += [line.split(":", 2)[2] for line in lines if line.startswith("0::") or ":memory:" in line]
+    for group in (Path(name.lstrip("/")) for name in groups):
+        for folder in (group, *group.parents):
+            for limit in (f"{folder}/memory.max", f"memory/{folder}/memory.limit_in_bytes"):
+                with suppress(OSError, ValueError):
+                    yield int((root / "sys/fs/cgroup" / limit).read_text())
 
 
 class Engine(Settings):
-    parallelism: int = Field(default_factory=_one_more_than_cores, ge=1, le=1024)
-    memory: Size = Field(default_factory=_half_the_memory)
-    batch_rows: int = Field(default=250_000, ge=1, le=100_000_000)
+    parallelism: int = Field(
+        default_factory=_one_more_than_cores, ge=1, le=1024, description="How many batches are worked on at once."
+    )
+    memory: Size = Field(default_factory=_half_the_memory, description="What the rows may take, such as 1GB.")
+    batch_rows: int = Field(default=250_000, ge=1, le=100_000_000, description="About how many rows are in a batch.")
 
     def rows_in_batch(self, row_bytes: float) -> int:
         """How many rows of this size a source puts in one batch."""

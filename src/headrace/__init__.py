@@ -3,7 +3,11 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from headrace.api import Fault, Flow, FlowError, HeadraceError, Report, Run, RunFailedError, Status, runs
+    from headrace.api.flow import Flow
+    from headrace.api.launch import Report
+    from headrace.api.run import Run, RunFailedError, runs
+    from headrace.data.errors import Fault, FlowError, HeadraceError
+    from headrace.store.history import Status
 
 __all__ = ["Fault", "Flow", "FlowError", "HeadraceError", "Report", "Run", "RunFailedError", "Status", "runs"]
 __version__ = "0.1.0"
@@ -12,8 +16,9 @@ if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         """The API loads Polars, which `headrace --help` must not."""
-        if name not in __all__:
-            raise AttributeError(f"module 'headrace' has no attribute {name!r}")
-        from headrace import api
+        from importlib import import_module
 
-        return getattr(api, name)
+        for module in ("data.errors", "api.run", "api.flow") if name in __all__ else ():
+            if found := getattr(import_module(f"headrace.{module}"), name, None):
+                return found
+        raise AttributeError(f"module 'headrace' has no attribute {name!r}")

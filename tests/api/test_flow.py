@@ -1,5 +1,5 @@
 import json
-from datetime import date
+from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 
 import polars as pl
@@ -7,6 +7,8 @@ import pytest
 
 import headrace
 from headrace import Flow, FlowError, Run, RunFailedError
+
+pytestmark = pytest.mark.usefixtures("project")
 
 WRITTEN = """\
 # What it is for.
@@ -71,7 +73,7 @@ def test_a_failed_run_raises_unless_asked_not_to(flow):
 def test_checking_gives_faults_and_fields(flow, project):
     assert flow.check(inputs={"numbers": [{"n": 1}]}).fields["big.out"] == {"n": "long"}
     report = flow.check({"lest": 1}, inputs={"numbers": [{"m": 1}]})
-    assert (report.ok, [fault.step for fault in report.faults]) == (False, ["test", None])
+    assert (bool(report), [fault.step for fault in report.faults]) == (False, ["test", None])
     assert not project.state.exists()
     with pytest.raises(FlowError, match="nothing gives it rows"):
         flow.run()
@@ -142,3 +144,49 @@ def test_a_wrong_change_is_refused(flow):
     with pytest.raises(FlowError, match="cannot hold a set"):
         flow.add("new", "sort", by={"n"})
     assert flow.disconnect("test.true", "big.in").hops == ["numbers -> test"]
+
+
+def passed_in(rows):
+    return Flow().add("it", "input").run(inputs={"it": rows}, outputs=["it"]).outputs["it"]
+
+
+def test_values_in_a_list_of_dicts_unite_as_hops_do():
+    noon = datetime(2024, 1, 1, 12, tzinfo=timezone(timedelta(hours=2)))
+    rows = [
+        {"l": [1, 2.5], "t": date(2024, 1, 1), "m": 1, "d": {"a": None}},
+        {"t": noon, "m": Decimal("0.10"), "d": {"b": [b"x"]}},
+        {},
+    ]
+    assert passed_in(rows).to_dict(as_series=False) == {
+        "l": [[1.0, 2.5], None, None],
+        "t": [datetime(2024, 1, 1, tzinfo=UTC), noon, None],
+        "m": [Decimal("1.00"), Decimal("0.10"), None],
+        "d": [{"a": None, "b": None}, {"a": None, "b": [b"x"]}, None],
+    }
+
+
+@pytest.mark.parametrize(
+    ("rows", "said"),
+    [
+        ([{"a": date(2024, 1, 1)}, {"a": 5}], "field a has both a date and a long"),
+        ([{"a": 2}, {"a": True}], "both a long and a boolean"),
+        ([{"a": {"x": [2**53 + 1, 0.5]}}], "field a.x is a double, which cannot hold 9007199254740993 exactly"),
+        ([{"a": 2**70}], "cannot hold"),
+        ([{"a": {"x": 1}}, {"a": 5}], "lists or dicts among other values"),
+        ([{"a": Decimal("NaN")}], "no type holds"),
+        ("a.csv", "expected a Polars frame or a list of dicts, but found a str"),
+        (pl.scan_csv("nowhere.csv"), "nowhere.csv"),
+    ],
+)
+def test_rows_that_would_be_bent_are_refused(rows, said):
+    with pytest.raises(FlowError, match=said):
+        passed_in(rows)
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"timeout": "5s"}, {"log_level": "INFO"}, {"capture": -1}, {"inputs": pl.DataFrame()}]
+)
+def test_a_wrong_argument_is_refused_before_a_run_is_recorded(flow, wrong):
+    with pytest.raises(FlowError, match=f"{next(iter(wrong))}: expected"):
+        flow.run(**wrong)
+    assert headrace.runs() == []

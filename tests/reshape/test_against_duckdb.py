@@ -104,10 +104,11 @@ def test_group(rows, by, any_field, number, needs_all_values):
 
 
 @some
-@given(tables, some_keys)
-def test_distinct(rows, by):
-    query = f"FROM t QUALIFY row_number() OVER (PARTITION BY {', '.join(by)} ORDER BY id) {{}} 1 ORDER BY id"
-    assert ours("distinct", {"by": by}, ("out", "duplicates"), t=rows) == [
+@given(tables, some_keys, st.sampled_from(["first", "last"]))
+def test_distinct(rows, by, keep):
+    way = "DESC" * (keep == "last")
+    query = f"FROM t QUALIFY row_number() OVER (PARTITION BY {', '.join(by)} ORDER BY id {way}) {{}} 1 ORDER BY id"
+    assert ours("distinct", {"by": by, "keep": keep}, ("out", "duplicates"), t=rows) == [
         duck(query.format(sign), t=rows) for sign in "=>"
     ]
 
@@ -141,6 +142,7 @@ def test_window(rows, by, orders, any_field, number, reach):
         pairs[f"{name}()"] = f"{name}() OVER ({partition} ORDER BY {', '.join(order_by(orders))})"
     for name in ("lag", "lead"):
         pairs[f"{name}(in.{any_field}, {reach})"] = f"{name}({any_field}, {reach}) OVER ({ordered})"
+    pairs[f"fill_down(in.{any_field})"] = f"last({any_field} IGNORE NULLS) OVER ({ordered} ROWS UNBOUNDED PRECEDING)"
     frames = {
         "running_{}(in.{})": "UNBOUNDED PRECEDING AND CURRENT ROW",
         f"moving_{{}}(in.{{}}, {reach})": f"{reach - 1} PRECEDING AND CURRENT ROW",

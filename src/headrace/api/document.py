@@ -1,134 +1,75 @@
-"""A flow file that is being changed. What is not touched keeps its comments, and each value its text."""
+"""A flow file that is being changed."""
 
-import json
-import re
-from collections.abc import Sequence
-from io import StringIO
+from collections.abc import Collection, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
-
-from headrace.data.errors import Fault, FlowError, Place, quoted, shown
-from headrace.data.types import STRING
-from headrace.flow.cells import column
+from headrace.data.errors import Fault, FlowError
 from headrace.flow.documents import is_json, read_document
+from headrace.flow.file import FlowKeys
 from headrace.flow.nodes import Entries, Items, Node, Scalar, is_nil
-
-_JSON_WORD = re.compile(r"true|false|-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
-_TAG = "tag:yaml.org,2002:"
+from headrace.flow.rewriting import rewritten
+from headrace.flow.writing import as_json, as_yaml
 
 
 class Document:
     def __init__(self, text: str, path: Path) -> None:
-        self._text: str | None = text
-        """None once it has changed."""
+        self._text = text
         self._path = path
-        self._tree: Any = None
+        self._changed: Entries | None = None
 
     def text(self, path: Path) -> str:
         """In the format that the name says."""
-        if self._text is not None and is_json(path) == is_json(self._path):
+        if self._changed is None and is_json(path) == is_json(self._path):
             return self._text
-        _yaml().serialize(self._root(), file := StringIO())
-        return _json(_strictly(file.getvalue(), path.with_suffix(".yaml"))) + "\n" if is_json(path) else file.getvalue()
+        root = self._changed or self._original
+        if not (is_json(path) or is_json(self._path)):
+            return rewritten(self._text, self._original, root)
+        in_order = {key: root.values[key] for key in FlowKeys.model_fields if key in root.values} | root.values
+        return (as_json if is_json(path) else as_yaml)(root._replace(values=in_order)) + "\n"
 
     def names(self, *way: str) -> list[str]:
         """A mapping's keys, or a list's texts."""
         node = self._find(way)
-        if not isinstance(node, MappingNode | SequenceNode):
-            return []
-        parts = node.value if isinstance(node, SequenceNode) else [key for key, _ in node.value]
-        return [str(part.value) for part in parts]
+        if isinstance(node, Items):
+            return [item.text for item in node.items if isinstance(item, Scalar)]
+        return list(node.values) if isinstance(node, Entries) else []
 
     def put(self, way: Sequence[str], value: Node) -> None:
-        mapping, new = self._changed(way[:-1], MappingNode), _yaml_node(value)
-        for at, (key, old) in enumerate(mapping.value):
-            if key.value == way[-1]:
-                new.comment = old.comment if type(old) is type(new) is ScalarNode and not new.style else None
-                mapping.value[at] = (key, new)
-                return
-        mapping.value.append((_yaml_node(Scalar(value.place, way[-1])), new))
+        parent = self._find(way[:-1])
+        if not isinstance(parent, Entries):
+            parent = Entries(value.place, {}, {})
+        changed = parent._replace(values=parent.values | {way[-1]: value})
+        if way[:-1]:
+            self.put(way[:-1], changed)
+        else:
+            self._changed = changed
 
     def append(self, key: str, value: Node) -> None:
-        self._changed([key], SequenceNode).value.append(_yaml_node(value))
+        node = self._find([key])
+        had = node.items if isinstance(node, Items) else [] if node is None or is_nil(node) else [node]
+        self.put([key], Items(value.place, [*had, value]))
 
-    def delete(self, way: Sequence[str], names: Sequence[str]) -> None:
+    def delete(self, way: Sequence[str], names: Collection[str]) -> None:
         """These keys of a mapping, or texts of a list."""
-        if set(names).intersection(had := self.names(*way)):
-            node = self._changed(way, type(self._find(way)))
-            node.value = [part for part, name in zip(node.value, had, strict=True) if name not in names]
-
-    def _root(self) -> Any:
-        if self._tree is None:
-            node = _strictly(self._text or "", self._path)
-            if not isinstance(node, Entries):
-                raise FlowError(Fault("a flow is a mapping", node.place))
-            self._tree = _yaml_node(node) if is_json(self._path) else _yaml().compose(self._text or "")
-        return self._tree
-
-    def _find(self, way: Sequence[str]) -> Any:
-        node = self._root()
-        for name in way:
-            pairs = node.value if isinstance(node, MappingNode) else ()
-            node = next((value for key, value in pairs if key.value == name), None)
-        return node
-
-    def _changed(self, way: Sequence[str], kind: Any) -> Any:
-        """The mapping or list there, made if need be."""
         node = self._find(way)
-        if not isinstance(node, kind) or (way and not node.value):
-            place = Place("")
-            self.put(way, Items(place, []) if kind is SequenceNode else Entries(place, {}, {}))
-            node = self._find(way)
-        if node.anchor is not None:
-            message = f"{'.'.join(way)} is shared through a YAML alias, so changing it would change others"
-            raise FlowError(Fault(message, Place(shown(self._path))))
-        self._text = None
+        if isinstance(node, Entries):
+            self.put(way, node._replace(values={key: each for key, each in node.values.items() if key not in names}))
+        elif isinstance(node, Items):
+            self.put(
+                way, node._replace(items=[each for each in node.items if getattr(each, "text", None) not in names])
+            )
+
+    @cached_property
+    def _original(self) -> Entries:
+        faults: list[Fault] = []
+        node = read_document(self._text, self._path, faults)
+        if faults or not isinstance(node, Entries):
+            raise FlowError(*faults or [Fault("a flow is a mapping", node.place)])
         return node
 
-
-def _yaml() -> YAML:
-    yaml = YAML()
-    yaml.width = 2**30
-    yaml.indent(mapping=2, sequence=4, offset=2)
-    return yaml
-
-
-def _strictly(text: str, path: Path) -> Node:
-    faults: list[Fault] = []
-    node = read_document(text, path, faults)
-    if faults:
-        raise FlowError(*faults)
-    return node
-
-
-def _yaml_node(node: Node) -> Any:
-    if isinstance(node, Items):
-        return SequenceNode(f"{_TAG}seq", [_yaml_node(item) for item in node.items])
-    if isinstance(node, Entries):
-        pairs = [(_yaml_node(Scalar(node.place, key)), _yaml_node(value)) for key, value in node.values.items()]
-        return MappingNode(f"{_TAG}map", pairs)
-    if node.style == "plain":
-        return ScalarNode(_yaml().resolver.resolve(ScalarNode, node.text, (True, False)), node.text)
-    is_block = "\n" in node.text and node.text.replace("\n", "").isprintable()
-    return ScalarNode(f"{_TAG}str", node.text, style="|" if is_block else "'" if node.text.isprintable() else '"')
-
-
-def _json(node: Node, indent: str = "") -> str:
-    """Numbers keep their text."""
-    if isinstance(node, Scalar):
-        if is_nil(node):
-            return "null"
-        if node.style == "plain" and _JSON_WORD.fullmatch(node.text):
-            return node.text
-        if node.style == "plain" and column([node]).dtype != STRING:
-            raise FlowError(Fault(f"JSON would make text of {node.text}", hint="Save the flow as YAML."))
-        return json.dumps(node.text, ensure_ascii=False)
-    inner = indent + "  "
-    if isinstance(node, Items):
-        signs, parts = "[]", [_json(item, inner) for item in node.items]
-    else:
-        signs, parts = "{}", [f"{quoted(key)}: {_json(each, inner)}" for key, each in node.values.items()]
-    return signs[0] + (",".join(f"\n{inner}{part}" for part in parts) + f"\n{indent}") * bool(parts) + signs[1]
+    def _find(self, way: Sequence[str]) -> Node | None:
+        node: Node | None = self._changed or self._original
+        for name in way:
+            node = node.values.get(name) if isinstance(node, Entries) else None
+        return node

@@ -2,17 +2,20 @@
 
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import timedelta
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Self, TypeVar, get_args
 
 import polars as pl
 
+from headrace.api.document import Document
+from headrace.api.frames import Rows, frame_from
 from headrace.api.launch import Launch, Report
 from headrace.api.run import Run, RunFailedError
 from headrace.api.values import Value, node_of
-from headrace.data.errors import Fault, FlowError, Place, RunError, quoted, suggest
+from headrace.data.errors import Fault, FlowError, Place, RunError, class_name, quoted, suggest
 from headrace.data.types import Schema
 from headrace.flow.call import Assignment, Call, StandIn
 from headrace.flow.context import Level
@@ -23,10 +26,7 @@ from headrace.runners.local.runner import RunOptions
 from headrace.spill.pile import joined
 from headrace.store.history import Status
 
-if TYPE_CHECKING:
-    pass
-
-Rows = pl.DataFrame | pl.LazyFrame | Sequence[Mapping[str, Any]]
+Item = TypeVar("Item")
 File = str | os.PathLike[str]
 
 
@@ -150,7 +150,7 @@ class Flow:
         parameter_sets: Sequence[str] = (),
         overrides: Mapping[str, Value] | None = None,
         engine: Mapping[str, Value] | None = None,
-        timeout: float | None = None,
+        timeout: float | timedelta | None = None,
         capture: int | None = 1000,
         log_level: Level = "info",
         log: Callable[[str], object] | None = None,
@@ -162,27 +162,26 @@ class Flow:
         gates to take all the rows of, beside the `output` steps. `overrides` are by `STEP.SETTING`. `timeout` is in
         seconds. `log` takes the log's text in place of standard error.
         """
+        options = _options(capture, timeout, log_level, log or sys.stderr.write)
         launch = self._launch(parameters, inputs, parameter_sets, overrides, engine)
         launch.prepare()
         [plan], asked = launch.plans, _listed(outputs)
         exits = [name for name, each in plan.steps.items() if isinstance(each.step, Exit) and "/" not in name]
         gates = {name: str(plan.label(plan.gate_named(name, Place("outputs")))) for name in (*exits, *asked)}
         taken: dict[str, list[pl.DataFrame]] = {gate: [] for gate in gates.values()}
-        taps = {gate: frames.append for gate, frames in taken.items()}
-        run = launch.run(launch.flows[0], RunOptions(capture, timeout, log_level, log or sys.stderr.write, taps=taps))
+        options.taps = {gate: frames.append for gate, frames in taken.items()}
+        run = launch.run(launch.flows[0], options)
         if run.status == Status.ABORTED:
             raise KeyboardInterrupt
         if run.status == Status.FINISHED_OK:
-            run.outputs = {name: joined(taken[gate]) for name, gate in gates.items()}
-        elif check:
+            return run.with_outputs({name: joined(taken[gate]) for name, gate in gates.items()})
+        if check:
             raise RunFailedError(run)
         return run
 
     def _begin(self, path: Path, text: str, written_as: File) -> None:
-        from headrace.api.document import Document
-
         self.path = path.absolute()
-        self._document: Document = Document(text, Path(written_as).absolute())
+        self._document = Document(text, Path(written_as).absolute())
 
     def _check_step(self, name: str) -> None:
         if name not in self.steps:
@@ -201,9 +200,34 @@ class Flow:
             _listed(sets),
             _assignments("overrides", overrides),
             _assignments("engine", engine),
-            [_stand_in(gate, rows) for gate, rows in (inputs or {}).items()],
+            [_stand_in(gate, rows) for gate, rows in _by_name("inputs", inputs)],
         )
         return Launch([self.path], call, {self.path: self.text})
+
+
+def _options(
+    capture: int | None, timeout: float | timedelta | None, level: Level, log: Callable[[str], object]
+) -> RunOptions:
+    seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+    for name, is_right, wanted in (
+        (
+            "capture",
+            capture is None or (isinstance(capture, int) and capture >= 0),
+            "a number of rows, or None for all",
+        ),
+        ("timeout", isinstance(seconds, int | float | None), "a number of seconds, or a timedelta"),
+        ("log_level", level in get_args(Level), f"one of {', '.join(get_args(Level))}"),
+        ("log", callable(log), "a function that takes text"),
+    ):
+        if not is_right:
+            raise FlowError(Fault(f"expected {wanted}", Place(name)))
+    return RunOptions(capture, seconds, level, log)
+
+
+def _by_name(argument: str, values: Mapping[str, Item] | None) -> Iterable[tuple[str, Item]]:
+    if not isinstance(values, Mapping | None):
+        raise FlowError(Fault(f"expected a dict by name, but found a {class_name(values)}", Place(argument)))
+    return () if values is None else values.items()
 
 
 def _listed(names: Sequence[str]) -> Sequence[str]:
@@ -219,7 +243,7 @@ def _ends(hop: str) -> tuple[str, ...]:
 def _assignments(argument: str, values: Mapping[str, Value] | None) -> list[Assignment]:
     """Text is taken as it is, and a path in it is relative to the working directory."""
     found = []
-    for name, value in (values or {}).items():
+    for name, value in _by_name(argument, values):
         node = node_of(value, Place(f"{argument}[{quoted(name)}]"))
         is_text = isinstance(value, str | os.PathLike) and isinstance(node, Scalar)
         found.append(Assignment(name, node._replace(style="quoted") if isinstance(node, Scalar) and is_text else node))
@@ -227,13 +251,9 @@ def _assignments(argument: str, values: Mapping[str, Value] | None) -> list[Assi
 
 
 def _stand_in(gate: str, rows: Rows) -> StandIn:
-    from headrace.formats.typed_fields import adopted
-
     place = Place(f"inputs[{quoted(gate)}]")
     try:
-        frame = adopted(
-            rows.collect() if isinstance(rows, pl.LazyFrame) else pl.DataFrame(rows, infer_schema_length=None)
-        )
+        frame = frame_from(rows)
     except RunError as error:
         raise FlowError(Fault(str(error), place)) from None
 

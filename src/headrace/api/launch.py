@@ -27,6 +27,9 @@ class Report:
     def ok(self) -> bool:
         return not self.faults
 
+    def __bool__(self) -> bool:
+        return self.ok
+
 
 class Launch:
     def __init__(self, paths: Sequence[Path], call: Call, texts: Mapping[Path, str] | None = None) -> None:

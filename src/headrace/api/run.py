@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 import polars as pl
 
@@ -30,8 +30,7 @@ class Run:
         self.parameters: Mapping[str, str | None] = summary.parameters
         self.counts: Mapping[str, int] = summary.gates
         """The rows that left by each `STEP.GATE`."""
-        self.outputs: Mapping[str, pl.DataFrame] = {}
-        """From `Flow.run`: all the rows of each `output` step, and of each gate that was asked for."""
+        self._outputs: Mapping[str, pl.DataFrame] | None = None
         self.log_path = RunFolder(state, self.id).log
         self._state = state
 
@@ -49,6 +48,19 @@ class Run:
         if found is None:
             raise no_such_run(str(run_id))
         return cls(found, state)
+
+    @property
+    def outputs(self) -> Mapping[str, pl.DataFrame]:
+        """All the rows of each `output` step, and of each gate that was asked for."""
+        if self._outputs is None:
+            raise HeadraceError(
+                "only a run that `Flow.run` has just finished has outputs\n`rows` gives the rows that were kept."
+            )
+        return self._outputs
+
+    def with_outputs(self, outputs: Mapping[str, pl.DataFrame]) -> Self:
+        self._outputs = outputs
+        return self
 
     @property
     def log(self) -> str:

@@ -15,7 +15,7 @@ from headrace.data.errors import HeadraceError
 if TYPE_CHECKING:
     import polars as pl
 
-    from headrace.api import Run
+    from headrace.api.run import Run
     from headrace.store.history import Summary
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="The project's past and present runs.")
@@ -30,9 +30,9 @@ ProjectFolder = Annotated[
 @app.command("list")
 def list_runs(limit: Limit = None, project: ProjectFolder = None, as_json: AsJson = False) -> None:
     """List the runs, newest first."""
-    from headrace import api
+    from headrace.api.run import runs as all_runs
 
-    runs = [run.summary for run in api.runs(project or ".", limit)]
+    runs = [run.summary for run in all_runs(project or ".", limit)]
     if as_json:
         for run in runs:
             print_json(run.as_json())

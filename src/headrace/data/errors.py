@@ -64,6 +64,12 @@ def quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
+def class_name(value: object) -> str:
+    """With its package, since several have a `DataFrame`."""
+    package = type(value).__module__.partition(".")[0]
+    return f"{package} " * (package != "builtins") + type(value).__name__
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

@@ -12,6 +12,8 @@ from headrace.data.types import BINARY, STRING, keep_where
 
 MASK = "***"
 
+_PRINTED_LENGTH = 30
+
 
 class Secrets:
     """The secret values that a flow has been given."""
@@ -20,7 +22,9 @@ class Secrets:
         self._spellings: list[str] = []
 
     def add(self, value: str) -> None:
-        spellings = {value, value.strip(), b64encode(value.encode()).decode()}
+        spellings = {value, value.strip(), b64encode(value.encode()).decode(), repr(value)[1:-1]}
+        # That is how Polars prints a long text.
+        spellings |= {value[:_PRINTED_LENGTH] + "…"} if len(value) > _PRINTED_LENGTH else set()
         # A value is escaped in a message, again if that is in a list, and again when the log shows the list.
         for _ in range(3):
             escaped = {escape_controls(text) for text in spellings}

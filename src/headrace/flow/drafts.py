@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from headrace.data.errors import Fault, FlowError, HeadraceError, Place, quoted, suggest
+from headrace.data.errors import Fault, FlowError, HeadraceError, Place, nearest, quoted
 from headrace.flow.graph import STEP_NAME, Gates, Hop
 from headrace.flow.nodes import Entries, Node, Scalar, shape
 from headrace.flow.reader import SettingsReader
@@ -12,6 +12,17 @@ from headrace.flow.resolver import Resolver
 from headrace.flow.settings import Settings
 from headrace.flow.step import Step
 from headrace.formula.names import Constants
+
+_HABITS = {
+    **dict.fromkeys(["dedupe", "deduplicate", "unique"], "distinct"),
+    **dict.fromkeys(["aggregate", "summarize"], "group"),
+    **dict.fromkeys(["head", "top"], "limit"),
+    "melt": "unpivot",
+    "merge": "join",
+    "order_by": "sort",
+    "rename": "select",
+    "unnest": "explode",
+}
 
 
 class _Switch(Settings):
@@ -70,6 +81,9 @@ def _kind_and_settings(name: str, node: Node, place: Place) -> tuple[type[Step],
     except HeadraceError as error:
         raise FlowError(Fault(str(error), written.place)) from None
     if kind is None:
-        hint = suggest(written.text, step_types())
+        near = nearest(_HABITS.get(written.text.lower(), written.text), step_types())
+        hint = f"Did you mean {quoted(near)}?" if near else "`headrace steps` lists them."
+        if written.text.lower() in ("union", "concat", "append"):
+            hint = "Hops into one gate are united, so any step will do, such as `dummy`."
         raise FlowError(Fault(f"there is no step type {quoted(written.text)}", written.place, hint))
     return kind, node._replace(values={key: value for key, value in node.values.items() if key != "type"})

@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 
-from headrace.data.errors import FlowError, quoted, suggest
+from headrace.data.errors import FlowError, nearest, quoted
 from headrace.flow.settings import Formula, Opaque
 from headrace.formula.lexer import Token, tokens
 from headrace.formula.syntax import FormulaError, Span
 
 MOST_ROWS = 1_000_000
 
+_AFTERWARDS = "To compute with its result, add a `calculate` step after this one."
+_OF_ROWS = ("count", "sum", "mean", "avg", "median", "min", "max", "lag", "lead")
 _HABITS = {"avg": "mean", "average": "mean", "n_unique": "count_distinct", "collect": "list", "cumsum": "running_sum"}
 
 
@@ -29,7 +31,10 @@ class Invocation(Opaque):
         """`forms` has the ways that each function may be written: with "", "FORMULA" or "FORMULA, ROWS"."""
         name = self.function
         if name not in forms:
-            hint = suggest(_HABITS.get(name.lower(), name), forms)
+            hint = nearest(_HABITS.get(name.lower(), name), forms)
+            hint = (
+                f"Did you mean {quoted(hint)}?" if hint else f"Choose from: {', '.join(forms)}. A `sql` step has more."
+            )
             return FormulaError(f"there is no function {quoted(name)} here", self._name, hint)
         if ("FORMULA" * (self.argument is not None) + ", ROWS" * (self.rows is not None)) not in forms[name]:
             return FormulaError(f"write it as {' or '.join(f'{name}({form})' for form in forms[name])}", self._name)
@@ -45,12 +50,15 @@ class Invocation(Opaque):
                 close = at
                 break
         if signs[1:2] != ["("] or found[0].kind != "word" or close != len(found) - 1:
-            hint = "To compute with its result, add a `calculate` step after this one."
-            raise FormulaError("expected one function around a formula, such as sum(in.a * in.b)", hint=hint)
+            raise FormulaError("expected one function around a formula, such as sum(in.a * in.b)", hint=_AFTERWARDS)
         self.function, self._name = found[0].text, found[0].span
         if signs[2:-1] == ["*"]:
             raise FormulaError("a formula has no *", found[2].span, "Write count() to count the rows.")
-        for token, after in zip(found, signs[1:], strict=False):
+        if found[2].text.lower() == "distinct" and found[2].kind == "word":
+            raise FormulaError("a formula has no `distinct`", found[2].span, "Write count_distinct(FORMULA).")
+        for before, token, after in zip(signs, found[1:], signs[2:], strict=False):
+            if token.kind == "word" and token.text in _OF_ROWS and before != "." and after == "(":
+                raise FormulaError(f"{token.text} cannot be inside another function", token.span, _AFTERWARDS)
             if token[:2] == ("word", "results") and after == ".":
                 raise FormulaError("`results.` cannot be used here", token.span)
         end = commas[0] if commas else close

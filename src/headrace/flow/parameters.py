@@ -189,7 +189,8 @@ class Parameters(Mapping[str, pl.Series]):
 
     def _resolve(self, name: str, given: list[Node]) -> _Resolved:
         if not given:
-            raise UnsetError(
+            # No call can mend what a subflow is not passed.
+            raise (FlowError if self._subflow else UnsetError)(
                 Fault("it has no value", self._places[name], f"Pass {self._how_given(name)}, or give it a default.")
             )
         node, dtype = given[-1], self._type(name)

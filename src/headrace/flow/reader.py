@@ -171,8 +171,9 @@ class SettingsReader:
         return formula
 
     def _invocation(self, node: Node, key: Key) -> Invocation:
-        found = Invocation(self._formula(node, key))
-        self.formulas[-1:] = [found.argument] if found.argument else []
+        self._formula(node, key)
+        found = Invocation(self.formulas.pop())
+        self.formulas += [found.argument] if found.argument else []
         return found
 
     def _mapping(self, node: Node, value_type: Any, key: Key) -> dict[str, Any]:

@@ -158,6 +158,9 @@ class BatchStep(Step):
 class OrderedStep(Step):
     """Sees each batch once, in order. It may remember things, and act on the world."""
 
+    renumbers: ClassVar[bool] = False
+    """Whether its rows get positions of their own. Where hops unite after it, it then counts as a source."""
+
     @abstractmethod
     def process(self, gate: str, batch: Batch, state: State, context: Context) -> Outputs: ...
 
@@ -223,6 +226,9 @@ class Transaction(ABC, Generic[Encoded]):
     @abstractmethod
     def stage(self, batch: Batch, encoded: Encoded) -> Outputs:
         """Puts a batch aside, in order. Gives the rows that it took at `out`, and any that it refused at `error`."""
+
+    def stage_nothing(self) -> None:
+        """Called if not even an empty batch came, and no source failed: there were no records, and so no fields."""
 
     def prepare(self) -> None:
         """Does all that can still fail."""

@@ -20,7 +20,10 @@ def check_structure(steps: Mapping[str, PlannedStep], hops: Sequence[Hop], findi
     connected = {hop.source for hop in hops}
     for name, planned in steps.items():
         if planned.step.max_errors is not None and Gate(name, "error") not in connected:
-            message = f"it has no effect: with nothing connected to {name}.error, the first error fails the run"
+            why = f"with nothing connected to {name}.error, the first error fails the run"
+            message = (
+                f"it has no effect: {why if 'error' in planned.step.output_gates() else 'this step has no error rows'}"
+            )
             findings.warnings.append(planned.context.fault(("max_errors",), message))
 
 

@@ -71,6 +71,10 @@ class Writer(Settings):
         """Why rows with these fields cannot be written, if they cannot."""
         return None if schema else "the rows that reach it have no fields to write"
 
+    def fields_of_nothing(self) -> Schema:
+        """For a document with no rows, whose fields are not known."""
+        return {}
+
     def refusals(self, frame: pl.DataFrame) -> pl.DataFrame | None:
         """The rows that the format cannot hold, as FAILURE_FIELDS."""
         return None

@@ -11,6 +11,8 @@ FOR_NAMES = {
     **{word: f"Write {word} in small letters." for word in ("true", "false", "nil", "not")},
     **{word: f"Did you mean strings.{word}_case?" for word in ("upper", "lower")},
     **{word: f"Write: x as {name}." for word, name in (("int", "long"), ("float", "double"), ("str", "string"))},
+    **dict.fromkeys(["count", "avg", "lag", "lead"], "A formula sees one row. Use a `group` or a `window` step."),
+    "sum": "For many rows, use a `group` or a `window` step. For a list, math.sum.",
     "len": "Did you mean strings.length or data.size?",
     "substr": "Did you mean strings.substring?",
     "strip": "Did you mean strings.trim?",

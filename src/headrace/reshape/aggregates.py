@@ -10,7 +10,7 @@ import polars as pl
 
 from headrace.data.errors import RunError
 from headrace.data.frames import repeated
-from headrace.data.types import DOUBLE, LONG, MOST_DIGITS, NIL, keep_where, scale, type_name
+from headrace.data.types import BOOLEAN, DOUBLE, LONG, MOST_DIGITS, NIL, keep_where, scale, type_name
 from headrace.reshape import sums
 from headrace.reshape.keys import comparable, without_minus_zero
 
@@ -44,7 +44,8 @@ class Aggregate(NamedTuple):
 
     def objection(self) -> str | None:
         if self.function in _OF_NUMBERS and not (self.dtype.is_numeric() or self.dtype == NIL):
-            return f"{self.function} needs a number, and this is a {type_name(self.dtype)}"
+            hint = "\nWrite: if condition then 1 else 0." * (self.dtype == BOOLEAN)
+            return f"{self.function} needs a number, and this is a {type_name(self.dtype)}{hint}"
         if self.function in ("min", "max") and self.dtype.is_nested():
             return f"a {type_name(self.dtype)} has no order, so it has no {self.function}"
         return None

@@ -11,13 +11,22 @@ from headrace.data.types import LONG
 from headrace.reshape.keys import keys_in
 from headrace.reshape.rows import by_row, numbered
 from headrace.spill.partitions import partitions
-from headrace.spill.pile import Pile, in_lots, joined, size_of
+from headrace.spill.pile import Pile, in_lots, joined
 from headrace.spill.room import Room
+
+# Rows take more in memory than in a file, and a left batch that need not be cut is passed on without a copy.
+_BATCHES_AT_ONCE = 3
 
 
 class Matching:
-    def __init__(self, right: Pile, *, does_nil_match: bool = False, is_one_enough: bool = False) -> None:
-        """`right` has the keys, its rows' numbers as `match`, and any other columns to bring along. It is drained."""
+    def __init__(
+        self, right: Pile, *, does_nil_match: bool = False, is_one_enough: bool = False, left_bytes: float = 0
+    ) -> None:
+        """`right` has the keys, its rows' numbers as `match`, and any other columns to bring along. It is drained.
+
+        Pairs come in frames that make a batch, with `left_bytes` more for each.
+        """
+        self._most_pairs = right.room.limits.rows_in_batch((left_bytes + right.row_bytes) / _BATCHES_AT_ONCE)
         self.unmatched = Pile(right.room)
         """The `row` of each right row that nothing matched, once all the pairs have been taken."""
         self._right = right
@@ -42,7 +51,7 @@ class Matching:
         yield from by_row(found)
 
     def _looked_up(self, right: pl.DataFrame, left: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-        index = _Index(right, self._right.room, self._does_nil_match)
+        index = _Index(right, self._right.room, self._does_nil_match, self._most_pairs)
         # Polars builds its hash table anew for each join, so it is given many batches at once.
         for lot in in_lots(left, self._right.room.piece // 2):
             groups, start = index.groups_of(joined(lot)), 0
@@ -55,11 +64,11 @@ class Matching:
 class _Index:
     """Right rows that are in memory, in groups of one key."""
 
-    def __init__(self, right: pl.DataFrame, room: Room, does_nil_match: bool) -> None:
+    def __init__(self, right: pl.DataFrame, room: Room, does_nil_match: bool, most_pairs: int) -> None:
         self._names = keys_in(right)
         self._does_nil_match = does_nil_match
         self._rows = right.drop(self._names)
-        self._most_pairs = room.limits.rows_in_batch(size_of(self._rows) / max(1, right.height))
+        self._most_pairs = most_pairs
         self._room = room
         keys = self._keys_of(right)
         self._sizes: pl.Series | None = None
@@ -80,12 +89,14 @@ class _Index:
 
     def pairs(self, rows: pl.Series, groups: pl.Series, is_one_enough: bool) -> Iterator[pl.DataFrame]:
         """In frames of a bounded size, however many matches a row has."""
+        size = self._most_pairs
         starts = groups if self._sizes is None else self._starts.gather(groups)
         if self._sizes is None or is_one_enough or not len(rows):
-            yield self._paired(rows, starts)
+            for low in range(0, len(rows) or 1, size):
+                yield self._paired(rows.slice(low, size), starts.slice(low, size))
             return
         sizes = self._sizes.gather(groups).fill_null(1)
-        ends, size = sizes.cum_sum(), max(len(rows), self._most_pairs)
+        ends = sizes.cum_sum()
         for low in range(0, ends[-1], size):
             self._room.check()
             high = min(low + size, ends[-1])

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
-from typing import cast
+from typing import Literal, cast
 
 import polars as pl
 
@@ -16,6 +16,8 @@ from headrace.spill.partitions import partitions
 from headrace.spill.pile import Pile, joined
 from headrace.spill.room import Room
 from headrace.spill.sorting import Order, in_order
+
+Keep = Literal["first", "last"]
 
 
 def numbered(frames: Iterable[pl.DataFrame], name: str = "row") -> Iterator[pl.DataFrame]:
@@ -62,15 +64,15 @@ def masks(heights: Sequence[int], rows: Pile) -> Iterator[pl.Series]:
     return (mask_of(found["row"], height) for height, found in zip(heights, along(heights, by_row(rows)), strict=True))
 
 
-def firsts(room: Room, keys: Iterable[pl.DataFrame]) -> Pile:
-    """The `row` of each key's first appearance."""
-    pile = Pile.of(room, map(_thinned, numbered(keys)))
+def firsts(room: Room, keys: Iterable[pl.DataFrame], keep: Keep = "first") -> Pile:
+    """The `row` of each key's first appearance, or its last."""
+    pile = Pile.of(
+        room, (_one_of_each(frame, keep) if has_repeats(frame.drop("row")) else frame for frame in numbered(keys))
+    )
     found = Pile(room)
     for [part] in partitions([pile], keys_in(pile.frame(0))):
-        if part.fits:
-            found.add(_first_of_each(part.whole()).select("row"))
-        else:
-            found.add(next(frame for frame in part.only(["row"]) if frame.height).head(1))
+        rows = part.whole() if part.fits else joined([_one_of_each(frame, keep) for frame in part.only(["row"])])
+        found.add(_one_of_each(rows, keep).select("row"))
     return found
 
 
@@ -79,10 +81,7 @@ def has_repeats(keys: pl.DataFrame) -> bool:
     return not keys.width or cast("int", keys.hash_rows().approx_n_unique()) * 2 < keys.height
 
 
-def _thinned(frame: pl.DataFrame) -> pl.DataFrame:
-    return _first_of_each(frame) if has_repeats(frame.drop("row")) else frame
-
-
-def _first_of_each(frame: pl.DataFrame) -> pl.DataFrame:
-    keys = keys_in(frame)
-    return frame.unique(keys, keep="first", maintain_order=True) if keys else frame.head(1)
+def _one_of_each(frame: pl.DataFrame, keep: Keep) -> pl.DataFrame:
+    if keys := keys_in(frame):
+        return frame.unique(keys, keep=keep, maintain_order=True)
+    return frame.head(1) if keep == "first" else frame.tail(1)

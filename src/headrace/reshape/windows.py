@@ -114,6 +114,9 @@ def _slid(state: State, frame: pl.DataFrame, starts: pl.Series, lows: pl.Series,
     values = frame[str(state)]
     if state.how in ("count", "sum"):
         return _sums(values.cast(WIDE if state.how == "sum" else LONG), lows)
+    if state.how == "last":
+        at = keep_where(counting(frame.height), values.is_not_null()).forward_fill()
+        return values.gather(keep_where(at, at >= starts))
     # As ranks, values of any type can be lifted above all those of earlier partitions.
     ranks = values.rank("dense", descending=state.how == "min").cast(LONG).fill_null(0)
     floors = starts * (frame.height + 1)

@@ -98,6 +98,11 @@ class Tally:
             among = f" among {rows:,}" if limit.is_percentage else ""
             raise RunError(f"step {name}: {counted(errors, 'error row')}{among} is more than max_errors, {limit}")
 
+    def has_failed_source(self) -> bool:
+        """Whether one gave error rows and nothing else."""
+        sources = (name for name, planned in self._plan.steps.items() if isinstance(planned.step, Source))
+        return any(0 < self.counts.get(Gate(name, "error"), 0) == self.rows_made(name) for name in sources)
+
     def rows_made(self, name: str) -> int:
         return sum(count for gate, count in self.counts.items() if gate.step == name)
 
@@ -121,7 +126,11 @@ class Tally:
         own = frame_of({name: values for name, values in fields.items() if name not in ERROR_FIELDS}, 1)
         row = fields["error_text"][0] if is_record else json_lines(own)[0]
         lines += [f"    {line}" for line in _shortened(row).splitlines()]
-        return "\n".join([*lines, f"Connect {self._plan.label(gate)} to set such rows aside."])
+        outer, _, name = str(self._plan.label(gate)).rpartition("/")
+        where = (
+            f"In the flow of {outer}, connect {name}, as to an `output` named error," if outer else f"Connect {name}"
+        )
+        return "\n".join([*lines, f"{where} to set such rows aside."])
 
 
 def _shortened(text: str) -> str:

@@ -51,8 +51,12 @@ class Pile:
         return (self.frame(index) for index in range(len(self.heights)))
 
     @property
+    def row_bytes(self) -> float:
+        return self.size / max(1, self.height)
+
+    @property
     def batch_rows(self) -> int:
-        return self.room.limits.rows_in_batch(self.size / max(1, self.height))
+        return self.room.limits.rows_in_batch(self.row_bytes)
 
     @property
     def fits(self) -> bool:
@@ -144,7 +148,7 @@ def size_of(frame: pl.DataFrame) -> int:
     texts = frame.height * sum(dtype in (STRING, BINARY) for dtype in frame.dtypes)
     for values in frame:
         if values.dtype.is_nested():
-            texts += sum(len(leaf) for _, leaf in leaves(values) if leaf.dtype in (STRING, BINARY))
+            texts += sum(len(leaf) for _, leaf in leaves(values.alias("value")) if leaf.dtype in (STRING, BINARY))
     return int(frame.estimated_size()) + texts * _VIEW_BYTES
 
 

@@ -41,6 +41,7 @@ class Case(Settings):
     description: str = ""
     parameters: dict[str, Raw] = Field(default_factory=dict, description="As `-p` gives them.")
     parameter_sets: list[str] = Field(default_factory=list, description="As `--param-set` names them.")
+    overrides: dict[str, Raw] = Field(default_factory=dict, description="By `STEP.SETTING`, as `--set` gives them.")
     given: dict[str, GivenRows] = Field(
         default_factory=dict, description="Rows for each `STEP[.GATE]`, whose step then does not run."
     )

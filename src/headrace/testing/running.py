@@ -90,9 +90,11 @@ def _problems(suite: Suite, name: str, log: Callable[[str], None]) -> list[str]:
 
 
 def _call(case: Case, places: Mapping[Key, Place]) -> Call:
-    parameters = [Assignment(name, raw.node) for name, raw in case.parameters.items()]
+    parameters, overrides = (
+        [Assignment(name, raw.node) for name, raw in each.items()] for each in (case.parameters, case.overrides)
+    )
     given = [StandIn(gate, places["given", gate], partial(_frame, rows)) for gate, rows in case.given.items()]
-    return Call(parameters, case.parameter_sets, given=given, skips_actions=True)
+    return Call(parameters, case.parameter_sets, overrides, given=given, skips_actions=True)
 
 
 def _frame(given: GivenRows, known: Schema | None) -> pl.DataFrame:

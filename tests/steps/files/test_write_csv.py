@@ -128,3 +128,20 @@ def test_append_is_not_upset_by_another_run_appending_while_it_reads_the_header(
 def test_a_tsv_has_tabs(project):
     project.run(writing(project, {"a": 1, "b": 2}, path="./out.tsv"))
     assert project.text("out.tsv") == "a\tb\n1\t2\n"
+
+
+@pytest.mark.parametrize("kind", ["csv", "json", "parquet", "excel", "xml", "avro", "fixed_width"])
+def test_a_source_with_no_records_leaves_no_old_rows_in_any_format(project, kind):
+    name = f"out.{kind.replace('excel', 'xlsx')}"
+    settings = {"fields": {"n": 3}} if kind == "fixed_width" else {}
+    steps = {"a": step("read_json", path="./in.json"), "it": step(f"write_{kind}", path=f"./{name}", **settings)}
+    for text, count in (('[{"n": 1}, {"n": 2}]', 2), ("[]", 0)):
+        project.write("in.json", text)
+        project.run(project.flow(steps, "a -> it"))
+        good, bad = project.read(
+            None,
+            kind=f"read_{kind}",
+            name=name,
+            **({"fields": {"n": {"type": "long", "width": 3}}} if settings else {}),
+        )
+        assert (len(good), bad) == (count, [])

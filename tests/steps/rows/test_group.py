@@ -75,6 +75,8 @@ def test_a_count_is_zero_where_not_even_fields_arrive(project):
         ("in.n", "expected one function around a formula"),
         ("sum()", "write it as sum(FORMULA)"),
         ("sum(in.n, 2)", "write it as sum(FORMULA)"),
+        ("count(distinct in.n)", "Write count_distinct"),
+        ("max(sum(in.n))", "add a `calculate` step"),
         ("count(*)", "Write count()"),
         ("sum(in.s)", "sum needs a number, and this is a string"),
         ("max([in.n])", "a list has no order"),
@@ -82,7 +84,9 @@ def test_a_count_is_zero_where_not_even_fields_arrive(project):
     ],
 )
 def test_a_wrong_aggregate_is_explained(project, call, said):
-    assert said in project.objections([{"n": 1, "s": "x"}], step("group", aggregates={"it": call}))
+    found = project.objections([{"n": 1, "s": "x"}], step("group", aggregates={"it": call}))
+    assert said in found
+    assert found.count("step it") == 1
 
 
 def test_an_aggregate_cannot_replace_a_key(project):

@@ -65,3 +65,30 @@ def test_a_wrong_join_is_explained(project, settings, said):
 def test_both_sides_need_rows(project):
     steps = {"l": numbers(1), "r": {**numbers(1), "enabled": False}, "it": step("join", keys=["n"], how="anti")}
     assert "no rows can reach its gate right" in project.faults(project.flow(steps, "l -> it.left", "r -> it.right"))[0]
+
+
+@pytest.mark.parametrize("engine", [[], ["batch_rows=1"]])
+def test_single_match_refuses_a_row_that_would_be_multiplied(project, engine):
+    steps = {
+        "l": numbers(3),
+        "r": rows({"n": 0}, {"n": 2}, {"n": 5}, {"n": 5}),
+        "it": step("join", keys="n", single_match=True),
+    }
+    hops = ("l -> it.left", "r -> it.right")
+    assert project.run(project.flow(steps, *hops), engine=engine)["it.out"] == 2
+    assert "row 6 of l matches several right rows" in project.fail(
+        project.flow({**steps, "l": numbers(7)}, *hops), engine=engine
+    )
+
+
+@pytest.mark.parametrize("how", ["left", "cross"])
+def test_wide_right_rows_make_small_batches(project, how):
+    size = step("python", mode="batch", code="def transform(rows, context):\n    return rows.count()")
+    steps = {
+        "l": step("generate", count=2000, fields={"k": "0"}),
+        "r": rows({"k": 0, "text": "x" * 20_000}),
+        "size": size,
+    }
+    steps["it"] = step("join", how=how, keys=["k"] * (how == "left"))
+    project.run(project.flow(steps, "l -> it.left", "r -> it.right", "it -> size"), engine=["memory=16MB"], capture=100)
+    assert max(values(project.rows("size"), "k")) * 20_000 < 2_000_000

@@ -47,3 +47,12 @@ def test_too_many_values_are_refused(project):
     assert "more than 2,000 values" in project.fail(
         project.flow({"a": numbers(2001), "it": pivot(by=[], field="n")}, "a -> it")
     )
+
+
+def test_listed_values_are_read_as_the_fields_type(project):
+    assert project.sorted_out([{"month": 1.0, "n": 2}], pivot(by=[], values=["1", "x"])) == [{"1": 2, "x": None}]
+
+
+def test_no_rows_can_be_unpivoted_again(project):
+    steps = {"a": numbers(0), "it": pivot(by=[], field="n"), "back": step("unpivot", keep=[])}
+    assert project.run(project.flow(steps, "a -> it", "it -> back"))["back.out"] == 0

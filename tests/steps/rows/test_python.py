@@ -108,3 +108,32 @@ def test_a_wrong_result_is_explained(project, body, said):
 def test_more_rows_than_memory_are_refused_with_the_way_out(project):
     flow = project.flow({"a": numbers(500_000), "it": python("return rows")}, "a -> it")
     assert "set `mode: batch`" in project.fail(flow, engine=["memory=2MB"], capture=0)
+
+
+def test_batches_that_unite_with_their_source_come_after_it(project):
+    steps = {
+        "a": numbers(6),
+        "it": python("return rows.filter(pl.col('n') % 2 == 1) * -1", mode="batch", fields={"n": "long"}),
+    }
+    for engine in ([], SMALL):
+        project.run(project.flow({**steps, "both": step("dummy")}, "a -> it", "it -> both", "a -> both"), engine=engine)
+        assert values(project.rows("both"), "n") == [0, 1, 2, 3, 4, 5, -1, -3, -5]
+
+
+@pytest.mark.parametrize("secret", ["hunter2'\"\\x", "hunter2-correct-horse-battery-staple-and-more"])
+def test_a_secret_is_masked_as_python_and_polars_print_it(project, monkeypatch, secret):
+    monkeypatch.setenv("PW", secret)
+    it = python("context.log(pl.DataFrame({'pw': [context.params['pw']]})); int(context.params['pw'])")
+    said = project.fail(project.flow({"a": numbers(1), "it": it}, "a -> it", parameters={"pw": {"secret": "PW"}}))
+    assert "***" in said
+    assert "***" in project.log
+    assert "hunter2" not in said + project.log
+
+
+def test_a_file_can_import_a_module_beside_it(project):
+    project.write("code/beside_the_file.py", "SIZE = 2")
+    project.write(
+        "code/mine.py", "from beside_the_file import SIZE\ndef transform(rows, context):\n    return rows[:SIZE]"
+    )
+    assert len(run(project, step("python", file="./code/mine.py"))) == 2
+    assert "must take two arguments" in project.objections([{"n": 1}], step("python", code="def transform(rows): pass"))

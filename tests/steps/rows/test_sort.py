@@ -2,7 +2,7 @@ from support import numbers, rows, step, values
 
 
 def test_fields_of_any_name_and_type_come_along(project):
-    records = [{"*": n, "^a$": None, "a desc": -n, "deep": {"k": [str(n)]}} for n in (2, 3, 1, 5, 4)]
+    records = [{"*": n, "^a$": None, "a desc": -n, "^b$": {"k": [str(n)]}, "^c$": [[n]]} for n in (2, 3, 1, 5, 4)]
     assert project.sorted_out(records, step("sort", by=["^a$", "* DESC"])) == sorted(records, key=lambda row: -row["*"])
     assert values(project.sorted_out(records, step("sort", by="a desc")), "*") == [5, 4, 3, 2, 1]
 

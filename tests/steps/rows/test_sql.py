@@ -16,7 +16,7 @@ def test_each_gate_is_a_table(project):
 
 
 def test_it_needs_no_input(project):
-    project.run(project.flow({"it": sql("FROM range(2) t(n);")}))
+    project.run(project.flow({"it": sql("FROM range(2) t(n); -- é;")}))
     assert project.rows("it") == [{"n": 0}, {"n": 1}]
 
 
@@ -38,9 +38,9 @@ def test_values_come_back_as_they_went_in(project):
 
 def test_duckdbs_own_types_become_ours(project):
     query = sql(
-        "SELECT sum(n) sum, 1::UTINYINT i, INTERVAL 1 DAY span, [INTERVAL 2 DAY] spans, TIME '10:30' t FROM input"
+        "SELECT sum(n) sum, 1::UTINYINT i, INTERVAL 1 DAY span, [INTERVAL 2 DAY] spans, TIME '24:00' t FROM input"
     )
-    assert project.through(ROWS, query) == [{"sum": 3, "i": 1, "span": "1 day", "spans": "[2 days]", "t": "10:30:00"}]
+    assert project.through(ROWS, query) == [{"sum": 3, "i": 1, "span": "1 day", "spans": ["2 days"], "t": "24:00:00"}]
     flow = project.flow({"a": rows({"n": 2**62}, {"n": 2**62}), "it": sql("SELECT sum(n) AS s FROM input")}, "a -> it")
     assert "out of range" in project.fail(flow)
 
@@ -90,6 +90,7 @@ def test_checking_names_the_line_and_follows_the_fields(project):
         (sql("COPY input TO 'out.csv'"), "it must be one query"),
         (sql("COPY (PIVOT input ON s) TO 'out.csv'"), "it must be one query"),
         (sql("SET enable_external_access = true; FROM input"), "it must be one query"),
+        (sql("FROM source"), "The tables are: input."),
         (sql("SELECT $x"), "$x has no value"),
         (sql("SELECT 1", x="1"), "the query has no $x"),
         (sql("SELECT n, n FROM input"), 'two columns are named "n"'),
@@ -103,10 +104,26 @@ def test_what_a_query_may_not_do_is_refused(project, query, said):
 def test_a_failure_after_some_rows_changes_no_output(project):
     query = sql("SELECT if(range = 900000, error('too far'), range) AS n FROM range(1000000)")
     flow = project.flow({"it": query, "sink": step("write_csv", path="./out.csv")}, "it -> sink")
-    assert project.fail(flow, capture=0) == "step it: too far\nNo output was changed."
+    assert project.fail(flow, capture=0).endswith("step it, setting sql: too far\nNo output was changed.")
     assert project.files() == set()
 
 
 def test_a_timeout_interrupts_the_query(project):
     flow = project.flow({"it": sql("SELECT sum(hash(range)) % 7 AS n FROM range(1000000000000)")})
     project.command("run", flow, "--timeout", "1s", status=124)
+
+
+def test_no_integer_is_bent_at_any_depth(project):
+    query = sql("SELECT 1::UBIGINT AS u, [sum(n)] AS l, histogram(s) AS h, (1::UHUGEINT, 2) AS t FROM input")
+    assert project.through(ROWS, query) == [
+        {"u": 1, "l": [3], "h": {"a": 1, "b": 1}, "t": {"element1": 1, "element2": 2}}
+    ]
+    assert "out of range" in project.fail(project.flow({"it": sql(f"SELECT {2 * 10**38}::UHUGEINT AS n")}))
+
+
+def test_a_field_of_only_nil_goes_with_any_type(project):
+    assert project.through([{"a": None}], sql("SELECT coalesce(a, 0) AS n, a FROM input")) == [{"n": 0, "a": None}]
+
+
+def test_a_pivot_of_no_rows_gives_none(project):
+    assert project.between(sql("PIVOT input ON n USING count(*)"), **{"in": numbers(0)}) == []

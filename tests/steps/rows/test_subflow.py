@@ -115,3 +115,8 @@ def test_nesting_has_a_limit(project):
     project.flow({"a": numbers(1)}, file=f"{MOST_DEPTH}.flow.json")
     assert project.run(project.folder / "1.flow.json")["s/" * (MOST_DEPTH - 1) + "a.out"] == 1
     assert f"{MOST_DEPTH} deep at most" in project.faults(project.folder / "0.flow.json")[0]
+
+
+def test_a_parameter_that_is_not_passed_is_a_fault_even_for_check(project):
+    flow = project.flow({"a": numbers(1), "it": big(parameters={})}, "a -> it.all")
+    assert "parameter least: it has no value" in project.command("check", flow, status=2).stderr

@@ -8,7 +8,7 @@ from pydantic import Field
 from headrace.data.errors import quoted, suggest
 from headrace.data.frames import columns
 from headrace.data.text import json_texts, texts
-from headrace.data.types import Schema
+from headrace.data.types import STRING, Schema
 from headrace.flow.settings import Settings
 from headrace.formats.table import failures_where, first_failures
 from headrace.formats.writer import LINE_ENDS, LineEnd, Output, Target, Writer, joined, line_end_of
@@ -38,6 +38,9 @@ class FixedWidthWriter(Writer):
             if self.header and len(name) > field.width:
                 return f"the header {quoted(name)} is longer than its width, {field.width}"
         return None
+
+    def fields_of_nothing(self) -> Schema:
+        return dict.fromkeys(self.fields, STRING)
 
     def can_append(self, name: str) -> bool:
         return True

@@ -71,7 +71,7 @@ class _Sinking(Output):
             register_io_source(frames, schema=dict(schema)).sink_parquet(
                 cast("IO[bytes]", self.target),
                 compression=compression,
-                row_group_size=max(1000, min(_GROUP_ROWS, _GROUP_VALUES // len(schema))),
+                row_group_size=max(1000, min(_GROUP_ROWS, _GROUP_VALUES // max(1, len(schema)))),
             )
             self._done.set_result(None)
         except BaseException as error:

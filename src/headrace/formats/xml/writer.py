@@ -38,7 +38,7 @@ class XmlWriter(Writer):
         record = xml_name(self.record)
         fields = [_markup(name, values) for name, values in columns(frame).items()]
         rows = pl.select(pl.concat_str(pl.lit(f"  <{record}>"), *fields, pl.lit(f"</{record}>"))).to_series()
-        return [joined(rows)]
+        return [joined(rows)] if fields else []
 
     def output(self, target: Target, schema: Schema) -> Output:
         root = xml_name(self.root)

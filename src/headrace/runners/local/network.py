@@ -1,12 +1,13 @@
 """The way of a wave through one phase's steps."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from headrace.data.batch import Batch, unite, united_schema
 from headrace.data.types import Schema
 from headrace.flow.graph import Gate, Hop
 from headrace.flow.plan import PlannedStep
-from headrace.flow.step import Outputs, Source, WholeInputStep
+from headrace.flow.step import OrderedStep, Outputs, Source, WholeInputStep
 from headrace.flow.usage import Usage
 from headrace.runners.aside import TICKET, Aside
 from headrace.runners.local.crossing import Arrivals
@@ -28,12 +29,14 @@ class Network:
         self,
         steps: Sequence[PlannedStep],
         stations: Mapping[str, Station],
-        hops: Iterable[Hop],
+        hops: Sequence[Hop],
         schemas: Mapping[Gate, Schema],
         tally: Tally,
         room: Room,
     ) -> None:
+        """`hops` are all the plan's, in its order."""
         self._steps = steps
+        self._hops = hops
         self._stations = stations
         self._schemas = schemas
         self._tally = tally
@@ -47,10 +50,14 @@ class Network:
         unused = self._usage.unused_fields(schemas) if is_sparing and moves_rows else {}
         self.aside = tally.aside = Aside(steps, schemas, unused, room)
         gates = [(planned, Gate(planned.name, name)) for planned in steps for name in planned.step.input_gates()]
-        self.ununited = {gate: Held(room) for planned, gate in gates if self._is_open_union(planned, gate)}
-        """Rows that wait for the fields that other hops will bring."""
+        self.delayed = {
+            gate: Held(room)
+            for planned, gate in gates
+            if self._is_open_union(planned, gate) or self._stands_apart(planned)
+        }
+        """Rows that wait for the fields that other hops will bring, or to make a stream of their own."""
         self._waiting = {gate for planned, gate in gates if isinstance(planned.step, WholeInputStep | Source)}
-        self._waiting.update(self.ununited)
+        self._waiting.update(self.delayed)
 
     def route(self, origin: str, crossed: Collection[Hop]) -> Route:
         """Where rows get to without waiting, from a step or along hops from earlier phases."""
@@ -90,6 +97,18 @@ class Network:
     def _is_open_union(self, planned: PlannedStep, gate: Gate) -> bool:
         return gate not in self._schemas and sum(hop.target == gate for hop in planned.hops_in) > 1
 
+    def _stands_apart(self, planned: PlannedStep) -> bool:
+        """Its positions cannot be merged with others, which would leave the order to where batches were cut."""
+        if not (isinstance(planned.step, OrderedStep) and planned.step.renumbers):
+            return False
+        reached, sizes = {planned.name}, Counter(hop.target for hop in self._hops)
+        for hop in self._hops:
+            if hop.source.step in reached:
+                if sizes[hop.target] > 1:
+                    return True
+                reached.add(hop.target.step)
+        return False
+
     def _arrive(
         self, wave: Wave, planned: PlannedStep, gates: list[Gate], sheet: Sheet, arrivals: Arrivals
     ) -> dict[str, Batch]:
@@ -99,10 +118,10 @@ class Network:
             for gate in gates:
                 batch = self._united(gate, planned.hops_in, arrivals)
                 sheet.taken[planned.name] += 0 if batch is None else len(batch)
-                if gate in self.ununited:
+                if gate in self.delayed:
                     with wave.turn(gate):
                         if batch is not None:
-                            self.ununited[gate].add(batch)
+                            self.delayed[gate].add(batch)
                 elif gate in self._waiting:
                     partials = {} if batch is None else self._stations[planned.name].reduce(gate.name, batch)
                     with wave.turn(gate):

@@ -86,6 +86,8 @@ class Phase:
                 self._shared.tally.complete()
             raise
         self._shared.tally.complete()
+        if not self._shared.tally.has_failed_source():
+            self._each_transaction("stage_nothing", only_unreached=True)
         self._each_transaction("prepare")
         if self._steps == self._shared.plan.phases()[-1]:
             self._shared.memory.stage(self._staging)
@@ -119,7 +121,7 @@ class Phase:
         for crossing in earlier:
             self._stream(crossing.origin, crossing, lambda _wave, arrivals, _sheet: arrivals, crossing.schemas)
         for name, station in self._stations.items():
-            self._unite(name)
+            self._resume(name)
             if name in readings:
                 self._read(name, readings.pop(name))
             elif isinstance(station.step, FedSource):
@@ -131,9 +133,9 @@ class Phase:
             station.partials.clear()
             self._shared.tally.check_limit(name, is_done=True)
 
-    def _each_transaction(self, action: str) -> None:
+    def _each_transaction(self, action: str, only_unreached: bool = False) -> None:
         for name, station in self._stations.items():
-            if station.transaction is not None:
+            if station.transaction is not None and not (only_unreached and station.is_reached):
                 with blamed_on(name):
                     getattr(station.transaction, action)()
 
@@ -176,14 +178,14 @@ class Phase:
             splits = reading.splits()
         self._send(name, splits if isinstance(splits, Sized) else _blamed(name, splits), outputs)
 
-    def _unite(self, name: str) -> None:
-        """Hands a step the rows that waited for the fields of other hops."""
+    def _resume(self, name: str) -> None:
+        """Hands a step the rows that the network delayed."""
         station = self._stations[name]
         for gate in (Gate(name, each) for each in station.step.input_gates()):
-            if gate not in self._network.ununited:
+            if gate not in self._network.delayed:
                 continue
             with blamed_on(name):
-                batches = self._network.ununited[gate].drain()
+                batches = self._network.delayed[gate].drain()
                 if isinstance(station.step, WholeInputStep | Source):
                     for batch in batches:
                         self._network.hold(gate, station.reduce(gate.name, batch))

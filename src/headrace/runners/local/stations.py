@@ -41,6 +41,7 @@ class Station:
         self.context = context
         self.transaction: Transaction[Any] | None = None
         self.partials: defaultdict[str, Held] = defaultdict(lambda: Held(context.room))
+        self.is_reached = False
         self._state: State = {}
 
     def take(self, wave: Wave, batches: Mapping[str, Batch], sheet: Sheet) -> list[Outputs]:
@@ -58,6 +59,7 @@ class Station:
             if isinstance(step, Sink) and self.transaction is not None:
                 encoded = [(batch, step.encode(batch, context)) for batch in batches.values()]
                 with wave.turn(context.step):
+                    self.is_reached |= bool(batches)
                     return [self.transaction.stage(*pair) for pair in encoded]
         return []
 

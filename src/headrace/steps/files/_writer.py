@@ -93,6 +93,12 @@ class _Writing(Transaction[Encoded]):
         self._context = context
         self._schema: Schema | None = None
 
+    def stage_nothing(self) -> None:
+        """The last run's rows must not pass for this one's."""
+        if isinstance(self._step.path, Path) and self._step.mode == "replace":
+            empty = Batch.empty(self._step.fields_of_nothing())
+            self.stage(empty, Encoded(empty, empty, self._step.encoded(empty.frame)))
+
     def _fields_of(self, batch: Batch) -> Schema:
         self._schema = self._schema or batch.schema
         if list(self._schema) != batch.frame.columns:

@@ -9,7 +9,7 @@ from typing import Any, Self
 import duckdb
 import polars as pl
 
-from headrace.data.errors import FlowError, RunError, quoted
+from headrace.data.errors import FlowError, quoted
 from headrace.data.frames import columns, frame_of
 from headrace.data.nested import reshaped, retyped
 from headrace.data.types import NIL, STRING, Schema
@@ -24,7 +24,12 @@ _SHUT_OFF = {
     "python_enable_replacements": False,
     "allow_persistent_secrets": False,
 }
-_AS_TEXT = ("interval", "time with time zone", "bit", "bignum", "union", "variant", "geometry")
+_CASTS = {
+    **dict.fromkeys(["hugeint", "uhugeint", "ubigint"], "BIGINT"),
+    **dict.fromkeys(["interval", "time", "time_ns", "time with time zone", "bit", "bignum"], "VARCHAR"),
+    **dict.fromkeys(["union", "variant", "geometry"], "VARCHAR"),
+}
+"""For types that Polars has not, or would bend. A sum of longs is a HUGEINT."""
 
 
 class _Stream:
@@ -42,6 +47,9 @@ class Query:
         self._code = code
         self._context = context
         self._stack = ExitStack()
+        self._text = _without_semicolon(code.text)
+        self._tables: dict[str, int] = {}
+        """Each one's number of rows."""
 
     def __enter__(self) -> Self:
         engine, room = self._context.engine, self._context.room
@@ -79,15 +87,23 @@ class Query:
             }
             with self._explained():
                 rows, name = self._db.from_arrow(_Stream(frame_of(typed, frame.height))), _in_quotes(table)
+                parts = (
+                    f"{'NULL' if dtype == NIL else f'#{at}'} AS {_in_quotes(field)}"
+                    for at, (field, dtype) in enumerate(frame.schema.items(), 1)
+                )
+                rows = rows.project(", ".join(parts))
                 rows.insert_into(name) if index else rows.to_table(name)
+            self._tables[table] = self._tables.get(table, 0) + frame.height
 
     def schema(self, values: Mapping[str, pl.Series]) -> Schema:
-        with self._explained(is_checking=True):
+        with self._explained():
             relation, names = self._result(values)
             return dict(_named(pl.DataFrame(relation.limit(0)), names).schema)
 
     def rows(self, values: Mapping[str, pl.Series]) -> Iterator[pl.DataFrame]:
-        """At least one frame."""
+        """At least one frame, but for a PIVOT of no rows, whose fields are not known."""
+        if self._tables and not any(self._tables.values()) and not self.has_fixed_fields():
+            return
         with self._explained():
             relation, names = self._result(values)
             scan = pl.scan_arrow_c_stream(relation)
@@ -97,7 +113,7 @@ class Query:
                 yield from (_named(part, names) for part in frame.iter_slices(size))
 
     def _statement(self) -> Any:
-        with self._explained(is_checking=True):
+        with self._explained():
             statements = self._db.extract_statements(self._code.text)
         kinds = [statement.type for statement in statements]
         if kinds not in ([duckdb.StatementType.SELECT], [duckdb.StatementType.MULTI]) or not self._is_query():
@@ -107,28 +123,25 @@ class Query:
 
     def _is_query(self) -> bool:
         try:
-            self._db.extract_statements(f"FROM ({self._code.text.rstrip().rstrip(';')}\n)")
+            self._db.extract_statements(f"FROM ({self._text}\n)")
         except duckdb.ParserException:
             return self._db.extract_statements(self._code.text)[0].type == duckdb.StatementType.SELECT
         return True
 
     def _result(self, values: Mapping[str, pl.Series]) -> tuple[Any, list[str]]:
-        """In types that Polars takes. A sum of longs is a HUGEINT, and is a long again or an error."""
+        """In types that Polars takes."""
         params = {name: each.to_list()[0] for name, each in values.items()}
         try:
-            relation = self._db.sql(self._code.text, params=params)
+            relation = self._db.sql(self._text, params=params)
         except (duckdb.BinderException, duckdb.CatalogException):
             # Only this way of binding says where the fault is. It fails before it would run.
-            self._db.execute(self._code.text, params)
+            self._db.execute(self._text, params)
             raise
         names = list(relation.columns)
         if twice := [name for at, name in enumerate(names) if name in names[:at]]:
             hint = "Give one another name with AS, or join with USING."
             raise FlowError(self._context.fault(("sql",), f"two columns are named {quoted(twice[0])}", hint))
-        casts = [
-            "::BIGINT" if dtype.id == "hugeint" else "::VARCHAR" if _has_odd_part(dtype) else ""
-            for dtype in relation.types
-        ]
+        casts = [f"::{_taken_type(dtype)}" * (_taken_type(dtype) != dtype) for dtype in relation.types]
         return relation.project(", ".join(f"#{at}{cast} AS c{at}" for at, cast in enumerate(casts, 1))), names
 
     def _check_names(self, table: str, names: list[str]) -> None:
@@ -139,7 +152,7 @@ class Query:
             raise FlowError(self._context.fault((), f"the table {table} has {problem}"))
 
     @contextmanager
-    def _explained(self, is_checking: bool = False) -> Iterator[None]:
+    def _explained(self) -> Iterator[None]:
         try:
             yield
         except (duckdb.Error, pl.exceptions.ComputeError) as error:
@@ -149,8 +162,11 @@ class Query:
                 message = "a query can reach no file and no network\nRead the data with a step, and lead a hop here."
             elif isinstance(error, duckdb.OutOfMemoryException):
                 message = f"{message.splitlines()[0]}\nRaise the engine's `memory`."
-            if not (is_checking or offset is not None):
-                raise RunError(message) from None
+            elif message.startswith("Table with name") or 'syntax error at or near "in"' in message:
+                tables = f"The tables are: {', '.join(self._tables)}. " * bool(self._tables)
+                message = (
+                    f"{message.splitlines()[0]}\n{tables}A hop into STEP makes `input`, and one into STEP.NAME, NAME."
+                )
             first, _, hint = message.partition("\n")
             fault = self._context.fault(("sql",), first, hint.strip() or None)
             if offset is not None:
@@ -172,10 +188,27 @@ def _taken_apart(text: str) -> tuple[str, int | None]:
     return details["exception_message"], int(details["position"]) if is_placed else None
 
 
-def _has_odd_part(dtype: Any) -> bool:
-    if dtype.id in ("list", "array", "struct", "map"):
-        return any(_has_odd_part(part) for _, part in dtype.children if not isinstance(part, int))
-    return dtype.id in _AS_TEXT
+def _taken_type(dtype: Any) -> Any:
+    if dtype.id in ("list", "array"):
+        return duckdb.list_type(_taken_type(dtype.children[0][1]))
+    if dtype.id == "map":
+        return duckdb.map_type(*(_taken_type(part) for _, part in dtype.children))
+    if dtype.id in ("struct", "tuple") and dtype.children:
+        return duckdb.struct_type(
+            {name or f"element{at}": _taken_type(part) for at, (name, part) in enumerate(dtype.children, 1)}
+        )
+    return duckdb.sqltype(_CASTS[dtype.id]) if dtype.id in _CASTS else dtype
+
+
+def _without_semicolon(query: str) -> str:
+    """It is run inside another query."""
+    data = query.encode()
+    for offset, kind in reversed(duckdb.tokenize(query)):
+        if kind != duckdb.token_type.comment:
+            if data[offset : offset + 1] != b";":
+                break
+            data = data[:offset]
+    return data.decode()
 
 
 def _named(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
@@ -187,4 +220,4 @@ def _as_is(values: pl.Series, dtype: pl.DataType, _way: object) -> pl.Series:
 
 
 def _in_quotes(name: str) -> str:
-    return f'"{name}"'
+    return '"' + name.replace('"', '""') + '"'

@@ -30,7 +30,10 @@ def orders_in(schema: Schema, texts: Sequence[str], setting: str, context: Conte
                 message = f"{quoted(text)} is a field, and so is {quoted(order.name)}"
                 context.refuse(context.fault((setting, at), message, "Rename one of them first."))
             order = Order(text)
-        if context.has_field(schema, order.name, (setting, at)):
+        if order.name not in schema and re.search(r"(?i)^-| nulls? (first|last)| (a|de)scending", text):
+            hint = "Write NAME, then `desc`, `nil first` or both if you want them."
+            context.refuse(context.fault((setting, at), f"there is no field {quoted(order.name)}", hint))
+        elif context.has_field(schema, order.name, (setting, at)):
             if schema[order.name].is_nested():
                 message = f"{quoted(order.name)} is a {kind(schema[order.name])}, which has no order"
                 context.refuse(context.fault((setting, at), message, "Compute a field to order by first."))

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, get_args
 
 import polars as pl
 
-from headrace.data.errors import Fault, FlowError, Place, RunError, quoted, shown, suggest
+from headrace.data.errors import Fault, FlowError, Place, RunError, class_name, quoted, shown, suggest
 from headrace.data.text import escape_controls
 from headrace.flow.context import Context, Level
 from headrace.flow.documents import read_text
@@ -48,6 +48,8 @@ class ScriptContext:
         self._context = context
 
     def log(self, message: object, level: Level = "info") -> None:
+        if level not in get_args(Level):
+            raise ValueError(f"the level must be one of {', '.join(get_args(Level))}")
         self._context.say(level, escape_controls(str(message)).replace("\n", "\\n"))
 
 
@@ -70,6 +72,14 @@ class Script:
             ) from None
         if "transform" not in self._compiled.co_names:
             raise FlowError(self._fault("it defines no function transform(rows, context)", None))
+        self._line_of_transform = None
+        for node in tree.body:
+            if isinstance(node, ast.FunctionDef) and node.name == "transform":
+                self._line_of_transform = node.lineno
+                if len([*node.args.posonlyargs, *node.args.args]) < 2 and not (node.args.vararg or node.decorator_list):
+                    raise FlowError(
+                        self._fault("it must take two arguments, as in transform(rows, context)", node.lineno)
+                    )
 
     def run(self, rows: pl.DataFrame, state: dict[str, Any]) -> dict[str, pl.DataFrame]:
         with self._explained():
@@ -78,28 +88,38 @@ class Script:
             result = self._transform(rows.clone(), ScriptContext(self._context, state))
             made = result if isinstance(result, dict) and len(self._gates) > 1 else {"out": result}
             made = {gate: frame.collect() if isinstance(frame, pl.LazyFrame) else frame for gate, frame in made.items()}
-        frames = {}
-        for gate, frame in made.items():
-            if gate not in self._gates:
-                raise RunError(
-                    f"transform gave rows for {quoted(str(gate))}, which is no gate\n{suggest(str(gate), self._gates)}"
-                )
-            if not isinstance(frame, pl.DataFrame):
-                hint = "End it with `return rows`." if frame is None else "pl.DataFrame(...) makes one."
-                raise RunError(f"transform returned a {type(frame).__name__}, and a Polars frame is needed\n{hint}")
-            frames[gate] = adopted(frame)
-        return frames
+        return {gate: self._checked(gate, frame) for gate, frame in made.items()}
+
+    def _wrong_result(self, message: str, hint: str | None = None) -> FlowError:
+        return FlowError(self._fault(message, self._line_of_transform)._replace(hint=hint))
+
+    def _checked(self, gate: object, frame: object) -> pl.DataFrame:
+        if gate not in self._gates:
+            raise self._wrong_result(
+                f"transform gave rows for {quoted(str(gate))}, which is no gate", suggest(str(gate), self._gates)
+            )
+        if not isinstance(frame, pl.DataFrame):
+            hint = "End it with `return rows`." if frame is None else "pl.DataFrame(...) makes one."
+            raise self._wrong_result(f"transform returned a {class_name(frame)}, and a Polars frame is needed", hint)
+        try:
+            return adopted(frame)
+        except RunError as error:
+            raise self._wrong_result(str(error)) from None
 
     def _loaded(self) -> Callable[[pl.DataFrame, ScriptContext], object]:
         module = ModuleType(f"headrace_step_{id(self):x}")
-        if isinstance(self._source, Path):
+        folders = [str(self._source.parent)] if isinstance(self._source, Path) else []
+        if folders:
             module.__file__ = self._name
+        sys.path += folders
         # Dataclasses look their module up while they are made.
         sys.modules[module.__name__] = module
         try:
             exec(self._compiled, vars(module))
         finally:
             del sys.modules[module.__name__]
+            for folder in folders:
+                sys.path.pop(len(sys.path) - 1 - sys.path[::-1].index(folder))
         transform: Callable[[pl.DataFrame, ScriptContext], object] = module.transform
         return transform
 

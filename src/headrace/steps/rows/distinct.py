@@ -5,12 +5,12 @@ from pydantic import Field
 from headrace.flow.context import Context
 from headrace.flow.step import Outputs, Schemas, WholeInputStep
 from headrace.reshape.keys import key_frames
-from headrace.reshape.rows import firsts, masks
+from headrace.reshape.rows import Keep, firsts, masks
 from headrace.spill.spool import Held
 
 
 class Distinct(WholeInputStep):
-    """Keep the first row with each value of some fields, and send the later ones to `duplicates`."""
+    """Keep one row for each value of some fields, and send the others to `duplicates`."""
 
     outputs = ("out", "duplicates")
     can_fail = False
@@ -18,6 +18,7 @@ class Distinct(WholeInputStep):
     by: list[str] | None = Field(
         default=None, min_length=1, description="The fields to compare. All, unless set.", examples=["[customer, day]"]
     )
+    keep: Keep = Field(default="first", description="Which of the rows that are alike to keep.")
 
     def partition_keys(self, gate: str) -> tuple[str, ...]:
         return tuple(self.by or ())
@@ -34,6 +35,6 @@ class Distinct(WholeInputStep):
         if rows.schema is None:
             return
         names = context.known_fields(rows.schema, self.by or rows.schema, "by")
-        are_first = masks(rows.heights, firsts(context.room, key_frames(rows.values(names))))
+        are_first = masks(rows.heights, firsts(context.room, key_frames(rows.values(names)), self.keep))
         for is_first, batch in zip(are_first, rows.drain(), strict=True):
             yield {"out": batch.filter(is_first), "duplicates": batch.filter(~is_first)}

@@ -40,7 +40,8 @@ class Flatten(BatchStep):
         fields: dict[str, pl.Series] = {}
         for name, values in had.items():
             for new, member in self._members(name, values, 0) if name in names else [(name, values)]:
-                context.is_new_field(fields, new, ("separator",), "Set `separator`, or rename one of them first.")
+                hint = f"Set {'`separator`' if self.keep_names else '`keep_names: true`'}, or rename one of them first."
+                context.is_new_field(fields, new, (), hint)
                 fields[new] = member
         return {"out": batch.with_frame(frame_of(fields, len(batch)))}
 

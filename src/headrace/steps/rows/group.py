@@ -31,7 +31,7 @@ class Group(Aggregating):
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:
         schema = inputs["in"]
         results = {each.name: each.result_type() for each in self.bound(schema, context)}
-        return {"out": {name: schema[name] for name in self.key_fields(schema, context)} | results}
+        return {"out": {name: schema.get(name, NIL) for name in self.by} | results}
 
     def merge(self, partials: Mapping[str, Held], context: Context) -> Iterator[Outputs]:
         if partials["in"].schema is None:

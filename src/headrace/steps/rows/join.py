@@ -5,6 +5,7 @@ import polars as pl
 from pydantic import Field, model_validator
 
 from headrace.data.batch import Batch
+from headrace.data.errors import RunError
 from headrace.data.frames import columns, frame_of, repeated
 from headrace.data.types import Schema
 from headrace.flow.context import Context
@@ -38,6 +39,10 @@ class Join(WholeInputStep):
         default="inner",
         description="`left`, `right` and `full` also give that side's rows with no match. `semi` and `anti` give the "
         "left rows with and without a match, as they are. `cross` takes no keys, and gives every pair.",
+    )
+    single_match: bool = Field(
+        default=False,
+        description="Fail the run if a left row matches several right ones, and so would come out more than once.",
     )
     suffix: str = Field(default="_right", min_length=1, description="For a right field whose name the left has too.")
 
@@ -76,12 +81,14 @@ class Join(WholeInputStep):
         schemas, brought = self.schemas(inputs, context), self._brought(inputs)
         types = list(self._key_types(inputs, context).values())
         rights = Pile.of(context.room, to_match(right, self.reads("right"), types, list(brought)))
-        matching = Matching(rights, is_one_enough=self.how in ("semi", "anti"))
+        matching = Matching(rights, is_one_enough=self.how in ("semi", "anti"), left_bytes=left.spool.frames.row_bytes)
         pairs = matching.pairs(keys_as(types, *each) for each in left.values(self.reads("left")))
-        batches, batch, at, first = left.drain(), Batch.empty({}), -1, 0
+        batches, batch, at, first, last = left.drain(), Batch.empty({}), -1, 0, -1
         for index, piece in cut(left.heights, pairs):
             if index > at:
                 at, first, batch = index, first + len(batch), next(batches)
+            if self.single_match and piece.height:
+                last = _refuse_repeats(batch, piece["row"], last - first) + first
             yield self._paired(batch, first, piece, list(brought.values()), schemas["out"])
         left.spool.clear()
         for is_unmatched, batch in zip(masks(right.heights, matching.unmatched), right.drain(), strict=True):
@@ -120,6 +127,13 @@ class Join(WholeInputStep):
         places = self.keys if isinstance(self.keys, dict) else range(len(self.keys))
         pairs = zip((("keys", place) for place in places), self.reads("left"), self.reads("right"), strict=True)
         return common_types(pairs, inputs, context)
+
+
+def _refuse_repeats(batch: Batch, rows: pl.Series, before: int) -> int:
+    """Returns the last of the rows."""
+    if len(repeats := rows.filter(rows == rows.shift(1, fill_value=before))):
+        raise RunError(f"{batch.where(repeats[0])} matches several right rows, and `single_match` is set")
+    return int(rows[-1])
 
 
 def _ordered(batch: Batch, pairs: pl.DataFrame, first: int) -> Batch:

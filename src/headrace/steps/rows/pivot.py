@@ -8,6 +8,7 @@ from headrace.data.batch import Batch, renumbered
 from headrace.data.errors import RunError, quoted
 from headrace.data.flat import placed
 from headrace.data.frames import with_fields
+from headrace.data.parsing import parse
 from headrace.data.text import json_texts, texts
 from headrace.data.types import STRING, Schema
 from headrace.flow.context import Context
@@ -63,7 +64,7 @@ class Pivot(Aggregating):
 
     def reduce(self, gate: str, batch: Batch, context: Context) -> Mapping[str, Batch]:
         context.has_field(batch.schema, self.field, ("field",))
-        text = texts(batch.frame.get_column(self.field).alias("value"))
+        text = self._names(batch.frame.get_column(self.field).alias("value"))
         is_wrong = (text == "" if self.values is None else ~text.is_in(self.values)).fill_null(True)
         why = " cannot name a field" if self.values is None else " is not among `values`"
         wrong = refused(
@@ -76,9 +77,7 @@ class Pivot(Aggregating):
         if (schema := partials["in"].schema) is None:
             return
         yield from ({"error": batch} for batch in partials["error"].drain())
-        cells = Pile.of(
-            context.room, (self._named(each, schema) for each in self.groups(partials["states"], schema, context))
-        )
+        cells = Pile.of(context.room, (self._named(each) for each in self.groups(partials["states"], schema, context)))
         values = self.values or self._values_in(cells)
         new, keys = self._new(values, context), key_names(len(self.by))
         first = pl.col("row").min().over(keys) if keys else pl.lit(0)
@@ -89,8 +88,16 @@ class Pivot(Aggregating):
             {"out": batch} for batch in renumbered((self._spread(lot, new, schema) for lot in lots), context.step)
         )
 
-    def _named(self, cells: pl.DataFrame, schema: Schema) -> pl.DataFrame:
-        return cells.with_columns(name=texts(cells[f"key{len(self.by)}"]).cast(STRING))
+    def _named(self, cells: pl.DataFrame) -> pl.DataFrame:
+        return cells.with_columns(name=self._names(cells[f"key{len(self.by)}"]))
+
+    def _names(self, values: pl.Series) -> pl.Series:
+        """As `values` spells them, so that 1.5 there is the decimal 1.50."""
+        text = texts(values).cast(STRING)
+        if not (self.values and values.dtype.is_numeric()):
+            return text
+        spellings = zip(texts(parse(pl.Series(self.values), values.dtype)), self.values, strict=True)
+        return text.replace({own: written for own, written in spellings if own is not None})
 
     def _values_in(self, cells: Pile) -> list[str]:
         found: list[pl.DataFrame] = []

@@ -111,6 +111,8 @@ class _Whole(Python, WholeInputStep):
 
 
 class _ByBatch(Python, OrderedStep):
+    renumbers = True
+
     def process(self, gate: str, batch: Batch, state: State, context: Context) -> Outputs:
         """Where batches are cut is chance, so the function sees an empty one only if there are no rows at all."""
         if not len(batch):

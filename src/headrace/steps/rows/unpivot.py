@@ -38,6 +38,8 @@ class Unpivot(BatchStep):
         had = columns(batch.frame)
         kept = context.known_fields(had, self.keep or (), "keep")
         names = context.known_fields(had, self.fields or (name for name in had if name not in kept), "fields")
+        if not names and self.keep is not None and (len(batch) or context.findings is not None):
+            context.refuse(context.fault(("keep",), "it keeps every field, so each row would give none"))
         others = {name: values for name, values in had.items() if name not in names}
         context.is_new_field(others, self.name_field, ("name_field",), "Set `name_field` to another name.")
         context.is_new_field(
@@ -62,13 +64,15 @@ class Unpivot(BatchStep):
         }
 
     def _value_type(self, types: dict[str, pl.DataType], context: Context) -> pl.DataType | None:
-        if not types and self.keep is not None:
-            context.refuse(context.fault(("keep",), "it keeps every field, so each row would give none"))
         dtype: pl.DataType = NIL
         for name, own in types.items():
             if (common := common_type(dtype, own)) is None:
                 message = f"{quoted(name)} is a {type_name(own)}, and the fields before it make a {type_name(dtype)}"
-                context.refuse(context.fault(("fields",), message, "Cast them to one type first."))
+                context.refuse(
+                    context.fault(
+                        ("keep" if self.fields is None else "fields",), message, "Cast them to one type first."
+                    )
+                )
                 return None
             dtype = common
         return dtype

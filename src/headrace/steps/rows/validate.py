@@ -15,8 +15,8 @@ class Validate(BatchStep):
 
     rules: dict[str, Formula] = Field(
         min_length=1,
-        description="Name to condition. One that is nil fails.",
-        examples=["{has_title: in.title, score_in_range: in.score >= 0 && in.score <= 100}"],
+        description="Name to condition. One that is nil, false, zero or empty fails.",
+        examples=["{has_title: in.title != nil, score_in_range: in.score >= 0 && in.score <= 100}"],
     )
     into: str = Field(default="failed_rules", min_length=1, description="The field for the list of rules that fail.")
 

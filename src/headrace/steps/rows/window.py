@@ -19,6 +19,7 @@ from headrace.steps.rows._orders import ordered_fields, orders_in
 _FORMS = {
     **dict.fromkeys(RANKS, ("",)),
     **dict.fromkeys(SHIFTS, ("FORMULA", "FORMULA, ROWS")),
+    "fill_down": ("FORMULA",),
     **{f"running_{name}": FORMS[name] for name in SLIDING},
     **{f"moving_{name}": ("FORMULA, ROWS",) for name in SLIDING},
     **{name: forms for name, forms in FORMS.items() if name != "list"},
@@ -42,8 +43,8 @@ class Window(WholeInputStep):
     fields: dict[str, Invocation] = Field(
         min_length=1,
         description="Name to `row_number()`, `rank()` or `dense_rank()`; `lag` or `lead` of a formula, by 1 row or a "
-        "number; `running_` or `moving_` with `count`, `sum`, `mean`, `min` or `max`, up to this row from the first or "
-        "over a number of rows; or an aggregate as in `group`, of the whole partition.",
+        "number; `fill_down`; `running_` or `moving_` with `count`, `sum`, `mean`, `min` or `max`, up to this row from "
+        "the first or over a number of rows; or an aggregate as in `group`, of the whole partition.",
         examples=['{before: lag(in.n), so_far: running_sum(in.n), week: "moving_mean(in.n, 7)", total: sum(in.n)}'],
     )
 
@@ -95,6 +96,8 @@ class Window(WholeInputStep):
             kind, _, function = call.function.partition("_")
             if call.function in (*RANKS, *SHIFTS):
                 kind, function = call.function, "count" if call.function in RANKS else "first"
+            elif call.function == "fill_down":
+                kind, function = "running", "last"
             elif kind not in ("running", "moving"):
                 kind, function = "whole", call.function
             functions.append(

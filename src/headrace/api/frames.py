@@ -1,0 +1,102 @@
+"""A program's rows as a frame. Polars' own constructor would turn a date among numbers into a number."""
+
+from collections.abc import Mapping, Sequence
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any
+
+import polars as pl
+
+from headrace.data.errors import RunError, class_name
+from headrace.data.flat import grouped, placed
+from headrace.data.frames import frame_of, repeated
+from headrace.data.types import (
+    BINARY,
+    BOOLEAN,
+    DATE,
+    DATETIME,
+    DOUBLE,
+    LOCAL_DATETIME,
+    LONG,
+    MOST_DIGITS,
+    NIL,
+    STRING,
+    common_type,
+    keep_where,
+    type_name,
+    widen,
+)
+from headrace.flow.nodes import MOST_DEPTH
+from headrace.formats.typed_fields import adopted
+
+Rows = pl.DataFrame | pl.LazyFrame | Sequence[Mapping[str, Any]]
+
+_TYPES: dict[type, pl.DataType] = {bool: BOOLEAN, int: LONG, float: DOUBLE, str: STRING, bytes: BINARY, date: DATE}
+
+
+def frame_from(rows: Rows) -> pl.DataFrame:
+    """Values in one field unite as those of hops do. Raises RunError."""
+    try:
+        if isinstance(rows, pl.DataFrame | pl.LazyFrame):
+            return adopted(rows.lazy().collect())
+        if isinstance(rows, list | tuple) and all(isinstance(row, Mapping) for row in rows):
+            return _records(rows, ())
+    except (pl.exceptions.PolarsError, OSError, UnicodeError) as error:
+        raise RunError(str(error).partition("\n")[0]) from None
+    hint = "\nConvert it with pl.from_pandas, after reset_index if the index matters." * hasattr(rows, "reset_index")
+    raise RunError(f"expected a Polars frame or a list of dicts, but found a {class_name(rows)}{hint}")
+
+
+def _records(rows: Sequence[Mapping[Any, Any]], way: tuple[str, ...]) -> pl.DataFrame:
+    names = dict.fromkeys(name for row in rows for name in row)
+    if odd := [name for name in names if not isinstance(name, str)]:
+        raise RunError(f"a field's name must be text, and {odd[0]!r} is not")
+    return frame_of({name: _column([row.get(name) for row in rows], (*way, name)) for name in names}, len(rows))
+
+
+def _column(values: Sequence[Any], way: tuple[str, ...]) -> pl.Series:
+    field = f"field {'.'.join(filter(None, way))}"
+    if len(way) > MOST_DEPTH:
+        raise RunError(f"field {way[0]}: values may be nested {MOST_DEPTH} deep at most")
+    if all(value is None for value in values):
+        return repeated(None, NIL, len(values))
+    if all(isinstance(value, Mapping | None) for value in values):
+        members = _records([value or {} for value in values], way).to_struct("value")
+        return keep_where(members, pl.Series([value is not None for value in values]))
+    if all(isinstance(value, list | tuple | None) for value in values):
+        sizes = pl.Series([None if value is None else len(value) for value in values], dtype=LONG)
+        return grouped(_column([item for value in values for item in value or ()], (*way, "")), sizes)
+    places: dict[pl.DataType, list[int]] = {}
+    for at, value in enumerate(values):
+        if value is not None:
+            places.setdefault(_type_of(value, field), []).append(at)
+    dtype: pl.DataType = NIL
+    for own in places:
+        if (common := common_type(dtype, own)) is None:
+            raise RunError(f"{field} has both a {type_name(dtype)} and a {type_name(own)}")
+        dtype = common
+    parts = [
+        widen(pl.Series([values[at] for at in rows], dtype=own, strict=False), dtype) for own, rows in places.items()
+    ]
+    order, found = pl.Series([at for rows in places.values() for at in rows]), pl.concat(parts)
+    if found.has_nulls():
+        raise RunError(
+            f"{field} is a {type_name(dtype)}, which cannot hold {values[order[found.is_null().arg_true()[0]]]} exactly"
+        )
+    return placed(found, order, len(values))
+
+
+def _type_of(value: object, field: str) -> pl.DataType:
+    if isinstance(value, datetime):
+        return DATETIME if value.tzinfo else LOCAL_DATETIME
+    if isinstance(value, Decimal) and isinstance(power := value.as_tuple().exponent, int) and -power <= MOST_DIGITS:
+        return pl.Decimal(MOST_DIGITS, max(0, -power))
+    for kind, dtype in _TYPES.items():
+        if isinstance(value, kind):
+            return dtype
+    problem = (
+        "lists or dicts among other values"
+        if isinstance(value, Mapping | list | tuple)
+        else f"a {class_name(value)} that no type holds"
+    )
+    raise RunError(f"{field} has {problem}")

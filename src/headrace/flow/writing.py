@@ -1,0 +1,71 @@
+"""Nodes as the text of a file."""
+
+import json
+import re
+from io import StringIO
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
+
+from headrace.data.errors import Fault, FlowError, quoted
+from headrace.data.types import STRING
+from headrace.flow.cells import column
+from headrace.flow.nodes import Entries, Items, Node, Scalar, is_nil
+
+_JSON_WORD = re.compile(r"true|false|-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
+_TAG = "tag:yaml.org,2002:"
+
+
+def as_yaml(node: Node, is_inline: bool = False) -> str:
+    """With no line end after the last line."""
+    yaml = YAML()
+    yaml.width = 2**30
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml.serialize(_for_yaml(node, yaml, is_inline), file := StringIO())
+    return file.getvalue().removesuffix("\n")
+
+
+def as_json(node: Node, indent: str = "") -> str:
+    """Numbers keep their text. Raises FlowError for a value that would change its type."""
+    if isinstance(node, Scalar):
+        if is_nil(node):
+            return "null"
+        if node.style == "plain" and _JSON_WORD.fullmatch(node.text):
+            return node.text
+        if node.style == "plain" and column([node]).dtype != STRING:
+            raise FlowError(Fault(f"JSON would make text of {node.text}", hint="Save the flow as YAML."))
+        return json.dumps(node.text, ensure_ascii=False)
+    inner = indent + "  "
+    if isinstance(node, Items):
+        signs, parts = "[]", [as_json(item, inner) for item in node.items]
+    else:
+        signs, parts = "{}", [f"{quoted(key)}: {as_json(each, inner)}" for key, each in node.values.items()]
+    return signs[0] + (",".join(f"\n{inner}{part}" for part in parts) + f"\n{indent}") * bool(parts) + signs[1]
+
+
+def _for_yaml(node: Node, yaml: YAML, is_inline: bool) -> Any:
+    if isinstance(node, Items):
+        return SequenceNode(
+            f"{_TAG}seq", [_for_yaml(item, yaml, is_inline) for item in node.items], flow_style=is_inline
+        )
+    if isinstance(node, Entries):
+        pairs = [
+            (
+                _for_yaml(
+                    Scalar(node.place, key, "plain" if key.isprintable() and key not in ("", "<<") else "quoted"),
+                    yaml,
+                    True,
+                ),
+                _for_yaml(value, yaml, is_inline),
+            )
+            for key, value in node.values.items()
+        ]
+        return MappingNode(f"{_TAG}map", pairs, flow_style=is_inline)
+    text = "null" if is_nil(node) else node.text
+    if node.style == "plain" and text.isprintable():
+        return ScalarNode(yaml.resolver.resolve(ScalarNode, text, (True, False)), text)
+    is_block = (
+        not is_inline and re.fullmatch(r"(?s)\S.*\n.*\S\n?|\S.*\S\n", text) and text.replace("\n", "").isprintable()
+    )
+    return ScalarNode(f"{_TAG}str", text, style="|" if is_block else "'" if text.isprintable() else '"')

@@ -14,6 +14,7 @@ from headrace.flow.cells import column
 from headrace.flow.nodes import Entries, Items, Node, Scalar, is_nil
 
 _JSON_WORD = re.compile(r"true|false|-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
+_PLAIN_KEY = re.compile(r"\w(?:[\w ./-]*\w)?")
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -50,17 +51,9 @@ def _for_yaml(node: Node, yaml: YAML, is_inline: bool) -> Any:
             f"{_TAG}seq", [_for_yaml(item, yaml, is_inline) for item in node.items], flow_style=is_inline
         )
     if isinstance(node, Entries):
-        pairs = [
-            (
-                _for_yaml(
-                    Scalar(node.place, key, "plain" if key.isprintable() and key not in ("", "<<") else "quoted"),
-                    yaml,
-                    True,
-                ),
-                _for_yaml(value, yaml, is_inline),
-            )
-            for key, value in node.values.items()
-        ]
+        keys = (Scalar(node.place, key, "plain" if _PLAIN_KEY.fullmatch(key) else "quoted") for key in node.values)
+        values = (_for_yaml(value, yaml, is_inline) for value in node.values.values())
+        pairs = list(zip((_for_yaml(key, yaml, True) for key in keys), values, strict=True))
         return MappingNode(f"{_TAG}map", pairs, flow_style=is_inline)
     text = "null" if is_nil(node) else node.text
     if node.style == "plain" and text.isprintable():

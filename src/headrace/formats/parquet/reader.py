@@ -55,6 +55,8 @@ class _Groups(Table):
 
     def splits(self, engine: Engine) -> Iterator[tuple[int, pl.DataFrame]]:
         """Polars does not tell where its row groups start, and a slice across two would decode both."""
+        if not self._stored:
+            return
         scan = _scan(self._document).select(pl.nth([at for at in self._fields.columns if at < len(self._stored)] or 0))
         with damaged("Parquet file"):
             top = scan.head(_ROWS_TO_MEASURE).collect()

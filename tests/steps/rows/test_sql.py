@@ -127,3 +127,12 @@ def test_a_field_of_only_nil_goes_with_any_type(project):
 
 def test_a_pivot_of_no_rows_gives_none(project):
     assert project.between(sql("PIVOT input ON n USING count(*)"), **{"in": numbers(0)}) == []
+
+
+def test_an_input_with_not_even_fields_is_an_empty_table(project):
+    project.write("in.json", "[]")
+    inputs = {"in": step("read_json", path="./in.json"), "other": ROWS}
+    assert project.between(sql("SELECT count(*) AS n FROM input"), **inputs) == [{"n": 0}]
+    assert project.between(sql("FROM other LEFT JOIN input ON true ORDER BY n"), **inputs) == ROWS
+    flow = project.flow({"a": inputs["in"], "it": sql("SELECT m FROM input")}, "a -> it")
+    assert "Neither rows nor fields reached input" in project.fail(flow)

@@ -5,7 +5,9 @@ import polars as pl
 from pydantic import Field
 
 from headrace.data.batch import Batch, renumbered
-from headrace.data.errors import FlowError, quoted
+from headrace.data.errors import FlowError
+from headrace.data.frames import columns, frame_of
+from headrace.data.types import NIL
 from headrace.flow.context import Context
 from headrace.flow.resolver import evaluate
 from headrace.flow.settings import Code, Formula
@@ -14,6 +16,9 @@ from headrace.spill.spool import Held
 
 if TYPE_CHECKING:
     from headrace.steps.rows._duckdb import Query
+
+# A table needs a column, even for an input that gave neither rows nor fields.
+_NO_FIELD = "(no fields)"
 
 
 class Sql(WholeInputStep):
@@ -61,13 +66,20 @@ class Sql(WholeInputStep):
         return {gate: batch.unmarked()}
 
     def merge(self, partials: Mapping[str, Held], context: Context) -> Iterator[Outputs]:
+        bare = [gate for gate in self.input_gates() if partials[gate].schema is None]
         with self._query(context) as query:
             for gate in self.input_gates():
-                if partials[gate].schema is None:
-                    context.say("warning", f"neither rows nor fields reached {quoted(gate)}, so the query is not run")
-                    return
-                query.load(_table(gate), (batch.frame for batch in partials[gate].drain()))
-            yield from ({"out": batch} for batch in renumbered(query.rows(self._values(context)), context.step))
+                batches = [Batch.empty({_NO_FIELD: NIL})] if gate in bare else partials[gate].drain()
+                query.load(_table(gate), (batch.frame for batch in batches))
+            try:
+                for batch in renumbered(query.rows(self._values(context)), context.step):
+                    if fields := {name: each for name, each in columns(batch.frame).items() if name != _NO_FIELD}:
+                        yield {"out": batch.with_frame(frame_of(fields, len(batch)))}
+            except FlowError as error:
+                if not bare:
+                    raise
+                hint = f"Neither rows nor fields reached {_table(bare[0])}. Declare the `fields` of its source."
+                raise FlowError(error.faults[0]._replace(hint=hint)) from None
 
     def _query(self, context: Context) -> "Query":
         from headrace.steps.rows._duckdb import Query

@@ -139,7 +139,10 @@ class Flow:
         overrides: Mapping[str, Value] | None = None,
     ) -> Report:
         """Every fault that can be found without running it. It writes nothing."""
-        return self._launch(parameters, inputs, parameter_sets, overrides, None).check(will_run=False)
+        launch = self._launch(parameters, inputs, parameter_sets, overrides, None)
+        report = launch.check(will_run=False)
+        report.fields = launch.fields()
+        return report
 
     def run(
         self,

@@ -54,14 +54,19 @@ class Launch:
                 report.faults += error.faults
                 continue
             report.warnings += plan.warnings
-            for gate in filter(plan.schemas.__contains__, plan.gates):
-                report.fields[str(plan.label(gate))] = {
-                    name: type_name(each) for name, each in plan.schemas[gate].items()
-                }
         if len(self.flows) == len(self._paths):
             report.faults += check_call(self.flows, self._call)
         report.faults = list(dict.fromkeys(report.faults))
         return report
+
+    def fields(self) -> dict[str, dict[str, str]]:
+        """For a report, once the flows have been checked."""
+        return {
+            str(plan.label(gate)): {name: type_name(dtype) for name, dtype in plan.schemas[gate].items()}
+            for plan in self.plans
+            for gate in plan.gates
+            if gate in plan.schemas
+        }
 
     def prepare(self) -> None:
         """Raises FlowError with every fault."""

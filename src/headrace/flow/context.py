@@ -59,8 +59,6 @@ class Context:
     places: Mapping[Key, Place]
     log: Log = field(default_factory=Log)
     memory: Memory = field(default_factory=Memory)
-    scratch: Path | None = None
-    """A folder that is cleared when the run ends. None while checking, which writes nothing."""
     room: Room = None  # type: ignore[assignment]
     """Where rows can wait."""
     findings: Findings | None = None
@@ -74,6 +72,11 @@ class Context:
 
     def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "_kept": {}}
+
+    @property
+    def scratch(self) -> Path | None:
+        """A folder that is cleared when the run ends. None while checking, which writes nothing."""
+        return self.room.scratch
 
     def kept(self, key: Hashable, make: Callable[[], Made]) -> Made:
         """What is costly to make, such as compiled code. Another process makes it for itself."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import polars as pl
 from pydantic import Field
 
 from headrace.flow.settings import Settings, Size
@@ -49,6 +50,10 @@ class Engine(Settings):
     def rows_in_batch(self, row_bytes: float) -> int:
         """How many rows of this size a source puts in one batch."""
         return max(1, min(self.batch_rows, int(self.batch_bytes / max(1, row_bytes))))
+
+    def rows_like(self, frame: pl.DataFrame) -> int:
+        """How many rows of the size of these make a batch."""
+        return self.rows_in_batch(frame.estimated_size() / max(1, frame.height))
 
     @property
     def batch_bytes(self) -> int:

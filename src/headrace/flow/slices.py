@@ -15,9 +15,7 @@ class Slices(IndependentReading[tuple[str, int]]):
     def __init__(self, frames: Mapping[str, pl.DataFrame], context: Context) -> None:
         self.schemas = {gate: dict(frame.schema) for gate, frame in frames.items()}
         self._frames = frames
-        self._size = min(
-            context.engine.rows_in_batch(frame.estimated_size() / max(1, frame.height)) for frame in frames.values()
-        )
+        self._size = min(map(context.engine.rows_like, frames.values()))
 
     def splits(self) -> Sequence[tuple[str, int]]:
         return [(gate, at) for gate, frame in self._frames.items() for at in range(0, frame.height or 1, self._size)]

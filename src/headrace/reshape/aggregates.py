@@ -12,7 +12,7 @@ from headrace.data.errors import RunError
 from headrace.data.frames import repeated
 from headrace.data.types import BOOLEAN, DOUBLE, LONG, MOST_DIGITS, NIL, keep_where, scale, type_name
 from headrace.reshape import sums
-from headrace.reshape.keys import comparable, without_minus_zero
+from headrace.reshape.keys import comparable
 
 AGGREGATES = ("count", "count_distinct", "sum", "mean", "median", "min", "max", "first", "last", "list")
 NEED_ALL_VALUES = ("count_distinct", "median", "list")
@@ -68,10 +68,8 @@ class Aggregate(NamedTuple):
             return count | {str(State("sum", index, place)): limb for place, limb in limbs.items()}
         if function == "median":
             values = values.cast(DOUBLE)
-        if function == "count_distinct" or (function in ("min", "max") and values.dtype == NIL):
+        if function in ("count_distinct", "min", "max", "median"):
             values = comparable(values)
-        elif function in ("min", "max", "median") and values.dtype == DOUBLE:
-            values = without_minus_zero(values)
         return {str(State(function, index)): values}
 
     def result(self, index: int, combined: pl.DataFrame) -> pl.Series:

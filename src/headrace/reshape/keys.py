@@ -15,13 +15,9 @@ def comparable(values: pl.Series) -> pl.Series:
         text = values.to_frame("value").with_columns(value=as_json(pl.col("value"), values.dtype, is_sorted=True))
         return keep_where(text["value"], values.is_not_null())
     if values.dtype == DOUBLE:
-        return without_minus_zero(values)
+        # -0.0 ties with 0.0, and which of the two Polars then gives depends on its threads.
+        return pl.select(pl.when(values == 0).then(0.0).otherwise(values)).to_series()
     return values.cast(BOOLEAN) if values.dtype == NIL else values
-
-
-def without_minus_zero(values: pl.Series) -> pl.Series:
-    """It ties with 0.0, and which of the two Polars then gives depends on its threads."""
-    return pl.select(pl.when(values == 0).then(0.0).otherwise(values)).to_series()
 
 
 def key_names(count: int) -> list[str]:

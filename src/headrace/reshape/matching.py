@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import polars as pl
 
-from headrace.data.flat import counting, items_of, places_of
+from headrace.data.flat import counting, items_of, places_of, starts_of
 from headrace.data.frames import columns, frame_of
 from headrace.data.types import LONG
 from headrace.reshape.keys import keys_in
@@ -42,8 +42,7 @@ class Matching:
         found = Pile(room)
         for part, lefts in partitions([right, Pile.of(room, numbered(left))], keys_in(right.frame(0))):
             # A part that does not fit has one key, so all its lots match the same rows.
-            filled = (frame for frame in part.drain() if frame.height or not part.height)
-            lots = [[part.whole()]] if part.fits else in_lots(filled, room.piece)
+            lots = [[part.whole()]] if part.fits else in_lots(filter(len, part.drain()), room.piece)
             for index, lot in enumerate(lots):
                 for pairs in self._looked_up(joined(lot).rechunk(), lefts):
                     if not (index and self._is_one_enough):
@@ -76,7 +75,7 @@ class _Index:
         if keys.n_unique() < keys.height:
             groups = keys.with_row_index("rows").group_by(keys.columns).agg("rows")
             keys, self._sizes = groups.drop("rows"), groups["rows"].list.len().cast(LONG)
-            self._starts = self._sizes.cum_sum() - self._sizes
+            self._starts = starts_of(self._sizes)
             self._rows = self._rows[items_of(groups["rows"])]
         self._keys = keys.with_row_index("group")
         self._is_matched = np.zeros(keys.height, bool)

@@ -64,7 +64,7 @@ def _bounds(pile: Pile, orders: Sequence[Order]) -> pl.DataFrame:
         rows = pl.int_range(-first % stride, frame.height, stride, eager=True)
         samples.append(_keys(frame[rows], orders).with_columns(place=rows + first))
         first += frame.height
-    sample = Pile.of(pile.room, samples).whole()
+    sample = pl.concat(samples)
     picks = {max(1, sample.height * at // count) for at in range(1, count)}
     return sample[_sorting(sample, [*orders, Order("place")]).gather(sorted(picks))]
 

@@ -63,9 +63,6 @@ class Held:
         """Of each batch."""
         return self.spool.frames.heights
 
-    def __length_hint__(self) -> int:
-        return len(self.heights)
-
     def __iter__(self) -> Iterator[Batch]:
         return self._conformed(iter(self.spool))
 

@@ -60,7 +60,7 @@ class _Groups(Table):
         scan = _scan(self._document).select(pl.nth([at for at in self._fields.columns if at < len(self._stored)] or 0))
         with damaged("Parquet file"):
             top = scan.head(_ROWS_TO_MEASURE).collect()
-            size = engine.rows_in_batch(top.estimated_size() / max(1, top.height))
+            size = engine.rows_like(top)
             first = 1
             for frame in [top] if top.height < min(size, _ROWS_TO_MEASURE) else scan.collect_batches(chunk_size=size):
                 self._document.check()

@@ -22,7 +22,6 @@ from headrace.runners.run_log import RunLog
 from headrace.runners.tally import Sheet, Tally
 from headrace.spill.room import Room
 from headrace.store.memory import FlowMemory
-from headrace.store.run_folder import RunFolder
 from headrace.store.staging import Staging
 
 Item = TypeVar("Item")
@@ -32,7 +31,6 @@ class Shared(NamedTuple):
     """What a run's phases have in common."""
 
     plan: Plan
-    folder: RunFolder
     log: RunLog
     tally: Tally
     binding: Binding
@@ -64,13 +62,7 @@ class Phase:
         self._stations = {
             planned.name: Station(
                 planned.step,
-                replace(
-                    planned.context,
-                    log=shared.log,
-                    memory=shared.memory,
-                    scratch=shared.folder.scratch,
-                    room=shared.room,
-                ),
+                replace(planned.context, log=shared.log, memory=shared.memory, room=shared.room),
             )
             for planned in steps
         }
@@ -141,7 +133,7 @@ class Phase:
 
     def _open(self) -> dict[str, Reading[Any, Any, Any]]:
         """Opens the sources, checks the steps against what those turn out to give, and begins the sinks."""
-        plan, _, log, tally, binding, _, _, room = self._shared
+        plan, log, tally, binding, _, _, room = self._shared
         readings = {}
         for planned in self._steps:
             if isinstance(planned.step, Source) and not planned.hops_in:

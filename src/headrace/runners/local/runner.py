@@ -85,9 +85,7 @@ class _Run:
         self._tally = Tally(plan, folder, options.capture, taps)
         binding = Binding({hop.source for hop in plan.hops}, Findings())
         self._room = Room(plan.engine, folder.scratch)
-        self._shared = Shared(
-            plan, folder, self._log, self._tally, binding, [], history.memory(started.flow), self._room
-        )
+        self._shared = Shared(plan, self._log, self._tally, binding, [], history.memory(started.flow), self._room)
         self._deadline = None if options.timeout is None else time.monotonic() + options.timeout
         self._published: list[int] = []
 

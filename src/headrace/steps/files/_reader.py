@@ -99,9 +99,8 @@ class FileReader(FedSource, Opener):
             context.refuse(context.fault(("keep",), f"the file has a field {quoted(name)} too", "Rename one of them."))
         schema = {**kept, **read}
         for setting, added, dtype in (("file_field", self.file_field, STRING), ("line_field", self.line_field, LONG)):
-            if added in schema:
-                context.refuse(context.fault((setting,), f"there already is a field {quoted(str(added))}"))
             if added is not None:
+                context.is_new_field(schema, added, (setting,))
                 schema[added] = dtype
         return {"out": schema, "error": READER_ERROR_FIELDS}
 

@@ -13,7 +13,7 @@ import polars as pl
 from pydantic import Field
 
 from headrace.data.batch import Batch
-from headrace.data.errors import quoted, reason, shown
+from headrace.data.errors import reason, shown
 from headrace.data.frames import frame_of, repeated
 from headrace.data.types import STRING
 from headrace.flow.context import Context
@@ -79,8 +79,8 @@ class Transfer(FileAction):
         return {"out": {**inputs["in"], **({self.into: STRING} if self.into else {})}}
 
     def encode(self, batch: Batch, context: Context) -> Orders:
-        if self.into in batch.schema:
-            context.refuse(context.fault(("into",), f"there already is a field {quoted(str(self.into))}"))
+        if self.into is not None:
+            context.is_new_field(batch.schema, self.into, ("into",))
         to, good, errors = paths_of(self.to, batch, context)
         good, failed, paths = super().encode(good, context)
         if len(failed):

@@ -5,7 +5,7 @@ import polars as pl
 from pydantic import Field, model_validator
 
 from headrace.data.batch import Batch
-from headrace.data.errors import RunError, quoted
+from headrace.data.errors import RunError
 from headrace.data.flat import counting, placed
 from headrace.data.frames import columns, frame_of
 from headrace.data.types import BINARY, NIL, STRING, Schema, keep_where, type_name
@@ -96,9 +96,9 @@ class Parse(_FormatSettings, _Own):
         if self.into is not None:
             whole = frame_of(added, len(batch)).to_struct("value")
             added = {self.into: whole if is_record is None else keep_where(whole, is_record)}
-        for name in added.keys() & others.keys():
-            hint = "Set `prefix`, or `into`." if self.into is None else None
-            context.refuse(context.fault(("into",) * (hint is None), f"there already is a field {quoted(name)}", hint))
+        key, hint = ((), "Set `prefix`, or `into`.") if self.into is None else (("into",), None)
+        for name in added:
+            context.is_new_field(others, name, key, hint)
         return batch.with_frame(frame_of(others | added, len(batch)))
 
     def _has_documents(self, schema: Schema, context: Context) -> bool:

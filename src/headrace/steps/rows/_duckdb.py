@@ -109,7 +109,7 @@ class Query:
             scan = pl.scan_arrow_c_stream(relation)
             yield _named(pl.DataFrame(schema=scan.collect_schema()), names)
             for frame in scan.collect_batches():
-                size = self._context.engine.rows_in_batch(frame.estimated_size() / max(1, frame.height))
+                size = self._context.engine.rows_like(frame)
                 yield from (_named(part, names) for part in frame.iter_slices(size))
 
     def _statement(self) -> Any:

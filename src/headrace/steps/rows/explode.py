@@ -33,13 +33,14 @@ class Explode(BatchStep):
         rows, places = places_of(sizes.clip(1) if self.if_none == "keep" else sizes)
         places = keep_where(places, sizes.gather(rows) > 0)
         items = items_of(lists).gather(starts_of(sizes).gather(rows) + places)
-        others = columns(batch.with_fields({self.field: repeated(None, NIL, len(batch))}).gather(rows).frame)
+        copies = batch.with_fields({self.field: repeated(None, NIL, len(batch))}).gather(rows)
+        others = columns(copies.frame)
         fields = {name if key == self.field else key: items if key == self.field else others[key] for key in others}
         if self.index_field and context.is_new_field(fields, self.index_field, ("index_field",)):
             fields[self.index_field] = places
         empty = batch.filter((sizes == 0) & (self.if_none == "error"))
         return {
-            "out": Batch(frame_of(fields, len(rows)), batch.marks[rows], batch.origin),
+            "out": copies.with_frame(frame_of(fields, len(rows))),
             "error": refused(empty, context, self.field, "it has no items; `if_none` can keep or drop such a row"),
         }
 

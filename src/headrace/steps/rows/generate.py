@@ -33,7 +33,7 @@ class _Ranges(IndependentReading[int]):
         self._size = _ROWS_TO_MEASURE
         first = self.read(0, context)
         self.schemas = {gate: batch.schema for gate, batch in first.items()}
-        self._size = context.engine.rows_in_batch(first["out"].frame.estimated_size() / max(1, len(first["out"])))
+        self._size = context.engine.rows_like(first["out"].frame)
 
     def splits(self) -> Sequence[int]:
         return range(0, max(1, self._step.count), self._size)

@@ -9,7 +9,7 @@ from headrace.data.errors import RunError, quoted
 from headrace.data.flat import placed
 from headrace.data.frames import with_fields
 from headrace.data.parsing import parse
-from headrace.data.text import json_texts, texts
+from headrace.data.text import printed, texts
 from headrace.data.types import STRING, Schema
 from headrace.flow.context import Context
 from headrace.flow.paths import refused, united
@@ -67,9 +67,7 @@ class Pivot(Aggregating):
         text = self._names(batch.frame.get_column(self.field).alias("value"))
         is_wrong = (text == "" if self.values is None else ~text.is_in(self.values)).fill_null(True)
         why = " cannot name a field" if self.values is None else " is not among `values`"
-        wrong = refused(
-            batch.filter(is_wrong), context, self.field, json_texts(text.filter(is_wrong)).replace("null", "nil") + why
-        )
+        wrong = refused(batch.filter(is_wrong), context, self.field, printed(text.filter(is_wrong)) + why)
         partials = super().reduce(gate, batch.filter(~is_wrong), context)
         return {**partials, "error": united(partials["error"], wrong)}
 
@@ -122,9 +120,10 @@ class Pivot(Aggregating):
     def _spread(self, cells: pl.DataFrame, new: Mapping[str, tuple[str, int]], schema: Schema) -> pl.DataFrame:
         groups = cells.filter(cells["first"].is_first_distinct())
         by_value = cells.with_columns(at=cells["first"].rle_id()).partition_by("name", as_dict=True)
+        none = cells.clear().with_columns(at=0)
         functions, fields = [call.function for call in self.aggregates.values()], {}
         for name, (value, index) in new.items():
-            own = by_value.get((value,), cells.clear().with_columns(at=0))
+            own = by_value.get((value,), none)
             values = placed(own[f"result{index}"], own["at"], groups.height)
             fields[name] = values.fill_null(0) if functions[index].startswith("count") else values
         return with_fields(self.key_values(groups, self.by, schema), fields)

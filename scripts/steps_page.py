@@ -1,7 +1,8 @@
 """Prints docs/steps.md from the built-in steps' declarations."""
 
-from headrace.flow.reference import SettingHelp, describe_step
+from headrace.flow.reference import SettingHelp, describe_service, describe_step
 from headrace.flow.registry import built_in_types
+from headrace.flow.service_names import SERVICE_TYPES
 
 
 def table(settings: list[SettingHelp]) -> str:
@@ -19,7 +20,7 @@ def page() -> str:
     steps = [describe_step(name) for name in built_in_types()]
     parts = [
         "# Steps",
-        "`make docs` writes this page from the steps' declarations. `headrace steps TYPE` shows the same.",
+        "`make docs` writes this page from what steps and services declare. `headrace steps TYPE` shows the same.",
         "## Every step",
         table([setting for setting in steps[0].settings if setting.is_common]),
     ]
@@ -28,6 +29,8 @@ def page() -> str:
         parts += [f"## `{step.type}`", step.summary, f"Inputs: {inputs}. Outputs: {outputs}."]
         if own := [setting for setting in step.settings if not setting.is_common]:
             parts.append(table(own))
+    for service in map(describe_service, SERVICE_TYPES):
+        parts += [f"## Service `{service.type}`", service.summary, table(service.settings)]
     return "\n\n".join(parts)
 
 

@@ -3,9 +3,11 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest.register_assert_rewrite("support", "formula_support")
+pytest.register_assert_rewrite("support", "formula_support", "database_support", "web_support")
 
+from database_support import db, mariadb_server, postgresql_server  # noqa: E402, F401
 from support import Project  # noqa: E402
+from web_support import serve  # noqa: E402, F401
 
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", derandomize=True, max_examples=200, **_COMMON)

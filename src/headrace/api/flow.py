@@ -74,6 +74,11 @@ class Flow:
         self._document.put(["parameters", name], node_of(declaration, Place(f"parameter {name}")))
         return self
 
+    def service(self, name: str, type: str, /, **settings: Value) -> Self:
+        """Declares one, in place of any of that name."""
+        self._document.put(["services", name], node_of({"type": type, **settings}, Place(f"service {name}")))
+        return self
+
     def add(self, name: str, type: str, /, **settings: Value) -> Self:
         """Adds a step. Settings are as in a file, so a formula is a string."""
         if name in self.steps:

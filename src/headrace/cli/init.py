@@ -39,14 +39,14 @@ def schemas() -> None:
 
 
 def _write_schemas(project: Path) -> list[Path]:
-    from headrace.flow.json_schema import file_schema, flow_schema
+    from headrace.flow.json_schema import file_schema, flow_schema, services_schema
     from headrace.flow.project import ProjectFile
     from headrace.testing.file import TestKeys
 
     made = {
         project / _SCHEMAS / "flow.json": flow_schema(),
         project / _SCHEMAS / "test.json": file_schema(TestKeys, "A Headrace flow's tests"),
-        project / _SCHEMAS / "project.json": file_schema(ProjectFile, "A Headrace project"),
+        project / _SCHEMAS / "project.json": file_schema(ProjectFile, "A Headrace project", services=services_schema()),
     }
     (project / _SCHEMAS).mkdir(exist_ok=True)
     for path, schema in made.items():

@@ -1,40 +1,51 @@
 """`headrace steps`."""
 
 import textwrap
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from headrace.cli.output import AsJson, print_json, print_table
 from headrace.data.errors import HeadraceError, quoted, suggest
 
+if TYPE_CHECKING:
+    from headrace.flow.reference import ServiceHelp, StepHelp
+
 _WIDTH = 100
 
 
 def steps(
-    name: Annotated[str | None, typer.Argument(metavar="[TYPE]", help="The step to explain.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="[TYPE]", help="The step or the service to explain.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the types of step, or explain one."""
-    from headrace.flow.reference import describe_step
+    """List the types of step, or explain one of them or a type of service."""
+    from headrace.flow.reference import StepHelp, describe_service, describe_step
     from headrace.flow.registry import step_types
+    from headrace.flow.service_names import SERVICE_TYPES
 
-    if name is not None and name not in step_types():
-        raise HeadraceError(f"there is no step type {quoted(name)}\n{suggest(name, step_types())}")
-    found = [describe_step(known) for known in ([name] if name else step_types())]
-    if as_json:
-        for step in found:
-            print_json({**step._asdict(), "settings": [setting._asdict() for setting in step.settings]})
-    elif name is None:
+    if name is None and not as_json:
+        found = map(describe_step, step_types())
         rows = [(step.type, step.group, step.summary.partition(". ")[0].rstrip(".")) for step in found]
         print_table(("type", "group", "does"), rows)
-    else:
-        [step] = found
-        print(textwrap.fill(f"{step.type}: {step.summary}", _WIDTH))
-        print("\nInputs:  {}\nOutputs: {}".format(*step.gates()))
-        for setting in step.settings:
-            need = "required" if setting.required else f"default {setting.default}" if setting.default else "optional"
-            typer.echo(f"\n{typer.style(setting.name, bold=True)} ({setting.type}; {need})")
-            print(textwrap.indent(textwrap.fill(setting.description, _WIDTH - 4), "    "))
-            for example in setting.examples:
-                print(f"    {setting.name}: {example}")
+        print(f"\nTypes of service: {', '.join(SERVICE_TYPES)}.")
+        return
+    if name is not None and name not in (known := [*step_types(), *SERVICE_TYPES]):
+        raise HeadraceError(f"there is no step type {quoted(name)}\n{suggest(name, known)}")
+    for each in [name] if name else step_types():
+        about = describe_step(each) if each in step_types() else describe_service(each)
+        if as_json:
+            print_json({**about._asdict(), "settings": [setting._asdict() for setting in about.settings]})
+        else:
+            _explain(about, about.gates() if isinstance(about, StepHelp) else None)
+
+
+def _explain(about: "StepHelp | ServiceHelp", gates: tuple[str, str] | None) -> None:
+    print(textwrap.fill(f"{about.type}: {about.summary}", _WIDTH))
+    if gates is not None:
+        print("\nInputs:  {}\nOutputs: {}".format(*gates))
+    for setting in about.settings:
+        need = "required" if setting.required else f"default {setting.default}" if setting.default else "optional"
+        typer.echo(f"\n{typer.style(setting.name, bold=True)} ({setting.type}; {need})")
+        print(textwrap.indent(textwrap.fill(setting.description, _WIDTH - 4), "    "))
+        for example in setting.examples:
+            print(f"    {setting.name}: {example}")

@@ -1,7 +1,9 @@
 """Keeps secret values out of everything that Headrace shows or stores about a run."""
 
 import re
+import threading
 from base64 import b64encode
+from urllib.parse import quote, quote_plus
 
 import polars as pl
 
@@ -13,6 +15,8 @@ from headrace.data.types import BINARY, STRING, keep_where
 MASK = "***"
 
 _PRINTED_LENGTH = 30
+# Tokens are added while a flow runs.
+_ADDING = threading.Lock()
 
 
 class Secrets:
@@ -23,6 +27,7 @@ class Secrets:
 
     def add(self, value: str) -> None:
         spellings = {value, value.strip(), b64encode(value.encode()).decode(), repr(value)[1:-1]}
+        spellings |= {quote(value, safe=""), quote_plus(value)}
         # That is how Polars prints a long text.
         spellings |= {value[:_PRINTED_LENGTH] + "…"} if len(value) > _PRINTED_LENGTH else set()
         # A value is escaped in a message, again if that is in a list, and again when the log shows the list.
@@ -30,7 +35,8 @@ class Secrets:
             escaped = {escape_controls(text) for text in spellings}
             spellings |= escaped | {text.replace("\n", "\\n") for text in escaped}
             spellings |= {quoted(text)[1:-1] for text in spellings}
-        self._spellings = sorted({*self._spellings, *spellings} - {""}, key=len, reverse=True)
+        with _ADDING:
+            self._spellings = sorted({*self._spellings, *spellings} - {""}, key=len, reverse=True)
 
     def mask(self, text: str) -> str:
         return re.sub("|".join(map(re.escape, self._spellings)), MASK, text) if self._spellings else text

@@ -117,6 +117,15 @@ def widen(values: pl.Series, dtype: pl.DataType) -> pl.Series:
     return wide
 
 
+def utf8(values: pl.Series) -> pl.Series:
+    """Binary as text, with nil for what is not UTF-8."""
+    try:
+        return values.cast(STRING)
+    except pl.exceptions.PolarsError:
+        text = pl.Series([None if value is None else value.decode(errors="replace") for value in values], dtype=STRING)
+        return keep_where(text, text.cast(BINARY) == values)
+
+
 def keep_where(values: pl.Series, mask: pl.Series) -> pl.Series:
     """The values, with nil where the mask is not true."""
     return pl.select(pl.when(mask).then(values)).to_series().alias(values.name)

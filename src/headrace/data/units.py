@@ -1,4 +1,4 @@
-"""Durations and sizes as people write them."""
+"""Durations, rates and sizes as people write them."""
 
 import re
 
@@ -14,6 +14,14 @@ def seconds(text: str) -> float:
     if not found or found[2] not in _SECONDS:
         raise ValueError(f"{quoted(text)} is not a duration such as 500ms, 30s, 5m or 2h")
     return float(found[1]) * _SECONDS[found[2]]
+
+
+def interval(text: str) -> float:
+    """The seconds from one to the next, at a rate such as 10/s."""
+    found = re.fullmatch(r"\s*(\d{1,9}(?:\.\d+)?)\s*/\s*(\d{1,9})?\s*([a-z]+)\s*", text, re.ASCII)
+    if not found or found[3] not in _SECONDS or not float(found[1]):
+        raise ValueError(f"{quoted(text)} is not a rate such as 10/s, 600/m or 100/15m")
+    return int(found[2] or 1) * _SECONDS[found[3]] / float(found[1])
 
 
 def size(text: str) -> int:

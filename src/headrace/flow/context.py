@@ -1,5 +1,6 @@
 """What a runner gives a step to work with."""
 
+import math
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +13,8 @@ from headrace.data.error_rows import error_rows
 from headrace.data.errors import Fault, FlowError, Place, quoted, suggest
 from headrace.flow.engine import Engine
 from headrace.flow.reader import Key, key_name, place_of
+from headrace.flow.service import OpenServices
+from headrace.flow.service_names import Declared
 from headrace.flow.settings import Formula
 from headrace.formula.calculation import Calculation
 from headrace.formula.names import Constants, Scope
@@ -61,6 +64,11 @@ class Context:
     memory: Memory = field(default_factory=Memory)
     room: Room = None  # type: ignore[assignment]
     """Where rows can wait."""
+    services: Mapping[str, Declared] = field(default_factory=dict)
+    """Those that the step could name."""
+    opened: OpenServices = field(default_factory=OpenServices)
+    most_errors: float = math.inf
+    """The run fails once more rows than this have left by `error`, so a step with costly rows need not go on."""
     findings: Findings | None = None
     """Set while checking, which goes on after a fault so as to find them all."""
     may_peek: bool = False

@@ -1,22 +1,25 @@
-"""One entry of `steps` as a step, or as much as can be known of one whose settings are wrong."""
+"""One entry of `steps` or `services`, or as much as can be known of one whose settings are wrong."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from headrace.data.errors import Fault, FlowError, HeadraceError, Place, nearest, quoted
+from headrace.data.errors import Fault, FlowError, HeadraceError, Place, nearest, quoted, suggest
 from headrace.flow.graph import STEP_NAME, Gates, Hop
 from headrace.flow.nodes import Entries, Node, Scalar, shape
 from headrace.flow.reader import SettingsReader
 from headrace.flow.registry import step_class, step_types
 from headrace.flow.resolver import Resolver
+from headrace.flow.service_names import SERVICE_TYPES, Declared, service_class
 from headrace.flow.settings import Settings
 from headrace.flow.step import Step
-from headrace.formula.names import Constants
 
 _HABITS = {
     **dict.fromkeys(["dedupe", "deduplicate", "unique"], "distinct"),
     **dict.fromkeys(["aggregate", "summarize"], "group"),
     **dict.fromkeys(["head", "top"], "limit"),
+    **dict.fromkeys(["http", "rest", "fetch"], "http_request"),
+    **dict.fromkeys(["read_table", "read_database", "read_db", "query"], "read_sql"),
+    **dict.fromkeys(["write_sql", "write_database", "write_db", "insert"], "write_table"),
     "melt": "unpivot",
     "merge": "join",
     "order_by": "sort",
@@ -34,7 +37,7 @@ class Draft(NamedTuple):
     kind: type[Step] | None
     gates: Gates | None
     reader: SettingsReader
-    constants: Constants
+    resolver: Resolver
     is_enabled: bool = True
     awaited: Sequence[Fault] = ()
     """The parameters and secrets that it asks for, and that have no value."""
@@ -54,16 +57,44 @@ def draft_step(name: str, node: Node, place: Place, resolver: Resolver, prefix: 
         kind, settings = _kind_and_settings(name, node, place)
     except FlowError as error:
         reader.faults += [fault._replace(step=prefix + name) for fault in error.faults]
-        return Draft(None, None, None, reader, resolver.constants)
+        return Draft(None, None, None, reader, resolver)
     with resolver.parameters.noting() as awaited:
         step = reader.read(kind, settings)
     inputs = None if kind.has_open_inputs else step.input_gates() if step else kind.inputs
     if step is not None:
-        return Draft(step, kind, Gates(inputs, step.output_gates()), reader, resolver.constants, step.enabled, awaited)
+        return Draft(step, kind, Gates(inputs, step.output_gates()), reader, resolver, step.enabled, awaited)
     switch = Entries(place, {key: value for key, value in settings.values.items() if key == "enabled"}, settings.keys)
     is_enabled = (SettingsReader(resolver).read(_Switch, switch) or _Switch()).enabled
     gates = None if kind.more_outputs else Gates(inputs, kind.fixed_outputs())
-    return Draft(None, kind, gates, reader, resolver.constants, is_enabled, awaited)
+    return Draft(None, kind, gates, reader, resolver, is_enabled, awaited)
+
+
+def draft_service(name: str, node: Node, place: Place, resolver: Resolver) -> Declared:
+    written = node.values.get("type") if isinstance(node, Entries) else None
+    if not isinstance(node, Entries) or not isinstance(written, Scalar):
+        hint = f"Choose from: {', '.join(SERVICE_TYPES)}."
+        return Declared(None, None, [Fault(f"service {name}: it needs a `type`", place, hint)])
+    if written.text not in SERVICE_TYPES:
+        message = f"service {name}: there is no service type {quoted(written.text)}"
+        return Declared(None, None, [Fault(message, written.place, suggest(written.text, SERVICE_TYPES))])
+    kind = service_class(written.text)
+    reader = SettingsReader(resolver, name)
+    reader.places[()] = place
+    parameters = resolver.parameters
+    with parameters.noting() as awaited:
+        service = reader.read(kind, _without_type(node))
+    del parameters.unset[len(parameters.unset) - len(awaited) :]
+    faults = [_of_service(name, fault) for fault in reader.faults]
+    return Declared(kind, service and service.declared(name, reader.places), faults, awaited)
+
+
+def _of_service(name: str, fault: Fault) -> Fault:
+    subject = f"service {name}" + (f", setting {fault.setting}" if fault.setting else "")
+    return fault._replace(message=f"{subject}: {fault.message}", step=None, setting=None)
+
+
+def _without_type(node: Entries) -> Entries:
+    return node._replace(values={key: value for key, value in node.values.items() if key != "type"})
 
 
 def _kind_and_settings(name: str, node: Node, place: Place) -> tuple[type[Step], Entries]:
@@ -86,4 +117,4 @@ def _kind_and_settings(name: str, node: Node, place: Place) -> tuple[type[Step],
         if written.text.lower() in ("union", "concat", "append"):
             hint = "Hops into one gate are united, so any step will do, such as `dummy`."
         raise FlowError(Fault(f"there is no step type {quoted(written.text)}", written.place, hint))
-    return kind, node._replace(values={key: value for key, value in node.values.items() if key != "type"})
+    return kind, _without_type(node)

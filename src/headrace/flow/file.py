@@ -16,7 +16,7 @@ class FlowKeys(Settings):
     name: str = ""
     description: str = ""
     parameters: dict[str, Raw] = Field(default_factory=dict, description="Values that a run may change.")
-    services: dict[str, Raw] = Field(default_factory=dict)
+    services: dict[str, Raw] = Field(default_factory=dict, description="What steps share, such as a database.")
     engine: Raw | None = Field(default=None, description="How much of the machine a run may use.")
     schedule: Raw | None = None
     on_failure: Raw | None = None

@@ -94,8 +94,11 @@ def feeders(steps: Iterable[str], hops: Iterable[Hop]) -> dict[str, list[Hop]]:
     return found
 
 
-def in_order(steps: Collection[str], hops: Sequence[Hop]) -> list[str]:
-    """Each step after all that feed it. Sources come in the order of the hops that unite them, or else of the file."""
+def in_order(steps: Collection[str], hops: Sequence[Hop], first: Collection[str] = ()) -> list[str]:
+    """Each step after all that feed it. Sources come in the order of the hops that unite them, or else of the file.
+
+    The steps in `first` keep the file's order among themselves, as far as hops allow.
+    """
     into = feeders(steps, hops)
     try:
         TopologicalSorter({name: [hop.source.step for hop in into[name]] for name in steps}).prepare()
@@ -105,6 +108,7 @@ def in_order(steps: Collection[str], hops: Sequence[Hop]) -> list[str]:
         raise FlowError(Fault(f"the hops make a cycle: {' -> '.join(cycle)}", place)) from None
     feeding = {hop.source.step for hop in hops}
     stack = [name for name in reversed(list(steps)) if name not in feeding]
+    stack += [name for name in reversed(list(steps)) if name in first]
     order: dict[str, None] = {}
     while stack:
         waiting = [hop.source.step for hop in into[stack[-1]] if hop.source.step not in order]

@@ -3,9 +3,9 @@
 It gives completion and help. It refuses only what is surely wrong: `headrace check` is the judge.
 """
 
-import inspect
+from collections.abc import Mapping
 from types import NoneType
-from typing import Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import polars as pl
 
@@ -14,8 +14,11 @@ from headrace.flow.engine import Engine
 from headrace.flow.file import FlowKeys
 from headrace.flow.parameters import Declaration
 from headrace.flow.reader import choices
+from headrace.flow.reference import summary_of, unit_of
 from headrace.flow.registry import step_class, step_types
-from headrace.flow.settings import Raw, Settings
+from headrace.flow.service import Service
+from headrace.flow.service_names import SERVICE_TYPES, service_class
+from headrace.flow.settings import Raw, Settings, Template
 
 Json = dict[str, Any]
 
@@ -52,36 +55,45 @@ def file_schema(model: type[Settings], title: str, **keys: Json) -> Json:
 def flow_schema() -> Json:
     """With the steps of other packages that are installed."""
     kinds = {name: kind for name in step_types() if (kind := step_class(name))}
-    types = [
-        {"const": name, "description": " ".join((inspect.getdoc(kind) or "").split())} for name, kind in kinds.items()
-    ]
-    cases = []
-    for name, kind in kinds.items():
-        settings = _mapping(kind)
-        settings["properties"]["type"] = {}
-        cases.append({"if": {"properties": {"type": {"const": name}}, "required": ["type"]}, "then": settings})
-    step = {"type": "object", "required": ["type"], "properties": {"type": {"anyOf": types}}, "allOf": cases}
     return file_schema(
         FlowKeys,
         "A Headrace flow",
         headrace={"const": 1},
         parameters={"type": ["object", "null"], "additionalProperties": {"anyOf": [_value(Declaration), _COMPUTED]}},
         engine=_value(Engine),
-        steps={"type": "object", "additionalProperties": step},
+        steps={"type": "object", "additionalProperties": _typed(kinds)},
+        services=services_schema(),
         hops={"type": ["array", "string", "null"], "items": {"type": "string", "pattern": "->"}},
     )
 
 
+def services_schema() -> Json:
+    return {
+        "type": ["object", "null"],
+        "additionalProperties": _typed({name: service_class(name) for name in SERVICE_TYPES}),
+    }
+
+
+def _typed(kinds: Mapping[str, type[Settings]]) -> Json:
+    """Settings whose `type` says which others there are."""
+    types = [{"const": name, "description": summary_of(kind)} for name, kind in kinds.items()]
+    cases = []
+    for name, kind in kinds.items():
+        settings = _mapping(kind)
+        settings["properties"]["type"] = {}
+        cases.append({"if": {"properties": {"type": {"const": name}}, "required": ["type"]}, "then": settings})
+    return {"type": "object", "required": ["type"], "properties": {"type": {"anyOf": types}}, "allOf": cases}
+
+
 def _mapping(model: type[Settings]) -> Json:
     properties = {}
-    for name, field in model.model_fields.items():
-        # A validator takes text, such as `1GB`, whatever type it then gives.
-        is_parsed = any(hasattr(rule, "func") for rule in field.metadata) and field.annotation is int
+    for name, field in model.by_name().items():
+        is_parsed = unit_of(Annotated[field.annotation, None, *field.metadata])
         schema = _value(str if is_parsed else field.annotation)
         examples = "".join(f"\n\n{name}: {example}" for example in field.examples or ())
-        default = {"default": field.default} if isinstance(field.default, str | int | float) else {}
+        default = {"default": field.default} if isinstance(field.default, str | int | float) and not is_parsed else {}
         properties[name] = {"description": (field.description or "") + examples, **default, **schema}
-    required = [name for name, field in model.model_fields.items() if field.is_required()]
+    required = [name for name, field in model.by_name().items() if field.is_required()]
     return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
 
 
@@ -99,8 +111,10 @@ def _value(annotation: Any) -> Json:
             forms += [{"enum": list(TYPE_NAMES)}, {"type": "string", "pattern": "^decimal"}]
         elif choice in (bool, int, float):
             forms.append({"type": {bool: "boolean", int: "integer", float: "number"}[choice]})
-        elif isinstance(choice, type) and issubclass(choice, Raw):
+        elif isinstance(choice, type) and issubclass(choice, Raw | Template):
             return {}
+        elif isinstance(choice, type) and issubclass(choice, Service):
+            forms.append(_SCALAR)
         elif isinstance(choice, type) and issubclass(choice, Settings):
             forms.append(_mapping(choice))
             if choice.shorthand:

@@ -9,7 +9,7 @@ from headrace.data.errors import Fault, FlowError, Place, quoted, shown, suggest
 from headrace.data.secrets import Secrets
 from headrace.flow.call import Call, overridden
 from headrace.flow.documents import read_text
-from headrace.flow.drafts import Draft, draft_step
+from headrace.flow.drafts import Draft, draft_service, draft_step
 from headrace.flow.file import FlowFile
 from headrace.flow.graph import Gate, Gates, Hop, read_hops
 from headrace.flow.nesting import Entrance, Exit, Inclusion
@@ -55,6 +55,7 @@ class Outline:
         self._files: dict[Path, FlowFile] = {}
         self._layers = self._shared_layers()
         self.resolver = self._resolver(file, dict(call.parameters))
+        self._declare(project.file.services, self.resolver)
         self._add(file, self.resolver, _Level((Path(os.path.realpath(file.path)),)))
 
     def parameters_used(self) -> list[str]:
@@ -90,7 +91,10 @@ class Outline:
 
     def _add(self, file: FlowFile, resolver: Resolver, level: _Level) -> Gates:
         """Returns the flow's own gates."""
-        self.faults += [*file.faults, *self._unsupported(file)]
+        self.faults += file.faults
+        if file.keys.on_failure is not None:
+            self.faults.append(Fault("this version cannot run an `on_failure` flow", file.keys.on_failure.node.place))
+        self.faults += self._declare(file.keys.services, resolver)
         gates: dict[str, Gates | None] = {}
         subflows, entrances, exits = set(), [], []
         for name, raw in file.keys.steps.items():
@@ -150,6 +154,7 @@ class Outline:
             self.faults.append(Fault(message, draft.reader.places["max_errors",], None, name, "max_errors"))
         file = self._files[step.flow]
         resolver = self._resolver(file, {key: cell.node for key, cell in step.parameters.items()}, name)
+        resolver.services |= draft.resolver.services
         gates = self._add(file, resolver, _Level((*level.paths, path), f"{name}/", step.phase, draft.is_enabled))
         for key in step.parameters.keys() - (used := resolver.parameters.used()).keys():
             message = f"{shown(step.flow)} neither declares nor uses a parameter {quoted(key)}"
@@ -165,14 +170,12 @@ class Outline:
         if len(self.names) > MOST_STEPS:
             raise FlowError(Fault(f"with its subflows written out, a flow may have {MOST_STEPS:,} steps at most"))
 
-    def _unsupported(self, file: FlowFile) -> list[Fault]:
-        faults = [
-            Fault(f"service {name}: this version has no types of service", raw.node.place)
-            for name, raw in (self._project.file.services | file.keys.services).items()
-        ]
-        if file.keys.on_failure is not None:
-            faults.append(Fault("this version cannot run an `on_failure` flow", file.keys.on_failure.node.place))
-        return faults
+    def _declare(self, services: Mapping[str, Raw], resolver: Resolver) -> list[Fault]:
+        for name, raw in services.items():
+            resolver.services[name] = found = draft_service(name, raw.node, raw.node.place, resolver)
+            for secret in filter(None, found.service.secrets() if found.service and not found.awaited else ()):
+                self.secrets.add(secret)
+        return [fault for name in services for fault in resolver.services[name].faults]
 
 
 def _text_of(path: Path) -> str:

@@ -12,7 +12,7 @@ from headrace.data.batch import Batch, unite
 from headrace.data.error_rows import error_rows
 from headrace.data.frames import repeated
 from headrace.data.text import json_texts
-from headrace.data.types import NIL, STRING, type_name
+from headrace.data.types import NIL, STRING, keep_where, type_name
 from headrace.flow.context import Context
 from headrace.flow.parameters import folder_of
 from headrace.flow.settings import Formula
@@ -48,20 +48,28 @@ def paths_of(setting: Path | Formula, batch: Batch, context: Context) -> tuple[p
     if isinstance(setting, Path):
         return repeated(str(setting), STRING, len(batch)), batch, refused(batch.cleared(), context, None, "")
     values, good, failed = context.calculate({setting.setting: setting}, batch)
-    text = values[setting.setting]
+    paths, why = checked_paths(setting, values[setting.setting], context)
+    if (is_wrong := why.is_not_null()).any():
+        wrong = refused(good.filter(is_wrong), context, setting.setting, why.filter(is_wrong))
+        return paths.filter(~is_wrong), good.filter(~is_wrong), united(failed, wrong)
+    return paths, good, failed
+
+
+def checked_paths(setting: Formula, text: pl.Series, context: Context) -> tuple[pl.Series, pl.Series]:
+    """What a formula gave as full paths; and for each that cannot be one, why."""
     if text.dtype not in (STRING, NIL):
         context.refuse(setting.fault(FormulaError(f"a path is a string, not a {type_name(text.dtype)}"), context.step))
-        text = repeated(None, STRING, len(good))
+        text = repeated(None, STRING, len(text))
     text = text.cast(STRING)
     # A value such as ../../x must not lead out of the folder that the formula puts it in.
     is_astray = text.str.replace(_own_start(setting), "").str.contains(r"(?:^|[/\\])\.\.(?:[/\\]|$)").fill_null(False)
     is_wrong = is_astray | text.str.contains(r"^$|\x00").fill_null(True)
+    why = repeated(None, STRING, len(text))
     if is_wrong.any():
-        why = is_astray.filter(is_wrong).replace_strict({True: " has .. inside it", False: " is not a path"})
-        wrong = refused(good.filter(is_wrong), context, setting.setting, json_texts(text.filter(is_wrong)) + why)
-        text, good, failed = text.filter(~is_wrong), good.filter(~is_wrong), united(failed, wrong)
-    full = {each: _full(each, setting) for each in text.unique()}
-    return text.replace_strict(full, return_dtype=STRING) if full else text, good, failed
+        ends = is_astray.replace_strict({True: " has .. inside it", False: " is not a path"})
+        why = keep_where(json_texts(text) + ends, is_wrong)
+    full = {each: _full(each, setting) for each in text.filter(~is_wrong).unique()}
+    return text.replace_strict(full, default=None, return_dtype=STRING) if full else text, why
 
 
 def refused(batch: Batch, context: Context, field: pl.Series | str | None, message: pl.Series | str) -> Batch:

@@ -35,6 +35,8 @@ class PlannedStep(NamedTuple):
     context: Context
     formulas: Sequence[Formula]
     hops_in: Sequence[Hop]
+    waits: bool = False
+    """Whether it must not start before the steps ahead of it in the plan have finished."""
 
 
 @dataclass
@@ -54,6 +56,7 @@ class Plan:
     left_out: Sequence[str]
     """The disabled steps, and those that only they feed."""
     warnings: Sequence[Fault]
+    is_rehearsal: bool = False
 
     @property
     def hops(self) -> list[Hop]:

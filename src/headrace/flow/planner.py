@@ -20,6 +20,7 @@ from headrace.flow.project import Project
 from headrace.flow.reader import SettingsReader
 from headrace.flow.stand_ins import Given, GivenRows, Skipped
 from headrace.flow.structure import check_structure
+from headrace.flow.turns import with_turns
 
 
 class CalledFlow:
@@ -89,7 +90,8 @@ class _Planner:
         for name, draft in drafts.items():
             (findings.warnings if name in left_out and draft.gates else findings.faults).extend(draft.reader.faults)
         hops = [hop for hop in hops if hop.source.step not in left_out and hop.target.step not in left_out]
-        steps = self._steps({name: drafts[name] for name in order if name not in left_out}, hops, engine)
+        steps = self._steps({name: draft for name, draft in drafts.items() if name not in left_out}, hops, engine)
+        steps = with_turns(steps, order, hops)
         if outline.are_hops_whole:
             check_structure(steps, hops, findings)
             self._check_entrances(steps)
@@ -113,6 +115,7 @@ class _Planner:
             disabled,
             left_out,
             self._presentable(findings.warnings),
+            flow.call.skips_actions,
         )
 
     def _engine(self) -> Engine:
@@ -164,7 +167,9 @@ class _Planner:
         into = feeders(drafts, hops)
         steps = {}
         for name, draft in drafts.items():
-            context = Context(name, draft.constants, engine, draft.reader.places)
+            context = Context(
+                name, draft.resolver.constants, engine, draft.reader.places, services=draft.resolver.services
+            )
             if draft.step is None:
                 check_without_fields(draft.reader.formulas, replace(context, findings=self._findings))
             else:
@@ -187,7 +192,7 @@ class _Planner:
         binding = Binding(connected, self._findings)
         first = min((planned.step.phase for planned in steps.values()), default=0)
         for planned in steps.values():
-            binding.bind(planned, may_peek and planned.step.phase == first)
+            binding.bind(planned, may_peek and planned.step.phase == first and not planned.waits)
         return binding
 
     def _presentable(self, faults: Sequence[Fault]) -> list[Fault]:

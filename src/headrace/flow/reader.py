@@ -14,7 +14,9 @@ from headrace.flow.invocation import Invocation
 from headrace.flow.nodes import Entries, Items, Node, Scalar, is_nil, shape, sole_entry
 from headrace.flow.parameters import UnsetError, resolve_path
 from headrace.flow.resolver import Resolver, formula_of
-from headrace.flow.settings import STANDARD_STREAM, Cell, Code, Formula, Raw, Settings
+from headrace.flow.service import Service
+from headrace.flow.service_names import ServiceError, service_named
+from headrace.flow.settings import STANDARD_STREAM, Cell, Code, Formula, Part, Raw, Settings, Template
 from headrace.flow.yaml_nodes import read_yaml
 from headrace.formula.parser import uses_row
 
@@ -90,6 +92,8 @@ class SettingsReader:
             self._failed.add(key)
             if self._resolver and isinstance(error, UnsetError):
                 self._resolver.parameters.unset += error.faults
+            elif isinstance(error, ServiceError):
+                self.faults += error.faults
             else:
                 for fault in error.faults:
                     self._add(fault, key)
@@ -100,12 +104,19 @@ class SettingsReader:
             return Raw(node)
         if Cell in allowed:
             return Cell(self._cell(node))
-        if Code in allowed and not is_nil(node):
+        if Template in allowed and not is_nil(node):
+            return Template(self._template(node, key))
+        if Code in allowed and not is_nil(node) and not (Formula in allowed and sole_entry(node, "formula")):
             return _code(node)
         if Invocation in allowed and not is_nil(node):
             return self._invocation(node, key)
         by_origin = {get_origin(choice) or choice: choice for choice in allowed}
         model = next((kind for kind in by_origin if isinstance(kind, type) and issubclass(kind, Settings)), None)
+        if key and model is not None and issubclass(model, Service):
+            node = self._resolved(node, is_text=False)
+            return (
+                None if is_nil(node) else service_named(node, model, self._resolver.services if self._resolver else {})
+            )
         is_mapping = model is not None or (dict in by_origin and list not in by_origin)
         if isinstance(node, Scalar) and node.style == "typed":
             is_collection = (dict in by_origin or list in by_origin or model) and node.text[:1] in "[{"
@@ -117,6 +128,8 @@ class SettingsReader:
                 return self._formula(written, key)
         elif Formula in allowed and not is_nil(node) and (written is not None or str not in allowed):
             return self._formula(written or node, key)
+        if list in by_origin and written is not None and Formula in choices(get_args(by_origin[list])[0]):
+            node = Items(node.place, [node]) if uses_row(formula_of(written).text) else node
         if not is_mapping:
             node = self._resolved(node, is_text=Path in allowed or allowed == [str])
         if is_nil(node):
@@ -163,6 +176,15 @@ class SettingsReader:
             return node._replace(values={name: self._cell(value) for name, value in node.values.items()})
         return resolved
 
+    def _template(self, node: Node, key: Key) -> Part:
+        if (written := sole_entry(node, "formula")) is not None:
+            return self._formula(written, key)
+        if isinstance(node, Items):
+            return [self._template(item, (*key, index)) for index, item in enumerate(node.items)]
+        if isinstance(node, Entries) and not sole_entry(node, "secret"):
+            return {name: self._template(value, (*key, name)) for name, value in node.values.items()}
+        return Cell(self._cell(node))
+
     def _formula(self, node: Node, key: Key) -> Formula:
         formula = formula_of(node, key_name(key))
         if self._resolver:
@@ -189,7 +211,7 @@ class SettingsReader:
             node = Entries(node.place, {model.shorthand: node}, {model.shorthand: node.place})
         if not isinstance(node, Entries):
             raise FlowError(Fault(f"expected a mapping, but found {shape(node)}", node.place))
-        fields = model.model_fields
+        fields = model.by_name()
         data = {}
         for written, value in node.values.items():
             name: str | None = written

@@ -1,17 +1,22 @@
-"""A step's help, from its declaration."""
+"""The help for a step or a service, from its declaration."""
 
 import inspect
 import json
 from pathlib import Path
-from types import NoneType
-from typing import Any, Literal, NamedTuple, get_args, get_origin
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
 import polars as pl
+from pydantic.fields import FieldInfo
 
+from headrace.data import units
+from headrace.flow.adding import Adding
 from headrace.flow.invocation import Invocation
 from headrace.flow.reader import choices
 from headrace.flow.registry import step_class, step_group
-from headrace.flow.settings import Cell, Code, ErrorLimit, Formula
+from headrace.flow.service import Service
+from headrace.flow.service_names import service_class
+from headrace.flow.settings import Cell, Code, ErrorLimit, Formula, Settings, Template
 from headrace.flow.step import Step
 
 _WORDS = {
@@ -22,11 +27,13 @@ _WORDS = {
     Path: "path",
     Formula: "formula",
     Cell: "value",
+    Template: "value",
     Code: "code",
     Invocation: "function",
     ErrorLimit: "count or percentage",
     pl.DataType: "type",
 }
+_UNITS: dict[object, str] = {units.seconds: "duration", units.size: "size", units.interval: "rate"}
 
 
 class SettingHelp(NamedTuple):
@@ -59,46 +66,81 @@ class StepHelp(NamedTuple):
         return listed(self.inputs, self.more_inputs), listed(self.outputs, self.more_outputs)
 
 
+class ServiceHelp(NamedTuple):
+    type: str
+    summary: str
+    settings: list[SettingHelp]
+
+
+def describe_service(name: str) -> ServiceHelp:
+    service = service_class(name)
+    return ServiceHelp(name, summary_of(service), _settings(service, Service))
+
+
 def describe_step(name: str) -> StepHelp:
     step = step_class(name)
     if step is None:
         raise KeyError(name)
-    settings = [
-        SettingHelp(
-            setting,
-            _in_words(field.annotation),
-            field.is_required(),
-            None
-            if field.is_required() or field.default_factory or field.default in (None, "")
-            else json.dumps(field.default),
-            field.description or "",
-            list(field.examples or ()),
-            setting in Step.model_fields,
-        )
-        for setting, field in step.model_fields.items()
-    ]
-    settings.sort(key=lambda setting: setting.is_common)
-    summary = " ".join((inspect.getdoc(step) or "").split())
     return StepHelp(
         name,
         step_group(name),
-        summary,
+        summary_of(step),
         step.inputs,
         step.fixed_outputs(),
         step.more_inputs,
         step.more_outputs,
-        settings,
+        _settings(step, Step),
     )
+
+
+def summary_of(model: type[Settings]) -> str:
+    return " ".join((inspect.getdoc(model) or "").split())
+
+
+def _settings(model: type[Settings], base: type[Settings]) -> list[SettingHelp]:
+    """What a step is about comes first, and what most steps have comes last."""
+    settings = [
+        SettingHelp(
+            setting,
+            _in_words(Annotated[field.annotation, None, *field.metadata]),
+            field.is_required(),
+            _default(field),
+            field.description or "",
+            list(field.examples or ()),
+            setting in base.model_fields,
+        )
+        for setting, field in model.by_name().items()
+    ]
+    return sorted(settings, key=lambda setting: (setting.is_common, setting.name in Adding.model_fields))
+
+
+def _default(field: FieldInfo) -> str | None:
+    if field.is_required() or field.default_factory or field.default in (None, ""):
+        return None
+    rules = [getattr(rule, "func", None) for rule in field.metadata]
+    if units.seconds in rules or units.size in rules:
+        return f"{field.default}s" if units.seconds in rules else f"{field.default // 10**6}MB"
+    return json.dumps(field.default)
+
+
+def unit_of(annotation: Any) -> str | None:
+    """For a number that is written with its unit."""
+    parts = get_args(annotation) if get_origin(annotation) in (Annotated, Union, UnionType) else ()
+    return next(filter(None, (_UNITS.get(getattr(part, "func", None)) or unit_of(part) for part in parts)), None)
 
 
 def _in_words(annotation: Any) -> str:
     words: list[str] = []
+    if unit := unit_of(annotation):
+        return unit
     for choice in choices(annotation):
         origin, arguments = get_origin(choice), get_args(choice)
         if origin is Literal:
             words += (word if word.isidentifier() else json.dumps(word) for word in arguments)
         elif origin in (list, dict):
             words.append(f"{'list' if origin is list else 'mapping'} of {_in_words(arguments[-1])}")
+        elif isinstance(choice, type) and issubclass(choice, Service):
+            words.append("service")
         elif choice is not NoneType:
             short = getattr(choice, "shorthand", None)
             words.append(f"{short} or mapping" if short else _WORDS.get(choice, "mapping"))

@@ -9,6 +9,7 @@ from headrace.data.errors import Fault, FlowError, Place
 from headrace.data.text import texts
 from headrace.flow.nodes import Entries, Items, Node, Scalar, shape, sole_entry
 from headrace.flow.parameters import Parameters, UnsetError
+from headrace.flow.service_names import Declared
 from headrace.flow.settings import Formula
 from headrace.formula.calculation import Calculation
 from headrace.formula.lexer import tokens
@@ -59,6 +60,7 @@ class Resolver:
     def __init__(self, parameters: Parameters, constants: Constants) -> None:
         self.parameters = parameters
         self.constants = constants
+        self.services: dict[str, Declared] = {}
 
     def resolve(self, node: Node, is_text: bool) -> Node:
         """Raises UnsetError for a parameter with no value, unless any text will do in its place for now."""

@@ -2,10 +2,11 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import polars as pl
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator
+from pydantic.fields import FieldInfo
 from pydantic_core import CoreSchema, core_schema
 
 from headrace.data import units
@@ -26,6 +27,11 @@ class Settings(BaseModel):
 
     shorthand: ClassVar[str | None] = None
     """The setting that is meant when a single value stands in place of the mapping."""
+
+    @classmethod
+    def by_name(cls) -> dict[str, FieldInfo]:
+        """The settings as users spell them. One whose name Python or pydantic has taken has it as an alias."""
+        return {field.alias or name: field for name, field in cls.model_fields.items()}
 
 
 class Opaque:
@@ -94,6 +100,16 @@ class Cell(Raw):
     """A value of any type, with its parameters, secrets and formulas resolved. See `cells.column`."""
 
 
+Part: TypeAlias = "Cell | Formula | list[Part] | dict[str, Part]"
+
+
+class Template(Opaque):
+    """A value of any shape, in which any part may be a `{formula: ...}` that is computed for each row."""
+
+    def __init__(self, whole: Part) -> None:
+        self.whole = whole
+
+
 class ErrorLimit(NamedTuple):
     amount: float
     is_percentage: bool
@@ -140,6 +156,7 @@ RowPlace = Annotated[Path | Formula, PlainValidator(_file_or_folder)]
 """The same, but it may be a folder. One that is written with a slash at its end becomes `FOLDER/*`."""
 FieldType = Annotated[pl.DataType, PlainValidator(type_named)]
 Size = Annotated[int, BeforeValidator(units.size)]
+Duration = Annotated[float, BeforeValidator(units.seconds)]
 MaxErrors = Annotated[ErrorLimit, PlainValidator(ErrorLimit.parse)]
 Sign = Annotated[str, BeforeValidator(_separator)]
 Quote = Annotated[str, BeforeValidator(lambda text: "" if text in ("none", "") else _separator(text))]

@@ -1,6 +1,6 @@
 """Steps that take the place of others, for a test or a program."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import polars as pl
@@ -11,7 +11,7 @@ from headrace.data.types import Schema
 from headrace.flow.context import Context
 from headrace.flow.nesting import Entrance, with_declared
 from headrace.flow.slices import Slices
-from headrace.flow.step import BatchStep, Outputs, Schemas, Source, Step
+from headrace.flow.step import BatchStep, CallingStep, Outputs, Schemas, Source, Step
 
 GivenRows = Callable[[Schema | None], pl.DataFrame]
 """Makes rows, with the types that their gate is known to have."""
@@ -63,6 +63,9 @@ class Skipped(BatchStep):
     def output_gates(self) -> tuple[str, ...]:
         return self.gates
 
+    def placed(self, gates: tuple[str, ...]) -> Step:
+        return self.as_kind(_Uncalled).placed(gates) if isinstance(self.original, CallingStep) else self
+
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:
         if self.original is not None:
             self.original.schemas(inputs, context)
@@ -70,3 +73,19 @@ class Skipped(BatchStep):
 
     def process(self, batch: Batch, context: Context) -> Outputs:
         return {"out": batch}
+
+
+class _Uncalled(CallingStep):
+    """The fields that the calls would have added are nil."""
+
+    original: CallingStep
+    gates: tuple[str, ...]
+
+    def check(self, context: Context) -> None:
+        self.original.check(context)
+
+    def schema_for(self, batch: Batch, context: Context) -> Schema:
+        return self.original.schema_for(batch, context) or batch.schema
+
+    def call(self, batches: Iterable[Batch], context: Context) -> Iterator[Outputs]:
+        return ({"out": batch.conformed(self.schema_for(batch.cleared(), context))} for batch in batches)

@@ -1,4 +1,4 @@
-"""The five kinds of step.
+"""The kinds of step.
 
 A step is its settings and its logic. It is picklable, holds no open handle, and never knows which runner has it.
 Whatever lasts from batch to batch (a cursor, state, a transaction) is held by the runner and handed in.
@@ -9,11 +9,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
-from pydantic import Field
+import polars as pl
+from pydantic import Field, PrivateAttr
 
-from headrace.data.batch import Batch
+from headrace.data.batch import Batch, Origin
 from headrace.data.types import Schema
 from headrace.flow.context import Context
+from headrace.flow.service import Service
 from headrace.flow.settings import MaxErrors, Settings
 from headrace.spill.spool import Held
 
@@ -69,6 +71,14 @@ class Step(Settings):
     def as_kind(self, kind: type[AnyStep], **more: Any) -> AnyStep:
         """These settings in another class, for `placed`."""
         return kind.model_construct(**dict(self), **more)
+
+    def uses(self, context: Context) -> Iterable[tuple[Service[Any], bool]]:
+        """Its services, each with whether it may change anything through that."""
+        return [(value, self.acts) for _, value in self if isinstance(value, Service)]
+
+    def files_read(self) -> Iterable[Path]:
+        """Those that it passes on to others, who could not tell an old one from the one that its phase is writing."""
+        return ()
 
     def check(self, context: Context) -> None:
         """Refuses what is wrong with it whatever its input is."""
@@ -190,6 +200,43 @@ class WholeInputStep(Step):
     @abstractmethod
     def merge(self, partials: Mapping[str, Held], context: Context) -> Iterator[Outputs]:
         """The result, from the partial results of each name, in order. A name that none had is there, and empty."""
+
+
+class CallingStep(WholeInputStep):
+    """Calls on a service for each row, in order, and gives any number of rows for it.
+
+    Nothing is asked before all its rows have arrived whole. If no hop leads to it, it has one row with no fields.
+    """
+
+    _is_fed: bool = PrivateAttr(True)
+
+    def placed(self, gates: tuple[str, ...]) -> Step:
+        step = self.model_copy()
+        step._is_fed = bool(gates)
+        return step
+
+    def input_gates(self) -> tuple[str, ...]:
+        return self.inputs if self._is_fed else ()
+
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        schema = self.schema_for(Batch.empty(inputs.get("in", {})), context)
+        return {} if schema is None else {"out": schema}
+
+    def merge(self, partials: Mapping[str, Held], context: Context) -> Iterator[Outputs]:
+        if self._is_fed:
+            yield from self.call(partials["in"].drain(), context) if partials["in"].schema is not None else ()
+            return
+        for outputs in self.call([Batch.numbered(pl.DataFrame(height=1), Origin(context.step))], context):
+            # As with a file that cannot be read, a call that failed must not look like one that gave no rows.
+            has_failed = len(outputs.get("error", ())) > 0
+            yield {gate: batch for gate, batch in outputs.items() if len(batch) or not has_failed}
+
+    @abstractmethod
+    def schema_for(self, batch: Batch, context: Context) -> Schema | None:
+        """Checks it against an empty batch, and gives the fields at `out` if they are known."""
+
+    @abstractmethod
+    def call(self, batches: Iterable[Batch], context: Context) -> Iterator[Outputs]: ...
 
 
 class StagedFile(Protocol):

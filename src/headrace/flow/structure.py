@@ -79,6 +79,12 @@ def _check_files(steps: Mapping[str, PlannedStep], findings: Findings) -> None:
                 findings.faults.append(planned.context.fault(("path",), message, hint))
                 break
             others.append((planned, part))
+    for planned in steps.values():
+        for path in planned.step.files_read():
+            for writer, _ in writers.get(os.path.realpath(path), ()):
+                if writer.step.phase == planned.step.phase:
+                    message = f"step {writer.name} writes {shown(path)}, which is not there until the phase has ended"
+                    findings.faults.append(planned.context.fault((), message, f"Set `phase: {writer.step.phase + 1}`."))
 
 
 def _check_standard_input(steps: Mapping[str, PlannedStep], findings: Findings) -> None:

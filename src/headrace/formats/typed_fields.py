@@ -11,7 +11,7 @@ from headrace.data.frames import frame_of
 from headrace.data.nested import Way, leaves, reshaped, retyped
 from headrace.data.parsing import datetime_type
 from headrace.data.text import json_lines, texts
-from headrace.data.types import BINARY, DATE, DOUBLE, LONG, MOST_DIGITS, NIL, STRING, keep_where, kind, type_name
+from headrace.data.types import BINARY, DATE, DOUBLE, LONG, MOST_DIGITS, NIL, STRING, keep_where, kind, type_name, utf8
 from headrace.formats.columns import columns_of
 from headrace.formats.document import MOST_FIELDS, FormatError
 from headrace.formats.reader import Declared, Fields
@@ -58,7 +58,7 @@ class TypedFields:
                 column = keep_where(column, ~is_far)
             if column.dtype == BINARY and self.schema[name] == STRING:
                 # Some programs store text without saying that it is.
-                values[name] = _utf8(column)
+                values[name] = utf8(column)
                 failures.append(
                     failures_where(values[name].is_null() & column.is_not_null(), name, "it is not UTF-8 text")
                 )
@@ -109,14 +109,6 @@ def _out_of_range(values: pl.Series) -> pl.Series | None:
     ):
         return None
     return ~(numbers // ticks).is_between(*_DAYS).fill_null(True)
-
-
-def _utf8(values: pl.Series) -> pl.Series:
-    try:
-        return values.cast(STRING)
-    except pl.exceptions.PolarsError:
-        text = pl.Series([None if value is None else value.decode(errors="replace") for value in values], dtype=STRING)
-        return keep_where(text, text.cast(BINARY) == values)
 
 
 def _adopted(values: pl.Series, dtype: pl.DataType, way: Way) -> pl.Series:

@@ -1,5 +1,6 @@
 """The count and the first rows at every gate, and the limits on error rows."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 
@@ -98,9 +99,17 @@ class Tally:
             among = f" among {rows:,}" if limit.is_percentage else ""
             raise RunError(f"step {name}: {counted(errors, 'error row')}{among} is more than max_errors, {limit}")
 
+    def most_errors(self, name: str) -> float:
+        """How many error rows a step can give before the run is sure to fail."""
+        gate, limit = Gate(name, "error"), self._plan.steps[name].step.max_errors
+        if gate not in self._connected and gate not in self.taps:
+            return 0
+        return math.inf if limit is None or limit.is_percentage else limit.amount
+
     def has_failed_source(self) -> bool:
         """Whether one gave error rows and nothing else."""
-        sources = (name for name, planned in self._plan.steps.items() if isinstance(planned.step, Source))
+        steps = self._plan.steps.items()
+        sources = (name for name, planned in steps if isinstance(planned.step, Source) or not planned.hops_in)
         return any(0 < self.counts.get(Gate(name, "error"), 0) == self.rows_made(name) for name in sources)
 
     def rows_made(self, name: str) -> int:
@@ -123,6 +132,8 @@ class Tally:
         is_record = isinstance(self._plan.steps[gate.step].step, Source) and "error_text" in fields
         if is_record and fields["error_text"][0] is None:
             return lines[0]
+        if fields.keys() == ERROR_FIELDS.keys() and not self._plan.steps[gate.step].hops_in:
+            return f"step {step}: {message}"
         own = frame_of({name: values for name, values in fields.items() if name not in ERROR_FIELDS}, 1)
         row = fields["error_text"][0] if is_record else json_lines(own)[0]
         lines += [f"    {line}" for line in _shortened(row).splitlines()]

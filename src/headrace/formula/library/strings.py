@@ -393,6 +393,16 @@ def charsets(program: Program) -> Value:
     return constant(list(_CHARSETS), pl.List(STRING))
 
 
+@LIBRARY.function("escape_html(string x) -> string")
+def escape_html(program: Program, x: Value) -> Value:
+    """Text that stays text in HTML or XML, between tags or in a quoted attribute.
+
+    > strings.escape_html("<b>R&D</b>")
+    "&lt;b&gt;R&amp;D&lt;/b&gt;"
+    """
+    return string(x.expr.str.replace_many({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#39;"}))
+
+
 def _codec(charset: str) -> str:
     try:
         codec = codecs.lookup(charset).name

@@ -53,9 +53,9 @@ class Network:
         self.delayed = {
             gate: Held(room)
             for planned, gate in gates
-            if self._is_open_union(planned, gate) or self._stands_apart(planned)
+            if planned.waits or self._is_open_union(planned, gate) or self._stands_apart(planned)
         }
-        """Rows that wait for the fields that other hops will bring, or to make a stream of their own."""
+        """Rows that wait for the fields that other hops will bring, for their step's turn, or to be a stream apart."""
         self._waiting = {gate for planned, gate in gates if isinstance(planned.step, WholeInputStep | Source)}
         self._waiting.update(self.delayed)
 

@@ -1,7 +1,7 @@
 """One phase of a run, up to the moment when its outputs can be published."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Collection, Generator, Iterable, Sequence, Sized
 from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import chain
@@ -13,6 +13,7 @@ from headrace.data.errors import CancelledError, FlowError
 from headrace.flow.binding import Binding
 from headrace.flow.graph import Gate, Hop
 from headrace.flow.plan import Plan, PlannedStep
+from headrace.flow.service import OpenServices
 from headrace.flow.step import FedSource, Outputs, Reading, Sink, Source, WholeInputStep
 from headrace.runners.local.crossing import Arrivals, Crossing
 from headrace.runners.local.network import Network
@@ -37,6 +38,7 @@ class Shared(NamedTuple):
     crossings: list[Crossing]
     memory: FlowMemory
     room: Room
+    services: OpenServices
 
 
 class Progress(NamedTuple):
@@ -62,7 +64,14 @@ class Phase:
         self._stations = {
             planned.name: Station(
                 planned.step,
-                replace(planned.context, log=shared.log, memory=shared.memory, room=shared.room),
+                replace(
+                    planned.context,
+                    log=shared.log,
+                    memory=shared.memory,
+                    room=shared.room,
+                    opened=shared.services,
+                    most_errors=shared.tally.most_errors(planned.name),
+                ),
             )
             for planned in steps
         }
@@ -81,16 +90,20 @@ class Phase:
         if not self._shared.tally.has_failed_source():
             self._each_transaction("stage_nothing", only_unreached=True)
         self._each_transaction("prepare")
+        self._shared.services.prepare()
         if self._steps == self._shared.plan.phases()[-1]:
             self._shared.memory.stage(self._staging)
         self._staging.prepare()
 
     def commit(self) -> None:
+        self._shared.services.commit()
         self._each_transaction("commit")
         self._staging.publish()
+        self._shared.services.lasting.clear()
 
     def abort(self) -> None:
         self._staging.discard()
+        self._shared.services.abort()
         self._each_transaction("abort")
 
     def cancel(self) -> None:
@@ -133,7 +146,7 @@ class Phase:
 
     def _open(self) -> dict[str, Reading[Any, Any, Any]]:
         """Opens the sources, checks the steps against what those turn out to give, and begins the sinks."""
-        plan, log, tally, binding, _, _, room = self._shared
+        plan, log, tally, binding, _, _, room, _ = self._shared
         readings = {}
         for planned in self._steps:
             if isinstance(planned.step, Source) and not planned.hops_in:
@@ -168,7 +181,8 @@ class Phase:
 
         with blamed_on(name):
             splits = reading.splits()
-        self._send(name, splits if isinstance(splits, Sized) else _blamed(name, splits), outputs)
+        with closing(_blamed(name, splits)) as one_by_one:
+            self._send(name, splits if isinstance(splits, Sized) else one_by_one, outputs)
 
     def _resume(self, name: str) -> None:
         """Hands a step the rows that the network delayed."""
@@ -245,6 +259,6 @@ class Phase:
             self._shared.crossings.append(crossing)
 
 
-def _blamed(step: str, items: Iterable[Item]) -> Iterator[Item]:
+def _blamed(step: str, items: Iterable[Item]) -> Generator[Item, None, None]:
     with blamed_on(step):
         yield from items

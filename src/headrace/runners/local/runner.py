@@ -15,6 +15,7 @@ from headrace.flow.context import Findings, Level
 from headrace.flow.graph import Gate
 from headrace.flow.plan import Plan, RunIdentity
 from headrace.flow.planner import CalledFlow
+from headrace.flow.service import OpenServices
 from headrace.runners.local.phase import Phase, Progress, Shared
 from headrace.runners.run_log import RunLog
 from headrace.runners.tally import Tally, Tap
@@ -85,7 +86,9 @@ class _Run:
         self._tally = Tally(plan, folder, options.capture, taps)
         binding = Binding({hop.source for hop in plan.hops}, Findings())
         self._room = Room(plan.engine, folder.scratch)
-        self._shared = Shared(plan, self._log, self._tally, binding, [], history.memory(started.flow), self._room)
+        self._services = OpenServices(plan.secrets, folder.scratch, plan.is_rehearsal)
+        memory = history.memory(started.flow)
+        self._shared = Shared(plan, self._log, self._tally, binding, [], memory, self._room, self._services)
         self._deadline = None if options.timeout is None else time.monotonic() + options.timeout
         self._published: list[int] = []
 
@@ -106,6 +109,7 @@ class _Run:
             status = Status.ABORTED if isinstance(error, KeyboardInterrupt) else status
             is_cleared = not isinstance(error, HalfPublishedError)
             message = self._explained(error)
+        self._services.close()
         if is_cleared:
             self._folder.clear_temporary_files()
         summary = self._summary()._replace(status=status, end_time=now(), error_message=message)
@@ -190,8 +194,9 @@ class _Run:
         else:
             message = str(error) if isinstance(error, HeadraceError) else f"{type(error).__name__}: {error}"
         if not isinstance(error, HalfPublishedError):
-            before = ", ".join(map(str, self._published))
-            message += f"\nOnly phase {before} changed any output." if before else "\nNo output was changed."
+            before, other = ", ".join(map(str, self._published)), "other " * bool(self._services.lasting)
+            changed = f"Only phase {before} changed any {other}output." if before else f"No {other}output was changed."
+            message = "\n".join([message, *self._services.lasting, changed])
         cause = error.__cause__ or error
         with suppress(OSError):
             if not isinstance(cause, HeadraceError | OSError):

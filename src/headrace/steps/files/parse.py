@@ -1,5 +1,5 @@
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Literal, Self, get_args
+from typing import TYPE_CHECKING, Self, get_args
 
 import polars as pl
 from pydantic import Field, model_validator
@@ -8,7 +8,8 @@ from headrace.data.batch import Batch
 from headrace.data.errors import RunError
 from headrace.data.flat import counting, placed
 from headrace.data.frames import columns, frame_of
-from headrace.data.types import BINARY, NIL, STRING, Schema, keep_where, type_name
+from headrace.data.types import BINARY, NIL, STRING, Schema, type_name
+from headrace.flow.adding import Adding, IfNone
 from headrace.flow.context import Context
 from headrace.flow.paths import refused
 from headrace.flow.settings import Settings
@@ -32,14 +33,12 @@ else:
 class _Own(WholeInputStep):
     field: str = Field(default="content", description="The text or binary field that holds the document.")
     format: ReadFormat = Field(description="The document's format.")
-    if_none: Literal["error", "keep", "drop"] = Field(
+    if_none: IfNone = Field(
         default="error", description="What becomes of a row whose document has no records: `keep` gives it nils."
     )
-    prefix: str = Field(default="", description="Put before the name of each new field.")
-    into: str | None = Field(default=None, min_length=1, description="Put the new fields in one dict, of this name.")
 
 
-class Parse(_FormatSettings, _Own):
+class Parse(_FormatSettings, Adding, _Own):
     """Turn each record of a document in a field into a row, with the input's other fields."""
 
     @model_validator(mode="after")
@@ -92,14 +91,7 @@ class Parse(_FormatSettings, _Own):
 
     def _joined(self, batch: Batch, rows: pl.DataFrame, is_record: pl.Series | None, context: Context) -> Batch:
         others = {name: values for name, values in columns(batch.frame).items() if name != self.field}
-        added = {self.prefix + name: values for name, values in columns(rows).items()}
-        if self.into is not None:
-            whole = frame_of(added, len(batch)).to_struct("value")
-            added = {self.into: whole if is_record is None else keep_where(whole, is_record)}
-        key, hint = ((), "Set `prefix`, or `into`.") if self.into is None else (("into",), None)
-        for name in added:
-            context.is_new_field(others, name, key, hint)
-        return batch.with_frame(frame_of(others | added, len(batch)))
+        return self.with_added(batch.with_frame(frame_of(others, len(batch))), columns(rows), context, is_record)
 
     def _has_documents(self, schema: Schema, context: Context) -> bool:
         if not context.has_field(schema, self.field, ("field",)):

@@ -11,7 +11,7 @@ from typing import Any, get_args
 
 import polars as pl
 
-from headrace.data.errors import Fault, FlowError, Place, RunError, class_name, quoted, shown, suggest
+from headrace.data.errors import Fault, FlowError, HeadraceError, Place, RunError, class_name, quoted, shown, suggest
 from headrace.data.text import escape_controls
 from headrace.flow.context import Context, Level
 from headrace.flow.documents import read_text
@@ -35,6 +35,23 @@ class _Values(Mapping[str, Any]):
         return len(self._values)
 
 
+class _Services(Mapping[str, Any]):
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def __getitem__(self, name: str) -> Any:
+        context = self._context
+        if name not in context.services:
+            raise KeyError(f"there is no service {name}. {suggest(name, context.services) or 'The flow has none.'}")
+        return context.opened.get(context.services[name].usable()).for_script(context)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._context.services)
+
+    def __len__(self) -> int:
+        return len(self._context.services)
+
+
 class ScriptContext:
     """The second argument of `transform`."""
 
@@ -42,7 +59,7 @@ class ScriptContext:
         self.params: Mapping[str, Any] = _Values(context.constants["params"])
         self.flow: Mapping[str, Any] = _Values(context.constants["flow"])
         """`run_id` and `start_time`."""
-        self.services: Mapping[str, Any] = {}
+        self.services: Mapping[str, Any] = _Services(context)
         self.state = state
         """Kept from one batch to the next."""
         self._context = context
@@ -132,7 +149,8 @@ class Script:
                 line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == self._name
             ]
             *outer, last = lines[-_MOST_CALLS_SHOWN:] or [0]
-            fault = self._fault(f"{type(error).__name__}: {error}".partition("\n\nResolved plan")[0], last)
+            what = str(error) if isinstance(error, HeadraceError) else f"{type(error).__name__}: {error}"
+            fault = self._fault(what.partition("\n\nResolved plan")[0], last)
             calls = [f"Called from {self._place(line)}: {self._line(line)}" for line in reversed(outer)]
             raise FlowError(fault._replace(hint="\n".join(calls) or None)) from None
 

@@ -1,6 +1,6 @@
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import polars as pl
 from pydantic import Field, field_validator, model_validator
@@ -10,6 +10,7 @@ from headrace.data.errors import FlowError, RunError, quoted
 from headrace.data.types import Schema, common_type, kind, type_name
 from headrace.flow.context import Context
 from headrace.flow.graph import check_gate_names
+from headrace.flow.service import Service
 from headrace.flow.settings import Code, FieldType
 from headrace.flow.step import OrderedStep, Outputs, Schemas, State, Step, WholeInputStep
 from headrace.spill.spool import Held
@@ -57,6 +58,9 @@ class Python(Step):
 
     def placed(self, gates: tuple[str, ...]) -> Step:
         return self.as_kind(_Whole) if self.mode == "whole" else self.as_kind(_ByBatch)
+
+    def uses(self, context: Context) -> Iterable[tuple[Service[Any], bool]]:
+        return [(each.service, True) for each in context.services.values() if each.service is not None]
 
     def check(self, context: Context) -> None:
         try:

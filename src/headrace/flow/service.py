@@ -1,0 +1,120 @@
+"""What steps share. A service is picklable settings, as a step is; what it opens is held by the runner."""
+
+import threading
+from abc import abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+from pydantic import Field, PrivateAttr
+
+from headrace.data.errors import CancelledError, Place, RunError
+from headrace.data.secrets import Secrets
+from headrace.flow.settings import Settings
+
+Handle = TypeVar("Handle", bound="Opened")
+
+
+class Opened:
+    """A service in use. After each phase all prepare and then all commit, or all abort."""
+
+    def prepare(self) -> None:
+        """Does all that can still fail."""
+
+    def commit(self) -> None: ...
+
+    def abort(self) -> None:
+        """Never raises."""
+
+    def close(self) -> None:
+        """Called when the run ends."""
+
+    def for_script(self, context: Any) -> object:
+        """What a `python` step finds in `context.services`."""
+        raise RunError("a service of this type has nothing to offer to Python")
+
+
+class Service(Settings, Generic[Handle]):
+    """A step's setting of this type is written as the service's name."""
+
+    has_transactions: ClassVar[bool] = False
+    """Whether what a step does through it can show to other steps, so that their order matters."""
+
+    description: str = Field(default="", description="A note for whoever reads the flow.")
+
+    _name: str = PrivateAttr("")
+    _places: Mapping[tuple[str | int, ...], Place] = PrivateAttr(default_factory=dict)
+
+    def declared(self, name: str, places: Mapping[tuple[str | int, ...], Place]) -> Self:
+        self._name, self._places = name, places
+        return self
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    def identity(self) -> Hashable:
+        """Services that are alike in this are opened as one."""
+        return type(self), self._name, self._places.get(())
+
+    def secrets(self) -> Iterable[str | None]:
+        """What must not be shown, however it was given."""
+        return ()
+
+    @abstractmethod
+    def open(self, run: "OpenServices") -> Handle:
+        """Called when a step first needs it."""
+
+
+class OpenServices:
+    """Those of one run."""
+
+    def __init__(self, secrets: Secrets | None = None, scratch: Path | None = None, is_rehearsal: bool = False) -> None:
+        self.secrets = secrets or Secrets()
+        self.scratch = scratch
+        self.is_rehearsal = is_rehearsal
+        """Nothing may be changed for good, as in a flow's test."""
+        self.lasting: dict[str, None] = {}
+        """What this phase has done that its failure would not undo, in sentences."""
+        self._opened: dict[Hashable, Opened] = {}
+        self._lock = threading.Lock()
+        self._is_closed = False
+
+    def __reduce__(self) -> tuple[Callable[..., "OpenServices"], tuple[object, ...]]:
+        """Another process opens its own."""
+        return OpenServices, (self.secrets, self.scratch, self.is_rehearsal)
+
+    def get(self, service: Service[Handle]) -> Handle:
+        with self._lock:
+            if self._is_closed:
+                raise CancelledError
+            if (key := service.identity()) not in self._opened:
+                self._opened[key] = service.open(self)
+            found: Any = self._opened[key]
+        handle: Handle = found
+        return handle
+
+    def note_lasting(self, sentence: str) -> None:
+        self.lasting[sentence] = None
+
+    def prepare(self) -> None:
+        for each in self._all():
+            each.prepare()
+
+    def commit(self) -> None:
+        for each in self._all():
+            each.commit()
+
+    def abort(self) -> None:
+        for each in self._all():
+            each.abort()
+
+    def close(self) -> None:
+        self._is_closed = True
+        with ExitStack() as stack:
+            for each in self._all():
+                stack.callback(each.close)
+
+    def _all(self) -> list[Opened]:
+        return list(self._opened.values())

@@ -1,0 +1,25 @@
+"""Steps that share a database in one phase, and of which one changes it, work one after another.
+
+Side by side, what each finds there would be left to chance, and they could wait for each other's locks for ever.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+
+from headrace.flow.graph import Hop, in_order
+from headrace.flow.plan import PlannedStep
+
+
+def with_turns(steps: Mapping[str, PlannedStep], order: Sequence[str], hops: Sequence[Hop]) -> dict[str, PlannedStep]:
+    """`steps` are in the file's order, and the result in the one that they run in."""
+    users: defaultdict[tuple[int, Hashable], dict[str, bool]] = defaultdict(dict)
+    for name, planned in steps.items():
+        for service, changes in planned.step.uses(planned.context):
+            if service.has_transactions:
+                users[planned.step.phase, service.identity()][name] = changes
+    rivals = [group for group in users.values() if len(group) > 1 and any(group.values())]
+    if rivals:
+        between = [hop for hop in hops if hop.source.step in steps and hop.target.step in steps]
+        order = in_order(steps, between, {name for group in rivals for name in group})
+    waiting = {name for group in rivals for name in [each for each in order if each in group][1:]}
+    return {name: steps[name]._replace(waits=name in waiting) for name in order if name in steps}

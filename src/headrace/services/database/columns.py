@@ -1,0 +1,51 @@
+"""A column of any database, in the terms that reading and writing it need."""
+
+from typing import Literal, NamedTuple
+
+import polars as pl
+
+from headrace.data.types import BINARY, BOOLEAN, DATE, DATETIME, DOUBLE, LOCAL_DATETIME, LONG, MOST_DIGITS, STRING
+
+Kind = Literal[
+    "integer", "decimal", "single", "double", "boolean", "text", "json", "binary", "date", "time", "local", "instant",
+    "array", "money", "other", "any",
+]  # fmt: skip
+"""`other` is a type that is read and written as text, and `any` one that may hold values of several."""
+
+_TYPES: dict[Kind, pl.DataType] = {
+    "integer": LONG,
+    "single": DOUBLE,
+    "double": DOUBLE,
+    "boolean": BOOLEAN,
+    "binary": BINARY,
+    "date": DATE,
+    "local": LOCAL_DATETIME,
+    "instant": DATETIME,
+}
+
+
+class Column(NamedTuple):
+    name: str
+    kind: Kind = "any"
+    size: int | None = None
+    """A decimal's digits, or the characters that the database would cut a text to."""
+    scale: int | None = None
+    """The digits that it keeps after the point, of a number or of seconds."""
+    spelling: str = ""
+    """The type's name in SQL."""
+    item: "Column | None" = None
+    guesses: tuple[pl.DataType, ...] = ()
+    """For `any`: what its declaration suggests. The first that holds every value is taken."""
+
+    @property
+    def dtype(self) -> pl.DataType | None:
+        """What it is read as. None where only its values can tell."""
+        if self.kind == "array" and self.item is not None:
+            return pl.List(self.item.dtype or STRING)
+        if self.kind != "decimal":
+            return None if self.kind == "any" else _TYPES.get(self.kind, STRING)
+        if self.size is None or self.scale is None:
+            return None
+        # PostgreSQL allows a scale below zero, or above the size.
+        digits = max(self.size - min(self.scale, 0), self.scale)
+        return pl.Decimal(digits, max(self.scale, 0)) if digits <= MOST_DIGITS else None

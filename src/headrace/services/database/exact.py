@@ -1,0 +1,77 @@
+"""Values in another type, with nil for each that would not be the same value there."""
+
+import polars as pl
+
+from headrace.data.frames import repeated
+from headrace.data.parsing import parse
+from headrace.data.text import texts
+from headrace.data.types import (
+    BINARY,
+    BOOLEAN,
+    DATE,
+    DATETIME,
+    DOUBLE,
+    LONG,
+    MOST_DIGITS,
+    STRING,
+    keep_where,
+    utf8,
+    widen,
+)
+
+_NUMBER = r"^[+-]?([0-9]*)\.?([0-9]*)(?:[eE]([+-]?[0-9]{1,9}))?$"
+
+
+def exactly(values: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """Text becomes the double that is nearest to it. See `exact_doubles`."""
+    if values.dtype == dtype:
+        return values
+    if values.null_count() == len(values):
+        return repeated(None, dtype, len(values))
+    if isinstance(values.dtype, pl.Datetime) and isinstance(dtype, pl.Datetime):
+        return values.to_physical().cast(dtype)
+    if values.dtype == LONG and dtype == DOUBLE:
+        return widen(values, dtype)
+    if values.dtype == BOOLEAN and dtype.is_numeric():
+        values = values.cast(LONG)
+    text = spelled(values)
+    if dtype == BINARY:
+        return text.cast(BINARY)
+    if dtype == BOOLEAN:
+        text = text.replace({"0": "false", "1": "true"})
+    result = parse(text, dtype)
+    if result.null_count() > text.null_count() and dtype == LONG:
+        return parse(text, pl.Decimal(MOST_DIGITS, 0)).cast(LONG, strict=False)
+    if result.null_count() > text.null_count() and dtype == DATE:
+        moments = parse(text, DATETIME)
+        return keep_where(moments.dt.date(), moments == moments.dt.truncate("1d"))
+    return result
+
+
+def spelled(values: pl.Series) -> pl.Series:
+    """A whole double has no point, since SQLite keeps it as an integer or not as it likes."""
+    if values.dtype == BINARY:
+        return utf8(values)
+    return texts(values).str.strip_suffix(".0") if values.dtype == DOUBLE else texts(values)
+
+
+def exact_doubles(values: pl.Series) -> pl.Series:
+    """Those that are read back with the digits that they have now."""
+    doubles = exactly(values, DOUBLE)
+    if values.dtype != STRING and not isinstance(values.dtype, pl.Decimal):
+        return doubles
+    return keep_where(doubles, ~doubles.is_finite() | (_digits(texts(values)) == _digits(texts(doubles))))
+
+
+def places(text: pl.Series) -> pl.Series:
+    """How many digits each number needs after the point: -2 for 100. Nil for what is no number."""
+    parts = text.str.extract_groups(_NUMBER).struct
+    whole, fraction, exponent = (parts.field(name) for name in "123")
+    digits = whole + fraction
+    last = digits.str.strip_chars_end("0").str.len_bytes().cast(LONG)
+    needed = last - whole.str.len_bytes().cast(LONG) - exponent.cast(LONG).fill_null(0)
+    return keep_where(needed.zip_with((last > 0).fill_null(True), repeated(-(2**32), LONG, len(text))), digits != "")
+
+
+def _digits(text: pl.Series) -> pl.Series:
+    return text.str.replace_all(r"[eE].*|[^0-9]", "").str.strip_chars("0")

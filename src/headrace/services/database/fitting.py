@@ -1,0 +1,109 @@
+"""Fields as the columns that they are bound for. What a database would cut or round without a word is found here."""
+
+import polars as pl
+
+from headrace.data.flat import grouped, items_of, sums_of
+from headrace.data.text import json_texts, texts
+from headrace.data.types import BINARY, DOUBLE, LONG, STRING, keep_where, scale
+from headrace.services.database.columns import Column
+from headrace.services.database.exact import exact_doubles, exactly, places
+
+_WANTED = {
+    "integer": "a whole number",
+    "single": "a float of 4 bytes, and those hold about 7 digits",
+    "double": "a double, and those hold about 15 digits",
+    "boolean": "true or false",
+    "date": "a date such as 2024-01-31, with no time of day",
+    "binary": "bytes",
+}
+
+
+def fitted(values: pl.Series, column: Column) -> pl.Series:
+    """Nil for each value that does not fit."""
+    if values.null_count() == len(values):
+        return values
+    match column.kind:
+        case "any":
+            return texts(values) if values.dtype.is_nested() else values
+        case "array":
+            return _array(values, column)
+        case "money" if values.dtype == STRING:
+            return keep_where(values, ~values.str.contains(r"\.[0-9]{2}0*[1-9]"))
+        case "decimal" | "money":
+            return _with_places(texts(values) if values.dtype == DOUBLE else values, column.scale)
+        case "single" | "double":
+            return _floating(values, column)
+        case "json" if values.dtype != STRING:
+            return keep_where(json_texts(values), values.is_not_null())
+        case "text" | "json" | "other" | "time":
+            return _text(exactly(values, STRING) if values.dtype == BINARY else texts(values), column)
+        case "local" | "instant":
+            return _moments(values, column)
+    assert column.dtype is not None, "every other kind has a type"
+    return exactly(values, column.dtype)
+
+
+def wanted(column: Column) -> str:
+    """What a column holds, for the message about a value that does not fit."""
+    if column.kind == "array" and column.item is not None:
+        return f"a list, each item of which is {wanted(column.item)}"
+    if column.kind in ("local", "instant", "time"):
+        what = "a time such as 12:00:00" if column.kind == "time" else "a datetime such as 2024-01-31T12:00:00"
+        digits = 6 if column.scale is None else column.scale
+        return f"{what}, {f'to {digits} digits of a second' if digits else 'in whole seconds'}"
+    if column.scale is not None and column.kind in ("decimal", "money", "single", "double"):
+        return f"a number with at most {column.scale} digits after the point"
+    if column.kind == "text" and column.size is not None:
+        return f"text of at most {column.size:,} characters"
+    return _WANTED.get(column.kind, "a number" if column.kind == "decimal" else "UTF-8 text")
+
+
+def _with_places(values: pl.Series, most: int | None) -> pl.Series:
+    if values.dtype.is_numeric() and values.dtype != DOUBLE and (most is None or scale(values.dtype) <= most):
+        return values
+    text = texts(values)
+    needed = places(text)
+    fits = needed.is_not_null() if most is None else needed <= most
+    return keep_where(
+        values if values.dtype.is_numeric() else text, fits | text.is_in(["NaN", "Infinity", "-Infinity"])
+    )
+
+
+def _floating(values: pl.Series, column: Column) -> pl.Series:
+    doubles = exact_doubles(values)
+    if column.kind == "single":
+        singles = doubles.cast(pl.Float32)
+        doubles = keep_where(
+            doubles, (singles.cast(STRING).cast(DOUBLE) == doubles) | (singles.cast(DOUBLE) == doubles)
+        )
+    return doubles if column.scale is None else _with_places(doubles, column.scale)
+
+
+def _text(text: pl.Series, column: Column) -> pl.Series:
+    if column.kind == "time":
+        fraction = rf"(?:\.[0-9]{{0,{6 if column.scale is None else column.scale}}}0*)?"
+        return keep_where(text, text.str.contains(rf"^-?[0-9]+:[0-9]{{2}}(?::[0-5][0-9]{fraction})?$"))
+    # The standard has spaces past the limit dropped, with no error.
+    if column.size is None or text.str.len_bytes().le(column.size).all():
+        return text
+    return keep_where(text, text.str.len_chars() <= column.size)
+
+
+def _moments(values: pl.Series, column: Column) -> pl.Series:
+    assert column.dtype is not None, "both kinds have a type"
+    moments = exactly(exactly(values, pl.Datetime("us", "UTC")), column.dtype)
+    if column.scale is None or column.scale >= 6:
+        return moments
+    return keep_where(moments, moments.to_physical() % 10 ** (6 - column.scale) == 0)
+
+
+def _array(values: pl.Series, column: Column) -> pl.Series:
+    """As PostgreSQL writes one. Text is taken to be that already."""
+    if not isinstance(values.dtype, pl.List) or column.item is None:
+        return keep_where(texts(values), pl.Series([values.dtype == STRING] * len(values)))
+    sizes, items = values.list.len().cast(LONG), items_of(values)
+    fit = fitted(items, column.item)
+    text = "\\x" + fit.bin.encode("hex") if fit.dtype == BINARY else texts(fit)
+    quoted = ('"' + text.str.replace_many({"\\": "\\\\", '"': '\\"'}) + '"').fill_null("NULL")
+    whole = "{" + grouped(quoted, sizes).list.join(",") + "}"
+    return keep_where(whole, sums_of(fit.is_null() & items.is_not_null(), sizes) == 0)

@@ -1,0 +1,345 @@
+"""One connection, and what any database can be asked through it. Subclasses know better ways for their own."""
+
+import re
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from functools import partial
+from itertools import chain
+from typing import Any, ClassVar, NamedTuple
+
+import polars as pl
+import sqlalchemy as sa
+
+from headrace.data.errors import RunError
+from headrace.data.text import texts
+from headrace.data.types import kind
+from headrace.flow.engine import Engine
+from headrace.flow.refusals import RefusedError
+from headrace.services.database.columns import Column, Kind
+from headrace.services.database.results import Lots, Row, raw_frame
+from headrace.services.database.service import Database
+from headrace.services.database.statements import SLOT, Statement, rendered
+
+Chunk = Callable[[], pl.DataFrame]
+"""Gives some rows of a result as a raw frame. It may be called side by side with others."""
+
+_SAVEPOINT = "headrace"
+_FETCHED_AT_ONCE = 64
+_NAMED_COLUMN = re.compile(
+    r"""[Cc]olumn (?:`[^`]*`\.)*["'`](.*?)["'`]|Key \("?(.*?)"?\)=|constraint failed: [^,]*\.([^,]*)$"""
+)
+# The first that fits is taken, so a subclass comes before its base.
+_KINDS: list[tuple[type[Any], Kind]] = [
+    (sa.Boolean, "boolean"),
+    (sa.Integer, "integer"),
+    (sa.Double, "double"),
+    (sa.REAL, "single"),
+    (sa.Float, "double"),
+    (sa.Numeric, "decimal"),
+    (sa.String, "text"),
+    (sa.JSON, "json"),
+    (sa.Date, "date"),
+    (sa.Time, "time"),
+    (sa.DateTime, "local"),
+    *((each, "binary") for each in (sa.LargeBinary, sa.BINARY, sa.VARBINARY)),
+]
+
+
+class DatabaseError(RunError):
+    """The database's own words, without its name."""
+
+
+class Result(NamedTuple):
+    columns: Sequence[Column]
+    rows: Iterator[Row]
+
+
+class Link:
+    has_transactional_ddl: ClassVar[bool] = True
+    can_stage: ClassVar[bool] = False
+    """Whether rows are better changed from a temporary table than one at a time."""
+    before_values: ClassVar[str] = ""
+    most_keys: ClassVar[int] = 400
+    """How many values `table_of` takes."""
+
+    def __init__(self, connection: sa.Connection, service: Database) -> None:
+        self.connection = connection
+        self.service = service
+        self.driver: Any = connection.connection.driver_connection
+        self.has_savepoints = True
+        self.is_spoiled = False
+        """The database has undone more than was asked, so the rest must not be committed."""
+        self._dialect = connection.dialect
+        self.errors = (self._dialect.loaded_dbapi.Error, sa.exc.SQLAlchemyError)
+
+    @classmethod
+    def connect_options(cls, service: Database, url: sa.URL) -> dict[str, Any]:
+        return {}
+
+    @staticmethod
+    def decoded(values: pl.Series, column: Column) -> pl.Series:
+        """A column of a raw frame, out of any spelling that is the database's own."""
+        return values
+
+    def begin(self, is_writing: bool) -> None:
+        self.connection.begin()
+        if is_writing and type(self) is Link:
+            try:
+                self._dialect.do_savepoint(self.connection, _SAVEPOINT)
+            except self.errors:
+                self.has_savepoints = False
+                self.connection.rollback()
+                self.connection.begin()
+
+    def prepare(self) -> None:
+        """Finds now what would make the commit fail."""
+
+    def interrupt(self) -> None:
+        """Called from another thread, to end the statement that runs."""
+
+    def commits_by_itself(self, statement: Statement) -> bool:
+        return False
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Around queries."""
+        yield
+
+    def recover(self) -> bool:
+        """After a query has failed: whether more can be asked."""
+        return False
+
+    @contextmanager
+    def explained(self, where: str = "") -> Iterator[None]:
+        """Raises RefusedError for what is wrong with a row's values, and DatabaseError for anything else."""
+        try:
+            yield
+        except self.errors as wrapped:
+            error = getattr(wrapped, "orig", None) or wrapped
+            reason = self.reason(error)
+            if self.is_refusal(error):
+                raise RefusedError(where + reason, self.column_of(error)) from None
+            raise DatabaseError(where + reason) from None
+
+    @staticmethod
+    def reason(error: BaseException) -> str:
+        return " ".join(str(error).split())
+
+    def is_refusal(self, error: BaseException) -> bool:
+        api: Any = self._dialect.loaded_dbapi
+        return isinstance(error, api.IntegrityError | api.DataError)
+
+    def column_of(self, error: BaseException) -> str | None:
+        found = _NAMED_COLUMN.search(self.reason(error))
+        return found and found[found.lastindex or 0]
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """All or nothing. What it undoes is released too, or each refused row would leave one more level open."""
+        if not self.has_savepoints:
+            try:
+                with self.explained():
+                    yield
+            except RefusedError as error:
+                self.is_spoiled = True
+                raise DatabaseError(f"{error}\nIt has no savepoints, so it cannot refuse a row alone.") from None
+            return
+        self._dialect.do_savepoint(self.connection, _SAVEPOINT)
+        try:
+            with self.explained():
+                yield
+        except BaseException as error:
+            try:
+                self._dialect.do_rollback_to_savepoint(self.connection, _SAVEPOINT)
+                self._dialect.do_release_savepoint(self.connection, _SAVEPOINT)
+            except self.errors:
+                self.is_spoiled = True
+                if isinstance(error, RefusedError):
+                    raise DatabaseError(str(error)) from None
+            raise
+        self._dialect.do_release_savepoint(self.connection, _SAVEPOINT)
+
+    def quote(self, *names: str | None) -> str:
+        """A name, with any that it is within before it."""
+        preparer, spelled = self._dialect.identifier_preparer, []
+        for name in filter(None, names):
+            if SLOT in name:
+                raise DatabaseError("a name cannot hold the character NUL")
+            own = str(self._dialect.denormalize_name(name)) if self._dialect.requires_name_normalize else name
+            closer = preparer.final_quote
+            spelled.append(preparer.initial_quote + own.replace(closer, closer * 2) + closer)
+        return ".".join(spelled)
+
+    def values(self, values: pl.Series) -> list[Any]:
+        """As the driver takes them."""
+        if values.dtype.is_nested():
+            return texts(values).to_list()
+        return (values.dt.convert_time_zone("UTC") if getattr(values.dtype, "time_zone", None) else values).to_list()
+
+    def storable(self, values: pl.Series, column: Column) -> tuple[pl.Series, str]:
+        """Nil for each value that fits the column's type but that this database would still change; and why."""
+        return values, ""
+
+    def bound(self, statement: Statement, arguments: Row) -> tuple[Any, ...]:
+        """What the driver's `execute` takes. With no values there must be none, or it would look for marks."""
+        text = rendered(statement, self._dialect.paramstyle)
+        if not statement.names:
+            return (text,)
+        return text, arguments if self._dialect.positional else {f"p{at}": each for at, each in enumerate(arguments)}
+
+    def execute(self, statement: Statement | str, arguments: Row = ()) -> int:
+        """Returns how many rows it changed."""
+        statement = Statement.own(statement) if isinstance(statement, str) else statement
+        with closing(self.driver.cursor()) as cursor:
+            cursor.execute(*self.bound(statement, arguments))
+            # SQLite runs a statement with RETURNING only as far as its rows are taken.
+            while cursor.description and cursor.fetchmany(1000):
+                pass
+            return max(0, int(cursor.rowcount)) * (statement.words[:1] != ("SELECT",))
+
+    def run(self, statements: Sequence[Statement], values: Mapping[str, Any]) -> int:
+        count = 0
+        for statement in statements:
+            with self.explained(f"line {statement.line} of the SQL: " * (len(statements) > 1)):
+                count += self.execute(statement, statement.arguments(values))
+        return count
+
+    def fetch(self, statement: Statement | str, arguments: Row = ()) -> list[Row]:
+        """For small results that Headrace itself looks at."""
+        with closing(self.driver.cursor()) as cursor:
+            cursor.execute(
+                *self.bound(Statement.own(statement) if isinstance(statement, str) else statement, arguments)
+            )
+            return list(cursor.fetchall())
+
+    def describe(self, statement: Statement, arguments: Row) -> Sequence[Column]:
+        """A query's columns, without running it."""
+        with self.query(statement.within("SELECT * FROM (", "\n) q WHERE 1 = 0"), arguments) as result:
+            return result.columns
+
+    @contextmanager
+    def query(self, statement: Statement, arguments: Row, columns: Sequence[Column] | None = None) -> Iterator[Result]:
+        """`columns` spares finding them, where they are known."""
+        with closing(self.cursor()) as cursor:
+            cursor.execute(*self.bound(statement, arguments))
+            if cursor.description is None:
+                raise DatabaseError("this statement gives no rows")
+            lots = iter(lambda: list(cursor.fetchmany(_FETCHED_AT_ONCE)), [])
+            yield Result(columns or self.columns_of(cursor, statement), chain.from_iterable(lots))
+
+    def cursor(self) -> Any:
+        """One that does not fetch a whole result at once."""
+        return self.driver.cursor()
+
+    def columns_of(self, cursor: Any, statement: Statement) -> Sequence[Column]:
+        return [Column(each[0] or "") for each in cursor.description]
+
+    @contextmanager
+    def chunks(
+        self, statement: Statement, arguments: Row, engine: Engine
+    ) -> Iterator[tuple[Sequence[Column], Iterator[Chunk]]]:
+        lots = Lots(engine)
+        with self.query(statement, arguments) as (columns, rows):
+            yield columns, (partial(pl.DataFrame.clone, lots.learn(raw_frame(lot, columns))) for lot in lots.of(rows))
+
+    def table_of(self, frame: pl.DataFrame, columns: Sequence[Column]) -> tuple[str, list[Any]]:
+        """Rows as something to select from, named `v`, with the columns `k0`, `k1`... and `n`, which counts from 0."""
+        slots = ", ".join(f"{SLOT} AS k{at}" for at in range(frame.width))
+        selects = " UNION ALL ".join(f"SELECT {slots}, {row} AS n" for row in range(frame.height))
+        return f"({selects}) v", list(chain.from_iterable(self.rows(frame)))
+
+    def rows(self, frame: pl.DataFrame) -> list[Row]:
+        return list(zip(*map(self.values, frame), strict=True))
+
+    def insertion(self, table: str, names: Sequence[str]) -> Statement:
+        slots = ", ".join(SLOT * len(names))
+        return Statement.own(
+            f"INSERT INTO {table} ({', '.join(map(self.quote, names))}) {self.before_values}VALUES ({slots})"
+        )
+
+    def insert(self, table: str, frame: pl.DataFrame, encoded: bytes | None = None) -> None:
+        """The frame's names are the columns'. `encoded` is what `copy_text.encoded` made of it, if that is at hand."""
+        statement, rows = self.insertion(table, frame.columns), self.rows(frame)
+        with closing(self.driver.cursor()) as cursor:
+            if self._dialect.paramstyle in ("qmark", "format", "pyformat"):
+                cursor.executemany(rendered(statement, self._dialect.paramstyle.removeprefix("py")), rows)
+            else:
+                cursor.executemany(
+                    rendered(statement, self._dialect.paramstyle), [self.bound(statement, row)[1] for row in rows]
+                )
+
+    def update_from(self, table: str, staged: str, match: str, settings: Sequence[tuple[str, str]]) -> str:
+        """The table is `t` and the staged rows are `s`."""
+        changes = ", ".join(f"{name} = {value}" for name, value in settings)
+        return f"UPDATE {table} t SET {changes} FROM {staged} s WHERE {match}"
+
+    def delete_from(self, table: str, staged: str, match: str) -> str:
+        return f"DELETE FROM {table} t USING {staged} s WHERE {match}"
+
+    def restage(self, staged: str, frame: pl.DataFrame) -> None:
+        self.execute(f"DELETE FROM {staged}")
+        self.insert(staged, frame)
+
+    def has_table(self, name: str, schema: str | None) -> bool:
+        """Or a view, of that very name."""
+        return sa.inspect(self.connection).has_table(name, schema)
+
+    def primary_key(self, name: str, schema: str | None) -> list[str]:
+        return sa.inspect(self.connection).get_pk_constraint(name, schema)["constrained_columns"]
+
+    def table_columns(self, name: str, schema: str | None) -> Sequence[Column]:
+        with quietly():
+            found = sa.inspect(self.connection).get_columns(name, schema)
+        return [_column(each["name"], each["type"]) for each in found]
+
+    def tables(self, schema: str | None) -> list[tuple[str | None, str, str]]:
+        """Each one's schema, name and kind."""
+        inspector = sa.inspect(self.connection)
+        found = [(name, "table") for name in inspector.get_table_names(schema)]
+        for views in (inspector.get_view_names, inspector.get_materialized_view_names):
+            with suppress(NotImplementedError):
+                found += [(name, "view") for name in views(schema)]
+        return [(schema or inspector.default_schema_name, name, what) for name, what in sorted(found)]
+
+    def dependents(self, name: str, schema: str | None) -> list[tuple[str | None, str]]:
+        """The tables whose rows are deleted or changed along with this one's."""
+        return [
+            table
+            for table, keys in sa.inspect(self.connection).get_multi_foreign_keys(schema).items()
+            for key in keys
+            if key["referred_table"].casefold() == name.casefold()
+            and key.get("options", {}).get("ondelete", "").upper().startswith(("CASCADE", "SET"))
+        ]
+
+    def check_transactional(self, name: str, schema: str | None) -> None:
+        """Refuses a table whose changes could not be undone."""
+
+    def type_for(self, dtype: pl.DataType, is_key: bool) -> str:
+        """Of a new column."""
+        types: dict[str, sa.types.TypeEngine[Any]] = {
+            "boolean": sa.Boolean(),
+            "long": sa.BigInteger(),
+            "double": sa.Double(),
+            "decimal": sa.Numeric(getattr(dtype, "precision", None), getattr(dtype, "scale", None)),
+            "date": sa.Date(),
+            "datetime": sa.DateTime(timezone=getattr(dtype, "time_zone", None) is not None),
+            "binary": sa.LargeBinary(),
+        }
+        return types.get(kind(dtype), sa.Unicode(255) if is_key else sa.UnicodeText()).compile(self._dialect)
+
+
+def quietly() -> AbstractContextManager[None]:
+    """SQLAlchemy warns of each type and index that it does not know."""
+    return warnings.catch_warnings(action="ignore", category=sa.exc.SAWarning)
+
+
+def _column(name: str, own: Any) -> Column:
+    found: Kind = next((kind for base, kind in _KINDS if isinstance(own, base)), "any")
+    if found in ("local", "time"):
+        return Column(
+            name, "instant" if found == "local" and own.timezone else found, scale=getattr(own, "precision", None)
+        )
+    return Column(
+        name, found, getattr(own, "length" if found == "text" else "precision", None), getattr(own, "scale", None)
+    )

@@ -1,0 +1,198 @@
+"""MySQL and MariaDB. Their schema changes commit by themselves, and by default they bend values to fit."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import polars as pl
+import sqlalchemy as sa
+
+from headrace.data.types import DOUBLE, LOCAL_DATETIME, keep_where, kind, type_name
+from headrace.services.database.columns import Column, Kind
+from headrace.services.database.exact import exactly
+from headrace.services.database.link import DatabaseError, Link, Result
+from headrace.services.database.results import Row
+from headrace.services.database.service import Database
+from headrace.services.database.statements import SLOT, Statement
+
+# The protocol's codes for types, flags and character sets.
+_KINDS: dict[int, Kind] = {
+    **dict.fromkeys([1, 2, 3, 8, 9, 13], "integer"),
+    **dict.fromkeys([0, 246], "decimal"),
+    **dict.fromkeys([4, 5], "double"),
+    **dict.fromkeys([10, 14], "date"),
+    6: "any",
+    7: "instant",
+    11: "time",
+    12: "local",
+    245: "json",
+}
+_DECLARED: dict[str, Kind] = {
+    "(tiny|small|medium|big)?int|year": "integer",
+    "(var)?char|.*text": "text",
+    "(var)?binary|.*blob": "binary",
+    "decimal": "decimal",
+    "float": "single",
+    "double": "double",
+    "date": "date",
+    "time": "time",
+    "datetime": "local",
+    "timestamp": "instant",
+    "json": "json",
+    "bit": "any",
+}
+_TINY, _LONGLONG, _UNSIGNED, _BINARY = 1, 8, 32, 63
+
+_NAMES = {"boolean": "BOOLEAN", "long": "BIGINT", "double": "DOUBLE", "date": "DATE", "list": "JSON", "dict": "JSON"}
+# Those that have no SQLSTATE of the class 22 or 23: cut data, no default, a bad value, a trigger's SIGNAL, a CHECK.
+_REFUSALS = {1265, 1364, 1366, 1644, 3819}
+_COMMITTING = {
+    "ALTER", "ANALYZE", "CACHE", "CHECK", "CREATE", "DROP", "FLUSH", "GRANT", "INSTALL", "LOCK", "OPTIMIZE", "RENAME",
+    "REPAIR", "RESET", "REVOKE", "TRUNCATE", "UNINSTALL",
+}  # fmt: skip
+# Only in UTC does a TIMESTAMP mean one instant. The modes that are taken out change what text or a quote means.
+_SESSION = (
+    "SET time_zone = '+00:00', sql_mode = CONCAT(REPLACE(REPLACE(@@sql_mode, 'NO_BACKSLASH_ESCAPES', ''), "
+    "'EMPTY_STRING_IS_NULL', ''), ',STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO')"
+)
+
+
+class Mysql(Link):
+    has_transactional_ddl = False
+    can_stage = True
+    most_keys = 2_000
+
+    @classmethod
+    def connect_options(cls, service: Database, url: sa.URL) -> dict[str, Any]:
+        if url.get_driver_name() != "pymysql":
+            return {"charset": "utf8mb4"}
+        usual = {} if "connect_timeout" in url.query else {"connect_timeout": max(1, round(service.timeout))}
+        # PyMySQL would send the password as Latin-1.
+        return usual | {"charset": "utf8mb4"} | ({"password": url.password.encode()} if url.password else {})
+
+    def begin(self, is_writing: bool) -> None:
+        super().begin(is_writing)
+        self.execute(_SESSION)
+        # A snapshot from before a table was made could not read it.
+        self.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+        self.execute("START TRANSACTION" + " READ ONLY" * (not is_writing))
+        [(self._session,)] = self.fetch("SELECT CONNECTION_ID()")
+
+    def interrupt(self) -> None:
+        with self.connection.engine.connect() as other:
+            other.exec_driver_sql(f"KILL QUERY {int(self._session)}")
+
+    def commits_by_itself(self, statement: Statement) -> bool:
+        return not _COMMITTING.isdisjoint(statement.words[:1]) and "TEMPORARY" not in statement.words[:4]
+
+    def recover(self) -> bool:
+        return True
+
+    @staticmethod
+    def reason(error: BaseException) -> str:
+        return Link.reason(Exception(error.args[1]) if len(error.args) == 2 and error.args[1] else error)
+
+    def is_refusal(self, error: BaseException) -> bool:
+        code, state = next(iter(error.args), None), getattr(error, "sqlstate", None) or ""
+        # 1052 is a column that two tables have, which is no fault of a row.
+        return code != 1052 and (code in _REFUSALS or state.startswith(("22", "23")) or super().is_refusal(error))
+
+    def values(self, values: pl.Series) -> list[Any]:
+        return super().values(exactly(values, LOCAL_DATETIME) if isinstance(values.dtype, pl.Datetime) else values)
+
+    def storable(self, values: pl.Series, column: Column) -> tuple[pl.Series, str]:
+        return keep_where(values, values.is_finite()) if values.dtype == DOUBLE else values, "it has no such number"
+
+    @contextmanager
+    def query(self, statement: Statement, arguments: Row, columns: Sequence[Column] | None = None) -> Iterator[Result]:
+        """The protocol cannot skip the rest of a result, which would be read for nothing."""
+        was_stopped = False
+        try:
+            with super().query(statement, arguments, columns) as result:
+                try:
+                    yield result
+                except GeneratorExit:
+                    was_stopped = True
+                    self.interrupt()
+                    raise
+        except self.errors:
+            if was_stopped:
+                raise GeneratorExit from None
+            raise
+
+    def cursor(self) -> Any:
+        unbuffered = getattr(self.connection.dialect, "_sscursor", None)
+        return self.driver.cursor(unbuffered) if unbuffered else self.driver.cursor()
+
+    def columns_of(self, cursor: Any, statement: Statement) -> Sequence[Column]:
+        """The DB-API's description cannot tell text from bytes, but PyMySQL keeps the protocol's own."""
+        fields = getattr(getattr(cursor, "_result", None), "fields", None)
+        return [_column(field) for field in fields] if fields else super().columns_of(cursor, statement)
+
+    def update_from(self, table: str, staged: str, match: str, settings: Sequence[tuple[str, str]]) -> str:
+        changes = ", ".join(f"t.{name} = {value}" for name, value in settings)
+        return f"UPDATE {table} t JOIN {staged} s ON {match} SET {changes}"
+
+    def delete_from(self, table: str, staged: str, match: str) -> str:
+        return f"DELETE t FROM {table} t JOIN {staged} s ON {match}"
+
+    def primary_key(self, name: str, schema: str | None) -> list[str]:
+        found = self.fetch(f"SHOW KEYS FROM {self.quote(schema, name)} WHERE Key_name = 'PRIMARY'")
+        return [row[4] for row in found]
+
+    def table_columns(self, name: str, schema: str | None) -> Sequence[Column]:
+        found = self.fetch(f"SHOW COLUMNS FROM {self.quote(schema, name)}")
+        return [_declared(column, own if isinstance(own, str) else own.decode()) for column, own, *_ in found]
+
+    def dependents(self, name: str, schema: str | None) -> list[tuple[str | None, str]]:
+        found = self.fetch(
+            "SELECT DISTINCT constraint_schema, table_name FROM information_schema.referential_constraints "
+            f"WHERE unique_constraint_schema = COALESCE({SLOT}, DATABASE()) AND referenced_table_name = {SLOT} "
+            "AND delete_rule NOT IN ('NO ACTION', 'RESTRICT')",
+            (schema, name),
+        )
+        return [(within, table) for within, table in found]
+
+    def check_transactional(self, name: str, schema: str | None) -> None:
+        found = self.fetch(
+            "SELECT engine FROM information_schema.tables JOIN information_schema.engines USING (engine) "
+            f"WHERE table_schema = COALESCE({SLOT}, DATABASE()) AND table_name = {SLOT} AND transactions <> 'YES'",
+            (schema, name),
+        )
+        for (engine,) in found:
+            raise DatabaseError(
+                f"{name} is a {engine} table, whose changes could not be undone if the run failed\n"
+                f"Convert it with ALTER TABLE {self.quote(name)} ENGINE = InnoDB."
+            )
+
+    def type_for(self, dtype: pl.DataType, is_key: bool) -> str:
+        """A datetime is kept in UTC, since a TIMESTAMP ends in 2038. Keys that differ in any way stay apart."""
+        if isinstance(dtype, pl.Datetime | pl.Decimal):
+            return "DATETIME(6)" if isinstance(dtype, pl.Datetime) else type_name(dtype).upper()
+        if kind(dtype) == "binary":
+            return "VARBINARY(255)" if is_key else "LONGBLOB"
+        exact = "utf8mb4_nopad_bin" if getattr(self.connection.dialect, "is_mariadb", False) else "utf8mb4_0900_bin"
+        return _NAMES.get(kind(dtype), f"VARCHAR(255) COLLATE {exact}" if is_key else "LONGTEXT CHARACTER SET utf8mb4")
+
+
+def _declared(name: str, spelling: str) -> Column:
+    base = re.split("[ (]", spelling)[0]
+    own: Kind = next((each for pattern, each in _DECLARED.items() if re.fullmatch(pattern, base)), "other")
+    first, second = (*map(int, re.findall("[0-9]+", spelling) if own != "other" else ()), None, None)[:2]
+    if base == "bigint" and "unsigned" in spelling:
+        return Column(name, "decimal", 20, 0)
+    return (
+        Column(name, own, scale=first or 0) if own in ("local", "instant", "time") else Column(name, own, first, second)
+    )
+
+
+def _column(field: Any) -> Column:
+    column = Column(field.name, _KINDS.get(field.type_code, "binary" if field.charsetnr == _BINARY else "text"))
+    is_signed = not field.flags & _UNSIGNED
+    if column.kind == "decimal":
+        size = field.length - bool(field.scale) - is_signed
+        return column._replace(size=max(size, field.scale, 1), scale=field.scale)
+    if field.type_code == _LONGLONG and not is_signed:
+        return Column(field.name, guesses=(pl.Int64(), pl.Decimal(20, 0)))
+    return column._replace(kind="boolean") if (field.type_code, field.length) == (_TINY, 1) else column

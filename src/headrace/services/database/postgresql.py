@@ -1,0 +1,234 @@
+"""PostgreSQL through psycopg. Values travel as text, and in bulk by COPY."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import polars as pl
+import psycopg
+import sqlalchemy as sa
+from psycopg.types.string import TextLoader
+
+from headrace.data.types import kind, type_name
+from headrace.flow.engine import Engine
+from headrace.services.database import copy_text
+from headrace.services.database.columns import Column, Kind
+from headrace.services.database.link import Chunk, Link, Result
+from headrace.services.database.results import Row
+from headrace.services.database.service import Database
+from headrace.services.database.statements import SLOT, Statement
+
+_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(["int2", "int4", "int8", "oid"], "integer"),
+    **dict.fromkeys(["text", "varchar", "bpchar", "name", '"char"'], "text"),
+    **dict.fromkeys(["json", "jsonb"], "json"),
+    "numeric": "decimal",
+    "float4": "single",
+    "float8": "double",
+    "bool": "boolean",
+    "bytea": "binary",
+    "date": "date",
+    "time": "time",
+    "timestamp": "local",
+    "timestamptz": "instant",
+}
+_NAMES = {
+    "boolean": "boolean",
+    "long": "bigint",
+    "double": "double precision",
+    "date": "date",
+    "binary": "bytea",
+    "list": "jsonb",
+    "dict": "jsonb",
+}
+# Data, constraints, triggers and views' checks; a function's own RAISE; a value too large for an index.
+_REFUSALS = ("22", "23", "27", "44", "P0001", "54000")
+_SPELLING = (
+    "SET DateStyle = ISO; SET bytea_output = hex; SET extra_float_digits = 3; SET standard_conforming_strings = on"
+)
+_CHUNK_BYTES = 4 * 2**20
+
+
+class Postgresql(Link):
+    can_stage = True
+    before_values = "OVERRIDING SYSTEM VALUE "
+    most_keys = 250_000
+
+    decoded = staticmethod(copy_text.decoded)
+
+    def __init__(self, connection: sa.Connection, service: Database) -> None:
+        super().__init__(connection, service)
+        self._described: tuple[Statement, Sequence[Column], list[int]] | None = None
+        # A statement that the server keeps would not follow a changed table, nor work through a shared pool.
+        self.driver.prepare_threshold = None
+
+    @classmethod
+    def connect_options(cls, service: Database, url: sa.URL) -> dict[str, Any]:
+        usual = {"connect_timeout": max(2, round(service.timeout)), "application_name": "headrace"}
+        return {name: value for name, value in usual.items() if name not in url.query} | {"client_encoding": "utf8"}
+
+    def begin(self, is_writing: bool) -> None:
+        super().begin(is_writing)
+        self.driver.execute(_SPELLING.replace("SET", "SET LOCAL") + "; SET TRANSACTION READ ONLY" * (not is_writing))
+
+    def prepare(self) -> None:
+        self.driver.execute("SET CONSTRAINTS ALL IMMEDIATE")
+
+    def interrupt(self) -> None:
+        self.driver.cancel_safe(timeout=2)
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """A query that fails, or that is not read to its end, would otherwise end the transaction."""
+        self._described = None
+        self.driver.execute("SAVEPOINT headrace_reading; SET TRANSACTION READ ONLY")
+        try:
+            yield
+        finally:
+            with suppress(psycopg.Error):
+                self.driver.execute("ROLLBACK TO headrace_reading; RELEASE headrace_reading")
+
+    def recover(self) -> bool:
+        self.driver.execute("ROLLBACK TO headrace_reading; SET TRANSACTION READ ONLY")
+        return True
+
+    @staticmethod
+    def reason(error: BaseException) -> str:
+        if not isinstance(error, psycopg.Error) or not error.diag.message_primary:
+            return Link.reason(error)
+        detail = error.diag.message_detail or ""
+        more = [detail * (not detail.startswith("Failing row")), error.diag.message_hint]
+        return Link.reason(Exception(". ".join(filter(None, [error.diag.message_primary, *more]))))
+
+    def is_refusal(self, error: BaseException) -> bool:
+        return isinstance(error, psycopg.DataError) or (getattr(error, "sqlstate", None) or "").startswith(_REFUSALS)
+
+    def column_of(self, error: BaseException) -> str | None:
+        context = (error.diag.context if isinstance(error, psycopg.Error) else None) or ""
+        return context.partition(", column ")[2].partition(":")[0] or super().column_of(error)
+
+    def values(self, values: pl.Series) -> list[Any]:
+        is_array = isinstance(values.dtype, pl.List) and not values.dtype.inner.is_nested()
+        return values.to_list() if is_array else super().values(values)
+
+    def describe(self, statement: Statement, arguments: Row) -> Sequence[Column]:
+        if self._described is None or self._described[0] != statement:
+            empty = self.driver.execute(*self.bound(statement.within("SELECT * FROM (", "\n) q LIMIT 0"), arguments))
+            self._described = statement, _columns(empty), [column.type_code for column in empty.description]
+        return self._described[1]
+
+    @contextmanager
+    def query(self, statement: Statement, arguments: Row, columns: Sequence[Column] | None = None) -> Iterator[Result]:
+        with self.driver.cursor() as cursor:
+            if not statement.is_query:
+                result = cursor.execute(*self.bound(statement, arguments)).pgresult
+                cells = ([result.get_value(row, at) for at in range(result.nfields)] for row in range(result.ntuples))
+                yield Result(
+                    _columns(cursor), ([cell if cell is None else cell.decode() for cell in row] for row in cells)
+                )
+                return
+            columns = self.describe(statement, arguments)
+            for code in self._described[2] if self._described else ():
+                cursor.adapters.register_loader(code, TextLoader)
+            size = 100 if psycopg.capabilities.has_stream_chunked() else 1
+            with closing(cursor.stream(*self.bound(statement, arguments), size=size)) as rows:
+                yield Result(columns, rows)
+
+    @contextmanager
+    def chunks(
+        self, statement: Statement, arguments: Row, engine: Engine
+    ) -> Iterator[tuple[Sequence[Column], Iterator[Chunk]]]:
+        # COPY takes no values.
+        if statement.names or not statement.is_query:
+            with super().chunks(statement, arguments, engine) as result:
+                yield result
+            return
+        columns = self.describe(statement, arguments)
+        with closing(self._copied(statement, columns, engine)) as chunks:
+            yield columns, chunks
+
+    def _copied(self, statement: Statement, columns: Sequence[Column], engine: Engine) -> Any:
+        most_bytes, most_rows = min(_CHUNK_BYTES, engine.batch_bytes), engine.batch_rows
+        with self.driver.cursor().copy(f"COPY ({statement.pieces[0]}\n) TO STDOUT (FORMAT csv)") as copy:
+            data, count = bytearray(copy_text.header(columns)), 0
+            for line in copy:
+                data += line
+                count += 1
+                if count == most_rows or len(data) > most_bytes:
+                    yield partial(copy_text.raw_frame, bytes(data), columns)
+                    data, count = bytearray(copy_text.header(columns)), 0
+        if count:
+            yield partial(copy_text.raw_frame, bytes(data), columns)
+
+    def table_of(self, frame: pl.DataFrame, columns: Sequence[Column]) -> tuple[str, list[Any]]:
+        arrays = ", ".join(f"CAST({SLOT} AS {column.spelling}[])" for column in columns)
+        names = ", ".join(f"k{at}" for at in range(frame.width))
+        table = f"(SELECT {names}, n - 1 AS n FROM unnest({arrays}) WITH ORDINALITY u({names}, n)) v"
+        return table, [self.values(values) for values in frame]
+
+    def insert(self, table: str, frame: pl.DataFrame, encoded: bytes | None = None) -> None:
+        names = ", ".join(map(self.quote, frame.columns))
+        with self.driver.cursor() as cursor, cursor.copy(f"COPY {table} ({names}) FROM STDIN (FORMAT csv)") as copy:
+            copy.write(copy_text.encoded(frame) if encoded is None else encoded)
+
+    def restage(self, staged: str, frame: pl.DataFrame) -> None:
+        self.execute(f"TRUNCATE {staged}")
+        self.insert(staged, frame)
+        self.execute(f"ANALYZE {staged}")
+
+    def has_table(self, name: str, schema: str | None) -> bool:
+        return self.fetch(f"SELECT to_regclass({SLOT})", [self.quote(schema, name)])[0][0] is not None
+
+    def primary_key(self, name: str, schema: str | None) -> list[str]:
+        found = self.fetch(
+            "SELECT attname FROM pg_constraint, unnest(conkey) WITH ORDINALITY k (number, place), pg_attribute "
+            f"WHERE conrelid = CAST({SLOT} AS regclass) AND contype = 'p' AND attrelid = conrelid AND attnum = number "
+            "ORDER BY place",
+            [self.quote(schema, name)],
+        )
+        return [column for (column,) in found]
+
+    def table_columns(self, name: str, schema: str | None) -> Sequence[Column]:
+        """A result has the types that domains are made of, which the catalog would take several steps to give."""
+        empty = self.driver.execute(f"SELECT * FROM {self.quote(schema, name)} LIMIT 0")
+        codes = [column.type_code for column in empty.description]
+        spelled = self.fetch(f"SELECT format_type(t, -1) FROM unnest(CAST({SLOT} AS oid[])) t", [codes])
+        return [column._replace(spelling=each) for column, (each,) in zip(_columns(empty), spelled, strict=True)]
+
+    def dependents(self, name: str, schema: str | None) -> list[tuple[str | None, str]]:
+        found = self.fetch(
+            "SELECT DISTINCT nspname, relname FROM pg_constraint JOIN pg_class c ON c.oid = conrelid "
+            "JOIN pg_namespace n ON n.oid = relnamespace "
+            f"WHERE confrelid = CAST({SLOT} AS regclass) AND confdeltype IN ('c', 'n', 'd') AND conparentid = 0",
+            [self.quote(schema, name)],
+        )
+        return [(within, table) for within, table in found]
+
+    def type_for(self, dtype: pl.DataType, is_key: bool) -> str:
+        if isinstance(dtype, pl.Datetime):
+            return "timestamptz" if dtype.time_zone else "timestamp"
+        if isinstance(dtype, pl.List) and isinstance(dtype.inner, pl.DataType) and not dtype.inner.is_nested():
+            return self.type_for(dtype.inner, is_key) + "[]"
+        return type_name(dtype) if isinstance(dtype, pl.Decimal) else _NAMES.get(kind(dtype), "text")
+
+
+def _columns(cursor: Any) -> list[Column]:
+    result = cursor.pgresult
+    return [_column(result.fname(at).decode(), result.ftype(at), result.fmod(at)) for at in range(result.nfields)]
+
+
+def _column(name: str, code: int, modifier: int) -> Column:
+    if (known := psycopg.postgres.types.get(code)) is None:
+        return Column(name, "other")
+    if code == known.array_oid:
+        is_plain = known.delimiter == ","
+        return Column(name, "array", item=_column(name, known.oid, modifier)) if is_plain else Column(name, "other")
+    column = Column(name, _KINDS.get(known.name, "other"))
+    if column.kind == "decimal":
+        return column._replace(size=known.get_precision(modifier), scale=known.get_scale(modifier))
+    if column.kind == "text":
+        return column._replace(size={"name": 63, '"char"': 1}.get(known.name) or known.get_display_size(modifier))
+    if known.name == "money":
+        return column._replace(kind="money", scale=2)
+    return column._replace(scale=known.get_precision(modifier))

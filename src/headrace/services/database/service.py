@@ -1,0 +1,93 @@
+"""A database, as a flow declares it."""
+
+import os
+import re
+from collections.abc import Hashable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+from urllib.parse import unquote
+
+from pydantic import Field, field_validator
+
+from headrace.flow.parameters import folder_of
+from headrace.flow.service import OpenServices, Service
+from headrace.flow.settings import Duration
+
+if TYPE_CHECKING:
+    from headrace.services.database.pool import Pool
+
+Flavor = Literal["sqlite", "postgresql", "mysql", "other"]
+
+_FLAVORS: dict[str, Flavor] = {
+    "sqlite": "sqlite",
+    "postgresql": "postgresql",
+    "postgres": "postgresql",
+    "mysql": "mysql",
+    "mariadb": "mysql",
+}
+_EXAMPLES = "As in sqlite:///./shop.db or postgresql://user@host/shop."
+
+
+class Database(Service["Pool"]):
+    """A pool of connections to a database. All that one phase changes in it is one transaction."""
+
+    has_transactions = True
+
+    url: str | None = Field(
+        default=None,
+        description="A SQLAlchemy URL. Unless set, it is the SQLite file `./NAME.db`.",
+        examples=["sqlite:///./shop.db", "postgresql://loader@db.example.com/shop"],
+    )
+    password: str | None = Field(
+        default=None, description="It beats one in the URL, and needs no escapes.", examples=["{secret: DB_PASSWORD}"]
+    )
+    timeout: Duration = Field(
+        default=30, gt=0, description="How long to wait for a connection, or for a SQLite file that is locked."
+    )
+    connections: int = Field(default=4, ge=2, le=1024, description="How many may be open at once.")
+
+    @field_validator("url")
+    @classmethod
+    def _is_a_url(cls, url: str) -> str:
+        """No message may show it, as it may hold a password."""
+        if url.startswith("jdbc:"):
+            raise ValueError(f"this is a JDBC URL, and a SQLAlchemy URL is needed\n{_EXAMPLES}")
+        if not re.match(r"[\w+]+://|\$\(", url):
+            raise ValueError(f"this is not a database URL\n{_EXAMPLES}")
+        if re.match(r"sqlite[\w+]*://[^/]", url):
+            raise ValueError("a SQLite URL has three slashes before the file's path\nAs in sqlite:///./shop.db.")
+        if re.match(r"[\w+]+://[^:/]*:[^@]*@[^?]*@", url):
+            raise ValueError("its password has an @ in it\nWrite that as %40, or use the setting `password`.")
+        return url
+
+    @property
+    def whole_url(self) -> str:
+        return self.url or f"sqlite:///./{self.name}.db"
+
+    @property
+    def flavor(self) -> Flavor:
+        return _FLAVORS.get(re.split("[+:]", self.whole_url)[0], "other")
+
+    @property
+    def file(self) -> Path | None:
+        """SQLite's. None if it is in memory."""
+        path = unquote(self.whole_url.partition(":///")[2].partition("?")[0])
+        if self.flavor != "sqlite" or path in ("", ":memory:"):
+            return None
+        place = self._places.get(("url",)) or self._places.get(())
+        return Path(os.path.realpath(folder_of(path, place) / os.path.expanduser(path)))  # noqa: PTH111 - Path.expanduser can raise
+
+    def identity(self) -> Hashable:
+        if self.flavor == "sqlite":
+            return self.file or super().identity()
+        return self.url, self.password
+
+    def secrets(self) -> Iterable[str | None]:
+        written = re.findall(r"^[\w+]+://[^:/]*:([^@]*)@", self.whole_url)
+        written += re.findall(r"(?i)[?&]\w*(?:password|passwd|pwd|token)=([^&]*)", self.whole_url)
+        return [self.password, *written, *map(unquote, written)]
+
+    def open(self, run: OpenServices) -> "Pool":
+        from headrace.services.database.pool import Pool
+
+        return Pool(self, run)

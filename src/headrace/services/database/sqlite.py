@@ -1,0 +1,196 @@
+"""SQLite, where a column's declared type is only a leaning, and any column can hold any value."""
+
+import re
+import sqlite3
+from collections.abc import Sequence
+from contextlib import suppress
+from decimal import Decimal
+from functools import lru_cache
+from itertools import chain
+from typing import Any
+
+import polars as pl
+import sqlalchemy as sa
+
+from headrace.data.text import texts
+from headrace.data.types import (
+    BOOLEAN,
+    DATE,
+    DATETIME,
+    DOUBLE,
+    LOCAL_DATETIME,
+    LONG,
+    STRING,
+    keep_where,
+    kind,
+    type_name,
+)
+from headrace.services.database.columns import Column
+from headrace.services.database.exact import exact_doubles, exactly, places, spelled
+from headrace.services.database.link import Link
+from headrace.services.database.results import Row
+from headrace.services.database.service import Database
+from headrace.services.database.statements import SLOT, Statement
+
+_NAMES = {
+    "boolean": "BOOLEAN",
+    "long": "INTEGER",
+    "double": "REAL",
+    "date": "DATE",
+    "binary": "BLOB",
+    "list": "JSON",
+    "dict": "JSON",
+}
+_GUESSES: dict[str, tuple[pl.DataType, ...]] = {
+    r"BOOL(EAN)?": (BOOLEAN,),
+    r"DATE": (DATE, LOCAL_DATETIME, DATETIME),
+    r"TIMESTAMP(TZ.*|.*WITH TIME ZONE)": (DATETIME,),
+    r"(DATETIME|TIMESTAMP).*": (LOCAL_DATETIME, DATETIME),
+}
+
+
+class Sqlite(Link):
+    most_keys = 30_000
+
+    def __init__(self, connection: sa.Connection, service: Database) -> None:
+        super().__init__(connection, service)
+        self._is_writing = True
+        self._described = lru_cache(maxsize=64)(self._columns_of_view)
+
+    @classmethod
+    def connect_options(cls, service: Database, url: sa.URL) -> dict[str, Any]:
+        # Left to itself, the driver would begin a transaction for some statements only.
+        return {"isolation_level": None, "check_same_thread": False, "timeout": service.timeout}
+
+    def begin(self, is_writing: bool) -> None:
+        super().begin(is_writing)
+        self._is_writing = is_writing
+        self.driver.executescript(f"PRAGMA foreign_keys = ON; PRAGMA query_only = {not is_writing};")
+        self.driver.execute("BEGIN IMMEDIATE" if is_writing else "BEGIN")
+
+    def prepare(self) -> None:
+        self.is_spoiled |= not self.driver.in_transaction
+
+    def interrupt(self) -> None:
+        self.driver.interrupt()
+
+    def recover(self) -> bool:
+        return True
+
+    def values(self, values: pl.Series) -> list[Any]:
+        """Dates are spelled as SQLite's own functions spell them. A decimal is a number where one holds it."""
+        if isinstance(values.dtype, pl.Decimal):
+            return [None if value is None else _number(value) for value in values.to_list()]
+        if isinstance(values.dtype, pl.Datetime):
+            zone = "+00:00" * bool(values.dtype.time_zone)
+            return exactly(values, LOCAL_DATETIME).dt.to_string(f"%Y-%m-%d %H:%M:%S%.f{zone}").to_list()
+        return super().values(texts(values) if values.dtype == DATE else values)
+
+    def storable(self, values: pl.Series, column: Column) -> tuple[pl.Series, str]:
+        if values.dtype == DOUBLE:
+            return values.fill_nan(None), "SQLite would store it as nil"
+        keeps_text = column.spelling in ("", "ANY") or re.search("CHAR|CLOB|TEXT|BLOB", column.spelling)
+        if keeps_text or not (values.dtype == STRING or isinstance(values.dtype, pl.Decimal)):
+            return values, ""
+        if values.dtype == STRING and column.kind != "decimal":
+            is_number = places(values.str.strip_chars()).is_not_null()
+            is_same = spelled(exactly(values, DOUBLE)).eq_missing(values) | spelled(exactly(values, LONG)).eq_missing(
+                values
+            )
+            return keep_where(values, ~is_number | is_same), f"SQLite would store it as a number in {column.spelling}"
+        is_held = exact_doubles(values).is_finite().fill_null(False) | exactly(values, LONG).is_not_null()
+        return keep_where(values, is_held), "SQLite keeps about 15 digits of a number; a TEXT column would keep all"
+
+    def describe(self, statement: Statement, arguments: Row) -> Sequence[Column]:
+        with self.query(statement.within("SELECT * FROM (", "\n) LIMIT 0"), arguments, [Column("")]):
+            pass
+        return self._described(statement)
+
+    def query(self, statement: Statement, arguments: Row, columns: Sequence[Column] | None = None) -> Any:
+        # The view cannot be dropped while a query runs.
+        self._declared = self._described(statement) if columns is None else columns
+        return super().query(statement, arguments, columns)
+
+    def columns_of(self, cursor: Any, statement: Statement) -> Sequence[Column]:
+        declared = self._declared or [Column("")] * len(cursor.description)
+        return [column._replace(name=each[0]) for column, each in zip(declared, cursor.description, strict=True)]
+
+    def _columns_of_view(self, statement: Statement) -> Sequence[Column]:
+        """Python's driver hides the declared types of a result, but those of a view can be asked for."""
+        found: Sequence[Column] = []
+        self.driver.execute("PRAGMA query_only = OFF")
+        with suppress(sqlite3.Error):
+            self.driver.execute(f"CREATE TEMP VIEW headrace_result AS {'NULL'.join(statement.pieces)}")
+            try:
+                found = self.table_columns("headrace_result", "temp")
+            finally:
+                self.driver.execute("DROP VIEW temp.headrace_result")
+        self.driver.execute(f"PRAGMA query_only = {not self._is_writing}")
+        return found
+
+    def execute(self, statement: Statement | str, arguments: Row = ()) -> int:
+        """The driver counts nothing for a statement that starts with WITH."""
+        if isinstance(statement, str) or statement.words[:1] != ("WITH",):
+            return super().execute(statement, arguments)
+        before = self.driver.total_changes
+        super().execute(statement, arguments)
+        return int(self.fetch("SELECT changes()")[0][0]) if self.driver.total_changes > before else 0
+
+    def table_of(self, frame: pl.DataFrame, columns: Sequence[Column]) -> tuple[str, list[Any]]:
+        names = ", ".join(f"column{at + 1} AS k{at}" for at in range(frame.width))
+        rows = ", ".join(f"({', '.join(SLOT * frame.width)}, {row})" for row in range(frame.height))
+        table = f"(SELECT {names}, column{frame.width + 1} AS n FROM (VALUES {rows})) v"
+        return table, list(chain.from_iterable(self.rows(frame)))
+
+    def has_table(self, name: str, schema: str | None) -> bool:
+        catalogs = [f"{self.quote(schema)}.sqlite_master"] if schema else ["sqlite_master", "sqlite_temp_master"]
+        return any(
+            self.fetch(f"SELECT 1 FROM {each} WHERE name = {SLOT} AND type IN ('table', 'view')", [name])
+            for each in catalogs
+        )
+
+    def primary_key(self, name: str, schema: str | None) -> list[str]:
+        found = self.fetch(f"SELECT name FROM pragma_table_info({SLOT}, {SLOT}) WHERE pk ORDER BY pk", (name, schema))
+        return [column for (column,) in found]
+
+    def table_columns(self, name: str, schema: str | None) -> Sequence[Column]:
+        found = self.fetch(
+            f"SELECT name, type FROM pragma_table_xinfo({SLOT}, {SLOT}) WHERE hidden <> 1", (name, schema)
+        )
+        return [_column(name, spelling.upper()) for name, spelling in found]
+
+    def dependents(self, name: str, schema: str | None) -> list[tuple[str | None, str]]:
+        found = self.fetch(
+            "SELECT DISTINCT t.name FROM sqlite_master t, pragma_foreign_key_list(t.name) k WHERE t.type = 'table' "
+            f"AND k.\"table\" = {SLOT} COLLATE NOCASE AND k.on_delete NOT IN ('NO ACTION', 'RESTRICT')",
+            (name,),
+        )
+        return [(None, table) for (table,) in found]
+
+    def type_for(self, dtype: pl.DataType, is_key: bool) -> str:
+        if isinstance(dtype, pl.Datetime):
+            return "TIMESTAMPTZ" if dtype.time_zone else "DATETIME"
+        # A key that is spelled INTEGER would turn nil into the next free number.
+        if is_key and dtype == LONG:
+            return "BIGINT"
+        return type_name(dtype).upper() if isinstance(dtype, pl.Decimal) else _NAMES.get(kind(dtype), "TEXT")
+
+
+def _column(name: str, spelling: str) -> Column:
+    column = Column(name, spelling=spelling)
+    if re.search(r"\b(TINY|SMALL|MEDIUM|BIG)?INT(EGER|[0-9]*)\b", spelling):
+        return column._replace(kind="integer")
+    if re.search("CHAR|CLOB|TEXT", spelling) or spelling == "JSON":
+        return column._replace(kind="json" if spelling == "JSON" else "text")
+    if re.search("REAL|FLOA|DOUB", spelling):
+        return column._replace(kind="double")
+    if found := re.fullmatch(r"(?:DECIMAL|NUMERIC)\s*\(\s*([0-9]+)\s*(?:,\s*([0-9]+)\s*)?\)", spelling):
+        return column._replace(kind="decimal", size=int(found[1]), scale=int(found[2] or 0))
+    guesses = next((types for pattern, types in _GUESSES.items() if re.fullmatch(pattern, spelling)), ())
+    return column._replace(guesses=guesses)
+
+
+def _number(value: Decimal) -> int | float | str:
+    if value == value.to_integral_value() and -(2**63) <= value < 2**63:
+        return int(value)
+    return float(value) if Decimal(repr(float(value))) == value else format(value, "f")

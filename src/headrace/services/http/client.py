@@ -1,0 +1,277 @@
+"""One request to its final answer: its turn under the rate limit, its redirects, its token and its retries."""
+
+import random
+import re
+import ssl
+import threading
+import time
+from collections.abc import Callable, Collection, Mapping
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+from typing import NamedTuple
+
+import httpx2
+
+from headrace.data.errors import CancelledError
+from headrace.data.secrets import Secrets
+from headrace.flow.refusals import RefusedError
+from headrace.services.http.auth import Credentials
+from headrace.services.tls import Tls
+
+_REPEATABLE = {"GET", "HEAD", "OPTIONS", "PUT", "DELETE"}
+_NO_PASSING_FAULTS = {501, 505}
+# All others may be credentials, whatever their names.
+_FOR_ANY_HOST = {"accept", "accept-language", "user-agent", "range"}
+_USUAL_HEADERS = {"user-agent": "headrace", "accept": "*/*", "accept-encoding": "gzip, deflate"}
+_FIRST_WAIT, _LONGEST_BACK_OFF = 0.5, 30
+_MOST_SHOWN = 300
+
+
+class Policy(NamedTuple):
+    timeout: float = 30
+    retries: int = 3
+    max_wait: float = 300
+    max_size: int = 64 * 10**6
+    interval: float = 0
+    """The least time from the start of one request to that of the next."""
+    is_safe_to_repeat: bool | None = None
+    accepted: Collection[int] = ()
+    redirects: int = 10
+
+
+class Request(NamedTuple):
+    method: str
+    url: httpx2.URL
+    headers: Mapping[str, str]
+    """Their names are in lower case."""
+    body: bytes | None = None
+    is_trusted: bool = True
+    """Whether it goes to the host that the flow named, and so may have credentials."""
+
+    def __str__(self) -> str:
+        """A query may hold a key."""
+        return f"{self.method} {self.url.copy_with(userinfo=b'', query=None, fragment=None)}"
+
+    def led_to(self, location: str) -> "Request":
+        """The same request, to where an answer points."""
+        old, url = self.url, address(location, self.url)
+        if (old.scheme, url.scheme) == ("https", "http"):
+            raise RefusedError(f"{self} leads on to {url.host} without TLS")
+        if url.host == old.host and url.port == old.port and (url.scheme == old.scheme or url.port is None):
+            return self._replace(url=url if url.userinfo else url.copy_with(userinfo=old.userinfo))
+        if self.body is not None:
+            raise RefusedError(f"{self} leads on to {url.host}, and a body is not sent to another host")
+        headers = {name: value for name, value in self.headers.items() if name in _FOR_ANY_HOST}
+        return self._replace(url=url, headers=headers, is_trusted=False)
+
+
+class Answer(NamedTuple):
+    request: Request
+    """The last, after any redirects."""
+    response: httpx2.Response
+    body: bytes
+
+    @property
+    def status(self) -> int:
+        return self.response.status_code
+
+
+class _LostError(RefusedError):
+    def __init__(self, message: str, was_sent: bool) -> None:
+        super().__init__(message)
+        self.was_sent = was_sent
+
+
+def address(text: str, base: httpx2.URL | None = None) -> httpx2.URL:
+    try:
+        url = httpx2.URL(text) if base is None else base.join(text)
+        if url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) < 2**16:
+            return url
+    except (httpx2.InvalidURL, ValueError):
+        pass
+    what = "it" if base is None else "the address in the answer"
+    raise RefusedError(f"{what} is not a URL that starts with http:// or https://", None if base else "url")
+
+
+class Client:
+    """`send` may be called side by side."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        tls: Tls,
+        secrets: Secrets,
+        credentials: Credentials | None = None,
+        say: Callable[[str, bool], None] = lambda message, is_unusual: None,
+    ) -> None:
+        self._policy, self._tls, self._secrets, self._credentials, self._say = policy, tls, secrets, credentials, say
+        self._clients: dict[bool, httpx2.Client] = {}
+        self._lock = threading.Lock()
+        self._is_stopped = threading.Event()
+        self._next_start = 0.0
+        self._client(is_trusted=True)
+
+    def close(self) -> None:
+        """Ends all waiting. It may be called from another thread."""
+        self._is_stopped.set()
+        for client in list(self._clients.values()):
+            client.close()
+
+    def send(self, request: Request) -> Answer:
+        """Raises RefusedError for an answer that is not accepted, or for none."""
+        policy, tries = self._policy, 0
+        may_repeat = policy.is_safe_to_repeat
+        if may_repeat is None:
+            may_repeat = request.method in _REPEATABLE or "idempotency-key" in request.headers
+        while True:
+            tries, asked = tries + 1, None
+            try:
+                answer = self._followed(request)
+                if 200 <= answer.status < 300 or answer.status in policy.accepted:
+                    return answer
+                failure, asked = self._failure(answer), _retry_after(answer.response.headers)
+                is_passing = answer.status in (408, 429) or (
+                    answer.status >= 500 and answer.status not in _NO_PASSING_FAULTS
+                )
+                # After a redirect, the first request has had its effect.
+                was_done = answer.status != 429 or answer.request.method != request.method
+            except _LostError as error:
+                failure, is_passing, was_done = str(error), True, error.was_sent
+            if not is_passing:
+                raise RefusedError(failure)
+            if was_done and not may_repeat:
+                raise RefusedError(f"{failure}; it may have had its effect, so only `safe_to_repeat` would resend it")
+            if tries > policy.retries:
+                raise RefusedError(failure + f" ({tries} tries)" * (tries > 1))
+            if asked is not None and asked > policy.max_wait:
+                raise RefusedError(f"{failure}; it asks to wait {asked:,.0f}s, which is more than `max_wait`")
+            self._back_off(failure, asked, tries)
+
+    def _back_off(self, failure: str, asked: float | None, tries: int) -> None:
+        usual = min(_LONGEST_BACK_OFF, _FIRST_WAIT * 2 ** min(tries - 1, 16), self._policy.max_wait)
+        wait = usual * random.uniform(0.5, 1) if asked is None else asked
+        self._say(f"{failure}; trying again in {wait:.1f}s", True)
+        if asked is None:
+            self._is_stopped.wait(wait)
+            return
+        # The server means all requests.
+        with self._lock:
+            self._next_start = max(self._next_start, time.monotonic() + asked)
+
+    def _take_turn(self) -> None:
+        wait = 0.0
+        while not self._is_stopped.wait(wait):
+            with self._lock:
+                if (wait := self._next_start - time.monotonic()) <= 0:
+                    self._next_start = time.monotonic() + self._policy.interval
+                    return
+        raise CancelledError
+
+    def _followed(self, first: Request) -> Answer:
+        request = first
+        for _ in range(self._policy.redirects + 1):
+            try:
+                answer = self._signed(request)
+            except _LostError as error:
+                error.was_sent |= request.method != first.method
+                raise
+            if (
+                not answer.response.has_redirect_location
+                or answer.status in self._policy.accepted
+                or not self._policy.redirects
+            ):
+                return answer
+            if answer.status in (301, 302) and request.method not in ("GET", "HEAD"):
+                # Browsers would go on with a GET, whose success would hide that nothing was done.
+                return answer
+            if answer.status == 303 and request.method != "HEAD":
+                headers = {name: value for name, value in request.headers.items() if not name.startswith("content-")}
+                request = request._replace(method="GET", headers=headers, body=None)
+            request = request.led_to(answer.response.headers["location"])
+        raise RefusedError(f"{first} is redirected more than {self._policy.redirects} times")
+
+    def _signed(self, request: Request) -> Answer:
+        if (credentials := self._credentials) is None or not request.is_trusted:
+            self._take_turn()
+            return self._exchanged(request)
+        for is_first in (True, False):
+            self._take_turn()
+            header = credentials.header()
+            answer = self._exchanged(request, {"authorization": header})
+            if answer.status != 401:
+                credentials.note_accepted(header)
+            if answer.status != 401 or not (is_first and credentials.renew(header)):
+                break
+        return answer
+
+    def _exchanged(self, request: Request, more: Mapping[str, str] = {}) -> Answer:
+        policy, start = self._policy, time.monotonic()
+        headers = {
+            name.encode(): value.encode() for name, value in {**_USUAL_HEADERS, **request.headers, **more}.items()
+        }
+        timeouts = {"timeout": httpx2.Timeout(policy.timeout).as_dict()}
+        whole = httpx2.Request(request.method, request.url, headers=headers, content=request.body, extensions=timeouts)
+        body = bytearray()
+        try:
+            with closing(self._client(request.is_trusted).send(whole, stream=True)) as response:
+                for piece in response.iter_bytes():
+                    body += piece
+                    if len(body) > policy.max_size:
+                        raise RefusedError(
+                            f"the answer to {request} is larger than `max_size`, {policy.max_size:,} bytes"
+                        )
+                    if time.monotonic() - start > policy.timeout:
+                        raise httpx2.ReadTimeout("")
+        except (httpx2.HTTPError, httpx2.InvalidURL, RuntimeError, UnicodeError) as error:
+            raise (CancelledError() if self._is_stopped.is_set() else self._explained(request, error)) from None
+        self._say(f"{request}: {response.status_code} in {time.monotonic() - start:.3f}s", False)
+        return Answer(request, response, bytes(body))
+
+    def _explained(self, request: Request, error: Exception) -> RefusedError:
+        cause: BaseException | None = error
+        while cause is not None and not isinstance(cause, ssl.SSLError):
+            cause = cause.__cause__ or cause.__context__
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            hint = "for an authority of your own, set `tls: {ca: FILE}`"
+            return RefusedError(f"{request}: the server's certificate is not trusted: {cause.verify_message}; {hint}")
+        is_unsent = isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
+        why = re.sub(r"^\[Errno -?\d+\] ", "", str(error)).rstrip(".")
+        if isinstance(error, httpx2.TimeoutException):
+            why = f"it took longer than the `timeout` of {self._policy.timeout:g}s"
+        message = f"{request}: {'cannot connect' if is_unsent else 'no whole answer'}: {why}"
+        is_lost = isinstance(error, httpx2.TimeoutException | httpx2.NetworkError | httpx2.RemoteProtocolError)
+        is_refused = isinstance(cause, ssl.SSLError) and not isinstance(cause, ssl.SSLEOFError | ssl.SSLWantReadError)
+        return _LostError(message, not is_unsent) if is_lost and not is_refused else RefusedError(message)
+
+    def _failure(self, answer: Answer) -> str:
+        # A secret must be found before the text is cut or changed.
+        text = " ".join(self._secrets.mask(answer.body[: 2**16].decode(errors="replace")).split())
+        said = f": {text[:_MOST_SHOWN]}{'...' * (len(text) > _MOST_SHOWN)}" * bool(text)
+        if answer.response.has_redirect_location:
+            said = f": it has moved to {answer.response.headers['location'].partition('?')[0]}"
+        return f"{answer.request} gave {answer.status} {answer.response.reason_phrase}".rstrip() + said
+
+    def _client(self, is_trusted: bool) -> httpx2.Client:
+        """A client's certificate is a credential too. No cookie is kept, so that no row depends on another."""
+        is_trusted |= self._tls.cert is None
+        with self._lock:
+            if is_trusted not in self._clients:
+                self._clients[is_trusted] = httpx2.Client(
+                    verify=self._tls.context(with_certificate=is_trusted),
+                    cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
+                    limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
+                )
+            return self._clients[is_trusted]
+
+
+def _retry_after(headers: httpx2.Headers) -> float | None:
+    """A date is taken against the server's own clock."""
+    text = headers.get("retry-after", "").strip()
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
+        return float(text)
+    with suppress(ValueError, TypeError, OverflowError):
+        now = parsedate_to_datetime(headers["date"]) if "date" in headers else datetime.now(UTC)
+        return max(0, (parsedate_to_datetime(text) - now).total_seconds())
+    return None

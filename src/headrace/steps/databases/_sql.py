@@ -1,0 +1,112 @@
+"""What the steps that take SQL have in common."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pydantic import Field
+
+from headrace.data.batch import Batch
+from headrace.data.errors import FlowError
+from headrace.data.types import NIL, STRING, type_name
+from headrace.flow.context import Context
+from headrace.flow.documents import read_text
+from headrace.flow.refusals import Refusal, calculated
+from headrace.flow.settings import Code, Formula
+from headrace.flow.step import Step
+from headrace.formula.syntax import FormulaError
+from headrace.services.database.service import Database
+from headrace.services.database.statements import Statement
+
+if TYPE_CHECKING:
+    from headrace.services.database.link import Link
+
+# No setting can hold this name, so it cannot clash with one of `bind`.
+_SQL = ""
+
+
+class Order(NamedTuple):
+    """What is to be run for one row."""
+
+    statements: Sequence[Statement]
+    values: dict[str, Any]
+
+
+class DatabaseStep(Step):
+    database: Database = Field(description="The name of a `database` service.", examples=["db"])
+
+
+class SqlStep(DatabaseStep):
+    sql: Code | Formula | None = Field(
+        default=None,
+        description="SQL in the database's own dialect, with `:name` for each value. It is never rewritten. "
+        "To build it, write `{formula: ...}`, with `sql.identifier` around each name.",
+    )
+    file: Path | None = Field(default=None, description="Or a file that holds the SQL.", examples=["./shop.sql"])
+    bind: dict[str, Formula] = Field(
+        default_factory=dict, description="Name to formula, for each `:name` in the SQL.", examples=["{id: in.id}"]
+    )
+
+    @abstractmethod
+    def statements(self, text: str) -> Sequence[Statement]:
+        """Raises ValueError."""
+
+    def fixed_statements(self, context: Context) -> Sequence[Statement] | None:
+        """None if a formula builds them, or they have been refused."""
+        setting = "file" if self.file else "sql"
+        try:
+            text = read_text(self.file) if self.file else self.sql.text if isinstance(self.sql, Code) else None
+            statements = None if text is None else self._with_values(text)
+        except FlowError as error:
+            context.refuse(
+                *(context.fault((setting,), f"{each.place}: {each.message}", each.hint) for each in error.faults)
+            )
+            return None
+        except ValueError as error:
+            message, _, hint = str(error).partition("\n")
+            context.refuse(context.fault((setting,), message, hint or None))
+            return None
+        for name in set(re.findall(r"\$\(([^()]*)\)", text or "")).intersection(context.constants["params"]):
+            hint = f"Write :{name.lower()}, and add bind: {{{name.lower()}: params.{name}}}."
+            context.refuse(context.fault((setting,), f"$({name}) is not replaced in SQL", hint))
+        return statements
+
+    def check(self, context: Context) -> None:
+        if (statements := self.fixed_statements(context)) is not None:
+            for name in self.bind.keys() - {name for each in statements for name in each.names}:
+                context.refuse(context.fault(("bind", name), f"the SQL has no :{name}"))
+
+    def check_formulas(self, batch: Batch, context: Context) -> None:
+        values, _ = calculated(self._formulas(), batch, context)
+        if isinstance(self.sql, Formula) and (dtype := values[_SQL].dtype) not in (STRING, NIL):
+            context.refuse(self.sql.fault(FormulaError(f"SQL is a string, not a {type_name(dtype)}"), context.step))
+
+    def orders(self, batch: Batch, link: "Link", context: Context) -> Iterator[Order | Refusal]:
+        """One for each row."""
+        self.check_formulas(batch.cleared(), context)
+        values, refusals = calculated(self._formulas(), batch, context)
+        texts = values.pop(_SQL).to_list() if _SQL in values else None
+        fixed = context.kept("statements", lambda: self.fixed_statements(context))
+        bound = {name: link.values(each) for name, each in values.items()}
+        for row in range(len(batch)):
+            if row in refusals:
+                yield refusals[row]._replace(field=refusals[row].field or "sql")
+                continue
+            try:
+                statements = self._with_values(texts[row] or "") if texts is not None else fixed
+                yield Order(statements or (), {name: each[row] for name, each in bound.items()})
+            except ValueError as error:
+                yield Refusal("sql", str(error).replace("\n", ". "))
+
+    def _with_values(self, text: str) -> Sequence[Statement]:
+        if "\0" in text:
+            raise ValueError("SQL cannot hold the character NUL")
+        statements = self.statements(text)
+        for name in (name for each in statements for name in each.names if name not in self.bind):
+            raise ValueError(f":{name} has no value\nGive it one, as in bind: {{{name}: 1}}.")
+        return statements
+
+    def _formulas(self) -> dict[str, Formula]:
+        return self.bind | ({_SQL: self.sql} if isinstance(self.sql, Formula) else {})

@@ -1,0 +1,89 @@
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, Self
+
+import polars as pl
+from pydantic import Field, model_validator
+
+from headrace.data.batch import Batch
+from headrace.data.frames import repeated
+from headrace.data.types import LONG, Schema
+from headrace.flow.adding import Adding
+from headrace.flow.context import Context
+from headrace.flow.refusals import Refusal, Refusals, other_rows, refused_rows
+from headrace.flow.step import CallingStep, Outputs
+from headrace.services.database.isolation import Isolator
+from headrace.services.database.statements import Statement, in_one_transaction, statements_of
+from headrace.steps.databases._sql import Order, SqlStep
+
+if TYPE_CHECKING:
+    from headrace.services.database.link import Link
+
+_ROWS_AT_ONCE = 20_000
+
+
+class ExecuteSql(Adding, SqlStep, CallingStep):
+    """Run a statement or a script: once, or once for each input row. It adds `row_count`, the rows that it changed."""
+
+    acts = True
+
+    transaction: bool = Field(
+        default=True,
+        description="If false, each statement commits at once and is never undone. That is for `VACUUM` and its like.",
+    )
+
+    @model_validator(mode="after")
+    def _has_sql(self) -> Self:
+        if (self.sql is None) == (self.file is None):
+            raise ValueError("it needs either the setting `sql` or `file`")
+        return self
+
+    def statements(self, text: str) -> Sequence[Statement]:
+        if not (statements := statements_of(text, self.database.flavor)):
+            raise ValueError("it has no statement")
+        return in_one_transaction(statements) if self.transaction else statements
+
+    def schema_for(self, batch: Batch, context: Context) -> Schema:
+        self.check_formulas(batch, context)
+        return self.with_added(batch, {"row_count": repeated(0, LONG, 0)}, context).schema
+
+    def call(self, batches: Iterable[Batch], context: Context) -> Iterator[Outputs]:
+        isolator = Isolator(context.most_errors)
+        for batch in batches:
+            self.schema_for(batch.cleared(), context)
+            for start in range(0, len(batch) or 1, _ROWS_AT_ONCE):
+                part = batch.slice(start, _ROWS_AT_ONCE)
+                counts, refusals = [0] * len(part), Refusals()
+                if len(part):
+                    pool = context.opened.get(self.database)
+                    with (pool.writing if self.transaction else pool.without_transaction)(context) as link:
+                        refusals = self._run(list(self.orders(part, link, context)), counts, link, isolator, context)
+                done = self.with_added(part, {"row_count": pl.Series(counts, dtype=LONG)}, context)
+                out = done.cleared() if isolator.has_given_up else done.gather(other_rows(len(part), refusals))
+                yield {"out": out, "error": refused_rows(part, refusals, context)}
+                if isolator.has_given_up:
+                    return
+
+    def _run(
+        self, orders: Sequence[Order | Refusal], counts: list[int], link: "Link", isolator: Isolator, context: Context
+    ) -> Refusals:
+        """Rows that follow each other with the same SQL share a savepoint."""
+        pool, refusals = context.opened.get(self.database), Refusals()
+        for key, alike in groupby(
+            enumerate(orders), lambda each: each[1] if isinstance(each[1], Refusal) else each[1].statements
+        ):
+            rows = [at for at, _ in alike]
+            if isolator.has_given_up:
+                break
+            if isinstance(key, Refusal):
+                isolator.count(failed := dict.fromkeys(rows, key))
+                refusals |= failed
+                continue
+
+            def attempt(start: int, stop: int, first: int = rows[0], statements: Sequence[Statement] = key) -> None:
+                context.room.check()
+                values = [each.values for each in orders[first + start : first + stop] if isinstance(each, Order)]
+                counts[first + start : first + stop] = pool.run(link, statements, values, context)
+
+            refusals |= {rows[at]: refusal for at, refusal in isolator.run(len(rows), attempt).items()}
+        return refusals

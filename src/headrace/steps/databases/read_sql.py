@@ -1,0 +1,201 @@
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Self
+
+import polars as pl
+from pydantic import Field, model_validator
+
+from headrace.data.batch import Batch, Origin
+from headrace.data.error_rows import REJECT_FIELDS, reader_error_rows
+from headrace.data.errors import RunError
+from headrace.data.frames import columns, frame_of
+from headrace.data.text import json_lines
+from headrace.data.types import Schema
+from headrace.flow.context import Context
+from headrace.flow.refusals import Refusal, Refusals, RefusedError, other_rows
+from headrace.flow.step import CallingStep, Outputs, Reading, Schemas, Source, Step
+from headrace.services.database.columns import Column
+from headrace.services.database.results import HELD_SHARE, Lots, Row, Typing, raw_frame
+from headrace.services.database.statements import Statement, query_of
+from headrace.spill.pile import Pile
+from headrace.steps.databases._found import Answer, Answers, Finding, Piece
+from headrace.steps.databases._sql import Order, SqlStep
+
+if TYPE_CHECKING:
+    from headrace.services.database.link import Chunk, Link
+
+
+class ReadSql(Finding, SqlStep):
+    """Give the rows of a query or a table. With an input, it asks once for each row, and keeps that row's fields."""
+
+    table: str | None = Field(
+        default=None, min_length=1, description="Or a table or a view to read whole, in the order of its primary key."
+    )
+    schema_: str | None = Field(default=None, alias="schema", description="The table's, if not the usual one.")
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if [self.sql, self.file, self.table].count(None) != 2:
+            raise ValueError("it needs one of the settings `sql`, `file` and `table`")
+        if self.table is not None and self.bind:
+            raise ValueError("`bind` is for SQL, and it reads a `table`")
+        if self.table is None and self.schema_ is not None:
+            raise ValueError("`schema` is for a `table`, and it has SQL")
+        return self
+
+    def placed(self, gates: tuple[str, ...]) -> Step:
+        return self.as_kind(_ByRow) if gates else self.as_kind(_Once)
+
+    def statements(self, text: str) -> Sequence[Statement]:
+        return [query_of(text, self.database.flavor)]
+
+    def schema_for(self, batch: Batch, context: Context) -> Schema | None:
+        self.check_formulas(batch, context)
+        fixed = self.fixed_statements(context)
+        # With nil in place of each value, the database might take a column for another type than it will be.
+        if self.table is None and not (fixed and fixed[0].is_query and not fixed[0].names):
+            return None
+        return self.peeked(batch, lambda link: link.describe(fixed[0] if fixed else self.of_table(link), ()), context)
+
+    def of_table(self, link: "Link") -> Statement:
+        from headrace.services.database.tables import existing_table
+
+        table = existing_table(link, self.table or "", self.schema_)
+        order = ", ".join(map(link.quote, table.primary_key(link)))
+        return Statement.own(f"SELECT * FROM {table.sql}{f' ORDER BY {order}' * bool(order)}")
+
+    def queries(self, batch: Batch, link: "Link", context: Context) -> Iterator[tuple[Statement, Row] | Refusal]:
+        whole = [self.of_table(link)] if self.table is not None else []
+        for order in self.orders(batch, link, context):
+            if isinstance(order, Order):
+                [statement] = whole or order.statements
+                yield statement, statement.arguments(order.values)
+            else:
+                yield order
+
+
+class _Once(ReadSql, Source):
+    inputs = ()
+
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        schema = self.schema_for(Batch.empty({}), context)
+        return {} if schema is None else {"out": schema}
+
+    def open(self, context: Context) -> "_Rows":
+        return _Rows(self, context)
+
+
+_Split = tuple[Typing, "Chunk"]
+_Read = tuple[pl.DataFrame, Refusals, list[str]]
+"""The good rows, the others, and the text of those."""
+
+
+class _Rows(Reading[_Split, _Read, int]):
+    """The query starts when the step's turn comes, since a step before it may make the table."""
+
+    def __init__(self, step: ReadSql, context: Context) -> None:
+        self.schemas = {}
+        self._step = step
+        self._context = context
+
+    def splits(self) -> Iterator[_Split]:
+        step, context = self._step, self._context
+        held, is_empty = Pile(context.room, HELD_SHARE), True
+        with context.opened.get(step.database).reading(context) as link:
+            [query] = step.queries(Batch.numbered(pl.DataFrame(height=1), Origin("")), link, context)
+            if isinstance(query, Refusal):
+                raise RunError(f"{query.field}: {query.message}")
+            with link.chunks(*query, context.engine) as (found, chunks):
+                typing = Typing(found, step.types, link.decoded)
+                for chunk in chunks:
+                    is_empty = False
+                    if typing.is_settled:
+                        yield typing, chunk
+                    else:
+                        typing.see(raw := chunk())
+                        held.add(raw)
+        for raw in [raw_frame([], found)] if is_empty else held.drain():
+            yield typing, partial(pl.DataFrame.clone, raw)
+
+    def read(self, split: _Split, context: Context) -> _Read:
+        typing, chunk = split
+        fields, refusals = typing.typed(raw := chunk())
+        if not refusals:
+            return frame_of(fields, raw.height), {}, []
+        failed = frame_of(dict(zip(fields, raw[sorted(refusals)], strict=True)), len(refusals))
+        return frame_of(fields, raw.height), refusals, json_lines(failed).to_list()
+
+    def settle(self, split: _Split, piece: _Read, cursor: int | None, context: Context) -> tuple[Outputs, int]:
+        (frame, refusals, texts), first, origin = piece, cursor or 1, Origin(context.step)
+        numbered = Batch.numbered(pl.DataFrame(height=frame.height), origin, first)
+        batch = self._step.with_added(numbered, columns(frame), context)
+        rejects = [(first + row, *refusals[row], text) for row, text in zip(sorted(refusals), texts, strict=True)]
+        errors = pl.DataFrame(rejects, dict(REJECT_FIELDS), orient="row")
+        return {
+            "out": batch.gather(other_rows(len(batch), refusals)) if refusals else batch,
+            "error": reader_error_rows(errors, context.step, self._step.database.name, origin),
+        }, first + frame.height
+
+
+class _ByRow(ReadSql, CallingStep):
+    def call(self, batches: Iterable[Batch], context: Context) -> Iterator[Outputs]:
+        with context.opened.get(self.database).reading(context) as link:
+            yield from self.joined(_Asking(self, link, context).pieces(batches), context)
+
+
+class _Asking:
+    def __init__(self, step: ReadSql, link: "Link", context: Context) -> None:
+        self._step, self._link, self._context = step, link, context
+        self._typing: Typing | None = None
+
+    def pieces(self, batches: Iterable[Batch]) -> Iterator[Piece]:
+        lots, last = Lots(self._context.engine), None
+        for batch in batches:
+            for lot in lots.of(self._answers(batch)):
+                answers = Answers.of(lot, self._typing.columns if self._typing else ())
+                lots.learn(answers.raw)
+                yield Piece(batch.gather(answers.marks["index"]), answers, self._typing)
+            last = batch
+        if last is not None and self._typing is None:
+            self._describe()
+            yield Piece(last.cleared(), Answers.of([], self._typing.columns if self._typing else ()), self._typing)
+
+    def _answers(self, batch: Batch) -> Iterator[Answer]:
+        link = self._link
+        for index, query in enumerate(self._step.queries(batch, link, self._context)):
+            self._context.room.check()
+            if isinstance(query, Refusal):
+                yield index, query
+                continue
+            row = None
+            try:
+                with link.explained(), link.query(*query) as (found, rows):
+                    self._learn(found)
+                    for row in rows:
+                        yield index, row
+                if row is None:
+                    yield index, None
+            except RefusedError as error:
+                if not link.recover():
+                    raise
+                yield index, error.refusal
+
+    def _describe(self) -> None:
+        """With no row to ask for, the steps after it still want the fields."""
+        step, link = self._step, self._link
+        fixed = [step.of_table(link)] if step.table else step.fixed_statements(self._context)
+        if fixed and fixed[0].is_query:
+            found = None
+            with suppress(RunError, RefusedError), link.explained():
+                found = link.describe(fixed[0], [None] * len(fixed[0].names))
+            if found is None:
+                link.recover()
+            else:
+                self._typing = Typing(found, step.types, link.decoded)
+
+    def _learn(self, found: Sequence[Column]) -> None:
+        if self._typing is None:
+            self._typing = Typing(found, self._step.types, self._link.decoded)
+        elif (names := [each.name for each in found]) != (first := [each.name for each in self._typing.columns]):
+            raise RunError(f"one query gave the columns {', '.join(first)}, and another {', '.join(names)}")

@@ -1,0 +1,184 @@
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING, Annotated, Self
+
+import polars as pl
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from headrace.data import units
+from headrace.data.batch import Batch
+from headrace.data.errors import quoted
+from headrace.data.types import BINARY, LONG, STRING, Schema
+from headrace.flow.adding import Adding
+from headrace.flow.context import Context
+from headrace.flow.refusals import Refusal, refused_rows
+from headrace.flow.settings import Charset, Duration, Formula, Size, Template
+from headrace.flow.step import CallingStep, Outputs
+from headrace.services.http.auth import Auth
+from headrace.services.http.paging import Paging
+from headrace.services.tls import Tls
+from headrace.steps.network._requests import URL_PART, Requests
+from headrace.steps.network._values import Texts
+
+if TYPE_CHECKING:
+    from headrace.steps.network._fetching import Page
+
+_TOKEN = r"[-!#$%&'*+.^_`|~0-9A-Za-z]+"
+_OWN_HEADERS = ("content-length", "transfer-encoding")
+_ROWS_AT_ONCE = 10_000
+
+
+class HttpRequest(Adding, CallingStep):
+    """Send a request: once, or once for each input row. It adds `status` and `body`, and gives a row for each page."""
+
+    acts = True
+
+    url: str | Formula = Field(
+        description="Each `{name}` in it comes encoded from `path_params`.",
+        examples=["https://api.example.com/orders/{id}"],
+    )
+    path_params: dict[str, Formula] = Field(
+        default_factory=dict, description="Name to formula. Nil makes an error row.", examples=["{id: in.id}"]
+    )
+    method: str | None = Field(default=None, description="Unless set, `POST` with a body and `GET` without.")
+    query: dict[str, Texts] = Field(
+        default_factory=dict,
+        description="Name to value or `{formula: ...}`. A list repeats the name, and nil leaves it out.",
+        examples=["{state: open, since: {formula: in.day}}"],
+    )
+    headers: dict[str, Texts] = Field(
+        default_factory=dict, description="As `query`.", examples=["{X-Api-Key: {secret: API_KEY}}"]
+    )
+    body: Template | None = Field(
+        default=None,
+        description="A mapping or a list is sent as JSON, and any part may be a `{formula: ...}`. "
+        "Text is sent as text, and binary as it is.",
+        examples=["{id: {formula: in.id}, state: paid}"],
+    )
+    form: dict[str, Texts] | None = Field(default=None, description="Or a form's fields, as `query`.")
+    auth: Auth | None = Field(default=None, description="The name of a `basic`, `bearer` or `oauth2` service.")
+    paging: Paging | None = Field(
+        default=None,
+        description="How to get further pages: `by` `link`, `cursor`, `page` or `offset`, with `param`, `next`, "
+        "`items`, `start` and `max_pages`.",
+        examples=["link", "{by: cursor, next: meta.next}", "{by: page, items: data}"],
+    )
+    binary: bool = Field(default=False, description="Give `body` as the bytes that came, instead of text.")
+    charset: Charset | None = Field(default=None, description="Unless set, the answer's own, or else UTF-8.")
+    response_headers: dict[str, str] = Field(
+        default_factory=dict, description="Field to header, for more fields to add.", examples=["{etag: ETag}"]
+    )
+    accept_status: list[int] = Field(
+        default_factory=list, description="Answers outside 2xx that make no error row.", examples=["[404]"]
+    )
+    concurrency: int | None = Field(
+        default=None,
+        ge=1,
+        le=256,
+        description="How many at once. Unless set, 8 for `GET` and `HEAD`, and 1 for others.",
+    )
+    rate_limit: Annotated[float, BeforeValidator(units.interval)] | None = Field(
+        default=None, description="How many may start in a time, evenly spaced.", examples=["10/s", "100/15m"]
+    )
+    timeout: Duration = Field(default=30, gt=0, description="How long one try may take.")
+    retries: int = Field(
+        default=3, ge=0, le=100, description="For 429 and, where repeating is safe, for 5xx and lost connections."
+    )
+    safe_to_repeat: bool | None = Field(
+        default=None, description="Unless set, true but for `POST` and `PATCH` with no `Idempotency-Key` header."
+    )
+    max_wait: Duration = Field(default=300, description="A longer `Retry-After` makes an error row.")
+    max_size: Size = Field(
+        default=64 * 10**6, gt=0, le=2**30, description="A larger answer, unpacked, makes an error row."
+    )
+    tls: Tls = Field(
+        default_factory=Tls,
+        description="`ca` for an authority of your own; `cert`, `key` and `key_password` for a client's certificate.",
+        examples=["{ca: ./ca.pem}"],
+    )
+
+    @field_validator("method")
+    @classmethod
+    def _is_a_method(cls, method: str) -> str:
+        if not re.fullmatch("[A-Za-z]+", method):
+            raise ValueError(f"{quoted(method)} is not a method such as GET or POST")
+        return method.upper()
+
+    @field_validator("headers")
+    @classmethod
+    def _are_headers(cls, headers: dict[str, Texts]) -> dict[str, Texts]:
+        for name in headers:
+            if not re.fullmatch(_TOKEN, name) or name.lower() in _OWN_HEADERS:
+                raise ValueError(f"{quoted(name)} is not the name of a header that can be set")
+        return headers
+
+    @model_validator(mode="after")
+    def _agrees_with_itself(self) -> Self:
+        if self.body is not None and self.form is not None:
+            raise ValueError("it can send a `body` or a `form`, but not both")
+        if self.auth is not None and "authorization" in map(str.lower, self.headers):
+            raise ValueError("`auth` sets the header Authorization, and so does `headers`")
+        for name in self.response_headers.keys() & {"status", "body"}:
+            raise ValueError(f"it adds a field `{name}` itself, so `response_headers` needs another name")
+        return self
+
+    @property
+    def verb(self) -> str:
+        return self.method or ("GET" if self.body is None and self.form is None else "POST")
+
+    @property
+    def only_reads(self) -> bool:
+        return self.verb in ("GET", "HEAD", "OPTIONS")
+
+    def check(self, context: Context) -> None:
+        if isinstance(self.url, Formula):
+            return
+        if not re.match(r"(?i)https?://|\$\(", self.url):
+            context.refuse(context.fault(("url",), "it must start with http:// or https://"))
+        parts = URL_PART.findall(self.url)
+        for name in (name for name in parts if name not in self.path_params):
+            hint = f"Give it one, as in path_params: {{{name}: in.{name}}}. For a brace itself, write %7B or %7D."
+            context.refuse(context.fault(("url",), f"{{{name}}} has no value", hint))
+        for name in self.path_params.keys() - parts if "$(" not in self.url else ():
+            context.refuse(context.fault(("path_params", name), f"the URL has no {{{name}}}"))
+
+    def schema_for(self, batch: Batch, context: Context) -> Schema:
+        Requests(self, batch, context)
+        return self._outputs(batch, [], context)["out"].schema
+
+    def call(self, batches: Iterable[Batch], context: Context) -> Iterator[Outputs]:
+        from headrace.steps.network._fetching import Fetching
+
+        errors, most_rows = 0, min(_ROWS_AT_ONCE, context.engine.batch_rows)
+        with closing(Fetching(self, context)) as fetching:
+            for whole in batches:
+                self.schema_for(whole.cleared(), context)
+                for batch in (whole.slice(at, _ROWS_AT_ONCE) for at in range(0, len(whole) or 1, _ROWS_AT_ONCE)):
+                    held, size = list[tuple[int, "Page | Refusal"]](), 0
+                    for row, outcome in fetching.outcomes(batch):
+                        if len(held) >= most_rows or size >= context.engine.batch_bytes:
+                            yield self._outputs(batch, held, context)
+                            held, size = [], 0
+                        held.append((row, outcome))
+                        size += len(outcome[1])
+                        errors += isinstance(outcome, Refusal)
+                        if errors > context.most_errors:
+                            break
+                    yield self._outputs(batch, held, context)
+                    if errors > context.most_errors:
+                        return
+
+    def _outputs(self, batch: Batch, outcomes: Sequence[tuple[int, "Page | Refusal"]], context: Context) -> Outputs:
+        pages = [(row, each) for row, each in outcomes if not isinstance(each, Refusal)]
+        fields = {
+            "status": pl.Series([page.status for _, page in pages], dtype=LONG),
+            "body": pl.Series([page.body for _, page in pages], dtype=BINARY if self.binary else STRING),
+        }
+        for at, name in enumerate(self.response_headers):
+            fields[name] = pl.Series([page.headers[at] for _, page in pages], dtype=STRING)
+        answered = batch.gather(pl.Series([row for row, _ in pages], dtype=LONG))
+        return {
+            "out": self.with_added(answered, fields, context),
+            "error": refused_rows(batch, {row: each for row, each in outcomes if isinstance(each, Refusal)}, context),
+        }

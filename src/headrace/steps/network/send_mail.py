@@ -1,0 +1,107 @@
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Self
+
+import polars as pl
+from pydantic import Field, model_validator
+
+from headrace.data.batch import Batch
+from headrace.data.flat import items_of, parents_of
+from headrace.data.types import LONG, Schema
+from headrace.flow.context import Context
+from headrace.flow.paths import checked_paths
+from headrace.flow.reader import Key
+from headrace.flow.refusals import Refusal, Refusals, RefusedError, other_rows, refused_rows
+from headrace.flow.settings import Formula, RowPath
+from headrace.flow.step import CallingStep, Outputs
+from headrace.services.mail import Smtp
+from headrace.steps.network._values import RowValues, Texts
+
+
+class SendMail(CallingStep):
+    """Send a message: once, or once for each input row. If the server refuses one recipient, nobody gets it."""
+
+    acts = True
+
+    smtp: Smtp = Field(description="The name of an `smtp` service.", examples=["mail"])
+    to: Texts = Field(
+        description="Addresses. This and the texts below see the row as `{formula: ...}`.",
+        examples=["[ops@example.com]", "{formula: in.email}"],
+    )
+    cc: Texts | None = Field(default=None, description="More addresses.")
+    bcc: Texts | None = Field(default=None, description="Addresses that the others are not shown.")
+    reply_to: Texts | None = Field(default=None, description="Where answers go.")
+    sender: str | Formula | None = Field(default=None, alias="from", description="Unless set, the service's.")
+    subject: str | Formula = Field(description="One line.")
+    body: str | Formula = Field(default="", description="Plain text.")
+    html: str | Formula | None = Field(
+        default=None, description="The same as HTML. Put `strings.escape_html` around each value in it."
+    )
+    attachments: list[RowPath] = Field(
+        default_factory=list,
+        description="Files. A formula may give a path or a list of them. Those of an earlier phase are there by then.",
+        examples=["[./report.xlsx]"],
+    )
+
+    @model_validator(mode="after")
+    def _has_a_sender(self) -> Self:
+        if self.sender is None and self.smtp.sender is None:
+            raise ValueError("it needs the setting `from`, here or in its service")
+        return self
+
+    def files_read(self) -> Iterable[Path]:
+        return [each for each in self.attachments if isinstance(each, Path)]
+
+    def schema_for(self, batch: Batch, context: Context) -> Schema:
+        self._attached(self._values(batch, context), 0, context)
+        return batch.schema
+
+    def call(self, batches: Iterable[Batch], context: Context) -> Iterator[Outputs]:
+        from headrace.steps.network._messages import mail_of
+
+        outbox, errors = context.opened.get(self.smtp), 0
+        for batch in batches:
+            values, refusals = self._values(batch, context), Refusals()
+            attached, wrong = self._attached(values, len(batch), context)
+            for row in range(len(batch)):
+                context.room.check()
+                try:
+                    if refusal := values.refusals.get(row) or wrong.get(row):
+                        raise RefusedError(refusal.message, refusal.field)
+                    outbox.send(*mail_of(values, row, attached[row]))
+                    context.opened.note_lasting(f"The mail that step {context.step} sent cannot be taken back.")
+                except RefusedError as error:
+                    refusals[row], errors = error.refusal, errors + 1
+                if errors > context.most_errors:
+                    batch = batch.slice(0, row + 1)
+                    break
+            yield {
+                "out": batch.gather(other_rows(len(batch), refusals)),
+                "error": refused_rows(batch, refusals, context),
+            }
+            if errors > context.most_errors:
+                return
+
+    def _values(self, batch: Batch, context: Context) -> RowValues:
+        texts = {name: getattr(self, name) for name in ("to", "cc", "bcc", "reply_to", "subject", "body", "html")}
+        settings: dict[Key, Texts | None] = {(name,): each for name, each in texts.items()}
+        settings["from",] = self.sender or self.smtp.sender
+        settings |= {("attachments", at): each for at, each in enumerate(self.attachments) if isinstance(each, Formula)}
+        return RowValues(settings, batch, context)
+
+    def _attached(self, values: RowValues, count: int, context: Context) -> tuple[list[list[Path]], Refusals]:
+        attached, refusals = [list[Path]() for _ in range(count)], Refusals()
+        for at, setting in enumerate(self.attachments):
+            if isinstance(setting, Path):
+                for paths in attached:
+                    paths.append(setting)
+                continue
+            given, rows = values.series(("attachments", at)), pl.int_range(count, eager=True)
+            if isinstance(given.dtype, pl.List):
+                given, rows = items_of(given), parents_of(given.list.len().cast(LONG).fill_null(0))
+            for row, path, why in zip(rows, *checked_paths(setting, given, context), strict=True):
+                if why is None:
+                    attached[row].append(Path(path))
+                else:
+                    refusals.setdefault(row, Refusal("attachments", why))
+        return attached, refusals

@@ -1,0 +1,69 @@
+import json
+
+import pytest
+from support import numbers, values
+from web_support import outcome, request
+
+
+def bodies(project, url, paging, **options):
+    good, bad = outcome(project, request(url, paging=paging, query={"size": "2"}), **options)
+    assert bad == []
+    return [json.loads(body) for body in values(good, "body")]
+
+
+def test_links_are_followed_for_each_row_in_order(project, serve):
+    def answer(seen):
+        page = int(seen.query.get("p", 1))
+        return 200, page, {"Link": f'</a?p=1>; rel="first", </a?p={page + 1}>; rel="next"'} if page < 3 else {}
+
+    assert bodies(project, serve(answer).url, "link", records=numbers(3)) == [1, 2, 3] * 3
+
+
+def test_a_link_to_another_host_gets_no_credentials(project, serve):
+    other = serve()
+    site = serve(lambda seen: {"@odata.nextLink": other.url})
+    outcome(project, request(site.url, paging={"by": "link", "next": "@odata.nextLink"}, headers={"X-Key": "k"}))
+    assert ["x-key" in seen.headers for seen in site.seen + other.seen] == [True, False]
+
+
+@pytest.mark.parametrize("last", [{"meta": {"next": None}}, {"meta": {"next": ""}}, {"meta": None}, {}])
+def test_a_cursor_is_sent_back_until_there_is_none(project, serve, last):
+    pages = {None: {"meta": {"next": "a&b"}}, "a&b": {"meta": {"next": 0}}, "0": last}
+    site = serve(lambda seen: pages[seen.query.get("after")])
+    assert bodies(project, site.url, {"by": "cursor", "next": "meta.next", "param": "after"}) == list(pages.values())
+    assert {seen.query["size"] for seen in site.seen} == {"2"}
+
+
+def test_a_cursor_that_no_first_page_has_is_warned_of(project, serve):
+    bodies(project, serve(lambda seen: {"next": "a"}).url, {"by": "cursor", "next": "nxt"})
+    assert 'nothing at "nxt"' in project.log
+
+
+def test_pages_and_offsets_are_counted_until_one_is_empty(project, serve):
+    site = serve(lambda seen: {"data": [1, 2, 3][(int(seen.query["page"]) - 1) * 2 :][:2]})
+    assert bodies(project, site.url, {"by": "page", "items": "data"}) == [{"data": [1, 2]}, {"data": [3]}]
+    site = serve(lambda seen: [1, 2, 3][int(seen.query["offset"]) :][:2])
+    assert bodies(project, site.url, "offset") == [[1, 2], [3]]
+    assert bodies(project, site.url, {"by": "offset", "start": 9}) == [[]]
+
+
+@pytest.mark.parametrize(
+    ("answer", "paging", "pages", "words"),
+    [
+        (lambda seen: [1], "page", 1, "the same page again"),
+        (lambda seen: {"c": "a"}, {"by": "cursor", "next": "c"}, 1, "the same page again"),
+        (lambda seen: [seen.target], {"by": "page", "max_pages": 3}, 3, "max_pages"),
+        (lambda seen: {"c": seen.target}, {"by": "cursor", "next": "c", "max_pages": 3}, 3, "max_pages"),
+        (lambda seen: [1] if seen.query["page"] == "1" else (403, b""), "page", 1, "403"),
+        (lambda seen: {"data": []}, "page", 0, "`items` says where"),
+        (lambda seen: b"<html>", "page", 0, "not JSON"),
+    ],
+)
+def test_pages_that_do_not_reach_their_end_make_an_error_row(project, serve, answer, paging, pages, words):
+    good, [bad] = outcome(project, request(serve(answer).url, paging=paging))
+    assert (len(good), words in bad["error_message"]) == (pages, True)
+
+
+def test_just_as_many_pages_as_are_allowed_are_no_error(project, serve):
+    site = serve(lambda seen: [seen.target] * (int(seen.query["page"]) <= 3))
+    assert len(bodies(project, site.url, {"by": "page", "max_pages": 3})) == 3

@@ -1,0 +1,311 @@
+import json
+
+import pytest
+from database_support import ALL, KNOWN, execute, on, read, write
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import numbers, rows, step, values
+
+EVERY_TYPE = {
+    "flag": ("boolean", [True, False]),
+    "n": ("long", [-(2**63), 2**63 - 1]),
+    "x": ("double", [0.30000000000000004, 1e-300]),
+    "d": ("decimal(15,4)", ["-12345678901.0001", "0.0000"]),
+    "s": ("string", ["", ' "a",\r\n\\.\t\\N😀 ']),
+    "day": ("date", ["1000-01-01", "9999-12-31"]),
+    "at": ("datetime", ["2024-01-31T12:00:00.000001", "1969-12-31T23:59:59.500"]),
+    "b": ("binary", ["AP8=", ""]),
+}
+
+
+@on(*ALL)
+def test_a_new_table_gives_back_every_value(db):
+    records = [{name: pair[at] for name, (_, pair) in EVERY_TYPE.items()} for at in (0, 1)] + [
+        dict.fromkeys(EVERY_TYPE)
+    ]
+    source = rows(*records, fields={name: kind for name, (kind, _) in EVERY_TYPE.items()})
+    assert db.gives(write(), source) == (records, [])
+    assert db.gives(read(table="t")) == (records, [])
+
+
+@on(*KNOWN)
+def test_a_zoned_datetime_keeps_its_instant_and_nested_values_become_json(db):
+    fields = {"at": "time.with_zone(2024-01-31T19:00:00Z, 'Asia/Tokyo')", "d": "{:a [1, nil]}", "xs": "['a\"', nil]"}
+    db.gives(write(), step("generate", fields=fields))
+    [row], _ = db.gives(read(table="t"))
+    assert (row["at"].removesuffix("Z"), json.loads(row["d"])) == ("2024-01-31T10:00:00", {"a": [1, None]})
+    assert (row["xs"] if db.kind == "postgresql" else json.loads(row["xs"])) == ['a"', None]
+
+
+BENT = {
+    "int": ("1.5", "'1.5'", "'abc'", "1.50d"),
+    "decimal(6,2)": ("1.005d", "0.1 + 0.2", "'1.005'", "'1e-3'", "'x'"),
+    "double precision": ("9007199254740993", "0.12345678901234567891d"),
+}
+BENT_ON_SERVERS = {
+    "int": ("3000000000",),
+    "decimal(6,2)": ("10000",),
+    "varchar(3)": ("'abcd'", "'abc '", "1234"),
+    "date": ("2024-01-31T00:00:01Z", "'01/02/2024'"),
+    "time(0)": ("'12:00:00.5'", "'12:00:00+02'"),
+    "timestamp(3)": ("2024-01-31T00:00:00.0001Z",),
+    "text": ("0bFF",),
+}
+BENT_ON = {
+    "sqlite": {"real": ("NaN",), "decimal(30,2)": ("12345678901234567.25d",), "STRING": ("'007'",)},
+    "postgresql": BENT_ON_SERVERS
+    | {"real": ("0.123456789", "16777217"), "int[]": ("[1.5]",), "money": ("1.005d",), "boolean": ("2",)},
+    "mariadb": BENT_ON_SERVERS
+    | {
+        "float": ("0.123456789",),
+        "double(5,2)": ("1.005",),
+        "double": ("Infinity",),
+        "datetime": ("2024-01-31T00:00:00.5Z",),
+        "enum('a')": ("'b'",),
+        "char(1) charset latin1": ("'😀'",),
+    },
+}
+KEPT = {
+    "int": {"2.0": 2, "'12'": 12, "3.00d": 3, "true": 1},
+    "decimal(6,2)": {"1.500d": "1.50", "0.1": "0.10", "'1e2'": "100.00", "7": "7.00"},
+    "double precision": {"9007199254740992": 2.0**53, "0.1d": 0.1},
+    "float4": {"0.1": 0.1},
+    "varchar(10)": {"1.0": "1.0", "'2024-01-31' as date": "2024-01-31", "[1]": "[1]"},
+    "date": {"'2024-01-31'": "2024-01-31", "2024-01-31T00:00:00Z": "2024-01-31"},
+}
+
+
+def write_each(db, cases):
+    """Each formula's value to a column of its type. Returns what each table then holds, and the fields at fault."""
+    steps, hops, names = {}, [], {}
+    for at, (kind, formula) in enumerate((kind, formula) for kind, formulas in cases for formula in formulas):
+        db.sql(f"CREATE TABLE t{at} (v {kind})")
+        steps |= {
+            f"a{at}": step("generate", fields={"v": formula}),
+            f"t{at}": write(f"t{at}"),
+        }
+        steps |= {f"r{at}": read(table=f"t{at}", phase=1), f"bad{at}": step("dummy")}
+        hops += [f"a{at} -> t{at}", f"t{at}.error -> bad{at}"]
+        names[kind, formula] = at
+    db.run(steps, *hops)
+    return {
+        case: (values(db.project.rows(f"r{at}"), "v"), values(db.project.rows(f"t{at}.error"), "error_field"))
+        for case, at in names.items()
+    }
+
+
+@on(*KNOWN)
+def test_nothing_is_cut_or_rounded_to_fit(db):
+    found = write_each(db, [*BENT.items(), *BENT_ON[db.kind].items()])
+    assert found == dict.fromkeys(found, ([], ["v"]))
+
+
+@on(*KNOWN)
+def test_a_value_of_another_type_goes_in_if_it_stays_the_same(db):
+    found = write_each(db, KEPT.items())
+    assert found == {(kind, formula): ([KEPT[kind][formula]], []) for kind, formula in found}
+
+
+@on(*ALL)
+def test_refused_rows_leave_with_the_reason_and_the_rest_go_in(db):
+    db.sql("CREATE TABLE p (id int PRIMARY KEY)", "INSERT INTO p VALUES (1)")
+    db.sql(
+        "CREATE TABLE t (id int PRIMARY KEY, p int, v int NOT NULL CHECK (v > 0), FOREIGN KEY (p) REFERENCES p (id))"
+    )
+    fields = {
+        "id": "if in.index == 700 then 3 else in.index",
+        "p": "if in.index == 10 then 2 else 1",
+        "v": "match in.index 0 -> nil, 999 -> -1, default -> 1",
+    }
+    good, bad = db.gives(write(), step("generate", count=1000, fields=fields), engine=["batch_rows=400"])
+    assert (len(good), values(bad, "id")) == (996, [0, 10, 3, 999])
+    for message, words in zip(
+        values(bad, "error_message"), ["null", "foreign key", "unique|duplicate", "check|constraint"], strict=True
+    ):
+        assert any(word in message.lower() for word in words.split("|"))
+    assert db.sql("SELECT count(*), sum(id) FROM t") == [(996, 499_500 - 1709)]
+
+
+@on(*KNOWN)
+def test_with_nothing_at_error_the_first_refused_row_fails_the_run(db):
+    db.sql("CREATE TABLE t (n int, street_name text NOT NULL)")
+    source = step(
+        "generate", count=100_000, fields={"n": "in.index", "StreetName": "if in.index < 2 then 'a' else nil"}
+    )
+    assert db.fail({"a": source, "t": write()}, "a -> t").startswith("row 3 of a: step t, field StreetName: ")
+    assert db.sql("SELECT * FROM t") == []
+
+
+RECORDS = st.lists(st.tuples(st.integers(0, 450), st.none() | st.integers(-1, 5)), max_size=5)
+
+
+@on(*ALL)
+@pytest.mark.parametrize("mode", ["upsert", "update", "delete"])
+@settings(max_examples=3)
+@given(extra=RECORDS, keeps=st.booleans(), count=st.sampled_from([0, 420]), size=st.sampled_from([300, 2000]))
+def test_changes_by_key_are_as_if_made_one_at_a_time(db, mode, extra, keeps, count, size):
+    table = dict.fromkeys(range(0, 400, 2), 100)
+    db.sql("DROP TABLE IF EXISTS t", "CREATE TABLE t (id int PRIMARY KEY, v int CHECK (v >= 0), other int DEFAULT 9)")
+    db.sql(f"INSERT INTO t (id, v) VALUES {', '.join(map(str, table.items()))}")
+    records = [
+        (0, 1),
+        *extra,
+        *((key, key % 7 or None) for key in range(count)),
+        *extra,
+        *((key, 8) for key in range(0, count, 2)),
+    ]
+    keeps, refused = keeps and mode != "delete", []
+    for key, value in records:
+        if (key not in table and mode != "upsert") or (value == -1 and mode != "delete"):
+            refused.append(key)
+        elif mode == "delete":
+            del table[key]
+        else:
+            table[key] = table.get(key) if value is None and keeps else value
+    it = write(mode=mode, keep_if_nil=["v"] * keeps, if_none="error" if mode == "delete" else None)
+    _, bad = db.gives(it, [{"id": key, "v": value} for key, value in records], engine=[f"batch_rows={size}"])
+    assert values(bad, "id") == refused
+    assert db.sql("SELECT * FROM t ORDER BY id") == [(key, table[key], 9) for key in sorted(table)]
+
+
+@on(*KNOWN)
+@pytest.mark.parametrize("count", [2, 600])
+def test_an_upsert_goes_by_its_keys_alone_and_needs_only_the_columns_that_change(db, count):
+    db.sql("CREATE TABLE t (id int PRIMARY KEY, email varchar(9) UNIQUE, name varchar(9) NOT NULL DEFAULT 'new')")
+    db.sql("INSERT INTO t VALUES (0, 'old', 'Ann'), (-1, 'e1', 'Bob')")
+    _, bad = db.gives(
+        write(mode="upsert"), step("generate", count=count, fields={"id": "in.index", "email": '"e#{in.index}"'})
+    )
+    assert values(bad, "id") == [1]
+    assert db.sql("SELECT * FROM t WHERE id < 2 ORDER BY id") == [(-1, "e1", "Bob"), (0, "e0", "Ann")]
+
+
+@on("mariadb")
+def test_keys_that_the_database_takes_for_one_are_applied_in_order(db):
+    db.sql("CREATE TABLE t (k varchar(9) PRIMARY KEY, v int)", "INSERT INTO t VALUES ('k1', 0)")
+    fields = {"k": '(if in.index < 300 then "k" else "K") .. (in.index % 300)', "v": "in.index"}
+    assert db.gives(write(mode="upsert"), step("generate", count=600, fields=fields))[1] == []
+    assert db.sql("SELECT count(*), min(v) FROM t") == [(300, 300)]
+
+
+@on(*KNOWN)
+def test_an_upsert_can_make_its_table_and_a_key_cannot_be_nil(db):
+    it = write(mode="upsert", keys=["k"], create=True)
+    _, [bad] = db.gives(it, [{"k": "a"}, {"k": "A"}, {"k": "a "}, {"k": "a"}, {"k": None}])
+    assert (bad["error_message"], db.sql("SELECT count(*) FROM t")) == ("a key cannot be nil", [(3,)])
+
+
+def test_a_delete_needs_only_the_keys_and_minds_no_missing_row(db):
+    db.sql("CREATE TABLE t (id int PRIMARY KEY)", "INSERT INTO t VALUES (1), (2)")
+    records = [{"id": 1, "why": "x"}, {"id": 5, "why": "y"}]
+    assert db.gives(write(mode="delete"), records) == (records, [])
+    assert db.sql("SELECT * FROM t") == [(2,)]
+    assert db.gives(write(mode="delete", if_none="drop"), records) == ([], [])
+
+
+@on(*ALL)
+def test_replace_keeps_the_old_rows_unless_it_has_new_ones_and_the_run_succeeds(db):
+    db.sql("CREATE TABLE t (n int NOT NULL)", "INSERT INTO t VALUES (7)")
+    late = step("generate", count=900, fields={"n": "if in.index == 899 then throw 'late' else 1"})
+    assert "late" in db.fail({"a": late, "t": write(mode="replace")}, "a -> t", engine=["batch_rows=100"])
+    assert "allow_empty" in db.fail({"a": numbers(0), "t": write(mode="replace")}, "a -> t")
+    steps = {"a": rows({"n": None}), "t": write(mode="replace"), "bad": step("dummy")}
+    assert "allow_empty" in db.fail(steps, "a -> t", "t.error -> bad")
+    assert db.sql("SELECT * FROM t") == [(7,)]
+    db.gives(write(mode="replace"), numbers(2))
+    assert db.sql("SELECT * FROM t") == [(0,), (1,)]
+    db.gives(write(mode="replace", allow_empty=True), numbers(0))
+    assert db.sql("SELECT * FROM t") == []
+
+
+def test_a_source_with_no_records_empties_a_table_and_one_that_failed_does_not(db):
+    db.sql("CREATE TABLE t AS SELECT 7 AS n")
+    steps = {
+        "a": step("read_json", path="./in.json"),
+        "t": write(mode="replace", allow_empty=True),
+        "bad": step("dummy"),
+    }
+    for content, left in (("<html>", [(7,)]), ("[]", [])):
+        db.project.write("in.json", content)
+        db.run(steps, "a -> t", "a.error -> bad")
+        assert db.sql("SELECT * FROM t") == left
+
+
+@on(*ALL)
+def test_replace_does_not_delete_in_other_tables(db):
+    db.sql(
+        "CREATE TABLE t (n int PRIMARY KEY)",
+        "CREATE TABLE child (n int, FOREIGN KEY (n) REFERENCES t (n) ON DELETE CASCADE)",
+    )
+    db.sql("INSERT INTO t VALUES (0)", "INSERT INTO child VALUES (0)")
+    assert "those of child" in db.fail({"a": numbers(1), "t": write(mode="replace")}, "a -> t")
+    db.run({"clear": execute("DELETE FROM child"), "a": numbers(2), "t": write(mode="replace")}, "a -> t")
+    assert db.sql("SELECT * FROM t") == [(0,), (1,)]
+
+
+def test_replace_does_not_delete_what_another_step_has_just_written(db):
+    steps = {"a": numbers(1), "one": write(), "two": write("T", mode="replace")}
+    assert "step one has just written" in db.fail(steps, "a -> one", "a -> two")
+
+
+@on("mariadb")
+def test_a_table_that_cannot_undo_is_refused(db):
+    db.sql("CREATE TABLE t (n int) ENGINE = MyISAM", "INSERT INTO t VALUES (7)")
+    assert "ENGINE = InnoDB" in db.fail({"a": numbers(1), "t": write(mode="replace")}, "a -> t")
+    assert db.sql("SELECT * FROM t") == [(7,)]
+
+
+@on("mariadb")
+def test_a_zero_is_not_turned_into_the_next_number(db):
+    db.sql("CREATE TABLE t (n int AUTO_INCREMENT PRIMARY KEY)")
+    db.gives(write(), numbers(1))
+    assert db.sql("SELECT * FROM t") == [(0,)]
+
+
+@on(*ALL)
+@pytest.mark.parametrize("count", [1, 250])
+def test_any_name_stays_a_name(db, count):
+    fields = dict.fromkeys(("*", 'a"b`c', "5% :x ?", "%s", "select", "^é$"), "in.index")
+    source, table = step("generate", count=count, fields=fields), 't"`; DROP %(a)s'
+    for mode in ("insert", "upsert"):
+        db.gives(write(table, mode=mode, keys=["5% :x ?"]), source)
+    assert (db.tables(), db.gives(read(table=table))[0][-1]) == ([table], dict.fromkeys(fields, count - 1))
+
+
+@pytest.mark.parametrize(
+    ("record", "settings", "words"),
+    [
+        ({"stret_name": 1}, {}, 'no column for the field "stret_name"\nDid you mean "street_name"?'),
+        ({"streetName": 1, "STREET_NAME": 1}, {}, "both mean the column street_name"),
+        ({"AB": 1}, {}, 'could mean the columns "a_b" and "_ab"'),
+        ({"a_b": 1}, {"mode": "update"}, "has no primary key"),
+        ({"a_b": 1}, {"mode": "update", "keys": ["_ab"]}, "no field for the key _ab"),
+        ({"a_b": 1}, {"table": "nosuch", "create": False}, 'there is no table "nosuch"'),
+        ({"a_b": 1}, {"table": "main.t"}, "`schema: main` and `table: t`"),
+    ],
+)
+def test_fields_that_do_not_meet_the_columns_fail_the_run(db, record, settings, words):
+    db.sql("CREATE TABLE t (street_name, a_b, _ab)")
+    assert words in db.fail({"a": rows(record), "t": write(**settings)}, "a -> t")
+
+
+@on("postgresql")
+def test_a_table_may_be_in_another_schema_and_a_long_name_is_not_cut(db):
+    db.sql('CREATE SCHEMA "Sales"')
+    db.gives(write(schema="Sales"), numbers(1))
+    assert db.sql('SELECT * FROM "Sales".t') == [(0,)]
+    assert "longer than the 63" in db.fail({"a": rows({"é" * 32: 1}), "t": write()}, "a -> t")
+
+
+@on("postgresql")
+def test_types_of_postgresqls_own_take_text_and_a_domain_has_its_limits(db):
+    db.sql("CREATE TYPE mood AS ENUM ('ok')", "CREATE DOMAIN price AS numeric(5,2)")
+    db.sql("CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, m mood, p price, j jsonb, s text)")
+    good = {"id": 1, "m": "ok", "p": 1.25, "j": '{"a": 1}', "s": "a"}
+    records = [
+        good,
+        *({**good, "id": 2, name: value} for name, value in (("m", "no"), ("p", 1.255), ("j", "{"), ("s", "\0"))),
+    ]
+    for mode in ("upsert", "replace"):
+        assert len(db.gives(write(mode=mode), records)[1]) == 4
+        assert db.sql("SELECT id, m, j FROM t") == [(1, "ok", {"a": 1})]

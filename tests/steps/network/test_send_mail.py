@@ -1,0 +1,164 @@
+import email
+import email.policy
+
+import pytest
+from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import AuthResult
+from servers import free_port
+from support import numbers, step, values
+from web_support import certified, outcome, refusal
+
+# aiosmtpd warns of its own old attribute at each sign-in.
+pytestmark = pytest.mark.filterwarnings("ignore:Session.login_data")
+
+
+class Inbox:
+    def __init__(self):
+        self.envelopes, self.hangs_up = [], False
+
+    async def handle_MAIL(self, server, session, envelope, address, options):  # noqa: N802
+        if self.hangs_up and getattr(session, "has_sent", False):
+            return "421 Enough"
+        envelope.mail_from = address
+        return "250 OK"
+
+    async def handle_RCPT(self, server, session, envelope, address, options):  # noqa: N802
+        if address.startswith("nobody"):
+            return "550 No such user"
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
+
+    async def handle_DATA(self, server, session, envelope):  # noqa: N802
+        self.envelopes.append(envelope)
+        session.has_sent = True
+        return "250 OK"
+
+    @property
+    def messages(self):
+        return [email.message_from_bytes(each.content, policy=email.policy.default) for each in self.envelopes]
+
+
+@pytest.fixture
+def listen():
+    started = []
+
+    def start(**options):
+        inbox = Inbox()
+        started.append(Controller(inbox, hostname="127.0.0.1", port=free_port(), **options))
+        started[-1].start()
+        inbox.service = step("smtp", host="127.0.0.1", port=started[-1].port, **{"from": "Flüsse <flow@example.com>"})
+        inbox.services = {"mail": inbox.service}
+        return inbox
+
+    yield start
+    for controller in started:
+        controller.stop()
+
+
+def mail(**settings):
+    return step("send_mail", **{"smtp": "mail", "to": "a@example.com", "subject": "Hi", **settings})
+
+
+def test_each_row_is_a_message(project, listen):
+    inbox = listen()
+    project.write("a.csv", "n\r\n1\n")
+    project.write("é.bin", b"\x00\xff")
+    it = mail(
+        to={"formula": "in.to"},
+        bcc=["b@example.com"],
+        subject={"formula": '"Grüße #{in.n}"'},
+        body="Zoë\n.\nend",
+        html={"formula": '"<p>" .. strings.escape_html("<é>")'},
+        attachments=["./a.csv", {"formula": "in.files"}],
+    )
+    records = [
+        {"n": 1, "to": '"Doe, Jo" <jo@example.com>, x@bücher.example', "files": ["./é.bin"]},
+        {"n": 2, "to": None, "files": []},
+    ]
+    assert outcome(project, it, records, services=inbox.services) == (records, [])
+    assert [each.rcpt_tos for each in inbox.envelopes] == [
+        ["jo@example.com", "x@xn--bcher-kva.example", "b@example.com"],
+        ["b@example.com"],
+    ]
+    first = inbox.messages[0]
+    assert (first["subject"], first["from"], first["bcc"]) == ("Grüße 1", "Flüsse <flow@example.com>", None)
+    assert first.get_body(["plain"]).get_content().splitlines() == ["Zoë", ".", "end"]
+    assert first.get_body(["html"]).get_content().strip() == "<p>&lt;é&gt;"
+    files = {part.get_filename(): part.get_payload(decode=True) for part in first.iter_attachments()}
+    assert files == {"a.csv": b"n\r\n1\n", "é.bin": b"\x00\xff"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"subject": "a\r\nBcc: x@example.com"}, "line break"),
+        ({"to": "a@example.com\nBcc: x@example.com"}, "not an address"),
+        ({"to": "a@example.com; b@example.com"}, "not an address"),
+        ({"to": "a@example.com b@example.com"}, "not an address"),
+        ({"to": "ann"}, "not an address"),
+        ({"to": {"formula": "nil"}}, "nobody to send it to"),
+        ({"to": ["a@example.com", "nobody@example.com"]}, "refuses nobody@example.com: 550 No such user"),
+        ({"attachments": "./no.csv"}, "cannot read no.csv"),
+        ({"attachments": {"formula": '"./out/#{in.n}/../../x"'}}, "has .. inside it"),
+    ],
+)
+def test_a_message_that_cannot_go_whole_goes_to_nobody(project, listen, settings, words):
+    inbox = listen()
+    assert words in refusal(project, mail(**settings), services=inbox.services)
+    assert inbox.envelopes == []
+
+
+@pytest.mark.parametrize("subject", ["=?utf-8?q?a=0D=0ABcc:_x@example.com?=", "long " * 300 + "é"])
+def test_a_subject_arrives_as_it_is(project, listen, subject):
+    inbox = listen()
+    outcome(project, mail(subject=subject), services=inbox.services)
+    assert [(each["subject"], each["bcc"]) for each in inbox.messages] == [(subject, None)]
+
+
+def test_the_next_row_goes_after_a_refusal_and_after_the_server_hangs_up(project, listen):
+    inbox = listen()
+    inbox.hangs_up = True
+    it = mail(to={"formula": '(if in.n == 1 then "nobody" else in.n as string) .. "@example.com"'})
+    good, _ = outcome(project, it, numbers(4), services=inbox.services)
+    assert (values(good, "n"), [each.rcpt_tos for each in inbox.envelopes]) == (
+        [0, 2, 3],
+        [[f"{n}@example.com"] for n in (0, 2, 3)],
+    )
+
+
+@pytest.mark.parametrize("security", ["starttls", "tls"])
+def test_it_signs_in_over_a_verified_connection(project, listen, security):
+    def check(server, session, envelope, mechanism, given):
+        return AuthResult(success=given.password == b"pw-1234", handled=False)
+
+    tls = certified(project)
+    options = (
+        {"tls_context": tls, "auth_required": True}
+        if security == "starttls"
+        else {"ssl_context": tls, "auth_require_tls": False}
+    )
+    inbox = listen(authenticator=check, **options)
+    inbox.service |= {"security": security, "username": "ann", "password": "pw-1234"}
+    assert "not trusted" in project.fail(project.flow({"it": mail()}, services=inbox.services))
+    inbox.service["tls"] = {"ca": "./ca.pem"}
+    project.run(project.flow({"it": mail()}, services=inbox.services))
+    inbox.service["password"] = "wrong"
+    assert "535" in project.fail(project.flow({"it": mail()}, services=inbox.services))
+    assert len(inbox.envelopes) == 1
+
+
+def test_a_server_with_no_starttls_gets_nothing(project, listen):
+    inbox = listen()
+    inbox.service["security"] = "starttls"
+    assert "STARTTLS" in project.fail(project.flow({"it": mail()}, services=inbox.services))
+    assert inbox.envelopes == []
+
+
+def test_a_file_of_its_own_phase_cannot_be_attached(project, listen):
+    inbox = listen()
+    steps = {"a": numbers(1), "out": step("write_csv", path="./out.csv"), "it": mail(attachments="./out.csv")}
+    [fault] = project.faults(project.flow(steps, "a -> out", services=inbox.services))
+    assert "Set `phase: 1`" in fault
+    steps["it"]["phase"] = 1
+    project.run(project.flow(steps, "a -> out", services=inbox.services))
+    assert [part.get_content() for part in inbox.messages[0].iter_attachments()] == ["n\n0\n"]

@@ -25,6 +25,7 @@ bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/formats.py
 	$(BIN)/python benchmarks/formulas.py
 	$(BIN)/python benchmarks/reshape.py
+	$(BIN)/python benchmarks/databases.py
 
 docs: $(VENV)/.run
 	$(BIN)/python scripts/steps_page.py > docs/steps.md

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,9 +34,16 @@ def measure(command: Command) -> Measure:
     return Measure(time.perf_counter() - start, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
 
 
-def compare(title: str, commands: Mapping[str, Command], rounds: int) -> None:
+def compare(
+    title: str, commands: Mapping[str, Command], rounds: int, prepare: Callable[[], None] = lambda: None
+) -> None:
     """Runs the commands in turn, so that each round meets the same machine. The first is the yardstick."""
-    measured = [[measure(command) for command in commands.values()] for _ in range(rounds)]
+
+    def prepared(command: Command) -> Measure:
+        prepare()
+        return measure(command)
+
+    measured = [[prepared(command) for command in commands.values()] for _ in range(rounds)]
     print(f"\n| {title} | Seconds | Against the first | Peak MB |\n|---|--:|--:|--:|")
     for at, name in enumerate(commands):
         seconds = statistics.median(turn[at].seconds for turn in measured)

@@ -78,16 +78,14 @@ class Database:
 
 @pytest.fixture(scope="session")
 def postgresql_server():
-    server = Postgresql()
-    yield server
-    server.remove()
+    with Postgresql() as server:
+        yield server
 
 
 @pytest.fixture(scope="session")
 def mariadb_server():
-    server = Mariadb()
-    yield server
-    server.remove()
+    with Mariadb() as server:
+        yield server
 
 
 @pytest.fixture

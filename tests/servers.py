@@ -27,7 +27,9 @@ def program(name, package):
 
 
 class Server:
-    def __init__(self):
+    def __init__(self, is_odd=True):
+        """An odd one has unusual settings, so that nothing can rely on the usual ones."""
+        self.is_odd = is_odd
         self.folder = Path(tempfile.mkdtemp(prefix="headrace-server-"))
         self.port = free_port()
         self._process = None
@@ -57,7 +59,10 @@ class Server:
         self._process.send_signal(self.crash_signal)
         self._process.wait()
 
-    def remove(self):
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
         self.stop()
         shutil.rmtree(self.folder)
 
@@ -65,7 +70,8 @@ class Server:
         engine = sa.create_engine(self.own_url(), poolclass=sa.NullPool, isolation_level="AUTOCOMMIT")
         with engine.connect() as connection:
             for statement in statements:
-                connection.exec_driver_sql(statement)
+                result = connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
+            return [tuple(row) for row in result] if result.returns_rows else None
 
 
 class Postgresql(Server):
@@ -88,10 +94,9 @@ class Postgresql(Server):
     def command(self):
         rules = "host all own 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
         (self.folder / "data/pg_hba.conf").write_text(rules)
-        # Unusual settings, so that nothing can rely on the usual ones.
         odd = ["-c", "timezone=Europe/Amsterdam", "-c", "datestyle=German", "-c", "bytea_output=escape"]
         where = ["-D", self.folder / "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
-        return [program("postgres", "postgresql"), *where, *odd]
+        return [program("postgres", "postgresql"), *where, *odd * self.is_odd]
 
     def own_url(self):
         return f"postgresql+psycopg://own@127.0.0.1:{self.port}/postgres"
@@ -116,14 +121,15 @@ class Mariadb(Server):
     def command(self):
         where = [f"--datadir={self.folder}/data", f"--socket={self.folder}/socket", f"--port={self.port}"]
         # With no strict mode, it bends any value to fit.
-        odd = ["--sql-mode=", "--default-time-zone=+05:30", "--character-set-server=utf8mb4"]
+        odd = ["--sql-mode=", "--default-time-zone=+05:30"]
         return [
             program("mariadbd", "mariadb-server"),
             "--no-defaults",
             "--bind-address=127.0.0.1",
             "--skip-name-resolve",
+            "--character-set-server=utf8mb4",
             *where,
-            *odd,
+            *odd * self.is_odd,
         ]
 
     def own_url(self):

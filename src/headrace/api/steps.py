@@ -8,6 +8,7 @@ from headrace.flow.settings import FieldType, Formula, Settings
 from headrace.flow.slices import Slices
 from headrace.flow.step import (
     BatchStep,
+    CallingStep,
     Files,
     IndependentReading,
     OrderedStep,
@@ -22,7 +23,7 @@ from headrace.flow.step import (
 from headrace.spill.spool import Held
 
 __all__ = [
-    "Batch", "BatchStep", "Context", "FieldType", "Files", "Formula", "Held", "IndependentReading", "OrderedStep",
-    "Outputs", "RunError", "Schemas", "Settings", "Sink", "Slices", "Source", "State", "Transaction", "WholeInputStep",
-    "refused", "renumbered",
+    "Batch", "BatchStep", "CallingStep", "Context", "FieldType", "Files", "Formula", "Held", "IndependentReading",
+    "OrderedStep", "Outputs", "RunError", "Schemas", "Settings", "Sink", "Slices", "Source", "State", "Transaction",
+    "WholeInputStep", "refused", "renumbered",
 ]  # fmt: skip

@@ -3,7 +3,7 @@
 import threading
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -95,6 +95,15 @@ class OpenServices:
         handle: Handle = found
         return handle
 
+    def open_ahead(self, service: Service[Any]) -> None:
+        """Loading a driver takes as long as making a first batch. Any failure comes again, to whoever needs it."""
+
+        def open_quietly() -> None:
+            with suppress(Exception):
+                self.get(service)
+
+        threading.Thread(target=open_quietly, daemon=True).start()
+
     def note_lasting(self, sentence: str) -> None:
         self.lasting[sentence] = None
 
@@ -111,7 +120,8 @@ class OpenServices:
             each.abort()
 
     def close(self) -> None:
-        self._is_closed = True
+        with self._lock:
+            self._is_closed = True
         with ExitStack() as stack:
             for each in self._all():
                 stack.callback(each.close)

@@ -14,14 +14,15 @@ from headrace.services.database.exact import exactly
 
 _MOMENT = "%Y-%m-%d %H:%M:%S%.f"
 _ITEM = r'"(?:[^"\\]|\\(?s:.))*"|[^,{}"]+'
+_ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
 _READ_AS = {"integer": LONG, "double": DOUBLE}
 
 
 def encoded(frame: pl.DataFrame) -> bytes:
-    """CSV in which all text is quoted: only so is it never taken for nil, or for the mark that ends the data."""
+    """In the format `text`, which the server reads a third faster than CSV."""
     target = BytesIO()
     plain = frame_of({str(at): _plain(values) for at, values in enumerate(frame)}, frame.height)
-    plain.write_csv(target, include_header=False, quote_style="non_numeric")
+    plain.write_csv(target, include_header=False, separator="\t", null_value="\\N", quote_style="never")
     return target.getvalue()
 
 
@@ -31,7 +32,7 @@ def header(columns: Sequence[Column]) -> bytes:
 
 
 def raw_frame(data: bytes, columns: Sequence[Column]) -> pl.DataFrame:
-    """`data` starts with a `header`."""
+    """`data` is CSV, in which nil differs from empty text, and starts with a `header`."""
     schema = {str(at): _READ_AS.get(column.kind, STRING) for at, column in enumerate(columns)}
     return pl.read_csv(data, schema=schema)
 
@@ -44,6 +45,8 @@ def decoded(values: pl.Series, column: Column) -> pl.Series:
             return values == "t"
         case "binary":
             return values.str.slice(2).str.decode("hex")
+        case "date":
+            return _in_range(values.str.to_date("%Y-%m-%d", strict=False, cache=False), values)
         case "local":
             return _in_range(values.str.to_datetime(_MOMENT, time_unit="us", strict=False, cache=False), values)
         case "instant":
@@ -55,12 +58,15 @@ def decoded(values: pl.Series, column: Column) -> pl.Series:
 
 def _plain(values: pl.Series) -> pl.Series:
     if values.dtype == BINARY:
-        return "\\x" + values.bin.encode("hex")
+        return "\\\\x" + values.bin.encode("hex")
     if values.dtype == DATE:
         return day_texts(values)
     if isinstance(values.dtype, pl.Datetime) and values.dtype.time_zone:
         return exactly(values, DATETIME)
-    return texts(values) if values.dtype.is_nested() or values.dtype == NIL else values
+    if values.dtype not in (STRING, NIL) and not values.dtype.is_nested():
+        return values
+    text = texts(values)
+    return text.str.replace_many(_ESCAPES) if text.str.contains_any(list(_ESCAPES)).any() else text
 
 
 def _in_range(moments: pl.Series, text: pl.Series) -> pl.Series:

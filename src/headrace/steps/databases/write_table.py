@@ -1,12 +1,19 @@
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, model_validator
 
 from headrace.data.batch import Batch
+from headrace.data.errors import RunError
 from headrace.flow.adding import IfNone
 from headrace.flow.context import Context
-from headrace.flow.step import Files, Sink, Transaction
+from headrace.flow.refusals import Refusal, other_rows, refused_rows
+from headrace.flow.step import Files, Outputs, Sink, Transaction
+from headrace.services.database.isolation import Isolator
 from headrace.steps.databases._sql import DatabaseStep
+
+if TYPE_CHECKING:
+    from headrace.services.database.link import Link
+    from headrace.steps.databases._target import Target
 
 
 class WriteTable(DatabaseStep, Sink[bytes | None]):
@@ -59,6 +66,56 @@ class WriteTable(DatabaseStep, Sink[bytes | None]):
         return encoded(batch.frame)
 
     def begin(self, files: Files, context: Context) -> Transaction[bytes | None]:
-        from headrace.steps.databases._load import Load
+        context.opened.open_ahead(self.database)
+        return _Writing(self, context)
 
-        return Load(self, context)
+
+class _Writing(Transaction[bytes | None]):
+    """It touches the database only once rows come, since a step before it may make the table."""
+
+    def __init__(self, step: WriteTable, context: Context) -> None:
+        self._step = step
+        self._context = context
+        self._isolator = Isolator(context.most_errors)
+        self._target: Target | None = None
+        self._written = 0
+
+    def stage(self, batch: Batch, encoded: bytes | None) -> Outputs:
+        step, context = self._step, self._context
+        if not batch.frame.width:
+            if len(batch):
+                raise RunError("its rows have no fields")
+            return {}
+        with context.opened.get(step.database).writing(context) as link:
+            from headrace.steps.databases._load import Load
+
+            load = Load(batch, encoded, self._opened(link).way_for(batch.schema), link, context)
+            load.run(self._isolator)
+        refusals, if_none = load.refusals, step.if_none or ("error" if step.mode == "update" else "keep")
+        why = Refusal(None, f"{step.table} has no row with its keys; `if_none` can keep or drop it")
+        unmet = dict.fromkeys(load.unmet if if_none != "keep" else (), why)
+        if if_none == "error":
+            self._isolator.count(unmet)
+            refusals |= unmet
+        done = batch.gather(other_rows(len(batch), refusals | unmet)) if refusals or unmet else batch
+        self._written += len(done)
+        return {
+            "out": batch.cleared() if self._isolator.has_given_up else done,
+            "error": refused_rows(batch, refusals, context),
+        }
+
+    def stage_nothing(self) -> None:
+        if self._step.allow_empty:
+            with self._context.opened.get(self._step.database).writing(self._context) as link:
+                self._opened(link)
+
+    def prepare(self) -> None:
+        if self._step.mode == "replace" and not self._written and not self._step.allow_empty:
+            hint = "Set `allow_empty` if that may be so."
+            raise RunError(f"it has no rows to replace those of {self._step.table} with\n{hint}")
+
+    def _opened(self, link: "Link") -> "Target":
+        from headrace.steps.databases._target import Target
+
+        self._target = self._target or Target(self._step, link, self._context)
+        return self._target

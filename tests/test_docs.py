@@ -51,6 +51,11 @@ def test_the_subflow_example_has_the_gates_that_it_claims(project):
     assert (counts["good.out"], counts["good.others"]) == (1, 1)
 
 
+@pytest.mark.parametrize("start", ["# orders", "# report"])
+def test_the_flows_that_need_a_server_pass_checking(project, start):
+    project.command("check", project.write("doc.flow.yaml", shown_in("http.md", start)))
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!https:)([^)#]+)", page.read_text())

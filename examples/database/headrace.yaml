@@ -1,0 +1,3 @@
+headrace: 1
+services:
+  db: {type: database, url: "sqlite:///./addresses.db"}

@@ -67,4 +67,4 @@ def test_a_planned_step_can_be_sent_to_another_process_with_its_service(project)
 
 
 def test_the_help_explains_a_service(project):
-    assert "timeout (duration; default 30s)" in project.command("steps", "database").stdout
+    assert "timeout (duration; default 60s)" in project.command("steps", "database").stdout

@@ -1,5 +1,6 @@
 """Keeps secret values out of everything that Headrace shows or stores about a run."""
 
+import json
 import re
 import threading
 from base64 import b64encode
@@ -28,6 +29,8 @@ class Secrets:
     def add(self, value: str) -> None:
         spellings = {value, value.strip(), b64encode(value.encode()).decode(), repr(value)[1:-1]}
         spellings |= {quote(value, safe=""), quote_plus(value)}
+        # Servers repeat what they were sent, in their own JSON.
+        spellings |= {text.replace("/", slash) for text in (value, json.dumps(value)[1:-1]) for slash in ("/", "\\/")}
         # That is how Polars prints a long text.
         spellings |= {value[:_PRINTED_LENGTH] + "…"} if len(value) > _PRINTED_LENGTH else set()
         # A value is escaped in a message, again if that is in a list, and again when the log shows the list.

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 from headrace.data.batch import Batch
+from headrace.data.errors import RunError
 from headrace.data.flat import counting, placed
 from headrace.data.types import LONG, STRING
 from headrace.flow.context import Context
@@ -22,7 +23,7 @@ Refusals = dict[int, Refusal]
 """By the index of the row."""
 
 
-class RefusedError(Exception):
+class RefusedError(RunError):
     """One row cannot be handled, and the others still can."""
 
     def __init__(self, message: str, field: str | None = None) -> None:

@@ -55,8 +55,8 @@ class Service(Settings, Generic[Handle]):
         return self._name
 
     def identity(self) -> Hashable:
-        """Services that are alike in this are opened as one."""
-        return type(self), self._name, self._places.get(())
+        """Services that are alike in this are opened as one. A subflow's may differ from one use to the next."""
+        return self._name, self._places.get(()), repr(self)
 
     def secrets(self) -> Iterable[str | None]:
         """What must not be shown, however it was given."""

@@ -1,12 +1,12 @@
 """The `smtp` service."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, model_validator
 
-from headrace.data.errors import RunError, reason
+from headrace.data.errors import CancelledError, RunError, reason
 from headrace.flow.refusals import RefusedError
 from headrace.flow.service import Opened, OpenServices, Service
 from headrace.flow.settings import Duration
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import smtplib
 
 _PORTS = {"starttls": 587, "tls": 465, "none": 25}
-_CLOSING = 421
+_CLOSING, _MUST_SIGN_IN = 421, 530
 
 
 class Smtp(Service["Outbox"]):
@@ -58,9 +58,10 @@ class Outbox(Opened):
     def __init__(self, service: Smtp) -> None:
         self._service = service
         self._server: smtplib.SMTP | None = None
+        self._is_stopped = False
 
-    def send(self, message: bytes, sender: str, recipients: Sequence[str]) -> None:
-        """To all of them, or it raises RefusedError and to none."""
+    def send(self, message: bytes, sender: str, recipients: Sequence[str], is_going: Callable[[], object]) -> None:
+        """To all of them, or it raises RefusedError and to none. `is_going` is called when there is no way back."""
         import smtplib
 
         is_ascii = message.isascii() and all(address.isascii() for address in (sender, *recipients))
@@ -68,6 +69,8 @@ class Outbox(Opened):
         try:
             for recipient in recipients:
                 _check(server.rcpt(recipient), f"the server refuses {recipient}")
+            self._check_not_stopped()
+            is_going()
             try:
                 answer = server.data(message)
             except smtplib.SMTPDataError as error:
@@ -80,6 +83,20 @@ class Outbox(Opened):
         except OSError as error:
             self.close()
             raise RefusedError(f"the connection was lost, perhaps after the server took it: {_said(error)}") from None
+
+    def stop(self) -> None:
+        """Called from another thread. It wakes one that waits for the server, and lets no more go."""
+        import socket
+
+        self._is_stopped = True
+        with suppress(OSError):
+            if (connection := getattr(self._server, "sock", None)) is not None:
+                socket.socket.shutdown(connection, socket.SHUT_RDWR)
+
+    def _check_not_stopped(self) -> None:
+        if self._is_stopped:
+            self.close()
+            raise CancelledError
 
     def close(self) -> None:
         server, self._server = self._server, None
@@ -96,11 +113,12 @@ class Outbox(Opened):
         while True:
             is_new = self._server is None
             try:
-                server = self._server = self._server or self._connected()
+                server = self._server or self._connect()
+                self._check_not_stopped()
                 if options and not server.has_extn("smtputf8"):
                     raise RefusedError("the server takes only addresses in ASCII")
                 code, said = server.mail(sender, options)
-                if code in (_CLOSING, 530):
+                if code in (_CLOSING, _MUST_SIGN_IN):
                     raise smtplib.SMTPResponseException(code, said)
                 _check((code, said), f"the server refuses mail from {sender}")
                 return server
@@ -111,7 +129,7 @@ class Outbox(Opened):
                         f"service {service.name}: cannot send through {service.host}: {_said(error)}"
                     ) from None
 
-    def _connected(self) -> "smtplib.SMTP":
+    def _connect(self) -> "smtplib.SMTP":
         import smtplib
 
         service = self._service

@@ -114,6 +114,21 @@ def test_a_server_that_stops_in_mid_load_fails_the_run_and_keeps_the_table(db, m
     assert db.sql("SELECT * FROM t") == [(-1,)]
 
 
+@on("postgresql", "mariadb")
+def test_a_lock_is_not_waited_for_for_ever(db):
+    db.sql("CREATE TABLE t (n int)", "INSERT INTO t VALUES (1)")
+    other = {**db.service, "url": db.service["url"] + "?connect_timeout=30", "timeout": "1s"}
+    steps = {"one": execute("UPDATE t SET n = 2"), "two": {**execute("UPDATE t SET n = 3"), "database": "other"}}
+    assert "lock" in db.project.fail(db.project.flow(steps, services={"db": db.service, "other": other})).lower()
+
+
+@on("mariadb")
+def test_a_url_that_lacks_something_is_explained(db):
+    for end, words in (("", "names no database"), ("x?connect_timeout=x", "wrong option")):
+        db.service["url"] = db.server.url(end)
+        assert words in db.fail({"r": read(table="t")})
+
+
 SLOW = {
     "sqlite": "WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r) SELECT max(n) FROM r",
     "postgresql": "SELECT pg_sleep(600)",

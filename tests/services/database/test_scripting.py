@@ -54,6 +54,31 @@ def test_an_error_that_it_catches_costs_only_that_call(db):
     assert db.sql("SELECT * FROM t") == [(1,), (2,)]
 
 
+@on(*KNOWN)
+def test_it_can_query_inside_connect_and_cannot_commit(db):
+    db.sql("CREATE TABLE t (n int)")
+    body = """
+        with db.connect() as connection:
+            context.services["db"].execute("INSERT INTO t VALUES (1)")
+            assert db.query("SELECT * FROM t").height == 1
+            connection.commit()
+    """
+    assert "the transaction is the phase's" in db.fail({"a": numbers(1), "it": python(body)}, "a -> it")
+    assert db.sql("SELECT * FROM t") == []
+
+
+def test_nothing_goes_in_once_sqlite_has_ended_the_transaction(db):
+    db.sql("CREATE TABLE t (n UNIQUE ON CONFLICT ROLLBACK)")
+    body = """
+        for n in (1, 1, 2):
+            with __import__("contextlib").suppress(Exception):
+                db.execute("INSERT INTO t VALUES (:n)", n=n)
+        return rows
+    """
+    assert "ended the phase's transaction" in db.fail({"a": numbers(1), "it": python(body)}, "a -> it")
+    assert db.sql("SELECT * FROM t") == []
+
+
 @on("postgresql")
 def test_a_transaction_that_it_spoils_is_not_taken_for_committed(db):
     db.sql("CREATE TABLE t (n int)")

@@ -1,9 +1,10 @@
 import gzip
+import signal
 import threading
 
 import pytest
 from servers import free_port
-from support import numbers, step, values
+from support import numbers, step, values, wait_until
 from web_support import certified, in_turn, outcome, refusal, request
 
 QUICK = {"max_wait": "10ms"}
@@ -136,3 +137,37 @@ def test_a_secret_that_a_server_repeats_is_not_in_the_error_row(project, serve):
     )
     assert site.seen[0].headers["authorization"] == "Basic w6k6cHctMTIzNA=="
     assert "403 Forbidden: Basic ***" in project.text("bad.json")
+
+
+def test_a_secret_is_in_no_message_however_it_is_respelled(project, serve, monkeypatch, caplog):
+    site = serve(lambda seen: (400, b'{"k": "p\\u00e4ss\\/w0rd"}'))
+    monkeypatch.setenv("HOOK", f"{site.url}/hooks/T0P?wait=true")
+    monkeypatch.setenv("KEY", "päss/w0rd")
+    caplog.set_level("INFO")
+    message = refusal(project, request({"secret": "HOOK"}, query={"k": {"secret": "KEY"}}))
+    assert (message, caplog.text) == ('GET *** gave 400 Bad Request: {"k": "***"}', "")
+
+
+def test_a_subflow_that_is_used_twice_has_the_credentials_of_each_use(project, serve):
+    site = serve()
+    inner = {"services": {"auth": step("bearer", token="$(T)")}, "parameters": {"T": None}, "file": "in.flow.json"}
+    project.flow({"it": request(site.url, auth="auth")}, **inner)
+    project.run(
+        project.flow({name: step("subflow", flow="./in.flow.json", parameters={"T": name}) for name in ("t-1", "t-2")})
+    )
+    assert [seen.headers["authorization"] for seen in site.seen] == ["Bearer t-1", "Bearer t-2"]
+
+
+def test_a_proxy_that_cannot_be_used_is_named(project, serve, monkeypatch):
+    monkeypatch.setenv("HTTPS_PROXY", "ftp://127.0.0.1")
+    assert "names a proxy" in project.fail(project.flow({"it": request(serve().url)}))
+
+
+def test_an_interrupt_does_not_wait_for_a_silent_server(project, serve):
+    is_over = threading.Event()
+    site = serve(lambda seen: is_over.wait(600))
+    child = project.spawn("run", project.flow({"it": request(site.url, timeout="10m")}))
+    wait_until(lambda: site.seen)
+    child.send_signal(signal.SIGINT)
+    assert child.wait(60) == 130
+    is_over.set()

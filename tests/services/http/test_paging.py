@@ -1,8 +1,9 @@
 import json
+import threading
 
 import pytest
 from support import numbers, values
-from web_support import outcome, request
+from web_support import outcome, refusal, request
 
 
 def bodies(project, url, paging, **options):
@@ -17,6 +18,36 @@ def test_links_are_followed_for_each_row_in_order(project, serve):
         return 200, page, {"Link": f'</a?p=1>; rel="first", </a?p={page + 1}>; rel="next"'} if page < 3 else {}
 
     assert bodies(project, serve(answer).url, "link", records=numbers(3)) == [1, 2, 3] * 3
+
+
+@pytest.mark.parametrize(
+    "link",
+    ["<%s>; REL=Next", '<%s>; title="a=b, <c>"; rel="last next"', '</no>; title="; rel=next", <%s>;x;rel=next'],
+)
+def test_a_link_header_is_read_as_its_standard_has_it(project, serve, link):
+    site = serve(lambda seen: (200, 1, {"Link": link % "/2?ids=1;2&f='x'" if seen.path == "/" else "</>; rel=prev"}))
+    bodies(project, site.url, "link")
+    assert [seen.target for seen in site.seen] == ["/?size=2", "/2?ids=1;2&f='x'"]
+
+
+def test_the_pages_of_several_rows_are_fetched_side_by_side(project, serve):
+    together = threading.Barrier(3, timeout=30)
+
+    def answer(seen):
+        together.wait()
+        return [seen.query["page"]] if seen.query["page"] < "3" else []
+
+    assert bodies(project, serve(answer).url, "page", records=numbers(3)) == [["1"], ["2"]] * 3
+
+
+def test_an_accepted_status_among_the_pages_is_a_row(project, serve):
+    site = serve(lambda seen: [1] if seen.query["page"] == "1" else (403, b""))
+    assert values(outcome(project, request(site.url, paging="page", accept_status=403))[0], "status") == [200, 403]
+
+
+def test_a_first_page_in_the_query_is_not_overwritten(project, serve):
+    assert "`start`" in project.objections([{"n": 1}], request("http://a.test", query={"page": 0}, paging="page"))
+    assert "`start`" in refusal(project, request(serve().url + "?offset=9", paging="offset"))
 
 
 def test_a_link_to_another_host_gets_no_credentials(project, serve):
@@ -37,6 +68,8 @@ def test_a_cursor_is_sent_back_until_there_is_none(project, serve, last):
 def test_a_cursor_that_no_first_page_has_is_warned_of(project, serve):
     bodies(project, serve(lambda seen: {"next": "a"}).url, {"by": "cursor", "next": "nxt"})
     assert 'nothing at "nxt"' in project.log
+    bodies(project, serve().url, "link")
+    assert "no Link header" in project.log
 
 
 def test_pages_and_offsets_are_counted_until_one_is_empty(project, serve):
@@ -56,6 +89,8 @@ def test_pages_and_offsets_are_counted_until_one_is_empty(project, serve):
         (lambda seen: {"c": seen.target}, {"by": "cursor", "next": "c", "max_pages": 3}, 3, "max_pages"),
         (lambda seen: [1] if seen.query["page"] == "1" else (403, b""), "page", 1, "403"),
         (lambda seen: {"data": []}, "page", 0, "`items` says where"),
+        (lambda seen: {"c": "x" * 70_000}, {"by": "cursor", "next": "c"}, 0, "too long"),
+        (lambda seen: {"m": {"@a.b": True}}, {"by": "cursor", "next": "m.@a.b"}, 0, "neither text nor"),
         (lambda seen: b"<html>", "page", 0, "not JSON"),
     ],
 )

@@ -65,11 +65,27 @@ def test_rows_are_counted_after_with_and_returning(db):
 
 
 @on("mariadb")
-def test_a_statement_that_commits_by_itself_takes_no_other_steps_rows_with_it(db):
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "CREATE TABLE u (temporary int)",
+        "/*!40000 ALTER TABLE t DISABLE KEYS */",
+        "SET @a = 1, autocommit = 1",
+        "EXECUTE IMMEDIATE 'TRUNCATE t'",
+    ],
+)
+def test_a_statement_that_commits_by_itself_takes_no_other_steps_rows_with_it(db, sql):
     db.sql("CREATE TABLE t (n int)")
-    message = db.fail({"a": numbers(1), "t": write(), "it": execute("CREATE INDEX i ON t (n)")}, "a -> t")
-    assert "CREATE would commit what step t has done" in message
+    message = db.fail({"a": numbers(1), "t": write(), "it": execute(sql)}, "a -> t")
+    assert "would commit what step t has done" in message
     assert db.sql("SELECT * FROM t") == []
+
+
+@on("mariadb")
+def test_a_procedure_may_commit_and_a_failed_run_says_so(db):
+    db.sql("CREATE TABLE t (n int)", "CREATE PROCEDURE p() TRUNCATE t")
+    db.run({"it": execute("CALL p()")})
+    assert "may have committed" in db.fail({"it": execute("CALL p()"), "then": execute("SELECT nosuch")})
 
 
 @on("mariadb")

@@ -35,6 +35,15 @@ def test_several_matches_are_an_error_unless_all_are_wanted(shops):
 
 
 @on(*KNOWN)
+def test_a_key_may_have_any_number_of_matches(db):
+    db.gives(write(keys="v"), step("generate", count=1000, fields={"k": "in.index < 999", "v": "in.index"}))
+    good, _ = db.gives(
+        lookup(keys="k", if_many="all"), [{"k": False}, {"k": True}, {"k": False}], engine=["batch_rows=100"]
+    )
+    assert values(good, "v") == [999, *range(999), 999]
+
+
+@on(*KNOWN)
 def test_a_key_is_not_bent_to_match(shops):
     records = [
         {"id": "1", "city": "Rome"},

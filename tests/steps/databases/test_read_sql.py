@@ -1,5 +1,5 @@
 import pytest
-from database_support import ALL, KNOWN, on, read
+from database_support import ALL, KNOWN, execute, on, read
 from support import ENGINES, numbers, rows, step, values
 
 import headrace
@@ -86,7 +86,9 @@ def test_a_value_that_no_field_holds_is_an_error_row_or_text(db, value):
 @on("mariadb")
 def test_mariadb_gives_exact_types(db):
     cases = {
-        ("bigint unsigned", "18446744073709551615"): "18446744073709551615",
+        ("bigint unsigned", "9223372036854775807"): 9223372036854775807,
+        ("bit(1)", "1"): True,
+        ("bit(16)", "258"): 258,
         ("int unsigned", "4294967295"): 4294967295,
         ("decimal(30,10)", "-12345678901234567890.0123456789"): "-12345678901234567890.0123456789",
         ("decimal(65,30)", "123456789012.5"): "123456789012.5",
@@ -216,6 +218,42 @@ def test_every_type_can_be_bound(db):
     assert db.gives(read(sql, bind={"d": "2.49d", "day": "'2024-01-31' as date", "ok": "true"}))[0] == [{"n": 1}]
 
 
+@on(*ALL)
+def test_a_list_after_in_means_its_items(db):
+    db.sql("CREATE TABLE t (id int)", "INSERT INTO t VALUES (1), (2), (3)")
+    for test, ids, count in (
+        ("IN (:a)", "[1, 3]", 2),
+        ("not in ( :a )", "[1, 2]", 1),
+        ("IN :a", "[2]", 1),
+        ("NOT IN (:a)", "data.filter([1], (x) -> false)", 3),
+    ):
+        it = read(f"SELECT count(*) AS n FROM t WHERE id {test} AND id > :b", bind={"a": ids, "b": "0"})
+        assert db.gives(it) == ([{"n": count}], [])
+
+
+@on(*KNOWN)
+def test_a_value_may_be_tested_for_nil_and_small_ones_do_not_overflow(db):
+    db.sql("CREATE TABLE t (city varchar(9))", "INSERT INTO t VALUES ('Bonn'), ('Rome')")
+    it = read("SELECT count(*) * (:a * :a) AS n FROM t WHERE :c IS NULL OR city = :c", bind={"c": "in.c", "a": "300"})
+    assert values(db.gives(it, [{"c": None}, {"c": "Bonn"}])[0], "n") == [180_000, 90_000]
+
+
+@on("postgresql")
+def test_a_row_whose_query_fails_halfway_fails_the_run(db):
+    it = read("SELECT 1 / (500 - g) AS p FROM generate_series(1, :n) g", bind={"n": "in.n"})
+    assert "division by zero" in db.fail(
+        {"a": rows({"n": 600}), "it": it, "bad": step("dummy")}, "a -> it", "it.error -> bad"
+    )
+
+
+@on("mariadb")
+def test_a_procedure_may_give_one_result_and_an_unsigned_number_may_be_too_large(db):
+    db.sql("CREATE PROCEDURE one() SELECT ~0 AS v", "CREATE PROCEDURE two() BEGIN SELECT 1; SELECT 2; END")
+    assert len(db.gives(read("CALL one()"))[1]) == 1
+    assert typed(db, "CALL one()", types={"v": "decimal(20,0)"}) == ("18446744073709551615", "decimal")
+    assert "several results" in db.fail({"it": read("CALL two()")})
+
+
 @on(*KNOWN)
 def test_a_formula_can_build_the_query(db):
     db.run({"a": numbers(2), "t": step("write_table", database="db", table='a"`; b%')}, "a -> t")
@@ -229,6 +267,7 @@ def test_a_query_cannot_change_the_database(db):
     db.sql("CREATE TABLE t (n int)", "INSERT INTO t VALUES (1)")
     sql = "WITH x AS (SELECT 1) DELETE FROM t RETURNING n"
     assert "database db" in db.fail({"it": read(sql)})
+    assert "database db" in db.fail({"first": execute("INSERT INTO t VALUES (2)"), "it": read(sql)})
     assert db.sql("SELECT * FROM t") == [(1,)]
 
 

@@ -54,14 +54,28 @@ BENT_ON_SERVERS = {
 BENT_ON = {
     "sqlite": {"real": ("NaN",), "decimal(30,2)": ("12345678901234567.25d",), "STRING": ("'007'",)},
     "postgresql": BENT_ON_SERVERS
-    | {"real": ("0.123456789", "16777217"), "int[]": ("[1.5]",), "money": ("1.005d",), "boolean": ("2",)},
+    | {
+        "real": ("0.123456789", "16777217"),
+        "int[]": ("[1.5]",),
+        "numeric(6,2)[]": ("'{1.005}'",),
+        "interval(0)": ("5", "'00:00:01.5'"),
+        "timetz(0)": ("'12:00:00.5+01'",),
+        "name": ("strings.pad_left('', 40, 'é')",),
+        "money": ("1.005d", "''"),
+        "boolean": ("2",),
+    },
     "mariadb": BENT_ON_SERVERS
     | {
         "float": ("0.123456789",),
         "double(5,2)": ("1.005",),
         "double": ("Infinity",),
         "datetime": ("2024-01-31T00:00:00.5Z",),
-        "enum('a')": ("'b'",),
+        "enum('a')": ("'b'", "1"),
+        "set('a', 'b')": ("1",),
+        "year": ("5",),
+        "bit(8)": ("1.1", "'abc'"),
+        "binary(3)": ("'a'",),
+        "tinytext": ("strings.pad_right('a', 300)",),
         "char(1) charset latin1": ("'😀'",),
     },
 }
@@ -183,6 +197,9 @@ def test_an_upsert_goes_by_its_keys_alone_and_needs_only_the_columns_that_change
 @on("mariadb")
 def test_keys_that_the_database_takes_for_one_are_applied_in_order(db):
     db.sql("CREATE TABLE t (k varchar(9) PRIMARY KEY, v int)", "INSERT INTO t VALUES ('k1', 0)")
+    others = [{"k": f"k{at}", "v": 0} for at in range(300)]
+    db.gives(write(mode="upsert"), [{"k": "k0", "v": 1}, {"k": "k0", "v": 2}, {"k": "K0", "v": 3}, *others[1:]])
+    assert db.sql("SELECT max(v) FROM t") == [(3,)]
     fields = {"k": '(if in.index < 300 then "k" else "K") .. (in.index % 300)', "v": "in.index"}
     assert db.gives(write(mode="upsert"), step("generate", count=600, fields=fields))[1] == []
     assert db.sql("SELECT count(*), min(v) FROM t") == [(300, 300)]
@@ -193,6 +210,62 @@ def test_an_upsert_can_make_its_table_and_a_key_cannot_be_nil(db):
     it = write(mode="upsert", keys=["k"], create=True)
     _, [bad] = db.gives(it, [{"k": "a"}, {"k": "A"}, {"k": "a "}, {"k": "a"}, {"k": None}])
     assert (bad["error_message"], db.sql("SELECT count(*) FROM t")) == ("a key cannot be nil", [(3,)])
+
+
+@on(*KNOWN)
+@pytest.mark.parametrize("size", [100, 1000])
+def test_a_unique_value_is_free_only_once_it_has_been_given_up(db, size):
+    db.sql("CREATE TABLE t (k int PRIMARY KEY, e varchar(9) UNIQUE)", "INSERT INTO t VALUES (1, 'a')")
+    records = [(2, "a"), (1, "b"), (3, "new"), (3, "x"), (4, "new"), *((at, f"e{at}") for at in range(5, 300))]
+    for some, refused in ((records[:2] + records[5:], [2]), (records[2:], [])):
+        _, bad = db.gives(write(mode="upsert"), [{"k": k, "e": e} for k, e in some], engine=[f"batch_rows={size}"])
+        assert values(bad, "k") == refused
+
+
+@on("postgresql", "mariadb")
+def test_keys_of_odd_types_meet_their_rows(db):
+    db.sql(
+        "CREATE TABLE t (a float4, b decimal(20,0), v int)",
+        "INSERT INTO t VALUES (1.1, 9007199254740992, 0), (1.1, 9007199254740993, 0)",
+    )
+    db.gives(
+        write(mode="upsert", keys=["a", "b"]), rows({"a": 1.1, "b": "9007199254740993", "v": 1}, fields={"b": "string"})
+    )
+    assert db.sql("SELECT v FROM t ORDER BY b") == [(0,), (1,)]
+
+
+def test_a_datetime_key_meets_its_row_however_sqlite_has_it_spelled(db):
+    stored = ["2024-01-01 08:00:00.000000", "2024-01-02T08:00:00", "2024-01-03T10:00:00+02:00"]
+    db.sql(
+        "CREATE TABLE t (d DATETIME PRIMARY KEY, n int)", *(f"INSERT INTO t VALUES ('{each}', 0)" for each in stored)
+    )
+    records = rows(*({"d": f"2024-01-0{day}T08:00:00", "n": 1} for day in (1, 2, 3, 4)), fields={"d": "datetime"})
+    db.gives(write(mode="upsert"), records)
+    assert db.sql("SELECT * FROM t") == [(each, 1) for each in (*stored, "2024-01-04 08:00:00")]
+    assert values(db.gives(step("lookup", database="db", table="t", keys="d", prefix="t"), records)[0], "tn") == [1] * 4
+
+
+@on(*KNOWN)
+@pytest.mark.parametrize("count", [2, 300])
+def test_a_view_can_be_written_to(db, count):
+    db.sql("CREATE TABLE t (n int, v int)", "INSERT INTO t VALUES (0, 0)", "CREATE VIEW w AS SELECT * FROM t")
+    if db.kind == "sqlite":
+        db.sql(
+            "CREATE TRIGGER i INSTEAD OF INSERT ON w BEGIN INSERT INTO t VALUES (new.n, new.v); END",
+            "CREATE TRIGGER u INSTEAD OF UPDATE ON w BEGIN UPDATE t SET v = new.v WHERE n = old.n; END",
+        )
+    db.gives(write("w", mode="upsert", keys="n"), step("generate", count=count, fields={"n": "in.index", "v": "1"}))
+    assert db.sql("SELECT count(*), sum(v) FROM t") == [(count, count)]
+
+
+def test_a_name_may_have_spaces_and_a_number_in_a_text_column_is_warned_of(db):
+    db.sql("CREATE TABLE t (order_id TEXT UNIQUE)")
+    db.gives(write(mode="upsert", keys="order_id"), [{"Order ID": 1.1}])
+    assert (db.sql("SELECT * FROM t"), "read it as a string" in db.project.log, "index" in db.project.log) == (
+        [("1.1",)],
+        True,
+        False,
+    )
 
 
 def test_a_delete_needs_only_the_keys_and_minds_no_missing_row(db):

@@ -48,6 +48,11 @@ def test_a_header_cannot_start_another_and_a_url_must_be_http(project, serve):
             "application/json",
             rb'{"a":[1,"1",1.5,null,true],"b\"":"\""}',
         ),
+        (
+            {"body": {"a.b": {"formula": "1"}, "a": {"b": {"formula": "2"}}}},
+            "application/json",
+            b'{"a.b":1,"a":{"b":2}}',
+        ),
         ({"body": {}}, "application/json", b"{}"),
         ({"body": "<a/>", "headers": {"content-TYPE": "text/xml"}}, "text/xml", b"<a/>"),
         ({"form": {"a": {"formula": "'x&y z'"}, "b": "2"}}, "application/x-www-form-urlencoded", b"a=x%26y+z&b=2"),

@@ -1,5 +1,6 @@
 import email
 import email.policy
+import socket
 
 import pytest
 from aiosmtpd.controller import Controller
@@ -7,6 +8,8 @@ from aiosmtpd.smtp import AuthResult
 from servers import free_port
 from support import numbers, step, values
 from web_support import certified, outcome, refusal
+
+import headrace
 
 # aiosmtpd warns of its own old attribute at each sign-in.
 pytestmark = pytest.mark.filterwarnings("ignore:Session.login_data")
@@ -72,12 +75,12 @@ def test_each_row_is_a_message(project, listen):
         attachments=["./a.csv", {"formula": "in.files"}],
     )
     records = [
-        {"n": 1, "to": '"Doe, Jo" <jo@example.com>, x@bücher.example', "files": ["./é.bin"]},
+        {"n": 1, "to": '"Doe, Jo" <jo@example.com>, x@straße.example', "files": ["./é.bin"]},
         {"n": 2, "to": None, "files": []},
     ]
     assert outcome(project, it, records, services=inbox.services) == (records, [])
     assert [each.rcpt_tos for each in inbox.envelopes] == [
-        ["jo@example.com", "x@xn--bcher-kva.example", "b@example.com"],
+        ["jo@example.com", "x@xn--strae-oqa.example", "b@example.com"],
         ["b@example.com"],
     ]
     first = inbox.messages[0]
@@ -108,11 +111,36 @@ def test_a_message_that_cannot_go_whole_goes_to_nobody(project, listen, settings
     assert inbox.envelopes == []
 
 
-@pytest.mark.parametrize("subject", ["=?utf-8?q?a=0D=0ABcc:_x@example.com?=", "long " * 300 + "é"])
+@pytest.mark.parametrize(
+    "subject",
+    ["=?utf-8?q?a=0D=0ABcc:_x@example.com?=", "long " * 300, "x" * 2000, "Ihre über geändert Größe März Prüfung über"],
+)
 def test_a_subject_arrives_as_it_is(project, listen, subject):
     inbox = listen()
     outcome(project, mail(subject=subject), services=inbox.services)
     assert [(each["subject"], each["bcc"]) for each in inbox.messages] == [(subject, None)]
+
+
+@pytest.mark.parametrize("word", ["Smith", "Müller"])
+def test_a_long_name_stays_one_name(project, listen, word):
+    inbox, name = listen(), f"{word}, other@example.org, Procurement and Purchasing Department Northern Region Seven"
+    outcome(project, mail(reply_to=f'"{name}" <j@example.com>'), services=inbox.services)
+    assert [each.addr_spec for each in inbox.messages[0]["reply-to"].addresses] == ["j@example.com"]
+
+
+def test_nothing_is_sent_once_the_run_has_been_stopped(project):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        service = {"host": "127.0.0.1", "port": server.getsockname()[1], "from": "a@example.com"}
+        flow = (
+            headrace.Flow()
+            .service("mail", "smtp", **service)
+            .add("it", "send_mail", smtp="mail", to="b@example.com", subject="a")
+        )
+        with pytest.raises(headrace.RunFailedError, match="timeout"):
+            flow.run(timeout=1)
+        with server.accept()[0] as late, late.makefile("rb") as lines:
+            late.sendall(b"220 late\r\n" + b"250 ok\r\n" * 5)
+            assert [line[:4].upper() for line in lines] == [b"EHLO", b"QUIT"]
 
 
 def test_the_next_row_goes_after_a_refusal_and_after_the_server_hangs_up(project, listen):

@@ -1,4 +1,4 @@
-"""Updates and deletes by key. The result is as if the rows were applied one at a time, in order."""
+"""Updates and deletes by key. Rows with the same key are applied in their order."""
 
 import os
 from collections.abc import Collection, Iterator, Sequence
@@ -15,7 +15,6 @@ from headrace.services.database.statements import SLOT, Statement
 from headrace.services.database.tables import Table
 
 _WORTH_STAGING = 200
-_NUMBER = "headrace_row"
 
 
 class Changes:
@@ -33,30 +32,31 @@ class Changes:
         self._link, self._table, self._mode, self._keys, self._names = link, table.sql, mode, keys, names
         self._changed = [name for name in names if name not in keys]
         self._kept = keep_if_nil
-        self._staged: str | None = None
+        self._staged = f"headrace_{os.urandom(6).hex()}"
 
-    def rounds(self, frame: pl.DataFrame) -> Iterator[tuple[pl.Series, bool]]:
-        """The rows' indexes in groups to apply one after another, each with whether it may be applied at once.
+    def apply(self, frame: pl.DataFrame) -> list[int]:
+        """Returns the indexes of the rows that met none in the table. An upsert has inserted those."""
+        unmet = []
+        for start, stop, at_once in self._stretches(frame):
+            unmet += [start + at for at in (self._at_once if at_once else self._one_by_one)(frame[start:stop])]
+        return unmet
 
-        One statement can change a row only once, so the first of each key go together, then the second, and so on.
-        """
-        rest = counting(frame.height)
+    def _stretches(self, frame: pl.DataFrame) -> Iterator[tuple[int, int, bool]]:
+        """One statement can change a row only once, so those that go at once are long and have no key twice."""
+        done = start = 0
         if self._link.can_stage and frame.height >= _WORTH_STAGING:
             keys = frame_of({str(at): columns(frame)[name] for at, name in enumerate(self._keys)}, frame.height)
-            turns = keys.select(pl.int_range(pl.len()).over(keys.columns)).to_series()
-            for rows in pl.DataFrame({"turn": turns, "row": rest}).sort("turn", "row").partition_by("turn"):
-                if rows.height < _WORTH_STAGING:
-                    rest = rest.filter(turns >= rows["turn"][0])
-                    break
-                self._make_staged()
-                yield rows["row"], True
-            else:
-                return
-        yield rest, False
-
-    def apply(self, frame: pl.DataFrame, at_once: bool) -> list[int]:
-        """Returns the indexes of the rows that met none in the table. An upsert has inserted those."""
-        return self._at_once(frame) if at_once and frame.height >= _WORTH_STAGING else self._one_by_one(frame)
+            repeats = keys.with_row_index("row").select("row", before=pl.col("row").shift().over(keys.columns))
+            for row, before in [*repeats.drop_nulls().rows(), (frame.height, frame.height)]:
+                if before < start:
+                    continue
+                if row - start >= _WORTH_STAGING:
+                    yield from [(done, start, False)] if done < start else []
+                    yield start, row, True
+                    done = row
+                start = row
+        if done < frame.height:
+            yield done, frame.height, False
 
     def _one_by_one(self, frame: pl.DataFrame) -> list[int]:
         link, quote = self._link, self._link.quote
@@ -76,34 +76,34 @@ class Changes:
         return missing
 
     def _at_once(self, frame: pl.DataFrame) -> list[int]:
-        link, quote, staged = self._link, self._link.quote, self._staged or ""
-        link.restage(staged, frame_of(columns(frame) | {_NUMBER: counting(frame.height)}, frame.height))
-        keys = ", ".join(map(quote, self._keys))
-        if link.fetch(f"SELECT 1 FROM {staged} GROUP BY {keys} HAVING count(*) > 1 LIMIT 1"):
+        """The temporary table has the table's types and collations. The outer join lets each column be nil."""
+        link, quote, staged, table = self._link, self._link.quote, self._staged, self._table
+        own = {name: f"c{at}" for at, name in enumerate(self._names)}
+        like = ", ".join(f"t.{quote(name)} AS {each}" for name, each in own.items())
+        like = f"SELECT {like}, 1000000000 AS n FROM (SELECT 1 AS one) d LEFT JOIN {table} t ON 1 = 0 LIMIT 0"
+        values = {own[name]: each for name, each in columns(frame).items()}
+        link.restage(staged, like, frame_of(values | {"n": counting(frame.height)}, frame.height))
+        if link.fetch(
+            f"SELECT 1 FROM {staged} GROUP BY {', '.join(map(own.__getitem__, self._keys))} HAVING count(*) > 1 LIMIT 1"
+        ):
             raise RefusedError("the database takes two of these keys for one, so they must go apart")
-        match = " AND ".join(f"t.{quote(name)} = s.{quote(name)}" for name in self._keys)
-        unmet = f"SELECT {_NUMBER} FROM {staged} s WHERE NOT EXISTS (SELECT 1 FROM {self._table} t WHERE {match})"
-        missing = sorted(at for (at,) in link.fetch(unmet))
-        if self._mode == "delete":
-            link.execute(link.delete_from(self._table, staged, match))
-        elif self._changed and len(missing) < frame.height:
+        match = " AND ".join(f"t.{quote(name)} = {staged}.{own[name]}" for name in self._keys)
+        of_unmet = f"FROM {staged} WHERE NOT EXISTS (SELECT 1 FROM {table} t WHERE {match})"
+        unmet = sorted(at for (at,) in link.fetch(f"SELECT n {of_unmet}"))
+        has_updates = self._mode != "delete" and self._changed and len(unmet) < frame.height
+        if self._mode == "upsert" and unmet:
+            # They go first, so that none takes a unique value that only a later row gives up.
+            if has_updates:
+                link.execute(f"DELETE {of_unmet}")
+            link.insert(table, frame[pl.Series(unmet, dtype=LONG)])
+        if has_updates:
             settings = [
-                (quote(name), self._value(name, f"s.{quote(name)}", f"t.{quote(name)}")) for name in self._changed
+                (quote(name), self._value(name, f"{staged}.{own[name]}", f"t.{quote(name)}")) for name in self._changed
             ]
-            link.execute(link.update_from(self._table, staged, match, settings))
-        if self._mode == "upsert" and missing:
-            link.insert(self._table, frame[pl.Series(missing, dtype=LONG)])
-        return missing
+            link.execute(link.update_from(table, staged, match, settings))
+        elif self._mode == "delete":
+            link.execute(link.delete_from(table, staged, match))
+        return unmet
 
     def _value(self, name: str, new: str, old: str) -> str:
         return f"COALESCE({new}, {old})" if name in self._kept else new
-
-    def _make_staged(self) -> None:
-        """It has the table's types and collations. The outer join lets each column be nil."""
-        if self._staged is None:
-            self._staged = f"headrace_{os.urandom(6).hex()}"
-            names = ", ".join(f"t.{self._link.quote(name)}" for name in self._names)
-            self._link.execute(
-                f"CREATE TEMPORARY TABLE {self._staged} AS SELECT {names}, 1000000000 AS {_NUMBER} "
-                f"FROM (SELECT 1 AS one) d LEFT JOIN {self._table} t ON 1 = 0 LIMIT 0"
-            )

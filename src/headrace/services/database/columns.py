@@ -8,7 +8,7 @@ from headrace.data.types import BINARY, BOOLEAN, DATE, DATETIME, DOUBLE, LOCAL_D
 
 Kind = Literal[
     "integer", "decimal", "single", "double", "boolean", "text", "json", "binary", "date", "time", "local", "instant",
-    "array", "money", "other", "any",
+    "array", "other", "any",
 ]  # fmt: skip
 """`other` is a type that is read and written as text, and `any` one that may hold values of several."""
 
@@ -28,11 +28,13 @@ class Column(NamedTuple):
     name: str
     kind: Kind = "any"
     size: int | None = None
-    """A decimal's digits, or the characters that the database would cut a text to."""
+    """A decimal's digits, the characters that a text would be cut to, or the bytes that binary would be padded to."""
     scale: int | None = None
     """The digits that it keeps after the point, of a number or of seconds."""
     spelling: str = ""
     """The type's name in SQL."""
+    pattern: str = ""
+    """What text must be like, where the database would make something else of any other."""
     item: "Column | None" = None
     guesses: tuple[pl.DataType, ...] = ()
     """For `any`: what its declaration suggests. The first that holds every value is taken."""
@@ -44,7 +46,7 @@ class Column(NamedTuple):
             return pl.List(self.item.dtype or STRING)
         if self.kind != "decimal":
             return None if self.kind == "any" else _TYPES.get(self.kind, STRING)
-        if self.size is None or self.scale is None:
+        if not self.size or self.scale is None:
             return None
         # PostgreSQL allows a scale below zero, or above the size.
         digits = max(self.size - min(self.scale, 0), self.scale)

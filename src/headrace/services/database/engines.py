@@ -26,9 +26,14 @@ _PACKAGES = {
 
 def engine_for(service: Database, file: Path | None) -> tuple[sa.Engine, type[Link]]:
     try:
-        url = sa.make_url(service.whole_url)
-    except (sa.exc.ArgumentError, ValueError):
-        raise DatabaseError("its URL is not of the form DIALECT://USER@HOST:PORT/NAME") from None
+        return _engine_for(service, file)
+    except (sa.exc.ArgumentError, ValueError, TypeError):
+        # The error's own words could show a part of the password.
+        raise DatabaseError("its URL is not of the form DIALECT://USER@HOST:PORT/NAME, or has a wrong option") from None
+
+
+def _engine_for(service: Database, file: Path | None) -> tuple[sa.Engine, type[Link]]:
+    url = sa.make_url(service.whole_url)
     url = url.set(drivername=_USUAL_DRIVERS.get(url.drivername, url.drivername))
     if file is not None:
         url = url.set(database=str(file))

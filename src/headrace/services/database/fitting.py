@@ -3,9 +3,11 @@
 import polars as pl
 
 from headrace.data.flat import grouped, items_of, sums_of
+from headrace.data.frames import repeated
 from headrace.data.text import json_texts, texts
-from headrace.data.types import BINARY, DOUBLE, LONG, STRING, keep_where, scale
+from headrace.data.types import BINARY, DOUBLE, LONG, MOST_DIGITS, STRING, keep_where, scale
 from headrace.services.database.columns import Column
+from headrace.services.database.copy_text import decoded
 from headrace.services.database.exact import exact_doubles, exactly, places
 
 _WANTED = {
@@ -27,10 +29,10 @@ def fitted(values: pl.Series, column: Column) -> pl.Series:
             return texts(values) if values.dtype.is_nested() else values
         case "array":
             return _array(values, column)
-        case "money" if values.dtype == STRING:
-            return keep_where(values, ~values.str.contains(r"\.[0-9]{2}0*[1-9]"))
-        case "decimal" | "money":
-            return _with_places(texts(values) if values.dtype == DOUBLE else values, column.scale)
+        case "decimal":
+            return _decimals(values, column)
+        case "binary" if column.size is not None:
+            return keep_where(data := exactly(values, BINARY), data.bin.size() == column.size)
         case "single" | "double":
             return _floating(values, column)
         case "json" if values.dtype != STRING:
@@ -51,11 +53,24 @@ def wanted(column: Column) -> str:
         what = "a time such as 12:00:00" if column.kind == "time" else "a datetime such as 2024-01-31T12:00:00"
         digits = 6 if column.scale is None else column.scale
         return f"{what}, {f'to {digits} digits of a second' if digits else 'in whole seconds'}"
-    if column.scale is not None and column.kind in ("decimal", "money", "single", "double"):
+    if column.scale is not None and column.kind in ("decimal", "single", "double"):
         return f"a number with at most {column.scale} digits after the point"
+    if column.pattern:
+        return f"only what the type {column.spelling} holds as it is"
+    if column.kind == "binary" and column.size is not None:
+        return f"just {column.size} bytes"
     if column.kind == "text" and column.size is not None:
         return f"text of at most {column.size:,} characters"
     return _WANTED.get(column.kind, "a number" if column.kind == "decimal" else "UTF-8 text")
+
+
+def _decimals(values: pl.Series, column: Column) -> pl.Series:
+    """A driver could send a double with fewer digits, and MySQL would compare text with a decimal as a double."""
+    fit = _with_places(texts(values) if values.dtype == DOUBLE else values, column.scale)
+    if fit.dtype != STRING or column.scale is None or column.scale > MOST_DIGITS:
+        return fit
+    decimals = exactly(fit, pl.Decimal(MOST_DIGITS, max(0, column.scale)))
+    return decimals if decimals.null_count() == fit.null_count() else fit
 
 
 def _with_places(values: pl.Series, most: int | None) -> pl.Series:
@@ -71,18 +86,20 @@ def _with_places(values: pl.Series, most: int | None) -> pl.Series:
 
 def _floating(values: pl.Series, column: Column) -> pl.Series:
     doubles = exact_doubles(values)
-    if column.kind == "single":
-        singles = doubles.cast(pl.Float32)
-        doubles = keep_where(
-            doubles, (singles.cast(STRING).cast(DOUBLE) == doubles) | (singles.cast(DOUBLE) == doubles)
-        )
-    return doubles if column.scale is None else _with_places(doubles, column.scale)
+    doubles = doubles if column.scale is None else _with_places(doubles, column.scale)
+    if column.kind == "double":
+        return doubles
+    # As a key, 1.1 is equal to what the column has only once it has been rounded in the same way.
+    rounded = (singles := doubles.cast(pl.Float32)).cast(DOUBLE)
+    return keep_where(rounded, (singles.cast(STRING).cast(DOUBLE) == doubles) | (rounded == doubles))
 
 
 def _text(text: pl.Series, column: Column) -> pl.Series:
     if column.kind == "time":
         fraction = rf"(?:\.[0-9]{{0,{6 if column.scale is None else column.scale}}}0*)?"
         return keep_where(text, text.str.contains(rf"^-?[0-9]+:[0-9]{{2}}(?::[0-5][0-9]{fraction})?$"))
+    if column.pattern:
+        return keep_where(text, text.str.contains(f"^(?:{column.pattern})$"))
     # The standard has spaces past the limit dropped, with no error.
     if column.size is None or text.str.len_bytes().le(column.size).all():
         return text
@@ -98,9 +115,14 @@ def _moments(values: pl.Series, column: Column) -> pl.Series:
 
 
 def _array(values: pl.Series, column: Column) -> pl.Series:
-    """As PostgreSQL writes one. Text is taken to be that already."""
-    if not isinstance(values.dtype, pl.List) or column.item is None:
-        return keep_where(texts(values), pl.Series([values.dtype == STRING] * len(values)))
+    """As PostgreSQL writes one. Text is taken to be that already, and one of several dimensions goes unchecked."""
+    assert column.item is not None, "an array has items"
+    if values.dtype == STRING:
+        lists = decoded(values, Column("", "array", item=Column("", "text")))
+        is_checked = column.item.kind in ("decimal", "single", "double", "text", "time")
+        return keep_where(values, lists.is_null() | _array(lists, column).is_not_null()) if is_checked else values
+    if not isinstance(values.dtype, pl.List):
+        return repeated(None, STRING, len(values))
     sizes, items = values.list.len().cast(LONG), items_of(values)
     fit = fitted(items, column.item)
     text = "\\x" + fit.bin.encode("hex") if fit.dtype == BINARY else texts(fit)

@@ -1,25 +1,25 @@
 """One connection, and what any database can be asked through it. Subclasses know better ways for their own."""
 
 import re
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, ClassVar, NamedTuple
 
 import polars as pl
 import sqlalchemy as sa
 
 from headrace.data.errors import RunError
+from headrace.data.flat import items_of
 from headrace.data.text import texts
-from headrace.data.types import kind
 from headrace.flow.engine import Engine
 from headrace.flow.refusals import RefusedError
-from headrace.services.database.columns import Column, Kind
+from headrace.services.database.catalog import Catalog
+from headrace.services.database.columns import Column
 from headrace.services.database.results import Lots, Row, raw_frame
 from headrace.services.database.service import Database
-from headrace.services.database.statements import SLOT, Statement, rendered
+from headrace.services.database.statements import SLOT, Listed, Statement, rendered, with_lists
 
 Chunk = Callable[[], pl.DataFrame]
 """Gives some rows of a result as a raw frame. It may be called side by side with others."""
@@ -29,21 +29,6 @@ _FETCHED_AT_ONCE = 64
 _NAMED_COLUMN = re.compile(
     r"""[Cc]olumn (?:`[^`]*`\.)*["'`](.*?)["'`]|Key \("?(.*?)"?\)=|constraint failed: [^,]*\.([^,]*)$"""
 )
-# The first that fits is taken, so a subclass comes before its base.
-_KINDS: list[tuple[type[Any], Kind]] = [
-    (sa.Boolean, "boolean"),
-    (sa.Integer, "integer"),
-    (sa.Double, "double"),
-    (sa.REAL, "single"),
-    (sa.Float, "double"),
-    (sa.Numeric, "decimal"),
-    (sa.String, "text"),
-    (sa.JSON, "json"),
-    (sa.Date, "date"),
-    (sa.Time, "time"),
-    (sa.DateTime, "local"),
-    *((each, "binary") for each in (sa.LargeBinary, sa.BINARY, sa.VARBINARY)),
-]
 
 
 class DatabaseError(RunError):
@@ -55,7 +40,7 @@ class Result(NamedTuple):
     rows: Iterator[Row]
 
 
-class Link:
+class Link(Catalog):
     has_transactional_ddl: ClassVar[bool] = True
     can_stage: ClassVar[bool] = False
     """Whether rows are better changed from a temporary table than one at a time."""
@@ -67,7 +52,9 @@ class Link:
         self.connection = connection
         self.service = service
         self.driver: Any = connection.connection.driver_connection
+        self.is_writing = False
         self.has_savepoints = True
+        self.has_lost_savepoint = False
         self.is_spoiled = False
         """The database has undone more than was asked, so the rest must not be committed."""
         self._dialect = connection.dialect
@@ -83,8 +70,13 @@ class Link:
         return values
 
     def begin(self, is_writing: bool) -> None:
+        self.is_writing = is_writing
         self.connection.begin()
-        if is_writing and type(self) is Link:
+        self.start()
+
+    def start(self) -> None:
+        """Sets up a transaction that has just begun."""
+        if self.is_writing:
             try:
                 self._dialect.do_savepoint(self.connection, _SAVEPOINT)
             except self.errors:
@@ -154,11 +146,17 @@ class Link:
                 self._dialect.do_rollback_to_savepoint(self.connection, _SAVEPOINT)
                 self._dialect.do_release_savepoint(self.connection, _SAVEPOINT)
             except self.errors:
-                self.is_spoiled = True
+                self.is_spoiled = self.has_lost_savepoint = True
                 if isinstance(error, RefusedError):
                     raise DatabaseError(str(error)) from None
             raise
-        self._dialect.do_release_savepoint(self.connection, _SAVEPOINT)
+        try:
+            self._dialect.do_release_savepoint(self.connection, _SAVEPOINT)
+        except self.errors:
+            self.has_lost_savepoint = True
+            # In MySQL, a procedure that changes a schema commits. That is no failure.
+            if self.has_transactional_ddl or self.connection.invalidated:
+                raise
 
     def quote(self, *names: str | None) -> str:
         """A name, with any that it is within before it."""
@@ -177,12 +175,29 @@ class Link:
             return texts(values).to_list()
         return (values.dt.convert_time_zone("UTC") if getattr(values.dtype, "time_zone", None) else values).to_list()
 
+    def bindable(self, values: pl.Series) -> list[Any]:
+        """For users' own SQL."""
+        wholes = self.values(values)
+        if not isinstance(values.dtype, pl.List):
+            return wholes
+        flat, sizes = iter(self.values(items_of(values))), values.list.len()
+        lists = [None if size is None else list(islice(flat, size)) for size in sizes]
+        if self.service.flavor == "postgresql" and not values.dtype.inner.is_nested():
+            wholes = lists
+        return [items if items is None else Listed(items, whole) for items, whole in zip(lists, wholes, strict=True)]
+
+    def as_stored(self, keys: pl.Series, table: str, column: Column) -> pl.Series:
+        """Keys in the spelling that the table has for them."""
+        return keys
+
     def storable(self, values: pl.Series, column: Column) -> tuple[pl.Series, str]:
         """Nil for each value that fits the column's type but that this database would still change; and why."""
         return values, ""
 
     def bound(self, statement: Statement, arguments: Row) -> tuple[Any, ...]:
         """What the driver's `execute` takes. With no values there must be none, or it would look for marks."""
+        if Listed in map(type, arguments):
+            statement, arguments = with_lists(statement, arguments, self.service.flavor == "postgresql")
         text = rendered(statement, self._dialect.paramstyle)
         if not statement.names:
             return (text,)
@@ -225,8 +240,10 @@ class Link:
             cursor.execute(*self.bound(statement, arguments))
             if cursor.description is None:
                 raise DatabaseError("this statement gives no rows")
-            lots = iter(lambda: list(cursor.fetchmany(_FETCHED_AT_ONCE)), [])
-            yield Result(columns or self.columns_of(cursor, statement), chain.from_iterable(lots))
+            yield Result(columns or self.columns_of(cursor, statement), self.rows_of(cursor))
+
+    def rows_of(self, cursor: Any) -> Iterator[Row]:
+        return chain.from_iterable(iter(lambda: list(cursor.fetchmany(_FETCHED_AT_ONCE)), []))
 
     def cursor(self) -> Any:
         """One that does not fetch a whole result at once."""
@@ -262,84 +279,20 @@ class Link:
         """The frame's names are the columns'. `encoded` is what `copy_text.encoded` made of it, if that is at hand."""
         statement, rows = self.insertion(table, frame.columns), self.rows(frame)
         with closing(self.driver.cursor()) as cursor:
-            if self._dialect.paramstyle in ("qmark", "format", "pyformat"):
-                cursor.executemany(rendered(statement, self._dialect.paramstyle.removeprefix("py")), rows)
-            else:
-                cursor.executemany(
-                    rendered(statement, self._dialect.paramstyle), [self.bound(statement, row)[1] for row in rows]
-                )
+            if (style := self._dialect.paramstyle) == "named":
+                rows = [self.bound(statement, row)[1] for row in rows]
+            cursor.executemany(rendered(statement, style.removeprefix("py")), rows)
 
     def update_from(self, table: str, staged: str, match: str, settings: Sequence[tuple[str, str]]) -> str:
-        """The table is `t` and the staged rows are `s`."""
+        """The table is named `t`."""
         changes = ", ".join(f"{name} = {value}" for name, value in settings)
-        return f"UPDATE {table} t SET {changes} FROM {staged} s WHERE {match}"
+        return f"UPDATE {table} t SET {changes} FROM {staged} WHERE {match}"
 
     def delete_from(self, table: str, staged: str, match: str) -> str:
-        return f"DELETE FROM {table} t USING {staged} s WHERE {match}"
+        return f"DELETE FROM {table} t USING {staged} WHERE {match}"
 
-    def restage(self, staged: str, frame: pl.DataFrame) -> None:
-        self.execute(f"DELETE FROM {staged}")
+    def restage(self, staged: str, like: str, frame: pl.DataFrame) -> None:
+        """Makes a temporary table with that query's columns, and just these rows."""
+        self.execute(f"DROP TEMPORARY TABLE IF EXISTS {staged}")
+        self.execute(f"CREATE TEMPORARY TABLE {staged} AS {like}")
         self.insert(staged, frame)
-
-    def has_table(self, name: str, schema: str | None) -> bool:
-        """Or a view, of that very name."""
-        return sa.inspect(self.connection).has_table(name, schema)
-
-    def primary_key(self, name: str, schema: str | None) -> list[str]:
-        return sa.inspect(self.connection).get_pk_constraint(name, schema)["constrained_columns"]
-
-    def table_columns(self, name: str, schema: str | None) -> Sequence[Column]:
-        with quietly():
-            found = sa.inspect(self.connection).get_columns(name, schema)
-        return [_column(each["name"], each["type"]) for each in found]
-
-    def tables(self, schema: str | None) -> list[tuple[str | None, str, str]]:
-        """Each one's schema, name and kind."""
-        inspector = sa.inspect(self.connection)
-        found = [(name, "table") for name in inspector.get_table_names(schema)]
-        for views in (inspector.get_view_names, inspector.get_materialized_view_names):
-            with suppress(NotImplementedError):
-                found += [(name, "view") for name in views(schema)]
-        return [(schema or inspector.default_schema_name, name, what) for name, what in sorted(found)]
-
-    def dependents(self, name: str, schema: str | None) -> list[tuple[str | None, str]]:
-        """The tables whose rows are deleted or changed along with this one's."""
-        return [
-            table
-            for table, keys in sa.inspect(self.connection).get_multi_foreign_keys(schema).items()
-            for key in keys
-            if key["referred_table"].casefold() == name.casefold()
-            and key.get("options", {}).get("ondelete", "").upper().startswith(("CASCADE", "SET"))
-        ]
-
-    def check_transactional(self, name: str, schema: str | None) -> None:
-        """Refuses a table whose changes could not be undone."""
-
-    def type_for(self, dtype: pl.DataType, is_key: bool) -> str:
-        """Of a new column."""
-        types: dict[str, sa.types.TypeEngine[Any]] = {
-            "boolean": sa.Boolean(),
-            "long": sa.BigInteger(),
-            "double": sa.Double(),
-            "decimal": sa.Numeric(getattr(dtype, "precision", None), getattr(dtype, "scale", None)),
-            "date": sa.Date(),
-            "datetime": sa.DateTime(timezone=getattr(dtype, "time_zone", None) is not None),
-            "binary": sa.LargeBinary(),
-        }
-        return types.get(kind(dtype), sa.Unicode(255) if is_key else sa.UnicodeText()).compile(self._dialect)
-
-
-def quietly() -> AbstractContextManager[None]:
-    """SQLAlchemy warns of each type and index that it does not know."""
-    return warnings.catch_warnings(action="ignore", category=sa.exc.SAWarning)
-
-
-def _column(name: str, own: Any) -> Column:
-    found: Kind = next((kind for base, kind in _KINDS if isinstance(own, base)), "any")
-    if found in ("local", "time"):
-        return Column(
-            name, "instant" if found == "local" and own.timezone else found, scale=getattr(own, "precision", None)
-        )
-    return Column(
-        name, found, getattr(own, "length" if found == "text" else "precision", None), getattr(own, "scale", None)
-    )

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
-from headrace.data.types import DOUBLE, LOCAL_DATETIME, keep_where, kind, type_name
+from headrace.data.types import BINARY, DOUBLE, LOCAL_DATETIME, keep_where, kind, type_name
 from headrace.services.database.columns import Column, Kind
 from headrace.services.database.exact import exactly
 from headrace.services.database.link import DatabaseError, Link, Result
@@ -18,7 +18,7 @@ from headrace.services.database.statements import SLOT, Statement
 
 # The protocol's codes for types, flags and character sets.
 _KINDS: dict[int, Kind] = {
-    **dict.fromkeys([1, 2, 3, 8, 9, 13], "integer"),
+    **dict.fromkeys([1, 2, 3, 8, 9, 13, 16], "integer"),
     **dict.fromkeys([0, 246], "decimal"),
     **dict.fromkeys([4, 5], "double"),
     **dict.fromkeys([10, 14], "date"),
@@ -29,9 +29,9 @@ _KINDS: dict[int, Kind] = {
     245: "json",
 }
 _DECLARED: dict[str, Kind] = {
-    "(tiny|small|medium|big)?int|year": "integer",
+    "(tiny|small|medium|big)?int|bit": "integer",
     "(var)?char|.*text": "text",
-    "(var)?binary|.*blob": "binary",
+    "(var)?binary|.*blob|geom.*|.*(point|linestring|polygon)": "binary",
     "decimal": "decimal",
     "float": "single",
     "double": "double",
@@ -40,21 +40,23 @@ _DECLARED: dict[str, Kind] = {
     "datetime": "local",
     "timestamp": "instant",
     "json": "json",
-    "bit": "any",
 }
-_TINY, _LONGLONG, _UNSIGNED, _BINARY = 1, 8, 32, 63
+_TINY, _BIT, _UNSIGNED, _BINARY = 1, 16, 32, 63
 
 _NAMES = {"boolean": "BOOLEAN", "long": "BIGINT", "double": "DOUBLE", "date": "DATE", "list": "JSON", "dict": "JSON"}
-# Those that have no SQLSTATE of the class 22 or 23: cut data, no default, a bad value, a trigger's SIGNAL, a CHECK.
-_REFUSALS = {1265, 1364, 1366, 1644, 3819}
-_COMMITTING = {
-    "ALTER", "ANALYZE", "CACHE", "CHECK", "CREATE", "DROP", "FLUSH", "GRANT", "INSTALL", "LOCK", "OPTIMIZE", "RENAME",
-    "REPAIR", "RESET", "REVOKE", "TRUNCATE", "UNINSTALL",
-}  # fmt: skip
+# Those that have no SQLSTATE of the class 22 or 23: cut data, no default, a bad value, a trigger's SIGNAL, a CHECK,
+# and text to compare with a column that could not hold its characters.
+_REFUSALS = {1265, 1364, 1366, 1644, 3819, 1267, 1270}
+# Nearly all other statements commit, and EXECUTE may be any of them.
+_IN_A_TRANSACTION = re.compile(
+    r"(INSERT|UPDATE|DELETE|REPLACE|SELECT|WITH|VALUES|TABLE|DO|SHOW|EXPLAIN|USE|CALL|SIGNAL|SAVEPOINT|RELEASE|ROLLBACK"
+    r"|LOAD DATA|(CREATE|DROP)( OR REPLACE)? TEMPORARY)\b|SET\b(?! (PASSWORD|STATEMENT|DEFAULT)\b)"
+)
 # Only in UTC does a TIMESTAMP mean one instant. The modes that are taken out change what text or a quote means.
 _SESSION = (
     "SET time_zone = '+00:00', sql_mode = CONCAT(REPLACE(REPLACE(@@sql_mode, 'NO_BACKSLASH_ESCAPES', ''), "
-    "'EMPTY_STRING_IS_NULL', ''), ',STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO')"
+    "'EMPTY_STRING_IS_NULL', ''), ',STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO'), "
+    "lock_wait_timeout = {0}, innodb_lock_wait_timeout = {0}"
 )
 
 
@@ -62,6 +64,8 @@ class Mysql(Link):
     has_transactional_ddl = False
     can_stage = True
     most_keys = 2_000
+
+    _session = 0
 
     @classmethod
     def connect_options(cls, service: Database, url: sa.URL) -> dict[str, Any]:
@@ -71,12 +75,17 @@ class Mysql(Link):
         # PyMySQL would send the password as Latin-1.
         return usual | {"charset": "utf8mb4"} | ({"password": url.password.encode()} if url.password else {})
 
-    def begin(self, is_writing: bool) -> None:
-        super().begin(is_writing)
-        self.execute(_SESSION)
+    @staticmethod
+    def decoded(values: pl.Series, column: Column) -> pl.Series:
+        """A BIT comes as bytes."""
+        is_bits = values.dtype == BINARY and column.kind in ("integer", "boolean")
+        return values.bin.encode("hex").str.to_integer(base=16, strict=False) if is_bits else values
+
+    def start(self) -> None:
+        self.execute(_SESSION.format(max(1, round(self.service.timeout))))
         # A snapshot from before a table was made could not read it.
         self.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
-        self.execute("START TRANSACTION" + " READ ONLY" * (not is_writing))
+        self.execute("START TRANSACTION" + " READ ONLY" * (not self.is_writing))
         [(self._session,)] = self.fetch("SELECT CONNECTION_ID()")
 
     def interrupt(self) -> None:
@@ -84,7 +93,8 @@ class Mysql(Link):
             other.exec_driver_sql(f"KILL QUERY {int(self._session)}")
 
     def commits_by_itself(self, statement: Statement) -> bool:
-        return not _COMMITTING.isdisjoint(statement.words[:1]) and "TEMPORARY" not in statement.words[:4]
+        is_safe = _IN_A_TRANSACTION.match(" ".join(statement.words)) is not None
+        return not is_safe or (statement.words[0] == "SET" and "autocommit" in "".join(statement.pieces).lower())
 
     def recover(self) -> bool:
         return True
@@ -107,6 +117,8 @@ class Mysql(Link):
     @contextmanager
     def query(self, statement: Statement, arguments: Row, columns: Sequence[Column] | None = None) -> Iterator[Result]:
         """The protocol cannot skip the rest of a result, which would be read for nothing."""
+        if self.is_writing and statement.words[:1] == ("CALL",):
+            raise DatabaseError("a procedure could commit what this phase has changed\nGive this step another `phase`.")
         was_stopped = False
         try:
             with super().query(statement, arguments, columns) as result:
@@ -121,6 +133,12 @@ class Mysql(Link):
                 raise GeneratorExit from None
             raise
 
+    def rows_of(self, cursor: Any) -> Iterator[Row]:
+        yield from super().rows_of(cursor)
+        while cursor.nextset():
+            if cursor.description is not None:
+                raise DatabaseError("it gives several results, and only one can be read")
+
     def cursor(self) -> Any:
         unbuffered = getattr(self.connection.dialect, "_sscursor", None)
         return self.driver.cursor(unbuffered) if unbuffered else self.driver.cursor()
@@ -132,10 +150,21 @@ class Mysql(Link):
 
     def update_from(self, table: str, staged: str, match: str, settings: Sequence[tuple[str, str]]) -> str:
         changes = ", ".join(f"t.{name} = {value}" for name, value in settings)
-        return f"UPDATE {table} t JOIN {staged} s ON {match} SET {changes}"
+        return f"UPDATE {table} t JOIN {staged} ON {match} SET {changes}"
 
     def delete_from(self, table: str, staged: str, match: str) -> str:
-        return f"DELETE t FROM {table} t JOIN {staged} s ON {match}"
+        return f"DELETE t FROM {table} t JOIN {staged} ON {match}"
+
+    def _named(self, schema: str | None) -> str | None:
+        if schema is None and self.connection.dialect.default_schema_name is None:
+            raise DatabaseError("its URL names no database\nEnd it with /NAME, or set `schema`.")
+        return schema
+
+    def has_table(self, name: str, schema: str | None) -> bool:
+        return super().has_table(name, self._named(schema))
+
+    def tables(self, schema: str | None) -> list[tuple[str | None, str, str]]:
+        return super().tables(self._named(schema))
 
     def primary_key(self, name: str, schema: str | None) -> list[str]:
         found = self.fetch(f"SHOW KEYS FROM {self.quote(schema, name)} WHERE Key_name = 'PRIMARY'")
@@ -179,12 +208,20 @@ class Mysql(Link):
 def _declared(name: str, spelling: str) -> Column:
     base = re.split("[ (]", spelling)[0]
     own: Kind = next((each for pattern, each in _DECLARED.items() if re.fullmatch(pattern, base)), "other")
-    first, second = (*map(int, re.findall("[0-9]+", spelling) if own != "other" else ()), None, None)[:2]
+    if base in ("enum", "set"):
+        choices = "|".join(
+            pl.escape_regex(each.replace("''", "'")) for each in re.findall(r"'((?:[^']|'')*)'", spelling)
+        )
+        # A number that is none of them would be taken for a place in the list.
+        return Column(name, own, spelling=base, pattern=choices if base == "enum" else f"(?:(?:{choices})(?:,|$))*")
+    if base == "year":
+        return Column(name, own, spelling=base, pattern="[0-9]{4}")
     if base == "bigint" and "unsigned" in spelling:
         return Column(name, "decimal", 20, 0)
-    return (
-        Column(name, own, scale=first or 0) if own in ("local", "instant", "time") else Column(name, own, first, second)
-    )
+    first, second = (*map(int, re.findall("[0-9]+", spelling)), None, None)[:2]
+    if own in ("local", "instant", "time"):
+        return Column(name, own, scale=first or 0)
+    return Column(name, own, {"varbinary": None, "tinytext": 255, "text": 65_535}.get(base, first), second)
 
 
 def _column(field: Any) -> Column:
@@ -193,6 +230,4 @@ def _column(field: Any) -> Column:
     if column.kind == "decimal":
         size = field.length - bool(field.scale) - is_signed
         return column._replace(size=max(size, field.scale, 1), scale=field.scale)
-    if field.type_code == _LONGLONG and not is_signed:
-        return Column(field.name, guesses=(pl.Int64(), pl.Decimal(20, 0)))
-    return column._replace(kind="boolean") if (field.type_code, field.length) == (_TINY, 1) else column
+    return column._replace(kind="boolean") if field.type_code in (_TINY, _BIT) and field.length == 1 else column

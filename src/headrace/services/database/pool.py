@@ -85,9 +85,15 @@ class Pool(Opened):
         if link is not self._changing:
             return self._for_good(link, statements, rows)
         if (committing := next(filter(link.commits_by_itself, statements), None)) is None:
-            with link.savepoint():
-                return [link.run(statements, values) for values in rows]
-        word, name = committing.words[0], self._service.name
+            try:
+                with link.savepoint():
+                    return [link.run(statements, values) for values in rows]
+            finally:
+                if link.has_lost_savepoint and any("CALL" in each.words[:1] for each in statements):
+                    self._run.note_lasting(
+                        f"A procedure of step {context.step} may have committed the phase's changes."
+                    )
+        word, name = "".join(committing.words[:1]), self._service.name
         if self._run.is_rehearsal:
             raise DatabaseError(f"{word} could not be undone, so it does not run in a test")
         for other in self._changed_by.keys() - self._committing - {context.step}:
@@ -119,14 +125,13 @@ class Pool(Opened):
     def for_script(self, context: Any) -> object:
         from headrace.services.database.scripting import ScriptDatabase
 
-        return ScriptDatabase(self, context)
+        return context.kept(self, lambda: ScriptDatabase(self, context))
 
     def prepare(self) -> None:
         if (link := self._changing) is not None:
             with self._named(), link.explained():
                 link.prepare()
-                if link.is_spoiled:
-                    raise DatabaseError("it ended the phase's transaction after an error")
+                _check_whole(link)
 
     def commit(self) -> None:
         if (link := self._changing) is None:
@@ -180,6 +185,7 @@ class Pool(Opened):
             if self._is_over:
                 raise CancelledError
             link = self._changing or self._connected(may_create=True)
+            _check_whole(link)
             try:
                 with link.explained(), context.room.stopped_by(lambda: _interrupt(link)):
                     if self._changing is None:
@@ -221,6 +227,11 @@ class Pool(Opened):
             yield
         except (DatabaseError, RefusedError) as error:
             raise RunError(f"database {self._service.name}: {error}") from None
+
+
+def _check_whole(link: Link) -> None:
+    if link.is_spoiled:
+        raise DatabaseError("it ended the phase's transaction after an error")
 
 
 def _interrupt(link: Link) -> None:

@@ -1,16 +1,18 @@
 """PostgreSQL through psycopg. Values travel as text, and in bulk by COPY."""
 
+import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import polars as pl
 import psycopg
 import sqlalchemy as sa
+from psycopg.types.numeric import Int4
 from psycopg.types.string import TextLoader
 
-from headrace.data.types import kind, type_name
+from headrace.data.types import MOST_DIGITS, kind, type_name
 from headrace.flow.engine import Engine
 from headrace.services.database import copy_text
 from headrace.services.database.columns import Column, Kind
@@ -21,7 +23,7 @@ from headrace.services.database.statements import SLOT, Statement
 
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(["int2", "int4", "int8", "oid"], "integer"),
-    **dict.fromkeys(["text", "varchar", "bpchar", "name", '"char"'], "text"),
+    **dict.fromkeys(["text", "varchar", "bpchar"], "text"),
     **dict.fromkeys(["json", "jsonb"], "json"),
     "numeric": "decimal",
     "float4": "single",
@@ -32,6 +34,14 @@ _KINDS: dict[str, Kind] = {
     "time": "time",
     "timestamp": "local",
     "timestamptz": "instant",
+}
+# An interval needs a unit, as a bare number means one thing in COPY and another in a statement.
+_PATTERNS = {
+    "money": r"[^.]*[0-9][^.]*(?:\.[0-9]{0,2}0*[^0-9]*)?",
+    "interval": r"(?:[^.]|\.[0-9]{0,DIGITS}0*(?:[^0-9]|$))*[A-Za-z:](?:[^.]|\.[0-9]{0,DIGITS}0*(?:[^0-9]|$))*|P.*",
+    "timetz": r"(?:[^.]|\.[0-9]{0,DIGITS}0*(?:[^0-9]|$))*",
+    "name": r"[[:ascii:]]{0,63}|.{0,15}",
+    '"char"': "[[:ascii:]]?",
 }
 _NAMES = {
     "boolean": "boolean",
@@ -44,9 +54,8 @@ _NAMES = {
 }
 # Data, constraints, triggers and views' checks; a function's own RAISE; a value too large for an index.
 _REFUSALS = ("22", "23", "27", "44", "P0001", "54000")
-_SPELLING = (
-    "SET DateStyle = ISO; SET bytea_output = hex; SET extra_float_digits = 3; SET standard_conforming_strings = on"
-)
+_SETTINGS = {"DateStyle": "ISO", "bytea_output": "hex", "extra_float_digits": "3", "standard_conforming_strings": "on"}
+_TEST_FOR_NIL = re.compile(r"(?i)\s+IS\s+(NOT\s+)?NULL\b")
 _CHUNK_BYTES = 4 * 2**20
 
 
@@ -62,15 +71,17 @@ class Postgresql(Link):
         self._described: tuple[Statement, Sequence[Column], list[int]] | None = None
         # A statement that the server keeps would not follow a changed table, nor work through a shared pool.
         self.driver.prepare_threshold = None
+        self._can_copy: dict[str, bool] = {}
 
     @classmethod
     def connect_options(cls, service: Database, url: sa.URL) -> dict[str, Any]:
         usual = {"connect_timeout": max(2, round(service.timeout)), "application_name": "headrace"}
         return {name: value for name, value in usual.items() if name not in url.query} | {"client_encoding": "utf8"}
 
-    def begin(self, is_writing: bool) -> None:
-        super().begin(is_writing)
-        self.driver.execute(_SPELLING.replace("SET", "SET LOCAL") + "; SET TRANSACTION READ ONLY" * (not is_writing))
+    def start(self) -> None:
+        settings = _SETTINGS | {"lock_timeout": str(max(1, round(self.service.timeout * 1000)))}
+        settings |= {} if self.is_writing else {"transaction_read_only": "on"}
+        self.driver.execute("; ".join(f"SET LOCAL {name} = {value}" for name, value in settings.items()))
 
     def prepare(self) -> None:
         self.driver.execute("SET CONSTRAINTS ALL IMMEDIATE")
@@ -102,15 +113,21 @@ class Postgresql(Link):
         return Link.reason(Exception(". ".join(filter(None, [error.diag.message_primary, *more]))))
 
     def is_refusal(self, error: BaseException) -> bool:
-        return isinstance(error, psycopg.DataError) or (getattr(error, "sqlstate", None) or "").startswith(_REFUSALS)
+        if not isinstance(error, psycopg.Error):
+            return False
+        is_against_policy = error.diag.source_function == "ExecWithCheckOptions"
+        return isinstance(error, psycopg.DataError) or (error.sqlstate or "").startswith(_REFUSALS) or is_against_policy
 
     def column_of(self, error: BaseException) -> str | None:
         context = (error.diag.context if isinstance(error, psycopg.Error) else None) or ""
         return context.partition(", column ")[2].partition(":")[0] or super().column_of(error)
 
-    def values(self, values: pl.Series) -> list[Any]:
-        is_array = isinstance(values.dtype, pl.List) and not values.dtype.inner.is_nested()
-        return values.to_list() if is_array else super().values(values)
+    def bindable(self, values: pl.Series) -> list[Any]:
+        """psycopg would send 300 as a smallint, whose square overflows. In SQL's own text it is an integer."""
+        return [Int4(each) if type(each) is int and abs(each) <= 2**15 else each for each in super().bindable(values)]
+
+    def bound(self, statement: Statement, arguments: Row) -> tuple[Any, ...]:
+        return super().bound(_with_typed_tests(statement), arguments)
 
     def describe(self, statement: Statement, arguments: Row) -> Sequence[Column]:
         if self._described is None or self._described[0] != statement:
@@ -181,12 +198,19 @@ class Postgresql(Link):
         return table, [self.values(values) for values in frame]
 
     def insert(self, table: str, frame: pl.DataFrame, encoded: bytes | None = None) -> None:
+        if table not in self._can_copy:
+            asked = "SELECT relkind <> 'v' AND NOT row_security_active(oid) FROM pg_class WHERE oid = "
+            self._can_copy[table] = self.fetch(f"{asked}CAST({SLOT} AS regclass)", [table])[0][0]
+        if not self._can_copy[table]:
+            super().insert(table, frame)
+            return
         names = ", ".join(map(self.quote, frame.columns))
         with self.driver.cursor() as cursor, cursor.copy(f"COPY {table} ({names}) FROM STDIN") as copy:
             copy.write(copy_text.encoded(frame) if encoded is None else encoded)
 
-    def restage(self, staged: str, frame: pl.DataFrame) -> None:
-        self.execute(f"TRUNCATE {staged}")
+    def restage(self, staged: str, like: str, frame: pl.DataFrame) -> None:
+        """Each table that is made holds a lock until the commit, and there are only so many."""
+        self.execute(f"CREATE TEMPORARY TABLE IF NOT EXISTS {staged} AS {like}; TRUNCATE {staged}")
         self.insert(staged, frame)
         self.execute(f"ANALYZE {staged}")
 
@@ -223,7 +247,20 @@ class Postgresql(Link):
             return "timestamptz" if dtype.time_zone else "timestamp"
         if isinstance(dtype, pl.List) and isinstance(dtype.inner, pl.DataType) and not dtype.inner.is_nested():
             return self.type_for(dtype.inner, is_key) + "[]"
-        return type_name(dtype) if isinstance(dtype, pl.Decimal) else _NAMES.get(kind(dtype), "text")
+        if isinstance(dtype, pl.Decimal):
+            # One with the most digits was computed, or had no scale, and the next load's may have another.
+            return "numeric" if dtype.precision == MOST_DIGITS else type_name(dtype)
+        return _NAMES.get(kind(dtype), "text")
+
+
+@lru_cache(maxsize=64)
+def _with_typed_tests(statement: Statement) -> Statement:
+    """In `:a IS NULL OR x = :a`, the server cannot tell what type the first is, so that is bound apart as text."""
+    pieces, names = list(statement.pieces), list(statement.names)
+    for at, after in enumerate(statement.pieces[1:]):
+        if _TEST_FOR_NIL.match(after):
+            pieces[at + 1], names[at] = f"::text{after}", f"{names[at]}?"
+    return statement._replace(pieces=tuple(pieces), names=tuple(names))
 
 
 def _columns(cursor: Any) -> list[Column]:
@@ -240,8 +277,7 @@ def _column(name: str, code: int, modifier: int) -> Column:
     column = Column(name, _KINDS.get(known.name, "other"))
     if column.kind == "decimal":
         return column._replace(size=known.get_precision(modifier), scale=known.get_scale(modifier))
-    if column.kind == "text":
-        return column._replace(size={"name": 63, '"char"': 1}.get(known.name) or known.get_display_size(modifier))
-    if known.name == "money":
-        return column._replace(kind="money", scale=2)
-    return column._replace(scale=known.get_precision(modifier))
+    if known.name in _PATTERNS:
+        digits = 6 if modifier == -1 or known.name not in ("interval", "timetz") else min(6, modifier & 0xFFFF)
+        return column._replace(kind="other", pattern=_PATTERNS[known.name].replace("DIGITS", str(digits)))
+    return column._replace(size=known.get_display_size(modifier), scale=known.get_precision(modifier))

@@ -30,7 +30,6 @@ from headrace.data.types import (
     STRING,
     Schema,
     type_name,
-    widen,
 )
 from headrace.flow.engine import Engine
 from headrace.flow.refusals import Refusal, Refusals
@@ -45,6 +44,7 @@ _PLAIN: dict[type, pl.DataType] = {int: LONG, float: DOUBLE, str: STRING, bytes:
 _BYTES = (bytes, bytearray, memoryview)
 _FIRST_LOT, _LARGEST_LOT = 16, 50_000
 _MOST_SHOWN = 100
+_EXACT_DOUBLES = 2**53
 HELD_SHARE = 1 / 64
 """Of the room, for rows that wait for their types. They are read once, so the disk serves as well."""
 
@@ -68,8 +68,11 @@ class Lots:
             yield lot
 
     def learn(self, frame: pl.DataFrame) -> pl.DataFrame:
-        self._size = min(self._size * 8, _LARGEST_LOT, self._engine.rows_like(frame))
+        self.learn_size(frame.estimated_size() / max(1, frame.height))
         return frame
+
+    def learn_size(self, row_bytes: float) -> None:
+        self._size = min(self._size * 8, _LARGEST_LOT, self._engine.rows_in_batch(row_bytes))
 
 
 class Typing:
@@ -144,7 +147,7 @@ class _Survey:
             return
         self._guesses = [dtype for dtype in self._guesses if not exactly(values, dtype).has_nulls()]
         self._own = BINARY if BINARY in (self._own, values.dtype) else merged_type(self._own, values.dtype)
-        self._has_huge_long |= values.dtype == LONG and widen(values, DOUBLE).has_nulls()
+        self._has_huge_long |= values.dtype == LONG and not values.is_between(-_EXACT_DOUBLES, _EXACT_DOUBLES).all()
         if self._column.kind == "decimal":
             text = texts(values)
             whole, written = (text.str.extract(part).str.len_bytes() for part in (r"^-?0*([0-9]*)", r"\.([0-9]*)"))
@@ -175,7 +178,7 @@ def _series(values: Sequence[Any], column: Column) -> pl.Series:
     with suppress(OverflowError, TypeError):
         if len(kinds) == 1 and (dtype := _PLAIN.get(next(iter(kinds)))):
             return pl.Series(values, dtype=dtype)
-    if kinds == {int, float} and all(value is None or float(value) == value for value in values):
+    if kinds == {int, float} and all(type(value) is not int or abs(value) <= _EXACT_DOUBLES for value in values):
         return pl.Series([None if value is None else float(value) for value in values], dtype=DOUBLE)
     if kinds == {datetime} and len(zoned := {value.tzinfo is not None for value in values if value}) == 1:
         if zoned == {False}:

@@ -1,7 +1,7 @@
 """A database as a `python` step sees it."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import polars as pl
@@ -13,7 +13,8 @@ from headrace.flow.context import Context
 from headrace.services.database.link import Link
 from headrace.services.database.pool import Pool
 from headrace.services.database.results import Typing, raw_frame
-from headrace.services.database.statements import Statement, in_one_transaction, query_of, statements_of
+from headrace.services.database.splitting import in_one_transaction, query_of, statements_of
+from headrace.services.database.statements import Statement
 
 
 class ScriptDatabase:
@@ -22,11 +23,13 @@ class ScriptDatabase:
     def __init__(self, pool: Pool, context: Context) -> None:
         self._pool = pool
         self._context = context
+        self._link: Link | None = None
+        """Inside `connect`."""
 
     def query(self, sql: str, /, **values: object) -> pl.DataFrame:
         """The whole result, typed as `read_sql` would."""
         statement = query_of(sql, self._pool.flavor)
-        with self._pool.reading(self._context) as link:
+        with self._reading() as link:
             arguments = statement.arguments(_bound(link, [statement], values))
             with link.chunks(statement, arguments, self._context.engine) as (columns, chunks):
                 raws = [chunk() for chunk in chunks] or [raw_frame([], columns)]
@@ -43,17 +46,43 @@ class ScriptDatabase:
     def execute(self, sql: str, /, **values: object) -> int:
         """A statement or a script, of which all is done or nothing. Returns how many rows it changed."""
         statements = in_one_transaction(statements_of(sql, self._pool.flavor))
-        with self._pool.writing(self._context) as link:
+        with self._writing() as link:
             return self._pool.run(link, statements, [_bound(link, statements, values)], self._context)[0]
 
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
-        """SQLAlchemy's connection, for what the other two cannot do. It must not be committed or closed."""
-        with self._pool.writing(self._context) as link:
+        """SQLAlchemy's connection, for what the other two cannot do."""
+
+        def refuse(_: sa.Connection) -> None:
+            link.is_spoiled = True
+            raise RunError("the transaction is the phase's, and ends when that does")
+
+        with self._writing() as link, ExitStack() as stack:
+            for ending in ("commit", "rollback"):
+                sa.event.listen(link.connection, ending, refuse)
+                stack.callback(sa.event.remove, link.connection, ending, refuse)
             yield link.connection
+
+    @contextmanager
+    def _reading(self) -> Iterator[Link]:
+        if self._link is None:
+            with self._pool.reading(self._context) as link:
+                yield link
+        else:
+            with self._link.explained(), self._link.reading():
+                yield self._link
+
+    @contextmanager
+    def _writing(self) -> Iterator[Link]:
+        outer = self._link
+        try:
+            with nullcontext(outer) if outer else self._pool.writing(self._context) as self._link:
+                yield self._link
+        finally:
+            self._link = outer
 
 
 def _bound(link: Link, statements: Iterable[Statement], values: Mapping[str, object]) -> dict[str, Any]:
     for name in {name for statement in statements for name in statement.names} - values.keys():
         raise TypeError(f":{name} has no value")
-    return {name: link.values(pl.Series([value]))[0] for name, value in values.items()}
+    return {name: link.bindable(pl.Series([value]))[0] for name, value in values.items()}

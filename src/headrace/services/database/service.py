@@ -42,7 +42,7 @@ class Database(Service["Pool"]):
         default=None, description="It beats one in the URL, and needs no escapes.", examples=["{secret: DB_PASSWORD}"]
     )
     timeout: Duration = Field(
-        default=30, gt=0, description="How long to wait for a connection, or for a SQLite file that is locked."
+        default=60, gt=0, description="How long to wait for a connection, or for what another has locked."
     )
     connections: int = Field(default=4, ge=2, le=1024, description="How many may be open at once.")
 

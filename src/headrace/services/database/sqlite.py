@@ -2,8 +2,8 @@
 
 import re
 import sqlite3
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from decimal import Decimal
 from functools import lru_cache
 from itertools import chain
@@ -27,10 +27,10 @@ from headrace.data.types import (
 )
 from headrace.services.database.columns import Column
 from headrace.services.database.exact import exact_doubles, exactly, places, spelled
-from headrace.services.database.link import Link
+from headrace.services.database.link import Link, Result
 from headrace.services.database.results import Row
 from headrace.services.database.service import Database
-from headrace.services.database.statements import SLOT, Statement
+from headrace.services.database.statements import SLOT, Listed, Statement, with_lists
 
 _NAMES = {
     "boolean": "BOOLEAN",
@@ -54,7 +54,7 @@ class Sqlite(Link):
 
     def __init__(self, connection: sa.Connection, service: Database) -> None:
         super().__init__(connection, service)
-        self._is_writing = True
+        self._spellings: dict[tuple[str, str], pl.DataFrame] = {}
         self._described = lru_cache(maxsize=64)(self._columns_of_view)
 
     @classmethod
@@ -62,11 +62,25 @@ class Sqlite(Link):
         # Left to itself, the driver would begin a transaction for some statements only.
         return {"isolation_level": None, "check_same_thread": False, "timeout": service.timeout}
 
-    def begin(self, is_writing: bool) -> None:
-        super().begin(is_writing)
-        self._is_writing = is_writing
-        self.driver.executescript(f"PRAGMA foreign_keys = ON; PRAGMA query_only = {not is_writing};")
-        self.driver.execute("BEGIN IMMEDIATE" if is_writing else "BEGIN")
+    def start(self) -> None:
+        self.driver.executescript("PRAGMA foreign_keys = ON; PRAGMA query_only = OFF;")
+        self.driver.execute("BEGIN IMMEDIATE" if self.is_writing else "BEGIN")
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        self._spellings.clear()
+        self._described.cache_clear()
+        with self._only_querying(True):
+            yield
+
+    @contextmanager
+    def _only_querying(self, is_so: bool) -> Iterator[None]:
+        [(before,)] = self.driver.execute("PRAGMA query_only").fetchall()
+        self.driver.execute(f"PRAGMA query_only = {is_so}")
+        try:
+            yield
+        finally:
+            self.driver.execute(f"PRAGMA query_only = {before}")
 
     def prepare(self) -> None:
         self.is_spoiled |= not self.driver.in_transaction
@@ -81,10 +95,21 @@ class Sqlite(Link):
         """Dates are spelled as SQLite's own functions spell them. A decimal is a number where one holds it."""
         if isinstance(values.dtype, pl.Decimal):
             return [None if value is None else _number(value) for value in values.to_list()]
-        if isinstance(values.dtype, pl.Datetime):
-            zone = "+00:00" * bool(values.dtype.time_zone)
-            return exactly(values, LOCAL_DATETIME).dt.to_string(f"%Y-%m-%d %H:%M:%S%.f{zone}").to_list()
-        return super().values(texts(values) if values.dtype == DATE else values)
+        return super().values(_moment_texts(values) if values.dtype.is_temporal() else values)
+
+    def as_stored(self, keys: pl.Series, table: str, column: Column) -> pl.Series:
+        """Datetimes are text here, and other programs write a T, a Z or more zeros."""
+        if not keys.dtype.is_temporal():
+            return keys
+        if (table, column.name) not in self._spellings:
+            name = self.quote(column.name)
+            found = self.fetch(f"SELECT DISTINCT {name} FROM {table} WHERE typeof({name}) = 'text' ORDER BY 1")
+            text = pl.Series([each for (each,) in found], dtype=STRING)
+            known = pl.DataFrame({"moment": exactly(text, DATETIME), "text": text}).drop_nulls()
+            self._spellings[table, column.name] = known.unique("moment", keep="first")
+        moments = exactly(keys, DATETIME).to_frame("moment")
+        met = moments.join(self._spellings[table, column.name], on="moment", how="left", maintain_order="left")
+        return met["text"].fill_null(_moment_texts(keys))
 
     def storable(self, values: pl.Series, column: Column) -> tuple[pl.Series, str]:
         if values.dtype == DOUBLE:
@@ -106,35 +131,32 @@ class Sqlite(Link):
             pass
         return self._described(statement)
 
-    def query(self, statement: Statement, arguments: Row, columns: Sequence[Column] | None = None) -> Any:
-        # The view cannot be dropped while a query runs.
-        self._declared = self._described(statement) if columns is None else columns
-        return super().query(statement, arguments, columns)
-
-    def columns_of(self, cursor: Any, statement: Statement) -> Sequence[Column]:
-        declared = self._declared or [Column("")] * len(cursor.description)
-        return [column._replace(name=each[0]) for column, each in zip(declared, cursor.description, strict=True)]
+    @contextmanager
+    def query(self, statement: Statement, arguments: Row, columns: Sequence[Column] | None = None) -> Iterator[Result]:
+        # The view cannot be dropped while the query runs.
+        declared = columns or self._described(statement)
+        with super().query(statement, arguments, columns) as (named, rows):
+            pairs = zip(declared or named, named, strict=True)
+            yield Result([column._replace(name=each.name) for column, each in pairs], rows)
 
     def _columns_of_view(self, statement: Statement) -> Sequence[Column]:
         """Python's driver hides the declared types of a result, but those of a view can be asked for."""
-        found: Sequence[Column] = []
-        self.driver.execute("PRAGMA query_only = OFF")
-        with suppress(sqlite3.Error):
-            self.driver.execute(f"CREATE TEMP VIEW headrace_result AS {'NULL'.join(statement.pieces)}")
+        query = with_lists(statement, [Listed([None], None)] * len(statement.names), has_arrays=False)[0]
+        with suppress(sqlite3.Error), self._only_querying(False):
+            self.driver.execute(f"CREATE TEMP VIEW headrace_result AS {'NULL'.join(query.pieces)}")
             try:
-                found = self.table_columns("headrace_result", "temp")
+                return self.table_columns("headrace_result", "temp")
             finally:
                 self.driver.execute("DROP VIEW temp.headrace_result")
-        self.driver.execute(f"PRAGMA query_only = {not self._is_writing}")
-        return found
+        return []
 
     def execute(self, statement: Statement | str, arguments: Row = ()) -> int:
-        """The driver counts nothing for a statement that starts with WITH."""
-        if isinstance(statement, str) or statement.words[:1] != ("WITH",):
-            return super().execute(statement, arguments)
+        """The driver counts nothing for a statement that starts with WITH, or for a view that triggers change."""
         before = self.driver.total_changes
-        super().execute(statement, arguments)
-        return int(self.fetch("SELECT changes()")[0][0]) if self.driver.total_changes > before else 0
+        count = super().execute(statement, arguments)
+        if count or self.driver.total_changes == before:
+            return count
+        return int(self.fetch("SELECT changes()")[0][0]) or 1
 
     def table_of(self, frame: pl.DataFrame, columns: Sequence[Column]) -> tuple[str, list[Any]]:
         names = ", ".join(f"column{at + 1} AS k{at}" for at in range(frame.width))
@@ -152,6 +174,12 @@ class Sqlite(Link):
     def primary_key(self, name: str, schema: str | None) -> list[str]:
         found = self.fetch(f"SELECT name FROM pragma_table_info({SLOT}, {SLOT}) WHERE pk ORDER BY pk", (name, schema))
         return [column for (column,) in found]
+
+    def indexed_columns(self, name: str, schema: str | None) -> list[str | None]:
+        firsts = (
+            f"SELECT c.name FROM pragma_index_list({SLOT}, {SLOT}) i, pragma_index_info(i.name) c WHERE c.seqno = 0"
+        )
+        return [*self.primary_key(name, schema)[:1], *(column for (column,) in self.fetch(firsts, (name, schema)))]
 
     def table_columns(self, name: str, schema: str | None) -> Sequence[Column]:
         found = self.fetch(
@@ -184,10 +212,17 @@ def _column(name: str, spelling: str) -> Column:
         return column._replace(kind="json" if spelling == "JSON" else "text")
     if re.search("REAL|FLOA|DOUB", spelling):
         return column._replace(kind="double")
-    if found := re.fullmatch(r"(?:DECIMAL|NUMERIC)\s*\(\s*([0-9]+)\s*(?:,\s*([0-9]+)\s*)?\)", spelling):
+    if found := re.fullmatch(r"(?:DECIMAL|NUMERIC)\s*\(\s*([1-9][0-9]*)\s*(?:,\s*([0-9]+)\s*)?\)", spelling):
         return column._replace(kind="decimal", size=int(found[1]), scale=int(found[2] or 0))
     guesses = next((types for pattern, types in _GUESSES.items() if re.fullmatch(pattern, spelling)), ())
     return column._replace(guesses=guesses)
+
+
+def _moment_texts(values: pl.Series) -> pl.Series:
+    if not isinstance(values.dtype, pl.Datetime):
+        return texts(values)
+    zone = "+00:00" if values.dtype.time_zone else ""
+    return exactly(values, LOCAL_DATETIME).dt.to_string(f"%Y-%m-%d %H:%M:%S%.f{zone}")
 
 
 def _number(value: Decimal) -> int | float | str:

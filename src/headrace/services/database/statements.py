@@ -1,50 +1,24 @@
-"""SQL text as statements, and where values are bound in them.
-
-A `;` or a `:name` inside a string, a quoted name or a comment is only text, and each database quotes in its own way.
-"""
+"""A statement, and the places in it where values are bound."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cache, lru_cache
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
-
-from headrace.services.database.service import Flavor
 
 SLOT = "\0"
 """Stands for a value in SQL that Headrace writes itself. No name can hold it."""
 
-_STANDARD = r"""'[^']*+(?:'|\Z)|"[^"]*+(?:"|\Z)"""
-_ESCAPED = r"'(?:[^'\\]++|\\.|'')*+(?:'|\Z)"
-_QUOTED: dict[Flavor, str] = {
-    "sqlite": rf"{_STANDARD}|`[^`]*+(?:`|\Z)|\[[^\]]*+(?:\]|\Z)",
-    "postgresql": rf"[eE]{_ESCAPED}|{_STANDARD}|(?P<tag>\$(?:[^\W\d]\w*+)?\$).*?(?:(?P=tag)|\Z)",
-    # The server runs what is in a comment that starts with /*!.
-    "mysql": rf"""{_ESCAPED}|"(?:[^"\\]++|\\.)*+(?:"|\Z)|`[^`]*+(?:`|\Z)|/\*M?!.*?(?:\*/|\Z)""",
-    "other": rf"{_STANDARD}|`[^`]*+(?:`|\Z)",
-}
-_WITH_BODIES = {"TRIGGER", "PROCEDURE", "FUNCTION", "EVENT"}
-_OTHER_ENDS = re.compile(r"(?i)\s+(?:IF|LOOP|WHILE|REPEAT|FOR)\b")
-_DELIMITER = re.compile(r"[ \t]+(\S+)")
-_MOST_WORDS = 8
-_AFTER_BEGIN = {"", "TRANSACTION", "TRAN", "WORK", "DEFERRED", "IMMEDIATE", "EXCLUSIVE"}
-# Inside a transaction, SQLite ignores the first without a word, and dropping a table then deletes in others.
-_OUTSIDE = re.compile(
-    r"PRAGMA FOREIGN_KEYS|VACUUM\b|(?:ROLLBACK|ABORT)\b(?!.* TO\b)|(?:CREATE|DROP)(?: UNIQUE)? INDEX CONCURRENTLY"
-)
-_CHANGING = {
-    "INSERT",
-    "UPDATE",
-    "DELETE",
-    "REPLACE",
-    "MERGE",
-    "CREATE",
-    "ALTER",
-    "DROP",
-    "TRUNCATE",
-    "COMMIT",
-    "ROLLBACK",
-}
+_IN = re.compile(r"(?i)\b(NOT\s+)?IN\s*(\(\s*)?\Z")
+_LONGEST_IN = 200
+
+
+class Listed(NamedTuple):
+    """A list that a user binds."""
+
+    items: list[Any]
+    whole: Any
+    """For where it is one value."""
 
 
 class Statement(NamedTuple):
@@ -87,107 +61,23 @@ def rendered(statement: Statement, style: str) -> str:
     return "".join(chain.from_iterable(zip(pieces, [*marks, ""], strict=True)))
 
 
-@lru_cache(maxsize=64)
-def statements_of(text: str, flavor: Flavor) -> tuple[Statement, ...]:
-    return tuple(_Splitter(text, flavor))
-
-
-class _Splitter:
-    def __init__(self, text: str, flavor: Flavor) -> None:
-        self._text = text
-        self._flavor: Flavor = flavor
-        self._at = 0
-        self._delimiter = ";"
-        self._counted = 0, 1
-        """A place in the text, and its line."""
-
-    def __iter__(self) -> Iterator[Statement]:
-        while self._at < len(self._text):
-            if (statement := self._next()) is not None:
-                yield statement
-
-    def _next(self) -> Statement | None:
-        text, words, values = self._text, list[str](), list[re.Match[str]]()
-        start, end, depth, last = None, 0, 0, ""
-        while found := _token(self._flavor, self._delimiter).match(text, self._at):
-            kind, self._at = found.lastgroup, found.end()
-            if kind == "comment":
-                self._skip_comment()
-            elif kind == "end" and (depth <= 0 or self._delimiter != ";"):
-                break
-            elif kind != "space":
-                word = found[0].upper() if kind in ("word", "sign") else ""
-                if start is None and word == "DELIMITER" and (given := _DELIMITER.match(text, self._at)):
-                    self._delimiter, self._at = given[1], given.end()
-                    return None
-                start, end = found.start() if start is None else start, self._at
-                words += [word] * (kind == "word" and len(words) < _MOST_WORDS)
-                values += [found] * (kind == "value")
-                depth += self._nesting(word, last, words)
-                last = word
-        if start is None:
-            return None
-        edges = [start, *chain.from_iterable(value.span() for value in values), end]
-        pieces = tuple(text[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True))
-        self._counted = start, self._counted[1] + text.count("\n", self._counted[0], start)
-        return Statement(pieces, tuple(value[0][1:] for value in values), tuple(words), self._counted[1])
-
-    def _nesting(self, word: str, last: str, words: Sequence[str]) -> int:
-        """A `;` between brackets, or in the body of a trigger or a routine, ends nothing."""
-        if word in ("(", ")"):
-            return 1 if word == "(" else -1
-        if word not in ("BEGIN", "CASE", "END") or last == "." or words[0] != "CREATE":
-            return 0
-        if _WITH_BODIES.isdisjoint(words) or "TABLE" in words[:3] or "VIEW" in words[:4]:
-            return 0
-        if word == "END":
-            return 0 if _OTHER_ENDS.match(self._text, self._at) else -1
-        return 0 if last == "END" else 1
-
-    def _skip_comment(self) -> None:
-        """Only PostgreSQL's nest."""
-        depth = 1
-        for mark in re.compile(r"/\*|\*/" if self._flavor == "postgresql" else r"\*/").finditer(self._text, self._at):
-            depth += 1 if mark[0] == "/*" else -1
-            if not depth:
-                self._at = mark.end()
-                return
-        self._at = len(self._text)
-
-
-@cache
-def _token(flavor: Flavor, delimiter: str) -> re.Pattern[str]:
-    to_line_end = r"(?:--(?!\S)|\#)" if flavor == "mysql" else "--"
-    word = r"\w[\w$]*+" if flavor == "postgresql" else r"\w++"
-    return re.compile(
-        rf"(?P<end>{re.escape(delimiter)})|(?P<quoted>{_QUOTED[flavor]})|(?P<space>\s++|{to_line_end}[^\n]*+)"
-        rf"|(?P<comment>/\*)|(?P<value>(?<![\w:]):[^\W\d]\w*+)|(?P<word>{word})|(?P<sign>.)",
-        re.DOTALL,
-    )
-
-
-def in_one_transaction(statements: Sequence[Statement]) -> list[Statement]:
-    """A script without its own BEGIN and COMMIT. Raises ValueError for what it could not then do as it says."""
-    kept = []
-    for statement in statements:
-        first, second = (*statement.words, "", "")[:2]
-        if first in ("COMMIT", "END") or (first in ("BEGIN", "START") and second in _AFTER_BEGIN):
+def with_lists(statement: Statement, arguments: Sequence[Any], has_arrays: bool) -> tuple[Statement, list[Any]]:
+    """A list that stands alone after IN means its items. As one value, it would match nothing."""
+    pieces, names, values = [statement.pieces[0]], [], []
+    for name, value, after in zip(statement.names, arguments, statement.pieces[1:], strict=True):
+        items = [value.whole if isinstance(value, Listed) else value]
+        found = _IN.search(pieces[-1], max(0, len(pieces[-1]) - _LONGEST_IN)) if isinstance(value, Listed) else None
+        if found and (not found[2] or after.lstrip().startswith(")")):
+            start, after = pieces.pop()[: found.start()], after if found[2] else f"){after}"
+            if has_arrays:
+                pieces.append(start + ("<> ALL(" if found[1] else "= ANY("))
+            else:
+                pieces.append(f"{start}{found[1] or ''}IN (")
+                items, name = value.items, f"{name}[]"
+        if not items:
+            pieces[-1] += f"SELECT NULL WHERE 1 = 0{after}"
             continue
-        if found := _OUTSIDE.match(" ".join(statement.words)):
-            raise ValueError(
-                f"line {statement.line}: {found[0]} cannot be part of the phase's transaction\n"
-                "Set `transaction: false` to run the SQL on its own, and for good."
-            )
-        kept.append(statement)
-    return kept
-
-
-def query_of(text: str, flavor: Flavor) -> Statement:
-    """Raises ValueError unless the text is one statement that reads."""
-    statements = statements_of(text, flavor)
-    if len(statements) != 1:
-        raise ValueError(f"it must be one query, and it has {len(statements)} statements")
-    [statement] = statements
-    if not _CHANGING.isdisjoint(statement.words[:1]):
-        raise ValueError(f"it must be a query, and {statement.words[0]} changes the database\nUse `execute_sql`.")
-    return statement
+        names += [f"{name}{at or ''}" for at in range(len(items))]
+        pieces += [*[", "] * (len(items) - 1), after]
+        values += items
+    return statement._replace(pieces=tuple(pieces), names=tuple(names)), values

@@ -1,7 +1,6 @@
 """Finding a table, and which of its columns a name means."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -11,7 +10,7 @@ from headrace.data.errors import quoted, suggest
 from headrace.flow.refusals import Refusals
 from headrace.services.database.columns import Column
 from headrace.services.database.fitting import fitted, wanted
-from headrace.services.database.link import DatabaseError, Link, quietly
+from headrace.services.database.link import DatabaseError, Link
 from headrace.services.database.results import misfits
 
 
@@ -22,7 +21,7 @@ class Table(NamedTuple):
     columns: Sequence[Column]
 
     def column(self, name: str, what: str = "") -> Column:
-        """By its very name, or else ignoring case and underscores."""
+        """By its very name, or else ignoring case, underscores and spaces."""
         found = [each for each in self.columns if each.name == name]
         found = found or [each for each in self.columns if folded(each.name) == folded(name)]
         if len(found) > 1:
@@ -38,17 +37,9 @@ class Table(NamedTuple):
     def primary_key(self, link: Link) -> list[str]:
         return link.primary_key(self.name, self.schema)
 
-    def has_index_on(self, names: Iterable[str], link: Link) -> bool:
-        inspector, firsts = sa.inspect(link.connection), self.primary_key(link)[:1]
-        for found in (inspector.get_indexes, inspector.get_unique_constraints):
-            if set(names).isdisjoint(firsts):
-                with quietly(), suppress(NotImplementedError, sa.exc.InvalidRequestError):
-                    firsts += [each["column_names"][0] or "" for each in found(self.name, self.schema)]
-        return not set(names).isdisjoint(firsts)
-
 
 def folded(name: str) -> str:
-    return name.casefold().replace("_", "")
+    return name.casefold().replace("_", "").replace(" ", "")
 
 
 def find_table(link: Link, name: str, schema: str | None) -> Table | None:
@@ -59,7 +50,7 @@ def find_table(link: Link, name: str, schema: str | None) -> Table | None:
         if len(alike) > 1:
             raise DatabaseError(f"{quoted(name)} could mean {' or '.join(map(quoted, alike))}")
         within, dot, rest = name.partition(".")
-        if not alike and dot and schema is None and within in sa.inspect(link.connection).get_schema_names():
+        if not alike and dot and schema is None:
             raise DatabaseError(f"there is no table {quoted(name)}\nSet `schema: {within}` and `table: {rest}`.")
         if not alike:
             return None

@@ -1,21 +1,23 @@
 """One request to its final answer: its turn under the rate limit, its redirects, its token and its retries."""
 
+import logging
 import random
 import re
 import ssl
 import threading
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import NamedTuple
+from urllib.parse import quote, unquote_plus, urlencode
 
 import httpx2
 
-from headrace.data.errors import CancelledError
-from headrace.data.secrets import Secrets
+from headrace.data.errors import CancelledError, RunError
+from headrace.data.secrets import MASK, Secrets
 from headrace.flow.refusals import RefusedError
 from headrace.services.http.auth import Credentials
 from headrace.services.tls import Tls
@@ -24,9 +26,14 @@ _REPEATABLE = {"GET", "HEAD", "OPTIONS", "PUT", "DELETE"}
 _NO_PASSING_FAULTS = {501, 505}
 # All others may be credentials, whatever their names.
 _FOR_ANY_HOST = {"accept", "accept-language", "user-agent", "range"}
-_USUAL_HEADERS = {"user-agent": "headrace", "accept": "*/*", "accept-encoding": "gzip, deflate"}
+_USUAL_HEADERS = {"user-agent": "headrace", "accept": "*/*", "accept-encoding": "gzip"}
 _FIRST_WAIT, _LONGEST_BACK_OFF = 0.5, 30
 _MOST_SHOWN = 300
+
+
+THREAD_NAME = "headrace-request"
+# httpx2 logs each whole URL, and a program that embeds Headrace may show that log.
+logging.getLogger("httpx2").addFilter(lambda record: record.threadName != THREAD_NAME)
 
 
 class Policy(NamedTuple):
@@ -36,7 +43,6 @@ class Policy(NamedTuple):
     max_size: int = 64 * 10**6
     interval: float = 0
     """The least time from the start of one request to that of the next."""
-    is_safe_to_repeat: bool | None = None
     accepted: Collection[int] = ()
     redirects: int = 10
 
@@ -50,9 +56,27 @@ class Request(NamedTuple):
     is_trusted: bool = True
     """Whether it goes to the host that the flow named, and so may have credentials."""
 
+    is_secret: bool = False
+    """Whether its URL is, which could not be masked once it has been respelled."""
+
     def __str__(self) -> str:
         """A query may hold a key."""
-        return f"{self.method} {self.url.copy_with(userinfo=b'', query=None, fragment=None)}"
+        return (
+            f"{self.method} {MASK if self.is_secret else self.url.copy_with(userinfo=b'', query=None, fragment=None)}"
+        )
+
+    def with_query(self, pairs: Sequence[tuple[str, str]]) -> "Request":
+        """The rest of the URL's own query stays exactly as it is written, which a signed one needs."""
+        if not pairs:
+            return self
+        names, parts = {name for name, _ in pairs}, self.url.query.decode().split("&")
+        own = [part for part in parts if part and unquote_plus(part.partition("=")[0]) not in names]
+        try:
+            return self._replace(
+                url=self.url.copy_with(query="&".join([*own, urlencode(pairs, quote_via=quote)]).encode())
+            )
+        except (httpx2.InvalidURL, UnicodeError):
+            raise RefusedError(f"the query of {self} would be too long, or is not valid text", "query") from None
 
     def led_to(self, location: str) -> "Request":
         """The same request, to where an answer points."""
@@ -82,6 +106,11 @@ class _LostError(RefusedError):
     def __init__(self, message: str, was_sent: bool) -> None:
         super().__init__(message)
         self.was_sent = was_sent
+
+
+def has_secret(url: str, secrets: Secrets) -> bool:
+    """In a part that messages would show."""
+    return secrets.mask(url).partition("?")[0] != url.partition("?")[0]
 
 
 def address(text: str, base: httpx2.URL | None = None) -> httpx2.URL:
@@ -119,10 +148,9 @@ class Client:
         for client in list(self._clients.values()):
             client.close()
 
-    def send(self, request: Request) -> Answer:
+    def send(self, request: Request, may_repeat: bool | None = None) -> Answer:
         """Raises RefusedError for an answer that is not accepted, or for none."""
         policy, tries = self._policy, 0
-        may_repeat = policy.is_safe_to_repeat
         if may_repeat is None:
             may_repeat = request.method in _REPEATABLE or "idempotency-key" in request.headers
         while True:
@@ -139,6 +167,10 @@ class Client:
                 was_done = answer.status != 429 or answer.request.method != request.method
             except _LostError as error:
                 failure, is_passing, was_done = str(error), True, error.was_sent
+            if is_passing and asked is not None and asked <= policy.max_wait:
+                # The server means all requests.
+                with self._lock:
+                    self._next_start = max(self._next_start, time.monotonic() + asked)
             if not is_passing:
                 raise RefusedError(failure)
             if was_done and not may_repeat:
@@ -155,18 +187,16 @@ class Client:
         self._say(f"{failure}; trying again in {wait:.1f}s", True)
         if asked is None:
             self._is_stopped.wait(wait)
-            return
-        # The server means all requests.
-        with self._lock:
-            self._next_start = max(self._next_start, time.monotonic() + asked)
 
-    def _take_turn(self) -> None:
-        wait = 0.0
+    def _take_turn(self) -> bool:
+        """Returns whether it had to wait."""
+        wait, has_waited = 0.0, False
         while not self._is_stopped.wait(wait):
             with self._lock:
                 if (wait := self._next_start - time.monotonic()) <= 0:
                     self._next_start = time.monotonic() + self._policy.interval
-                    return
+                    return has_waited
+            has_waited = True
         raise CancelledError
 
     def _followed(self, first: Request) -> Answer:
@@ -192,18 +222,21 @@ class Client:
             request = request.led_to(answer.response.headers["location"])
         raise RefusedError(f"{first} is redirected more than {self._policy.redirects} times")
 
-    def _signed(self, request: Request) -> Answer:
+    def _signed(self, request: Request, may_renew: bool = True) -> Answer:
         if (credentials := self._credentials) is None or not request.is_trusted:
             self._take_turn()
             return self._exchanged(request)
-        for is_first in (True, False):
-            self._take_turn()
+        if request.url.userinfo:
+            raise RefusedError(f"the URL of {request} has a name and a password, and `auth` is set too", "url")
+        # Requests that had their turns while a token was fetched would all start at once.
+        header = credentials.header()
+        if self._take_turn():
             header = credentials.header()
-            answer = self._exchanged(request, {"authorization": header})
-            if answer.status != 401:
-                credentials.note_accepted(header)
-            if answer.status != 401 or not (is_first and credentials.renew(header)):
-                break
+        answer = self._exchanged(request, {"authorization": header})
+        if answer.status != 401:
+            credentials.note_accepted(header)
+        elif may_renew and credentials.renew(header):
+            return self._signed(request, may_renew=False)
         return answer
 
     def _exchanged(self, request: Request, more: Mapping[str, str] = {}) -> Answer:
@@ -258,11 +291,17 @@ class Client:
         is_trusted |= self._tls.cert is None
         with self._lock:
             if is_trusted not in self._clients:
-                self._clients[is_trusted] = httpx2.Client(
-                    verify=self._tls.context(with_certificate=is_trusted),
-                    cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
-                    limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
-                )
+                try:
+                    self._clients[is_trusted] = httpx2.Client(
+                        verify=self._tls.context(with_certificate=is_trusted),
+                        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
+                        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
+                    )
+                except (ImportError, ValueError, httpx2.InvalidURL):
+                    hint = "For a SOCKS proxy, run pip install socksio."
+                    raise RunError(
+                        f"HTTP_PROXY, HTTPS_PROXY or ALL_PROXY names a proxy that cannot be used\n{hint}"
+                    ) from None
             return self._clients[is_trusted]
 
 

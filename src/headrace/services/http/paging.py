@@ -1,10 +1,10 @@
 """How an answer says that there is more."""
 
 import json
+import re
 from collections.abc import Callable
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any, Literal, Self
-from urllib.parse import quote, unquote_plus, urlencode
 
 from pydantic import Field, model_validator
 
@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from headrace.services.http.client import Answer, Request
 
 _ABSENT = object()
+# RFC 8288. httpx2's own reading cuts a URL at a semicolon, and misses a `rel` that has several words.
+_LINK = re.compile(r"""<([^>]*)>((?:[^",<]|"(?:[^"\\]|\\.)*")*)""")
+_PARAMETER = re.compile(r""";\s*([^=;\s]+)\s*(?:=\s*("(?:[^"\\]|\\.)*"|[^;]*))?""")
 
 
 class Paging(Settings):
@@ -32,7 +35,7 @@ class Paging(Settings):
     def _suits_the_way(self) -> Self:
         if self.by == "cursor" and self.next is None:
             raise ValueError("it needs `next`: where the cursor is in the answer, as in meta.next_cursor")
-        is_counted = self.by in ("page", "offset")
+        is_counted = self.is_counted
         for setting, suits in {
             "param": self.by != "link",
             "next": not is_counted,
@@ -43,6 +46,14 @@ class Paging(Settings):
                 raise ValueError(f"`{setting}` has no meaning for paging by {self.by}")
         return self
 
+    @property
+    def is_counted(self) -> bool:
+        return self.by in ("page", "offset")
+
+    @property
+    def own_param(self) -> str:
+        return self.param or self.by
+
 
 class Pages:
     """Those of one row."""
@@ -50,46 +61,56 @@ class Pages:
     def __init__(self, paging: Paging, warn: Callable[[str], None]) -> None:
         self._paging = paging
         self._warn = warn
-        self._param = paging.param or paging.by
-        self._number = (paging.by == "page") * 1 if paging.start is None else paging.start
+        self._number = {"page": 1}.get(paging.by, 0) if paging.start is None else paging.start
+        self._count = 0
         self._seen: set[bytes] = set()
 
     def first(self, request: "Request") -> "Request":
-        return self._with(request, self._number) if self._paging.by in ("page", "offset") else request
+        if not self._paging.is_counted:
+            return request
+        if self._paging.own_param in request.url.params:
+            raise RefusedError(f"its query has {self._paging.own_param}, which paging sets; use `start`", "paging")
+        return self._with(request, self._number)
 
     def after(self, request: "Request", answer: "Answer") -> tuple[bool, "Request | None"]:
         """Whether the answer is a page to give, and the request for the next. An empty page is given only if first."""
-        paging, is_first = self._paging, not self._seen
-        if paging.by in ("page", "offset"):
-            items = _found(answer, paging.items) if answer.status != 204 and answer.status < 300 else []
-            if not isinstance(items, list):
-                where = (
-                    f"there is no list at {quoted(paging.items)} in the answer"
-                    if paging.items
-                    else "the answer is no list"
-                )
-                raise RefusedError(f"{where} to {request}; `items` says where a page's list is", "paging")
-            if not items:
-                return is_first, None
-            self._count(request)
+        paging = self._paging
+        self._count += 1
+        if answer.status >= 300:
+            return True, None
+        if answer.status == 204 or (paging.is_counted and not (items := self._items(request, answer))):
+            return self._count == 1, None
+        if self._count > paging.max_pages:
+            raise RefusedError(f"{request} has more than `max_pages`, {paging.max_pages:,}", "paging")
+        if paging.is_counted:
             self._note(json.dumps(items), request)
             self._number += 1 if paging.by == "page" else len(items)
             return True, self._with(request, self._number)
-        self._count(request)
-        following = (
-            answer.response.links.get("next", {}).get("url") if paging.next is None else _found(answer, paging.next)
-        )
-        if following is _ABSENT and is_first and answer.status == 200:
-            self._warn(f"a first page has nothing at {quoted(paging.next or '')}, so it is taken for the last too")
-        if following is _ABSENT or following is None or following is False or following == "":
+        if (following := self._following(answer)) is None:
             return True, None
-        if not isinstance(following, str | int):
-            raise RefusedError(f"the value at {quoted(paging.next or '')} is neither text nor a number", "paging")
-        self._note(str(following), request)
-        return True, self._with(request, following) if paging.by == "cursor" else answer.request.led_to(str(following))
+        self._note(following, request)
+        return True, self._with(request, following) if paging.by == "cursor" else answer.request.led_to(following)
+
+    def _items(self, request: "Request", answer: "Answer") -> list[Any]:
+        if not isinstance(items := _found(answer, self._paging.items), list):
+            what = f"has no list at {quoted(self._paging.items)}" if self._paging.items else "is not a list"
+            raise RefusedError(f"the answer to {request} {what}; `items` says where a page's list is", "paging")
+        return items
+
+    def _following(self, answer: "Answer") -> str | None:
+        way = self._paging.next
+        found = _next_link(answer) if way is None else _found(answer, way)
+        if found is _ABSENT and self._count == 1:
+            lack = "no Link header" if way is None else f"nothing at {quoted(way)}"
+            self._warn(f"a first page has {lack}, so it is taken for the last too")
+        if found is _ABSENT or found is None or found is False or found == "":
+            return None
+        if type(found) not in (str, int):
+            raise RefusedError(f"the value at {quoted(way or '')} is neither text nor a number", "paging")
+        return str(found)
 
     def _with(self, request: "Request", value: object) -> "Request":
-        return request._replace(url=with_query(request.url, [(self._param, str(value))]))
+        return request.with_query([(self._paging.own_param, str(value))])
 
     def _note(self, mark: str, request: "Request") -> None:
         digest = blake2b(mark.encode(errors="replace"), digest_size=16).digest()
@@ -97,31 +118,28 @@ class Pages:
             raise RefusedError(f"{request} gives the same page again, so the pages would never end", "paging")
         self._seen.add(digest)
 
-    def _count(self, request: "Request") -> None:
-        if len(self._seen) >= self._paging.max_pages:
-            raise RefusedError(f"{request} has more than `max_pages`, {self._paging.max_pages:,}", "paging")
 
-
-def with_query(url: Any, pairs: list[tuple[str, str]]) -> Any:
-    """The rest of the URL's own query stays exactly as it is written, which a signed one needs."""
-    names = {name for name, _ in pairs}
-    own = [part for part in url.query.decode().split("&") if part and unquote_plus(part.partition("=")[0]) not in names]
-    return url.copy_with(query="&".join([*own, urlencode(pairs, quote_via=quote)]).encode()) if pairs else url
+def _next_link(answer: "Answer") -> object:
+    if (header := answer.response.headers.get("link")) is None:
+        return _ABSENT
+    for url, parameters in _LINK.findall(header):
+        relations = (value for name, value in _PARAMETER.findall(parameters) if name.lower() == "rel")
+        if "next" in next(relations, "").replace('"', " ").lower().split():
+            return url
+    return None
 
 
 def _found(answer: "Answer", way: str) -> object:
-    if answer.status == 204 or answer.status >= 300:
-        return _ABSENT
     try:
         value = json.loads(answer.body, parse_float=str)
     except (ValueError, RecursionError):
-        raise RefusedError(
-            f"the answer to {answer.request} is not JSON, so its next page is not known", "paging"
-        ) from None
-    # A name such as @odata.nextLink has a dot of its own.
-    for name in [way] if isinstance(value, dict) and way in value else filter(None, way.split(".")):
-        if isinstance(value, list) and name.lstrip("-").isdecimal():
+        message = f"the answer to {answer.request} is not JSON, so its next page is not known"
+        raise RefusedError(message, "paging") from None
+    while way and value is not None:
+        # A name such as @odata.nextLink has a dot of its own.
+        name, _, way = (way, "", "") if isinstance(value, dict) and way in value else way.partition(".")
+        if isinstance(value, list) and re.fullmatch("-?[0-9]{1,9}", name):
             value = value[int(name)] if -len(value) <= int(name) < len(value) else None
-        elif value is not None:
+        else:
             value = value.get(name, _ABSENT) if isinstance(value, dict) else _ABSENT
     return value

@@ -4,7 +4,7 @@ import json
 import math
 import threading
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote_plus, urlencode
 
@@ -12,7 +12,7 @@ from headrace.data.errors import RunError
 from headrace.flow.refusals import RefusedError
 from headrace.flow.service import OpenServices
 from headrace.services.http.auth import Credentials, Oauth2, basic_token, is_token
-from headrace.services.http.client import Client, Policy, Request, address
+from headrace.services.http.client import Client, Policy, Request, address, has_secret
 
 _LONGEST_MARGIN = 60
 _LARGEST_ANSWER = 2**20
@@ -24,6 +24,8 @@ class Tokens(Credentials):
         self._service = service
         self._run = run
         self._lock = threading.Lock()
+        policy = Policy(timeout=service.timeout, max_size=_LARGEST_ANSWER, redirects=0)
+        self._client = Client(policy, service.tls, run.secrets)
         self._refresh_token = service.refresh_token
         self._good_until = -math.inf
         self._doubted_until = -math.inf
@@ -46,6 +48,9 @@ class Tokens(Credentials):
     def note_accepted(self, header: str) -> None:
         if header == self._header:
             self._doubted_until = -math.inf
+
+    def close(self) -> None:
+        self._client.close()
 
     def _fetch(self) -> None:
         """The requests that wait for it share its failure, since each try at a wrong password may count."""
@@ -81,12 +86,10 @@ class Tokens(Credentials):
         else:
             form |= {"client_id": service.client_id, "client_secret": service.client_secret}
         body = urlencode({name: value for name, value in form.items() if value is not None}).encode()
+        url, secrets = service.token_url, self._run.secrets
+        request = Request("POST", address(url), headers, body, is_secret=has_secret(url, secrets))
         # A refresh token may be good for one use only.
-        may_repeat = grant["grant_type"] != "refresh_token"
-        policy = Policy(timeout=service.timeout, max_size=_LARGEST_ANSWER, is_safe_to_repeat=may_repeat, redirects=0)
-        start = time.monotonic()
-        with closing(Client(policy, service.tls, self._run.secrets)) as client:
-            answer = client.send(Request("POST", address(service.token_url), headers, body))
+        start, answer = time.monotonic(), self._client.send(request, may_repeat=grant["grant_type"] != "refresh_token")
         try:
             return start, json.loads(answer.body)
         except (ValueError, RecursionError):

@@ -1,5 +1,6 @@
 """Input rows joined with what a database has for each."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -17,7 +18,7 @@ from headrace.flow.service import OpenServices
 from headrace.flow.settings import FieldType
 from headrace.flow.step import Outputs
 from headrace.services.database.columns import Column
-from headrace.services.database.results import HELD_SHARE, Row, Typing, raw_frame
+from headrace.services.database.results import HELD_SHARE, Lots, Row, Typing, raw_frame
 from headrace.spill.pile import Pile
 from headrace.spill.spool import Spool
 from headrace.steps.databases._sql import DatabaseStep
@@ -54,6 +55,36 @@ class Piece(NamedTuple):
     answers: Answers
     typing: Typing | None
     """None as long as no query has succeeded."""
+
+
+class Asker(ABC):
+    """Asks for one row after another. Only a lot of the answers is held at once."""
+
+    typing: Typing | None = None
+
+    @abstractmethod
+    def answers(self, batch: Batch) -> Iterator[Answer]:
+        """At least one for each row, in order."""
+
+    def describe(self) -> None:  # noqa: B027 - most know it from the start
+        """Sets `typing` if it can, when no answer has."""
+
+    def pieces(self, batches: Iterable[Batch], context: Context) -> Iterator[Piece]:
+        lots, last, is_typed = Lots(context.engine), None, False
+        for last in batches:
+            for lot in lots.of(self.answers(last)):
+                piece = self._piece(last, lot)
+                lots.learn(piece.answers.raw)
+                is_typed = self.typing is not None
+                yield piece
+        if last is not None and not is_typed:
+            # With nothing found, the steps after it still want the fields.
+            self.describe()
+            yield self._piece(last, [])
+
+    def _piece(self, batch: Batch, lot: Sequence[Answer]) -> Piece:
+        answers = Answers.of(lot, self.typing.columns if self.typing else ())
+        return Piece(batch.gather(answers.marks["index"]), answers, self.typing)
 
 
 class Finding(Adding, DatabaseStep):

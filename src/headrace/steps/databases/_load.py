@@ -1,9 +1,5 @@
 """A batch into its table."""
 
-from collections.abc import Iterable
-
-import polars as pl
-
 from headrace.data.batch import Batch
 from headrace.data.frames import columns, frame_of
 from headrace.flow.context import Context
@@ -27,9 +23,10 @@ class Load:
         for field, column in way.columns.items():
             values[column.name], misfits = for_column(had[field], field, column, link)
             if column.name in way.keys:
+                values[column.name] = link.as_stored(values[column.name], way.table.sql, column)
                 misfits |= dict.fromkeys(had[field].is_null().arg_true(), Refusal(field, "a key cannot be nil"))
             self.refusals = misfits | self.refusals
-            # Fitting changes a value only along with its type.
+            # While a value keeps its type, its text means the same to the column.
             if misfits or values[column.name].dtype != had[field].dtype:
                 encoded = None
         self._encoded = encoded
@@ -37,17 +34,9 @@ class Load:
 
     def run(self, isolator: Isolator) -> None:
         isolator.count(self.refusals)
-        good, changes = other_rows(self._frame.height, self.refusals), self._way.changes
-        frame = self._frame[good] if self.refusals else self._frame
-        groups: Iterable[tuple[pl.DataFrame, pl.Series, bool]] = [(frame, good, True)]
-        if changes is not None:
-            groups = ((frame[rows], good.gather(rows), at_once) for rows, at_once in changes.rounds(frame))
-        for group in groups:
-            self._run_group(*group, isolator)
-
-    def _run_group(self, frame: pl.DataFrame, places: pl.Series, at_once: bool, isolator: Isolator) -> None:
-        """`places` are the rows' indexes in the batch."""
         link, table, changes = self._link, self._way.table.sql, self._way.changes
+        places = other_rows(self._frame.height, self.refusals)
+        frame = self._frame[places] if self.refusals else self._frame
 
         def attempt(start: int, stop: int) -> None:
             unmet = []
@@ -61,7 +50,7 @@ class Load:
                     if changes is None:
                         link.insert(table, lot)
                     else:
-                        unmet += [at + each for each in changes.apply(lot, at_once)]
+                        unmet += [at + each for each in changes.apply(lot)]
             self.unmet += places.gather(unmet).to_list() if unmet else []
 
         fields = {column.name: field for field, column in self._way.columns.items()}

@@ -89,7 +89,7 @@ class SqlStep(DatabaseStep):
         values, refusals = calculated(self._formulas(), batch, context)
         texts = values.pop(_SQL).to_list() if _SQL in values else None
         fixed = context.kept("statements", lambda: self.fixed_statements(context))
-        bound = {name: link.values(each) for name, each in values.items()}
+        bound = {name: link.bindable(each) for name, each in values.items()}
         for row in range(len(batch)):
             if row in refusals:
                 yield refusals[row]._replace(field=refusals[row].field or "sql")

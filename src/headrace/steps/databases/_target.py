@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from headrace.data.errors import RunError, quoted
-from headrace.data.types import Schema
+from headrace.data.text import escape_controls
+from headrace.data.types import BOOLEAN, DOUBLE, Schema, kind
 from headrace.flow.context import Context
 from headrace.services.database.changes import Changes
 from headrace.services.database.columns import Column
@@ -13,6 +14,10 @@ from headrace.services.database.tables import Table, existing_table, find_table,
 
 if TYPE_CHECKING:
     from headrace.steps.databases.write_table import WriteTable
+
+_RESPELLED = (
+    "the field {} is a {}, and its column is text; to keep a spelling such as 1.10 or TRUE, read it as a string"
+)
 
 
 class Way(NamedTuple):
@@ -91,12 +96,14 @@ class Target:
                 raise RunError(
                     f"{table.name} has no primary key\nName the columns that say which row is meant in `keys`."
                 )
-            if step.keys and not table.has_index_on(keys, link):
+            if step.keys and set(keys).isdisjoint(link.indexed_columns(table.name, table.schema)):
                 self._context.say("warning", f"{table.name} has no index on {', '.join(keys)}, so this may be slow")
         fields = [name for name in schema if step.mode != "delete" or folded(name) in map(folded, keys)]
         met = {name: table.column(name, "for the field ") for name in fields}
         first: dict[str, str] = {}
         for field, column in met.items():
+            if column.kind == "text" and schema[field] in (DOUBLE, BOOLEAN):
+                self._context.say("warning", escape_controls(_RESPELLED.format(quoted(field), kind(schema[field]))))
             if (other := first.setdefault(column.name, field)) != field:
                 raise RunError(f"the fields {quoted(other)} and {quoted(field)} both mean the column {column.name}")
         for key in keys:

@@ -13,7 +13,8 @@ from headrace.flow.context import Context
 from headrace.flow.refusals import Refusal, Refusals, other_rows, refused_rows
 from headrace.flow.step import CallingStep, Outputs
 from headrace.services.database.isolation import Isolator
-from headrace.services.database.statements import Statement, in_one_transaction, statements_of
+from headrace.services.database.splitting import in_one_transaction, statements_of
+from headrace.services.database.statements import Statement
 from headrace.steps.databases._sql import Order, SqlStep
 
 if TYPE_CHECKING:

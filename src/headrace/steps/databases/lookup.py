@@ -46,8 +46,7 @@ class Lookup(Finding, CallingStep):
 
     def call(self, batches: Iterable[Batch], context: Context) -> Iterator[Outputs]:
         with context.opened.get(self.database).reading(context) as link:
-            search = self._search(link, context)
-            yield from self.joined((piece for batch in batches for piece in search.pieces(batch)), context)
+            yield from self.joined(self._search(link, context).pieces(batches, context), context)
 
     def _search(self, link: "Link", context: Context) -> "Search":
         from headrace.steps.databases._search import Search

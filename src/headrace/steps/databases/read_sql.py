@@ -16,10 +16,11 @@ from headrace.flow.context import Context
 from headrace.flow.refusals import Refusal, Refusals, RefusedError, other_rows
 from headrace.flow.step import CallingStep, Outputs, Reading, Schemas, Source, Step
 from headrace.services.database.columns import Column
-from headrace.services.database.results import HELD_SHARE, Lots, Row, Typing, raw_frame
-from headrace.services.database.statements import Statement, query_of
+from headrace.services.database.results import HELD_SHARE, Row, Typing, raw_frame
+from headrace.services.database.splitting import query_of
+from headrace.services.database.statements import Statement
 from headrace.spill.pile import Pile
-from headrace.steps.databases._found import Answer, Answers, Finding, Piece
+from headrace.steps.databases._found import Answer, Asker, Finding
 from headrace.steps.databases._sql import Order, SqlStep
 
 if TYPE_CHECKING:
@@ -141,27 +142,14 @@ class _Rows(Reading[_Split, _Read, int]):
 class _ByRow(ReadSql, CallingStep):
     def call(self, batches: Iterable[Batch], context: Context) -> Iterator[Outputs]:
         with context.opened.get(self.database).reading(context) as link:
-            yield from self.joined(_Asking(self, link, context).pieces(batches), context)
+            yield from self.joined(_Asking(self, link, context).pieces(batches, context), context)
 
 
-class _Asking:
+class _Asking(Asker):
     def __init__(self, step: ReadSql, link: "Link", context: Context) -> None:
         self._step, self._link, self._context = step, link, context
-        self._typing: Typing | None = None
 
-    def pieces(self, batches: Iterable[Batch]) -> Iterator[Piece]:
-        lots, last = Lots(self._context.engine), None
-        for batch in batches:
-            for lot in lots.of(self._answers(batch)):
-                answers = Answers.of(lot, self._typing.columns if self._typing else ())
-                lots.learn(answers.raw)
-                yield Piece(batch.gather(answers.marks["index"]), answers, self._typing)
-            last = batch
-        if last is not None and self._typing is None:
-            self._describe()
-            yield Piece(last.cleared(), Answers.of([], self._typing.columns if self._typing else ()), self._typing)
-
-    def _answers(self, batch: Batch) -> Iterator[Answer]:
+    def answers(self, batch: Batch) -> Iterator[Answer]:
         link = self._link
         for index, query in enumerate(self._step.queries(batch, link, self._context)):
             self._context.room.check()
@@ -177,25 +165,25 @@ class _Asking:
                 if row is None:
                     yield index, None
             except RefusedError as error:
-                if not link.recover():
+                # Its first rows have left already, so it cannot leave by `error` too.
+                if row is not None or not link.recover():
                     raise
                 yield index, error.refusal
 
-    def _describe(self) -> None:
-        """With no row to ask for, the steps after it still want the fields."""
+    def describe(self) -> None:
         step, link = self._step, self._link
         fixed = [step.of_table(link)] if step.table else step.fixed_statements(self._context)
         if fixed and fixed[0].is_query:
             found = None
-            with suppress(RunError, RefusedError), link.explained():
+            with suppress(RunError), link.explained():
                 found = link.describe(fixed[0], [None] * len(fixed[0].names))
             if found is None:
                 link.recover()
             else:
-                self._typing = Typing(found, step.types, link.decoded)
+                self.typing = Typing(found, step.types, link.decoded)
 
     def _learn(self, found: Sequence[Column]) -> None:
-        if self._typing is None:
-            self._typing = Typing(found, self._step.types, self._link.decoded)
-        elif (names := [each.name for each in found]) != (first := [each.name for each in self._typing.columns]):
+        if self.typing is None:
+            self.typing = Typing(found, self._step.types, self._link.decoded)
+        elif (names := [each.name for each in found]) != (first := [each.name for each in self.typing.columns]):
             raise RunError(f"one query gave the columns {', '.join(first)}, and another {', '.join(names)}")

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 class WriteTable(DatabaseStep, Sink[bytes | None]):
     """Write rows to a table, in the phase's transaction. A row that does not fit, or is refused, leaves by `error`."""
 
-    table: str = Field(min_length=1, description="Fields meet its columns by name, ignoring case and underscores.")
+    table: str = Field(
+        min_length=1, description="Fields meet its columns by name, ignoring case, underscores and spaces."
+    )
     schema_: str | None = Field(default=None, alias="schema", description="The table's, if not the usual one.")
     mode: Literal["insert", "upsert", "update", "delete", "replace"] = Field(
         default="insert",

@@ -1,17 +1,17 @@
 """Requests side by side, and their answers in the order of their rows."""
 
+import threading
 from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from itertools import islice
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from headrace.data.batch import Batch
-from headrace.data.errors import quoted
+from headrace.data.errors import CancelledError, quoted
 from headrace.data.text import escape_controls
 from headrace.flow.context import Context, Level
 from headrace.flow.refusals import Refusal, RefusedError
-from headrace.services.http.client import Answer, Client, Policy, Request
+from headrace.services.http.client import THREAD_NAME, Answer, Client, Policy, Request
 from headrace.services.http.paging import Pages
 from headrace.steps.network._requests import Requests
 
@@ -27,83 +27,140 @@ class Page(NamedTuple):
     headers: list[str | None]
 
 
-class _Task(NamedTuple):
-    row: int
-    pages: Pages | None
-    future: "Future[tuple[Page | None, Request | None]]"
+@dataclass(eq=False)
+class _Row:
+    index: int
+    pages: deque[Page] = field(default_factory=deque)
+    """Those that have come and not been given."""
+    is_done: bool = False
+    failure: BaseException | None = None
 
 
 class Fetching:
+    """Each row has a thread, which a run that is stopped leaves behind, as it may be blocked on its socket."""
+
     def __init__(self, step: "HttpRequest", context: Context) -> None:
         self._step, self._context = step, context
         policy = Policy(
-            step.timeout,
-            step.retries,
-            step.max_wait,
-            step.max_size,
-            step.rate_limit or 0,
-            step.safe_to_repeat,
-            step.accept_status,
+            timeout=step.timeout,
+            retries=step.retries,
+            max_wait=step.max_wait,
+            max_size=step.max_size,
+            interval=step.rate_limit or 0,
+            accepted=step.accept_status,
         )
         credentials = context.opened.get(step.auth) if step.auth else None
         self._client = Client(policy, step.tls, context.opened.secrets, credentials, self._say)
-        concurrency = step.concurrency or (8 if step.only_reads else 1)
-        self._threads = ThreadPoolExecutor(concurrency)
-        # A request that has an effect is not sent ahead, in case the one before it fails the run.
-        self._ahead = concurrency * (2 if step.only_reads else 1)
+        self._free = concurrency = step.concurrency or (8 if step.only_reads else 1)
+        # Reading goes on past a slow row. A request with an effect waits, in case that row fails the run.
+        self._most_rows = 4 * concurrency if step.only_reads and concurrency > 1 else concurrency
+        self._rows = deque[_Row]()
+        self._changed = threading.Condition()
+        self._held = self._failed = 0
+        self._is_closed = False
 
     def close(self) -> None:
+        with self._changed:
+            self._is_closed = True
+            self._changed.notify_all()
         self._client.close()
-        self._threads.shutdown(wait=False, cancel_futures=True)
 
     def outcomes(self, batch: Batch) -> Iterator[tuple[int, Page | Refusal]]:
-        """Each with the index of its row."""
-        requests, rows, tasks = Requests(self._step, batch, self._context), iter(range(len(batch))), deque[_Task]()
+        """Each with the index of its row. They end early if the run is sure to fail."""
+        requests, started, rows = Requests(self._step, batch, self._context), 0, self._rows
         while True:
-            for row in islice(rows, self._ahead - len(tasks)):
-                pages = Pages(self._step.paging, self._warn) if self._step.paging else None
-                tasks.append(_Task(row, pages, self._first(requests, row, pages)))
-            if not tasks:
+            while started < len(batch) and len(rows) < self._most_rows and self._failed <= self._context.most_errors:
+                self._start(requests, started)
+                started += 1
+            if not rows:
                 return
-            row, pages, future = tasks.popleft()
-            while not future.done():
-                self._context.room.check()
-                wait([future], _TICK)
-            self._context.room.check()
-            try:
-                page, following = future.result()
-            except RefusedError as error:
-                yield row, error.refusal._replace(message=self._context.opened.secrets.mask(str(error)))
-                continue
-            if following is not None:
-                tasks.appendleft(_Task(row, pages, self._threads.submit(self._fetch, following, pages)))
-            if page is not None:
-                yield row, page
+            row = rows[0]
+            if (page := self._next_page(row)) is not None:
+                yield row.index, page
+            elif isinstance(row.failure, RefusedError):
+                yield (
+                    row.index,
+                    row.failure.refusal._replace(message=self._context.opened.secrets.mask(str(row.failure))),
+                )
+            elif row.failure is not None:
+                raise row.failure
 
-    def _first(self, requests: Requests, row: int, pages: Pages | None) -> "Future[tuple[Page | None, Request | None]]":
+    def _next_page(self, row: _Row) -> Page | None:
+        """None once the row has no more, and is then no longer first."""
+        with self._changed:
+            self._context.room.check()
+            while not self._changed.wait_for(lambda: row.pages or row.is_done, _TICK):
+                self._context.room.check()
+            self._changed.notify_all()
+            if not row.pages:
+                self._rows.popleft()
+                return None
+            self._held -= len(row.pages[0].body)
+            return row.pages.popleft()
+
+    def _start(self, requests: Requests, index: int) -> None:
+        self._rows.append(row := _Row(index))
         try:
-            request = requests.of(row)
+            request = requests.of(index)
         except RefusedError as error:
-            failed = Future[tuple[Page | None, Request | None]]()
-            failed.set_exception(error)
-            return failed
+            self._end(row, error)
+            return
         if not self._step.only_reads:
             self._context.opened.note_lasting(f"The requests that step {self._context.step} sent cannot be taken back.")
-        return self._threads.submit(self._fetch, pages.first(request) if pages else request, pages)
+        threading.Thread(target=self._fetch_all, args=(row, request), name=THREAD_NAME, daemon=True).start()
 
-    def _fetch(self, request: Request, pages: Pages | None) -> tuple[Page | None, Request | None]:
-        answer = self._client.send(request)
-        is_given, following = pages.after(request, answer) if pages else (True, None)
-        headers = [answer.response.headers.get(name) for name in self._step.response_headers.values()]
-        return Page(answer.status, self._body(answer), headers) if is_given else None, following
+    def _end(self, row: _Row, failure: BaseException | None) -> None:
+        with self._changed:
+            row.failure, row.is_done = failure, True
+            self._failed += failure is not None
+            self._changed.notify_all()
+
+    def _fetch_all(self, row: _Row, first: Request) -> None:
+        pages = Pages(self._step.paging, self._warn) if self._step.paging else None
+        try:
+            request: Request | None = pages.first(first) if pages else first
+            while request is not None:
+                request = self._fetch(row, request, pages)
+        except BaseException as error:
+            self._end(row, error)
+        else:
+            self._end(row, None)
+
+    def _fetch(self, row: _Row, request: Request, pages: Pages | None) -> Request | None:
+        """Once a batch's bytes are waiting, only the row that is waited for may ask for more."""
+
+        def may_ask() -> bool:
+            has_room = self._held < self._context.engine.batch_bytes or (row is self._rows[0] and not row.pages)
+            return self._is_closed or (self._free > 0 and has_room)
+
+        with self._changed:
+            self._changed.wait_for(may_ask)
+            if self._is_closed:
+                raise CancelledError
+            self._free -= 1
+        page = None
+        try:
+            answer = self._client.send(request, self._step.safe_to_repeat)
+            is_given, following = pages.after(request, answer) if pages else (True, None)
+            headers = [answer.response.headers.get(name) for name in self._step.response_headers.values()]
+            page = Page(answer.status, self._body(answer), headers) if is_given else None
+            return following
+        finally:
+            with self._changed:
+                if page is not None:
+                    row.pages.append(page)
+                    self._held += len(page.body)
+                self._free += 1
+                self._changed.notify_all()
 
     def _body(self, answer: Answer) -> str | bytes:
         if self._step.binary:
             return answer.body
-        charset = self._step.charset or answer.response.charset_encoding or "utf-8"
+        charset = "utf-8"
         try:
+            charset = self._step.charset or answer.response.charset_encoding or charset
             return answer.body.decode(charset).encode().decode("utf-8-sig")
-        except (LookupError, ValueError):
+        except (LookupError, ValueError, TypeError):
             why = f"is not text in {quoted(charset)}; set `charset`, or `binary: true`"
             raise RefusedError(f"the answer to {answer.request} {why}", "body") from None
 

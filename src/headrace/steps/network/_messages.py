@@ -11,6 +11,8 @@ from email.utils import formatdate, make_msgid
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import idna
+
 from headrace.data.errors import quoted, reason, shown
 from headrace.flow.refusals import RefusedError
 from headrace.steps.network._values import RowValues
@@ -21,6 +23,7 @@ MOST_ATTACHED_BYTES = 100 * 10**6
 _POLICY = SMTP.clone(cte_type="7bit", refold_source="none")
 _CONTROLS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]")
 _LONGEST_ADDRESSES = 10_000
+_LONGEST_WORD = 60
 
 
 class Mail(NamedTuple):
@@ -40,12 +43,12 @@ def mail_of(values: RowValues, row: int, attachments: list[Path]) -> Mail:
         raise RefusedError("there is nobody to send it to", "to")
     for name, addresses in people.items():
         if addresses and name != "bcc":
-            message[name.replace("_", "-").title()] = addresses
+            message.set_raw(name.replace("_", "-").title(), ",\n ".join(map(_written, addresses)))
     subject = values.one(("subject",), row) or ""
     if _CONTROLS.search(subject):
         raise RefusedError("a subject cannot hold a line break or another control character", "subject")
-    if "=?" in subject:
-        # Set as it is, it would be taken for an encoded word, and decoded.
+    if "=?" in subject or not subject.isascii() or max(map(len, subject.split()), default=0) > _LONGEST_WORD:
+        # The usual way would decode what looks like an encoded word, and loses spaces between words that it encodes.
         message.set_raw("Subject", Header(subject, "utf-8", header_name="Subject").encode())
     else:
         message["Subject"] = subject
@@ -58,6 +61,14 @@ def mail_of(values: RowValues, row: int, attachments: list[Path]) -> Mail:
     sender = people["from"][0].addr_spec
     policy = _POLICY.clone(utf8=not all(each.addr_spec.isascii() for some in people.values() for each in some))
     return Mail(message.as_bytes(policy=policy), sender, recipients)
+
+
+def _written(address: Address) -> str:
+    """Folded in the usual way, a long name would lose its quotes, and its commas would then part addresses."""
+    name = address.display_name
+    if name.isascii() and len(name) <= 10 * _LONGEST_WORD:
+        return str(address)
+    return f"{Header(name, 'utf-8').encode()}\n <{address.addr_spec}>"
 
 
 def _addresses(texts: list[str], setting: str) -> list[Address]:
@@ -76,11 +87,16 @@ def _parsed(text: str) -> list[Address]:
         header: Any = _POLICY.header_factory("to", text)
         if any(isinstance(defect, InvalidHeaderDefect) for defect in header.defects) or "=?" in str(header):
             return []
-        return [
-            Address(each.display_name, each.username, each.domain.encode("idna").decode()) for each in header.addresses
-        ] * all(each.username and each.domain for each in header.addresses)
+        if not all(each.username and each.domain for each in header.addresses):
+            return []
+        return [Address(each.display_name, each.username, _in_ascii(each.domain)) for each in header.addresses]
     except (HeaderParseError, ValueError, IndexError, AttributeError, TypeError, RecursionError):
         return []
+
+
+def _in_ascii(domain: str) -> str:
+    """Python's own codec follows an older standard, by which straße is another domain, strasse."""
+    return domain if domain.isascii() else idna.encode(domain, uts46=True).decode()
 
 
 def _attach(message: EmailMessage, paths: list[Path]) -> None:

@@ -32,6 +32,7 @@ class Requests:
 
     def __init__(self, step: "HttpRequest", batch: Batch, context: Context) -> None:
         self._step = step
+        self._secrets = context.opened.secrets
         settings: dict[Key, Texts | None] = {("url",): step.url}
         for name in ("path_params", "query", "headers", "form"):
             settings |= {(name, each): value for each, value in (getattr(step, name) or {}).items()}
@@ -48,24 +49,26 @@ class Requests:
 
     def of(self, row: int) -> "Request":
         """Raises RefusedError."""
-        from headrace.services.http.client import Request, address
-        from headrace.services.http.paging import with_query
+        from headrace.services.http.client import Request, address, has_secret
 
         step, values = self._step, self._values
         if refusal := values.refusals.get(row):
             raise RefusedError(refusal.message, refusal.field)
         text = values.one(("url",), row) or ""
-        url = address(URL_PART.sub(lambda found: self._part(found[1], row), text) if step.path_params else text)
+        if step.path_params:
+            text = URL_PART.sub(lambda found: self._part(found[1], row), text)
+        url = address(text)
         content_type, body = self._body(row)
         headers = {} if body is None else {"content-type": content_type}
         for name in step.headers:
             if (value := values.one(("headers", name), row)) is not None:
-                if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", value.strip()):
+                if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", value := value.strip(" \t\r\n")):
                     raise RefusedError(
                         "a header cannot hold a line break or another control character", f"headers.{name}"
                     )
-                headers[name.lower()] = value.strip()
-        return Request(step.verb, with_query(url, self._pairs("query", row)), headers, body)
+                headers[name.lower()] = value
+        request = Request(step.verb, url, headers, body, is_secret=has_secret(text, self._secrets))
+        return request.with_query(self._pairs("query", row))
 
     def _part(self, name: str, row: int) -> str:
         value = self._values.one(("path_params", name), row)
@@ -101,7 +104,9 @@ class Requests:
         if key == ("body",):
             self._plain = _TEXT, leaf.node.text
         else:
-            is_number = leaf.node.style == "plain" and re.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?", leaf.node.text)
+            is_number = leaf.node.style == "plain" and re.fullmatch(
+                r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?", leaf.node.text
+            )
             self._json[key] = leaf.node.text if is_number else json_texts(column([leaf.node]))[0]
 
     def _body(self, row: int) -> tuple[str, bytes | None]:

@@ -11,7 +11,7 @@ from headrace.data.text import texts
 from headrace.data.types import LONG
 from headrace.flow.context import Context
 from headrace.flow.reader import Key, key_name
-from headrace.flow.refusals import calculated
+from headrace.flow.refusals import Refusal, calculated
 from headrace.flow.settings import Formula
 
 Texts = Formula | list[str] | str
@@ -23,15 +23,20 @@ class RowValues:
 
     def __init__(self, settings: Mapping[Key, Texts | None], batch: Batch, context: Context) -> None:
         self._settings = {key: each for key, each in settings.items() if each is not None}
-        formulas = {key_name(key): each for key, each in self._settings.items() if isinstance(each, Formula)}
-        self._series, self.refusals = calculated(formulas, batch, context)
+        # Two keys may have one name, as "a.b" has with b in a.
+        keys = {repr(key): key for key, each in self._settings.items() if isinstance(each, Formula)}
+        formulas = {repr(key): each for key, each in self._settings.items() if isinstance(each, Formula)}
+        self._series, failed = calculated(formulas, batch, context)
+        self.refusals = {
+            row: Refusal(key_name(keys.get(name or "", ())) or None, why) for row, (name, why) in failed.items()
+        }
         self._texts: dict[Key, list[list[str | None] | None]] = {}
         for key, setting in self._settings.items():
             for text in [setting] if isinstance(setting, str) else setting if isinstance(setting, list) else []:
                 check_not_a_field(text, key, batch, context)
 
     def series(self, key: Key) -> pl.Series:
-        return self._series[key_name(key)]
+        return self._series[repr(key)]
 
     def all(self, key: Key, row: int) -> list[str]:
         """A list's items or the one value, as text, and without nil."""

@@ -61,7 +61,7 @@ class HttpRequest(Adding, CallingStep):
     paging: Paging | None = Field(
         default=None,
         description="How to get further pages: `by` `link`, `cursor`, `page` or `offset`, with `param`, `next`, "
-        "`items`, `start` and `max_pages`.",
+        "`items`, `start` and `max_pages` (10,000).",
         examples=["link", "{by: cursor, next: meta.next}", "{by: page, items: data}"],
     )
     binary: bool = Field(default=False, description="Give `body` as the bytes that came, instead of text.")
@@ -119,8 +119,12 @@ class HttpRequest(Adding, CallingStep):
             raise ValueError("it can send a `body` or a `form`, but not both")
         if self.auth is not None and "authorization" in map(str.lower, self.headers):
             raise ValueError("`auth` sets the header Authorization, and so does `headers`")
-        for name in self.response_headers.keys() & {"status", "body"}:
-            raise ValueError(f"it adds a field `{name}` itself, so `response_headers` needs another name")
+        if not self.response_headers.keys().isdisjoint(["status", "body"]):
+            raise ValueError("it adds `status` and `body` itself, so `response_headers` needs other names")
+        if self.paging and self.paging.is_counted and self.paging.own_param in self.query:
+            raise ValueError(
+                f"paging sets {self.paging.own_param}, and so does `query`\nSet `start` in `paging` instead."
+            )
         return self
 
     @property
@@ -161,8 +165,10 @@ class HttpRequest(Adding, CallingStep):
                             yield self._outputs(batch, held, context)
                             held, size = [], 0
                         held.append((row, outcome))
-                        size += len(outcome[1])
-                        errors += isinstance(outcome, Refusal)
+                        if isinstance(outcome, Refusal):
+                            errors += 1
+                        else:
+                            size += len(outcome.body)
                         if errors > context.most_errors:
                             break
                     yield self._outputs(batch, held, context)

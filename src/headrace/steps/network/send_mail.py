@@ -1,4 +1,5 @@
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -60,16 +61,18 @@ class SendMail(CallingStep):
         from headrace.steps.network._messages import mail_of
 
         outbox, errors = context.opened.get(self.smtp), 0
+        note_going = partial(
+            context.opened.note_lasting, f"The mail that step {context.step} sent cannot be taken back."
+        )
         for batch in batches:
             values, refusals = self._values(batch, context), Refusals()
             attached, wrong = self._attached(values, len(batch), context)
             for row in range(len(batch)):
-                context.room.check()
                 try:
                     if refusal := values.refusals.get(row) or wrong.get(row):
                         raise RefusedError(refusal.message, refusal.field)
-                    outbox.send(*mail_of(values, row, attached[row]))
-                    context.opened.note_lasting(f"The mail that step {context.step} sent cannot be taken back.")
+                    with context.room.stopped_by(outbox.stop):
+                        outbox.send(*mail_of(values, row, attached[row]), note_going)
                 except RefusedError as error:
                     refusals[row], errors = error.refusal, errors + 1
                 if errors > context.most_errors:

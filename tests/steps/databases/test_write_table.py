@@ -59,6 +59,8 @@ BENT_ON = {
         "int[]": ("[1.5]",),
         "numeric(6,2)[]": ("'{1.005}'",),
         "interval(0)": ("5", "'00:00:01.5'"),
+        "interval day": ("'1 day 2 hours'",),
+        "oid": ("-1",),
         "timetz(0)": ("'12:00:00.5+01'",),
         "name": ("strings.pad_left('', 40, 'é')",),
         "money": ("1.005d", "''"),
@@ -118,6 +120,22 @@ def test_nothing_is_cut_or_rounded_to_fit(db):
 def test_a_value_of_another_type_goes_in_if_it_stays_the_same(db):
     found = write_each(db, KEPT.items())
     assert found == {(kind, formula): ([KEPT[kind][formula]], []) for kind, formula in found}
+
+
+@on("postgresql", "mariadb")
+def test_a_type_that_could_bend_text_still_takes_its_own(db):
+    cases = {
+        "postgresql": {
+            "interval": "1 day 00:00:01.5",
+            "interval day": "1 mon 2 days",
+            "money": "$1,000.50",
+            "timetz": "12:00:00.5+02",
+            "name": "é",
+        },
+        "mariadb": {"enum('it''s', '1.')": "it's", "set('a', 'b')": "a,b"},
+    }[db.kind]
+    found = write_each(db, [(kind, [json.dumps(text, ensure_ascii=False)]) for kind, text in cases.items()])
+    assert list(found.values()) == [([text], []) for text in cases.values()]
 
 
 @on(*ALL)

@@ -12,46 +12,15 @@ import sqlalchemy as sa
 from psycopg.types.numeric import Int4
 from psycopg.types.string import TextLoader
 
-from headrace.data.types import MOST_DIGITS, kind, type_name
 from headrace.flow.engine import Engine
 from headrace.services.database import copy_text
-from headrace.services.database.columns import Column, Kind
+from headrace.services.database.columns import Column
 from headrace.services.database.link import Chunk, Link, Result
+from headrace.services.database.postgresql_types import columns_of, type_for
 from headrace.services.database.results import Row
 from headrace.services.database.service import Database
 from headrace.services.database.statements import SLOT, Statement
 
-_KINDS: dict[str, Kind] = {
-    **dict.fromkeys(["int2", "int4", "int8", "oid"], "integer"),
-    **dict.fromkeys(["text", "varchar", "bpchar"], "text"),
-    **dict.fromkeys(["json", "jsonb"], "json"),
-    "numeric": "decimal",
-    "float4": "single",
-    "float8": "double",
-    "bool": "boolean",
-    "bytea": "binary",
-    "date": "date",
-    "time": "time",
-    "timestamp": "local",
-    "timestamptz": "instant",
-}
-# An interval needs a unit, as a bare number means one thing in COPY and another in a statement.
-_PATTERNS = {
-    "money": r"[^.]*[0-9][^.]*(?:\.[0-9]{0,2}0*[^0-9]*)?",
-    "interval": r"(?:[^.]|\.[0-9]{0,DIGITS}0*(?:[^0-9]|$))*[A-Za-z:](?:[^.]|\.[0-9]{0,DIGITS}0*(?:[^0-9]|$))*|P.*",
-    "timetz": r"(?:[^.]|\.[0-9]{0,DIGITS}0*(?:[^0-9]|$))*",
-    "name": r"[[:ascii:]]{0,63}|.{0,15}",
-    '"char"': "[[:ascii:]]?",
-}
-_NAMES = {
-    "boolean": "boolean",
-    "long": "bigint",
-    "double": "double precision",
-    "date": "date",
-    "binary": "bytea",
-    "list": "jsonb",
-    "dict": "jsonb",
-}
 # Data, constraints, triggers and views' checks; a function's own RAISE; a value too large for an index.
 _REFUSALS = ("22", "23", "27", "44", "P0001", "54000")
 _SETTINGS = {"DateStyle": "ISO", "bytea_output": "hex", "extra_float_digits": "3", "standard_conforming_strings": "on"}
@@ -132,7 +101,7 @@ class Postgresql(Link):
     def describe(self, statement: Statement, arguments: Row) -> Sequence[Column]:
         if self._described is None or self._described[0] != statement:
             empty = self.driver.execute(*self.bound(statement.within("SELECT * FROM (", "\n) q LIMIT 0"), arguments))
-            self._described = statement, _columns(empty), [column.type_code for column in empty.description]
+            self._described = statement, columns_of(empty), [column.type_code for column in empty.description]
         return self._described[1]
 
     @contextmanager
@@ -142,7 +111,7 @@ class Postgresql(Link):
                 result = cursor.execute(*self.bound(statement, arguments)).pgresult
                 cells = ([result.get_value(row, at) for at in range(result.nfields)] for row in range(result.ntuples))
                 yield Result(
-                    _columns(cursor), ([cell if cell is None else cell.decode() for cell in row] for row in cells)
+                    columns_of(cursor), ([cell if cell is None else cell.decode() for cell in row] for row in cells)
                 )
                 return
             columns = self.describe(statement, arguments)
@@ -231,7 +200,7 @@ class Postgresql(Link):
         empty = self.driver.execute(f"SELECT * FROM {self.quote(schema, name)} LIMIT 0")
         codes = [column.type_code for column in empty.description]
         spelled = self.fetch(f"SELECT format_type(t, -1) FROM unnest(CAST({SLOT} AS oid[])) t", [codes])
-        return [column._replace(spelling=each) for column, (each,) in zip(_columns(empty), spelled, strict=True)]
+        return [column._replace(spelling=each) for column, (each,) in zip(columns_of(empty), spelled, strict=True)]
 
     def dependents(self, name: str, schema: str | None) -> list[tuple[str | None, str]]:
         found = self.fetch(
@@ -243,14 +212,7 @@ class Postgresql(Link):
         return [(within, table) for within, table in found]
 
     def type_for(self, dtype: pl.DataType, is_key: bool) -> str:
-        if isinstance(dtype, pl.Datetime):
-            return "timestamptz" if dtype.time_zone else "timestamp"
-        if isinstance(dtype, pl.List) and isinstance(dtype.inner, pl.DataType) and not dtype.inner.is_nested():
-            return self.type_for(dtype.inner, is_key) + "[]"
-        if isinstance(dtype, pl.Decimal):
-            # One with the most digits was computed, or had no scale, and the next load's may have another.
-            return "numeric" if dtype.precision == MOST_DIGITS else type_name(dtype)
-        return _NAMES.get(kind(dtype), "text")
+        return type_for(dtype)
 
 
 @lru_cache(maxsize=64)
@@ -261,23 +223,3 @@ def _with_typed_tests(statement: Statement) -> Statement:
         if _TEST_FOR_NIL.match(after):
             pieces[at + 1], names[at] = f"::text{after}", f"{names[at]}?"
     return statement._replace(pieces=tuple(pieces), names=tuple(names))
-
-
-def _columns(cursor: Any) -> list[Column]:
-    result = cursor.pgresult
-    return [_column(result.fname(at).decode(), result.ftype(at), result.fmod(at)) for at in range(result.nfields)]
-
-
-def _column(name: str, code: int, modifier: int) -> Column:
-    if (known := psycopg.postgres.types.get(code)) is None:
-        return Column(name, "other")
-    if code == known.array_oid:
-        is_plain = known.delimiter == ","
-        return Column(name, "array", item=_column(name, known.oid, modifier)) if is_plain else Column(name, "other")
-    column = Column(name, _KINDS.get(known.name, "other"))
-    if column.kind == "decimal":
-        return column._replace(size=known.get_precision(modifier), scale=known.get_scale(modifier))
-    if known.name in _PATTERNS:
-        digits = 6 if modifier == -1 or known.name not in ("interval", "timetz") else min(6, modifier & 0xFFFF)
-        return column._replace(kind="other", pattern=_PATTERNS[known.name].replace("DIGITS", str(digits)))
-    return column._replace(size=known.get_display_size(modifier), scale=known.get_precision(modifier))

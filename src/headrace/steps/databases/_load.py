@@ -1,16 +1,21 @@
 """A batch into its table."""
 
+from functools import lru_cache
+
 from headrace.data.batch import Batch
 from headrace.data.frames import columns, frame_of
 from headrace.flow.context import Context
 from headrace.flow.refusals import Refusal, Refusals, other_rows
 from headrace.services.database.isolation import Isolator
 from headrace.services.database.link import Link
+from headrace.services.database.results import Row
 from headrace.services.database.tables import for_column
 from headrace.steps.databases._target import Way
 
 # Where a driver takes rows as Python's objects, a whole batch of those would be large.
 _ROWS_AT_ONCE = 50_000
+# Where many rows are refused the lots are tiny, and making each ready by itself would take most of the time.
+_FEW, _BLOCK = 8, 1024
 
 
 class Load:
@@ -38,11 +43,22 @@ class Load:
         places = other_rows(self._frame.height, self.refusals)
         frame = self._frame[places] if self.refusals else self._frame
 
+        insertion = link.insertion(table, frame.columns)
+
+        @lru_cache(maxsize=1)
+        def rows_of(block: int) -> list[Row]:
+            return link.rows(frame.slice(block * _BLOCK, _BLOCK))
+
         def attempt(start: int, stop: int) -> None:
             unmet = []
             with link.savepoint():
                 if self._encoded is not None and stop - start == frame.height:
                     link.insert(table, frame, self._encoded)
+                    return
+                if changes is None and stop - start <= _FEW < frame.height:
+                    self._context.room.check()
+                    for block, at in (divmod(row, _BLOCK) for row in range(start, stop)):
+                        link.execute(insertion, rows_of(block)[at])
                     return
                 for at in range(start, stop, _ROWS_AT_ONCE):
                     self._context.room.check()

@@ -13,7 +13,7 @@ from headrace.flow.refusals import RefusedError
 from headrace.flow.settings import Settings
 
 if TYPE_CHECKING:
-    from headrace.services.http.client import Answer, Request
+    from headrace.services.http.request import Answer, Request
 
 _ABSENT = object()
 # RFC 8288. httpx2's own reading cuts a URL at a semicolon, and misses a `rel` that has several words.

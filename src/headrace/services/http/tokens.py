@@ -12,7 +12,8 @@ from headrace.data.errors import RunError
 from headrace.flow.refusals import RefusedError
 from headrace.flow.service import OpenServices
 from headrace.services.http.auth import Credentials, Oauth2, basic_token, is_token
-from headrace.services.http.client import Client, Policy, Request, address, has_secret
+from headrace.services.http.client import Client, Policy
+from headrace.services.http.request import Request, address, has_secret
 
 _LONGEST_MARGIN = 60
 _LARGEST_ANSWER = 2**20

@@ -11,8 +11,9 @@ from headrace.data.errors import CancelledError, quoted
 from headrace.data.text import escape_controls
 from headrace.flow.context import Context, Level
 from headrace.flow.refusals import Refusal, RefusedError
-from headrace.services.http.client import THREAD_NAME, Answer, Client, Policy, Request
+from headrace.services.http.client import THREAD_NAME, Client, Policy
 from headrace.services.http.paging import Pages
+from headrace.services.http.request import Answer, Request
 from headrace.steps.network._requests import Requests
 
 if TYPE_CHECKING:

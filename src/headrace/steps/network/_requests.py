@@ -18,7 +18,7 @@ from headrace.flow.settings import Cell, Formula, Part
 from headrace.steps.network._values import RowValues, Texts, check_not_a_field
 
 if TYPE_CHECKING:
-    from headrace.services.http.client import Request
+    from headrace.services.http.request import Request
     from headrace.steps.network.http_request import HttpRequest
 
 URL_PART = re.compile(r"\{([^{}]*)\}")
@@ -49,7 +49,7 @@ class Requests:
 
     def of(self, row: int) -> "Request":
         """Raises RefusedError."""
-        from headrace.services.http.client import Request, address, has_secret
+        from headrace.services.http.request import Request, address, has_secret
 
         step, values = self._step, self._values
         if refusal := values.refusals.get(row):

@@ -3,7 +3,7 @@
 import threading
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -94,15 +94,6 @@ class OpenServices:
             found: Any = self._opened[key]
         handle: Handle = found
         return handle
-
-    def open_ahead(self, service: Service[Any]) -> None:
-        """Loading a driver takes as long as making a first batch. Any failure comes again, to whoever needs it."""
-
-        def open_quietly() -> None:
-            with suppress(Exception):
-                self.get(service)
-
-        threading.Thread(target=open_quietly, daemon=True).start()
 
     def note_lasting(self, sentence: str) -> None:
         self.lasting[sentence] = None

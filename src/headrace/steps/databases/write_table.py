@@ -68,7 +68,6 @@ class WriteTable(DatabaseStep, Sink[bytes | None]):
         return encoded(batch.frame)
 
     def begin(self, files: Files, context: Context) -> Transaction[bytes | None]:
-        context.opened.open_ahead(self.database)
         return _Writing(self, context)
 
 
@@ -78,19 +77,20 @@ class _Writing(Transaction[bytes | None]):
     def __init__(self, step: WriteTable, context: Context) -> None:
         self._step = step
         self._context = context
+        self._pool = context.opened.get(step.database)
         self._isolator = Isolator(context.most_errors)
         self._target: Target | None = None
         self._written = 0
 
     def stage(self, batch: Batch, encoded: bytes | None) -> Outputs:
+        from headrace.steps.databases._load import Load
+
         step, context = self._step, self._context
         if not batch.frame.width:
             if len(batch):
                 raise RunError("its rows have no fields")
             return {}
-        with context.opened.get(step.database).writing(context) as link:
-            from headrace.steps.databases._load import Load
-
+        with self._pool.writing(context) as link:
             load = Load(batch, encoded, self._opened(link).way_for(batch.schema), link, context)
             load.run(self._isolator)
         refusals, if_none = load.refusals, step.if_none or ("error" if step.mode == "update" else "keep")
@@ -108,7 +108,7 @@ class _Writing(Transaction[bytes | None]):
 
     def stage_nothing(self) -> None:
         if self._step.allow_empty:
-            with self._context.opened.get(self._step.database).writing(self._context) as link:
+            with self._pool.writing(self._context) as link:
                 self._opened(link)
 
     def prepare(self) -> None:

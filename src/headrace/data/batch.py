@@ -85,6 +85,10 @@ class Batch:
         frame = self.frame.slice(start, count) if self.frame.width else pl.DataFrame(height=marks.height)
         return Batch(frame, marks, self.origin)
 
+    def slices(self, size: int) -> Iterator["Batch"]:
+        """An empty batch is one slice, so that its fields still travel."""
+        return (self.slice(start, size) for start in range(0, len(self) or 1, size))
+
     def unmarked(self) -> "Batch":
         """For rows that wait to be numbered anew."""
         return Batch(self.frame, pl.DataFrame(height=len(self)), self.origin)

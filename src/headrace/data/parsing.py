@@ -74,6 +74,19 @@ def confirm(
     return values if are_right.all() else values.clone().scatter(doubtful.arg_true().filter(~are_right), None)
 
 
+def places_by(text: pl.Series, pattern: str) -> pl.Series:
+    """How many digits each number needs after the point: -2 for 100. Nil for what is no number.
+
+    The pattern's groups are the digits before the point, those after it, and any exponent.
+    """
+    parts = text.str.extract_groups(pattern).struct
+    whole, fraction, exponent = (parts.field(name) for name in "123")
+    digits = whole + fraction
+    last = digits.str.strip_chars_end("0").str.len_bytes().cast(LONG)
+    needed = last - whole.str.len_bytes().cast(LONG) - exponent.fill_null("0").cast(LONG, strict=False)
+    return keep_where(needed.zip_with((last > 0).fill_null(True), repeated(-(2**32), LONG, len(text))), digits != "")
+
+
 def _doubles(text: pl.Series) -> pl.Series:
     values = text.cast(DOUBLE, strict=False)
     size = values.abs()
@@ -92,11 +105,7 @@ def _decimals(text: pl.Series, dtype: pl.Decimal) -> pl.Series:
     plain = rf"^[+-]?[0-9]*(?:\.[0-9]{{0,{dtype.scale}}}0*)?$"
 
     def is_exact(few: pl.Series) -> pl.Series:
-        parts = few.str.extract_groups(r"^[+-]?([0-9]*)\.?([0-9]*)[eE]([+-]?[0-9]+)$").struct
-        whole, fraction, exponent = (parts.field(name) for name in "123")
-        last_digit = (whole + fraction).str.strip_chars_end("0").str.len_bytes().cast(LONG)
-        places = last_digit - whole.str.len_bytes().cast(LONG) - exponent.cast(LONG, strict=False)
-        return ((places <= dtype.scale) | (last_digit == 0)).fill_null(False)
+        return (places_by(few, r"^[+-]?([0-9]*)\.?([0-9]*)[eE]([+-]?[0-9]+)$") <= dtype.scale).fill_null(False)
 
     return confirm(text.cast(dtype, strict=False), text, ~text.str.contains(plain), is_exact)
 

@@ -28,6 +28,7 @@ class Adding(Settings):
             whole = frame_of(added, len(batch)).to_struct("value")
             added = {self.into: whole if is_found is None else keep_where(whole, is_found)}
         key, hint = ((), "Set `prefix`, or `into`.") if self.into is None else (("into",), None)
+        had = columns(batch.frame)
         for name in added:
-            context.is_new_field(batch.schema, name, key, hint)
-        return batch.with_frame(frame_of(columns(batch.frame) | added, len(batch)))
+            context.is_new_field(had, name, key, hint)
+        return batch.with_frame(frame_of(had | added, len(batch)))

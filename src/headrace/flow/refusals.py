@@ -52,6 +52,10 @@ def refused_rows(batch: Batch, refusals: Refusals, context: Context) -> Batch:
     return refused(batch.gather(pl.Series(rows, dtype=LONG)), context, fields, messages)
 
 
+def without_refused(batch: Batch, refusals: Refusals) -> Batch:
+    return batch.gather(other_rows(len(batch), refusals)) if refusals else batch
+
+
 def other_rows(count: int, refusals: Refusals) -> pl.Series:
     """The indexes of the rows that did not fail."""
     rows = counting(count)

@@ -3,7 +3,7 @@
 import polars as pl
 
 from headrace.data.frames import repeated
-from headrace.data.parsing import parse
+from headrace.data.parsing import parse, places_by
 from headrace.data.text import texts
 from headrace.data.types import (
     BINARY,
@@ -64,13 +64,7 @@ def exact_doubles(values: pl.Series) -> pl.Series:
 
 
 def places(text: pl.Series) -> pl.Series:
-    """How many digits each number needs after the point: -2 for 100. Nil for what is no number."""
-    parts = text.str.extract_groups(_NUMBER).struct
-    whole, fraction, exponent = (parts.field(name) for name in "123")
-    digits = whole + fraction
-    last = digits.str.strip_chars_end("0").str.len_bytes().cast(LONG)
-    needed = last - whole.str.len_bytes().cast(LONG) - exponent.cast(LONG).fill_null(0)
-    return keep_where(needed.zip_with((last > 0).fill_null(True), repeated(-(2**32), LONG, len(text))), digits != "")
+    return places_by(text, _NUMBER)
 
 
 def _digits(text: pl.Series) -> pl.Series:

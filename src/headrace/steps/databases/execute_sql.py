@@ -10,7 +10,7 @@ from headrace.data.frames import repeated
 from headrace.data.types import LONG, Schema
 from headrace.flow.adding import Adding
 from headrace.flow.context import Context
-from headrace.flow.refusals import Refusal, Refusals, other_rows, refused_rows
+from headrace.flow.refusals import Refusal, Refusals, refused_rows, without_refused
 from headrace.flow.step import CallingStep, Outputs
 from headrace.services.database.isolation import Isolator
 from headrace.services.database.splitting import in_one_transaction, statements_of
@@ -52,15 +52,14 @@ class ExecuteSql(Adding, SqlStep, CallingStep):
         isolator = Isolator(context.most_errors)
         for batch in batches:
             self.schema_for(batch.cleared(), context)
-            for start in range(0, len(batch) or 1, _ROWS_AT_ONCE):
-                part = batch.slice(start, _ROWS_AT_ONCE)
+            for part in batch.slices(_ROWS_AT_ONCE):
                 counts, refusals = [0] * len(part), Refusals()
                 if len(part):
                     pool = context.opened.get(self.database)
                     with (pool.writing if self.transaction else pool.without_transaction)(context) as link:
                         refusals = self._run(list(self.orders(part, link, context)), counts, link, isolator, context)
                 done = self.with_added(part, {"row_count": pl.Series(counts, dtype=LONG)}, context)
-                out = done.cleared() if isolator.has_given_up else done.gather(other_rows(len(part), refusals))
+                out = done.cleared() if isolator.has_given_up else without_refused(done, refusals)
                 yield {"out": out, "error": refused_rows(part, refusals, context)}
                 if isolator.has_given_up:
                     return

@@ -13,7 +13,7 @@ from headrace.data.frames import columns, frame_of
 from headrace.data.text import json_lines
 from headrace.data.types import Schema
 from headrace.flow.context import Context
-from headrace.flow.refusals import Refusal, Refusals, RefusedError, other_rows
+from headrace.flow.refusals import Refusal, Refusals, RefusedError, without_refused
 from headrace.flow.step import CallingStep, Outputs, Reading, Schemas, Source, Step
 from headrace.services.database.columns import Column
 from headrace.services.database.results import HELD_SHARE, Row, Typing, raw_frame
@@ -134,7 +134,7 @@ class _Rows(Reading[_Split, _Read, int]):
         rejects = [(first + row, *refusals[row], text) for row, text in zip(sorted(refusals), texts, strict=True)]
         errors = pl.DataFrame(rejects, dict(REJECT_FIELDS), orient="row")
         return {
-            "out": batch.gather(other_rows(len(batch), refusals)) if refusals else batch,
+            "out": without_refused(batch, refusals),
             "error": reader_error_rows(errors, context.step, self._step.database.name, origin),
         }, first + frame.height
 

@@ -6,7 +6,7 @@ from headrace.data.batch import Batch
 from headrace.data.errors import RunError
 from headrace.flow.adding import IfNone
 from headrace.flow.context import Context
-from headrace.flow.refusals import Refusal, other_rows, refused_rows
+from headrace.flow.refusals import Refusal, refused_rows, without_refused
 from headrace.flow.step import Files, Outputs, Sink, Transaction
 from headrace.services.database.isolation import Isolator
 from headrace.steps.databases._sql import DatabaseStep
@@ -99,7 +99,7 @@ class _Writing(Transaction[bytes | None]):
         if if_none == "error":
             self._isolator.count(unmet)
             refusals |= unmet
-        done = batch.gather(other_rows(len(batch), refusals | unmet)) if refusals or unmet else batch
+        done = without_refused(batch, refusals | unmet)
         self._written += len(done)
         return {
             "out": batch.cleared() if self._isolator.has_given_up else done,

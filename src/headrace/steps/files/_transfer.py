@@ -18,6 +18,7 @@ from headrace.data.frames import frame_of, repeated
 from headrace.data.types import STRING
 from headrace.flow.context import Context
 from headrace.flow.paths import paths_of, refused, united
+from headrace.flow.refusals import RefusedError
 from headrace.flow.settings import Formula, RowPath, RowPlace
 from headrace.flow.step import Files, Outputs, Schemas, Sink, Transaction
 
@@ -30,10 +31,6 @@ class Orders(NamedTuple):
     errors: Batch
     paths: pl.DataFrame
     """Each good row's `path` and `to`."""
-
-
-class RefusalError(Exception):
-    """Makes an error row."""
 
 
 class FileAction(Sink[Orders]):
@@ -55,7 +52,7 @@ class FileAction(Sink[Orders]):
 
     @abstractmethod
     def order(self, path: Path, to: str, files: Files, numbers: Numbers) -> Path | None:
-        """Stages what is to become of one file, and returns where it will be. Raises RefusalError."""
+        """Stages what is to become of one file, and returns where it will be. Raises RefusedError."""
 
     def with_outcomes(self, batch: Batch, targets: pl.Series) -> Batch:
         return batch
@@ -92,16 +89,16 @@ class Transfer(FileAction):
     def order(self, path: Path, to: str, files: Files, numbers: Numbers) -> Path:
         target = Path(to, path.name) if to.endswith("/") or os.path.isdir(to) else Path(to)  # noqa: PTH112 - Path.is_dir can raise
         if target.exists() and target.samefile(path):
-            raise RefusalError(f"{shown(target)} is the file itself")
+            raise RefusedError(f"{shown(target)} is the file itself")
         if self.if_exists == "rename":
             stem, dot, suffixes = target.name[1:].partition(".")
             names = (f"{target.name[0]}{stem}_{number}{dot}{suffixes}" for number in numbers[target])
             while os.path.lexists(target) or files.is_staged(target):
                 target = target.with_name(next(names))
         elif files.is_staged(target):
-            raise RefusalError(f"another file of this phase is bound for {shown(target)}; set `if_exists: rename`")
+            raise RefusedError(f"another file of this phase is bound for {shown(target)}; set `if_exists: rename`")
         elif self.if_exists == "fail" and os.path.lexists(target):
-            raise RefusalError(f"{shown(target)} exists; set `if_exists` to `rename` or `replace`")
+            raise RefusedError(f"{shown(target)} exists; set `if_exists` to `rename` or `replace`")
         files.copy(path, target, is_move=self.is_move, may_replace=self.if_exists == "replace")
         return target
 
@@ -136,10 +133,10 @@ class _Ordering(Transaction[Orders]):
         if (path, to) not in self._outcomes:
             try:
                 if not Path(path).is_file():
-                    raise RefusalError(f"{shown(Path(path))} is {'not a file' if Path(path).exists() else 'not there'}")
+                    raise RefusedError(f"{shown(Path(path))} is {'not a file' if Path(path).exists() else 'not there'}")
                 target = self._step.order(Path(path), to, self._files, self._numbers)
                 self._outcomes[path, to] = None if target is None else str(target), None
-            except RefusalError as error:
+            except RefusedError as error:
                 self._outcomes[path, to] = None, str(error)
             except OSError as error:
                 self._outcomes[path, to] = None, f"{shown(Path(error.filename or path))}: {reason(error)}"

@@ -158,7 +158,7 @@ class HttpRequest(Adding, CallingStep):
         with closing(Fetching(self, context)) as fetching:
             for whole in batches:
                 self.schema_for(whole.cleared(), context)
-                for batch in (whole.slice(at, _ROWS_AT_ONCE) for at in range(0, len(whole) or 1, _ROWS_AT_ONCE)):
+                for batch in whole.slices(_ROWS_AT_ONCE):
                     held, size = list[tuple[int, "Page | Refusal"]](), 0
                     for row, outcome in fetching.outcomes(batch):
                         if len(held) >= most_rows or size >= context.engine.batch_bytes:

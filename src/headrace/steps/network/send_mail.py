@@ -12,7 +12,7 @@ from headrace.data.types import LONG, Schema
 from headrace.flow.context import Context
 from headrace.flow.paths import checked_paths
 from headrace.flow.reader import Key
-from headrace.flow.refusals import Refusal, Refusals, RefusedError, other_rows, refused_rows
+from headrace.flow.refusals import Refusal, Refusals, RefusedError, refused_rows, without_refused
 from headrace.flow.settings import Formula, RowPath
 from headrace.flow.step import CallingStep, Outputs
 from headrace.services.mail import Smtp
@@ -79,7 +79,7 @@ class SendMail(CallingStep):
                     batch = batch.slice(0, row + 1)
                     break
             yield {
-                "out": batch.gather(other_rows(len(batch), refusals)),
+                "out": without_refused(batch, refusals),
                 "error": refused_rows(batch, refusals, context),
             }
             if errors > context.most_errors:

@@ -110,8 +110,7 @@ class _Whole(Python, WholeInputStep):
             )
         for gate, frame in self.script(context).run(rows.whole(), {}).items():
             whole = self.batch_of(gate, frame, state, context)
-            size = context.engine.rows_like(frame)
-            yield from ({gate: whole.slice(start, size)} for start in range(0, len(whole) or 1, size))
+            yield from ({gate: part} for part in whole.slices(context.engine.rows_like(frame)))
 
 
 class _ByBatch(Python, OrderedStep):

@@ -8,7 +8,7 @@ from headrace.data.parsing import DAY, TIME, confirm, parse
 from headrace.data.types import BOOLEAN, DATE, DATETIME, DOUBLE, LOCAL_DATETIME, LONG, STRING
 
 _WHOLE = "(?:0|[1-9][0-9]*)"
-_EXACT_DIGITS = 15
+EXACT_DIGITS = 15
 
 # In order of preference. A leading zero or plus sign would be lost, and so would an offset other than UTC's.
 # `12E3` is more often a code than a number, so an exponent needs a point before it or a sign of its own.
@@ -42,6 +42,11 @@ class Inference:
         ]
 
     @property
+    def candidates(self) -> tuple[pl.DataType, ...] | None:
+        """The types other than text that all its values fit. None before it has seen one."""
+        return None if self._candidates is None else tuple(self._candidates)
+
+    @property
     def is_text(self) -> bool:
         """Whether it has seen a value that rules out every other type."""
         return self._candidates == []
@@ -65,7 +70,7 @@ def parse_losslessly(text: pl.Series, dtype: pl.DataType) -> pl.Series:
     """As `parse`, for an inferred type: nil also for text such as `007`, which the value would not give back."""
     values = parse(text, dtype)
     if dtype == DOUBLE:
-        values = confirm(values, text, text.str.len_bytes() > _EXACT_DIGITS, is_exact_double)
+        values = confirm(values, text, text.str.len_bytes() > EXACT_DIGITS, is_exact_double)
         doubtful = _starts_oddly(text) | (values == values.floor())
     elif dtype == LONG:
         doubtful = _starts_oddly(text)
@@ -94,7 +99,7 @@ def is_exact_double(text: pl.Series) -> pl.Series:
     digits = _digits(mantissa)
     printed = _digits(text.cast(DOUBLE, strict=False).cast(STRING).str.replace("e.*", ""))
     is_printed = mantissa.str.contains(".", literal=True) & (digits == printed)
-    return (digits.str.len_bytes() <= _EXACT_DIGITS) | is_printed.fill_null(False)
+    return (digits.str.len_bytes() <= EXACT_DIGITS) | is_printed.fill_null(False)
 
 
 def _digits(mantissa: pl.Series) -> pl.Series:

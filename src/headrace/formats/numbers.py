@@ -87,7 +87,6 @@ class NumberSurvey:
         self.count = 0
         """Of the values that have a mark."""
         self.example = ""
-        self.has_fraction = False
         self.is_like_addresses = True
         self._fits = dict.fromkeys(styles, 0)
 
@@ -105,7 +104,6 @@ class NumberSurvey:
         *fits, are_addresses = counts.row(0)
         self._fits = {marks: count + more for (marks, count), more in zip(self._fits.items(), fits, strict=True)}
         self.is_like_addresses &= are_addresses
-        self.has_fraction |= bool(marked.str.contains(self.best[0].decimal, literal=True).any())
 
     @property
     def best(self) -> list[Marks]:

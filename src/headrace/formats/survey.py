@@ -10,6 +10,7 @@ from headrace.data.inference import Inference, is_exact_double
 from headrace.data.parsing import datetime_type
 from headrace.data.types import DATE, DOUBLE, LOCAL_DATETIME, LONG, NIL, STRING
 from headrace.formats.dates import DateSurvey, type_for
+from headrace.formats.habits import Habit
 from headrace.formats.numbers import UNKNOWN, Marks, NumberSettings, NumberSurvey, respelled
 from headrace.formats.reader import Declared
 from headrace.formats.table import Found
@@ -33,6 +34,10 @@ class Survey:
             if name not in self._fields:
                 self._fields[name] = _Field(self._declared.get(name), self._settings.styles())
             self._fields[name].see(text)
+
+    def habits(self) -> dict[str, Habit]:
+        """Of the fields that have one. Values that keep to it need not be seen."""
+        return {name: habit for name, field in self._fields.items() if (habit := field.habit) is not None}
 
     @property
     def is_in_doubt(self) -> bool:
@@ -139,6 +144,18 @@ class _Field:
         self.inference.see(plain)
         if self.inference.is_text:
             self.spoiler = _spoiler(text, plain)
+
+    @property
+    def habit(self) -> Habit | None:
+        if self.declared is not None:
+            return None if self.declared.type.is_numeric() or self.declared.type.is_temporal() else Habit()
+        if (types := self.inference.candidates) is None:
+            return None
+        if not self.inference.dtype.is_numeric():
+            return Habit(types, patterns=tuple(self.dates.patterns))
+        if not self.numbers.count:
+            return Habit(types) if LONG in types else None
+        return None if (marks := self.evidence) is None else Habit(types, marks)
 
     @property
     def is_number(self) -> bool:

@@ -1,6 +1,6 @@
 """Opens a delimited file: finds its layout, then its fields."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, Self
 
@@ -71,21 +71,27 @@ class CsvReader(GridReader, TextReader):
             shape = shape._replace(headers=layout.headers, skips_headers=self.extra_rows == "skip")
 
         survey = Survey(self.fields or {}, self, has_semicolons=layout.dialect.separator == b";")
+        sample = read_records(
+            file, layout.start, file.line_start(layout.start + SAMPLE_BYTES, layout.dialect.eol), shape
+        )
+        survey.see(by_field(sample, columns))
         is_spare_empty = may_have_spare and (self.fields is None or width - 1 not in columns.values())
-        blocks = _blocks(file, layout.start, shape)
-        sample = records = next(blocks)
-        while True:
-            survey.see(by_field(records, columns))
-            is_spare_empty = is_spare_empty and not (records.values[str(width - 1)] != "").any()
-            if records.end >= file.size or not (self.infer == "all" or survey.is_in_doubt):
-                break
-            records = next(blocks)
-        conversions = survey.conversions(records.end >= file.size, found)
+        is_spare_empty = is_spare_empty and not (sample.values[str(width - 1)] != "").any()
+        longs, end = _plain_longs(sample, columns), sample.end
+        if end < file.size and (self.infer == "all" or survey.is_in_doubt):
+            from headrace.formats.csv.surveying import survey_blocks
+
+            for seen in survey_blocks(file, end, shape._replace(longs=longs), columns, survey):
+                is_spare_empty, end = is_spare_empty and seen.is_last_column_empty, seen.end
+                if not (self.infer == "all" or survey.is_in_doubt):
+                    break
+        conversions = survey.conversions(end >= file.size, found)
         if is_spare_empty:
             if self.fields is None:
                 del conversions[columns.popitem()[0]]
             columns[SPARE], conversions[SPARE] = width - 1, Conversion(NIL)
-        shape = shape._replace(has_spare=is_spare_empty, longs=_plain_longs(sample, columns, conversions))
+        others = {columns[name] for name, conversion in conversions.items() if conversion.dtype != LONG}
+        shape = shape._replace(has_spare=is_spare_empty, longs=longs - others)
         count = sample.values.height + sample.rejects.height + sample.blank_count
         record_bytes = (sample.end - layout.start) / max(1, count)
         return CsvTable(file, layout._replace(below=()), shape, columns, conversions, record_bytes, extras, found)
@@ -134,17 +140,8 @@ def _start_of_totals(file: Document, layout: Layout) -> int | None:
     return offset + at if is_total(cells_of(values)) else None
 
 
-def _blocks(file: Document, start: int, shape: Shape) -> Iterator[Records]:
-    size = SAMPLE_BYTES
-    while True:
-        records = read_records(file, start, file.line_start(start + size, shape.dialect.eol), shape)
-        yield records
-        start, size = records.end, 8 * SAMPLE_BYTES
-
-
-def _plain_longs(sample: Records, columns: Mapping[str, int], conversions: Mapping[str, Conversion]) -> frozenset[int]:
-    others = {columns[name] for name, conversion in conversions.items() if conversion.dtype != LONG}
-    texts = {index: sample.values.get_column(str(index)) for index in set(columns.values()) - others}
+def _plain_longs(sample: Records, columns: Mapping[str, int]) -> frozenset[int]:
+    texts = {index: sample.values.get_column(str(index)) for index in columns.values()}
     return frozenset(index for index, text in texts.items() if text.cast(LONG, strict=False).cast(STRING).equals(text))
 
 

@@ -1,0 +1,36 @@
+"""Passing over the blocks that keep to a field's habit must give the types that looking at every value does."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from headrace.formats.csv import blocks, reader, surveying
+from headrace.formats.csv.reader import CsvReader
+from headrace.formats.document import Document
+from headrace.formats.survey import Survey
+
+SPELLINGS = [
+    *("7", "-12", "007", "+7", "999999999999999", "1000000000000000", "12345678901234567", "99999999999999999999"),
+    *("1.5", "1.234", "1,5", "1,234", "1,234.5", "1.234,5", "1,234,567", "1 234", "1.2345678901234567891", "NaN"),
+    *("true", "FALSE", "2024-01-31", "2024-02-30", "2024-01-31T10:00:00", "2024-01-31T10:00:00Z"),
+    *("01/02/2024", "31/01/2024", "01/31/2024", "31.01.2024", "abc", "", "NA", '"a\n1;2\nb"'),
+]
+columns = st.tuples(
+    st.sampled_from(SPELLINGS), st.dictionaries(st.integers(1, 39), st.sampled_from(SPELLINGS), max_size=3)
+)
+
+
+@given(st.lists(columns, min_size=1, max_size=3), st.sampled_from([1, 2**15]))
+def test_habits_change_no_type(fields, least_fast_bytes):
+    lines = [";".join([str(row), *(odd.get(row, usual) for usual, odd in fields)]) for row in range(40)]
+    file = Document.of("\n".join([";".join("wxyz"[: len(fields) + 1]), *lines]).encode())
+    settings = CsvReader(infer="all", separator=";", quote='"', skip_rows=0, header=True, extra_rows="keep")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(reader, "SAMPLE_BYTES", 30)
+        patch.setattr(surveying, "BLOCK_BYTES", 70)
+        patch.setattr(blocks, "LEAST_FAST_BYTES", least_fast_bytes)
+        quick = settings.table(file, None)
+        patch.setattr(Survey, "habits", lambda self: {})
+        thorough = settings.table(file, None)
+    assert quick.conversions == thorough.conversions
+    assert quick.found.settings == thorough.found.settings

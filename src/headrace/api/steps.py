@@ -6,10 +6,10 @@ from headrace.flow.context import Context
 from headrace.flow.paths import refused
 from headrace.flow.settings import FieldType, Formula, Settings
 from headrace.flow.slices import Slices
+from headrace.flow.staged import Files
 from headrace.flow.step import (
     BatchStep,
     CallingStep,
-    Files,
     IndependentReading,
     OrderedStep,
     Outputs,

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from headrace import __version__
-from headrace.cli import check, detect, eval, functions, init, run, runs, steps, test
+from headrace.cli import check, detect, eval, functions, init, profile, run, runs, steps, test
 from headrace.cli.output import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_INVALID, complain
 from headrace.data.errors import HeadraceError, reason
 
@@ -19,6 +19,7 @@ app.command()(check.check)
 app.command("test")(test.run_tests)
 app.command()(init.init)
 app.command()(detect.detect)
+app.command()(profile.profile)
 app.add_typer(runs.app, name="runs")
 app.command("eval", context_settings={"ignore_unknown_options": True})(eval.evaluate)
 app.command()(steps.steps)

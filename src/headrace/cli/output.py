@@ -12,6 +12,8 @@ EXIT_FAILED = 1
 EXIT_INVALID = 2
 EXIT_TIMEOUT = 124
 EXIT_INTERRUPTED = 130
+EXIT_STATUSES = {"ERROR": EXIT_FAILED, "ABORTED": EXIT_INTERRUPTED, "TIMEOUT": EXIT_TIMEOUT}
+"""For each way that a run may fail."""
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, one value a line.")]
 

@@ -1,7 +1,12 @@
 """Settings of the whole process, which only the command line may make: a library must leave them to its host."""
 
 import os
+import signal
 import sys
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from headrace.runners.local.runner import RunOptions
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
@@ -23,3 +28,15 @@ def tune_for_batches() -> None:
             mallopt(_M_ARENA_MAX, arenas)
             mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
             mallopt(_M_TRIM_THRESHOLD, 128 * 2**20)
+
+
+def stop_on_signals(options: "RunOptions") -> None:
+    def interrupt(_number: int, _frame: object) -> None:
+        options.is_interrupted = True
+
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    # Under nohup, a hang-up is meant to be ignored.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
+    for number in numbers:
+        signal.signal(number, interrupt)

@@ -2,7 +2,6 @@
 
 import gc
 import shlex
-import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -11,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from headrace.cli import calls
-from headrace.cli.output import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_TIMEOUT, AsJson, complain, print_json
-from headrace.cli.process import tune_for_batches
+from headrace.cli.output import EXIT_FAILED, EXIT_STATUSES, AsJson, complain, print_json
+from headrace.cli.process import stop_on_signals, tune_for_batches
 from headrace.cli.progress import Console
 from headrace.cli.summary import print_summary
 from headrace.data import units
@@ -20,10 +19,7 @@ from headrace.data.errors import Fault, FlowError, HeadraceError, Place, quoted
 
 if TYPE_CHECKING:
     from headrace.flow.project import Project
-    from headrace.runners.local.runner import RunOptions
     from headrace.store.history import Summary
-
-_EXIT_STATUSES = {"ERROR": EXIT_FAILED, "ABORTED": EXIT_INTERRUPTED, "TIMEOUT": EXIT_TIMEOUT}
 
 
 def run(
@@ -52,7 +48,7 @@ def run(
     launch.prepare()
     gc.freeze()
     gc.enable()
-    _stop_on_signals(options)
+    stop_on_signals(options)
     for flow in launch.flows:
         console = Console()
         options.show_log, options.show_progress = console.log, console.progress
@@ -70,8 +66,8 @@ def run(
                 _report(summary, flow.project, here)
         if summary.error_message:
             complain(summary.error_message)
-        if summary.status in _EXIT_STATUSES:
-            raise typer.Exit(_EXIT_STATUSES[summary.status])
+        if summary.status in EXIT_STATUSES:
+            raise typer.Exit(EXIT_STATUSES[summary.status])
 
 
 def _capture(text: str) -> int | None:
@@ -85,18 +81,6 @@ def _timeout(text: str | None) -> float | None:
         return None if text is None else units.seconds(text)
     except ValueError as error:
         raise FlowError(Fault(str(error), Place("--timeout"))) from None
-
-
-def _stop_on_signals(options: "RunOptions") -> None:
-    def interrupt(_number: int, _frame: object) -> None:
-        options.is_interrupted = True
-
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    # Under nohup, a hang-up is meant to be ignored.
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-        numbers.append(signal.SIGHUP)
-    for number in numbers:
-        signal.signal(number, interrupt)
 
 
 def _report(run: "Summary", project: "Project", here: Path) -> None:

@@ -16,6 +16,7 @@ from headrace.flow.reader import Key, key_name, place_of
 from headrace.flow.service import OpenServices
 from headrace.flow.service_names import Declared
 from headrace.flow.settings import Formula
+from headrace.flow.staged import Files
 from headrace.formula.calculation import Calculation
 from headrace.formula.names import Constants, Scope
 from headrace.spill.room import Room
@@ -67,6 +68,8 @@ class Context:
     services: Mapping[str, Declared] = field(default_factory=dict)
     """Those that the step could name."""
     opened: OpenServices = field(default_factory=OpenServices)
+    files: Files | None = None
+    """For a step that is no sink, and writes a file on the side. None where nothing may be written, as in a test."""
     most_errors: float = math.inf
     """The run fails once more rows than this have left by `error`, so a step with costly rows need not go on."""
     findings: Findings | None = None
@@ -79,7 +82,7 @@ class Context:
         self.room = self.room or Room(self.engine)
 
     def __getstate__(self) -> dict[str, object]:
-        return {**self.__dict__, "_kept": {}}
+        return {**self.__dict__, "_kept": {}, "files": None}
 
     @property
     def scratch(self) -> Path | None:

@@ -5,9 +5,9 @@ Whatever lasts from batch to batch (a cursor, state, a transaction) is held by t
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import polars as pl
 from pydantic import Field, PrivateAttr
@@ -17,6 +17,7 @@ from headrace.data.types import Schema
 from headrace.flow.context import Context
 from headrace.flow.service import Service
 from headrace.flow.settings import MaxErrors, Settings
+from headrace.flow.staged import Files
 from headrace.spill.spool import Held
 
 Outputs = Mapping[str, Batch]
@@ -30,7 +31,6 @@ Split = TypeVar("Split")
 Piece = TypeVar("Piece")
 Cursor = TypeVar("Cursor")
 Encoded = TypeVar("Encoded")
-Item = TypeVar("Item")
 AnyStep = TypeVar("AnyStep", bound="Step")
 
 
@@ -75,6 +75,10 @@ class Step(Settings):
     def uses(self, context: Context) -> Iterable[tuple[Service[Any], bool]]:
         """Its services, each with whether it may change anything through that."""
         return [(value, self.acts) for _, value in self if isinstance(value, Service)]
+
+    def files(self) -> Mapping[Path, str | None]:
+        """The files that it is known to write, each with the name of its own part if others may have parts too."""
+        return {}
 
     def files_read(self) -> Iterable[Path]:
         """Those that it passes on to others, who could not tell an old one from the one that its phase is writing."""
@@ -239,34 +243,6 @@ class CallingStep(WholeInputStep):
     def call(self, batches: Iterable[Batch], context: Context) -> Iterator[Outputs]: ...
 
 
-class StagedFile(Protocol):
-    def start(self, *, header: bytes, line_end: bytes) -> None:
-        """A file that is never started is left as it is.
-
-        The header is written only to a new or empty file. One that is appended to gets any missing line end.
-        """
-
-    def write(self, data: bytes) -> None: ...
-
-    def finish(self) -> None:
-        """Closes it now, and not when the phase ends."""
-
-
-class Files(Protocol):
-    """Where a sink writes files. They are published together if the phase succeeds, even across a crash."""
-
-    def stage(self, path: Path, *, append: bool = False) -> StagedFile: ...
-
-    def gather(self, path: Path, part: Item, write: Callable[[Sequence[Item]], None]) -> None:
-        """For a file that several sinks fill. Once all have prepared, one `write` is called with all its parts."""
-
-    def copy(self, source: Path, target: Path, *, is_move: bool, may_replace: bool) -> None: ...
-
-    def delete(self, path: Path) -> None: ...
-
-    def is_staged(self, path: Path) -> bool: ...
-
-
 class Transaction(ABC, Generic[Encoded]):
     """One sink's work in one phase. All prepare, then all commit, then the staged files are published."""
 
@@ -291,10 +267,6 @@ class Sink(Step, Generic[Encoded]):
     """Changes something outside the flow, if its phase succeeds."""
 
     acts = True
-
-    def files(self) -> Mapping[Path, str | None]:
-        """The files that it is known to write, each with the name of its own part if others may have parts too."""
-        return {}
 
     @abstractmethod
     def encode(self, batch: Batch, context: Context) -> Encoded:

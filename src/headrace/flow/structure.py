@@ -49,7 +49,7 @@ def _check_inputs(steps: Mapping[str, PlannedStep], hops: Sequence[Hop], finding
     for name in starved:
         planned = steps[name]
         fault = planned.context.fault((), "no rows can reach it", "Add a hop that leads to it, or disable it.")
-        if isinstance(planned.step, Sink):
+        if isinstance(planned.step, Sink) or planned.step.files():
             findings.faults.append(fault)
         elif name in unfed:
             findings.warnings.append(fault)
@@ -64,7 +64,7 @@ def _check_inputs(steps: Mapping[str, PlannedStep], hops: Sequence[Hop], finding
 def _check_files(steps: Mapping[str, PlannedStep], findings: Findings) -> None:
     writers: dict[str, list[tuple[PlannedStep, str | None]]] = {}
     for planned in steps.values():
-        for path, part in planned.step.files().items() if isinstance(planned.step, Sink) else ():
+        for path, part in planned.step.files().items():
             others = writers.setdefault(os.path.realpath(path), [])
             for other, its_part in others if str(path) != os.devnull else ():
                 are_apart = None not in (part, its_part) and part != its_part

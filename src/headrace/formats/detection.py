@@ -15,7 +15,7 @@ from headrace.flow.settings import STANDARD_STREAM
 from headrace.formats.catalog import ReadFormat, checked, reader_class
 from headrace.formats.csv.reader import CsvReader
 from headrace.formats.document import BINARY_MARKS, Document, FormatError
-from headrace.formats.packing import as_utf8, copied, unpacked
+from headrace.formats.packing import as_utf8, copied, packing_of, unpacked
 from headrace.formats.table import Table
 
 _TEXT = {
@@ -24,6 +24,7 @@ _TEXT = {
     "cef": rb"(?:.*\n){0,5}.*CEF: ?[0-9]+\|",
 }
 _SUFFIXES = {".json": "json", ".jsonl": "json", ".ndjson": "json", ".xml": "xml", ".cef": "cef", ".csv": "csv"}
+_DELIMITED = (".csv", ".tsv")
 _HEAD_BYTES = 2**14
 
 
@@ -74,6 +75,17 @@ def detect(path: Path, scratch: Path, format: str | None = None, **given: Any) -
 def _first_reject(table: Table) -> list[str]:
     rejects = [row for part in islice(table.parts(Engine()), 1) for row in part.rejects.head(1).rows()]
     return [f"line {line} would be an error row: {message}" for line, _, message, _ in rejects]
+
+
+def obvious_format(path: Path) -> str | None:
+    """Where a glance shows it, and its reader needs no setting. Else it takes `detect`."""
+    if not path.is_file():
+        return "csv"
+    document = Document.of(path)
+    if packing_of(document):
+        return "csv" if document.suffix in _DELIMITED else None
+    name = _format_of(document)
+    return name if name in BINARY_MARKS or (name == "csv" and document.suffix in _DELIMITED) else None
 
 
 def _format_of(document: Document) -> str:

@@ -5,6 +5,7 @@ Polars' own sums wrap for longs and decimals, and for doubles they depend on how
 
 import math
 from collections.abc import Mapping
+from fractions import Fraction
 
 import numpy as np
 import polars as pl
@@ -33,6 +34,14 @@ def limbs_of(values: pl.Series) -> Limbs:
     if whole.dtype == LONG or reach(whole) < 2**63:
         return {"0": whole.cast(LONG)}
     return {str(place): digit for place, digit in _digits({0: whole}, 2).items()}
+
+
+def weighted_sum(values: pl.Series, weights: pl.Series) -> Fraction:
+    """Of finite values, each taken so many times."""
+    unit = Fraction(2) ** _DOUBLE_UNIT if values.dtype == DOUBLE else Fraction(1, 10 ** scale(values.dtype))
+    wide = weights.cast(WIDE)
+    sums = {int(place): int((limb.cast(WIDE) * wide).sum()) for place, limb in limbs_of(values).items()}
+    return unit * sum(each * Fraction(2) ** (_BITS * place) for place, each in sums.items())
 
 
 def sum_type(dtype: pl.DataType) -> pl.DataType:

@@ -1,6 +1,8 @@
 """Batches that must wait, in order."""
 
+from bisect import bisect_right
 from collections.abc import Collection, Iterator
+from itertools import accumulate
 
 import polars as pl
 
@@ -17,20 +19,25 @@ class Spool:
     def __init__(self, room: Room) -> None:
         self.frames = Pile(room)
         self._marks = Pile(room)
-        self._origins: list[Origin] = []
+        self.origins: list[Origin] = []
 
     def add(self, batch: Batch) -> None:
         self.frames.add(batch.frame)
         self._marks.add(batch.marks)
-        self._origins.append(batch.origin)
+        self.origins.append(batch.origin)
 
     def __iter__(self) -> Iterator[Batch]:
-        return map(Batch, self.frames, self._marks, self._origins)
+        return map(Batch, self.frames, self._marks, self.origins)
 
     def drain(self) -> Iterator[Batch]:
         """For the last time, giving back their memory on the way."""
-        yield from map(Batch, self.frames.drain(), self._marks.drain(), self._origins)
+        yield from map(Batch, self.frames.drain(), self._marks.drain(), self.origins)
         self.clear()
+
+    def where(self, row: int) -> str:
+        """Names a row for the user, by its place among all of them."""
+        index = bisect_right(starts := [0, *accumulate(self.frames.heights)], row) - 1
+        return Batch(pl.DataFrame(), self._marks.frame(index), self.origins[index]).where(row - starts[index])
 
     def clear(self) -> None:
         self.frames.clear()

@@ -70,6 +70,7 @@ class Phase:
                     memory=shared.memory,
                     room=shared.room,
                     opened=shared.services,
+                    files=None if shared.plan.is_rehearsal else staging,
                     most_errors=shared.tally.most_errors(planned.name),
                 ),
             )

@@ -10,7 +10,7 @@ from headrace.data.errors import RunError, shown
 from headrace.data.types import Schema
 from headrace.flow.context import Context
 from headrace.flow.settings import STANDARD_STREAM
-from headrace.flow.step import Files, StagedFile
+from headrace.flow.staged import Files, StagedFile
 from headrace.formats.document import PACKED_SUFFIXES, Document, FormatError
 from headrace.formats.packing import packing, packing_of, unpacked
 from headrace.formats.writer import Output, Target, Writer

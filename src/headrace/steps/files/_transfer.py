@@ -20,7 +20,8 @@ from headrace.flow.context import Context
 from headrace.flow.paths import paths_of, refused, united
 from headrace.flow.refusals import RefusedError
 from headrace.flow.settings import Formula, RowPath, RowPlace
-from headrace.flow.step import Files, Outputs, Schemas, Sink, Transaction
+from headrace.flow.staged import Files
+from headrace.flow.step import Outputs, Schemas, Sink, Transaction
 
 Numbers = Mapping[Path, Iterator[int]]
 """For each name that is taken, the numbers that have not been tried after it."""

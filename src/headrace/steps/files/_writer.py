@@ -14,7 +14,8 @@ from headrace.data.types import Schema
 from headrace.flow.context import Context
 from headrace.flow.paths import paths_of, refused, united
 from headrace.flow.settings import RowPath
-from headrace.flow.step import Files, Outputs, Schemas, Sink, Transaction
+from headrace.flow.staged import Files
+from headrace.flow.step import Outputs, Schemas, Sink, Transaction
 from headrace.formats.shelf import Shelf
 from headrace.formats.writer import Output, Writer
 from headrace.steps.files._target import FileTarget, finished

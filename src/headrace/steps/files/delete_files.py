@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from headrace.flow.step import Files
+from headrace.flow.staged import Files
 from headrace.steps.files._transfer import FileAction, Numbers
 
 

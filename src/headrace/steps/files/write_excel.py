@@ -7,7 +7,7 @@ import polars as pl
 from headrace.data.errors import RunError, quoted, shown
 from headrace.data.types import Schema
 from headrace.flow.context import Context
-from headrace.flow.step import Files
+from headrace.flow.staged import Files
 from headrace.formats.excel.writer import ExcelWriter, SheetRows, write_workbook
 from headrace.steps.files._target import FileTarget, finished
 from headrace.steps.files._writer import FileWriter, Gathering

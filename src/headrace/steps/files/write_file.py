@@ -7,7 +7,7 @@ from pydantic import Field
 from headrace.data.errors import RunError, quoted, shown, suggest
 from headrace.data.types import BINARY, NIL, STRING, Schema, type_name
 from headrace.flow.context import Context
-from headrace.flow.step import Files
+from headrace.flow.staged import Files
 from headrace.formats.table import failures_where
 from headrace.formats.writer import Output, Target
 from headrace.steps.files._target import FileTarget, finished

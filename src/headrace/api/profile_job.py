@@ -1,0 +1,177 @@
+"""The flow that profiles one file or table."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple, Self, get_args
+from urllib.parse import quote
+
+from headrace.api.flow import Flow
+from headrace.api.launch import Launch
+from headrace.api.values import node_of
+from headrace.data.errors import Fault, FlowError, Place, RunError, quoted, reason, shown, suggest
+from headrace.flow.call import Assignment, Call, overridden
+from headrace.flow.documents import FORMAT_VERSION
+from headrace.flow.nodes import Node, Scalar
+from headrace.flow.paths import is_pattern, matches
+from headrace.flow.settings import STANDARD_STREAM
+from headrace.flow.writing import as_yaml
+from headrace.flow.yaml_nodes import read_yaml
+from headrace.formats.catalog import ReadFormat, checked, reader_class
+from headrace.formats.detection import detect, obvious_format
+from headrace.formats.document import FormatError
+from headrace.services.database.service import Database
+
+SECRET = "DB_PASSWORD"
+"""Stands for a URL's password in a job that is saved."""
+
+_PASSWORD = re.compile(r"^([\w+]+://[^:/]*):[^@]*@")
+_HOPS = ["source -> profile", "source.error -> profile.rejected"]
+
+
+class Setting(NamedTuple):
+    """Of the step `source` or `profile`, with the option that gave it. A path is from the working directory."""
+
+    name: str
+    value: Any
+    option: str
+
+
+class ProfileJob(NamedTuple):
+    reader: str
+    settings: Sequence[Setting]
+    database: Mapping[str, Any] | None = None
+
+    @classmethod
+    def of_file(cls, path: Path, format: str | None, given: Sequence[Assignment]) -> Self:
+        """`given` are settings of the reader. Raises RunError if the file's format cannot be found."""
+        if format not in (None, *get_args(ReadFormat)):
+            hint = suggest(str(format), get_args(ReadFormat))
+            raise FlowError(Fault(f"there is no format {quoted(str(format))}", Place("--format"), hint))
+        format, found = _format_and_settings(path, format, given)
+        infer = {"infer": "all"} if "infer" in reader_class(format).model_fields else {}
+        own = {"path": str(path) if path == STANDARD_STREAM else path, **infer, **found}
+        settings = [Setting(f"source.{name}", value, "SOURCE") for name, value in own.items()]
+        return cls(f"read_{format}", [*settings, *_of_reader(given)])
+
+    @classmethod
+    def of_table(cls, source: str, table: str, secret: str | None, given: Sequence[Assignment]) -> Self:
+        """The source is a URL, a SQLite file, or the name of one of the project's services."""
+        is_service = re.fullmatch(r"[\w -]+", source) and not Path(source).is_file()
+        url = source if re.match(r"[\w+:]+://", source) else f"sqlite:///{quote(source)}"
+        database = None if is_service else {"url": url, **({"password": {"secret": secret}} if secret else {})}
+        settings = [
+            Setting("source.database", source if is_service else "db", "SOURCE"),
+            Setting("source.table", table, "--table"),
+            Setting("profile.title", table, "--table"),
+        ]
+        if database is not None:
+            try:
+                checked(Database, {"url": url})
+            except ValueError as error:
+                raise FlowError(Fault(str(error).removeprefix("`url`: "), Place("SOURCE"))) from None
+        return cls("read_sql", [*settings, *_of_reader(given)], database)
+
+    def with_settings(self, *settings: Setting) -> Self:
+        return self._replace(settings=[*self.settings, *settings])
+
+    def launch(self, engine: Sequence[Assignment]) -> Launch:
+        """Its settings go in as overrides, so that a fault names the option that it came from."""
+        path = Path("profile.flow.yaml").absolute()
+        overrides = [Assignment(name, _node(value, Place(option), None)) for name, value, option in self.settings]
+        return Launch([path], Call(overrides=overrides, engine=engine), {path: as_yaml(self._bare(self.database))})
+
+    def save(self, path: Path, engine: Sequence[Assignment]) -> str | None:
+        """Gives the name of the secret that stands for what a URL held, if any does."""
+        folder = Path(os.path.realpath(path)).parent
+        database, secret = _to_save(self.database, folder) if self.database else (None, None)
+        root = self._bare(database)
+        for name, value, option in self.settings:
+            root = overridden(root, ["steps", *name.split(".")], _written(_node(value, Place(option), folder)))
+        for name, value in engine:
+            root = overridden(root, ["engine", name], _written(value))
+        Flow.from_text(as_yaml(root) + "\n").save(path)
+        return secret
+
+    def _bare(self, database: Mapping[str, Any] | None) -> Node:
+        services = {"services": {"db": {"type": "database", **_literal(database)}}} if database else {}
+        steps = {"source": {"type": self.reader}, "profile": {"type": "profile"}}
+        return node_of({"headrace": FORMAT_VERSION, **services, "steps": steps, "hops": _HOPS}, Place("SOURCE"))
+
+
+def _format_and_settings(path: Path, format: str | None, given: Sequence[Assignment]) -> tuple[str, dict[str, Any]]:
+    first = next(iter(matches(path)), path) if is_pattern(path) else path
+    known = {name: value.text for name, value in given if isinstance(value, Scalar) and name in ("charset", "record")}
+    try:
+        format = format or obvious_format(first)
+        if format is not None and (format not in ("json", "xml", "fixed_width") or not first.is_file()):
+            return format, {}
+        with TemporaryDirectory() as scratch:
+            found = detect(first, Path(scratch), format, **known)
+            if found.format == "fixed_width":
+                return found.format, detect(first, Path(scratch), found.format, **known, infer="all").settings
+    except ValueError as error:
+        raise FlowError(Fault(str(error))) from None
+    except (FormatError, OSError) as error:
+        if given and isinstance(error, FormatError):
+            # It may be just what those settings are for.
+            return format or "csv", {}
+        raise RunError(f"{shown(first)}: {reason(error) if isinstance(error, OSError) else error.message}") from None
+    return found.format, {name: value for name, value in found.settings.items() if name == "record"}
+
+
+def _of_reader(given: Sequence[Assignment]) -> list[Setting]:
+    return [Setting(f"source.{name.removeprefix('source.')}", value, value.place.source) for name, value in given]
+
+
+def _node(value: Any, place: Place, folder: Path | None) -> Node:
+    if isinstance(value, Scalar):
+        return value
+
+    def spelled(part: Any) -> Any:
+        if isinstance(part, list):
+            return [spelled(item) for item in part]
+        return _path_from(folder or Path.cwd(), part) if isinstance(part, Path) else part
+
+    return node_of(_literal(spelled(value)), place)
+
+
+def _path_from(folder: Path, path: Path) -> str:
+    if path.is_absolute():
+        return str(path)
+    relative = Path(os.path.relpath(path.absolute().parent.resolve() / path.name, folder)).as_posix()
+    return relative if relative.startswith("../") else f"./{relative}"
+
+
+def _literal(value: Any) -> Any:
+    """With nothing in it that would be taken for a parameter."""
+    if isinstance(value, Mapping):
+        return {key: _literal(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_literal(item) for item in value]
+    return value.replace("$(", "$$(") if isinstance(value, str) else value
+
+
+def _written(node: Node) -> Node:
+    """What was typed after `--set`, as a flow file has it."""
+    if not isinstance(node, Scalar) or node.style != "typed":
+        return node
+    if len(node.text) > 1 and node.text[0] in "[{":
+        return read_yaml(node.text, node.place, [])
+    return node._replace(style="plain" if re.fullmatch(r"\w[\w.%-]*", node.text) else "quoted")
+
+
+def _to_save(database: Mapping[str, Any], folder: Path) -> tuple[dict[str, Any], str | None]:
+    url, secret = database["url"], None
+    service = Database(url=url)
+    if service.file is not None:
+        start, _, rest = url.partition(":///")
+        path = service.file if rest.startswith(("/", "~")) else Path(os.path.relpath(service.file))
+        url = f"{start}:///{quote(_path_from(folder, path))}{''.join(rest.partition('?')[1:])}"
+    elif _PASSWORD.match(url):
+        url, secret = _PASSWORD.sub(r"\1@", url), None if "password" in database else SECRET
+    if any(Database(url=url).secrets()):
+        return {**database, "url": {"secret": "DB_URL"}}, "DB_URL"
+    return {**database, "url": url, **({"password": {"secret": secret}} if secret else {})}, secret

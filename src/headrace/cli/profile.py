@@ -1,0 +1,139 @@
+"""`headrace profile`."""
+
+import gc
+import json
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from headrace.cli import calls
+from headrace.cli.output import EXIT_FAILED, EXIT_STATUSES, AsJson, complain, print_json, print_utf8
+from headrace.cli.process import stop_on_signals, tune_for_batches
+from headrace.cli.progress import Console
+from headrace.data.errors import Fault, FlowError, Place, RunError, shown
+
+if TYPE_CHECKING:
+    from headrace.api.profile_job import ProfileJob
+    from headrace.flow.call import Assignment
+    from headrace.profiler.document import Profile
+
+
+def profile(
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="SOURCE", help="A file, a pattern or -. With --table, a URL, a SQLite file or a service's name."
+        ),
+    ],
+    table: Annotated[str | None, typer.Option(metavar="NAME", help="The table or view to profile.")] = None,
+    out: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="A report: .html, .json, .xml, .csv, .tsv or .xlsx.")
+    ] = None,
+    compare: Annotated[Path | None, typer.Option(metavar="OLD.json", help="Show what has drifted since.")] = None,
+    suggest: Annotated[bool, typer.Option("--suggest", help="Print a `validate` step for such rows.")] = False,
+    save_job: Annotated[Path | None, typer.Option(metavar="FLOW", help="Write the flow that does the same.")] = None,
+    fields: Annotated[list[str] | None, typer.Option("--field", metavar="NAME", help="Profile only this.")] = None,
+    top: Annotated[int | None, typer.Option(metavar="N", help="How many frequent values. [default: 10]")] = None,
+    format: Annotated[str | None, typer.Option(help="csv, json, excel and so on, if it is not to be found.")] = None,
+    charset: Annotated[str | None, typer.Option(help="How the text is encoded, such as cp1252.")] = None,
+    sheet: Annotated[str | None, typer.Option(help="A workbook's sheet, by name or index.")] = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="SETTING=VALUE", help="Any other setting of the reader.")
+    ] = None,
+    password_from: Annotated[
+        str | None, typer.Option(metavar="VARIABLE", help="The environment variable with the database's password.")
+    ] = None,
+    engine: calls.EngineSettings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Read every row of a file or a table, and say what is in it and what is wrong with it."""
+    tune_for_batches()
+    from headrace.api.profile_job import ProfileJob, Setting
+    from headrace.flow.call import Assignment, assignments
+    from headrace.profiler.earlier import read_profile
+
+    named = {name: value for name, value in (("charset", charset), ("sheet", sheet)) if value is not None}
+    given = [Assignment.parse(f"{name}={value}", Place(f"--{name}")) for name, value in named.items()]
+    given += assignments("--set", settings or ())
+    limits, reports = assignments("--engine", engine or ()), out or []
+    _check_call(source, table, save_job, [*reports, *filter(None, [compare])])
+    if compare is not None and (compare.exists() or compare not in reports):
+        read_profile(compare)
+    try:
+        if table is None:
+            job = ProfileJob.of_file(Path(source), format, given)
+        else:
+            job = ProfileJob.of_table(source, table, password_from, given)
+    except RunError as error:
+        complain(str(error))
+        raise typer.Exit(EXIT_FAILED) from None
+    own = (
+        ("fields", fields, "--field"),
+        ("top", top, "--top"),
+        ("compare", compare, "--compare"),
+        ("report", out, "--out"),
+    )
+    job = job.with_settings(*(Setting(f"profile.{name}", *rest) for name, *rest in own if rest[0] is not None))
+    result = _run(job, reports, limits)
+    secret = save_job and job.save(save_job, limits)
+    _print(result, suggest, as_json)
+    if written := [*reports, *filter(None, [save_job])]:
+        complain(f"\nWrote {', '.join(map(shown, written))}")
+    if secret:
+        complain(f"The job holds no password. Set {secret} to run it.")
+
+
+def _check_call(source: str, table: str | None, job: Path | None, others: Sequence[Path]) -> None:
+    if table is None and re.match(r"[\w+:]+://", source):
+        raise FlowError(Fault("a URL is a database's, and needs --table NAME", Place("SOURCE")))
+    if job is None:
+        return
+    if job.suffix.lower() not in (".yaml", ".yml", ".json"):
+        raise FlowError(Fault("a flow's name ends in .flow.yaml or .flow.json", Place("--save-job")))
+    if os.path.realpath(job) in [os.path.realpath(each) for each in (Path(source), *others)]:
+        raise FlowError(Fault(f"it would replace {shown(job)}", Place("--save-job"), "Give it another name."))
+
+
+def _run(job: "ProfileJob", reports: Sequence[Path], engine: Sequence["Assignment"]) -> "Profile":
+    """It leaves no run in any history, and so no copy of the rows."""
+    from tempfile import TemporaryDirectory
+
+    from headrace.api.profile_job import Setting
+    from headrace.runners.local.runner import RunOptions
+
+    console = Console()
+    with TemporaryDirectory(prefix="headrace-") as state:
+        own = Path(state, "profile.json")
+        launch = job.with_settings(Setting("profile.report", [*reports, own], "--out")).launch(engine)
+        launch.prepare()
+        gc.freeze()
+        gc.enable()
+        options = RunOptions(0, show_log=console.log, show_progress=console.progress, state=Path(state))
+        stop_on_signals(options)
+        try:
+            summary = launch.run(launch.flows[0], options).summary
+        finally:
+            console.clear()
+        if summary.status in EXIT_STATUSES:
+            complain(summary.error_message or summary.status)
+            raise typer.Exit(EXIT_STATUSES[summary.status])
+        found: Profile = json.loads(own.read_bytes())
+    return found
+
+
+def _print(result: "Profile", suggest: bool, as_json: bool) -> None:
+    from headrace.cli.profile_table import print_profile
+    from headrace.profiler.rules import rules_for, step_text
+
+    if not suggest:
+        (print_json if as_json else print_profile)(result)
+    elif not (rules := rules_for(result)):
+        complain("There are no values to make rules from.")
+    elif as_json:
+        print_json({"type": "validate", "rules": {name: rule.condition for name, rule in rules.items() if rule.is_met}})
+    else:
+        print_utf8(step_text(rules))

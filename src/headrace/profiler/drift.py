@@ -1,0 +1,182 @@
+"""What differs between two profiles by enough to tell."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from headrace.data.errors import counted
+from headrace.profiler.document import (
+    Change,
+    Figures,
+    Plain,
+    Profile,
+    every,
+    is_serial,
+    listed,
+    missing,
+    percent,
+    rounded,
+    sentence,
+    spelled,
+)
+from headrace.profiler.metrics import family_of
+
+_RECORDS = 0.1
+_MISSING = 0.05
+_SHARE = 0.1
+_MEAN = 0.25
+"""In the earlier standard deviations."""
+_SPREAD = 1.5
+_RANGE = 0.25
+_LENGTH = 1.25
+_MOST_NAMED = 5
+
+_Found = Iterator[tuple[str, str]]
+"""Kinds and messages."""
+
+
+def drift(old: Profile, new: Profile) -> list[Change]:
+    changes = [Change(field=None, kind=kind, message=message) for kind, message in _of_records(old, new)]
+    for name in old["fields"] | new["fields"]:
+        if name not in new["fields"]:
+            found = [("field_gone", "It is gone")]
+        elif name not in old["fields"]:
+            found = [("new_field", f"It is new, of type {new['fields'][name]['type']}")]
+        else:
+            rows = old["input_record_count"], new["input_record_count"]
+            found = list(_of_field(old["fields"][name], new["fields"][name], *rows))
+        changes += (Change(field=name, kind=kind, message=message) for kind, message in found)
+    known = {(alert["field"], alert["kind"]) for alert in old["alerts"]}
+    for alert in new["alerts"]:
+        field = alert["field"]
+        if (field, alert["kind"]) not in known and (field is None or field in old["fields"]):
+            changes.append(Change(field=field, kind="new_alert", message=f"New alert: {sentence(alert, new)}"))
+    order = {name: at for at, name in enumerate([None, *new["fields"]])}
+    return sorted(changes, key=lambda change: order.get(change["field"], 0))
+
+
+def _of_records(old: Profile, new: Profile) -> _Found:
+    before, now = old["input_record_count"], new["input_record_count"]
+    if abs(now - before) > _RECORDS * before:
+        yield "records", f"There are {counted(now, 'record')}, where there were {before:,}"
+    if old["rejected_record_count"]:
+        was, is_now = (
+            (each["rejected_record_count"], each["rejected_record_count"] + each["input_record_count"])
+            for each in (old, new)
+        )
+        if abs(_share(*is_now) - _share(*was)) >= _MISSING or not is_now[0]:
+            yield "rejected", f"{percent(*is_now)} of the records are rejected, where {percent(*was)} were"
+    shared = [[name for name in each["fields"] if name in other["fields"]] for each, other in ((old, new), (new, old))]
+    if shared[0] != shared[1]:
+        yield "order", "The fields are in another order"
+    keys = [set(key) for key in new.get("candidate_keys", ())]
+    for key in old.get("candidate_keys", ()) if "candidate_keys" in new and now > 1 else ():
+        is_known = len(key) == 1 or not keys
+        if is_known and key and new["fields"].keys() >= set(key) and not any(each <= set(key) for each in keys):
+            yield "key_lost", f"The rows are no longer told apart by {listed(map(spelled, key))}"
+
+
+def _of_field(old: Figures, new: Figures, old_rows: int, new_rows: int) -> _Found:
+    if old["type"] != new["type"]:
+        yield "type", f"Its type is {new['type']}, and was {old['type']}"
+    before, now = missing(old), missing(new)
+    if before is not None and now is not None and old_rows and new_rows:
+        has_moved = abs(now / new_rows - before / old_rows) >= _MISSING
+        if has_moved or (now and not before):
+            shares = percent(now, new_rows), percent(before, old_rows)
+            yield "missing", f"It is missing in {shares[0]} of the rows, and was in {shares[1]}"
+    family = family_of(new["type"])
+    if old["type"] == new["type"] and old.get("count") and new.get("count"):
+        yield from _of_values(old, new)
+        if family == "text":
+            yield from _of_text(old, new)
+        elif family == "time":
+            yield from _of_times(old, new)
+    if family == family_of(old["type"]) == "number" and not (is_serial(old) and is_serial(new)):
+        yield from _of_numbers(old, new)
+
+
+def _of_values(old: Figures, new: Figures) -> _Found:
+    """Only values that come again and again are categories."""
+    if 2 * old.get("distinct_count", math.inf) > old["count"]:
+        return
+    is_text = new["type"] == "string"
+    before, now = (
+        {each["value"]: each["count"] for each in (*one.get("top_values", ()), *one.get("rare_values", ()))}
+        for one in (old, new)
+    )
+    if every(old, "value") and (added := [value for value in now if value not in before]):
+        yield "new_values", f"It has new values: {_some(added, is_text)}"
+    if every(new, "value") and (gone := [value for value in before if value not in now]):
+        yield "values_gone", f"It no longer has {_some(gone, is_text)}"
+    moves = {value: abs(now[value] / new["count"] - before[value] / old["count"]) for value in now if value in before}
+    if moves and moves[most := max(moves, key=moves.__getitem__)] >= max(_SHARE, _chance(old, new) / 2):
+        shares = percent(now[most], new["count"]), percent(before[most], old["count"])
+        yield "share", f"{spelled(most, is_text)} is {shares[0]} of its values, and was {shares[1]}"
+    if "distinct_count" not in new:
+        return
+    ratio = new["distinct_count"] / max(1, old["distinct_count"])
+    growth = new["count"] / old["count"]
+    if (
+        not (every(old, "value") and every(new, "value"))
+        and not min(1, growth) / _SPREAD < ratio < max(1, growth) * _SPREAD
+    ):
+        yield (
+            "distinct",
+            f"It has {counted(new['distinct_count'], 'different value')}, and had {old['distinct_count']:,}",
+        )
+
+
+def _of_numbers(old: Figures, new: Figures) -> _Found:
+    def has(*names: str) -> bool:
+        return all(isinstance(each.get(name), int | float) for each in (old, new) for name in names)
+
+    spread = old["stddev"] if isinstance(old.get("stddev"), int | float) else 0.0
+    if has("mean") and abs(new["mean"] - old["mean"]) > max(_MEAN, _chance(old, new)) * spread:
+        yield "mean", f"Its mean is {rounded(new['mean'], spread)}, and was {rounded(old['mean'], spread)}"
+    if has("stddev") and not spread / _SPREAD <= new["stddev"] <= spread * _SPREAD:
+        yield "spread", f"Its standard deviation is {rounded(new['stddev'])}, and was {rounded(spread)}"
+    if has("min_number", "max_number"):
+        low, high = old["min_number"], old["max_number"]
+        reach = _RANGE * (high - low)
+        if new["min_number"] < low - reach or new["max_number"] > high + reach or new["min_number"] < 0 <= low:
+            yield "range", _range(old, new)
+
+
+def _of_times(old: Figures, new: Figures) -> _Found:
+    """That dates move on is no news."""
+    if any(isinstance(old.get(end), str) and new.get(end) and new[end] < old[end] for end in ("min", "max")):
+        yield "range", _range(old, new)
+
+
+def _of_text(old: Figures, new: Figures) -> _Found:
+    if old.get("max_length") and (new.get("max_length") or 0) > _LENGTH * old["max_length"]:
+        yield "length", f"Its longest value has {new['max_length']:,} characters, and had {old['max_length']:,}"
+    if (known := every(old, "pattern")) and len(known) <= _MOST_NAMED < old["count"] / len(known):
+        seen = dict.fromkeys(each["pattern"] for each in (*new.get("patterns", ()), *new.get("rare_patterns", ())))
+        if not every(old, "value") and (added := [each for each in seen if each not in known]):
+            yield "new_patterns", f"It has new patterns: {_some(added, True)}"
+    before, now = ([each["format"] for each in one.get("date_formats", ())] for one in (old, new))
+    if before and (added := [each for each in now if each not in before]):
+        yield "new_date_formats", f"It has dates in new formats: {_some(added, False)}"
+
+
+def _chance(old: Figures, new: Figures) -> float:
+    """How many standard deviations the means of so few values may well differ by, with nothing changed."""
+    return 2 * math.sqrt(sum(1 / each["count"] for each in (old, new) if each.get("count")))
+
+
+def _range(old: Figures, new: Figures) -> str:
+    before, now = (
+        " to ".join(spelled(each.get(end, each.get(f"{end}_number")), False) for end in ("min", "max"))
+        for each in (old, new)
+    )
+    return f"Its range is {now}, and was {before}"
+
+
+def _share(part: int, whole: int) -> float:
+    return part / whole if whole else 0
+
+
+def _some(values: Sequence[Plain], is_text: bool) -> str:
+    words = [spelled(value, is_text) for value in values[:_MOST_NAMED]]
+    return listed([*words, *["others"] * (len(values) > _MOST_NAMED)])

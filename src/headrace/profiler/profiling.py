@@ -1,0 +1,174 @@
+"""Rows as a profile."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import polars as pl
+
+from headrace.data.errors import counted
+from headrace.data.types import type_name
+from headrace.profiler.alerts import NEARLY_ALL, Finding, could_be_key, findings
+from headrace.profiler.counts import Some, counts_of, merged, plain
+from headrace.profiler.document import VERSION, Alert, Example, Figures, Plain, Profile, percent
+from headrace.profiler.metrics import METRICS, family_of, metrics_for, of_no_values
+from headrace.profiler.numbers import number_figures
+from headrace.profiler.records import Records
+from headrace.profiler.rejects import Rejects
+from headrace.profiler.text import text_figures
+from headrace.profiler.times import time_figures
+from headrace.reshape.keys import comparable
+from headrace.spill.pile import Pile
+
+_OF_EVERY_FAMILY = {"alerts", "blank_count"}
+
+
+class Wanted(NamedTuple):
+    fields: Mapping[str, Collection[str] | None]
+    """Each with its metrics, or None for all."""
+    whole: Collection[str]
+    """The metrics of the records."""
+    top: int
+
+
+@dataclass
+class _Field:
+    dtype: pl.DataType
+    metrics: list[str]
+    counts: Pile
+    count: int = 0
+    first: Plain = None
+    figures: Figures = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+
+    def see(self, values: pl.Series) -> None:
+        if count := values.count():
+            values = comparable(values)
+            self.first = self.first if self.count else plain(values.drop_nulls().head(1))[0]
+            self.count += count
+            self.counts.add(counts_of(values))
+
+    def measure(self, rows: int, top: int) -> None:
+        kind, counts = type_name(self.dtype), merged(self.counts)
+        figures = {name: of_no_values(name) for name in metrics_for(kind)}
+        figures |= {"type": kind, "count": self.count, "null_count": rows - self.count, "first": self.first}
+        odd: dict[str, Some] = {}
+        if self.count:
+            figures |= _frequencies(counts, top, odd)
+        if self.count and any(name in _OF_EVERY_FAMILY or "any" not in METRICS[name].families for name in self.metrics):
+            figures |= _of_family(counts, self.dtype, top, odd)
+        counts.clear()
+        self.figures = figures
+        self.findings = list(findings(figures, odd)) if "alerts" in self.metrics else []
+
+
+def profile_of(records: Records, rejects: Rejects, wanted: Wanted, title: str) -> Profile:
+    found = {
+        name: _Field(dtype := records.schema[name], metrics_for(type_name(dtype), metrics), Pile(records.room))
+        for name, metrics in wanted.fields.items()
+    }
+    for lot in records.lots():
+        for name, each in found.items():
+            each.see(lot.fields[name])
+        del lot
+    for each in found.values():
+        records.room.check()
+        each.measure(records.count, wanted.top)
+    profile = Profile(
+        version=VERSION,
+        title=title,
+        input_record_count=records.count,
+        rejected_record_count=rejects.records,
+        rejects=rejects.first,
+        alerts=[],
+        fields={
+            name: {key: each.figures[key] for key in ("type", *each.metrics) if key != "alerts"}
+            for name, each in found.items()
+        },
+    )
+    profile["alerts"] = [
+        *_of_rejects(profile),
+        *_of_records(profile, records, found, wanted.whole),
+        *_placed(records, found),
+    ]
+    return profile
+
+
+def _frequencies(counts: Pile, top: int, odd: dict[str, Some]) -> Figures:
+    usual, rare, repeated = Some(top), Some(top, is_rarest=True), Some()
+    for frame in counts:
+        usual.add(frame)
+        rare.add(frame)
+        repeated.add(frame, frame["count"] > 1)
+    odd["repeated"], values = repeated, usual.listed()
+    return {
+        "distinct_count": usual.distinct,
+        "unique_count": usual.distinct - repeated.distinct,
+        "mode": values[0]["value"],
+        "top_values": values,
+        "rare_values": rare.listed(),
+    }
+
+
+def _of_family(counts: Pile, dtype: pl.DataType, top: int, odd: dict[str, Some]) -> Figures:
+    match family_of(type_name(dtype)):
+        case "number":
+            return number_figures(counts, dtype, odd)
+        case "time":
+            return time_figures(counts, dtype, odd)
+        case "text":
+            return text_figures(counts, top, odd)
+    return {}
+
+
+def _of_rejects(profile: Profile) -> Iterator[Alert]:
+    if count := profile["rejected_record_count"]:
+        first, share = profile["rejects"][0], percent(count, count + profile["input_record_count"])
+        verb, which = ("was", "It") if count == 1 else ("were", "The first")
+        why = f": {first['message']}" if first["message"] else ""
+        yield _warning(
+            "rejected", f"{counted(count, 'record')} ({share}) {verb} rejected. {which} is {first['where']}{why}"
+        )
+    if not profile["input_record_count"]:
+        yield _warning("no_records", "There are no records to profile")
+
+
+def _of_records(
+    profile: Profile, records: Records, fields: Mapping[str, _Field], whole: Collection[str]
+) -> list[Alert]:
+    """Adds the metrics of the records to the profile."""
+    distinct = {name: each.figures["distinct_count"] for name, each in fields.items() if each.count == records.count}
+    eligible = {name: count for name, count in distinct.items() if could_be_key(fields[name].figures["type"])}
+    keys = [[name] for name, count in eligible.items() if count == records.count > 1]
+    count, first = 0, None
+    if whole and records.schema and records.count not in distinct.values():
+        count, first = records.repeats(list(records.schema))
+    if "candidate_keys" in whole:
+        # A field that is nearly a key alone would make one with almost any other.
+        eligible = {name: count for name, count in eligible.items() if count < NEARLY_ALL * records.count}
+        profile["candidate_keys"] = keys if keys or count or records.count < 2 else records.compound_keys(eligible)
+    if "duplicate_record_count" not in whole:
+        return []
+    profile["duplicate_record_count"] = count
+    if first is None:
+        return []
+    verb, which = ("repeats", "It") if count == 1 else ("repeat", "The first")
+    message = f"{counted(count, 'row')} ({percent(count, records.count)}) {verb} an earlier one in every field"
+    return [_warning("duplicate_records", f"{message}. {which} is {records.where(first)}")]
+
+
+def _placed(records: Records, fields: Mapping[str, _Field]) -> Iterator[Alert]:
+    """The findings, with the first row of each example."""
+    found = [(name, finding) for name, each in fields.items() for finding in each.findings]
+    wanted = [(name, kept["value"]) for name, finding in found if (kept := finding.examples.kept) is not None]
+    rows = (row for some in records.first_rows(wanted) for row in some)
+    for name, (kind, level, message, some) in found:
+        examples = [
+            Example(value=each["value"], count=each["count"], where=None if row is None else records.where(row))
+            for each, row in zip(some.listed(), rows, strict=False)
+        ]
+        yield Alert(field=name, kind=kind, level=level, message=message, examples=examples)
+
+
+def _warning(kind: str, message: str) -> Alert:
+    return Alert(field=None, kind=kind, level="warning", message=message, examples=[])

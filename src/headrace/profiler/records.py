@@ -1,0 +1,116 @@
+"""The rows as wholes: those that repeat, the fields that tell them apart, and where a value first comes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations, islice
+from math import prod
+from typing import NamedTuple
+
+import polars as pl
+
+from headrace.data.flat import counting
+from headrace.data.frames import columns
+from headrace.profiler.counts import counts_of, merged
+from headrace.reshape.keys import comparable, key_names, keys_of
+from headrace.spill.partitions import partitions
+from headrace.spill.pile import Pile, in_lots, joined
+from headrace.spill.room import Room
+from headrace.spill.spool import Held
+
+# Keys of several fields are looked for only so far, as the sets to try grow with the cube of the fields.
+_KEY_FIELDS = 12
+_MOST_IN_A_KEY = 3
+_MOST_KEYS_TRIED = 8
+_ROWS_TRIED_FIRST = 50_000
+
+
+class Lot(NamedTuple):
+    first: int
+    height: int
+    fields: Mapping[str, pl.Series]
+
+    def keys(self, names: Sequence[str]) -> pl.DataFrame:
+        return keys_of([self.fields[name] for name in names], self.height)
+
+
+class Repeats(NamedTuple):
+    rows: int
+    first: int | None
+
+
+class Records:
+    def __init__(self, rows: Held, room: Room) -> None:
+        self.room = room
+        self.schema = rows.schema or {}
+        self.count = sum(rows.heights)
+        self.where = rows.spool.where
+        self._rows = rows
+
+    def lots(self) -> Iterator[Lot]:
+        first = 0
+        for frames in in_lots((batch.frame for batch in self._rows if len(batch)), self.room.piece):
+            frame = joined(frames)
+            frames.clear()
+            yield Lot(first, frame.height, columns(frame))
+            first += frame.height
+
+    def repeats(self, names: Sequence[str]) -> Repeats:
+        """The rows that equal an earlier one in these fields. Hashes only rule rows out: the rest are compared."""
+        hashes = merged(Pile.of(self.room, (counts_of(lot.keys(names).hash_rows()) for lot in self.lots())))
+        shared = Pile.of(self.room, (frame.filter(pl.col("count") > 1).select("value") for frame in hashes.drain()))
+        if not shared.height:
+            return Repeats(0, None)
+        suspects = shared.whole().to_series().implode() if shared.fits else None
+        shared.clear()
+
+        def compared(lot: Lot) -> pl.DataFrame:
+            keys = lot.keys(names)
+            numbered = keys.with_columns(row=counting(lot.height) + lot.first)
+            return numbered if suspects is None else numbered.filter(keys.hash_rows().is_in(suspects))
+
+        count, firsts, keys = 0, list[int](), key_names(len(names))
+        for [part] in partitions([Pile.of(self.room, map(compared, self.lots()))], keys):
+            if part.fits:
+                rows = part.whole().filter(~pl.struct(keys).is_first_distinct())["row"]
+                count, firsts = count + len(rows), [*firsts, *rows.head(1)]
+            else:
+                count += part.height - 1
+                firsts += islice((row for frame in part.only(["row"]) for row in frame["row"].head(2)), 1, 2)
+        return Repeats(count, min(firsts, default=None))
+
+    def compound_keys(self, distinct: Mapping[str, int]) -> list[list[str]]:
+        """The smallest sets, of the fields that have so many different values each."""
+        names = [name for name, count in distinct.items() if count > 1][:_KEY_FIELDS]
+        head, tried = self._head(names), 0
+        for size in range(2, _MOST_IN_A_KEY + 1):
+            hopeful = (
+                list(key)
+                for key in combinations(names, size)
+                if prod(distinct[name] for name in key) >= self.count and head.keys(key).n_unique() == head.height
+            )
+            keys = list(islice(hopeful, _MOST_KEYS_TRIED - tried))
+            tried += len(keys)
+            if found := [key for key in keys if head.height == self.count or not self.repeats(key).rows]:
+                return found
+        return []
+
+    def first_rows(self, wanted: Sequence[tuple[str, pl.Series]]) -> list[list[int | None]]:
+        """Where some values of some fields first come."""
+        found: list[list[int | None]] = [[None] * len(values) for _, values in wanted]
+        for lot in self.lots() if wanted else ():
+            for (name, values), rows in zip(wanted, found, strict=True):
+                if None in rows:
+                    column = comparable(lot.fields[name])
+                    for at in (at for at, row in enumerate(rows) if row is None):
+                        if (is_it := column == values[at : at + 1]).any():
+                            rows[at] = lot.first + int(is_it.arg_max() or 0)
+            if not any(None in rows for rows in found):
+                break
+        return found
+
+    def _head(self, names: Sequence[str]) -> Lot:
+        frames, height = [], 0
+        for lot in self.lots():
+            frames.append(lot.keys(names).head(_ROWS_TRIED_FIRST - height))
+            if (height := height + frames[-1].height) == _ROWS_TRIED_FIRST:
+                break
+        return Lot(0, height, dict(zip(names, joined(frames), strict=True)))

@@ -1,0 +1,117 @@
+"""A field's figures as bars, for the page and for the terminal."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from headrace.profiler.document import Figures, Plain, rounded, shortened, spelled, visible
+
+_MOST_TICKS = 6
+_TICK_CHARACTERS = 44
+_CYCLES = {
+    "months": (
+        "By month",
+        "month",
+        ["", *["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]],
+    ),
+    "weekdays": ("By weekday", "weekday", ["", *["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]]),
+    "hours": ("By hour", "hour", [f"{hour:02}:00" for hour in range(24)]),
+}
+
+
+class Bar(NamedTuple):
+    rows: int
+    label: str
+    tick: str = ""
+    """For the axis."""
+    is_tail: bool = False
+
+
+class Chart(NamedTuple):
+    title: str
+    bars: Sequence[Bar]
+    has_ticks_at_edges: bool = False
+
+    @property
+    def most(self) -> int:
+        return max(bar.rows for bar in self.bars)
+
+
+def charts_of(figures: Figures) -> list[Chart]:
+    found = [
+        _histogram(title, bins, is_whole)
+        for title, bins, is_whole in (
+            ("Distribution", figures.get("histogram"), figures["type"] in ("long", "date")),
+            ("Length in characters", figures.get("length_histogram"), True),
+        )
+        if bins
+    ]
+    for metric, (title, key, names) in _CYCLES.items():
+        if counts := figures.get(metric):
+            labels = [names[each[key]] for each in counts]
+            ticks = [label[:2] * (at % 6 == 0) if key == "hour" else label[0] for at, label in enumerate(labels)]
+            found.append(
+                Chart(title, [Bar(each["count"], *rest) for each, *rest in zip(counts, labels, ticks, strict=True)])
+            )
+    return found
+
+
+def outline(figures: Figures) -> list[int]:
+    """The few bars that say most about a field: its histogram, or its most frequent values if they are much of it."""
+    bins, usual = ([each["count"] for each in figures.get(name, ())] for name in ("histogram", "top_values"))
+    return bins or usual * (5 * sum(usual) >= figures.get("count", 0))
+
+
+def _histogram(title: str, bins: Sequence[Mapping[str, Any]], is_whole: bool) -> Chart:
+    edges = list(dict.fromkeys(each[end] for each in bins for end in ("from", "to") if each[end] is not None))
+    names: dict[Plain, str] = dict(zip(edges, _edge_names(edges), strict=True))
+    is_by_one = is_whole and isinstance(edges[0], int) and len(edges) > 1 and edges[1] - edges[0] == 1
+    room = max(2, min(_MOST_TICKS, _TICK_CHARACTERS // (max(map(len, names.values())) + 2)))
+    stride = next(
+        each
+        for each in (1, 2, 5, 10, 20, 50)
+        if len(bins) <= each * (2 * room if is_by_one and room == _MOST_TICKS else room)
+    )
+    first = _first_tick(edges, stride)
+    bars = []
+    for each in bins:
+        low, high = each["from"], each["to"]
+        if low is None:
+            bars.append(Bar(each["count"], f"below {names[high]}", is_tail=True))
+            continue
+        tick = names[low] * (edges.index(low) % stride == first)
+        if high is None:
+            bars.append(Bar(each["count"], f"from {names[low]} on", tick, is_tail=True))
+        else:
+            bars.append(Bar(each["count"], names[low] if is_by_one else f"{names[low]} to under {names[high]}", tick))
+    return Chart(title, bars, not is_by_one)
+
+
+def _first_tick(edges: Sequence[Any], stride: int) -> int:
+    """Of numbers, the round ones."""
+    if len(edges) < 2 or isinstance(edges[0], str) or not math.isfinite(step := edges[1] - edges[0]):
+        return 0
+    first = -round(edges[0] / step) % stride
+    return first if first < len(edges) - 1 else 0
+
+
+def _edge_names(edges: Sequence[Any]) -> list[str]:
+    """Dates without the ending that all of them share."""
+    if not isinstance(edges[0], str):
+        step = abs(edges[1] - edges[0]) if len(edges) > 1 else None
+        return [rounded(edge, step if isinstance(step, float) and math.isfinite(step) else None) for edge in edges]
+    names = [re.sub(r"(?<=:\d\d)(?:Z|[+-][0-9:]+)$", "", edge) for edge in edges]
+    for ending in (":00", "T00:00", "-01", "-01"):
+        if all(name.endswith(ending) for name in names):
+            names = [name.removesuffix(ending) for name in names]
+    is_one_day = all("T" in name for name in names) and len({name[:10] for name in names}) == 1
+    return [name[11:] if is_one_day else name.replace("T", " ") for name in names]
+
+
+def value_text(value: Plain, type_name: str, most: int = 80) -> str:
+    """Text is bare, unless its edges or its odd characters would not show."""
+    if not isinstance(value, str):
+        return "" if value is None else spelled(value)
+    is_bare = type_name != "string" or (value != "" and value == value.strip() and value[:most].isprintable())
+    return visible(shortened(value, most)) if is_bare else spelled(value, most=most)

@@ -1,0 +1,9 @@
+"""The report for programs, and for comparing with later."""
+
+import json
+
+from headrace.profiler.document import Profile
+
+
+def rendered(profile: Profile, suffix: str) -> bytes:
+    return json.dumps(profile, ensure_ascii=False, allow_nan=False, indent=1).encode() + b"\n"

@@ -1,0 +1,66 @@
+"""One HTML page that needs nothing else. Jinja escapes all text, and the page's policy lets only its own script run."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from functools import partial
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from headrace.data.errors import counted
+from headrace.profiler.document import (
+    Alert,
+    Profile,
+    missing,
+    percent,
+    rounded,
+    short_place,
+    shortened,
+    spelled,
+    visible,
+)
+from headrace.profiler.metrics import family_of
+from headrace.profiler.reports.charts import charts_of, outline, value_text
+
+_OUTLINE_BARS = 10
+
+
+def rendered(profile: Profile, suffix: str) -> bytes:
+    environment = Environment(
+        loader=PackageLoader("headrace.profiler.reports", "assets"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    shown = (charts_of, counted, family_of, missing, outline, percent, rounded, shortened, spelled, value_text, visible)
+    environment.globals |= {function.__name__: function for function in shown}
+    environment.globals |= {"outline_path": _outline_path, "short_place": partial(short_place, profile=profile)}
+    environment.filters["thousands"] = "{:,}".format
+    style, script = (
+        (files("headrace.profiler.reports") / "assets" / f"page.{end}").read_text("utf-8") for end in ("css", "js")
+    )
+    alerts: dict[str | None, list[Alert]] = {name: [] for name in (None, *profile["fields"])}
+    for alert in profile["alerts"]:
+        alerts[alert["field"]].append(alert)
+    page = environment.get_template("page.html").render(
+        profile=profile,
+        rows=profile["input_record_count"],
+        alerts=alerts,
+        anchors={name: f"field-{at}" for at, name in enumerate(profile["fields"], 1)},
+        style=style,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    return page.encode()
+
+
+def _outline_path(counts: Sequence[int]) -> str:
+    """In a box of 100 by 20."""
+    width, most = 100 / max(_OUTLINE_BARS, len(counts)), max(counts)
+    return "".join(
+        f"M{at * width:.1f} 20v-{max(1, 20 * count / most):.1f}h{width - 0.8:.1f}V20"
+        for at, count in enumerate(counts)
+        if count
+    )

@@ -1,0 +1,152 @@
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, PrivateAttr
+
+from headrace.data.batch import Batch, Origin
+from headrace.data.errors import RunError, counted, quoted, shown, suggest
+from headrace.data.types import Schema, type_name
+from headrace.flow.context import Context
+from headrace.flow.step import Outputs, Schemas, Step, WholeInputStep
+from headrace.profiler.document import Profile as Document
+from headrace.profiler.drift import drift
+from headrace.profiler.earlier import read_profile
+from headrace.profiler.metrics import METRICS, RECORD_METRICS, metrics_for
+from headrace.profiler.profiling import Wanted, profile_of
+from headrace.profiler.records import Records
+from headrace.profiler.rejects import rejects_in
+from headrace.profiler.reports import checked_report, report
+from headrace.profiler.rows import as_frame, row_schema
+from headrace.spill.spool import Held
+
+
+def _metric(name: str) -> str:
+    if name not in METRICS and name not in RECORD_METRICS:
+        raise ValueError(f"there is no metric {quoted(name)}\n{suggest(name, [*METRICS, *RECORD_METRICS]) or ''}")
+    return name
+
+
+_Metrics = list[Annotated[str, AfterValidator(_metric)]]
+
+
+class Profile(WholeInputStep):
+    """Measure every field of all the rows exactly, say what looks wrong, and give a row for each field."""
+
+    inputs = ("in", "rejected")
+    can_fail = False
+
+    fields: list[str] | dict[str, _Metrics | None] | None = Field(
+        default=None,
+        min_length=1,
+        description="The fields to profile, or each with its own metrics. All, unless set.",
+        examples=["[score, title]", "{score: [mean, max], title: [patterns]}"],
+    )
+    metrics: _Metrics | None = Field(
+        default=None,
+        min_length=1,
+        description="The metrics of a field that names none, and those of the records. All, unless set.",
+        examples=["[null_count, distinct_count, alerts]"],
+    )
+    report: list[Annotated[Path, AfterValidator(checked_report)]] = Field(
+        default_factory=list,
+        description="Files to write, each ending in `.html`, `.json`, `.xml`, `.csv`, `.tsv` or `.xlsx`.",
+        examples=["[./out/profile.html, ./out/profile.json]"],
+    )
+    top: int = Field(
+        default=10, ge=1, le=10_000, description="How many of the most and the least frequent values and patterns."
+    )
+    title: str | None = Field(default=None, description="What the reports are about. Unless set, the rows' source.")
+    compare: Path | None = Field(
+        default=None,
+        description="An earlier JSON report. What has drifted since is added to the reports and the rows. If it is "
+        "also a `report`, each run is compared with the one before.",
+    )
+
+    _gates: tuple[str, ...] = PrivateAttr(("in", "rejected"))
+
+    def placed(self, gates: tuple[str, ...]) -> Step:
+        step = self.model_copy()
+        step._gates = tuple(gate for gate in self.inputs if gate == "in" or gate in gates)
+        return step
+
+    def input_gates(self) -> tuple[str, ...]:
+        return self._gates
+
+    def files(self) -> dict[Path, str | None]:
+        return dict.fromkeys(self.report)
+
+    def files_read(self) -> list[Path]:
+        return [] if self.compare is None or self._is_report(self.compare) else [self.compare]
+
+    def check(self, context: Context) -> None:
+        for name, metrics in self.fields.items() if isinstance(self.fields, dict) else ():
+            for at, metric in enumerate(metrics or ()):
+                if metric in RECORD_METRICS:
+                    message = f"{metric} is a metric of the records, not of a field"
+                    context.refuse(context.fault(("fields", name, at), message, "List it in `metrics`."))
+
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        self._wanted(inputs["in"], context)
+        return {"out": self._row_schema()}
+
+    def merge(self, partials: Mapping[str, Held], context: Context) -> Iterator[Outputs]:
+        rows, earlier = partials["in"], self._earlier(context)
+        rejects = rejects_in(partials["rejected"])
+        if rejects.is_all_unread and not sum(rows.heights):
+            raise RunError(f"there is nothing to profile: {rejects.first[0]['where']}: {rejects.first[0]['message']}")
+        sources = list(dict.fromkeys(origin for origin in rows.spool.origins if origin.name))
+        for source in sources:
+            if source.is_file and self._is_report(Path(source.name)):
+                raise RunError(f"a report would replace {source.name}, which is being profiled\nGive it another name.")
+        wanted = self._wanted(rows.schema, context)
+        profile = profile_of(Records(rows, context.room), rejects, wanted, self.title or _title(sources, context))
+        if earlier is not None:
+            profile["drift"] = drift(earlier, profile)
+        self._write(profile, context)
+        yield {"out": Batch.numbered(as_frame(profile, self._row_schema()), Origin(context.step))}
+
+    def _wanted(self, schema: Schema | None, context: Context) -> Wanted:
+        whole = [name for name in RECORD_METRICS if self.metrics is None or name in self.metrics]
+        if schema is None or not isinstance(self.fields, dict):
+            names = context.known_fields(schema, self.fields, "fields") if self.fields and schema else schema or ()
+            return Wanted(dict.fromkeys(names, self.metrics), whole, self.top)
+        fields = {
+            name: own or self.metrics
+            for name, own in self.fields.items()
+            if context.has_field(schema, name, ("fields", name))
+        }
+        for name in fields:
+            kind = type_name(schema[name])
+            for at, metric in enumerate(self.fields[name] or ()):
+                if metric in METRICS and metric not in metrics_for(kind):
+                    context.warn(context.fault(("fields", name, at), f"a {kind} has no {metric}, so it will be nil"))
+        return Wanted(fields, whole, self.top)
+
+    def _row_schema(self) -> Schema:
+        lists = list(self.fields.values()) if isinstance(self.fields, dict) else [None]
+        metrics = {metric for own in lists for metric in own or self.metrics or METRICS}
+        return row_schema({*metrics, *(self.metrics or RECORD_METRICS)}, has_drift=self.compare is not None)
+
+    def _earlier(self, context: Context) -> Document | None:
+        if self.compare is not None and self._is_report(self.compare) and not self.compare.exists():
+            context.say("info", f"there is no {shown(self.compare)} to compare with yet")
+            return None
+        return None if self.compare is None else read_profile(self.compare)
+
+    def _is_report(self, path: Path) -> bool:
+        return os.path.realpath(path) in map(os.path.realpath, self.report)
+
+    def _write(self, profile: Document, context: Context) -> None:
+        if context.files is None:
+            return
+        for path in self.files():
+            content, file = report(profile, path), context.files.stage(path)
+            file.start(header=content, line_end=b"")
+            file.finish()
+
+
+def _title(sources: Sequence[Origin], context: Context) -> str:
+    others = len(sources) - 1
+    return sources[0].name + f" and {counted(others, 'other')}" * bool(others) if sources else context.step

@@ -112,13 +112,13 @@ def short_place(where: str, profile: Profile) -> str:
 
 
 def rounded(number: float | str, spread: float | str | None = None) -> str:
-    """For people: four digits or two places, and more where values that differ by `spread` would look alike."""
+    """For people: four digits, and more where values that differ by `spread` would look alike."""
     if isinstance(number, str):
         return number
     if isinstance(number, float) and number and not 1e-6 <= abs(number) < 1e16:
         return f"{number:.6g}"
     sizes = [abs(each) for each in (number, spread) if isinstance(each, float) and each]
-    places = min(15, max([2, *(3 - math.floor(math.log10(size)) for size in sizes)]))
+    places = min(15, max([1, *(3 - math.floor(math.log10(size)) for size in sizes)]))
     marks = "," * (abs(number) >= 10_000)
     return f"{number:{marks}}" if isinstance(number, int) else f"{number:{marks}.{places}f}".rstrip("0").rstrip(".")
 

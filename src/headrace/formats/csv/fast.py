@@ -15,6 +15,7 @@ from headrace.formats.csv.scan import Scan, Units, beyond_ascii, kept_bytes
 from headrace.formats.csv.window import Window
 
 _POWERS_OF_TEN = [10**exponent for exponent in range(1, 19)]
+_MOST_APART = 64
 
 
 def read_fast(window: Window, shape: Shape) -> Records:
@@ -47,9 +48,17 @@ def _all_clean(data: bytes, shape: Shape, value_bytes: int) -> pl.DataFrame:
     """
     if shape.longs:
         values = _by_polars(data, shape, shape.longs)
-        if sum(map(_plain_bytes, values.get_columns())) == value_bytes:
+        if sum(map(_plain_bytes, _stacked(values))) == value_bytes:
             return values
     return _by_polars(data, shape)
+
+
+def _stacked(values: pl.DataFrame) -> list[pl.Series]:
+    """So that a wide file does not pay for thousands of small calls."""
+    found = values.get_columns()
+    if len(found) <= _MOST_APART:
+        return found
+    return [pl.concat([each for each in found if each.dtype == dtype], rechunk=True) for dtype in set(values.dtypes)]
 
 
 def _plain_bytes(values: pl.Series) -> int:

@@ -45,7 +45,7 @@ def charts_of(figures: Figures) -> list[Chart]:
             ("Distribution", figures.get("histogram"), figures["type"] in ("long", "date")),
             ("Length in characters", figures.get("length_histogram"), True),
         )
-        if bins
+        if bins and (len(bins) > 1 or "min_length" not in figures)
     ]
     for metric, (title, key, names) in _CYCLES.items():
         if counts := figures.get(metric):
@@ -60,7 +60,7 @@ def charts_of(figures: Figures) -> list[Chart]:
 def outline(figures: Figures) -> list[int]:
     """The few bars that say most about a field: its histogram, or its most frequent values if they are much of it."""
     bins, usual = ([each["count"] for each in figures.get(name, ())] for name in ("histogram", "top_values"))
-    return bins or usual * (5 * sum(usual) >= figures.get("count", 0))
+    return bins or usual * (5 * sum(usual) >= figures.get("count", 0) and max(usual, default=0) > 1)
 
 
 def _histogram(title: str, bins: Sequence[Mapping[str, Any]], is_whole: bool) -> Chart:
@@ -82,7 +82,7 @@ def _histogram(title: str, bins: Sequence[Mapping[str, Any]], is_whole: bool) ->
             continue
         tick = names[low] * (edges.index(low) % stride == first)
         if high is None:
-            bars.append(Bar(each["count"], f"from {names[low]} on", tick, is_tail=True))
+            bars.append(Bar(each["count"], f"at or above {names[low]}", tick, is_tail=True))
         else:
             bars.append(Bar(each["count"], names[low] if is_by_one else f"{names[low]} to under {names[high]}", tick))
     return Chart(title, bars, not is_by_one)
@@ -113,5 +113,7 @@ def value_text(value: Plain, type_name: str, most: int = 80) -> str:
     """Text is bare, unless its edges or its odd characters would not show."""
     if not isinstance(value, str):
         return "" if value is None else spelled(value)
+    if type_name == "datetime":
+        return value.replace("T", " ")
     is_bare = type_name != "string" or (value != "" and value == value.strip() and value[:most].isprintable())
     return visible(shortened(value, most)) if is_bare else spelled(value, most=most)

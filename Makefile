@@ -26,6 +26,7 @@ bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/formulas.py
 	$(BIN)/python benchmarks/reshape.py
 	$(BIN)/python benchmarks/databases.py
+	$(BIN)/python benchmarks/profiles.py
 
 docs: $(VENV)/.run
 	$(BIN)/python scripts/steps_page.py > docs/steps.md

@@ -1,7 +1,10 @@
+import csv
 import json
 import re
 import shutil
+from collections import Counter
 
+import openpyxl
 from support import ROOT
 
 
@@ -19,3 +22,14 @@ def test_the_database_example_does_what_its_readme_says(project):
         (3, "4810"),
     ]
     assert re.findall('street="(.*)"', query.stderr) == ["Mill Lane", "Weir Road"]
+
+
+def test_the_example_of_frequent_values_ends_in_a_workbook_of_them(project):
+    shutil.copytree(ROOT / "examples/frequent_values", project.folder, dirs_exist_ok=True)
+    for line in re.findall(r"^    headrace (.*?) +#", project.text("README.md"), re.MULTILINE):
+        project.command(*line.split())
+    customers = [row for row in csv.DictReader(project.text("customers.csv").splitlines()) if row["currency"]]
+    cities = sorted(Counter(row["city"] for row in customers).items(), key=lambda pair: (-pair[1], pair[0]))
+    book = openpyxl.load_workbook(project.folder / "out/frequent_values.xlsx")
+    assert [line[2:] for line in book["Frequent values"].values if line[0] == "city"] == cities[:5]
+    assert [line[5:7] for line in book["Side by side"].values] == [("city_value", "city_count"), *cities[:5]]

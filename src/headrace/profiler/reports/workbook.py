@@ -96,7 +96,6 @@ class _Sheets:
         if "share" in headers and line > top:
             bars = {
                 "type": "data_bar",
-                "bar_solid": True,
                 "bar_color": "#9CC9D6",
                 "min_type": "num",
                 "max_type": "num",

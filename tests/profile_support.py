@@ -29,7 +29,7 @@ def profiled(fields, engine=ROOMY, top=10, metrics=None):
         for batch in Batch.numbered(frame, Origin("in.csv", is_file=True)).slices(engine.batch_rows):
             rows.add(batch)
         wanted = Wanted(dict.fromkeys(fields, metrics), RECORD_METRICS, top)
-        profile = profile_of(Records(rows, room), Rejects(0, []), wanted, "in.csv")
+        profile = profile_of(Records(rows, room), Rejects(0, []), wanted)
     return json.loads(json.dumps(profile, allow_nan=False))
 
 

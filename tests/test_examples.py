@@ -33,3 +33,10 @@ def test_the_example_of_frequent_values_ends_in_a_workbook_of_them(project):
     book = openpyxl.load_workbook(project.folder / "out/frequent_values.xlsx")
     assert [line[2:] for line in book["Frequent values"].values if line[0] == "city"] == cities[:5]
     assert [line[5:7] for line in book["Side by side"].values] == [("city_value", "city_count"), *cities[:5]]
+
+
+def test_the_example_of_frequent_values_spells_each_as_its_own_column_does(project):
+    flow = project.write("it.flow.yaml", (ROOT / "examples/frequent_values/frequent_values.flow.yaml").read_text())
+    project.write("customers.csv", "n,x\n1,2.5\n")
+    project.run(flow)
+    assert project.text("out/frequent_values.csv").splitlines() == ["column,rank,value,count", "n,1,1,1", "x,1,2.5,1"]

@@ -13,24 +13,12 @@ steps:
     top: $(top)
     report: $(out)/profile.xml
 
-  columns:
+  top_values:
     type: read_xml
     phase: 1
     path: $(out)/profile.xml
-    record: field
-    fields:
-      column: {type: string, column: name}
-      top: {type: list, column: top_values/item}
-  # A column with no value at all has no frequent ones.
-  each_value: {type: explode, phase: 1, field: top, index_field: index, if_none: drop}
-  ranked:
-    type: calculate
-    phase: 1
-    fields:
-      rank: in.index + 1
-      value: in.top[:value] as string
-      count: in.top[:count]
-  tidy: {type: select, phase: 1, fields: [column, rank, value, count]}
+    record: top_value
+    fields: {column: {type: string, column: field}, rank: long, value: string, count: long}
   delimited: {type: write_csv, phase: 1, path: $(out)/frequent_values.csv}
 
   values:
@@ -49,10 +37,7 @@ steps:
 hops:
   - customers -> profile
   - customers.error -> profile.rejected
-  - columns -> each_value
-  - each_value -> ranked
-  - ranked -> tidy
-  - tidy -> delimited
+  - top_values -> delimited
   - values -> list_sheet
   - values -> side_by_side
   - side_by_side -> wide_sheet

@@ -2,6 +2,7 @@ import gzip
 import json
 import os
 from io import BytesIO
+from pathlib import Path
 
 import openpyxl
 import polars as pl
@@ -9,6 +10,8 @@ import pytest
 import sqlalchemy as sa
 from database_support import KNOWN, on
 from servers import PASSWORD
+
+from headrace.api.profile_job import ProfileJob
 
 CSV = "id,name\n1,Café\n2,Mill\n3,Mill\n"
 ROWS = [{"id": 1, "name": "Café"}, {"id": 2, "name": "Mill"}, {"id": 3, "name": "Mill"}]
@@ -66,7 +69,8 @@ def test_any_format_gives_the_same_profile_and_so_does_its_saved_job(project, na
 
 
 def test_standard_input_and_patterns(project):
-    assert essence(project.json("profile", "-", input=CSV)[0]) == EXPECTED
+    for text in (CSV, "".join(json.dumps(row) + "\n" for row in ROWS)):
+        assert essence(project.json("profile", "-", input=text)[0]) == EXPECTED
     project.write("a.csv", "id,name\n1,Café\n")
     project.write("b.csv", "name,id\nMill,2\nMill,3\n")
     [profile] = project.json("profile", "*.csv")
@@ -96,7 +100,8 @@ def test_a_dirty_value_far_down_is_an_alert_with_its_line(project):
     project.write("in.csv", "id,n\n" + "1,20\n" * 300_000 + "2,abc\n")
     said = project.command("profile", "in.csv", "--field", "n").stdout
     assert 'n: 1 of 300,001 values is not a number, so the field is text: "abc" (line 300002)' in said
-    [declared] = project.json("profile", "in.csv", "--set", "fields={n: long}")
+    [declared] = project.json("profile", "in.csv", "--type", "n=long")
+    assert list(declared["fields"]) == ["id", "n"]
     assert (declared["fields"]["n"]["mean"], declared["rejects"][0]["line"]) == (20, 300_002)
 
 
@@ -109,10 +114,46 @@ def test_the_table_has_histograms_and_cannot_steer_a_terminal(project):
     assert "#::" in project.command("profile", "in.csv", env=os.environ | {"PYTHONIOENCODING": "ascii"}).stdout
 
 
+def test_the_table_fits_a_narrow_terminal(project):
+    names = [f"{'a_long_name_' * 5}{n}" for n in range(3)]
+    project.write("in.csv", f"{','.join(names)}\n1248370.8004668716,{'text ' * 20},2024-01-31T10:00:00\n")
+    lines = project.command("profile", "in.csv", env=os.environ | {"COLUMNS": "80"}).stdout.splitlines()
+    assert max(map(len, lines)) < 80
+    assert [line.split()[0][-1] for line in lines[3:6]] == ["0", "1", "2"]
+
+
+def test_a_wrong_charset_is_said_first_and_in_the_commands_own_terms(project):
+    project.write("in.csv", CSV.encode("cp1252"))
+    said = project.command("profile", "in.csv").stdout.partition("\n\n")[0]
+    assert "at line 2: it is not UTF-8 text; use --charset" in said
+
+
+def test_no_job_and_no_redirected_input_is_replaced(project):
+    project.write("in.csv", CSV)
+    for _ in range(2):
+        project.command("profile", "in.csv", "--save-job", "it.flow.json")
+    job = project.text("it.flow.json")
+    assert (
+        "would replace"
+        in project.command("profile", "in.csv", "--top", 3, "--save-job", "it.flow.json", status=2).stderr
+    )
+    with (project.folder / "in.csv").open() as file:
+        assert "would replace" in project.command("profile", "-", "--out", "in.csv", stdin=file, status=2).stderr
+    assert (project.text("it.flow.json"), project.text("in.csv")) == (job, CSV)
+
+
+@pytest.mark.parametrize("query", ["password=hush", "odbc_connect=UID%3Dme%3BPWD%3Dhush"])
+def test_a_url_with_a_password_among_its_options_is_a_secret_as_a_whole(project, query):
+    job = ProfileJob.of_table(f"mssql+pyodbc://localhost/?{query}", "t", None, [], {})
+    flow, secret = job.saved_as(Path("t.flow.yaml"), [])
+    assert ("hush" in flow.text, secret) == (False, "DB_URL")
+
+
 def test_drift_is_printed_and_a_step_is_suggested(project):
     project.write("in.csv", CSV)
     project.command("profile", "in.csv", "--out", "old.json")
     assert "Nothing has drifted" in project.command("profile", "in.csv", "--compare", "old.json").stdout
+    assert project.json("profile", "in.csv", "--compare", "old.json", "--field", "id")[0]["drift"] == []
     project.write("new.csv", "id\n1\n2\n3\n")
     assert "name: It is gone" in project.command("profile", "new.csv", "--compare", "old.json").stdout
     rules = {"id_is_given": "in.id != nil", "id_in_range": "in.id >= 1"}
@@ -125,7 +166,13 @@ def test_drift_is_printed_and_a_step_is_suggested(project):
     [
         ("none.csv", 1, "none.csv: cannot read it: no such file"),
         ("none.db --table t", 1, "none.db"),
-        ("in.csv --out in.csv", 1, "would replace in.csv"),
+        ("in.csv --out in.csv", 2, "would replace in.csv"),
+        ("*.csv --out in.csv", 2, "would replace in.csv"),
+        ("in.csv --table t --out in.csv", 2, "would replace in.csv"),
+        ("in.csv --sheet 1", 2, "is read as csv, which has no sheet"),
+        ("in.csv --type nme=long", 2, 'Did you mean "name"?'),
+        ("in.csv --type id=int", 2, 'Did you mean "long"?'),
+        ("postgresql:/me:hush@localhost/shop --table t", 2, "neither a file nor"),
         ("in.csv --out p.pdf", 2, "--out: "),
         ("in.csv --field nme", 2, 'Did you mean "name"?'),
         ("in.csv --charset latin-99", 2, "there is no charset"),

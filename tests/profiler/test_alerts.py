@@ -4,7 +4,7 @@ from datetime import date, timedelta
 import pytest
 from profile_support import TIGHT, profiled
 
-from headrace.profiler.document import sentence
+from headrace.profiler.wording import sentence
 
 DIGITS = [str(n % 7) for n in range(20)]
 DAYS = [date(2024, 1, 13) + timedelta(n % 9) for n in range(20)]
@@ -48,6 +48,38 @@ CASES = [
     (["red ", "green"], "outer_spaces", '1 value starts or ends with white space: "red " (line 1)'),
     (["a\u200bb", "two\nlines"], "non_printing", r'1 value has a character that does not print: "a\u200bb" (line 1)'),
     (["CafÃ©", "SÃO PAULO"], "garbled", '1 value seems to have been read in the wrong charset: "CafÃ©" (line 1)'),
+    (
+        ["Z\u00fcrich", "Zu\u0308rich"],
+        "spellings",
+        "1 value has spellings that differ only in case, spaces or how their accents are encoded: "
+        '"Zu\u0308rich" (line 2), "Z\u00fcrich" (line 1)',
+    ),
+    (
+        ["true", "false", "yes"],
+        "not_booleans",
+        '1 of 3 values is not true or false, so the field is text: "yes" (line 3)',
+    ),
+    (
+        ["a@example.com", "b@example.org", "a@@b"],
+        "not_addresses",
+        '1 of 3 values is not an email address: "a@@b" (line 3)',
+    ),
+    ([-1, *range(10)] + [5] * 5 + [*range(10)] * 9, "few_negatives", "Only 1 value is below zero: -1 (line 1)"),
+    (
+        [*range(1950, 2000)] * 2 + [1900] * 20,
+        "outliers",
+        "20 values lie far from all the others, which run from 1950 to 1999: 1900 (20 times, from line 101)",
+    ),
+    (
+        [0] * 90 + [*range(1, 9), 99999],
+        "outliers",
+        "1 value lies far from all the others, which run from 0 to 8: 99999 (line 99)",
+    ),
+    (
+        [*range(10, 30)] * 2 + [*range(900, 907)],
+        "outliers",
+        "7 values lie far from all the others, which run from 10 to 29: 900 (line 41), 901 (line 42), 902 (line 43)",
+    ),
     ([1.5, math.nan], "not_finite", "1 value is not finite: NaN (line 2)"),
     (
         [*map(int, DIGITS), 999],
@@ -85,3 +117,10 @@ def test_one_fault_is_one_alert_with_its_examples(values, kind, words):
 )
 def test_ordinary_values_raise_no_alert(values):
     assert alerts_of(values) == []
+
+
+def test_a_repeat_is_a_warning_only_in_what_is_meant_to_be_a_key():
+    codes = [f"K{n * 37 % 1000:03}" for n in range(50)] + ["K000"]
+    profile = profiled({"n": range(51), "postcode": codes, "OrderId": codes, "serial": [1, *range(1, 51)]})
+    levels = {alert["field"]: alert["level"] for alert in profile["alerts"]}
+    assert levels == {"postcode": "note", "OrderId": "warning", "serial": "warning"}

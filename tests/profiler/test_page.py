@@ -48,7 +48,7 @@ def test_markup_in_the_data_is_shown_as_text(show):
     profile = profiled({MARKUP: [MARKUP] * 2})
     reject = {"where": MARKUP, "line": 1, "field": MARKUP, "message": MARKUP, "text": MARKUP}
     drift = [{"field": MARKUP + "2", "kind": "field_gone", "message": MARKUP}]
-    page = show(profile | {"title": MARKUP, "rejects": [reject], "drift": drift})
+    page = show(profile | {"title": MARKUP, "rejects": [reject], "compared_with": MARKUP, "drift": drift})
     assert (page.locator("img").count(), page.locator("script").count()) == (0, 1)
     assert {page.locator(place).inner_text() for place in ("h1", "h3 bdi", ".rejects code", "#drift li div")} == {
         MARKUP
@@ -63,6 +63,12 @@ def test_among_many_fields_one_is_found_by_name_or_by_its_alerts(show):
     page.fill("#search", "")
     page.check("#alerted")
     assert page.locator("article:visible h3 bdi").all_text_contents() == ["Currency"]
+
+
+def test_many_alerts_of_one_kind_are_one_line(show):
+    page = show(profiled({"id": [1, 2], **{f"spare {n}": [None, None] for n in range(40)}}))
+    [line] = page.locator("#alerts li").all()
+    assert (line.locator("b").inner_text(), line.locator("a").count()) == ("40 fields", 40)
 
 
 @pytest.mark.parametrize(("width", "media"), [(1280, "screen"), (400, "screen"), (700, "print")])

@@ -20,7 +20,7 @@ def test_duplicates_are_counted_and_the_first_is_named(rows):
     for engine in (ROOMY, TIGHT):
         found = profiled(fields, engine, metrics=["count"])
         assert found["duplicate_record_count"] == len(repeats)
-        assert [alert["message"].rpartition(":")[2] for alert in found["alerts"]] == list(map(str, repeats[:1]))
+        assert [alert["message"].rpartition(" ")[2] for alert in found["alerts"]] == list(map(str, repeats[:1]))
 
 
 def test_nans_zeros_and_lists_repeat_like_any_value():

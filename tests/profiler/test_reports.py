@@ -17,11 +17,12 @@ from headrace.profiler.reports import report
 FORMULAS = ["=1+1", "+1", "-1+1", "@SUM(A1)", "\t=1", " =1"]
 TYPES = {
     "long": [-5, 12345678901234567, -5],
-    "double": [0.1, math.nan, 1e308],
+    "double": [0.1 + 0.2, math.nan, 1e308],
     "decimal": [Decimal("1.50"), Decimal("2.25"), None],
     "date": [date(2024, 1, 31), date(1800, 1, 1), date.max],
     "datetime": [datetime(2024, 1, 31, 10, tzinfo=UTC)] * 3,
     "text": ["a\x01<b>&", " x ", ""],
+    "end": [datetime.max, datetime(9999, 12, 31, 20), None],
     "boolean": [True, False, True],
     "list": [[1], [], None],
     "void": [None] * 3,
@@ -51,7 +52,7 @@ def test_xml_has_an_element_for_each_figure():
     root = ElementTree.fromstring(rendered(TYPES, ".xml"))
     assert (root.get("version"), root.findtext("input_record_count")) == ("1", "3")
     assert root.findtext("fields/field[@name='long']/sum") == "12345678901234557"
-    values = [each.text for each in root.findall("fields/field[@name='text']/top_values/item/value")]
+    values = [each.text for each in root.findall("fields/field[@name='text']/top_values/top_value/value")]
     assert values == [None, " x ", "a\\u0001<b>&"]
     assert root.find("fields/field[@name='void']/mode") is None
 
@@ -81,6 +82,7 @@ def test_a_workbook_has_a_summary_and_the_frequent_values_as_cells_of_their_type
         3.75,
     ]
     assert [summary["date"]["first"], summary["date"]["min"]] == [datetime(2024, 1, 31), "1800-01-01"]
+    assert summary["double"]["min"] == "0.30000000000000004"
     frequent = list(book["Frequent values"].values)
     assert (frequent[1][:4], frequent[-1]) == (("long", 1, -5, 2), ("=A1", 1, "=1+1", 3, 1))
     assert "f" not in {cell.data_type for sheet in book for line in sheet for cell in line}

@@ -57,12 +57,16 @@ def test_rows_like_those_seen_pass_and_others_fail_by_name(project):
     ids=range(7),
 )
 def test_any_values_under_any_name_pass_their_own_rules(project, values):
-    seen = dict.fromkeys(["if", "a`b", "^a$", "two\nlines", "null", "A: #b", "a b"], values)
+    seen = dict.fromkeys(["if", "a`b", "^a$", "two\nlines", "null", "A: #b", "a b", ""], values)
     assert failed_rules(seen, seen) == []
 
 
 def test_a_rule_against_the_dirt_is_offered_as_a_comment(project):
     digits = [n % 7 for n in range(20)]
-    seen = {"n": ["abc", *map(str, digits)], "age": [*digits, 999], "code": ["A1", "b", *["A1", "B2"] * 9, "C3"]}
+    seen = {
+        "n": ["abc", *(f"{digit},50" for digit in digits)],
+        "age": [*digits, 999],
+        "code": ["A1", "b", *["A1", "B2"] * 9, "C3"],
+    }
     assert failed_rules(seen, seen) == []
     assert failed_rules(seen, seen, with_comments=True) == [["n_is_number"], ["code_has_pattern"], ["age_in_range"]]

@@ -43,3 +43,13 @@ def test_hours_and_days_are_those_of_the_fields_zone():
     assert some(found, "min", "max") == ["2024-03-26T00:30:00+01:00", "2024-04-01T01:30:00+02:00"]
     assert (pairs(found["hours"])[:2], pairs(found["months"])[2:4]) == ([(0, 3), (1, 1)], [(3, 3), (4, 1)])
     assert pairs(found["histogram"])[-1] == ("2024-04-01T00:00:00+02:00", "2024-04-02T00:00:00+02:00", 1)
+
+
+def test_minutes_that_a_clock_shows_twice_have_their_own_bins():
+    moments = pl.Series([datetime(2024, 10, 27, 1, minute, tzinfo=UTC) for minute in range(10, 30)])
+    bins = pairs(figures(moments.dt.convert_time_zone("Europe/Berlin"))["histogram"])
+    assert (bins[0], len(bins)) == (("2024-10-27T02:10:00+01:00", "2024-10-27T02:15:00+01:00", 5), 4)
+
+
+def test_the_last_day_of_all_has_edges():
+    assert pairs(figures([datetime(9999, 12, 31, 23, 59, 59)])["histogram"]) == [("9999-12-31T23:59:59", None, 1)]

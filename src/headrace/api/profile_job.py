@@ -4,24 +4,21 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple, Self, get_args
+from typing import Any, NamedTuple, Self
 from urllib.parse import quote
 
 from headrace.api.flow import Flow
 from headrace.api.launch import Launch
+from headrace.api.profile_source import reader_for
 from headrace.api.values import node_of
-from headrace.data.errors import Fault, FlowError, Place, RunError, quoted, reason, shown, suggest
+from headrace.data.errors import Fault, FlowError, Place
 from headrace.flow.call import Assignment, Call, overridden
-from headrace.flow.documents import FORMAT_VERSION
+from headrace.flow.documents import FORMAT_VERSION, is_json
 from headrace.flow.nodes import Node, Scalar
-from headrace.flow.paths import is_pattern, matches
 from headrace.flow.settings import STANDARD_STREAM
-from headrace.flow.writing import as_yaml
+from headrace.flow.writing import as_json, as_yaml
 from headrace.flow.yaml_nodes import read_yaml
-from headrace.formats.catalog import ReadFormat, checked, reader_class
-from headrace.formats.detection import detect, obvious_format
-from headrace.formats.document import FormatError
+from headrace.formats.catalog import checked
 from headrace.services.database.service import Database
 
 SECRET = "DB_PASSWORD"
@@ -45,19 +42,19 @@ class ProfileJob(NamedTuple):
     database: Mapping[str, Any] | None = None
 
     @classmethod
-    def of_file(cls, path: Path, format: str | None, given: Sequence[Assignment]) -> Self:
-        """`given` are settings of the reader. Raises RunError if the file's format cannot be found."""
-        if format not in (None, *get_args(ReadFormat)):
-            hint = suggest(str(format), get_args(ReadFormat))
-            raise FlowError(Fault(f"there is no format {quoted(str(format))}", Place("--format"), hint))
-        format, found = _format_and_settings(path, format, given)
-        infer = {"infer": "all"} if "infer" in reader_class(format).model_fields else {}
-        own = {"path": str(path) if path == STANDARD_STREAM else path, **infer, **found}
-        settings = [Setting(f"source.{name}", value, "SOURCE") for name, value in own.items()]
+    def of_file(cls, path: Path, format: str | None, given: Sequence[Assignment], types: Mapping[str, str]) -> Self:
+        """`given` are settings of the reader, and `types` those of some fields."""
+        format, found = reader_for(path, format, given, types)
+        own = {"path": str(path) if path == STANDARD_STREAM else path, **found}
+        settings = [
+            Setting(f"source.{name}", value, "--type" if name == "fields" else "SOURCE") for name, value in own.items()
+        ]
         return cls(f"read_{format}", [*settings, *_of_reader(given)])
 
     @classmethod
-    def of_table(cls, source: str, table: str, secret: str | None, given: Sequence[Assignment]) -> Self:
+    def of_table(
+        cls, source: str, table: str, secret: str | None, given: Sequence[Assignment], types: Mapping[str, str]
+    ) -> Self:
         """The source is a URL, a SQLite file, or the name of one of the project's services."""
         is_service = re.fullmatch(r"[\w -]+", source) and not Path(source).is_file()
         url = source if re.match(r"[\w+:]+://", source) else f"sqlite:///{quote(source)}"
@@ -65,6 +62,7 @@ class ProfileJob(NamedTuple):
         settings = [
             Setting("source.database", source if is_service else "db", "SOURCE"),
             Setting("source.table", table, "--table"),
+            *[Setting("source.types", types, "--type")] * bool(types),
             Setting("profile.title", table, "--table"),
         ]
         if database is not None:
@@ -83,8 +81,8 @@ class ProfileJob(NamedTuple):
         overrides = [Assignment(name, _node(value, Place(option), None)) for name, value, option in self.settings]
         return Launch([path], Call(overrides=overrides, engine=engine), {path: as_yaml(self._bare(self.database))})
 
-    def save(self, path: Path, engine: Sequence[Assignment]) -> str | None:
-        """Gives the name of the secret that stands for what a URL held, if any does."""
+    def saved_as(self, path: Path, engine: Sequence[Assignment]) -> tuple[Flow, str | None]:
+        """The flow for that file, and the name of the secret that stands for what a URL held, if any does."""
         folder = Path(os.path.realpath(path)).parent
         database, secret = _to_save(self.database, folder) if self.database else (None, None)
         root = self._bare(database)
@@ -92,8 +90,7 @@ class ProfileJob(NamedTuple):
             root = overridden(root, ["steps", *name.split(".")], _written(_node(value, Place(option), folder)))
         for name, value in engine:
             root = overridden(root, ["engine", name], _written(value))
-        Flow.from_text(as_yaml(root) + "\n").save(path)
-        return secret
+        return Flow.from_text((as_json if is_json(path) else as_yaml)(root) + "\n", path), secret
 
     def _bare(self, database: Mapping[str, Any] | None) -> Node:
         services = {"services": {"db": {"type": "database", **_literal(database)}}} if database else {}
@@ -101,29 +98,8 @@ class ProfileJob(NamedTuple):
         return node_of({"headrace": FORMAT_VERSION, **services, "steps": steps, "hops": _HOPS}, Place("SOURCE"))
 
 
-def _format_and_settings(path: Path, format: str | None, given: Sequence[Assignment]) -> tuple[str, dict[str, Any]]:
-    first = next(iter(matches(path)), path) if is_pattern(path) else path
-    known = {name: value.text for name, value in given if isinstance(value, Scalar) and name in ("charset", "record")}
-    try:
-        format = format or obvious_format(first)
-        if format is not None and (format not in ("json", "xml", "fixed_width") or not first.is_file()):
-            return format, {}
-        with TemporaryDirectory() as scratch:
-            found = detect(first, Path(scratch), format, **known)
-            if found.format == "fixed_width":
-                return found.format, detect(first, Path(scratch), found.format, **known, infer="all").settings
-    except ValueError as error:
-        raise FlowError(Fault(str(error))) from None
-    except (FormatError, OSError) as error:
-        if given and isinstance(error, FormatError):
-            # It may be just what those settings are for.
-            return format or "csv", {}
-        raise RunError(f"{shown(first)}: {reason(error) if isinstance(error, OSError) else error.message}") from None
-    return found.format, {name: value for name, value in found.settings.items() if name == "record"}
-
-
 def _of_reader(given: Sequence[Assignment]) -> list[Setting]:
-    return [Setting(f"source.{name.removeprefix('source.')}", value, value.place.source) for name, value in given]
+    return [Setting(f"source.{name}", value, value.place.source) for name, value in given]
 
 
 def _node(value: Any, place: Place, folder: Path | None) -> Node:

@@ -13,10 +13,12 @@ import typer
 from headrace.cli import calls
 from headrace.cli.output import EXIT_FAILED, EXIT_STATUSES, AsJson, complain, print_json, print_utf8
 from headrace.cli.process import stop_on_signals, tune_for_batches
+from headrace.cli.profile_terms import in_own_terms
 from headrace.cli.progress import Console
 from headrace.data.errors import Fault, FlowError, Place, RunError, shown
 
 if TYPE_CHECKING:
+    from headrace.api.flow import Flow
     from headrace.api.profile_job import ProfileJob
     from headrace.flow.call import Assignment
     from headrace.profiler.document import Profile
@@ -36,7 +38,12 @@ def profile(
     compare: Annotated[Path | None, typer.Option(metavar="OLD.json", help="Show what has drifted since.")] = None,
     suggest: Annotated[bool, typer.Option("--suggest", help="Print a `validate` step for such rows.")] = False,
     save_job: Annotated[Path | None, typer.Option(metavar="FLOW", help="Write the flow that does the same.")] = None,
-    fields: Annotated[list[str] | None, typer.Option("--field", metavar="NAME", help="Profile only this.")] = None,
+    fields: Annotated[
+        list[str] | None, typer.Option("--field", metavar="NAME", help="Only this; may be repeated.")
+    ] = None,
+    types: Annotated[
+        list[str] | None, typer.Option("--type", metavar="NAME=TYPE", help="Reject what is not of this type.")
+    ] = None,
     top: Annotated[int | None, typer.Option(metavar="N", help="How many frequent values. [default: 10]")] = None,
     format: Annotated[str | None, typer.Option(help="csv, json, excel and so on, if it is not to be found.")] = None,
     charset: Annotated[str | None, typer.Option(help="How the text is encoded, such as cp1252.")] = None,
@@ -60,16 +67,17 @@ def profile(
     given = [Assignment.parse(f"{name}={value}", Place(f"--{name}")) for name, value in named.items()]
     given += assignments("--set", settings or ())
     limits, reports = assignments("--engine", engine or ()), out or []
-    _check_call(source, table, save_job, [*reports, *filter(None, [compare])])
+    declared = {name.strip(): kind.strip() for name, _, kind in (each.rpartition("=") for each in types or ())}
+    _check_source(source, table)
     if compare is not None and (compare.exists() or compare not in reports):
         read_profile(compare)
     try:
         if table is None:
-            job = ProfileJob.of_file(Path(source), format, given)
+            job = ProfileJob.of_file(Path(source), format, given, declared)
         else:
-            job = ProfileJob.of_table(source, table, password_from, given)
+            job = ProfileJob.of_table(source, table, password_from, given, declared)
     except RunError as error:
-        complain(str(error))
+        complain(in_own_terms(str(error)))
         raise typer.Exit(EXIT_FAILED) from None
     own = (
         ("fields", fields, "--field"),
@@ -78,8 +86,12 @@ def profile(
         ("report", out, "--out"),
     )
     job = job.with_settings(*(Setting(f"profile.{name}", *rest) for name, *rest in own if rest[0] is not None))
+    flow, secret = (None, None) if save_job is None else job.saved_as(save_job, limits)
+    if flow is not None:
+        _check_job(flow, reports)
     result = _run(job, reports, limits)
-    secret = save_job and job.save(save_job, limits)
+    if flow is not None:
+        flow.save()
     _print(result, suggest, as_json)
     if written := [*reports, *filter(None, [save_job])]:
         complain(f"\nWrote {', '.join(map(shown, written))}")
@@ -87,15 +99,24 @@ def profile(
         complain(f"The job holds no password. Set {secret} to run it.")
 
 
-def _check_call(source: str, table: str | None, job: Path | None, others: Sequence[Path]) -> None:
-    if table is None and re.match(r"[\w+:]+://", source):
-        raise FlowError(Fault("a URL is a database's, and needs --table NAME", Place("SOURCE")))
-    if job is None:
-        return
-    if job.suffix.lower() not in (".yaml", ".yml", ".json"):
-        raise FlowError(Fault("a flow's name ends in .flow.yaml or .flow.json", Place("--save-job")))
-    if os.path.realpath(job) in [os.path.realpath(each) for each in (Path(source), *others)]:
-        raise FlowError(Fault(f"it would replace {shown(job)}", Place("--save-job"), "Give it another name."))
+def _check_source(source: str, table: str | None) -> None:
+    """No message may show it, as it may hold a password."""
+    if re.match(r"[\w+:]+://", source):
+        if table is None:
+            raise FlowError(Fault("a URL is a database's, and needs --table NAME", Place("SOURCE")))
+    elif re.search(r"(?i):[^@]*@|(?:password|pwd)\s*=", source) and not os.path.lexists(source):
+        hint = "A URL is written as postgresql://user@host/shop."
+        raise FlowError(Fault("this is neither a file nor a database's URL", Place("SOURCE"), hint))
+
+
+def _check_job(flow: "Flow", reports: Sequence[Path]) -> None:
+    """Flows are changed by hand, so none is replaced."""
+    path, place = flow.path, Place("--save-job")
+    if path.suffix.lower() not in (".yaml", ".yml", ".json"):
+        raise FlowError(Fault("a flow's name ends in .flow.yaml or .flow.json", place))
+    is_taken = path.exists() and (path.stat().st_size != len(text := flow.text.encode()) or path.read_bytes() != text)
+    if is_taken or path.resolve() in map(Path.resolve, reports):
+        raise FlowError(Fault(f"it would replace {shown(path)}", place, "Give it another name, or delete that."))
 
 
 def _run(job: "ProfileJob", reports: Sequence[Path], engine: Sequence["Assignment"]) -> "Profile":
@@ -109,20 +130,29 @@ def _run(job: "ProfileJob", reports: Sequence[Path], engine: Sequence["Assignmen
     with TemporaryDirectory(prefix="headrace-") as state:
         own = Path(state, "profile.json")
         launch = job.with_settings(Setting("profile.report", [*reports, own], "--out")).launch(engine)
-        launch.prepare()
+        if faults := launch.check(will_run=True).faults:
+            raise FlowError(*(_of_option(fault) for fault in faults))
         gc.freeze()
         gc.enable()
-        options = RunOptions(0, show_log=console.log, show_progress=console.progress, state=Path(state))
+        options = RunOptions(
+            0, show_log=lambda text: console.log(in_own_terms(text)), show_progress=console.progress, state=Path(state)
+        )
         stop_on_signals(options)
         try:
             summary = launch.run(launch.flows[0], options).summary
         finally:
             console.clear()
         if summary.status in EXIT_STATUSES:
-            complain(summary.error_message or summary.status)
+            complain(in_own_terms(summary.error_message or summary.status))
             raise typer.Exit(EXIT_STATUSES[summary.status])
         found: Profile = json.loads(own.read_bytes())
     return found
+
+
+def _of_option(fault: Fault) -> Fault:
+    """Its steps and its file are none of the user's."""
+    place = fault.place if fault.place and fault.place.line is None else None
+    return fault._replace(place=place, step=None, setting=None)
 
 
 def _print(result: "Profile", suggest: bool, as_json: bool) -> None:

@@ -5,19 +5,22 @@ import sys
 import textwrap
 from collections.abc import Sequence
 from io import TextIOWrapper
+from itertools import product
 
 import typer
 
 from headrace.cli.output import print_table
+from headrace.cli.profile_terms import in_own_terms
 from headrace.data.errors import counted
-from headrace.profiler.document import Figures, Profile, missing, percent, rounded, sentence, shortened, visible
+from headrace.profiler.document import Figures, Profile, missing
 from headrace.profiler.reports.charts import outline, value_text
+from headrace.profiler.wording import percent, rounded, sentence, short_place, shortened, visible
 
 _LEVELS = " ▁▂▃▄▅▆▇█"
 _ASCII_LEVELS = " .:-=+*%#"
 _MOST_BARS = 16
-_NAME_WIDTH = 28
-_VALUE_WIDTHS = (10, 28)
+_NARROW = 100
+_VALUE_WIDTHS = (28, 20, 14, 11)
 _HEADERS = ("field", "type", "missing", "distinct", "shape", "min", "max", "mean or mode")
 _FIRST_REJECTS = 3
 
@@ -34,16 +37,23 @@ def print_profile(profile: Profile) -> None:
     ]
     typer.echo(f"{typer.style(visible(profile['title']), bold=True)}: {', '.join(facts)}")
     if keys := [" + ".join(key) for key in profile.get("candidate_keys", ())]:
-        typer.echo(f"Candidate keys: {shortened(visible(', '.join(keys)), 200)}")
+        _print_item(None, f"Candidate keys: {shortened(' or '.join(keys), 200)}", indent="")
+    alerts = profile["alerts"]
+    for alert in (each for each in alerts if each["kind"] == "rejected"):
+        _print_item("Left out of all figures", in_own_terms(alert["message"]), "red", indent="")
     if fields:
         typer.echo()
         _print_fields(profile)
-    alerts = sorted(profile["alerts"], key=lambda alert: alert["level"] != "warning")
-    _print_list("Alerts", [(each["field"], sentence(each, profile)) for each in alerts], "yellow")
+    for heading, level, colour in (("Alerts", "warning", "yellow"), ("Notes", "note", "blue")):
+        own = (each for each in alerts if each["level"] == level and each["kind"] != "rejected")
+        _print_list(heading, [(each["field"], sentence(each, profile)) for each in own], colour)
     rejects = profile["rejects"][:_FIRST_REJECTS]
     _print_list(
         "First rejects",
-        [(each["where"], shortened(each["text"] or each["message"] or "", 100)) for each in rejects],
+        [
+            (short_place(each["where"], profile), shortened(each["text"] or each["message"] or "", 100))
+            for each in rejects
+        ],
         "red",
     )
     if "drift" in profile:
@@ -52,38 +62,42 @@ def print_profile(profile: Profile) -> None:
 
 
 def _print_fields(profile: Profile) -> None:
-    """The values get the room that the other columns leave."""
-    rows, fields = profile["input_record_count"], profile["fields"]
+    """The values get the room that the other columns leave, and the last of them are left out where that is little."""
+    rows, fields, columns = profile["input_record_count"], profile["fields"], shutil.get_terminal_size((170, 0)).columns
     lines = [
         [
-            shortened(visible(name), _NAME_WIDTH),
+            _name(visible(name), max(_VALUE_WIDTHS[-1], columns // 5)),
             figures["type"],
             percent(missing(figures) or 0, rows),
             f"{figures['distinct_count']:,}",
-            _shape(outline(figures)),
+            _shape(outline(figures), _MOST_BARS if columns > _NARROW else _MOST_BARS // 2),
         ]
         for name, figures in fields.items()
     ]
-    taken = sum(max(map(len, column)) + 2 for column in zip(_HEADERS, *lines, strict=False))
-    room = (shutil.get_terminal_size((160, 0)).columns - taken - 4) // 3
-    width = min(max(room, _VALUE_WIDTHS[0]), _VALUE_WIDTHS[1])
-    for line, figures in zip(lines, fields.values(), strict=True):
-        line += (
-            shortened(text, width) if figures["type"] not in ("long", "double") else text for text in _values(figures)
-        )
-    print_table(_HEADERS, lines, right=[2, 3])
+    for count, width in product((3, 2, 0), _VALUE_WIDTHS):
+        table = [line + _values(figures, width)[:count] for line, figures in zip(lines, fields.values(), strict=True)]
+        if sum(max(map(len, column)) + 2 for column in zip(_HEADERS, *table, strict=False)) - 2 < columns:
+            break
+    print_table(_HEADERS[: len(table[0])], table, right=[2, 3])
 
 
-def _values(figures: Figures) -> list[str]:
-    least, most, mode = (value_text(figures.get(name), figures["type"]) for name in ("min", "max", "mode"))
-    if figures.get("mean") is not None:
-        return [least, most, rounded(figures["mean"], figures["stddev"])]
+def _name(name: str, most: int) -> str:
+    """Long names often differ only at their ends."""
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[-((most - 1) // 2) :]}"
+
+
+def _values(figures: Figures, width: int) -> list[str]:
+    least, most, mode = (
+        shortened(value_text(figures.get(name), figures["type"], width), width) for name in ("min", "max", "mode")
+    )
+    if (mean := figures.get("mean")) is not None:
+        return [least, most, text if len(text := rounded(mean, figures["stddev"])) <= width else f"{mean:.4g}"]
     return [least, most, mode * (figures["distinct_count"] < figures["count"])]
 
 
-def _shape(counts: Sequence[int]) -> str:
+def _shape(counts: Sequence[int], most: int) -> str:
     levels = _LEVELS if (sys.stdout.encoding or "").lower().startswith("utf") else _ASCII_LEVELS
-    size = -(-len(counts) // _MOST_BARS) or 1
+    size = -(-len(counts) // most) or 1
     bars = [sum(counts[at : at + size]) for at in range(0, len(counts), size)]
     return "".join(levels[bool(bar) and max(1, round(8 * bar / max(bars)))] for bar in bars)
 
@@ -92,8 +106,12 @@ def _print_list(heading: str, items: Sequence[tuple[str | None, str]], colour: s
     if items:
         typer.secho(f"\n{heading}", bold=True)
     for subject, words in items:
-        start = "" if subject is None else f"{visible(subject)}: "
-        line = f"  {start}{visible(words)}"
-        if sys.stdout.isatty():
-            line = textwrap.fill(line, shutil.get_terminal_size().columns - 1, subsequent_indent=" " * 6)
-        typer.echo(line.replace(start, typer.style(start, fg=colour), 1) if start else line)
+        _print_item(subject, words, colour)
+
+
+def _print_item(subject: str | None, words: str, colour: str | None = None, indent: str = "  ") -> None:
+    start = "" if subject is None else f"{visible(subject)}: "
+    line = f"{indent}{start}{visible(words)}"
+    if sys.stdout.isatty():
+        line = textwrap.fill(line, shutil.get_terminal_size().columns - 1, subsequent_indent=indent + " " * 4)
+    typer.echo(line.replace(start, typer.style(start, fg=colour), 1) if start else line)

@@ -141,6 +141,10 @@ class Source(Step):
         """Override this where opening touches anything outside the flow."""
         return self.open(context).schemas
 
+    def inputs_on_disk(self) -> Iterable[Path]:
+        """The files that it is known to read, as things stand."""
+        return ()
+
     def reads_standard_input(self) -> bool:
         return False
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from headrace.data.errors import Fault, shown
 from headrace.flow.context import Findings
@@ -16,6 +17,7 @@ def check_structure(steps: Mapping[str, PlannedStep], hops: Sequence[Hop], findi
     _check_phases(steps, between, findings)
     _check_inputs(steps, between, findings)
     _check_files(steps, findings)
+    _check_side_files(steps, findings)
     _check_standard_input(steps, findings)
     connected = {hop.source for hop in hops}
     for name, planned in steps.items():
@@ -85,6 +87,22 @@ def _check_files(steps: Mapping[str, PlannedStep], findings: Findings) -> None:
                 if writer.step.phase == planned.step.phase:
                     message = f"step {writer.name} writes {shown(path)}, which is not there until the phase has ended"
                     findings.faults.append(planned.context.fault((), message, f"Set `phase: {writer.step.phase + 1}`."))
+
+
+def _check_side_files(steps: Mapping[str, PlannedStep], findings: Findings) -> None:
+    """A writer may put rows back where they came from. A report about them in their place would be a loss."""
+    for planned in steps.values():
+        if isinstance(planned.step, Sink) or not (written := {os.path.realpath(path) for path in planned.step.files()}):
+            continue
+        before = {hop.source.step for hop in planned.hops_in}
+        for name, other in reversed(list(steps.items())):
+            if name not in before:
+                continue
+            before.update(hop.source.step for hop in other.hops_in)
+            read = other.step.inputs_on_disk() if isinstance(other.step, Source) else ()
+            for path in sorted(written.intersection(map(os.path.realpath, read))):
+                message = f"it would replace {shown(Path(path))}, which its rows come from"
+                findings.faults.append(planned.context.fault((), message, "Give the report another name."))
 
 
 def _check_standard_input(steps: Mapping[str, PlannedStep], findings: Findings) -> None:

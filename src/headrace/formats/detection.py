@@ -49,7 +49,7 @@ def detect(path: Path, scratch: Path, format: str | None = None, **given: Any) -
     notes = [f"this is {Path(document.name).name}, the first of the {len(others) + 1} files in it"] * bool(others)
     if "charset" in given and not any(re.match(mark, document.read(0, 8)) for mark in BINARY_MARKS.values()):
         document = as_utf8(document, given["charset"], scratch)
-    name = format or _format_of(document)
+    name = format or format_of(document)
     try:
         table = _open(name, document, scratch, given)
     except FormatError as error:
@@ -79,16 +79,14 @@ def _first_reject(table: Table) -> list[str]:
 
 def obvious_format(path: Path) -> str | None:
     """Where a glance shows it, and its reader needs no setting. Else it takes `detect`."""
-    if not path.is_file():
-        return "csv"
     document = Document.of(path)
     if packing_of(document):
         return "csv" if document.suffix in _DELIMITED else None
-    name = _format_of(document)
+    name = format_of(document)
     return name if name in BINARY_MARKS or (name == "csv" and document.suffix in _DELIMITED) else None
 
 
-def _format_of(document: Document) -> str:
+def format_of(document: Document) -> str:
     head = document.read(0, _HEAD_BYTES).removeprefix(b"\xef\xbb\xbf")
     by_content = next((name for name, mark in (BINARY_MARKS | _TEXT).items() if re.match(mark, head)), None)
     return by_content or _SUFFIXES.get(document.suffix, "csv")

@@ -1,24 +1,14 @@
 """What differs between two profiles by enough to tell."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 
 from headrace.data.errors import counted
-from headrace.profiler.document import (
-    Change,
-    Figures,
-    Plain,
-    Profile,
-    every,
-    is_serial,
-    listed,
-    missing,
-    percent,
-    rounded,
-    sentence,
-    spelled,
-)
+from headrace.profiler.document import Alert, Change, Figures, Plain, Profile, every, is_serial
 from headrace.profiler.metrics import family_of
+from headrace.profiler.wording import listed, percent, rounded, sentence, spelled
 
 _RECORDS = 0.1
 _MISSING = 0.05
@@ -27,7 +17,9 @@ _MEAN = 0.25
 """In the earlier standard deviations."""
 _SPREAD = 1.5
 _RANGE = 0.25
+_DATE_RANGE = 0.1
 _LENGTH = 1.25
+_SETTLED = 5
 _MOST_NAMED = 5
 
 _Found = Iterator[tuple[str, str]]
@@ -36,22 +28,37 @@ _Found = Iterator[tuple[str, str]]
 
 def drift(old: Profile, new: Profile) -> list[Change]:
     changes = [Change(field=None, kind=kind, message=message) for kind, message in _of_records(old, new)]
+    rows = old["input_record_count"], new["input_record_count"]
+    had, has = ({*each["fields"], *each["unprofiled_fields"]} for each in (old, new))
     for name in old["fields"] | new["fields"]:
-        if name not in new["fields"]:
+        if name not in has:
             found = [("field_gone", "It is gone")]
-        elif name not in old["fields"]:
+        elif name not in had:
             found = [("new_field", f"It is new, of type {new['fields'][name]['type']}")]
-        else:
-            rows = old["input_record_count"], new["input_record_count"]
+        elif all(rows) and name in old["fields"] and name in new["fields"]:
             found = list(_of_field(old["fields"][name], new["fields"][name], *rows))
+        else:
+            continue
         changes += (Change(field=name, kind=kind, message=message) for kind, message in found)
-    known = {(alert["field"], alert["kind"]) for alert in old["alerts"]}
-    for alert in new["alerts"]:
-        field = alert["field"]
-        if (field, alert["kind"]) not in known and (field is None or field in old["fields"]):
-            changes.append(Change(field=field, kind="new_alert", message=f"New alert: {sentence(alert, new)}"))
+    changes += (
+        Change(field=alert["field"], kind="new_alert", message=f"New alert: {sentence(alert, new)}")
+        for alert in _new_warnings(old, new)
+    )
     order = {name: at for at, name in enumerate([None, *new["fields"]])}
     return sorted(changes, key=lambda change: order.get(change["field"], 0))
+
+
+def _new_warnings(old: Profile, new: Profile) -> Iterator[Alert]:
+    """Of the kinds that the old profile is known to have been without."""
+    known = {(alert["field"], alert["kind"]) for alert in old["alerts"]}
+    listed_for = Counter(field for field, _ in known)
+    for alert in new["alerts"]:
+        if (field := alert["field"]) is None:
+            was_sought = alert["kind"] != "duplicate_records" or "duplicate_record_count" in old
+        else:
+            was_sought = old["fields"].get(field, {}).get("alert_count") == listed_for[field]
+        if was_sought and alert["level"] == "warning" and (field, alert["kind"]) not in known:
+            yield alert
 
 
 def _of_records(old: Profile, new: Profile) -> _Found:
@@ -68,18 +75,23 @@ def _of_records(old: Profile, new: Profile) -> _Found:
     shared = [[name for name in each["fields"] if name in other["fields"]] for each, other in ((old, new), (new, old))]
     if shared[0] != shared[1]:
         yield "order", "The fields are in another order"
-    keys = [set(key) for key in new.get("candidate_keys", ())]
-    for key in old.get("candidate_keys", ()) if "candidate_keys" in new and now > 1 else ():
-        is_known = len(key) == 1 or not keys
-        if is_known and key and new["fields"].keys() >= set(key) and not any(each <= set(key) for each in keys):
+    for key in old.get("candidate_keys", ()):
+        if key and new["fields"].keys() >= set(key) and _is_no_key([new["fields"][name] for name in key], new):
             yield "key_lost", f"The rows are no longer told apart by {listed(map(spelled, key))}"
+
+
+def _is_no_key(fields: Sequence[Figures], profile: Profile) -> bool:
+    """That a key is not listed proves nothing, as not all are looked for."""
+    rows = profile["input_record_count"]
+    most = math.prod(each.get("distinct_count", rows) for each in fields)
+    return most < rows or any(each.get("null_count") for each in fields) or profile.get("duplicate_record_count", 0) > 0
 
 
 def _of_field(old: Figures, new: Figures, old_rows: int, new_rows: int) -> _Found:
     if old["type"] != new["type"]:
         yield "type", f"Its type is {new['type']}, and was {old['type']}"
-    before, now = missing(old), missing(new)
-    if before is not None and now is not None and old_rows and new_rows:
+    if shared := [name for name in ("null_count", "blank_count") if name in old and name in new]:
+        before, now = (sum(each[name] for name in shared) for each in (old, new))
         has_moved = abs(now / new_rows - before / old_rows) >= _MISSING
         if has_moved or (now and not before):
             shares = percent(now, new_rows), percent(before, old_rows)
@@ -137,21 +149,36 @@ def _of_numbers(old: Figures, new: Figures) -> _Found:
         yield "spread", f"Its standard deviation is {rounded(new['stddev'])}, and was {rounded(spread)}"
     if has("min_number", "max_number"):
         low, high = old["min_number"], old["max_number"]
-        reach = _RANGE * (high - low)
-        if new["min_number"] < low - reach or new["max_number"] > high + reach or new["min_number"] < 0 <= low:
+        # The further an end lies out in a tail, the more it is a matter of chance.
+        under, over = (
+            max(_RANGE * (high - low), 2 * abs(end - (old.get(inner) or end)))
+            for end, inner in ((low, "p1"), (high, "p99"))
+        )
+        if new["min_number"] < low - under or new["max_number"] > high + over or new["min_number"] < 0 <= low:
             yield "range", _range(old, new)
 
 
 def _of_times(old: Figures, new: Figures) -> _Found:
     """That dates move on is no news."""
-    if any(isinstance(old.get(end), str) and new.get(end) and new[end] < old[end] for end in ("min", "max")):
+    try:
+        low, high, least, most = (_moment(each[end]) for each in (old, new) for end in ("min", "max"))
+    except (KeyError, TypeError, ValueError):
+        return
+    if max(low - least, high - most) > _DATE_RANGE * (high - low):
         yield "range", _range(old, new)
+
+
+def _moment(text: str) -> datetime:
+    moment = datetime.fromisoformat(text)
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def _of_text(old: Figures, new: Figures) -> _Found:
     if old.get("max_length") and (new.get("max_length") or 0) > _LENGTH * old["max_length"]:
         yield "length", f"Its longest value has {new['max_length']:,} characters, and had {old['max_length']:,}"
-    if (known := every(old, "pattern")) and len(known) <= _MOST_NAMED < old["count"] / len(known):
+    # Where some patterns came only a few times, there are bound to be more that did not come at all.
+    is_settled = all(each["count"] >= _SETTLED for each in (*old.get("patterns", ()), *old.get("rare_patterns", ())))
+    if (known := every(old, "pattern")) and len(known) <= _MOST_NAMED and is_settled:
         seen = dict.fromkeys(each["pattern"] for each in (*new.get("patterns", ()), *new.get("rare_patterns", ())))
         if not every(old, "value") and (added := [each for each in seen if each not in known]):
             yield "new_patterns", f"It has new patterns: {_some(added, True)}"

@@ -1,12 +1,16 @@
 """A JSON report read back, to compare with."""
 
-import json
+from codecs import BOM_UTF8
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, FiniteFloat, NonNegativeInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
+from pydantic_core import from_json
 
 from headrace.data.errors import RunError, reason, shown
 from headrace.profiler.document import VERSION, Plain, Profile
+
+_Count = Annotated[int, Field(ge=0, lt=2**63)]
 
 
 class _Checked(BaseModel):
@@ -15,11 +19,12 @@ class _Checked(BaseModel):
 
 class _Value(_Checked):
     value: Plain
-    count: NonNegativeInt
+    count: _Count
 
 
 class _Pattern(_Checked):
     pattern: str
+    count: _Count
 
 
 class _Format(_Checked):
@@ -28,17 +33,20 @@ class _Format(_Checked):
 
 class _Field(_Checked):
     type: str
-    count: NonNegativeInt = 0
-    null_count: NonNegativeInt = 0
-    blank_count: NonNegativeInt = 0
-    distinct_count: NonNegativeInt = 0
-    pattern_count: NonNegativeInt = 0
-    max_length: NonNegativeInt | None = None
+    count: _Count = 0
+    null_count: _Count = 0
+    blank_count: _Count = 0
+    distinct_count: _Count = 0
+    pattern_count: _Count = 0
+    alert_count: _Count = 0
+    max_length: _Count | None = None
     min: Plain = None
     max: Plain = None
     min_number: FiniteFloat | None = None
     max_number: FiniteFloat | None = None
     mean: FiniteFloat | None = None
+    p1: FiniteFloat | None = None
+    p99: FiniteFloat | None = None
     stddev: FiniteFloat | str | None = None
     top_values: list[_Value] = []
     rare_values: list[_Value] = []
@@ -56,17 +64,19 @@ class _Profile(_Checked):
     """What comparing looks at."""
 
     version: int
-    input_record_count: NonNegativeInt
-    rejected_record_count: NonNegativeInt
+    title: str
+    input_record_count: _Count
+    rejected_record_count: _Count
     candidate_keys: list[list[str]] = []
     alerts: list[_Alert]
     fields: dict[str, _Field]
+    unprofiled_fields: list[str]
 
 
 def read_profile(path: Path) -> Profile:
     advice = "It must be a profile's JSON report."
     try:
-        profile: Profile = json.loads(path.read_bytes())
+        profile: Profile = from_json(path.read_bytes().removeprefix(BOM_UTF8))
         if isinstance(profile, dict) and isinstance(version := profile.get("version"), int) and version > VERSION:
             raise RunError(f"{shown(path)} is a profile of format {version}, from a newer Headrace")
         _Profile.model_validate(profile)
@@ -74,8 +84,8 @@ def read_profile(path: Path) -> Profile:
         raise RunError(f"cannot compare with {shown(path)}: {reason(error)}") from None
     except ValidationError as error:
         detail = error.errors()[0]
-        why = f"{'.'.join(map(str, detail['loc']))}: {detail['msg'].lower()}" if detail["loc"] else "it is no object"
+        why = f"{'.'.join(map(str, detail['loc']))}: {detail['msg'].lower()}" if detail["loc"] else "it has no `fields`"
         raise RunError(f"cannot compare with {shown(path)}: {why}\n{advice}") from None
-    except (ValueError, RecursionError):
+    except ValueError:
         raise RunError(f"cannot compare with {shown(path)}: it is not JSON\n{advice}") from None
     return profile

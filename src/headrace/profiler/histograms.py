@@ -23,7 +23,7 @@ _CLOCK_STEPS = {"s": (1, 5, 15, 30), "m": (1, 5, 15, 30), "h": (1, 3, 6, 12)}
 _CALENDAR_STEPS = {"D": (1, 2, 7, 14), "M": (1, 3, 6), "Y": (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 10_000)}
 # NumPy counts from Thursday, 1 January 1970.
 _ROUND_STARTS = {"D": 4, "Y": -1970}
-_YEARS = np.datetime64("0001"), np.datetime64("9999-12-31")
+_YEARS = np.datetime64("0001"), np.datetime64("9999-12-31T23:59:59")
 
 
 def histogram(ranked: Ranked) -> list[dict[str, Any]]:
@@ -62,11 +62,14 @@ def _date_edges(ranked: Ranked, low: Fraction, high: Fraction, most: int) -> Map
     ends = pl.Series([int(low), int(high)]).cast(dtype)
     clock = np.sort((ends.dt.replace_time_zone(None) if zone else ends).to_numpy())
     for unit, steps in (_CALENDAR_STEPS if dtype == DATE else _CLOCK_STEPS | _CALENDAR_STEPS).items():
-        start = _ROUND_STARTS.get(unit, 0)
-        first, last = clock.astype(f"datetime64[{unit}]").astype(np.int64) - start
+        # Minutes go by UTC, as a zone's clock shows some of them twice.
+        start, is_local = _ROUND_STARTS.get(unit, 0), unit not in "sm"
+        first, last = (clock if is_local else ends.to_numpy()).astype(f"datetime64[{unit}]").astype(np.int64) - start
         if step := next((step for step in steps if last // step - first // step < most), 0):
             break
     ticks = (np.arange(first // step, last // step + 2) * step + start).astype(f"datetime64[{unit}]")
     edges = pl.Series(ticks[(ticks >= _YEARS[0]) & (ticks <= _YEARS[1])].astype("datetime64[us]"), dtype=LOCAL_DATETIME)
-    edges = edges.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null").drop_nulls().cast(dtype)
+    if is_local:
+        edges = edges.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null").drop_nulls()
+    edges = edges.cast(dtype)
     return dict(zip(ranked.exact(edges), plain(edges), strict=True))

@@ -71,6 +71,7 @@ METRICS = {
     "outer_space_count": Metric(("text",), LONG),
     "number_count": Metric(("text",), LONG),
     "date_count": Metric(("text",), LONG),
+    "alert_count": Metric(_ANY, LONG),
     "top_values": Metric(_ANY, _counts(value=OWN)),
     "rare_values": Metric(_ANY, _counts(value=OWN)),
     "histogram": Metric(("number", "time"), _bins(OWN)),

@@ -29,6 +29,10 @@ def number_figures(counts: Pile, dtype: pl.DataType, odd: dict[str, Some]) -> Fi
     quantiles = ranked.quantiles(list(QUANTILES.values()))
     [negatives], [not_positives] = ranked.below([Fraction(0)]), ranked.below([Fraction(0)], or_at=True)
     start, stop = ranked.within(Fraction(3, 2))
+    if 0 < 100 * negatives <= ranked.count:
+        few = odd["few_negatives"] = Some()
+        for frame in ranked:
+            few.add(frame, frame["value"] < 0)
     return figures | {
         **ranked.figures(odd),
         "min_number": float(ranked.least),

@@ -1,6 +1,6 @@
 """Rows as a profile."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,17 +10,18 @@ from headrace.data.errors import counted
 from headrace.data.types import type_name
 from headrace.profiler.alerts import NEARLY_ALL, Finding, could_be_key, findings
 from headrace.profiler.counts import Some, counts_of, merged, plain
-from headrace.profiler.document import VERSION, Alert, Example, Figures, Plain, Profile, percent
+from headrace.profiler.document import VERSION, Alert, Example, Figures, Plain, Profile
 from headrace.profiler.metrics import METRICS, family_of, metrics_for, of_no_values
 from headrace.profiler.numbers import number_figures
 from headrace.profiler.records import Records
 from headrace.profiler.rejects import Rejects
 from headrace.profiler.text import text_figures
 from headrace.profiler.times import time_figures
+from headrace.profiler.wording import percent, short_place
 from headrace.reshape.keys import comparable
 from headrace.spill.pile import Pile
 
-_OF_EVERY_FAMILY = {"alerts", "blank_count"}
+_OF_EVERY_FAMILY = {"alerts", "alert_count", "blank_count"}
 
 
 class Wanted(NamedTuple):
@@ -29,10 +30,12 @@ class Wanted(NamedTuple):
     whole: Collection[str]
     """The metrics of the records."""
     top: int
+    title: str | None = None
 
 
 @dataclass
 class _Field:
+    name: str
     dtype: pl.DataType
     metrics: list[str]
     counts: Pile
@@ -58,13 +61,14 @@ class _Field:
         if self.count and any(name in _OF_EVERY_FAMILY or "any" not in METRICS[name].families for name in self.metrics):
             figures |= _of_family(counts, self.dtype, top, odd)
         counts.clear()
-        self.figures = figures
-        self.findings = list(findings(figures, odd)) if "alerts" in self.metrics else []
+        found = list(findings(self.name, figures, odd)) if {"alerts", "alert_count"} & {*self.metrics} else []
+        self.figures = figures | {"alert_count": len(found)}
+        self.findings = found if "alerts" in self.metrics else []
 
 
-def profile_of(records: Records, rejects: Rejects, wanted: Wanted, title: str) -> Profile:
+def profile_of(records: Records, rejects: Rejects, wanted: Wanted) -> Profile:
     found = {
-        name: _Field(dtype := records.schema[name], metrics_for(type_name(dtype), metrics), Pile(records.room))
+        name: _Field(name, dtype := records.schema[name], metrics_for(type_name(dtype), metrics), Pile(records.room))
         for name, metrics in wanted.fields.items()
     }
     for lot in records.lots():
@@ -76,7 +80,8 @@ def profile_of(records: Records, rejects: Rejects, wanted: Wanted, title: str) -
         each.measure(records.count, wanted.top)
     profile = Profile(
         version=VERSION,
-        title=title,
+        title=wanted.title or _title(records.sources),
+        source=records.sources[0] if len(records.sources) == 1 else None,
         input_record_count=records.count,
         rejected_record_count=rejects.records,
         rejects=rejects.first,
@@ -85,6 +90,7 @@ def profile_of(records: Records, rejects: Rejects, wanted: Wanted, title: str) -
             name: {key: each.figures[key] for key in ("type", *each.metrics) if key != "alerts"}
             for name, each in found.items()
         },
+        unprofiled_fields=[name for name in records.schema if name not in found],
     )
     profile["alerts"] = [
         *_of_rejects(profile),
@@ -92,6 +98,11 @@ def profile_of(records: Records, rejects: Rejects, wanted: Wanted, title: str) -
         *_placed(records, found),
     ]
     return profile
+
+
+def _title(sources: Sequence[str]) -> str:
+    first, *others = ["standard input" if name == "-" else name for name in sources] or ["no records"]
+    return first + f" and {counted(len(others), 'other')}" * bool(others)
 
 
 def _frequencies(counts: Pile, top: int, odd: dict[str, Some]) -> Figures:
@@ -125,10 +136,8 @@ def _of_rejects(profile: Profile) -> Iterator[Alert]:
     if count := profile["rejected_record_count"]:
         first, share = profile["rejects"][0], percent(count, count + profile["input_record_count"])
         verb, which = ("was", "It") if count == 1 else ("were", "The first")
-        why = f": {first['message']}" if first["message"] else ""
-        yield _warning(
-            "rejected", f"{counted(count, 'record')} ({share}) {verb} rejected. {which} is {first['where']}{why}"
-        )
+        where = short_place(first["where"], profile) + (f": {first['message']}" if first["message"] else "")
+        yield _warning("rejected", f"{counted(count, 'record')} ({share}) {verb} rejected. {which} is at {where}")
     if not profile["input_record_count"]:
         yield _warning("no_records", "There are no records to profile")
 
@@ -154,7 +163,7 @@ def _of_records(
         return []
     verb, which = ("repeats", "It") if count == 1 else ("repeat", "The first")
     message = f"{counted(count, 'row')} ({percent(count, records.count)}) {verb} an earlier one in every field"
-    return [_warning("duplicate_records", f"{message}. {which} is {records.where(first)}")]
+    return [_warning("duplicate_records", f"{message}. {which} is at {short_place(records.where(first), profile)}")]
 
 
 def _placed(records: Records, fields: Mapping[str, _Field]) -> Iterator[Alert]:

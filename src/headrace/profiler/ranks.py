@@ -13,7 +13,7 @@ from headrace.profiler.counts import Some, plain, total
 from headrace.profiler.document import Figures
 from headrace.spill.pile import Pile
 
-_MOST_STRAYS = 5
+_FEWEST_OTHERS = 10
 
 
 class Ranked:
@@ -80,19 +80,40 @@ class Ranked:
         return (low, high) if 0 < 2 * (high - low) < self.most - self.least else (self.least, self.most)
 
     def strays(self) -> tuple[Some, pl.Series]:
-        """A few values far out, with a wide gap before them, such as 999 for an unknown age; and the others' ends."""
-        found, ranks, (start, stop) = Some(), [0, self.count - 1], self.within(Fraction(3))
-        if self.first_quartile == self.third_quartile:
-            return found, self.ends
+        """Values far out, past a wide gap, such as 999 for an unknown age; and the ends of the others."""
+        start, stop = self._without_lone_ends(*self._without_clusters())
+        if stop - start == self.count:
+            return Some(), self.ends
+        found, usual = Some(), self.values_at([start, stop - 1])
+        for frame in self:
+            found.add(frame, (frame["value"] < usual[:1]) | (frame["value"] > usual[1:]))
+        return found, usual
+
+    def _without_clusters(self) -> tuple[int, int]:
+        start, stop = self.within(Fraction(3))
+        under, width, over = self._gaps(start, stop)
+        if self.count < _FEWEST_OTHERS or self.first_quartile == self.third_quartile:
+            return 0, self.count
+        return start if under > width else 0, stop if over > width else self.count
+
+    def _without_lone_ends(self, start: int, stop: int) -> tuple[int, int]:
+        """One value that stands for nil may come so often that it moves the quartiles, or these may be equal."""
+        inner = start or self.below([self.least], or_at=True)[0], min(stop, self.below([self.most])[0])
+        if self._counts.height < _FEWEST_OTHERS or inner[0] >= inner[1]:
+            return start, stop
+        under, width, over = self._gaps(*inner)
+
+        def is_lone(gap: Fraction, rows: int) -> bool:
+            return 3 * rows <= self.count and (gap > 10 * width or (rows > 2 and 3 * gap > width))
+
+        return inner[0] if is_lone(under, inner[0]) else start, inner[1] if is_lone(
+            over, self.count - inner[1]
+        ) else stop
+
+    def _gaps(self, start: int, stop: int) -> list[Fraction]:
+        """Before these ranks, from their first to their last, and after them."""
         edges = self.values_at([max(0, start - 1), start, stop - 1, min(stop, self.count - 1)])
-        under, width, over = (after - before for before, after in pairwise(self.exact(edges)))
-        for side, (gap, is_far) in enumerate(((under, pl.first() < edges[1:2]), (over, pl.first() > edges[2:3]))):
-            if 2 * gap > width:
-                far = pl.concat(frame.filter(is_far).head(_MOST_STRAYS + 1) for frame in self)
-                if far.height <= _MOST_STRAYS and 10 * total(far) <= self.count:
-                    found.add(far)
-                    ranks[side] = (start, stop - 1)[side]
-        return found, self.values_at(ranks) if found else self.ends
+        return [after - before for before, after in pairwise(self.exact(edges))]
 
     def figures(self, odd: dict[str, Some]) -> Figures:
         odd["strays"], usual = self.strays()

@@ -15,9 +15,8 @@ from headrace.profiler.patterns import patterns_of
 
 EITHER = " or "
 """Stands between the formats of dates that read two ways."""
-ISO = "ISO 8601"
-"""The format of such dates with a time."""
 
+_ISO_TIMES = {False: "ISO 8601 with a time", True: "ISO 8601 with a zone"}
 _MAY_BE_NUMBER = r"^[-+(\u2212]?[.,]?[0-9][^A-DF-Za-df-z]*$"
 _MAY_BE_DATE = r"^(?:[0-9]{1,4}[-/. ][0-9A-Za-z]{1,9}[-/. ][0-9].{0,30}|[A-Za-z]{3,9} [0-9].{5,20}|(?:19|20)[0-9]{6})$"
 _SHORT_YEAR = re.compile(r"(?:99?/99?/|99[.-]99[.-]|99?-[Aa]{3}-)99(?!9)")
@@ -74,7 +73,7 @@ def _formats_for(shape: str) -> tuple[str, ...]:
     if re.fullmatch("9999-99?-99?", shape):
         return ("%Y-%m-%d",)
     if re.match(DAY + "[A ]99:99", shape) and not re.search(" [Aa]{2}$", shape):
-        return (ISO,)
+        return (_ISO_TIMES[bool(re.search(":99.*[-+A]", shape))],)
     shape = re.sub(" [Aa]{2}$", " AM", shape)
     if found := _SHORT_YEAR.match(shape):
         return tuple(each.replace("%Y", "%y") for each in patterns_for(found[0] + "99" + shape[found.end() :]))
@@ -82,6 +81,8 @@ def _formats_for(shape: str) -> tuple[str, ...]:
 
 
 def _fitting(text: pl.Series, choices: tuple[str, ...]) -> pl.Series:
-    read = (parse(text, DATETIME) if each == ISO else parse(text, type_for(each), each) for each in choices)
+    read = (
+        parse(text, DATETIME) if each in _ISO_TIMES.values() else parse(text, type_for(each), each) for each in choices
+    )
     fits = (pl.when(dates.is_not_null()).then(pl.lit(each)) for dates, each in zip(read, choices, strict=True))
     return pl.select(pl.concat_str(fits, separator=EITHER, ignore_nulls=True).replace("", None)).to_series()

@@ -42,6 +42,7 @@ class Records:
         self.room = room
         self.schema = rows.schema or {}
         self.count = sum(rows.heights)
+        self.sources = list(dict.fromkeys(origin.name for origin in rows.spool.origins if origin.name))
         self.where = rows.spool.where
         self._rows = rows
 

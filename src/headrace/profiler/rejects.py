@@ -8,7 +8,8 @@ from headrace.data.batch import Batch
 from headrace.data.frames import columns
 from headrace.data.text import json_lines
 from headrace.profiler.counts import plain
-from headrace.profiler.document import Plain, Reject, shortened
+from headrace.profiler.document import Plain, Reject
+from headrace.profiler.wording import shortened
 from headrace.spill.spool import Held
 
 _FIRST = 20

@@ -9,8 +9,9 @@ import polars as pl
 from headrace.data.frames import frame_of
 from headrace.data.nested import series_of
 from headrace.data.types import DOUBLE, LONG, STRING, Schema, inner_type, member_types
-from headrace.profiler.document import Figures, Profile, sentence
+from headrace.profiler.document import Figures, Profile
 from headrace.profiler.metrics import METRICS, RECORD_METRICS
+from headrace.profiler.wording import sentence
 
 _RECORD_COUNTS = ("input_record_count", "rejected_record_count", "duplicate_record_count")
 

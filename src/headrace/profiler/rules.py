@@ -12,6 +12,7 @@ from headrace.profiler.document import Alert, Figures, Profile, every, is_serial
 _ROWS_FOR_A_CHOICE = 5
 _MOST_PATTERNS = 3
 _LONGEST_LITERAL = 60
+_NUMBER = r"[-+]?[.,]?[0-9][0-9., ]*([eE][-+]?[0-9]+)?"
 _CLASSES = {"A": r"[\p{Lu}\p{Lt}]", "a": r"[\p{Ll}\p{Lo}\p{Lm}]", "9": r"\p{Nd}"}
 _ASCII_CLASSES = {"A": "[A-Z]", "a": "[a-z]", "9": "[0-9]"}
 
@@ -63,7 +64,8 @@ def _rules(value: str, figures: Figures, alerts: Mapping[str, Alert]) -> Iterato
         year, is_met = figures["usual_min"][:4], figures["usual_min"][:4] == figures["min"][:4]
         yield "not_too_early", Rule(f'{value} >= ("{year}-01-01" as date)', is_met)
     elif figures.get("min_number") is not None:
-        low, high = _widened(Decimal(str(figures["usual_min"])), Decimal(str(figures["usual_max"])), kind)
+        has_tail = (figures["skewness"] or 0) > 1 and "outliers" not in alerts
+        low, high = _widened(Decimal(str(figures["usual_min"])), Decimal(str(figures["usual_max"])), kind, has_tail)
         condition = f"{value} >= {low}" + f" && {value} <= {high}" * (not is_serial(figures))
         yield "in_range", Rule(condition, alerts.keys().isdisjoint(("outliers", "not_finite")))
 
@@ -71,25 +73,28 @@ def _rules(value: str, figures: Figures, alerts: Mapping[str, Alert]) -> Iterato
 def _of_text(value: str, figures: Figures, alerts: Mapping[str, Alert]) -> Iterator[tuple[str, Rule]]:
     choices, patterns = every(figures, "value"), every(figures, "pattern")
     is_short = figures["max_length"] <= _LONGEST_LITERAL
+    few = min(_MOST_PATTERNS, figures["count"] // _ROWS_FOR_A_CHOICE)
     if "not_numbers" in alerts:
-        yield "is_number", Rule(f"(try {value} as double catch nil) != nil", is_met=False)
+        yield "is_number", Rule(f"regex.matching('{_NUMBER}')({value})", is_met=False)
+    elif "not_booleans" in alerts:
+        yield "is_boolean", Rule(f"regex.matching('(?i)true|false')({value})", is_met=False)
     elif "odd_patterns" in alerts and len(figures["patterns"][0]["pattern"]) <= _LONGEST_LITERAL:
         yield "has_pattern", Rule(_matching(value, [figures["patterns"][0]["pattern"]], figures), is_met=False)
     elif choices and is_short and len(choices) * _ROWS_FOR_A_CHOICE <= figures["count"]:
         yield "is_known", Rule(f"data.contains?([{', '.join(map(_text, sorted(choices)))}], {value})")
-    elif patterns and is_short and len(patterns) <= min(_MOST_PATTERNS, figures["count"] // _ROWS_FOR_A_CHOICE):
+    elif patterns and is_short and len(patterns) <= few and not any(re.search("Aa|aaa", each) for each in patterns):
         yield "has_pattern", Rule(_matching(value, patterns, figures))
     else:
         _, most = _widened(Decimal(0), Decimal(2 * figures["max_length"] or 1), "long")
         yield "not_too_long", Rule(f"strings.length({value}) <= {most}")
 
 
-def _widened(least: Decimal, most: Decimal, kind: str) -> tuple[str, str]:
-    """To the next multiples of the largest power of ten that is in the range."""
+def _widened(least: Decimal, most: Decimal, kind: str, has_tail: bool = False) -> tuple[str, str]:
+    """To the next multiples of the largest power of ten that is in the range. A long tail gets its length again."""
     size = most - least or abs(most) or Decimal(1)
     step = Decimal(1).scaleb(size.adjusted())
     with localcontext(prec=100):
-        low, high = least.quantize(step, ROUND_FLOOR), most.quantize(step, ROUND_CEILING)
+        low, high = least.quantize(step, ROUND_FLOOR), (most + size * has_tail).quantize(step, ROUND_CEILING)
     return _number(low, least, kind), _number(high, most, kind)
 
 
@@ -120,7 +125,7 @@ def _matching(value: str, patterns: list[str], figures: Figures) -> str:
 def _reference(name: str) -> str:
     if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
         return f"in.{name}"
-    return f"in.`{name}`" if name.isprintable() and "`" not in name else f"in[{_text(name)}]"
+    return f"in.`{name}`" if name and name.isprintable() and "`" not in name else f"in[{_text(name)}]"
 
 
 def _text(text: str) -> str:

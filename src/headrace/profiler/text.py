@@ -23,6 +23,7 @@ _MARKS = {
     "garbled": "[\u00c2\u00c3][\u0080-\u00bf\u0178\u0153\u2013\u201e]|\u00e2\u20ac|\ufffd",
     "placeholders": r"(?i)^\s*(?:#?n/a|na|n\.a\.|null|nil|none|nan|undefined|-{1,3}|\?{1,3}|\\N)\s*$",
 }
+_FORMS = {"not_booleans": r"(?i)^(?:true|false)$", "not_addresses": r"^[^@\s]+@[^@\s.]+(?:\.[^@\s.]+)+$"}
 _USUAL_PATTERN_SHARE = 0.95
 
 
@@ -36,6 +37,7 @@ def text_figures(counts: Pile, top: int, odd: dict[str, Some]) -> Figures:
         non_ascii += int(frame["count"].filter(text.str.len_bytes() != text.str.len_chars()).sum())
         ends += [str(text.min()), str(text.max())]
     odd["spellings"] = _spellings(counts)
+    odd |= {name: _others(counts, form) for name, form in _FORMS.items()}
     return {
         "min": min(ends),
         "max": max(ends),
@@ -48,6 +50,15 @@ def text_figures(counts: Pile, top: int, odd: dict[str, Some]) -> Figures:
         **_numbers(counts, odd),
         **_dates(counts, odd),
     }
+
+
+def _others(counts: Pile, form: str) -> Some:
+    """The values that do not have this form, if any has."""
+    others = Some()
+    if any(text.str.contains(form).any() for text, _ in counts):
+        for frame, text in _filled(counts):
+            others.add(frame, ~text.str.contains(form))
+    return others
 
 
 def _lengths(counts: Pile) -> Figures:
@@ -123,9 +134,10 @@ def _filled(counts: Pile) -> Iterator[tuple[pl.DataFrame, pl.Series]]:
 
 
 def _spellings(counts: Pile) -> Some:
-    """Values that differ only in case or white space. It keeps the spellings of the most frequent."""
+    """Values that differ only in case, white space or Unicode form. It keeps the spellings of the most frequent."""
     keyed = (
-        frame.with_columns(key=text.str.to_lowercase().str.replace_all(r"\s", "")) for frame, text in _filled(counts)
+        frame.with_columns(key=text.str.to_lowercase().str.normalize("NFC").str.replace_all(r"\s", ""))
+        for frame, text in _filled(counts)
     )
     found, leading = Some(), list[pl.DataFrame]()
     for [part] in partitions([Pile.of(counts.room, keyed)], ["key"]):

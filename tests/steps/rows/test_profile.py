@@ -90,7 +90,7 @@ def test_rejects_are_counted_and_the_first_have_their_lines(project):
         "message": message,
         "text": "short",
     }
-    assert report["alerts"][0]["message"] == f"25 records (28.7%) were rejected. The first is in.csv:64: {message}"
+    assert report["alerts"][0]["message"] == f"25 records (28.7%) were rejected. The first is at line 64: {message}"
 
 
 def test_any_rows_may_be_the_rejected(project):
@@ -114,7 +114,12 @@ def test_a_file_that_cannot_be_read_is_not_an_empty_one(project):
 
 
 def test_a_report_never_replaces_the_file_that_it_is_about(project):
-    assert "would replace in.csv" in project.fail(of_file(project, "a\n1\n", report="./in.csv"))
+    project.write("in.csv", "a\n1\n")
+    steps = {"it": step("profile", report="./in.csv"), "files": step("list_files", path="./*.csv")}
+    steps |= {"source": step("read_csv", path="./*.csv"), "totals": step("group", by=["a"])}
+    assert "would replace in.csv" in project.faults(project.flow(steps, "source -> totals", "totals -> it"))[0]
+    steps["source"] = step("read_csv", path={"formula": "in.path"})
+    assert "would replace in.csv" in project.fail(project.flow(steps, "files -> source", "source -> it"))
     assert project.text("in.csv") == "a\n1\n"
 
 

@@ -5,7 +5,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from headrace.profiler.document import Figures, Plain, rounded, shortened, spelled, visible
+from headrace.profiler.document import Figures, Plain
+from headrace.profiler.wording import rounded, shortened, spelled, visible
 
 _MOST_TICKS = 6
 _TICK_CHARACTERS = 44
@@ -45,7 +46,7 @@ def charts_of(figures: Figures) -> list[Chart]:
             ("Distribution", figures.get("histogram"), figures["type"] in ("long", "date")),
             ("Length in characters", figures.get("length_histogram"), True),
         )
-        if bins and (len(bins) > 1 or "min_length" not in figures)
+        if bins and len(bins) > 1
     ]
     for metric, (title, key, names) in _CYCLES.items():
         if counts := figures.get(metric):
@@ -111,6 +112,8 @@ def _edge_names(edges: Sequence[Any]) -> list[str]:
 
 def value_text(value: Plain, type_name: str, most: int = 80) -> str:
     """Text is bare, unless its edges or its odd characters would not show."""
+    if isinstance(value, float) and len(repr(value)) > most:
+        return text if len(text := rounded(value)) <= most else f"{value:.4g}"
     if not isinstance(value, str):
         return "" if value is None else spelled(value)
     if type_name == "datetime":

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from importlib.resources import files
@@ -9,21 +10,13 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from headrace.data.errors import counted
-from headrace.profiler.document import (
-    Alert,
-    Profile,
-    missing,
-    percent,
-    rounded,
-    short_place,
-    shortened,
-    spelled,
-    visible,
-)
+from headrace.profiler.document import Alert, Profile, missing
 from headrace.profiler.metrics import family_of
 from headrace.profiler.reports.charts import charts_of, outline, value_text
+from headrace.profiler.wording import percent, rounded, short_place, shortened, spelled, visible
 
 _OUTLINE_BARS = 10
+_MOST_APART = 5
 
 
 def rendered(profile: Profile, suffix: str) -> bytes:
@@ -48,12 +41,24 @@ def rendered(profile: Profile, suffix: str) -> bytes:
         profile=profile,
         rows=profile["input_record_count"],
         alerts=alerts,
+        alert_groups=_grouped(profile["alerts"]),
+        measured={name for figures in profile["fields"].values() for name in figures},
         anchors={name: f"field-{at}" for at, name in enumerate(profile["fields"], 1)},
         style=style,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     return page.encode()
+
+
+def _grouped(alerts: Sequence[Alert]) -> list[list[Alert]]:
+    """Warnings first. Many of one kind are a group, and any other is alone."""
+    kinds = Counter((alert["kind"], alert["level"]) for alert in alerts)
+    groups: dict[object, list[Alert]] = {}
+    for at, alert in enumerate(sorted(alerts, key=lambda alert: alert["level"] != "warning")):
+        kind = alert["kind"], alert["level"]
+        groups.setdefault(kind if kinds[kind] > _MOST_APART else at, []).append(alert)
+    return list(groups.values())
 
 
 def _outline_path(counts: Sequence[int]) -> str:

@@ -11,9 +11,10 @@ from xlsxwriter import Workbook
 
 from headrace.data.errors import RunError
 from headrace.formats.excel.writer import MOST_CHARACTERS, MOST_ROWS
-from headrace.profiler.document import Figures, Plain, Profile, sentence, shortened
+from headrace.profiler.document import Figures, Plain, Profile
 from headrace.profiler.metrics import METRICS, OWN, family_of
 from headrace.profiler.rows import field_rows, record_counts
+from headrace.profiler.wording import sentence, shortened
 
 _WIDTHS = (8, 50)
 _WIDEST_SENTENCE = 120
@@ -117,7 +118,7 @@ class _Sheets:
 
 def _keys(profile: Profile) -> dict[str, str]:
     keys = profile.get("candidate_keys")
-    return {} if keys is None else {"candidate_keys": "; ".join(" + ".join(key) for key in keys)}
+    return {} if keys is None else {"candidate_keys": " or ".join(" + ".join(key) for key in keys)}
 
 
 def _figure(row: Figures, name: str) -> Any:
@@ -126,6 +127,8 @@ def _figure(row: Figures, name: str) -> Any:
 
 def _own(value: Plain, type_name: str) -> Any:
     """A value of a field, as near to its type as a cell allows."""
+    if isinstance(value, float) and float(f"{value:.16g}") != value:
+        return repr(value)
     if not isinstance(value, str):
         return value
     if type_name == "date" and value >= _FIRST_DAY:

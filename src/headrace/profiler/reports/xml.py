@@ -7,7 +7,7 @@ from typing import Any
 
 from lxml import etree
 
-from headrace.profiler.document import Profile
+from headrace.profiler.document import Figures, Profile
 
 _ITEMS = {
     "alerts": "alert",
@@ -17,6 +17,9 @@ _ITEMS = {
     "candidate_keys": "key",
     "key": "name",
     "fields": "field",
+    "unprofiled_fields": "name",
+    "top_values": "top_value",
+    "rare_values": "rare_value",
     "histogram": "bin",
     "length_histogram": "bin",
 }
@@ -25,16 +28,22 @@ _SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 
 
 def rendered(profile: Profile, suffix: str) -> bytes:
-    fields = [{"name": name, **figures} for name, figures in profile["fields"].items()]
+    fields = [{"name": name, **figures, **_ranked(name, figures)} for name, figures in profile["fields"].items()]
     root = _element("profile", {**profile, "fields": fields})
     return etree.tostring(root, encoding="UTF-8", xml_declaration=True, pretty_print=True)
+
+
+def _ranked(name: str, figures: Figures) -> Figures:
+    """Each frequent or rare value says whose it is, so that it can be read as a record."""
+    lists = {key: enumerate(figures[key], 1) for key in ("top_values", "rare_values") if key in figures}
+    return {key: [{"field": name, "rank": rank, **each} for rank, each in items] for key, items in lists.items()}
 
 
 def _element(tag: str, content: Any) -> etree._Element:
     element = etree.Element(tag)
     if isinstance(content, Mapping):
         for key, value in content.items():
-            if key in ("version", "name", "field") and value is not None:
+            if key in ("version", "name", "field", "rank") and value is not None:
                 element.set(key, _text(value))
             elif value is not None:
                 element.append(_element(key, value))

@@ -85,6 +85,8 @@ class Database(Service["Pool"]):
     def secrets(self) -> Iterable[str | None]:
         written = re.findall(r"^[\w+]+://[^:/]*:([^@]*)@", self.whole_url)
         written += re.findall(r"(?i)[?&]\w*(?:password|passwd|pwd|token)=([^&]*)", self.whole_url)
+        written += re.findall(r"(?i)[=;] *(?:pwd|password)=([^;&]*)", unquote(self.whole_url))
+        written += re.findall(r"(?i)[?&]odbc_connect=([^&]*)", self.whole_url)
         return [self.password, *written, *map(unquote, written)]
 
     def open(self, run: OpenServices) -> "Pool":

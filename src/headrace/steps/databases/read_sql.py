@@ -1,6 +1,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 import polars as pl
@@ -78,6 +79,9 @@ class ReadSql(Finding, SqlStep):
 
 class _Once(ReadSql, Source):
     inputs = ()
+
+    def inputs_on_disk(self) -> Iterable[Path]:
+        return filter(None, [self.database.file])
 
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:
         schema = self.schema_for(Batch.empty({}), context)

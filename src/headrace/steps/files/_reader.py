@@ -28,6 +28,7 @@ from headrace.formats.union import Union
 from headrace.steps.files._reading import Entry, FileReading, as_format_error, failing_run
 
 _MOST_PEEKED = 20
+_STDIN = Path("/dev/stdin")
 _peeked: dict[tuple[str, Document], Table] = {}
 """Checking a flow and running it open the same files."""
 
@@ -52,6 +53,11 @@ class FileReader(FedSource, Opener):
         "its size.",
         examples=["50GB"],
     )
+
+    def inputs_on_disk(self) -> Iterable[Path]:
+        if not isinstance(self.path, Path):
+            return ()
+        return matches(self.path) if is_pattern(self.path) else [_STDIN if self.reads_standard_input() else self.path]
 
     def reads_standard_input(self) -> bool:
         return self.path == STANDARD_STREAM

@@ -1,12 +1,12 @@
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import AfterValidator, Field, PrivateAttr
 
 from headrace.data.batch import Batch, Origin
-from headrace.data.errors import RunError, counted, quoted, shown, suggest
+from headrace.data.errors import RunError, quoted, shown, suggest
 from headrace.data.types import Schema, type_name
 from headrace.flow.context import Context
 from headrace.flow.step import Outputs, Schemas, Step, WholeInputStep
@@ -96,14 +96,13 @@ class Profile(WholeInputStep):
         rejects = rejects_in(partials["rejected"])
         if rejects.is_all_unread and not sum(rows.heights):
             raise RunError(f"there is nothing to profile: {rejects.first[0]['where']}: {rejects.first[0]['message']}")
-        sources = list(dict.fromkeys(origin for origin in rows.spool.origins if origin.name))
-        for source in sources:
-            if source.is_file and self._is_report(Path(source.name)):
-                raise RunError(f"a report would replace {source.name}, which is being profiled\nGive it another name.")
-        wanted = self._wanted(rows.schema, context)
-        profile = profile_of(Records(rows, context.room), rejects, wanted, self.title or _title(sources, context))
+        # Checking has refused this already, unless a formula gave the path.
+        for source in {origin.name for held in partials.values() for origin in held.spool.origins if origin.is_file}:
+            if self._is_report(Path(source)):
+                raise RunError(f"a report would replace {source}, which is being profiled\nGive it another name.")
+        profile = profile_of(Records(rows, context.room), rejects, self._wanted(rows.schema, context))
         if earlier is not None:
-            profile["drift"] = drift(earlier, profile)
+            profile["compared_with"], profile["drift"] = earlier["title"], drift(earlier, profile)
         self._write(profile, context)
         yield {"out": Batch.numbered(as_frame(profile, self._row_schema()), Origin(context.step))}
 
@@ -111,7 +110,7 @@ class Profile(WholeInputStep):
         whole = [name for name in RECORD_METRICS if self.metrics is None or name in self.metrics]
         if schema is None or not isinstance(self.fields, dict):
             names = context.known_fields(schema, self.fields, "fields") if self.fields and schema else schema or ()
-            return Wanted(dict.fromkeys(names, self.metrics), whole, self.top)
+            return Wanted(dict.fromkeys(names, self.metrics), whole, self.top, self.title)
         fields = {
             name: own or self.metrics
             for name, own in self.fields.items()
@@ -122,7 +121,7 @@ class Profile(WholeInputStep):
             for at, metric in enumerate(self.fields[name] or ()):
                 if metric in METRICS and metric not in metrics_for(kind):
                     context.warn(context.fault(("fields", name, at), f"a {kind} has no {metric}, so it will be nil"))
-        return Wanted(fields, whole, self.top)
+        return Wanted(fields, whole, self.top, self.title)
 
     def _row_schema(self) -> Schema:
         lists = list(self.fields.values()) if isinstance(self.fields, dict) else [None]
@@ -145,8 +144,3 @@ class Profile(WholeInputStep):
             content, file = report(profile, path), context.files.stage(path)
             file.start(header=content, line_end=b"")
             file.finish()
-
-
-def _title(sources: Sequence[Origin], context: Context) -> str:
-    others = len(sources) - 1
-    return sources[0].name + f" and {counted(others, 'other')}" * bool(others) if sources else context.step

@@ -14,4 +14,3 @@ function narrow() {
 document.getElementById("narrowing").hidden = false;
 search.addEventListener("input", narrow);
 alerted.addEventListener("change", narrow);
-addEventListener("beforeprint", () => document.querySelectorAll("details").forEach((each) => (each.open = true)));

@@ -1,0 +1,85 @@
+"""The reader for a file that is to be profiled."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from io import BufferedReader
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, get_args
+
+from headrace.data.errors import Fault, FlowError, Place, RunError, quoted, reason, shown, suggest
+from headrace.flow.call import Assignment
+from headrace.flow.nodes import Scalar
+from headrace.flow.paths import is_pattern, matches
+from headrace.flow.settings import STANDARD_STREAM
+from headrace.formats.catalog import ReadFormat, reader_class
+from headrace.formats.detection import Detection, detect, format_of, obvious_format
+from headrace.formats.document import Document, FormatError
+
+_SQLITE_MARK = b"SQLite format 3\0"
+
+
+def reader_for(
+    path: Path, format: str | None, given: Sequence[Assignment], types: Mapping[str, str]
+) -> tuple[str, dict[str, Any]]:
+    """The format, and the settings beside those that were given. Raises RunError if the file cannot be made out."""
+    if format not in (None, *get_args(ReadFormat)):
+        hint = suggest(str(format), get_args(ReadFormat))
+        raise FlowError(Fault(f"there is no format {quoted(str(format))}", Place("--format"), hint))
+    first = next(iter(matches(path)), path) if is_pattern(path) else path
+    known = {name: value.text for name, value in given if isinstance(value, Scalar) and name != "fields"}
+    with _blamed_on(first):
+        format, settings = _format_and_record(first, format, known)
+        own = reader_class(format).model_fields
+        for name, value in given:
+            if name in ("charset", "sheet") and name not in own:
+                raise FlowError(Fault(f"{shown(first)} is read as {format}, which has no {name}", value.place))
+        if types or (format == "fixed_width" and not any(name.startswith("fields") for name, _ in given)):
+            found = _detected(first, format, known | settings | {"infer": "all"}).settings
+            settings = found | {"fields": _retyped(found.get("fields", {}), types)}
+    return format, ({"infer": "all"} if "infer" in own else {}) | settings
+
+
+def _format_and_record(path: Path, format: str | None, known: Mapping[str, str]) -> tuple[str, dict[str, Any]]:
+    if path == STANDARD_STREAM and isinstance(stream := sys.stdin.buffer, BufferedReader):
+        return format or format_of(Document.of(stream.peek())), {}
+    if not path.is_file():
+        return format or "csv", {}
+    if Document.of(path).read(0, len(_SQLITE_MARK)) == _SQLITE_MARK:
+        raise FlowError(Fault(f"{shown(path)} is a SQLite database, and needs --table NAME"))
+    format = format or obvious_format(path)
+    if format is not None and format not in ("json", "xml"):
+        return format, {}
+    found = _detected(path, format, known)
+    return found.format, {name: value for name, value in found.settings.items() if name == "record"}
+
+
+def _detected(path: Path, format: str | None, given: Mapping[str, Any]) -> Detection:
+    if path.is_fifo() or path == STANDARD_STREAM:
+        raise FlowError(Fault("a pipe cannot be read twice to find its fields", hint="Give them all: --set fields=..."))
+    with TemporaryDirectory() as scratch:
+        return detect(
+            path, Path(scratch), format, **{name: given[name] for name in given.keys() - {"path", "format", "scratch"}}
+        )
+
+
+def _retyped(fields: Mapping[str, Any], types: Mapping[str, str]) -> dict[str, Any]:
+    """A reader takes only the fields that are declared, so to change one's type all must be."""
+    retyped = dict(fields)
+    for name, kind in types.items():
+        if name not in fields:
+            raise FlowError(Fault(f"there is no field {quoted(name)}", Place("--type"), suggest(name, fields)))
+        had = fields[name] if isinstance(fields[name], dict) else {}
+        retyped[name] = {key: had[key] for key in had if key != "format" or kind.startswith("date")} | {"type": kind}
+    return retyped
+
+
+@contextmanager
+def _blamed_on(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise FlowError(Fault(str(error))) from None
+    except (FormatError, OSError) as error:
+        raise RunError(f"{shown(path)}: {reason(error) if isinstance(error, OSError) else error.message}") from None

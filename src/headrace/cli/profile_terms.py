@@ -1,0 +1,14 @@
+"""What a flow's reader says, for someone who has only typed `headrace profile`."""
+
+import re
+
+_OPTIONS = {"charset": "--charset", "sheet": "--sheet", "types": "--type NAME=TYPE"}
+
+
+def in_own_terms(message: str) -> str:
+    def option(found: re.Match[str]) -> str:
+        start, setting, value = found.groups("...")
+        return ("Use " if start == "S" else "use ") + _OPTIONS.get(setting, f"--set {setting}={value}")
+
+    message = re.sub(r"^step (?:source|profile): |\nNo output was changed\.$", "", message)
+    return re.sub(r"\b([Ss])et `(\w+)(?:: (\w+))?`", option, message)

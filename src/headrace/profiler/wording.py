@@ -1,0 +1,74 @@
+"""A profile's values, shares and alerts in words for people."""
+
+import json
+import math
+from collections.abc import Iterable
+
+from headrace.data.errors import quoted
+from headrace.formats.document import plain_suffix
+from headrace.profiler.document import Alert, Example, Plain, Profile
+
+_MOST_QUOTED = 60
+_PLACES = {".parquet": "record", ".avro": "record", ".xlsx": "row", ".xls": "row", ".ods": "row"}
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def spelled(value: Plain, is_text: bool = True, most: int = _MOST_QUOTED) -> str:
+    """For a sentence. Text is in quotes, with what does not print escaped."""
+    if not isinstance(value, str):
+        return json.dumps(value)
+    return visible(quoted(shortened(value, most)) if is_text else shortened(value, most))
+
+
+def visible(text: str) -> str:
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else json.dumps(char).strip('"') for char in text)
+
+
+def listed(words: Iterable[str]) -> str:
+    *others, last = words
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def percent(part: float, whole: float) -> str:
+    """It is 0% or 100% only if it is exactly so."""
+    share = 100 * part / whole if whole else 0
+    if 0 < share < 0.1 or 99.9 < share < 100:
+        return "<0.1%" if share < 1 else ">99.9%"
+    return f"{share:.1f}".removesuffix(".0") + "%"
+
+
+def sentence(alert: Alert, profile: Profile) -> str:
+    """Its message and its examples."""
+    is_text = alert["field"] is not None and profile["fields"][alert["field"]]["type"] == "string"
+
+    def example(each: Example) -> str:
+        times, where = f"{each['count']:,} times" * (each["count"] > 1), each["where"]
+        details = ", ".join(filter(None, (times, where and "from " * bool(times) + short_place(where, profile))))
+        return spelled(each["value"], is_text) + f" ({details})" * bool(details)
+
+    return ": ".join(filter(None, (alert["message"], ", ".join(map(example, alert["examples"])))))
+
+
+def short_place(where: str, profile: Profile) -> str:
+    """The file or the step that the whole profile is about need not be named."""
+    file, _, number = where.rpartition(":")
+    if file == profile["source"]:
+        return f"{_PLACES.get(plain_suffix(file), 'line')} {number}"
+    return where.removesuffix(f" of {profile['source']}")
+
+
+def rounded(number: float | str, spread: float | str | None = None) -> str:
+    """For people: four digits, and more where values that differ by `spread` would look alike."""
+    if isinstance(number, str):
+        return number
+    if isinstance(number, float) and number and not 1e-6 <= abs(number) < 1e16:
+        return f"{number:.6g}"
+    sizes = [abs(each) for each in (number, spread) if isinstance(each, float) and each]
+    places = min(15, max([1, *(3 - math.floor(math.log10(size)) for size in sizes)]))
+    marks = "," * (abs(number) >= 10_000)
+    return f"{number:{marks}}" if isinstance(number, int) else f"{number:{marks}.{places}f}".rstrip("0").rstrip(".")

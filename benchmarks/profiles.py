@@ -25,7 +25,7 @@ def by_hand(source: Path) -> None:
         print(counts.top_k(10, by="count"))
         if values.dtype.is_numeric():
             through = counts.sort("value")["count"].cum_sum()
-            print(through.search_sorted([len(values) * percent // 100 for percent in (5, 25, 50, 75, 95)]))
+            print(through.search_sorted(pl.Series([5, 25, 50, 75, 95]) * len(values) // 100))
             print(values.mean(), values.std(), values.skew(), values.kurtosis(), values.hist(bin_count=20))
         elif values.dtype == pl.String:
             shapes = counts["value"].str.replace_all(r"\p{L}", "a").str.replace_all("[0-9]", "9")

@@ -50,11 +50,12 @@ def test_rows_like_those_seen_pass_and_others_fail_by_name(project):
         [-1.7e308, 1.7e308, 5e-324],
         [1e-9, 3e-9],
         pl.Series([Decimal("9" * 36 + ".99"), Decimal("-0.01")], dtype=pl.Decimal(38, 2)),
+        pl.Series([Decimal(f"{'9' * 18}.{'9' * 19}{last}") for last in "09"], dtype=pl.Decimal(38, 20)),
         [date.min, date.max],
         [f"É'{n:02}\t(\u0301😀)&&[ #" for n in range(30)],
         ["\0\n\u2028😀", ""] * 5,
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_any_values_under_any_name_pass_their_own_rules(project, values):
     seen = dict.fromkeys(["if", "a`b", "^a$", "two\nlines", "null", "A: #b", "a b", ""], values)

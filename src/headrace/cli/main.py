@@ -3,28 +3,29 @@
 import gc
 import os
 import sys
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from headrace import __version__
-from headrace.cli import check, detect, eval, functions, init, profile, run, runs, steps, test
 from headrace.cli.output import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_INVALID, complain
 from headrace.data.errors import HeadraceError, reason
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True, rich_markup_mode=None)
-app.command()(run.run)
-app.command()(check.check)
-app.command("test")(test.run_tests)
-app.command()(init.init)
-app.command()(detect.detect)
-app.command()(profile.profile)
-app.add_typer(runs.app, name="runs")
-app.command("eval", context_settings={"ignore_unknown_options": True})(eval.evaluate)
-app.command()(steps.steps)
-app.command()(functions.functions)
-app.command()(init.schemas)
+_COMMANDS = {
+    "run": "run.run",
+    "check": "check.check",
+    "test": "test.run_tests",
+    "init": "init.init",
+    "detect": "detect.detect",
+    "profile": "profile.profile",
+    "eval": "eval.evaluate",
+    "steps": "steps.steps",
+    "functions": "functions.functions",
+    "schemas": "init.schemas",
+    "runs": "runs.app",
+}
 
 
 def _show_version(is_asked: bool) -> None:
@@ -33,11 +34,24 @@ def _show_version(is_asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
     """Write a dataflow as YAML, run it at Polars speed, and never lose a row."""
+
+
+def _app(word: str) -> typer.Typer:
+    """With only the command that is called, if one is: Typer would work out every option of all of them."""
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True, rich_markup_mode=None)
+    app.callback()(_root)
+    for name in [word] if word in _COMMANDS else _COMMANDS:
+        module, _, member = _COMMANDS[name].partition(".")
+        command = getattr(import_module(f"headrace.cli.{module}"), member)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name, context_settings={"ignore_unknown_options": name == "eval"})(command)
+    return app
 
 
 def main() -> None:
@@ -48,7 +62,7 @@ def main() -> None:
             setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115 - for as long as the process
     status = 0
     try:
-        app(prog_name="headrace")
+        _app("".join(sys.argv[1:2]))(prog_name="headrace")
     except SystemExit as stop:
         status = stop.code if isinstance(stop.code, int) else 1
     except HeadraceError as error:

@@ -7,6 +7,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal, localcontext
 from itertools import groupby
 from typing import NamedTuple
 
+from headrace.data.types import MOST_DIGITS
 from headrace.profiler.document import Alert, Figures, Profile, every, is_serial
 
 _ROWS_FOR_A_CHOICE = 5
@@ -104,7 +105,8 @@ def _number(number: Decimal, own: Decimal, kind: str) -> str:
         return repr(float(number if math.isfinite(number) else own) + 0.0).replace("e+", "e")
     if kind == "long":
         return str(int(number if abs(number) < 2**63 else own))
-    return f"{number if len(f'{number:f}') <= len(f'{own:f}') + 1 and number.adjusted() < 37 else own:f}d"
+    digits = max(1, number.adjusted() + 1) + len(f"{own:f}".partition(".")[2])
+    return f"{number if digits <= MOST_DIGITS else own:f}d"
 
 
 def _matching(value: str, patterns: list[str], figures: Figures) -> str:

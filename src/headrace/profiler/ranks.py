@@ -27,7 +27,7 @@ class Ranked:
         if self.count:
             self.ends = self.values_at([0, self.count - 1])
             self.least, self.most = self.exact(self.ends)
-            self.first_quartile, self.median, self.third_quartile = self.quantiles([25, 50, 75])
+            self.first_quartile, self.third_quartile = self.quantiles([25, 75])
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         for frame in filter(len, self._counts):

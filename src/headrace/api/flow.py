@@ -10,6 +10,7 @@ from typing import Self, TypeVar, get_args
 
 import polars as pl
 
+from headrace.api.ambient import ambient
 from headrace.api.document import Document
 from headrace.api.frames import Rows, frame_from
 from headrace.api.launch import Launch, Report
@@ -22,12 +23,15 @@ from headrace.flow.context import Level
 from headrace.flow.documents import FORMAT_VERSION, read_text
 from headrace.flow.nesting import Exit
 from headrace.flow.nodes import Scalar
+from headrace.flow.project import Project
 from headrace.runners.local.runner import RunOptions
 from headrace.spill.pile import joined
 from headrace.store.history import Status
 
 Item = TypeVar("Item")
 File = str | os.PathLike[str]
+
+_USUAL_CAPTURE = 1000
 
 
 class Flow:
@@ -159,8 +163,8 @@ class Flow:
         overrides: Mapping[str, Value] | None = None,
         engine: Mapping[str, Value] | None = None,
         timeout: float | timedelta | None = None,
-        capture: int | None = 1000,
-        log_level: Level = "info",
+        capture: int | None = _USUAL_CAPTURE,
+        log_level: Level | None = None,
         log: Callable[[str], object] | None = None,
         check: bool = True,
     ) -> Run:
@@ -170,7 +174,9 @@ class Flow:
         gates to take all the rows of, beside the `output` steps. `overrides` are by `STEP.SETTING`. `timeout` is in
         seconds. `log` takes the log's text in place of standard error.
         """
-        options = _options(capture, timeout, log_level, log or sys.stderr.write)
+        capture = ambient.capture if capture == _USUAL_CAPTURE else capture
+        options = _options(capture, timeout, log_level or ambient.log_level, log or sys.stderr.write)
+        options.lineage = ambient.lineage
         launch = self._launch(parameters, inputs, parameter_sets, overrides, engine)
         launch.prepare()
         [plan], asked = launch.plans, _listed(outputs)
@@ -203,11 +209,12 @@ class Flow:
         overrides: Mapping[str, Value] | None,
         engine: Mapping[str, Value] | None,
     ) -> Launch:
+        known = Project.around(self.path.parent.resolve()).file.parameter_sets if ambient.parameter_sets else {}
         call = Call(
             _assignments("parameters", parameters),
-            _listed(sets),
+            [*_listed(sets), *(name for name in ambient.parameter_sets if name in known)],
             _assignments("overrides", overrides),
-            _assignments("engine", engine),
+            [*_assignments("engine", engine), *ambient.engine],
             [_stand_in(gate, rows) for gate, rows in _by_name("inputs", inputs)],
         )
         return Launch([self.path], call, {self.path: self.text})

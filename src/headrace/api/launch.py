@@ -32,8 +32,11 @@ class Report:
 
 
 class Launch:
-    def __init__(self, paths: Sequence[Path], call: Call, texts: Mapping[Path, str] | None = None) -> None:
-        """A flow that has a text is not read from its path."""
+    def __init__(
+        self, paths: Sequence[Path], call: Call, texts: Mapping[Path, str] | None = None, has_scripts: bool = False
+    ) -> None:
+        """A flow that has a text is not read from its path. Scripts between them may use the call, and write files."""
+        self._has_scripts = has_scripts
         self.flows: list[CalledFlow] = []
         self.plans: list[Plan] = []
         self._paths = paths
@@ -48,13 +51,15 @@ class Launch:
                 self.flows.append(CalledFlow(FlowFile(path, self._texts.get(path)), self._call))
                 # A flow that runs later may read what an earlier one writes.
                 self.plans.append(
-                    plan := self.flows[-1].plan(may_peek=index == 0 or not will_run, may_await=not will_run)
+                    plan := self.flows[-1].plan(
+                        may_peek=not will_run or not (index or self._has_scripts), may_await=not will_run
+                    )
                 )
             except FlowError as error:
                 report.faults += error.faults
                 continue
             report.warnings += plan.warnings
-        if len(self.flows) == len(self._paths):
+        if len(self.flows) == len(self._paths) and not self._has_scripts:
             report.faults += check_call(self.flows, self._call)
         report.faults = list(dict.fromkeys(report.faults))
         return report
@@ -75,4 +80,4 @@ class Launch:
 
     def run(self, flow: CalledFlow, options: RunOptions) -> Run:
         """What becomes of the run is in its status, not raised."""
-        return Run(run_flow(flow, options), flow.project.state)
+        return Run(run_flow(flow, options), options.lineage.state if options.lineage else flow.project.state)

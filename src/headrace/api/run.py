@@ -1,6 +1,7 @@
 """A run, just ended or from the history."""
 
 import os
+import time
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
@@ -27,6 +28,7 @@ class Run:
         self.start_time: datetime = summary.start_time
         self.end_time: datetime | None = summary.end_time
         self.error_message: str | None = summary.error_message
+        self.parent_id: int | None = summary.parent_id
         self.parameters: Mapping[str, str | None] = summary.parameters
         self.counts: Mapping[str, int] = summary.gates
         """The rows that left by each `STEP.GATE`."""
@@ -44,7 +46,7 @@ class Run:
         if not has_history(state):
             raise HeadraceError(f"there are no runs in {state}")
         with open_history(state) as history:
-            found = next(iter(history.runs(1)), None) if run_id == "last" else history.run(run_id)
+            found = history.last() if run_id == "last" else history.run(run_id)
         if found is None:
             raise no_such_run(str(run_id))
         return cls(found, state)
@@ -65,6 +67,22 @@ class Run:
     @property
     def log(self) -> str:
         return self.log_path.read_text(encoding="utf-8", errors="replace") if self.log_path.exists() else ""
+
+    @property
+    def children(self) -> list["Run"]:
+        """The runs that it started, in order."""
+        with open_history(self._state) as history:
+            return [Run(summary, self._state) for summary in history.children(self.id)]
+
+    def kill(self, wait: float = 15) -> "Run":
+        """Asks it to stop, with all that it started. Gives it as it is once it has ended, or after so many seconds."""
+        folder, deadline = RunFolder(self._state, self.id), time.monotonic() + wait
+        if folder.is_alive():
+            folder.ask_to_stop(Status.ABORTED, "it was killed")
+        while folder.is_alive() and time.monotonic() < deadline:
+            time.sleep(0.02)
+        with open_history(self._state) as history:
+            return Run(history.run(self.id) or self.summary, self._state)
 
     def rows(self, gate: str) -> pl.DataFrame:
         """Those that were kept at `STEP[.GATE]`: the first 1,000 unless `capture` was set, with secrets masked."""

@@ -44,13 +44,17 @@ def make_call(
     return Call(assignments("-p", parameters or ()), sets or (), overrides, assignments("--engine", engine or ()))
 
 
-def launch_of(paths: Sequence[Path], call: "Call", workdir: Path | None) -> "Launch":
-    from headrace.api.launch import Launch
-
-    paths = [path.absolute() for path in paths]
+def change_folder(workdir: Path | None) -> None:
     if workdir is not None:
         try:
             os.chdir(workdir)
         except OSError as error:
             raise FlowError(Fault(f"{workdir}: {reason(error)}", Place("--workdir"))) from None
+
+
+def launch_of(paths: Sequence[Path], call: "Call", workdir: Path | None) -> "Launch":
+    from headrace.api.launch import Launch
+
+    paths = [path.absolute() for path in paths]
+    change_folder(workdir)
     return Launch(paths, call)

@@ -5,6 +5,8 @@ import signal
 import sys
 from typing import TYPE_CHECKING
 
+from headrace.runners.signals import stop_signals
+
 if TYPE_CHECKING:
     from headrace.runners.local.runner import RunOptions
 
@@ -34,9 +36,5 @@ def stop_on_signals(options: "RunOptions") -> None:
     def interrupt(_number: int, _frame: object) -> None:
         options.is_interrupted = True
 
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    # Under nohup, a hang-up is meant to be ignored.
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-        numbers.append(signal.SIGHUP)
-    for number in numbers:
+    for number in stop_signals():
         signal.signal(number, interrupt)

@@ -3,27 +3,29 @@
 import gc
 import shlex
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from headrace.cli import calls
-from headrace.cli.output import EXIT_FAILED, EXIT_STATUSES, AsJson, complain, print_json
+from headrace.cli.output import EXIT_STATUSES, AsJson, complain, print_json
 from headrace.cli.process import stop_on_signals, tune_for_batches
-from headrace.cli.progress import Console
 from headrace.cli.summary import print_summary
 from headrace.data import units
-from headrace.data.errors import Fault, FlowError, HeadraceError, Place, quoted
+from headrace.data.errors import Fault, FlowError, Place, quoted
 
 if TYPE_CHECKING:
     from headrace.flow.project import Project
-    from headrace.store.history import Summary
+    from headrace.store.history import Lineage, Summary
 
 
 def run(
-    flows: calls.Flows,
+    paths: Annotated[
+        list[Path] | None, typer.Argument(metavar="FLOW", help="Flow files, in YAML or JSON, or Python scripts.")
+    ] = None,
     parameters: calls.Parameters = None,
     parameter_sets: calls.ParameterSets = None,
     settings: calls.Sets = None,
@@ -35,39 +37,64 @@ def run(
     log_level: Annotated[
         Literal["debug", "info", "warning", "error"], typer.Option(case_sensitive=False, help="The least to show.")
     ] = "info",
+    python_path: Annotated[list[Path] | None, typer.Option(metavar="DIR", help="A folder to import from.")] = None,
+    class_name: Annotated[
+        str | None, typer.Option("--class", metavar="MODULE:NAME", help="A class to make, and whose `run` to call.")
+    ] = None,
+    include: Annotated[list[Path] | None, typer.Option(metavar="DIR", help="A folder of scripts to run first.")] = None,
+    variables: Annotated[
+        list[str] | None, typer.Option("--var", metavar="NAME=VALUE", help="A script's global.")
+    ] = None,
+    macros: Annotated[bool, typer.Option("--macros", help="Replace $(NAME) in a script's string literals.")] = False,
+    charset: Annotated[str | None, typer.Option(help="How scripts are encoded.")] = None,
+    strict: Annotated[
+        Literal["disabled", "warning", "error"], typer.Option(help="What becomes of a script's warnings.")
+    ] = "warning",
     as_json: AsJson = False,
 ) -> None:
-    """Run each flow in turn, and stop at the first that fails."""
+    """Run each flow or script in turn, and stop at the first that fails."""
     tune_for_batches()
+    from headrace.cli.turns import Turns
+    from headrace.jobs.link import take_record
     from headrace.runners.local.runner import RunOptions
 
-    here = Path.cwd()
-    options = RunOptions(_capture(capture), _timeout(timeout), log_level)
-    call = calls.make_call(parameters, parameter_sets, settings, overrides, engine)
-    launch = calls.launch_of(flows, call, workdir)
-    launch.prepare()
+    here, record = Path.cwd(), take_record()
+    folders, paths = [folder.absolute() for folder in include or ()], [path.absolute() for path in paths or ()]
+    sys.path[:0] = [str(folder.absolute()) for folder in python_path or ()]
+    with _refusal_recorded(record):
+        options = RunOptions(_capture(capture), _timeout(timeout), log_level)
+        call = calls.make_call(parameters, parameter_sets, settings, overrides, engine)
+        calls.change_folder(workdir)
+        turns = Turns([*paths, *filter(None, [class_name])], call, options, record)
+        turns.prepare(charset, folders, variables or (), macros, strict)
     gc.freeze()
     gc.enable()
     stop_on_signals(options)
-    for flow in launch.flows:
-        console = Console()
-        options.show_log, options.show_progress = console.log, console.progress
-        try:
-            summary = launch.run(flow, options).summary
-        except HeadraceError as error:
-            complain(str(error))
-            raise typer.Exit(EXIT_FAILED) from None
-        finally:
-            console.clear()
+    for summary, project in turns.run():
         if as_json:
             print_json(summary.as_json())
-        elif log_level in ("debug", "info"):
+        elif log_level in ("debug", "info") and record is None:
             with suppress(OSError):
-                _report(summary, flow.project, here)
-        if summary.error_message:
+                _report(summary, project, here)
+        if summary.error_message and not turns.is_one_job:
             complain(summary.error_message)
         if summary.status in EXIT_STATUSES:
             raise typer.Exit(EXIT_STATUSES[summary.status])
+
+
+@contextmanager
+def _refusal_recorded(record: "Lineage | None") -> Iterator[None]:
+    """A job that is refused has a record all the same."""
+    try:
+        yield
+    except FlowError as error:
+        if record is not None:
+            from headrace.flow.jobs import exception_name
+            from headrace.store.history import Status, open_history
+
+            with open_history(record.state) as history, history.new_run("", "", record) as started:
+                history.end(started, Status.ERROR, str(error), exception_name(error))
+        raise
 
 
 def _capture(text: str) -> int | None:

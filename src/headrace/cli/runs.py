@@ -2,13 +2,13 @@
 
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from headrace.cli.output import AsJson, complain, print_json, print_table, print_utf8
+from headrace.cli.output import EXIT_FAILED, AsJson, complain, print_json, print_table, print_utf8
 from headrace.cli.summary import duration, print_summary
 from headrace.data.errors import HeadraceError
 
@@ -37,27 +37,50 @@ def list_runs(limit: Limit = None, project: ProjectFolder = None, as_json: AsJso
         for run in runs:
             print_json(run.as_json())
     elif runs:
-        rows = [(str(run.run_id), run.flow, run.status, _started(run), duration(run)) for run in runs]
-        print_table(("run", "flow", "status", "started", "took"), rows, right=[0, 4])
+        headers = ("run", "flow", "status", "started", "took", *["parent"] * any(run.parent_id for run in runs))
+        rows = [
+            (str(run.run_id), run.flow, run.status, _started(run), duration(run), str(run.parent_id or ""))
+            for run in runs
+        ]
+        print_table(headers, [row[: len(headers)] for row in rows], right=[0, 4, 5])
     else:
         complain(_no_runs(project))
 
 
 @app.command()
 def show(run_id: RunId, project: ProjectFolder = None, as_json: AsJson = False) -> None:
-    """Show how a run went, and the number of rows at each gate."""
+    """Show how a run went, the number of rows at each gate, and the runs that it started."""
     from headrace.data.text import escape_controls
 
-    run = _loaded(run_id, project).summary
+    loaded = _loaded(run_id, project)
+    run, children = loaded.summary, loaded.children
     if as_json:
-        print_json(run.as_json())
+        print_json(run.as_json() | ({"children": [child.id for child in children]} if children else {}))
         return
     print_summary(run, sys.stdout)
-    print(f"\nStarted {_started(run)}")
+    print(f"\nStarted {_started(run)}" + f" by run {run.parent_id}" * bool(run.parent_id))
     for name, value in run.parameters.items():
         print(escape_controls(f"{name} = {'nil' if value is None else value}"))
     if run.error_message:
         print(f"\n{escape_controls(run.error_message)}")
+    if children:
+        print()
+        print_table(("run", "job", "status", "took"), _tree(children, ""), right=[0, 3])
+
+
+@app.command()
+def kill(run_id: RunId, project: ProjectFolder = None, as_json: AsJson = False) -> None:
+    """End a run, with all that it started, and wait for that."""
+    before = _loaded(run_id, project)
+    run = before.kill().summary
+    if as_json:
+        print_json(run.as_json())
+    if run.status == "RUNNING":
+        complain(f"Run {run.run_id} was asked to stop, and has not yet.")
+        raise typer.Exit(EXIT_FAILED)
+    complain(
+        f"Run {run.run_id} of {run.flow} {'ended' if before.status == 'RUNNING' else 'had ended already'}: {run.status}"
+    )
 
 
 @app.command()
@@ -85,6 +108,9 @@ def rows(
     from headrace.data.text import json_lines
 
     run = _loaded(run_id, project)
+    # A script has no gates, and the flows that it ran have.
+    while not run.counts and (children := run.children):
+        run = children[-1]
     name, shown = run.gate_named(gate), 0
     for page in _pages(run.frames(name), limit):
         shown += page.height
@@ -95,6 +121,16 @@ def rows(
     if not as_json and (shown < run.counts[name] or not shown):
         more = " `headrace run --capture all` keeps all." if shown < run.counts[name] and shown != limit else ""
         complain(f"{shown:,} of the {run.counts[name]:,} rows at {name}.{more}")
+
+
+def _tree(runs: Sequence["Run"], stem: str) -> Iterator[tuple[str, str, str, str]]:
+    branch, last, trunk = (
+        ("├─ ", "└─ ", "│  ") if (sys.stdout.encoding or "").lower().startswith("utf") else ("|- ", "`- ", "|  ")
+    )
+    for run in runs:
+        is_last = run is runs[-1]
+        yield str(run.id), stem + (last if is_last else branch) + run.flow, run.status, duration(run.summary)
+        yield from _tree(run.children, stem + ("   " if is_last else trunk))
 
 
 def _pages(frames: Iterator["pl.DataFrame"], limit: int | None) -> Iterator["pl.DataFrame"]:

@@ -104,3 +104,7 @@ def reason(error: OSError) -> str:
     """The system's words for a failure, without its number."""
     text = error.strerror or str(error)
     return text[:1].lower() + text[1:]
+
+
+def exit_in_words(code: int) -> str:
+    return f"it ended with exit code {code}" if code >= 0 else f"it was ended by signal {-code}"

@@ -4,6 +4,7 @@ import json
 import re
 import threading
 from base64 import b64encode
+from typing import Any
 from urllib.parse import quote, quote_plus
 
 import polars as pl
@@ -40,6 +41,19 @@ class Secrets:
             spellings |= {quoted(text)[1:-1] for text in spellings}
         with _ADDING:
             self._spellings = sorted({*self._spellings, *spellings} - {""}, key=len, reverse=True)
+
+    @property
+    def spellings(self) -> list[str]:
+        """The longest first."""
+        return self._spellings
+
+    def mask_within(self, value: Any) -> Any:
+        """Of all the text in what JSON can hold."""
+        if isinstance(value, dict):
+            return {self.mask(key): self.mask_within(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return [self.mask_within(each) for each in value]
+        return self.mask(value) if isinstance(value, str) else value
 
     def mask(self, text: str) -> str:
         return re.sub("|".join(map(re.escape, self._spellings)), MASK, text) if self._spellings else text

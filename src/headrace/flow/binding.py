@@ -13,7 +13,7 @@ from headrace.flow.plan import PlannedStep
 from headrace.flow.settings import Formula
 from headrace.flow.step import Schemas, Source
 from headrace.formula.calculation import Calculation
-from headrace.formula.names import Scope
+from headrace.formula.names import Scope, Space
 
 
 class Binding:
@@ -32,14 +32,14 @@ class Binding:
         self.give(name, inputs)
         step.check(context)
         if len(inputs) < len(step.input_gates()) and (planned.hops_in or not isinstance(step, Source)):
-            check_without_fields(planned.formulas, context)
+            check_without_fields(planned.formulas, context, step.spaces)
             return
         try:
             outputs = dict(step.schemas(inputs, context))
         except FlowError as error:
             self.findings.faults += [fault._replace(step=name) for fault in error.faults]
             return
-        if step.can_fail and not isinstance(step, Source):
+        if step.can_fail and not (isinstance(step, Source) or step.shapes_errors()):
             for schema in inputs.values():
                 if len(inputs) == 1:
                     outputs["error"] = {**schema, **ERROR_FIELDS}
@@ -63,16 +63,16 @@ class Binding:
 
 
 def refuse_error_clash(schema: Schema, context: Context) -> None:
-    """An error row replaces the fields of an earlier error, which has all three, but never a user's own."""
+    """An error row replaces the fields of an earlier error, which has all three, or of a job. Never a user's own."""
     clashes = [name for name in ERROR_FIELDS if name in schema]
-    if clashes and "error_step" not in schema:
+    if clashes and "error_step" not in schema and not {"run_id", "error_code"} <= schema.keys():
         message = f"its error rows would overwrite the input's own field {quoted(clashes[0])}"
         context.refuse(context.fault((), message, "Rename that field first, with a `select` step."))
 
 
-def check_without_fields(formulas: Iterable[Formula], context: Context) -> None:
+def check_without_fields(formulas: Iterable[Formula], context: Context, spaces: Iterable[str] = ()) -> None:
     """Finds the faults that would be faults whatever the rows turn out to be."""
     for formula in formulas:
-        scope = Scope(context.constants, {}, has_results=True, is_open=True)
+        scope = Scope({**context.constants, **dict.fromkeys(spaces, Space.open())}, {}, has_results=True, is_open=True)
         faults = Calculation({"value": formula.text}, scope).faults.get("value", [])
         context.refuse(*(formula.fault(error, context.step) for error in faults))

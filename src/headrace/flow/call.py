@@ -9,10 +9,11 @@ from headrace.data.errors import Fault, FlowError, Place, quoted, shown
 from headrace.flow.documents import read_text
 from headrace.flow.nodes import Entries, Items, Node, Scalar, is_valid_text
 from headrace.flow.stand_ins import GivenRows
+from headrace.flow.yaml_nodes import read_yaml
 
 
 class Assignment(NamedTuple):
-    """`NAME=VALUE`. A path in the value is relative to the working directory."""
+    """`NAME=TEXT`, or `NAME:=YAML`. A path in the value is relative to the working directory."""
 
     name: str
     value: Node
@@ -24,7 +25,12 @@ class Assignment(NamedTuple):
             raise FlowError(Fault(f"expected NAME=VALUE, but found {quoted(text)}", place))
         if not is_valid_text(text):
             raise FlowError(Fault("this is not valid text", place))
-        return cls(name.strip(), Scalar(place, value, "typed"))
+        if not name.endswith(":"):
+            return cls(name.strip(), Scalar(place, value, "typed"))
+        node = read_yaml(value, place._replace(line=None), faults := list[Fault]())
+        if faults:
+            raise FlowError(*faults)
+        return cls(name[:-1].strip(), node)
 
 
 class StandIn(NamedTuple):
@@ -48,7 +54,7 @@ class Call(NamedTuple):
 
 
 def assignments(option: str, texts: Iterable[str]) -> list[Assignment]:
-    return [Assignment.parse(text, Place(f"{option} {text.partition('=')[0]}")) for text in texts]
+    return [Assignment.parse(text, Place(f"{option} {text.partition('=')[0].removesuffix(':')}")) for text in texts]
 
 
 def read_overrides(path: Path) -> list[Assignment]:

@@ -12,6 +12,7 @@ from headrace.data.batch import Batch
 from headrace.data.error_rows import error_rows
 from headrace.data.errors import Fault, FlowError, Place, quoted, suggest
 from headrace.flow.engine import Engine
+from headrace.flow.jobs import Jobs
 from headrace.flow.reader import Key, key_name, place_of
 from headrace.flow.service import OpenServices
 from headrace.flow.service_names import Declared
@@ -44,6 +45,9 @@ class Memory:
     def remember(self, step: str, value: Any) -> None:
         """It is kept only if the whole run succeeds."""
 
+    def leave_result(self, value: Any) -> None:
+        """For the run that started this one, if any did."""
+
 
 @dataclass
 class Findings:
@@ -70,6 +74,10 @@ class Context:
     opened: OpenServices = field(default_factory=OpenServices)
     files: Files | None = None
     """For a step that is no sink, and writes a file on the side. None where nothing may be written, as in a test."""
+    jobs: Jobs = None  # type: ignore[assignment]
+    """Only for a step that `has_jobs`, and not while checking."""
+    connected: Collection[str] = ()
+    """Its output gates whose rows go anywhere."""
     most_errors: float = math.inf
     """The run fails once more rows than this have left by `error`, so a step with costly rows need not go on."""
     findings: Findings | None = None
@@ -82,7 +90,7 @@ class Context:
         self.room = self.room or Room(self.engine)
 
     def __getstate__(self) -> dict[str, object]:
-        return {**self.__dict__, "_kept": {}, "files": None}
+        return {**self.__dict__, "_kept": {}, "files": None, "jobs": None}
 
     @property
     def scratch(self) -> Path | None:

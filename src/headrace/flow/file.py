@@ -19,7 +19,7 @@ class FlowKeys(Settings):
     services: dict[str, Raw] = Field(default_factory=dict, description="What steps share, such as a database.")
     engine: Raw | None = Field(default=None, description="How much of the machine a run may use.")
     schedule: Raw | None = None
-    on_failure: Raw | None = None
+    on_failure: Raw | None = Field(default=None, description="A flow to run with the error, if this one fails.")
     steps: dict[str, Raw] = Field(description="Each step by its name.")
     hops: list[Raw] = Field(default_factory=list, description="Each is `STEP[.GATE] -> STEP[.GATE]`.")
     labels: Raw | None = None

@@ -13,6 +13,7 @@ from headrace.data.types import TYPE_NAMES
 from headrace.flow.engine import Engine
 from headrace.flow.file import FlowKeys
 from headrace.flow.parameters import Declaration
+from headrace.flow.plan import OnFailure
 from headrace.flow.reader import choices
 from headrace.flow.reference import summary_of, unit_of
 from headrace.flow.registry import step_class, step_types
@@ -61,6 +62,7 @@ def flow_schema() -> Json:
         headrace={"const": 1},
         parameters={"type": ["object", "null"], "additionalProperties": {"anyOf": [_value(Declaration), _COMPUTED]}},
         engine=_value(Engine),
+        on_failure=_value(OnFailure),
         steps={"type": "object", "additionalProperties": _typed(kinds)},
         services=services_schema(),
         hops={"type": ["array", "string", "null"], "items": {"type": "string", "pattern": "->"}},

@@ -92,8 +92,6 @@ class Outline:
     def _add(self, file: FlowFile, resolver: Resolver, level: _Level) -> Gates:
         """Returns the flow's own gates."""
         self.faults += file.faults
-        if file.keys.on_failure is not None:
-            self.faults.append(Fault("this version cannot run an `on_failure` flow", file.keys.on_failure.node.place))
         self.faults += self._declare(file.keys.services, resolver)
         gates: dict[str, Gates | None] = {}
         subflows, entrances, exits = set(), [], []

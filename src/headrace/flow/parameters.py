@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 from pydantic import field_validator
@@ -61,6 +61,22 @@ def resolve_path(text: str, node: Node) -> Path:
         raise FlowError(Fault(f"{quoted(text)} is not a path", node.place))
     path = folder_of(text, node.place) / os.path.expanduser(text)  # noqa: PTH111 - Path.expanduser raises for a name such as ~$book.xlsx
     return path.parent.resolve() / path.name if ".." in path.parts else path
+
+
+class PythonValues(Mapping[str, Any]):
+    """Series of one, as users' code sees them."""
+
+    def __init__(self, values: Mapping[str, pl.Series]) -> None:
+        self._values = values
+
+    def __getitem__(self, name: str) -> Any:
+        return self._values[name].to_list()[0]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
 
 
 class Parameters(Mapping[str, pl.Series]):

@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
+from pydantic import Field
 
 from headrace.data.errors import Fault, Place
 from headrace.data.frames import repeated
@@ -15,7 +17,7 @@ from headrace.flow.context import Context
 from headrace.flow.engine import Engine
 from headrace.flow.graph import Gate, Hop, gate_named
 from headrace.flow.project import Project
-from headrace.flow.settings import Formula
+from headrace.flow.settings import Cell, Duration, Formula, Settings
 from headrace.flow.step import Step
 
 
@@ -27,6 +29,14 @@ class RunIdentity(NamedTuple):
 
     def values(self) -> dict[str, pl.Series]:
         return {"run_id": repeated(self.run_id, LONG, 1), "start_time": repeated(self.start_time, DATETIME, 1)}
+
+
+class OnFailure(Settings):
+    shorthand = "flow"
+
+    flow: Path = Field(description="A flow to run once this one has failed or timed out.")
+    parameters: dict[str, Cell] = Field(default_factory=dict, description="Values beside those about the failure.")
+    timeout: Duration = Field(default=600, gt=0, description="How long it may take.")
 
 
 class PlannedStep(NamedTuple):
@@ -57,6 +67,7 @@ class Plan:
     """The disabled steps, and those that only they feed."""
     warnings: Sequence[Fault]
     is_rehearsal: bool = False
+    on_failure: OnFailure | None = None
 
     @property
     def hops(self) -> list[Hop]:

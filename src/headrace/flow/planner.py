@@ -1,10 +1,11 @@
 """A flow file and a call as a plan, or as every fault that can be found without running it."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from headrace.data.errors import Fault, FlowError, quoted, suggest
+from headrace.data.errors import Fault, FlowError, quoted, shown, suggest
 from headrace.flow.binding import Binding, check_without_fields
 from headrace.flow.call import Call, overridden
 from headrace.flow.context import Context, Findings
@@ -15,10 +16,11 @@ from headrace.flow.graph import Gate, Hop, feeders, gate_named, in_order, only_f
 from headrace.flow.nesting import Entrance
 from headrace.flow.nodes import Entries
 from headrace.flow.outline import Outline
-from headrace.flow.plan import Plan, PlannedStep, RunIdentity
+from headrace.flow.plan import OnFailure, Plan, PlannedStep, RunIdentity
 from headrace.flow.project import Project
 from headrace.flow.reader import SettingsReader
 from headrace.flow.stand_ins import Given, GivenRows, Skipped
+from headrace.flow.step import Step
 from headrace.flow.structure import check_structure
 from headrace.flow.turns import with_turns
 
@@ -51,7 +53,7 @@ class CalledFlow:
 def check_call(flows: Sequence[CalledFlow], call: Call) -> list[Fault]:
     """What the call names and none of the flows has. They must have been planned."""
     faults = []
-    used = [name for flow in flows for name in flow.parameters_used]
+    used = [name for flow in flows for name in (*flow.parameters_used, *flow.project.parameter_names)]
     for name, value in call.parameters:
         if name not in used:
             faults.append(
@@ -77,6 +79,7 @@ class _Planner:
     def plan(self, may_peek: bool, may_await: bool) -> Plan:
         flow, outline, findings = self._flow, self._outline, self._findings
         engine = self._engine()
+        on_failure = self._on_failure()
         drafts, hops = self._with_stand_ins()
         try:
             order = in_order(drafts, hops)
@@ -116,6 +119,7 @@ class _Planner:
             left_out,
             self._presentable(findings.warnings),
             flow.call.skips_actions,
+            on_failure,
         )
 
     def _engine(self) -> Engine:
@@ -126,11 +130,23 @@ class _Planner:
         reader = SettingsReader(self._outline.resolver)
         with self._outline.resolver.parameters.noting() as awaited:
             engine = reader.read(Engine, node)
-        self._findings.faults += [
-            fault._replace(setting=".".join(filter(None, ("engine", fault.setting)))) for fault in reader.faults
-        ]
+        self._findings.faults += [_within("engine", fault) for fault in reader.faults]
         self._awaited += awaited
         return engine or Engine()
+
+    def _on_failure(self) -> OnFailure | None:
+        if (written := self._flow.file.keys.on_failure) is None:
+            return None
+        reader = SettingsReader(self._outline.resolver)
+        with self._outline.resolver.parameters.noting() as awaited:
+            found = reader.read(OnFailure, written.node)
+        self._findings.faults += [_within("on_failure", fault) for fault in reader.faults]
+        self._awaited += awaited
+        if found is not None and not awaited and not found.flow.is_file():
+            self._findings.faults.append(
+                Fault(f"there is no file {shown(found.flow)}", written.node.place, setting="on_failure")
+            )
+        return found
 
     def _with_stand_ins(self) -> tuple[dict[str, Draft], list[Hop]]:
         call, drafts = self._flow.call, dict(self._outline.drafts)
@@ -165,13 +181,22 @@ class _Planner:
 
     def _steps(self, drafts: Mapping[str, Draft], hops: Sequence[Hop], engine: Engine) -> dict[str, PlannedStep]:
         into = feeders(drafts, hops)
-        steps = {}
+        steps, connected = {}, defaultdict[str, set[str]](set)
+        for hop in hops:
+            connected[hop.source.step].add(hop.source.name)
         for name, draft in drafts.items():
             context = Context(
-                name, draft.resolver.constants, engine, draft.reader.places, services=draft.resolver.services
+                name,
+                draft.resolver.constants,
+                engine,
+                draft.reader.places,
+                services=draft.resolver.services,
+                connected=connected[name],
             )
             if draft.step is None:
-                check_without_fields(draft.reader.formulas, replace(context, findings=self._findings))
+                check_without_fields(
+                    draft.reader.formulas, replace(context, findings=self._findings), (draft.kind or Step).spaces
+                )
             else:
                 steps[name] = PlannedStep(name, draft.step, context, draft.reader.formulas, into[name])
         return steps
@@ -199,3 +224,7 @@ class _Planner:
         mask = self._outline.secrets.mask
         masked = (fault._replace(message=mask(fault.message), hint=fault.hint and mask(fault.hint)) for fault in faults)
         return sorted(dict.fromkeys(masked), key=lambda fault: (fault.place.line or 0) if fault.place else 0)
+
+
+def _within(key: str, fault: Fault) -> Fault:
+    return fault._replace(setting=".".join(filter(None, (key, fault.setting))))

@@ -41,6 +41,19 @@ class Project(NamedTuple):
     state: Path
     file: ProjectFile
 
+    @property
+    def parameter_names(self) -> set[str]:
+        return {name for layer in (self.file.parameters, *self.file.parameter_sets.values()) for name in layer}
+
+    def name_of(self, path: Path) -> str:
+        """What the history calls a file."""
+        return (
+            Path(os.path.relpath(path.parent.resolve() / path.name, self.folder))
+            .as_posix()
+            .encode(errors="replace")
+            .decode()
+        )
+
     @classmethod
     def around(cls, start: Path) -> "Project":
         folder = project_folder(start)

@@ -1,7 +1,7 @@
 """Nodes as settings. A setting's declared type says what its text means, and whether `$(NAME)` is replaced in it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from headrace.data.errors import Fault, FlowError, Place, nearest, quoted, suggest
+from headrace.flow.deferred import Deferred, Deferring
 from headrace.flow.invocation import Invocation
 from headrace.flow.nodes import Entries, Items, Node, Scalar, is_nil, shape, sole_entry
 from headrace.flow.parameters import UnsetError, resolve_path
@@ -18,7 +19,7 @@ from headrace.flow.service import Service
 from headrace.flow.service_names import ServiceError, service_named
 from headrace.flow.settings import STANDARD_STREAM, Cell, Code, Formula, Part, Raw, Settings, Template
 from headrace.flow.yaml_nodes import read_yaml
-from headrace.formula.parser import uses_row
+from headrace.formula.parser import spaces_named, uses_row
 
 Key = tuple[str | int, ...]
 """The way to a setting, or to an item in one."""
@@ -89,15 +90,18 @@ class SettingsReader:
         try:
             return self._value(node, choices(annotation), key)
         except FlowError as error:
-            self._failed.add(key)
-            if self._resolver and isinstance(error, UnsetError):
-                self._resolver.parameters.unset += error.faults
-            elif isinstance(error, ServiceError):
-                self.faults += error.faults
-            else:
-                for fault in error.faults:
-                    self._add(fault, key)
+            self._fail(error, key)
             return None
+
+    def _fail(self, error: FlowError, key: Key) -> None:
+        self._failed.add(key)
+        if self._resolver and isinstance(error, UnsetError):
+            self._resolver.parameters.unset += error.faults
+        elif isinstance(error, ServiceError):
+            self.faults += error.faults
+        else:
+            for fault in error.faults:
+                self._add(fault, key)
 
     def _value(self, node: Node, allowed: list[Any], key: Key) -> Any:
         if Raw in allowed:
@@ -223,10 +227,37 @@ class SettingsReader:
             if name is not None:
                 self.places[(*key, name)] = node.keys[written]
                 self._settings.add((*key, name))
-                found = self._guarded(value, fields[name].annotation, (*key, name))
+                may_defer = issubclass(model, Deferring) and name not in model.same_for_all_rows
+                deferred = self._deferred(value, (*key, name), getattr(model, "spaces", ())) if may_defer else None
+                found = deferred or self._guarded(value, fields[name].annotation, (*key, name))
                 if found is not None:
                     data[name] = found
         return data
+
+    def _deferred(self, node: Node, key: Key, spaces: Collection[str]) -> Deferred | None:
+        """None if it is the same for all rows."""
+        written: dict[Key, Node] = {}
+
+        def resolved(part: Node, way: Key) -> Node:
+            if (text := sole_entry(part, "formula")) is not None:
+                # One that gives nil waits too, so that the log can say so.
+                if spaces_named(formula_of(text).text) & {"in", *spaces} or is_nil(self._cell(part)):
+                    written[way] = text
+                    return part
+            elif isinstance(part, Items):
+                return part._replace(items=[resolved(item, (*way, at)) for at, item in enumerate(part.items)])
+            elif isinstance(part, Entries) and not sole_entry(part, "secret"):
+                self.places.update({(*key, *way, name): place for name, place in part.keys.items()})
+                return part._replace(values={name: resolved(each, (*way, name)) for name, each in part.values.items()})
+            return self._resolved(part, is_text=True)
+
+        try:
+            whole = resolved(node, ())
+        except FlowError as error:
+            self._fail(error, key)
+            return Deferred(node, {})
+        formulas = {way: self._formula(text, (*key, *way)) for way, text in written.items()}
+        return Deferred(whole, formulas) if formulas else None
 
     def _report(self, detail: ErrorDetails) -> None:
         key = tuple(detail["loc"])

@@ -70,7 +70,7 @@ class Resolver:
             formula = formula_of(written)
             if not self.note_parameters(formula):
                 raise UnsetError
-            return _node_of(evaluate(formula, self.constants), written.place)
+            return node_for(evaluate(formula, self.constants), written.place)
         if not isinstance(node, Scalar) or node.dtype is not None:
             return node
         if re.match(" #[0-9]", node.comment):
@@ -87,17 +87,18 @@ class Resolver:
         return self.parameters.are_set(sorted(parameters_named(formula.text).intersection(self.parameters)))
 
 
-def _node_of(value: pl.Series, place: Place) -> Node:
+def node_for(value: pl.Series, place: Place) -> Node:
+    """A series of one, as if it had been written."""
     if value.has_nulls():
         return Scalar(place, "")
     if isinstance(value.dtype, pl.List):
         items = value[0]
-        return Items(place, [_node_of(items[index : index + 1], place) for index in range(len(items))])
+        return Items(place, [node_for(items[index : index + 1], place) for index in range(len(items))])
     if value.dtype.is_nested():
         if isinstance(value.dtype, pl.Map):
             parts = [value.map.get(key).alias(key) for key in value.map.keys()[0]]
         else:
             parts = value.struct.unnest().get_columns()
-        members = {part.name: _node_of(part, place) for part in parts}
+        members = {part.name: node_for(part, place) for part in parts}
         return Entries(place, members, dict.fromkeys(members, place))
     return Scalar(place, texts(value)[0], "quoted", dtype=value.dtype)

@@ -81,8 +81,17 @@ class _Uncalled(CallingStep):
     original: CallingStep
     gates: tuple[str, ...]
 
+    def output_gates(self) -> tuple[str, ...]:
+        return self.gates
+
+    def shapes_errors(self) -> bool:
+        return self.original.shapes_errors()
+
     def check(self, context: Context) -> None:
         self.original.check(context)
+
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        return {**self.original.schemas(inputs, context), **super().schemas(inputs, context)}
 
     def schema_for(self, batch: Batch, context: Context) -> Schema:
         return self.original.schema_for(batch, context) or batch.schema

@@ -47,6 +47,13 @@ class Step(Settings):
     acts: ClassVar[bool] = False
     """Whether it changes anything outside the flow. It then gets every row, and does not run in a test."""
 
+    has_jobs: ClassVar[bool] = False
+    """Whether it needs `context.jobs`."""
+    guarded_outputs: ClassVar[tuple[str, ...]] = ()
+    """Gates at which, as at `error`, a row fails the run if it can go nowhere."""
+    spaces: ClassVar[tuple[str, ...]] = ()
+    """Names that some of its formulas have beside `in`, `params` and `flow`."""
+
     description: str = Field(default="", description="A note for whoever reads the flow.")
     enabled: bool = Field(default=True, description="If false, it is left out, and so is what only it feeds.")
     phase: int = Field(default=0, description="Phases run in rising order, and each publishes before the next starts.")
@@ -63,6 +70,10 @@ class Step(Settings):
 
     def output_gates(self) -> tuple[str, ...]:
         return self.fixed_outputs()
+
+    def shapes_errors(self) -> bool:
+        """Whether `schemas` says what leaves by `error`. Else that is the input's rows, with what went wrong."""
+        return False
 
     def placed(self, gates: tuple[str, ...]) -> "Step":
         """The step that runs, given the input gates that hops lead to. So settings can choose among the kinds."""

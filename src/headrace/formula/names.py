@@ -1,16 +1,17 @@
 """What the names in a formula stand for."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import polars as pl
 
 from headrace.data.errors import nearest, quoted, suggest
-from headrace.data.types import Schema
+from headrace.data.frames import repeated
+from headrace.data.types import NIL, Schema
 from headrace.formula import dicts, library
 from headrace.formula.habits import FOR_NAMES
 from headrace.formula.program import Program
-from headrace.formula.syntax import USE_PYTHON, FormulaError, Name, Reference
+from headrace.formula.syntax import USE_PYTHON, FormulaError, Name, Reference, Span
 from headrace.formula.values import Term, Value, fixed
 
 Constants = Mapping[str, Mapping[str, pl.Series]]
@@ -35,6 +36,31 @@ class Scope(NamedTuple):
     has_results: bool = False
     is_open: bool = False
     """The fields are not known yet: any field or result is taken to exist, as nil, which every operator accepts."""
+
+
+class Space(Mapping[str, pl.Series]):
+    """Constants whose names may have dots, as `gates.source.out` has. Each is made only if it is asked for."""
+
+    def __init__(self, find: Callable[[str], pl.Series | None], names: Iterable[str] = ()) -> None:
+        """`names` are for suggestions."""
+        self._find = find
+        self._names = list(names)
+
+    @classmethod
+    def open(cls, dtype: pl.DataType = NIL) -> "Space":
+        """Not known yet: any name is taken to exist, as nil."""
+        return cls(lambda _name: repeated(None, dtype, 1))
+
+    def __getitem__(self, name: str) -> pl.Series:
+        if (value := self._find(name)) is None:
+            raise KeyError(name)
+        return value
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
 
 
 class UnknownNameError(FormulaError):
@@ -74,7 +100,7 @@ class Names:
         if scope.fields is not None:
             self.spaces["in"] = scope.fields
         if scope.has_results:
-            self.spaces["results"] = self.results
+            self.spaces.setdefault("results", self.results)
 
     def resolve(self, node: Reference, variables: Variables) -> Term:
         first, *rest = node.names
@@ -88,6 +114,8 @@ class Names:
         if not rest:
             known = self.spaces[first.text] if first.text in self.spaces else library.load(first.text).members
             raise FormulaError(f"expected a name after `{first.text}.`", hint=suggest("", known))
+        if isinstance(self.spaces.get(first.text), Space):
+            rest = [Name(Span(rest[0].span.start, rest[-1].span.end), ".".join(name.text for name in rest))]
         if len(rest) > 1:
             raise FormulaError(f"expected one name after `{first.text}.`", hint=_dot_hint(node.names[:2], rest[1]))
         return self._member(first.text, rest[0]) if first.text in self.spaces else self._in_library(first.text, rest[0])
@@ -104,13 +132,14 @@ class Names:
     def _member(self, space: str, name: Name) -> Term:
         known = self.spaces[space]
         if name.text in known and space != "in":
-            return self.results[name.text] if space == "results" else fixed(self._scope.constants[space][name.text])
+            return self.results[name.text] if known is self.results else fixed(self._scope.constants[space][name.text])
         if name.text in known or (self._scope.is_open and space in ("in", "results")):
             return self._field(name.text)
         hint = suggest(name.text, known)
+        noun = space.removesuffix("s") if isinstance(known, Space) else NOUNS.get(space, "value")
         if space == "params" and not nearest(name.text, known):
             hint = f"Declare it under `parameters`, or pass -p {name.text}=VALUE."
-        raise UnknownNameError(f"there is no {NOUNS.get(space, 'value')} {quoted(name.text)}", name.span, hint)
+        raise UnknownNameError(f"there is no {noun} {quoted(name.text)}", name.span, hint)
 
     def _in_library(self, space: str, name: Name) -> Term:
         members = library.load(space).members

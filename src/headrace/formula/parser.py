@@ -63,10 +63,20 @@ def fields_named(source: str) -> set[str] | None:
 
 
 def uses_row(source: str) -> bool:
+    return "in" in spaces_named(source)
+
+
+def spaces_named(source: str) -> set[str]:
+    """Each word that could be one, such as `in` and `run`."""
     try:
-        return any(token[:2] == ("word", "in") for token in tokens(source))
+        found = tokens(source)
     except FormulaError:
-        return False
+        return set()
+    return {
+        token.text
+        for at, token in enumerate(found)
+        if token.kind == "word" and (not at or found[at - 1][:2] != ("sign", "."))
+    }
 
 
 class Parser(Cursor):

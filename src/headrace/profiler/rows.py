@@ -13,12 +13,12 @@ from headrace.profiler.document import Figures, Profile
 from headrace.profiler.metrics import METRICS, RECORD_METRICS
 from headrace.profiler.wording import sentence
 
-_RECORD_COUNTS = ("input_record_count", "rejected_record_count", "duplicate_record_count")
+RECORD_COUNTS = ("input_record_count", "rejected_record_count", "duplicate_record_count")
 
 
 def row_schema(metrics: Collection[str], has_drift: bool) -> Schema:
     own = {name: metric.typed(STRING) for name, metric in METRICS.items() if name in metrics}
-    counts = [name for name in _RECORD_COUNTS if name in metrics or name not in RECORD_METRICS]
+    counts = [name for name in RECORD_COUNTS if name in metrics or name not in RECORD_METRICS]
     return {
         "field": STRING,
         "type": STRING,
@@ -43,23 +43,24 @@ def field_rows(profile: Profile) -> list[Figures]:
 
 
 def record_counts(profile: Profile) -> dict[str, Any]:
-    return {name: count for name, count in profile.items() if name in _RECORD_COUNTS}
+    return {name: count for name, count in profile.items() if name in RECORD_COUNTS}
 
 
 def as_frame(profile: Profile, schema: Schema) -> pl.DataFrame:
     rows = [row | record_counts(profile) for row in field_rows(profile)]
-    fields = {name: series_of([_as(row.get(name), dtype) for row in rows], dtype) for name, dtype in schema.items()}
+    fields = {name: series_of([as_type(row.get(name), dtype) for row in rows], dtype) for name, dtype in schema.items()}
     return frame_of(fields, len(rows))
 
 
-def _as(value: Any, dtype: pl.DataType) -> Any:
+def as_type(value: Any, dtype: pl.DataType) -> Any:
+    """A figure as that type holds it, where the field's own values are text."""
     if value is None:
         return None
     if isinstance(dtype, pl.List):
         item = inner_type(dtype)
         if isinstance(item, pl.Struct):
             types = member_types(item)
-            return [{key: _as(each[key], part) for key, part in types.items()} for each in value]
+            return [{key: as_type(each[key], part) for key, part in types.items()} for each in value]
     if isinstance(dtype, pl.String):
         return value if isinstance(value, str) else json.dumps(value)
     return float(value) if dtype == DOUBLE else value

@@ -63,8 +63,11 @@ class Tally:
         sheet.counts[gate] += len(batch)
         if (room := self._room(gate)) != 0:
             sheet.rows.append((gate, batch.slice(0, room).frame))
-        if self._plan.label(gate).name == "error" and gate not in self._connected and gate not in self.taps:
+        if self._plan.label(gate).name == "error" and self._leads_nowhere(gate):
             raise RunError(self._first_error(gate, batch))
+        if gate.name in self._plan.steps[gate.step].step.guarded_outputs and self._leads_nowhere(gate):
+            message = f"{batch.where(0)}: step {gate.step}: the row left by its gate `{gate.name}`"
+            raise RunError(f"{message}\nConnect {gate} to set such rows aside.")
 
     def add(self, sheet: Sheet) -> None:
         self._taken += sheet.taken
@@ -102,7 +105,7 @@ class Tally:
     def most_errors(self, name: str) -> float:
         """How many error rows a step can give before the run is sure to fail."""
         gate, limit = Gate(name, "error"), self._plan.steps[name].step.max_errors
-        if gate not in self._connected and gate not in self.taps:
+        if self._leads_nowhere(gate):
             return 0
         return math.inf if limit is None or limit.is_percentage else limit.amount
 
@@ -114,6 +117,9 @@ class Tally:
 
     def rows_made(self, name: str) -> int:
         return sum(count for gate, count in self.counts.items() if gate.step == name)
+
+    def _leads_nowhere(self, gate: Gate) -> bool:
+        return gate not in self._connected and gate not in self.taps
 
     def _keep(self, gate: Gate, rows: pl.DataFrame) -> None:
         append_frame(self._files[gate], self._plan.secrets.mask_rows(rows))
@@ -132,7 +138,8 @@ class Tally:
         is_record = isinstance(self._plan.steps[gate.step].step, Source) and "error_text" in fields
         if is_record and fields["error_text"][0] is None:
             return lines[0]
-        if fields.keys() == ERROR_FIELDS.keys() and not self._plan.steps[gate.step].hops_in:
+        planned = self._plan.steps[gate.step]
+        if (planned.step.shapes_errors() or fields.keys() == ERROR_FIELDS.keys()) and not planned.hops_in:
             return f"step {step}: {message}"
         own = frame_of({name: values for name, values in fields.items() if name not in ERROR_FIELDS}, 1)
         row = fields["error_text"][0] if is_record else json_lines(own)[0]

@@ -31,13 +31,22 @@ _MIGRATIONS = [
             PRIMARY KEY (run_id, number)
         ) WITHOUT ROWID""",
     ],
+    [
+        "ALTER TABLE runs ADD COLUMN error_exception TEXT",
+        "ALTER TABLE runs ADD COLUMN parent_id INTEGER",
+        "ALTER TABLE runs ADD COLUMN root_id INTEGER",
+        "ALTER TABLE runs ADD COLUMN job_group TEXT",
+        "CREATE INDEX runs_by_parent ON runs (parent_id)",
+        "CREATE INDEX uncleared_runs ON runs (id) WHERE NOT is_cleared",
+    ],
 ]
+FORMAT = len(_MIGRATIONS)
 
 
 def connect(path: Path) -> sqlite3.Connection:
     db = sqlite3.connect(path, timeout=60, isolation_level=None)
     try:
-        if _version(db) != len(_MIGRATIONS):
+        if _version(db) != FORMAT:
             _migrate(db, path)
         db.execute("PRAGMA foreign_keys = ON")
         db.execute("PRAGMA synchronous = NORMAL")
@@ -62,11 +71,11 @@ def _version(db: sqlite3.Connection) -> int:
 def _migrate(db: sqlite3.Connection, path: Path) -> None:
     # Changing the journal mode does not wait for other connections as other statements do.
     with closing(hold(path.with_suffix(".lock"))):
-        if (version := _version(db)) > len(_MIGRATIONS):
+        if (version := _version(db)) > FORMAT:
             raise HeadraceError(f"{path} is in format {version}, from a newer Headrace. Upgrade to read it.")
         db.execute("PRAGMA journal_mode = WAL")
         with transaction(db):
             for statements in _MIGRATIONS[version:]:
                 for statement in statements:
                     db.execute(statement)
-            db.execute(f"PRAGMA user_version = {len(_MIGRATIONS)}")
+            db.execute(f"PRAGMA user_version = {FORMAT}")

@@ -1,9 +1,10 @@
 """A project's runs. Any number of processes may use it at once."""
 
 import json
+import os
 import sqlite3
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
@@ -11,16 +12,16 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from headrace.data.errors import HeadraceError, reason
+from headrace.data.errors import HeadraceError, exit_in_words, reason
 from headrace.store.database import connect, transaction
 from headrace.store.frame_file import read_frames
 from headrace.store.journal import Journal
-from headrace.store.locks import hold, is_held
-from headrace.store.memory import FlowMemory
+from headrace.store.locks import hold
 from headrace.store.run_folder import RunFolder
 
 _KILLED = "the run's process was killed, or its machine stopped"
-_COLUMNS = "id, flow, status, start_time, end_time, error_message, parameters"
+_COLUMNS = "id, flow, status, start_time, end_time, error_message, parameters, error_exception, parent_id"
+_TAIL_BYTES = 2000
 
 
 class Status(StrEnum):
@@ -40,6 +41,8 @@ class Summary(NamedTuple):
     error_message: str | None = None
     parameters: Mapping[str, str | None] = {}
     gates: Mapping[str, int] = {}
+    error_exception: str | None = None
+    parent_id: int | None = None
 
     @property
     def duration_ms(self) -> int | None:
@@ -55,7 +58,17 @@ class Summary(NamedTuple):
             "duration_ms": self.duration_ms,
             "error_message": self.error_message,
             "gates": self.gates,
+            **({} if self.parent_id is None else {"parent_id": self.parent_id}),
         }
+
+
+class Lineage(NamedTuple):
+    """A record that is there already."""
+
+    state: Path
+    run_id: int
+    is_own: bool = False
+    """Whether it was made for this very run. Else it is its parent's."""
 
 
 def now() -> datetime:
@@ -90,41 +103,46 @@ def open_history(state: Path) -> Iterator["History"]:
 class History:
     def __init__(self, state: Path, db: sqlite3.Connection) -> None:
         self.journal = Journal(state)
-        self._state = state
+        self.state = state
         self._db = db
 
     def folder(self, run_id: int) -> RunFolder:
-        return RunFolder(self._state, run_id)
-
-    def memory(self, flow: str) -> FlowMemory:
-        return FlowMemory(self._state, flow)
+        return RunFolder(self.state, run_id)
 
     @contextmanager
-    def new_run(self, flow: str, text: str) -> Iterator[Summary]:
+    def new_run(self, flow: str, text: str, lineage: Lineage | None = None) -> Iterator[Summary]:
         """Records a run, which counts as alive until the block ends or the process does."""
-        start = now()
-        with transaction(self._db):
-            run_id = self._db.execute(
-                "INSERT INTO runs (flow, flow_text, status, start_time, seen_time) VALUES (?, ?, ?, ?, ?) RETURNING id",
-                (flow, text, Status.RUNNING, _text(start), _text(start)),
-            ).fetchall()[0][0]
-            # Others see the run only after the commit, so never without its lock.
-            self.folder(run_id).create()
-            alive = hold(self.folder(run_id).lock)
-        with closing(alive):
-            yield Summary(run_id, flow, Status.RUNNING, start)
+        if lineage is None or not lineage.is_own:
+            with self._inserted(flow, text, lineage and lineage.run_id, None, is_job=False) as run:
+                yield run
+            return
+        with closing(hold(self.folder(lineage.run_id).lock)):
+            self._db.execute("UPDATE runs SET flow_text = ? WHERE id = ?", (text, lineage.run_id))
+            yield self._select("id = ?", lineage.run_id)[0]
+
+    def reserved(self, job: str, parent_id: int, group: str | None) -> AbstractContextManager[Summary]:
+        """Records a job before it starts, so that it has an id and a status whatever becomes of it."""
+        return self._inserted(job, "", parent_id, group, is_job=True)
+
+    def end(self, run: Summary, status: Status, message: str | None, exception: str | None = None) -> Summary:
+        """For a run that has published nothing of its own."""
+        ended = run._replace(status=status, end_time=now(), error_message=message, error_exception=exception)
+        self.folder(run.run_id).clear_temporary_files()
+        self.update(ended, is_cleared=True)
+        return ended
 
     def update(self, run: Summary, is_cleared: bool = False) -> None:
         with transaction(self._db):
             self._db.execute(
                 "UPDATE runs SET status = ?, end_time = ?, seen_time = ?, error_message = ?, parameters = ?, "
-                "is_cleared = ? WHERE id = ?",
+                "error_exception = ?, is_cleared = ? WHERE id = ?",
                 (
                     run.status,
                     run.end_time and _text(run.end_time),
                     _text(now()),
                     run.error_message,
                     json.dumps(run.parameters),
+                    run.error_exception,
                     is_cleared,
                     run.run_id,
                 ),
@@ -135,13 +153,31 @@ class History:
     def runs(self, limit: int | None = None) -> list[Summary]:
         """Newest first."""
         self._notice_deaths()
-        rows = self._db.execute(f"SELECT {_COLUMNS} FROM runs ORDER BY id DESC LIMIT ?", (limit or -1,)).fetchall()
-        return [self._summary(*row) for row in rows]
+        return self._select("1 ORDER BY id DESC LIMIT ?", limit or -1)
 
     def run(self, run_id: int) -> Summary | None:
         self._notice_deaths()
-        row = self._db.execute(f"SELECT {_COLUMNS} FROM runs WHERE id = ?", (run_id,)).fetchone()
-        return row and self._summary(*row)
+        return next(iter(self._select("id = ?", run_id)), None)
+
+    def last(self) -> Summary | None:
+        """The newest that no other started."""
+        self._notice_deaths()
+        return next(iter(self._select("1 ORDER BY parent_id IS NULL DESC, id DESC LIMIT ?", 1)), None)
+
+    def children(self, run_id: int) -> list[Summary]:
+        return self._select("parent_id = ? ORDER BY id", run_id)
+
+    def line_of(self, run_id: int) -> list[int]:
+        """It, its parent, and so on."""
+        found = self._db.execute("SELECT parent_id FROM runs WHERE id = ? AND parent_id", (run_id,)).fetchone()
+        return [run_id, *(self.line_of(found[0]) if found else ())]
+
+    def running(self, group: str) -> list[int]:
+        self._notice_deaths()
+        return [
+            run.run_id
+            for run in self._select("NOT is_cleared AND status = 'RUNNING' AND job_group = ? ORDER BY id", group)
+        ]
 
     def rows(self, run: Summary, gate: str) -> Iterator[pl.DataFrame]:
         path = self.folder(run.run_id).rows(list(run.gates).index(gate))
@@ -160,30 +196,81 @@ class History:
         return completed
 
     def prune(self, keep: int) -> None:
-        old = "SELECT id FROM runs WHERE is_cleared AND id NOT IN (SELECT id FROM runs ORDER BY id DESC LIMIT ?)"
+        """Jobs do not count. They go with the run at their top, once none of them is left running."""
+        old = """
+            SELECT id FROM runs WHERE coalesce(root_id, id) NOT IN (
+                SELECT * FROM (SELECT id FROM runs WHERE parent_id IS NULL ORDER BY id DESC LIMIT ?)
+                UNION SELECT coalesce(root_id, id) FROM runs WHERE NOT is_cleared
+            ) ORDER BY id DESC"""
         for (run_id,) in self._db.execute(old, (keep,)).fetchall():
             self.folder(run_id).remove()
             self._db.execute("DELETE FROM runs WHERE id = ?", (run_id,))
 
+    @contextmanager
+    def _inserted(self, flow: str, text: str, parent: int | None, group: str | None, is_job: bool) -> Iterator[Summary]:
+        start = now()
+        with transaction(self._db):
+            run_id = self._db.execute(
+                "INSERT INTO runs (flow, flow_text, status, start_time, seen_time, job_group, parent_id, root_id) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?, (SELECT coalesce(root_id, id) FROM runs WHERE id = ?)) RETURNING id",
+                (flow, text, Status.RUNNING, _text(start), _text(start), group, parent, parent),
+            ).fetchall()[0][0]
+            # Others see the run only after the commit, so never without its lock.
+            (folder := self.folder(run_id)).create()
+            alive = hold(folder.launched if is_job else folder.lock)
+        with closing(alive):
+            yield Summary(run_id, flow, Status.RUNNING, start, parent_id=parent)
+
     def _notice_deaths(self) -> list[int]:
-        """Marks killed runs as aborted, and returns all that ended without clearing up."""
+        """Records the ends that runs did not, and returns all that ended without clearing up."""
         uncleared = self._db.execute("SELECT id, status FROM runs WHERE NOT is_cleared").fetchall()
-        dead = {run_id: status for run_id, status in uncleared if not is_held(self.folder(run_id).lock)}
-        for run_id, status in dead.items():
-            if status == Status.RUNNING:
-                self._db.execute(
-                    "UPDATE runs SET status = ?, end_time = seen_time, error_message = ? WHERE id = ? AND status = ?",
-                    (Status.ABORTED, _KILLED, run_id, Status.RUNNING),
-                )
+        dead = {run_id: status for run_id, status in reversed(uncleared) if not self.folder(run_id).is_alive()}
+        for run_id in (run_id for run_id, status in dead.items() if status == Status.RUNNING):
+            exit_file = self.folder(run_id).exit
+            end = _text(datetime.fromtimestamp(exit_file.stat().st_mtime, UTC)) if exit_file.exists() else None
+            self._db.execute(
+                "UPDATE runs SET status = ?, error_message = ?, error_exception = ?, "
+                "end_time = max(seen_time, coalesce(?, '')) WHERE id = ? AND status = ?",
+                (*self._fate(run_id), end, run_id, Status.RUNNING),
+            )
         return list(dead)
 
+    def _fate(self, run_id: int) -> tuple[str, str | None, str | None]:
+        """A status, a message and an exception, from what the run's warden saw."""
+        folder = self.folder(run_id)
+        code, asked = folder.exit_code(), folder.asked()
+        if code == 0:
+            return Status.FINISHED_OK, None, None
+        if asked or code is None or code == -9:
+            return *(asked or (Status.ABORTED, _KILLED)), None
+        for child in self.children(run_id)[-1:]:
+            if child.error_message:
+                return child.status, f"{child.flow}: {child.error_message}", child.error_exception
+        with suppress(OSError), folder.log.open("rb") as log:
+            log.seek(max(0, log.seek(0, os.SEEK_END) - _TAIL_BYTES))
+            said = log.read().decode(errors="replace").strip()
+            return Status.ERROR, f"{exit_in_words(code)}\n{said}".strip(), None
+        return Status.ERROR, exit_in_words(code), None
+
+    def _select(self, where: str, value: object) -> list[Summary]:
+        rows = self._db.execute(f"SELECT {_COLUMNS} FROM runs WHERE {where}", (value,)).fetchall()
+        return [self._summary(*row) for row in rows]
+
     def _summary(
-        self, run_id: int, flow: str, status: str, start: str, end: str | None, error: str | None, parameters: str
+        self,
+        run_id: int,
+        flow: str,
+        status: str,
+        start: str,
+        end: str | None,
+        error: str | None,
+        given: str,
+        *more: Any,
     ) -> Summary:
         gates = dict(self._db.execute("SELECT name, row_count FROM gates WHERE run_id = ? ORDER BY number", (run_id,)))
         end_time = datetime.fromisoformat(end) if end else None
         start_time = datetime.fromisoformat(start)
-        return Summary(run_id, flow, Status(status), start_time, end_time, error, json.loads(parameters), gates)
+        return Summary(run_id, flow, Status(status), start_time, end_time, error, json.loads(given), gates, *more)
 
 
 def _text(moment: datetime) -> str:

@@ -1,6 +1,7 @@
 """What steps remember from one good run of a flow to the next."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,8 @@ _VERSION = 1
 class FlowMemory(Memory):
     """It is published with the last phase's outputs, so a crash cannot leave one without the other."""
 
-    def __init__(self, state: Path, flow: str) -> None:
+    def __init__(self, state: Path, flow: str, leave_result: Callable[[Any], None] | None = None) -> None:
+        self._leave_result = leave_result
         self._folder = state / "memory"
         self._flow = flow
         self._new: dict[str, Any] = {}
@@ -32,6 +34,10 @@ class FlowMemory(Memory):
 
     def remember(self, step: str, value: Any) -> None:
         self._new[step] = value
+
+    def leave_result(self, value: Any) -> None:
+        if self._leave_result is not None:
+            self._leave_result(value)
 
     def stage(self, staging: Staging) -> None:
         for step, value in self._new.items():

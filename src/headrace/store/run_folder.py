@@ -4,21 +4,37 @@ import json
 import shutil
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
+
+from headrace.store.ending import Ending
+from headrace.store.locks import is_held
 
 
-class RunFolder:
+class RunFolder(Ending):
     def __init__(self, state: Path, run_id: int) -> None:
+        super().__init__(state / "runs" / str(run_id))
         self.run_id = run_id
-        self.path = state / "runs" / str(run_id)
-        self.log = self.path / "log"
+        self.launched = self.path / "launched"
+        """For a job: held by its parent, until the warden is there."""
         self.lock = self.path / "alive"
         """Held for as long as the run's process lives."""
         self.scratch = self.path / "scratch"
         self.staged = self.path / "staged"
         """Lists each temporary file outside `scratch`, from before it is made."""
 
+    def is_alive(self) -> bool:
+        """Each of these is taken before the one before it is let go."""
+        return any(map(is_held, (self.launched, self.watched, self.lock)))
+
     def rows(self, gate_number: int) -> Path:
         return self.path / f"{gate_number}.rows"
+
+    def leave_result(self, result: Any) -> None:
+        (self.path / "result.json").write_text(json.dumps(result), encoding="ascii")
+
+    def result(self) -> Any:
+        with suppress(FileNotFoundError, ValueError):
+            return json.loads((self.path / "result.json").read_bytes())
 
     def create(self) -> None:
         self.remove()

@@ -12,9 +12,10 @@ from headrace.data.batch import Batch
 from headrace.data.errors import CancelledError, FlowError
 from headrace.flow.binding import Binding
 from headrace.flow.graph import Gate, Hop
+from headrace.flow.jobs import Jobs
 from headrace.flow.plan import Plan, PlannedStep
 from headrace.flow.service import OpenServices
-from headrace.flow.step import FedSource, Outputs, Reading, Sink, Source, WholeInputStep
+from headrace.flow.step import CallingStep, FedSource, Outputs, Reading, Sink, Source, WholeInputStep
 from headrace.runners.local.crossing import Arrivals, Crossing
 from headrace.runners.local.network import Network
 from headrace.runners.local.stations import Station, blamed_on
@@ -39,6 +40,7 @@ class Shared(NamedTuple):
     memory: FlowMemory
     room: Room
     services: OpenServices
+    jobs: Jobs
 
 
 class Progress(NamedTuple):
@@ -71,6 +73,7 @@ class Phase:
                     room=shared.room,
                     opened=shared.services,
                     files=None if shared.plan.is_rehearsal else staging,
+                    jobs=shared.jobs,
                     most_errors=shared.tally.most_errors(planned.name),
                 ),
             )
@@ -147,7 +150,7 @@ class Phase:
 
     def _open(self) -> dict[str, Reading[Any, Any, Any]]:
         """Opens the sources, checks the steps against what those turn out to give, and begins the sinks."""
-        plan, log, tally, binding, _, _, room, _ = self._shared
+        plan, log, tally, binding, _, _, room, *_ = self._shared
         readings = {}
         for planned in self._steps:
             if isinstance(planned.step, Source) and not planned.hops_in:
@@ -252,7 +255,9 @@ class Phase:
         self._current = (origin, waves, total)
         if self._is_cancelled:
             raise CancelledError
-        parallelism = self._shared.plan.engine.parallelism
+        step = self._shared.plan.steps[origin].step
+        # What cannot be taken back is not begun while the rows before it may still fail the run.
+        parallelism = 1 if isinstance(step, CallingStep) and step.acts else self._shared.plan.engine.parallelism
         waves.run(items, carry, min(total, parallelism) if total else parallelism)
         if waves.last < math.inf and waves.last + 1 != total:
             self._shared.log.say("info", f"step {origin} stops early, as no step has a use for more of its rows")

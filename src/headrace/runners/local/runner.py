@@ -8,8 +8,9 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
-from headrace.data.errors import HeadraceError, RunError, reason
+from headrace.data.errors import FlowError, HeadraceError, RunError, reason
 from headrace.flow.binding import Binding
 from headrace.flow.context import Findings, Level
 from headrace.flow.graph import Gate
@@ -20,9 +21,14 @@ from headrace.runners.local.phase import Phase, Progress, Shared
 from headrace.runners.run_log import RunLog
 from headrace.runners.tally import Tally, Tap
 from headrace.spill.room import Room
-from headrace.store.history import History, Status, Summary, now, open_history
+from headrace.store.history import History, Lineage, Status, Summary, now, open_history
 from headrace.store.journal import HalfPublishedError
+from headrace.store.memory import FlowMemory
 from headrace.store.staging import Staging
+
+if TYPE_CHECKING:
+    from headrace.flow.jobs import Jobs
+    from headrace.jobs.launcher import Launcher
 
 _TICK = 0.1
 _RECORD_EVERY = 1.0
@@ -42,6 +48,8 @@ class RunOptions:
     """By `STEP[.GATE]`. A gate with one counts as connected."""
     state: Path | None = None
     """A folder for the history, in place of the project's."""
+    lineage: Lineage | None = None
+    """For a job, or a flow that a script runs: its place in the history of the run above it."""
     is_interrupted: bool = False
     """Setting it, even from a signal handler, aborts the run. A phase that is being published is finished first."""
 
@@ -54,28 +62,31 @@ class _StoppedError(RunError):
 
 def run_flow(flow: CalledFlow, options: RunOptions) -> Summary:
     """Runs a flow that has been checked. What becomes of the run is in its summary, not raised."""
-    project = flow.project
-    name = flow.file.path.relative_to(project.folder).as_posix().encode(errors="replace").decode()
-    with open_history(options.state or project.state) as history:
+    project, lineage = flow.project, options.lineage
+    with open_history(lineage.state if lineage else options.state or project.state) as history:
         completed = history.recover()
-        with history.new_run(name, flow.file.text) as started:
+        with history.new_run(project.name_of(flow.file.path), flow.file.text, lineage) as started:
             try:
                 plan = flow.plan(RunIdentity(started.run_id, started.start_time))
                 taps = {plan.gate_named(name): tap for name, tap in options.taps.items()}
             except HeadraceError as error:
-                summary = started._replace(status=Status.ERROR, end_time=now(), error_message=str(error))
-                history.update(summary)
-                return summary
-            run = _Run(plan, started, history, options, taps)
-            summary = run.run(completed)
-        with suppress(sqlite3.Error):
-            history.prune(project.file.history.keep_runs)
+                return history.end(started, Status.ERROR, str(error), FlowError.__name__)
+            summary = _Run(flow, plan, started, history, options, taps).run(completed)
+        if lineage is None:
+            with suppress(sqlite3.Error):
+                history.prune(project.file.history.keep_runs)
     return summary
 
 
 class _Run:
     def __init__(
-        self, plan: Plan, started: Summary, history: History, options: RunOptions, taps: Mapping[Gate, Tap]
+        self,
+        flow: CalledFlow,
+        plan: Plan,
+        started: Summary,
+        history: History,
+        options: RunOptions,
+        taps: Mapping[Gate, Tap],
     ) -> None:
         self._plan = plan
         self._started = started._replace(parameters=plan.parameters)
@@ -87,13 +98,19 @@ class _Run:
         binding = Binding({hop.source for hop in plan.hops}, Findings())
         self._room = Room(plan.engine, folder.scratch)
         self._services = OpenServices(plan.secrets, folder.scratch, plan.is_rehearsal)
-        memory = history.memory(started.flow)
-        self._shared = Shared(plan, self._log, self._tally, binding, [], memory, self._room, self._services)
+        self._flow = flow
+        # What a flow remembers is its own project's, whoever starts it.
+        name, is_job = flow.project.name_of(flow.file.path), options.lineage is not None
+        memory = FlowMemory(options.state or flow.project.state, name, self._leave_result if is_job else None)
+        self._jobs = self._launcher() if any(each.step.has_jobs for each in plan.steps.values()) else None
+        self._shared = Shared(
+            plan, self._log, self._tally, binding, [], memory, self._room, self._services, cast("Jobs", self._jobs)
+        )
         self._deadline = None if options.timeout is None else time.monotonic() + options.timeout
         self._published: list[int] = []
 
     def run(self, completed: int | None) -> Summary:
-        status, message, is_cleared = Status.FINISHED_OK, None, True
+        status, message, exception, is_cleared = Status.FINISHED_OK, None, None, True
         try:
             self._history.update(self._summary())
             self._announce(completed)
@@ -109,17 +126,44 @@ class _Run:
             status = Status.ABORTED if isinstance(error, KeyboardInterrupt) else status
             is_cleared = not isinstance(error, HalfPublishedError)
             message = self._explained(error)
+            exception = (
+                (FlowError if isinstance(error, FlowError) else RunError).__name__ if status == Status.ERROR else None
+            )
         self._services.close()
+        for run_id in self._jobs.close() if self._jobs else ():
+            with suppress(OSError):
+                self._log.say("warning", f"run {run_id} was still going and is no daemon, so it was stopped")
         if is_cleared:
             self._folder.clear_temporary_files()
-        summary = self._summary()._replace(status=status, end_time=now(), error_message=message)
+        summary = self._summary()._replace(
+            status=status, end_time=now(), error_message=message, error_exception=exception
+        )
         try:
             self._history.update(summary, is_cleared)
             self._log.say("info", f"run {summary.run_id} ended: {status}", is_shown=False)
         except (OSError, sqlite3.Error) as error:
             # What became of the outputs stands, whether or not it can be recorded.
             self._options.show_log(f"The end of run {summary.run_id} could not be recorded: {error}\n")
+        if status in (Status.ERROR, Status.TIMEOUT) and self._plan.on_failure and not self._plan.is_rehearsal:
+            from headrace.jobs.on_failure import run_on_failure
+
+            # A job's warden tells it of its timeout by a signal, which is not meant for this.
+            self._options.is_interrupted = False
+            run_on_failure(
+                self._plan.on_failure, summary, self._launcher(), self._log.say, lambda: self._options.is_interrupted
+            )
         return summary
+
+    def _launcher(self) -> "Launcher":
+        from headrace.jobs.launcher import Launcher
+
+        flow, is_debug = self._flow, self._options.log_level == "debug"
+        return Launcher(
+            self._history.state, self._started.run_id, flow.project, flow.call, self._plan.secrets, is_debug
+        )
+
+    def _leave_result(self, value: object) -> None:
+        self._folder.leave_result(self._plan.secrets.mask_within(value))
 
     def _announce(self, completed: int | None) -> None:
         log, plan = self._log, self._plan
@@ -178,6 +222,8 @@ class _Run:
         self._check_stop()
 
     def _check_stop(self) -> None:
+        if asked := self._folder.asked():
+            raise _StoppedError(Status(asked[0]), asked[1])
         if self._options.is_interrupted:
             raise _StoppedError(Status.ABORTED, "the run was interrupted")
         if self._deadline is not None and time.monotonic() >= self._deadline:

@@ -15,24 +15,11 @@ from headrace.data.errors import Fault, FlowError, HeadraceError, Place, RunErro
 from headrace.data.text import escape_controls
 from headrace.flow.context import Context, Level
 from headrace.flow.documents import read_text
+from headrace.flow.parameters import PythonValues
 from headrace.flow.settings import Code
 from headrace.formats.typed_fields import adopted
 
 _MOST_CALLS_SHOWN = 8
-
-
-class _Values(Mapping[str, Any]):
-    def __init__(self, values: Mapping[str, pl.Series]) -> None:
-        self._values = values
-
-    def __getitem__(self, name: str) -> Any:
-        return self._values[name].to_list()[0]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._values)
-
-    def __len__(self) -> int:
-        return len(self._values)
 
 
 class _Services(Mapping[str, Any]):
@@ -56,8 +43,8 @@ class ScriptContext:
     """The second argument of `transform`."""
 
     def __init__(self, context: Context, state: dict[str, Any]) -> None:
-        self.params: Mapping[str, Any] = _Values(context.constants["params"])
-        self.flow: Mapping[str, Any] = _Values(context.constants["flow"])
+        self.params: Mapping[str, Any] = PythonValues(context.constants["params"])
+        self.flow: Mapping[str, Any] = PythonValues(context.constants["flow"])
         """`run_id` and `start_time`."""
         self.services: Mapping[str, Any] = _Services(context)
         self.state = state

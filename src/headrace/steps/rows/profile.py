@@ -1,5 +1,5 @@
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -104,7 +104,11 @@ class Profile(WholeInputStep):
         if earlier is not None:
             profile["compared_with"], profile["drift"] = earlier["title"], drift(earlier, profile)
         self._write(profile, context)
+        context.memory.leave_result(profile)
         yield {"out": Batch.numbered(as_frame(profile, self._row_schema()), Origin(context.step))}
+
+    def profiled_fields(self, schema: Schema) -> Collection[str]:
+        return self.fields or schema
 
     def _wanted(self, schema: Schema | None, context: Context) -> Wanted:
         whole = [name for name in RECORD_METRICS if self.metrics is None or name in self.metrics]

@@ -1,0 +1,22 @@
+"""What `headrace run` was called with, for the flows that its script runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from headrace.flow.call import Assignment
+from headrace.flow.context import Level
+from headrace.store.history import Lineage
+
+
+@dataclass
+class Ambient:
+    engine: Sequence[Assignment] = ()
+    """It beats the script's."""
+    parameter_sets: Sequence[str] = ()
+    lineage: Lineage | None = None
+    log_level: Level = "info"
+    capture: int | None = 1000
+
+
+ambient = Ambient()
+"""There is one for the process, as a script may run flows in any thread."""

@@ -1,0 +1,115 @@
+"""A script's run, from its record in the history to its end."""
+
+import signal
+import sys
+import threading
+import time
+import traceback
+from contextlib import suppress
+from pathlib import Path
+
+from headrace.api.ambient import ambient
+from headrace.api.scripts import Program
+from headrace.data.errors import HeadraceError, exit_in_words, shown
+from headrace.data.secrets import Secrets
+from headrace.flow.jobs import exception_name
+from headrace.runners.local.runner import RunOptions
+from headrace.runners.run_log import RunLog
+from headrace.runners.signals import stop_signals
+from headrace.store.history import Lineage, Status, Summary, open_history
+from headrace.store.run_folder import RunFolder
+
+_TICK = 0.1
+
+
+def run_program(program: Program, options: RunOptions, secrets: Secrets) -> Summary:
+    """In the main thread. What becomes of it is in its summary, not raised. The flows that it runs are its children."""
+    lineage = options.lineage
+    with open_history(lineage.state if lineage else program.project.state) as history:
+        history.recover()
+        with history.new_run(program.name, program.text, lineage) as started:
+            folder = history.folder(started.run_id)
+            log = RunLog(folder.log, options.log_level, options.show_log, secrets)
+            log.say("info", f"run {started.run_id} of {started.flow} started", is_shown=False)
+            ambient.lineage = Lineage(history.state, started.run_id)
+            status, message, exception = _outcome(program, folder, options.timeout, log)
+            for stream in (sys.stdout, sys.stderr):
+                with suppress(OSError, ValueError):
+                    stream.flush()
+            log.say("info", f"run {started.run_id} ended: {status}", is_shown=False)
+            started = started._replace(parameters=program.parameters.used())
+            summary = history.end(started, status, message and secrets.mask(message), exception)
+        if lineage is None:
+            history.prune(program.project.file.history.keep_runs)
+    return summary
+
+
+def _outcome(
+    program: Program, folder: RunFolder, timeout: float | None, log: RunLog
+) -> tuple[Status, str | None, str | None]:
+    """A status, a message and an exception."""
+    failure: BaseException | None = None
+    try:
+        with _Interrupting(folder, timeout):
+            program.run()
+    except BaseException as error:
+        failure = None if isinstance(error, SystemExit) and not error.code else error
+    if asked := folder.asked():
+        return Status(asked[0]), asked[1], None
+    if failure is None:
+        return Status.FINISHED_OK, None, None
+    if isinstance(failure, KeyboardInterrupt):
+        return Status.ABORTED, "the run was interrupted", None
+    if isinstance(failure, SystemExit):
+        return (
+            Status.ERROR,
+            exit_in_words(failure.code) if isinstance(failure.code, int) else str(failure.code),
+            "SystemExit",
+        )
+    return Status.ERROR, _explained(failure, log), exception_name(failure)
+
+
+def _explained(error: BaseException, log: RunLog) -> str:
+    """The log has the traceback from the script on, and the message its last line that is not Headrace's."""
+    own = str(Path(__file__).parents[1])
+    shown_error = traceback.TracebackException.from_exception(error)
+    calls = [call for call in shown_error.stack if not call.filename.startswith((own, "<frozen"))]
+    shown_error.stack = traceback.StackSummary.from_list(calls)
+    is_own = isinstance(error, HeadraceError)
+    log.say("error", "".join(shown_error.format()).rstrip(), is_shown=not is_own)
+    users = [call for call in calls if not call.filename.startswith((sys.prefix, sys.base_prefix))] or calls
+    where = f"{shown(Path(users[-1].filename))}:{users[-1].lineno}: " if users else ""
+    return where + (str(error) if is_own else f"{type(error).__name__}: {error}")
+
+
+class _Interrupting:
+    """Has the script get a KeyboardInterrupt, once, when it is told to stop or its time is up."""
+
+    def __init__(self, folder: RunFolder, timeout: float | None) -> None:
+        self._folder = folder
+        self._timeout = timeout
+        self._is_over = threading.Event()
+
+    def __enter__(self) -> None:
+        self._handlers = {number: signal.signal(number, self._interrupt) for number in stop_signals()}
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def __exit__(self, *_error: object) -> None:
+        self._is_over.set()
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+
+    def _interrupt(self, number: int, _frame: object) -> None:
+        # A second Ctrl+C is meant. The warden's signal and this watcher's are for one cause.
+        if number == signal.SIGINT or not self._is_over.is_set():
+            self._is_over.set()
+            raise KeyboardInterrupt
+
+    def _watch(self) -> None:
+        deadline = time.monotonic() + (self._timeout or float("inf"))
+        while not self._is_over.wait(_TICK):
+            if time.monotonic() >= deadline:
+                self._folder.ask_to_stop(Status.TIMEOUT, f"it took longer than its timeout of {self._timeout:g}s")
+            if self._folder.stop.exists():
+                signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+                return

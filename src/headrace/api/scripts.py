@@ -1,0 +1,162 @@
+"""Python scripts and classes, run in this process."""
+
+import ast
+import re
+import sys
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from importlib.util import decode_source, find_spec
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any, Literal
+
+from headrace.data.errors import Fault, FlowError, Place, quoted, reason, shown, suggest
+from headrace.data.secrets import Secrets
+from headrace.flow.call import Assignment, Call
+from headrace.flow.cells import column
+from headrace.flow.nodes import Entries, Items, Node, Scalar, sole_entry
+from headrace.flow.parameters import Parameters, PythonValues
+from headrace.flow.project import Project
+
+Strictness = Literal["disabled", "warning", "error"]
+
+_WARNINGS: dict[Strictness, Literal["ignore", "default", "error"]] = {
+    "disabled": "ignore",
+    "warning": "default",
+    "error": "error",
+}
+
+
+@dataclass
+class ScriptOptions:
+    charset: str | None = None
+    include: Sequence[Path] = ()
+    variables: Sequence[Assignment] = ()
+    has_macros: bool = False
+    strict: Strictness = "warning"
+    secrets: Secrets = field(default_factory=Secrets)
+
+
+class Program:
+    """A script, or a class by its name, with the scripts that come before it."""
+
+    def __init__(self, target: Path | str, call: Call, options: ScriptOptions) -> None:
+        """Runs none of it. Raises FlowError."""
+        self.project = Project.around(target.parent.resolve() if isinstance(target, Path) else Path.cwd())
+        self.name = self.project.name_of(target) if isinstance(target, Path) else target
+        self._target = target
+        self._options = options
+        self.parameters = _parameters(self.project, call, options.secrets)
+        self._globals = {name: self._value(name, node) for name, node in options.variables}
+        if isinstance(target, str) and not re.fullmatch(r"\w+(?:\.\w+)*:\w+", target):
+            raise FlowError(Fault(f"{quoted(target)} is not of the form package.module:Name", Place("--class")))
+        self._paths = [path for folder in options.include for path in _scripts_in(folder) if path != target]
+        self._paths += [target] if isinstance(target, Path) else []
+        self._texts = [self._source(path) for path in self._paths]
+
+    @property
+    def text(self) -> str:
+        return self._texts[-1] if isinstance(self._target, Path) else ""
+
+    def run(self) -> None:
+        """Raises whatever it does."""
+        module, target = ModuleType("__main__"), self._target
+        vars(module).update({"params": PythonValues(self.parameters), **self._globals})
+        before = sys.modules["__main__"], sys.argv, sys.path[:]
+        sys.modules["__main__"], sys.argv = module, [str(target)]
+        sys.path.insert(0, str(target.parent if isinstance(target, Path) else Path.cwd()))
+        try:
+            with warnings.catch_warnings(action=_WARNINGS[self._options.strict]):
+                for path, code in zip(self._paths, list(map(self._compiled, self._paths, self._texts)), strict=True):
+                    # An included script's own `if __name__ == "__main__"` is not meant for this.
+                    vars(module).update(__file__=str(path), __name__="__main__" if path == target else path.stem)
+                    exec(code, vars(module))
+                if isinstance(target, str):
+                    _call(target, {name: value for name, value in vars(module).items() if not name.startswith("__")})
+        finally:
+            sys.modules["__main__"], sys.argv, sys.path[:] = before
+
+    def _source(self, path: Path) -> str:
+        try:
+            data = path.read_bytes()
+            return (
+                decode_source(data)
+                if self._options.charset is None
+                else data.decode(self._options.charset).removeprefix("\ufeff")
+            )
+        except OSError as error:
+            raise FlowError(Fault(f"cannot read it: {reason(error)}", Place(shown(path)))) from None
+        except (UnicodeError, SyntaxError, LookupError) as error:
+            raise FlowError(
+                Fault(f"cannot read it: {error}", Place("--charset"), f"That is in {shown(path)}.")
+            ) from None
+
+    def _compiled(self, path: Path, text: str) -> CodeType:
+        tree = ast.parse(text, str(path))
+        # A value goes into the literal that Python has already read, so none of it can be taken for code.
+        for node in _literals(tree) if self._options.has_macros else ():
+            written = Scalar(Place(shown(path), node.lineno), str(node.value), "quoted")
+            filled, are_set = self.parameters.expand(written)
+            if not are_set:
+                raise FlowError(*self.parameters.unset)
+            node.value = filled.text
+        return compile(tree, str(path), "exec", dont_inherit=True)
+
+    def _value(self, name: str, node: Node) -> Any:
+        if not name.isidentifier():
+            raise FlowError(Fault(f"{quoted(name)} cannot be the name of a variable", node.place))
+        if (secret := sole_entry(node, "secret")) is not None:
+            return self.parameters.secret(secret).text
+        if isinstance(node, Items):
+            return [self._value(name, item) for item in node.items]
+        if isinstance(node, Entries):
+            return {key: self._value(name, each) for key, each in node.values.items()}
+        return node.text if node.style == "typed" else column([node])[0]
+
+
+def _literals(tree: ast.Module) -> list[ast.Constant]:
+    """Those with a macro. A docstring may well speak of one."""
+    statements = {id(node.value) for node in ast.walk(tree) if isinstance(node, ast.Expr)}
+    texts = (node for node in ast.walk(tree) if isinstance(node, ast.Constant) and isinstance(node.value, str))
+    return [node for node in texts if "$(" in str(node.value) and id(node) not in statements]
+
+
+def _parameters(project: Project, call: Call, secrets: Secrets) -> Parameters:
+    for name in call.parameter_sets:
+        if name not in project.file.parameter_sets:
+            hint = suggest(name, project.file.parameter_sets)
+            raise FlowError(Fault(f"there is no parameter set {quoted(name)}", Place("--param-set"), hint))
+    shared = [project.file.parameters, *(project.file.parameter_sets[name] for name in call.parameter_sets)]
+    layers: list[Mapping[str, Node]] = [{name: raw.node for name, raw in layer.items()} for layer in shared]
+    parameters = Parameters({}, {}, [*layers, dict(call.parameters)], secrets)
+    if not parameters.are_set(name for name, _ in call.parameters):
+        raise FlowError(*parameters.faults, *parameters.unset)
+    return parameters
+
+
+def _scripts_in(folder: Path) -> list[Path]:
+    if not folder.is_dir():
+        raise FlowError(Fault(f"there is no folder {shown(folder)}", Place("--include")))
+    return sorted(path for path in folder.glob("*.py") if not path.name.startswith("."))
+
+
+def _call(target: str, names: Mapping[str, Any]) -> None:
+    """What it makes is run, and so is a flow that this gives."""
+    from headrace.api.flow import Flow
+
+    where, _, name = target.partition(":")
+    if find_spec(where.partition(".")[0]) is None or find_spec(where) is None:
+        raise FlowError(
+            Fault(f"there is no module {quoted(where)}", Place("--class"), "Give its folder as the Python path.")
+        )
+    module = import_module(where)
+    if not hasattr(module, name):
+        raise FlowError(Fault(f"{where} has no {quoted(name)}", Place("--class"), suggest(name, dir(module))))
+    vars(module).update(names)
+    made = getattr(module, name)()
+    if isinstance(getattr(module, name), type) and not hasattr(made, "run"):
+        raise FlowError(Fault(f"{name} has no method `run`", Place("--class")))
+    if isinstance(result := made.run() if hasattr(made, "run") else None, Flow):
+        result.run()

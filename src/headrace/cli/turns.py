@@ -1,0 +1,78 @@
+"""The flows and scripts of one `headrace run`: checked together, and run in turn."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from headrace.api.launch import Launch
+from headrace.cli.output import EXIT_FAILED, complain
+from headrace.cli.progress import Console
+from headrace.data.errors import Fault, FlowError, HeadraceError, Place
+from headrace.flow.call import Call, assignments
+from headrace.flow.project import Project
+from headrace.runners.local.runner import RunOptions
+from headrace.store.history import Lineage, Summary
+
+if TYPE_CHECKING:
+    from headrace.api.scripts import ScriptOptions, Strictness
+
+
+class Turns:
+    def __init__(self, targets: Sequence[Path | str], call: Call, options: RunOptions, record: Lineage | None) -> None:
+        """A target that is no path is a class. A job's record is that of its only target, or else the parent of all."""
+        if not targets:
+            raise FlowError(Fault("it needs a flow, a script or --class"))
+        self.is_one_job = record is not None and len(targets) == 1
+        self._targets = targets
+        self._call = call
+        self._options = options
+        options.lineage = record and record._replace(is_own=self.is_one_job)
+        flows = [target for target in targets if isinstance(target, Path) and not _is_script(target)]
+        self._launch = Launch(flows, call, has_scripts=len(flows) < len(targets))
+        self._scripts: ScriptOptions | None = None
+
+    def prepare(
+        self, charset: str | None, include: Sequence[Path], variables: Sequence[str], macros: bool, strict: "Strictness"
+    ) -> None:
+        """Raises FlowError."""
+        self._launch.prepare()
+        if not (scripts := list(filter(_is_script, self._targets))):
+            if charset or include or variables or macros or strict != "warning":
+                raise FlowError(Fault("--charset, --include, --var, --macros and --strict are for scripts"))
+            return
+        from headrace.api.ambient import ambient
+        from headrace.api.scripts import Program, ScriptOptions
+
+        if self._call.overrides and not self._launch.flows:
+            raise FlowError(Fault("a script has no steps to set", Place("--set"), "Give it a value with -p or --var."))
+        ambient.engine, ambient.parameter_sets = self._call.engine, self._call.parameter_sets
+        ambient.log_level, ambient.capture = self._options.log_level, self._options.capture
+        self._scripts = ScriptOptions(charset, include, assignments("--var", variables), macros, strict)
+        self._programs = iter([Program(target, self._call, self._scripts) for target in scripts])
+
+    def run(self) -> Iterator[tuple[Summary, Project]]:
+        flows, options = iter(self._launch.flows), self._options
+        for target in self._targets:
+            console = Console()
+            # A job's standard error goes into its log, which has these lines already.
+            if not self.is_one_job:
+                options.show_log, options.show_progress = console.log, console.progress
+            try:
+                if self._scripts is not None and _is_script(target):
+                    from headrace.api.script_runs import run_program
+
+                    ran = run_program(program := next(self._programs), options, self._scripts.secrets), program.project
+                else:
+                    ran = self._launch.run(flow := next(flows), options).summary, flow.project
+            except HeadraceError as error:
+                complain(str(error))
+                raise typer.Exit(EXIT_FAILED) from None
+            finally:
+                console.clear()
+            yield ran
+
+
+def _is_script(target: Path | str) -> bool:
+    return isinstance(target, str) or target.suffix == ".py"

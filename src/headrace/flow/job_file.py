@@ -1,0 +1,111 @@
+"""What a flow that is to be run as a job can be given."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from contextvars import ContextVar
+from pathlib import Path
+from typing import get_args, get_origin
+
+from headrace.data.errors import Fault, FlowError, Place
+from headrace.flow.call import Assignment, Call
+from headrace.flow.file import FlowFile
+from headrace.flow.nodes import Entries, Items, Node, Scalar, is_nil
+from headrace.flow.parameters import resolve_path
+from headrace.flow.plan import Plan
+from headrace.flow.planner import CalledFlow
+from headrace.flow.project import Project
+from headrace.flow.reader import choices
+from headrace.flow.registry import step_class
+
+is_inside: ContextVar[bool] = ContextVar("is_inside", default=False)
+"""Whether a job is being looked at. Its own jobs then are not, as they may lead back to it."""
+
+
+class JobFile:
+    def __init__(self, path: Path) -> None:
+        self.file = FlowFile(path)
+        self._shared = Project.around(self.file.path.parent).parameter_names
+        self._planned: dict[frozenset[str], tuple[CalledFlow, Plan | tuple[Fault, ...]]] = {}
+
+    def step_types(self) -> dict[str, str]:
+        types = {name: _entry(raw.node, "type") for name, raw in self.file.keys.steps.items()}
+        return {name: kind.text for name, kind in types.items() if isinstance(kind, Scalar)}
+
+    def takes_path(self, target: str) -> bool:
+        """Whether a parameter, or a `STEP.SETTING`, is one."""
+        if target in self.file.keys.parameters:
+            kind = _entry(self.file.keys.parameters[target].node, "type")
+            return isinstance(kind, Scalar) and kind.text == "path"
+        step, _, setting = target.partition(".")
+        model = step_class(self.step_types()[step]) if step in self.step_types() else None
+        field = model.by_name().get(setting) if model else None
+        return field is not None and has_path(field.annotation)
+
+    def parameters(self, given: Collection[str] = ()) -> Collection[str]:
+        """Those that it has. One that it uses and does not declare is known only if it is among those given."""
+        flow, _ = self._plan(given)
+        return {*self.file.keys.parameters, *flow.parameters_used, *self._shared}
+
+    def required(self) -> list[str]:
+        nodes = {name: raw.node for name, raw in self.file.keys.parameters.items() if name not in self._shared}
+        return [
+            name
+            for name, node in nodes.items()
+            if is_nil(node)
+            or (isinstance(node, Entries) and "default" not in node.values and "secret" not in node.values)
+        ]
+
+    def step_names(self) -> Collection[str]:
+        return self._plan(())[0].step_names
+
+    def plan(self) -> Plan | tuple[Fault, ...]:
+        """As it is when it is given nothing, or its faults."""
+        return self._plan(())[1]
+
+    def _plan(self, given: Collection[str]) -> tuple[CalledFlow, Plan | tuple[Fault, ...]]:
+        names = frozenset(given).difference(self.file.keys.parameters)
+        if names not in self._planned:
+            flow = CalledFlow(self.file, Call([Assignment(name, Scalar(Place(name), "0", "typed")) for name in names]))
+            token = is_inside.set(True)
+            try:
+                is_profile = "profile" in self.step_types().values()
+                self._planned[names] = flow, flow.plan(may_peek=is_profile, may_await=True)
+            except FlowError as error:
+                self._planned[names] = flow, error.faults
+            finally:
+                is_inside.reset(token)
+        return self._planned[names]
+
+
+def job_file(path: Path) -> JobFile | None:
+    """None if it cannot be read as a flow, which the job itself will then say."""
+    try:
+        return JobFile(path) if path.is_file() else None
+    except (OSError, FlowError):
+        return None
+
+
+def near_paths(values: Mapping[str, Node], flows: Sequence[Path]) -> dict[str, Node]:
+    """A path that starts with `./` is from the file that it is written in, of which the job knows nothing."""
+
+    def whole(name: str, node: Node) -> Node:
+        if isinstance(node, Items):
+            return node._replace(items=[whole(name, item) for item in node.items])
+        if not isinstance(node, Scalar) or not re.match(r"\.\.?(?:/|$)", node.text):
+            return node
+        if not any((job := job_file(path)) and job.takes_path(name) for path in flows):
+            return node
+        return node._replace(text=str(resolve_path(node.text, node)) + "/" * node.text.endswith("/"), style="quoted")
+
+    return {name: whole(name, node) for name, node in values.items()}
+
+
+def _entry(node: Node, key: str) -> Node | None:
+    return node.values.get(key) if isinstance(node, Entries) else None
+
+
+def has_path(annotation: object) -> bool:
+    return any(
+        choice is Path or (get_origin(choice) is list and has_path(get_args(choice)[0]))
+        for choice in choices(annotation)
+    )

@@ -1,0 +1,31 @@
+"""Other environments that have Headrace."""
+
+import subprocess
+from pathlib import Path
+
+from headrace.data.errors import reason, shown
+from headrace.flow.jobs import InstallError
+from headrace.store.database import FORMAT
+
+_PROBE = "import headrace.cli.main, headrace.api.launch, headrace.store.database as it; print(getattr(it, 'FORMAT', 1))"
+_LONGEST_PROBE = 60
+
+
+def python_of(install: Path) -> Path:
+    """Its jobs are recorded in this run's history, so it must have that in the same format. Raises InstallError."""
+    python = install / "bin" / "python"
+    try:
+        done = subprocess.run(
+            [python, "-P", "-c", _PROBE], stdin=subprocess.DEVNULL, capture_output=True, timeout=_LONGEST_PROBE
+        )
+    except OSError as error:
+        raise InstallError(f"{shown(install)} has no usable engine: bin/python: {reason(error)}", "install") from None
+    except subprocess.TimeoutExpired:
+        raise InstallError(f"{shown(install)} has no usable engine: its Python does not answer", "install") from None
+    if done.returncode or not (found := done.stdout.decode(errors="replace").split()):
+        why = done.stderr.decode(errors="replace").strip().rpartition("\n")[2] or "bin/python is no Python"
+        raise InstallError(f"{shown(install)} has no usable engine: {why}", "install")
+    if found[-1] != str(FORMAT):
+        message = f"the Headrace in {shown(install)} keeps its history in format {found[-1]}, and this one in {FORMAT}"
+        raise InstallError(f"{message}\nUpgrade the older of the two.", "install")
+    return python

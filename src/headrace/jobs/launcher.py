@@ -1,0 +1,167 @@
+"""Starts the jobs of one run through the command line, and keeps them in its history."""
+
+import os
+import shlex
+import sys
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from headrace.data.errors import RunError, reason, shown
+from headrace.data.secrets import Secrets
+from headrace.flow.call import Call
+from headrace.flow.jobs import BAD_SETTING, FAILED, Command, JobError, Order, Outcome, SettingError
+from headrace.flow.project import Project, project_folder
+from headrace.jobs.commands import Program
+from headrace.jobs.installs import python_of
+from headrace.jobs.link import MOST_DEPTH, child_environment, depth
+from headrace.jobs.watching import Watched
+from headrace.jobs.words import Words
+from headrace.store.history import Lineage, Status, open_history
+from headrace.store.run_folder import RunFolder
+
+_PARENT_ENDED = "the run that started it ended"
+
+
+class Launcher:
+    def __init__(
+        self, state: Path, run_id: int, project: Project, call: Call, secrets: Secrets, is_debug: bool
+    ) -> None:
+        self._state = state
+        self._run_id = run_id
+        self._project = project
+        self._call = call
+        self._secrets = secrets
+        self._is_debug = is_debug
+        self._jobs: dict[int, Watched] = {}
+        self._programs: list[Watched] = []
+        self._pythons: dict[Path | None, Path] = {None: Path(sys.executable)}
+        self._lock = threading.Lock()
+        self._is_closed = False
+
+    def start(self, order: Order) -> tuple[int, str]:
+        workdir = _checked_folder(order.workdir)
+        for path in order.paths:
+            if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file can raise
+                raise SettingError(f"there is no file {shown(path)}")
+        if order.install not in self._pythons:
+            self._pythons[order.install] = python_of(order.install or Path())
+        words = Words(self._secrets)
+        command = [str(self._pythons[order.install]), "-P", *order.python_args, *self._arguments(order, words)]
+        name = self._secrets.mask(order.class_name or ", ".join(map(self._project.name_of, order.paths)))
+        with (
+            self._starting(),
+            open_history(self._state) as history,
+            history.reserved(name, self._run_id, order.group) as run,
+        ):
+            environment = child_environment(Lineage(self._state, run.run_id)) | words.environment
+            try:
+                self._jobs[run.run_id] = Watched(
+                    command,
+                    RunFolder(self._state, run.run_id),
+                    workdir,
+                    environment,
+                    order.timeout,
+                    is_daemon=order.is_daemon,
+                    secrets=self._secrets.spellings,
+                )
+            except (OSError, ValueError) as error:
+                why = reason(error) if isinstance(error, OSError) else str(error)
+                history.end(run, Status.ERROR, f"it could not be started: {why}", type(error).__name__)
+        return run.run_id, f"cd {shlex.quote(str(workdir))} && {shlex.join(command)}"
+
+    def execute(self, command: Command) -> Program:
+        _checked_folder(command.workdir)
+        with self._starting():
+            try:
+                program = Program(command, RunFolder(self._state, self._run_id).scratch)
+            except (OSError, ValueError) as error:
+                why = reason(error) if isinstance(error, OSError) else str(error)
+                raise JobError(f"cannot run {command.words[0]}: {why}", "command") from None
+            self._programs = [*(each for each in self._programs if not each.has_ended()), program.watched]
+        return program
+
+    def has_ended(self, run_id: int) -> bool:
+        if (watched := self._jobs.get(run_id)) is not None:
+            return watched.has_ended()
+        return not RunFolder(self._state, run_id).is_alive()
+
+    def outcome(self, run_id: int) -> Outcome | None:
+        with open_history(self._state) as history:
+            if not 0 < run_id < 2**63 or (run := history.run(run_id)) is None:
+                return None
+            gates = Counter(run.gates)
+            # A script, or a list of flows, has the counts of the flows that it ran.
+            for child in () if run.gates else history.children(run_id):
+                gates.update(child.gates)
+            if run.status in (Status.ABORTED, Status.TIMEOUT):
+                history.recover()
+        has_failed = run.status not in (Status.RUNNING, Status.FINISHED_OK)
+        code = (BAD_SETTING if run.error_exception == SettingError.__name__ else FAILED) if has_failed else None
+        times = run.start_time, run.end_time, run.duration_ms
+        failure = code, run.error_exception, run.error_message and self._secrets.mask(run.error_message)
+        return Outcome(
+            run_id, run.flow, *times, str(run.status), *failure, gates, RunFolder(self._state, run_id).result()
+        )
+
+    def stop(self, run_id: int, why: str) -> None:
+        if not self.has_ended(run_id):
+            RunFolder(self._state, run_id).ask_to_stop(Status.ABORTED, why)
+
+    def running(self, group: str) -> list[int]:
+        with open_history(self._state) as history:
+            return history.running(group)
+
+    def is_above(self, run_id: int) -> bool:
+        with open_history(self._state) as history:
+            return run_id in history.line_of(self._run_id)
+
+    def close(self) -> list[int]:
+        """Ends all but the daemons, and gives the jobs that were still running."""
+        with self._lock:
+            self._is_closed = True
+        unfinished = {run_id: each for run_id, each in self._jobs.items() if not (each.is_daemon or each.has_ended())}
+        for each in (ending := [*unfinished.values(), *self._programs]):
+            each.stop(_PARENT_ENDED)
+        for each in ending:
+            each.wait()
+        for each in self._jobs.values():
+            if not each.has_ended():
+                each.release()
+        return list(unfinished)
+
+    def _arguments(self, order: Order, words: Words) -> Iterator[str]:
+        yield from ("-m", "headrace", "run", *map(str, order.paths), *order.words)
+        yield from ("--class", order.class_name) if order.class_name else ()
+        yield from ("--timeout", f"{order.timeout:f}".rstrip("0").rstrip(".") + "s") if order.timeout else ()
+        yield from ("--log-level", "debug") if self._is_debug else ()
+        values = dict(order.values)
+        # As in a subflow, the project's parameters have the values that this run was called with.
+        folders = [path.parent.resolve() for path in order.paths] or [order.workdir or Path.cwd()]
+        is_at_home = all(project_folder(folder) == self._project.folder for folder in folders)
+        if is_at_home:
+            shared = {name: value for name, value in self._call.parameters if name in self._project.parameter_names}
+            values["-p"] = {**shared, **values.get("-p", {})}
+        sets = self._call.parameter_sets if order.parameter_sets is None and is_at_home else order.parameter_sets
+        for name in sets or ():
+            yield from ("--param-set", name)
+        for option, named in values.items():
+            for name, value in named.items():
+                yield from words.assignment(option, name, value)
+
+    @contextmanager
+    def _starting(self) -> Iterator[None]:
+        if depth() >= MOST_DEPTH:
+            raise JobError(f"jobs may start each other {MOST_DEPTH} deep at most, and this one would be deeper")
+        with self._lock:
+            if self._is_closed:
+                raise RunError("the run has ended")
+            yield
+
+
+def _checked_folder(workdir: Path | None) -> Path:
+    if workdir is not None and not os.path.isdir(workdir):  # noqa: PTH112 - Path.is_dir can raise
+        raise SettingError(f"there is no folder {shown(workdir)}", "workdir")
+    return workdir or Path.cwd()

@@ -1,0 +1,56 @@
+"""The flow that is run once another has failed."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from headrace.data.errors import HeadraceError, Place, shown
+from headrace.flow.context import Level
+from headrace.flow.job_file import job_file, near_paths
+from headrace.flow.jobs import FAILED, RUN_FIELDS, Order
+from headrace.flow.nodes import Node, Scalar
+from headrace.flow.plan import OnFailure
+from headrace.jobs.launcher import Launcher
+from headrace.store.history import Status, Summary
+
+# A word of a command may have 128 KB.
+_MOST_CHARACTERS = 10_000
+
+
+def run_on_failure(
+    handler: OnFailure,
+    failed: Summary,
+    launcher: Launcher,
+    say: Callable[[Level, str], None],
+    is_interrupted: Callable[[], bool],
+) -> None:
+    """It is a daemon, since the warden of a job that has timed out leaves that little time."""
+    try:
+        run_id, line = launcher.start(_order(handler, failed))
+        say("debug", f"firing: {line}")
+        while not launcher.has_ended(run_id):
+            if is_interrupted():
+                launcher.stop(run_id, "it was interrupted")
+            time.sleep(0.01)
+        outcome = launcher.outcome(run_id)
+        assert outcome is not None, "a job is kept as long as its parent"
+        why = f": {outcome.error_message}" if outcome.error_message else ""
+        level: Level = "info" if outcome.status == Status.FINISHED_OK else "error"
+        say(level, f"on_failure: run {run_id} of {outcome.job}: {outcome.status}{why}")
+    except (HeadraceError, OSError) as error:
+        with suppress(OSError):
+            say("error", f"on_failure: {shown(handler.flow)} could not be run: {error}")
+    finally:
+        launcher.close()
+
+
+def _order(handler: OnFailure, failed: Summary) -> Order:
+    """It is given those of the failed run's fields that it has parameters for."""
+    facts = failed.as_json() | {"job": failed.flow, "error_exception": failed.error_exception, "error_code": FAILED}
+    job = job_file(handler.flow)
+    wanted = [name for name in RUN_FIELDS if job and name in job.parameters(RUN_FIELDS) and facts[name] is not None]
+    values: dict[str, Node] = {
+        name: Scalar(Place("on_failure"), str(facts[name])[:_MOST_CHARACTERS], "quoted") for name in wanted
+    }
+    values |= near_paths({name: cell.node for name, cell in handler.parameters.items()}, [handler.flow])
+    return Order([handler.flow], values={"-p": values}, timeout=handler.timeout, is_daemon=True)

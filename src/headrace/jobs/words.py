@@ -1,0 +1,78 @@
+"""Values as the words of a command. Any that holds a secret goes into the environment instead."""
+
+import os
+import re
+from itertools import count
+
+from headrace.data.errors import quoted
+from headrace.data.secrets import Secrets
+from headrace.data.types import STRING
+from headrace.flow.jobs import SettingError
+from headrace.flow.nodes import Items, Node, Scalar, is_nil
+
+_BARE = re.compile(r"[\w.+-]+(?::[\w.+-]+)*")
+
+
+class Words:
+    def __init__(self, secrets: Secrets) -> None:
+        self.environment: dict[str, str] = {}
+        self._secrets = secrets
+
+    def assignment(self, option: str, name: str, value: Node) -> list[str]:
+        """It is `NAME=TEXT` where that means the same, and else `NAME:=YAML`."""
+        if "=" in name or name.endswith(":") or not name.isprintable() or name != name.strip():
+            raise SettingError(f"{quoted(name)} cannot be given on a command line")
+        # Only a setting has its parameters replaced.
+        is_setting = option in ("--set", "--engine")
+        if isinstance(value, Scalar) and not is_nil(value) and not self._is_secret(value.text):
+            text = value.text.replace("$(", "$$(") if is_setting else value.text
+            has_type = option == "--var" and not _is_text(value)
+            if text.isprintable() and not text.startswith(("[", "{")) and not has_type:
+                return [option, f"{name}={text}"]
+        if option == "-p" and not isinstance(value, Scalar) and self._holds_secret(value):
+            raise SettingError(f"parameter {name}: a secret can be a whole value, but no part of a list or a dict")
+        return [option, f"{name}:={self._yaml(value, is_setting)}"]
+
+    def _yaml(self, node: Node, is_setting: bool) -> str:
+        if isinstance(node, Items):
+            return f"[{', '.join(self._yaml(item, is_setting) for item in node.items)}]"
+        if not isinstance(node, Scalar):
+            if list(node.values) in (["secret"], ["formula"]):
+                raise SettingError(f"a dict whose only key is {next(iter(node.values))} would be taken for one")
+            pairs = (f"{_quoted(key)}: {self._yaml(each, is_setting)}" for key, each in node.values.items())
+            return f"{{{', '.join(pairs)}}}"
+        if is_nil(node):
+            return "null"
+        if self._is_secret(node.text):
+            return f"{{secret: {self._variable_for(node.text)}}}"
+        is_bare = not _is_text(node) and _BARE.fullmatch(node.text)
+        return node.text if is_bare else _quoted(node.text.replace("$(", "$$(") if is_setting else node.text)
+
+    def _is_secret(self, text: str) -> bool:
+        return self._secrets.mask(text) != text
+
+    def _holds_secret(self, node: Node) -> bool:
+        if isinstance(node, Scalar):
+            return self._is_secret(node.text)
+        return any(map(self._holds_secret, node.items if isinstance(node, Items) else node.values.values()))
+
+    def _variable_for(self, text: str) -> str:
+        """One that has it already lets the command be pasted into the same shell."""
+        if "\0" in text:
+            raise SettingError("a value with a secret in it cannot hold a NUL")
+        known = (
+            name for name, value in (os.environ | self.environment).items() if value == text and name.isidentifier()
+        )
+        names = (f"HEADRACE_SECRET_{number}" for number in count(1))
+        name = next(known, None) or next(name for name in names if name not in os.environ | self.environment)
+        self.environment[name] = text
+        return name
+
+
+def _is_text(node: Scalar) -> bool:
+    return node.dtype == STRING if node.dtype is not None else node.style != "plain"
+
+
+def _quoted(text: str) -> str:
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"')
+    return '"' + "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in escaped) + '"'

@@ -1,0 +1,1 @@
+"""Steps that start, watch and react to other jobs."""

@@ -1,0 +1,125 @@
+"""Flow files as jobs."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+from pydantic import Field, PrivateAttr
+
+from headrace.data.errors import quoted, shown, suggest
+from headrace.flow.context import Context
+from headrace.flow.deferred import Deferred
+from headrace.flow.job_file import JobFile, is_inside, job_file, near_paths
+from headrace.flow.jobs import Order
+from headrace.flow.nodes import Node
+from headrace.flow.plan import Plan
+from headrace.flow.settings import Cell
+from headrace.steps.jobs._starting import Launching, given
+
+
+class OfFlows(Launching):
+    set: dict[str, Cell] = Field(
+        default_factory=dict,
+        description="Settings of the job's steps, as `--set` gives them.",
+        examples=["{sink.path: {formula: in.target}}"],
+    )
+    overrides: list[Path] = Field(default_factory=list, description="Files of such settings, as for `--overrides`.")
+    skip_check: bool = Field(default=False, description="Do not look at the job's file while checking this flow.")
+
+    _jobs: dict[Path, JobFile | None] = PrivateAttr(default_factory=dict)
+
+    @abstractmethod
+    def flow_paths(self) -> tuple[str, Sequence[Path] | None]:
+        """The setting, and its files unless they come from the row."""
+
+    def files_read(self) -> Sequence[Path]:
+        return self.flow_paths()[1] or ()
+
+    def order_with(self, settings: Mapping[str, Node]) -> Order:
+        paths = self.flow_paths()[1] or ()
+        values = {"-p": given(self.parameters), "--set": {**given(self.set), **settings}}
+        words = [word for path in self.overrides for word in ("--overrides", str(path))]
+        return Order(paths, words, {option: near_paths(named, paths) for option, named in values.items()})
+
+    def seen_jobs(self) -> list[JobFile]:
+        """All of them, or none if checking cannot or may not look at any."""
+        if self.skip_check or self.install is not None or is_inside.get():
+            return []
+        found = list(map(self._seen, self.flow_paths()[1] or ()))
+        return [job for job in found if job is not None] if all(found) else []
+
+    def seen_plans(self) -> list[Plan]:
+        """As `seen_jobs`, and none if they are changed from here."""
+        plans = [] if self.set or self.overrides else [job.plan() for job in self.seen_jobs()]
+        return (
+            [plan for plan in plans if isinstance(plan, Plan)] if all(isinstance(plan, Plan) for plan in plans) else []
+        )
+
+    def known_gates(self) -> Collection[str] | None:
+        # A parameter may enable a step, and so give the job more gates.
+        plans = self.seen_plans()
+        return (
+            None
+            if any(plan.left_out for plan in plans)
+            else {str(plan.label(gate)) for plan in plans for gate in plan.gates} or None
+        )
+
+    def check(self, context: Context) -> None:
+        super().check(context)
+        setting, paths = self.flow_paths()
+        for path in paths or () if not (self.skip_check or is_inside.get()) else ():
+            if not path.is_file():
+                context.warn(context.fault((setting,), f"there is no file {shown(path)} yet"))
+            elif self._seen(path) is None:
+                context.warn(context.fault((setting,), f"{shown(path)} is not a flow; `headrace check` on it says why"))
+        if jobs := self.seen_jobs():
+            self._check_parameters(jobs, context)
+            self._check_steps(setting, jobs, context)
+
+    def _seen(self, path: Path) -> JobFile | None:
+        if path not in self._jobs:
+            self._jobs[path] = job_file(path)
+        return self._jobs[path]
+
+    def _check_parameters(self, jobs: Sequence[JobFile], context: Context) -> None:
+        names = self.names_in("parameters")
+        known = [name for job in jobs for name in job.parameters(names)]
+        for name in (name for name in names if name not in known):
+            message = f"{_named(jobs)} neither declares nor uses a parameter {quoted(name)}"
+            context.refuse(context.fault(("parameters", name), message, suggest(name, known)))
+        is_open = isinstance(self.parameters, Deferred) and not names
+        for job in () if is_open or not all(name in known for name in names) else jobs:
+            for name in (name for name in job.required() if name not in names):
+                message = f"{_named([job])} needs a value for its parameter {quoted(name)}"
+                context.refuse(context.fault(("parameters",), message, "Give it under `parameters`."))
+
+    def _check_steps(self, setting: str, jobs: Sequence[JobFile], context: Context) -> None:
+        steps = [name for job in jobs for name in job.step_names()]
+        for target in self.names_in("set"):
+            if (step := target.partition(".")[0]) not in steps or step == target:
+                message = f"{_named(jobs)} has no step {quoted(step)}" if step != target else "expected STEP.SETTING"
+                context.refuse(
+                    context.fault(("set", target), message, suggest(step, steps) if step != target else None)
+                )
+        for job in jobs:
+            is_as_it_is = not (self.set or self.overrides or self.parameter_sets) and not self.parameters
+            if is_as_it_is and not isinstance(faults := job.plan(), Plan):
+                context.warn(context.fault((setting,), f"the job has a fault: {faults[0]}"))
+
+
+def _named(jobs: Sequence[JobFile]) -> str:
+    return " or ".join(shown(job.file.path) for job in jobs)
+
+
+class OfListedFlows(OfFlows):
+    flow: list[Path] = Field(
+        min_length=1,
+        description="A flow's file, or several, which are run in turn until one fails.",
+        examples=["./load.flow.yaml", "{formula: in.job}"],
+    )
+
+    def flow_paths(self) -> tuple[str, Sequence[Path] | None]:
+        return "flow", self.fixed("flow")
+
+    def order(self, context: Context) -> Order:
+        return self.order_with({})

@@ -1,0 +1,127 @@
+"""What the steps that start a job have in common."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Generator, Mapping
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from headrace.data.batch import Batch
+from headrace.data.text import escape_controls
+from headrace.flow.context import Context
+from headrace.flow.deferred import Deferred
+from headrace.flow.jobs import Order, Outcome
+from headrace.flow.nodes import Entries, Node, is_nil
+from headrace.flow.settings import Cell, Duration
+from headrace.formula.parser import spaces_named
+from headrace.steps.jobs._reporting import Reporting
+from headrace.steps.jobs._row_by_row import Task
+
+_MOST_ASYNC = 64
+
+
+class Launching(Reporting):
+    parameters: dict[str, Cell] = Field(
+        default_factory=dict,
+        description="Values for the job's parameters. This and the settings below may be `{formula: ...}` over the "
+        "row, and one that gives nil takes its default.",
+        examples=["{source: {formula: in.path}, region: eu}"],
+    )
+    parameter_sets: list[str] | None = Field(
+        default=None, description="Unless set, a job of this project has those of this run."
+    )
+    timeout: Duration | None = Field(default=None, gt=0, description="Then the job is ended, as `TIMEOUT`.")
+    group: str | None = Field(default=None, min_length=1, description="A name by which `kill_run` finds the job.")
+    workdir: Path | None = Field(default=None, description="The job's working directory, if not this run's.")
+    install: Path | None = Field(default=None, description="The folder of another environment that has Headrace.")
+    python_path: list[Path] = Field(default_factory=list, description="Folders that the job can import from.")
+    python_args: list[str] = Field(
+        default_factory=list, description="Options for Python itself.", examples=["[-X, dev]"]
+    )
+    engine: dict[str, Cell] = Field(
+        default_factory=dict, description="It beats the job's own.", examples=["{memory: 2GB, parallelism: 2}"]
+    )
+
+    @abstractmethod
+    def order(self, context: Context) -> Order:
+        """With what is particular to the step. Raises JobError."""
+
+    def names_in(self, setting: str) -> Collection[str]:
+        """The keys of a mapping, as far as they are the same for all rows."""
+        value = getattr(self, setting)
+        if not isinstance(value, Deferred):
+            return list(value)
+        return value.node.values if isinstance(value.node, Entries) and () not in value.formulas else ()
+
+    def started(self, context: Context, is_daemon: bool = False) -> int:
+        own = self.order(context)
+        folders = [word for folder in self.python_path for word in ("--python-path", str(folder))]
+        order = own._replace(
+            words=[*own.words, *folders],
+            values={**own.values, "--engine": given(self.engine)},
+            parameter_sets=self.parameter_sets,
+            workdir=self.workdir,
+            install=self.install,
+            python_args=self.python_args,
+            timeout=self.timeout,
+            is_daemon=is_daemon,
+            group=self.group,
+        )
+        run_id, line = context.jobs.start(order)
+        context.opened.note_lasting(f"What the jobs of step {context.step} did cannot be taken back.")
+        context.say("debug", "firing: " + escape_controls(line).replace("\n", "\\n"))
+        return run_id
+
+
+class Starting(Launching):
+    outputs = ("out", "skipped")
+    guarded_outputs = ("skipped",)
+
+    mode: Literal["sync", "async"] = Field(
+        default="sync", description="With `async`, the row leaves as soon as its job has started."
+    )
+    daemon: bool = Field(default=False, description="Let the job go on when this run has ended.")
+    executors: int | None = Field(
+        default=None, ge=1, le=1024, description=f"How many jobs run at once: 1, or {_MOST_ASYNC} with `async`."
+    )
+    stop_on_fail: bool = Field(default=True, description="After a failure, later rows leave unrun by `skipped`.")
+
+    def check(self, context: Context) -> None:
+        for name, formula in (self.output or {}).items() if self.mode == "async" else ():
+            for space in sorted(spaces_named(formula.text).intersection(self.spaces) - {"run"}):
+                message = f"`{space}.` is there only when a job has ended, and `mode` is async"
+                context.refuse(
+                    context.fault(
+                        ("output", name), message, "Map it in a `monitor_run` step." * (space == "gates") or None
+                    )
+                )
+
+    def at_once(self) -> int:
+        return 1 if self.mode == "async" else self.executors or 1
+
+    def skips_after_failure(self) -> bool:
+        return self.stop_on_fail
+
+    def of_no_rows(self, empty: Batch, context: Context) -> dict[str, Batch]:
+        return super().of_no_rows(empty, context) | {"skipped": empty}
+
+    def handle(self, row: Batch, context: Context) -> Task:
+        if self.mode == "async":
+            return self.reported(row, (yield from self._begun(context)), context)
+        return self.reported(row, (yield from self.ended(self.started(context, self.daemon), context)), context)
+
+    def _begun(self, context: Context) -> Generator[None, None, Outcome]:
+        """A job that has ended meanwhile is still `RUNNING` here, so that the row does not depend on chance."""
+        going: list[int] = context.kept("going", list)
+        while len(going) >= (self.executors or _MOST_ASYNC):
+            going[:] = [run_id for run_id in going if not context.jobs.has_ended(run_id)]
+            yield
+        going.append(run_id := self.started(context, self.daemon))
+        found = context.jobs.outcome(run_id) or Outcome(run_id)
+        return self.logged(Outcome(run_id, found.job, found.start_time, status="RUNNING"), context)
+
+
+def given(values: Mapping[str, Cell]) -> dict[str, Node]:
+    """What is nil is left to its default."""
+    return {name: cell.node for name, cell in values.items() if not is_nil(cell.node)}

@@ -1,0 +1,64 @@
+from collections.abc import Iterator, Mapping
+from typing import Literal
+
+import polars as pl
+from pydantic import Field
+
+from headrace.data.batch import Batch, Origin
+from headrace.data.error_rows import ERROR_FIELDS
+from headrace.data.errors import counted
+from headrace.data.frames import columns, repeated
+from headrace.data.text import texts
+from headrace.data.types import BOOLEAN, LONG, STRING
+from headrace.flow.context import Context
+from headrace.flow.paths import refused
+from headrace.flow.settings import Formula
+from headrace.flow.step import Outputs, Schemas, WholeInputStep
+from headrace.spill.spool import Held
+
+_FIELDS = {"total": LONG, "succeeded": LONG, "failed": LONG}
+
+
+class Barrier(WholeInputStep):
+    """Wait for all the rows, and give one that counts them as `total`, `succeeded` and `failed`. It leaves by `error`
+    unless enough have succeeded.
+    """
+
+    require: Literal["all", "any"] = Field(default="all", description="How many must have succeeded.")
+    condition: Formula | None = Field(
+        default=None,
+        description="What a success is. Unless set, a row with no `error_step` whose `status`, if it has that field, "
+        "is `FINISHED_OK`. A row for which it cannot be computed has failed.",
+    )
+
+    def shapes_errors(self) -> bool:
+        return True
+
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        self.reduce("in", Batch.empty(inputs["in"]), context)
+        return {"out": _FIELDS, "error": {**_FIELDS, **ERROR_FIELDS}}
+
+    def reduce(self, gate: str, batch: Batch, context: Context) -> Mapping[str, Batch]:
+        fields = columns(batch.frame)
+        if self.condition is not None:
+            is_good = context.test(self.condition, batch)[0]
+        else:
+            is_good = fields["error_step"].is_null() if "error_step" in fields else repeated(True, BOOLEAN, len(batch))
+            is_good &= texts(fields["status"]).eq_missing("FINISHED_OK") if "status" in fields else is_good
+        why = texts(fields["error_message"]).drop_nulls().first() if "error_message" in fields else None
+        counts = pl.DataFrame(
+            [(len(batch), int(is_good.sum()), why)], {"total": LONG, "good": LONG, "why": STRING}, orient="row"
+        )
+        return {"counts": Batch.numbered(counts, batch.origin)}
+
+    def merge(self, partials: Mapping[str, Held], context: Context) -> Iterator[Outputs]:
+        total, good, why = 0, 0, None
+        for batch in partials["counts"].drain():
+            more, more_good, its_why = batch.frame.row(0)
+            total, good, why = total + more, good + more_good, why or its_why
+        row = Batch.numbered(pl.DataFrame([(total, good, total - good)], _FIELDS, orient="row"), Origin(context.step))
+        if (good == total) if self.require == "all" else (good > 0):
+            yield {"out": row}
+        else:
+            message = f"{good:,} of {counted(total, 'row')} succeeded" + f". The first error: {why}" * bool(why)
+            yield {"error": refused(row, context, None, message)}

@@ -1,0 +1,40 @@
+from typing import NoReturn
+
+from pydantic import Field
+
+from headrace.data.batch import Batch
+from headrace.data.errors import RunError
+from headrace.data.text import texts
+from headrace.flow.context import Context
+from headrace.flow.settings import Formula
+from headrace.flow.step import OrderedStep, Outputs, Schemas, State
+
+
+class Fail(OrderedStep):
+    """Fail the run at the first row that arrives."""
+
+    outputs = ()
+    can_fail = False
+
+    message: str | Formula | None = Field(
+        default=None,
+        description="The run's error. Unless set, the row's `error_message`.",
+        examples=["Too many rejects", """{formula: '"Bad file: " .. in.path'}"""],
+    )
+
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        if isinstance(self.message, Formula):
+            context.calculate({"message": self.message}, Batch.empty(inputs["in"]))
+        return {}
+
+    def process(self, gate: str, batch: Batch, state: State, context: Context) -> Outputs:
+        return self._fail(batch.slice(0, 1), context) if len(batch) else {}
+
+    def _fail(self, row: Batch, context: Context) -> NoReturn:
+        message = self.message
+        if isinstance(message, Formula):
+            values, _, failed = context.calculate({"message": message}, row)
+            message = failed.frame["error_message"][0] if len(failed) else texts(values["message"])[0]
+        if message is None and "error_message" in row.schema:
+            message = texts(row.frame["error_message"])[0]
+        raise RunError(message or f"{row.where(0)} arrived")

@@ -1,0 +1,55 @@
+import time
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from headrace.data.batch import Batch, unite, united_schema
+from headrace.flow.context import Context
+from headrace.flow.jobs import Outcome, SettingError
+from headrace.steps.jobs._finding import Finding
+from headrace.steps.jobs._row_by_row import Task, pause
+
+_TICK = 0.02
+_LONGEST_WAIT = 30
+
+
+class KillRun(Finding):
+    """End a run of this project, or all those of a group, with whatever they started. It gives a row for each."""
+
+    run_id: int | None = Field(default=None, description="The run.", examples=["{formula: in.run_id}"])
+    group: str | None = Field(
+        default=None, min_length=1, description="Or the jobs that have this `group`. With none running, `run` is nil."
+    )
+
+    @model_validator(mode="after")
+    def _names_a_run(self) -> Self:
+        if self.run_id is None and self.group is None:
+            raise ValueError("it needs the setting `run_id` or `group`")
+        return self
+
+    def handle(self, row: Batch, context: Context) -> Task:
+        jobs, deadline = context.jobs, time.monotonic() + _LONGEST_WAIT
+        if self.run_id is None and self.group is None:
+            raise SettingError("both `run_id` and `group` are nil")
+        named = [] if self.run_id is None else [self.found(self.run_id, context).run_id or 0]
+        grouped = [each for each in (jobs.running(self.group) if self.group else ()) if not jobs.is_above(each)]
+        if not (runs := list(dict.fromkeys(named + grouped))):
+            return self.passed(row, Outcome(), context)
+        for run_id in runs:
+            jobs.stop(run_id, f"it was killed by step {context.step}")
+        context.opened.note_lasting(f"The runs that step {context.step} killed stay so.")
+        while time.monotonic() < deadline and not all(map(jobs.has_ended, runs)):
+            yield from pause(_TICK)
+        made: dict[str, list[Batch]] = {}
+        for outcome in (self.logged(self.found(run_id, context), context) for run_id in runs):
+            why = f"run {outcome.run_id} has not ended within {_LONGEST_WAIT}s"
+            outputs = (
+                self.failed(row, outcome, context, None, why)
+                if outcome.status == "RUNNING"
+                else self.passed(row, outcome, context)
+            )
+            for gate, batch in outputs.items():
+                made.setdefault(gate, []).append(batch)
+        return {
+            gate: unite(batches, united_schema([each.schema for each in batches])) for gate, batches in made.items()
+        }

@@ -1,0 +1,80 @@
+from collections.abc import Mapping
+from typing import Self
+
+import polars as pl
+from pydantic import Field, model_validator
+
+from headrace.data.batch import Batch
+from headrace.data.errors import FlowError, counted
+from headrace.data.frames import repeated
+from headrace.data.types import LONG
+from headrace.flow.context import Context
+from headrace.flow.jobs import FAILED, Outcome, SettingError
+from headrace.flow.settings import Duration, Formula
+from headrace.steps.jobs._flows import OfListedFlows
+from headrace.steps.jobs._row_by_row import Task, pause
+from headrace.steps.jobs._row_settings import for_row
+
+
+class Loop(OfListedFlows):
+    """Run a flow again and again, for each input row or once. Its formulas see the last run as `run.` and `gates.`, and
+    how many there have been as `loop.count`.
+    """
+
+    spaces = ("run", "gates", "loop")
+    same_for_all_rows = OfListedFlows.same_for_all_rows | {"while", "until"}
+
+    while_: Formula | None = Field(
+        default=None, alias="while", description="Tested before each run.", examples=["loop.count < in.pages"]
+    )
+    until: Formula | None = Field(
+        default=None, description="Tested after each run.", examples=["gates.source.out == 0"]
+    )
+    max_runs: int = Field(default=100, ge=1, description="If it would go on after so many, the row is an error row.")
+    pause: Duration = Field(default=0, description="Between one run and the next.")
+    retry: bool = Field(default=False, description="Go on after a run that failed. Else its row leaves by `error`.")
+
+    @model_validator(mode="after")
+    def _has_an_end(self) -> Self:
+        if self.while_ is None and self.until is None:
+            raise ValueError("it needs the setting `while` or `until`")
+        return self
+
+    def names_for(self, outcome: Outcome | None) -> dict[str, Mapping[str, pl.Series]]:
+        return super().names_for(outcome) | {"loop": {"count": repeated(outcome and outcome.result, LONG, 1)}}
+
+    def for_settings(self, outcome: Outcome | None, context: Context) -> Context:
+        return self.seeing(self.names_for(outcome), context)
+
+    def of_no_rows(self, empty: Batch, context: Context) -> dict[str, Batch]:
+        for condition in filter(None, (self.while_, self.until)):
+            self.for_settings(None, context).test(condition, empty)
+        return super().of_no_rows(empty, context)
+
+    def for_row(self, row: Batch, context: Context) -> Self:
+        """They are worked out anew for each run."""
+        return self
+
+    def handle(self, row: Batch, context: Context) -> Task:
+        """A flow leaves no result that this could use, so the outcome's is the count."""
+        last = Outcome(result=0)
+        while self.while_ is None or self._holds(self.while_, row, last, context):
+            own = for_row(self, row, self.for_settings(last, context))
+            if last.result >= own.max_runs:
+                why = f"it would go on after {counted(last.result, 'run')}, which is `max_runs`"
+                why += f"\nThe last failed: {last.error_message}" if last.error_code else ""
+                return self.failed(row, last._replace(error_code=FAILED), context, "max_runs", why)
+            yield from pause(own.pause if last.result else 0)
+            last = (yield from own.ended(own.started(context), context))._replace(result=last.result + 1)
+            if (last.error_code and not own.retry) or (self.until and self._holds(self.until, row, last, context)):
+                break
+        return self.reported(row, last, context)
+
+    def _holds(self, condition: Formula, row: Batch, last: Outcome, context: Context) -> bool:
+        try:
+            holds, _, failed = self.for_settings(last, context).test(condition, row)
+        except FlowError as error:
+            raise SettingError(error.faults[0].message, condition.setting) from None
+        if len(failed):
+            raise SettingError(failed.frame["error_message"][0], condition.setting)
+        return bool(holds[0])

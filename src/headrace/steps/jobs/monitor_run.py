@@ -1,0 +1,34 @@
+import math
+import time
+
+from pydantic import Field
+
+from headrace.data.batch import Batch
+from headrace.flow.context import Context
+from headrace.flow.settings import Duration
+from headrace.steps.jobs._finding import Finding
+from headrace.steps.jobs._row_by_row import Task, pause
+
+_TICK = 0.02
+
+
+class MonitorRun(Finding):
+    """Wait for a run of this project to end. The row of one that failed leaves by `error`."""
+
+    run_id: int = Field(description="The run.", examples=["{formula: in.run_id}"])
+    wait: bool = Field(default=True, description="If false, a run that is still going leaves by `out` as `RUNNING`.")
+    timeout: Duration | None = Field(
+        default=None, gt=0, description="Then the row leaves by `error` as `RUNNING`, and the run goes on."
+    )
+
+    def handle(self, row: Batch, context: Context) -> Task:
+        deadline = time.monotonic() + (self.timeout or math.inf)
+        self.found(self.run_id, context)
+        while self.wait and time.monotonic() < deadline and not context.jobs.has_ended(self.run_id):
+            yield from pause(_TICK)
+        outcome = self.logged(self.found(self.run_id, context), context)
+        if self.wait and outcome.status == "RUNNING":
+            return self.failed(
+                row, outcome, context, "timeout", f"run {self.run_id} is still going after {self.timeout:g}s"
+            )
+        return self.reported(row, outcome, context)

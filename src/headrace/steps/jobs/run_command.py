@@ -1,0 +1,109 @@
+import re
+from contextlib import closing
+from pathlib import Path
+
+from pydantic import Field
+
+from headrace.data.batch import Batch
+from headrace.data.errors import exit_in_words
+from headrace.data.frames import repeated
+from headrace.data.types import LONG, STRING
+from headrace.flow.adding import Adding
+from headrace.flow.binding import refuse_error_clash
+from headrace.flow.context import Context
+from headrace.flow.jobs import Command, JobError, Process
+from headrace.flow.parameters import folder_of
+from headrace.flow.paths import refused
+from headrace.flow.reader import place_of
+from headrace.flow.settings import Charset, Duration, Size
+from headrace.flow.step import Outputs
+from headrace.steps.jobs._row_by_row import RowByRow, Task
+
+_FIELDS = {"stdout": STRING, "stderr": STRING, "exit_code": LONG}
+_MOST_QUOTED = 300
+
+
+class RunCommand(Adding, RowByRow):
+    """Run a program, with no shell: once, or once for each input row. It adds `stdout`, `stderr` and `exit_code`."""
+
+    has_jobs = True
+
+    command: list[str] = Field(
+        min_length=1,
+        description="The program and its arguments. Any of them, and any setting below, may be `{formula: ...}` over "
+        "the row.",
+        examples=["[gzip, --test, {formula: in.path}]"],
+    )
+    stdin: str = Field(default="", description="Its standard input.")
+    env: dict[str, str] = Field(
+        default_factory=dict,
+        description="More environment variables. Unlike arguments, other users cannot see them.",
+        examples=["{TOKEN: {secret: API_TOKEN}}"],
+    )
+    workdir: Path | None = Field(default=None, description="Its working directory, if not this run's.")
+    timeout: Duration | None = Field(default=None, gt=0, description="Then it is ended, and the row is an error row.")
+    ok_codes: list[int] = Field(default=[0], min_length=1, description="With any other exit code, it is an error row.")
+    charset: Charset = Field(default="utf-8", description="Of what it reads and prints.")
+    max_output: Size = Field(default=64 * 10**6, description="If it prints more, it is ended, as an error.")
+    executors: int = Field(default=1, ge=1, le=1024, description="How many run at once.")
+
+    def shapes_errors(self) -> bool:
+        return True
+
+    def at_once(self) -> int:
+        return self.executors
+
+    def check(self, context: Context) -> None:
+        [program, *rest] = self.fixed("command") or [""]
+        if not rest and re.search(r"\s", program) and not self._program(program, context).exists():
+            hint = "Write it as a list, such as [ls, -l]. For a shell, name it: [sh, -c, ...]."
+            context.refuse(
+                context.fault(("command",), "this would be the name of one program, as there is no shell", hint)
+            )
+
+    def of_no_rows(self, empty: Batch, context: Context) -> dict[str, Batch]:
+        super().of_no_rows(empty, context)
+        if "error" in context.connected:
+            refuse_error_clash(empty.schema, context)
+        out = self._with(empty, (None, None, None), context)
+        return {"out": out, "error": refused(out, context, None, "")}
+
+    def unhandled(self, row: Batch, error: JobError, context: Context) -> Outputs:
+        return super().unhandled(self._with(row, (None, None, None), context), error, context)
+
+    def handle(self, row: Batch, context: Context) -> Task:
+        try:
+            given = self.stdin.encode(self.charset)
+        except UnicodeError:
+            raise JobError(f"it cannot be written in {self.charset}", "stdin") from None
+        program, *arguments = self.command
+        words = [str(self._program(program, context)) if "/" in program else program, *arguments]
+        with closing(context.jobs.execute(Command(words, self.workdir, self.env, given, self.timeout))) as process:
+            context.opened.note_lasting(f"What the commands of step {context.step} did cannot be taken back.")
+            while not process.has_ended():
+                self._check_size(process)
+                yield
+            self._check_size(process)
+            code, why = process.exit_code(), process.why_stopped()
+            stdout, stderr = process.stdout.read_bytes(), process.stderr.read_bytes().decode(self.charset, "replace")
+        if why is None and code not in self.ok_codes:
+            why = exit_in_words(code or 0) + f": {stderr.strip()[-_MOST_QUOTED:]}" * bool(stderr.strip())
+        try:
+            text = stdout.decode(self.charset)
+        except UnicodeError:
+            text, why = None, why or f"what it printed is not {self.charset} text; set `charset`"
+        made = self._with(row, (text, stderr, code), context)
+        return {"out": made} if why is None else {"error": refused(made, context, None, f"{program}: {why}")}
+
+    def _check_size(self, process: Process) -> None:
+        if process.stdout.stat().st_size + process.stderr.stat().st_size > self.max_output:
+            raise JobError(f"it printed more than {self.max_output:,} bytes", "max_output")
+
+    def _program(self, name: str, context: Context) -> Path:
+        return folder_of(name, place_of(("command",), context.places)) / name
+
+    def _with(self, rows: Batch, values: tuple[str | None, str | None, int | None], context: Context) -> Batch:
+        pairs = zip(_FIELDS.items(), values, strict=True)
+        return self.with_added(
+            rows, {name: repeated(value, dtype, len(rows)) for (name, dtype), value in pairs}, context
+        )

@@ -1,0 +1,94 @@
+import re
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+import polars as pl
+from pydantic import Field
+
+from headrace.data.errors import shown
+from headrace.flow.context import Context
+from headrace.flow.graph import Gate
+from headrace.flow.job_file import JobFile, job_file
+from headrace.flow.jobs import Order, Outcome, SettingError
+from headrace.flow.nodes import is_nil
+from headrace.flow.settings import Cell, Formula
+from headrace.formula.names import Space
+from headrace.profiler.metrics import METRICS
+from headrace.profiler.results import has_own_type, info_of, result_of
+from headrace.steps.jobs._flows import OfFlows
+from headrace.steps.jobs._starting import Starting
+
+
+class RunProfile(OfFlows, Starting):
+    """Run a flow that has a reader and a `profile` step, as a job. `output` also sees `info.input_record_count`,
+    `info.rejected_record_count` and `results.FIELD.METRIC`.
+    """
+
+    spaces = ("run", "gates", "info", "results")
+
+    job: Path = Field(
+        description="The flow's file, such as `headrace profile --save-job` writes.", examples=["./profile.flow.yaml"]
+    )
+    source: Cell | None = Field(
+        default=None, description="A file or a table, in place of the reader's.", examples=["{formula: in.path}"]
+    )
+    charset: Cell | None = Field(default=None, description="In place of the reader's.", examples=["cp1252"])
+
+    def flow_paths(self) -> tuple[str, Sequence[Path] | None]:
+        return "job", self.fixed("job") and [self.job]
+
+    def check(self, context: Context) -> None:
+        super().check(context)
+        for job in self.seen_jobs():
+            try:
+                self._steps_of(job)
+            except SettingError as error:
+                context.refuse(context.fault(("job",), str(error)))
+
+    def order(self, context: Context) -> Order:
+        if (job := job_file(self.job)) is None:
+            return self.order_with({})
+        reader, profile = self._steps_of(job)
+        is_table = job.step_types().get(reader) == "read_sql"
+        targets = (
+            {f"{reader}.table": self.source, f"{profile}.title": self.source}
+            if is_table
+            else {f"{reader}.path": self.source}
+        )
+        cells = targets | {f"{reader}.charset": self.charset}
+        return self.order_with({name: cell.node for name, cell in cells.items() if cell and not is_nil(cell.node)})
+
+    def names_for(self, outcome: Outcome | None) -> dict[str, Mapping[str, pl.Series]]:
+        profile = outcome.result if outcome else None
+        fields = profile["fields"] if profile else None if outcome else self._known_fields()
+
+        def result(name: str) -> pl.Series | None:
+            field, _, metric = name.rpartition(".")
+            return result_of(profile, field, metric) if field and (fields is None or field in fields) else None
+
+        names = (f"{field}.{metric}" for field in fields or ["FIELD"] for metric in METRICS)
+        return super().names_for(outcome) | {"info": info_of(profile), "results": Space(result, names)}
+
+    def has_steady_types(self, formulas: Mapping[str, Formula]) -> bool:
+        return not any(has_own_type(word) for each in formulas.values() for word in re.findall(r"\w+", each.text))
+
+    def _known_fields(self) -> Collection[str] | None:
+        """Those of the job's own source, which is taken to be like any that it is given."""
+        for plan in self.seen_plans():
+            for name, planned in plan.steps.items():
+                if hasattr(planned.step, "profiled_fields") and (schema := plan.schemas.get(Gate(name, "in"))):
+                    return list(planned.step.profiled_fields(schema))
+        return None
+
+    def _steps_of(self, job: JobFile) -> tuple[str, str]:
+        """Its reader, if that is needed, and its `profile` step."""
+        types = job.step_types()
+        readers = [name for name, kind in types.items() if kind.startswith("read_")]
+        profiles = [name for name, kind in types.items() if kind == "profile"]
+        for found, what, is_needed in (
+            (profiles, "`profile` step", True),
+            (readers, "reader", self.source or self.charset),
+        ):
+            if is_needed and len(found) != 1:
+                raise SettingError(f"{shown(job.file.path)} must have one {what}, and has {len(found)}", "job")
+        return "".join(readers[:1]), profiles[0]

@@ -1,0 +1,68 @@
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from headrace.data.errors import Place, shown
+from headrace.flow.context import Context
+from headrace.flow.jobs import Order, SettingError
+from headrace.flow.resolver import node_for
+from headrace.flow.settings import Cell, Charset
+from headrace.steps.jobs._starting import Starting, given
+
+
+class RunScript(Starting):
+    """Run Python scripts, or a class, in a process of their own: once, or once for each input row."""
+
+    script: list[Path] = Field(
+        default_factory=list, description="A `.py` file, or several, which are run in turn.", examples=["./load.py"]
+    )
+    class_name: str | None = Field(
+        default=None,
+        alias="class",
+        description="Or a class, which is made with no arguments, and whose `run` is called.",
+        examples=["shop.jobs:Load"],
+    )
+    charset: Charset | None = Field(default=None, description="How the scripts are encoded, if they do not say.")
+    include: list[Path] = Field(default_factory=list, description="Folders whose scripts run first, in name order.")
+    variables: dict[str, Cell] = Field(
+        default_factory=dict,
+        description="Values that become the script's globals.",
+        examples=["{day: {formula: in.day}}"],
+    )
+    import_macros: bool = Field(
+        default=False,
+        description="Replace `$(NAME)` in the scripts' string literals by `parameters`, or else by this flow's own.",
+    )
+    strict: Literal["disabled", "warning", "error"] = Field(
+        default="warning", description="What becomes of Python's warnings."
+    )
+
+    @model_validator(mode="after")
+    def _has_one_program(self) -> Self:
+        if not self.deferred().keys() & {"script", "class_name"} and bool(self.script) == bool(self.class_name):
+            raise ValueError("it needs one of the settings `script` and `class`")
+        return self
+
+    def files_read(self) -> Sequence[Path]:
+        return self.fixed("script") or ()
+
+    def check(self, context: Context) -> None:
+        super().check(context)
+        for path in self.files_read():
+            if path.suffix != ".py":
+                context.refuse(context.fault(("script",), f"{shown(path)} does not end in .py"))
+            elif not path.is_file():
+                context.warn(context.fault(("script",), f"there is no file {shown(path)} yet"))
+
+    def order(self, context: Context) -> Order:
+        if bool(self.script) == bool(self.class_name) or any(path.suffix != ".py" for path in self.script):
+            raise SettingError("it needs either a `script` that ends in .py, or a `class`", "script")
+        words = [word for folder in self.include for word in ("--include", str(folder))]
+        words += ["--macros"] * self.import_macros + ["--strict", self.strict] * (self.strict != "warning")
+        words += ["--charset", self.charset] if self.charset else []
+        own = context.constants["params"] if self.import_macros else {}
+        macros = {name: node_for(value, Place(name)) for name, value in own.items() if not value.has_nulls()}
+        variables = {name: cell.node for name, cell in self.variables.items()}
+        return Order(self.script, words, {"-p": macros | given(self.parameters), "--var": variables}, self.class_name)

@@ -1,0 +1,16 @@
+from pydantic import Field
+
+from headrace.data.batch import Batch
+from headrace.flow.context import Context
+from headrace.flow.settings import Duration
+from headrace.steps.jobs._row_by_row import RowByRow, Task, pause
+
+
+class Sleep(RowByRow):
+    """Wait before passing each row on, or once if there is no input."""
+
+    duration: Duration = Field(description="How long.", examples=["30s", "{formula: in.delay}"])
+
+    def handle(self, row: Batch, context: Context) -> Task:
+        yield from pause(self.duration)
+        return {"out": row}

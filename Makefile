@@ -27,6 +27,7 @@ bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/reshape.py
 	$(BIN)/python benchmarks/databases.py
 	$(BIN)/python benchmarks/profiles.py
+	$(BIN)/python benchmarks/jobs.py
 
 docs: $(VENV)/.run
 	$(BIN)/python scripts/steps_page.py > docs/steps.md

@@ -3,7 +3,9 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest.register_assert_rewrite("support", "formula_support", "profile_support", "database_support", "web_support")
+pytest.register_assert_rewrite(
+    "support", "formula_support", "job_support", "profile_support", "database_support", "web_support"
+)
 
 from database_support import db, mariadb_server, postgresql_server  # noqa: E402, F401
 from support import Project  # noqa: E402

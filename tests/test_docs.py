@@ -44,6 +44,20 @@ def test_the_test_example_passes_in_the_starter_project(project):
     assert "1 passed" in project.command("test").stdout
 
 
+def test_the_job_example_sorts_files_by_how_their_jobs_went(project):
+    project.flow(
+        {"source": step("read_csv", path="$(source)")}, file="load.flow.yaml", parameters={"source": {"type": "path"}}
+    )
+    project.flow({"a": rows({"n": 1})}, file="alarm.flow.yaml")
+    project.write("in/good.csv", "a,b\n1,2\n")
+    project.write("in/bad.csv", "a,b\n1,2\n3,4\n5\n")
+    project.run(project.write("all.flow.yaml", shown_in("jobs.md", "# all")))
+    assert sorted(path.relative_to(project.folder).as_posix() for path in project.folder.glob("*/*.csv")) == [
+        "done/good.csv",
+        "failed/bad.csv",
+    ]
+
+
 def test_the_subflow_example_has_the_gates_that_it_claims(project):
     project.write("parts/good.flow.yaml", shown_in("flows.md", "# parts"))
     good = step("subflow", flow="./parts/good.flow.yaml", parameters={"least": 90})

@@ -2,7 +2,9 @@ import csv
 import json
 import re
 import shutil
+import sqlite3
 from collections import Counter
+from contextlib import closing
 
 import openpyxl
 from support import ROOT
@@ -40,3 +42,18 @@ def test_the_example_of_frequent_values_spells_each_as_its_own_column_does(proje
     project.write("customers.csv", "n,x\n1,2.5\n")
     project.run(flow)
     assert project.text("out/frequent_values.csv").splitlines() == ["column,rank,value,count", "n,1,1,1", "x,1,2.5,1"]
+
+
+def test_the_quality_gate_loads_the_good_files_and_sets_the_others_aside(project):
+    shutil.copytree(
+        ROOT / "examples/quality_gate", project.folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("out")
+    )
+    *_, shown = (
+        project.command(*line.split())
+        for line in re.findall(r"^    headrace (.*?) +#", project.text("README.md"), re.M)
+    )
+    places = {path.stem: path.parent.name for path in project.folder.glob("out/*/*.csv")}
+    assert places == {"monday": "loaded", "tuesday": "aside", "wednesday": "aside", "thursday": "loaded"}
+    with closing(sqlite3.connect(project.folder / "out/shop.db")) as db:
+        assert [row[0] for row in db.execute("SELECT order_id FROM orders")] == [101, 102, 103, 104, 113, 114, 115]
+    assert (shown.stdout.count("profile.flow.yaml"), shown.stdout.count("load.flow.yaml")) == (4, 2)

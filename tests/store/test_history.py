@@ -4,6 +4,7 @@ from contextlib import closing
 import polars as pl
 from support import numbers, rows, step
 
+from headrace.store.database import _MIGRATIONS
 from headrace.store.frame_file import append_frame, read_frames
 
 
@@ -54,3 +55,17 @@ def test_a_few_kept_rows_do_not_carry_their_whole_batch(project):
         capture=5,
     )
     assert (project.state / "runs/1/0.rows").stat().st_size < 5000
+
+
+def test_a_history_of_format_1_opens_whole(project):
+    project.state.mkdir()
+    with closing(sqlite3.connect(project.state / "history.db")) as db, db:
+        for statement in _MIGRATIONS[0]:
+            db.execute(statement)
+        times = "'2026-01-01T10:00:00.000Z', '2026-01-01T10:00:01.500Z', '2026-01-01T10:00:01.500Z'"
+        db.execute(f"INSERT INTO runs VALUES (7, 'old.flow.yaml', '', '{{}}', 'ERROR', {times}, 'why', 1)")
+        db.execute("INSERT INTO gates VALUES (7, 0, 'a.out', 24)")
+        db.execute("PRAGMA user_version = 1")
+    [old] = project.json("runs", "show", "last")
+    assert (old["duration_ms"], old["error_message"], old["gates"]) == (1500, "why", {"a.out": 24})
+    assert project.json("run", project.flow({"a": numbers(1)}))[0]["run_id"] == 8

@@ -142,7 +142,7 @@ class _Planner:
             found = reader.read(OnFailure, written.node)
         self._findings.faults += [_within("on_failure", fault) for fault in reader.faults]
         self._awaited += awaited
-        if found is not None and not awaited and not found.flow.is_file():
+        if found is not None and not (awaited or reader.faults) and not found.flow.is_file():
             self._findings.faults.append(
                 Fault(f"there is no file {shown(found.flow)}", written.node.place, setting="on_failure")
             )

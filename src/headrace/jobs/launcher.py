@@ -84,8 +84,8 @@ class Launcher:
         return program
 
     def has_ended(self, run_id: int) -> bool:
-        if (watched := self._jobs.get(run_id)) is not None:
-            return watched.has_ended()
+        if run_id in self._jobs and not self._jobs[run_id].has_ended():
+            return False
         return not RunFolder(self._state, run_id).is_alive()
 
     def outcome(self, run_id: int) -> Outcome | None:

@@ -50,7 +50,8 @@ def _order(handler: OnFailure, failed: Summary) -> Order:
     job = job_file(handler.flow)
     wanted = [name for name in RUN_FIELDS if job and name in job.parameters(RUN_FIELDS) and facts[name] is not None]
     values: dict[str, Node] = {
-        name: Scalar(Place("on_failure"), str(facts[name])[:_MOST_CHARACTERS], "quoted") for name in wanted
+        name: Scalar(Place("on_failure"), str(facts[name])[:_MOST_CHARACTERS], "quoted", dtype=RUN_FIELDS[name])
+        for name in wanted
     }
     values |= near_paths({name: cell.node for name, cell in handler.parameters.items()}, [handler.flow])
     return Order([handler.flow], values={"-p": values}, timeout=handler.timeout, is_daemon=True)

@@ -10,6 +10,8 @@ from headrace.data.types import STRING
 from headrace.flow.jobs import SettingError
 from headrace.flow.nodes import Items, Node, Scalar, is_nil
 
+# After `=`, whether these are text would be left to the job.
+_MAY_BE_MORE = re.compile(r"(?i)[\[{].*|[-+]?\.?[0-9][0-9.:TZe+-]*|true|false|null|~|-?\.?(?:inf|infinity|nan)|")
 _BARE = re.compile(r"[\w.+-]+(?::[\w.+-]+)*")
 
 
@@ -26,8 +28,7 @@ class Words:
         is_setting = option in ("--set", "--engine")
         if isinstance(value, Scalar) and not is_nil(value) and not self._is_secret(value.text):
             text = value.text.replace("$(", "$$(") if is_setting else value.text
-            has_type = option == "--var" and not _is_text(value)
-            if text.isprintable() and not text.startswith(("[", "{")) and not has_type:
+            if text.isprintable() and not _MAY_BE_MORE.fullmatch(text):
                 return [option, f"{name}={text}"]
         if option == "-p" and not isinstance(value, Scalar) and self._holds_secret(value):
             raise SettingError(f"parameter {name}: a secret can be a whole value, but no part of a list or a dict")

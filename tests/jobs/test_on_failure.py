@@ -1,0 +1,57 @@
+import json
+
+import pytest
+from job_support import gates_of
+from support import numbers, rows, step, wait_until
+
+from headrace import Run
+
+
+def alarm(project):
+    steps = {"a": rows({"status": "$(status)", "why": "$(error_message)", "id": "$(run_id)", "to": "$(to)"})}
+    parameters = {"error_message": {"type": "string"}, "to": "nobody"}
+    project.flow(
+        steps | {"sink": step("write_json", path="./alarm.jsonl")},
+        "a -> sink",
+        file="alarm.flow.json",
+        parameters=parameters,
+    )
+    return "./alarm.flow.json"
+
+
+def test_it_is_given_the_error_and_the_run_stays_failed(project, monkeypatch):
+    monkeypatch.setenv("TOKEN", "hush-hush")
+    steps = {"a": numbers(1), "stop": step("fail", message="$(token) was refused")}
+    handler = {"flow": alarm(project), "parameters": {"to": "ops"}}
+    said = project.fail(
+        project.flow(steps, "a -> stop", on_failure=handler, parameters={"token": {"default": {"secret": "TOKEN"}}})
+    )
+    assert json.loads(project.text("alarm.jsonl")) == {"status": "ERROR", "why": said, "id": 1, "to": "ops"}
+    assert ("*** was refused" in said, [run.status for run in Run.load().children]) == (True, ["FINISHED_OK"])
+
+
+def test_it_is_not_run_after_a_success(project):
+    project.run(project.flow({"a": numbers(1)}, on_failure=alarm(project)))
+    assert Run.load().children == []
+
+
+def test_it_is_run_for_a_job_that_its_parent_timed_out(project):
+    project.flow({"nap": step("sleep", duration="1h")}, file="child.flow.json", on_failure=alarm(project))
+    gates_of(project, step("run_flow", flow="./child.flow.json", timeout="4s"))
+    wait_until(lambda: "alarm.jsonl" in project.files())
+    assert json.loads(project.text("alarm.jsonl"))["status"] == "TIMEOUT"
+
+
+def test_its_own_failure_is_logged(project):
+    project.flow({"a": step("read_csv", path="./gone.csv")}, file="alarm.flow.json")
+    assert "none.csv" in project.fail(
+        project.flow({"a": step("read_csv", path="./none.csv")}, on_failure="./alarm.flow.json")
+    )
+    assert "on_failure: run 2 of alarm.flow.json: ERROR: gone.csv" in project.log
+
+
+@pytest.mark.parametrize(
+    ("written", "said"), [("./none.flow.yaml", "there is no file"), ({"flo": "x"}, 'Did you mean "flow"?')]
+)
+def test_checking_finds_a_wrong_one(project, written, said):
+    assert said in project.faults(project.flow({"a": numbers(1)}, on_failure=written))[0]

@@ -1,0 +1,67 @@
+import sqlite3
+from contextlib import closing
+
+from job_support import formula, gates_of
+from support import step
+
+
+def job(project, reader=None, **top):
+    project.write("a.csv", "n,day,price,Gross Sales\n1,2024-01-31,1.5,x\n3,2024-02-01,2.5,x\n")
+    steps = {"source": reader or step("read_csv", path="./a.csv"), "it": step("profile")}
+    project.flow(steps, "source -> it", "source.error -> it.rejected", file="jobs.flow.json", **top)
+    return step("run_profile", job="./jobs.flow.json")
+
+
+def test_results_have_their_fields_types_and_tables_are_lists(project):
+    output = {
+        "rows": "info.input_record_count",
+        "mean": "results.n.mean",
+        "sum": "results.n.sum + 1",
+        "year": "time.year(results.day.max)",
+        "top": "results.`Gross Sales`.top_values",
+        "bin": "results.n.histogram[0][:from]",
+        "none": "results.day.mean",
+        "alert": "info.alerts[0]",
+    }
+    [row], _, _ = gates_of(project, job(project) | {"output": output})
+    assert row.pop("alert").startswith("Gross Sales: It has the same value")
+    assert row == {
+        "rows": 2,
+        "mean": 2,
+        "sum": 5,
+        "year": 2024,
+        "top": [{"value": "x", "count": 2}],
+        "bin": 1,
+        "none": None,
+    }
+
+
+def test_the_source_and_its_charset_come_from_the_row(project):
+    project.write("b.csv", "n,m\n7,é\n8,é\n9,é\nshort\n".encode("cp1252"))
+    project.write("c.csv", "m\n1\n")
+    it = job(project) | {
+        "source": formula("in.file"),
+        "charset": formula("in.charset"),
+        "stop_on_fail": False,
+        "executors": 2,
+    }
+    it["output"] = {"max": "results.n.max", "rejected": "info.rejected_record_count"}
+    good, bad, _ = gates_of(project, it, {"file": "./b.csv", "charset": "cp1252"}, {"file": "c.csv"}, {"file": "d.csv"})
+    assert good == [{"max": 9, "rejected": 1}]
+    assert [(row["status"], row["error_field"]) for row in bad] == [("FINISHED_OK", "output.max"), ("ERROR", None)]
+    assert 'there is no result "n.max"' in bad[0]["error_message"]
+
+
+def test_the_source_of_a_database_reader_is_a_table(project):
+    with closing(sqlite3.connect(project.folder / "db.db")) as db, db:
+        db.executescript("CREATE TABLE a (n INTEGER); CREATE TABLE b (n INTEGER); INSERT INTO b VALUES (4)")
+    it = job(project, step("read_sql", database="db", table="a"), services={"db": step("database")})
+    assert gates_of(project, it | {"source": "b", "output": {"sum": "results.n.sum"}})[0] == [{"sum": 4}]
+
+
+def test_checking_knows_the_result_fields(project):
+    it = job(project)
+    assert 'Did you mean "price.mean"?' in project.objections([{"a": 1}], it | {"output": {"x": "results.prize.mean"}})
+    assert 'Did you mean "n.median"?' in project.objections([{"a": 1}], it | {"output": {"x": "results.n.mediann"}})
+    project.flow({"source": step("read_csv", path="./a.csv")}, file="jobs.flow.json")
+    assert "must have one `profile` step, and has 0" in project.objections([{"a": 1}], it)

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from job_support import gates_of
+from job_support import gates_of, processes_in
 from support import numbers, rows, step, wait_until
 
 from headrace import Run
@@ -26,7 +26,7 @@ def test_it_is_given_the_error_and_the_run_stays_failed(project, monkeypatch):
     said = project.fail(
         project.flow(steps, "a -> stop", on_failure=handler, parameters={"token": {"default": {"secret": "TOKEN"}}})
     )
-    assert json.loads(project.text("alarm.jsonl")) == {"status": "ERROR", "why": said, "id": 1, "to": "ops"}
+    assert json.loads(project.text("alarm.jsonl")) == {"status": "ERROR", "why": said, "id": "1", "to": "ops"}
     assert ("*** was refused" in said, [run.status for run in Run.load().children]) == (True, ["FINISHED_OK"])
 
 
@@ -35,10 +35,11 @@ def test_it_is_not_run_after_a_success(project):
     assert Run.load().children == []
 
 
-def test_it_is_run_for_a_job_that_its_parent_timed_out(project):
+@pytest.mark.parametrize("times", [1, 2], ids=["alone", "in a list"])
+def test_it_is_run_for_a_job_that_its_parent_timed_out(project, times):
     project.flow({"nap": step("sleep", duration="1h")}, file="child.flow.json", on_failure=alarm(project))
-    gates_of(project, step("run_flow", flow="./child.flow.json", timeout="4s"))
-    wait_until(lambda: "alarm.jsonl" in project.files())
+    gates_of(project, step("run_flow", flow=["./child.flow.json"] * times, timeout="4s"))
+    wait_until(lambda: "alarm.jsonl" in project.files() and not processes_in(project.folder))
     assert json.loads(project.text("alarm.jsonl"))["status"] == "TIMEOUT"
 
 
@@ -55,3 +56,8 @@ def test_its_own_failure_is_logged(project):
 )
 def test_checking_finds_a_wrong_one(project, written, said):
     assert said in project.faults(project.flow({"a": numbers(1)}, on_failure=written))[0]
+
+
+def test_checking_knows_its_parameters(project):
+    handler = {"flow": alarm(project), "parameters": {"too": "ops"}}
+    assert 'Did you mean "to"?' in project.faults(project.flow({"a": numbers(1)}, on_failure=handler))[0]

@@ -1,8 +1,9 @@
 """What `headrace run` was called with, for the flows that its script runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from headrace.data.secrets import Secrets
 from headrace.flow.call import Assignment
 from headrace.flow.context import Level
 from headrace.store.history import Lineage
@@ -13,6 +14,7 @@ class Ambient:
     engine: Sequence[Assignment] = ()
     """It beats the script's."""
     parameter_sets: Sequence[str] = ()
+    secrets: Secrets = field(default_factory=Secrets)
     lineage: Lineage | None = None
     log_level: Level = "info"
     capture: int | None = 1000

@@ -216,6 +216,7 @@ class Flow:
             _assignments("overrides", overrides),
             [*_assignments("engine", engine), *ambient.engine],
             [_stand_in(gate, rows) for gate, rows in _by_name("inputs", inputs)],
+            secrets=ambient.secrets.values,
         )
         return Launch([self.path], call, {self.path: self.text})
 

@@ -1,5 +1,7 @@
 """A script's run, from its record in the history to its end."""
 
+import ast
+import os
 import signal
 import sys
 import threading
@@ -16,7 +18,7 @@ from headrace.flow.jobs import exception_name
 from headrace.runners.local.runner import RunOptions
 from headrace.runners.run_log import RunLog
 from headrace.runners.signals import stop_signals
-from headrace.store.history import Lineage, Status, Summary, open_history
+from headrace.store.history import Lineage, Status, Summary, now, open_history
 from headrace.store.run_folder import RunFolder
 
 _TICK = 0.1
@@ -33,12 +35,14 @@ def run_program(program: Program, options: RunOptions, secrets: Secrets) -> Summ
             log.say("info", f"run {started.run_id} of {started.flow} started", is_shown=False)
             ambient.lineage = Lineage(history.state, started.run_id)
             status, message, exception = _outcome(program, folder, options.timeout, log)
-            for stream in (sys.stdout, sys.stderr):
-                with suppress(OSError, ValueError):
-                    stream.flush()
+            summary = started._replace(parameters=program.parameters.used())
+            if status == Status.FINISHED_OK and lineage is not None and lineage.is_own:
+                # Threads that it started may still be at work, so its end is that of its process.
+                history.update(summary)
+                folder.finished.touch()
+                return summary._replace(status=status, end_time=now())
             log.say("info", f"run {started.run_id} ended: {status}", is_shown=False)
-            started = started._replace(parameters=program.parameters.used())
-            summary = history.end(started, status, message and secrets.mask(message), exception)
+            summary = history.end(summary, status, message and secrets.mask(message), exception)
         if lineage is None:
             history.prune(program.project.file.history.keep_runs)
     return summary
@@ -49,11 +53,19 @@ def _outcome(
 ) -> tuple[Status, str | None, str | None]:
     """A status, a message and an exception."""
     failure: BaseException | None = None
+    process = os.getpid()
     try:
         with _Interrupting(folder, timeout):
             program.run()
     except BaseException as error:
         failure = None if isinstance(error, SystemExit) and not error.code else error
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError):
+            stream.flush()
+    if os.getpid() != process:
+        # The script forked, and the record is not this copy's.
+        code = getattr(failure, "code", None)
+        os._exit(code if isinstance(code, int) else int(failure is not None))
     if asked := folder.asked():
         return Status(asked[0]), asked[1], None
     if failure is None:
@@ -73,12 +85,14 @@ def _explained(error: BaseException, log: RunLog) -> str:
     """The log has the traceback from the script on, and the message its last line that is not Headrace's."""
     own = str(Path(__file__).parents[1])
     shown_error = traceback.TracebackException.from_exception(error)
-    calls = [call for call in shown_error.stack if not call.filename.startswith((own, "<frozen"))]
+    calls = [call for call in shown_error.stack if not call.filename.startswith((own, "<frozen", ast.__file__))]
     shown_error.stack = traceback.StackSummary.from_list(calls)
     is_own = isinstance(error, HeadraceError)
     log.say("error", "".join(shown_error.format()).rstrip(), is_shown=not is_own)
     users = [call for call in calls if not call.filename.startswith((sys.prefix, sys.base_prefix))] or calls
     where = f"{shown(Path(users[-1].filename))}:{users[-1].lineno}: " if users else ""
+    if isinstance(error, SyntaxError) and error.filename:
+        return f"{shown(Path(error.filename))}:{error.lineno}: {type(error).__name__}: {error.msg}"
     return where + (str(error) if is_own else f"{type(error).__name__}: {error}")
 
 

@@ -1,7 +1,6 @@
 """Python scripts and classes, run in this process."""
 
 import ast
-import re
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
@@ -16,6 +15,7 @@ from headrace.data.errors import Fault, FlowError, Place, quoted, reason, shown,
 from headrace.data.secrets import Secrets
 from headrace.flow.call import Assignment, Call
 from headrace.flow.cells import column
+from headrace.flow.jobs import CLASS_NAME
 from headrace.flow.nodes import Entries, Items, Node, Scalar, sole_entry
 from headrace.flow.parameters import Parameters, PythonValues
 from headrace.flow.project import Project
@@ -50,7 +50,7 @@ class Program:
         self._options = options
         self.parameters = _parameters(self.project, call, options.secrets)
         self._globals = {name: self._value(name, node) for name, node in options.variables}
-        if isinstance(target, str) and not re.fullmatch(r"\w+(?:\.\w+)*:\w+", target):
+        if isinstance(target, str) and not CLASS_NAME.fullmatch(target):
             raise FlowError(Fault(f"{quoted(target)} is not of the form package.module:Name", Place("--class")))
         self._paths = [path for folder in options.include for path in _scripts_in(folder) if path != target]
         self._paths += [target] if isinstance(target, Path) else []
@@ -90,7 +90,11 @@ class Program:
             raise FlowError(Fault(f"cannot read it: {reason(error)}", Place(shown(path)))) from None
         except (UnicodeError, SyntaxError, LookupError) as error:
             raise FlowError(
-                Fault(f"cannot read it: {error}", Place("--charset"), f"That is in {shown(path)}.")
+                Fault(
+                    f"cannot read it: {error}",
+                    Place("--charset"),
+                    f"Name the charset of {shown(path)}, such as cp1252.",
+                )
             ) from None
 
     def _compiled(self, path: Path, text: str) -> CodeType:
@@ -153,7 +157,13 @@ def _call(target: str, names: Mapping[str, Any]) -> None:
         )
     module = import_module(where)
     if not hasattr(module, name):
-        raise FlowError(Fault(f"{where} has no {quoted(name)}", Place("--class"), suggest(name, dir(module))))
+        raise FlowError(
+            Fault(
+                f"{where} has no {quoted(name)}",
+                Place("--class"),
+                suggest(name, [each for each in dir(module) if each[0] != "_"]),
+            )
+        )
     vars(module).update(names)
     made = getattr(module, name)()
     if isinstance(getattr(module, name), type) and not hasattr(made, "run"):

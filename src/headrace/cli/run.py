@@ -3,7 +3,7 @@
 import gc
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -58,19 +58,19 @@ def run(
     from headrace.jobs.link import take_record
     from headrace.runners.local.runner import RunOptions
 
-    here, record = Path.cwd(), take_record()
+    here, (record, secrets) = Path.cwd(), take_record()
     folders, paths = [folder.absolute() for folder in include or ()], [path.absolute() for path in paths or ()]
     sys.path[:0] = [str(folder.absolute()) for folder in python_path or ()]
-    with _refusal_recorded(record):
+    with _refusal_recorded(record, secrets):
         options = RunOptions(_capture(capture), _timeout(timeout), log_level)
-        call = calls.make_call(parameters, parameter_sets, settings, overrides, engine)
+        call = calls.make_call(parameters, parameter_sets, settings, overrides, engine)._replace(secrets=secrets)
         calls.change_folder(workdir)
         turns = Turns([*paths, *filter(None, [class_name])], call, options, record)
         turns.prepare(charset, folders, variables or (), macros, strict)
     gc.freeze()
     gc.enable()
     stop_on_signals(options)
-    for summary, project in turns.run():
+    for summary, project in turns.run(as_json):
         if as_json:
             print_json(summary.as_json())
         elif log_level in ("debug", "info") and record is None:
@@ -83,17 +83,18 @@ def run(
 
 
 @contextmanager
-def _refusal_recorded(record: "Lineage | None") -> Iterator[None]:
+def _refusal_recorded(record: "Lineage | None", secrets: Sequence[str]) -> Iterator[None]:
     """A job that is refused has a record all the same."""
     try:
         yield
     except FlowError as error:
         if record is not None:
+            from headrace.data.secrets import Secrets
             from headrace.flow.jobs import exception_name
             from headrace.store.history import Status, open_history
 
             with open_history(record.state) as history, history.new_run("", "", record) as started:
-                history.end(started, Status.ERROR, str(error), exception_name(error))
+                history.end(started, Status.ERROR, Secrets(secrets).mask(str(error)), exception_name(error))
         raise
 
 

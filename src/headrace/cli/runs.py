@@ -78,9 +78,10 @@ def kill(run_id: RunId, project: ProjectFolder = None, as_json: AsJson = False) 
     if run.status == "RUNNING":
         complain(f"Run {run.run_id} was asked to stop, and has not yet.")
         raise typer.Exit(EXIT_FAILED)
-    complain(
-        f"Run {run.run_id} of {run.flow} {'ended' if before.status == 'RUNNING' else 'had ended already'}: {run.status}"
-    )
+    how = "ended" if before.status == "RUNNING" else "had ended already"
+    complain(f"Run {run.run_id} of {run.flow} {how}: {run.status}")
+    if daemons := [row[0] for row in _tree(before.children, "") if row[2] == "RUNNING"]:
+        complain(f"Of what it started, daemons go on until they are killed themselves: {', '.join(daemons)}")
 
 
 @app.command()

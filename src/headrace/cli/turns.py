@@ -1,6 +1,8 @@
 """The flows and scripts of one `headrace run`: checked together, and run in turn."""
 
+import os
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,10 +12,12 @@ from headrace.api.launch import Launch
 from headrace.cli.output import EXIT_FAILED, complain
 from headrace.cli.progress import Console
 from headrace.data.errors import Fault, FlowError, HeadraceError, Place
+from headrace.data.secrets import Secrets
 from headrace.flow.call import Call, assignments
 from headrace.flow.project import Project
 from headrace.runners.local.runner import RunOptions
 from headrace.store.history import Lineage, Summary
+from headrace.store.run_folder import RunFolder
 
 if TYPE_CHECKING:
     from headrace.api.scripts import ScriptOptions, Strictness
@@ -49,10 +53,14 @@ class Turns:
             raise FlowError(Fault("a script has no steps to set", Place("--set"), "Give it a value with -p or --var."))
         ambient.engine, ambient.parameter_sets = self._call.engine, self._call.parameter_sets
         ambient.log_level, ambient.capture = self._options.log_level, self._options.capture
-        self._scripts = ScriptOptions(charset, include, assignments("--var", variables), macros, strict)
+        self._scripts = ScriptOptions(
+            charset, include, assignments("--var", variables), macros, strict, Secrets(self._call.secrets)
+        )
+        ambient.secrets = self._scripts.secrets
         self._programs = iter([Program(target, self._call, self._scripts) for target in scripts])
 
-    def run(self) -> Iterator[tuple[Summary, Project]]:
+    def run(self, as_json: bool) -> Iterator[tuple[Summary, Project]]:
+        """With `as_json`, what scripts print goes to standard error."""
         flows, options = iter(self._launch.flows), self._options
         for target in self._targets:
             console = Console()
@@ -63,7 +71,11 @@ class Turns:
                 if self._scripts is not None and _is_script(target):
                     from headrace.api.script_runs import run_program
 
-                    ran = run_program(program := next(self._programs), options, self._scripts.secrets), program.project
+                    with _output_diverted() if as_json else nullcontext():
+                        ran = (
+                            run_program(program := next(self._programs), options, self._scripts.secrets),
+                            program.project,
+                        )
                 else:
                     ran = self._launch.run(flow := next(flows), options).summary, flow.project
             except HeadraceError as error:
@@ -72,6 +84,20 @@ class Turns:
             finally:
                 console.clear()
             yield ran
+        if options.lineage is not None and not self.is_one_job:
+            RunFolder(options.lineage.state, options.lineage.run_id).finished.touch()
+
+
+@contextmanager
+def _output_diverted() -> Iterator[None]:
+    """Also that of the programs that a script starts."""
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)
 
 
 def _is_script(target: Path | str) -> bool:

@@ -4,6 +4,7 @@ import json
 import re
 import threading
 from base64 import b64encode
+from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -24,8 +25,11 @@ _ADDING = threading.Lock()
 class Secrets:
     """The secret values that a flow has been given."""
 
-    def __init__(self) -> None:
+    def __init__(self, values: Iterable[str] = ()) -> None:
+        self.values: list[str] = []
         self._spellings: list[str] = []
+        for value in values:
+            self.add(value)
 
     def add(self, value: str) -> None:
         spellings = {value, value.strip(), b64encode(value.encode()).decode(), repr(value)[1:-1]}
@@ -40,6 +44,7 @@ class Secrets:
             spellings |= escaped | {text.replace("\n", "\\n") for text in escaped}
             spellings |= {quoted(text)[1:-1] for text in spellings}
         with _ADDING:
+            self.values = list(dict.fromkeys([*self.values, value]))
             self._spellings = sorted({*self._spellings, *spellings} - {""}, key=len, reverse=True)
 
     @property

@@ -32,7 +32,7 @@ class Binding:
         self.give(name, inputs)
         step.check(context)
         if len(inputs) < len(step.input_gates()) and (planned.hops_in or not isinstance(step, Source)):
-            check_without_fields(planned.formulas, context, step.spaces)
+            check_without_fields(planned.formulas, context, planned.spaces)
             return
         try:
             outputs = dict(step.schemas(inputs, context))

@@ -51,6 +51,8 @@ class Call(NamedTuple):
     given: Sequence[StandIn] = ()
     skips_actions: bool = False
     """Steps that would change anything outside the flow only pass their rows on."""
+    secrets: Sequence[str] = ()
+    """Those of the caller, which a value that it gives may hold."""
 
 
 def assignments(option: str, texts: Iterable[str]) -> list[Assignment]:

@@ -1,5 +1,6 @@
 """Settings of any type that may come from the row. One that does is read anew for each, as if it had been written."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
@@ -27,6 +28,10 @@ class Deferring(Settings):
     @classmethod
     def _unless_deferred(cls, value: Any, validate: Callable[[Any], Any]) -> Any:
         return value if isinstance(value, Deferred) else validate(value)
+
+    @abstractmethod
+    def is_path(self, way: Way) -> bool:
+        """Whether a setting, or an item in one, is. A value from the row must not lead out of its folder."""
 
     def deferred(self) -> dict[str, Deferred]:
         return {name: value for name, value in self if isinstance(value, Deferred)}

@@ -6,12 +6,13 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import get_args, get_origin
 
-from headrace.data.errors import Fault, FlowError, Place
+from headrace.data.errors import Fault, FlowError, Place, quoted, shown, suggest
 from headrace.flow.call import Assignment, Call
 from headrace.flow.file import FlowFile
+from headrace.flow.jobs import RUN_FIELDS
 from headrace.flow.nodes import Entries, Items, Node, Scalar, is_nil
 from headrace.flow.parameters import resolve_path
-from headrace.flow.plan import Plan
+from headrace.flow.plan import OnFailure, Plan
 from headrace.flow.planner import CalledFlow
 from headrace.flow.project import Project
 from headrace.flow.reader import choices
@@ -55,6 +56,12 @@ class JobFile:
             or (isinstance(node, Entries) and "default" not in node.values and "secret" not in node.values)
         ]
 
+    def lacks(self, parameter: str) -> str:
+        return f"{shown(self.file.path)} neither declares nor uses a parameter {quoted(parameter)}"
+
+    def needs(self, parameter: str) -> str:
+        return f"{shown(self.file.path)} needs a value for its parameter {quoted(parameter)}"
+
     def step_names(self) -> Collection[str]:
         return self._plan(())[0].step_names
 
@@ -62,18 +69,20 @@ class JobFile:
         """As it is when it is given nothing, or its faults."""
         return self._plan(())[1]
 
+    def planned(self, call: Call, may_peek: bool = False) -> tuple[CalledFlow, Plan | tuple[Fault, ...]]:
+        flow, token = CalledFlow(self.file, call), is_inside.set(True)
+        try:
+            return flow, flow.plan(may_peek=may_peek, may_await=True)
+        except FlowError as error:
+            return flow, error.faults
+        finally:
+            is_inside.reset(token)
+
     def _plan(self, given: Collection[str]) -> tuple[CalledFlow, Plan | tuple[Fault, ...]]:
         names = frozenset(given).difference(self.file.keys.parameters)
         if names not in self._planned:
-            flow = CalledFlow(self.file, Call([Assignment(name, Scalar(Place(name), "0", "typed")) for name in names]))
-            token = is_inside.set(True)
-            try:
-                is_profile = "profile" in self.step_types().values()
-                self._planned[names] = flow, flow.plan(may_peek=is_profile, may_await=True)
-            except FlowError as error:
-                self._planned[names] = flow, error.faults
-            finally:
-                is_inside.reset(token)
+            call = Call([Assignment(name, Scalar(Place(name), "0", "typed")) for name in names])
+            self._planned[names] = self.planned(call, may_peek="profile" in self.step_types().values())
         return self._planned[names]
 
 
@@ -83,6 +92,25 @@ def job_file(path: Path) -> JobFile | None:
         return JobFile(path) if path.is_file() else None
     except (OSError, FlowError):
         return None
+
+
+def handler_faults(handler: OnFailure, place: Place) -> list[Fault]:
+    """They would else show only once it is needed."""
+    if is_inside.get():
+        return []
+    if (job := job_file(handler.flow)) is None:
+        return [
+            Fault(
+                f"{shown(handler.flow)} is not a flow"
+                if handler.flow.exists()
+                else f"there is no file {shown(handler.flow)}",
+                place,
+            )
+        ]
+    known = job.parameters(handler.parameters)
+    unknown = [Fault(job.lacks(name), place, suggest(name, known)) for name in handler.parameters if name not in known]
+    needed = (name for name in job.required() if name not in {*handler.parameters, *RUN_FIELDS})
+    return unknown or [Fault(job.needs(name), place) for name in needed]
 
 
 def near_paths(values: Mapping[str, Node], flows: Sequence[Path]) -> dict[str, Node]:

@@ -1,5 +1,6 @@
 """What a runner offers the steps that start and watch other processes."""
 
+import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -13,6 +14,7 @@ BAD_SETTING = 33
 NO_ENGINE = 46
 FAILED = 50
 
+CLASS_NAME = re.compile(r"\w+(?:\.\w+)*:\w+")
 RUN_FIELDS: Schema = {
     "run_id": LONG,
     "job": STRING,

@@ -39,7 +39,7 @@ class Outline:
         self.faults: list[Fault] = []
         self.awaited: list[Fault] = []
         """The parameters and secrets that `subflow` steps ask for, and that have no value."""
-        self.secrets = Secrets()
+        self.secrets = Secrets(call.secrets)
         self.drafts: dict[str, Draft] = {}
         self.hops: list[Hop] = []
         self.are_hops_whole = True

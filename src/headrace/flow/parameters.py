@@ -69,6 +69,9 @@ class PythonValues(Mapping[str, Any]):
     def __init__(self, values: Mapping[str, pl.Series]) -> None:
         self._values = values
 
+    def __repr__(self) -> str:
+        return f"<values of {', '.join(self._values) or 'nothing'}>"
+
     def __getitem__(self, name: str) -> Any:
         return self._values[name].to_list()[0]
 

@@ -45,6 +45,8 @@ class PlannedStep(NamedTuple):
     context: Context
     formulas: Sequence[Formula]
     hops_in: Sequence[Hop]
+    spaces: Sequence[str] = ()
+    """Those of its type, also where another step stands in for it."""
     waits: bool = False
     """Whether it must not start before the steps ahead of it in the plan have finished."""
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from headrace.data.errors import Fault, FlowError, quoted, shown, suggest
+from headrace.data.errors import Fault, FlowError, quoted, suggest
 from headrace.flow.binding import Binding, check_without_fields
 from headrace.flow.call import Call, overridden
 from headrace.flow.context import Context, Findings
@@ -81,6 +81,7 @@ class _Planner:
         engine = self._engine()
         on_failure = self._on_failure()
         drafts, hops = self._with_stand_ins()
+        hops = [self._led(hop, drafts[hop.target.step].step) for hop in hops]
         try:
             order = in_order(drafts, hops)
         except FlowError as error:
@@ -142,11 +143,18 @@ class _Planner:
             found = reader.read(OnFailure, written.node)
         self._findings.faults += [_within("on_failure", fault) for fault in reader.faults]
         self._awaited += awaited
-        if found is not None and not (awaited or reader.faults) and not found.flow.is_file():
-            self._findings.faults.append(
-                Fault(f"there is no file {shown(found.flow)}", written.node.place, setting="on_failure")
-            )
+        if found is not None and not (awaited or reader.faults):
+            # That module plans flows too.
+            from headrace.flow.job_file import handler_faults
+
+            self._findings.faults += [
+                _within("on_failure", fault) for fault in handler_faults(found, written.node.place)
+            ]
         return found
+
+    def _led(self, hop: Hop, step: Step | None) -> Hop:
+        source = self._outline.labels.get(hop.source, hop.source).name
+        return hop._replace(target=Gate(hop.target.step, step.gate_for(source, hop.target.name))) if step else hop
 
     def _with_stand_ins(self) -> tuple[dict[str, Draft], list[Hop]]:
         call, drafts = self._flow.call, dict(self._outline.drafts)
@@ -198,7 +206,9 @@ class _Planner:
                     draft.reader.formulas, replace(context, findings=self._findings), (draft.kind or Step).spaces
                 )
             else:
-                steps[name] = PlannedStep(name, draft.step, context, draft.reader.formulas, into[name])
+                steps[name] = PlannedStep(
+                    name, draft.step, context, draft.reader.formulas, into[name], (draft.kind or Step).spaces
+                )
         return steps
 
     def _check_entrances(self, steps: Mapping[str, PlannedStep]) -> None:

@@ -49,8 +49,8 @@ class Step(Settings):
 
     has_jobs: ClassVar[bool] = False
     """Whether it needs `context.jobs`."""
-    guarded_outputs: ClassVar[tuple[str, ...]] = ()
-    """Gates at which, as at `error`, a row fails the run if it can go nowhere."""
+    guarded_outputs: ClassVar[Mapping[str, str]] = {}
+    """Gates at which, as at `error`, a row fails the run if it can go nowhere; each with why a row is there."""
     spaces: ClassVar[tuple[str, ...]] = ()
     """Names that some of its formulas have beside `in`, `params` and `flow`."""
 
@@ -74,6 +74,10 @@ class Step(Settings):
     def shapes_errors(self) -> bool:
         """Whether `schemas` says what leaves by `error`. Else that is the input's rows, with what went wrong."""
         return False
+
+    def gate_for(self, source: str, target: str) -> str:
+        """The input gate that a hop really leads to, given the names of the gates at its ends."""
+        return target
 
     def placed(self, gates: tuple[str, ...]) -> "Step":
         """The step that runs, given the input gates that hops lead to. So settings can choose among the kinds."""

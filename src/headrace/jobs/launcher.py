@@ -1,18 +1,21 @@
 """Starts the jobs of one run through the command line, and keeps them in its history."""
 
 import os
+import re
 import shlex
 import sys
 import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from hashlib import sha256
 from pathlib import Path
 
 from headrace.data.errors import RunError, reason, shown
 from headrace.data.secrets import Secrets
 from headrace.flow.call import Call
 from headrace.flow.jobs import BAD_SETTING, FAILED, Command, JobError, Order, Outcome, SettingError
+from headrace.flow.nodes import Node, Scalar, sole_entry
 from headrace.flow.project import Project, project_folder
 from headrace.jobs.commands import Program
 from headrace.jobs.installs import python_of
@@ -22,6 +25,8 @@ from headrace.jobs.words import Words
 from headrace.store.history import Lineage, Status, open_history
 from headrace.store.run_folder import RunFolder
 
+# What a run says of its own effects would read, in its parent's message, as if it were about the parent.
+_CLOSING = re.compile(r"(?:\n(?:No (?:other )?output was changed|What the .* did cannot be taken back)\.)+\Z")
 _PARENT_ENDED = "the run that started it ended"
 
 
@@ -48,15 +53,17 @@ class Launcher:
                 raise SettingError(f"there is no file {shown(path)}")
         if order.install not in self._pythons:
             self._pythons[order.install] = python_of(order.install or Path())
+        if any(self._secrets.mask(word) != word for word in order.python_args):
+            raise SettingError("a secret there could be seen in the list of processes", "python_args")
         words = Words(self._secrets)
         command = [str(self._pythons[order.install]), "-P", *order.python_args, *self._arguments(order, words)]
         name = self._secrets.mask(order.class_name or ", ".join(map(self._project.name_of, order.paths)))
         with (
             self._starting(),
             open_history(self._state) as history,
-            history.reserved(name, self._run_id, order.group) as run,
+            history.reserved(name, self._run_id, order.group and _digest(order.group)) as run,
         ):
-            environment = child_environment(Lineage(self._state, run.run_id)) | words.environment
+            environment = child_environment(Lineage(self._state, run.run_id), self._secrets.values) | words.environment
             try:
                 self._jobs[run.run_id] = Watched(
                     command,
@@ -96,12 +103,16 @@ class Launcher:
             # A script, or a list of flows, has the counts of the flows that it ran.
             for child in () if run.gates else history.children(run_id):
                 gates.update(child.gates)
-            if run.status in (Status.ABORTED, Status.TIMEOUT):
+            if run.status != Status.RUNNING:
                 history.recover()
         has_failed = run.status not in (Status.RUNNING, Status.FINISHED_OK)
         code = (BAD_SETTING if run.error_exception == SettingError.__name__ else FAILED) if has_failed else None
         times = run.start_time, run.end_time, run.duration_ms
-        failure = code, run.error_exception, run.error_message and self._secrets.mask(run.error_message)
+        failure = (
+            code,
+            run.error_exception,
+            run.error_message and self._secrets.mask(_CLOSING.sub("", run.error_message)),
+        )
         return Outcome(
             run_id, run.flow, *times, str(run.status), *failure, gates, RunFolder(self._state, run_id).result()
         )
@@ -112,7 +123,7 @@ class Launcher:
 
     def running(self, group: str) -> list[int]:
         with open_history(self._state) as history:
-            return history.running(group)
+            return history.running(_digest(group))
 
     def is_above(self, run_id: int) -> bool:
         with open_history(self._state) as history:
@@ -143,13 +154,19 @@ class Launcher:
         is_at_home = all(project_folder(folder) == self._project.folder for folder in folders)
         if is_at_home:
             shared = {name: value for name, value in self._call.parameters if name in self._project.parameter_names}
-            values["-p"] = {**shared, **values.get("-p", {})}
+            values["-p"] = {**{name: self._revealed(value) for name, value in shared.items()}, **values.get("-p", {})}
         sets = self._call.parameter_sets if order.parameter_sets is None and is_at_home else order.parameter_sets
         for name in sets or ():
             yield from ("--param-set", name)
         for option, named in values.items():
             for name, value in named.items():
                 yield from words.assignment(option, name, value)
+
+    def _revealed(self, value: Node) -> Node:
+        if not isinstance(name := sole_entry(value, "secret"), Scalar):
+            return value
+        self._secrets.add(text := os.environ.get(name.text, ""))
+        return Scalar(name.place, text, "quoted")
 
     @contextmanager
     def _starting(self) -> Iterator[None]:
@@ -165,3 +182,8 @@ def _checked_folder(workdir: Path | None) -> Path:
     if workdir is not None and not os.path.isdir(workdir):  # noqa: PTH112 - Path.is_dir can raise
         raise SettingError(f"there is no folder {shown(workdir)}", "workdir")
     return workdir or Path.cwd()
+
+
+def _digest(group: str) -> str:
+    """A name may be made from a secret."""
+    return sha256(group.encode()).hexdigest()

@@ -2,6 +2,9 @@
 
 import json
 import os
+import signal
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from headrace.store.history import Lineage
@@ -10,6 +13,7 @@ MOST_DEPTH = 16
 
 _RECORD = "HEADRACE_JOB"
 _DEPTH = "HEADRACE_JOB_DEPTH"
+_PR_SET_PDEATHSIG = 1
 
 
 def depth() -> int:
@@ -18,18 +22,24 @@ def depth() -> int:
     return int(text) if text.isdecimal() else 0
 
 
-def child_environment(record: Lineage | None = None) -> dict[str, str]:
+def child_environment(record: Lineage | None = None, secrets: Sequence[str] = ()) -> dict[str, str]:
     environment = {name: value for name, value in os.environ.items() if name != _RECORD} | {_DEPTH: str(depth() + 1)}
     if home := environment.get("HEADRACE_HOME"):
         environment["HEADRACE_HOME"] = str(Path(home).absolute())
     if record is not None:
-        environment[_RECORD] = json.dumps([str(record.state), record.run_id])
+        environment[_RECORD] = json.dumps([str(record.state), record.run_id, secrets])
     return environment
 
 
-def take_record() -> Lineage | None:
-    """The record that was made for this process, if it is a job. No process that it starts will see it."""
+def take_record() -> tuple[Lineage | None, list[str]]:
+    """If this process is a job: the record that was made for it, and its parent's secrets. No process that it starts
+    will see them. From here on, it dies with its warden.
+    """
     if not (text := os.environ.pop(_RECORD, "")):
-        return None
-    state, run_id = json.loads(text)
-    return Lineage(Path(state), run_id, is_own=True)
+        return None, []
+    if sys.platform == "linux":
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+    state, run_id, secrets = json.loads(text)
+    return Lineage(Path(state), run_id, is_own=True), secrets

@@ -7,7 +7,7 @@ from contextlib import suppress
 from headrace.data.errors import HeadraceError, Place, shown
 from headrace.flow.context import Level
 from headrace.flow.job_file import job_file, near_paths
-from headrace.flow.jobs import FAILED, RUN_FIELDS, Order
+from headrace.flow.jobs import FAILED, RUN_FIELDS, Order, Outcome
 from headrace.flow.nodes import Node, Scalar
 from headrace.flow.plan import OnFailure
 from headrace.jobs.launcher import Launcher
@@ -22,18 +22,20 @@ def run_on_failure(
     failed: Summary,
     launcher: Launcher,
     say: Callable[[Level, str], None],
-    is_interrupted: Callable[[], bool],
+    stop_status: Callable[[], str | None],
 ) -> None:
     """It is a daemon, since the warden of a job that has timed out leaves that little time."""
     try:
         run_id, line = launcher.start(_order(handler, failed))
         say("debug", f"firing: {line}")
         while not launcher.has_ended(run_id):
-            if is_interrupted():
+            if (status := stop_status()) == Status.TIMEOUT:
+                say("info", f"on_failure: run {run_id} goes on alone, as this run's time is up")
+                return
+            if status is not None:
                 launcher.stop(run_id, "it was interrupted")
             time.sleep(0.01)
-        outcome = launcher.outcome(run_id)
-        assert outcome is not None, "a job is kept as long as its parent"
+        outcome = launcher.outcome(run_id) or Outcome()
         why = f": {outcome.error_message}" if outcome.error_message else ""
         level: Level = "info" if outcome.status == Status.FINISHED_OK else "error"
         say(level, f"on_failure: run {run_id} of {outcome.job}: {outcome.status}{why}")

@@ -37,19 +37,18 @@ class Relay:
         with suppress(BlockingIOError):
             while True:
                 self._pass_on(os.read(self._output, _CHUNK))
-        self._write(self._secrets.sub(_MASK, self._held) if self._secrets else self._held)
+        self._write(self._held + b"\n" * (self._held[-1:] not in b"\n"))
 
     def _pass_on(self, data: bytes) -> None:
-        """An end that may be the start of a secret waits for what follows."""
-        data, self._held = self._held + data, b""
+        """Whole lines, as the job writes its own log to the same file. What may be the start of a secret waits."""
+        data = self._held + data
+        cut = data.rfind(b"\n") + 1 if len(data) < _CHUNK else len(data)
         if self._secrets is not None:
-            cut = next(
-                (at for at in range(max(0, len(data) - len(self._spellings[0])), len(data)) if self._starts(data[at:])),
-                len(data),
-            )
+            starts = range(max(0, len(data) - len(self._spellings[0])), cut)
+            cut = next((at for at in starts if self._starts(data[at:])), cut)
             cut = min([cut, *(found.start() for found in self._secrets.finditer(data) if found.end() > cut)])
-            data, self._held = self._secrets.sub(_MASK, data[:cut]), data[cut:]
-        self._write(data)
+        self._write(data[:cut])
+        self._held = data[cut:]
 
     def _starts(self, end: bytes) -> bool:
         return any(each.startswith(end) and each != end for each in self._spellings)
@@ -58,4 +57,4 @@ class Relay:
         # A full disk must not keep the warden from its work.
         if data:
             with suppress(OSError), self._log.open("ab") as file:
-                file.write(data)
+                file.write(self._secrets.sub(_MASK, data) if self._secrets else data)

@@ -27,7 +27,7 @@ def main() -> None:
     parent, folder, timeout, mode, answer, *command = sys.argv[1:]
     os.set_inheritable(int(answer), False)
     signals: list[int] = []
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGCHLD):
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGCHLD):
         signal.signal(number, lambda number, _frame: signals.extend([number] * (number != signal.SIGCHLD)))
     output, written = os.pipe()
     streams = [

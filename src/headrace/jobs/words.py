@@ -6,12 +6,13 @@ from itertools import count
 
 from headrace.data.errors import quoted
 from headrace.data.secrets import Secrets
-from headrace.data.types import STRING
+from headrace.data.types import kind
 from headrace.flow.jobs import SettingError
 from headrace.flow.nodes import Items, Node, Scalar, is_nil
 
 # After `=`, whether these are text would be left to the job.
 _MAY_BE_MORE = re.compile(r"(?i)[\[{].*|[-+]?\.?[0-9][0-9.:TZe+-]*|true|false|null|~|-?\.?(?:inf|infinity|nan)|")
+_MOST_BYTES = 100_000
 _BARE = re.compile(r"[\w.+-]+(?::[\w.+-]+)*")
 
 
@@ -22,6 +23,14 @@ class Words:
 
     def assignment(self, option: str, name: str, value: Node) -> list[str]:
         """It is `NAME=TEXT` where that means the same, and else `NAME:=YAML`."""
+        word = self._word(option, name, value)
+        if len(word.encode()) > _MOST_BYTES or any(
+            len(each.encode()) > _MOST_BYTES for each in self.environment.values()
+        ):
+            raise SettingError(f"the value of {name} has over {_MOST_BYTES:,} bytes, which is the limit\nPass a file.")
+        return [option, word]
+
+    def _word(self, option: str, name: str, value: Node) -> str:
         if "=" in name or name.endswith(":") or not name.isprintable() or name != name.strip():
             raise SettingError(f"{quoted(name)} cannot be given on a command line")
         # Only a setting has its parameters replaced.
@@ -29,10 +38,10 @@ class Words:
         if isinstance(value, Scalar) and not is_nil(value) and not self._is_secret(value.text):
             text = value.text.replace("$(", "$$(") if is_setting else value.text
             if text.isprintable() and not _MAY_BE_MORE.fullmatch(text):
-                return [option, f"{name}={text}"]
+                return f"{name}={text}"
         if option == "-p" and not isinstance(value, Scalar) and self._holds_secret(value):
             raise SettingError(f"parameter {name}: a secret can be a whole value, but no part of a list or a dict")
-        return [option, f"{name}:={self._yaml(value, is_setting)}"]
+        return f"{name}:={self._yaml(value, is_setting)}"
 
     def _yaml(self, node: Node, is_setting: bool) -> str:
         if isinstance(node, Items):
@@ -71,7 +80,8 @@ class Words:
 
 
 def _is_text(node: Scalar) -> bool:
-    return node.dtype == STRING if node.dtype is not None else node.style != "plain"
+    """YAML has no way to write a decimal that stays one, or binary."""
+    return kind(node.dtype) in ("string", "decimal", "binary") if node.dtype is not None else node.style != "plain"
 
 
 def _quoted(text: str) -> str:

@@ -66,7 +66,8 @@ class Tally:
         if self._plan.label(gate).name == "error" and self._leads_nowhere(gate):
             raise RunError(self._first_error(gate, batch))
         if gate.name in self._plan.steps[gate.step].step.guarded_outputs and self._leads_nowhere(gate):
-            message = f"{batch.where(0)}: step {gate.step}: the row left by its gate `{gate.name}`"
+            why = self._plan.steps[gate.step].step.guarded_outputs[gate.name]
+            message = f"{batch.where(0)}: step {gate.step}: the row left by its gate `{gate.name}`, as {why}"
             raise RunError(f"{message}\nConnect {gate} to set such rows aside.")
 
     def add(self, sheet: Sheet) -> None:
@@ -134,11 +135,13 @@ class Tally:
         step, field, message = (fields[name][0] if name in fields else None for name in ERROR_FIELDS)
         step = step if gate in self._plan.labels and step else gate.step
         message = _shortened(str(message or "a row left by its gate `error`"))
+        planned = self._plan.steps[gate.step]
+        if planned.step.has_jobs and {"run_id", "job"} <= fields.keys() and fields["job"][0]:
+            message = f"run {fields['run_id'][0]} of {fields['job'][0]}: {message}"
         lines = [f"{batch.where(0)}: step {step}{f', field {field}' if field else ''}: {message}"]
         is_record = isinstance(self._plan.steps[gate.step].step, Source) and "error_text" in fields
         if is_record and fields["error_text"][0] is None:
             return lines[0]
-        planned = self._plan.steps[gate.step]
         if (planned.step.shapes_errors() or fields.keys() == ERROR_FIELDS.keys()) and not planned.hops_in:
             return f"step {step}: {message}"
         own = frame_of({name: values for name, values in fields.items() if name not in ERROR_FIELDS}, 1)

@@ -239,10 +239,12 @@ class History:
         """A status, a message and an exception, from what the run's warden saw."""
         folder = self.folder(run_id)
         code, asked = folder.exit_code(), folder.asked()
-        if code == 0:
+        if code == 0 and folder.finished.exists():
             return Status.FINISHED_OK, None, None
         if asked or code is None or code == -9:
             return *(asked or (Status.ABORTED, _KILLED)), None
+        if code == 0:
+            return Status.ERROR, "its process ended before its work did", None
         for child in self.children(run_id)[-1:]:
             if child.error_message:
                 return child.status, f"{child.flow}: {child.error_message}", child.error_exception

@@ -18,6 +18,8 @@ class RunFolder(Ending):
         """For a job: held by its parent, until the warden is there."""
         self.lock = self.path / "alive"
         """Held for as long as the run's process lives."""
+        self.finished = self.path / "finished"
+        """For a script or a list as a job: all went well, if its process also ends well."""
         self.scratch = self.path / "scratch"
         self.staged = self.path / "staged"
         """Lists each temporary file outside `scratch`, from before it is made."""

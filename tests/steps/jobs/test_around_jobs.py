@@ -59,7 +59,7 @@ def test_daemons_of_an_earlier_run_are_killed_by_group_or_by_id(project):
         (["FINISHED_OK", "FINISHED_OK"], "all", "out"),
         (["FINISHED_OK", "RUNNING"], "all", "error"),
         (["TIMEOUT", "FINISHED_OK"], "any", "out"),
-        (["ERROR", None], "any", "error"),
+        (["ERROR", "ABORTED"], "any", "error"),
     ],
 )
 def test_a_barrier_gives_one_row_at_the_gate_that_the_statuses_call_for(project, statuses, require, gate):
@@ -68,6 +68,24 @@ def test_a_barrier_gives_one_row_at_the_gate_that_the_statuses_call_for(project,
     )
     [row], good = found[gate == "error"], 3 * statuses.count("FINISHED_OK")
     assert (found[gate == "out"], row["total"], row["succeeded"], row["failed"]) == ([], 6, good, 6 - good)
+
+
+def test_a_barrier_knows_by_their_gates_which_rows_failed_however_they_are_mapped(project):
+    it = step("run_flow", flow=counter(project), parameters={"fails": formula("in.bad")}, output={"bad": "in.bad"})
+    steps = {
+        "tokens": rows({"bad": False}, {"bad": True}, {"bad": False}),
+        "it": it,
+        "all": step("barrier", require="any"),
+    }
+    project.run(project.flow(steps, "tokens -> it", "it -> all", "it.error -> all", "it.skipped -> all"))
+    assert project.rows("all") == [{"total": 3, "succeeded": 1, "failed": 2}]
+
+
+def test_a_fallback_that_succeeds_is_a_success(project):
+    it = step("run_flow", flow=counter(project))
+    steps = {"first": it | {"parameters": {"fails": True}}, "second": it, "all": step("barrier")}
+    project.run(project.flow(steps, "first.error -> second", "second -> all"))
+    assert project.rows("all") == [{"total": 1, "succeeded": 1, "failed": 0}]
 
 
 def test_a_barrier_takes_any_condition_and_fails_the_run_if_unmet(project):
@@ -91,7 +109,7 @@ def test_a_loop_ends_at_its_cap_and_at_a_failure_unless_it_retries(project):
         until='run.status == "FINISHED_OK"',
     )
     assert "told to fail" in gates_of(project, it)[1][0]["error_message"]
-    assert values(gates_of(project, it | {"retry": True})[0], "status") == ["FINISHED_OK"]
+    assert values(gates_of(project, it | {"retry": True, "until": None})[0], "status") == ["FINISHED_OK"]
     [bad] = gates_of(project, it | {"retry": True, "max_runs": 1})[1]
     assert bad["error_message"].startswith("it would go on after 1 run, which is `max_runs`")
 

@@ -15,7 +15,13 @@ def test_words_are_never_read_by_a_shell_and_a_list_is_spread(project):
 
 def test_it_has_its_input_environment_and_folder(project):
     project.write("bin/tool", '#!/bin/sh\ncat; echo " $WORD ${PWD##*/}"; exit 3').chmod(0o755)
-    it = command("./bin/tool", stdin=formula("in.s"), env={"WORD": formula("in.s")}, workdir="./bin", ok_codes=[0, 3])
+    it = command(
+        "./bin/tool",
+        stdin=formula("in.s"),
+        env={"WORD": formula("in.s"), "NONE": formula("nil")},
+        workdir="./bin",
+        ok_codes=[0, 3],
+    )
     assert values(gates_of(project, it, {"s": "é"})[0], "stdout") == ["é é bin\n"]
 
 
@@ -24,6 +30,7 @@ def test_it_has_its_input_environment_and_folder(project):
     [
         (command("sh", "-c", "echo no luck >&2; exit 2"), "sh: it ended with exit code 2: no luck", 2),
         (command("sh", "-c", "kill -9 $$"), "sh: it was ended by signal 9", -9),
+        (command(""), "the program's name is empty", None),
         (command("no-such-program"), "cannot run no-such-program: no such file or directory", None),
         (command("sleep", "60", timeout="100ms"), "sleep: it took longer than its timeout of 0.1s", None),
         (command("yes", max_output="1MB"), "it printed more than 1,000,000 bytes", None),

@@ -36,11 +36,11 @@ def test_each_row_has_its_jobs_outcome_and_those_after_a_failure_are_skipped(pro
 def test_a_row_at_error_or_skipped_must_go_somewhere(project):
     it = step("run_flow", flow=counter(project), parameters={"fails": True})
     said = project.fail(project.flow({"it": it}))
-    assert said.startswith("step it: step stop: told to fail")
+    assert said.startswith("step it: run 2 of child.flow.json: step stop: told to fail\nWhat the jobs")
     assert "What the jobs of step it did cannot be taken back." in said
     steps = {"tokens": rows({"n": 1}, {"n": 2}), "it": it, "bad": step("dummy")}
     said = project.fail(project.flow(steps, "tokens -> it", "it.error -> bad"))
-    assert "row 2 of tokens: step it: the row left by its gate `skipped`\nConnect it.skipped" in said
+    assert "row 2 of tokens: step it: the row left by its gate `skipped`, as an earlier job failed" in said
 
 
 def test_no_job_starts_once_a_step_after_it_has_failed(project):
@@ -123,6 +123,39 @@ def test_a_near_path_is_from_the_flow_that_it_is_written_in(project):
     assert [run.flow for run in Run.load(project="top").children] == ["../jobs/child.flow.json"]
 
 
+def test_a_path_from_the_row_cannot_lead_out_of_its_folder(project):
+    child = {"source": rows({"a": 1}), "sink": step("write_csv", path="$(to)")}
+    project.flow(child, "source -> sink", file="child.flow.json", parameters={"to": {"type": "path", "default": "x"}})
+    for values_by in (
+        {"parameters": {"to": formula('"./safe/" .. in.x')}},
+        {"set": {"sink.path": formula('"./safe/" .. in.x')}},
+    ):
+        _, [bad], _ = gates_of(project, step("run_flow", flow="./child.flow.json", **values_by), {"x": "../out.csv"})
+        assert (bad["error_code"], "has .. inside it" in bad["error_message"]) == (33, True)
+
+
+def test_a_job_cannot_be_given_a_file_that_its_phase_is_writing(project):
+    project.flow(
+        {"a": step("read_csv", path="$(source)")}, file="child.flow.json", parameters={"source": {"type": "path"}}
+    )
+    steps = {"a": rows({"n": 1}), "sink": step("write_csv", path="./new.csv")}
+    steps["it"] = step("run_flow", flow="./child.flow.json", parameters={"source": "./new.csv"})
+    assert "Set `phase: 1`" in project.faults(project.flow(steps, "a -> sink", "sink -> it"))[0]
+
+
+def test_a_bad_setting_skips_no_row_unless_its_own_row_says_so(project):
+    it = step("run_flow", flow=counter(project), timeout=formula("in.limit"), stop_on_fail=formula("in.stop"))
+    good, bad, skipped = gates_of(project, it, {"limit": "soon", "stop": False}, {"limit": "1m", "stop": False})
+    assert (len(good), len(bad), skipped) == (1, 1, [])
+
+
+def test_a_process_that_ends_before_its_flow_has_failed(project):
+    quitting = step("python", code="def transform(rows, context):\n    import os\n    os._exit(0)")
+    project.flow({"a": rows({"n": 1}), "it": quitting}, "a -> it", file="child.flow.json")
+    _, [bad], _ = gates_of(project, step("run_flow", flow="./child.flow.json"))
+    assert bad["error_message"] == "its process ended before its work did"
+
+
 def test_several_flows_are_one_job_that_stops_at_the_first_failure(project):
     project.flow({"source": step("read_csv", path="./none.csv")}, file="bad.flow.json")
     it = step("run_flow", flow=formula("in.flows"), output={"rows": "gates.source.out"}, stop_on_fail=False)
@@ -177,6 +210,11 @@ def test_what_a_flow_remembers_is_its_own_whoever_starts_it(project):
             {"parameters": {"cont": formula("in.job")}},
             'neither declares nor uses a parameter "cont"\nDid you mean "count"?',
         ),
+        ({"parameters": {"count": "many"}, "prefix": "a"}, 'in child.flow.json, parameter count: "many" is not a long'),
+        ({"set": {"source.cont": 1}, "prefix": "a"}, 'Did you mean "count"?'),
+        ({"engine": {"memroy": formula("in.job")}, "prefix": "a"}, 'Did you mean "memory"?'),
+        ({"engine": {"memory": "lots"}, "prefix": "a"}, "is not a size"),
+        ({"parameter_sets": ["prd"], "prefix": "a"}, 'there is no parameter set "prd"'),
         ({"set": {"sorce.count": 1}}, 'has no step "sorce"'),
         ({"output": {"n": "gates.sorce.out"}}, 'Did you mean "source.out"?'),
         ({"output": {"n": "run.state"}}, 'Did you mean "status"?'),
@@ -212,3 +250,19 @@ def test_a_flow_test_starts_no_job(project):
         "main.test.yaml", "headrace: 1\nflow: ./main.flow.json\ntests:\n  nil:\n    expect: {it: [{status: null}]}\n"
     )
     assert "1 passed" in project.command("test").stdout
+
+
+def test_a_flow_test_need_not_reach_a_job_step(project):
+    steps = {
+        "a": rows({"n": 0}),
+        "some": step("filter", condition="in.n > 0"),
+        "all": step("barrier"),
+    }
+    steps["it"] = step("run_flow", flow=counter(project), output={"rows": "gates.source.out"})
+    project.flow(steps, "a -> some", "some.true -> it", "it -> all")
+    tests = {
+        name: {"given": {gate: [{"n": 1}]}, "expect": {"all": {"count": 1}}}
+        for name, gate in (("past", "some.false"), ("through", "a"))
+    }
+    project.write("main.test.yaml", json.dumps({"headrace": 1, "flow": "./main.flow.json", "tests": tests}))
+    assert "2 passed" in project.command("test").stdout

@@ -40,9 +40,10 @@ def test_includes_variables_macros_and_the_charset(project):
     ("text", "settings", "exception", "said"),
     [
         ("\n\nint('x')", {}, "ValueError", "job.py:3: ValueError: invalid literal"),
-        ("def (", {}, "SyntaxError", "job.py, line 1"),
+        ("def (", {}, "SyntaxError", "job.py:1: SyntaxError"),
         ("import sys; sys.exit(3)", {}, "SystemExit", "exit code 3"),
         ("import os; print('last words', flush=True); os._exit(4)", {}, None, "last words"),
+        ("import os, sys\nif not os.fork(): sys.exit(0)\nos.wait(); os._exit(3)", {}, None, "exit code 3"),
         ("import os; os.kill(os.getpid(), 11)", {}, None, "signal 11"),
         ("import warnings; warnings.warn('careful')", {"strict": "error"}, "UserWarning", "careful"),
         ("'$(NONE)'.upper()", {"import_macros": True}, "FlowError", "job.py:1: $(NONE) is not defined"),
@@ -62,6 +63,30 @@ def test_what_it_prints_is_in_its_log_without_secrets(project, monkeypatch, stri
     [good], _, _ = gates_of(project, script(project, text, strict=strict, variables={"t": {"secret": "TOKEN"}}))
     log = Run.load(good["run_id"]).log
     assert ("a *** b" in log, "UserWarning: careful" in log) == (True, is_logged)
+
+
+def test_the_parents_secrets_stay_secret_in_all_below_it(project, monkeypatch):
+    monkeypatch.setenv("TOKEN", "hush-hush")
+    text = """import os
+from headrace import Flow
+Flow().parameter("p").add("a", "rows", rows=[{"p": "$(p)"}]).run({"p": params["header"].split()[1]})
+raise ValueError(os.environ["TOKEN"])"""
+    it = script(project, text, parameters={"header": "Bearer $(token)"}, group="$(token)")
+    _, [bad], _ = gates_of(project, it, parameters={"token": {"default": {"secret": "TOKEN"}}})
+    assert bad["error_message"] == "job.py:4: ValueError: ***"
+    assert not any(b"hush" in path.read_bytes() for path in project.state.rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "import os, signal, time\nsignal.signal(15, lambda *_: os._exit(0))\ntime.sleep(60)",
+        "import threading, time\nthreading.Thread(target=time.sleep, args=[60]).start()",
+    ],
+    ids=["exits well", "leaves a thread"],
+)
+def test_work_that_a_timeout_cut_short_is_no_success(project, text):
+    assert values(gates_of(project, script(project, text, timeout="2s"))[1], "status") == ["TIMEOUT"]
 
 
 def test_its_flows_are_its_children_and_the_engine_of_the_launch_wins(project):
@@ -96,8 +121,8 @@ def test_the_command_runs_scripts_and_flows_in_turn(project):
     project.write("a.py", FLOW + "print(word, params['n'] + 1)\nflow.run()\nopen('in.csv', 'w').write('a\\n1\\n')")
     flow = project.flow({"source": step("read_csv", path="./in.csv")})
     done = project.command("run", "a.py", flow, "--var", "word=hi", "-p", "n:=2", "--json")
-    first, *summaries = done.stdout.splitlines()
-    assert (first, [json.loads(line)["flow"] for line in summaries]) == ("hi 3", ["a.py", "main.flow.json"])
+    assert [json.loads(line)["flow"] for line in done.stdout.splitlines()] == ["a.py", "main.flow.json"]
+    assert "hi 3\n" in done.stderr
     assert (project.json("runs", "show", 1)[0]["children"], len(project.json("runs", "rows", 1, "source"))) == ([2], 4)
 
 

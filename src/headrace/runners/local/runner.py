@@ -138,21 +138,31 @@ class _Run:
         summary = self._summary()._replace(
             status=status, end_time=now(), error_message=message, error_exception=exception
         )
+        has_failed = status in (Status.ERROR, Status.TIMEOUT) and not self._plan.is_rehearsal
+        handler = self._plan.on_failure if has_failed else None
         try:
-            self._history.update(summary, is_cleared)
+            # A run that is not cleared is not pruned either.
+            self._history.update(summary, is_cleared and handler is None)
             self._log.say("info", f"run {summary.run_id} ended: {status}", is_shown=False)
         except (OSError, sqlite3.Error) as error:
             # What became of the outputs stands, whether or not it can be recorded.
             self._options.show_log(f"The end of run {summary.run_id} could not be recorded: {error}\n")
-        if status in (Status.ERROR, Status.TIMEOUT) and self._plan.on_failure and not self._plan.is_rehearsal:
+        if handler is not None:
             from headrace.jobs.on_failure import run_on_failure
 
-            # A job's warden tells it of its timeout by a signal, which is not meant for this.
             self._options.is_interrupted = False
-            run_on_failure(
-                self._plan.on_failure, summary, self._launcher(), self._log.say, lambda: self._options.is_interrupted
-            )
+            run_on_failure(handler, summary, self._launcher(), self._log.say, self._stop_status)
         return summary
+
+    def _asked(self) -> tuple[str, str] | None:
+        """A flow in a list or a script is stopped with that."""
+        above = self._options.lineage
+        return self._folder.asked() or (self._history.folder(above.run_id).asked() if above else None)
+
+    def _stop_status(self) -> str | None:
+        """Once it has failed. Its warden tells a job of its timeout by the same signal that would interrupt it."""
+        asked = self._asked()
+        return asked[0] if asked else Status.ABORTED if self._options.is_interrupted else None
 
     def _launcher(self) -> "Launcher":
         from headrace.jobs.launcher import Launcher
@@ -222,7 +232,7 @@ class _Run:
         self._check_stop()
 
     def _check_stop(self) -> None:
-        if asked := self._folder.asked():
+        if asked := self._asked():
             raise _StoppedError(Status(asked[0]), asked[1])
         if self._options.is_interrupted:
             raise _StoppedError(Status.ABORTED, "the run was interrupted")

@@ -6,12 +6,14 @@ from pathlib import Path
 
 from pydantic import Field, PrivateAttr
 
-from headrace.data.errors import quoted, shown, suggest
+from headrace.data.errors import Place, quoted, shown, suggest
+from headrace.flow.call import Assignment, Call
 from headrace.flow.context import Context
-from headrace.flow.deferred import Deferred
+from headrace.flow.deferred import Deferred, Way
 from headrace.flow.job_file import JobFile, is_inside, job_file, near_paths
 from headrace.flow.jobs import Order
 from headrace.flow.nodes import Node
+from headrace.flow.parameters import folder_of
 from headrace.flow.plan import Plan
 from headrace.flow.settings import Cell
 from headrace.steps.jobs._starting import Launching, given
@@ -33,7 +35,16 @@ class OfFlows(Launching):
         """The setting, and its files unless they come from the row."""
 
     def files_read(self) -> Sequence[Path]:
-        return self.flow_paths()[1] or ()
+        """Its own files, and those that it names to them."""
+        named = self.fixed_items("parameters").items()
+        paths = (node for name, node in named if any(job.takes_path(name) for job in self.seen_jobs()))
+        return [*(self.flow_paths()[1] or ()), *(folder_of(each.text, each.place) / each.text for each in paths)]
+
+    def is_path(self, way: Way) -> bool:
+        if way[0] not in ("parameters", "set"):
+            return super().is_path(way)
+        jobs = filter(None, map(job_file, self.flow_paths()[1] or ()))
+        return len(way) > 1 and any(job.takes_path(str(way[1])) for job in jobs)
 
     def order_with(self, settings: Mapping[str, Node]) -> Order:
         paths = self.flow_paths()[1] or ()
@@ -85,13 +96,11 @@ class OfFlows(Launching):
         names = self.names_in("parameters")
         known = [name for job in jobs for name in job.parameters(names)]
         for name in (name for name in names if name not in known):
-            message = f"{_named(jobs)} neither declares nor uses a parameter {quoted(name)}"
-            context.refuse(context.fault(("parameters", name), message, suggest(name, known)))
+            context.refuse(context.fault(("parameters", name), jobs[0].lacks(name), suggest(name, known)))
         is_open = isinstance(self.parameters, Deferred) and not names
         for job in () if is_open or not all(name in known for name in names) else jobs:
             for name in (name for name in job.required() if name not in names):
-                message = f"{_named([job])} needs a value for its parameter {quoted(name)}"
-                context.refuse(context.fault(("parameters",), message, "Give it under `parameters`."))
+                context.refuse(context.fault(("parameters",), job.needs(name), "Give it under `parameters`."))
 
     def _check_steps(self, setting: str, jobs: Sequence[JobFile], context: Context) -> None:
         steps = [name for job in jobs for name in job.step_names()]
@@ -102,9 +111,30 @@ class OfFlows(Launching):
                     context.fault(("set", target), message, suggest(step, steps) if step != target else None)
                 )
         for job in jobs:
-            is_as_it_is = not (self.set or self.overrides or self.parameter_sets) and not self.parameters
-            if is_as_it_is and not isinstance(faults := job.plan(), Plan):
-                context.warn(context.fault((setting,), f"the job has a fault: {faults[0]}"))
+            self._check_values(setting, job, context)
+
+    def _check_values(self, setting: str, job: JobFile, context: Context) -> None:
+        """A fault that the job finds in what this flow gives it is this flow's. Any other may be gone by then."""
+        parameters, settings = (
+            [Assignment(*pair) for pair in self.fixed_items(name).items()] for name in ("parameters", "set")
+        )
+        if isinstance(faults := job.planned(Call(parameters, self.fixed("parameter_sets") or (), settings))[1], Plan):
+            return
+        own = {node.place for _, node in (*parameters, *settings)}
+        for fault in faults:
+            if fault.place == Place("--param-set"):
+                context.refuse(context.fault(("parameter_sets",), fault.message, fault.hint))
+            elif fault.place in own:
+                context.refuse(
+                    fault._replace(
+                        message=f"in {shown(job.file.path)}, {fault._replace(place=None, hint=None)}",
+                        step=context.step,
+                        setting=None,
+                    )
+                )
+                return
+        if not (self.deferred() or self.overrides or self.parameters or self.set):
+            context.warn(context.fault((setting,), f"the job has a fault: {faults[0]}"))
 
 
 def _named(jobs: Sequence[JobFile]) -> str:

@@ -9,10 +9,10 @@ from pydantic import Field
 
 from headrace.data.batch import Batch
 from headrace.data.error_rows import ERROR_FIELDS
-from headrace.data.errors import FlowError, RunError
+from headrace.data.errors import RunError
 from headrace.data.frames import frame_of, repeated
-from headrace.data.text import escape_controls
-from headrace.data.types import LONG
+from headrace.data.text import escape_controls, texts
+from headrace.data.types import LONG, STRING
 from headrace.flow.adding import Adding
 from headrace.flow.context import Context
 from headrace.flow.jobs import RUN_FIELDS, JobError, Outcome
@@ -21,6 +21,7 @@ from headrace.flow.settings import Formula
 from headrace.flow.step import Outputs
 from headrace.formula.names import Constants, Space
 from headrace.steps.jobs._row_by_row import RowByRow
+from headrace.steps.jobs._row_settings import computed
 
 
 class Reporting(Adding, RowByRow):
@@ -90,6 +91,8 @@ class Reporting(Adding, RowByRow):
             raise RunError(
                 f"{row.where(0)}: {error.setting}: {error}\nThe job: {message or outcome.error_message}"
             ) from None
+        if self.error_output and "error_message" in self.error_output:
+            message = texts(mapped.frame["error_message"])[0] or message
         return {"error": refused(mapped, context, field, message or outcome.error_message or str(outcome.status))}
 
     def ended(self, run_id: int, context: Context) -> Generator[None, None, Outcome]:
@@ -121,16 +124,8 @@ class Reporting(Adding, RowByRow):
         formulas = self.output if gate == "out" else self.error_output
         if formulas is None:
             return self._with_run(gate, rows, _run_fields(outcome or Outcome(), len(rows)), context)
-        try:
-            values, _, failed = self.seeing(self.names_for(outcome), context).calculate(formulas, rows)
-        except FlowError as error:
-            if outcome is None:
-                raise
-            raise JobError(
-                "\n".join(filter(None, (error.faults[0].message, error.faults[0].hint))), error.faults[0].setting
-            ) from None
-        if len(failed):
-            raise JobError(failed.frame["error_message"][0], formulas[failed.frame["error_field"][0]].setting)
+        seeing = self.seeing(self.names_for(outcome), context)
+        values = seeing.calculate(formulas, rows)[0] if outcome is None else computed(formulas, rows, seeing)
         return rows.with_frame(frame_of(values, len(rows)))
 
     def _with_run(self, gate: str, rows: Batch, fields: dict[str, pl.Series], context: Context) -> Batch:
@@ -143,7 +138,11 @@ class Reporting(Adding, RowByRow):
         for name in clashes[:1] if gate == "out" or gate in context.connected else ():
             hint = f"Set `prefix`, `into` or `{'output' if gate == 'out' else 'error_output'}`."
             context.is_new_field(had, name, (), hint)
-        return rows.with_fields(fields)
+        # With its message gone, the rest of an earlier error would be taken for this job's.
+        cleared = {
+            name: repeated(None, STRING, len(rows)) for name in ERROR_FIELDS if name in had and "error_step" in had
+        }
+        return rows.with_fields(cleared | fields)
 
 
 def _run_fields(outcome: Outcome, count: int) -> dict[str, pl.Series]:

@@ -4,13 +4,15 @@ import time
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from headrace.data.batch import Batch
 from headrace.data.types import Schema
 from headrace.flow.adding import Adding
 from headrace.flow.context import Context
-from headrace.flow.deferred import Deferred, Deferring
+from headrace.flow.deferred import Deferred, Deferring, Way
+from headrace.flow.job_file import has_path
 from headrace.flow.jobs import JobError
 from headrace.flow.paths import refused
 from headrace.flow.step import CallingStep, Outputs, Schemas, Step
@@ -50,6 +52,9 @@ class RowByRow(Deferring, CallingStep):
     def unhandled(self, row: Batch, error: JobError, context: Context) -> Outputs:
         return {"error": refused(row, context, error.setting, str(error))}
 
+    def is_path(self, way: Way) -> bool:
+        return has_path(type(self).model_fields[str(way[0])].annotation)
+
     def fixed(self, name: str) -> Any:
         """A setting, or None if it comes from the row."""
         return None if isinstance(value := getattr(self, name), Deferred) else value
@@ -86,6 +91,8 @@ class RowByRow(Deferring, CallingStep):
             own = self if work.is_skipping else self.for_row(row, context)
         except JobError as error:
             task = _done(self.unhandled(row, error, context))
+            with suppress(JobError):
+                own = for_row(self, row, context, only=["stop_on_fail"])
         most = own.at_once()
         yield from work.until_fewer_than(1 if isinstance(most, Deferred) else most)
         task = _done({"skipped": row}) if work.is_skipping else task or own.guarded(row, context)

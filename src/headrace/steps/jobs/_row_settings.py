@@ -1,5 +1,6 @@
 """A step's settings as they are for one row."""
 
+from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Any, TypeVar
 
@@ -8,10 +9,10 @@ from pydantic import create_model
 
 from headrace.data.batch import Batch
 from headrace.data.errors import FlowError
+from headrace.data.flat import items_of
 from headrace.data.types import STRING
 from headrace.flow.context import Context
 from headrace.flow.deferred import Deferred, Deferring, Way
-from headrace.flow.job_file import has_path
 from headrace.flow.jobs import SettingError
 from headrace.flow.nodes import Entries, Items, Node, is_nil
 from headrace.flow.paths import checked_paths
@@ -20,42 +21,52 @@ from headrace.flow.resolver import node_for
 from headrace.flow.settings import Formula, Settings
 
 Own = TypeVar("Own", bound=Deferring)
+Name = TypeVar("Name")
 
 
 def formulas_of(step: Deferring) -> dict[str, Formula]:
     return {repr((name, *way)): each for name, part in step.deferred().items() for way, each in part.formulas.items()}
 
 
-def for_row(step: Own, row: Batch, context: Context) -> Own:
-    """Raises SettingError."""
-    if not (formulas := formulas_of(step)):
+def for_row(step: Own, row: Batch, context: Context, only: Collection[str] | None = None) -> Own:
+    """Raises SettingError. With `only`, other settings are left as they are, and nothing is logged."""
+    wanted = {name: part for name, part in step.deferred().items() if only is None or name in only}
+    if not (formulas := {(name, *way): each for name, part in wanted.items() for way, each in part.formulas.items()}):
         return step
+    values = computed(formulas, row, context)
+    given = {name: {way: values[name, *way] for way in part.formulas} for name, part in wanted.items()}
+    own = step.model_copy(update={name: _setting(type(step), name, wanted[name], given[name]) for name in wanted})
+    for way, value in values.items():
+        if value.has_nulls() and only is None:
+            context.say("info", f"{row.where(0)}: {key_name(way)} is nil, so it takes its default")
+        paths = (items_of(value) if isinstance(value.dtype, pl.List) else value).drop_nulls()
+        if paths.dtype == STRING and paths.str.contains("..", literal=True).any() and own.is_path(way):
+            for why in checked_paths(formulas[way], paths, context)[1].drop_nulls():
+                raise SettingError(why, key_name(way))
+    return own
+
+
+def computed(formulas: Mapping[Name, Formula], row: Batch, context: Context) -> dict[Name, pl.Series]:
+    """Raises SettingError. What is a constant for one run only may make a formula wrong for just that."""
+    by_text = {repr(name): formula for name, formula in formulas.items()}
     try:
-        values, _, failed = context.calculate(formulas, row)
+        values, _, failed = context.calculate(by_text, row)
     except FlowError as error:
-        raise SettingError(error.faults[0].message, error.faults[0].setting) from None
+        raise SettingError(
+            "\n".join(filter(None, (error.faults[0].message, error.faults[0].hint))), error.faults[0].setting
+        ) from None
     if len(failed):
-        raise SettingError(failed.frame["error_message"][0], formulas[failed.frame["error_field"][0]].setting)
-    own = {}
-    for name, deferred in step.deferred().items():
-        given = {way: values[repr((name, *way))] for way in deferred.formulas}
-        own[name] = _setting(type(step), name, deferred, given, context)
-        for way in (way for way, value in given.items() if value.has_nulls()):
-            context.say("info", f"{row.where(0)}: {key_name((name, *way))} is nil, so it takes its default")
-    return step.model_copy(update=own)
+        raise SettingError(failed.frame["error_message"][0], by_text[failed.frame["error_field"][0]].setting)
+    return {name: values[repr(name)] for name in formulas}
 
 
-def _setting(
-    model: type[Settings], name: str, deferred: Deferred, given: dict[Way, pl.Series], context: Context
-) -> Any:
+def _setting(model: type[Settings], name: str, deferred: Deferred, given: dict[Way, pl.Series]) -> Any:
     nodes = {way: node_for(value, deferred.formulas[way].place or deferred.node.place) for way, value in given.items()}
-    for way, value in given.items():
-        is_path = has_path(model.model_fields[name].annotation) and value.dtype == STRING and not value.has_nulls()
-        if is_path and (why := checked_paths(deferred.formulas[way], value, context)[1][0]):
-            raise SettingError(why, name)
-    node, reader = _filled(deferred.node, nodes, ()), SettingsReader()
-    if is_nil(node) and model.model_fields[name].is_required():
+    node, reader, field = _filled(deferred.node, nodes, ()), SettingsReader(), model.model_fields[name]
+    if is_nil(node) and field.is_required():
         raise SettingError("it is nil, and has no default", name)
+    if isinstance(node, Entries) and field.annotation == dict[str, str]:
+        node = node._replace(values={key: each for key, each in node.values.items() if not is_nil(each)})
     found = reader.read(_alone(model, name), Entries(node.place, {name: node}, {name: node.place}))
     if found is None:
         raise SettingError(reader.faults[0].message, reader.faults[0].setting or name)

@@ -3,16 +3,19 @@
 from abc import abstractmethod
 from collections.abc import Collection, Generator, Mapping
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
 from headrace.data.batch import Batch
+from headrace.data.errors import Place
 from headrace.data.text import escape_controls
 from headrace.flow.context import Context
 from headrace.flow.deferred import Deferred
+from headrace.flow.engine import Engine
 from headrace.flow.jobs import Order, Outcome
-from headrace.flow.nodes import Entries, Node, is_nil
+from headrace.flow.nodes import Entries, Node, Scalar, is_nil
+from headrace.flow.reader import SettingsReader, place_of
 from headrace.flow.settings import Cell, Duration
 from headrace.formula.parser import spaces_named
 from headrace.steps.jobs._reporting import Reporting
@@ -54,6 +57,24 @@ class Launching(Reporting):
             return list(value)
         return value.node.values if isinstance(value.node, Entries) and () not in value.formulas else ()
 
+    def fixed_items(self, setting: str) -> dict[str, Scalar]:
+        """The values of a mapping that checking knows."""
+        value = getattr(self, setting)
+        if not isinstance(value, Deferred):
+            nodes = given(value)
+        else:
+            later = {way[0] for way in value.formulas if way}
+            own = value.node.values if isinstance(value.node, Entries) else {}
+            nodes = {name: own[name] for name in self.names_in(setting) if name not in later}
+        return {name: node for name, node in nodes.items() if isinstance(node, Scalar) and "$(" not in node.text}
+
+    def check(self, context: Context) -> None:
+        later = {name: Scalar(Place(name), "") for name in self.names_in("engine")}
+        place = place_of(("engine",), context.places) or Place("engine")
+        reader = SettingsReader(step=context.step)
+        reader.read(Engine, Entries(place, {**later, **self.fixed_items("engine")}, dict.fromkeys(later, place)))
+        context.refuse(*(fault._replace(setting="engine") for fault in reader.faults[:1]))
+
     def started(self, context: Context, is_daemon: bool = False) -> int:
         own = self.order(context)
         folders = [word for folder in self.python_path for word in ("--python-path", str(folder))]
@@ -76,7 +97,7 @@ class Launching(Reporting):
 
 class Starting(Launching):
     outputs = ("out", "skipped")
-    guarded_outputs = ("skipped",)
+    guarded_outputs: ClassVar[Mapping[str, str]] = {"skipped": "an earlier job failed, and `stop_on_fail` is true"}
 
     mode: Literal["sync", "async"] = Field(
         default="sync", description="With `async`, the row leaves as soon as its job has started."
@@ -88,6 +109,7 @@ class Starting(Launching):
     stop_on_fail: bool = Field(default=True, description="After a failure, later rows leave unrun by `skipped`.")
 
     def check(self, context: Context) -> None:
+        super().check(context)
         for name, formula in (self.output or {}).items() if self.mode == "async" else ():
             for space in sorted(spaces_named(formula.text).intersection(self.spaces) - {"run"}):
                 message = f"`{space}.` is there only when a job has ended, and `mode` is async"

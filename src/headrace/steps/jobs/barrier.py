@@ -2,7 +2,7 @@ from collections.abc import Iterator, Mapping
 from typing import Literal
 
 import polars as pl
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from headrace.data.batch import Batch, Origin
 from headrace.data.error_rows import ERROR_FIELDS
@@ -13,7 +13,7 @@ from headrace.data.types import BOOLEAN, LONG, STRING
 from headrace.flow.context import Context
 from headrace.flow.paths import refused
 from headrace.flow.settings import Formula
-from headrace.flow.step import Outputs, Schemas, WholeInputStep
+from headrace.flow.step import Outputs, Schemas, Step, WholeInputStep
 from headrace.spill.spool import Held
 
 _FIELDS = {"total": LONG, "succeeded": LONG, "failed": LONG}
@@ -24,27 +24,43 @@ class Barrier(WholeInputStep):
     unless enough have succeeded.
     """
 
+    inputs = ("in", "failed")
+
     require: Literal["all", "any"] = Field(default="all", description="How many must have succeeded.")
     condition: Formula | None = Field(
         default=None,
-        description="What a success is. Unless set, a row with no `error_step` whose `status`, if it has that field, "
-        "is `FINISHED_OK`. A row for which it cannot be computed has failed.",
+        description="What a success is at `in`. Unless set, a row with no `error_step`, and no `status` other than "
+        "`FINISHED_OK`. A hop from an `error` or a `skipped` gate leads to `failed`, where no row is one.",
     )
+
+    _gates: tuple[str, ...] = PrivateAttr(("in", "failed"))
+
+    def gate_for(self, source: str, target: str) -> str:
+        return "failed" if source in ("error", "skipped") else target
+
+    def placed(self, gates: tuple[str, ...]) -> Step:
+        step = self.model_copy()
+        step._gates = gates or ("in",)
+        return step
+
+    def input_gates(self) -> tuple[str, ...]:
+        return self._gates
 
     def shapes_errors(self) -> bool:
         return True
 
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:
-        self.reduce("in", Batch.empty(inputs["in"]), context)
+        for gate, schema in inputs.items():
+            self.reduce(gate, Batch.empty(schema), context)
         return {"out": _FIELDS, "error": {**_FIELDS, **ERROR_FIELDS}}
 
     def reduce(self, gate: str, batch: Batch, context: Context) -> Mapping[str, Batch]:
-        fields = columns(batch.frame)
-        if self.condition is not None:
+        fields, is_good = columns(batch.frame), repeated(gate == "in", BOOLEAN, len(batch))
+        if gate == "in" and self.condition is not None:
             is_good = context.test(self.condition, batch)[0]
-        else:
-            is_good = fields["error_step"].is_null() if "error_step" in fields else repeated(True, BOOLEAN, len(batch))
-            is_good &= texts(fields["status"]).eq_missing("FINISHED_OK") if "status" in fields else is_good
+        elif gate == "in":
+            is_good &= fields["error_step"].is_null() if "error_step" in fields else is_good
+            is_good &= (texts(fields["status"]) == "FINISHED_OK").fill_null(True) if "status" in fields else is_good
         why = texts(fields["error_message"]).drop_nulls().first() if "error_message" in fields else None
         counts = pl.DataFrame(
             [(len(batch), int(is_good.sum()), why)], {"total": LONG, "good": LONG, "why": STRING}, orient="row"

@@ -11,6 +11,7 @@ from headrace.data.types import LONG
 from headrace.flow.context import Context
 from headrace.flow.jobs import FAILED, Outcome, SettingError
 from headrace.flow.settings import Duration, Formula
+from headrace.formula.parser import spaces_named
 from headrace.steps.jobs._flows import OfListedFlows
 from headrace.steps.jobs._row_by_row import Task, pause
 from headrace.steps.jobs._row_settings import for_row
@@ -32,13 +33,22 @@ class Loop(OfListedFlows):
     )
     max_runs: int = Field(default=100, ge=1, description="If it would go on after so many, the row is an error row.")
     pause: Duration = Field(default=0, description="Between one run and the next.")
-    retry: bool = Field(default=False, description="Go on after a run that failed. Else its row leaves by `error`.")
+    retry: bool = Field(
+        default=False, description="Go on after a run that failed. With no condition, it ends at the first success."
+    )
 
     @model_validator(mode="after")
     def _has_an_end(self) -> Self:
-        if self.while_ is None and self.until is None:
-            raise ValueError("it needs the setting `while` or `until`")
+        if self.while_ is None and self.until is None and not self.retry:
+            raise ValueError("it needs the setting `while`, `until` or `retry`")
         return self
+
+    def check(self, context: Context) -> None:
+        super().check(context)
+        words = spaces_named(self.while_.text) if self.while_ else set()
+        if words & {"run", "gates"} and not words & {"loop", "nil", "default"}:
+            hint = "Use `until`, which is tested after each run."
+            context.warn(context.fault(("while",), "`run.` and `gates.` are nil before the first run", hint))
 
     def names_for(self, outcome: Outcome | None) -> dict[str, Mapping[str, pl.Series]]:
         return super().names_for(outcome) | {"loop": {"count": repeated(outcome and outcome.result, LONG, 1)}}
@@ -66,7 +76,9 @@ class Loop(OfListedFlows):
                 return self.failed(row, last._replace(error_code=FAILED), context, "max_runs", why)
             yield from pause(own.pause if last.result else 0)
             last = (yield from own.ended(own.started(context), context))._replace(result=last.result + 1)
-            if (last.error_code and not own.retry) or (self.until and self._holds(self.until, row, last, context)):
+            if last.error_code and not own.retry:
+                break
+            if self._holds(self.until, row, last, context) if self.until else not (self.while_ or last.error_code):
                 break
         return self.reported(row, last, context)
 

@@ -77,6 +77,8 @@ class RunCommand(Adding, RowByRow):
         except UnicodeError:
             raise JobError(f"it cannot be written in {self.charset}", "stdin") from None
         program, *arguments = self.command
+        if not program:
+            raise JobError("the program's name is empty", "command")
         words = [str(self._program(program, context)) if "/" in program else program, *arguments]
         with closing(context.jobs.execute(Command(words, self.workdir, self.env, given, self.timeout))) as process:
             context.opened.note_lasting(f"What the commands of step {context.step} did cannot be taken back.")

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from headrace.data.errors import shown
 from headrace.flow.context import Context
+from headrace.flow.deferred import Way
 from headrace.flow.graph import Gate
 from headrace.flow.job_file import JobFile, job_file
 from headrace.flow.jobs import Order, Outcome, SettingError
@@ -37,6 +38,9 @@ class RunProfile(OfFlows, Starting):
     def flow_paths(self) -> tuple[str, Sequence[Path] | None]:
         return "job", self.fixed("job") and [self.job]
 
+    def is_path(self, way: Way) -> bool:
+        return way == ("source",) or super().is_path(way)
+
     def check(self, context: Context) -> None:
         super().check(context)
         for job in self.seen_jobs():
@@ -50,6 +54,8 @@ class RunProfile(OfFlows, Starting):
             return self.order_with({})
         reader, profile = self._steps_of(job)
         is_table = job.step_types().get(reader) == "read_sql"
+        if is_table and self.charset:
+            raise SettingError("a table has no charset", "charset")
         targets = (
             {f"{reader}.table": self.source, f"{profile}.title": self.source}
             if is_table

@@ -4,9 +4,9 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from headrace.data.errors import Place, shown
+from headrace.data.errors import Place, quoted, shown
 from headrace.flow.context import Context
-from headrace.flow.jobs import Order, SettingError
+from headrace.flow.jobs import CLASS_NAME, Order, SettingError
 from headrace.flow.resolver import node_for
 from headrace.flow.settings import Cell, Charset
 from headrace.steps.jobs._starting import Starting, given
@@ -50,6 +50,8 @@ class RunScript(Starting):
 
     def check(self, context: Context) -> None:
         super().check(context)
+        if (name := self.fixed("class_name")) and not CLASS_NAME.fullmatch(name):
+            context.refuse(context.fault(("class",), f"{quoted(name)} is not of the form package.module:Name"))
         for path in self.files_read():
             if path.suffix != ".py":
                 context.refuse(context.fault(("script",), f"{shown(path)} does not end in .py"))

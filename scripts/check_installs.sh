@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Installs a built wheel, and the last commit by its git URL, and runs the example with each outside the checkout.
-# Then it adds the example package of steps.
+# Installs a built wheel, and the last commit by its git URL, and runs the example with each outside the checkout,
+# and a job in each from the development install. Then it adds the example package of steps.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 python=${PYTHON:-python3}
@@ -22,6 +22,9 @@ for source in dist/headrace-*.whl "git+file://$root"; do
     grep -q "Most frequent values" example/movies.html
     venv/bin/headrace init example/new > init.log
     venv/bin/headrace test example/new > test.log
+    echo 'import headrace; assert "/venv/" in headrace.__file__ and "site-packages" in headrace.__file__' > example/where.py
+    echo '{headrace: 1, steps: {job: {type: run_script, script: ./where.py, install: ../venv}}}' > example/job.flow.yaml
+    "$python" -m headrace run example/job.flow.yaml --log-level error
     echo "Installed and ran: $source"
 done
 

@@ -111,7 +111,9 @@ def _settings(model: type[Settings], base: type[Settings]) -> list[SettingHelp]:
         )
         for setting, field in model.by_name().items()
     ]
-    return sorted(settings, key=lambda setting: (setting.is_common, setting.name in Adding.model_fields))
+    return sorted(
+        settings, key=lambda setting: (setting.is_common, setting.name in Adding.model_fields, not setting.required)
+    )
 
 
 def _default(field: FieldInfo) -> str | None:

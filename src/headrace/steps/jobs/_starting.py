@@ -27,7 +27,7 @@ _MOST_ASYNC = 64
 class Launching(Reporting):
     parameters: dict[str, Cell] = Field(
         default_factory=dict,
-        description="Values for the job's parameters. This and the settings below may be `{formula: ...}` over the "
+        description="Values for the job's parameters. This and most other settings may be `{formula: ...}` over the "
         "row, and one that gives nil takes its default.",
         examples=["{source: {formula: in.path}, region: eu}"],
     )

@@ -30,7 +30,7 @@ class RunCommand(Adding, RowByRow):
 
     command: list[str] = Field(
         min_length=1,
-        description="The program and its arguments. Any of them, and any setting below, may be `{formula: ...}` over "
+        description="The program and its arguments. Any of them, and any other setting, may be `{formula: ...}` over "
         "the row.",
         examples=["[gzip, --test, {formula: in.path}]"],
     )

@@ -128,12 +128,9 @@ def _literals(tree: ast.Module) -> list[ast.Constant]:
 
 
 def _parameters(project: Project, call: Call, secrets: Secrets) -> Parameters:
-    for name in call.parameter_sets:
-        if name not in project.file.parameter_sets:
-            hint = suggest(name, project.file.parameter_sets)
-            raise FlowError(Fault(f"there is no parameter set {quoted(name)}", Place("--param-set"), hint))
-    shared = [project.file.parameters, *(project.file.parameter_sets[name] for name in call.parameter_sets)]
-    layers: list[Mapping[str, Node]] = [{name: raw.node for name, raw in layer.items()} for layer in shared]
+    layers = project.parameter_layers(call.parameter_sets, faults := list[Fault]())
+    if faults:
+        raise FlowError(faults[0])
     parameters = Parameters({}, {}, [*layers, dict(call.parameters)], secrets)
     if not parameters.are_set(name for name, _ in call.parameters):
         raise FlowError(*parameters.faults, *parameters.unset)

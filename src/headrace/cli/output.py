@@ -25,6 +25,11 @@ def harmless(text: str) -> str:
     return text.translate(_CONTROLS)
 
 
+def can_draw() -> bool:
+    """Whether standard output takes more than ASCII."""
+    return (sys.stdout.encoding or "").lower().startswith("utf")
+
+
 def complain(message: str) -> None:
     with suppress(OSError):
         print(harmless(message), file=sys.stderr)

@@ -9,7 +9,7 @@ from itertools import product
 
 import typer
 
-from headrace.cli.output import print_table
+from headrace.cli.output import can_draw, print_table
 from headrace.cli.profile_terms import in_own_terms
 from headrace.data.errors import counted
 from headrace.profiler.document import Figures, Profile, missing
@@ -96,7 +96,7 @@ def _values(figures: Figures, width: int) -> list[str]:
 
 
 def _shape(counts: Sequence[int], most: int) -> str:
-    levels = _LEVELS if (sys.stdout.encoding or "").lower().startswith("utf") else _ASCII_LEVELS
+    levels = _LEVELS if can_draw() else _ASCII_LEVELS
     size = -(-len(counts) // most) or 1
     bars = [sum(counts[at : at + size]) for at in range(0, len(counts), size)]
     return "".join(levels[bool(bar) and max(1, round(8 * bar / max(bars)))] for bar in bars)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from headrace.cli.output import EXIT_FAILED, AsJson, complain, print_json, print_table, print_utf8
+from headrace.cli.output import EXIT_FAILED, AsJson, can_draw, complain, print_json, print_table, print_utf8
 from headrace.cli.summary import duration, print_summary
 from headrace.data.errors import HeadraceError
 
@@ -125,9 +125,7 @@ def rows(
 
 
 def _tree(runs: Sequence["Run"], stem: str) -> Iterator[tuple[str, str, str, str]]:
-    branch, last, trunk = (
-        ("├─ ", "└─ ", "│  ") if (sys.stdout.encoding or "").lower().startswith("utf") else ("|- ", "`- ", "|  ")
-    )
+    branch, last, trunk = ("├─ ", "└─ ", "│  ") if can_draw() else ("|- ", "`- ", "|  ")
     for run in runs:
         is_last = run is runs[-1]
         yield str(run.id), stem + (last if is_last else branch) + run.flow, run.status, duration(run.summary)

@@ -52,6 +52,9 @@ class Secrets:
         """The longest first."""
         return self._spellings
 
+    def are_in(self, text: str) -> bool:
+        return self.mask(text) != text
+
     def mask_within(self, value: Any) -> Any:
         """Of all the text in what JSON can hold."""
         if isinstance(value, dict):

@@ -88,9 +88,10 @@ class Outcome(NamedTuple):
     """What a step of the job left for whoever started it."""
 
     @classmethod
-    def unstarted(cls, error: JobError, job: str | None = None) -> "Outcome":
-        failure = error.code, type(error).__name__, str(error)
-        return cls(None, job, None, None, None, "ERROR", *failure)
+    def unstarted(cls, error: JobError) -> "Outcome":
+        return cls(
+            status="ERROR", error_code=error.code, error_exception=type(error).__name__, error_message=str(error)
+        )
 
 
 class Command(NamedTuple):

@@ -65,16 +65,9 @@ class Outline:
 
     def _shared_layers(self) -> list[Mapping[str, Node]]:
         """The project's parameters, which every flow has, with the values that the call gives them."""
-        project = self._project.file
-        chosen = [project.parameters]
-        for name in self._call.parameter_sets:
-            if name in project.parameter_sets:
-                chosen.append(project.parameter_sets[name])
-            else:
-                hint = suggest(name, project.parameter_sets) or "Define it under `parameter_sets` in headrace.yaml."
-                self.faults.append(Fault(f"there is no parameter set {quoted(name)}", Place("--param-set"), hint))
+        chosen = self._project.parameter_layers(self._call.parameter_sets, self.faults)
         called = {name: value for name, value in self._call.parameters if any(name in layer for layer in chosen)}
-        return [*({name: raw.node for name, raw in layer.items()} for layer in chosen), called]
+        return [*chosen, called]
 
     def _resolver(self, file: FlowFile, given: Mapping[str, Node], subflow: str = "") -> Resolver:
         declared = {}

@@ -174,7 +174,7 @@ class Parameters(Mapping[str, pl.Series]):
     def path(self, text: str, node: Node) -> Path:
         """As `resolve_path`. Resolving can respell a secret, so a path that holds one is secret as a whole."""
         path = resolve_path(text, node)
-        if self._secrets.mask(text) != text:
+        if self._secrets.are_in(text):
             for spelling in (str(path), shown(path), os.path.realpath(path), shown(Path(os.path.realpath(path)))):
                 self._secrets.add(spelling)
         return path

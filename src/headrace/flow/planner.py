@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from typing import TypeVar
 
 from headrace.data.errors import Fault, FlowError, quoted, suggest
 from headrace.flow.binding import Binding, check_without_fields
@@ -14,15 +15,18 @@ from headrace.flow.engine import Engine
 from headrace.flow.file import FlowFile
 from headrace.flow.graph import Gate, Hop, feeders, gate_named, in_order, only_fed_by
 from headrace.flow.nesting import Entrance
-from headrace.flow.nodes import Entries
+from headrace.flow.nodes import Entries, Node
 from headrace.flow.outline import Outline
 from headrace.flow.plan import OnFailure, Plan, PlannedStep, RunIdentity
 from headrace.flow.project import Project
 from headrace.flow.reader import SettingsReader
+from headrace.flow.settings import Settings
 from headrace.flow.stand_ins import Given, GivenRows, Skipped
 from headrace.flow.step import Step
 from headrace.flow.structure import check_structure
 from headrace.flow.turns import with_turns
+
+_Model = TypeVar("_Model", bound=Settings)
 
 
 class CalledFlow:
@@ -128,29 +132,30 @@ class _Planner:
         node = file.keys.engine.node if file.keys.engine else Entries(file.places[()], {}, {})
         for name, value in self._flow.call.engine:
             node = overridden(node, [name], value)
-        reader = SettingsReader(self._outline.resolver)
-        with self._outline.resolver.parameters.noting() as awaited:
-            engine = reader.read(Engine, node)
-        self._findings.faults += [_within("engine", fault) for fault in reader.faults]
-        self._awaited += awaited
-        return engine or Engine()
+        return self._read("engine", Engine, node)[0] or Engine()
 
     def _on_failure(self) -> OnFailure | None:
         if (written := self._flow.file.keys.on_failure) is None:
             return None
-        reader = SettingsReader(self._outline.resolver)
-        with self._outline.resolver.parameters.noting() as awaited:
-            found = reader.read(OnFailure, written.node)
-        self._findings.faults += [_within("on_failure", fault) for fault in reader.faults]
-        self._awaited += awaited
-        if found is not None and not (awaited or reader.faults):
+        found, is_whole = self._read("on_failure", OnFailure, written.node)
+        if found is not None and is_whole:
             # That module plans flows too.
             from headrace.flow.job_file import handler_faults
 
-            self._findings.faults += [
-                _within("on_failure", fault) for fault in handler_faults(found, written.node.place)
-            ]
+            self._add_faults("on_failure", handler_faults(found, written.node.place))
         return found
+
+    def _read(self, key: str, model: type[_Model], node: Node) -> tuple[_Model | None, bool]:
+        """A top-level key's settings, and whether they have no fault and await no value."""
+        reader = SettingsReader(self._outline.resolver)
+        with self._outline.resolver.parameters.noting() as awaited:
+            found = reader.read(model, node)
+        self._add_faults(key, reader.faults)
+        self._awaited += awaited
+        return found, not (awaited or reader.faults)
+
+    def _add_faults(self, key: str, faults: Sequence[Fault]) -> None:
+        self._findings.faults += [each._replace(setting=".".join(filter(None, (key, each.setting)))) for each in faults]
 
     def _led(self, hop: Hop, step: Step | None) -> Hop:
         source = self._outline.labels.get(hop.source, hop.source).name
@@ -234,7 +239,3 @@ class _Planner:
         mask = self._outline.secrets.mask
         masked = (fault._replace(message=mask(fault.message), hint=fault.hint and mask(fault.hint)) for fault in faults)
         return sorted(dict.fromkeys(masked), key=lambda fault: (fault.place.line or 0) if fault.place else 0)
-
-
-def _within(key: str, fault: Fault) -> Fault:
-    return fault._replace(setting=".".join(filter(None, (key, fault.setting))))

@@ -1,13 +1,15 @@
 """The folder that flows share their parameters and their history in."""
 
 import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from pydantic import Field
 
-from headrace.data.errors import Fault, FlowError
+from headrace.data.errors import Fault, FlowError, Place, quoted, suggest
 from headrace.flow.documents import read_document, read_text
+from headrace.flow.nodes import Node
 from headrace.flow.reader import SettingsReader
 from headrace.flow.settings import Raw, Settings
 
@@ -44,6 +46,17 @@ class Project(NamedTuple):
     @property
     def parameter_names(self) -> set[str]:
         return {name for layer in (self.file.parameters, *self.file.parameter_sets.values()) for name in layer}
+
+    def parameter_layers(self, sets: Sequence[str], faults: list[Fault]) -> list[Mapping[str, Node]]:
+        """Its own parameters, then those of each set. A set that it lacks is added to `faults`."""
+        chosen, known = [self.file.parameters], self.file.parameter_sets
+        for name in sets:
+            if name in known:
+                chosen.append(known[name])
+            else:
+                hint = suggest(name, known) or "Define it under `parameter_sets` in headrace.yaml."
+                faults.append(Fault(f"there is no parameter set {quoted(name)}", Place("--param-set"), hint))
+        return [{name: raw.node for name, raw in layer.items()} for layer in chosen]
 
     def name_of(self, path: Path) -> str:
         """What the history calls a file."""

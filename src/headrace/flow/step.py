@@ -225,28 +225,36 @@ class WholeInputStep(Step):
         """The result, from the partial results of each name, in order. A name that none had is there, and empty."""
 
 
-class CallingStep(WholeInputStep):
+class PartlyFedStep(WholeInputStep):
+    """Needs no hop at each of its input gates."""
+
+    _gates: tuple[str, ...] | None = PrivateAttr(None)
+
+    def gates_in_use(self, fed: tuple[str, ...]) -> tuple[str, ...]:
+        """Given those that hops lead to."""
+        return self.inputs if fed else ()
+
+    def placed(self, gates: tuple[str, ...]) -> Step:
+        step = self.model_copy()
+        step._gates = self.gates_in_use(gates)
+        return step
+
+    def input_gates(self) -> tuple[str, ...]:
+        return self.inputs if self._gates is None else self._gates
+
+
+class CallingStep(PartlyFedStep):
     """Calls on a service for each row, in order, and gives any number of rows for it.
 
     Nothing is asked before all its rows have arrived whole. If no hop leads to it, it has one row with no fields.
     """
-
-    _is_fed: bool = PrivateAttr(True)
-
-    def placed(self, gates: tuple[str, ...]) -> Step:
-        step = self.model_copy()
-        step._is_fed = bool(gates)
-        return step
-
-    def input_gates(self) -> tuple[str, ...]:
-        return self.inputs if self._is_fed else ()
 
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:
         schema = self.schema_for(Batch.empty(inputs.get("in", {})), context)
         return {} if schema is None else {"out": schema}
 
     def merge(self, partials: Mapping[str, Held], context: Context) -> Iterator[Outputs]:
-        if self._is_fed:
+        if self.input_gates():
             yield from self.call(partials["in"].drain(), context) if partials["in"].schema is not None else ()
             return
         for outputs in self.call([Batch.numbered(pl.DataFrame(height=1), Origin(context.step))], context):

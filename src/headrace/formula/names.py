@@ -47,9 +47,9 @@ class Space(Mapping[str, pl.Series]):
         self._names = list(names)
 
     @classmethod
-    def open(cls, dtype: pl.DataType = NIL) -> "Space":
+    def open(cls) -> "Space":
         """Not known yet: any name is taken to exist, as nil."""
-        return cls(lambda _name: repeated(None, dtype, 1))
+        return cls(lambda _name: repeated(None, NIL, 1))
 
     def __getitem__(self, name: str) -> pl.Series:
         if (value := self._find(name)) is None:

@@ -53,7 +53,7 @@ class Launcher:
                 raise SettingError(f"there is no file {shown(path)}")
         if order.install not in self._pythons:
             self._pythons[order.install] = python_of(order.install or Path())
-        if any(self._secrets.mask(word) != word for word in order.python_args):
+        if any(map(self._secrets.are_in, order.python_args)):
             raise SettingError("a secret there could be seen in the list of processes", "python_args")
         words = Words(self._secrets)
         command = [str(self._pythons[order.install]), "-P", *order.python_args, *self._arguments(order, words)]

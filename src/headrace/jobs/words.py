@@ -35,7 +35,7 @@ class Words:
             raise SettingError(f"{quoted(name)} cannot be given on a command line")
         # Only a setting has its parameters replaced.
         is_setting = option in ("--set", "--engine")
-        if isinstance(value, Scalar) and not is_nil(value) and not self._is_secret(value.text):
+        if isinstance(value, Scalar) and not is_nil(value) and not self._secrets.are_in(value.text):
             text = value.text.replace("$(", "$$(") if is_setting else value.text
             if text.isprintable() and not _MAY_BE_MORE.fullmatch(text):
                 return f"{name}={text}"
@@ -53,17 +53,14 @@ class Words:
             return f"{{{', '.join(pairs)}}}"
         if is_nil(node):
             return "null"
-        if self._is_secret(node.text):
+        if self._secrets.are_in(node.text):
             return f"{{secret: {self._variable_for(node.text)}}}"
         is_bare = not _is_text(node) and _BARE.fullmatch(node.text)
         return node.text if is_bare else _quoted(node.text.replace("$(", "$$(") if is_setting else node.text)
 
-    def _is_secret(self, text: str) -> bool:
-        return self._secrets.mask(text) != text
-
     def _holds_secret(self, node: Node) -> bool:
         if isinstance(node, Scalar):
-            return self._is_secret(node.text)
+            return self._secrets.are_in(node.text)
         return any(map(self._holds_secret, node.items if isinstance(node, Items) else node.values.values()))
 
     def _variable_for(self, text: str) -> str:

@@ -1,6 +1,6 @@
 """Opens a delimited file: finds its layout, then its fields."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, Self
 
@@ -77,11 +77,12 @@ class CsvReader(GridReader, TextReader):
         survey.see(by_field(sample, columns))
         is_spare_empty = may_have_spare and (self.fields is None or width - 1 not in columns.values())
         is_spare_empty = is_spare_empty and not (sample.values[str(width - 1)] != "").any()
-        longs, end = _plain_longs(sample, columns), sample.end
+        end = sample.end
         if end < file.size and (self.infer == "all" or survey.is_in_doubt):
             from headrace.formats.csv.surveying import survey_blocks
 
-            for seen in survey_blocks(file, end, shape._replace(longs=longs), columns, survey):
+            surveyed = shape._replace(longs=_plain_longs(sample, set(columns.values())))
+            for seen in survey_blocks(file, end, surveyed, columns, survey):
                 is_spare_empty, end = is_spare_empty and seen.is_last_column_empty, seen.end
                 if not (self.infer == "all" or survey.is_in_doubt):
                     break
@@ -91,7 +92,7 @@ class CsvReader(GridReader, TextReader):
                 del conversions[columns.popitem()[0]]
             columns[SPARE], conversions[SPARE] = width - 1, Conversion(NIL)
         others = {columns[name] for name, conversion in conversions.items() if conversion.dtype != LONG}
-        shape = shape._replace(has_spare=is_spare_empty, longs=longs - others)
+        shape = shape._replace(has_spare=is_spare_empty, longs=_plain_longs(sample, set(columns.values()) - others))
         count = sample.values.height + sample.rejects.height + sample.blank_count
         record_bytes = (sample.end - layout.start) / max(1, count)
         return CsvTable(file, layout._replace(below=()), shape, columns, conversions, record_bytes, extras, found)
@@ -140,8 +141,8 @@ def _start_of_totals(file: Document, layout: Layout) -> int | None:
     return offset + at if is_total(cells_of(values)) else None
 
 
-def _plain_longs(sample: Records, columns: Mapping[str, int]) -> frozenset[int]:
-    texts = {index: sample.values.get_column(str(index)) for index in columns.values()}
+def _plain_longs(sample: Records, indexes: Iterable[int]) -> frozenset[int]:
+    texts = {index: sample.values.get_column(str(index)) for index in indexes}
     return frozenset(index for index, text in texts.items() if text.cast(LONG, strict=False).cast(STRING).equals(text))
 
 

@@ -2,7 +2,7 @@ from collections.abc import Iterator, Mapping
 from typing import Literal
 
 import polars as pl
-from pydantic import Field, PrivateAttr
+from pydantic import Field
 
 from headrace.data.batch import Batch, Origin
 from headrace.data.error_rows import ERROR_FIELDS
@@ -13,13 +13,13 @@ from headrace.data.types import BOOLEAN, LONG, STRING
 from headrace.flow.context import Context
 from headrace.flow.paths import refused
 from headrace.flow.settings import Formula
-from headrace.flow.step import Outputs, Schemas, Step, WholeInputStep
+from headrace.flow.step import Outputs, PartlyFedStep, Schemas
 from headrace.spill.spool import Held
 
 _FIELDS = {"total": LONG, "succeeded": LONG, "failed": LONG}
 
 
-class Barrier(WholeInputStep):
+class Barrier(PartlyFedStep):
     """Wait for all the rows, and give one that counts them as `total`, `succeeded` and `failed`. It leaves by `error`
     unless enough have succeeded.
     """
@@ -33,18 +33,11 @@ class Barrier(WholeInputStep):
         "`FINISHED_OK`. A hop from an `error` or a `skipped` gate leads to `failed`, where no row is one.",
     )
 
-    _gates: tuple[str, ...] = PrivateAttr(("in", "failed"))
-
     def gate_for(self, source: str, target: str) -> str:
         return "failed" if source in ("error", "skipped") else target
 
-    def placed(self, gates: tuple[str, ...]) -> Step:
-        step = self.model_copy()
-        step._gates = gates or ("in",)
-        return step
-
-    def input_gates(self) -> tuple[str, ...]:
-        return self._gates
+    def gates_in_use(self, fed: tuple[str, ...]) -> tuple[str, ...]:
+        return fed or ("in",)
 
     def shapes_errors(self) -> bool:
         return True

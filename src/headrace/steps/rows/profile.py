@@ -3,13 +3,13 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, Field, PrivateAttr
+from pydantic import AfterValidator, Field
 
 from headrace.data.batch import Batch, Origin
 from headrace.data.errors import RunError, quoted, shown, suggest
 from headrace.data.types import Schema, type_name
 from headrace.flow.context import Context
-from headrace.flow.step import Outputs, Schemas, Step, WholeInputStep
+from headrace.flow.step import Outputs, PartlyFedStep, Schemas
 from headrace.profiler.document import Profile as Document
 from headrace.profiler.drift import drift
 from headrace.profiler.earlier import read_profile
@@ -31,7 +31,7 @@ def _metric(name: str) -> str:
 _Metrics = list[Annotated[str, AfterValidator(_metric)]]
 
 
-class Profile(WholeInputStep):
+class Profile(PartlyFedStep):
     """Measure every field of all the rows exactly, say what looks wrong, and give a row for each field."""
 
     inputs = ("in", "rejected")
@@ -64,15 +64,8 @@ class Profile(WholeInputStep):
         "also a `report`, each run is compared with the one before.",
     )
 
-    _gates: tuple[str, ...] = PrivateAttr(("in", "rejected"))
-
-    def placed(self, gates: tuple[str, ...]) -> Step:
-        step = self.model_copy()
-        step._gates = tuple(gate for gate in self.inputs if gate == "in" or gate in gates)
-        return step
-
-    def input_gates(self) -> tuple[str, ...]:
-        return self._gates
+    def gates_in_use(self, fed: tuple[str, ...]) -> tuple[str, ...]:
+        return self.inputs if "rejected" in fed else ("in",)
 
     def files(self) -> dict[Path, str | None]:
         return dict.fromkeys(self.report)

@@ -83,6 +83,10 @@ class Step(Settings):
         """The step that runs, given the input gates that hops lead to. So settings can choose among the kinds."""
         return self
 
+    def always_on(self) -> "Step":
+        """The step as it is in a flow that keeps running. Raises ValueError if it cannot be in one."""
+        return self
+
     def as_kind(self, kind: type[AnyStep], **more: Any) -> AnyStep:
         """These settings in another class, for `placed`."""
         return kind.model_construct(**dict(self), **more)

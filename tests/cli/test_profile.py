@@ -187,3 +187,9 @@ def test_a_wrong_call_says_why_and_writes_nothing(project, words, status, said):
     done = project.command("profile", *words.split(), status=status)
     assert (said in done.stderr, "hush" in done.stderr) == (True, False), done.stderr
     assert (project.files(), project.text("in.csv")) == ({"in.csv"}, CSV)
+
+
+def test_a_setting_may_be_given_as_yaml(project):
+    project.write("in.csv", "a,b\n1,x\n")
+    [profile] = project.json("profile", "in.csv", "--set", "fields:={a: double}")
+    assert {name: figures["type"] for name, figures in profile["fields"].items()} == {"a": "double"}

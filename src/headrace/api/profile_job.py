@@ -14,7 +14,7 @@ from headrace.api.values import node_of
 from headrace.data.errors import Fault, FlowError, Place
 from headrace.flow.call import Assignment, Call, overridden
 from headrace.flow.documents import FORMAT_VERSION, is_json
-from headrace.flow.nodes import Node, Scalar
+from headrace.flow.nodes import Entries, Items, Node, Scalar
 from headrace.flow.settings import STANDARD_STREAM
 from headrace.flow.writing import as_json, as_yaml
 from headrace.flow.yaml_nodes import read_yaml
@@ -103,7 +103,7 @@ def _of_reader(given: Sequence[Assignment]) -> list[Setting]:
 
 
 def _node(value: Any, place: Place, folder: Path | None) -> Node:
-    if isinstance(value, Scalar):
+    if isinstance(value, Scalar | Items | Entries):
         return value
 
     def spelled(part: Any) -> Any:

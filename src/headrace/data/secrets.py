@@ -5,7 +5,6 @@ import re
 import threading
 from base64 import b64encode
 from collections.abc import Iterable
-from typing import Any
 from urllib.parse import quote, quote_plus
 
 import polars as pl
@@ -54,14 +53,6 @@ class Secrets:
 
     def are_in(self, text: str) -> bool:
         return self.mask(text) != text
-
-    def mask_within(self, value: Any) -> Any:
-        """Of all the text in what JSON can hold."""
-        if isinstance(value, dict):
-            return {self.mask(key): self.mask_within(each) for key, each in value.items()}
-        if isinstance(value, list):
-            return [self.mask_within(each) for each in value]
-        return self.mask(value) if isinstance(value, str) else value
 
     def mask(self, text: str) -> str:
         return re.sub("|".join(map(re.escape, self._spellings)), MASK, text) if self._spellings else text

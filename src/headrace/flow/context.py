@@ -46,7 +46,7 @@ class Memory:
         """It is kept only if the whole run succeeds."""
 
     def leave_result(self, value: Any) -> None:
-        """For the run that started this one, if any did."""
+        """For the run that started this one, if any did. It must hold no secret."""
 
 
 @dataclass

@@ -75,6 +75,10 @@ class Step(Settings):
         """Whether `schemas` says what leaves by `error`. Else that is the input's rows, with what went wrong."""
         return False
 
+    def names_runs(self) -> bool:
+        """Whether `run_id` and `job` in its error rows are those of the run that it was concerned with."""
+        return False
+
     def gate_for(self, source: str, target: str) -> str:
         """The input gate that a hop really leads to, given the names of the gates at its ends."""
         return target

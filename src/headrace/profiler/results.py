@@ -1,5 +1,8 @@
 """A profile's figures as the typed values that formulas see."""
 
+from collections.abc import Callable
+from typing import Any
+
 import polars as pl
 
 from headrace.data.frames import repeated
@@ -10,6 +13,19 @@ from headrace.profiler.document import Figures, Profile
 from headrace.profiler.metrics import METRICS, family_of
 from headrace.profiler.rows import RECORD_COUNTS, as_type
 from headrace.profiler.wording import sentence
+
+
+def masked(profile: Profile, mask: Callable[[str], str]) -> Any:
+    """The words of the format itself stay as they are, whatever a secret spells."""
+
+    def within(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: each if key in ("type", "kind", "level") else within(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return list(map(within, value))
+        return mask(value) if isinstance(value, str) else value
+
+    return within(profile) | {"fields": {mask(name): within(figures) for name, figures in profile["fields"].items()}}
 
 
 def info_of(profile: Profile | None) -> dict[str, pl.Series]:

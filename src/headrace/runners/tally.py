@@ -136,7 +136,7 @@ class Tally:
         step = step if gate in self._plan.labels and step else gate.step
         message = _shortened(str(message or "a row left by its gate `error`"))
         planned = self._plan.steps[gate.step]
-        if planned.step.has_jobs and {"run_id", "job"} <= fields.keys() and fields["job"][0]:
+        if planned.step.names_runs() and fields["job"][0]:
             message = f"run {fields['run_id'][0]} of {fields['job'][0]}: {message}"
         lines = [f"{batch.where(0)}: step {step}{f', field {field}' if field else ''}: {message}"]
         is_record = isinstance(self._plan.steps[gate.step].step, Source) and "error_text" in fields

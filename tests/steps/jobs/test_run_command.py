@@ -58,3 +58,11 @@ def test_what_it_leaves_running_is_ended(project):
 
 def test_a_shell_line_is_refused(project):
     assert "there is no shell" in project.objections([{"n": 1}], step("run_command", command="ls -l"))
+
+
+@pytest.mark.parametrize("it", [command("false"), step("run_script", script="./bad.py", prefix="second_")])
+def test_a_failure_is_not_put_down_to_an_earlier_job(project, it):
+    project.write("good.py", "")
+    project.write("bad.py", "raise SystemExit(3)")
+    flow = project.flow({"first": step("run_script", script="./good.py"), "it": it}, "first -> it")
+    assert "of good.py" not in project.fail(flow).splitlines()[0]

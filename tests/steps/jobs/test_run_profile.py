@@ -65,3 +65,12 @@ def test_checking_knows_the_result_fields(project):
     assert 'Did you mean "n.median"?' in project.objections([{"a": 1}], it | {"output": {"x": "results.n.mediann"}})
     project.flow({"source": step("read_csv", path="./a.csv")}, file="jobs.flow.json")
     assert "must have one `profile` step, and has 0" in project.objections([{"a": 1}], it)
+
+
+def test_a_secret_that_spells_a_metric_or_a_type_leaves_the_results_whole(project, monkeypatch):
+    monkeypatch.setenv("A", "mea")
+    monkeypatch.setenv("B", "lon")
+    secrets = {name: {"default": {"secret": name}} for name in "AB"}
+    it = job(project) | {"output": {"mean": "results.n.mean", "max": "results.n.max", "both": "params.A != params.B"}}
+    [row], _, _ = gates_of(project, it, parameters=secrets)
+    assert list(row.values()) == [2, 3, True]

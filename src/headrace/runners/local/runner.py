@@ -101,7 +101,7 @@ class _Run:
         self._flow = flow
         # What a flow remembers is its own project's, whoever starts it.
         name, is_job = flow.project.name_of(flow.file.path), options.lineage is not None
-        memory = FlowMemory(options.state or flow.project.state, name, self._leave_result if is_job else None)
+        memory = FlowMemory(options.state or flow.project.state, name, folder.leave_result if is_job else None)
         self._jobs = self._launcher() if any(each.step.has_jobs for each in plan.steps.values()) else None
         self._shared = Shared(
             plan, self._log, self._tally, binding, [], memory, self._room, self._services, cast("Jobs", self._jobs)
@@ -171,9 +171,6 @@ class _Run:
         return Launcher(
             self._history.state, self._started.run_id, flow.project, flow.call, self._plan.secrets, is_debug
         )
-
-    def _leave_result(self, value: object) -> None:
-        self._folder.leave_result(self._plan.secrets.mask_within(value))
 
     def _announce(self, completed: int | None) -> None:
         log, plan = self._log, self._plan

@@ -42,6 +42,9 @@ class Reporting(Adding, RowByRow):
     def shapes_errors(self) -> bool:
         return True
 
+    def names_runs(self) -> bool:
+        return not (self.prefix or self.into or self.error_output)
+
     def known_gates(self) -> Collection[str] | None:
         """Those of the run, if checking can tell."""
         return None

@@ -18,6 +18,7 @@ from headrace.profiler.profiling import Wanted, profile_of
 from headrace.profiler.records import Records
 from headrace.profiler.rejects import rejects_in
 from headrace.profiler.reports import checked_report, report
+from headrace.profiler.results import masked
 from headrace.profiler.rows import as_frame, row_schema
 from headrace.spill.spool import Held
 
@@ -97,7 +98,7 @@ class Profile(PartlyFedStep):
         if earlier is not None:
             profile["compared_with"], profile["drift"] = earlier["title"], drift(earlier, profile)
         self._write(profile, context)
-        context.memory.leave_result(profile)
+        context.memory.leave_result(masked(profile, context.opened.secrets.mask))
         yield {"out": Batch.numbered(as_frame(profile, self._row_schema()), Origin(context.step))}
 
     def profiled_fields(self, schema: Schema) -> Collection[str]:

@@ -6,10 +6,14 @@ from pydantic import Field
 from headrace.data.batch import Batch, Origin
 from headrace.data.types import STRING
 from headrace.flow.context import Context
-from headrace.flow.step import IndependentReading, Outputs, Schemas, Source
+from headrace.flow.step import IndependentReading, Outputs, Schemas, Source, Step
+from headrace.steps.databases._remembered import Remembered, digest
 from headrace.steps.databases._sql import DatabaseStep
 
+_Table = tuple[str | None, str, str]
+
 _FIELDS = dict.fromkeys(("schema", "name", "kind"), STRING)
+_OWN_TABLE = "headrace_marks"
 
 
 class ListTables(DatabaseStep, Source):
@@ -19,6 +23,13 @@ class ListTables(DatabaseStep, Source):
     can_fail = False
 
     schema_: str | None = Field(default=None, alias="schema", description="The one to list, if not the usual one.")
+    only_new: bool = Field(
+        default=False,
+        description="Leave out the tables that an earlier good run listed. Under `start` it is true unless set.",
+    )
+
+    def always_on(self) -> Step:
+        return self if "only_new" in self.model_fields_set else self.model_copy(update={"only_new": True})
 
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:
         return {"out": _FIELDS}
@@ -40,7 +51,17 @@ class _Listing(IndependentReading[pl.DataFrame]):
             tables = link.tables(self._step.schema_)
             if not tables:
                 check_schema(link, self._step.schema_)
-        yield pl.DataFrame(tables, _FIELDS, orient="row")
+        tables = [(schema, name, kind) for schema, name, kind in tables if name != _OWN_TABLE]
+        yield pl.DataFrame(self._new(tables) if self._step.only_new else tables, _FIELDS, orient="row")
+
+    def _new(self, tables: list[_Table]) -> list[_Table]:
+        """Only those that are there now are remembered, so one that was seen to be gone is new when it is back."""
+        memory = Remembered.of(self._step.database, self._step.schema_)
+        listed = set(memory.recall(self._context) or ())
+        found = {digest(table[1]): table for table in tables}
+        if found.keys() != listed:
+            memory.remember(sorted(found), self._context)
+        return [table for key, table in found.items() if key not in listed]
 
     def read(self, split: pl.DataFrame, context: Context) -> Outputs:
         return {"out": Batch.numbered(split, Origin(context.step))}

@@ -1,8 +1,8 @@
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import polars as pl
 from pydantic import Field, model_validator
@@ -11,24 +11,28 @@ from headrace.data.batch import Batch, Origin
 from headrace.data.error_rows import REJECT_FIELDS, reader_error_rows
 from headrace.data.errors import RunError
 from headrace.data.frames import columns, frame_of
-from headrace.data.text import json_lines
+from headrace.data.text import json_lines, json_texts
 from headrace.data.types import Schema
 from headrace.flow.context import Context
 from headrace.flow.refusals import Refusal, Refusals, RefusedError, without_refused
+from headrace.flow.settings import Formula
 from headrace.flow.step import CallingStep, Outputs, Reading, Schemas, Source, Step
+from headrace.formula.lexer import tokens
 from headrace.services.database.columns import Column
 from headrace.services.database.results import HELD_SHARE, Row, Typing, raw_frame
 from headrace.services.database.splitting import query_of
 from headrace.services.database.statements import Statement
 from headrace.spill.pile import Pile
-from headrace.steps.databases._found import Answer, Asker, Finding
+from headrace.steps.databases._cursor import Following, Mark, Poll
+from headrace.steps.databases._found import Answer, Asker
+from headrace.steps.databases._remembered import Remembered
 from headrace.steps.databases._sql import Order, SqlStep
 
 if TYPE_CHECKING:
     from headrace.services.database.link import Chunk, Link
 
 
-class ReadSql(Finding, SqlStep):
+class ReadSql(Following, SqlStep):
     """Give the rows of a query or a table. With an input, it asks once for each row, and keeps that row's fields."""
 
     table: str | None = Field(
@@ -58,7 +62,14 @@ class ReadSql(Finding, SqlStep):
         # With nil in place of each value, the database might take a column for another type than it will be.
         if self.table is None and not (fixed and fixed[0].is_query and not fixed[0].names):
             return None
-        return self.peeked(batch, lambda link: link.describe(fixed[0] if fixed else self.of_table(link), ()), context)
+
+        def describe(link: "Link") -> Sequence[Column]:
+            found = link.describe(fixed[0] if fixed else self.of_table(link), ())
+            if self.cursor is not None:
+                self.cursor_column(found)
+            return found
+
+        return self.peeked(batch, describe, context)
 
     def of_table(self, link: "Link") -> Statement:
         from headrace.services.database.tables import existing_table
@@ -83,15 +94,28 @@ class _Once(ReadSql, Source):
     def inputs_on_disk(self) -> Iterable[Path]:
         return filter(None, [self.database.file])
 
+    def statements(self, text: str) -> Sequence[Statement]:
+        statements = super().statements(text)
+        if self.cursor is not None and not statements[0].is_query:
+            raise ValueError("`cursor` needs a plain query, which starts with SELECT or WITH")
+        return statements
+
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:
         schema = self.schema_for(Batch.empty({}), context)
         return {} if schema is None else {"out": schema}
 
     def open(self, context: Context) -> "_Rows":
-        return _Rows(self, context)
+        return _Rows(self, context) if self.cursor is None else _NewRows(self, context)
 
 
-_Split = tuple[Typing, "Chunk"]
+class _Split(NamedTuple):
+    typing: Typing
+    chunk: "Chunk"
+    mark: tuple[Remembered, Mark] | None = None
+    """To be remembered when it is settled."""
+
+
+_Chunks = tuple[Sequence[Column], Iterator["Chunk"]]
 _Read = tuple[pl.DataFrame, Refusals, list[str]]
 """The good rows, the others, and the text of those."""
 
@@ -107,24 +131,37 @@ class _Rows(Reading[_Split, _Read, int]):
     def splits(self) -> Iterator[_Split]:
         step, context = self._step, self._context
         held, is_empty = Pile(context.room, HELD_SHARE), True
-        with context.opened.get(step.database).reading(context) as link:
-            [query] = step.queries(Batch.numbered(pl.DataFrame(height=1), Origin("")), link, context)
-            if isinstance(query, Refusal):
-                raise RunError(f"{query.field}: {query.message}")
-            with link.chunks(*query, context.engine) as (found, chunks):
-                typing = Typing(found, step.types, link.decoded)
-                for chunk in chunks:
-                    is_empty = False
-                    if typing.is_settled:
-                        yield typing, chunk
-                    else:
-                        typing.see(raw := chunk())
-                        held.add(raw)
-        for raw in [raw_frame([], found)] if is_empty else held.drain():
-            yield typing, partial(pl.DataFrame.clone, raw)
+        with context.opened.get(step.database).reading(context) as link, self._chunks(link) as (found, chunks):
+            typing = Typing(found, step.types, link.decoded)
+            for chunk in chunks:
+                is_empty = False
+                if typing.is_settled:
+                    yield _Split(typing, chunk)
+                else:
+                    typing.see(raw := chunk())
+                    held.add(raw)
+        nothing = _Split(typing, partial(raw_frame, [], found))
+        if is_empty:
+            yield nothing
+        for raw in held.drain():
+            yield _Split(typing, partial(pl.DataFrame.clone, raw))
+        yield from self._after(nothing)
+
+    def _query(self, link: "Link") -> tuple[Statement, Row]:
+        [query] = self._step.queries(Batch.numbered(pl.DataFrame(height=1), Origin("")), link, self._context)
+        if isinstance(query, Refusal):
+            raise RunError(f"{query.field}: {query.message}")
+        return query
+
+    def _chunks(self, link: "Link") -> AbstractContextManager[_Chunks]:
+        return link.chunks(*self._query(link), self._context.engine)
+
+    def _after(self, nothing: _Split) -> Iterable[_Split]:
+        """The splits that follow the last row."""
+        return ()
 
     def read(self, split: _Split, context: Context) -> _Read:
-        typing, chunk = split
+        typing, chunk, _ = split
         fields, refusals = typing.typed(raw := chunk())
         if not refusals:
             return frame_of(fields, raw.height), {}, []
@@ -143,7 +180,64 @@ class _Rows(Reading[_Split, _Read, int]):
         }, first + frame.height
 
 
+class _NewRows(_Rows):
+    def __init__(self, step: ReadSql, context: Context) -> None:
+        super().__init__(step, context)
+        formulas = [*step.bind.values(), *([step.sql] if isinstance(step.sql, Formula) else [])]
+        self._memory = Remembered.of(step.database, step.schema_, step.table, step.cursor, _asked(formulas, context))
+        self._moved: Mark | None = None
+
+    @contextmanager
+    def _chunks(self, link: "Link") -> Iterator[_Chunks]:
+        from headrace.services.database.tables import existing_table
+
+        step, context = self._step, self._context
+        if step.table is None:
+            poll = Poll(step, self._query(link), (), link, context)
+        else:
+            table = existing_table(link, step.table, step.schema_)
+            poll = Poll(step, (Statement.own(f"SELECT * FROM {table.sql}"), ()), table.primary_key(link), link, context)
+        if (kept := self._memory.recall(context)) is None:
+            start = "its first row" if step.cursor_start is None else "`cursor_start`"
+            context.say("info", f"it has no cursor yet for this database and these parameters, and starts at {start}")
+        last = Mark(**kept or {})
+        with closing(poll.new_rows(last)) as raws:
+            yield poll.columns, (partial(pl.DataFrame.clone, raw) for raw in raws)
+        self._moved = None if poll.mark == last else poll.mark
+
+    def _after(self, nothing: _Split) -> Iterable[_Split]:
+        """A split may be settled and still be dropped, if one before it turns out to be the last that is wanted.
+
+        No more than `parallelism` are under way at once, so this one is settled only if all rows have gone through.
+        """
+        if self._moved is None:
+            return ()
+        return [*[nothing] * (self._context.engine.parallelism - 1), nothing._replace(mark=(self._memory, self._moved))]
+
+    def settle(self, split: _Split, piece: _Read, cursor: int | None, context: Context) -> tuple[Outputs, int]:
+        if split.mark is not None:
+            memory, mark = split.mark
+            memory.remember(mark._asdict(), context)
+        return super().settle(split, piece, cursor, context)
+
+
+def _asked(formulas: Iterable[Formula], context: Context) -> list[tuple[str, str]]:
+    """The parameters that they name, with their values. One that uses `params` whole names all."""
+    params, names = context.constants["params"], set[str]()
+    for found in (tokens(formula.text) for formula in formulas):
+        for at, token in enumerate(found):
+            if token[:2] == ("word", "params") and (not at or found[at - 1][:2] != ("sign", ".")):
+                names |= {found[at + 2].text} if found[at + 1][:2] == ("sign", ".") else set(params)
+    return [(name, json_texts(params[name]).item()) for name in sorted(names.intersection(params))]
+
+
 class _ByRow(ReadSql, CallingStep):
+    def check(self, context: Context) -> None:
+        super().check(context)
+        if self.cursor is not None:
+            hint = "Take away the hop, or compare with a value of the input row in the SQL."
+            context.refuse(context.fault(("cursor",), "it is for a step with no input, and a hop leads to this", hint))
+
     def call(self, batches: Iterable[Batch], context: Context) -> Iterator[Outputs]:
         with context.opened.get(self.database).reading(context) as link:
             yield from self.joined(_Asking(self, link, context).pieces(batches, context), context)

@@ -49,12 +49,9 @@ class Launch:
         for index, path in enumerate(self._paths):
             try:
                 self.flows.append(CalledFlow(FlowFile(path, self._texts.get(path)), self._call))
-                # A flow that runs later may read what an earlier one writes.
-                self.plans.append(
-                    plan := self.flows[-1].plan(
-                        may_peek=not will_run or not (index or self._has_scripts), may_await=not will_run
-                    )
-                )
+                # A flow that runs later may read what an earlier one writes, and one that keeps running, anything.
+                is_next = not (index or self._has_scripts or self._call.is_always_on)
+                self.plans.append(plan := self.flows[-1].plan(may_peek=is_next or not will_run, may_await=not will_run))
             except FlowError as error:
                 report.faults += error.faults
                 continue

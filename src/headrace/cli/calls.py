@@ -1,9 +1,9 @@
-"""The options that say how a flow is called, which `run` and `check` share."""
+"""The options that say how a flow is called, which `run`, `start` and `check` share."""
 
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -28,6 +28,9 @@ OverrideFiles = Annotated[
 ]
 EngineSettings = Annotated[
     list[str] | None, typer.Option("--engine", metavar="KEY=VALUE", help="parallelism, memory or batch_rows.")
+]
+LogLevel = Annotated[
+    Literal["debug", "info", "warning", "error"], typer.Option(case_sensitive=False, help="The least to show.")
 ]
 Workdir = Annotated[
     Path | None, typer.Option(metavar="DIR", help="The working directory, for paths in flows and in values.")

@@ -15,6 +15,7 @@ from headrace.data.errors import HeadraceError, reason
 
 _COMMANDS = {
     "run": "run.run",
+    "start": "start.start",
     "check": "check.check",
     "test": "test.run_tests",
     "init": "init.init",
@@ -25,6 +26,8 @@ _COMMANDS = {
     "functions": "functions.functions",
     "schemas": "init.schemas",
     "runs": "runs.app",
+    "queues": "queues.app",
+    "control": "control.control",
 }
 
 

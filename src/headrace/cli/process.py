@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from headrace.runners.signals import stop_signals
 
 if TYPE_CHECKING:
+    from headrace.runners.always_on.runner import StartOptions
     from headrace.runners.local.runner import RunOptions
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
@@ -32,7 +33,7 @@ def tune_for_batches() -> None:
             mallopt(_M_TRIM_THRESHOLD, 128 * 2**20)
 
 
-def stop_on_signals(options: "RunOptions") -> None:
+def stop_on_signals(options: "RunOptions | StartOptions") -> None:
     def interrupt(_number: int, _frame: object) -> None:
         options.is_interrupted = True
 

@@ -34,9 +34,7 @@ def run(
     workdir: calls.Workdir = None,
     timeout: Annotated[str | None, typer.Option(metavar="DURATION", help="Stop a run after, say, 30s or 2h.")] = None,
     capture: Annotated[str, typer.Option(metavar="N|all", help="How many rows to keep at each gate.")] = "1000",
-    log_level: Annotated[
-        Literal["debug", "info", "warning", "error"], typer.Option(case_sensitive=False, help="The least to show.")
-    ] = "info",
+    log_level: calls.LogLevel = "info",
     python_path: Annotated[list[Path] | None, typer.Option(metavar="DIR", help="A folder to import from.")] = None,
     class_name: Annotated[
         str | None, typer.Option("--class", metavar="MODULE:NAME", help="A class to make, and whose `run` to call.")

@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from headrace.cli.output import EXIT_FAILED, AsJson, can_draw, complain, print_json, print_table, print_utf8
+from headrace.cli.output import EXIT_FAILED, AsJson, can_draw, complain, print_json, print_table
+from headrace.cli.rows import print_frames
 from headrace.cli.summary import duration, print_summary
 from headrace.data.errors import HeadraceError
 
 if TYPE_CHECKING:
-    import polars as pl
-
     from headrace.api.run import Run
     from headrace.store.history import Summary
 
@@ -106,21 +105,18 @@ def rows(
     as_json: AsJson = False,
 ) -> None:
     """Show the rows that were kept at a gate."""
-    from headrace.data.text import json_lines
-
     run = _loaded(run_id, project)
     # A script has no gates, and the flows that it ran have.
     while not run.counts and (children := run.children):
         run = children[-1]
-    name, shown = run.gate_named(gate), 0
-    for page in _pages(run.frames(name), limit):
-        shown += page.height
-        if as_json:
-            print_utf8(json_lines(page).str.join("\n")[0])
-        else:
-            _print_rows(page)
+    name = run.gate_named(gate)
+    shown = print_frames(run.frames(name), limit, as_json)
     if not as_json and (shown < run.counts[name] or not shown):
-        more = " `headrace run --capture all` keeps all." if shown < run.counts[name] and shown != limit else ""
+        more = (
+            " `headrace run --capture all` keeps all, and `start` the newest."
+            if shown < run.counts[name] and shown != limit
+            else ""
+        )
         complain(f"{shown:,} of the {run.counts[name]:,} rows at {name}.{more}")
 
 
@@ -130,35 +126,6 @@ def _tree(runs: Sequence["Run"], stem: str) -> Iterator[tuple[str, str, str, str
         is_last = run is runs[-1]
         yield str(run.id), stem + (last if is_last else branch) + run.flow, run.status, duration(run.summary)
         yield from _tree(run.children, stem + ("   " if is_last else trunk))
-
-
-def _pages(frames: Iterator["pl.DataFrame"], limit: int | None) -> Iterator["pl.DataFrame"]:
-    """Small frames are joined, so that a table's columns line up."""
-    import polars as pl
-
-    page = None
-    for frame in frames:
-        frame = frame.slice(0, limit)
-        if page is not None and page.width and page.schema == frame.schema and page.height < 10_000:
-            page = pl.concat([page, frame])
-        else:
-            if page is not None:
-                yield page
-            page = frame
-        if limit is not None and (limit := limit - frame.height) == 0:
-            break
-    if page is not None:
-        yield page
-
-
-def _print_rows(frame: "pl.DataFrame") -> None:
-    from headrace.data.frames import columns
-    from headrace.data.text import texts
-
-    fields = columns(frame)
-    cells = [texts(values).fill_null("nil").to_list() for values in fields.values()]
-    numbers = [index for index, values in enumerate(fields.values()) if values.dtype.is_numeric()]
-    print_table(list(fields), zip(*cells, strict=True), right=numbers)
 
 
 def _no_runs(project: Path | None) -> str:

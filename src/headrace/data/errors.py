@@ -56,6 +56,10 @@ class RunError(HeadraceError):
     """A fault in data, a file or a service."""
 
 
+class PassingError(RunError):
+    """No fault of any row, and one that may go away: a server is down, or a disk is full."""
+
+
 class CancelledError(Exception):
     """An earlier batch failed, or the run was stopped."""
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from typing import Any
+from zlib import adler32, crc32
 
 import polars as pl
 
@@ -115,6 +116,12 @@ def widen(values: pl.Series, dtype: pl.DataType) -> pl.Series:
     if values.dtype == LONG and dtype == DOUBLE:
         return keep_where(wide, wide.cast(LONG, strict=False) == values)
     return wide
+
+
+def shape_of(schema: Schema) -> int:
+    """The same for batches that have the same fields."""
+    text = repr(schema).encode()
+    return crc32(text) << 31 ^ adler32(text)
 
 
 def utf8(values: pl.Series) -> pl.Series:

@@ -53,6 +53,7 @@ class Call(NamedTuple):
     """Steps that would change anything outside the flow only pass their rows on."""
     secrets: Sequence[str] = ()
     """Those of the caller, which a value that it gives may hold."""
+    is_always_on: bool = False
 
 
 def assignments(option: str, texts: Iterable[str]) -> list[Assignment]:

@@ -20,10 +20,14 @@ from headrace.flow.settings import Formula
 from headrace.flow.staged import Files
 from headrace.formula.calculation import Calculation
 from headrace.formula.names import Constants, Scope
+from headrace.spill.depot import Depot, SpooledChunks
 from headrace.spill.room import Room
 
 Level = Literal["debug", "info", "warning", "error"]
 Made = TypeVar("Made")
+
+# Rows from outside can have ever new fields.
+_MOST_CALCULATIONS = 512
 
 
 class Log:
@@ -47,6 +51,17 @@ class Memory:
 
     def leave_result(self, value: Any) -> None:
         """For the run that started this one, if any did. It must hold no secret."""
+
+
+class Depots:
+    """Those of a run that ends."""
+
+    def __init__(self, room: Room) -> None:
+        self._room = room
+        self.opened: dict[str, Depot] = {}
+
+    def get(self, name: str) -> Depot:
+        return self.opened.setdefault(name, Depot(SpooledChunks(self._room)))
 
 
 @dataclass
@@ -84,18 +99,38 @@ class Context:
     """Set while checking, which goes on after a fault so as to find them all."""
     may_peek: bool = False
     """While checking: whether a source's input is already what the run would find."""
+    depots: Depots = None  # type: ignore[assignment]
+    queues_id: str = ""
+    """In a flow that keeps running, what tells its queues from all others."""
+    failed_parcels: set[int] = field(default_factory=set)
+    """For the step to note those of which a row has failed. The runner keeps each until the parcel has passed."""
+    is_overdue: bool = False
+    """Whether the step's patience with the rest of the parcel in hand has run out."""
+    _calculations: dict[Hashable, Calculation] = field(default_factory=dict, init=False)
     _kept: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         self.room = self.room or Room(self.engine)
+        self.depots = self.depots or Depots(self.room)
 
     def __getstate__(self) -> dict[str, object]:
-        return {**self.__dict__, "_kept": {}, "files": None, "jobs": None}
+        return {**self.__dict__, "_kept": {}, "_calculations": {}, "files": None, "jobs": None, "depots": None}
 
     @property
     def scratch(self) -> Path | None:
         """A folder that is cleared when the run ends. None while checking, which writes nothing."""
         return self.room.scratch
+
+    @property
+    def is_always_on(self) -> bool:
+        return bool(self.queues_id)
+
+    def row_key(self, batch: Batch, row: int) -> str | None:
+        """In a flow that keeps running: what names an input row, however often it is tried."""
+        return f"{self.queues_id}-{batch.marks['serial'][row]}" if "serial" in batch.marks.columns else None
+
+    def set_constants(self, constants: Constants) -> None:
+        self.constants, self._calculations = constants, {}
 
     def kept(self, key: Hashable, make: Callable[[], Made]) -> Made:
         """What is costly to make, such as compiled code. Another process makes it for itself."""
@@ -171,7 +206,11 @@ class Context:
             return calculation
 
         key = (*formulas.items(), as_conditions, *schema.items())
-        values, failed, fields, messages = self.kept(key, compiled).run(batch.frame)
+        if (calculation := self._calculations.get(key)) is None:
+            if len(self._calculations) >= _MOST_CALCULATIONS:
+                self._calculations.clear()
+            calculation = self._calculations[key] = compiled()
+        values, failed, fields, messages = calculation.run(batch.frame)
         if failed is None:
             return values, batch, error_rows(batch.cleared(), self.step, fields, messages)
         good = ~failed

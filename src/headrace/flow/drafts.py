@@ -1,6 +1,7 @@
 """One entry of `steps` or `services`, or as much as can be known of one whose settings are wrong."""
 
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 from headrace.data.errors import Fault, FlowError, HeadraceError, Place, nearest, quoted, suggest
@@ -12,6 +13,7 @@ from headrace.flow.resolver import Resolver
 from headrace.flow.service_names import SERVICE_TYPES, Declared, service_class
 from headrace.flow.settings import Settings
 from headrace.flow.step import Step
+from headrace.formula.names import Constants
 
 _HABITS = {
     **dict.fromkeys(["dedupe", "deduplicate", "unique"], "distinct"),
@@ -41,13 +43,24 @@ class Draft(NamedTuple):
     is_enabled: bool = True
     awaited: Sequence[Fault] = ()
     """The parameters and secrets that it asks for, and that have no value."""
+    timed: Entries | None = None
+    """Its settings, if they use `time.now`."""
+
+    def at(self, gates: tuple[str, ...], moment: datetime) -> tuple[Step, Constants]:
+        """As it is then, in a flow that keeps running. Raises FlowError."""
+        assert self.kind is not None, "it has been planned"
+        assert self.timed is not None, "it uses the time"
+        reader = SettingsReader(resolver := self.resolver.at(moment), self.reader.step)
+        if (step := reader.read(self.kind, self.timed)) is None:
+            raise FlowError(*reader.faults)
+        return step.placed(gates).always_on(), resolver.constants
 
     def placed(self, hops_in: Iterable[Hop]) -> "Draft":
         gates = tuple(dict.fromkeys(hop.target.name for hop in hops_in))
         return self._replace(step=self.step and self.step.placed(gates))
 
     def replaced(self, step: Step) -> "Draft":
-        return self._replace(step=step, awaited=())
+        return self._replace(step=step, awaited=(), timed=None)
 
 
 def draft_step(name: str, node: Node, place: Place, resolver: Resolver, prefix: str) -> Draft:
@@ -58,18 +71,20 @@ def draft_step(name: str, node: Node, place: Place, resolver: Resolver, prefix: 
     except FlowError as error:
         reader.faults += [fault._replace(step=prefix + name) for fault in error.faults]
         return Draft(None, None, None, reader, resolver)
+    clock_uses = resolver.clock_uses
     with resolver.parameters.noting() as awaited:
         step = reader.read(kind, settings)
     inputs = None if kind.has_open_inputs else step.input_gates() if step else kind.inputs
     if step is not None:
-        return Draft(step, kind, Gates(inputs, step.output_gates()), reader, resolver, step.enabled, awaited)
+        timed = settings if resolver.clock_uses > clock_uses else None
+        return Draft(step, kind, Gates(inputs, step.output_gates()), reader, resolver, step.enabled, awaited, timed)
     switch = Entries(place, {key: value for key, value in settings.values.items() if key == "enabled"}, settings.keys)
     is_enabled = (SettingsReader(resolver).read(_Switch, switch) or _Switch()).enabled
     gates = None if kind.more_outputs else Gates(inputs, kind.fixed_outputs())
     return Draft(None, kind, gates, reader, resolver, is_enabled, awaited)
 
 
-def draft_service(name: str, node: Node, place: Place, resolver: Resolver) -> Declared:
+def draft_service(name: str, node: Node, place: Place, resolver: Resolver, prefix: str) -> Declared:
     written = node.values.get("type") if isinstance(node, Entries) else None
     if not isinstance(node, Entries) or not isinstance(written, Scalar):
         hint = f"Choose from: {', '.join(SERVICE_TYPES)}."
@@ -85,7 +100,7 @@ def draft_service(name: str, node: Node, place: Place, resolver: Resolver) -> De
         service = reader.read(kind, _without_type(node))
     del parameters.unset[len(parameters.unset) - len(awaited) :]
     faults = [_of_service(name, fault) for fault in reader.faults]
-    return Declared(kind, service and service.declared(name, reader.places), faults, awaited)
+    return Declared(kind, service and service.declared(name, reader.places, prefix), faults, awaited)
 
 
 def _of_service(name: str, fault: Fault) -> Fault:

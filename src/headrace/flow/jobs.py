@@ -69,6 +69,8 @@ class Order(NamedTuple):
     timeout: float | None = None
     is_daemon: bool = False
     group: str | None = None
+    key: str | None = None
+    """In a flow that keeps running: if a job was started under it before a crash, that one is taken up."""
 
 
 class Outcome(NamedTuple):
@@ -118,6 +120,14 @@ class Process(Protocol):
 
     def close(self) -> None:
         """Ends it and all that it started, and deletes what it wrote."""
+
+
+class Ledger(Protocol):
+    """The jobs of rows that have not left their step yet."""
+
+    def job_of(self, key: str) -> int | None: ...
+
+    def note_job(self, key: str, run_id: int) -> None: ...
 
 
 class Jobs(Protocol):

@@ -85,7 +85,7 @@ class Outline:
     def _add(self, file: FlowFile, resolver: Resolver, level: _Level) -> Gates:
         """Returns the flow's own gates."""
         self.faults += file.faults
-        self.faults += self._declare(file.keys.services, resolver)
+        self.faults += self._declare(file.keys.services, resolver, level.prefix)
         gates: dict[str, Gates | None] = {}
         subflows, entrances, exits = set(), [], []
         for name, raw in file.keys.steps.items():
@@ -140,9 +140,10 @@ class Outline:
                 for fault in error.faults
             ]
             return None
-        if step.max_errors is not None:
-            message = "a subflow has no error rows of its own; set it on the steps inside"
-            self.faults.append(Fault(message, draft.reader.places["max_errors",], None, name, "max_errors"))
+        for setting, what in (("max_errors", "error rows"), ("schedule", "schedule"), ("queue", "queues")):
+            if getattr(step, setting) is not None:
+                message = f"a subflow has no {what} of its own; set it on the steps inside"
+                self.faults.append(Fault(message, draft.reader.places[setting,], None, name, setting))
         file = self._files[step.flow]
         resolver = self._resolver(file, {key: cell.node for key, cell in step.parameters.items()}, name)
         resolver.services |= draft.resolver.services
@@ -161,9 +162,9 @@ class Outline:
         if len(self.names) > MOST_STEPS:
             raise FlowError(Fault(f"with its subflows written out, a flow may have {MOST_STEPS:,} steps at most"))
 
-    def _declare(self, services: Mapping[str, Raw], resolver: Resolver) -> list[Fault]:
+    def _declare(self, services: Mapping[str, Raw], resolver: Resolver, prefix: str = "") -> list[Fault]:
         for name, raw in services.items():
-            resolver.services[name] = found = draft_service(name, raw.node, raw.node.place, resolver)
+            resolver.services[name] = found = draft_service(name, raw.node, raw.node.place, resolver, prefix)
             for secret in filter(None, found.service.secrets() if found.service and not found.awaited else ()):
                 self.secrets.add(secret)
         return [fault for name in services for fault in resolver.services[name].faults]

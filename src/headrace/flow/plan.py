@@ -1,7 +1,7 @@
 """A flow that is ready to run."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +18,8 @@ from headrace.flow.engine import Engine
 from headrace.flow.graph import Gate, Hop, gate_named
 from headrace.flow.project import Project
 from headrace.flow.settings import Cell, Duration, Formula, Settings
-from headrace.flow.step import Step
+from headrace.flow.step import CallingStep, Source, Step
+from headrace.formula.names import Constants
 
 
 class RunIdentity(NamedTuple):
@@ -47,8 +48,14 @@ class PlannedStep(NamedTuple):
     hops_in: Sequence[Hop]
     spaces: Sequence[str] = ()
     """Those of its type, also where another step stands in for it."""
-    waits: bool = False
-    """Whether it must not start before the steps ahead of it in the plan have finished."""
+    after: Sequence[str] = ()
+    """The steps that share a service with it, and must have finished before it starts."""
+    at: Callable[[datetime], tuple[Step, Constants]] | None = None
+    """In a flow that keeps running, if it uses `time.now`: the step and its constants as they are at a time."""
+
+    @property
+    def makes_parcels(self) -> bool:
+        return not self.hops_in and isinstance(self.step, Source | CallingStep)
 
 
 @dataclass
@@ -70,6 +77,10 @@ class Plan:
     warnings: Sequence[Fault]
     is_rehearsal: bool = False
     on_failure: OnFailure | None = None
+    resting: Mapping[str, int] = field(default_factory=dict)
+    """The phase of each step that is left out."""
+    resting_hops: Sequence[Hop] = ()
+    """Those to and from such steps, where rows wait in a flow that keeps running."""
 
     @property
     def hops(self) -> list[Hop]:

@@ -4,9 +4,12 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import TypeVar
 
 from headrace.data.errors import Fault, FlowError, quoted, suggest
+from headrace.data.secrets import Secrets
+from headrace.flow.always_on import faults_always_on, faults_to_the_end, is_meant_to_keep_running
 from headrace.flow.binding import Binding, check_without_fields
 from headrace.flow.call import Call, overridden
 from headrace.flow.context import Context, Findings
@@ -38,7 +41,8 @@ class CalledFlow:
         self.project = Project.around(file.path.parent)
         self.parameters_used: Collection[str] = ()
         self.step_names: Collection[str] = ()
-        """These two are known once it has been planned, even if that failed."""
+        self.secrets = Secrets()
+        """These three are known once it has been planned, even if that failed."""
 
     def plan(self, run: RunIdentity | None = None, *, may_peek: bool = False, may_await: bool = False) -> Plan:
         """Raises FlowError with every fault.
@@ -50,7 +54,7 @@ class CalledFlow:
         try:
             return _Planner(self, outline).plan(may_peek, may_await)
         finally:
-            self.step_names = outline.names
+            self.step_names, self.secrets = outline.names, outline.secrets
             self.parameters_used = outline.parameters_used()
 
 
@@ -97,12 +101,18 @@ class _Planner:
         left_out = only_fed_by(disabled, order, hops)
         for name, draft in drafts.items():
             (findings.warnings if name in left_out and draft.gates else findings.faults).extend(draft.reader.faults)
-        hops = [hop for hop in hops if hop.source.step not in left_out and hop.target.step not in left_out]
-        steps = self._steps({name: draft for name, draft in drafts.items() if name not in left_out}, hops, engine)
+        is_always_on = flow.call.is_always_on or (
+            may_await and any(is_meant_to_keep_running(draft.step) for draft in drafts.values())
+        )
+        resting = [hop for hop in hops if hop.source.step in left_out or hop.target.step in left_out]
+        hops = [hop for hop in hops if hop not in resting]
+        active = {name: draft for name, draft in drafts.items() if name not in left_out}
+        steps = self._steps(active, hops, resting if is_always_on else None, engine)
         steps = with_turns(steps, order, hops)
         if outline.are_hops_whole:
             check_structure(steps, hops, findings)
             self._check_entrances(steps)
+            findings.faults += (faults_always_on if is_always_on else faults_to_the_end)(steps)
         binding = self._bind(steps, {hop.source for hop in hops}, may_peek)
 
         findings.faults += [fault for parameters in outline.parameters for fault in parameters.faults]
@@ -125,6 +135,8 @@ class _Planner:
             self._presentable(findings.warnings),
             flow.call.skips_actions,
             on_failure,
+            {name: step.phase if (step := drafts[name].step) else 0 for name in left_out},
+            resting,
         )
 
     def _engine(self) -> Engine:
@@ -192,10 +204,13 @@ class _Planner:
                 self._findings.faults += error.faults
         return given
 
-    def _steps(self, drafts: Mapping[str, Draft], hops: Sequence[Hop], engine: Engine) -> dict[str, PlannedStep]:
+    def _steps(
+        self, drafts: Mapping[str, Draft], hops: Sequence[Hop], resting: Sequence[Hop] | None, engine: Engine
+    ) -> dict[str, PlannedStep]:
+        """Only a flow that keeps running has resting hops."""
         into = feeders(drafts, hops)
         steps, connected = {}, defaultdict[str, set[str]](set)
-        for hop in hops:
+        for hop in (*hops, *(resting or ())):
             connected[hop.source.step].add(hop.source.name)
         for name, draft in drafts.items():
             context = Context(
@@ -210,10 +225,14 @@ class _Planner:
                 check_without_fields(
                     draft.reader.formulas, replace(context, findings=self._findings), (draft.kind or Step).spaces
                 )
-            else:
-                steps[name] = PlannedStep(
-                    name, draft.step, context, draft.reader.formulas, into[name], (draft.kind or Step).spaces
-                )
+                continue
+            planned = PlannedStep(
+                name, draft.step, context, draft.reader.formulas, into[name], (draft.kind or Step).spaces
+            )
+            if resting is not None:
+                gates = tuple(dict.fromkeys(hop.target.name for hop in into[name]))
+                planned = planned._replace(step=draft.step.always_on(), at=draft.timed and partial(draft.at, gates))
+            steps[name] = planned
         return steps
 
     def _check_entrances(self, steps: Mapping[str, PlannedStep]) -> None:
@@ -232,7 +251,7 @@ class _Planner:
         binding = Binding(connected, self._findings)
         first = min((planned.step.phase for planned in steps.values()), default=0)
         for planned in steps.values():
-            binding.bind(planned, may_peek and planned.step.phase == first and not planned.waits)
+            binding.bind(planned, may_peek and planned.step.phase == first and not planned.after)
         return binding
 
     def _presentable(self, faults: Sequence[Fault]) -> list[Fault]:

@@ -64,7 +64,7 @@ class SettingsReader:
         self.places: dict[Key, Place] = {}
         self.formulas: list[Formula] = []
         self._resolver = resolver
-        self._step = step
+        self.step = step
         self._failed: set[Key] = set()
         self._settings: set[Key] = set()
         """The keys where nil means the default, unlike the items of a list or a mapping."""
@@ -83,7 +83,7 @@ class SettingsReader:
         return None if self._failed else settings
 
     def _add(self, fault: Fault, key: Key) -> None:
-        self.faults.append(fault._replace(step=self._step, setting=key_name(key) or None))
+        self.faults.append(fault._replace(step=self.step, setting=key_name(key) or None))
 
     def _guarded(self, node: Node, annotation: Any, key: Key) -> Any:
         self.places.setdefault(key, node.place)
@@ -220,7 +220,7 @@ class SettingsReader:
         for written, value in node.values.items():
             name: str | None = written
             if written not in fields:
-                message = f"there is no {'setting' if self._step else 'key'} {quoted(written)}"
+                message = f"there is no {'setting' if self.step else 'key'} {quoted(written)}"
                 self._add(Fault(message, node.keys[written], suggest(written, fields)), key)
                 # Go on with what was surely meant, so that one slip is one fault.
                 name = nearest(written, fields.keys() - node.values.keys())
@@ -266,7 +266,7 @@ class SettingsReader:
         kind, hint = detail["type"], None
         found = quoted(str(detail["input"]))
         if kind == "missing":
-            message = f"it needs {'the setting' if self._step else 'the key'} `{key[-1]}`"
+            message = f"it needs {'the setting' if self.step else 'the key'} `{key[-1]}`"
             key = key[:-1]
         elif kind == "value_error":
             message, _, hint = str(detail["ctx"]["error"]).partition("\n")

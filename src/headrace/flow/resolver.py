@@ -2,19 +2,22 @@
 
 import re
 from collections.abc import Callable
+from datetime import datetime
 
 import polars as pl
 
 from headrace.data.errors import Fault, FlowError, Place
+from headrace.data.frames import repeated
 from headrace.data.text import texts
+from headrace.data.types import DATETIME
 from headrace.flow.nodes import Entries, Items, Node, Scalar, shape, sole_entry
 from headrace.flow.parameters import Parameters, UnsetError
 from headrace.flow.service_names import Declared
 from headrace.flow.settings import Formula
 from headrace.formula.calculation import Calculation
 from headrace.formula.lexer import tokens
-from headrace.formula.names import Constants, Scope
-from headrace.formula.parser import parameters_named
+from headrace.formula.names import CLOCK, Constants, Scope
+from headrace.formula.parser import parameters_named, uses_clock
 from headrace.formula.syntax import FormulaError
 
 _ADVICE = "Put it in quotes, or after `|` on a line of its own."
@@ -61,6 +64,14 @@ class Resolver:
         self.parameters = parameters
         self.constants = constants
         self.services: dict[str, Declared] = {}
+        self.clock_uses = 0
+        """How many of the formulas so far have `time.now`."""
+
+    def at(self, moment: datetime) -> "Resolver":
+        """For which `time.now` is that."""
+        later = Resolver(self.parameters, {**self.constants, CLOCK: {"start_time": repeated(moment, DATETIME, 1)}})
+        later.services = self.services
+        return later
 
     def resolve(self, node: Node, is_text: bool) -> Node:
         """Raises UnsetError for a parameter with no value, unless any text will do in its place for now."""
@@ -84,6 +95,7 @@ class Resolver:
 
     def note_parameters(self, formula: Formula) -> bool:
         """Marks the formula's parameters as used, and says whether all have a value."""
+        self.clock_uses += uses_clock(formula.text)
         return self.parameters.are_set(sorted(parameters_named(formula.text).intersection(self.parameters)))
 
 

@@ -22,6 +22,14 @@ class Opened:
     def prepare(self) -> None:
         """Does all that can still fail."""
 
+    def mark(self, name: str, token: str) -> bool:
+        """Notes the token under that name, with whatever is to be committed. False if nothing is."""
+        return False
+
+    def marked(self, name: str) -> str | None:
+        """The token that was last committed, once any commit that is under way has ended."""
+        return None
+
     def commit(self) -> None: ...
 
     def abort(self) -> None:
@@ -40,14 +48,18 @@ class Service(Settings, Generic[Handle]):
 
     has_transactions: ClassVar[bool] = False
     """Whether what a step does through it can show to other steps, so that their order matters."""
+    is_shared: ClassVar[bool] = False
+    """Whether steps that commit apart from each other can still use one handle, side by side."""
 
     description: str = Field(default="", description="A note for whoever reads the flow.")
 
     _name: str = PrivateAttr("")
+    _prefix: str = PrivateAttr("")
     _places: Mapping[tuple[str | int, ...], Place] = PrivateAttr(default_factory=dict)
 
-    def declared(self, name: str, places: Mapping[tuple[str | int, ...], Place]) -> Self:
-        self._name, self._places = name, places
+    def declared(self, name: str, places: Mapping[tuple[str | int, ...], Place], prefix: str = "") -> Self:
+        """The prefix is that of the steps in the subflow that declares it."""
+        self._name, self._places, self._prefix = name, places, prefix
         return self
 
     @property
@@ -57,6 +69,9 @@ class Service(Settings, Generic[Handle]):
     def identity(self) -> Hashable:
         """Services that are alike in this are opened as one. A subflow's may differ from one use to the next."""
         return self._name, self._places.get(()), repr(self)
+
+    def objection_always_on(self) -> str | None:
+        return None
 
     def secrets(self) -> Iterable[str | None]:
         """What must not be shown, however it was given."""
@@ -70,7 +85,15 @@ class Service(Settings, Generic[Handle]):
 class OpenServices:
     """Those of one run."""
 
-    def __init__(self, secrets: Secrets | None = None, scratch: Path | None = None, is_rehearsal: bool = False) -> None:
+    def __init__(
+        self,
+        secrets: Secrets | None = None,
+        scratch: Path | None = None,
+        is_rehearsal: bool = False,
+        shared: "OpenServices | None" = None,
+    ) -> None:
+        """With `shared`, these are one step's, and that has the ones that all steps use together."""
+        self._shared = shared
         self.secrets = secrets or Secrets()
         self.scratch = scratch
         self.is_rehearsal = is_rehearsal
@@ -78,6 +101,7 @@ class OpenServices:
         self.lasting: dict[str, None] = {}
         """What this phase has done that its failure would not undo, in sentences."""
         self._opened: dict[Hashable, Opened] = {}
+        self._names: dict[Hashable, str] = {}
         self._lock = threading.Lock()
         self._is_closed = False
 
@@ -86,17 +110,23 @@ class OpenServices:
         return OpenServices, (self.secrets, self.scratch, self.is_rehearsal)
 
     def get(self, service: Service[Handle]) -> Handle:
+        if service.is_shared and self._shared is not None:
+            return self._shared.get(service)
         with self._lock:
             if self._is_closed:
                 raise CancelledError
             if (key := service.identity()) not in self._opened:
-                self._opened[key] = service.open(self)
+                self._opened[key], self._names[key] = service.open(self), service.name
             found: Any = self._opened[key]
         handle: Handle = found
         return handle
 
     def note_lasting(self, sentence: str) -> None:
         self.lasting[sentence] = None
+
+    def mark(self, name: str, token: str) -> list[str]:
+        """The names of those that have anything to commit."""
+        return [self._names[key] for key, each in self._opened.items() if each.mark(name, token)]
 
     def prepare(self) -> None:
         for each in self._all():

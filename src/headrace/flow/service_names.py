@@ -13,6 +13,7 @@ SERVICE_TYPES = {
     "basic": "http.auth",
     "bearer": "http.auth",
     "database": "database.service",
+    "metro_line": "metro",
     "oauth2": "http.auth",
     "smtp": "mail",
 }
@@ -20,7 +21,8 @@ SERVICE_TYPES = {
 
 
 def service_class(name: str) -> type[Service[Any]]:
-    kind: type[Service[Any]] = getattr(import_module(f"headrace.services.{SERVICE_TYPES[name]}"), name.title())
+    module = import_module(f"headrace.services.{SERVICE_TYPES[name]}")
+    kind: type[Service[Any]] = getattr(module, name.title().replace("_", ""))
     return kind
 
 

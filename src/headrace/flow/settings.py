@@ -121,6 +121,9 @@ class ErrorLimit(NamedTuple):
             raise ValueError(f"{quoted(str(text))} is not a count such as 100, or a percentage such as 0.5%")
         return cls(float(found[1] or found[2]), found[2] is not None)
 
+    def is_passed(self, errors: int, rows: int) -> bool:
+        return errors * 100 > self.amount * rows if self.is_percentage else errors > self.amount
+
     def __str__(self) -> str:
         return f"{self.amount:g}%" if self.is_percentage else f"{self.amount:,.0f}"
 

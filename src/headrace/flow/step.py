@@ -5,16 +5,19 @@ Whatever lasts from batch to batch (a cursor, state, a transaction) is held by t
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from enum import Enum, auto
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, NoReturn, Protocol, TypeVar
 
 import polars as pl
 from pydantic import Field, PrivateAttr
 
 from headrace.data.batch import Batch, Origin
+from headrace.data.errors import RunError
 from headrace.data.types import Schema
 from headrace.flow.context import Context
+from headrace.flow.pacing import QueueLimits, Schedule
 from headrace.flow.service import Service
 from headrace.flow.settings import MaxErrors, Settings
 from headrace.flow.staged import Files
@@ -25,13 +28,24 @@ Outputs = Mapping[str, Batch]
 Schemas = Mapping[str, Schema]
 """A schema for each gate. A gate that is missing has one that is not known until rows arrive."""
 State = dict[str, Any]
-"""What an ordered step remembers: frames, and values that JSON can hold."""
+"""What an ordered step remembers: frames, and values that can be pickled."""
 
 Split = TypeVar("Split")
 Piece = TypeVar("Piece")
 Cursor = TypeVar("Cursor")
 Encoded = TypeVar("Encoded")
 AnyStep = TypeVar("AnyStep", bound="Step")
+
+
+class Grain(Enum):
+    """What a step is given at once, in a flow that keeps running."""
+
+    ROWS = auto()
+    """Rows of any parcels. Each row that it gives keeps the marks of the one that it was made of."""
+    ROWS_OF_A_PARCEL = auto()
+    PARCELS = auto()
+    """Whole ones, whose fields and `likeness` are the same. It keeps marks as for ROWS."""
+    PARCEL = auto()
 
 
 class Step(Settings):
@@ -54,11 +68,28 @@ class Step(Settings):
     spaces: ClassVar[tuple[str, ...]] = ()
     """Names that some of its formulas have beside `in`, `params` and `flow`."""
 
+    turn: ClassVar[int] = 0
+    """Among steps that take turns at a service, the lower go first where hops allow."""
+    mixes_parcels: ClassVar[bool] = False
+    """Whether it makes one row of those of several parcels. A parcel that it makes no row of then ends there."""
+    goes_last: ClassVar[bool] = False
+    """Whether it takes away what other steps of its phase may still need."""
+
     description: str = Field(default="", description="A note for whoever reads the flow.")
     enabled: bool = Field(default=True, description="If false, it is left out, and so is what only it feeds.")
     phase: int = Field(default=0, description="Phases run in rising order, and each publishes before the next starts.")
     max_errors: MaxErrors | None = Field(
         default=None, description="The phase fails when more rows than this leave by `error`.", examples=["100", "0.5%"]
+    )
+    schedule: Schedule | None = Field(
+        default=None,
+        description="Under `start`, when a step with no input fires: `every`, or `cron` and `zone`; `catch_up`.",
+        examples=["{every: 5s}", '{cron: "0 6 * * *", zone: Europe/Berlin}'],
+    )
+    queue: QueueLimits | None = Field(
+        default=None,
+        description="Under `start`, for each hop into it: `max_rows` (100,000), `max_size` (256MB) and `expire`.",
+        examples=["{max_rows: 1000, expire: 1h}"],
     )
 
     @classmethod
@@ -88,12 +119,42 @@ class Step(Settings):
         return self
 
     def always_on(self) -> "Step":
-        """The step as it is in a flow that keeps running. Raises ValueError if it cannot be in one."""
+        """The step as it is in a flow that keeps running."""
         return self
+
+    def objection_always_on(self, others: Sequence["Step"]) -> str | None:
+        """Why it cannot be in such a flow with those steps. A second line is a hint."""
+        return None
+
+    def grain(self) -> Grain:
+        return Grain.PARCEL
+
+    def likeness(self, batch: Batch) -> pl.Series | None:
+        """For PARCELS, if not all may go together: those that may are single rows with the same value here."""
+        return None
+
+    def replaces(self) -> bool:
+        """Whether what it writes for one parcel takes the place of what was there."""
+        return bool(self.files())
+
+    def only_makes_new_files(self) -> bool:
+        return False
+
+    def depot(self, name: str) -> str | None:
+        """Given its own name, that of the depot where it has rows wait for others."""
+        return None
+
+    def due(self, context: Context) -> float | None:
+        """In a flow that keeps running: when to call `on_time`, in seconds since 1970."""
+        return None
+
+    def on_time(self, context: Context) -> Iterator[Outputs]:
+        """Rows from its depot, which become a new parcel."""
+        return iter(())
 
     def as_kind(self, kind: type[AnyStep], **more: Any) -> AnyStep:
         """These settings in another class, for `placed`."""
-        return kind.model_construct(**dict(self), **more)
+        return kind.model_construct(self.model_fields_set, **self.__dict__, **more)
 
     def uses(self, context: Context) -> Iterable[tuple[Service[Any], bool]]:
         """Its services, each with whether it may change anything through that."""
@@ -186,11 +247,46 @@ class FedSource(Source):
         """With no hop, `inputs` is empty."""
 
 
+class Intake(Protocol):
+    """Where a source that is always awake puts its rows."""
+
+    is_draining: bool
+    """The flow ends once nothing waits, so the source should give what is there now, and return."""
+    facts: Mapping[str, Any]
+    """What it has noted, also before a restart."""
+
+    def has_room(self) -> bool: ...
+
+    def give(self, rows: pl.DataFrame, facts: Mapping[str, Any] = {}) -> None:
+        """Each row is a parcel. On return, they and the facts are on disk; None forgets one. Raises PassingError."""
+
+    def wait(self, seconds: float | None) -> bool:
+        """Returns True as soon as the source must stop."""
+
+
+class AwakeSource(Source):
+    """Gives rows as things happen, in a flow that keeps running."""
+
+    can_fail = False
+    instead: ClassVar[str] = ""
+    """What to use in a flow that ends, as a sentence."""
+
+    @abstractmethod
+    def serve(self, intake: Intake, context: Context) -> None:
+        """It has a thread of its own. An error other than PassingError ends the flow."""
+
+    def open(self, context: Context) -> NoReturn:
+        raise RunError("it never ends")
+
+
 class BatchStep(Step):
     """One batch in, batches out, with no state and no effects: so it may run side by side, elsewhere, or twice."""
 
     @abstractmethod
     def process(self, batch: Batch, context: Context) -> Outputs: ...
+
+    def grain(self) -> Grain:
+        return Grain.ROWS
 
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:
         return {gate: batch.schema for gate, batch in self.process(Batch.empty(inputs["in"]), context).items()}
@@ -201,6 +297,8 @@ class OrderedStep(Step):
 
     renumbers: ClassVar[bool] = False
     """Whether its rows get positions of their own. Where hops unite after it, it then counts as a source."""
+    lasting: ClassVar[tuple[str, ...]] = ()
+    """In a flow that keeps running: the keys of its state that last from one parcel to the next."""
 
     @abstractmethod
     def process(self, gate: str, batch: Batch, state: State, context: Context) -> Outputs: ...
@@ -219,6 +317,12 @@ class WholeInputStep(Step):
 
     moves_rows: ClassVar[bool] = False
     """Whether it copies whole rows about. The runner then keeps the fields that nothing uses out of its way."""
+    needs_all_inputs: ClassVar[bool] = True
+    """Whether the rows at one input gate mean nothing without those at the others."""
+
+    def patience(self) -> float | None:
+        """In a flow that keeps running: how long it waits for more of a parcel, before it takes what has come."""
+        return None
 
     def partition_keys(self, gate: str) -> tuple[str, ...]:
         """Rows that differ in these fields may be merged apart from each other. With none, all must meet."""
@@ -235,6 +339,8 @@ class WholeInputStep(Step):
 
 class PartlyFedStep(WholeInputStep):
     """Needs no hop at each of its input gates."""
+
+    needs_all_inputs = False
 
     _gates: tuple[str, ...] | None = PrivateAttr(None)
 
@@ -256,6 +362,13 @@ class CallingStep(PartlyFedStep):
 
     Nothing is asked before all its rows have arrived whole. If no hop leads to it, it has one row with no fields.
     """
+
+    def grain(self) -> Grain:
+        return Grain.ROWS
+
+    def rows_at_once(self) -> tuple[int, int]:
+        """In a flow that keeps running: the least and the most that are worth one commit, if it acts."""
+        return 1, 100_000
 
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:
         schema = self.schema_for(Batch.empty(inputs.get("in", {})), context)

@@ -1,4 +1,4 @@
-"""Steps that share a database in one phase, and of which one changes it, work one after another.
+"""Steps that share a database or a metro line in one phase, and of which one changes it, work one after another.
 
 Side by side, what each finds there would be left to chance, and they could wait for each other's locks for ever.
 """
@@ -20,6 +20,12 @@ def with_turns(steps: Mapping[str, PlannedStep], order: Sequence[str], hops: Seq
     rivals = [group for group in users.values() if len(group) > 1 and any(group.values())]
     if rivals:
         between = [hop for hop in hops if hop.source.step in steps and hop.target.step in steps]
-        order = in_order(steps, between, {name for group in rivals for name in group})
-    waiting = {name for group in rivals for name in [each for each in order if each in group][1:]}
-    return {name: steps[name]._replace(waits=name in waiting) for name in order if name in steps}
+        order = in_order(
+            sorted(steps, key=lambda name: steps[name].step.turn), between, {name for group in rivals for name in group}
+        )
+    after = defaultdict[str, list[str]](list)
+    for group in rivals:
+        names = [name for name in order if name in group]
+        for at, name in enumerate(names):
+            after[name] += names[:at]
+    return {name: steps[name]._replace(after=after[name]) for name in order if name in steps}

@@ -50,7 +50,7 @@ class Usage:
             hops = [hop for gate in gates for hop in self._hops_from.get(gate, ())]
             is_sated[name] = (
                 bool(hops or closed)
-                and not (planned.step.acts or planned.step.files())
+                and not (planned.step.acts or planned.step.files() or planned.step.depot(name))
                 and not any(gate in self._taken for gate in gates)
                 and all(is_sated.get(hop.target.step) for hop in hops)
             )

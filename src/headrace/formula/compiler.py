@@ -24,7 +24,7 @@ from headrace.formula import (
 from headrace.formula import syntax as tree
 from headrace.formula.comparison import compare
 from headrace.formula.cursor import MOST_DEPTH, LimitError
-from headrace.formula.names import Names, Scope, UnknownNameError, Variables
+from headrace.formula.names import CLOCK, Names, Scope, UnknownNameError, Variables
 from headrace.formula.parser import parse
 from headrace.formula.program import MOST_OPERATIONS, Program
 from headrace.formula.syntax import USE_PYTHON, FormulaError, Item, Node
@@ -54,7 +54,7 @@ class Compiler:
     """Compiles a step's formulas, one after the other, into one program."""
 
     def __init__(self, scope: Scope, bounds: Mapping[str, int] | None = None) -> None:
-        flow = scope.constants.get("flow")
+        flow = scope.constants.get(CLOCK) or scope.constants.get("flow")
         self.program = Program(fixed(flow["start_time"]) if flow else constant(datetime.now(UTC), DATETIME))
         self.names = Names(self.program, scope, bounds or {})
         self._unknown: dict[tree.Span | None, FormulaError] = {}

@@ -17,6 +17,8 @@ from headrace.formula.values import Term, Value, fixed
 Constants = Mapping[str, Mapping[str, pl.Series]]
 """What is the same for every row, such as `params` and `flow`: each name's value as a series of one."""
 
+CLOCK = ""
+"""Among constants, what `time.now` is taken from, if not from `flow`. No formula can name it."""
 NOUNS = {"in": "field", "params": "parameter", "results": "earlier result"}
 _LEFT_OUT = {
     "fun": f"A formula has no open-ended loops. {USE_PYTHON}",
@@ -96,7 +98,7 @@ class Names:
         self._program = program
         self._scope = scope
         self._bounds = bounds
-        self.spaces: dict[str, Mapping[str, object]] = dict(scope.constants)
+        self.spaces: dict[str, Mapping[str, object]] = {name: each for name, each in scope.constants.items() if name}
         if scope.fields is not None:
             self.spaces["in"] = scope.fields
         if scope.has_results:

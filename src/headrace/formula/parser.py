@@ -62,6 +62,10 @@ def fields_named(source: str) -> set[str] | None:
     return {rest[1].text for rest in rests} if all(rest[0][:2] == ("sign", ".") for rest in rests) else None
 
 
+def uses_clock(source: str) -> bool:
+    return "time" in spaces_named(source) and any(token.text == "now" for token in tokens(source))
+
+
 def uses_row(source: str) -> bool:
     return "in" in spaces_named(source)
 

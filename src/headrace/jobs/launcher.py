@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 import threading
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from pathlib import Path
 from headrace.data.errors import RunError, reason, shown
 from headrace.data.secrets import Secrets
 from headrace.flow.call import Call
-from headrace.flow.jobs import BAD_SETTING, FAILED, Command, JobError, Order, Outcome, SettingError
+from headrace.flow.jobs import BAD_SETTING, FAILED, Command, JobError, Ledger, Order, Outcome, SettingError
 from headrace.flow.nodes import Node, Scalar, sole_entry
 from headrace.flow.project import Project, project_folder
 from headrace.jobs.commands import Program
@@ -32,7 +33,14 @@ _PARENT_ENDED = "the run that started it ended"
 
 class Launcher:
     def __init__(
-        self, state: Path, run_id: int, project: Project, call: Call, secrets: Secrets, is_debug: bool
+        self,
+        state: Path,
+        run_id: int,
+        project: Project,
+        call: Call,
+        secrets: Secrets,
+        is_debug: bool,
+        ledger: Ledger | None = None,
     ) -> None:
         self._state = state
         self._run_id = run_id
@@ -40,6 +48,7 @@ class Launcher:
         self._call = call
         self._secrets = secrets
         self._is_debug = is_debug
+        self._ledger = ledger
         self._jobs: dict[int, Watched] = {}
         self._programs: list[Watched] = []
         self._pythons: dict[Path | None, Path] = {None: Path(sys.executable)}
@@ -58,11 +67,17 @@ class Launcher:
         words = Words(self._secrets)
         command = [str(self._pythons[order.install]), "-P", *order.python_args, *self._arguments(order, words)]
         name = self._secrets.mask(order.class_name or ", ".join(map(self._project.name_of, order.paths)))
+        line = f"cd {shlex.quote(str(workdir))} && {shlex.join(command)}"
+        if (earlier := self._taken_up(order)) is not None:
+            return earlier, line
         with (
             self._starting(),
             open_history(self._state) as history,
             history.reserved(name, self._run_id, order.group and _digest(order.group)) as run,
         ):
+            if self._ledger and order.key:
+                self._ledger.note_job(order.key, run.run_id)
+            self._jobs = {run_id: each for run_id, each in self._jobs.items() if not each.has_ended()}
             environment = child_environment(Lineage(self._state, run.run_id), self._secrets.values) | words.environment
             try:
                 self._jobs[run.run_id] = Watched(
@@ -77,7 +92,16 @@ class Launcher:
             except (OSError, ValueError) as error:
                 why = reason(error) if isinstance(error, OSError) else str(error)
                 history.end(run, Status.ERROR, f"it could not be started: {why}", type(error).__name__)
-        return run.run_id, f"cd {shlex.quote(str(workdir))} && {shlex.join(command)}"
+        return run.run_id, line
+
+    def _taken_up(self, order: Order) -> int | None:
+        """The job that was started for this row before, unless it was cut short with its parent."""
+        if self._ledger is None or order.key is None or (run_id := self._ledger.job_of(order.key)) is None:
+            return None
+        while not (order.is_daemon or run_id in self._jobs or self.has_ended(run_id)):
+            time.sleep(0.02)
+        outcome = self.outcome(run_id)
+        return None if outcome is None or outcome.status == Status.ABORTED else run_id
 
     def execute(self, command: Command) -> Program:
         _checked_folder(command.workdir)
@@ -91,7 +115,7 @@ class Launcher:
         return program
 
     def has_ended(self, run_id: int) -> bool:
-        if run_id in self._jobs and not self._jobs[run_id].has_ended():
+        if (job := self._jobs.get(run_id)) and not job.has_ended():
             return False
         return not RunFolder(self._state, run_id).is_alive()
 

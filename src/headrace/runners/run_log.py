@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import get_args
 
@@ -12,6 +13,7 @@ from headrace.data.text import escape_controls
 from headrace.flow.context import Level, Log
 from headrace.store.history import now
 
+_MOST_BYTES = 10**7
 _RANKS = {level: rank for rank, level in enumerate(get_args(Level))}
 
 
@@ -39,10 +41,24 @@ class RunLog(Log):
             self._put(level, f"{_prefix(level, None)}{escape_controls(self._secrets.mask(message))}\n", is_shown)
 
     def _put(self, level: Level, text: str, is_shown: bool = True) -> None:
-        with self._lock, self._path.open("a", encoding="utf-8", errors="backslashreplace") as file:
-            file.write(text)
+        with self._lock:
+            self._keep(text)
         if is_shown and _RANKS[level] >= self._least_shown:
             self._show(text)
+
+    def _keep(self, text: str) -> None:
+        with self._path.open("a", encoding="utf-8", errors="backslashreplace") as file:
+            file.write(text)
+
+
+class RollingLog(RunLog):
+    """For a flow that keeps running, even on a full disk. The lines before its own are in one more file."""
+
+    def _keep(self, text: str) -> None:
+        with suppress(OSError):
+            if self._path.exists() and self._path.stat().st_size > _MOST_BYTES:
+                self._path.replace(self._path.with_suffix(".1"))
+            super()._keep(text)
 
 
 def _prefix(level: Level, step: str | None) -> str:

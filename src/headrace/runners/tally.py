@@ -99,7 +99,7 @@ class Tally:
         if limit is None or (limit.is_percentage and not is_done):
             return
         rows = self.rows_made(name) if isinstance(step, Source) else self._taken[name]
-        if errors * 100 > limit.amount * rows if limit.is_percentage else errors > limit.amount:
+        if limit.is_passed(errors, rows):
             among = f" among {rows:,}" if limit.is_percentage else ""
             raise RunError(f"step {name}: {counted(errors, 'error row')}{among} is more than max_errors, {limit}")
 

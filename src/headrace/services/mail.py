@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, model_validator
 
-from headrace.data.errors import CancelledError, RunError, reason
+from headrace.data.errors import CancelledError, PassingError, reason
 from headrace.flow.refusals import RefusedError
 from headrace.flow.service import Opened, OpenServices, Service
 from headrace.flow.settings import Duration
@@ -125,7 +125,7 @@ class Outbox(Opened):
             except (OSError, UnicodeError) as error:
                 self.close()
                 if is_new:
-                    raise RunError(
+                    raise PassingError(
                         f"service {service.name}: cannot send through {service.host}: {_said(error)}"
                     ) from None
 

@@ -1,7 +1,7 @@
-"""The history's SQLite database, and the steps that bring an older one up to date."""
+"""A SQLite database that is brought up to date when it is opened, and the history's tables."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -43,11 +43,11 @@ _MIGRATIONS = [
 FORMAT = len(_MIGRATIONS)
 
 
-def connect(path: Path) -> sqlite3.Connection:
-    db = sqlite3.connect(path, timeout=60, isolation_level=None)
+def connect(path: Path, migrations: Sequence[Sequence[str]] = _MIGRATIONS) -> sqlite3.Connection:
+    db = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
     try:
-        if _version(db) != FORMAT:
-            _migrate(db, path)
+        if _version(db) != len(migrations):
+            _migrate(db, path, migrations)
         db.execute("PRAGMA foreign_keys = ON")
         db.execute("PRAGMA synchronous = NORMAL")
     except BaseException:
@@ -68,14 +68,16 @@ def _version(db: sqlite3.Connection) -> int:
     return int(db.execute("PRAGMA user_version").fetchone()[0])
 
 
-def _migrate(db: sqlite3.Connection, path: Path) -> None:
+def _migrate(db: sqlite3.Connection, path: Path, migrations: Sequence[Sequence[str]]) -> None:
     # Changing the journal mode does not wait for other connections as other statements do.
     with closing(hold(path.with_suffix(".lock"))):
-        if (version := _version(db)) > FORMAT:
+        if (version := _version(db)) > len(migrations):
             raise HeadraceError(f"{path} is in format {version}, from a newer Headrace. Upgrade to read it.")
+        # It has an effect only on a new file.
+        db.execute("PRAGMA auto_vacuum = INCREMENTAL")
         db.execute("PRAGMA journal_mode = WAL")
         with transaction(db):
-            for statements in _MIGRATIONS[version:]:
+            for statements in migrations[version:]:
                 for statement in statements:
                     db.execute(statement)
-            db.execute(f"PRAGMA user_version = {FORMAT}")
+            db.execute(f"PRAGMA user_version = {len(migrations)}")

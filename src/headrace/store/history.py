@@ -202,7 +202,21 @@ class History:
                 SELECT * FROM (SELECT id FROM runs WHERE parent_id IS NULL ORDER BY id DESC LIMIT ?)
                 UNION SELECT coalesce(root_id, id) FROM runs WHERE NOT is_cleared
             ) ORDER BY id DESC"""
-        for (run_id,) in self._db.execute(old, (keep,)).fetchall():
+        self._remove(old, keep)
+
+    def prune_jobs(self, run_id: int, keep: int) -> None:
+        """Of a run that goes on and on, with all that they started."""
+        old = """
+            WITH RECURSIVE old (id) AS (
+                SELECT * FROM (
+                    SELECT id FROM runs WHERE parent_id = ? AND is_cleared ORDER BY id DESC LIMIT -1 OFFSET ?
+                )
+                UNION SELECT runs.id FROM runs JOIN old ON parent_id = old.id WHERE is_cleared
+            ) SELECT id FROM old ORDER BY id DESC"""
+        self._remove(old, run_id, keep)
+
+    def _remove(self, query: str, *values: int) -> None:
+        for (run_id,) in self._db.execute(query, values).fetchall():
             self.folder(run_id).remove()
             self._db.execute("DELETE FROM runs WHERE id = ?", (run_id,))
 

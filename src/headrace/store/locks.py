@@ -10,11 +10,15 @@ from pathlib import Path
 _LONGEST_WAIT = 600
 
 
-def hold(path: Path) -> sqlite3.Connection:
+def hold(path: Path, longest_wait: float = _LONGEST_WAIT) -> sqlite3.Connection:
     """Waits for the lock. Closing the connection releases it."""
-    connection = sqlite3.connect(path, timeout=_LONGEST_WAIT, isolation_level=None, check_same_thread=False)
-    connection.execute("PRAGMA journal_mode = OFF")
-    connection.execute("BEGIN EXCLUSIVE")
+    connection = sqlite3.connect(path, timeout=longest_wait, isolation_level=None, check_same_thread=False)
+    try:
+        connection.execute("PRAGMA journal_mode = OFF")
+        connection.execute("BEGIN EXCLUSIVE")
+    except BaseException:
+        connection.close()
+        raise
     return connection
 
 

@@ -20,8 +20,10 @@ class FlowMemory(Memory):
         self._folder = state / "memory"
         self._flow = flow
         self._new: dict[str, Any] = {}
+        self.was_asked = False
 
     def recall(self, step: str) -> Any:
+        self.was_asked = True
         if not (path := self._path(step)).exists():
             return None
         try:

@@ -8,21 +8,19 @@ from typing import Any
 
 from headrace.store.ending import Ending
 from headrace.store.locks import is_held
+from headrace.store.temporary import Temporary
 
 
-class RunFolder(Ending):
+class RunFolder(Ending, Temporary):
     def __init__(self, state: Path, run_id: int) -> None:
-        super().__init__(state / "runs" / str(run_id))
-        self.run_id = run_id
+        Ending.__init__(self, state / "runs" / str(run_id))
+        Temporary.__init__(self, self.path, run_id)
         self.launched = self.path / "launched"
         """For a job: held by its parent, until the warden is there."""
         self.lock = self.path / "alive"
         """Held for as long as the run's process lives."""
         self.finished = self.path / "finished"
         """For a script or a list as a job: all went well, if its process also ends well."""
-        self.scratch = self.path / "scratch"
-        self.staged = self.path / "staged"
-        """Lists each temporary file outside `scratch`, from before it is made."""
 
     def is_alive(self) -> bool:
         """Each of these is taken before the one before it is let go."""
@@ -43,15 +41,6 @@ class RunFolder(Ending):
         self.scratch.mkdir(parents=True)
         # Freed when the run ends, so that its end can be recorded even if it has filled the disk.
         (self.scratch / "reserve").write_bytes(bytes(2**17))
-
-    def clear_temporary_files(self) -> None:
-        if self.staged.exists():
-            for line in self.staged.read_text(encoding="ascii").splitlines():
-                # A crash can cut the last line short; its file was not made yet.
-                with suppress(json.JSONDecodeError, OSError):
-                    Path(json.loads(line)).unlink()
-            self.staged.unlink(missing_ok=True)
-        shutil.rmtree(self.scratch, ignore_errors=True)
 
     def remove(self) -> None:
         shutil.rmtree(self.path, ignore_errors=True)

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, TypeVar
 from headrace.data.errors import RunError, reason, shown
 from headrace.flow.settings import STANDARD_STREAM
 from headrace.store.journal import Change, Journal, Removal
-from headrace.store.run_folder import RunFolder
+from headrace.store.temporary import Temporary
 
 Item = TypeVar("Item")
 
@@ -76,7 +76,7 @@ class StagedFile:
 class Staging:
     """The `Files` of one phase."""
 
-    def __init__(self, folder: RunFolder, journal: Journal) -> None:
+    def __init__(self, folder: Temporary, journal: Journal) -> None:
         self._folder = folder
         self._journal = journal
         self._files: list[StagedFile] = []
@@ -124,6 +124,10 @@ class Staging:
         with self._lock:
             self._removals[path] = self._removal_of(path)
             self._sources.setdefault(_real(path), Removal.of(_real(path)))
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self._targets or self._removals or self._gathered)
 
     def is_staged(self, path: Path) -> bool:
         return _entry(path) in self._targets

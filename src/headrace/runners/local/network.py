@@ -53,7 +53,7 @@ class Network:
         self.delayed = {
             gate: Held(room)
             for planned, gate in gates
-            if planned.waits or self._is_open_union(planned, gate) or self._stands_apart(planned)
+            if planned.after or self._is_open_union(planned, gate) or self._stands_apart(planned)
         }
         """Rows that wait for the fields that other hops will bring, for their step's turn, or to be a stream apart."""
         self._waiting = {gate for planned, gate in gates if isinstance(planned.step, WholeInputStep | Source)}

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from headrace.data.batch import Batch
 from headrace.data.errors import CancelledError, FlowError
 from headrace.flow.binding import Binding
+from headrace.flow.context import Depots
 from headrace.flow.graph import Gate, Hop
 from headrace.flow.jobs import Jobs
 from headrace.flow.plan import Plan, PlannedStep
@@ -41,6 +42,7 @@ class Shared(NamedTuple):
     room: Room
     services: OpenServices
     jobs: Jobs
+    depots: Depots
 
 
 class Progress(NamedTuple):
@@ -74,6 +76,8 @@ class Phase:
                     opened=shared.services,
                     files=None if shared.plan.is_rehearsal else staging,
                     jobs=shared.jobs,
+                    depots=shared.depots,
+                    failed_parcels=set(),
                     most_errors=shared.tally.most_errors(planned.name),
                 ),
             )

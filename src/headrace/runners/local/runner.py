@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from headrace.data.errors import FlowError, HeadraceError, RunError, reason
+from headrace.data.errors import FlowError, HeadraceError, RunError, counted, reason
 from headrace.flow.binding import Binding
-from headrace.flow.context import Findings, Level
+from headrace.flow.context import Depots, Findings, Level
 from headrace.flow.graph import Gate
 from headrace.flow.plan import Plan, RunIdentity
 from headrace.flow.planner import CalledFlow
@@ -103,8 +103,9 @@ class _Run:
         name, is_job = flow.project.name_of(flow.file.path), options.lineage is not None
         memory = FlowMemory(options.state or flow.project.state, name, folder.leave_result if is_job else None)
         self._jobs = self._launcher() if any(each.step.has_jobs for each in plan.steps.values()) else None
+        jobs, depots = cast("Jobs", self._jobs), Depots(self._room)
         self._shared = Shared(
-            plan, self._log, self._tally, binding, [], memory, self._room, self._services, cast("Jobs", self._jobs)
+            plan, self._log, self._tally, binding, [], memory, self._room, self._services, jobs, depots
         )
         self._deadline = None if options.timeout is None else time.monotonic() + options.timeout
         self._published: list[int] = []
@@ -117,6 +118,9 @@ class _Run:
             for steps in self._plan.phases():
                 self._run_phase(Phase(self._shared, steps, Staging(self._folder, self._history.journal)))
                 self._published.append(steps[0].step.phase)
+            for name, depot in self._shared.depots.opened.items():
+                if len(depot):
+                    self._log.say("warning", f"the run ends with {counted(len(depot), 'row')} left in {name}")
             if spilled := self._room.spilled:
                 self._log.say(
                     "info", f"{spilled / 10**6:,.1f} MB of waiting rows went to disk, to stay within `memory`"

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 import polars as pl
 import sqlalchemy as sa
 
-from headrace.data.errors import RunError
+from headrace.data.errors import PassingError, RunError
 from headrace.data.flat import items_of
 from headrace.data.text import texts
 from headrace.flow.engine import Engine
@@ -33,6 +33,10 @@ _NAMED_COLUMN = re.compile(
 
 class DatabaseError(RunError):
     """The database's own words, without its name."""
+
+
+class OutageError(DatabaseError, PassingError):
+    """It cannot be reached, is busy, or is short of something."""
 
 
 class Result(NamedTuple):
@@ -108,11 +112,12 @@ class Link(Catalog):
         try:
             yield
         except self.errors as wrapped:
-            error = getattr(wrapped, "orig", None) or wrapped
+            error: Any = getattr(wrapped, "orig", None) or wrapped
             reason = self.reason(error)
             if self.is_refusal(error):
                 raise RefusedError(where + reason, self.column_of(error)) from None
-            raise DatabaseError(where + reason) from None
+            is_lost = self.connection.invalidated or self._dialect.is_disconnect(error, self.driver, None)
+            raise (OutageError if is_lost or self.is_outage(error) else DatabaseError)(where + reason) from None
 
     @staticmethod
     def reason(error: BaseException) -> str:
@@ -121,6 +126,10 @@ class Link(Catalog):
     def is_refusal(self, error: BaseException) -> bool:
         api: Any = self._dialect.loaded_dbapi
         return isinstance(error, api.IntegrityError | api.DataError)
+
+    def is_outage(self, error: BaseException) -> bool:
+        api: Any = self._dialect.loaded_dbapi
+        return isinstance(error, api.OperationalError | api.InterfaceError)
 
     def column_of(self, error: BaseException) -> str | None:
         found = _NAMED_COLUMN.search(self.reason(error))

@@ -47,6 +47,8 @@ _NAMES = {"boolean": "BOOLEAN", "long": "BIGINT", "double": "DOUBLE", "date": "D
 # Those that have no SQLSTATE of the class 22 or 23: cut data, no default, a bad value, a trigger's SIGNAL, a CHECK,
 # and text to compare with a column that could not hold its characters.
 _REFUSALS = {1265, 1364, 1366, 1644, 3819, 1267, 1270}
+# A full disk or table, too many connections, shutting down, a lock, a deadlock, a standby, and lost connections.
+_OUTAGES = {0, 1021, 1114, 1040, 1053, 1205, 1213, 1290, 1927, 2002, 2003, 2006, 2013}
 # Nearly all other statements commit, and EXECUTE may be any of them.
 _IN_A_TRANSACTION = re.compile(
     r"(INSERT|UPDATE|DELETE|REPLACE|SELECT|WITH|VALUES|TABLE|DO|SHOW|EXPLAIN|USE|CALL|SIGNAL|SAVEPOINT|RELEASE|ROLLBACK"
@@ -107,6 +109,9 @@ class Mysql(Link):
         code, state = next(iter(error.args), None), getattr(error, "sqlstate", None) or ""
         # 1052 is a column that two tables have, which is no fault of a row.
         return code != 1052 and (code in _REFUSALS or state.startswith(("22", "23")) or super().is_refusal(error))
+
+    def is_outage(self, error: BaseException) -> bool:
+        return next(iter(error.args), None) in _OUTAGES
 
     def values(self, values: pl.Series) -> list[Any]:
         return super().values(exactly(values, LOCAL_DATETIME) if isinstance(values.dtype, pl.Datetime) else values)

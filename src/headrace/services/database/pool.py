@@ -6,19 +6,22 @@ of the phase's own. The plan has such steps take turns.
 
 import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from headrace.data.errors import CancelledError, RunError, shown
 from headrace.flow.context import Context
 from headrace.flow.refusals import RefusedError
 from headrace.flow.service import Opened, OpenServices
+from headrace.services.database import marks
 from headrace.services.database.engines import engine_for
-from headrace.services.database.link import DatabaseError, Link
+from headrace.services.database.link import DatabaseError, Link, OutageError
 from headrace.services.database.service import Database
 from headrace.services.database.statements import Statement
+
+Made = TypeVar("Made")
 
 _LONGEST_WAIT_TO_ABORT = 1.0
 
@@ -111,21 +114,54 @@ class Pool(Opened):
             raise DatabaseError(str(error)) from None
 
     def create_table(self, link: Link, table: str, columns: str) -> None:
-        statement = f"CREATE TABLE {table} ({columns})"
-        if link.has_transactional_ddl:
-            link.execute(statement)
-            return
-        other = self._connected()
+        self._execute_ddl(link, f"CREATE TABLE {table} ({columns})")
+        self._undoing += [] if link.has_transactional_ddl else [f"DROP TABLE {table}"]
+
+    def _execute_ddl(self, link: Link, statement: str) -> None:
+        other = link if link.has_transactional_ddl else self._connected()
         try:
             other.execute(statement)
-            self._undoing.append(f"DROP TABLE {table}")
         finally:
-            _discard(other)
+            if other is not link:
+                _discard(other)
 
     def for_script(self, context: Any) -> object:
         from headrace.services.database.scripting import ScriptDatabase
 
         return context.kept(self, lambda: ScriptDatabase(self, context))
+
+    def mark(self, name: str, token: str) -> bool:
+        if (link := self._changing) is None:
+            return False
+        with self._named(), link.explained():
+            _check_whole(link)
+            self._with_marks(link, lambda: marks.put_token(link, name, token))
+        return True
+
+    def marked(self, name: str) -> str | None:
+        with self._named():
+            link = self._connected(may_create=True)
+            try:
+                with link.explained():
+                    link.begin(is_writing=True)
+                    return self._with_marks(link, lambda: marks.locked_token(link, name))
+            finally:
+                _discard(link)
+
+    def _with_marks(self, link: Link, work: Callable[[], Made]) -> Made:
+        """Whatever goes wrong with that table is no fault of a row, so the rows wait."""
+        try:
+            with link.explained():
+                if not link.has_table(marks.MARKS, link.connection.dialect.default_schema_name):
+                    self._execute_ddl(link, marks.definition(link))
+                return work()
+        except (DatabaseError, RefusedError) as error:
+            if isinstance(error, OutageError):
+                raise
+            raise OutageError(
+                f"cannot note the commit in {marks.MARKS}: {error}\n"
+                f"That keeps a crash from repeating rows. Let this user write to it: {marks.definition(link)}"
+            ) from None
 
     def prepare(self) -> None:
         if (link := self._changing) is not None:
@@ -219,7 +255,7 @@ class Pool(Opened):
         try:
             return self._kind(self._engine.connect(), self._service)
         except Exception as error:
-            raise DatabaseError(f"cannot connect: {self._kind.reason(getattr(error, 'orig', error))}") from None
+            raise OutageError(f"cannot connect: {self._kind.reason(getattr(error, 'orig', error))}") from None
 
     @contextmanager
     def _named(self) -> Iterator[None]:

@@ -23,6 +23,8 @@ from headrace.services.database.statements import SLOT, Statement
 
 # Data, constraints, triggers and views' checks; a function's own RAISE; a value too large for an index.
 _REFUSALS = ("22", "23", "27", "44", "P0001", "54000")
+# Connections; a standby; deadlocks; resources; a lock; shutting down; the system.
+_OUTAGES = ("08", "25006", "40", "53", "55P03", "57P", "58")
 _SETTINGS = {"DateStyle": "ISO", "bytea_output": "hex", "extra_float_digits": "3", "standard_conforming_strings": "on"}
 _TEST_FOR_NIL = re.compile(r"(?i)\s+IS\s+(NOT\s+)?NULL\b")
 _CHUNK_BYTES = 4 * 2**20
@@ -86,6 +88,10 @@ class Postgresql(Link):
             return False
         is_against_policy = error.diag.source_function == "ExecWithCheckOptions"
         return isinstance(error, psycopg.DataError) or (error.sqlstate or "").startswith(_REFUSALS) or is_against_policy
+
+    def is_outage(self, error: BaseException) -> bool:
+        state = getattr(error, "sqlstate", None)
+        return state.startswith(_OUTAGES) if state else super().is_outage(error)
 
     def column_of(self, error: BaseException) -> str | None:
         context = (error.diag.context if isinstance(error, psycopg.Error) else None) or ""

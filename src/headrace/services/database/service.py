@@ -82,6 +82,14 @@ class Database(Service["Pool"]):
             return self.file or super().identity()
         return self.url, self.password
 
+    def objection_always_on(self) -> str | None:
+        is_in_memory = self.flavor == "sqlite" and self.file is None
+        return (
+            f"the database {self.name} is in memory, and a crash would lose it\nGive it a file."
+            if is_in_memory
+            else None
+        )
+
     def secrets(self) -> Iterable[str | None]:
         written = re.findall(r"^[\w+]+://[^:/]*:([^@]*)@", self.whole_url)
         written += re.findall(r"(?i)[?&]\w*(?:password|passwd|pwd|token)=([^&]*)", self.whole_url)

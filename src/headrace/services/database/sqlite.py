@@ -41,6 +41,7 @@ _NAMES = {
     "list": "JSON",
     "dict": "JSON",
 }
+_OUTAGES = tuple(f"SQLITE_{name}" for name in ("BUSY", "LOCKED", "FULL", "IOERR", "CANTOPEN", "READONLY", "NOMEM"))
 _GUESSES: dict[str, tuple[pl.DataType, ...]] = {
     r"BOOL(EAN)?": (BOOLEAN,),
     r"DATE": (DATE, LOCAL_DATETIME, DATETIME),
@@ -87,6 +88,9 @@ class Sqlite(Link):
 
     def interrupt(self) -> None:
         self.driver.interrupt()
+
+    def is_outage(self, error: BaseException) -> bool:
+        return getattr(error, "sqlite_errorname", "").startswith(_OUTAGES)
 
     def recover(self) -> bool:
         return True

@@ -34,7 +34,8 @@ class Credentials(Opened):
         return self
 
 
-class Auth(Service[Credentials]): ...
+class Auth(Service[Credentials]):
+    is_shared = True
 
 
 class Basic(Auth):

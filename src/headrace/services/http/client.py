@@ -23,6 +23,7 @@ from headrace.services.http.request import Answer, Request
 from headrace.services.tls import Tls
 
 _REPEATABLE = {"GET", "HEAD", "OPTIONS", "PUT", "DELETE"}
+_OUTAGES = {429, 502, 503}
 _NO_PASSING_FAULTS = {501, 505}
 _USUAL_HEADERS = {"user-agent": "headrace", "accept": "*/*", "accept-encoding": "gzip"}
 _FIRST_WAIT, _LONGEST_BACK_OFF = 0.5, 30
@@ -43,6 +44,14 @@ class Policy(NamedTuple):
     """The least time from the start of one request to that of the next."""
     accepted: Collection[int] = ()
     redirects: int = 10
+    outlasts_outages: bool = False
+    """Whether a try does not count where the server cannot be reached, or says that it cannot take requests now."""
+
+
+class Pace:
+    """When the next request may start. It can outlast a client."""
+
+    next_start = 0.0
 
 
 class _LostError(RefusedError):
@@ -61,12 +70,13 @@ class Client:
         secrets: Secrets,
         credentials: Credentials | None = None,
         say: Callable[[str, bool], None] = lambda message, is_unusual: None,
+        pace: Pace | None = None,
     ) -> None:
         self._policy, self._tls, self._secrets, self._credentials, self._say = policy, tls, secrets, credentials, say
         self._clients: dict[bool, httpx2.Client] = {}
         self._lock = threading.Lock()
         self._is_stopped = threading.Event()
-        self._next_start = 0.0
+        self._pace = pace or Pace()
         self._client(is_trusted=True)
 
     def close(self) -> None:
@@ -77,7 +87,7 @@ class Client:
 
     def send(self, request: Request, may_repeat: bool | None = None) -> Answer:
         """Raises RefusedError for an answer that is not accepted, or for none."""
-        policy, tries = self._policy, 0
+        policy, tries, uncounted = self._policy, 0, 0
         if may_repeat is None:
             may_repeat = request.method in _REPEATABLE or "idempotency-key" in request.headers
         while True:
@@ -92,17 +102,19 @@ class Client:
                 )
                 # After a redirect, the first request has had its effect.
                 was_done = answer.status != 429 or answer.request.method != request.method
+                is_outage = answer.status in _OUTAGES
             except _LostError as error:
-                failure, is_passing, was_done = str(error), True, error.was_sent
+                failure, is_passing, was_done, is_outage = str(error), True, error.was_sent, not error.was_sent
+            uncounted += is_outage and policy.outlasts_outages
             if is_passing and asked is not None and asked <= policy.max_wait:
                 # The server means all requests.
                 with self._lock:
-                    self._next_start = max(self._next_start, time.monotonic() + asked)
+                    self._pace.next_start = max(self._pace.next_start, time.monotonic() + asked)
             if not is_passing:
                 raise RefusedError(failure)
             if was_done and not may_repeat:
                 raise RefusedError(f"{failure}; it may have had its effect, so only `safe_to_repeat` would resend it")
-            if tries > policy.retries:
+            if tries - uncounted > policy.retries:
                 raise RefusedError(failure + f" ({tries} tries)" * (tries > 1))
             if asked is not None and asked > policy.max_wait:
                 raise RefusedError(f"{failure}; it asks to wait {asked:,.0f}s, which is more than `max_wait`")
@@ -120,8 +132,8 @@ class Client:
         wait, has_waited = 0.0, False
         while not self._is_stopped.wait(wait):
             with self._lock:
-                if (wait := self._next_start - time.monotonic()) <= 0:
-                    self._next_start = time.monotonic() + self._policy.interval
+                if (wait := self._pace.next_start - time.monotonic()) <= 0:
+                    self._pace.next_start = time.monotonic() + self._policy.interval
                     return has_waited
             has_waited = True
         raise CancelledError

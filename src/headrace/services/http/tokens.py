@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote_plus, urlencode
 
-from headrace.data.errors import RunError
+from headrace.data.errors import PassingError
 from headrace.flow.refusals import RefusedError
 from headrace.flow.service import OpenServices
 from headrace.services.http.auth import Credentials, Oauth2, basic_token, is_token
@@ -31,7 +31,7 @@ class Tokens(Credentials):
         self._good_until = -math.inf
         self._doubted_until = -math.inf
         """A token that replaced a refused one, and that has not been accepted yet, is not replaced before this."""
-        self._failure: tuple[RunError, float] | None = None
+        self._failure: tuple[PassingError, float] | None = None
 
     def header(self) -> str:
         with self._lock:
@@ -61,7 +61,7 @@ class Tokens(Credentials):
             self._take(*self._granted())
         except RefusedError as error:
             self._failure = (
-                RunError(f"service {self._service.name}: no token: {error}"),
+                PassingError(f"service {self._service.name}: no token: {error}"),
                 time.monotonic() + _LONGEST_MARGIN,
             )
             raise self._failure[0] from None

@@ -7,13 +7,13 @@ from headrace.data.batch import Batch, Origin
 from headrace.data.types import STRING
 from headrace.flow.context import Context
 from headrace.flow.step import IndependentReading, Outputs, Schemas, Source, Step
+from headrace.services.database.marks import MARKS
 from headrace.steps.databases._remembered import Remembered, digest
 from headrace.steps.databases._sql import DatabaseStep
 
 _Table = tuple[str | None, str, str]
 
 _FIELDS = dict.fromkeys(("schema", "name", "kind"), STRING)
-_OWN_TABLE = "headrace_marks"
 
 
 class ListTables(DatabaseStep, Source):
@@ -51,7 +51,7 @@ class _Listing(IndependentReading[pl.DataFrame]):
             tables = link.tables(self._step.schema_)
             if not tables:
                 check_schema(link, self._step.schema_)
-        tables = [(schema, name, kind) for schema, name, kind in tables if name != _OWN_TABLE]
+        tables = [(schema, name, kind) for schema, name, kind in tables if name != MARKS]
         yield pl.DataFrame(self._new(tables) if self._step.only_new else tables, _FIELDS, orient="row")
 
     def _new(self, tables: list[_Table]) -> list[_Table]:

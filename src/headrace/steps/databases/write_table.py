@@ -8,7 +8,7 @@ from headrace.flow.adding import IfNone
 from headrace.flow.context import Context
 from headrace.flow.refusals import Refusal, refused_rows, without_refused
 from headrace.flow.staged import Files
-from headrace.flow.step import Outputs, Sink, Transaction
+from headrace.flow.step import Grain, Outputs, Sink, Transaction
 from headrace.services.database.isolation import Isolator
 from headrace.steps.databases._sql import DatabaseStep
 
@@ -59,6 +59,12 @@ class WriteTable(DatabaseStep, Sink[bytes | None]):
         if self.create and self.mode == "upsert" and not self.keys:
             raise ValueError("to make a table for `upsert`, it needs `keys`")
         return self
+
+    def grain(self) -> Grain:
+        return Grain.PARCEL if self.replaces() else Grain.ROWS
+
+    def replaces(self) -> bool:
+        return self.mode == "replace"
 
     def encode(self, batch: Batch, context: Context) -> bytes | None:
         """Most rows go into PostgreSQL just as they are, so their text is made before that is known."""

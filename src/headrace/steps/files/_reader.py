@@ -25,6 +25,7 @@ from headrace.formats.reader import Opener
 from headrace.formats.shelf import Shelf
 from headrace.formats.table import Found, Table, level_of, rejects_of
 from headrace.formats.union import Union
+from headrace.steps.files._listing import outdated
 from headrace.steps.files._reading import Entry, FileReading, as_format_error, failing_run
 
 _MOST_PEEKED = 20
@@ -89,7 +90,11 @@ class FileReader(FedSource, Opener):
             kept = self._kept(batch.schema, context)
             paths, good, failed = paths_of(self.path, batch, context)
             values = columns(good.frame)
+            changed = outdated(good.frame) if context.is_always_on else {}
             for row, path in enumerate(paths):
+                if path in changed:
+                    files.refuse(path, "it has changed since it was listed")
+                    continue
                 files.add(Path(path), {name: values[name].slice(row, 1) for name in kept})
             if len(failed):
                 files.add_failures(failed)
@@ -154,11 +159,14 @@ class _Opening:
     def add(self, path: Path, kept: dict[str, pl.Series]) -> None:
         paths = matches(path) if is_pattern(path) else [path]
         if not paths:
-            self._entries.append(_failed(str(path), FormatError("no file matches it")))
+            self.refuse(str(path), "no file matches it")
         for each in paths:
             if each not in self._by_path:
                 self._by_path[each] = list(self._open(each))
             self._entries += [entry._replace(kept=kept) for entry in self._by_path[each]]
+
+    def refuse(self, path: str, why: str) -> None:
+        self._entries.append(_failed(path, FormatError(why)))
 
     def add_failures(self, failed: Batch) -> None:
         """Input rows that name no file."""

@@ -16,6 +16,7 @@ from headrace.formats.packing import packing, packing_of, unpacked
 from headrace.formats.writer import Output, Target, Writer
 
 _NO_LIMIT = 2**62
+_HEAD_BYTES = 2**20
 
 
 class FileTarget(Target):
@@ -25,8 +26,12 @@ class FileTarget(Target):
         super().__init__(path.name, scratch=context.scratch)
         self.path = path
         self._append = append and path != STANDARD_STREAM
+        self._goes_on = append and path == STANDARD_STREAM
+        """In a flow that keeps running, it is written to again and again."""
+        self._context = context
         self._is_packed = may_pack and path.suffix.lower() in PACKED_SUFFIXES
         self._staged = files.stage(path, append=append)
+        self._heads: dict[tuple[Path, int], Document] = context.kept("heads", dict)
         self._stack = ExitStack()
         self._file: IO[bytes] | StagedFile = self._staged
 
@@ -38,12 +43,16 @@ class FileTarget(Target):
                 if self._is_packed and packing_of(self.existing) != self.path.suffix.lower():
                     raise FormatError("it is not compressed as its name says")
                 if self._is_packed:
-                    [self.existing] = unpacked(self.existing, None, _NO_LIMIT, self.scratch)
+                    self.existing = self._unpacked(self.existing)
+            else:
+                self._heads.clear()
             return writer.output(self, schema)
         except FormatError as error:
             raise RunError(f"cannot append to {shown(self.path)}: {error.message}") from None
 
     def start(self, header: bytes = b"", line_end: bytes = b"") -> None:
+        if self._goes_on:
+            header = header if self._context.kept("first", lambda: self) is self else b""
         if not self._is_packed:
             self._staged.start(header=header, line_end=line_end)
             return
@@ -70,6 +79,17 @@ class FileTarget(Target):
     def abandon(self) -> None:
         with suppress(RunError, ValueError):
             self._stack.close()
+
+    def _unpacked(self, file: Document) -> Document:
+        """A flow that keeps running appends again and again. After the first time, the file's start is all it needs."""
+        if (key := (self.path, self.path.stat().st_ino)) in self._heads:
+            return self._heads[key]
+        [whole] = unpacked(file, None, _NO_LIMIT, self.scratch)
+        head = whole.read(0, _HEAD_BYTES)
+        if whole.size > _HEAD_BYTES and whole.read(whole.size - 1, whole.size) == b"\n" and b"\n" in head:
+            self._heads.clear()
+            self._heads[key] = Document.of(head[: head.rindex(b"\n") + 1])
+        return whole
 
     def _packed(self, data: bytes) -> bytes:
         with packing(packed := BytesIO(), self.name) as file:

@@ -22,6 +22,7 @@ from headrace.flow.refusals import RefusedError
 from headrace.flow.settings import Formula, RowPath, RowPlace
 from headrace.flow.staged import Files
 from headrace.flow.step import Outputs, Schemas, Sink, Transaction
+from headrace.steps.files._listing import outdated
 
 Numbers = Mapping[Path, Iterator[int]]
 """For each name that is taken, the numbers that have not been tried after it."""
@@ -119,6 +120,9 @@ class _Ordering(Transaction[Orders]):
 
     def stage(self, batch: Batch, encoded: Orders) -> Outputs:
         orders = encoded.paths.unique(maintain_order=True).rows()
+        if self._context.is_always_on and self._step.goes_last:
+            changed = outdated(encoded.good.frame)
+            self._outcomes |= {(path, to): (None, changed[path]) for path, to in orders if path in changed}
         known = pl.DataFrame(
             [(*order, *self._outcome(*order)) for order in orders],
             dict.fromkeys(("path", "to", "target", "refusal"), STRING),

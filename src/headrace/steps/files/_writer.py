@@ -1,11 +1,12 @@
 """What every step that writes files does, whatever their format."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self, cast
 
 import polars as pl
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, model_validator
 
 from headrace.data.batch import Batch
 from headrace.data.errors import RunError, quoted, shown
@@ -15,7 +16,7 @@ from headrace.flow.context import Context
 from headrace.flow.paths import paths_of, refused, united
 from headrace.flow.settings import RowPath
 from headrace.flow.staged import Files
-from headrace.flow.step import Outputs, Schemas, Sink, Transaction
+from headrace.flow.step import Grain, Outputs, Schemas, Sink, Step, Transaction
 from headrace.formats.shelf import Shelf
 from headrace.formats.writer import Output, Writer
 from headrace.steps.files._target import FileTarget, finished
@@ -35,8 +36,13 @@ class FileWriter(Sink[Encoded], Writer):
         examples=["./out/result", """{formula: '"./out/" .. in.region'}"""],
     )
     mode: Literal["replace", "append"] = Field(
-        default="replace", description="To be appended to, a file must have the same fields in the same order."
+        default="replace",
+        description="To be appended to, a file must have the same fields in the same order. Under `start` it is "
+        "`append` unless set, and a file that cannot be appended to must be new.",
     )
+
+    _is_careful: bool = PrivateAttr(False)
+    """Nobody has said that a file may be replaced."""
 
     @model_validator(mode="after")
     def _can_append(self) -> Self:
@@ -45,8 +51,37 @@ class FileWriter(Sink[Encoded], Writer):
         return self
 
     def why_not_append(self, path: Path) -> str | None:
-        is_able = self.can_append(path.name) and path.suffix.lower() != ".zip"
-        return None if self.mode == "replace" or is_able else f"a file such as {path.name} cannot be appended to"
+        is_fine = self.mode == "replace" or self._is_careful or self._is_appendable(path)
+        return None if is_fine else f"a file such as {path.name} cannot be appended to"
+
+    def always_on(self) -> Step:
+        if "mode" in self.model_fields_set:
+            return self
+        step = self.model_copy(update={"mode": "append"})
+        step._is_careful = True
+        return step
+
+    def grain(self) -> Grain:
+        return Grain.PARCEL if self.replaces() or self.only_makes_new_files() else Grain.ROWS
+
+    def replaces(self) -> bool:
+        return self.mode == "replace"
+
+    def only_makes_new_files(self) -> bool:
+        """With a formula, that must be expected of any format that does not append under every name."""
+        return self._is_careful and not self._is_appendable(self.path if isinstance(self.path, Path) else Path("any"))
+
+    def target(self, path: Path, files: Files, context: Context, may_pack: bool = True) -> FileTarget:
+        append = self.mode == "append" and self._is_appendable(path)
+        if self._is_careful and not append and os.path.lexists(path):
+            raise RunError(
+                f"{shown(path)} is there already, and cannot be appended to\n"
+                "Give each parcel its own path, or set `mode: replace`."
+            )
+        return FileTarget(path, files, context, append, may_pack)
+
+    def _is_appendable(self, path: Path) -> bool:
+        return self.can_append(path.name) and path.suffix.lower() != ".zip"
 
     def files(self) -> dict[Path, str | None]:
         return {self.path: None} if isinstance(self.path, Path) else {}
@@ -118,7 +153,7 @@ class Streaming(_Writing):
 
     def __init__(self, step: FileWriter, path: Path, files: Files, context: Context) -> None:
         super().__init__(step, files, context)
-        self._target = FileTarget(path, files, context, step.mode == "append")
+        self._target = step.target(path, files, context)
         self._output: Output | None = None
 
     def stage(self, batch: Batch, encoded: Encoded) -> Outputs:
@@ -173,5 +208,5 @@ class Gathering(_Writing):
             self.write(path, self._schema or {}, map(self._shelf.__getitem__, indexes))
 
     def write(self, path: Path, schema: Schema, frames: Iterable[pl.DataFrame]) -> None:
-        with finished(FileTarget(path, self._files, self._context, self._step.mode == "append")) as target:
+        with finished(self._step.target(path, self._files, self._context)) as target:
             self._step.fill(target.begun(self._step, schema), frames)

@@ -5,3 +5,4 @@ class MoveFiles(Transfer):
     """Move each row's file when the phase succeeds, and pass the row on."""
 
     is_move = True
+    goes_last = True

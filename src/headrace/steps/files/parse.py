@@ -13,7 +13,7 @@ from headrace.flow.adding import Adding, IfNone
 from headrace.flow.context import Context
 from headrace.flow.paths import refused
 from headrace.flow.settings import Settings
-from headrace.flow.step import Outputs, Schemas, WholeInputStep
+from headrace.flow.step import Grain, Outputs, Schemas, WholeInputStep
 from headrace.formats.catalog import ReadFormat, reader_class
 from headrace.formats.contents import Parsed, parse_all
 from headrace.formats.document import FormatError
@@ -21,6 +21,10 @@ from headrace.formats.reader import Reader
 from headrace.formats.table import Found, level_of
 from headrace.spill.spool import Held
 from headrace.steps.files._formats import all_settings, own_settings
+
+# What is left without them is a document's keys and the kinds of its values. Long numbers stay, as they bear
+# on the types.
+_JSON_VALUES = r"""(?<key>"(?:[^"\\]|\\.)*"\s*:|\d{16,})|(?<quote>")(?:[^"\\]|\\.)*"|-?\d+"""
 
 if TYPE_CHECKING:
 
@@ -51,6 +55,17 @@ class Parse(_FormatSettings, Adding, _Own):
         if not self._has_documents(schema, context) or (read := self._reader().certain_schema()) is None:
             return {}
         return {"out": self._joined(Batch.empty(schema), Batch.empty(read).frame, None, context).schema}
+
+    def grain(self) -> Grain:
+        return (
+            Grain.ROWS if self._reader().certain_schema() else Grain.PARCELS if self.format == "json" else Grain.PARCEL
+        )
+
+    def likeness(self, batch: Batch) -> pl.Series:
+        """A request's fields and types must not depend on which others came with it."""
+        if batch.schema.get(self.field) != STRING:
+            return counting(len(batch))
+        return batch.frame.get_column(self.field).str.replace_all(_JSON_VALUES, "${key}${quote}")
 
     def merge(self, partials: Mapping[str, Held], context: Context) -> Iterator[Outputs]:
         batches, found = partials["in"], Found()

@@ -9,7 +9,7 @@ from headrace.data.types import Schema
 from headrace.flow.context import Context
 from headrace.flow.staged import Files
 from headrace.formats.excel.writer import ExcelWriter, SheetRows, write_workbook
-from headrace.steps.files._target import FileTarget, finished
+from headrace.steps.files._target import finished
 from headrace.steps.files._writer import FileWriter, Gathering
 
 
@@ -41,7 +41,7 @@ class _Sheets(Gathering):
             [(name, times)] = Counter(sheet.name.casefold() for sheet in sheets).most_common(1)
             if times > 1:
                 raise RunError(f"two steps write the sheet {quoted(name)} of {shown(path)}")
-            with finished(FileTarget(path, self._files, self._context, append=False)) as target:
+            with finished(self._step.target(path, self._files, self._context)) as target:
                 write_workbook(target, sheets)
 
         self._files.gather(path, SheetRows(self._writer.sheet, self._writer.header, schema, frames), assemble)

@@ -10,7 +10,7 @@ from headrace.flow.context import Context
 from headrace.flow.staged import Files
 from headrace.formats.table import failures_where
 from headrace.formats.writer import Output, Target
-from headrace.steps.files._target import FileTarget, finished
+from headrace.steps.files._target import finished
 from headrace.steps.files._writer import FileWriter, Gathering
 
 
@@ -66,6 +66,6 @@ class _Wholes(Gathering):
             super().add(path, frame.get_column(self._field).to_frame())
 
     def write(self, path: Path, schema: Schema, frames: Iterable[pl.DataFrame]) -> None:
-        is_text, append = schema[self._field] == STRING, self._step.mode == "append"
-        with finished(FileTarget(path, self._files, self._context, append, may_pack=is_text)) as target:
+        is_text = schema[self._field] == STRING
+        with finished(self._step.target(path, self._files, self._context, may_pack=is_text)) as target:
             self._step.fill(target.begun(self._step, schema), frames)

@@ -43,6 +43,11 @@ class RowByRow(Deferring, CallingStep):
     def at_once(self) -> int:
         return 1
 
+    def rows_at_once(self) -> tuple[int, int]:
+        """With several executors, a few rounds of them, so that they seldom wait for the slowest."""
+        count = 1 if isinstance(most := self.at_once(), Deferred) else most
+        return (1, 1) if count == 1 else (4 * count, 4 * count)
+
     def skips_after_failure(self) -> bool:
         return False
 
@@ -88,15 +93,15 @@ class RowByRow(Deferring, CallingStep):
     def _take(self, row: Batch, work: "_Work", context: Context) -> Iterator[Outputs]:
         own, task = self, None
         try:
-            own = self if work.is_skipping else self.for_row(row, context)
+            own = self if work.skips(row) else self.for_row(row, context)
         except JobError as error:
             task = _done(self.unhandled(row, error, context))
             with suppress(JobError):
                 own = for_row(self, row, context, only=["stop_on_fail"])
         most = own.at_once()
         yield from work.until_fewer_than(1 if isinstance(most, Deferred) else most)
-        task = _done({"skipped": row}) if work.is_skipping else task or own.guarded(row, context)
-        work.add(task, bool(own.skips_after_failure()))
+        task = _done({"skipped": row}) if work.skips(row) else task or own.guarded(row, context)
+        work.add(_Entry(task, _parcel(row), bool(own.skips_after_failure())))
 
     def guarded(self, row: Batch, context: Context) -> Task:
         try:
@@ -105,14 +110,19 @@ class RowByRow(Deferring, CallingStep):
             return self.unhandled(row, error, context)
 
 
+def _parcel(row: Batch) -> int:
+    return int(row.marks["parcel"][0])
+
+
 def _done(outputs: Outputs) -> Task:
     yield from ()
     return outputs
 
 
 class _Entry:
-    def __init__(self, task: Task, skips_after_failure: bool) -> None:
+    def __init__(self, task: Task, parcel: int, skips_after_failure: bool) -> None:
         self.task = task
+        self.parcel = parcel
         self.skips_after_failure = skips_after_failure
         self.outputs: Outputs | None = None
 
@@ -121,14 +131,16 @@ class _Work:
     """The rows that have not left yet."""
 
     def __init__(self, context: Context) -> None:
-        self.is_skipping = False
         self._context = context
         self._waiting: deque[_Entry] = deque()
         self._active: list[_Entry] = []
         self._errors = 0
 
-    def add(self, task: Task, skips_after_failure: bool) -> None:
-        self._waiting.append(entry := _Entry(task, skips_after_failure))
+    def skips(self, row: Batch) -> bool:
+        return _parcel(row) in self._context.failed_parcels
+
+    def add(self, entry: _Entry) -> None:
+        self._waiting.append(entry)
         self._active += [entry] * self._advance(entry)
 
     def until_fewer_than(self, most: int) -> Iterator[Outputs]:
@@ -154,5 +166,6 @@ class _Work:
         except StopIteration as end:
             entry.outputs = end.value
             self._errors += "error" in end.value
-            self.is_skipping |= "error" in end.value and entry.skips_after_failure
+            if "error" in end.value and entry.skips_after_failure:
+                self._context.failed_parcels.add(entry.parcel)
         return entry.outputs is None

@@ -75,7 +75,9 @@ class Launching(Reporting):
         reader.read(Engine, Entries(place, {**later, **self.fixed_items("engine")}, dict.fromkeys(later, place)))
         context.refuse(*(fault._replace(setting="engine") for fault in reader.faults[:1]))
 
-    def started(self, context: Context, is_daemon: bool = False) -> int:
+    def started(self, row: Batch, context: Context, is_daemon: bool = False, number: int = 0) -> int:
+        """`number` counts the jobs that the row has had."""
+        key = context.row_key(row, 0)
         own = self.order(context)
         folders = [word for folder in self.python_path for word in ("--python-path", str(folder))]
         order = own._replace(
@@ -88,6 +90,7 @@ class Launching(Reporting):
             timeout=self.timeout,
             is_daemon=is_daemon,
             group=self.group,
+            key=key and f"{key} {number}",
         )
         run_id, line = context.jobs.start(order)
         context.opened.note_lasting(f"What the jobs of step {context.step} did cannot be taken back.")
@@ -130,16 +133,16 @@ class Starting(Launching):
 
     def handle(self, row: Batch, context: Context) -> Task:
         if self.mode == "async":
-            return self.reported(row, (yield from self._begun(context)), context)
-        return self.reported(row, (yield from self.ended(self.started(context, self.daemon), context)), context)
+            return self.reported(row, (yield from self._begun(row, context)), context)
+        return self.reported(row, (yield from self.ended(self.started(row, context, self.daemon), context)), context)
 
-    def _begun(self, context: Context) -> Generator[None, None, Outcome]:
+    def _begun(self, row: Batch, context: Context) -> Generator[None, None, Outcome]:
         """A job that has ended meanwhile is still `RUNNING` here, so that the row does not depend on chance."""
         going: list[int] = context.kept("going", list)
         while len(going) >= (self.executors or _MOST_ASYNC):
             going[:] = [run_id for run_id in going if not context.jobs.has_ended(run_id)]
             yield
-        going.append(run_id := self.started(context, self.daemon))
+        going.append(run_id := self.started(row, context, self.daemon))
         found = context.jobs.outcome(run_id) or Outcome(run_id)
         return self.logged(Outcome(run_id, found.job, found.start_time, status="RUNNING"), context)
 

@@ -7,7 +7,7 @@ from headrace.data.errors import RunError
 from headrace.data.text import texts
 from headrace.flow.context import Context
 from headrace.flow.settings import Formula
-from headrace.flow.step import OrderedStep, Outputs, Schemas, State
+from headrace.flow.step import Grain, OrderedStep, Outputs, Schemas, State
 
 
 class Fail(OrderedStep):
@@ -21,6 +21,9 @@ class Fail(OrderedStep):
         description="The run's error. Unless set, the row's `error_message`.",
         examples=["Too many rejects", """{formula: '"Bad file: " .. in.path'}"""],
     )
+
+    def grain(self) -> Grain:
+        return Grain.ROWS
 
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:
         if isinstance(self.message, Formula):

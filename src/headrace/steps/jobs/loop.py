@@ -75,7 +75,9 @@ class Loop(OfListedFlows):
                 why += f"\nThe last failed: {last.error_message}" if last.error_code else ""
                 return self.failed(row, last._replace(error_code=FAILED), context, "max_runs", why)
             yield from pause(own.pause if last.result else 0)
-            last = (yield from own.ended(own.started(context), context))._replace(result=last.result + 1)
+            last = (yield from own.ended(own.started(row, context, number=last.result), context))._replace(
+                result=last.result + 1
+            )
             if last.error_code and not own.retry:
                 break
             if self._holds(self.until, row, last, context) if self.until else not (self.while_ or last.error_code):

@@ -11,7 +11,7 @@ from headrace.data.errors import CancelledError, quoted
 from headrace.data.text import escape_controls
 from headrace.flow.context import Context, Level
 from headrace.flow.refusals import Refusal, RefusedError
-from headrace.services.http.client import THREAD_NAME, Client, Policy
+from headrace.services.http.client import THREAD_NAME, Client, Pace, Policy
 from headrace.services.http.paging import Pages
 from headrace.services.http.request import Answer, Request
 from headrace.steps.network._requests import Requests
@@ -49,9 +49,15 @@ class Fetching:
             max_size=step.max_size,
             interval=step.rate_limit or 0,
             accepted=step.accept_status,
+            # With a URL from the row, one host that is gone for good would hold up all the others.
+            outlasts_outages=context.is_always_on
+            and isinstance(step.url, str)
+            and "retries" not in step.model_fields_set,
         )
         credentials = context.opened.get(step.auth) if step.auth else None
-        self._client = Client(policy, step.tls, context.opened.secrets, credentials, self._say)
+        self._client = Client(
+            policy, step.tls, context.opened.secrets, credentials, self._say, context.kept("pace", Pace)
+        )
         self._free = concurrency = step.concurrency or (8 if step.only_reads else 1)
         # Reading goes on past a slow row. A request with an effect waits, in case that row fails the run.
         self._most_rows = 4 * concurrency if step.only_reads and concurrency > 1 else concurrency

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 from urllib.parse import quote, urlencode
+from uuid import NAMESPACE_OID, uuid4, uuid5
 
 from headrace.data.batch import Batch
 from headrace.data.errors import FlowError, quoted
@@ -33,6 +35,7 @@ class Requests:
     def __init__(self, step: "HttpRequest", batch: Batch, context: Context) -> None:
         self._step = step
         self._secrets = context.opened.secrets
+        self._row_key = partial(context.row_key, batch)
         settings: dict[Key, Texts | None] = {("url",): step.url}
         for name in ("path_params", "query", "headers", "form"):
             settings |= {(name, each): value for each, value in (getattr(step, name) or {}).items()}
@@ -67,6 +70,8 @@ class Requests:
                         "a header cannot hold a line break or another control character", f"headers.{name}"
                     )
                 headers[name.lower()] = value
+        if step.idempotency_key:
+            headers["idempotency-key"] = str(uuid5(NAMESPACE_OID, key) if (key := self._row_key(row)) else uuid4())
         request = Request(step.verb, url, headers, body, is_secret=has_secret(text, self._secrets))
         return request.with_query(self._pairs("query", row))
 

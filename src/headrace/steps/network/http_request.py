@@ -83,10 +83,18 @@ class HttpRequest(Adding, CallingStep):
     )
     timeout: Duration = Field(default=30, gt=0, description="How long one try may take.")
     retries: int = Field(
-        default=3, ge=0, le=100, description="For 429 and, where repeating is safe, for 5xx and lost connections."
+        default=3,
+        ge=0,
+        le=100,
+        description="For 429 and, where repeating is safe, for 5xx and lost connections. Under `start`, unless this is "
+        "set, rows wait for as long as the server is down.",
     )
     safe_to_repeat: bool | None = Field(
         default=None, description="Unless set, true but for `POST` and `PATCH` with no `Idempotency-Key` header."
+    )
+    idempotency_key: bool = Field(
+        default=False,
+        description="Send the header `Idempotency-Key`, which is the same for every try of a row, also after a crash.",
     )
     max_wait: Duration = Field(default=300, description="A longer `Retry-After` makes an error row.")
     max_size: Size = Field(
@@ -119,6 +127,8 @@ class HttpRequest(Adding, CallingStep):
             raise ValueError("it can send a `body` or a `form`, but not both")
         if self.auth is not None and "authorization" in map(str.lower, self.headers):
             raise ValueError("`auth` sets the header Authorization, and so does `headers`")
+        if self.idempotency_key and (self.paging or "idempotency-key" in map(str.lower, self.headers)):
+            raise ValueError("`idempotency_key` goes neither with `paging` nor with that header in `headers`")
         if not self.response_headers.keys().isdisjoint(["status", "body"]):
             raise ValueError("it adds `status` and `body` itself, so `response_headers` needs other names")
         if self.paging and self.paging.is_counted and self.paging.own_param in self.query:
@@ -134,6 +144,10 @@ class HttpRequest(Adding, CallingStep):
     @property
     def only_reads(self) -> bool:
         return self.verb in ("GET", "HEAD", "OPTIONS")
+
+    def rows_at_once(self) -> tuple[int, int]:
+        """After a crash, all of those are sent again."""
+        return self.concurrency or 1, _ROWS_AT_ONCE if self.only_reads else max(100, self.concurrency or 1)
 
     def check(self, context: Context) -> None:
         if isinstance(self.url, Formula):

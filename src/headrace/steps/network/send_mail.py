@@ -50,6 +50,10 @@ class SendMail(CallingStep):
             raise ValueError("it needs the setting `from`, here or in its service")
         return self
 
+    def rows_at_once(self) -> tuple[int, int]:
+        """So that a crash repeats one message at most."""
+        return 1, 1
+
     def files_read(self) -> Iterable[Path]:
         return [each for each in self.attachments if isinstance(each, Path)]
 

@@ -43,11 +43,12 @@ class _Stream:
 
 
 class Query:
-    def __init__(self, code: Code, context: Context) -> None:
+    def __init__(self, code: Code, context: Context, around: tuple[str, str] = ("", "")) -> None:
+        """`around` is SQL of Headrace's own that the query is a part of."""
         self._code = code
         self._context = context
         self._stack = ExitStack()
-        self._text = _without_semicolon(code.text)
+        self._text = _without_semicolon(code.text).join(around)
         self._tables: dict[str, int] = {}
         """Each one's number of rows."""
 
@@ -86,9 +87,9 @@ class Query:
                 for name, values in columns(frame).items()
             }
             with self._explained():
-                rows, name = self._db.from_arrow(_Stream(frame_of(typed, frame.height))), _in_quotes(table)
+                rows, name = self._db.from_arrow(_Stream(frame_of(typed, frame.height))), in_quotes(table)
                 parts = (
-                    f"{'NULL' if dtype == NIL else f'#{at}'} AS {_in_quotes(field)}"
+                    f"{'NULL' if dtype == NIL else f'#{at}'} AS {in_quotes(field)}"
                     for at, (field, dtype) in enumerate(frame.schema.items(), 1)
                 )
                 rows = rows.project(", ".join(parts))
@@ -169,7 +170,7 @@ class Query:
                 )
             first, _, hint = message.partition("\n")
             fault = self._context.fault(("sql",), first, hint.strip() or None)
-            if offset is not None:
+            if offset is not None and self._code.text.startswith(self._text):
                 before = self._code.text.encode()[:offset].decode(errors="ignore").split("\n")
                 line = self._code.text.split("\n")[len(before) - 1]
                 fault = fault._replace(
@@ -219,5 +220,5 @@ def _as_is(values: pl.Series, dtype: pl.DataType, _way: object) -> pl.Series:
     return values.cast(dtype)
 
 
-def _in_quotes(name: str) -> str:
+def in_quotes(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'

@@ -7,7 +7,7 @@ from headrace.data.text import json_texts, one_line, texts
 from headrace.data.types import STRING
 from headrace.flow.context import Context, Level
 from headrace.flow.settings import Formula
-from headrace.flow.step import OrderedStep, Outputs, Schemas, State
+from headrace.flow.step import Grain, OrderedStep, Outputs, Schemas, State
 
 # No setting can hold this name, so it cannot clash with one of `values`.
 _MESSAGE = ""
@@ -27,6 +27,9 @@ class Log(OrderedStep):
         description="Name to formula: what to show. The whole row, unless set.",
         examples=["{title: in.title}"],
     )
+
+    def grain(self) -> Grain:
+        return Grain.ROWS
 
     def reads(self, gate: str) -> tuple[()] | None:
         return None if self.values is None else ()

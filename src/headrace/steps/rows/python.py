@@ -12,7 +12,7 @@ from headrace.flow.context import Context
 from headrace.flow.graph import check_gate_names
 from headrace.flow.service import Service
 from headrace.flow.settings import Code, FieldType
-from headrace.flow.step import OrderedStep, Outputs, Schemas, State, Step, WholeInputStep
+from headrace.flow.step import Grain, OrderedStep, Outputs, Schemas, State, Step, WholeInputStep
 from headrace.spill.spool import Held
 from headrace.steps.rows._script import Script
 
@@ -115,6 +115,10 @@ class _Whole(Python, WholeInputStep):
 
 class _ByBatch(Python, OrderedStep):
     renumbers = True
+    lasting = ("own",)
+
+    def grain(self) -> Grain:
+        return Grain.ROWS_OF_A_PARCEL
 
     def process(self, gate: str, batch: Batch, state: State, context: Context) -> Outputs:
         """Where batches are cut is chance, so the function sees an empty one only if there are no rows at all."""

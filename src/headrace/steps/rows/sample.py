@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from headrace.data.batch import Batch
 from headrace.flow.context import Context
-from headrace.flow.step import OrderedStep, Outputs, State, Step, WholeInputStep
+from headrace.flow.step import Grain, OrderedStep, Outputs, State, Step, WholeInputStep
 from headrace.spill.spool import Held
 
 _BUCKET_BITS = 16
@@ -49,6 +49,11 @@ class Sample(Step):
 
 
 class _ByChance(Sample, OrderedStep):
+    lasting = ("seen",)
+
+    def grain(self) -> Grain:
+        return Grain.ROWS
+
     def process(self, gate: str, batch: Batch, state: State, context: Context) -> Outputs:
         seen = state.get("seen", 0)
         state["seen"] = seen + len(batch)

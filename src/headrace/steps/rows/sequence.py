@@ -5,7 +5,7 @@ from headrace.data.batch import Batch
 from headrace.data.errors import RunError
 from headrace.data.types import LONG
 from headrace.flow.context import Context
-from headrace.flow.step import OrderedStep, Outputs, Schemas, State
+from headrace.flow.step import Grain, OrderedStep, Outputs, Schemas, State
 
 _MOST = 2**63 - 1
 
@@ -14,10 +14,14 @@ class Sequence(OrderedStep):
     """Number the rows. To number them within groups, use `window`."""
 
     can_fail = False
+    lasting = ("seen",)
 
     into: str = Field(default="sequence", min_length=1, description="The field to add.")
     start: int = Field(default=1, ge=-_MOST, le=_MOST, description="The first row's number.")
     increment: int = Field(default=1, ge=-_MOST, le=_MOST, description="What is added for each row after it.")
+
+    def grain(self) -> Grain:
+        return Grain.ROWS
 
     def reads(self, gate: str) -> tuple[()]:
         return ()

@@ -32,7 +32,8 @@ def epoch(program: Program) -> Value:
 
 @PART.function("now -> datetime")
 def now(program: Program) -> Value:
-    """When the run started, in UTC. It is the same for every row and step. `time.now()` is the same.
+    """When the run started, in UTC, for every row and step; under `start`, when the step took up the row.
+    `time.now()` is the same.
 
     > time.now > time.epoch
     true

@@ -1,0 +1,145 @@
+"""What waits in a flow that is kept running, and its steps' statuses. The flow need not be running now."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import polars as pl
+
+from headrace.api.run import Folder, state_around
+from headrace.data.errors import FlowError, HeadraceError, quoted, reason, shown, suggest
+from headrace.data.frames import repeated, with_fields
+from headrace.data.secrets import Secrets
+from headrace.data.types import STRING
+from headrace.flow.call import Call
+from headrace.flow.file import FlowFile
+from headrace.flow.planner import CalledFlow
+from headrace.flow.project import Project
+from headrace.runners.always_on import orders
+from headrace.runners.always_on.orders import LAYOUT, Order, Verb
+from headrace.store.queues import Queues, is_owned, queues_folder, queues_folders
+
+
+class Waiting(NamedTuple):
+    queue: str
+    rows: int
+    size: int
+    oldest: datetime | None
+    is_full: bool
+    expired: int
+    reason: str | None
+    """Why the newest rows were set aside."""
+
+
+class KeptFlow:
+    def __init__(self, folder: Path, project: Path) -> None:
+        self._folder = folder
+        with self._opened() as queues:
+            self.name: str = queues.flow
+            self._layout = queues.facts[LAYOUT]
+        self._path = project / str(self.name)
+
+    @classmethod
+    def of(cls, path: Path) -> Self:
+        project = Project.around(path.absolute().parent.resolve())
+        if not ((folder := queues_folder(project.state, project.name_of(path.absolute()))) / "queues.db").exists():
+            raise HeadraceError(f"{shown(path)} has no queues, as it has never been started")
+        return cls(folder, project.folder)
+
+    @classmethod
+    def all_around(cls, folder: Folder) -> list[Self]:
+        project = Project.around(Path(folder).resolve())
+        found = (cls(each, project.folder) for each in queues_folders(state_around(folder)))
+        return sorted((each for each in found if each.name), key=lambda each: each.name)
+
+    @property
+    def is_running(self) -> bool:
+        return is_owned(self._folder)
+
+    def statuses(self) -> dict[str, str]:
+        with self._opened() as queues:
+            own = {name: queues.facts[name].get("status", "running") for name in self._layout.get("steps", ())}
+        return own | dict.fromkeys(self._layout.get("resting", ()), "disabled")
+
+    def waiting(self) -> list[Waiting]:
+        """Each hop, and each other queue that has rows."""
+        found, limits = [], self._layout.get("limits", {})
+        with self._opened() as queues:
+            for name in {**limits, **dict(sorted(queues.queues.items()))}:
+                queue, (most_rows, most_size) = queues.queues[name], limits.get(name, (None, None))
+                items = [item for item in queue.items.values() if item.rows]
+                if name in limits or items:
+                    oldest = datetime.fromtimestamp(items[0].born, UTC) if items else None
+                    is_full = name in limits and (queue.rows >= most_rows or queue.size >= most_size)
+                    expired, why = queues.facts[name].get("expired", 0), items[-1].note if items else None
+                    found.append(
+                        Waiting(name, queue.rows, sum(item.size for item in items), oldest, is_full, expired, why)
+                    )
+        return found
+
+    def queues_named(self, text: str) -> list[str]:
+        """One by its name, which for a hop may leave out `.out` and `.in`; or all those of a step."""
+        owners = self._layout.get("queues", {})
+        if "->" in text:
+            source, target = (end.strip() for end in text.split("->", 1))
+            text = f"{source}{'.out' * ('.' not in source)} -> {target}{'.in' * ('.' not in target)}"
+        if found := [name for name, steps in owners.items() if text == name or text in steps]:
+            return found
+        raise HeadraceError(f"{self.name} has no queue or step {quoted(text)}\n{suggest(text, owners)}")
+
+    def rows(self, queue: str) -> Iterator[pl.DataFrame]:
+        """Oldest first. Those that were set aside have the reason as `set_aside_for`."""
+        secrets = self._secrets()
+        with self._opened() as queues:
+            for item in queues.queues[queue].items.values():
+                if item.rows and (batch := queues.load(item)) is not None:
+                    why = {"set_aside_for": repeated(item.note, STRING, len(batch))} if item.note else {}
+                    yield secrets.mask_rows(with_fields(batch.frame, why))
+
+    def change_queues(self, verb: Verb, names: Sequence[str], target: str = "") -> int:
+        """Returns how many rows that changed."""
+        hops = self.queues_named(target) if target else [""]
+        if target and (len(hops) > 1 or hops[0] not in self._layout["limits"] or hops[0] in names):
+            others = ", ".join(map(quoted, (hop for hop in self._layout["limits"] if hop not in names)))
+            raise HeadraceError(f"rows can be moved only to another hop that the flow has\nChoose from: {others}.")
+        return self._give(Order(verb, names, hops[0]))
+
+    def change_steps(self, verb: Verb, names: Sequence[str]) -> int:
+        """With no names, all steps. Returns how many that changed."""
+        statuses = self.statuses()
+        for name in names:
+            if name not in statuses:
+                raise HeadraceError(f"{self.name} has no step {quoted(name)}\n{suggest(name, statuses)}")
+            if name in self._layout["resting"]:
+                raise HeadraceError(f"the flow's file disables step {name}, or all that feeds it")
+            if statuses[name] == "disabled" and verb in ("start", "once"):
+                raise HeadraceError(f"step {name} is disabled\nEnable it first.")
+        return self._give(Order(verb, names or self._layout["steps"]))
+
+    def _give(self, order: Order) -> int:
+        with self._explained():
+            return orders.give(self._folder, order)
+
+    def _secrets(self) -> Secrets:
+        """Those that the flow would have if it were started from here."""
+        flow = None
+        with suppress(FlowError):
+            flow = CalledFlow(FlowFile(self._path), Call(parameter_sets=self._layout.get("parameter_sets", ())))
+            flow.plan(may_await=True)
+        return flow.secrets if flow else Secrets()
+
+    @contextmanager
+    def _opened(self) -> Iterator[Queues]:
+        with self._explained(), closing(Queues(self._folder)) as queues:
+            yield queues
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, sqlite3.Error) as error:
+            why = reason(error) if isinstance(error, OSError) else error
+            raise HeadraceError(f"cannot use the queues in {self._folder}: {why}") from None

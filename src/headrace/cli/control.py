@@ -1,0 +1,35 @@
+"""`headrace control`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from headrace.cli.output import AsJson, print_json, print_table
+from headrace.data.errors import HeadraceError
+
+
+def control(
+    path: Annotated[Path, typer.Argument(metavar="FLOW", help="A flow that has been started, now or before.")],
+    verb: Annotated[
+        Literal["status", "start", "stop", "enable", "disable", "once"],
+        typer.Argument(metavar="[status|start|stop|enable|disable|once]", show_default=False, help="What to do."),
+    ] = "status",
+    steps: Annotated[list[str] | None, typer.Argument(metavar="[STEP]...", help="Unless named, all.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Start, stop, enable or disable steps of a flow that is kept running, or run them once."""
+    from headrace.api.queues import KeptFlow
+
+    flow = KeptFlow.of(path)
+    if verb == "once" and not steps:
+        raise HeadraceError("`once` needs the name of a step")
+    if verb != "status":
+        flow.change_steps(verb, steps or ())
+    statuses = [(name, status) for name, status in flow.statuses().items() if not steps or name in steps]
+    if as_json:
+        for name, status in statuses:
+            print_json({"step": name, "status": status})
+    else:
+        print(f"{flow.name} is {'running' if flow.is_running else 'not running'}\n")
+        print_table(("step", "status"), statuses)

@@ -1,0 +1,144 @@
+"""`headrace queues`."""
+
+import sys
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from headrace.cli.output import EXIT_FAILED, AsJson, complain, print_json, print_table
+from headrace.cli.rows import print_frames
+from headrace.data.errors import HeadraceError, counted
+
+if TYPE_CHECKING:
+    from headrace.api.queues import KeptFlow, Waiting
+
+app = typer.Typer(rich_markup_mode=None, help="What waits in the flows that `start` keeps running.")
+
+Flow = Annotated[Path, typer.Argument(metavar="FLOW", help="The flow's file.")]
+Queue = Annotated[str, typer.Argument(metavar="QUEUE", help="As `list` names it, or a step for all of its queues.")]
+
+_MOST_SHOWN = 300
+
+
+@app.callback(invoke_without_command=True)
+def _alone(context: typer.Context, as_json: AsJson = False) -> None:
+    if context.invoked_subcommand is None:
+        list_queues(None, as_json)
+
+
+@app.command("list")
+def list_queues(
+    path: Annotated[Path | None, typer.Argument(metavar="FLOW", help="Unless named, all of the project.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the hops with their rows, and all other rows that wait."""
+    from headrace.api.queues import KeptFlow
+
+    flows = [KeptFlow.of(path)] if path else KeptFlow.all_around(".")
+    if not flows:
+        complain("no flow of this project has been started")
+    for flow in flows:
+        waiting = flow.waiting()
+        if as_json:
+            for each in waiting:
+                print_json({"flow": flow.name, **each._asdict(), "oldest": each.oldest and each.oldest.isoformat()})
+        else:
+            _print_queues(flow, waiting, is_first=flow is flows[0])
+
+
+@app.command()
+def show(
+    path: Flow,
+    queue: Queue,
+    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Unless set, 100, or all as JSON.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the rows that wait, oldest first."""
+    flow = _flow(path)
+    names = flow.queues_named(queue)
+    count = print_frames(chain.from_iterable(map(flow.rows, names)), limit or (None if as_json else 100), as_json)
+    if not as_json and (count < _rows_in(flow, names) or not count):
+        complain(f"{count:,} of the {counted(_rows_in(flow, names), 'row')} at {queue}.")
+
+
+@app.command()
+def retry(
+    path: Flow, queue: Annotated[str | None, typer.Argument(metavar="QUEUE", help="Unless named, all.")] = None
+) -> None:
+    """Give the rows that failed to their step again."""
+    flow = _flow(path)
+    names = flow.queues_named(queue) if queue else [each.queue for each in flow.waiting()]
+    names = [name for name in names if name.endswith((".error", ".aside", ".skipped"))]
+    before, count = _rows_in(flow, names), flow.change_queues("retry", names)
+    complain(
+        f"{counted(count, 'row')} will be tried again"
+        + ", once the flow is started" * (count > 0 and not flow.is_running)
+        + "."
+    )
+    if before > count:
+        complain(
+            f"{counted(before - count, 'row')} cannot be, as what they were made of is gone or has gone on in part.\n"
+            "Connect the gate to lead them on, or use `headrace queues move`."
+        )
+        raise typer.Exit(EXIT_FAILED)
+
+
+@app.command()
+def empty(
+    path: Flow, queue: Queue, yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False
+) -> None:
+    """Drop the rows that wait, for good."""
+    flow = _flow(path)
+    names = flow.queues_named(queue)
+    filled = [each for each in flow.waiting() if each.queue in names and each.rows]
+    if len(filled) > 1:
+        raise HeadraceError(f"step {queue} has rows in {', '.join(each.queue for each in filled)}\nName one of them.")
+    if filled and not yes and sys.stdin.isatty():
+        typer.confirm(f"Drop the {counted(filled[0].rows, 'row')} at {filled[0].queue} for good?", abort=True, err=True)
+    complain(f"{counted(flow.change_queues('empty', [each.queue for each in filled]), 'row')} dropped.")
+
+
+@app.command()
+def move(
+    path: Flow, queue: Queue, hop: Annotated[str, typer.Argument(metavar="HOP", help="Such as 'a -> b'.")]
+) -> None:
+    """Put the rows that wait on another hop, as they are."""
+    flow = _flow(path)
+    complain(f"{counted(flow.change_queues('move', flow.queues_named(queue), hop), 'row')} moved.")
+
+
+def _flow(path: Path) -> "KeptFlow":
+    from headrace.api.queues import KeptFlow
+
+    return KeptFlow.of(path)
+
+
+def _rows_in(flow: "KeptFlow", names: list[str]) -> int:
+    return sum(each.rows for each in flow.waiting() if each.queue in names)
+
+
+def _print_queues(flow: "KeptFlow", waiting: list["Waiting"], is_first: bool) -> None:
+    statuses = flow.statuses()
+
+    def remarks(each: "Waiting") -> str:
+        taker = each.queue.partition(" -> ")[2].rpartition(".")[0]
+        status = f"{taker} is {statuses[taker]}" if statuses.get(taker, "running") != "running" else ""
+        why = (each.reason or "").partition("\n")[0][:_MOST_SHOWN]
+        return "; ".join(
+            filter(None, ("full" * each.is_full, status, f"{each.expired:,} expired" * bool(each.expired), why))
+        )
+
+    print("\n" * (not is_first) + f"{flow.name} is {'running' if flow.is_running else 'not running'}\n")
+    rows = [
+        (
+            each.queue,
+            f"{each.rows:,}",
+            f"{each.size / 1000:,.0f} KB" if each.rows else "",
+            f"{each.oldest.astimezone():%Y-%m-%d %H:%M:%S}" if each.oldest else "",
+            remarks(each),
+        )
+        for each in waiting
+    ]
+    print_table(("queue", "rows", "size", "since", ""), rows, right=[1, 2])

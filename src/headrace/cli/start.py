@@ -1,0 +1,54 @@
+"""`headrace start`."""
+
+import gc
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from headrace.cli import calls
+from headrace.cli.output import EXIT_STATUSES, AsJson, complain, print_json
+from headrace.cli.process import stop_on_signals, tune_for_batches
+from headrace.cli.summary import print_summary
+
+
+def start(
+    path: Annotated[Path, typer.Argument(metavar="FLOW", help="A flow file, in YAML or JSON.")],
+    until_idle: Annotated[
+        bool, typer.Option("--until-idle", help="Look for files once, and end when no more rows can move.")
+    ] = False,
+    once: Annotated[list[str] | None, typer.Option(metavar="STEP", help="Run this step once first.")] = None,
+    stopped: Annotated[list[str] | None, typer.Option(metavar="STEP", help="Stop this step first.")] = None,
+    parameters: calls.Parameters = None,
+    parameter_sets: calls.ParameterSets = None,
+    settings: calls.Sets = None,
+    overrides: calls.OverrideFiles = None,
+    engine: calls.EngineSettings = None,
+    workdir: calls.Workdir = None,
+    log_level: calls.LogLevel = "info",
+    as_json: AsJson = False,
+) -> None:
+    """Keep a flow running, with a durable queue on every hop."""
+    tune_for_batches()
+    from headrace.cli.progress import Console
+    from headrace.runners.always_on.runner import StartOptions, start_flow
+
+    call = calls.make_call(parameters, parameter_sets, settings, overrides, engine)._replace(is_always_on=True)
+    launch = calls.launch_of([path], call, workdir)
+    launch.prepare()
+    options = StartOptions(until_idle, once or (), stopped or (), log_level, Console().log)
+    gc.freeze()
+    gc.enable()
+    stop_on_signals(options)
+    summary = start_flow(launch.flows[0], options)
+    if as_json:
+        print_json(summary.as_json())
+    elif log_level in ("debug", "info"):
+        with suppress(OSError):
+            print(file=sys.stderr)
+            print_summary(summary, sys.stderr)
+    if summary.status == "ERROR":
+        complain(f"\n{summary.error_message}")
+    raise typer.Exit(EXIT_STATUSES.get(summary.status, 0))

@@ -1,0 +1,57 @@
+"""The settings that every step has for a flow that keeps running."""
+
+from datetime import datetime
+from typing import Self
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, field_validator, model_validator
+
+from headrace.data.errors import quoted
+from headrace.flow.settings import Duration, Settings, Size
+
+
+class QueueLimits(Settings):
+    max_rows: int = Field(default=100_000, ge=1, description="With so many waiting, the step before it waits too.")
+    max_size: Size = Field(default=256 * 10**6, ge=1, description="The same, in bytes as they are stored.")
+    expire: Duration | None = Field(default=None, gt=0, description="A row that has waited so long leaves by `error`.")
+
+
+class Schedule(Settings):
+    every: Duration | None = Field(default=None, ge=0.01, description="From the start of one firing to the next.")
+    cron: str | None = Field(default=None, description="Five fields, or six with the seconds first.")
+    zone: str | None = Field(default=None, description="The time zone of `cron`. Unless set, UTC.")
+    catch_up: bool = Field(default=True, description="Fire once for the times that were missed while it was down.")
+
+    @field_validator("zone")
+    @classmethod
+    def _is_a_zone(cls, zone: str) -> str:
+        try:
+            ZoneInfo(zone)
+        except (LookupError, ValueError, OSError):
+            raise ValueError(f"there is no time zone {quoted(zone)}\nName one such as Europe/Berlin.") from None
+        return zone
+
+    @model_validator(mode="after")
+    def _has_times(self) -> Self:
+        if (self.every is None) == (self.cron is None):
+            raise ValueError("it needs either `every` or `cron`")
+        if self.cron is None and self.zone is not None:
+            raise ValueError("`zone` is for `cron`")
+        self.after(datetime.now().timestamp())
+        return self
+
+    def after(self, moment: float) -> float:
+        """The next time, in seconds since 1970."""
+        if self.every is not None:
+            return moment + self.every
+        from cronsim import CronSim, CronSimError
+
+        try:
+            return next(
+                CronSim(str(self.cron), datetime.fromtimestamp(moment, ZoneInfo(self.zone or "UTC")))
+            ).timestamp()
+        except CronSimError as error:
+            hint = 'As in "30 6 * * MON-FRI": minute, hour, day, month, and day of the week.'
+            raise ValueError(f"{quoted(str(self.cron))} is not a cron line: {str(error).lower()}\n{hint}") from None
+        except StopIteration:
+            raise ValueError(f"{quoted(str(self.cron))} would never fire") from None

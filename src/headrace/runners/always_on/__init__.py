@@ -1,0 +1,1 @@
+"""Keeps a flow running, with a durable queue on every hop."""

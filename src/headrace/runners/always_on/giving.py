@@ -1,0 +1,156 @@
+"""The rows that one turn of a step gives, on their way into the queues."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from headrace.data.batch import Batch
+from headrace.data.error_rows import ERROR_FIELDS
+from headrace.data.errors import RunError
+from headrace.data.frames import repeated
+from headrace.flow.plan import PlannedStep
+from headrace.flow.step import FedSource, Outputs
+from headrace.runners.always_on.gates import newest
+from headrace.runners.always_on.taking import concatenated, joined_up
+from headrace.runners.always_on.wiring import Wires, aside_queue
+from headrace.store.change import Change
+from headrace.store.encoding import Encoded
+from headrace.store.queues import MOST_ROWS
+
+_MOST_HELD = 1000
+
+
+class Came(NamedTuple):
+    """What the rows that are given were made of."""
+
+    parcels: Sequence[int]
+    rows: Sequence[Batch] = ()
+    """Where the step's error rows alone would not tell."""
+    is_one_row: bool = False
+
+
+class Giving:
+    def __init__(
+        self, planned: PlannedStep, wires: Wires, change: Change, telling: Collection[str], shapes: dict[str, int]
+    ) -> None:
+        """`shapes` has what each queue was last given, so that an empty batch tells of new fields just once."""
+        self.counts: Counter[str] = Counter()
+        self.newest: dict[str, list[pl.DataFrame]] = {}
+        self.stuck: dict[str, str] = {}
+        """For each queue at a gate that leads nowhere, what the first row to wait there is about."""
+        self.shapes = dict(shapes)
+        self._name, self._step, self._wires = planned.name, planned.step, wires
+        self._size = planned.context.engine.batch_bytes
+        self._change, self._telling = change, telling
+        self._held: dict[str, list[tuple[Batch, Sequence[int]]]] = {}
+        self._held_bytes = 0.0
+
+    def add(self, outputs: Outputs, came: Came) -> None:
+        for gate, batch in outputs.items():
+            if len(batch):
+                self.counts[gate] += len(batch)
+                self.newest[gate] = newest([*self.newest.get(gate, ()), batch.frame])
+            if gate in self._wires.outputs:
+                parcels = came.parcels
+                batch = stamped(batch, parcels, may_be_older=self._wires.depot is not None)
+                self._held.setdefault(gate, []).append((batch, parcels))
+                self._held_bytes += batch.frame.estimated_size()
+            elif gate in self._wires.dead_ends and len(batch):
+                self._stick(gate, batch, outputs, came)
+        if self._held_bytes > self._size or any(len(each) > _MOST_HELD for each in self._held.values()):
+            self.flush()
+
+    def flush(self) -> None:
+        for gate, held in self._held.items():
+            run: list[tuple[Batch, Sequence[int]]] = []
+            for batch, parcels in held:
+                if run and (run[0][0].origin != batch.origin or run[0][0].frame.schema != batch.frame.schema):
+                    self._pass_on(gate, run)
+                    run = []
+                run.append((batch, parcels))
+            self._pass_on(gate, run)
+        self._held, self._held_bytes = {}, 0
+
+    def _pass_on(self, gate: str, run: Sequence[tuple[Batch, Sequence[int]]]) -> None:
+        parcels = list({parcel: None for own in {id(each): each for _, each in run}.values() for parcel in own})
+        for batch in in_items(concatenated([batch for batch, _ in run]), self._size):
+            encoded = Encoded.of(batch)
+            own = batch.marks["parcel"].unique(maintain_order=True).to_list() if self._step.mixes_parcels else parcels
+            for queue in self._wires.outputs[gate]:
+                if own and (len(batch) or queue in self._telling or self.shapes.get(queue) != encoded.shape):
+                    self._change.add(queue, encoded, own)
+                    self.shapes[queue] = encoded.shape
+
+    def _stick(self, gate: str, batch: Batch, outputs: Outputs, came: Came) -> None:
+        """A row can be tried again if its input is known, and nothing else was made of that."""
+        queue, back = self._wires.dead_ends[gate], self._way_back(batch)
+        said = batch.frame["error_message"][0] if "error_message" in batch.frame.columns else None
+        about = f"{batch.where(0)}: {said or self._step.guarded_outputs.get(gate, 'it left by `error`')}"
+        if isinstance(self._step, FedSource) and "error_text" in batch.frame.columns:
+            is_unread = batch.frame["error_text"].is_null()
+            if (
+                came.is_one_row
+                and is_unread.any()
+                and not any(self.counts[each] for each in self.counts if each != gate)
+            ):
+                raise RunError(about)
+            # Nothing holds that file's rows, so its parcel must not go on to where the file is deleted.
+            self._wait(aside_queue(self._name), batch.filter(is_unread), came, None, about)
+            batch = batch.filter(~is_unread)
+        if back is None:
+            self._wait(queue, batch, came, None, about)
+            return
+        others = [each.marks["serial"] for name, each in outputs.items() if name != gate and "serial" in each.marks]
+        is_split = batch.marks["serial"].is_in(pl.concat([batch.marks["serial"].clear(), *others]).implode())
+        self._wait(queue, batch.filter(is_split), came, None, about)
+        self._wait(queue, _with_input(batch.filter(~is_split), came.rows), came, back, about)
+
+    def _way_back(self, batch: Batch) -> str | None:
+        is_known = "serial" in batch.marks.columns and "key" not in batch.marks.columns
+        return next(iter(self._wires.inputs)) if is_known and len(set(self._wires.inputs.values())) == 1 else None
+
+    def _wait(self, queue: str, batch: Batch, came: Came, back: str | None, about: str) -> None:
+        if len(batch):
+            self.stuck.setdefault(queue, about)
+            kept = [name for name in ("serial", "input") if back and name in batch.marks.columns]
+            for part in in_items(stamped(batch, came.parcels, may_be_older=True, kept=kept), self._size):
+                self._change.add(queue, Encoded.of(part), parcels_in(part), back)
+
+
+def in_items(batch: Batch, size: int) -> list[Batch]:
+    rows = int(len(batch) * 2 * size / max(1, batch.frame.estimated_size()))
+    return list(batch.slices(max(1, min(MOST_ROWS, rows))))
+
+
+def parcels_in(batch: Batch) -> list[int]:
+    return batch.marks["parcel"].unique(maintain_order=True).to_list()
+
+
+def input_of(batch: Batch) -> Batch:
+    """Error rows as the rows that they were made of, each once."""
+    batch = batch.filter(batch.marks["serial"].is_first_distinct())
+    marks = batch.marks.select("parcel", "position", "serial")
+    if "input" in batch.marks.columns:
+        return Batch(batch.marks["input"].struct.unnest(), marks, batch.origin)
+    fields = [values for values in batch.frame if values.name not in ERROR_FIELDS]
+    return Batch(pl.DataFrame(fields) if fields else pl.DataFrame(height=len(batch)), marks, batch.origin)
+
+
+def _with_input(errors: Batch, rows: Sequence[Batch]) -> Batch:
+    for given in joined_up((Batch(each.frame, each.marks, errors.origin) for each in rows), 2**62):
+        serials = given.marks["serial"]
+        if len(errors) and given.frame.width and errors.marks["serial"].is_in(serials.implode()).all():
+            places = errors.marks["serial"].replace_strict(serials, range(len(serials)))
+            return Batch(errors.frame, errors.marks.with_columns(input=given.frame[places].to_struct()), errors.origin)
+    return errors
+
+
+def stamped(batch: Batch, parcels: Sequence[int], may_be_older: bool = False, kept: Sequence[str] = ()) -> Batch:
+    """A row that has waited in a depot becomes part of a parcel that is passing now."""
+    last = repeated(parcels[-1], pl.UInt32(), len(batch)).alias("parcel")
+    own = last if len(parcels) == 1 else batch.marks["parcel"]
+    if may_be_older and len(parcels) > 1:
+        own = own.zip_with(own.is_in(pl.Series(parcels, dtype=own.dtype).implode()), last)
+    return Batch(batch.frame, pl.DataFrame([own, *(batch.marks[name] for name in ("position", *kept))]), batch.origin)

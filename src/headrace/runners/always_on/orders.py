@@ -1,0 +1,124 @@
+"""What users can do to a flow's queues and steps. Whoever owns the queues does it, running or not."""
+
+import json
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from headrace.data.errors import HeadraceError
+from headrace.runners.always_on.giving import input_of, stamped
+from headrace.store.change import Change, intents
+from headrace.store.encoding import Encoded
+from headrace.store.queues import Queues, is_owned, owned
+
+Verb = Literal["retry", "empty", "move", "start", "stop", "enable", "disable", "once"]
+
+LAYOUT = "/layout"
+"""The owner of the facts `steps`, `queues` and `limits`, which tell of the flow as it was last started."""
+
+_LONGEST_WAIT = 30
+_STATUSES = {"start": "running", "stop": "stopped", "enable": "stopped", "disable": "disabled"}
+
+
+class Order(NamedTuple):
+    verb: Verb
+    names: Sequence[str]
+    """Of queues or of steps."""
+    target: str = ""
+
+
+def give(folder: Path, order: Order) -> int:
+    """Returns how many rows or steps it changed."""
+    while True:
+        if not is_owned(folder):
+            with owned(folder) as is_mine:
+                if is_mine:
+                    with closing(Queues(folder)) as queues:
+                        count = carry_out(queues, order)
+                        queues.give_back_space()
+                        return count
+        if (answer := _ask_owner(folder, order)) is not None:
+            return answer
+
+
+def _ask_owner(folder: Path, order: Order) -> int | None:
+    """None if it has gone without doing it."""
+    with closing(Queues(folder)) as queues:
+        with queues.writing() as db:
+            number = db.execute("INSERT INTO orders (words) VALUES (?)", (json.dumps(order),)).lastrowid
+        deadline = time.monotonic() + _LONGEST_WAIT
+        try:
+            while (found := queues.select("SELECT answer FROM orders WHERE id = ?", number)) and found[0][0] is None:
+                if not is_owned(folder):
+                    return None
+                if time.monotonic() > deadline:
+                    raise HeadraceError("the step is still in the midst of its rows\nStop it, and try again later.")
+                time.sleep(0.02)
+        finally:
+            with queues.writing() as db:
+                db.execute("DELETE FROM orders WHERE id = ?", (number,))
+    if found and isinstance(answer := json.loads(found[0][0]), str):
+        raise HeadraceError(answer)
+    return answer if found else None
+
+
+def pending(queues: Queues) -> Iterator[tuple[Order, Callable[[int | str], None]]]:
+    """Each with the way to answer it: with a count, or with why not."""
+    for number, words in queues.select("SELECT id, words FROM orders WHERE answer IS NULL ORDER BY id"):
+
+        def answer(outcome: int | str, number: int = number) -> None:
+            with queues.writing() as db:
+                db.execute("UPDATE orders SET answer = ? WHERE id = ?", (json.dumps(outcome), number))
+
+        yield Order(*json.loads(words)), answer
+
+
+def owners_of(queues: Queues, order: Order) -> set[str]:
+    """The steps that must not be in a turn meanwhile."""
+    owners: Mapping[str, Sequence[str]] = queues.facts[LAYOUT].get("queues", {})
+    in_use = [name for name in order.names if " -> " in name or name.endswith((".held", ".parked"))]
+    return {step for name in in_use if order.verb in ("empty", "move") for step in owners.get(name, ())}
+
+
+def carry_out(queues: Queues, order: Order) -> int:
+    if order.verb == "once":
+        raise HeadraceError(f"{queues.flow} is not running\n`headrace start` takes --once STEP.")
+    if order.verb in _STATUSES:
+        return _set_status(queues, order)
+    doubts = [intent for step, intent in intents(queues).items() if step in owners_of(queues, order)]
+    for intent in doubts:
+        if order.verb == "move":
+            raise HeadraceError(f"step {intent.step} was cut short in a commit, and must first find out how that went")
+        Change.intended(queues, intent).discard()
+    change, count = Change(queues), 0
+    for item in [item for name in order.names for item in queues.queues[name].items.values()]:
+        if order.verb == "move" and " -> " in item.queue:
+            change.move(item, order.target)
+        elif order.verb == "empty":
+            change.remove(item)
+        elif order.verb == "move" and (batch := queues.load(item)) is not None:
+            parcels = item.parcels or queues.new_parcels(1)
+            change.add(order.target, Encoded.of(stamped(batch, parcels)), parcels)
+            change.remove(item)
+        elif item.back and item.back in queues.facts[LAYOUT]["limits"] and (batch := queues.load(item)) is not None:
+            is_as_it_came = item.note is not None or item.queue.endswith(".skipped")
+            change.add(item.back, Encoded.of(batch if is_as_it_came else input_of(batch)), item.parcels)
+            change.remove(item)
+        else:
+            continue
+        count += item.rows
+    change.commit()
+    return count
+
+
+def _set_status(queues: Queues, order: Order) -> int:
+    change, count = Change(queues), 0
+    for name in order.names:
+        before, after = queues.facts[name].get("status", "running"), _STATUSES[order.verb]
+        if before != after and (order.verb == "disable" or (before == "disabled") == (order.verb == "enable")):
+            change.note(name, "status", after)
+            count += 1
+    change.commit()
+    return count

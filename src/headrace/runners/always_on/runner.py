@@ -1,0 +1,237 @@
+"""A flow that keeps running, from taking its queues to its record's end."""
+
+import sqlite3
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, cast
+
+from headrace.data.errors import Fault, FlowError, HeadraceError, PassingError, Place, counted, quoted, suggest
+from headrace.flow.context import Level
+from headrace.flow.plan import Plan, RunIdentity
+from headrace.flow.planner import CalledFlow
+from headrace.flow.service import OpenServices
+from headrace.runners.always_on import orders
+from headrace.runners.always_on.depots import Entries
+from headrace.runners.always_on.dispatch import Dispatcher
+from headrace.runners.always_on.edits import adopt, check_waiting_rows
+from headrace.runners.always_on.gates import Gates
+from headrace.runners.always_on.station import JobLedger, Plant, Station
+from headrace.runners.always_on.wiring import Wiring
+from headrace.runners.run_log import RollingLog
+from headrace.store.change import intents
+from headrace.store.history import History, Status, Summary, now, open_history
+from headrace.store.queues import Queues, owned, queues_folder
+from headrace.store.temporary import Temporary
+
+if TYPE_CHECKING:
+    from headrace.flow.jobs import Jobs
+    from headrace.jobs.launcher import Launcher
+
+_TICK = 0.25
+_RECORD_EVERY, _RECORD_AT_LEAST_EVERY = 1.0, 60.0
+_GRACE, _LONGEST_STOP = 5.0, 2.0
+
+
+@dataclass
+class StartOptions:
+    until_idle: bool = False
+    once: Sequence[str] = ()
+    stopped: Sequence[str] = ()
+    log_level: Level = "info"
+    show_log: Callable[[str], object] = lambda text: None
+    is_interrupted: bool = False
+    """Setting it, even from a signal handler, ends the run once the turns in hand have."""
+
+
+def start_flow(flow: CalledFlow, options: StartOptions) -> Summary:
+    """Raises HeadraceError if it cannot start. What becomes of it after that is in its summary."""
+    project, name, plan = flow.project, flow.project.name_of(flow.file.path), flow.plan()
+    _check_names(plan, {"--once": options.once, "--stopped": options.stopped})
+    with open_history(project.state) as history, owned(folder := queues_folder(project.state, name)) as is_mine:
+        if not is_mine:
+            runs = (
+                f", as run {run.run_id}" for run in history.runs() if (run.flow, run.status) == (name, Status.RUNNING)
+            )
+            raise HeadraceError(f"{name} is running already{next(runs, '')}, and only one process may have its queues")
+        history.recover()
+        with closing(Queues(folder)) as queues:
+            queues.take_over(name)
+            check_waiting_rows(queues, plan, Wiring(plan), flow.call.parameter_sets)
+            for step in options.once:
+                if queues.facts[step].get("status") == "disabled":
+                    raise FlowError(Fault(f"step {step} is disabled", Place("--once")))
+            for own in (folder / "steps").glob("*"):
+                Temporary(own, 0).clear_temporary_files()
+            with history.new_run(name, flow.file.text) as started:
+                plan = flow.plan(RunIdentity(started.run_id, started.start_time))
+                summary = _Run(flow, plan, started, history, queues, options).run()
+        with suppress(sqlite3.Error):
+            history.prune(project.file.history.keep_runs)
+    return summary
+
+
+def _check_names(plan: Plan, named: Mapping[str, Sequence[str]]) -> None:
+    for option, names in named.items():
+        for name in (name for name in names if name not in plan.steps):
+            if name in plan.left_out:
+                raise FlowError(Fault(f"step {name} is disabled, or only disabled steps feed it", Place(option)))
+            raise FlowError(Fault(f"there is no step {quoted(name)}", Place(option), suggest(name, plan.steps)))
+
+
+class _Run:
+    def __init__(
+        self, flow: CalledFlow, plan: Plan, started: Summary, history: History, queues: Queues, options: StartOptions
+    ) -> None:
+        self._flow, self._plan, self._history, self._queues, self._options = flow, plan, history, queues, options
+        self._started = started._replace(parameters=plan.parameters)
+        self._folder = folder = history.folder(started.run_id)
+        self._log = RollingLog(folder.log, options.log_level, options.show_log, plan.secrets)
+        self._gates = Gates(plan, folder)
+        self._jobs = self._launcher() if any(each.step.has_jobs for each in plan.steps.values()) else None
+        self._plant = Plant(
+            plan,
+            started.flow,
+            started.run_id,
+            Wiring(plan),
+            queues,
+            Entries(queues),
+            self._gates,
+            self._log,
+            history.journal,
+            OpenServices(plan.secrets),
+            cast("Jobs", self._jobs),
+        )
+        self._recorded = self._tidied = self._ticked = 0.0
+
+    def run(self) -> Summary:
+        plant, options = self._plant, self._options
+        self._history.update(self._summary())
+        adopt(plant, self._log.say)
+        orders.carry_out(self._queues, orders.Order("stop", options.stopped))
+        doubts = intents(self._queues)
+        stations = [Station(plant, planned, doubts.get(name)) for name, planned in self._plan.steps.items()]
+        self._announce(stations)
+        dispatcher = Dispatcher(plant, stations, options.once, options.until_idle)
+        try:
+            status, message = self._keep_running(dispatcher)
+        except KeyboardInterrupt:
+            status, message = Status.ABORTED, "it was interrupted"
+        finally:
+            self._stop(dispatcher)
+        return self._end(status, message and self._plan.secrets.mask(message))
+
+    def _announce(self, stations: Sequence[Station]) -> None:
+        log, plan = self._log, self._plan
+        log.say("info", f"run {self._started.run_id} of {self._started.flow} started")
+        for name in plan.disabled:
+            log.say("info", f"step {name} is disabled, so rows wait before it")
+        for warning in plan.warnings:
+            if warning.step not in plan.left_out and warning.setting != "max_errors":
+                log.say("warning", str(warning))
+        for station in stations:
+            step = station.planned.step
+            if station.status != "running":
+                station.say("info", f"it is {station.status}")
+            elif station.is_fired_by_hand and not (step.schedule or station.name in self._options.once):
+                station.say("info", f"it has no `schedule`, so it fires only by hand, as with --once {station.name}")
+
+    def _keep_running(self, dispatcher: Dispatcher) -> tuple[Status, str | None]:
+        changed = self._queues.changed
+        while True:
+            if time.monotonic() - self._ticked >= _TICK:
+                if asked := self._folder.asked():
+                    return Status(asked[0]), asked[1]
+                self._tick(dispatcher)
+            if self._options.is_interrupted:
+                return Status.ABORTED, "it was interrupted"
+            with changed:
+                if (failure := dispatcher.failure) is not None:
+                    return Status.ERROR, str(failure) if isinstance(failure, HeadraceError) else repr(failure)
+                if self._options.until_idle and (stuck := dispatcher.stuck()):
+                    return Status.ERROR, stuck
+                wait = dispatcher.dispatch()
+                if self._options.until_idle and dispatcher.is_idle:
+                    return (
+                        (Status.ERROR, stuck)
+                        if (stuck := dispatcher.stuck(is_idle=True))
+                        else (Status.FINISHED_OK, None)
+                    )
+                changed.wait(min(wait, _TICK))
+
+    def _tick(self, dispatcher: Dispatcher) -> None:
+        """None of this may end the flow, as on a full disk."""
+        self._ticked = time.monotonic()
+        with suppress(PassingError), self._queues.changed:
+            dispatcher.take_orders()
+        if self._ticked - self._tidied >= _RECORD_EVERY:
+            self._tidied = self._ticked
+            with suppress(OSError, sqlite3.Error, PassingError):
+                self._queues.give_back_space()
+                if self._gates.save() or self._ticked - self._recorded >= _RECORD_AT_LEAST_EVERY:
+                    self._recorded = self._ticked
+                    self._history.update(self._summary())
+                    if self._jobs is not None:
+                        self._history.prune_jobs(
+                            self._started.run_id,
+                            self._plan.project.file.history.keep_runs + len(self._queues.facts[JobLedger.OWNER]),
+                        )
+
+    def _stop(self, dispatcher: Dispatcher) -> None:
+        """A turn that does not end in time is cut short, as by a crash, and its rows still wait."""
+        posts = dispatcher.posts.values()
+        with self._queues.changed:
+            dispatcher.stop_intake()
+            self._queues.changed.wait_for(lambda: not any(post.thread for post in posts), _GRACE)
+        for post in posts:
+            post.worker.cancel()
+        with self._queues.changed:
+            self._queues.changed.wait_for(lambda: not any(post.thread for post in posts), _LONGEST_STOP)
+        for run_id in self._jobs.close() if self._jobs else ():
+            self._log.say("warning", f"run {run_id} was still going and is no daemon, so it was stopped")
+        for post in posts:
+            if post.thread is not None:
+                post.station.strikes.end(is_cleared=True)
+            post.station.context.opened.close()
+        self._plant.services.close()
+
+    def _end(self, status: Status, message: str | None) -> Summary:
+        for name, queue in sorted(self._queues.queues.items()):
+            if queue.rows:
+                self._log.say("info", f"{name} has {counted(queue.rows, 'row')} waiting")
+        self._folder.clear_temporary_files()
+        exception = "RunError" if status == Status.ERROR else None
+        summary = self._summary()._replace(
+            status=status, end_time=now(), error_message=message, error_exception=exception
+        )
+        handler = self._plan.on_failure if status == Status.ERROR else None
+        try:
+            self._history.update(summary, handler is None)
+            self._gates.save()
+            self._queues.give_back_space()
+        except (OSError, sqlite3.Error, PassingError) as error:
+            self._options.show_log(f"The end of run {summary.run_id} could not be recorded: {error}\n")
+        self._log.say("info", f"run {summary.run_id} ended: {status}" + f": {message}" * bool(message), is_shown=False)
+        if handler is not None:
+            from headrace.jobs.on_failure import run_on_failure
+
+            run_on_failure(
+                handler,
+                summary,
+                self._launcher(),
+                self._log.say,
+                lambda: "ABORTED" if self._options.is_interrupted else None,
+            )
+        return summary
+
+    def _launcher(self) -> "Launcher":
+        from headrace.jobs.launcher import Launcher
+
+        flow, is_debug, ledger = self._flow, self._options.log_level == "debug", JobLedger(self._queues)
+        return Launcher(
+            self._history.state, self._started.run_id, flow.project, flow.call, self._plan.secrets, is_debug, ledger
+        )
+
+    def _summary(self) -> Summary:
+        return self._started._replace(gates=self._gates.counts)

@@ -1,0 +1,116 @@
+"""One step of a flow that keeps running: what lasts from turn to turn, and what all steps have in common."""
+
+import os
+from dataclasses import replace
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from headrace.data.text import escape_controls
+from headrace.flow.context import Level, Log
+from headrace.flow.jobs import Jobs
+from headrace.flow.plan import Plan, PlannedStep
+from headrace.flow.service import OpenServices
+from headrace.flow.step import AwakeSource
+from headrace.runners.always_on.depots import Entries
+from headrace.runners.always_on.gates import Gates
+from headrace.runners.always_on.wiring import Wiring
+from headrace.store.change import Change, Intent
+from headrace.store.journal import Journal
+from headrace.store.queues import Queues
+from headrace.store.temporary import Temporary
+
+StepStatus = Literal["running", "stopped", "disabled"]
+
+
+class Plant(NamedTuple):
+    plan: Plan
+    flow: str
+    run_id: int
+    wiring: Wiring
+    queues: Queues
+    entries: Entries
+    gates: Gates
+    log: Log
+    journal: Journal
+    services: OpenServices
+    jobs: Jobs
+
+
+class JobLedger:
+    """A key starts with that of its row."""
+
+    OWNER = "/jobs"
+
+    def __init__(self, queues: Queues) -> None:
+        self._queues = queues
+
+    def job_of(self, key: str) -> int | None:
+        return self._queues.facts[self.OWNER].get(key)
+
+    def note_job(self, key: str, run_id: int) -> None:
+        (change := Change(self._queues)).note(self.OWNER, key, run_id)
+        change.commit()
+
+
+class Station:
+    def __init__(self, plant: Plant, planned: PlannedStep, intent: Intent | None) -> None:
+        self.plant = plant
+        self.name = planned.name
+        self.wires = plant.wiring.wires[planned.name]
+        self.context = replace(
+            planned.context,
+            log=plant.log,
+            opened=OpenServices(plant.plan.secrets, shared=plant.services),
+            jobs=plant.jobs,
+            queues_id=plant.queues.id,
+        )
+        self.planned = planned
+        self.intent = intent
+        """A commit of which it is not known yet whether it took effect."""
+        self.shapes: dict[str, int] = {}
+        self.good_shapes: set[int] = set()
+        """Of the rows that it has last taken without failing."""
+        digest = sha256(planned.name.encode()).hexdigest()[:16]
+        self.mark_name = f"{plant.queues.id}-{digest}"
+        self.folder = plant.queues.folder / "steps" / digest
+        self.temporary = Temporary(self.folder, plant.run_id)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.strikes = Strikes(self.folder / "strikes")
+
+    @property
+    def status(self) -> StepStatus:
+        status: StepStatus = self.fact("status", "running")
+        return status
+
+    @property
+    def is_fired_by_hand(self) -> bool:
+        """Or by its schedule."""
+        is_awake = isinstance(self.planned.step, AwakeSource) or self.wires.depot is not None
+        return self.planned.makes_parcels and not is_awake
+
+    def fact(self, name: str, default: Any = None) -> Any:
+        return self.plant.queues.facts[self.name].get(name, default)
+
+    def say(self, level: Level, message: str) -> None:
+        self.context.say(level, escape_controls(self.plant.plan.secrets.mask(message)))
+
+
+class Strikes:
+    """How many turns in a row have begun and never ended. It is not synced: only a process's death matters."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.count = int.from_bytes(path.read_bytes()[:1]) if path.exists() else 0
+
+    def begin(self) -> None:
+        self._write(min(255, self.count + 1))
+
+    def end(self, is_cleared: bool) -> None:
+        self.count *= not is_cleared
+        self._write(self.count)
+
+    def _write(self, count: int) -> None:
+        """In place, which takes no room on a full disk."""
+        with os.fdopen(os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            file.write(bytes([count]))

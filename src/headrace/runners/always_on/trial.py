@@ -1,0 +1,59 @@
+"""Rows that may have killed the process are first tried in another, whose death proves it.
+
+Counting crashes alone could not tell such rows from those that were in hand whenever something else killed it.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from headrace.data.errors import RunError, exit_in_words
+from headrace.flow.context import Context, Log, Memory
+from headrace.flow.service import OpenServices
+from headrace.flow.step import State, Step
+from headrace.runners.always_on.taking import Part
+from headrace.runners.always_on.work import Work
+
+
+class DeadlyError(RunError):
+    """The rows kill any process that works on them."""
+
+
+def try_apart(step: Step, context: Context, state: State, parts: Sequence[Part]) -> None:
+    """Nothing that the step gives or changes there is kept. Raises DeadlyError."""
+    services = OpenServices(context.opened.secrets, context.scratch, is_rehearsal=True)
+    own = replace(context, log=Log(), memory=Memory(), opened=services)
+    with (case := context.room.new_path()).open("wb") as file:
+        pickle.dump(sys.path, file)
+        pickle.dump((step, own, state, parts), file)
+    command = [sys.executable, "-P", "-m", __name__, str(case)]
+    quiet = subprocess.DEVNULL
+    with (
+        subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True) as process,
+        context.room.stopped_by(process.kill),
+    ):
+        code = process.wait()
+    context.room.check()
+    if case.with_suffix(".begun").exists():
+        raise DeadlyError(f"it kills the process that works on it: {exit_in_words(code)}")
+
+
+def _main(case: Path) -> None:
+    with case.open("rb") as file:
+        sys.path[:] = pickle.load(file)
+        step, context, state, parts = pickle.load(file)
+    (begun := case.with_suffix(".begun")).touch()
+    with suppress(BaseException):
+        for _ in Work(step, context, state).outputs(parts):
+            pass
+    begun.unlink()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    _main(Path(sys.argv[1]))

@@ -1,0 +1,279 @@
+"""One turn of a step: it takes rows, works on them, and commits its input, output, state and effects together."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+
+from headrace.data.batch import Batch
+from headrace.data.error_rows import ERROR_FIELDS, READER_ERROR_FIELDS
+from headrace.data.errors import PassingError, RunError, counted
+from headrace.data.text import json_lines
+from headrace.flow.graph import Gate
+from headrace.flow.paths import refused
+from headrace.flow.service import Opened
+from headrace.flow.step import CallingStep, Outputs, Sink, Source
+from headrace.runners.always_on.depots import DurableDepots
+from headrace.runners.always_on.giving import Came, Giving, in_items, parcels_in
+from headrace.runners.always_on.station import JobLedger, Station
+from headrace.runners.always_on.taking import Allowance, Lot, Part, Taking
+from headrace.runners.always_on.trial import try_apart
+from headrace.runners.always_on.wiring import aside_queue
+from headrace.runners.always_on.work import Work
+from headrace.spill.room import Room
+from headrace.store.change import Change, Intent
+from headrace.store.encoding import Encoded, value_bytes, value_from
+from headrace.store.memory import FlowMemory
+from headrace.store.queues import Item
+from headrace.store.staging import Staging
+
+# Small parcels share a commit, but not for longer than this.
+_LONGEST_SHARE = 0.25
+_SOON = 10
+
+
+class Turn:
+    """Call one of its public methods, once. If that raises, nothing has changed, or else `station.intent` is set."""
+
+    def __init__(self, station: Station, allowance: Allowance) -> None:
+        plant, engine = station.plant, station.context.engine
+        self._station, self._plant, self._context = station, plant, station.context
+        self._step = station.planned.step
+        self.taking = Taking(plant.queues, self._step, station.wires, allowance)
+        self.shapes: set[int] = set()
+        """Of what it has taken."""
+        self._change = Change(plant.queues)
+        self.giving = Giving(station.planned, station.wires, self._change, plant.wiring.telling, station.shapes)
+        self._staging = Staging(station.temporary, plant.journal)
+        self._memory = FlowMemory(plant.plan.project.state, plant.flow)
+        self._depots = DurableDepots(plant.queues, plant.entries)
+        self._work = Work(self._step, self._context, {})
+        self._row_keys: set[str | None] = set()
+        share = engine.model_copy(update={"memory": engine.memory // engine.parallelism})
+        self.room = Room(share, station.temporary.scratch)
+
+    def work(self, is_overdue: bool = False) -> None:
+        step, start = self._step, time.monotonic()
+        with self._committing(is_overdue):
+            for lot in self.taking.lots():
+                self._check_not_late(lot)
+                errors, given, rows = self.giving.counts["error"], self.giving.counts.total(), self.taking.rows
+                kept: list[Batch] = []
+                came = Came(lot.parcels, kept, sum(item.rows for item in lot.items) == 1 or self._is_one_row(lot))
+                self._give(self._work.outputs(parts := self._parts(lot, kept)), came)
+                for _ in parts:
+                    pass
+                among = self.giving.counts.total() - given if isinstance(step, Source) else self.taking.rows - rows
+                self._check_limit(self.giving.counts["error"] - errors, among)
+                if isinstance(step, Sink) or step.files() or time.monotonic() - start > _LONGEST_SHARE:
+                    break
+
+    def fire(self, due: float | None) -> None:
+        """`due` is when its schedule next wants it."""
+        with self._committing():
+            came, empties = Came(self._plant.queues.new_parcels(1)), list[Outputs]()
+            for outputs in self._work.outputs(None):
+                empties.append(outputs)
+                if self.giving.counts or any(map(len, outputs.values())):
+                    self._give(empties, came)
+                    empties.clear()
+            # A source that gives only what is new makes no parcel of nothing.
+            self._give(() if self._memory.was_asked else empties, came)
+            self._check_limit(self.giving.counts["error"], self.giving.counts.total())
+            # A frequent poll that finds nothing need not write.
+            if self.giving.counts or (due or 0) > time.time() + _SOON:
+                self._change.note(self._station.name, "due", due and (due, repr(self._step.schedule)))
+
+    def on_time(self) -> None:
+        with self._committing():
+            self._give(self._step.on_time(self._context), Came(self._plant.queues.new_parcels(1)))
+
+    def expire(self, items: Sequence[Item]) -> None:
+        why = f"it waited longer than `queue.expire`, {self._station.wires.limits.expire:g}s"
+        facts = self._plant.queues.facts
+        with self._committing():
+            for item, batch in self.taking.whole_items([item for item in items if item.rows]):
+                self._give([{"error": self._as_errors(batch, why)}], Came(item.parcels, [batch]))
+            for queue in {item.queue for item in items}:
+                rows = sum(item.rows for item in items if item.queue == queue)
+                self._change.note(queue, "expired", facts[queue].get("expired", 0) + rows)
+
+    def set_aside(self, why: str) -> str | None:
+        """The first lot. Returns where its first row is from, if it has one."""
+        where, size = None, self._context.engine.batch_bytes
+        with self._committing():
+            lot, empties = next(self.taking.lots()), list[tuple[Item, Batch]]()
+            for piece in lot.pieces:
+                empties.append(piece)
+                where = where or (piece[1].where(0) if len(piece[1]) else None)
+                while where and empties:
+                    item, batch = empties.pop(0)
+                    for part in in_items(batch, size):
+                        parcels = lot.parcels if lot.items else parcels_in(part)
+                        if parcels:
+                            self._change.add(
+                                aside_queue(self._station.name), Encoded.of(part), parcels, item.queue, why
+                            )
+        return where
+
+    def try_with_no_rows(self) -> None:
+        """If it fails even so, no row is at fault."""
+        with self._working():
+            parts = [
+                (gate, batch.cleared()) for lot in [next(self.taking.lots())] for gate, batch in self._parts(lot, [])
+            ]
+            for _ in self._work.outputs(parts):
+                pass
+
+    def try_apart(self) -> None:
+        with self._working():
+            for lot in self.taking.lots():
+                try_apart(self._step, self._context, self._work.state, list(self._parts(lot, [])))
+                return
+
+    def _parts(self, lot: Lot, kept: list[Batch]) -> Iterator[Part]:
+        for gate, batch in self.taking.parts(lot):
+            self.shapes.add(hash(tuple(batch.frame.schema.items())))
+            if self._step.shapes_errors() or not ERROR_FIELDS.keys().isdisjoint(batch.frame.columns):
+                kept += [batch] * (isinstance(self._step, CallingStep) or not lot.items)
+            if self._step.has_jobs:
+                self._row_keys.update(self._context.row_key(batch, row) for row in range(len(batch)))
+            yield gate, batch
+
+    def _is_one_row(self, lot: Lot) -> bool:
+        return len(lot.items) == 1 and lot.items[0].rows == len(lot.items[0].parcels)
+
+    def _give(self, made: Iterable[Outputs], came: Came) -> None:
+        for outputs in made:
+            self.room.check()
+            self.giving.add(outputs, came)
+
+    def _as_errors(self, batch: Batch, why: str) -> Batch:
+        """In the fields that the step's own error rows have, where a hop leads them on."""
+        errors, name = refused(batch, self._context, None, why), self._station.name
+        if "error" not in self._station.wires.outputs:
+            return errors
+        if isinstance(self._step, Source):
+            return errors.with_fields({"error_text": json_lines(batch.frame)}).conformed(READER_ERROR_FIELDS)
+        return errors.conformed({**self._plant.plan.schemas.get(Gate(name, "error"), {}), **errors.schema})
+
+    def _check_limit(self, errors: int, rows: int) -> None:
+        if (limit := self._step.max_errors) is not None and limit.is_passed(errors, rows):
+            raise RunError(f"{counted(errors, 'error row')} among {rows:,} is more than max_errors, {limit}")
+
+    def _check_not_late(self, lot: Lot) -> None:
+        """It remembers the parcels that it has published while any of their rows wait to be tried again."""
+        if self._step.replaces():
+            published = self._station.fact("published", [])
+            if lot.parcels[0] in published:
+                raise RunError("their parcel has been published without them, and they would replace the rest of it")
+            with self._plant.queues.changed:
+                others = [
+                    each for name, each in self._plant.queues.queues.items() if name not in self._station.wires.inputs
+                ]
+                own = [each for name, each in self._plant.queues.queues.items() if name in self._station.wires.inputs]
+                kept = [each for each in published if any(each in queue.parcels for queue in (*others, *own))]
+                kept += [each for each in lot.parcels if any(each in queue.parcels for queue in others)]
+            self._change.note(self._station.name, "published", kept or None)
+
+    @contextmanager
+    def _working(self, is_overdue: bool = False) -> Iterator[None]:
+        """What is not committed in it is undone."""
+        station, context = self._station, self._context
+        station.temporary.scratch.mkdir(exist_ok=True)
+        context.room, context.files, context.memory = self.room, self._staging, self._memory
+        context.depots, context.is_overdue = self._depots, is_overdue
+        context.failed_parcels = set(station.fact("failed_parcels", ()))
+        if (limit := self._step.max_errors) is not None and not limit.is_percentage:
+            context.most_errors = limit.amount
+        try:
+            if station.planned.at is not None:
+                self._step, constants = station.planned.at(datetime.now(UTC))
+                context.set_constants(constants)
+            saved = station.fact("state")
+            self._work = Work(self._step, context, value_from(saved) if saved else {})
+            yield
+        finally:
+            context.opened.abort()
+            context.opened.lasting.clear()
+            if station.intent is None:
+                self._undo()
+
+    def _undo(self) -> None:
+        if self._work.transaction is not None:
+            self._work.transaction.abort()
+        self._staging.discard()
+        self._station.temporary.clear_temporary_files()
+        with suppress(PassingError):
+            self._change.discard()
+
+    @contextmanager
+    def _committing(self, is_overdue: bool = False) -> Iterator[None]:
+        station, change, services = self._station, self._change, self._context.opened
+        with self._working(is_overdue):
+            yield
+            self._record()
+            marks: list[str | None] = [*services.mark(station.mark_name, change.token)]
+            services.prepare()
+            self._memory.stage(self._staging)
+            if self._staging.has_changes:
+                self._staging.stage(station.folder / "mark").start(header=change.token.encode(), line_end=b"")
+                marks.append(None)
+            self._staging.prepare()
+            self.room.check()
+            if marks:
+                change.intend(station.name, marks)
+                station.intent = Intent(station.name, change.token, marks)
+            services.commit()
+            if self._work.transaction is not None:
+                self._work.transaction.commit()
+            self._staging.publish()
+            with self._plant.queues.changed:
+                change.commit()
+                self._depots.keep()
+            station.intent, self._work.transaction, self._change = None, None, Change(self._plant.queues)
+            station.shapes = self.giving.shapes
+            self._plant.gates.add(station.name, self.giving.counts, self.giving.newest)
+
+    def _record(self) -> None:
+        station, change, queues = self._station, self._change, self._plant.queues
+        self.giving.flush()
+        self.taking.record(change)
+        self._depots.record(change)
+        try:
+            change.note(station.name, "state", value_bytes(self._work.state) if self._work.state else None)
+        except Exception as error:
+            raise RunError(f"its state cannot be stored: {error}\nKeep only what can be pickled in it.") from None
+        with queues.changed:
+            above = [queues.queues[name].parcels for name in station.wires.upstream]
+            failed = self._context.failed_parcels
+            failed = {each for each in failed if self.taking.leaves(each) or any(each in own for own in above)}
+            change.note(station.name, "failed_parcels", sorted(failed) or None)
+            for key in queues.facts[JobLedger.OWNER]:
+                if key.partition(" ")[0] in self._row_keys:
+                    change.note(JobLedger.OWNER, key, None)
+
+
+def settle(station: Station) -> bool:
+    """Finds out whether a commit that was cut short took effect, and has the queues agree. Returns whether it did."""
+    intent, plant, context = station.intent, station.plant, station.context
+    assert intent is not None, "there is a doubt"
+
+    def token_in(name: str | None) -> str | None:
+        if name is None:
+            plant.journal.recover()
+            return path.read_text(encoding="ascii") if (path := station.folder / "mark").exists() else None
+        if name not in context.services:
+            raise RunError(f"it was committing to the service {name}, which the flow no longer has\nPut that back.")
+        opened: Opened = context.opened.get(context.services[name].usable())
+        return opened.marked(station.mark_name)
+
+    is_done = all(token_in(name) == intent.token for name in intent.marks)
+    change = Change.intended(plant.queues, intent)
+    if is_done:
+        change.commit()
+    else:
+        change.discard()
+    station.intent = None
+    station.temporary.clear_temporary_files()
+    return is_done

@@ -1,0 +1,139 @@
+"""Which queues each step takes from, gives to, and waits for."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from headrace.data.types import Schema
+from headrace.flow.graph import Gate, Hop, feeders, in_order
+from headrace.flow.pacing import QueueLimits
+from headrace.flow.plan import Plan, PlannedStep
+from headrace.flow.step import Grain
+
+WHOLE = (Grain.PARCEL, Grain.PARCELS)
+
+
+def hop_queue(hop: Hop) -> str:
+    return f"{hop.source} -> {hop.target}"
+
+
+def aside_queue(step: str) -> str:
+    return f"{step}.aside"
+
+
+class Union(NamedTuple):
+    """A gate that several hops lead to."""
+
+    known: Sequence[Schema]
+    is_open: bool
+    """Whether more fields may come than those that are known."""
+
+
+class Wires(NamedTuple):
+    grain: Grain
+    inputs: Mapping[str, str]
+    """Each queue's gate, in the order of the hops."""
+    unions: Mapping[str, Union]
+    outputs: Mapping[str, Sequence[str]]
+    """Each connected gate's queues."""
+    dead_ends: Mapping[str, str]
+    """For `error` and its like, if nothing is connected: the queue where the rows wait."""
+    awaited: Sequence[str]
+    """It takes no parcel that one of these has."""
+    upstream: Sequence[str]
+    depot: str | None
+    limits: QueueLimits
+
+
+class Wiring:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._hops = [*plan.hops, *plan.resting_hops]
+        self._phases = {name: planned.step.phase for name, planned in plan.steps.items()} | dict(plan.resting)
+        self._into = feeders(self._phases, self._hops)
+        self._order = in_order(self._phases, self._hops)
+        self._above: dict[str, set[str]] = {}
+        for name in self._order:
+            self._above[name] = set[str]().union(*(self._with_above(hop.source.step) for hop in self._into[name]))
+        self._finishers = self._who_finishes_first()
+        self.wires = {name: self._wires(planned) for name, planned in plan.steps.items()}
+        self.takers = {hop_queue(hop): hop.target.step for hop in self._hops}
+        self.limits = {
+            queue: self.wires[taker].limits if taker in self.wires else QueueLimits()
+            for queue, taker in self.takers.items()
+        }
+        whole = [name for name, wires in self.wires.items() if wires.grain in WHOLE]
+        told = set[str]().union(*map(self._with_above, whole))
+        self.telling = {queue for queue, taker in self.takers.items() if taker in told}
+        """The queues that carry empty batches too, since a step after them must see every parcel."""
+
+    def owners(self) -> dict[str, list[str]]:
+        """The steps that each queue belongs to."""
+        found = {queue: [taker] for queue, taker in self.takers.items()}
+        for name, wires in self.wires.items():
+            for queue in filter(None, (*wires.dead_ends.values(), aside_queue(name), wires.depot)):
+                found.setdefault(queue, []).append(name)
+        return found
+
+    def _with_above(self, name: str) -> set[str]:
+        return {name, *self._above[name]}
+
+    def _who_finishes_first(self) -> dict[str, set[str]]:
+        """For each step, those that must be done with a parcel before it, though no hop says so."""
+        steps, phases = self._plan.steps, self._phases
+        found = {name: {other for other in phases if phases[other] < phases[name]} for name in self._order}
+        for name, planned in steps.items():
+            found[name].update(*(self._with_above(other) for other in planned.after if other not in self._above[name]))
+        for name in (name for name, planned in steps.items() if planned.step.goes_last):
+            behind = self._behind(name, found)
+            found[name] |= {other for other in phases if phases[other] == phases[name] and other not in behind}
+        return found
+
+    def _behind(self, name: str, finishers: Mapping[str, set[str]]) -> set[str]:
+        """It, and the steps that wait for it in any way."""
+        found = {name}
+        while more := {each for each in self._order if found & (self._above[each] | finishers[each])} - found:
+            found |= more
+        return found
+
+    def _wires(self, planned: PlannedStep) -> Wires:
+        name, step, plan = planned.name, planned.step, self._plan
+        sizes = Counter(hop.target for hop in planned.hops_in)
+        unions = {gate.name: self._union(gate, planned) for gate, size in sizes.items() if size > 1}
+        grain = step.grain() if step.max_errors is None else Grain.PARCEL
+        if any(union.is_open for union in unions.values()):
+            grain = Grain.PARCELS if grain in (Grain.ROWS, Grain.PARCELS) else Grain.PARCEL
+        outputs: dict[str, list[str]] = {}
+        for hop in self._hops:
+            if hop.source.step == name:
+                outputs.setdefault(hop.source.name, []).append(hop_queue(hop))
+        labels = {gate: plan.label(Gate(name, gate)) for gate in (*step.output_gates(), "error") if gate not in outputs}
+        finishers = self._finishers[name]
+        awaited = finishers | (self._above[name] if grain in WHOLE else set())
+        # As a run that fails publishes nothing more, a parcel with rows set aside goes no further than its phase.
+        holding = [aside_queue(other) for other in finishers if step.goes_last or self._phases[other] < step.phase]
+        return Wires(
+            grain,
+            {hop_queue(hop): hop.target.name for hop in planned.hops_in},
+            unions,
+            outputs,
+            {
+                gate: str(label)
+                for gate, label in labels.items()
+                if label.name == "error" or gate in step.guarded_outputs
+            },
+            [*self._queues_into(awaited), *holding],
+            self._queues_into(self._above[name]),
+            step.depot(name),
+            step.queue or QueueLimits(),
+        )
+
+    def _union(self, gate: Gate, planned: PlannedStep) -> Union:
+        schemas = self._plan.schemas
+        if gate in schemas:
+            return Union([schemas[gate]], is_open=False)
+        sources = [hop.source for hop in planned.hops_in if hop.target == gate]
+        return Union([schemas[source] for source in sources if source in schemas], is_open=True)
+
+    def _queues_into(self, steps: set[str]) -> list[str]:
+        return [hop_queue(hop) for name in steps for hop in self._into[name]]

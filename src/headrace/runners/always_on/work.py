@@ -1,0 +1,72 @@
+"""A step of any kind, called on the rows of one lot."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from headrace.data.batch import Batch
+from headrace.flow.context import Context
+from headrace.flow.step import (
+    BatchStep,
+    FedSource,
+    Grain,
+    OrderedStep,
+    Outputs,
+    Reading,
+    Sink,
+    Source,
+    State,
+    Step,
+    Transaction,
+    WholeInputStep,
+)
+from headrace.spill.spool import Held
+
+
+class Work:
+    """For one turn."""
+
+    def __init__(self, step: Step, context: Context, state: State) -> None:
+        self.state = state
+        """Only what lasts."""
+        self.transaction: Transaction[Any] | None = None
+        self._step, self._context = step, context
+
+    def outputs(self, parts: Iterable[tuple[str, Batch]] | None) -> Iterator[Outputs]:
+        """A step with no input has no parts."""
+        step, context = self._step, self._context
+        if isinstance(step, FedSource) and parts is not None:
+            yield from self._read(step.open_for((batch for _, batch in parts), context))
+        elif isinstance(step, Source):
+            yield from self._read(step.open(context))
+        elif isinstance(step, WholeInputStep):
+            yield from self._merged(step, parts or ())
+        elif isinstance(step, OrderedStep):
+            yield from self._in_order(step, parts or ())
+        elif isinstance(step, BatchStep):
+            yield from (step.process(batch, context) for _, batch in parts or ())
+        elif isinstance(step, Sink):
+            assert context.files is not None, "a sink is never tried apart"
+            self.transaction = transaction = step.begin(context.files, context)
+            yield from (transaction.stage(batch, step.encode(batch, context)) for _, batch in parts or ())
+            transaction.prepare()
+
+    def _read(self, reading: Reading[Any, Any, Any]) -> Iterator[Outputs]:
+        cursor = None
+        for split in reading.splits():
+            outputs, cursor = reading.settle(split, reading.read(split, self._context), cursor, self._context)
+            yield outputs
+
+    def _merged(self, step: WholeInputStep, parts: Iterable[tuple[str, Batch]]) -> Iterator[Outputs]:
+        partials: defaultdict[str, Held] = defaultdict(lambda: Held(self._context.room))
+        for gate, batch in parts:
+            for name, partial in step.reduce(gate, batch, self._context).items():
+                partials[name].add(partial)
+        return step.merge(partials, self._context)
+
+    def _in_order(self, step: OrderedStep, parts: Iterable[tuple[str, Batch]]) -> Iterator[Outputs]:
+        state = dict(self.state)
+        yield from (step.process(gate, batch, state, self._context) for gate, batch in parts)
+        if step.grain() is not Grain.ROWS:
+            yield from step.finish(state, self._context)
+        self.state = {key: state[key] for key in step.lasting if key in state}

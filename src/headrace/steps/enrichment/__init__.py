@@ -1,0 +1,1 @@
+"""Steps that part rows and bring them together again."""

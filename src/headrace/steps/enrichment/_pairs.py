@@ -1,0 +1,113 @@
+"""Original rows beside their enrichment rows."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+import polars as pl
+
+from headrace.data.batch import Batch, Origin
+from headrace.data.frames import columns, frame_of
+from headrace.data.types import LONG, Schema
+from headrace.flow.context import Context
+from headrace.flow.paths import refused
+from headrace.flow.settings import Code
+from headrace.flow.step import Outputs, Schemas
+from headrace.spill.spool import Held, Spool
+from headrace.steps.rows.join import Join
+
+SIDES = ("original", "enrichment")
+
+# No field can have it in its name.
+_SUFFIX = "\0"
+
+
+class Pairs:
+    """Go through it once, for batches of both sides, row beside row. Then `lone` has the others."""
+
+    def __init__(self, field: str, partials: Mapping[str, Held], inputs: Schemas, context: Context) -> None:
+        self._field, self._partials, self._inputs, self._context = field, partials, inputs, context
+        self._lone = {side: Spool(context.room) for side in SIDES}
+
+    def __iter__(self) -> Iterator[tuple[Batch, Batch]]:
+        join = Join.model_construct(keys=[self._field], suffix=_SUFFIX)
+        first, second = (self._inputs[side] for side in SIDES)
+        for outputs in join.merge(
+            dict(zip(join.inputs, map(self._partials.__getitem__, SIDES), strict=True)), self._context
+        ):
+            for side, gate in zip(SIDES, ("unmatched", "unmatched_right"), strict=True):
+                if gate in outputs:
+                    self._lone[side].add(outputs[gate])
+            if (both := outputs.get("out")) is not None:
+                had = columns(both.frame)
+                own = (
+                    {name: had[name] for name in first},
+                    {name: had.get(name + _SUFFIX, had[name]) for name in second},
+                )
+                yield both.with_frame(frame_of(own[0], len(both))), both.with_frame(frame_of(own[1], len(both)))
+
+    def lone(self) -> Iterator[tuple[str, Batch]]:
+        return ((side, batch) for side, spool in self._lone.items() for batch in spool.drain())
+
+
+class PairsQuery:
+    """A query that sees one original row at a time. DuckDB runs it for all of them at once, as a lateral join."""
+
+    def __init__(self, code: Code, field: str, inputs: Schemas, context: Context) -> None:
+        self._code, self._field, self._inputs, self._context = code, field, inputs, context
+
+    def schema(self) -> Schema:
+        from headrace.steps.rows._duckdb import Query
+
+        with Query(self._code, self._context) as query:
+            query.parameters()
+            for side in SIDES:
+                query.load(side, [Batch.empty(self._inputs[side]).frame])
+            return {name: dtype for name, dtype in query.schema({}).items() if name != self._field}
+
+    def results(self, pairs: Pairs, as_error: Callable[[Batch], Batch]) -> Iterator[Outputs]:
+        from headrace.steps.rows._duckdb import Query
+
+        originals, answered, context = Spool(self._context.room), [pl.Series(dtype=LONG)], self._context
+        with Query(self._code, context, self._around()) as query:
+            query.load("headrace_pairs", self._frames(pairs, originals))
+            origin = originals.origins[0] if len(set(originals.origins)) == 1 else Origin(context.step)
+            for frame in query.rows({}):
+                (_, rows), (_, parcels), (_, positions), *own = columns(frame).items()
+                answered.append(rows)
+                marks = frame_of({"parcel": parcels.cast(pl.UInt32), "position": positions}, frame.height)
+                yield {
+                    "out": Batch(
+                        frame_of({name: each for name, each in own if name != self._field}, frame.height), marks, origin
+                    )
+                }
+        rows = pl.concat(answered).implode()
+        for batch in originals.drain():
+            unanswered = as_error(batch.filter(~batch.marks["row"].cast(LONG).is_in(rows)))
+            yield {"error": refused(unanswered, context, "sql", "the query gave no row for it")}
+
+    def _frames(self, pairs: Pairs, originals: Spool) -> Iterator[pl.DataFrame]:
+        last = -1
+        for original, enrichment in pairs:
+            marks = original.marks.select(pl.col("row", "parcel", "position").cast(LONG))
+            is_first = marks["row"] != marks["row"].shift(1, fill_value=last)
+            last = marks["row"][-1] if marks.height else last
+            originals.add(original.filter(is_first))
+            fields = {
+                f"{side}{at}": each
+                for side, half in zip(SIDES, (original, enrichment), strict=True)
+                for at, each in enumerate(half.frame)
+            }
+            yield frame_of(columns(marks) | {"is_first": is_first} | fields, marks.height)
+
+    def _around(self) -> tuple[str, str]:
+        from headrace.steps.rows._duckdb import in_quotes
+
+        def table(side: str, condition: str) -> str:
+            names = ", ".join(f"{side}{at} AS {in_quotes(name)}" for at, name in enumerate(self._inputs[side]))
+            return f'{side} AS (SELECT {names} FROM headrace_pairs WHERE "row" = headrace_row AND {condition})'
+
+        tables = f"{table(SIDES[0], 'is_first')}, {table(SIDES[1], 'true')}"
+        return (
+            'FROM (SELECT "row" AS headrace_row, parcel AS headrace_parcel, "position" AS headrace_position '
+            f"FROM headrace_pairs WHERE is_first), LATERAL (WITH {tables} FROM (",
+            "\n)) ORDER BY ALL",
+        )

@@ -1,0 +1,67 @@
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+from pydantic import Field
+
+from headrace.data.batch import Batch, renumbered, united_schema
+from headrace.flow.context import Context
+from headrace.flow.settings import Duration
+from headrace.flow.step import IndependentReading, Outputs, Schemas, Source, Step
+from headrace.spill.depot import Depot
+from headrace.steps.enrichment._metro import OnLine
+from headrace.steps.enrichment.get_metro import GetMetro
+
+
+class ExitMetro(OnLine, Source):
+    """Give the rows that are left on a metro line: at the end of its phase or, under `start`, after a time."""
+
+    inputs = ()
+    can_fail = False
+    turn = 1
+
+    after: Duration | None = Field(
+        default=None,
+        description="Under `start`, how long a row stays parked first. A line with a `get_metro` needs it.",
+    )
+
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        return {}
+
+    def objection_always_on(self, others: Sequence[Step]) -> str | None:
+        if self.after is None and any(
+            isinstance(each, GetMetro) and each.line.depot == self.line.depot for each in others
+        ):
+            return "it would take rows before `get_metro` can\nSet `after` to how long that may take."
+        return None
+
+    def open(self, context: Context) -> "_Leaving":
+        return _Leaving(self.parked(context), context.step)
+
+    def due(self, context: Context) -> float | None:
+        oldest = self.parked(context).oldest
+        return oldest and oldest + (self.after or 0)
+
+    def on_time(self, context: Context) -> Iterator[Outputs]:
+        parked = self.parked(context)
+        frames = (
+            rows.frame for rows in parked.take(parked.older_than(self.after or 0).head(context.engine.batch_rows))
+        )
+        return ({"out": batch} for batch in renumbered(frames, context.step))
+
+
+class _Leaving(IndependentReading[Batch]):
+    def __init__(self, parked: Depot, step: str) -> None:
+        self.schemas = {}
+        self._parked, self._step = parked, step
+
+    def splits(self) -> Iterator[Batch]:
+        if self._parked.schemas:
+            schema = united_schema(self._parked.schemas)
+            yield Batch.empty(schema)
+            frames: Iterator[pl.DataFrame] = (
+                rows.conformed(schema).frame for rows in self._parked.take(self._parked.entries)
+            )
+            yield from renumbered(frames, self._step)
+
+    def read(self, split: Batch, context: Context) -> Outputs:
+        return {"out": split}

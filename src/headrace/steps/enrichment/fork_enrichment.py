@@ -1,0 +1,34 @@
+from pydantic import Field
+
+from headrace.data.batch import Batch
+from headrace.data.flat import counting
+from headrace.data.types import STRING
+from headrace.flow.context import Context
+from headrace.flow.step import Grain, OrderedStep, Outputs, Schemas, State
+from headrace.steps.enrichment._keys import ENRICHMENT_ID
+
+
+class ForkEnrichment(OrderedStep):
+    """Send each row by both gates, with an `enrichment_id` by which `join_enrichment` pairs the two again."""
+
+    outputs = ("original", "enrichment")
+    can_fail = False
+    lasting = ("seen",)
+
+    field: str = Field(
+        default=ENRICHMENT_ID, min_length=1, description="The field to add. A fork within a fork needs another."
+    )
+
+    def grain(self) -> Grain:
+        return Grain.ROWS
+
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        context.is_new_field(inputs["in"], self.field, ("field",), "Set `field` to another name, here and in its join.")
+        return {gate: {**inputs["in"], self.field: STRING} for gate in self.outputs}
+
+    def process(self, gate: str, batch: Batch, state: State, context: Context) -> Outputs:
+        self.schemas({gate: batch.schema}, context)
+        seen = state.get("seen", 0)
+        state["seen"] = seen + len(batch)
+        ids = f"{context.step}-" + (counting(len(batch)) + seen + 1).cast(STRING)
+        return dict.fromkeys(self.outputs, batch.with_fields({self.field: ids}))

@@ -1,0 +1,36 @@
+import polars as pl
+
+from headrace.data.batch import Batch, united_schema
+from headrace.data.flat import counting
+from headrace.data.frames import columns
+from headrace.flow.context import Context
+from headrace.flow.paths import refused, united
+from headrace.flow.step import Outputs, Schemas, State
+from headrace.steps.enrichment._keys import keyed
+from headrace.steps.enrichment._metro import ByKey
+
+
+class GetMetro(ByKey):
+    """Take the row that is parked under each row's key, once. Its fields are added, and win."""
+
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        keyed(self.key, Batch.empty(inputs["in"]), context)
+        return {}
+
+    def process(self, gate: str, batch: Batch, state: State, context: Context) -> Outputs:
+        keys, good, failed = keyed(self.key, batch, context)
+        parked = self.parked(context)
+        is_found = parked.has(keys) & keys.is_first_distinct()
+        why = "no row is parked under the key " + keys.filter(~is_found)
+        errors = {"error": united(failed, refused(good.filter(~is_found), context, "key", why))}
+        keys, found, parts, places = keys.filter(is_found), good.filter(is_found), [], []
+        for rows in parked.take(parked.under(keys)):
+            places.append(rows.marks["key"].replace_strict(keys, counting(len(keys))))
+            parts.append(found.gather(places[-1]).with_fields(columns(rows.frame)))
+        if not (schemas := [*({**batch.schema, **each} for each in parked.schemas), *(part.schema for part in parts)]):
+            return errors
+        schema = united_schema(schemas)
+        if not parts:
+            return {"out": found.with_frame(Batch.empty(schema).frame), **errors}
+        frame = pl.concat([part.conformed(schema).frame for part in parts])
+        return {"out": found.with_frame(frame[pl.concat(places).arg_sort()]), **errors}

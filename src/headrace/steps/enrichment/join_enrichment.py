@@ -1,0 +1,173 @@
+from collections.abc import Iterator, Mapping
+from typing import Literal, Self
+
+import polars as pl
+from pydantic import Field, model_validator
+
+from headrace.data.batch import Batch
+from headrace.data.error_rows import ERROR_FIELDS
+from headrace.data.errors import quoted
+from headrace.data.frames import columns, frame_of, repeated
+from headrace.data.text import texts
+from headrace.data.types import NIL, STRING, Schema, common_type
+from headrace.flow.context import Context
+from headrace.flow.paths import refused
+from headrace.flow.settings import Code, Duration
+from headrace.flow.step import Grain, Outputs, Schemas, WholeInputStep
+from headrace.spill.depot import Depot, bare
+from headrace.spill.spool import Held
+from headrace.steps.enrichment._keys import ENRICHMENT_ID, key_texts
+from headrace.steps.enrichment._pairs import SIDES, Pairs, PairsQuery
+from headrace.steps.rows._keyed import common_types, filled
+
+
+class JoinEnrichment(WholeInputStep):
+    """Bring the halves that `fork_enrichment` made together again. Several enrichment rows give a row each."""
+
+    inputs = SIDES
+    needs_all_inputs = False
+
+    strategy: Literal["merge", "wrap", "sql"] = Field(
+        default="merge",
+        description="`merge` gives the fields of both, and the enrichment's win. `wrap` gives the dicts `original` and "
+        "`enrichment`. `sql` gives the result of a query.",
+    )
+    sql: Code | None = Field(
+        default=None,
+        description="In DuckDB's dialect, for each original row: the table `original` has that row, and `enrichment` "
+        "its enrichment rows.",
+        examples=["SELECT o.*, e.score FROM original o, enrichment e"],
+    )
+    field: str = Field(default=ENRICHMENT_ID, min_length=1, description="What the fork added. It is dropped.")
+    timeout: Duration = Field(
+        default=600, gt=0, description="Under `start`, a half that is alone so long is an error row."
+    )
+    max_waiting: int = Field(
+        default=1_000_000, ge=1, description="Under `start`, with more halves alone than this, the oldest time out."
+    )
+
+    @model_validator(mode="after")
+    def _has_its_sql(self) -> Self:
+        if (self.sql is None) == (self.strategy == "sql"):
+            raise ValueError("the setting `sql` goes with `strategy: sql`")
+        return self
+
+    def grain(self) -> Grain:
+        return Grain.PARCELS
+
+    def patience(self) -> float:
+        return self.timeout
+
+    def depot(self, name: str) -> str:
+        return f"{name}.held"
+
+    def partition_keys(self, gate: str) -> tuple[str, ...]:
+        return (self.field,)
+
+    def shapes_errors(self) -> bool:
+        return True
+
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        errors = {"error": {**_fields_of_both(inputs), **ERROR_FIELDS}}
+        for side in (side for side in SIDES if self.field not in inputs[side]):
+            hint = "Lead that gate's rows from a `fork_enrichment`, and keep the field on their way."
+            context.refuse(context.fault(("field",), f"there is no field {quoted(self.field)} on {side}", hint))
+            return errors
+        common_types([(("field",), self.field, self.field)], {side: inputs[side] for side in SIDES}, context)
+        if self.sql is not None:
+            return {"out": PairsQuery(self.sql, self.field, inputs, context).schema(), **errors}
+        return {"out": self._combined(*(Batch.empty(inputs[side]) for side in SIDES)).schema, **errors}
+
+    def merge(self, partials: Mapping[str, Held], context: Context) -> Iterator[Outputs]:
+        depot = context.depots.get(self.depot(context.step)) if context.is_always_on else None
+        if depot is not None:
+            self._recall(depot, partials, context)
+        has_both = all(partials[side].schema is not None for side in SIDES)
+        inputs = {side: filled(partials[side], [self.field]) for side in SIDES}
+        both = _fields_of_both(inputs)
+        if has_both:
+            self.schemas(inputs, context)
+            _latest_fields(context)[:] = [both]
+        pairs = Pairs(self.field, partials, inputs, context)
+        if self.sql is None:
+            yield from ({"out": self._combined(*pair)} for pair in pairs if has_both)
+        elif has_both:
+            yield from PairsQuery(self.sql, self.field, inputs, context).results(
+                pairs, lambda rows: _widened(rows, both)
+            )
+        else:
+            list(pairs)
+        for side, half in pairs.lone():
+            yield {"error": self._left_alone(side, half, both, depot, context)}
+        if depot is not None and len(depot) > self.max_waiting:
+            why = f"more than {self.max_waiting:,} halves were waiting, which is `max_waiting`"
+            yield from self._given_up(depot, depot.entries.head(len(depot) - self.max_waiting), why, context)
+
+    def due(self, context: Context) -> float | None:
+        oldest = context.depots.get(self.depot(context.step)).oldest
+        return oldest and oldest + self.timeout
+
+    def on_time(self, context: Context) -> Iterator[Outputs]:
+        depot = context.depots.get(self.depot(context.step))
+        return self._given_up(depot, depot.older_than(self.timeout), self._timed_out(), context)
+
+    def _combined(self, original: Batch, enrichment: Batch) -> Batch:
+        first, second = (
+            {name: values for name, values in columns(half.frame).items() if name != self.field}
+            for half in (original, enrichment)
+        )
+        if self.strategy == "merge":
+            return original.with_frame(frame_of(first | second, len(original)))
+        dicts = (frame_of(fields, len(original)).to_struct() for fields in (first, second))
+        return original.with_frame(frame_of(dict(zip(SIDES, dicts, strict=True)), len(original)))
+
+    def _recall(self, depot: Depot, partials: Mapping[str, Held], context: Context) -> None:
+        """The halves whose others have come."""
+        recalled = []
+        for side, other in (SIDES, SIDES[::-1]) if len(depot) else ():
+            if self.field in (partials[side].schema or ()):
+                entries = [depot.under(key_texts(ids)) for [ids], _ in partials[side].values([self.field])]
+                own = pl.concat(entries).filter(pl.col("side") == other).unique("serial")
+                recalled += [(other, bare(batch)) for batch in depot.take(own)]
+        for side, batch in recalled:
+            partials[side].add(batch)
+
+    def _left_alone(self, side: str, half: Batch, both: Schema, depot: Depot | None, context: Context) -> Batch:
+        ids, other = half.frame.get_column(self.field), SIDES[side == SIDES[0]]
+        why = f"no row with its {self.field} came to the gate {other}"
+        if depot is not None and context.is_overdue:
+            why = self._timed_out()
+        elif depot is not None:
+            waiting = half.filter(ids.is_not_null())
+            depot.put(waiting, key_texts(ids.drop_nulls()), {"side": repeated(side, STRING, len(waiting))})
+            half = half.filter(ids.is_null())
+        return refused(_widened(bare(half), both), context, self.field, why)
+
+    def _given_up(self, depot: Depot, entries: pl.DataFrame, why: str, context: Context) -> Iterator[Outputs]:
+        [both] = _latest_fields(context)
+        return (
+            {"error": refused(_widened(bare(half), both), context, self.field, why)} for half in depot.take(entries)
+        )
+
+    def _timed_out(self) -> str:
+        return f"its other half did not come within the `timeout` of {self.timeout:g}s"
+
+
+def _latest_fields(context: Context) -> list[Schema]:
+    """Of both halves, so that one that times out alone has the same fields as other error rows."""
+    return context.kept("fields", lambda: [{}])
+
+
+def _fields_of_both(inputs: Schemas) -> Schema:
+    """Where the halves' types do not mix, an error row has the value as text."""
+    first, second = (inputs[side] for side in SIDES)
+    return {name: common_type(first.get(name, NIL), second.get(name, NIL)) or STRING for name in {**first, **second}}
+
+
+def _widened(half: Batch, both: Schema) -> Batch:
+    had = columns(half.frame)
+    spelled = {name: texts(values) for name, values in had.items() if both.get(name) == STRING != values.dtype}
+    half = half.with_fields(spelled)
+    return half.conformed(
+        {**both, **{name: common_type(dtype, both.get(name, NIL)) or dtype for name, dtype in half.schema.items()}}
+    )

@@ -1,0 +1,35 @@
+import polars as pl
+
+from headrace.data.batch import Batch
+from headrace.flow.context import Context
+from headrace.flow.paths import refused, united
+from headrace.flow.step import Outputs, Schemas, State
+from headrace.spill.depot import row_size
+from headrace.steps.enrichment._keys import keyed
+from headrace.steps.enrichment._metro import ByKey
+
+
+class PutMetro(ByKey):
+    """Park a copy of each row on a metro line, and pass the row on. A key that is parked already makes an error row."""
+
+    turn = -1
+
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        keyed(self.key, Batch.empty(inputs["in"]), context)
+        return super().schemas(inputs, context)
+
+    def process(self, gate: str, batch: Batch, state: State, context: Context) -> Outputs:
+        keys, good, failed = keyed(self.key, batch, context)
+        line, parked = self.line, self.parked(context)
+        is_new = ~parked.has(keys) & keys.is_first_distinct()
+        room = line.max_rows - len(parked)
+        if context.is_always_on:
+            room = min(room, int((line.max_size - parked.size) / max(1, row_size(good))))
+        is_parked = is_new & (is_new.cum_sum().cast(pl.Int64) <= room)
+        parked.put(good.filter(is_parked), keys.filter(is_parked))
+        for is_refused, why in (
+            (~is_new, "a row is parked under the key " + keys.filter(~is_new) + " already"),
+            (is_new & ~is_parked, f"the line {line.name} is full; it has `max_rows` and `max_size`"),
+        ):
+            failed = united(failed, refused(good.filter(is_refused), context, "key", why))
+        return {"out": good.filter(is_parked), "error": failed}

@@ -1,0 +1,133 @@
+import math
+import os
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import Field
+
+from headrace.data.errors import quoted, reason, shown
+from headrace.data.text import escape_controls
+from headrace.flow.context import Context
+from headrace.flow.settings import Duration, Formula, RowPlace
+from headrace.flow.step import AwakeSource, Intake, Schemas, Step
+from headrace.steps.files._listing import FIELDS, Stamp, files_of, key_of, rows_of, top_folder, why_unlistable
+
+_UNFINISHED = (".tmp", ".part", ".partial", ".filepart", ".crdownload")
+_FILES_AT_ONCE = 200
+_LEAST_WATCH = 0.2
+# However many files there are, looking for new ones takes a hundredth of a core.
+_REST_PER_LOOK = 100
+
+
+class WatchFiles(AwakeSource):
+    """Give the `path`, `name`, `size` and `modified` of each new or changed file, once it has stopped growing."""
+
+    instead = "`list_files` with `only_new` gives the files that are new since the last run."
+
+    path: RowPlace = Field(description="A pattern with `*`, `?` or `**`, a folder, or a file.", examples=["./in/*.csv"])
+    settle: Duration = Field(default=2, description="How long a file must have stayed as it is.")
+    poll: Duration = Field(
+        default=0.5, ge=0.01, description="How often to look. A large folder is looked at less often."
+    )
+
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        if isinstance(self.path, Formula):
+            context.refuse(context.fault(("path",), "it has no input rows for a formula to see"))
+        return {"out": FIELDS}
+
+    def objection_always_on(self, others: Sequence[Step]) -> str | None:
+        pattern = Path(str(self.path))
+        pattern = pattern / "*" if os.path.isdir(pattern) else pattern  # noqa: PTH112 - Path.is_dir can raise
+        for path in (path for step in others for path in step.files()):
+            parts = zip(path.parts, pattern.parts, strict=False)
+            if len(path.parts) == len(pattern.parts) and all(fnmatchcase(a, b.replace("[", "[[]")) for a, b in parts):
+                return f"this flow writes {shown(path)}, and would take it in again and again\nWrite it elsewhere."
+        return None
+
+    def serve(self, intake: Intake, context: Context) -> None:
+        watch = _Watch(self, intake, context)
+        while True:
+            spent = time.thread_time()
+            watch.look()
+            next_look = time.monotonic() + max(self.poll, (time.thread_time() - spent) * _REST_PER_LOOK)
+            while intake.is_draining or time.monotonic() < next_look:
+                due = watch.give_settled()
+                if intake.is_draining and due == math.inf:
+                    return
+                if intake.wait((due if intake.is_draining else min(due, next_look)) - time.monotonic()):
+                    return
+
+
+class _Seen(NamedTuple):
+    stamp: Stamp
+    device: int
+    due: float
+
+
+class _Watch:
+    """What it notes of a file is its stamp and its device."""
+
+    def __init__(self, step: WatchFiles, intake: Intake, context: Context) -> None:
+        self._step, self._intake, self._context = step, intake, context
+        self._pattern = Path(str(step.path))
+        self._settling: dict[Path, _Seen] = {}
+        self._warned: set[str] = set()
+        self._is_first_look = True
+
+    def look(self) -> None:
+        folder, found, warnings = top_folder(self._pattern), set(), set()
+        try:
+            is_there = (folder := self._pattern if self._pattern.is_dir() else folder).is_dir()
+            device, paths = folder.stat().st_dev if is_there else None, files_of(self._pattern)
+            # A pattern finds nothing in a folder that cannot be read, and says nothing.
+            os.scandir(folder).close()
+        except OSError as error:
+            device, paths = None, []
+            warnings.add(f"cannot look in {quoted(shown(folder))}: {reason(error)}")
+        for path in paths:
+            found.add(key_of(path))
+            if why := why_unlistable(path):
+                warnings.add(why)
+            elif path.suffix.lower() not in _UNFINISHED or path.suffix == self._pattern.suffix:
+                self._see(path)
+        # A disk that is not mounted looks like an empty folder, and its files must not be new when it is back.
+        if gone := [key for key, (*_, was_on) in self._intake.facts.items() if key not in found and was_on == device]:
+            self._intake.give(rows_of([]), dict.fromkeys(gone))
+        for warning in warnings - self._warned:
+            self._context.say("warning", escape_controls(warning))
+        self._warned, self._is_first_look = warnings, False
+
+    def give_settled(self) -> float:
+        """Returns when it is next worth calling."""
+        for path in [path for path, seen in self._settling.items() if seen.due <= time.monotonic()]:
+            self._see(path)
+        now = time.monotonic()
+        ready = sorted(path for path, seen in self._settling.items() if seen.due <= now)
+        for at in range(0, len(ready), _FILES_AT_ONCE):
+            if not self._intake.has_room():
+                return time.monotonic() + self._step.poll
+            files = [(path, self._settling[path]) for path in ready[at : at + _FILES_AT_ONCE]]
+            noted = {key_of(path): (*seen.stamp, seen.device) for path, seen in files}
+            self._intake.give(rows_of([(path, seen.stamp) for path, seen in files]), noted)
+            for path, _ in files:
+                del self._settling[path]
+        return min((seen.due for seen in self._settling.values()), default=math.inf)
+
+    def _see(self, path: Path) -> None:
+        before = self._settling.pop(path, None)
+        with suppress(OSError):
+            status = path.stat()
+            stamp = status.st_size, status.st_mtime_ns
+            if self._intake.facts.get(key_of(path), ())[:2] == stamp:
+                return
+            if before is None or before.stamp != stamp:
+                wait = self._step.settle
+                if self._is_first_look:
+                    # Only for what was there at the start is the disk's clock trusted.
+                    wait = min(wait, max(_LEAST_WATCH, wait - (time.time() - status.st_ctime)))
+                before = _Seen(stamp, status.st_dev, time.monotonic() + wait)
+            self._settling[path] = before

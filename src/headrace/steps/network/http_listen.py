@@ -1,0 +1,74 @@
+import ipaddress
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+import polars as pl
+from pydantic import Field, field_validator, model_validator
+
+from headrace.data.types import BINARY, STRING, Schema
+from headrace.flow.context import Context
+from headrace.flow.settings import Duration, Size
+from headrace.flow.step import AwakeSource, Intake, Schemas, Step
+from headrace.services.http.auth import is_token
+
+
+class HttpListen(AwakeSource):
+    """Give the `body` and the `headers` of each POST or PUT request. It answers 202 once the row is on disk."""
+
+    port: int = Field(ge=1, le=65535, description="Each listener needs its own.")
+    path: str = Field(
+        default="/", pattern=r"^(?:/|\$\()[^?#]*$", description="Any other gets 404.", examples=["/events"]
+    )
+    host: str = Field(default="127.0.0.1", min_length=1, description="The address to listen on.", examples=["0.0.0.0"])
+    token: str | None = Field(
+        default=None,
+        description="What senders must give as `Authorization: Bearer TOKEN`. Off loopback, it is needed.",
+        examples=["{secret: EVENTS_TOKEN}"],
+    )
+    max_size: Size = Field(default=10**7, ge=1, le=5 * 10**8, description="A larger body gets 413.")
+    binary: bool = Field(default=False, description="Give `body` as the bytes that came, instead of text.")
+    timeout: Duration = Field(default=60, gt=0, description="How long a sender may take over its body.")
+    cert: Path | None = Field(default=None, description="A certificate chain in PEM, to listen with TLS.")
+    key: Path | None = Field(default=None, description="Its private key, if that is not in the same file.")
+
+    @field_validator("token")
+    @classmethod
+    def _is_a_token(cls, token: str) -> str:
+        if not is_token(token.strip()):
+            raise ValueError("a token is one word of ASCII\nLeave out the word Bearer.")
+        return token.strip()
+
+    @model_validator(mode="after")
+    def _is_safe(self) -> Self:
+        if self.token is None and not (is_loopback(self.host) or "$(" in self.host):
+            raise ValueError("other machines could reach it, so it needs a `token`\nAs in token: {secret: NAME}.")
+        if self.key is not None and self.cert is None:
+            raise ValueError("`key` is for a `cert`")
+        return self
+
+    @property
+    def fields(self) -> Schema:
+        return {"body": BINARY if self.binary else STRING, "headers": pl.Map(STRING, STRING)}
+
+    def schemas(self, inputs: Schemas, context: Context) -> Schemas:
+        return {"out": self.fields}
+
+    def objection_always_on(self, others: Sequence[Step]) -> str | None:
+        is_taken = any(
+            isinstance(each, HttpListen) and (each.host, each.port) == (self.host, self.port) for each in others
+        )
+        return f"another step listens on port {self.port} too" if is_taken else None
+
+    def serve(self, intake: Intake, context: Context) -> None:
+        if not intake.is_draining:
+            from headrace.steps.network._listening import listen
+
+            listen(self, intake, context)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

@@ -1,0 +1,23 @@
+"""The files that a run, or one turn of a step, needs only while it works."""
+
+import json
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+
+class Temporary:
+    def __init__(self, path: Path, run_id: int) -> None:
+        self.run_id = run_id
+        self.scratch = path / "scratch"
+        self.staged = path / "staged"
+        """Lists each temporary file outside `scratch`, from before it is made."""
+
+    def clear_temporary_files(self) -> None:
+        if self.staged.exists():
+            for line in self.staged.read_text(encoding="ascii").splitlines():
+                # A crash can cut the last line short; its file was not made yet.
+                with suppress(json.JSONDecodeError, OSError):
+                    Path(json.loads(line)).unlink()
+            self.staged.unlink(missing_ok=True)
+        shutil.rmtree(self.scratch, ignore_errors=True)

@@ -77,8 +77,8 @@ class Plan:
     warnings: Sequence[Fault]
     is_rehearsal: bool = False
     on_failure: OnFailure | None = None
-    resting: Mapping[str, int] = field(default_factory=dict)
-    """The phase of each step that is left out."""
+    resting: Mapping[str, Step] = field(default_factory=dict)
+    """Each step that is left out, or a blank one where its settings are wrong."""
     resting_hops: Sequence[Hop] = ()
     """Those to and from such steps, where rows wait in a flow that keeps running."""
 

@@ -135,7 +135,7 @@ class _Planner:
             self._presentable(findings.warnings),
             flow.call.skips_actions,
             on_failure,
-            {name: step.phase if (step := drafts[name].step) else 0 for name in left_out},
+            {name: drafts[name].step or Step.model_construct() for name in left_out},
             resting,
         )
 

@@ -204,6 +204,9 @@ class Reading(ABC, Generic[Split, Piece, Cursor]):
     def settle(self, split: Split, piece: Piece, cursor: Cursor | None, context: Context) -> tuple[Outputs, Cursor]:
         """Runs in order, with the cursor that the split before left: the place for what depends on all before it."""
 
+    def finish(self, context: Context) -> None:
+        """Called once all its rows have gone on, and not if it was stopped early."""
+
 
 class IndependentReading(Reading[Split, Outputs, None]):
     """A reading whose splits owe nothing to each other."""

@@ -49,7 +49,8 @@ class Wiring:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._hops = [*plan.hops, *plan.resting_hops]
-        self._phases = {name: planned.step.phase for name, planned in plan.steps.items()} | dict(plan.resting)
+        steps = {name: planned.step for name, planned in plan.steps.items()} | dict(plan.resting)
+        self._phases = {name: step.phase for name, step in steps.items()}
         self._into = feeders(self._phases, self._hops)
         self._order = in_order(self._phases, self._hops)
         self._above: dict[str, set[str]] = {}
@@ -58,10 +59,7 @@ class Wiring:
         self._finishers = self._who_finishes_first()
         self.wires = {name: self._wires(planned) for name, planned in plan.steps.items()}
         self.takers = {hop_queue(hop): hop.target.step for hop in self._hops}
-        self.limits = {
-            queue: self.wires[taker].limits if taker in self.wires else QueueLimits()
-            for queue, taker in self.takers.items()
-        }
+        self.limits = {queue: steps[taker].queue or QueueLimits() for queue, taker in self.takers.items()}
         whole = [name for name, wires in self.wires.items() if wires.grain in WHOLE]
         told = set[str]().union(*map(self._with_above, whole))
         self.telling = {queue for queue, taker in self.takers.items() if taker in told}

@@ -56,6 +56,7 @@ class Work:
         for split in reading.splits():
             outputs, cursor = reading.settle(split, reading.read(split, self._context), cursor, self._context)
             yield outputs
+        reading.finish(self._context)
 
     def _merged(self, step: WholeInputStep, parts: Iterable[tuple[str, Batch]]) -> Iterator[Outputs]:
         partials: defaultdict[str, Held] = defaultdict(lambda: Held(self._context.room))

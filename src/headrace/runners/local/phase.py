@@ -84,6 +84,7 @@ class Phase:
             for planned in steps
         }
         self._is_cancelled = False
+        self._stopped_early: set[str] = set()
         self._current: tuple[str, Waves, int] | None = None
 
     def run(self) -> None:
@@ -191,6 +192,9 @@ class Phase:
             splits = reading.splits()
         with closing(_blamed(name, splits)) as one_by_one:
             self._send(name, splits if isinstance(splits, Sized) else one_by_one, outputs)
+        if name not in self._stopped_early:
+            with blamed_on(name):
+                reading.finish(context)
 
     def _resume(self, name: str) -> None:
         """Hands a step the rows that the network delayed."""
@@ -264,6 +268,7 @@ class Phase:
         parallelism = 1 if isinstance(step, CallingStep) and step.acts else self._shared.plan.engine.parallelism
         waves.run(items, carry, min(total, parallelism) if total else parallelism)
         if waves.last < math.inf and waves.last + 1 != total:
+            self._stopped_early.add(origin)
             self._shared.log.say("info", f"step {origin} stops early, as no step has a use for more of its rows")
         if crossing.schemas:
             self._shared.crossings.append(crossing)

@@ -111,8 +111,6 @@ class _Once(ReadSql, Source):
 class _Split(NamedTuple):
     typing: Typing
     chunk: "Chunk"
-    mark: tuple[Remembered, Mark] | None = None
-    """To be remembered when it is settled."""
 
 
 _Chunks = tuple[Sequence[Column], Iterator["Chunk"]]
@@ -140,12 +138,8 @@ class _Rows(Reading[_Split, _Read, int]):
                 else:
                     typing.see(raw := chunk())
                     held.add(raw)
-        nothing = _Split(typing, partial(raw_frame, [], found))
-        if is_empty:
-            yield nothing
-        for raw in held.drain():
+        for raw in [raw_frame([], found)] if is_empty else held.drain():
             yield _Split(typing, partial(pl.DataFrame.clone, raw))
-        yield from self._after(nothing)
 
     def _query(self, link: "Link") -> tuple[Statement, Row]:
         [query] = self._step.queries(Batch.numbered(pl.DataFrame(height=1), Origin("")), link, self._context)
@@ -156,12 +150,8 @@ class _Rows(Reading[_Split, _Read, int]):
     def _chunks(self, link: "Link") -> AbstractContextManager[_Chunks]:
         return link.chunks(*self._query(link), self._context.engine)
 
-    def _after(self, nothing: _Split) -> Iterable[_Split]:
-        """The splits that follow the last row."""
-        return ()
-
     def read(self, split: _Split, context: Context) -> _Read:
-        typing, chunk, _ = split
+        typing, chunk = split
         fields, refusals = typing.typed(raw := chunk())
         if not refusals:
             return frame_of(fields, raw.height), {}, []
@@ -205,20 +195,9 @@ class _NewRows(_Rows):
             yield poll.columns, (partial(pl.DataFrame.clone, raw) for raw in raws)
         self._moved = None if poll.mark == last else poll.mark
 
-    def _after(self, nothing: _Split) -> Iterable[_Split]:
-        """A split may be settled and still be dropped, if one before it turns out to be the last that is wanted.
-
-        No more than `parallelism` are under way at once, so this one is settled only if all rows have gone through.
-        """
-        if self._moved is None:
-            return ()
-        return [*[nothing] * (self._context.engine.parallelism - 1), nothing._replace(mark=(self._memory, self._moved))]
-
-    def settle(self, split: _Split, piece: _Read, cursor: int | None, context: Context) -> tuple[Outputs, int]:
-        if split.mark is not None:
-            memory, mark = split.mark
-            memory.remember(mark._asdict(), context)
-        return super().settle(split, piece, cursor, context)
+    def finish(self, context: Context) -> None:
+        if self._moved is not None:
+            self._memory.remember(self._moved._asdict(), context)
 
 
 def _asked(formulas: Iterable[Formula], context: Context) -> list[tuple[str, str]]:

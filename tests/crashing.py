@@ -1,0 +1,78 @@
+"""Kills a flow that keeps running at random moments, and then counts its rows. The benchmark has the long form."""
+
+import json
+import os
+import random
+import signal
+import sqlite3
+import subprocess
+import sys
+import time
+from collections import Counter
+from contextlib import closing
+
+STEPS = {
+    "watch": {"type": "watch_files", "path": "./inbox/*.csv", "settle": "10ms", "poll": "20ms"},
+    "read": {"type": "read_csv", "path": {"formula": "in.path"}},
+    "fork": {"type": "fork_enrichment"},
+    "twice": {"type": "calculate", "fields": {"twice": "in.id * 2"}},
+    "join": {"type": "join_enrichment"},
+    "number": {"type": "sequence"},
+    "table": {"type": "write_table", "database": "db", "table": "seen"},
+    "file": {"type": "write_csv", "path": "./out.csv"},
+    "done": {"type": "move_files", "to": "./done/"},
+}
+HOPS = [
+    "watch -> read",
+    "read -> fork",
+    "fork.original -> join.original",
+    "fork.enrichment -> twice",
+    "twice -> join.enrichment",
+    "join -> number",
+    "number -> table",
+    "number -> file",
+    "watch -> done",
+]
+
+
+def crash(folder, database, select, kills, seed):
+    """`select` runs a query there. Returns the number of rows, and how many kills cut a turn or a commit short."""
+    flow = {"headrace": 1, "services": {"db": database}, "engine": {"batch_rows": 1500}, "steps": STEPS, "hops": HOPS}
+    (folder / "crash.flow.json").write_text(json.dumps(flow))
+    (folder / "inbox").mkdir()
+    command = [sys.executable, "-m", "headrace", "start", "crash.flow.json"]
+    draw, rows, files, cuts = random.Random(seed), 0, 0, Counter()
+    for _ in range(kills):
+        options = {"cwd": folder, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+        with subprocess.Popen(command, **options) as process:
+            try:
+                assert "started" in (said := process.stderr.readline()), said + process.stderr.read()
+                end = time.monotonic() + draw.uniform(0, 1.6)
+                while time.monotonic() < end:
+                    size = draw.choice([1, 50, 4000])
+                    (folder / "draft").write_text("id\n" + "".join(f"{n}\n" for n in range(rows, rows + size)))
+                    (folder / "draft").rename(folder / f"inbox/{files:05}.csv")
+                    rows, files = rows + size, files + 1
+                    time.sleep(max(0, min(0.12, end - time.monotonic())))
+            finally:
+                os.killpg(process.pid, signal.SIGKILL)
+        cuts += _cut_short(folder)
+    subprocess.run([*command, "--until-idle", "--log-level", "warning"], cwd=folder, check=True, timeout=300)
+
+    header, *lines = (folder / "out.csv").read_text().splitlines()
+    in_file = sorted(tuple(map(int, line.split(","))) for line in lines)
+    assert header == "id,twice,sequence"
+    assert [row[:2] for row in in_file] == [(n, 2 * n) for n in range(rows)]
+    assert sorted(row[2] for row in in_file) == list(range(1, rows + 1))
+    assert sorted(select("SELECT id, twice, sequence FROM seen")) == in_file
+    assert (len(list((folder / "done").iterdir())), list((folder / "inbox").iterdir())) == (files, [])
+    assert list(folder.glob("**/.headrace-*")) == []
+    return rows, cuts
+
+
+def _cut_short(folder):
+    [queues] = folder.glob(".headrace/queues/*")
+    with closing(sqlite3.connect(queues / "queues.db")) as db:
+        has_intent = bool(db.execute("SELECT 1 FROM intents").fetchall())
+    is_in_turn = any(any(path.read_bytes()) for path in queues.glob("steps/*/strikes"))
+    return Counter(turn=int(is_in_turn), commit=int(has_intent))

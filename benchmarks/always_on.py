@@ -153,9 +153,7 @@ def soak(scratch: Path, minutes: int) -> None:
         time.sleep(30)
         disk = megabytes_in(scratch / "state")
         idle = (cpu_seconds(pid) - before) / 30
-        print(
-            f"\nIdle afterwards: {idle:.1%} of a core, {resident(pid):.0f} MB, {disk:.0f} MB on disk"
-        )
+        print(f"\nIdle afterwards: {idle:.1%} of a core, {resident(pid):.0f} MB, {disk:.0f} MB on disk")
 
 
 def resident(pid: int) -> float:

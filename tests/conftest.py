@@ -4,7 +4,14 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite(
-    "support", "formula_support", "job_support", "profile_support", "database_support", "web_support"
+    "support",
+    "always_on_support",
+    "crashing",
+    "formula_support",
+    "job_support",
+    "profile_support",
+    "database_support",
+    "web_support",
 )
 
 from database_support import db, mariadb_server, postgresql_server  # noqa: E402, F401

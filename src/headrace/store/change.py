@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from headrace.data.batch import Batch
+from headrace.data.errors import PassingError
 from headrace.store.encoding import Encoded, frame_bytes, numbers_bytes, value_bytes, value_from
 from headrace.store.queues import Item, Queues
 
@@ -118,6 +119,13 @@ class Change:
             with self._queues.writing() as db:
                 db.execute("DELETE FROM items WHERE turn = ?", (self.token,))
                 db.execute("DELETE FROM intents WHERE turn = ?", (self.token,))
+
+    def abandon(self) -> None:
+        """As `discard` for one that has no intent. On a full disk, it is left for later."""
+        try:
+            self.discard()
+        except PassingError:
+            self._queues.abandoned.append(self.token)
 
     def _write_held(self, db: sqlite3.Connection, turn: str | None) -> None:
         for item_id, queue, batch, parcels, back, note in self._held:

@@ -147,7 +147,7 @@ def owned(folder: Path) -> Iterator[bool]:
 
 
 class Queues:
-    """Its methods may be called side by side. `changed` guards the index, and is notified of each commit."""
+    """Its methods may be called side by side. `changed` guards the index, and is for waiting on it."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -155,6 +155,8 @@ class Queues:
         self.queues: defaultdict[str, Queue] = defaultdict(Queue)
         self.facts: defaultdict[str, dict[str, Any]] = defaultdict(dict)
         """Small values by owner and name, which commit together with rows."""
+        self.abandoned: list[str] = []
+        """The tokens of turns whose output is still to be deleted."""
         self._where: dict[int, str] = {}
         self._is_closed = False
         self._db = connect(folder / "queues.db", _MIGRATIONS)
@@ -225,10 +227,13 @@ class Queues:
                     self.queues[self._where.pop(item_id)].drop(item_id)
                 for row in found:
                     self._index(*row)
-            self.changed.notify_all()
 
     def give_back_space(self) -> None:
         """Some is kept, as it would soon be needed again. It goes a part at a time, so that nobody waits for long."""
+        while self.abandoned:
+            with self.writing() as db:
+                db.execute("DELETE FROM items WHERE turn = ?", self.abandoned[:1])
+            del self.abandoned[0]
         [(free, size)] = self.select("SELECT * FROM pragma_freelist_count, pragma_page_size")
         if free * size > _SPARE_BYTES:
             with self._using():

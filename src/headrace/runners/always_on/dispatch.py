@@ -7,15 +7,12 @@ from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import takewhile
-
-import polars as pl
 
 from headrace.data.errors import CancelledError, HeadraceError, PassingError
 from headrace.flow.step import AwakeSource, FedSource, WholeInputStep
 from headrace.runners.always_on import orders
 from headrace.runners.always_on.depots import DurableDepots
-from headrace.runners.always_on.intake import Intake, Space, is_full
+from headrace.runners.always_on.intake import Intake
 from headrace.runners.always_on.station import Plant, Station
 from headrace.runners.always_on.worker import Worker
 from headrace.runners.local.stations import blamed_on
@@ -46,7 +43,7 @@ class Post:
     is_starved: bool = False
     """No parcel that it has is whole yet, so its queues must not hold up the steps that would complete one."""
     had_timer: bool = False
-    has_served: bool = False
+    was_first: bool = False
     timer: tuple[int, float | None] = (-1, None)
     """When its depot wants it, as of a version of that."""
     ready: tuple[int, Collection[int]] = (-1, ())
@@ -64,7 +61,6 @@ class Dispatcher:
         self._plant, self._queues = plant, plant.queues.queues
         self._first = deque(first)
         self._is_draining = is_draining
-        self._space = Space(plant)
         self._started = time.time()
         self._is_catching_up = True
         """After a restart, no row times out before those that it waits for have had their chance."""
@@ -79,10 +75,10 @@ class Dispatcher:
         """Starts every turn that can be taken, and returns how many seconds it can then be left alone."""
         self._wake, self._is_pending = math.inf, False
         while self._first and not self._is_at_work(post := self.posts[self._first[0]]):
-            if post.once == 0 and not post.has_served:
-                post.once, post.has_served = 1, True
+            if post.once == 0 and not post.was_first:
+                post.once, post.was_first = 1, True
                 break
-            post.has_served = False
+            post.was_first = False
             self._first.popleft()
         for post in [self.posts[self._first[0]]] if self._first else reversed(self.posts.values()):
             if isinstance(post.station.planned.step, AwakeSource):
@@ -110,7 +106,7 @@ class Dispatcher:
             doubts = intents(queues)
             for post in posts:
                 post.station.intent = doubts.get(post.station.name)
-            self._plant.log.write("info", None, pl.Series([f"by hand: {order.verb} {', '.join(order.names)}"]))
+            self._plant.log.say("info", f"by hand: {order.verb} {', '.join(order.names)}")
 
     def stuck(self, is_idle: bool = False) -> str | None:
         """Why waiting on would not help. A firing that failed counts only once all else is done."""
@@ -182,7 +178,7 @@ class Dispatcher:
         if post.once == 0 and (wait := post.ended + _LINGER - time.monotonic()) > 0:
             self._later(wait, is_pending=True)
             return None
-        if self._depot_is_in_use(post) or (isinstance(step, FedSource) and self._space.is_short()):
+        if self._depot_is_in_use(post) or (isinstance(step, FedSource) and self._plant.space.is_short()):
             self._later(1, is_pending=True)
             return None
         is_large = isinstance(step, FedSource) or sum(queue.size for queue in queues) > _HEAVY_BYTES
@@ -203,7 +199,7 @@ class Dispatcher:
         if post.once == 0 and post.due is not None and (wait := post.due - time.time()) > 0:
             self._later(wait)
             return None
-        if self._space.is_short():
+        if self._plant.space.is_short():
             self._later(1, is_pending=True)
             return None
         schedule, now, due = post.station.planned.step.schedule, time.time(), post.due
@@ -225,13 +221,14 @@ class Dispatcher:
         """The parcels that it may take, or None for all; and whether it has given up waiting for the rest of them."""
         wires, step = post.station.wires, post.station.planned.step
         own = [self._queues[name] for name in wires.inputs]
-        others = [queue for name in wires.awaited if (queue := self._queues[name]).items]
-        if not others or not any(queue.items for queue in own):
+        if not wires.awaited:
             return None, False
+        if not any(queue.items for queue in own):
+            return (), False
         if (version := sum(self._queues[name].version for name in (*wires.inputs, *wires.awaited))) != post.ready[0]:
             ready = set[int]().union(*(queue.parcels for queue in own))
-            for queue in others:
-                ready -= queue.parcels.keys() & ready if len(ready) < len(queue.parcels) else queue.parcels.keys()
+            for name in wires.awaited:
+                ready -= self._queues[name].parcels.keys() & ready
             post.ready = version, ready or ()
         if post.ready[1] or not isinstance(step, WholeInputStep) or (patience := step.patience()) is None:
             return post.ready[1], False
@@ -250,7 +247,7 @@ class Dispatcher:
     def _is_pressed(self, post: Post, is_source: bool) -> bool:
         takers = self._plant.wiring.takers
         return any(
-            is_full(self._plant, name)
+            self._plant.is_full(name)
             and (is_source or not (takers[name] in self.posts and self.posts[takers[name]].is_starved))
             for names in post.station.wires.outputs.values()
             for name in names
@@ -261,10 +258,11 @@ class Dispatcher:
             return []
         found, since = list[Item](), time.time() - age
         for name in post.station.wires.inputs:
-            items = [item for item in self._queues[name].items.values() if item.rows]
-            found += (old := list(takewhile(lambda item: item.born <= since, items)))
-            if len(old) < len(items):
-                self._later(items[len(old)].born - since)
+            for item in (item for item in self._queues[name].items.values() if item.rows):
+                if item.born > since:
+                    self._later(item.born - since)
+                    break
+                found.append(item)
         return found
 
     def _timer_is_due(self, post: Post) -> bool:
@@ -299,7 +297,7 @@ class Dispatcher:
         elif (wait := post.worker.not_before - time.monotonic()) > 0:
             self._later(wait, is_pending=True)
         elif post.once > 0 or (is_on and not (self._is_draining and post.intake is not None)):
-            post.intake = Intake(post.station, self._space, self._is_draining or post.once > 0)
+            post.intake = Intake(post.station, self._is_draining or post.once > 0)
             post.once = 0
             self._begin(post, partial(self._serve, post, post.intake))
 

@@ -1,19 +1,22 @@
 """A flow may have been edited while rows waited in it. None of them is dropped, or led anywhere by a guess."""
 
 import shlex
-from collections.abc import Callable, Sequence
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
 
-from headrace.data.errors import Fault, FlowError, counted
+from headrace.data.errors import Fault, FlowError, HeadraceError, counted
 from headrace.flow.context import Level
 from headrace.flow.graph import Gate
 from headrace.flow.plan import Plan
+from headrace.flow.project import Project
 from headrace.runners.always_on.giving import stamped
 from headrace.runners.always_on.orders import LAYOUT
 from headrace.runners.always_on.station import Plant
 from headrace.runners.always_on.wiring import Wiring
 from headrace.store.change import Change, intents
 from headrace.store.encoding import Encoded
-from headrace.store.queues import Queues
+from headrace.store.queues import Queues, is_owned, queues_folders
 
 
 def check_waiting_rows(queues: Queues, plan: Plan, wiring: Wiring, parameter_sets: Sequence[str]) -> None:
@@ -63,6 +66,15 @@ def adopt(plant: Plant, say: Callable[[Level, str], None]) -> None:
                     change.add(target, encoded, item.parcels)
             change.remove(item)
     change.commit()
+
+
+def left_behind(project: Project) -> Iterator[str]:
+    """Queues go by the name of their flow's file, so those of one that was renamed are not the new one's."""
+    for folder in (folder for folder in queues_folders(project.state) if not is_owned(folder)):
+        with suppress(HeadraceError, sqlite3.Error), closing(Queues(folder)) as queues:
+            rows = sum(queue.rows for queue in queues.queues.values())
+            if rows and not (project.folder / queues.flow).exists():
+                yield f"{queues.flow} is gone, and has {counted(rows, 'row')} waiting; `headrace queues` shows where"
 
 
 def _now_connected(plan: Plan, wiring: Wiring) -> dict[str, list[str]]:

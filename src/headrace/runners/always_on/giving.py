@@ -1,7 +1,8 @@
 """The rows that one turn of a step gives, on their way into the queues."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import polars as pl
@@ -64,20 +65,17 @@ class Giving:
 
     def flush(self) -> None:
         for gate, held in self._held.items():
-            run: list[tuple[Batch, Sequence[int]]] = []
-            for batch, parcels in held:
-                if run and (run[0][0].origin != batch.origin or run[0][0].frame.schema != batch.frame.schema):
-                    self._pass_on(gate, run)
-                    run = []
-                run.append((batch, parcels))
-            self._pass_on(gate, run)
+            lots = (list(lot) for _, lot in groupby(held, lambda each: id(each[1])))
+            shares = (share for lot in lots for share in _shared_out([batch for batch, _ in lot], lot[0][1]))
+            for _, run in groupby(shares, lambda each: (each[0].origin, each[0].frame.columns, each[0].frame.dtypes)):
+                self._pass_on(gate, list(run))
         self._held, self._held_bytes = {}, 0
 
     def _pass_on(self, gate: str, run: Sequence[tuple[Batch, Sequence[int]]]) -> None:
-        parcels = list({parcel: None for own in {id(each): each for _, each in run}.values() for parcel in own})
+        parcels = list({parcel: None for _, own in run for parcel in own})
         for batch in in_items(concatenated([batch for batch, _ in run]), self._size):
             encoded = Encoded.of(batch)
-            own = batch.marks["parcel"].unique(maintain_order=True).to_list() if self._step.mixes_parcels else parcels
+            own = parcels_in(batch) if self._step.mixes_parcels else parcels
             for queue in self._wires.outputs[gate]:
                 if own and (len(batch) or queue in self._telling or self.shapes.get(queue) != encoded.shape):
                     self._change.add(queue, encoded, own)
@@ -90,11 +88,7 @@ class Giving:
         about = f"{batch.where(0)}: {said or self._step.guarded_outputs.get(gate, 'it left by `error`')}"
         if isinstance(self._step, FedSource) and "error_text" in batch.frame.columns:
             is_unread = batch.frame["error_text"].is_null()
-            if (
-                came.is_one_row
-                and is_unread.any()
-                and not any(self.counts[each] for each in self.counts if each != gate)
-            ):
+            if came.is_one_row and is_unread.any():
                 raise RunError(about)
             # Nothing holds that file's rows, so its parcel must not go on to where the file is deleted.
             self._wait(aside_queue(self._name), batch.filter(is_unread), came, None, about)
@@ -117,6 +111,19 @@ class Giving:
             kept = [name for name in ("serial", "input") if back and name in batch.marks.columns]
             for part in in_items(stamped(batch, came.parcels, may_be_older=True, kept=kept), self._size):
                 self._change.add(queue, Encoded.of(part), parcels_in(part), back)
+
+
+def _shared_out(batches: Sequence[Batch], parcels: Sequence[int]) -> Iterator[tuple[Batch, Sequence[int]]]:
+    """Each batch with its own parcels. One that has no row goes with the next batch that has any, or with the last."""
+    if len(batches) == 1 or len(parcels) == 1:
+        yield from ((batch, parcels) for batch in batches)
+        return
+    places, told = {parcel: at for at, parcel in enumerate(parcels)}, 0
+    for batch in batches:
+        own = sorted(map(places.__getitem__, parcels_in(batch)))
+        end = len(parcels) if batch is batches[-1] else max(told, own[-1] + 1 if own else 0)
+        yield batch, [*(parcels[at] for at in own if at < told), *parcels[told:end]]
+        told = end
 
 
 def in_items(batch: Batch, size: int) -> list[Batch]:

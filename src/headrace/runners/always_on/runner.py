@@ -15,8 +15,9 @@ from headrace.flow.service import OpenServices
 from headrace.runners.always_on import orders
 from headrace.runners.always_on.depots import Entries
 from headrace.runners.always_on.dispatch import Dispatcher
-from headrace.runners.always_on.edits import adopt, check_waiting_rows
+from headrace.runners.always_on.edits import adopt, check_waiting_rows, left_behind
 from headrace.runners.always_on.gates import Gates
+from headrace.runners.always_on.space import Space
 from headrace.runners.always_on.station import JobLedger, Plant, Station
 from headrace.runners.always_on.wiring import Wiring
 from headrace.runners.run_log import RollingLog
@@ -65,10 +66,9 @@ def start_flow(flow: CalledFlow, options: StartOptions) -> Summary:
             for own in (folder / "steps").glob("*"):
                 Temporary(own, 0).clear_temporary_files()
             with history.new_run(name, flow.file.text) as started:
+                history.prune(project.file.history.keep_runs)
                 plan = flow.plan(RunIdentity(started.run_id, started.start_time))
                 summary = _Run(flow, plan, started, history, queues, options).run()
-        with suppress(sqlite3.Error):
-            history.prune(project.file.history.keep_runs)
     return summary
 
 
@@ -102,6 +102,7 @@ class _Run:
             history.journal,
             OpenServices(plan.secrets),
             cast("Jobs", self._jobs),
+            Space(queues.folder, self._log),
         )
         self._recorded = self._tidied = self._ticked = 0.0
 
@@ -130,6 +131,8 @@ class _Run:
         for warning in plan.warnings:
             if warning.step not in plan.left_out and warning.setting != "max_errors":
                 log.say("warning", str(warning))
+        for message in left_behind(plan.project):
+            log.say("warning", message)
         for station in stations:
             step = station.planned.step
             if station.status != "running":
@@ -192,7 +195,7 @@ class _Run:
             self._log.say("warning", f"run {run_id} was still going and is no daemon, so it was stopped")
         for post in posts:
             if post.thread is not None:
-                post.station.strikes.end(is_cleared=True)
+                post.station.strikes.clear()
             post.station.context.opened.close()
         self._plant.services.close()
 

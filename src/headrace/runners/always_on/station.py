@@ -7,14 +7,16 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from headrace.data.text import escape_controls
-from headrace.flow.context import Level, Log
+from headrace.flow.context import Level
 from headrace.flow.jobs import Jobs
 from headrace.flow.plan import Plan, PlannedStep
 from headrace.flow.service import OpenServices
 from headrace.flow.step import AwakeSource
 from headrace.runners.always_on.depots import Entries
 from headrace.runners.always_on.gates import Gates
+from headrace.runners.always_on.space import Space
 from headrace.runners.always_on.wiring import Wiring
+from headrace.runners.run_log import RunLog
 from headrace.store.change import Change, Intent
 from headrace.store.journal import Journal
 from headrace.store.queues import Queues
@@ -31,10 +33,15 @@ class Plant(NamedTuple):
     queues: Queues
     entries: Entries
     gates: Gates
-    log: Log
+    log: RunLog
     journal: Journal
     services: OpenServices
     jobs: Jobs
+    space: Space
+
+    def is_full(self, hop: str) -> bool:
+        queue, limits = self.queues.queues[hop], self.wiring.limits[hop]
+        return max(queue.rows, len(queue.items)) >= limits.max_rows or queue.size >= limits.max_size
 
 
 class JobLedger:
@@ -106,9 +113,9 @@ class Strikes:
     def begin(self) -> None:
         self._write(min(255, self.count + 1))
 
-    def end(self, is_cleared: bool) -> None:
-        self.count *= not is_cleared
-        self._write(self.count)
+    def clear(self) -> None:
+        self.count = 0
+        self._write(0)
 
     def _write(self, count: int) -> None:
         """In place, which takes no room on a full disk."""

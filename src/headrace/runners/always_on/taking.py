@@ -1,9 +1,9 @@
 """The rows that one turn of a step takes from its queues."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, groupby, islice
+from operator import attrgetter
 from typing import NamedTuple
 
 import polars as pl
@@ -16,6 +16,7 @@ from headrace.store.change import Change
 from headrace.store.queues import Item, Queues
 
 _MOST_ITEMS = 1000
+_MOST_LOTS = 256
 _MOST_PARCELS = 20_000
 
 Part = tuple[str, Batch]
@@ -55,16 +56,15 @@ class Taking:
         self._rests: dict[Item, _Rest] = {}
         self._used_up: set[Item] = set()
         self._schemas: dict[int, Schema] = {}
-        is_plain = allowance.parcels is None and wires.grain not in WHOLE
+        most = None if wires.awaited or wires.grain in WHOLE else _MOST_ITEMS
         with queues.changed:
-            heads = (
-                islice(queues.queues[name].items.values(), _MOST_ITEMS if is_plain else None) for name in wires.inputs
-            )
-            self._items = sorted(chain.from_iterable(heads), key=lambda item: item.id)
+            own = [queues.queues[name].items.values() for name in wires.inputs]
+            self._items = sorted(chain.from_iterable(islice(items, most) for items in own), key=attrgetter("id"))
+            self._is_cut = sum(map(len, own)) > len(self._items)
 
     def lots(self) -> Iterator[Lot]:
         """Each must be used up before the next is asked for."""
-        for lot in self._of_parcels() if self._wires.grain in WHOLE else self._of_rows():
+        for lot in islice(self._of_parcels() if self._wires.grain in WHOLE else self._of_rows(), _MOST_LOTS):
             self.units += lot.units
             yield lot
 
@@ -91,14 +91,16 @@ class Taking:
 
     @property
     def has_left_rows(self) -> bool:
-        return (
-            len(self._used_up) < len(self._items) and self._allowance.parcels is None
-        ) or self.units >= self._allowance.units
+        """Whether it has left any that it might have taken."""
+        wanted = self._allowance.parcels
+        return self._is_cut or any(wanted is None or parcel in wanted for parcel in self._parcels_left())
 
     def leaves(self, parcel: int) -> bool:
-        """Whether any of it will still wait for this step."""
-        left = (self._rests.get(item, item).parcels for item in self._items if item not in self._used_up)
-        return any(parcel in parcels for parcels in left)
+        return self._is_cut or parcel in self._parcels_left()
+
+    def _parcels_left(self) -> Iterator[int]:
+        left = (item for item in self._items if item not in self._used_up)
+        return chain.from_iterable(self._rests.get(item, item).parcels for item in left)
 
     def _of_rows(self) -> Iterator[Lot]:
         most, size, wanted = self._allowance
@@ -130,7 +132,8 @@ class Taking:
 
     def _of_parcels(self) -> Iterator[Lot]:
         by_parcel, places = self._by_parcel(), {queue: at for at, queue in enumerate(self._wires.inputs)}
-        gates = list(dict.fromkeys(self._wires.inputs.values()))
+        inputs = self._wires.inputs
+        gates = list(dict.fromkeys(inputs.values()))
         likenesses: dict[Item, dict[int, object]] = {}
         kinds: dict[tuple[Item, ...], frozenset[tuple[str, int]]] = {}
 
@@ -150,9 +153,9 @@ class Taking:
 
         for _, alike in groupby(by_parcel, likeness):
             parcels = list(alike)
+            firsts = {item: at for at, parcel in reversed(list(enumerate(parcels))) for item in by_parcel[parcel]}
             items = sorted(
-                {item for parcel in parcels for item in by_parcel[parcel]},
-                key=lambda item: (gates.index(self._wires.inputs[item.queue]), places[item.queue], item.id),
+                firsts, key=lambda item: (gates.index(inputs[item.queue]), firsts[item], places[item.queue], item.id)
             )
             yield Lot(parcels, len(parcels), self._pieces(items, set(parcels)), items)
 
@@ -168,14 +171,21 @@ class Taking:
     def _by_parcel(self) -> dict[int, list[Item]]:
         """The first that it may take, each with all its items."""
         most, size, wanted = self._allowance
-        most = min(most, _MOST_PARCELS) if self._wires.grain in WHOLE else _MOST_PARCELS
-        found: defaultdict[int, list[Item]] = defaultdict(list)
+        grain, queues = self._wires.grain, [self._queues.queues[name].parcels for name in self._wires.inputs]
+        most = min(most if grain in WHOLE else _MOST_LOTS, _MOST_PARCELS if grain is Grain.PARCELS else _MOST_LOTS)
+        found, missing = dict[int, list[Item]](), 0
         for item in self._items:
             has_room, before = size > 0, len(found)
             for parcel in item.parcels:
-                if parcel in found or (has_room and len(found) < most and (wanted is None or parcel in wanted)):
+                if parcel not in found and has_room and len(found) < most and (wanted is None or parcel in wanted):
+                    found[parcel] = []
+                    missing += sum([queue[parcel] for queue in queues])
+                if parcel in found:
                     found[parcel].append(item)
+                    missing -= 1
             size -= item.size * (len(found) > before)
+            if not missing and (size <= 0 or len(found) >= most):
+                break
         return found
 
     def _schema(self, item: Item) -> Schema:

@@ -7,9 +7,12 @@ import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from headrace.data.errors import RunError, exit_in_words
@@ -24,13 +27,17 @@ class DeadlyError(RunError):
     """The rows kill any process that works on them."""
 
 
-def try_apart(step: Step, context: Context, state: State, parts: Sequence[Part]) -> None:
+def try_apart(step: Step, context: Context, state: State, lots: Iterable[Iterable[Part]]) -> None:
     """Nothing that the step gives or changes there is kept. Raises DeadlyError."""
     services = OpenServices(context.opened.secrets, context.scratch, is_rehearsal=True)
     own = replace(context, log=Log(), memory=Memory(), opened=services)
     with (case := context.room.new_path()).open("wb") as file:
         pickle.dump(sys.path, file)
-        pickle.dump((step, own, state, parts), file)
+        pickle.dump((step, own, state), file)
+        for parts in lots:
+            for part in chain([True], parts, [None]):
+                pickle.dump(part, file)
+        pickle.dump(False, file)
     command = [sys.executable, "-P", "-m", __name__, str(case)]
     quiet = subprocess.DEVNULL
     with (
@@ -46,11 +53,12 @@ def try_apart(step: Step, context: Context, state: State, parts: Sequence[Part])
 def _main(case: Path) -> None:
     with case.open("rb") as file:
         sys.path[:] = pickle.load(file)
-        step, context, state, parts = pickle.load(file)
-    (begun := case.with_suffix(".begun")).touch()
-    with suppress(BaseException):
-        for _ in Work(step, context, state).outputs(parts):
-            pass
+        work, read = Work(*pickle.load(file)), partial(pickle.load, file)
+        (begun := case.with_suffix(".begun")).touch()
+        with suppress(BaseException):
+            while read():
+                deque(work.outputs(parts := iter(read, None)), 0)
+                deque(parts, 0)
     begun.unlink()
     os._exit(0)
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import UTC, datetime
 
 from headrace.data.batch import Batch
@@ -59,7 +59,7 @@ class Turn:
                 self._check_not_late(lot)
                 errors, given, rows = self.giving.counts["error"], self.giving.counts.total(), self.taking.rows
                 kept: list[Batch] = []
-                came = Came(lot.parcels, kept, sum(item.rows for item in lot.items) == 1 or self._is_one_row(lot))
+                came = Came(lot.parcels, kept, len(lot.items) == 1 and lot.items[0].rows == len(lot.items[0].parcels))
                 self._give(self._work.outputs(parts := self._parts(lot, kept)), came)
                 for _ in parts:
                     pass
@@ -127,9 +127,7 @@ class Turn:
 
     def try_apart(self) -> None:
         with self._working():
-            for lot in self.taking.lots():
-                try_apart(self._step, self._context, self._work.state, list(self._parts(lot, [])))
-                return
+            try_apart(self._step, self._context, self._work.state, (self._parts(lot, []) for lot in self.taking.lots()))
 
     def _parts(self, lot: Lot, kept: list[Batch]) -> Iterator[Part]:
         for gate, batch in self.taking.parts(lot):
@@ -140,12 +138,11 @@ class Turn:
                 self._row_keys.update(self._context.row_key(batch, row) for row in range(len(batch)))
             yield gate, batch
 
-    def _is_one_row(self, lot: Lot) -> bool:
-        return len(lot.items) == 1 and lot.items[0].rows == len(lot.items[0].parcels)
-
     def _give(self, made: Iterable[Outputs], came: Came) -> None:
         for outputs in made:
             self.room.check()
+            if isinstance(self._step, Source) and not self._station.wires.depot and self._plant.space.is_short():
+                raise PassingError("the queues' disk has no room for all that it reads")
             self.giving.add(outputs, came)
 
     def _as_errors(self, batch: Batch, why: str) -> Batch:
@@ -204,8 +201,7 @@ class Turn:
             self._work.transaction.abort()
         self._staging.discard()
         self._station.temporary.clear_temporary_files()
-        with suppress(PassingError):
-            self._change.discard()
+        self._change.abandon()
 
     @contextmanager
     def _committing(self, is_overdue: bool = False) -> Iterator[None]:

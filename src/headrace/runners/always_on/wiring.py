@@ -8,7 +8,7 @@ from headrace.data.types import Schema
 from headrace.flow.graph import Gate, Hop, feeders, in_order
 from headrace.flow.pacing import QueueLimits
 from headrace.flow.plan import Plan, PlannedStep
-from headrace.flow.step import Grain
+from headrace.flow.step import Grain, Source
 
 WHOLE = (Grain.PARCEL, Grain.PARCELS)
 
@@ -110,6 +110,12 @@ class Wiring:
         awaited = finishers | (self._above[name] if grain in WHOLE else set())
         # As a run that fails publishes nothing more, a parcel with rows set aside goes no further than its phase.
         holding = [aside_queue(other) for other in finishers if step.goes_last or self._phases[other] < step.phase]
+        if step.destroys:
+            # The text of a record that could not be read may not be all of it.
+            readers = (
+                other for other in finishers if other in plan.steps and isinstance(plan.steps[other].step, Source)
+            )
+            holding += [str(Gate(other, "error")) for other in readers]
         return Wires(
             grain,
             {hop_queue(hop): hop.target.name for hop in planned.hops_in},

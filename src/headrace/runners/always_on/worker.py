@@ -75,7 +75,7 @@ class Worker:
         """False if it should be called again. A fault that will not pass costs just this firing."""
         if self.station.strikes.count >= _MOST_STRIKES:
             error: BaseException | None = RunError(f"the process died in each of its last {_MOST_STRIKES} firings")
-            self.station.strikes.end(is_cleared=True)
+            self.station.strikes.clear()
         else:
             error = self._attempt(self._new_turn(), lambda turn: turn.fire(due))
         if error is None:
@@ -159,7 +159,7 @@ class Worker:
         if error := self._attempt(turn, lambda turn: places.append(turn.set_aside(why)), is_own_work=False):
             self._wait(error)
             return
-        station.strikes.end(is_cleared=True)
+        station.strikes.clear()
         self._failures, self.trouble, self.is_stuck = 0, None, False
         self._aside_in_a_row += 1
         self._suspects -= units
@@ -186,7 +186,7 @@ class Worker:
             finally:
                 self._turn = None
                 if is_own_work:
-                    station.strikes.end(is_cleared=True)
+                    station.strikes.clear()
         # A panic in Polars is not an Exception.
         except BaseException as error:
             return error
@@ -196,7 +196,7 @@ class Worker:
             self._failures, self.trouble, self.is_stuck = 0, None, False
         for queue, about in turn.giving.stuck.items():
             rows = counted(station.plant.queues.queues[queue].rows, "row")
-            self._say_seldom(queue, f"{about}\n{queue} now has {rows} waiting")
+            self._say_seldom(queue, f"{queue} now has {rows} waiting: {about}")
         return None
 
     def _wait(self, error: BaseException) -> None:

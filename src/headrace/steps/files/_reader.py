@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import polars as pl
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from headrace.data.batch import Batch
 from headrace.data.error_rows import ERROR_FIELDS, READER_ERROR_FIELDS
@@ -18,7 +18,7 @@ from headrace.data.types import LONG, STRING, Schema
 from headrace.flow.context import Context
 from headrace.flow.paths import is_pattern, matches, paths_of
 from headrace.flow.settings import STANDARD_STREAM, Formula, RowPath, Size
-from headrace.flow.step import FedSource, Schemas
+from headrace.flow.step import FedSource, Schemas, Step
 from headrace.formats.document import Document, FormatError
 from headrace.formats.packing import copied, packing_of, unpacked
 from headrace.formats.reader import Opener
@@ -55,6 +55,9 @@ class FileReader(FedSource, Opener):
         examples=["50GB"],
     )
 
+    _is_never_checked_again: bool = PrivateAttr(False)
+    """A run that ends follows the fields once more when the files have been opened."""
+
     def inputs_on_disk(self) -> Iterable[Path]:
         if not isinstance(self.path, Path):
             return ()
@@ -76,7 +79,14 @@ class FileReader(FedSource, Opener):
                     return self.gates(schema, {}, context)
             except RunError as error:
                 context.warn(context.fault(("path",), str(error)))
-        return self.gates(self.declared_schema(), {}, context)
+        return self.gates(
+            self.certain_schema() if self._is_never_checked_again else self.declared_schema(), {}, context
+        )
+
+    def always_on(self) -> Step:
+        step = self.model_copy()
+        step._is_never_checked_again = True
+        return step
 
     def open(self, context: Context) -> FileReading:
         assert isinstance(self.path, Path), "checking refuses a formula with no input"

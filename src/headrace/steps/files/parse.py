@@ -22,9 +22,7 @@ from headrace.formats.table import Found, level_of
 from headrace.spill.spool import Held
 from headrace.steps.files._formats import all_settings, own_settings
 
-# What is left without them is a document's keys and the kinds of its values. Long numbers stay, as they bear
-# on the types.
-_JSON_VALUES = r"""(?<key>"(?:[^"\\]|\\.)*"\s*:|\d{16,})|(?<quote>")(?:[^"\\]|\\.)*"|-?\d+"""
+_JSON_TEXT = r'"(?:[^"\\]|\\.)*"'
 
 if TYPE_CHECKING:
 
@@ -65,7 +63,10 @@ class Parse(_FormatSettings, Adding, _Own):
         """A request's fields and types must not depend on which others came with it."""
         if batch.schema.get(self.field) != STRING:
             return counting(len(batch))
-        return batch.frame.get_column(self.field).str.replace_all(_JSON_VALUES, "${key}${quote}")
+        documents = batch.frame.get_column(self.field).str
+        # The keys, and the kinds of the values. A number that is too long for a double leaves a mark of its own.
+        kinds = documents.replace_all(_JSON_TEXT, "s").str.replace_all("-?[0-9]{1,15}", "0")
+        return documents.extract_all(rf"{_JSON_TEXT}\s*:").list.join("") + kinds
 
     def merge(self, partials: Mapping[str, Held], context: Context) -> Iterator[Outputs]:
         batches, found = partials["in"], Found()

@@ -64,29 +64,30 @@ class WatchFiles(AwakeSource):
 
 class _Seen(NamedTuple):
     stamp: Stamp
-    device: int
+    folder: object
     due: float
 
 
 class _Watch:
-    """What it notes of a file is its stamp and its device."""
+    """What it notes of a file is its stamp, and which folder was watched then."""
 
     def __init__(self, step: WatchFiles, intake: Intake, context: Context) -> None:
         self._step, self._intake, self._context = step, intake, context
         self._pattern = Path(str(step.path))
         self._settling: dict[Path, _Seen] = {}
         self._warned: set[str] = set()
+        self._folder: tuple[int, int] | None = None
         self._is_first_look = True
 
     def look(self) -> None:
-        folder, found, warnings = top_folder(self._pattern), set(), set()
+        folder, found, warnings, paths = top_folder(self._pattern), set(), set(), []
         try:
-            is_there = (folder := self._pattern if self._pattern.is_dir() else folder).is_dir()
-            device, paths = folder.stat().st_dev if is_there else None, files_of(self._pattern)
+            status = (folder := self._pattern if self._pattern.is_dir() else folder).stat()
             # A pattern finds nothing in a folder that cannot be read, and says nothing.
             os.scandir(folder).close()
+            self._folder, paths = (status.st_dev, status.st_ino), files_of(self._pattern)
         except OSError as error:
-            device, paths = None, []
+            self._folder = None
             warnings.add(f"cannot look in {quoted(shown(folder))}: {reason(error)}")
         for path in paths:
             found.add(key_of(path))
@@ -95,7 +96,7 @@ class _Watch:
             elif path.suffix.lower() not in _UNFINISHED or path.suffix == self._pattern.suffix:
                 self._see(path)
         # A disk that is not mounted looks like an empty folder, and its files must not be new when it is back.
-        if gone := [key for key, (*_, was_on) in self._intake.facts.items() if key not in found and was_on == device]:
+        if gone := [key for key, (*_, was) in self._intake.facts.items() if key not in found and was == self._folder]:
             self._intake.give(rows_of([]), dict.fromkeys(gone))
         for warning in warnings - self._warned:
             self._context.say("warning", escape_controls(warning))
@@ -111,7 +112,7 @@ class _Watch:
             if not self._intake.has_room():
                 return time.monotonic() + self._step.poll
             files = [(path, self._settling[path]) for path in ready[at : at + _FILES_AT_ONCE]]
-            noted = {key_of(path): (*seen.stamp, seen.device) for path, seen in files}
+            noted = {key_of(path): (*seen.stamp, seen.folder) for path, seen in files}
             self._intake.give(rows_of([(path, seen.stamp) for path, seen in files]), noted)
             for path, _ in files:
                 del self._settling[path]
@@ -122,12 +123,12 @@ class _Watch:
         with suppress(OSError):
             status = path.stat()
             stamp = status.st_size, status.st_mtime_ns
-            if self._intake.facts.get(key_of(path), ())[:2] == stamp:
+            if self._folder is None or self._intake.facts.get(key_of(path), ())[:2] == stamp:
                 return
             if before is None or before.stamp != stamp:
                 wait = self._step.settle
                 if self._is_first_look:
                     # Only for what was there at the start is the disk's clock trusted.
                     wait = min(wait, max(_LEAST_WATCH, wait - (time.time() - status.st_ctime)))
-                before = _Seen(stamp, status.st_dev, time.monotonic() + wait)
+                before = _Seen(stamp, self._folder, time.monotonic() + wait)
             self._settling[path] = before

@@ -2,217 +2,212 @@
 
 import asyncio
 import hmac
-import logging
+import math
 import re
 import socket
-import threading
-from collections.abc import Awaitable, Callable, Mapping
+import ssl
+import sys
+from email.utils import formatdate
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import unquote
 
 import polars as pl
-import uvicorn
 
 from headrace.data.errors import CancelledError, PassingError, RunError, reason
-from headrace.data.flat import grouped
-from headrace.data.types import LONG, STRING
+from headrace.data.types import STRING
 from headrace.flow.context import Context
 from headrace.flow.step import Intake
+from headrace.steps.network._connection import MOST_HEAD_BYTES, Answer, Connection, Headers
 from headrace.steps.network.http_listen import is_loopback
 
 if TYPE_CHECKING:
     from headrace.steps.network.http_listen import HttpListen
 
-Headers = tuple[tuple[bytes, bytes], ...]
-Receive = Callable[[], Awaitable[Mapping[str, Any]]]
-Send = Callable[[Mapping[str, Any]], Awaitable[None]]
-
-_CREDENTIALS = re.compile("authorization|cookie|token|secret|password|api-?key|auth-?key|jwt|session", re.IGNORECASE)
-_ACCEPTED = {"type": "http.response.start", "status": 202, "headers": [(b"content-length", b"0")]}
-_END = {"type": "http.response.body"}
-_ADVICE = {401: (b"www-authenticate", b"Bearer"), 405: (b"allow", b"POST, PUT"), 503: (b"retry-after", b"1")}
+_CREDENTIALS = re.compile(rb"authorization|cookie|token|secret|password|api-?key|auth-?key|jwt|session")
+_ACCEPTED, _CONTINUE = Answer(202), Answer(100)
 _BODIES_IN_MEMORY = 256 * 10**6
-_LONGEST_STOP = 2
-
-
-class _RefusalError(Exception):
-    def __init__(self, status: int, why: str) -> None:
-        self.status, self.why = status, why
+_MOST_AT_ONCE = 5000
+_BACKLOG = 2048
 
 
 def listen(step: "HttpListen", intake: Intake, context: Context) -> None:
-    if step.token is not None:
-        context.opened.secrets.add(step.token)
-    config = uvicorn.Config(
-        _Listener(step, intake).handle,
-        interface="asgi3",
-        lifespan="off",
-        ws="none",
-        log_config=None,
-        log_level=logging.CRITICAL,
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        timeout_graceful_shutdown=_LONGEST_STOP,
-        ssl_certfile=step.cert,
-        ssl_keyfile=step.key,
-    )
-    try:
-        config.load()
-    except OSError as error:
-        raise RunError(f"cannot use its `cert` and `key`: {reason(error)}") from None
+    tls = None
+    if step.cert is not None:
+        try:
+            (tls := ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)).load_cert_chain(step.cert, step.key, "")
+        except OSError as error:
+            raise RunError(f"cannot use its `cert` and `key`: {reason(error)}") from None
     try:
         family, _, _, _, address = socket.getaddrinfo(step.host, step.port, type=socket.SOCK_STREAM)[0]
-        listening = socket.create_server(address, family=family, backlog=config.backlog)
+        listening = socket.create_server(address, family=family, backlog=_BACKLOG)
     except (OSError, UnicodeError) as error:
         why = reason(error).partition(" (while")[0] if isinstance(error, OSError) else "that is no host's name"
         raise RunError(f"cannot listen on {step.host}, port {step.port}: {why}") from None
-    server = uvicorn.Server(config)
-
-    def stop() -> None:
-        server.should_exit = intake.wait(None)
-
-    threading.Thread(target=stop, daemon=True).start()
+    if step.token is not None:
+        context.opened.secrets.add(step.token)
     host = f"[{step.host}]" if ":" in step.host else step.host
-    context.say("info", f"listening on http{'s' * bool(step.cert)}://{host}:{step.port}{step.path}")
-    with listening:
-        server.run([listening])
+    context.say("info", f"listening on http{'s' * bool(tls)}://{host}:{step.port}{step.path}")
+    with listening, asyncio.Runner(loop_factory=_new_loop) as runner:
+        runner.run(_Listener(step, intake).serve(listening, tls))
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    if sys.platform == "win32":
+        return asyncio.new_event_loop()
+    import uvloop
+
+    return uvloop.new_event_loop()
+
+
+class _Head(NamedTuple):
+    objection: Answer | None
+    charset: str = "utf-8"
+    entries: str = ""
+    """The headers that are kept, a line each."""
 
 
 class _Listener:
     def __init__(self, step: "HttpListen", intake: Intake) -> None:
+        self.connections: set[Connection] = set()
+        self.held = 0
         self._step, self._intake = step, intake
-        self._paths = {step.path.rstrip("/"), step.path.rstrip("/") + "/"}
-        self._expected = step.token and step.token.encode()
-        self._waiting: list[tuple[str | bytes, Headers, asyncio.Future[bool]]] = []
-        self._held = 0
-        """The bytes of the bodies that are not on disk yet."""
-        # A sender's headers are much the same each time.
-        self._vetted = lru_cache(maxsize=256)(self._vet)
+        self._most_size, self._is_binary = step.max_size, step.binary
+        self._owed: list[tuple[Connection, bytes | None, bool]] = []
+        """Each answer that is not sent yet, and whether it is the last. None is that of a request to be stored."""
+        self._bodies: list[str | bytes] = []
+        self._entries: list[str] = []
+        self._waiting_bytes = 0
+        self._date = b""
+        # A sender's requests are much the same each time.
+        self._head = lru_cache(maxsize=256)(self._head_of)
+        self._is_own_path = lru_cache(maxsize=16)(self._is_path)
         self._as_maps = lru_cache(maxsize=1)(_as_maps)
 
-    async def handle(self, scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
-        body = bytearray()
-        try:
-            if scope["path"] not in self._paths:
-                raise _RefusalError(404, "nothing listens at this path")
-            if scope["method"] not in ("POST", "PUT"):
-                raise _RefusalError(405, "only POST and PUT are taken")
-            charset, size = self._vetted(headers := tuple(scope["headers"]))
-            if not self._intake.has_room():
-                raise _RefusalError(503, "too many rows are waiting; try again")
-            if not await self._receive(body, size, receive):
-                return
-            if not await self._stored(self._content(body, charset), headers):
-                raise _RefusalError(503, "it could not be stored; try again")
-            await send(_ACCEPTED)
-            await send(_END)
-        except _RefusalError as refusal:
-            await _refuse(refusal, send)
-        finally:
-            self._held -= len(body)
+    async def serve(self, listening: socket.socket, tls: ssl.SSLContext | None) -> None:
+        self._loop = loop = asyncio.get_running_loop()
+        server = await loop.create_server(lambda: Connection(self), sock=listening, ssl=tls, backlog=_BACKLOG)
+        while True:
+            self._date = formatdate(usegmt=True).encode()
+            if await loop.run_in_executor(None, self._intake.wait, 1):
+                break
+            for connection in list(self.connections):
+                connection.age += 1
+                if connection.age > math.ceil(self._step.timeout):
+                    connection.time_out(self._step.timeout)
+        server.close()
+        self._commit()
+        for connection in list(self.connections):
+            connection.close()
+        await asyncio.sleep(0.01)
 
-    def _vet(self, headers: Headers) -> tuple[str, int]:
-        """The body's charset, and its size if that is given."""
-        given = dict(headers)
-        if self._expected:
+    def objection(self, method: bytes, target: bytes, headers: Headers) -> Answer | None:
+        if not self._is_own_path(target):
+            return Answer(404, "nothing listens at this path")
+        if method != b"POST" and method != b"PUT":
+            return Answer(405, "only POST and PUT are taken")
+        answer = self._head(headers).objection
+        if (answer is None or answer is _CONTINUE) and not self._intake.has_room():
+            return Answer(503, "too many rows are waiting; try again")
+        return answer
+
+    def size_objection(self, size: int) -> Answer | None:
+        if size > self._most_size:
+            return Answer(413, f"the body is larger than {self._most_size:,} bytes")
+        if self.held - size > _BODIES_IN_MEMORY:
+            return Answer(503, "too much is arriving at once; try again")
+        return None
+
+    def take(self, connection: Connection, body: bytes, headers: Headers, is_last: bool) -> None:
+        _, charset, entries = self._head(headers)
+        try:
+            self._bodies.append(body if self._is_binary else _text(body, charset))
+        except (LookupError, ValueError):
+            self.refuse(connection, Answer(415, f"the body is not text in {charset}"), is_last, True)
+            return
+        self._entries.append(entries)
+        self._waiting_bytes += len(body)
+        self._owe(connection, None, is_last)
+
+    def refuse(self, connection: Connection, answer: Answer | None, is_last: bool, has_body: bool) -> None:
+        self._owe(connection, answer.encoded(self._date, is_last, has_body) if answer else b"", is_last)
+
+    def _owe(self, connection: Connection, answer: bytes | None, is_last: bool) -> None:
+        if not self._owed:
+            self._loop.call_soon(self._commit_once_all_have_come, 0)
+        self._owed.append((connection, answer, is_last))
+        if len(self._owed) >= _MOST_AT_ONCE or self._waiting_bytes > 16 * 10**6:
+            self._commit()
+
+    def _commit_once_all_have_come(self, count: int) -> None:
+        """Each sender waits for its answer, so the loop soon has a round in which no more come."""
+        if count < len(self._owed):
+            self._loop.call_soon(self._commit_once_all_have_come, len(self._owed))
+        else:
+            self._commit()
+
+    def _commit(self) -> None:
+        owed, bodies, entries = self._owed, self._bodies, self._entries
+        self._owed, self._bodies, self._entries, self._waiting_bytes = [], [], [], 0
+        outcome = Answer(503, "it could not be stored; try again")
+        try:
+            if bodies:
+                is_same = entries.count(entries[0]) == len(entries)
+                maps = self._as_maps(tuple(entries[:1] if is_same else entries))
+                maps = maps.new_from_index(0, len(entries)) if is_same else maps
+                self._intake.give(pl.DataFrame([pl.Series("body", bodies, self._step.fields["body"]), maps]))
+            outcome = _ACCEPTED
+        except (PassingError, CancelledError):
+            pass
+        finally:
+            usual = outcome.encoded(self._date, False), outcome.encoded(self._date, True)
+            for connection, answer, is_last in owed:
+                connection.send(usual[is_last] if answer is None else answer, is_last)
+
+    def _is_path(self, target: bytes) -> bool:
+        path = unquote(target.partition(b"?")[0].decode("latin-1"))
+        return path.rstrip("/") == self._step.path.rstrip("/")
+
+    def _head_of(self, headers: Headers) -> _Head:
+        """A name that comes again has its values joined by commas, as RFC 9110 has it."""
+        given: dict[bytes, bytes] = {}
+        for name, value in ((name.lower(), value.strip()) for name, value in headers):
+            given[name] = b"%s, %s" % (given[name], value) if name in given else value
+        entries = b"\n".join(b"%s:%s" % each for each in given.items() if not _is_credential(each[0]))
+        charset = re.search(rb'(?i);\s*charset="?([\w.:-]+)', given.get(b"content-type", b""))
+        objection = self._objection_to(given) or (_CONTINUE if b"expect" in given else None)
+        if len(entries) > MOST_HEAD_BYTES:
+            objection = Answer(431, f"the headers are larger than {MOST_HEAD_BYTES:,} bytes")
+        return _Head(objection, charset[1].decode() if charset else "utf-8", entries.decode(errors="backslashreplace"))
+
+    def _objection_to(self, given: dict[bytes, bytes]) -> Answer | None:
+        if (expected := self._step.token) is not None:
             scheme, _, token = given.get(b"authorization", b"").partition(b" ")
-            if scheme.lower() != b"bearer" or not hmac.compare_digest(token.strip(), self._expected):
-                raise _RefusalError(401, "it needs the header Authorization: Bearer TOKEN")
+            if scheme.lower() != b"bearer" or not hmac.compare_digest(token.strip(), expected.encode()):
+                return Answer(401, "it needs the header Authorization: Bearer TOKEN")
         elif b"origin" in given:
             # Any page that the user has open could otherwise post to this machine.
             origin = re.fullmatch(rb"https?://\[?(.*?)\]?(?::[0-9]+)?", given[b"origin"])
             if not (origin and is_loopback(origin[1].decode("latin-1"))):
-                raise _RefusalError(403, "a web page from elsewhere may post only to a listener that has a token")
-        if (size := int(given.get(b"content-length", 0))) > self._step.max_size:
-            raise self._too_large()
-        if not self._step.binary and given.get(b"content-encoding", b"identity").lower() != b"identity":
-            raise _RefusalError(415, "a compressed body is not taken")
-        charset = re.search(rb'(?i);\s*charset="?([\w.:-]+)', given.get(b"content-type", b""))
-        return charset[1].decode() if charset else "utf-8", size
-
-    async def _receive(self, body: bytearray, size: int, receive: Receive) -> bool:
-        """False if the sender has gone."""
-        try:
-            async with asyncio.timeout(self._step.timeout):
-                while (message := await receive())["type"] == "http.request":
-                    body += message["body"]
-                    self._held += len(message["body"])
-                    if len(body) > self._step.max_size:
-                        raise self._too_large()
-                    if self._held > max(_BODIES_IN_MEMORY, 2 * self._step.max_size):
-                        raise _RefusalError(503, "too much is arriving at once; try again")
-                    if not message["more_body"]:
-                        return True
-        except TimeoutError:
-            raise _RefusalError(408, f"the body took longer than {self._step.timeout:g}s") from None
-        return False
-
-    def _content(self, body: bytearray, charset: str) -> str | bytes:
-        if self._step.binary:
-            return bytes(body)
-        try:
-            text = body.decode(charset)
-            # Some codecs give halves of characters, which no row can hold.
-            return text if text.isascii() else text.encode().decode("utf-8-sig")
-        except (LookupError, ValueError):
-            raise _RefusalError(415, f"the body is not text in {charset}") from None
-
-    def _stored(self, content: str | bytes, headers: Headers) -> "asyncio.Future[bool]":
-        loop = asyncio.get_running_loop()
-        if not self._waiting:
-            loop.call_soon(self._commit_when_all_have_come, 1)
-        self._waiting.append((content, headers, stored := loop.create_future()))
-        return stored
-
-    def _commit_when_all_have_come(self, count: int) -> None:
-        """Each sender waits for its answer, so the loop soon has a round in which no more come."""
-        if count < len(self._waiting) < 10_000:
-            asyncio.get_running_loop().call_soon(self._commit_when_all_have_come, len(self._waiting))
-            return
-        (contents, headers, futures), self._waiting = zip(*self._waiting, strict=True), []
-        is_stored = False
-        try:
-            numbers: dict[Headers, int] = {}
-            places = pl.Series([numbers.setdefault(each, len(numbers)) for each in headers], dtype=pl.UInt32)
-            maps = self._as_maps(tuple(numbers)).gather(places)
-            self._intake.give(pl.DataFrame([pl.Series("body", contents, self._step.fields["body"]), maps]))
-            is_stored = True
-        except (PassingError, CancelledError):
-            pass
-        finally:
-            for future in futures:
-                if not future.done():
-                    future.set_result(is_stored)
-
-    def _too_large(self) -> _RefusalError:
-        return _RefusalError(413, f"the body is larger than {self._step.max_size:,} bytes")
+                return Answer(403, "a web page from elsewhere may post only to a listener that has a token")
+        if not self._is_binary and given.get(b"content-encoding", b"identity").lower() != b"identity":
+            return Answer(415, "a compressed body is not taken")
+        size = int(given.get(b"content-length", b"").lstrip(b"0") or 0)
+        return self.size_objection(size) if size > self._most_size else None
 
 
-def _as_maps(requests: tuple[Headers, ...]) -> pl.Series:
-    """A name that comes again has its values joined by commas, as RFC 9110 has it."""
-    names, values, sizes = list[str](), list[str](), list[int]()
-    for headers in requests:
-        own: dict[str, str] = {}
-        for raw, value in headers:
-            if (name := _kept_name(raw)) is not None:
-                text = value.decode(errors="backslashreplace")
-                own[name] = f"{own[name]}, {text}" if name in own else text
-        names += own
-        values += own.values()
-        sizes.append(len(own))
-    pairs = pl.DataFrame([pl.Series("key", names, STRING), pl.Series("value", values, STRING)]).to_struct()
-    return grouped(pairs, pl.Series(sizes, dtype=LONG)).cast(pl.Map(STRING, STRING)).alias("headers")
+def _text(body: bytes, charset: str) -> str:
+    text = body.decode(charset)
+    # Some codecs give halves of characters, which no row can hold.
+    return text if text.isascii() else text.encode().decode("utf-8-sig")
 
 
 @lru_cache(maxsize=1024)
-def _kept_name(name: bytes) -> str | None:
-    return None if _CREDENTIALS.search(text := name.decode("latin-1")) else text
+def _is_credential(name: bytes) -> bool:
+    return _CREDENTIALS.search(name) is not None
 
 
-async def _refuse(refusal: _RefusalError, send: Send) -> None:
-    body = f"{refusal.why}\n".encode()
-    headers = [(b"content-type", b"text/plain; charset=utf-8"), (b"content-length", b"%d" % len(body))]
-    headers += [_ADVICE[refusal.status]] if refusal.status in _ADVICE else []
-    await send({"type": "http.response.start", "status": refusal.status, "headers": headers})
-    await send({"type": "http.response.body", "body": body})
+def _as_maps(entries: tuple[str, ...]) -> pl.Series:
+    pairs = pl.element().str.splitn(":", 2).struct.rename_fields(["key", "value"])
+    lines = pl.Series("headers", [each or None for each in entries], STRING).str.split("\n").fill_null([])
+    return lines.list.eval(pairs).cast(pl.Map(STRING, STRING))

@@ -1,0 +1,181 @@
+"""One sender's connection to a listener. llhttp parses it.
+
+An ASGI server would spend more on each request than storing it takes, and sets no limit on a request's head.
+"""
+
+import asyncio
+from http import HTTPStatus
+from typing import NamedTuple, Protocol, cast
+
+import httptools
+
+Headers = tuple[tuple[bytes, bytes], ...]
+
+MOST_HEAD_BYTES = 64_000
+
+_ADVICE = {401: b"www-authenticate: Bearer\r\n", 405: b"allow: POST, PUT\r\n", 503: b"retry-after: 1\r\n"}
+
+
+class Answer(NamedTuple):
+    status: int
+    why: str = ""
+
+    def encoded(self, date: bytes, is_last: bool, has_body: bool = True) -> bytes:
+        body = f"{self.why}\n".encode() if self.why else b""
+        lines = (
+            f"HTTP/1.1 {self.status} {HTTPStatus(self.status).phrase}\r\ncontent-length: {len(body)}\r\n".encode(),
+            b"content-type: text/plain; charset=utf-8\r\n" * bool(body),
+            _ADVICE.get(self.status, b""),
+            b"connection: close\r\n" * is_last,
+        )
+        return b"%sdate: %s\r\n\r\n%s" % (b"".join(lines), date, body * has_body)
+
+
+class Taker(Protocol):
+    """It answers each request through `Connection.send`, in the order that they came."""
+
+    connections: set["Connection"]
+    held: int
+    """The bytes of all bodies that are still arriving."""
+
+    def objection(self, method: bytes, target: bytes, headers: Headers) -> Answer | None:
+        """100 is none, but the sender waits to be told so."""
+
+    def size_objection(self, size: int) -> Answer | None: ...
+
+    def take(self, connection: "Connection", body: bytes, headers: Headers, is_last: bool) -> None: ...
+
+    def refuse(self, connection: "Connection", answer: Answer | None, is_last: bool, has_body: bool) -> None:
+        """With no answer, it only closes the connection in its turn."""
+
+
+class Connection(asyncio.Protocol):
+    def __init__(self, taker: Taker) -> None:
+        self.age = 0
+        """In seconds, since its last request was whole."""
+        self._taker = taker
+        self._parser = httptools.HttpRequestParser(self)
+        self._is_done = False
+        self._begin()
+
+    def _begin(self) -> None:
+        self.age = self._size = self._unparsed = 0
+        self._target, self._has_moved = b"", True
+        self._fields: list[tuple[bytes, bytes]] = []
+        self._parts: list[bytes] = []
+        self._headers: Headers | None = None
+        """Set while its body is being taken."""
+
+    def send(self, answer: bytes, is_last: bool) -> None:
+        if not self._transport.is_closing():
+            self._transport.write(answer)
+            if is_last:
+                self._transport.close()
+
+    def time_out(self, seconds: float) -> None:
+        if self._is_done:
+            self._transport.abort()
+        elif self._target:
+            self._fail(Answer(408, f"the request took longer than {seconds:g}s"))
+        else:
+            self._transport.close()
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast("asyncio.Transport", transport)
+        self._taker.connections.add(self)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._taker.connections.discard(self)
+        self._drop_body()
+
+    def pause_writing(self) -> None:
+        """A sender that reads no answers may send no more."""
+        self._transport.pause_reading()
+
+    def resume_writing(self) -> None:
+        self._transport.resume_reading()
+
+    def data_received(self, data: bytes) -> None:
+        if self._is_done:
+            return
+        self._has_moved = False
+        try:
+            self._parser.feed_data(data)
+        except httptools.HttpParserUpgrade as upgrade:
+            self._go_on_without_upgrade(data[upgrade.args[0] :])
+            return
+        except httptools.HttpParserError:
+            self._fail(Answer(400, "this is not an HTTP request"))
+        self._unparsed = 0 if self._has_moved else self._unparsed + len(data)
+        if self._unparsed > MOST_HEAD_BYTES:
+            self._fail(Answer(431, f"the headers are larger than {MOST_HEAD_BYTES:,} bytes"))
+
+    def on_url(self, part: bytes) -> None:
+        self._target += part
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self._fields.append((name, value))
+
+    def on_headers_complete(self) -> None:
+        self._has_moved = True
+        if self._is_done or self._parser.should_upgrade():
+            return
+        self._headers = headers = tuple(self._fields)
+        answer = self._taker.objection(self._parser.get_method(), self._target, headers)
+        if answer is None:
+            return
+        if answer.status == HTTPStatus.CONTINUE:
+            self._transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        elif any(name.lower() == b"expect" for name, _ in headers):
+            self._fail(answer)
+        else:
+            self._refuse(answer)
+
+    def on_body(self, part: bytes) -> None:
+        self._has_moved = True
+        if self._headers is not None:
+            self._parts.append(part)
+            self._size += len(part)
+            self._taker.held += len(part)
+            if answer := self._taker.size_objection(self._size):
+                self._refuse(answer)
+
+    def on_message_complete(self) -> None:
+        if self._is_done or self._parser.should_upgrade():
+            return
+        self._is_done = not (self._parser.should_keep_alive() and self._parser.get_http_version() == "1.1")
+        if self._headers is not None:
+            self._taker.take(self, b"".join(self._parts), self._headers, self._is_done)
+        elif self._is_done:
+            self._taker.refuse(self, None, True, False)
+        self._taker.held -= self._size
+        self._begin()
+
+    def _refuse(self, answer: Answer) -> None:
+        """The rest of its body is read and dropped, as most senders look for no answer before they have sent it all."""
+        self._drop_body()
+        self._taker.refuse(self, answer, False, self._parser.get_method() != b"HEAD")
+
+    def _fail(self, answer: Answer) -> None:
+        if not self._is_done:
+            self._is_done = True
+            self._drop_body()
+            self._taker.refuse(self, answer, True, True)
+
+    def _drop_body(self) -> None:
+        self._taker.held -= self._size
+        self._headers, self._parts, self._size = None, [], 0
+
+    def _go_on_without_upgrade(self, rest: bytes) -> None:
+        """Java's client offers HTTP/2 with each request, and the parser stops before the body of such a one."""
+        method, kept = self._parser.get_method(), [each for each in self._fields if each[0].lower() != b"upgrade"]
+        if method == b"CONNECT":
+            self._fail(Answer(405, "only POST and PUT are taken"))
+            return
+        head = b"%s %s HTTP/1.1\r\n%s\r\n" % (method, self._target, b"".join(b"%s: %s\r\n" % each for each in kept))
+        self._parser = httptools.HttpRequestParser(self)
+        self._begin()
+        self.data_received(head + rest)

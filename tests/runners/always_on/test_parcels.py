@@ -1,0 +1,261 @@
+import json
+import time
+from datetime import UTC, datetime
+from itertools import pairwise
+
+import polars as pl
+import pytest
+from always_on_support import OUT, READ, WATCH, code, drain, land, lines, rows_in, running, waiting
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import Project, numbers, rows, step, values, wait_until
+
+from headrace.api.queues import KeptFlow
+from headrace.data.errors import FlowError
+from headrace.flow.pacing import Schedule
+
+SMALL = {"engine": ["batch_rows=2"]}
+
+
+def after_files(project, *middle, sink=OUT):
+    steps = {"watch": WATCH, "read": READ, **{f"s{at}": each for at, each in enumerate(middle)}, "sink": sink}
+    return project.flow(steps, *(f"{a} -> {b}" for a, b in pairwise(steps)))
+
+
+def refusal(project, path):
+    with pytest.raises(FlowError) as caught:
+        drain(project, path)
+    return str(caught.value)
+
+
+def test_whole_input_steps_and_limits_go_file_by_file(project):
+    land(project, a=[1, 5, 3, 4, 2], b=[9, 7, 8])
+    drain(project, after_files(project, step("sort", by=["n desc"]), step("limit", count=2)), **SMALL)
+    assert lines(project) == ["5", "4", "9", "8"]
+
+
+def test_a_parcel_that_lost_all_its_rows_is_still_counted(project):
+    land(project, a=[1, 2], b=[7], c=[2])
+    steps = {"watch": WATCH, "read": READ, "some": step("filter", condition="in.n < 5")}
+    steps |= {"count": step("group", aggregates={"rows": "count()"}), "sink": OUT}
+    drain(project, project.flow(steps, "watch -> read", "read -> some", "some.true -> count", "count -> sink"))
+    assert lines(project) == ["2", "0", "1"]
+
+
+def test_state_lasts_from_parcel_to_parcel_and_across_a_restart(project):
+    total = "context.state['seen'] = context.state.get('seen', set()) | set(rows['n'])\n"
+    total += "return rows.with_columns(seen=len(context.state['seen']))"
+    flow = after_files(project, step("sequence"), code(total, mode="batch"))
+    land(project, a=[1, 2])
+    drain(project, flow)
+    land(project, b=[2, 3])
+    drain(project, flow)
+    assert lines(project) == ["1,1,2", "2,2,2", "2,3,3", "3,4,3"]
+
+
+def test_replace_publishes_once_a_parcel(project):
+    flow = after_files(project, sink=OUT | {"mode": "replace"})
+    land(project, a=range(5), b=range(10, 15))
+    drain(project, flow, **SMALL)
+    assert lines(project) == ["10", "11", "12", "13", "14"]
+
+
+def test_a_format_that_cannot_append_needs_a_path_that_varies(project):
+    assert "each parcel would replace" in refusal(
+        project, after_files(project, sink=step("write_parquet", path="./a.parquet"))
+    )
+    by_parity = step("write_parquet", path={"formula": '"./out/" .. (in.n % 2) .. ".parquet"'})
+    land(project, a=[1, 3, 5], b=[2], c=[7])
+    drain(project, flow := after_files(project, sink=by_parity), **SMALL)
+    assert [pl.read_parquet(project.folder / f"out/{n}.parquet")["n"].to_list() for n in (0, 1)] == [[2], [1, 3, 5]]
+    [aside] = rows_in(flow, "sink.aside")
+    assert (aside["n"], aside["set_aside_for"].splitlines()[0]) == (
+        7,
+        "out/1.parquet is there already, and cannot be appended to",
+    )
+
+
+def test_time_goes_on_in_formulas_and_paths(project):
+    path = {"formula": '"./out/" .. time.unix_timestamp_ms(time.now) .. ".json"'}
+    steps = {
+        "tick": step("generate", fields={"at": "time.now", "start": "flow.start_time"}, schedule={"every": "50ms"})
+    }
+    with running(project, project.flow({**steps, "sink": step("write_json", path=path)}, "tick -> sink")):
+        wait_until(lambda: len(list(project.folder.glob("out/*.json"))) >= 3)
+    ticks = [json.loads(path.read_text())[0] for path in sorted(project.folder.glob("out/*.json"))]
+    assert len(set(values(ticks, "start"))) == 1
+    assert values(ticks, "at") == sorted(set(values(ticks, "at")))
+
+
+def test_rows_that_are_tried_again_never_replace_the_rest_of_their_parcel(project):
+    steps = {"watch": WATCH, "read": READ, "it": step("calculate", fields={"n": "12 // (in.n - params.bad)"})}
+    flow = project.flow(
+        steps | {"sink": OUT | {"mode": "replace"}},
+        "watch -> read",
+        "read -> it",
+        "it -> sink",
+        parameters={"bad": {"type": "long"}},
+    )
+    land(project, a=[1, 2, 3])
+    drain(project, flow, p=["bad=2"])
+    KeptFlow.of(flow).change_queues("retry", ["it.error"])
+    drain(project, flow, p=["bad=0"])
+    assert (lines(project), waiting(flow)) == (["-12", "12"], {"sink.aside": 1})
+
+
+def test_a_join_needs_both_sides_from_one_source(project):
+    project.write("names.csv", "n,name\n1,one\n2,two\n")
+    steps = {"watch": WATCH, "read": READ, "names": step("read_csv", path="./names.csv")}
+    steps |= {"join": step("join", keys=["n"]), "sink": OUT}
+    hops = ["watch -> read", "read -> join.left", "names -> join.right", "join -> sink"]
+    assert "those of step names never reach its gate left" in refusal(project, project.flow(steps, *hops))
+    land(project, a=[2, 3], b=[1])
+    drain(project, project.flow(steps, *hops, "watch -> names"))
+    assert lines(project) == ["2,two", "1,one"]
+
+
+def test_hops_unite_by_name_and_position_where_fields_are_not_known_before(project):
+    steps = {"watch": WATCH, "read": READ, "odd": step("filter", condition="in.n % 2 == 1")}
+    steps |= {"mark": step("calculate", fields={"odd": "true"}), "sink": OUT}
+    land(project, a=[1, 2, 3], b=[4])
+    drain(
+        project,
+        project.flow(steps, "watch -> read", "read -> odd", "odd.true -> mark", "odd.false -> sink", "mark -> sink"),
+    )
+    assert project.text("out.csv") == "n,odd\n1,true\n2,\n3,true\n4,\n"
+
+
+@pytest.mark.parametrize("phase", [0, 1])
+def test_a_file_is_deleted_only_once_its_rows_are_safe(project, phase):
+    steps = {"watch": WATCH, "read": READ, "sink": OUT, "delete": step("delete_files", phase=phase)}
+    flow = project.flow(steps, "watch -> delete", "watch -> read", "read -> sink")
+    land(project, a=[1])
+    project.write("in/b.csv", b"n\n\xff\n")
+    project.write("in/c.csv", b"PAR1\x15")
+    drain(project, flow, stopped=["sink"])
+    assert sorted(path.name for path in project.folder.glob("in/*")) == ["a.csv", "b.csv", "c.csv"]
+    KeptFlow.of(flow).change_steps("start", ["sink"])
+    drain(project, flow)
+    assert (lines(project), sorted(path.stem for path in project.folder.glob("in/*"))) == (["1"], ["b", "c"])
+    assert waiting(flow) == {"read.aside": 1, "read.error": 1, "watch.out -> delete.in": 2}
+    land(project, c=[3])
+    KeptFlow.of(flow).change_queues("empty", ["read.error"])
+    drain(project, flow)
+    assert (lines(project), list(project.folder.glob("in/*"))) == (["1", "3"], [])
+
+
+def test_a_file_that_is_replaced_while_its_row_waits_is_read_once_and_not_deleted_unread(project):
+    steps = {"watch": WATCH, "read": READ, "sink": OUT, "delete": step("delete_files")}
+    flow = project.flow(steps, "watch -> read", "read -> sink", "watch -> delete")
+    land(project, a=[1])
+    drain(project, flow, stopped=["delete"])
+    land(project, a=[22])
+    KeptFlow.of(flow).change_steps("start", ["delete"])
+    drain(project, flow, stopped=["read"])
+    assert "has changed since it was listed" in rows_in(flow, "delete.error")[0]["error_message"]
+    land(project, a=[333])
+    KeptFlow.of(flow).change_steps("start", ["read"])
+    drain(project, flow)
+    assert (lines(project), list(project.folder.glob("in/*"))) == (["1", "333"], [])
+
+
+def test_max_errors_sets_a_whole_file_aside(project):
+    steps = {
+        "watch": WATCH,
+        "read": READ | {"fields": {"n": "long"}, "max_errors": 1},
+        "sink": OUT,
+        "bad": step("dummy"),
+    }
+    land(project, a=[1, "x"], b=[2, "x", "y"])
+    counts = drain(project, flow := project.flow(steps, "watch -> read", "read -> sink", "read.error -> bad"))
+    assert (lines(project), counts["read.error"], values(rows_in(flow, "read.aside"), "name")) == (["1"], 1, ["b.csv"])
+
+
+def test_every_gate_keeps_its_newest_rows_with_secrets_masked(project, monkeypatch):
+    monkeypatch.setenv("WORD", "hush-hush")
+    steps = {"source": numbers(2500), "it": step("calculate", fields={"s": "params.word"}), "rest": step("dummy")}
+    flow = project.flow(steps, "source -> it", "it -> rest", parameters={"word": {"default": {"secret": "WORD"}}})
+    assert drain(project, flow, "source", stopped=["rest"], engine=["batch_rows=300"])["it.out"] == 2500
+    assert project.rows("it") == [{"n": n, "s": "***"} for n in range(1500, 2500)]
+    assert rows_in(flow, "it.out -> rest.in")[0] == {"n": 0, "s": "***"}
+
+
+def test_a_compressed_file_and_standard_output_get_one_header(project):
+    flow = project.flow({"source": numbers(200_000), "sink": step("write_csv", path="./a.csv.gz")}, "source -> sink")
+    drain(project, flow, "source", "source", "source", engine=["batch_rows=70000"])
+    assert pl.read_csv(project.folder / "a.csv.gz")["n"].to_list() == list(range(200_000)) * 3
+    flow = project.flow({"source": numbers(3), "sink": step("write_csv", path="-")}, "source -> sink")
+    assert (
+        project.command("start", flow, "--until-idle", "--once", "source", "--engine", "batch_rows=1").stdout
+        == "n\n0\n1\n2\n"
+    )
+
+
+def test_a_cron_schedule_goes_by_its_zone_and_its_clock_changes():
+    schedule, start = Schedule(cron="30 6 * * *", zone="Europe/Berlin"), datetime(2026, 3, 28, tzinfo=UTC).timestamp()
+    times = [first := schedule.after(start), schedule.after(first)]
+    assert [f"{datetime.fromtimestamp(each, UTC):%d %H:%M}" for each in times] == ["28 05:30", "29 04:30"]
+
+
+def test_a_restart_does_not_fire_early_and_makes_up_once_for_what_was_missed(project):
+    flow = project.flow({"tick": numbers(1) | {"schedule": {"every": "1h"}}, "sink": OUT}, "tick -> sink")
+    assert [drain(project, flow)["tick.out"] for _ in range(2)] == [1, 0]
+    flow = project.flow({"tick": numbers(1) | {"schedule": {"every": "10ms"}}, "sink": OUT}, "tick -> sink")
+    drain(project, flow)
+    time.sleep(0.1)
+    assert drain(project, flow)["tick.out"] == 1
+
+
+@pytest.mark.parametrize(
+    ("steps", "said"),
+    [
+        ({"it": rows({"n": 1}, schedule={"cron": "61 * * * *"})}, "is not a cron line: bad minute"),
+        ({"it": rows({"n": 1}, schedule={"cron": "* * * * *", "zone": "Mars/Base"})}, "there is no time zone"),
+        ({"it": rows({"n": 1}, schedule={})}, "either `every` or `cron`"),
+        ({"it": WATCH | {"schedule": {"every": "1s"}}}, "always awake"),
+        ({"it": WATCH | {"queue": {"max_rows": 5}}}, "none leads here"),
+        ({"it": WATCH, "sink": OUT | {"schedule": {"every": "1s"}}}, "works when rows arrive"),
+        ({"it": WATCH, "sink": OUT | {"path": "./in/out.csv"}}, "would take it in again and again"),
+        ({"it": WATCH, "sink": step("write_table", database="db", table="t")}, "is in memory"),
+    ],
+)
+def test_checking_knows_a_flow_that_is_meant_to_keep_running(project, steps, said):
+    flow = project.flow(steps, *["it -> sink"] * ("sink" in steps), services={"db": step("database", url="sqlite://")})
+    assert said in refusal(project, flow)
+    assert said in project.command("check", flow, status=2).stderr
+
+
+def test_a_flow_with_an_awake_source_cannot_be_run_to_its_end(project):
+    flow = project.flow({"it": WATCH})
+    assert "Use `headrace start`" in project.command("run", flow, status=2).stderr
+    project.command("check", flow)
+
+
+@settings(max_examples=12)
+@given(
+    files=st.lists(st.lists(st.integers(0, 9), max_size=12), min_size=1, max_size=5),
+    batch_rows=st.integers(1, 6),
+    most=st.integers(1, 4),
+)
+def test_each_file_gives_what_a_run_of_it_would_however_small_the_queues(tmp_path_factory, files, batch_rows, most):
+    project = Project(tmp_path_factory.mktemp("p").resolve())
+    land(project, **{f"f{at}": each for at, each in enumerate(files)})
+    steps = {
+        "read": READ | {"fields": {"n": "long"}},
+        "big": step("filter", condition="in.n > 3"),
+        "counts": step("group", by=["n"], aggregates={"times": "count()"}),
+        "join": step("join", keys=["n"], how="left"),
+        "sink": OUT,
+    }
+    steps = {"watch": WATCH} | {name: each | {"queue": {"max_rows": most}} for name, each in steps.items()}
+    hops = [
+        "watch -> read",
+        "read -> big",
+        "big.true -> counts",
+        "read -> join.left",
+        "counts -> join.right",
+        "join -> sink",
+    ]
+    drain(project, flow := project.flow(steps, *hops), engine=[f"batch_rows={batch_rows}"])
+    assert lines(project) == [f"{n},{each.count(n) if n > 3 else ''}" for each in files for n in each]
+    assert waiting(flow) == {}

@@ -28,6 +28,8 @@ bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/databases.py
 	$(BIN)/python benchmarks/profiles.py
 	$(BIN)/python benchmarks/jobs.py
+	$(BIN)/python benchmarks/always_on.py
+	$(BIN)/python benchmarks/crashes.py
 
 docs: $(VENV)/.run
 	$(BIN)/python scripts/steps_page.py > docs/steps.md

@@ -18,6 +18,8 @@ for source in dist/headrace-*.whl "git+file://$root"; do
     venv/bin/pip install --quiet --disable-pip-version-check "$source"
     venv/bin/headrace run example/validate.flow.yaml --json --log-level error > summary.json
     grep -q '"is_valid.false": 5,' summary.json
+    venv/bin/headrace start example/validate.flow.yaml --once movies --until-idle --json --log-level error > summary.json
+    grep -q '"is_valid.false": 5,' summary.json
     venv/bin/headrace profile example/movies.csv --out example/movies.html > profile.log
     grep -q "Most frequent values" example/movies.html
     venv/bin/headrace init example/new > init.log

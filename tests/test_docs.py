@@ -58,6 +58,13 @@ def test_the_job_example_sorts_files_by_how_their_jobs_went(project):
     ]
 
 
+def test_the_always_on_example_loads_a_file_and_moves_it(project):
+    project.write("inbox/a.csv", "n\n1\n")
+    flow = project.write("inbox.flow.yaml", shown_in("always-on.md", "# inbox"))
+    [summary] = project.json("start", flow, "--until-idle")
+    assert (summary["gates"]["load.out"], project.text("done/a.csv")) == (1, "n\n1\n")
+
+
 def test_the_subflow_example_has_the_gates_that_it_claims(project):
     project.write("parts/good.flow.yaml", shown_in("flows.md", "# parts"))
     good = step("subflow", flow="./parts/good.flow.yaml", parameters={"least": 90})

@@ -17,6 +17,7 @@ from headrace.data.types import BINARY, STRING, keep_where
 MASK = "***"
 
 _PRINTED_LENGTH = 30
+_MOST_TOKENS = 100
 # Tokens are added while a flow runs.
 _ADDING = threading.Lock()
 
@@ -27,24 +28,24 @@ class Secrets:
     def __init__(self, values: Iterable[str] = ()) -> None:
         self.values: list[str] = []
         self._spellings: list[str] = []
+        self._tokens: list[str] = []
         for value in values:
             self.add(value)
 
     def add(self, value: str) -> None:
-        spellings = {value, value.strip(), b64encode(value.encode()).decode(), repr(value)[1:-1]}
-        spellings |= {quote(value, safe=""), quote_plus(value)}
-        # Servers repeat what they were sent, in their own JSON.
-        spellings |= {text.replace("/", slash) for text in (value, json.dumps(value)[1:-1]) for slash in ("/", "\\/")}
-        # That is how Polars prints a long text.
-        spellings |= {value[:_PRINTED_LENGTH] + "…"} if len(value) > _PRINTED_LENGTH else set()
-        # A value is escaped in a message, again if that is in a list, and again when the log shows the list.
-        for _ in range(3):
-            escaped = {escape_controls(text) for text in spellings}
-            spellings |= escaped | {text.replace("\n", "\\n") for text in escaped}
-            spellings |= {quoted(text)[1:-1] for text in spellings}
         with _ADDING:
             self.values = list(dict.fromkeys([*self.values, value]))
-            self._spellings = sorted({*self._spellings, *spellings} - {""}, key=len, reverse=True)
+            self._spellings = sorted({*self._spellings, *_spellings_of(value)}, key=len, reverse=True)
+
+    def add_token(self, token: str) -> None:
+        """A flow that keeps running gets ever new ones, and the oldest have long expired."""
+        with _ADDING:
+            self._tokens += [token] * (token not in self.values)
+            if len(self._tokens) > _MOST_TOKENS:
+                old, self._tokens = self._tokens[: _MOST_TOKENS // 2], self._tokens[_MOST_TOKENS // 2 :]
+                self.values = [value for value in self.values if value not in old]
+                self._spellings = sorted(set().union(*map(_spellings_of, self.values)), key=len, reverse=True)
+        self.add(token)
 
     @property
     def spellings(self) -> list[str]:
@@ -78,3 +79,18 @@ class Secrets:
                 masked += "*"
             fields[masked] = self.mask_values(values)
         return frame_of(fields, frame.height)
+
+
+def _spellings_of(value: str) -> set[str]:
+    spellings = {value, value.strip(), b64encode(value.encode()).decode(), repr(value)[1:-1]}
+    spellings |= {quote(value, safe=""), quote_plus(value)}
+    # Servers repeat what they were sent, in their own JSON.
+    spellings |= {text.replace("/", slash) for text in (value, json.dumps(value)[1:-1]) for slash in ("/", "\\/")}
+    # That is how Polars prints a long text.
+    spellings |= {value[:_PRINTED_LENGTH] + "…"} if len(value) > _PRINTED_LENGTH else set()
+    # A value is escaped in a message, again if that is in a list, and again when the log shows the list.
+    for _ in range(3):
+        escaped = {escape_controls(text) for text in spellings}
+        spellings |= escaped | {text.replace("\n", "\\n") for text in escaped}
+        spellings |= {quoted(text)[1:-1] for text in spellings}
+    return spellings - {""}

@@ -101,7 +101,7 @@ class Tokens(Credentials):
         token, refresh_token = fields.get("access_token"), fields.get("refresh_token")
         for secret in (token, refresh_token):
             if isinstance(secret, str):
-                self._run.secrets.add(secret)
+                self._run.secrets.add_token(secret)
         if not isinstance(token, str) or not is_token(token):
             why = f": {fields['error']}" if isinstance(fields.get("error"), str) else ""
             raise RefusedError(f"the endpoint's answer has no access_token{why}")

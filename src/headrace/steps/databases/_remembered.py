@@ -18,6 +18,7 @@ def digest(*parts: object) -> str:
 
 class Remembered(NamedTuple):
     key: str
+    """Each has a file of its own, so that runs with other parameters can go side by side."""
 
     @classmethod
     def of(cls, database: Database, *asked: object) -> Self:
@@ -25,7 +26,7 @@ class Remembered(NamedTuple):
         return cls(digest(_PASSWORD.sub(r"\1", database.whole_url), *asked))
 
     def recall(self, context: Context) -> Any:
-        return (context.memory.recall(context.step) or {}).get(self.key)
+        return context.memory.recall(f"{context.step}.{self.key}")
 
     def remember(self, value: Any, context: Context) -> None:
-        context.memory.remember(context.step, {**(context.memory.recall(context.step) or {}), self.key: value})
+        context.memory.remember(f"{context.step}.{self.key}", value)

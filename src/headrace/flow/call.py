@@ -1,15 +1,20 @@
 """What the caller of a flow may change in it: parameters, settings, and the rows that steps give."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import polars as pl
+
 from headrace.data.errors import Fault, FlowError, Place, quoted, shown
+from headrace.data.types import Schema
 from headrace.flow.documents import read_text
 from headrace.flow.nodes import Entries, Items, Node, Scalar, is_valid_text
-from headrace.flow.stand_ins import GivenRows
 from headrace.flow.yaml_nodes import read_yaml
+
+GivenRows = Callable[[Schema | None], pl.DataFrame]
+"""Makes rows, with the types that their gate is known to have."""
 
 
 class Assignment(NamedTuple):

@@ -4,10 +4,16 @@ from datetime import datetime
 from typing import Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, GetPydanticSchema, field_validator, model_validator
+from pydantic_core import core_schema
 
 from headrace.data.errors import quoted
 from headrace.flow.settings import Duration, Settings, Size
+
+
+def apart(model: type[Settings]) -> GetPydanticSchema:
+    """Its validator is then built only where it is used, and not within every step's, which would slow each start."""
+    return GetPydanticSchema(lambda *_: core_schema.no_info_plain_validator_function(model.model_validate))
 
 
 class QueueLimits(Settings):

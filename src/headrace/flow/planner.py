@@ -11,7 +11,7 @@ from headrace.data.errors import Fault, FlowError, quoted, suggest
 from headrace.data.secrets import Secrets
 from headrace.flow.always_on import faults_always_on, faults_to_the_end, is_meant_to_keep_running
 from headrace.flow.binding import Binding, check_without_fields
-from headrace.flow.call import Call, overridden
+from headrace.flow.call import Call, GivenRows, overridden
 from headrace.flow.context import Context, Findings
 from headrace.flow.drafts import Draft
 from headrace.flow.engine import Engine
@@ -24,7 +24,6 @@ from headrace.flow.plan import OnFailure, Plan, PlannedStep, RunIdentity
 from headrace.flow.project import Project
 from headrace.flow.reader import SettingsReader
 from headrace.flow.settings import Settings
-from headrace.flow.stand_ins import Given, GivenRows, Skipped
 from headrace.flow.step import Step
 from headrace.flow.structure import check_structure
 from headrace.flow.turns import with_turns
@@ -175,6 +174,10 @@ class _Planner:
 
     def _with_stand_ins(self) -> tuple[dict[str, Draft], list[Hop]]:
         call, drafts = self._flow.call, dict(self._outline.drafts)
+        if not (call.given or call.skips_actions):
+            return drafts, self._outline.hops
+        from headrace.flow.stand_ins import Given, Skipped
+
         given = self._given()
         for name, draft in drafts.items():
             if draft.gates is None or draft.kind is None:

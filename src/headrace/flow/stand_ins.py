@@ -1,6 +1,6 @@
 """Steps that take the place of others, for a test or a program."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import polars as pl
@@ -12,9 +12,6 @@ from headrace.flow.context import Context
 from headrace.flow.nesting import Entrance, with_declared
 from headrace.flow.slices import Slices
 from headrace.flow.step import BatchStep, CallingStep, Outputs, Schemas, Source, Step
-
-GivenRows = Callable[[Schema | None], pl.DataFrame]
-"""Makes rows, with the types that their gate is known to have."""
 
 
 class Given(Source):

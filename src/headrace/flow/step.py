@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NoReturn, Protocol, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, NoReturn, Protocol, TypeVar
 
 import polars as pl
 from pydantic import Field, PrivateAttr
@@ -17,7 +17,7 @@ from headrace.data.batch import Batch, Origin
 from headrace.data.errors import RunError
 from headrace.data.types import Schema
 from headrace.flow.context import Context
-from headrace.flow.pacing import QueueLimits, Schedule
+from headrace.flow.pacing import QueueLimits, Schedule, apart
 from headrace.flow.service import Service
 from headrace.flow.settings import MaxErrors, Settings
 from headrace.flow.staged import Files
@@ -83,12 +83,12 @@ class Step(Settings):
     max_errors: MaxErrors | None = Field(
         default=None, description="The phase fails when more rows than this leave by `error`.", examples=["100", "0.5%"]
     )
-    schedule: Schedule | None = Field(
+    schedule: Annotated[Schedule | None, apart(Schedule)] = Field(
         default=None,
         description="Under `start`, when a step with no input fires: `every`, or `cron` and `zone`; `catch_up`.",
         examples=["{every: 5s}", '{cron: "0 6 * * *", zone: Europe/Berlin}'],
     )
-    queue: QueueLimits | None = Field(
+    queue: Annotated[QueueLimits | None, apart(QueueLimits)] = Field(
         default=None,
         description="Under `start`, for each hop into it: `max_rows` (100,000), `max_size` (256MB) and `expire`.",
         examples=["{max_rows: 1000, expire: 1h}"],

@@ -18,6 +18,7 @@ from headrace.flow.service import OpenServices
 from headrace.flow.service_names import Declared
 from headrace.flow.settings import Formula
 from headrace.flow.staged import Files
+from headrace.flow.trail import Trail
 from headrace.formula.calculation import Calculation
 from headrace.formula.names import Constants, Scope
 from headrace.spill.depot import Depot, SpooledChunks
@@ -104,6 +105,8 @@ class Context:
     """In a flow that keeps running, what tells its queues from all others."""
     failed_parcels: set[int] = field(default_factory=set)
     """For the step to note those of which a row has failed. The runner keeps each until the parcel has passed."""
+    trail: Trail | None = None
+    """In a flow that keeps running."""
     is_overdue: bool = False
     """Whether the step's patience with the rest of the parcel in hand has run out."""
     _calculations: dict[Hashable, Calculation] = field(default_factory=dict, init=False)

@@ -21,6 +21,9 @@ class QueueLimits(Settings):
     max_size: Size = Field(default=256 * 10**6, ge=1, description="The same, in bytes as they are stored.")
     expire: Duration | None = Field(default=None, gt=0, description="A row that has waited so long leaves by `error`.")
 
+    def are_reached(self, rows: int, size: int) -> bool:
+        return rows >= self.max_rows or size >= self.max_size
+
 
 class Schedule(Settings):
     every: Duration | None = Field(default=None, ge=0.01, description="From the start of one firing to the next.")

@@ -90,6 +90,28 @@ def test_rows_wait_for_a_table_that_is_wrong_for_all_of_them(db):
     assert db.sql("SELECT n FROM t") == [(0,), (1,), (2,)]
 
 
+def test_rows_like_those_that_a_step_took_before_a_restart_wait_too(db):
+    flow = db.flow({"watch": WATCH, "read": READ, "it": write()}, "watch -> read", "read -> it")
+    land(db.project, a=[1])
+    drain(db.project, flow)
+    db.sql("ALTER TABLE t RENAME COLUMN n TO m")
+    land(db.project, b=[2])
+    drain(db.project, flow, status="ERROR")
+    assert waiting(flow) == {"read.out -> it.in": 1}
+
+
+def test_code_that_cannot_take_no_rows_still_has_its_bad_row_found(project):
+    it = code("return pl.DataFrame([{'n': 6 // (n - 1)} for n in rows['n']]).select('n')", mode="batch")
+    drain(project, project.flow({"source": numbers(3), "it": it, "sink": OUT}, "source -> it", "it -> sink"), "source")
+    assert lines(project) == ["-6", "6"]
+
+
+def test_a_queue_is_not_emptied_while_its_steps_commit_is_in_doubt(db):
+    flow = db.flow({"source": numbers(1), "it": write()}, "source -> it")
+    died_at(db.project, flow, "headrace.services.database.pool:Pool.commit", "after")
+    assert "cut short in a commit" in db.project.command("queues", "empty", flow, "it", status=2).stderr
+
+
 def test_a_firing_that_fails_gives_none_of_its_rows(db):
     db.sql("CREATE TABLE t (n TEXT)", "INSERT INTO t VALUES ('1'), ('2'), ('3'), ('{')")
     flow = db.flow({"it": read("SELECT json(n) AS n FROM t", types={"n": "string"}), "sink": OUT}, "it -> sink")

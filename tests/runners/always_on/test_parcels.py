@@ -259,3 +259,116 @@ def test_each_file_gives_what_a_run_of_it_would_however_small_the_queues(tmp_pat
     drain(project, flow := project.flow(steps, *hops), engine=[f"batch_rows={batch_rows}"])
     assert lines(project) == [f"{n},{each.count(n) if n > 3 else ''}" for each in files for n in each]
     assert waiting(flow) == {}
+
+
+def files_in(project, folder="in"):
+    return sorted(path.stem for path in project.folder.glob(f"{folder}/*"))
+
+
+def test_a_file_that_could_not_be_read_stays_even_if_its_error_row_is_led_on(project):
+    steps = {"watch": WATCH, "read": READ, "bad": step("dummy"), "delete": step("delete_files")}
+    land(project, a=[1])
+    project.write("in/b.csv", b"PAR1\x15")
+    drain(project, flow := project.flow(steps, "watch -> read", "read.error -> bad", "watch -> delete"))
+    assert files_in(project) == ["b"]
+    assert values(rows_in(flow, "delete.error"), "error_message") == ["in/b.csv has not been read, so it stays"]
+
+
+def test_a_step_that_is_given_its_error_row_may_move_it(project):
+    steps = {"watch": WATCH, "read": READ, "it": step("move_files", path={"formula": "in.error_file"}, to="./bad/")}
+    project.write("in/b.csv", b"PAR1\x15")
+    drain(project, project.flow(steps, "watch -> read", "read.error -> it"))
+    assert files_in(project, "bad") == ["b"]
+
+
+def test_a_file_whose_row_expired_before_its_reader_stays(project):
+    steps = {
+        "watch": WATCH,
+        "read": READ | {"queue": {"expire": "1ms"}},
+        "bad": step("dummy"),
+        "delete": step("delete_files"),
+    }
+    land(project, a=[1])
+    with running(
+        project, flow := project.flow(steps, "watch -> read", "read.error -> bad", "watch -> delete"), stopped=["read"]
+    ):
+        wait_until(lambda: waiting(flow) == {"delete.error": 1})
+    assert (files_in(project), values(project.rows("bad"), "error_step")) == (["a"], ["read"])
+
+
+def test_a_file_that_was_replaced_after_it_was_read_is_not_deleted_for_the_old_rows(project):
+    steps = {"read": step("read_csv", path="./in/*.csv", file_field="path"), "delete": step("delete_files")}
+    land(project, a=[1], b=[2])
+    drain(project, flow := project.flow(steps, "read -> delete"), "read", stopped=["delete"])
+    land(project, a=[11])
+    drain(project, flow, "delete")
+    assert files_in(project) == ["a"]
+
+
+def test_one_unreadable_file_of_a_listing_keeps_no_other_from_being_moved(project):
+    steps = {
+        "list": step("list_files", path="./in/"),
+        "read": READ,
+        "sink": OUT,
+        "done": step("move_files", to="./done/"),
+    }
+    land(project, a=[1])
+    project.write("in/b.csv", b"PAR1\x15")
+    drain(project, project.flow(steps, "list -> read", "read -> sink", "list -> done"), "list")
+    assert (lines(project), files_in(project), files_in(project, "done")) == (["1"], ["b"], ["a"])
+
+
+def test_a_file_that_the_flow_moved_away_is_new_when_it_is_put_back(project):
+    steps = {"watch": WATCH, "read": READ, "sink": OUT, "done": step("move_files", to="./done/")}
+    land(project, a=[1])
+    drain(project, flow := project.flow(steps, "watch -> read", "read -> sink", "watch -> done"))
+    (project.folder / "done/a.csv").rename(project.folder / "in/a.csv")
+    drain(project, flow)
+    assert lines(project) == ["1", "1"]
+
+
+def test_a_join_waits_for_a_side_that_was_set_aside(project):
+    steps = {
+        "watch": WATCH,
+        "read": READ,
+        "names": step("read_csv", path="./names.csv"),
+        "join": step("join", keys=["n"]),
+        "sink": OUT,
+    }
+    flow = project.flow(
+        steps, "watch -> read", "watch -> names", "read -> join.left", "names -> join.right", "join -> sink"
+    )
+    land(project, a=[1])
+    assert drain(project, flow)["join.unmatched"] == 0
+    project.write("names.csv", "n,name\n1,one\n")
+    KeptFlow.of(flow).change_queues("retry", ["names.aside"])
+    drain(project, flow)
+    assert lines(project) == ["1,one"]
+
+
+def test_a_parcel_that_is_held_for_a_row_set_aside_does_not_stop_its_source(project):
+    steps = {
+        "tick": numbers(3) | {"schedule": {"every": "10ms"}},
+        "it": step("fail"),
+        "late": step("dummy", phase=1, queue={"max_rows": 2}),
+    }
+    with running(project, flow := project.flow(steps, "tick -> it", "tick -> late")):
+        wait_until(lambda: waiting(flow).get("it.aside", 0) > 9)
+
+
+def test_python_by_batch_gives_the_order_and_the_types_of_a_run(project):
+    it = code("return rows.with_columns(m=2.0 if rows['n'][0] == 0 else 3)", mode="batch")
+    steps = {"watch": WATCH, "read": READ, "it": it, "none": step("limit", count=0), "sink": OUT}
+    land(project, a=range(5), b=[0])
+    drain(
+        project, project.flow(steps, "watch -> read", "read -> it", "it -> sink", "it -> none", "none -> sink"), **SMALL
+    )
+    assert [line.split(",")[0] for line in lines(project)] == ["0", "1", "2", "3", "4", "0"]
+    assert all(line.endswith(".0") for line in lines(project))
+
+
+def test_standard_output_takes_no_fields_but_those_of_its_header(project):
+    project.write("in/a.csv", "n,x\n1,2\n")
+    project.write("in/b.csv", "x,n\n20,10\n")
+    flow = after_files(project, sink=step("write_csv", path="-"))
+    assert (project.command("start", flow, "--until-idle").stdout, waiting(flow)) == ("n,x\n1,2\n", {"sink.aside": 1})

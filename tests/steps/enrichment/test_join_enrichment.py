@@ -1,3 +1,4 @@
+import time
 from itertools import pairwise
 
 import pytest
@@ -111,3 +112,13 @@ def test_the_time_that_a_flow_was_down_does_not_part_halves(project):
     drain(project, forked(project, step("dummy")), "source", stopped=["b0"])
     project.command("control", "main.flow.json", "start")
     assert drain(project, forked(project, step("dummy"), timeout="1ms"))["it.out"] == 3
+
+
+def test_the_time_that_a_join_was_stopped_does_not_part_halves(project):
+    flow = forked(project, step("dummy"), step("dummy"), timeout="300ms", queue={"max_rows": 1})
+    with running(project, flow, "source", stopped=["it", "b1"], engine=["batch_rows=1"]) as kept:
+        wait_until(lambda: "b0.out -> b1.in" in waiting(flow))
+        time.sleep(0.4)
+        kept.change_steps("start", [])
+        wait_until(lambda: not waiting(flow))
+    assert (project.last.gates["it.out"], project.last.gates["it.error"]) == (3, 0)

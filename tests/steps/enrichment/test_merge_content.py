@@ -97,3 +97,11 @@ def test_always_on_fragments_that_stay_incomplete_time_out(project):
     flow = project.flow({"source": rows(fragment(1, 0, 2)), "it": merge(max_age="50ms")}, "source -> it")
     with running(project, flow, "source"):
         wait_until(lambda: waiting(flow) == {"it.error": 1})
+
+
+def test_always_on_a_fragment_that_waits_on_the_hop_is_taken_before_its_others_time_out(project):
+    steps = {"a": rows(fragment(1, 0, 2, x=1)), "b": rows(fragment(1, 1, 2, x=1)), "it": merge()}
+    drain(project, flow := project.flow(steps, "a -> it", "b -> it"), "a")
+    drain(project, flow, "b", stopped=["it"])
+    project.command("control", flow, "start")
+    assert drain(project, project.flow(steps | {"it": merge(max_age="1ms")}, "a -> it", "b -> it"))["it.out"] == 1

@@ -99,6 +99,13 @@ def test_requests_on_one_connection_are_answered_in_order_however_they_come(proj
     assert (values(found, "body"), found[3]["headers"]["x"]) == ([*["a", "c", "de", ""] * 2, "f", "g"], "1, 2")
 
 
+def test_a_sender_that_has_closed_its_side_is_still_answered(project):
+    with listening(project) as (port, _), socket.create_connection(("127.0.0.1", port)) as connection:
+        connection.sendall(request(b"a", path=b"http://localhost/?x"))
+        connection.shutdown(socket.SHUT_WR)
+        assert connection.recv(100).startswith(b"HTTP/1.1 202")
+
+
 def test_a_request_that_is_cut_short_or_too_slow_is_not_stored(project):
     with listening(project, timeout="1s") as (port, flow):
         with socket.create_connection(("127.0.0.1", port)) as connection:
@@ -125,7 +132,7 @@ def test_a_port_that_is_taken_ends_the_flow(project):
 
 @pytest.mark.parametrize("format_settings", [{}, {"fields": {"n": "string"}}])
 def test_a_requests_fields_and_types_do_not_depend_on_those_that_came_with_it(project, format_settings):
-    bodies = [{"n": 1}, {"n": 2}, {"n": 2.5}, {"n": 3, "m": 4}, {"n": "x"}, {"n": 10**17}, {"n": 5}] * 9
+    bodies = [{"n": 1}, {"n": 2}, {"n": 2.5}, {"n": 3, "m": 4}, {"n": "x"}, {"n": 10**18}, {"n": 10**20}] * 9
     port = free_port()
     steps = {
         "it": step("http_listen", port=port),
@@ -138,6 +145,10 @@ def test_a_requests_fields_and_types_do_not_depend_on_those_that_came_with_it(pr
         assert set(pool.map(lambda body: post(port, json.dumps(body)), bodies)) == {202}
     project.command("control", flow, "start")
     drain(project, flow)
-    expected = [{"n": str(body["n"])} for body in bodies] if format_settings else bodies
+    expected = (
+        [{"n": str(body["n"])} for body in bodies]
+        if format_settings
+        else [{"n": str(10**20)} if body["n"] == 10**20 else body for body in bodies]
+    )
     written = [project.text("out.jsonl").splitlines()[0], *lines(project, "out.jsonl")]
     assert sorted(written) == sorted(json.dumps(each, separators=(",", ":")) for each in expected)

@@ -9,13 +9,12 @@ import polars as pl
 
 from headrace.data.batch import Batch
 from headrace.data.error_rows import ERROR_FIELDS
-from headrace.data.errors import RunError
 from headrace.data.frames import repeated
 from headrace.flow.plan import PlannedStep
 from headrace.flow.step import FedSource, Outputs
 from headrace.runners.always_on.gates import newest
 from headrace.runners.always_on.taking import concatenated, joined_up
-from headrace.runners.always_on.wiring import Wires, aside_queue
+from headrace.runners.always_on.wiring import Wires
 from headrace.store.change import Change
 from headrace.store.encoding import Encoded
 from headrace.store.queues import MOST_ROWS
@@ -41,6 +40,8 @@ class Giving:
         self.newest: dict[str, list[pl.DataFrame]] = {}
         self.stuck: dict[str, str] = {}
         """For each queue at a gate that leads nowhere, what the first row to wait there is about."""
+        self.unread: str | None = None
+        """Why a reader took nothing from a file, if that error row leads nowhere."""
         self.shapes = dict(shapes)
         self._name, self._step, self._wires = planned.name, planned.step, wires
         self._size = planned.context.engine.batch_bytes
@@ -87,12 +88,7 @@ class Giving:
         said = batch.frame["error_message"][0] if "error_message" in batch.frame.columns else None
         about = f"{batch.where(0)}: {said or self._step.guarded_outputs.get(gate, 'it left by `error`')}"
         if isinstance(self._step, FedSource) and "error_text" in batch.frame.columns:
-            is_unread = batch.frame["error_text"].is_null()
-            if came.is_one_row and is_unread.any():
-                raise RunError(about)
-            # Nothing holds that file's rows, so its parcel must not go on to where the file is deleted.
-            self._wait(aside_queue(self._name), batch.filter(is_unread), came, None, about)
-            batch = batch.filter(~is_unread)
+            self.unread = self.unread or (about if batch.frame["error_text"].has_nulls() else None)
         if back is None:
             self._wait(queue, batch, came, None, about)
             return

@@ -9,7 +9,7 @@ import polars as pl
 from headrace.data.batch import Batch, Origin
 from headrace.data.errors import PassingError
 from headrace.data.types import LONG
-from headrace.runners.always_on.station import Station
+from headrace.runners.always_on.station import Station, intake_owner
 from headrace.store.change import Change
 from headrace.store.encoding import Encoded
 
@@ -19,7 +19,7 @@ class Intake:
         self.is_draining = is_draining
         self.is_pressed = False
         self.stopping = threading.Event()
-        self._owner = f"{station.name}/intake"
+        self._owner = intake_owner(station.name)
         self.facts: Mapping[str, Any] = station.plant.queues.facts[self._owner]
         self._station, self._plant = station, station.plant
         self._queues = station.wires.outputs.get("out", ())

@@ -87,11 +87,11 @@ def carry_out(queues: Queues, order: Order) -> int:
         raise HeadraceError(f"{queues.flow} is not running\n`headrace start` takes --once STEP.")
     if order.verb in _STATUSES:
         return _set_status(queues, order)
-    doubts = [intent for step, intent in intents(queues).items() if step in owners_of(queues, order)]
-    for intent in doubts:
-        if order.verb == "move":
-            raise HeadraceError(f"step {intent.step} was cut short in a commit, and must first find out how that went")
-        Change.intended(queues, intent).discard()
+    for step in owners_of(queues, order) & intents(queues).keys():
+        raise HeadraceError(
+            f"step {step} was cut short in a commit, and does not know yet whether that took effect\n"
+            "It finds out as soon as the flow runs and can reach where it wrote."
+        )
     change, count = Change(queues), 0
     for item in [item for name in order.names for item in queues.queues[name].items.values()]:
         if order.verb == "move" and " -> " in item.queue:

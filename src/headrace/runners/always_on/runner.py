@@ -19,6 +19,7 @@ from headrace.runners.always_on.edits import adopt, check_waiting_rows, left_beh
 from headrace.runners.always_on.gates import Gates
 from headrace.runners.always_on.space import Space
 from headrace.runners.always_on.station import JobLedger, Plant, Station
+from headrace.runners.always_on.trail import forget_passed
 from headrace.runners.always_on.wiring import Wiring
 from headrace.runners.run_log import RollingLog
 from headrace.store.change import intents
@@ -103,6 +104,7 @@ class _Run:
             OpenServices(plan.secrets),
             cast("Jobs", self._jobs),
             Space(queues.folder, self._log),
+            {},
         )
         self._recorded = self._tidied = self._ticked = 0.0
 
@@ -171,6 +173,7 @@ class _Run:
         if self._ticked - self._tidied >= _RECORD_EVERY:
             self._tidied = self._ticked
             with suppress(OSError, sqlite3.Error, PassingError):
+                forget_passed(self._plant)
                 self._queues.give_back_space()
                 if self._gates.save() or self._ticked - self._recorded >= _RECORD_AT_LEAST_EVERY:
                     self._recorded = self._ticked

@@ -38,10 +38,28 @@ class Plant(NamedTuple):
     services: OpenServices
     jobs: Jobs
     space: Space
+    fullness: dict[str, tuple[int, bool]]
+    """Of hops with parcels that are held, as of a version of the queues."""
 
     def is_full(self, hop: str) -> bool:
-        queue, limits = self.queues.queues[hop], self.wiring.limits[hop]
-        return max(queue.rows, len(queue.items)) >= limits.max_rows or queue.size >= limits.max_size
+        """Rows that wait for what has been set aside do not count, or that would block all others."""
+        queues, limits = self.queues.queues, self.wiring.limits[hop]
+        if not limits.are_reached(max(queues[hop].rows, len(queues[hop].items)), queues[hop].size):
+            return False
+        wires = self.wiring.wires.get(self.wiring.takers[hop])
+        if not (holding := [queues[name] for name in (wires.holding if wires else ()) if queues[name].items]):
+            return True
+        with self.queues.changed:
+            if self.fullness.get(hop, (-1,))[0] != (version := sum(each.version for each in (queues[hop], *holding))):
+                held = set[int]().union(*(queue.parcels for queue in holding))
+                items = [item for item in queues[hop].items.values() if not held.issuperset(item.parcels)]
+                rows, size = sum(item.rows for item in items), sum(item.size for item in items)
+                self.fullness[hop] = version, limits.are_reached(max(rows, len(items)), size)
+            return self.fullness[hop][1]
+
+
+def intake_owner(step: str) -> str:
+    return f"{step}./intake"
 
 
 class JobLedger:
@@ -76,8 +94,6 @@ class Station:
         self.intent = intent
         """A commit of which it is not known yet whether it took effect."""
         self.shapes: dict[str, int] = {}
-        self.good_shapes: set[int] = set()
-        """Of the rows that it has last taken without failing."""
         digest = sha256(planned.name.encode()).hexdigest()[:16]
         self.mark_name = f"{plant.queues.id}-{digest}"
         self.folder = plant.queues.folder / "steps" / digest

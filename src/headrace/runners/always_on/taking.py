@@ -29,6 +29,8 @@ class Allowance(NamedTuple):
     size: int
     parcels: Collection[int] | None
     """Those that it may take. None is all."""
+    items: Sequence[Item] | None = None
+    """Unless given, all that wait now."""
 
 
 @dataclass
@@ -59,8 +61,10 @@ class Taking:
         most = None if wires.awaited or wires.grain in WHOLE else _MOST_ITEMS
         with queues.changed:
             own = [queues.queues[name].items.values() for name in wires.inputs]
-            self._items = sorted(chain.from_iterable(islice(items, most) for items in own), key=attrgetter("id"))
-            self._is_cut = sum(map(len, own)) > len(self._items)
+            self.items = allowance.items or sorted(
+                chain.from_iterable(islice(items, most) for items in own), key=attrgetter("id")
+            )
+            self._is_cut = sum(map(len, own)) > len(self.items)
 
     def lots(self) -> Iterator[Lot]:
         """Each must be used up before the next is asked for."""
@@ -99,18 +103,19 @@ class Taking:
         return self._is_cut or parcel in self._parcels_left()
 
     def _parcels_left(self) -> Iterator[int]:
-        left = (item for item in self._items if item not in self._used_up)
+        left = (item for item in self.items if item not in self._used_up)
         return chain.from_iterable(self._rests.get(item, item).parcels for item in left)
 
     def _of_rows(self) -> Iterator[Lot]:
-        most, size, wanted = self._allowance
+        most, size, wanted, _ = self._allowance
         if self._wires.grain is Grain.ROWS:
-            yield from self._lot_of_rows(self._items, wanted, most, size)
+            yield from self._lot_of_rows(self.items, wanted, most, size)
             return
         for parcel, items in self._by_parcel().items():
-            if self.units >= most:
-                return
             yield from self._lot_of_rows(items, {parcel}, most - self.units, size)
+            left = (self._rests.get(item, item).parcels for item in items if item not in self._used_up)
+            if self.units >= most or any(parcel in parcels for parcels in left):
+                return
 
     def _lot_of_rows(self, items: Sequence[Item], wanted: Collection[int] | None, most: int, size: int) -> list[Lot]:
         pieces, parcels, rows = list[tuple[Item, Batch]](), dict[int, None](), 0
@@ -170,11 +175,11 @@ class Taking:
 
     def _by_parcel(self) -> dict[int, list[Item]]:
         """The first that it may take, each with all its items."""
-        most, size, wanted = self._allowance
+        most, size, wanted, _ = self._allowance
         grain, queues = self._wires.grain, [self._queues.queues[name].parcels for name in self._wires.inputs]
         most = min(most if grain in WHOLE else _MOST_LOTS, _MOST_PARCELS if grain is Grain.PARCELS else _MOST_LOTS)
         found, missing = dict[int, list[Item]](), 0
-        for item in self._items:
+        for item in self.items:
             has_room, before = size > 0, len(found)
             for parcel in item.parcels:
                 if parcel not in found and has_room and len(found) < most and (wanted is None or parcel in wanted):

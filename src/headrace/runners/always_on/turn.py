@@ -9,10 +9,12 @@ from headrace.data.batch import Batch
 from headrace.data.error_rows import ERROR_FIELDS, READER_ERROR_FIELDS
 from headrace.data.errors import PassingError, RunError, counted
 from headrace.data.text import json_lines
+from headrace.data.types import shape_of
 from headrace.flow.graph import Gate
 from headrace.flow.paths import refused
-from headrace.flow.service import Opened
-from headrace.flow.step import CallingStep, Outputs, Sink, Source
+from headrace.flow.step import Outputs, Sink, Source
+from headrace.flow.trail import Trail
+from headrace.runners.always_on import trail
 from headrace.runners.always_on.depots import DurableDepots
 from headrace.runners.always_on.giving import Came, Giving, in_items, parcels_in
 from headrace.runners.always_on.station import JobLedger, Station
@@ -48,6 +50,7 @@ class Turn:
         self._memory = FlowMemory(plant.plan.project.state, plant.flow)
         self._depots = DurableDepots(plant.queues, plant.entries)
         self._work = Work(self._step, self._context, {})
+        self._trail = Trail()
         self._row_keys: set[str | None] = set()
         share = engine.model_copy(update={"memory": engine.memory // engine.parallelism})
         self.room = Room(share, station.temporary.scratch)
@@ -57,16 +60,21 @@ class Turn:
         with self._committing(is_overdue):
             for lot in self.taking.lots():
                 self._check_not_late(lot)
+                self._context.trail = self._trail = trail.trail_for(self._plant, self._station.name, lot.parcels[0])
                 errors, given, rows = self.giving.counts["error"], self.giving.counts.total(), self.taking.rows
                 kept: list[Batch] = []
                 came = Came(lot.parcels, kept, len(lot.items) == 1 and lot.items[0].rows == len(lot.items[0].parcels))
-                self._give(self._work.outputs(parts := self._parts(lot, kept)), came)
+                self._give(self._work.outputs(parts := self._parts(lot, kept), lot.parcels[0]), came)
                 for _ in parts:
                     pass
                 among = self.giving.counts.total() - given if isinstance(step, Source) else self.taking.rows - rows
                 self._check_limit(self.giving.counts["error"] - errors, among)
+                self._check_read(came, among - (self.giving.counts["error"] - errors))
+                trail.record(self._plant, self._station.name, lot.parcels, self._trail, self._change)
                 if isinstance(step, Sink) or step.files() or time.monotonic() - start > _LONGEST_SHARE:
                     break
+            if self.shapes != self._station.fact("shapes"):
+                self._change.note(self._station.name, "shapes", self.shapes)
 
     def fire(self, due: float | None) -> None:
         """`due` is when its schedule next wants it."""
@@ -80,6 +88,7 @@ class Turn:
             # A source that gives only what is new makes no parcel of nothing.
             self._give(() if self._memory.was_asked else empties, came)
             self._check_limit(self.giving.counts["error"], self.giving.counts.total())
+            trail.record(self._plant, self._station.name, came.parcels, self._trail, self._change)
             # A frequent poll that finds nothing need not write.
             if self.giving.counts or (due or 0) > time.time() + _SOON:
                 self._change.note(self._station.name, "due", due and (due, repr(self._step.schedule)))
@@ -94,6 +103,9 @@ class Turn:
         with self._committing():
             for item, batch in self.taking.whole_items([item for item in items if item.rows]):
                 self._give([{"error": self._as_errors(batch, why)}], Came(item.parcels, [batch]))
+                if isinstance(self._step, Source):
+                    self._trail.note_unread(None)
+                    trail.record(self._plant, self._station.name, item.parcels, self._trail, self._change)
             for queue in {item.queue for item in items}:
                 rows = sum(item.rows for item in items if item.queue == queue)
                 self._change.note(queue, "expired", facts[queue].get("expired", 0) + rows)
@@ -131,9 +143,9 @@ class Turn:
 
     def _parts(self, lot: Lot, kept: list[Batch]) -> Iterator[Part]:
         for gate, batch in self.taking.parts(lot):
-            self.shapes.add(hash(tuple(batch.frame.schema.items())))
+            self.shapes.add(shape_of(batch.schema))
             if self._step.shapes_errors() or not ERROR_FIELDS.keys().isdisjoint(batch.frame.columns):
-                kept += [batch] * (isinstance(self._step, CallingStep) or not lot.items)
+                kept += [batch] * (self.taking.rows <= self._context.engine.batch_rows or not lot.items)
             if self._step.has_jobs:
                 self._row_keys.update(self._context.row_key(batch, row) for row in range(len(batch)))
             yield gate, batch
@@ -158,6 +170,12 @@ class Turn:
         if (limit := self._step.max_errors) is not None and limit.is_passed(errors, rows):
             raise RunError(f"{counted(errors, 'error row')} among {rows:,} is more than max_errors, {limit}")
 
+    def _check_read(self, came: Came, good_rows: int) -> None:
+        """A parcel of which nothing could be read is set aside, so that it can be read again."""
+        why, self.giving.unread = self.giving.unread, None
+        if why is not None and (came.is_one_row or not good_rows):
+            raise RunError(why)
+
     def _check_not_late(self, lot: Lot) -> None:
         """It remembers the parcels that it has published while any of their rows wait to be tried again."""
         if self._step.replaces():
@@ -165,12 +183,10 @@ class Turn:
             if lot.parcels[0] in published:
                 raise RunError("their parcel has been published without them, and they would replace the rest of it")
             with self._plant.queues.changed:
-                others = [
-                    each for name, each in self._plant.queues.queues.items() if name not in self._station.wires.inputs
-                ]
-                own = [each for name, each in self._plant.queues.queues.items() if name in self._station.wires.inputs]
-                kept = [each for each in published if any(each in queue.parcels for queue in (*others, *own))]
-                kept += [each for each in lot.parcels if any(each in queue.parcels for queue in others)]
+                queues = self._plant.queues.queues
+                others = [name for name in queues if name not in self._station.wires.inputs]
+                kept = [each for each in published if any(each in queue.parcels for queue in queues.values())]
+                kept += [each for each in lot.parcels if any(each in queues[name].parcels for name in others)]
             self._change.note(self._station.name, "published", kept or None)
 
     @contextmanager
@@ -180,6 +196,7 @@ class Turn:
         station.temporary.scratch.mkdir(exist_ok=True)
         context.room, context.files, context.memory = self.room, self._staging, self._memory
         context.depots, context.is_overdue = self._depots, is_overdue
+        context.trail = self._trail
         context.failed_parcels = set(station.fact("failed_parcels", ()))
         if (limit := self._step.max_errors) is not None and not limit.is_percentage:
             context.most_errors = limit.amount
@@ -248,28 +265,3 @@ class Turn:
             for key in queues.facts[JobLedger.OWNER]:
                 if key.partition(" ")[0] in self._row_keys:
                     change.note(JobLedger.OWNER, key, None)
-
-
-def settle(station: Station) -> bool:
-    """Finds out whether a commit that was cut short took effect, and has the queues agree. Returns whether it did."""
-    intent, plant, context = station.intent, station.plant, station.context
-    assert intent is not None, "there is a doubt"
-
-    def token_in(name: str | None) -> str | None:
-        if name is None:
-            plant.journal.recover()
-            return path.read_text(encoding="ascii") if (path := station.folder / "mark").exists() else None
-        if name not in context.services:
-            raise RunError(f"it was committing to the service {name}, which the flow no longer has\nPut that back.")
-        opened: Opened = context.opened.get(context.services[name].usable())
-        return opened.marked(station.mark_name)
-
-    is_done = all(token_in(name) == intent.token for name in intent.marks)
-    change = Change.intended(plant.queues, intent)
-    if is_done:
-        change.commit()
-    else:
-        change.discard()
-    station.intent = None
-    station.temporary.clear_temporary_files()
-    return is_done

@@ -8,7 +8,7 @@ from headrace.data.types import Schema
 from headrace.flow.graph import Gate, Hop, feeders, in_order
 from headrace.flow.pacing import QueueLimits
 from headrace.flow.plan import Plan, PlannedStep
-from headrace.flow.step import Grain, Source
+from headrace.flow.step import Grain, Sink, Source, WholeInputStep
 
 WHOLE = (Grain.PARCEL, Grain.PARCELS)
 
@@ -40,6 +40,8 @@ class Wires(NamedTuple):
     """For `error` and its like, if nothing is connected: the queue where the rows wait."""
     awaited: Sequence[str]
     """It takes no parcel that one of these has."""
+    holding: Sequence[str]
+    """Those among them whose rows have failed, and wait for a person."""
     upstream: Sequence[str]
     depot: str | None
     limits: QueueLimits
@@ -60,6 +62,7 @@ class Wiring:
         self.wires = {name: self._wires(planned) for name, planned in plan.steps.items()}
         self.takers = {hop_queue(hop): hop.target.step for hop in self._hops}
         self.limits = {queue: steps[taker].queue or QueueLimits() for queue, taker in self.takers.items()}
+        self.takes_files_away = any(step.goes_last for step in steps.values())
         whole = [name for name, wires in self.wires.items() if wires.grain in WHOLE]
         told = set[str]().union(*map(self._with_above, whole))
         self.telling = {queue for queue, taker in self.takers.items() if taker in told}
@@ -110,6 +113,9 @@ class Wiring:
         awaited = finishers | (self._above[name] if grain in WHOLE else set())
         # As a run that fails publishes nothing more, a parcel with rows set aside goes no further than its phase.
         holding = [aside_queue(other) for other in finishers if step.goes_last or self._phases[other] < step.phase]
+        if isinstance(step, WholeInputStep | Sink) and step.grain() is Grain.PARCEL:
+            # Without those rows, a sum would be wrong, a join would find no match, and a file would be cut short.
+            holding += map(aside_queue, self._above[name])
         if step.destroys:
             # The text of a record that could not be read may not be all of it.
             readers = (
@@ -127,6 +133,7 @@ class Wiring:
                 if label.name == "error" or gate in step.guarded_outputs
             },
             [*self._queues_into(awaited), *holding],
+            holding,
             self._queues_into(self._above[name]),
             step.depot(name),
             step.queue or QueueLimits(),

@@ -22,6 +22,8 @@ from headrace.flow.step import (
 )
 from headrace.spill.spool import Held
 
+_PARCEL = ""
+
 
 class Work:
     """For one turn."""
@@ -32,7 +34,7 @@ class Work:
         self.transaction: Transaction[Any] | None = None
         self._step, self._context = step, context
 
-    def outputs(self, parts: Iterable[tuple[str, Batch]] | None) -> Iterator[Outputs]:
+    def outputs(self, parts: Iterable[tuple[str, Batch]] | None, parcel: int = 0) -> Iterator[Outputs]:
         """A step with no input has no parts."""
         step, context = self._step, self._context
         if isinstance(step, FedSource) and parts is not None:
@@ -42,7 +44,7 @@ class Work:
         elif isinstance(step, WholeInputStep):
             yield from self._merged(step, parts or ())
         elif isinstance(step, OrderedStep):
-            yield from self._in_order(step, parts or ())
+            yield from self._in_order(step, parts or (), parcel)
         elif isinstance(step, BatchStep):
             yield from (step.process(batch, context) for _, batch in parts or ())
         elif isinstance(step, Sink):
@@ -65,9 +67,14 @@ class Work:
                 partials[name].add(partial)
         return step.merge(partials, self._context)
 
-    def _in_order(self, step: OrderedStep, parts: Iterable[tuple[str, Batch]]) -> Iterator[Outputs]:
-        state = dict(self.state)
+    def _in_order(self, step: OrderedStep, parts: Iterable[tuple[str, Batch]], parcel: int) -> Iterator[Outputs]:
+        """One that takes a parcel in several turns has all its state for as long as that parcel lasts."""
+        is_same = self.state.get(_PARCEL) == parcel
+        state = {key: value for key, value in self.state.items() if is_same or key in step.lasting}
         yield from (step.process(gate, batch, state, self._context) for gate, batch in parts)
         if step.grain() is not Grain.ROWS:
             yield from step.finish(state, self._context)
-        self.state = {key: state[key] for key in step.lasting if key in state}
+        if step.grain() is Grain.ROWS_OF_A_PARCEL:
+            self.state = state | {_PARCEL: parcel}
+        else:
+            self.state = {key: state[key] for key in step.lasting if key in state}

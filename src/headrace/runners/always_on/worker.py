@@ -10,10 +10,11 @@ from contextlib import suppress
 from headrace.data.errors import CancelledError, FlowError, HeadraceError, PassingError, RunError, counted, reason
 from headrace.flow.graph import Gate
 from headrace.flow.step import CallingStep, Grain
+from headrace.runners.always_on.doubt import settle
 from headrace.runners.always_on.station import Station
 from headrace.runners.always_on.taking import Allowance
 from headrace.runners.always_on.trial import DeadlyError
-from headrace.runners.always_on.turn import Turn, settle
+from headrace.runners.always_on.turn import Turn
 from headrace.runners.always_on.wiring import WHOLE, aside_queue
 from headrace.store.journal import HalfPublishedError
 from headrace.store.queues import Item
@@ -41,6 +42,8 @@ class Worker:
         self.is_stuck = False
         """Whether that is nothing that is known to pass."""
         self._turn: Turn | None = None
+        self._items: Sequence[Item] | None = None
+        """Those of the turn that has just failed. Others may have come before them since."""
         self._is_cancelled = False
         self._failures = self._aside_in_a_row = 0
         self._said: dict[str, float] = {}
@@ -114,10 +117,11 @@ class Worker:
         elif _is_passing(error) or self._is_cancelled:
             self._wait(error)
         elif station.intent is None or self.settle() is False:
+            self._items = turn.taking.items
             self._find_fault(error, turn, parcels)
+            self._items = None
 
     def _go_on(self, turn: Turn, seconds: float) -> None:
-        self.station.good_shapes = turn.shapes
         self._suspects -= max(1, turn.taking.units)
         self._aside_in_a_row = 0
         if self._pace and (seconds > 2 or (seconds < 0.5 and turn.taking.units >= self._usual)):
@@ -127,7 +131,7 @@ class Worker:
 
     def _find_fault(self, error: BaseException, turn: Turn, parcels: Collection[int] | None) -> None:
         units, is_deadly = turn.taking.units, isinstance(error, DeadlyError)
-        if self.station.wires.grain not in WHOLE and not (self._is_narrowing or is_deadly):
+        if self.station.wires.grain is Grain.ROWS and not (self._is_narrowing or is_deadly):
             probe = self._attempt(self._new_turn(parcels), Turn.try_with_no_rows, is_own_work=False)
             if probe is not None and (_is_passing(probe) or self._has_usual_fields(turn)):
                 self._wait(probe)
@@ -151,7 +155,7 @@ class Worker:
         """Then what has changed is outside the flow, and all rows would fare alike."""
         station = self.station
         is_known = all(Gate(station.name, gate) in station.plant.plan.schemas for gate in station.wires.inputs.values())
-        return is_known or turn.shapes <= station.good_shapes
+        return is_known or turn.shapes <= station.fact("shapes", set())
 
     def _set_aside(self, why: str, parcels: Collection[int] | None, units: int) -> None:
         station, places = self.station, list[str | None]()
@@ -170,7 +174,7 @@ class Worker:
         station.say("error", f"{done}: {why}")
 
     def _new_turn(self, parcels: Collection[int] | None = None, units: int | None = None) -> Turn:
-        allowance = Allowance(units or self._most, self.station.context.engine.batch_bytes, parcels)
+        allowance = Allowance(units or self._most, self.station.context.engine.batch_bytes, parcels, self._items)
         self._turn = turn = Turn(self.station, allowance)
         if self._is_cancelled:
             turn.room.stop()

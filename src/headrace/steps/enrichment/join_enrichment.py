@@ -9,7 +9,7 @@ from headrace.data.error_rows import ERROR_FIELDS
 from headrace.data.errors import quoted
 from headrace.data.frames import columns, frame_of, repeated
 from headrace.data.text import texts
-from headrace.data.types import NIL, STRING, Schema, common_type
+from headrace.data.types import NIL, STRING, Schema
 from headrace.flow.context import Context
 from headrace.flow.paths import refused
 from headrace.flow.settings import Code, Duration
@@ -159,15 +159,14 @@ def _latest_fields(context: Context) -> list[Schema]:
 
 
 def _fields_of_both(inputs: Schemas) -> Schema:
-    """Where the halves' types do not mix, an error row has the value as text."""
-    first, second = (inputs[side] for side in SIDES)
-    return {name: common_type(first.get(name, NIL), second.get(name, NIL)) or STRING for name in {**first, **second}}
+    """Where the halves' types differ, an error row has the value as text."""
+    types = {name: {inputs[side].get(name, NIL) for side in SIDES} - {NIL} for side in SIDES for name in inputs[side]}
+    return {name: STRING if len(own) > 1 else next(iter(own), NIL) for name, own in types.items()}
 
 
 def _widened(half: Batch, both: Schema) -> Batch:
     had = columns(half.frame)
-    spelled = {name: texts(values) for name, values in had.items() if both.get(name) == STRING != values.dtype}
-    half = half.with_fields(spelled)
+    half = half.with_fields({name: texts(each) for name, each in had.items() if both.get(name) == STRING != each.dtype})
     return half.conformed(
-        {**both, **{name: common_type(dtype, both.get(name, NIL)) or dtype for name, dtype in half.schema.items()}}
+        {**both, **{name: dtype for name, dtype in half.schema.items() if dtype != NIL or name not in both}}
     )

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from hashlib import blake2b
 from pathlib import Path
 
 import polars as pl
@@ -10,11 +9,9 @@ import polars as pl
 from headrace.data.errors import shown
 from headrace.data.types import DATETIME, LONG, STRING, Schema
 from headrace.flow.paths import is_pattern, matches
+from headrace.flow.trail import Stamp, stamp_of
 
 FIELDS: Schema = {"path": STRING, "name": STRING, "size": LONG, "modified": DATETIME}
-
-Stamp = tuple[int, int]
-"""A file's size, and when it was modified, in nanoseconds."""
 
 
 def files_of(pattern: Path) -> list[Path]:
@@ -32,11 +29,6 @@ def why_unlistable(path: Path) -> str | None:
     return None if name == str(path) else f"the name of {name} is not UTF-8, so no row can hold it\nRename the file."
 
 
-def key_of(path: Path) -> str:
-    """A path may hold a secret."""
-    return blake2b(os.fsencode(path), digest_size=16).hexdigest()
-
-
 def rows_of(files: Sequence[tuple[Path, Stamp]]) -> pl.DataFrame:
     rows = [(str(path), path.name, size, modified // 1000) for path, (size, modified) in files]
     return pl.DataFrame(rows, {**FIELDS, "modified": LONG}, orient="row").cast({"modified": DATETIME})
@@ -52,10 +44,6 @@ def outdated(rows: pl.DataFrame) -> dict[str, str]:
         return {}
     found = {}
     for path, *listed in rows.select(names).cast({"modified": LONG}).drop_nulls().unique().iter_rows():
-        try:
-            status = Path(path).stat()
-        except (OSError, ValueError):
-            continue
-        if listed != [status.st_size, status.st_mtime_ns // 1000]:
+        if (stamp := stamp_of(Path(path))) and listed != [stamp[0], stamp[1] // 1000]:
             found[path] = f"{shown(Path(path))} has changed since it was listed"
     return found

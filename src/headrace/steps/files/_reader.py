@@ -176,7 +176,7 @@ class _Opening:
             self._entries += [entry._replace(kept=kept) for entry in self._by_path[each]]
 
     def refuse(self, path: str, why: str) -> None:
-        self._entries.append(_failed(path, FormatError(why)))
+        self._entries.append(self._failed(Path(path), path, FormatError(why)))
 
     def add_failures(self, failed: Batch) -> None:
         """Input rows that name no file."""
@@ -207,11 +207,13 @@ class _Opening:
 
     def _open(self, path: Path) -> Iterator[Entry]:
         step, context = self._step, self._context
+        if context.trail is not None:
+            context.trail.note_reading(path)
         try:
             with as_format_error(path):
                 documents: Sequence[Document] = step.documents(_document(path, context), context)
         except FormatError as error:
-            yield _failed(str(path), error)
+            yield self._failed(path, str(path), error)
             return
         for document in documents:
             try:
@@ -219,7 +221,7 @@ class _Opening:
                     table = _peeked.pop((repr(step), document), None) if _peeked else None
                     table = table or step.table(step.decoded(document, context.scratch), context.scratch)
             except FormatError as error:
-                yield _failed(document.name, error)
+                yield self._failed(path, document.name, error)
                 continue
             if not table.schema:
                 context.say("warning", f"{quoted(shown(Path(document.name)))} is empty, or has no record with a field")
@@ -228,14 +230,15 @@ class _Opening:
                 self._note_counts[note] += 1
             yield Entry(_printable(document.name), self._tables.add(table), self._union.add(table.schema))
 
+    def _failed(self, path: Path, name: str, error: FormatError) -> Entry:
+        if self._context.trail is not None:
+            self._context.trail.note_unread(path)
+        return Entry(_printable(name), rejects=rejects_of([(error.line, error.field, error.message, None)]))
+
 
 def _printable(name: str) -> str:
     """A file's name need not be Unicode."""
     return os.fsencode(name).decode(errors="backslashreplace")
-
-
-def _failed(name: str, error: FormatError) -> Entry:
-    return Entry(_printable(name), rejects=rejects_of([(error.line, error.field, error.message, None)]))
 
 
 def _document(path: Path, context: Context) -> Document:

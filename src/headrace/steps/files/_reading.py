@@ -72,6 +72,8 @@ class FileReading(Reading[_Split, Any, Any]):
             part = self.union.conformed(part, entry.names)
         for note in part.notes:
             context.say("info", f"{origin.name}: " * (len(self.entries) > 1) + note)
+        if context.trail is not None and part.rejects["text"].has_nulls():
+            context.trail.note_unread(Path(entry.name))
         errors = {"error": reader_error_rows(part.rejects, context.step, entry.name, origin)}
         if "out" not in self.schemas and part.lines.is_empty():
             return errors, cursor

@@ -26,9 +26,9 @@ class FileTarget(Target):
         super().__init__(path.name, scratch=context.scratch)
         self.path = path
         self._append = append and path != STANDARD_STREAM
-        self._goes_on = append and path == STANDARD_STREAM
-        """In a flow that keeps running, it is written to again and again."""
-        self._context = context
+        self._poured: list[bytes] = context.kept("poured", list) if append and path == STANDARD_STREAM else []
+        """The header that standard output has had, as a flow that keeps running writes there again and again."""
+        self._header = b""
         self._is_packed = may_pack and path.suffix.lower() in PACKED_SUFFIXES
         self._staged = files.stage(path, append=append)
         self._heads: dict[tuple[Path, int], Document] = context.kept("heads", dict)
@@ -46,13 +46,13 @@ class FileTarget(Target):
                     self.existing = self._unpacked(self.existing)
             else:
                 self._heads.clear()
+                self.existing = Document.of(self._poured[0]) if any(self._poured) else None
             return writer.output(self, schema)
         except FormatError as error:
             raise RunError(f"cannot append to {shown(self.path)}: {error.message}") from None
 
     def start(self, header: bytes = b"", line_end: bytes = b"") -> None:
-        if self._goes_on:
-            header = header if self._context.kept("first", lambda: self) is self else b""
+        self._header = header = b"" if self._poured else header
         if not self._is_packed:
             self._staged.start(header=header, line_end=line_end)
             return
@@ -75,6 +75,7 @@ class FileTarget(Target):
     def finish(self) -> None:
         self._stack.close()
         self._staged.finish()
+        self._poured[:] = self._poured or [self._header]
 
     def abandon(self) -> None:
         with suppress(RunError, ValueError):

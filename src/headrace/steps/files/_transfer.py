@@ -3,7 +3,7 @@
 import os
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -22,6 +22,7 @@ from headrace.flow.refusals import RefusedError
 from headrace.flow.settings import Formula, RowPath, RowPlace
 from headrace.flow.staged import Files
 from headrace.flow.step import Outputs, Schemas, Sink, Transaction
+from headrace.flow.trail import Trail
 from headrace.steps.files._listing import outdated
 
 Numbers = Mapping[Path, Iterator[int]]
@@ -120,9 +121,8 @@ class _Ordering(Transaction[Orders]):
 
     def stage(self, batch: Batch, encoded: Orders) -> Outputs:
         orders = encoded.paths.unique(maintain_order=True).rows()
-        if self._context.is_always_on and self._step.goes_last:
-            changed = outdated(encoded.good.frame)
-            self._outcomes |= {(path, to): (None, changed[path]) for path, to in orders if path in changed}
+        if (trail := self._context.trail) is not None and self._step.goes_last:
+            self._keep_what_is_needed(orders, encoded.good.frame, trail)
         known = pl.DataFrame(
             [(*order, *self._outcome(*order)) for order in orders],
             dict.fromkeys(("path", "to", "target", "refusal"), STRING),
@@ -133,6 +133,15 @@ class _Ordering(Transaction[Orders]):
         failed = refused(encoded.good.filter(~is_done), self._context, None, outcomes["refusal"].drop_nulls())
         done = self._step.with_outcomes(encoded.good.filter(is_done), outcomes["target"].filter(is_done))
         return {"out": done, "error": united(encoded.errors, failed)}
+
+    def _keep_what_is_needed(self, orders: Sequence[tuple[str, str]], rows: pl.DataFrame, trail: Trail) -> None:
+        changed = outdated(rows)
+        for path, to in orders:
+            why = trail.why_needed(Path(path), is_known_bad="error_file" in rows.columns)
+            if refusal := changed.get(path) or (why and f"{shown(Path(path))} {why}"):
+                self._outcomes[path, to] = None, f"{refusal}, so it stays"
+            elif self._outcome(path, to)[1] is None:
+                trail.note_taken(Path(path))
 
     def _outcome(self, path: str, to: str) -> tuple[str | None, str | None]:
         if (path, to) not in self._outcomes:

@@ -11,7 +11,8 @@ from headrace.flow.paths import paths_of
 from headrace.flow.settings import Formula, RowPlace
 from headrace.flow.slices import Slices
 from headrace.flow.step import FedSource, Schemas
-from headrace.steps.files._listing import FIELDS, files_of, key_of, rows_of, top_folder, why_unlistable
+from headrace.flow.trail import key_of
+from headrace.steps.files._listing import FIELDS, files_of, rows_of, top_folder, why_unlistable
 
 
 class ListFiles(FedSource):
@@ -53,9 +54,9 @@ class ListFiles(FedSource):
         for path in (path for pattern in patterns for path in _files(pattern, context)):
             # It may be gone again already.
             with suppress(FileNotFoundError):
-                status = path.stat()
-                if listed.get(key := key_of(path)) != [status.st_size, status.st_mtime_ns]:
-                    files.append((path, stamp := (status.st_size, status.st_mtime_ns)))
+                stamp = (status := path.stat()).st_size, status.st_mtime_ns
+                if listed.get(key := key_of(path)) != list(stamp):
+                    files.append((path, stamp))
                     listed |= {key: list(stamp)} if self.only_new else {}
         if self.only_new and files:
             context.memory.remember(context.step, listed)

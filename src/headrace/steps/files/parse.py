@@ -63,10 +63,15 @@ class Parse(_FormatSettings, Adding, _Own):
         """A request's fields and types must not depend on which others came with it."""
         if batch.schema.get(self.field) != STRING:
             return counting(len(batch))
-        documents = batch.frame.get_column(self.field).str
-        # The keys, and the kinds of the values. A number that is too long for a double leaves a mark of its own.
-        kinds = documents.replace_all(_JSON_TEXT, "s").str.replace_all("-?[0-9]{1,15}", "0")
-        return documents.extract_all(rf"{_JSON_TEXT}\s*:").list.join("") + kinds
+        documents = batch.frame.get_column(self.field)
+        keys, rest = (
+            documents.str.extract_all(rf"{_JSON_TEXT}\s*:").list.join(""),
+            documents.str.replace_all(_JSON_TEXT, "s"),
+        )
+        # Whether a long number is a long, a double or text depends on its very digits.
+        return documents.zip_with(
+            rest.str.contains("[0-9.]{16}|[0-9][eE]"), keys + rest.str.replace_all("-?[0-9]+", "0")
+        )
 
     def merge(self, partials: Mapping[str, Held], context: Context) -> Iterator[Outputs]:
         batches, found = partials["in"], Found()

@@ -14,7 +14,8 @@ from headrace.data.text import escape_controls
 from headrace.flow.context import Context
 from headrace.flow.settings import Duration, Formula, RowPlace
 from headrace.flow.step import AwakeSource, Intake, Schemas, Step
-from headrace.steps.files._listing import FIELDS, Stamp, files_of, key_of, rows_of, top_folder, why_unlistable
+from headrace.flow.trail import Stamp, Trail, key_of
+from headrace.steps.files._listing import FIELDS, files_of, rows_of, top_folder, why_unlistable
 
 _UNFINISHED = (".tmp", ".part", ".partial", ".filepart", ".crdownload")
 _FILES_AT_ONCE = 200
@@ -96,14 +97,17 @@ class _Watch:
             elif path.suffix.lower() not in _UNFINISHED or path.suffix == self._pattern.suffix:
                 self._see(path)
         # A disk that is not mounted looks like an empty folder, and its files must not be new when it is back.
-        if gone := [key for key, (*_, was) in self._intake.facts.items() if key not in found and was == self._folder]:
-            self._intake.give(rows_of([]), dict.fromkeys(gone))
+        given = [(key, fact) for key, fact in dict(self._intake.facts).items() if len(fact) > 2]
+        if gone := [key for key, (*_, folder) in given if key not in found and folder == self._folder]:
+            self._intake.give(rows_of([]), dict.fromkeys([*gone, *map(Trail.taken_fact, gone)]))
         for warning in warnings - self._warned:
             self._context.say("warning", escape_controls(warning))
         self._warned, self._is_first_look = warnings, False
 
     def give_settled(self) -> float:
         """Returns when it is next worth calling."""
+        if self._settling and not self._intake.has_room():
+            return time.monotonic() + self._step.poll
         for path in [path for path, seen in self._settling.items() if seen.due <= time.monotonic()]:
             self._see(path)
         now = time.monotonic()
@@ -113,7 +117,8 @@ class _Watch:
                 return time.monotonic() + self._step.poll
             files = [(path, self._settling[path]) for path in ready[at : at + _FILES_AT_ONCE]]
             noted = {key_of(path): (*seen.stamp, seen.folder) for path, seen in files}
-            self._intake.give(rows_of([(path, seen.stamp) for path, seen in files]), noted)
+            rows = rows_of([(path, seen.stamp) for path, seen in files])
+            self._intake.give(rows, noted | dict.fromkeys(map(Trail.taken_fact, noted)))
             for path, _ in files:
                 del self._settling[path]
         return min((seen.due for seen in self._settling.values()), default=math.inf)
@@ -123,7 +128,8 @@ class _Watch:
         with suppress(OSError):
             status = path.stat()
             stamp = status.st_size, status.st_mtime_ns
-            if self._folder is None or self._intake.facts.get(key_of(path), ())[:2] == stamp:
+            facts, key = self._intake.facts, key_of(path)
+            if self._folder is None or facts.get(key, ())[:2] == stamp != facts.get(Trail.taken_fact(key)):
                 return
             if before is None or before.stamp != stamp:
                 wait = self._step.settle

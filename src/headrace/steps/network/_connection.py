@@ -52,7 +52,7 @@ class Taker(Protocol):
 class Connection(asyncio.Protocol):
     def __init__(self, taker: Taker) -> None:
         self.age = 0
-        """In seconds, since its last request was whole."""
+        """In seconds, since its last request began or was whole."""
         self._taker = taker
         self._parser = httptools.HttpRequestParser(self)
         self._is_done = False
@@ -91,6 +91,13 @@ class Connection(asyncio.Protocol):
         self._taker.connections.discard(self)
         self._drop_body()
 
+    def eof_received(self) -> bool:
+        """A sender that has said all may still be waiting for its answers. Over TLS, asyncio closes at once."""
+        self._is_done = True
+        self._drop_body()
+        self._taker.refuse(self, None, True, False)
+        return True
+
     def pause_writing(self) -> None:
         """A sender that reads no answers may send no more."""
         self._transport.pause_reading()
@@ -112,6 +119,9 @@ class Connection(asyncio.Protocol):
         self._unparsed = 0 if self._has_moved else self._unparsed + len(data)
         if self._unparsed > MOST_HEAD_BYTES:
             self._fail(Answer(431, f"the headers are larger than {MOST_HEAD_BYTES:,} bytes"))
+
+    def on_message_begin(self) -> None:
+        self.age = 0
 
     def on_url(self, part: bytes) -> None:
         self._target += part

@@ -165,7 +165,7 @@ class _Listener:
                 connection.send(usual[is_last] if answer is None else answer, is_last)
 
     def _is_path(self, target: bytes) -> bool:
-        path = unquote(target.partition(b"?")[0].decode("latin-1"))
+        path = unquote(re.sub(rb"(?i)^https?://[^/?]*|\?.*", b"", target).decode("latin-1"))
         return path.rstrip("/") == self._step.path.rstrip("/")
 
     def _head_of(self, headers: Headers) -> _Head:

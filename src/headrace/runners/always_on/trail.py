@@ -1,0 +1,39 @@
+"""Which files a parcel's readers have read, so that none is moved or deleted with rows that are nowhere else."""
+
+from collections.abc import Sequence
+
+from headrace.flow.trail import Trail
+from headrace.runners.always_on.station import Plant, intake_owner
+from headrace.store.change import Change
+
+_OWNER = "/read"
+
+
+def trail_for(plant: Plant, step: str, parcel: int) -> Trail:
+    """For a step that takes files away, with what all readers have noted. For others, blank."""
+    trail, facts = Trail(), plant.queues.facts[_OWNER]
+    for reader in plant.plan.steps if plant.plan.steps[step].step.goes_last else ():
+        for key, stamp in facts.get(f"{parcel} {reader}", {}).items():
+            trail.read[key] = stamp if trail.read.get(key, stamp) == stamp else None
+    return trail
+
+
+def record(plant: Plant, step: str, parcels: Sequence[int], trail: Trail, change: Change) -> None:
+    steps = plant.plan.steps
+    if trail.read and not steps[step].step.goes_last and plant.wiring.takes_files_away:
+        for parcel in parcels:
+            change.note(_OWNER, f"{parcel} {step}", trail.read)
+    for owner in map(intake_owner, steps) if trail.taken else ():
+        for key in trail.taken.keys() & plant.queues.facts[owner].keys():
+            change.note(owner, Trail.taken_fact(key), trail.taken[key])
+
+
+def forget_passed(plant: Plant) -> None:
+    change, queues = Change(plant.queues), plant.queues
+    with queues.changed:
+        filled = [queue.parcels for queue in queues.queues.values() if queue.parcels]
+        for name in queues.facts[_OWNER]:
+            parcel = int(name.partition(" ")[0])
+            if not any(parcel in parcels for parcels in filled):
+                change.note(_OWNER, name, None)
+        change.commit()

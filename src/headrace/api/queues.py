@@ -1,7 +1,7 @@
 """What waits in a flow that is kept running, and its steps' statuses. The flow need not be running now."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -31,11 +31,13 @@ class Waiting(NamedTuple):
     is_full: bool
     expired: int
     reason: str | None
-    """Why the newest rows were set aside."""
+    """Why the newest rows were set aside, or why the step cannot take any."""
 
 
 class KeptFlow:
     def __init__(self, folder: Path, project: Path) -> None:
+        self.on_delay: Callable[[], object] = lambda: None
+        """Called if an order has to wait for a step."""
         self._folder = folder
         with self._opened() as queues:
             self.name: str = queues.flow
@@ -75,6 +77,8 @@ class KeptFlow:
                     oldest = datetime.fromtimestamp(items[0].born, UTC) if items else None
                     is_full = name in limits and (queue.rows >= most_rows or queue.size >= most_size)
                     expired, why = queues.facts[name].get("expired", 0), items[-1].note if items else None
+                    if name in limits and items:
+                        why = queues.facts[self._layout["queues"][name][0]].get("trouble")
                     found.append(
                         Waiting(name, queue.rows, sum(item.size for item in items), oldest, is_full, expired, why)
                     )
@@ -121,7 +125,7 @@ class KeptFlow:
 
     def _give(self, order: Order) -> int:
         with self._explained():
-            return orders.give(self._folder, order)
+            return orders.give(self._folder, order, self.on_delay)
 
     def _secrets(self) -> Secrets:
         """Those that the flow would have if it were started from here."""

@@ -112,7 +112,9 @@ def move(
 def _flow(path: Path) -> "KeptFlow":
     from headrace.api.queues import KeptFlow
 
-    return KeptFlow.of(path)
+    flow = KeptFlow.of(path)
+    flow.on_delay = lambda: complain("Waiting for the step to finish the rows that it has in hand.")
+    return flow
 
 
 def _rows_in(flow: "KeptFlow", names: list[str]) -> int:

@@ -10,6 +10,14 @@ from pydantic_core import core_schema
 from headrace.data.errors import quoted
 from headrace.flow.settings import Duration, Settings, Size
 
+_NICKNAMES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+}
+
 
 def apart(model: type[Settings]) -> GetPydanticSchema:
     """Its validator is then built only where it is used, and not within every step's, which would slow each start."""
@@ -30,6 +38,15 @@ class Schedule(Settings):
     cron: str | None = Field(default=None, description="Five fields, or six with the seconds first.")
     zone: str | None = Field(default=None, description="The time zone of `cron`. Unless set, UTC.")
     catch_up: bool = Field(default=True, description="Fire once for the times that were missed while it was down.")
+
+    @field_validator("cron")
+    @classmethod
+    def _is_spelled_out(cls, cron: str) -> str:
+        if "?" in cron:
+            raise ValueError(
+                "`?` is Quartz's, and not cron's\nWrite * for it, and name the days of the week, as in MON-FRI."
+            )
+        return _NICKNAMES.get(cron.strip().lower(), cron)
 
     @field_validator("zone")
     @classmethod

@@ -260,6 +260,9 @@ class Intake(Protocol):
     facts: Mapping[str, Any]
     """What it has noted, also before a restart."""
 
+    def key_of(self, path: Path) -> str:
+        """The name of the fact about a file."""
+
     def has_room(self) -> bool: ...
 
     def give(self, rows: pl.DataFrame, facts: Mapping[str, Any] = {}) -> None:

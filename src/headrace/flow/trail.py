@@ -16,6 +16,11 @@ def key_of(path: Path) -> str:
     return blake2b(os.fsencode(path), digest_size=16).hexdigest()
 
 
+def key_within(project: Path, path: Path) -> str:
+    """It stays the same if the project is moved."""
+    return key_of(path.relative_to(project) if path.is_relative_to(project) else path)
+
+
 def stamp_of(path: Path) -> Stamp | None:
     try:
         status = path.stat()
@@ -28,7 +33,7 @@ class Trail:
     def __init__(self) -> None:
         self.read: dict[str, Stamp | None] = {}
         """None for a file that could not be."""
-        self.taken: dict[str, Stamp | None] = {}
+        self.taken: dict[Path, Stamp | None] = {}
         """Those that are moved or deleted."""
 
     def note_reading(self, path: Path) -> None:
@@ -39,7 +44,7 @@ class Trail:
         self.read[_ALL if path is None else _real_key(path)] = None
 
     def note_taken(self, path: Path) -> None:
-        self.taken[key_of(path)] = stamp_of(path)
+        self.taken[path] = stamp_of(path)
 
     def why_needed(self, path: Path, is_known_bad: bool) -> str | None:
         """A step that was given an error row may take a file that could not be read."""

@@ -37,6 +37,7 @@ class Depot:
         self.schemas: list[Schema] = []
         """Of all that this object was given."""
         self._chunks = chunks
+        self._next = self.entries["serial"][-1] + 1 if len(self) else 0
 
     def __len__(self) -> int:
         return self.entries.height
@@ -54,7 +55,8 @@ class Depot:
             self.schemas.append(batch.schema)
         if not len(batch):
             return
-        first, since = (self.entries["serial"][-1] + 1, self.entries["since"][-1]) if len(self) else (0, 0)
+        first, since = self._next, self.entries["since"][-1] if len(self) else 0
+        self._next += len(batch)
         marks = batch.marks.select("parcel", "position").with_columns(
             key=keys,
             since=repeated(max(since, time.time()), DOUBLE, len(batch)),

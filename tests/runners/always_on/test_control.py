@@ -245,7 +245,7 @@ def test_a_request_is_sent_again_after_a_crash_with_the_same_key(project, serve)
 
 def test_requests_wait_for_a_server_that_is_down_unless_retries_is_set(project, serve):
     server = serve(lambda seen: (503, {}, {"Retry-After": 0}) if len(server.seen) < 9 else {})
-    it = step("http_request", url=server.url)
+    it = step("http_request", url=server.url, body="a")
     drain(project, flow := project.flow({"source": numbers(1), "it": it | {"retries": 1}}, "source -> it"), "source")
     assert "503" in rows_in(flow, "it.error")[0]["error_message"]
     KeptFlow.of(flow).change_queues("retry", ["it.error"])

@@ -1,3 +1,4 @@
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -85,6 +86,7 @@ def test_rows_wait_for_a_table_that_is_wrong_for_all_of_them(db):
     flow = db.flow({"source": numbers(3), "it": write()}, "source -> it")
     assert "has no column" in drain(db.project, flow, "source", status="ERROR")
     assert waiting(flow) == {"source.out -> it.in": 3}
+    assert "has no column" in db.project.command("queues").stdout
     db.sql("ALTER TABLE t ADD COLUMN n INTEGER")
     drain(db.project, flow)
     assert db.sql("SELECT n FROM t") == [(0,), (1,), (2,)]
@@ -253,3 +255,14 @@ def test_a_full_disk_stops_intake_and_loses_nothing(project):
     command = ["unshare", "--map-root-user", "--mount", "sh", "-c", inside, sys.executable, script, *HEADRACE]
     done = subprocess.run(command, cwd=project.folder, capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stdout) == (0, "all there, once\n"), done.stderr
+
+
+def test_a_database_file_that_is_replaced_is_read_anew(db):
+    db.sql("CREATE TABLE t (n INTEGER PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+    it = read(table="t", cursor="n", schedule={"every": "20ms"})
+    with running(db.project, db.flow({"it": it, "sink": OUT}, "it -> sink")):
+        wait_until(lambda: lines(db.project))
+        with closing(sqlite3.connect(shutil.copy("it.db", "new.db"))) as new, new:
+            new.execute("INSERT INTO t VALUES (2)")
+        Path("new.db").replace("it.db")
+        wait_until(lambda: lines(db.project) == ["1", "2"])

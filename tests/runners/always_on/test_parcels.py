@@ -215,7 +215,9 @@ def test_a_restart_does_not_fire_early_and_makes_up_once_for_what_was_missed(pro
         ({"it": WATCH | {"schedule": {"every": "1s"}}}, "always awake"),
         ({"it": WATCH | {"queue": {"max_rows": 5}}}, "none leads here"),
         ({"it": WATCH, "sink": OUT | {"schedule": {"every": "1s"}}}, "works when rows arrive"),
-        ({"it": WATCH, "sink": OUT | {"path": "./in/out.csv"}}, "would take it in again and again"),
+        ({"it": WATCH, "sink": OUT | {"path": "./in/out.csv"}}, "would take it in again"),
+        ({"it": WATCH | {"path": "./in/**/*.csv"}, "sink": step("move_files", to="./in/done/")}, "take it in again"),
+        ({"it": rows({"n": 1}, schedule={"cron": "0 0/5 * * * ?"})}, "Write * for it"),
         ({"it": WATCH, "sink": step("write_table", database="db", table="t")}, "is in memory"),
     ],
 )
@@ -372,3 +374,39 @@ def test_standard_output_takes_no_fields_but_those_of_its_header(project):
     project.write("in/b.csv", "x,n\n20,10\n")
     flow = after_files(project, sink=step("write_csv", path="-"))
     assert (project.command("start", flow, "--until-idle").stdout, waiting(flow)) == ("n,x\n1,2\n", {"sink.aside": 1})
+
+
+@pytest.mark.parametrize("last", [step("delete_files"), step("move_files", to="./done/")])
+@pytest.mark.parametrize(
+    ("it", "queue"),
+    [(step("run_command", command=["false"]), "it.error"), (READ | {"fields": {"m": "long"}}, "it.aside")],
+)
+def test_a_file_stays_if_its_row_failed_before_it_was_read_even_once_that_is_dropped(project, last, it, queue):
+    land(project, a=[1])
+    drain(project, flow := project.flow({"watch": WATCH, "it": it, "last": last}, "watch -> it", "watch -> last"))
+    assert waiting(flow) == {"watch.out -> last.in": 1, queue: 1}
+    KeptFlow.of(flow).change_queues("empty", [queue])
+    drain(project, flow)
+    assert (files_in(project), waiting(flow)) == (["a"], {"last.error": 1})
+
+
+@pytest.mark.parametrize("after", [{}, {"count": step("group", aggregates={"rows": "count()"})}])
+def test_the_fields_of_a_parcel_whose_rows_went_elsewhere_do_no_harm(project, after):
+    project.write("in/a.csv", "kind\nping\n")
+    project.write("in/b.csv", "kind,n\norder,2\n")
+    steps = {"watch": WATCH, "read": READ, "orders": step("filter", condition='in.kind == "order"'), "sink": OUT}
+    steps |= {"twice": step("calculate", fields={"n": "in.n * 2"}), **after}
+    hops = (
+        "watch -> read",
+        "read -> orders",
+        "orders.true -> sink",
+        "sink -> twice",
+        *(f"twice -> {name}" for name in after),
+    )
+    assert drain(project, project.flow(steps, *hops))["twice.out"] == 1
+    assert (project.text("out.csv"), "ERROR" in project.log) == ("kind,n\norder,2\n", False)
+
+
+def test_a_file_gets_its_header_though_no_row_comes_if_its_fields_are_known(project):
+    drain(project, project.flow({"source": numbers(0), "sink": OUT}, "source -> sink"), "source")
+    assert project.text("out.csv") == "n\n"

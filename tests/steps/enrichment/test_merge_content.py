@@ -105,3 +105,16 @@ def test_always_on_a_fragment_that_waits_on_the_hop_is_taken_before_its_others_t
     drain(project, flow, "b", stopped=["it"])
     project.command("control", flow, "start")
     assert drain(project, project.flow(steps | {"it": merge(max_age="1ms")}, "a -> it", "b -> it"))["it.out"] == 1
+
+
+def test_always_on_rows_that_wait_are_sorted_anew_when_the_settings_change(project):
+    source = rows(
+        {"id": 0, "k": 0, "content": "a"}, {"id": 1, "k": 1, "content": "b"}, {"id": 1, "k": 0, "content": "c"}
+    )
+    steps = {"source": source, "it": merge(by=["k"], min_rows=10), "sink": OUT}
+    drain(project, project.flow(steps, "source -> it", "it -> sink"), "source")
+    drain(
+        project,
+        flow := project.flow(steps | {"it": merge(by=["id"], min_rows=2, separator="+")}, "source -> it", "it -> sink"),
+    )
+    assert (lines(project), values(rows_in(flow, "it.held"), "content")) == (["1,,b+c,2"], ["a"])

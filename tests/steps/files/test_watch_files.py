@@ -64,3 +64,21 @@ def test_files_stay_in_their_folder_while_the_hop_is_full(project):
     assert waiting(flow) == {"watch.out -> it.in": 200}
     project.command("control", flow, "start")
     assert drain(project, flow)["it.out"] == 450
+
+
+def test_a_file_is_not_given_while_its_writer_has_it_open_and_a_pipe_never(project):
+    flow = project.flow({"watch": WATCH, "read": READ, "sink": OUT}, "watch -> read", "read -> sink")
+    with project.write("in/a.csv", "n\n1").open("a") as file, running(project, flow):
+        os.mkfifo("in/0.csv")
+        land(project, b=[2])
+        wait_until(lambda: lines(project))
+        file.write("1\n")
+        file.close()
+        wait_until(lambda: len(lines(project)) > 1)
+    assert lines(project) == ["2", "11"]
+
+
+def test_files_are_not_new_because_the_project_was_moved(project):
+    project.write("old/in/a.csv", "")
+    drain(project, project.flow({"watch": WATCH}, file="old/a.flow.json"))
+    assert drain(project, (project.folder / "old").rename(project.folder / "new") / "a.flow.json")["watch.out"] == 0

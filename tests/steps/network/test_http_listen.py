@@ -43,14 +43,20 @@ LAST = b"Connection: close"
 
 
 def test_a_row_has_the_body_and_the_headers_without_credentials(project):
-    with listening(project, path="/events", token="open-sesame") as (port, flow):
+    with listening(project, path="/events", token="open-sesame", keep_headers=["X-Routing-Key"]) as (port, flow):
         given = {"Authorization": "Bearer open-sesame", "Cookie": "a=b", "X-Api-Key": "k", "X-Kind": "a:b"}
+        given |= dict.fromkeys(["X-Auth", "X-Functions-Key", "X-Author", "Idempotency-Key", "X-Routing-Key"], "k")
         assert (
             post(port, "é".encode("latin-1"), "/events?x=1", **given, Content_Type="text/plain; charset=latin-1") == 202
         )
         [row] = rows_in(flow, HOP)
     assert (row["body"], row["headers"]["x-kind"]) == ("é", "a:b")
-    assert set(row["headers"]) == {"host", "accept-encoding", "content-length", "content-type", "x-kind"}
+    assert set(row["headers"]) - {"host", "accept-encoding", "content-length", "content-type"} == {
+        "x-kind",
+        "x-author",
+        "idempotency-key",
+        "x-routing-key",
+    }
 
 
 def test_what_it_cannot_take_is_refused_and_not_stored(project):

@@ -31,6 +31,7 @@ def check_waiting_rows(queues: Queues, plan: Plan, wiring: Wiring, parameter_set
     change = Change(queues)
     change.note(LAYOUT, "steps", [*plan.steps])
     change.note(LAYOUT, "parameter_sets", [*parameter_sets])
+    change.note(LAYOUT, "unread", wiring.unread())
     change.note(LAYOUT, "resting", [*plan.resting])
     change.note(LAYOUT, "queues", {name: before.get(name, []) for name in orphans} | owners)
     change.note(LAYOUT, "limits", {name: (each.max_rows, each.max_size) for name, each in wiring.limits.items()})

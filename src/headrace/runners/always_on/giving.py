@@ -33,16 +33,16 @@ class Came(NamedTuple):
 
 class Giving:
     def __init__(
-        self, planned: PlannedStep, wires: Wires, change: Change, telling: Collection[str], shapes: dict[str, int]
+        self, planned: PlannedStep, wires: Wires, change: Change, telling: Collection[str], told: Collection[str]
     ) -> None:
-        """`shapes` has what each queue was last given, so that an empty batch tells of new fields just once."""
+        """`told` are the queues that have had a batch. Fields that never change are told even with no rows."""
         self.counts: Counter[str] = Counter()
         self.newest: dict[str, list[pl.DataFrame]] = {}
         self.stuck: dict[str, str] = {}
         """For each queue at a gate that leads nowhere, what the first row to wait there is about."""
         self.unread: str | None = None
         """Why a reader took nothing from a file, if that error row leads nowhere."""
-        self.shapes = dict(shapes)
+        self.told = set(told)
         self._name, self._step, self._wires = planned.name, planned.step, wires
         self._size = planned.context.engine.batch_bytes
         self._change, self._telling = change, telling
@@ -78,9 +78,10 @@ class Giving:
             encoded = Encoded.of(batch)
             own = parcels_in(batch) if self._step.mixes_parcels else parcels
             for queue in self._wires.outputs[gate]:
-                if own and (len(batch) or queue in self._telling or self.shapes.get(queue) != encoded.shape):
+                is_news = gate in self._wires.steady_gates and queue not in self.told
+                if own and (len(batch) or queue in self._telling or is_news):
                     self._change.add(queue, encoded, own)
-                    self.shapes[queue] = encoded.shape
+                    self.told.add(queue)
 
     def _stick(self, gate: str, batch: Batch, outputs: Outputs, came: Came) -> None:
         """A row can be tried again if its input is known, and nothing else was made of that."""

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -9,6 +10,7 @@ import polars as pl
 from headrace.data.batch import Batch, Origin
 from headrace.data.errors import PassingError
 from headrace.data.types import LONG
+from headrace.flow.trail import key_within
 from headrace.runners.always_on.station import Station, intake_owner
 from headrace.store.change import Change
 from headrace.store.encoding import Encoded
@@ -25,6 +27,9 @@ class Intake:
         self._queues = station.wires.outputs.get("out", ())
         self._count = 0
         self._has_failed = False
+
+    def key_of(self, path: Path) -> str:
+        return key_within(self._plant.plan.project.folder, path)
 
     def has_room(self) -> bool:
         self.is_pressed = any(self._plant.is_full(name) for name in self._queues)

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from headrace.data.errors import HeadraceError
 from headrace.runners.always_on.giving import input_of, stamped
+from headrace.runners.always_on.trail import record_unread
 from headrace.store.change import Change, intents
 from headrace.store.encoding import Encoded
 from headrace.store.queues import Queues, is_owned, owned
@@ -16,7 +17,7 @@ from headrace.store.queues import Queues, is_owned, owned
 Verb = Literal["retry", "empty", "move", "start", "stop", "enable", "disable", "once"]
 
 LAYOUT = "/layout"
-"""The owner of the facts `steps`, `queues` and `limits`, which tell of the flow as it was last started."""
+"""The owner of the facts that tell of the flow as it was last started."""
 
 _LONGEST_WAIT = 30
 _STATUSES = {"start": "running", "stop": "stopped", "enable": "stopped", "disable": "disabled"}
@@ -29,7 +30,7 @@ class Order(NamedTuple):
     target: str = ""
 
 
-def give(folder: Path, order: Order) -> int:
+def give(folder: Path, order: Order, on_delay: Callable[[], object]) -> int:
     """Returns how many rows or steps it changed."""
     while True:
         if not is_owned(folder):
@@ -39,22 +40,27 @@ def give(folder: Path, order: Order) -> int:
                         count = carry_out(queues, order)
                         queues.give_back_space()
                         return count
-        if (answer := _ask_owner(folder, order)) is not None:
+        if (answer := _ask_owner(folder, order, on_delay)) is not None:
             return answer
 
 
-def _ask_owner(folder: Path, order: Order) -> int | None:
+def _ask_owner(folder: Path, order: Order, on_delay: Callable[[], object]) -> int | None:
     """None if it has gone without doing it."""
     with closing(Queues(folder)) as queues:
         with queues.writing() as db:
             number = db.execute("INSERT INTO orders (words) VALUES (?)", (json.dumps(order),)).lastrowid
-        deadline = time.monotonic() + _LONGEST_WAIT
+        start, is_told = time.monotonic(), False
         try:
             while (found := queues.select("SELECT answer FROM orders WHERE id = ?", number)) and found[0][0] is None:
                 if not is_owned(folder):
                     return None
-                if time.monotonic() > deadline:
-                    raise HeadraceError("the step is still in the midst of its rows\nStop it, and try again later.")
+                if time.monotonic() > start + 2 and not is_told:
+                    is_told = True
+                    on_delay()
+                if time.monotonic() > start + _LONGEST_WAIT:
+                    raise HeadraceError(
+                        "the step is still in the midst of its rows\nStop the flow, or try again later."
+                    )
                 time.sleep(0.02)
         finally:
             with queues.writing() as db:
@@ -98,6 +104,8 @@ def carry_out(queues: Queues, order: Order) -> int:
             change.move(item, order.target)
         elif order.verb == "empty":
             change.remove(item)
+            if item.queue in queues.facts[LAYOUT]["unread"]:
+                record_unread(item.parcels, change)
         elif order.verb == "move" and (batch := queues.load(item)) is not None:
             parcels = item.parcels or queues.new_parcels(1)
             change.add(order.target, Encoded.of(stamped(batch, parcels)), parcels)

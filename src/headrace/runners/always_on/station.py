@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from headrace.data.text import escape_controls
+from headrace.data.types import shape_of
 from headrace.flow.context import Level
+from headrace.flow.graph import Gate
 from headrace.flow.jobs import Jobs
 from headrace.flow.plan import Plan, PlannedStep
 from headrace.flow.service import OpenServices
@@ -93,7 +95,7 @@ class Station:
         self.planned = planned
         self.intent = intent
         """A commit of which it is not known yet whether it took effect."""
-        self.shapes: dict[str, int] = {}
+        self.told: set[str] = set()
         digest = sha256(planned.name.encode()).hexdigest()[:16]
         self.mark_name = f"{plant.queues.id}-{digest}"
         self.folder = plant.queues.folder / "steps" / digest
@@ -111,6 +113,12 @@ class Station:
         """Or by its schedule."""
         is_awake = isinstance(self.planned.step, AwakeSource) or self.wires.depot is not None
         return self.planned.makes_parcels and not is_awake
+
+    @property
+    def known_shapes(self) -> set[int]:
+        """Of the rows that reach it, as far as the plan can tell."""
+        schemas = (self.plant.plan.schemas.get(Gate(self.name, gate)) for gate in self.wires.inputs.values())
+        return {shape_of(schema) for schema in schemas if schema is not None}
 
     def fact(self, name: str, default: Any = None) -> Any:
         return self.plant.queues.facts[self.name].get(name, default)

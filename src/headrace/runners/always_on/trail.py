@@ -1,8 +1,8 @@
 """Which files a parcel's readers have read, so that none is moved or deleted with rows that are nowhere else."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from headrace.flow.trail import Trail
+from headrace.flow.trail import Trail, key_within
 from headrace.runners.always_on.station import Plant, intake_owner
 from headrace.store.change import Change
 
@@ -12,7 +12,7 @@ _OWNER = "/read"
 def trail_for(plant: Plant, step: str, parcel: int) -> Trail:
     """For a step that takes files away, with what all readers have noted. For others, blank."""
     trail, facts = Trail(), plant.queues.facts[_OWNER]
-    for reader in plant.plan.steps if plant.plan.steps[step].step.goes_last else ():
+    for reader in ("", *plant.plan.steps) if plant.plan.steps[step].step.goes_last else ():
         for key, stamp in facts.get(f"{parcel} {reader}", {}).items():
             trail.read[key] = stamp if trail.read.get(key, stamp) == stamp else None
     return trail
@@ -24,8 +24,16 @@ def record(plant: Plant, step: str, parcels: Sequence[int], trail: Trail, change
         for parcel in parcels:
             change.note(_OWNER, f"{parcel} {step}", trail.read)
     for owner in map(intake_owner, steps) if trail.taken else ():
-        for key in trail.taken.keys() & plant.queues.facts[owner].keys():
-            change.note(owner, Trail.taken_fact(key), trail.taken[key])
+        for path, stamp in trail.taken.items():
+            if (key := key_within(plant.plan.project.folder, path)) in plant.queues.facts[owner]:
+                change.note(owner, Trail.taken_fact(key), stamp)
+
+
+def record_unread(parcels: Iterable[int], change: Change) -> None:
+    """Rows that stood for their files have expired or been dropped."""
+    (trail := Trail()).note_unread(None)
+    for parcel in parcels:
+        change.note(_OWNER, f"{parcel} ", trail.read)
 
 
 def forget_passed(plant: Plant) -> None:

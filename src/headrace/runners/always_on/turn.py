@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from itertools import chain
 
 from headrace.data.batch import Batch
 from headrace.data.error_rows import ERROR_FIELDS, READER_ERROR_FIELDS
@@ -12,7 +13,7 @@ from headrace.data.text import json_lines
 from headrace.data.types import shape_of
 from headrace.flow.graph import Gate
 from headrace.flow.paths import refused
-from headrace.flow.step import Outputs, Sink, Source
+from headrace.flow.step import Grain, Outputs, Sink, Source
 from headrace.flow.trail import Trail
 from headrace.runners.always_on import trail
 from headrace.runners.always_on.depots import DurableDepots
@@ -45,7 +46,7 @@ class Turn:
         self.shapes: set[int] = set()
         """Of what it has taken."""
         self._change = Change(plant.queues)
-        self.giving = Giving(station.planned, station.wires, self._change, plant.wiring.telling, station.shapes)
+        self.giving = Giving(station.planned, station.wires, self._change, plant.wiring.telling, station.told)
         self._staging = Staging(station.temporary, plant.journal)
         self._memory = FlowMemory(plant.plan.project.state, plant.flow)
         self._depots = DurableDepots(plant.queues, plant.entries)
@@ -64,7 +65,8 @@ class Turn:
                 errors, given, rows = self.giving.counts["error"], self.giving.counts.total(), self.taking.rows
                 kept: list[Batch] = []
                 came = Came(lot.parcels, kept, len(lot.items) == 1 and lot.items[0].rows == len(lot.items[0].parcels))
-                self._give(self._work.outputs(parts := self._parts(lot, kept), lot.parcels[0]), came)
+                parts = self._parts(lot, kept)
+                self._give(self._outputs(parts, lot.parcels[0]), came)
                 for _ in parts:
                     pass
                 among = self.giving.counts.total() - given if isinstance(step, Source) else self.taking.rows - rows
@@ -73,7 +75,7 @@ class Turn:
                 trail.record(self._plant, self._station.name, lot.parcels, self._trail, self._change)
                 if isinstance(step, Sink) or step.files() or time.monotonic() - start > _LONGEST_SHARE:
                     break
-            if self.shapes != self._station.fact("shapes"):
+            if self.taking.rows and self.shapes != self._station.fact("shapes"):
                 self._change.note(self._station.name, "shapes", self.shapes)
 
     def fire(self, due: float | None) -> None:
@@ -103,9 +105,8 @@ class Turn:
         with self._committing():
             for item, batch in self.taking.whole_items([item for item in items if item.rows]):
                 self._give([{"error": self._as_errors(batch, why)}], Came(item.parcels, [batch]))
-                if isinstance(self._step, Source):
-                    self._trail.note_unread(None)
-                    trail.record(self._plant, self._station.name, item.parcels, self._trail, self._change)
+                if self._station.wires.is_before_readers and not self._step.goes_last:
+                    trail.record_unread(item.parcels, self._change)
             for queue in {item.queue for item in items}:
                 rows = sum(item.rows for item in items if item.queue == queue)
                 self._change.note(queue, "expired", facts[queue].get("expired", 0) + rows)
@@ -140,6 +141,17 @@ class Turn:
     def try_apart(self) -> None:
         with self._working():
             try_apart(self._step, self._context, self._work.state, (self._parts(lot, []) for lot in self.taking.lots()))
+
+    def _outputs(self, parts: Iterator[Part], parcel: int) -> Iterator[Outputs]:
+        """The fields of a parcel that has no rows here must not become a file's header or a table's columns."""
+        if not isinstance(self._step, Sink) or self._step.grain() is not Grain.ROWS or self._station.known_shapes:
+            yield from self._work.outputs(parts, parcel)
+            return
+        for gate, batch in parts:
+            if len(batch):
+                yield from self._work.outputs(chain([(gate, batch)], parts))
+            else:
+                yield {"out": batch}
 
     def _parts(self, lot: Lot, kept: list[Batch]) -> Iterator[Part]:
         for gate, batch in self.taking.parts(lot):
@@ -245,7 +257,7 @@ class Turn:
                 change.commit()
                 self._depots.keep()
             station.intent, self._work.transaction, self._change = None, None, Change(self._plant.queues)
-            station.shapes = self.giving.shapes
+            station.told = self.giving.told
             self._plant.gates.add(station.name, self.giving.counts, self.giving.newest)
 
     def _record(self) -> None:

@@ -1,14 +1,14 @@
 """Which queues each step takes from, gives to, and waits for."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from headrace.data.types import Schema
 from headrace.flow.graph import Gate, Hop, feeders, in_order
 from headrace.flow.pacing import QueueLimits
 from headrace.flow.plan import Plan, PlannedStep
-from headrace.flow.step import Grain, Sink, Source, WholeInputStep
+from headrace.flow.step import FedSource, Grain, Sink, WholeInputStep
 
 WHOLE = (Grain.PARCEL, Grain.PARCELS)
 
@@ -44,6 +44,10 @@ class Wires(NamedTuple):
     """Those among them whose rows have failed, and wait for a person."""
     upstream: Sequence[str]
     depot: str | None
+    is_before_readers: bool
+    """Whether its rows can only stand for files, and not hold what is in them."""
+    steady_gates: Collection[str]
+    """Those whose fields are the same for all parcels."""
     limits: QueueLimits
 
 
@@ -74,6 +78,14 @@ class Wiring:
         for name, wires in self.wires.items():
             for queue in filter(None, (*wires.dead_ends.values(), aside_queue(name), wires.depot)):
                 found.setdefault(queue, []).append(name)
+        return found
+
+    def unread(self) -> list[str]:
+        """The queues whose rows stand for files that have not been read."""
+        found: list[str] = []
+        for name, wires in self.wires.items():
+            if wires.is_before_readers and not self._plan.steps[name].step.goes_last:
+                found += [*wires.inputs, aside_queue(name), *(() if self._reads({name}) else wires.dead_ends.values())]
         return found
 
     def _with_above(self, name: str) -> set[str]:
@@ -108,7 +120,6 @@ class Wiring:
         for hop in self._hops:
             if hop.source.step == name:
                 outputs.setdefault(hop.source.name, []).append(hop_queue(hop))
-        labels = {gate: plan.label(Gate(name, gate)) for gate in (*step.output_gates(), "error") if gate not in outputs}
         finishers = self._finishers[name]
         awaited = finishers | (self._above[name] if grain in WHOLE else set())
         # As a run that fails publishes nothing more, a parcel with rows set aside goes no further than its phase.
@@ -116,28 +127,36 @@ class Wiring:
         if isinstance(step, WholeInputStep | Sink) and step.grain() is Grain.PARCEL:
             # Without those rows, a sum would be wrong, a join would find no match, and a file would be cut short.
             holding += map(aside_queue, self._above[name])
-        if step.destroys:
-            # The text of a record that could not be read may not be all of it.
-            readers = (
-                other for other in finishers if other in plan.steps and isinstance(plan.steps[other].step, Source)
-            )
-            holding += [str(Gate(other, "error")) for other in readers]
+        for other in finishers & plan.steps.keys() if step.goes_last else ():
+            # An error row may have only a part of its record, or only the name of its file.
+            if step.destroys or not self._reads(self._with_above(other)):
+                holding += self._dead_ends(other).values()
         return Wires(
             grain,
             {hop_queue(hop): hop.target.name for hop in planned.hops_in},
             unions,
             outputs,
-            {
-                gate: str(label)
-                for gate, label in labels.items()
-                if label.name == "error" or gate in step.guarded_outputs
-            },
+            self._dead_ends(name),
             [*self._queues_into(awaited), *holding],
             holding,
             self._queues_into(self._above[name]),
             step.depot(name),
+            not self._reads(self._above[name]),
+            {gate for gate in outputs if Gate(name, gate) in plan.schemas},
             step.queue or QueueLimits(),
         )
+
+    def _dead_ends(self, name: str) -> dict[str, str]:
+        step, connected = self._plan.steps[name].step, {hop.source for hop in self._hops}
+        gates = (Gate(name, each) for each in (*step.output_gates(), "error"))
+        labels = {gate.name: self._plan.label(gate) for gate in gates if gate not in connected}
+        return {
+            gate: str(label) for gate, label in labels.items() if label.name == "error" or gate in step.guarded_outputs
+        }
+
+    def _reads(self, names: set[str]) -> bool:
+        steps = (self._plan.steps[name].step for name in names if name in self._plan.steps)
+        return any(isinstance(step, FedSource) and step.can_fail for step in steps)
 
     def _union(self, gate: Gate, planned: PlannedStep) -> Union:
         schemas = self._plan.schemas

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 
 from headrace.data.errors import CancelledError, FlowError, HeadraceError, PassingError, RunError, counted, reason
-from headrace.flow.graph import Gate
+from headrace.flow.context import Level
 from headrace.flow.step import CallingStep, Grain
 from headrace.runners.always_on.doubt import settle
 from headrace.runners.always_on.station import Station
@@ -16,6 +16,7 @@ from headrace.runners.always_on.taking import Allowance
 from headrace.runners.always_on.trial import DeadlyError
 from headrace.runners.always_on.turn import Turn
 from headrace.runners.always_on.wiring import WHOLE, aside_queue
+from headrace.store.change import Change
 from headrace.store.journal import HalfPublishedError
 from headrace.store.queues import Item
 
@@ -131,6 +132,10 @@ class Worker:
 
     def _find_fault(self, error: BaseException, turn: Turn, parcels: Collection[int] | None) -> None:
         units, is_deadly = turn.taking.units, isinstance(error, DeadlyError)
+        if turn.shapes and not turn.taking.rows and units <= 1:
+            # As when a request of another kind, with other fields, has been filtered out.
+            self._set_aside(self._explained(error), parcels, 1, "debug" if isinstance(error, FlowError) else "error")
+            return
         if self.station.wires.grain is Grain.ROWS and not (self._is_narrowing or is_deadly):
             probe = self._attempt(self._new_turn(parcels), Turn.try_with_no_rows, is_own_work=False)
             if probe is not None and (_is_passing(probe) or self._has_usual_fields(turn)):
@@ -153,25 +158,23 @@ class Worker:
 
     def _has_usual_fields(self, turn: Turn) -> bool:
         """Then what has changed is outside the flow, and all rows would fare alike."""
-        station = self.station
-        is_known = all(Gate(station.name, gate) in station.plant.plan.schemas for gate in station.wires.inputs.values())
-        return is_known or turn.shapes <= station.fact("shapes", set())
+        return turn.shapes <= {*self.station.known_shapes, *self.station.fact("shapes", ())}
 
-    def _set_aside(self, why: str, parcels: Collection[int] | None, units: int) -> None:
+    def _set_aside(self, why: str, parcels: Collection[int] | None, units: int, level: Level = "error") -> None:
         station, places = self.station, list[str | None]()
         turn = self._new_turn(parcels, units)
         if error := self._attempt(turn, lambda turn: places.append(turn.set_aside(why)), is_own_work=False):
             self._wait(error)
             return
         station.strikes.clear()
-        self._failures, self.trouble, self.is_stuck = 0, None, False
-        self._aside_in_a_row += 1
+        self._recover()
+        self._aside_in_a_row += bool(turn.taking.rows)
         self._suspects -= units
         where, rows = places[0], counted(turn.taking.rows, "row")
         done = (
             f"{rows} from {where} set aside in {aside_queue(station.name)}" if where else "a parcel with no rows failed"
         )
-        station.say("error", f"{done}: {why}")
+        station.say(level, f"{done}: {why}")
 
     def _new_turn(self, parcels: Collection[int] | None = None, units: int | None = None) -> Turn:
         allowance = Allowance(units or self._most, self.station.context.engine.batch_bytes, parcels, self._items)
@@ -197,7 +200,7 @@ class Worker:
         if is_own_work:
             if self.trouble is not None:
                 station.say("info", "it works again")
-            self._failures, self.trouble, self.is_stuck = 0, None, False
+            self._recover()
         for queue, about in turn.giving.stuck.items():
             rows = counted(station.plant.queues.queues[queue].rows, "row")
             self._say_seldom(queue, f"{queue} now has {rows} waiting: {about}")
@@ -210,7 +213,19 @@ class Worker:
         if before is None:
             self._said.pop("waits", None)
         self._say_seldom("waits", f"it will try again, and its rows wait: {self.trouble}")
+        self._note_trouble()
         self._back_off()
+
+    def _recover(self) -> None:
+        self._failures, self.trouble, self.is_stuck = 0, None, False
+        self._note_trouble()
+
+    def _note_trouble(self) -> None:
+        """For `headrace queues`."""
+        if self.trouble != self.station.fact("trouble"):
+            with suppress(PassingError, CancelledError):
+                (change := Change(self.station.plant.queues)).note(self.station.name, "trouble", self.trouble)
+                change.commit()
 
     def _back_off(self) -> None:
         self.not_before = time.monotonic() + min(_LONGEST_WAIT, _FIRST_WAIT * 2 ** min(self._failures, 16))

@@ -244,7 +244,11 @@ class Pool(Opened):
             except BaseException:
                 _discard(link)
                 raise
-            link.connection.close()
+            # Another file may take the place of SQLite's, and an open connection would go on reading the old one.
+            if self.flavor == "sqlite":
+                _discard(link)
+            else:
+                link.connection.close()
 
     def _connected(self, may_create: bool = False) -> Link:
         if (file := self._service.file) is not None and not file.exists():

@@ -2,13 +2,22 @@
 
 from base64 import b64encode
 from collections.abc import Iterable
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from headrace.flow.service import Opened, OpenServices, Service
 from headrace.flow.settings import Duration
 from headrace.services.tls import Tls
+
+
+def _token(text: str) -> str:
+    if not is_token(text.strip()):
+        raise ValueError("a token is one word of ASCII\nLeave out the word Bearer.")
+    return text.strip()
+
+
+Token = Annotated[str, AfterValidator(_token)]
 
 
 class Credentials(Opened):
@@ -54,14 +63,7 @@ class Basic(Auth):
 class Bearer(Auth):
     """A token that goes with each request."""
 
-    token: str = Field(description="Without the word Bearer.", examples=["{secret: API_TOKEN}"])
-
-    @field_validator("token")
-    @classmethod
-    def _is_a_token(cls, token: str) -> str:
-        if not is_token(token.strip()):
-            raise ValueError("a token is one word of ASCII\nLeave out the word Bearer.")
-        return token.strip()
+    token: Token = Field(description="Without the word Bearer.", examples=["{secret: API_TOKEN}"])
 
     def secrets(self) -> Iterable[str | None]:
         return [self.token]

@@ -26,7 +26,7 @@ _REPEATABLE = {"GET", "HEAD", "OPTIONS", "PUT", "DELETE"}
 _OUTAGES = {429, 502, 503}
 _NO_PASSING_FAULTS = {501, 505}
 _USUAL_HEADERS = {"user-agent": "headrace", "accept": "*/*", "accept-encoding": "gzip"}
-_FIRST_WAIT, _LONGEST_BACK_OFF = 0.5, 30
+_FIRST_WAIT, _LONGEST_BACK_OFF, _LONGEST_IN_AN_OUTAGE = 0.5, 30, 10
 _MOST_SHOWN = 300
 
 
@@ -88,6 +88,7 @@ class Client:
     def send(self, request: Request, may_repeat: bool | None = None) -> Answer:
         """Raises RefusedError for an answer that is not accepted, or for none."""
         policy, tries, uncounted = self._policy, 0, 0
+        is_forbidden = may_repeat is False
         if may_repeat is None:
             may_repeat = request.method in _REPEATABLE or "idempotency-key" in request.headers
         while True:
@@ -105,23 +106,23 @@ class Client:
                 is_outage = answer.status in _OUTAGES
             except _LostError as error:
                 failure, is_passing, was_done, is_outage = str(error), True, error.was_sent, not error.was_sent
-            uncounted += is_outage and policy.outlasts_outages
+            uncounted += (is_waited_out := is_outage and policy.outlasts_outages)
             if is_passing and asked is not None and asked <= policy.max_wait:
                 # The server means all requests.
                 with self._lock:
                     self._pace.next_start = max(self._pace.next_start, time.monotonic() + asked)
             if not is_passing:
                 raise RefusedError(failure)
-            if was_done and not may_repeat:
+            if was_done and not (may_repeat or (is_waited_out and not is_forbidden)):
                 raise RefusedError(f"{failure}; it may have had its effect, so only `safe_to_repeat` would resend it")
             if tries - uncounted > policy.retries:
                 raise RefusedError(failure + f" ({tries} tries)" * (tries > 1))
             if asked is not None and asked > policy.max_wait:
                 raise RefusedError(f"{failure}; it asks to wait {asked:,.0f}s, which is more than `max_wait`")
-            self._back_off(failure, asked, tries)
+            self._back_off(failure, asked, tries, _LONGEST_IN_AN_OUTAGE if is_waited_out else _LONGEST_BACK_OFF)
 
-    def _back_off(self, failure: str, asked: float | None, tries: int) -> None:
-        usual = min(_LONGEST_BACK_OFF, _FIRST_WAIT * 2 ** min(tries - 1, 16), self._policy.max_wait)
+    def _back_off(self, failure: str, asked: float | None, tries: int, longest: float) -> None:
+        usual = min(longest, _FIRST_WAIT * 2 ** min(tries - 1, 16), self._policy.max_wait)
         wait = usual * random.uniform(0.5, 1) if asked is None else asked
         self._say(f"{failure}; trying again in {wait:.1f}s", True)
         if asked is None:

@@ -1,6 +1,7 @@
 import re
 from collections.abc import Iterator
 from typing import Literal, Self
+from zlib import crc32
 
 import polars as pl
 from pydantic import Field, model_validator
@@ -91,8 +92,12 @@ class MergeContent(OrderedStep):
     def process(self, gate: str, batch: Batch, state: State, context: Context) -> Outputs:
         depot = context.depots.get(self.depot(context.step))
         keys, labels, good, failed = self._labelled(batch, context)
-        depot.put(good, keys, labels)
-        bins = self._bins(depot.under(keys), has_labels=bool(labels)) if len(good) else depot.entries.clear()
+        depot.put(good, keys, labels | {"rules": repeated(self._rules, LONG, len(good))})
+        bins = (
+            self._bins(depot.under(keys).filter(pl.col("rules") == self._rules), has_labels=bool(labels))
+            if len(good)
+            else depot.entries.clear()
+        )
         least = self.min_rows if context.is_always_on else None
         ready = (
             bins.filter(pl.col("is_whole") | (pl.len().over("bin") >= least if least else False)) if len(good) else bins
@@ -106,19 +111,36 @@ class MergeContent(OrderedStep):
 
     def due(self, context: Context) -> float | None:
         depot = context.depots.get(self.depot(context.step))
-        if len(depot) > self.max_waiting:
+        if len(depot) > self.max_waiting or self._outdated(depot).height:
             return 0
         return None if (age := self._age(depot)) is None or depot.oldest is None else depot.oldest + age
 
     def on_time(self, context: Context) -> Iterator[Outputs]:
         depot = context.depots.get(self.depot(context.step))
+        if (outdated := self._outdated(depot)).height:
+            return (self.process("in", bare(rows), {}, context) for rows in depot.take(outdated))
         if (over := len(depot) - self.max_waiting) > 0:
             return self._released(depot, depot.entries["key"].head(over), "before `max_waiting` was reached", context)
         age = self._age(depot) or 0
         return self._released(depot, depot.older_than(age)["key"], f"within the `max_age` of {age:g}s", context)
 
+    @property
+    def _rules(self) -> int:
+        formulas = (getattr(self, name) for name in _PARTS)
+        return crc32(repr((self.by, self.min_rows, self.max_rows, [each and each.text for each in formulas])).encode())
+
+    def _outdated(self, depot: Depot) -> pl.DataFrame:
+        """The rows that were sorted by other settings, before the flow was edited."""
+        return depot.entries.filter(depot.entries["rules"] != self._rules) if len(depot) else depot.entries
+
     def _age(self, depot: Depot) -> float | None:
-        return self.max_age or (600 if "count" in depot.entries.columns else None if self.min_rows else 60)
+        return self.max_age or (
+            600
+            if "count" in depot.entries.columns and depot.entries["count"].count()
+            else None
+            if self.min_rows
+            else 60
+        )
 
     def _released(self, depot: Depot, keys: pl.Series, when: str, context: Context) -> Iterator[Outputs]:
         entries = depot.under(keys)
@@ -146,7 +168,7 @@ class MergeContent(OrderedStep):
     def _labelled(self, batch: Batch, context: Context) -> tuple[pl.Series, dict[str, pl.Series], Batch, Batch]:
         """Each good row's key and labels; those rows; and the others, as error rows."""
         if not self._are_fragments(batch.schema):
-            keys = repeated(f"{shape_of(batch.schema)} ", STRING, len(batch))
+            keys = repeated(f"{shape_of(dict(sorted(batch.schema.items())))} ", STRING, len(batch))
             for name in context.known_fields(batch.schema, self.by, "by"):
                 keys = keys + key_texts(columns(batch.frame)[name]) + ","
             return keys, {}, batch, refused(batch.cleared(), context, None, "")

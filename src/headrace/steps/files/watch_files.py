@@ -1,5 +1,8 @@
 import math
 import os
+import signal
+import stat
+import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,12 +17,14 @@ from headrace.data.text import escape_controls
 from headrace.flow.context import Context
 from headrace.flow.settings import Duration, Formula, RowPlace
 from headrace.flow.step import AwakeSource, Intake, Schemas, Step
-from headrace.flow.trail import Stamp, Trail, key_of
+from headrace.flow.trail import Stamp, Trail
 from headrace.steps.files._listing import FIELDS, files_of, rows_of, top_folder, why_unlistable
+from headrace.steps.files._transfer import Transfer
 
 _UNFINISHED = (".tmp", ".part", ".partial", ".filepart", ".crdownload")
 _FILES_AT_ONCE = 200
 _LEAST_WATCH = 0.2
+_SETTLE_WHILE_OPEN = 60
 # However many files there are, looking for new ones takes a hundredth of a core.
 _REST_PER_LOOK = 100
 
@@ -43,10 +48,10 @@ class WatchFiles(AwakeSource):
     def objection_always_on(self, others: Sequence[Step]) -> str | None:
         pattern = Path(str(self.path))
         pattern = pattern / "*" if os.path.isdir(pattern) else pattern  # noqa: PTH112 - Path.is_dir can raise
-        for path in (path for step in others for path in step.files()):
-            parts = zip(path.parts, pattern.parts, strict=False)
-            if len(path.parts) == len(pattern.parts) and all(fnmatchcase(a, b.replace("[", "[[]")) for a, b in parts):
-                return f"this flow writes {shown(path)}, and would take it in again and again\nWrite it elsewhere."
+        for step in others:
+            places = [Path(str(step.to).removesuffix("*"), pattern.name)] if isinstance(step, Transfer) else []
+            for path in (path for path in (*step.files(), *places) if _matches(path.parts, pattern.parts)):
+                return f"this flow writes {shown(path)}, and would take it in again\nWrite it elsewhere."
         return None
 
     def serve(self, intake: Intake, context: Context) -> None:
@@ -67,6 +72,7 @@ class _Seen(NamedTuple):
     stamp: Stamp
     folder: object
     due: float
+    since: float
 
 
 class _Watch:
@@ -91,7 +97,7 @@ class _Watch:
             self._folder = None
             warnings.add(f"cannot look in {quoted(shown(folder))}: {reason(error)}")
         for path in paths:
-            found.add(key_of(path))
+            found.add(self._intake.key_of(path))
             if why := why_unlistable(path):
                 warnings.add(why)
             elif path.suffix.lower() not in _UNFINISHED or path.suffix == self._pattern.suffix:
@@ -108,15 +114,15 @@ class _Watch:
         """Returns when it is next worth calling."""
         if self._settling and not self._intake.has_room():
             return time.monotonic() + self._step.poll
-        for path in [path for path, seen in self._settling.items() if seen.due <= time.monotonic()]:
-            self._see(path)
         now = time.monotonic()
+        for path in [path for path, seen in self._settling.items() if seen.due <= now]:
+            self._see(path)
         ready = sorted(path for path, seen in self._settling.items() if seen.due <= now)
         for at in range(0, len(ready), _FILES_AT_ONCE):
             if not self._intake.has_room():
                 return time.monotonic() + self._step.poll
             files = [(path, self._settling[path]) for path in ready[at : at + _FILES_AT_ONCE]]
-            noted = {key_of(path): (*seen.stamp, seen.folder) for path, seen in files}
+            noted = {self._intake.key_of(path): (*seen.stamp, seen.folder) for path, seen in files}
             rows = rows_of([(path, seen.stamp) for path, seen in files])
             self._intake.give(rows, noted | dict.fromkeys(map(Trail.taken_fact, noted)))
             for path, _ in files:
@@ -128,13 +134,44 @@ class _Watch:
         with suppress(OSError):
             status = path.stat()
             stamp = status.st_size, status.st_mtime_ns
-            facts, key = self._intake.facts, key_of(path)
-            if self._folder is None or facts.get(key, ())[:2] == stamp != facts.get(Trail.taken_fact(key)):
+            facts, key = self._intake.facts, self._intake.key_of(path)
+            if self._folder is None or not stat.S_ISREG(status.st_mode):
+                return
+            if facts.get(key, ())[:2] == stamp != facts.get(Trail.taken_fact(key)):
                 return
             if before is None or before.stamp != stamp:
                 wait = self._step.settle
                 if self._is_first_look:
                     # Only for what was there at the start is the disk's clock trusted.
                     wait = min(wait, max(_LEAST_WATCH, wait - (time.time() - status.st_ctime)))
-                before = _Seen(stamp, self._folder, time.monotonic() + wait)
+                before = _Seen(stamp, self._folder, time.monotonic() + wait, time.monotonic())
+            elif before.due <= (now := time.monotonic()) < before.since + _SETTLE_WHILE_OPEN and _is_being_written(
+                path
+            ):
+                before = before._replace(due=now + self._step.poll)
             self._settling[path] = before
+
+
+def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
+    if not (parts and pattern):
+        return not (parts or pattern)
+    if pattern[0] == "**":
+        return any(_matches(parts[at:], pattern[1:] or ["*"]) for at in range(len(parts)))
+    return fnmatchcase(parts[0], pattern[0].replace("[", "[[]")) and _matches(parts[1:], pattern[1:])
+
+
+def _is_being_written(path: Path) -> bool:
+    """Linux gives no lease on a file that is open for writing. It tells that only to the file's owner and to root."""
+    if sys.platform != "linux":
+        return False
+    import fcntl
+
+    with suppress(OSError), path.open("rb") as file:
+        try:
+            # Someone who opens it meanwhile causes a signal, and the usual one would end this process.
+            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        except BlockingIOError:
+            return True
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    return False

@@ -175,6 +175,6 @@ class Fetching:
         self._context.kept(message, lambda: self._context.say("warning", escape_controls(message)))
 
     def _say(self, message: str, is_unusual: bool) -> None:
-        level: Level = "info" if is_unusual else "debug"
+        level: Level = "debug" if not is_unusual else "warning" if self._context.is_always_on else "info"
         if self._context.log.wants(level):
             self._context.say(level, escape_controls(message))

@@ -24,7 +24,7 @@ from headrace.steps.network.http_listen import is_loopback
 if TYPE_CHECKING:
     from headrace.steps.network.http_listen import HttpListen
 
-_CREDENTIALS = re.compile(rb"authorization|cookie|token|secret|password|api-?key|auth-?key|jwt|session")
+_CREDENTIALS = re.compile(rb"auth(?!or(?!iz))|cookie|token|secret|passw|credential|jwt|session|(?<!idempotency-)key")
 _ACCEPTED, _CONTINUE = Answer(202), Answer(100)
 _BODIES_IN_MEMORY = 256 * 10**6
 _MOST_AT_ONCE = 5000
@@ -78,6 +78,7 @@ class _Listener:
         self._bodies: list[str | bytes] = []
         self._entries: list[str] = []
         self._waiting_bytes = 0
+        self._kept = {name.lower().encode() for name in step.keep_headers}
         self._date = b""
         # A sender's requests are much the same each time.
         self._head = lru_cache(maxsize=256)(self._head_of)
@@ -173,7 +174,9 @@ class _Listener:
         given: dict[bytes, bytes] = {}
         for name, value in ((name.lower(), value.strip()) for name, value in headers):
             given[name] = b"%s, %s" % (given[name], value) if name in given else value
-        entries = b"\n".join(b"%s:%s" % each for each in given.items() if not _is_credential(each[0]))
+        entries = b"\n".join(
+            b"%s:%s" % each for each in given.items() if each[0] in self._kept or not _is_credential(each[0])
+        )
         charset = re.search(rb'(?i);\s*charset="?([\w.:-]+)', given.get(b"content-type", b""))
         objection = self._objection_to(given) or (_CONTINUE if b"expect" in given else None)
         if len(entries) > MOST_HEAD_BYTES:

@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import Self
 
 import polars as pl
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from headrace.data.types import BINARY, STRING, Schema
 from headrace.flow.context import Context
 from headrace.flow.settings import Duration, Size
 from headrace.flow.step import AwakeSource, Intake, Schemas, Step
-from headrace.services.http.auth import is_token
+from headrace.services.http.auth import Token
 
 
 class HttpListen(AwakeSource):
@@ -21,23 +21,21 @@ class HttpListen(AwakeSource):
         default="/", pattern=r"^(?:/|\$\()[^?#]*$", description="Any other gets 404.", examples=["/events"]
     )
     host: str = Field(default="127.0.0.1", min_length=1, description="The address to listen on.", examples=["0.0.0.0"])
-    token: str | None = Field(
+    token: Token | None = Field(
         default=None,
         description="What senders must give as `Authorization: Bearer TOKEN`. Off loopback, it is needed.",
         examples=["{secret: EVENTS_TOKEN}"],
     )
     max_size: Size = Field(default=10**7, ge=1, le=5 * 10**8, description="A larger body gets 413.")
     binary: bool = Field(default=False, description="Give `body` as the bytes that came, instead of text.")
+    keep_headers: list[str] = Field(
+        default_factory=list,
+        description="Those to keep though their names sound like credentials.",
+        examples=["[X-Routing-Key]"],
+    )
     timeout: Duration = Field(default=60, gt=0, description="How long a sender may take over its body.")
     cert: Path | None = Field(default=None, description="A certificate chain in PEM, to listen with TLS.")
     key: Path | None = Field(default=None, description="Its private key, if that is not in the same file.")
-
-    @field_validator("token")
-    @classmethod
-    def _is_a_token(cls, token: str) -> str:
-        if not is_token(token.strip()):
-            raise ValueError("a token is one word of ASCII\nLeave out the word Bearer.")
-        return token.strip()
 
     @model_validator(mode="after")
     def _is_safe(self) -> Self:

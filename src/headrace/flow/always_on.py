@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 
 from headrace.data.errors import Fault, shown
+from headrace.flow.awake import AwakeSource
 from headrace.flow.plan import PlannedStep
 from headrace.flow.service import Service
-from headrace.flow.step import AwakeSource, Grain, Step, WholeInputStep
+from headrace.flow.step import Grain, Step, WholeInputStep
 
 # By then, every part of a date and a time is another.
 _MUCH_LATER = timedelta(days=400, hours=13, minutes=1, seconds=1)

@@ -10,13 +10,16 @@ import polars as pl
 
 from headrace.data.batch import Batch, unite
 from headrace.data.error_rows import error_rows
+from headrace.data.flat import counting
 from headrace.data.frames import repeated
 from headrace.data.text import json_texts
-from headrace.data.types import NIL, STRING, keep_where, type_name
+from headrace.data.types import LONG, NIL, STRING, type_name
 from headrace.flow.context import Context
 from headrace.flow.parameters import folder_of
 from headrace.flow.settings import Formula
 from headrace.formula.syntax import FormulaError
+
+_WAY_UP = re.compile(r"(?:^|[/\\])\.\.(?:[/\\]|\Z)")
 
 
 def is_pattern(path: Path) -> bool:
@@ -49,7 +52,8 @@ def paths_of(setting: Path | Formula, batch: Batch, context: Context) -> tuple[p
         return repeated(str(setting), STRING, len(batch)), batch, refused(batch.cleared(), context, None, "")
     values, good, failed = context.calculate({setting.setting: setting}, batch)
     paths, why = checked_paths(setting, values[setting.setting], context)
-    if (is_wrong := why.is_not_null()).any():
+    if why.null_count() < len(why):
+        is_wrong = why.is_not_null()
         wrong = refused(good.filter(is_wrong), context, setting.setting, why.filter(is_wrong))
         return paths.filter(~is_wrong), good.filter(~is_wrong), united(failed, wrong)
     return paths, good, failed
@@ -61,15 +65,20 @@ def checked_paths(setting: Formula, text: pl.Series, context: Context) -> tuple[
         context.refuse(setting.fault(FormulaError(f"a path is a string, not a {type_name(text.dtype)}"), context.step))
         text = repeated(None, STRING, len(text))
     text = text.cast(STRING)
-    # A value such as ../../x must not lead out of the folder that the formula puts it in.
-    is_astray = text.str.replace(_own_start(setting), "").str.contains(r"(?:^|[/\\])\.\.(?:[/\\]|$)").fill_null(False)
-    is_wrong = is_astray | text.str.contains(r"^$|\x00").fill_null(True)
-    why = repeated(None, STRING, len(text))
-    if is_wrong.any():
-        ends = is_astray.replace_strict({True: " has .. inside it", False: " is not a path"})
-        why = keep_where(json_texts(text) + ends, is_wrong)
-    full = {each: _full(each, setting) for each in text.filter(~is_wrong).unique()}
-    return text.replace_strict(full, default=None, return_dtype=STRING) if full else text, why
+    start, different = re.compile(_own_start(setting)), text.unique() if len(text) > 1 else text
+    full, whys = list[str | None](), list[str | None]()
+    for each in different.to_list():
+        # A value such as ../../x must not lead out of the folder that the formula puts it in.
+        is_astray = each is not None and _WAY_UP.search(start.sub("", each, count=1)) is not None
+        is_wrong = is_astray or not each or "\0" in each
+        full.append(None if is_wrong else _full(each, setting))
+        why = " has .. inside it" if is_astray else " is not a path"
+        whys.append(json_texts(pl.Series([each], dtype=STRING))[0] + why if is_wrong else None)
+    found = pl.Series(full, dtype=STRING), pl.Series(whys, dtype=STRING)
+    if len(text) <= 1:
+        return found
+    places = text.replace_strict(different, counting(len(different)), return_dtype=LONG)
+    return found[0].gather(places), found[1].gather(places)
 
 
 def refused(batch: Batch, context: Context, field: pl.Series | str | None, message: pl.Series | str) -> Batch:

@@ -8,13 +8,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Generic, NoReturn, Protocol, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
 import polars as pl
 from pydantic import Field, PrivateAttr
 
 from headrace.data.batch import Batch, Origin
-from headrace.data.errors import RunError
 from headrace.data.types import Schema
 from headrace.flow.context import Context
 from headrace.flow.pacing import QueueLimits, Schedule, apart
@@ -250,41 +249,6 @@ class FedSource(Source):
     @abstractmethod
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:
         """With no hop, `inputs` is empty."""
-
-
-class Intake(Protocol):
-    """Where a source that is always awake puts its rows."""
-
-    is_draining: bool
-    """The flow ends once nothing waits, so the source should give what is there now, and return."""
-    facts: Mapping[str, Any]
-    """What it has noted, also before a restart."""
-
-    def key_of(self, path: Path) -> str:
-        """The name of the fact about a file."""
-
-    def has_room(self) -> bool: ...
-
-    def give(self, rows: pl.DataFrame, facts: Mapping[str, Any] = {}) -> None:
-        """Each row is a parcel. On return, they and the facts are on disk; None forgets one. Raises PassingError."""
-
-    def wait(self, seconds: float | None) -> bool:
-        """Returns True as soon as the source must stop."""
-
-
-class AwakeSource(Source):
-    """Gives rows as things happen, in a flow that keeps running."""
-
-    can_fail = False
-    instead: ClassVar[str] = ""
-    """What to use in a flow that ends, as a sentence."""
-
-    @abstractmethod
-    def serve(self, intake: Intake, context: Context) -> None:
-        """It has a thread of its own. An error other than PassingError ends the flow."""
-
-    def open(self, context: Context) -> NoReturn:
-        raise RunError("it never ends")
 
 
 class BatchStep(Step):

@@ -8,7 +8,8 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from headrace.data.errors import CancelledError, HeadraceError, PassingError
-from headrace.flow.step import AwakeSource, FedSource
+from headrace.flow.awake import AwakeSource
+from headrace.flow.step import FedSource
 from headrace.runners.always_on import orders
 from headrace.runners.always_on.intake import Intake
 from headrace.runners.always_on.post import Alarm, Post
@@ -63,6 +64,8 @@ class Dispatcher:
             if any(post.thread for post in posts):
                 self._ordered.update(posts)
                 return
+            for post in posts:
+                post.station.left = {}
             try:
                 answer(self._once(order.names) if order.verb == "once" else orders.carry_out(queues, order))
                 self._plant.log.say("info", f"by hand: {order.verb} {', '.join(order.names)}")

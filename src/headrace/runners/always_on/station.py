@@ -6,14 +6,15 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from headrace.data.batch import Batch
 from headrace.data.text import escape_controls
 from headrace.data.types import shape_of
+from headrace.flow.awake import AwakeSource
 from headrace.flow.context import Level
 from headrace.flow.graph import Gate
 from headrace.flow.jobs import Jobs
 from headrace.flow.plan import Plan, PlannedStep
 from headrace.flow.service import OpenServices
-from headrace.flow.step import AwakeSource
 from headrace.runners.always_on.depots import Entries
 from headrace.runners.always_on.gates import Gates
 from headrace.runners.always_on.space import Space
@@ -95,6 +96,7 @@ class Station:
         self.planned = planned
         self.intent = intent
         """A commit of which it is not known yet whether it took effect."""
+        self.left: dict[int, Batch] = {}
         self.told: set[str] = set()
         digest = sha256(planned.name.encode()).hexdigest()[:16]
         self.mark_name = f"{plant.queues.id}-{digest}"

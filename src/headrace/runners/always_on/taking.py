@@ -1,6 +1,6 @@
 """The rows that one turn of a step takes from its queues."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, groupby, islice
 from operator import attrgetter
@@ -51,7 +51,11 @@ class _Rest:
 
 
 class Taking:
-    def __init__(self, queues: Queues, step: Step, wires: Wires, allowance: Allowance) -> None:
+    def __init__(
+        self, queues: Queues, step: Step, wires: Wires, allowance: Allowance, left: Mapping[int, Batch]
+    ) -> None:
+        """`left` is what the step's last turn left of its items, which spares loading them again."""
+        self._left = left
         self.units = 0
         self.rows = 0
         self._queues, self._step, self._wires, self._allowance = queues, step, wires, allowance
@@ -92,6 +96,9 @@ class Taking:
         for item, rest in self._rests.items():
             if rest.taken:
                 change.shrink(item, rest.batch, rest.parcels, pl.concat(rest.taken))
+
+    def left(self) -> dict[int, Batch]:
+        return {item.id: rest.batch for item, rest in self._rests.items() if rest.parcels}
 
     @property
     def has_left_rows(self) -> bool:
@@ -200,7 +207,7 @@ class Taking:
 
     def _rest(self, item: Item) -> _Rest:
         if item not in self._rests:
-            batch = self._queues.load(item)
+            batch = self._left[item.id] if item.id in self._left else self._queues.load(item)
             assert batch is not None, "only the owner takes items"
             self._rests[item] = _Rest(batch, item.parcels)
         return self._rests[item]

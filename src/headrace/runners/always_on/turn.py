@@ -42,7 +42,7 @@ class Turn:
         plant, engine = station.plant, station.context.engine
         self._station, self._plant, self._context = station, plant, station.context
         self._step = station.planned.step
-        self.taking = Taking(plant.queues, self._step, station.wires, allowance)
+        self.taking = Taking(plant.queues, self._step, station.wires, allowance, station.left)
         self.shapes: set[int] = set()
         """Of what it has taken."""
         self._change = Change(plant.queues)
@@ -246,6 +246,7 @@ class Turn:
                 marks.append(None)
             self._staging.prepare()
             self.room.check()
+            station.left = {}
             if marks:
                 change.intend(station.name, marks)
                 station.intent = Intent(station.name, change.token, marks)
@@ -257,7 +258,7 @@ class Turn:
                 change.commit()
                 self._depots.keep()
             station.intent, self._work.transaction, self._change = None, None, Change(self._plant.queues)
-            station.told = self.giving.told
+            station.told, station.left = self.giving.told, self.taking.left()
             self._plant.gates.add(station.name, self.giving.counts, self.giving.newest)
 
     def _record(self) -> None:

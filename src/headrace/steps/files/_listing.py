@@ -39,11 +39,11 @@ def outdated(rows: pl.DataFrame) -> dict[str, str]:
 
     Rows can wait for long in a flow that keeps running, and the new content has a row of its own.
     """
-    names = ["path", "size", "modified"]
-    if any(rows.schema.get(name) != FIELDS[name] for name in names):
+    had = dict(zip(rows.columns, rows.dtypes, strict=True))
+    if any(had.get(name) != FIELDS[name] for name in ("path", "size", "modified")):
         return {}
-    found = {}
-    for path, *listed in rows.select(names).cast({"modified": LONG}).drop_nulls().unique().iter_rows():
-        if (stamp := stamp_of(Path(path))) and listed != [stamp[0], stamp[1] // 1000]:
+    found, columns = {}, (rows["path"], rows["size"], rows["modified"].to_physical())
+    for path, *listed in set(zip(*(each.to_list() for each in columns), strict=True)):
+        if path and None not in listed and (stamp := stamp_of(Path(path))) and listed != [stamp[0], stamp[1] // 1000]:
             found[path] = f"{shown(Path(path))} has changed since it was listed"
     return found

@@ -14,9 +14,10 @@ from pydantic import Field
 
 from headrace.data.errors import quoted, reason, shown
 from headrace.data.text import escape_controls
+from headrace.flow.awake import AwakeSource, Intake
 from headrace.flow.context import Context
 from headrace.flow.settings import Duration, Formula, RowPlace
-from headrace.flow.step import AwakeSource, Intake, Schemas, Step
+from headrace.flow.step import Schemas, Step
 from headrace.flow.trail import Stamp, Trail
 from headrace.steps.files._listing import FIELDS, files_of, rows_of, top_folder, why_unlistable
 from headrace.steps.files._transfer import Transfer

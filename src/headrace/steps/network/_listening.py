@@ -16,8 +16,8 @@ import polars as pl
 
 from headrace.data.errors import CancelledError, PassingError, RunError, reason
 from headrace.data.types import STRING
+from headrace.flow.awake import Intake
 from headrace.flow.context import Context
-from headrace.flow.step import Intake
 from headrace.steps.network._connection import MOST_HEAD_BYTES, Answer, Connection, Headers
 from headrace.steps.network.http_listen import is_loopback
 

@@ -7,9 +7,10 @@ import polars as pl
 from pydantic import Field, model_validator
 
 from headrace.data.types import BINARY, STRING, Schema
+from headrace.flow.awake import AwakeSource, Intake
 from headrace.flow.context import Context
 from headrace.flow.settings import Duration, Size
-from headrace.flow.step import AwakeSource, Intake, Schemas, Step
+from headrace.flow.step import Schemas, Step
 from headrace.services.http.auth import Token
 
 

@@ -1,4 +1,7 @@
+import os
+import re
 import shutil
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -10,7 +13,7 @@ from pathlib import Path
 import pytest
 from always_on_support import OUT, READ, WATCH, code, drain, land, lines, rows_in, running, waiting
 from crashing import crash
-from database_support import KNOWN, Database, on, read, write
+from database_support import KNOWN, Database, execute, on, read, write
 from servers import Mariadb, Postgresql
 from support import HEADRACE, numbers, rows, step, values, wait_until
 
@@ -266,3 +269,44 @@ def test_a_database_file_that_is_replaced_is_read_anew(db):
             new.execute("INSERT INTO t VALUES (2)")
         Path("new.db").replace("it.db")
         wait_until(lambda: lines(db.project) == ["1", "2"])
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_sql_and_code_that_change_a_database_take_effect_once(db, when):
+    db.sql("CREATE TABLE t (n INTEGER)")
+    steps = {"source": numbers(2), "sql": execute("INSERT INTO t VALUES (:n)", bind={"n": "in.n"})}
+    steps["code"] = code("context.services['db'].execute('INSERT INTO t VALUES (9)')\nreturn rows")
+    for name in ("sql", "code"):
+        flow = db.flow({"source": steps["source"], name: steps[name]}, f"source -> {name}")
+        died_at(db.project, flow, "headrace.services.database.pool:Pool.commit", when)
+        drain(db.project, flow)
+    assert db.sql("SELECT n FROM t") == [(0,), (1,), (9,)]
+
+
+@on("postgresql")
+def test_rows_wait_until_the_user_may_note_its_commits(db):
+    user = f"u{os.urandom(4).hex()}"
+    db.sql(f"CREATE ROLE {user} LOGIN PASSWORD 'word'", "CREATE TABLE t (n bigint)", f"GRANT ALL ON t TO {user}")
+    db.sql("REVOKE CREATE ON SCHEMA public FROM PUBLIC")
+    db.service |= {"url": db.service["url"].replace("loader", user), "password": "word"}
+    with running(db.project, flow := db.flow({"source": numbers(2), "it": write()}, "source -> it"), "source"):
+        wait_until(lambda: "cannot note the commit" in db.project.log)
+        db.sql(re.search("CREATE TABLE .*", db.project.log)[0], f"GRANT ALL ON headrace_marks TO {user}")
+        wait_until(lambda: not waiting(flow))
+    assert db.sql("SELECT n FROM t") == [(0,), (1,)]
+
+
+def test_a_subflows_error_rows_wait_under_its_name(project):
+    steps = {"in": step("input"), "it": step("calculate", fields={"m": "1 // in.n"}), "error": step("output")}
+    project.flow(steps, "in -> it", "it.error -> error", file="part.flow.json")
+    flow = project.flow({"source": numbers(2), "part": step("subflow", flow="./part.flow.json")}, "source -> part")
+    drain(project, flow, "source")
+    assert values(rows_in(flow, "part.error"), "n") == [0]
+
+
+def test_on_failure_runs_if_the_flow_cannot_go_on(project):
+    project.flow({"source": numbers(1), "sink": OUT}, "source -> sink", file="alarm.flow.json")
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        flow = project.flow({"it": step("http_listen", port=other.getsockname()[1])}, on_failure="./alarm.flow.json")
+        project.command("start", flow, status=1)
+    assert lines(project) == ["0"]

@@ -6,6 +6,7 @@ from itertools import pairwise
 import polars as pl
 import pytest
 from always_on_support import OUT, READ, WATCH, code, drain, land, lines, rows_in, running, waiting
+from database_support import write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import Project, numbers, rows, step, values, wait_until
@@ -410,3 +411,12 @@ def test_the_fields_of_a_parcel_whose_rows_went_elsewhere_do_no_harm(project, af
 def test_a_file_gets_its_header_though_no_row_comes_if_its_fields_are_known(project):
     drain(project, project.flow({"source": numbers(0), "sink": OUT}, "source -> sink"), "source")
     assert project.text("out.csv") == "n\n"
+
+
+def test_each_table_is_listed_once(db):
+    db.sql("CREATE TABLE a (n INTEGER)")
+    steps = {"tables": step("list_tables", database="db"), "it": write("names")}
+    flow = db.flow(steps, "tables -> it")
+    for _ in range(3):
+        drain(db.project, flow, "tables")
+    assert db.sql("SELECT name FROM names") == [("a",), ("names",)]

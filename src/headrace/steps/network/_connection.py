@@ -1,6 +1,6 @@
 """One sender's connection to a listener. llhttp parses it.
 
-An ASGI server would spend more on each request than storing it takes, and sets no limit on a request's head.
+An ASGI server would double the time that a request takes, and sets no limit on a request's head.
 """
 
 import asyncio

@@ -9,7 +9,7 @@ from headrace.data.errors import Fault, shown
 from headrace.flow.awake import AwakeSource
 from headrace.flow.plan import PlannedStep
 from headrace.flow.service import Service
-from headrace.flow.step import Grain, Step, WholeInputStep
+from headrace.flow.step import FedSource, Grain, Step, WholeInputStep
 
 # By then, every part of a date and a time is another.
 _MUCH_LATER = timedelta(days=400, hours=13, minutes=1, seconds=1)
@@ -29,6 +29,7 @@ def faults_to_the_end(steps: Mapping[str, PlannedStep]) -> Iterator[Fault]:
 def faults_always_on(steps: Mapping[str, PlannedStep]) -> Iterator[Fault]:
     yield from _of_files(steps)
     yield from _of_parcels(steps)
+    yield from _of_depots(steps)
     for planned in steps.values():
         step, fault = planned.step, planned.context.fault
         if step.schedule is not None and not planned.makes_parcels:
@@ -58,6 +59,28 @@ def _of_files(steps: Mapping[str, PlannedStep]) -> Iterator[Fault]:
                 message = f"{shown(path)} cannot be appended to, so each parcel would replace the one before"
                 hint = "Make the path vary, with a formula over `in.` or `time.now`, or set `mode: replace`."
                 yield fault(("path",), message, hint)
+
+
+def _of_depots(steps: Mapping[str, PlannedStep]) -> Iterator[Fault]:
+    """A row in a depot has left its parcel. If it only names a file, nothing would keep that file for it."""
+    above: dict[str, set[str]] = {}
+    for name, planned in steps.items():
+        feeders = {hop.source.step for hop in planned.hops_in} & steps.keys()
+        above[name] = feeders.union(*(above.get(each, ()) for each in feeders))
+    keepers = [
+        name
+        for name, planned in steps.items()
+        if planned.step.depot(name) and not any(reads_files(steps[each].step) for each in above[name])
+    ]
+    for name, planned in steps.items():
+        for keeper in keepers if planned.step.goes_last else ():
+            if keeper not in above[name] and above[keeper] & above[name]:
+                message = f"it could take a file away while that file's row still waits in step {keeper}"
+                yield planned.context.fault((), message, f"Give it the rows that have been through {keeper}.")
+
+
+def reads_files(step: Step) -> bool:
+    return isinstance(step, FedSource) and step.can_fail
 
 
 def _of_parcels(steps: Mapping[str, PlannedStep]) -> Iterator[Fault]:

@@ -420,3 +420,11 @@ def test_each_table_is_listed_once(db):
     for _ in range(3):
         drain(db.project, flow, "tables")
     assert db.sql("SELECT name FROM names") == [("a",), ("names",)]
+
+
+def test_a_file_may_not_be_deleted_while_its_row_could_wait_in_a_bin(project):
+    steps = {"watch": WATCH, "bins": step("merge_content", max_rows=5), "delete": step("delete_files")}
+    assert "still waits in step bins" in refusal(project, project.flow(steps, "watch -> bins", "watch -> delete"))
+    land(project, a=[1])
+    drain(project, flow := project.flow(steps | {"read": READ}, "watch -> read", "read -> bins", "watch -> delete"))
+    assert (files_in(project), rows_in(flow, "bins.held")) == ([], [{"n": 1}])

@@ -5,10 +5,11 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from headrace.data.types import Schema
+from headrace.flow.always_on import reads_files
 from headrace.flow.graph import Gate, Hop, feeders, in_order
 from headrace.flow.pacing import QueueLimits
 from headrace.flow.plan import Plan, PlannedStep
-from headrace.flow.step import FedSource, Grain, Sink, WholeInputStep
+from headrace.flow.step import Grain, Sink, WholeInputStep
 
 WHOLE = (Grain.PARCEL, Grain.PARCELS)
 
@@ -155,8 +156,7 @@ class Wiring:
         }
 
     def _reads(self, names: set[str]) -> bool:
-        steps = (self._plan.steps[name].step for name in names if name in self._plan.steps)
-        return any(isinstance(step, FedSource) and step.can_fail for step in steps)
+        return any(reads_files(self._plan.steps[name].step) for name in names & self._plan.steps.keys())
 
     def _union(self, gate: Gate, planned: PlannedStep) -> Union:
         schemas = self._plan.schemas

@@ -19,6 +19,7 @@ from headrace.steps.enrichment._keys import ENRICHMENT_ID, key_texts, keyed
 
 _PARTS = ("fragment_id", "fragment_index", "fragment_count")
 _USUAL_ROWS = 1000
+_USUAL_AGE_OF_BINS, _USUAL_AGE_OF_FRAGMENTS = 60, 600
 
 
 class MergeContent(OrderedStep):
@@ -93,15 +94,7 @@ class MergeContent(OrderedStep):
         depot = context.depots.get(self.depot(context.step))
         keys, labels, good, failed = self._labelled(batch, context)
         depot.put(good, keys, labels | {"rules": repeated(self._rules, LONG, len(good))})
-        bins = (
-            self._bins(depot.under(keys).filter(pl.col("rules") == self._rules), has_labels=bool(labels))
-            if len(good)
-            else depot.entries.clear()
-        )
-        least = self.min_rows if context.is_always_on else None
-        ready = (
-            bins.filter(pl.col("is_whole") | (pl.len().over("bin") >= least if least else False)) if len(good) else bins
-        )
+        ready = self._ready(depot.under(keys), bool(labels), context) if len(good) else depot.entries.clear()
         outputs = self._merging(batch.schema, context).merged([bare(good.cleared()), *depot.take(ready)], ready)
         return {"out": outputs["out"], "error": united(bare(failed), outputs["error"].conformed(failed.schema))}
 
@@ -134,13 +127,17 @@ class MergeContent(OrderedStep):
         return depot.entries.filter(depot.entries["rules"] != self._rules) if len(depot) else depot.entries
 
     def _age(self, depot: Depot) -> float | None:
-        return self.max_age or (
-            600
-            if "count" in depot.entries.columns and depot.entries["count"].count()
-            else None
-            if self.min_rows
-            else 60
-        )
+        if self.max_age is not None:
+            return self.max_age
+        if "count" in depot.entries.columns and depot.entries["count"].count():
+            return _USUAL_AGE_OF_FRAGMENTS
+        return None if self.min_rows else _USUAL_AGE_OF_BINS
+
+    def _ready(self, entries: pl.DataFrame, are_fragments: bool, context: Context) -> pl.DataFrame:
+        entries = entries.filter(pl.col("rules") == self._rules)
+        bins = as_fragments(entries) if are_fragments else self._bins(entries)
+        is_enough = pl.len().over("bin") >= self.min_rows if self.min_rows and context.is_always_on else False
+        return bins.filter(pl.col("is_whole") | is_enough)
 
     def _released(self, depot: Depot, keys: pl.Series, when: str, context: Context) -> Iterator[Outputs]:
         entries = depot.under(keys)
@@ -148,15 +145,13 @@ class MergeContent(OrderedStep):
             for rows in depot.take(entries.drop_nulls("count")):
                 yield {"error": refused(bare(rows), context, None, f"the other fragments did not all come {when}")}
             entries = entries.filter(pl.col("count").is_null())
-        bins = self._bins(entries, has_labels=False)
+        bins = self._bins(entries)
         shape, lots = pl.col("key").str.split(" ").list.first(), pl.col("bin").rank("dense") // _USUAL_ROWS
         for _, lot in bins.sort("bin").group_by(shape, lots, maintain_order=True):
             batches = list(depot.take(lot))
             yield self._merging(batches[0].schema, context, are_fragments=False).merged(batches, lot)
 
-    def _bins(self, entries: pl.DataFrame, has_labels: bool) -> pl.DataFrame:
-        if has_labels:
-            return as_fragments(entries)
+    def _bins(self, entries: pl.DataFrame) -> pl.DataFrame:
         return as_bins(entries, self.max_rows or max(_USUAL_ROWS, self.min_rows or 0))
 
     def _are_fragments(self, schema: Schema) -> bool:

@@ -59,8 +59,8 @@ def show(
     flow = _flow(path)
     names = flow.queues_named(queue)
     count = print_frames(chain.from_iterable(map(flow.rows, names)), limit or (None if as_json else 100), as_json)
-    if not as_json and (count < _rows_in(flow, names) or not count):
-        complain(f"{count:,} of the {counted(_rows_in(flow, names), 'row')} at {queue}.")
+    if not as_json and (count < (total := _rows_in(flow, names)) or not count):
+        complain(f"{count:,} of the {counted(total, 'row')} at {queue}.")
 
 
 @app.command()

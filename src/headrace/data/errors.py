@@ -110,5 +110,9 @@ def reason(error: OSError) -> str:
     return text[:1].lower() + text[1:]
 
 
+def file_and_reason(error: OSError) -> str:
+    return f"{error.filename}: {reason(error)}" if error.filename else reason(error)
+
+
 def exit_in_words(code: int) -> str:
     return f"it ended with exit code {code}" if code >= 0 else f"it was ended by signal {-code}"

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from headrace.data.errors import Fault, shown
 from headrace.flow.awake import AwakeSource
+from headrace.flow.graph import steps_above
 from headrace.flow.plan import PlannedStep
 from headrace.flow.service import Service
 from headrace.flow.step import FedSource, Grain, Step, WholeInputStep
@@ -63,10 +64,7 @@ def _of_files(steps: Mapping[str, PlannedStep]) -> Iterator[Fault]:
 
 def _of_depots(steps: Mapping[str, PlannedStep]) -> Iterator[Fault]:
     """A row in a depot has left its parcel. If it only names a file, nothing would keep that file for it."""
-    above: dict[str, set[str]] = {}
-    for name, planned in steps.items():
-        feeders = {hop.source.step for hop in planned.hops_in} & steps.keys()
-        above[name] = feeders.union(*(above.get(each, ()) for each in feeders))
+    above = steps_above(steps, (hop for each in steps.values() for hop in each.hops_in if hop.source.step in steps))
     keepers = [
         name
         for name, planned in steps.items()

@@ -28,7 +28,7 @@ class Intake(Protocol):
     def give(self, rows: pl.DataFrame, facts: Mapping[str, Any] = {}) -> None:
         """Each row is a parcel. On return, they and the facts are on disk; None forgets one. Raises PassingError."""
 
-    def wait(self, seconds: float | None) -> bool:
+    def wait(self, seconds: float) -> bool:
         """Returns True as soon as the source must stop."""
 
 

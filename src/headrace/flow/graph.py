@@ -119,6 +119,15 @@ def in_order(steps: Collection[str], hops: Sequence[Hop], first: Collection[str]
     return list(order)
 
 
+def steps_above(order: Collection[str], hops: Iterable[Hop]) -> dict[str, set[str]]:
+    """For each step, all whose rows can reach it."""
+    found: dict[str, set[str]] = {}
+    for name, into in feeders(order, hops).items():
+        sources = {hop.source.step for hop in into}
+        found[name] = sources.union(*(found[each] for each in sources))
+    return found
+
+
 def only_fed_by(roots: Collection[str], order: Sequence[str], hops: Sequence[Hop]) -> list[str]:
     """These steps, and those that no row could reach without them."""
     into = feeders(order, hops)

@@ -66,15 +66,16 @@ def checked_paths(setting: Formula, text: pl.Series, context: Context) -> tuple[
         text = repeated(None, STRING, len(text))
     text = text.cast(STRING)
     start, different = re.compile(_own_start(setting)), text.unique() if len(text) > 1 else text
-    full, whys = list[str | None](), list[str | None]()
+    full, ends = list[str | None](), list[str | None]()
     for each in different.to_list():
         # A value such as ../../x must not lead out of the folder that the formula puts it in.
         is_astray = each is not None and _WAY_UP.search(start.sub("", each, count=1)) is not None
         is_wrong = is_astray or not each or "\0" in each
         full.append(None if is_wrong else _full(each, setting))
         why = " has .. inside it" if is_astray else " is not a path"
-        whys.append(json_texts(pl.Series([each], dtype=STRING))[0] + why if is_wrong else None)
-    found = pl.Series(full, dtype=STRING), pl.Series(whys, dtype=STRING)
+        ends.append(why if is_wrong else None)
+    whys = pl.Series(ends, dtype=STRING)
+    found = pl.Series(full, dtype=STRING), json_texts(different) + whys if any(ends) else whys
     if len(text) <= 1:
         return found
     places = text.replace_strict(different, counting(len(different)), return_dtype=LONG)

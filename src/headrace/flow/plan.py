@@ -1,7 +1,7 @@
 """A flow that is ready to run."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -72,15 +72,13 @@ class Plan:
     """The ones that it declares or uses, with secrets masked."""
     secrets: Secrets
     disabled: Sequence[str]
-    left_out: Sequence[str]
-    """The disabled steps, and those that only they feed."""
+    left_out: Mapping[str, Step]
+    """The disabled steps, and those that only they feed. One whose settings are wrong is blank."""
     warnings: Sequence[Fault]
     is_rehearsal: bool = False
     on_failure: OnFailure | None = None
-    resting: Mapping[str, Step] = field(default_factory=dict)
-    """Each step that is left out, or a blank one where its settings are wrong."""
     resting_hops: Sequence[Hop] = ()
-    """Those to and from such steps, where rows wait in a flow that keeps running."""
+    """Those to and from the steps that are left out, where rows wait in a flow that keeps running."""
 
     @property
     def hops(self) -> list[Hop]:
@@ -93,6 +91,10 @@ class Plan:
 
     def label(self, gate: Gate) -> Gate:
         return self.labels.get(gate, gate)
+
+    def is_guarded(self, gate: Gate) -> bool:
+        """Whether its rows must be kept even if it leads nowhere: `error` and its like."""
+        return self.label(gate).name == "error" or gate.name in self.steps[gate.step].step.guarded_outputs
 
     def gate_named(self, text: str, place: Place | None = None) -> Gate:
         """Raises FlowError."""

@@ -130,11 +130,10 @@ class _Planner:
             outline.parameters[0].used(),
             outline.secrets,
             disabled,
-            left_out,
+            {name: drafts[name].step or Step.model_construct() for name in left_out},
             self._presentable(findings.warnings),
             flow.call.skips_actions,
             on_failure,
-            {name: drafts[name].step or Step.model_construct() for name in left_out},
             resting,
         )
 

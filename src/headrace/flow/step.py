@@ -74,7 +74,7 @@ class Step(Settings):
     goes_last: ClassVar[bool] = False
     """Whether it takes away what other steps of its phase may still need."""
     destroys: ClassVar[bool] = False
-    """Whether that is gone for good. In a flow that keeps running, it then waits for a reader's error rows too."""
+    """Whether that is gone for good. In a flow that keeps running, it then waits for all its parcel's error rows."""
 
     description: str = Field(default="", description="A note for whoever reads the flow.")
     enabled: bool = Field(default=True, description="If false, it is left out, and so is what only it feeds.")

@@ -57,7 +57,7 @@ class Depot:
             return
         first, since = self._next, self.entries["since"][-1] if len(self) else 0
         self._next += len(batch)
-        marks = batch.marks.select("parcel", "position").with_columns(
+        marks = bare(batch).marks.with_columns(
             key=keys,
             since=repeated(max(since, time.time()), DOUBLE, len(batch)),
             serial=counting(len(batch)) + first,

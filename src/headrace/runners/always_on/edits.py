@@ -23,16 +23,16 @@ def check_waiting_rows(queues: Queues, plan: Plan, wiring: Wiring, parameter_set
     """Raises FlowError for rows in queues that the flow no longer has. It notes the new ones, to move them to."""
     before = queues.facts[LAYOUT].get("queues", {})
     owners = {
-        name: steps for name, steps in before.items() if not plan.resting.keys().isdisjoint(steps)
+        name: steps for name, steps in before.items() if not plan.left_out.keys().isdisjoint(steps)
     } | wiring.owners()
     known = {*owners, *_now_connected(plan, wiring)}
     orphans = {name: queue.rows for name, queue in sorted(queues.queues.items()) if queue.rows and name not in known}
-    doubted = [step for step in intents(queues) if step not in plan.steps and step not in plan.resting]
+    doubted = [step for step in intents(queues) if step not in plan.steps and step not in plan.left_out]
     change = Change(queues)
     change.note(LAYOUT, "steps", [*plan.steps])
     change.note(LAYOUT, "parameter_sets", [*parameter_sets])
     change.note(LAYOUT, "unread", wiring.unread())
-    change.note(LAYOUT, "resting", [*plan.resting])
+    change.note(LAYOUT, "resting", [*plan.left_out])
     change.note(LAYOUT, "queues", {name: before.get(name, []) for name in orphans} | owners)
     change.note(LAYOUT, "limits", {name: (each.max_rows, each.max_size) for name, each in wiring.limits.items()})
     change.commit()
@@ -83,5 +83,5 @@ def _now_connected(plan: Plan, wiring: Wiring) -> dict[str, list[str]]:
         str(plan.label(Gate(name, gate))): list(targets)
         for name, wires in wiring.wires.items()
         for gate, targets in wires.outputs.items()
-        if plan.label(Gate(name, gate)).name == "error" or gate in plan.steps[name].step.guarded_outputs
+        if plan.is_guarded(Gate(name, gate))
     }

@@ -43,7 +43,7 @@ class Giving:
         self.unread: str | None = None
         """Why a reader took nothing from a file, if that error row leads nowhere."""
         self.told = set(told)
-        self._name, self._step, self._wires = planned.name, planned.step, wires
+        self._step, self._wires = planned.step, wires
         self._size = planned.context.engine.batch_bytes
         self._change, self._telling = change, telling
         self._held: dict[str, list[tuple[Batch, Sequence[int]]]] = {}

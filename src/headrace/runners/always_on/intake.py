@@ -62,5 +62,5 @@ class Intake:
                     self._plant.queues.changed.notify_all()
             self._plant.gates.add(self._station.name, {"out": count}, {"out": [rows]})
 
-    def wait(self, seconds: float | None) -> bool:
-        return self.stopping.wait(seconds and max(0, seconds))
+    def wait(self, seconds: float) -> bool:
+        return self.stopping.wait(max(0, seconds))

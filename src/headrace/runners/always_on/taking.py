@@ -104,13 +104,13 @@ class Taking:
     def has_left_rows(self) -> bool:
         """Whether it has left any that it might have taken."""
         wanted = self._allowance.parcels
-        return self._is_cut or any(wanted is None or parcel in wanted for parcel in self._parcels_left())
+        return self._is_cut or any(wanted is None or parcel in wanted for parcel in self._parcels_left(self.items))
 
     def leaves(self, parcel: int) -> bool:
-        return self._is_cut or parcel in self._parcels_left()
+        return self._is_cut or parcel in self._parcels_left(self.items)
 
-    def _parcels_left(self) -> Iterator[int]:
-        left = (item for item in self.items if item not in self._used_up)
+    def _parcels_left(self, items: Sequence[Item]) -> Iterator[int]:
+        left = (item for item in items if item not in self._used_up)
         return chain.from_iterable(self._rests.get(item, item).parcels for item in left)
 
     def _of_rows(self) -> Iterator[Lot]:
@@ -120,8 +120,7 @@ class Taking:
             return
         for parcel, items in self._by_parcel().items():
             yield from self._lot_of_rows(items, {parcel}, most - self.units, size)
-            left = (self._rests.get(item, item).parcels for item in items if item not in self._used_up)
-            if self.units >= most or any(parcel in parcels for parcels in left):
+            if self.units >= most or parcel in self._parcels_left(items):
                 return
 
     def _lot_of_rows(self, items: Sequence[Item], wanted: Collection[int] | None, most: int, size: int) -> list[Lot]:

@@ -105,7 +105,7 @@ class Turn:
         with self._committing():
             for item, batch in self.taking.whole_items([item for item in items if item.rows]):
                 self._give([{"error": self._as_errors(batch, why)}], Came(item.parcels, [batch]))
-                if self._station.wires.is_before_readers and not self._step.goes_last:
+                if self._station.wires.takes_unread:
                     trail.record_unread(item.parcels, self._change)
             for queue in {item.queue for item in items}:
                 rows = sum(item.rows for item in items if item.queue == queue)

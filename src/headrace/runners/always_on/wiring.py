@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from headrace.data.types import Schema
 from headrace.flow.always_on import reads_files
-from headrace.flow.graph import Gate, Hop, feeders, in_order
+from headrace.flow.graph import Gate, Hop, feeders, in_order, steps_above
 from headrace.flow.pacing import QueueLimits
 from headrace.flow.plan import Plan, PlannedStep
 from headrace.flow.step import Grain, Sink, WholeInputStep
@@ -45,8 +45,8 @@ class Wires(NamedTuple):
     """Those among them whose rows have failed, and wait for a person."""
     upstream: Sequence[str]
     depot: str | None
-    is_before_readers: bool
-    """Whether its rows can only stand for files, and not hold what is in them."""
+    takes_unread: bool
+    """Whether the rows that it takes can only stand for files that are still to be read."""
     steady_gates: Collection[str]
     """Those whose fields are the same for all parcels."""
     limits: QueueLimits
@@ -56,13 +56,11 @@ class Wiring:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._hops = [*plan.hops, *plan.resting_hops]
-        steps = {name: planned.step for name, planned in plan.steps.items()} | dict(plan.resting)
+        steps = {name: planned.step for name, planned in plan.steps.items()} | dict(plan.left_out)
         self._phases = {name: step.phase for name, step in steps.items()}
         self._into = feeders(self._phases, self._hops)
         self._order = in_order(self._phases, self._hops)
-        self._above: dict[str, set[str]] = {}
-        for name in self._order:
-            self._above[name] = set[str]().union(*(self._with_above(hop.source.step) for hop in self._into[name]))
+        self._above = steps_above(self._order, self._hops)
         self._finishers = self._who_finishes_first()
         self.wires = {name: self._wires(planned) for name, planned in plan.steps.items()}
         self.takers = {hop_queue(hop): hop.target.step for hop in self._hops}
@@ -85,7 +83,7 @@ class Wiring:
         """The queues whose rows stand for files that have not been read."""
         found: list[str] = []
         for name, wires in self.wires.items():
-            if wires.is_before_readers and not self._plan.steps[name].step.goes_last:
+            if wires.takes_unread:
                 found += [*wires.inputs, aside_queue(name), *(() if self._reads({name}) else wires.dead_ends.values())]
         return found
 
@@ -142,18 +140,15 @@ class Wiring:
             holding,
             self._queues_into(self._above[name]),
             step.depot(name),
-            not self._reads(self._above[name]),
+            not (self._reads(self._above[name]) or step.goes_last),
             {gate for gate in outputs if Gate(name, gate) in plan.schemas},
             step.queue or QueueLimits(),
         )
 
     def _dead_ends(self, name: str) -> dict[str, str]:
-        step, connected = self._plan.steps[name].step, {hop.source for hop in self._hops}
-        gates = (Gate(name, each) for each in (*step.output_gates(), "error"))
-        labels = {gate.name: self._plan.label(gate) for gate in gates if gate not in connected}
-        return {
-            gate: str(label) for gate, label in labels.items() if label.name == "error" or gate in step.guarded_outputs
-        }
+        plan, connected = self._plan, {hop.source for hop in self._hops}
+        gates = (Gate(name, each) for each in (*plan.steps[name].step.output_gates(), "error"))
+        return {gate.name: str(plan.label(gate)) for gate in gates if gate not in connected and plan.is_guarded(gate)}
 
     def _reads(self, names: set[str]) -> bool:
         return any(reads_files(self._plan.steps[name].step) for name in names & self._plan.steps.keys())

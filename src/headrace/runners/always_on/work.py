@@ -30,7 +30,6 @@ class Work:
 
     def __init__(self, step: Step, context: Context, state: State) -> None:
         self.state = state
-        """Only what lasts."""
         self.transaction: Transaction[Any] | None = None
         self._step, self._context = step, context
 

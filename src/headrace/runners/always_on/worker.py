@@ -7,7 +7,15 @@ import traceback
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 
-from headrace.data.errors import CancelledError, FlowError, HeadraceError, PassingError, RunError, counted, reason
+from headrace.data.errors import (
+    CancelledError,
+    FlowError,
+    HeadraceError,
+    PassingError,
+    RunError,
+    counted,
+    file_and_reason,
+)
 from headrace.flow.context import Level
 from headrace.flow.step import CallingStep, Grain
 from headrace.runners.always_on.doubt import settle
@@ -242,7 +250,7 @@ class Worker:
         elif isinstance(error, HeadraceError):
             text = str(error)
         elif isinstance(error, OSError):
-            text = f"{f'{error.filename}: ' if error.filename else ''}{reason(error)}"
+            text = file_and_reason(error)
         else:
             text = f"{type(error).__name__}: {error}"
             with suppress(Exception):

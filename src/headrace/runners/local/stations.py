@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from headrace.data.batch import Batch
-from headrace.data.errors import CancelledError, FlowError, RunError, reason
+from headrace.data.errors import CancelledError, FlowError, RunError, file_and_reason
 from headrace.flow.context import Context
 from headrace.flow.step import BatchStep, OrderedStep, Outputs, Sink, State, Step, Transaction, WholeInputStep
 from headrace.runners.local.waves import Wave
@@ -27,7 +27,7 @@ def blamed_on(step: str) -> Iterator[None]:
     except RunError as error:
         raise StepError(f"step {step}: {error}") from error
     except OSError as error:
-        raise StepError(f"step {step}: {f'{error.filename}: ' if error.filename else ''}{reason(error)}") from error
+        raise StepError(f"step {step}: {file_and_reason(error)}") from error
     except BaseException as error:
         hint = "That is a fault in the step's code. The run's log has the traceback."
         raise StepError(f"step {step}: {type(error).__name__}: {error}\n{hint}") from error

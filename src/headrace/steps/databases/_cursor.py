@@ -48,10 +48,8 @@ class Following(Finding):
         "date or a datetime, and a count for a number.",
         examples=["5m", "1000"],
     )
-    # `dict(step)` would take a step that has `keys` for a mapping.
-    keys_: list[str] = Field(
+    keys: list[str] = Field(
         default_factory=list,
-        alias="keys",
         description="The columns that tell apart rows with the same `cursor`. Unless set, the primary key of a "
         "`table`, or else all.",
     )
@@ -64,7 +62,7 @@ class Following(Finding):
 
     @model_validator(mode="after")
     def _has_a_cursor(self) -> Self:
-        for name, value in {"cursor_start": self.cursor_start, "lookback": self.lookback, "keys": self.keys_}.items():
+        for name, value in {"cursor_start": self.cursor_start, "lookback": self.lookback, "keys": self.keys}.items():
             if self.cursor is None and value:
                 raise ValueError(f"`{name}` is for a `cursor`, and it has none")
         return self
@@ -72,7 +70,7 @@ class Following(Finding):
     def cursor_column(self, found: Sequence[Column]) -> Column:
         """Raises RunError if the cursor or a key is not among them."""
         by_name = {column.name: column for column in found}
-        for setting, name in [("cursor", self.cursor or ""), *(("keys", key) for key in self.keys_)]:
+        for setting, name in [("cursor", self.cursor or ""), *(("keys", key) for key in self.keys)]:
             if name not in by_name:
                 raise RunError(
                     f"`{setting}` names {quoted(name)}, and there is no such column\n{suggest(name, by_name)}"
@@ -101,7 +99,7 @@ class Poll:
         with link.query(*self._around("*", "1 = 0")) as (self.columns, _):
             self._cursor = step.cursor_column(self.columns)
         self._name = f"q.{link.quote(self._cursor.name)}"
-        self._keys = step.keys_ or primary_key
+        self._keys = step.keys or primary_key
         self._places = {digest(column.name): at for at, column in enumerate(self.columns)}
         self.mark = Mark()
         """Where the next run starts, once all of `new_rows` are taken."""

@@ -2,7 +2,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Self
 
 import polars as pl
 from pydantic import Field, model_validator
@@ -108,11 +108,7 @@ class _Once(ReadSql, Source):
         return _Rows(self, context) if self.cursor is None else _NewRows(self, context)
 
 
-class _Split(NamedTuple):
-    typing: Typing
-    chunk: "Chunk"
-
-
+_Split = tuple[Typing, "Chunk"]
 _Chunks = tuple[Sequence[Column], Iterator["Chunk"]]
 _Read = tuple[pl.DataFrame, Refusals, list[str]]
 """The good rows, the others, and the text of those."""
@@ -134,12 +130,12 @@ class _Rows(Reading[_Split, _Read, int]):
             for chunk in chunks:
                 is_empty = False
                 if typing.is_settled:
-                    yield _Split(typing, chunk)
+                    yield typing, chunk
                 else:
                     typing.see(raw := chunk())
                     held.add(raw)
         for raw in [raw_frame([], found)] if is_empty else held.drain():
-            yield _Split(typing, partial(pl.DataFrame.clone, raw))
+            yield typing, partial(pl.DataFrame.clone, raw)
 
     def _query(self, link: "Link") -> tuple[Statement, Row]:
         [query] = self._step.queries(Batch.numbered(pl.DataFrame(height=1), Origin("")), link, self._context)

@@ -7,7 +7,7 @@ import polars as pl
 
 from headrace.data.batch import Batch, united_schema
 from headrace.data.flat import grouped, starts_of
-from headrace.data.frames import columns, frame_of
+from headrace.data.frames import columns, frame_of, repeated
 from headrace.data.text import json_texts
 from headrace.data.types import BINARY, LONG, NIL, STRING, keep_where, type_name
 from headrace.flow.context import Context
@@ -20,8 +20,7 @@ _SERIAL = pl.col("serial")
 
 def as_bins(entries: pl.DataFrame, most: int) -> pl.DataFrame:
     """A depot's entries with their `bin`, which is its last row's serial number, their `place`, and `is_whole`."""
-    together = "key", pl.int_range(pl.len()).over("key").alias("round") // most
-    entries = entries.with_columns(together[1], place=_SERIAL)
+    entries = entries.with_columns(round=pl.int_range(pl.len()).over("key") // most, place=_SERIAL)
     return entries.with_columns(bin=_SERIAL.max().over("key", "round"), is_whole=pl.len().over("key", "round") == most)
 
 
@@ -74,7 +73,7 @@ class Merging(NamedTuple):
         self, had: dict[str, pl.Series], owners: pl.Series, sizes: pl.Series
     ) -> tuple[dict[str, pl.Series], pl.Series]:
         """And for each bin, a field that keeps it from being merged, if any does."""
-        fields, clashes = {}, pl.Series([None], dtype=STRING).new_from_index(0, len(sizes))
+        fields, clashes = {}, repeated(None, STRING, len(sizes))
         if self.how == "rows":
             fields = {name: had[name].gather(starts_of(sizes)) for name in self.by if name in had}
             self.context.is_new_field(fields, "rows", ("by",))

@@ -302,6 +302,7 @@ def test_a_subflows_error_rows_wait_under_its_name(project):
     flow = project.flow({"source": numbers(2), "part": step("subflow", flow="./part.flow.json")}, "source -> part")
     drain(project, flow, "source")
     assert values(rows_in(flow, "part.error"), "n") == [0]
+    assert "1 row cannot be" in project.command("queues", "retry", flow, status=1).stderr
 
 
 def test_on_failure_runs_if_the_flow_cannot_go_on(project):

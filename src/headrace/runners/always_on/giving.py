@@ -10,6 +10,7 @@ import polars as pl
 from headrace.data.batch import Batch
 from headrace.data.error_rows import ERROR_FIELDS
 from headrace.data.frames import repeated
+from headrace.flow.nesting import Exit
 from headrace.flow.plan import PlannedStep
 from headrace.flow.step import FedSource, Outputs
 from headrace.runners.always_on.gates import newest
@@ -99,6 +100,9 @@ class Giving:
         self._wait(queue, _with_input(batch.filter(~is_split), came.rows), came, back, about)
 
     def _way_back(self, batch: Batch) -> str | None:
+        """An `output` step only passes on the rows that failed before it."""
+        if isinstance(self._step, Exit):
+            return None
         is_known = "serial" in batch.marks.columns and "key" not in batch.marks.columns
         return next(iter(self._wires.inputs)) if is_known and len(set(self._wires.inputs.values())) == 1 else None
 

@@ -17,6 +17,7 @@ from headrace.api.launch import Launch, Report
 from headrace.api.run import Run, RunFailedError
 from headrace.api.values import Value, node_of
 from headrace.data.errors import Fault, FlowError, Place, RunError, class_name, quoted, suggest
+from headrace.data.files import write_whole
 from headrace.data.types import Schema
 from headrace.flow.call import Assignment, Call, StandIn
 from headrace.flow.context import Level
@@ -126,16 +127,7 @@ class Flow:
     def save(self, path: File | None = None) -> Self:
         """As JSON if the name ends in `.json`, else as YAML. The flow then has that path, and `./` means its folder."""
         path = self.path if path is None else Path(path).absolute()
-        text, target = self._document.text(path), path.resolve()
-        target.parent.mkdir(parents=True, exist_ok=True)
-        staged = target.with_name(f".headrace-{os.urandom(8).hex()}.tmp")
-        try:
-            staged.write_bytes(text.encode())
-            if target.exists():
-                staged.chmod(target.stat().st_mode)
-            staged.replace(target)
-        finally:
-            staged.unlink(missing_ok=True)
+        write_whole(path, (text := self._document.text(path)).encode())
         self._begin(path, text, path)
         return self
 

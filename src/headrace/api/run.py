@@ -13,6 +13,7 @@ from headrace.data.errors import FlowError, HeadraceError, RunError, quoted
 from headrace.flow.graph import Gate, gate_named
 from headrace.flow.project import project_folder, state_folder
 from headrace.spill.pile import joined
+from headrace.store.ending import KILLED
 from headrace.store.history import Status, Summary, has_history, open_history
 from headrace.store.run_folder import RunFolder
 
@@ -78,7 +79,7 @@ class Run:
         """Asks it to stop, with all that it started. Gives it as it is once it has ended, or after so many seconds."""
         folder, deadline = RunFolder(self._state, self.id), time.monotonic() + wait
         if folder.is_alive():
-            folder.ask_to_stop(Status.ABORTED, "it was killed")
+            folder.ask_to_stop(Status.ABORTED, KILLED)
         while folder.is_alive() and time.monotonic() < deadline:
             time.sleep(0.02)
         with open_history(self._state) as history:

@@ -131,7 +131,7 @@ def _parameters(project: Project, call: Call, secrets: Secrets) -> Parameters:
     layers = project.parameter_layers(call.parameter_sets, faults := list[Fault]())
     if faults:
         raise FlowError(faults[0])
-    parameters = Parameters({}, {}, [*layers, dict(call.parameters)], secrets)
+    parameters = Parameters({}, {}, [*layers, dict(call.parameters)], secrets, project.vault)
     if not parameters.are_set(name for name, _ in call.parameters):
         raise FlowError(*parameters.faults, *parameters.unset)
     return parameters

@@ -28,6 +28,8 @@ _COMMANDS = {
     "runs": "runs.app",
     "queues": "queues.app",
     "control": "control.control",
+    "serve": "serve.serve",
+    "users": "users.app",
 }
 
 

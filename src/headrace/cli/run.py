@@ -3,8 +3,7 @@
 import gc
 import shlex
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -19,7 +18,7 @@ from headrace.data.errors import Fault, FlowError, Place, quoted
 
 if TYPE_CHECKING:
     from headrace.flow.project import Project
-    from headrace.store.history import Lineage, Summary
+    from headrace.store.history import Summary
 
 
 def run(
@@ -53,13 +52,13 @@ def run(
     """Run each flow or script in turn, and stop at the first that fails."""
     tune_for_batches()
     from headrace.cli.turns import Turns
-    from headrace.jobs.link import take_record
+    from headrace.jobs.link import refusal_recorded, take_record
     from headrace.runners.local.runner import RunOptions
 
     here, (record, secrets) = Path.cwd(), take_record()
     folders, paths = [folder.absolute() for folder in include or ()], [path.absolute() for path in paths or ()]
     sys.path[:0] = [str(folder.absolute()) for folder in python_path or ()]
-    with _refusal_recorded(record, secrets):
+    with refusal_recorded(record, secrets):
         options = RunOptions(_capture(capture), _timeout(timeout), log_level)
         call = calls.make_call(parameters, parameter_sets, settings, overrides, engine)._replace(secrets=secrets)
         calls.change_folder(workdir)
@@ -78,22 +77,6 @@ def run(
             complain(summary.error_message)
         if summary.status in EXIT_STATUSES:
             raise typer.Exit(EXIT_STATUSES[summary.status])
-
-
-@contextmanager
-def _refusal_recorded(record: "Lineage | None", secrets: Sequence[str]) -> Iterator[None]:
-    """A job that is refused has a record all the same."""
-    try:
-        yield
-    except FlowError as error:
-        if record is not None:
-            from headrace.data.secrets import Secrets
-            from headrace.flow.jobs import exception_name
-            from headrace.store.history import Status, open_history
-
-            with open_history(record.state) as history, history.new_run("", "", record) as started:
-                history.end(started, Status.ERROR, Secrets(secrets).mask(str(error)), exception_name(error))
-        raise
 
 
 def _capture(text: str) -> int | None:

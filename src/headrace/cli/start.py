@@ -33,22 +33,28 @@ def start(
     """Keep a flow running, with a durable queue on every hop."""
     tune_for_batches()
     from headrace.cli.progress import Console
+    from headrace.jobs.link import refusal_recorded, take_record
     from headrace.runners.always_on.runner import StartOptions, start_flow
 
-    call = calls.make_call(parameters, parameter_sets, settings, overrides, engine)._replace(is_always_on=True)
-    launch = calls.launch_of([path], call, workdir)
-    launch.prepare()
-    options = StartOptions(until_idle, once or (), stopped or (), log_level, Console().log)
-    gc.freeze()
-    gc.enable()
-    stop_on_signals(options)
-    summary = start_flow(launch.flows[0], options)
+    record, secrets = take_record()
+    with refusal_recorded(record, secrets):
+        call = calls.make_call(parameters, parameter_sets, settings, overrides, engine)._replace(is_always_on=True)
+        launch = calls.launch_of([path], call, workdir)
+        launch.prepare()
+        options = StartOptions(until_idle, once or (), stopped or (), log_level, lineage=record)
+        # Under a server, standard error goes into the log, which has these lines already.
+        if record is None:
+            options.show_log = Console().log
+        gc.freeze()
+        gc.enable()
+        stop_on_signals(options)
+        summary = start_flow(launch.flows[0], options)
     if as_json:
         print_json(summary.as_json())
-    elif log_level in ("debug", "info"):
+    elif log_level in ("debug", "info") and record is None:
         with suppress(OSError):
             print(file=sys.stderr)
             print_summary(summary, sys.stderr)
-    if summary.status == "ERROR":
+    if summary.status == "ERROR" and record is None:
         complain(f"\n{summary.error_message}")
     raise typer.Exit(EXIT_STATUSES.get(summary.status, 0))

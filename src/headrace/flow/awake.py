@@ -9,7 +9,7 @@ import polars as pl
 
 from headrace.data.errors import RunError
 from headrace.flow.context import Context
-from headrace.flow.step import Source
+from headrace.flow.step import Source, Step
 
 
 class Intake(Protocol):
@@ -42,6 +42,10 @@ class AwakeSource(Source):
     @abstractmethod
     def serve(self, intake: Intake, context: Context) -> None:
         """It has a thread of its own. An error other than PassingError ends the flow."""
+
+    def glimpse(self) -> Step | None:
+        """For a preview: a step that gives what this one would give first."""
+        return None
 
     def open(self, context: Context) -> NoReturn:
         raise RunError("it never ends")

@@ -59,6 +59,8 @@ class Call(NamedTuple):
     secrets: Sequence[str] = ()
     """Those of the caller, which a value that it gives may hold."""
     is_always_on: bool = False
+    until: str | None = None
+    """For a preview: a step, after and beside which all is left out."""
 
 
 def assignments(option: str, texts: Iterable[str]) -> list[Assignment]:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from headrace.data.errors import Fault, FlowError, Place, reason, shown
+from headrace.flow import fence
 from headrace.flow.json_nodes import read_json
 from headrace.flow.nodes import Entries, Node, Scalar
 from headrace.flow.yaml_nodes import read_yaml
@@ -22,6 +23,7 @@ def read_text(path: Path) -> str:
         raise FlowError(Fault("it is not UTF-8 text", place, "Save it as UTF-8.")) from None
     if len(text) > MOST_CHARACTERS:
         raise FlowError(Fault(f"it has more than the {MOST_CHARACTERS:,} characters that such a file may have", place))
+    fence.meet(path)
     return text
 
 

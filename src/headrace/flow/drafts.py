@@ -1,17 +1,20 @@
 """One entry of `steps` or `services`, or as much as can be known of one whose settings are wrong."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from headrace.data.errors import Fault, FlowError, HeadraceError, Place, nearest, quoted, suggest
+from headrace.data.errors import Fault, FlowError, HeadraceError, Place, nearest, quoted, shown, suggest
+from headrace.flow import fence
 from headrace.flow.graph import STEP_NAME, Gates, Hop
 from headrace.flow.nodes import Entries, Node, Scalar, shape
 from headrace.flow.reader import SettingsReader
 from headrace.flow.registry import step_class, step_types
 from headrace.flow.resolver import Resolver
+from headrace.flow.service import Service
 from headrace.flow.service_names import SERVICE_TYPES, Declared, service_class
-from headrace.flow.settings import Settings
+from headrace.flow.settings import Mark, Settings
 from headrace.flow.step import Step
 from headrace.formula.names import Constants
 
@@ -45,6 +48,7 @@ class Draft(NamedTuple):
     """The parameters and secrets that it asks for, and that have no value."""
     timed: Entries | None = None
     """Its settings, if they use `time.now`."""
+    runs_code: bool = False
 
     def at(self, gates: tuple[str, ...], moment: datetime) -> tuple[Step, Constants]:
         """As it is then, in a flow that keeps running. Raises FlowError."""
@@ -63,7 +67,7 @@ class Draft(NamedTuple):
         return self._replace(step=step, awaited=(), timed=None)
 
 
-def draft_step(name: str, node: Node, place: Place, resolver: Resolver, prefix: str) -> Draft:
+def draft_step(name: str, node: Node, place: Place, resolver: Resolver, prefix: str, is_by_stranger: bool) -> Draft:
     reader = SettingsReader(resolver, prefix + name)
     reader.places[()] = place
     try:
@@ -75,16 +79,24 @@ def draft_step(name: str, node: Node, place: Place, resolver: Resolver, prefix: 
     with resolver.parameters.noting() as awaited:
         step = reader.read(kind, settings)
     inputs = None if kind.has_open_inputs else step.input_gates() if step else kind.inputs
-    if step is not None:
+    code = code_settings(node)
+    if code and is_by_stranger:
+        message = "it runs code, and was written by someone who lacks the grant `run_code`"
+        reader.faults.append(Fault(message, place, step=prefix + name, setting=code[0]))
+    elif step is not None:
         timed = settings if resolver.clock_uses > clock_uses else None
-        return Draft(step, kind, Gates(inputs, step.output_gates()), reader, resolver, step.enabled, awaited, timed)
+        return Draft(
+            step, kind, Gates(inputs, step.output_gates()), reader, resolver, step.enabled, awaited, timed, bool(code)
+        )
     switch = Entries(place, {key: value for key, value in settings.values.items() if key == "enabled"}, settings.keys)
     is_enabled = (SettingsReader(resolver).read(_Switch, switch) or _Switch()).enabled
     gates = None if kind.more_outputs else Gates(inputs, kind.fixed_outputs())
-    return Draft(None, kind, gates, reader, resolver, is_enabled, awaited)
+    return Draft(None, kind, gates, reader, resolver, is_enabled, awaited, runs_code=bool(code))
 
 
-def draft_service(name: str, node: Node, place: Place, resolver: Resolver, prefix: str) -> Declared:
+def draft_service(
+    name: str, node: Node, place: Place, resolver: Resolver, prefix: str, is_by_stranger: bool
+) -> Declared:
     written = node.values.get("type") if isinstance(node, Entries) else None
     if not isinstance(node, Entries) or not isinstance(written, Scalar):
         hint = f"Choose from: {', '.join(SERVICE_TYPES)}."
@@ -99,8 +111,39 @@ def draft_service(name: str, node: Node, place: Place, resolver: Resolver, prefi
     with parameters.noting() as awaited:
         service = reader.read(kind, _without_type(node))
     del parameters.unset[len(parameters.unset) - len(awaited) :]
-    faults = [_of_service(name, fault) for fault in reader.faults]
-    return Declared(kind, service and service.declared(name, reader.places, prefix), faults, awaited)
+    service = service and service.declared(name, reader.places, prefix, parameters.vault.state)
+    trespasses = _trespasses(service, node, is_by_stranger) if service and not awaited else ()
+    faults = [_of_service(name, fault) for fault in (*reader.faults, *(Fault(each, place) for each in trespasses))]
+    return Declared(kind, service, faults, awaited)
+
+
+def _trespasses(service: Service[Any], node: Entries, is_by_stranger: bool) -> Iterator[str]:
+    """Someone who may run code vouches for the words that they wrote, but not for what a parameter adds."""
+    if not (is_by_stranger or fence.is_confined()):
+        return
+    for path in service.files():
+        if why := fence.why_not_read(path) or fence.why_not_changed(path):
+            yield f"{shown(path)} {why}"
+    written = [] if is_by_stranger else [each.text for each in node.values.values() if isinstance(each, Scalar)]
+    for word in service.risks():
+        if not any(word in text for text in written):
+            yield f"{quoted(word)} could reach this machine's files, so writing it needs the grant `run_code`"
+
+
+def kind_written(node: Node) -> type[Step] | None:
+    """A step's class, if it names one. None of its settings is looked at."""
+    written = node.values.get("type") if isinstance(node, Entries) else None
+    with suppress(HeadraceError):
+        return step_class(written.text) if isinstance(written, Scalar) else None
+    return None
+
+
+def code_settings(node: Node) -> list[str]:
+    """Those by which a step, as it is written, would run code."""
+    kind = kind_written(node)
+    return (
+        [name for name in kind.marked(Mark.CODE) if name in node.values] if kind and isinstance(node, Entries) else []
+    )
 
 
 def _of_service(name: str, fault: Fault) -> Fault:

@@ -5,6 +5,7 @@ from pathlib import Path
 from pydantic import Field
 
 from headrace.data.errors import Fault, FlowError
+from headrace.flow import fence
 from headrace.flow.documents import read_document, read_text
 from headrace.flow.nodes import Entries, Scalar
 from headrace.flow.reader import SettingsReader
@@ -18,7 +19,7 @@ class FlowKeys(Settings):
     parameters: dict[str, Raw] = Field(default_factory=dict, description="Values that a run may change.")
     services: dict[str, Raw] = Field(default_factory=dict, description="What steps share, such as a database.")
     engine: Raw | None = Field(default=None, description="How much of the machine a run may use.")
-    schedule: Raw | None = None
+    schedule: Raw | None = Field(default=None, description="When the server runs it.")
     on_failure: Raw | None = Field(default=None, description="A flow to run with the error, if this one fails.")
     steps: dict[str, Raw] = Field(description="Each step by its name.")
     hops: list[Raw] = Field(default_factory=list, description="Each is `STEP[.GATE] -> STEP[.GATE]`.")
@@ -27,10 +28,12 @@ class FlowKeys(Settings):
 
 
 class FlowFile:
-    def __init__(self, path: Path, text: str | None = None) -> None:
+    def __init__(self, path: Path, text: str | None = None, is_by_stranger: bool = False) -> None:
         """With a text, the file need not exist. Raises FlowError, or has `faults` where checking can go on."""
         self.path = path.parent.resolve() / path.name
         self.text = read_text(self.path) if text is None else text
+        self.is_by_stranger = fence.is_by_stranger(self.path) if text is None else is_by_stranger
+        """Whether it was written through the server, by someone who may not run code."""
         self.faults: list[Fault] = []
         reader = SettingsReader()
         document = read_document(self.text, self.path, self.faults)

@@ -20,6 +20,7 @@ from headrace.flow.registry import step_class, step_types
 from headrace.flow.service import Service
 from headrace.flow.service_names import SERVICE_TYPES, service_class
 from headrace.flow.settings import Raw, Settings, Template
+from headrace.flow.timetable import FlowSchedule
 
 Json = dict[str, Any]
 
@@ -63,6 +64,7 @@ def flow_schema() -> Json:
         parameters={"type": ["object", "null"], "additionalProperties": {"anyOf": [_value(Declaration), _COMPUTED]}},
         engine=_value(Engine),
         on_failure=_value(OnFailure),
+        schedule=_value(FlowSchedule),
         steps={"type": "object", "additionalProperties": _typed(kinds)},
         services=services_schema(),
         hops={"type": ["array", "string", "null"], "items": {"type": "string", "pattern": "->"}},

@@ -1,7 +1,7 @@
 """The steps by which one flow is part of another. They are gone, or plain, by the time that it runs."""
 
 from pathlib import Path
-from typing import NoReturn
+from typing import Annotated, NoReturn
 
 from pydantic import Field
 
@@ -9,7 +9,7 @@ from headrace.data.batch import Batch
 from headrace.data.errors import RunError, quoted, suggest
 from headrace.data.types import Schema, common_type, kind, type_name
 from headrace.flow.context import Context
-from headrace.flow.settings import Cell
+from headrace.flow.settings import Cell, Mark
 from headrace.flow.step import Source, Step
 
 
@@ -20,7 +20,7 @@ class Inclusion(Step):
     outputs = ()
     can_fail = False
 
-    flow: Path = Field(description="The flow's file.", examples=["./parts/clean.flow.yaml"])
+    flow: Annotated[Path, Mark.PART] = Field(description="The flow's file.", examples=["./parts/clean.flow.yaml"])
     parameters: dict[str, Cell] = Field(
         default_factory=dict, description="Values for its parameters.", examples=["{least: 5, region: $(REGION)}"]
     )

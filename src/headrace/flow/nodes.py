@@ -5,6 +5,7 @@ it means.
 """
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import polars as pl
@@ -58,6 +59,14 @@ def is_nil(node: Node) -> bool:
 def sole_entry(node: Node, key: str) -> Node | None:
     """The value of `{key: value}`, if the node is just that."""
     return node.values[key] if isinstance(node, Entries) and list(node.values) == [key] else None
+
+
+def secrets_named(node: Node) -> Iterator[str]:
+    if isinstance(name := sole_entry(node, "secret"), Scalar):
+        yield name.text
+    elif not isinstance(node, Scalar):
+        for each in node.values.values() if isinstance(node, Entries) else node.items:
+            yield from secrets_named(each)
 
 
 def shape(node: Node) -> str:

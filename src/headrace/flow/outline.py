@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from headrace.data.errors import Fault, FlowError, Place, quoted, shown, suggest
+from headrace.data.errors import Fault, FlowError, quoted, shown, suggest
 from headrace.data.secrets import Secrets
+from headrace.flow import fence
 from headrace.flow.call import Call, overridden
 from headrace.flow.documents import read_text
 from headrace.flow.drafts import Draft, draft_service, draft_step
@@ -55,7 +56,7 @@ class Outline:
         self._files: dict[Path, FlowFile] = {}
         self._layers = self._shared_layers()
         self.resolver = self._resolver(file, dict(call.parameters))
-        self._declare(project.file.services, self.resolver)
+        self._declare(project.file.services, self.resolver, None)
         self._add(file, self.resolver, _Level((Path(os.path.realpath(file.path)),)))
 
     def parameters_used(self) -> list[str]:
@@ -78,20 +79,20 @@ class Outline:
                 fault._replace(message=f"parameter {name}: {fault.message}", setting=None) for fault in reader.faults
             ]
         places = {name: file.places["parameters", name] for name in declared}
-        parameters = Parameters(declared, places, [*self._layers, given], self.secrets, subflow)
+        parameters = Parameters(declared, places, [*self._layers, given], self.secrets, self._project.vault, subflow)
         self.parameters.append(parameters)
         return Resolver(parameters, {"params": parameters, "flow": self._run.values()})
 
     def _add(self, file: FlowFile, resolver: Resolver, level: _Level) -> Gates:
         """Returns the flow's own gates."""
         self.faults += file.faults
-        self.faults += self._declare(file.keys.services, resolver, level.prefix)
+        self.faults += self._declare(file.keys.services, resolver, file, level.prefix)
         gates: dict[str, Gates | None] = {}
         subflows, entrances, exits = set(), [], []
         for name, raw in file.keys.steps.items():
             whole = level.prefix + name
             self.names.append(whole)
-            draft = self._draft(name, raw.node, file.places["steps", name], resolver, level)
+            draft = self._draft(name, raw.node, file, resolver, level)
             if isinstance(draft.step, Inclusion) and (inner := self._include(whole, draft, draft.step, level)):
                 self.faults += draft.reader.faults
                 self.awaited += draft.awaited
@@ -116,12 +117,13 @@ class Outline:
         self.are_hops_whole &= len(hops) == len(file.keys.hops)
         return Gates(tuple(entrances), tuple(exits))
 
-    def _draft(self, name: str, node: Node, place: Place, resolver: Resolver, level: _Level) -> Draft:
-        start = f"{level.prefix}{name}."
+    def _draft(self, name: str, node: Node, file: FlowFile, resolver: Resolver, level: _Level) -> Draft:
+        start, is_by_stranger = f"{level.prefix}{name}.", file.is_by_stranger
         for target, value in self._call.overrides:
             if target.startswith(start):
                 node = overridden(node, target.split(".")[1:], value)
-        draft = draft_step(name, node, place, resolver, level.prefix)
+                is_by_stranger |= fence.has_met_stranger()
+        draft = draft_step(name, node, file.places["steps", name], resolver, level.prefix, is_by_stranger)
         step = draft.step
         if step is not None and level.phase:
             step = step.model_copy(update={"phase": step.phase + level.phase})
@@ -162,9 +164,15 @@ class Outline:
         if len(self.names) > MOST_STEPS:
             raise FlowError(Fault(f"with its subflows written out, a flow may have {MOST_STEPS:,} steps at most"))
 
-    def _declare(self, services: Mapping[str, Raw], resolver: Resolver, prefix: str = "") -> list[Fault]:
+    def _declare(
+        self, services: Mapping[str, Raw], resolver: Resolver, file: FlowFile | None, prefix: str = ""
+    ) -> list[Fault]:
+        """With no file, they are the project's."""
         for name, raw in services.items():
-            resolver.services[name] = found = draft_service(name, raw.node, raw.node.place, resolver, prefix)
+            entry = f"service {name}"
+            is_by_stranger = file.is_by_stranger if file else fence.is_by_stranger(entry)
+            found = draft_service(name, raw.node, raw.node.place, resolver, prefix, is_by_stranger)
+            resolver.services[name] = found._replace(entry=None if file else entry)
             for secret in filter(None, found.service.secrets() if found.service and not found.awaited else ()):
                 self.secrets.add(secret)
         return [fault for name in services for fault in resolver.services[name].faults]

@@ -18,6 +18,7 @@ from headrace.data.types import BOOLEAN, NIL, STRING, common_type, kind, type_na
 from headrace.flow.cells import column
 from headrace.flow.nodes import Node, Scalar, is_nil, is_valid_text, shape, sole_entry
 from headrace.flow.settings import Raw, Settings
+from headrace.flow.vault import Vault
 from headrace.flow.yaml_nodes import read_yaml
 
 _MACRO = re.compile(r"\$\$\(|\$\(([^()]*)\)")
@@ -91,6 +92,7 @@ class Parameters(Mapping[str, pl.Series]):
         places: Mapping[str, Place],
         layers: list[Mapping[str, Node]],
         secrets: Secrets,
+        vault: Vault,
         subflow: str = "",
     ) -> None:
         """`layers` give values, each beating the ones before it and the declared defaults."""
@@ -98,6 +100,7 @@ class Parameters(Mapping[str, pl.Series]):
         self.unset: list[Fault] = []
         """A fault for each time that a parameter or a secret with no value was asked for."""
         self._secrets = secrets
+        self.vault = vault
         self._subflow = subflow
         self._declared = declared
         self._places = places
@@ -127,6 +130,9 @@ class Parameters(Mapping[str, pl.Series]):
             name: MASK if name in self._hidden else found.text and self._secrets.mask(found.text)
             for name, found in self._resolved.items()
         }
+
+    def masked(self, text: str) -> str:
+        return self._secrets.mask(text)
 
     def are_set(self, names: Iterable[str]) -> bool:
         """Whether all of these have a value. Each now counts as used."""
@@ -162,9 +168,12 @@ class Parameters(Mapping[str, pl.Series]):
         """The value of `{secret: NAME}`."""
         if not isinstance(name, Scalar):
             raise FlowError(Fault(f"expected a secret's name, but found {shape(name)}", name.place))
-        value = os.environ.get(name.text)
+        try:
+            value = self.vault.value_of(name.text)
+        except FlowError as error:
+            raise FlowError(*(fault._replace(place=name.place) for fault in error.faults)) from None
         if value is None:
-            hint = "Set the environment variable of that name."
+            hint = "Set the environment variable of that name, or store it through the server."
             raise UnsetError(Fault(f"the secret {name.text} is not set", name.place, hint))
         if not is_valid_text(value):
             raise FlowError(Fault(f"the secret {name.text} is not valid text", name.place))

@@ -14,6 +14,7 @@ from headrace.data.flat import counting
 from headrace.data.frames import repeated
 from headrace.data.text import json_texts
 from headrace.data.types import LONG, NIL, STRING, type_name
+from headrace.flow import fence
 from headrace.flow.context import Context
 from headrace.flow.parameters import folder_of
 from headrace.flow.settings import Formula
@@ -30,7 +31,7 @@ def is_pattern(path: Path) -> bool:
 def matches(pattern: Path) -> list[Path]:
     """The files, in name order. Hidden ones are left out, and so are the locks that Office keeps beside open files."""
     paths = {path for path in _expanded(pattern.parts, Path.cwd()) if not os.path.isdir(path)}  # noqa: PTH112 - Path.is_dir can raise
-    return sorted(path for path in paths if not path.name.startswith("~$"))
+    return sorted(path for path in fence.unclosed(paths) if not path.name.startswith("~$"))
 
 
 def _expanded(parts: Sequence[str], folder: Path) -> Iterator[Path]:
@@ -70,10 +71,11 @@ def checked_paths(setting: Formula, text: pl.Series, context: Context) -> tuple[
     for each in different.to_list():
         # A value such as ../../x must not lead out of the folder that the formula puts it in.
         is_astray = each is not None and _WAY_UP.search(start.sub("", each, count=1)) is not None
-        is_wrong = is_astray or not each or "\0" in each
-        full.append(None if is_wrong else _full(each, setting))
-        why = " has .. inside it" if is_astray else " is not a path"
-        ends.append(why if is_wrong else None)
+        is_path = not is_astray and each and "\0" not in each
+        path = _full(each, setting) if is_path else None
+        why = fence.why_not_read(Path(path)) if path else "has .. inside it" if is_astray else "is not a path"
+        full.append(None if why else path)
+        ends.append(why and f" {why}")
     whys = pl.Series(ends, dtype=STRING)
     found = pl.Series(full, dtype=STRING), json_texts(different) + whys if any(ends) else whys
     if len(text) <= 1:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import polars as pl
 from pydantic import Field
@@ -17,7 +17,7 @@ from headrace.flow.context import Context
 from headrace.flow.engine import Engine
 from headrace.flow.graph import Gate, Hop, gate_named
 from headrace.flow.project import Project
-from headrace.flow.settings import Cell, Duration, Formula, Settings
+from headrace.flow.settings import Cell, Duration, Formula, Mark, Settings
 from headrace.flow.step import CallingStep, Source, Step
 from headrace.formula.names import Constants
 
@@ -35,7 +35,7 @@ class RunIdentity(NamedTuple):
 class OnFailure(Settings):
     shorthand = "flow"
 
-    flow: Path = Field(description="A flow to run once this one has failed or timed out.")
+    flow: Annotated[Path, Mark.PART] = Field(description="A flow to run once this one has failed or timed out.")
     parameters: dict[str, Cell] = Field(default_factory=dict, description="Values beside those about the failure.")
     timeout: Duration = Field(default=600, gt=0, description="How long it may take.")
 

@@ -9,20 +9,22 @@ from typing import TypeVar
 
 from headrace.data.errors import Fault, FlowError, quoted, suggest
 from headrace.data.secrets import Secrets
+from headrace.data.types import Schema
 from headrace.flow.always_on import faults_always_on, faults_to_the_end, is_meant_to_keep_running
+from headrace.flow.awake import AwakeSource
 from headrace.flow.binding import Binding, check_without_fields
 from headrace.flow.call import Call, GivenRows, overridden
 from headrace.flow.context import Context, Findings
 from headrace.flow.drafts import Draft
 from headrace.flow.engine import Engine
 from headrace.flow.file import FlowFile
-from headrace.flow.graph import Gate, Hop, feeders, gate_named, in_order, only_fed_by
+from headrace.flow.graph import Gate, Hop, feeders, gate_named, in_order, only_fed_by, steps_above
 from headrace.flow.nesting import Entrance
 from headrace.flow.nodes import Entries, Node
 from headrace.flow.outline import Outline
 from headrace.flow.plan import OnFailure, Plan, PlannedStep, RunIdentity
 from headrace.flow.project import Project
-from headrace.flow.reader import SettingsReader
+from headrace.flow.reader import SettingsReader, under
 from headrace.flow.settings import Settings
 from headrace.flow.step import Step
 from headrace.flow.structure import check_structure
@@ -41,7 +43,10 @@ class CalledFlow:
         self.parameters_used: Collection[str] = ()
         self.step_names: Collection[str] = ()
         self.secrets = Secrets()
-        """These three are known once it has been planned, even if that failed."""
+        self.drafts: Mapping[str, Draft] = {}
+        self.schemas: Mapping[Gate, Schema] = {}
+        self.sources: Sequence[str] = ()
+        """These six are known once it has been planned, even if that failed. The gates are as users know them."""
 
     def plan(self, run: RunIdentity | None = None, *, may_peek: bool = False, may_await: bool = False) -> Plan:
         """Raises FlowError with every fault.
@@ -87,6 +92,10 @@ class _Planner:
         flow, outline, findings = self._flow, self._outline, self._findings
         engine = self._engine()
         on_failure = self._on_failure()
+        if may_await and flow.file.keys.schedule is not None:
+            from headrace.flow.timetable import schedule_of
+
+            schedule_of(flow.file, outline.resolver, findings.faults)
         drafts, hops = self._with_stand_ins()
         hops = [self._led(hop, drafts[hop.target.step].step) for hop in hops]
         try:
@@ -95,6 +104,9 @@ class _Planner:
             findings.faults += error.faults
             order, hops, outline.are_hops_whole = list(drafts), [], False
         drafts = {name: drafts[name].placed(into) for name, into in feeders(drafts, hops).items()}
+        if flow.call.until is not None:
+            drafts, order, hops = self._up_to(flow.call.until, drafts, order, hops)
+        flow.drafts, flow.sources = drafts, [name for name, into in feeders(drafts, hops).items() if not into]
 
         disabled = [name for name, draft in drafts.items() if not draft.is_enabled]
         left_out = only_fed_by(disabled, order, hops)
@@ -113,6 +125,7 @@ class _Planner:
             self._check_entrances(steps)
             findings.faults += (faults_always_on if is_always_on else faults_to_the_end)(steps)
         binding = self._bind(steps, {hop.source for hop in hops}, may_peek)
+        flow.schemas = {outline.labels.get(gate, gate): schema for gate, schema in binding.schemas.items()}
 
         findings.faults += [fault for parameters in outline.parameters for fault in parameters.faults]
         self._awaited += [*outline.awaited, *(fault for draft in drafts.values() for fault in draft.awaited)]
@@ -165,7 +178,20 @@ class _Planner:
         return found, not (awaited or reader.faults)
 
     def _add_faults(self, key: str, faults: Sequence[Fault]) -> None:
-        self._findings.faults += [each._replace(setting=".".join(filter(None, (key, each.setting)))) for each in faults]
+        self._findings.faults += under(key, faults)
+
+    def _up_to(
+        self, last: str, drafts: Mapping[str, Draft], order: Sequence[str], hops: Sequence[Hop]
+    ) -> tuple[dict[str, Draft], list[str], list[Hop]]:
+        above = steps_above(order, hops)
+        ends = [name for name in order if name == last or name.startswith(f"{last}/")]
+        kept = set(ends).union(*(above[name] for name in ends))
+        if not ends:
+            self._findings.faults.append(Fault(f"there is no step {quoted(last)}", hint=suggest(last, order)))
+        order = [name for name in order if name in kept]
+        glimpses = {name: step.glimpse() for name in order if isinstance(step := drafts[name].step, AwakeSource)}
+        own = {name: drafts[name].replaced(each) if (each := glimpses.get(name)) else drafts[name] for name in order}
+        return own, order, [hop for hop in hops if hop.target.step in kept]
 
     def _led(self, hop: Hop, step: Step | None) -> Hop:
         source = self._outline.labels.get(hop.source, hop.source).name

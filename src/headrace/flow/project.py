@@ -8,10 +8,12 @@ from typing import NamedTuple
 from pydantic import Field
 
 from headrace.data.errors import Fault, FlowError, Place, quoted, suggest
+from headrace.flow import fence
 from headrace.flow.documents import read_document, read_text
-from headrace.flow.nodes import Node
+from headrace.flow.nodes import Entries, Node, Scalar
 from headrace.flow.reader import SettingsReader
 from headrace.flow.settings import Raw, Settings
+from headrace.flow.vault import ACCOUNT_KEYS, ACCOUNT_PREFIX, Vault
 
 PROJECT_FILE = "headrace.yaml"
 
@@ -26,6 +28,7 @@ class ProjectFile(Settings):
     parameter_sets: dict[str, dict[str, Raw]] = Field(default_factory=dict)
     services: dict[str, Raw] = Field(default_factory=dict)
     history: HistorySettings = Field(default_factory=HistorySettings)
+    server: Raw | None = Field(default=None, description="For `headrace serve`.")
 
 
 def project_folder(start: Path) -> Path:
@@ -38,6 +41,10 @@ def state_folder(project: Path) -> Path:
     return Path(home).absolute() if home else project / ".headrace"
 
 
+def _nodes(values: Mapping[str, Raw]) -> Mapping[str, Node]:
+    return {name: raw.node for name, raw in values.items()}
+
+
 class Project(NamedTuple):
     folder: Path
     state: Path
@@ -47,16 +54,37 @@ class Project(NamedTuple):
     def parameter_names(self) -> set[str]:
         return {name for layer in (self.file.parameters, *self.file.parameter_sets.values()) for name in layer}
 
+    @property
+    def vault(self) -> Vault:
+        return Vault.in_use(self.state)
+
     def parameter_layers(self, sets: Sequence[str], faults: list[Fault]) -> list[Mapping[str, Node]]:
         """Its own parameters, then those of each set. A set that it lacks is added to `faults`."""
-        chosen, known = [self.file.parameters], self.file.parameter_sets
+        chosen, known = [_nodes(self.file.parameters)], self.file.parameter_sets
         for name in sets:
-            if name in known:
-                chosen.append(known[name])
-            else:
-                hint = suggest(name, known) or "Define it under `parameter_sets` in headrace.yaml."
-                faults.append(Fault(f"there is no parameter set {quoted(name)}", Place("--param-set"), hint))
-        return [{name: raw.node for name, raw in layer.items()} for layer in chosen]
+            try:
+                if name in known:
+                    fence.meet(f"parameter set {name}")
+                    chosen.append(_nodes(known[name]))
+                elif name.startswith(ACCOUNT_PREFIX) and self.vault.value_of(f"{name}/username"):
+                    chosen.append(self._account(name))
+                else:
+                    hint = suggest(name, known) or "Define it under `parameter_sets` in headrace.yaml."
+                    raise FlowError(Fault(f"there is no parameter set {quoted(name)}", hint=hint))
+            except FlowError as error:
+                faults += [fault._replace(place=Place("--param-set")) for fault in error.faults]
+        return chosen
+
+    def _account(self, name: str) -> dict[str, Node]:
+        def text(value: str | None) -> Node:
+            return Scalar(Place(name), value or "", "quoted")
+
+        return {
+            key: Entries(Place(name), {"secret": text(f"{name}/{key}")}, {"secret": Place(name)})
+            if is_secret
+            else text(self.vault.value_of(f"{name}/{key}"))
+            for key, is_secret in ACCOUNT_KEYS.items()
+        }
 
     def name_of(self, path: Path) -> str:
         """What the history calls a file."""
@@ -73,9 +101,13 @@ class Project(NamedTuple):
         path = folder / PROJECT_FILE
         if not path.is_file():
             return cls(folder, state_folder(folder), ProjectFile.model_construct())
+        return cls(folder, state_folder(folder), cls.file_from(read_text(path), path))
+
+    @staticmethod
+    def file_from(text: str, path: Path) -> ProjectFile:
         faults: list[Fault] = []
         reader = SettingsReader()
-        file = reader.read(ProjectFile, read_document(read_text(path), path, faults))
+        file = reader.read(ProjectFile, read_document(text, path, faults))
         if file is None or faults or reader.faults:
             raise FlowError(*faults, *reader.faults)
-        return cls(folder, state_folder(folder), file)
+        return file

@@ -1,7 +1,7 @@
 """Nodes as settings. A setting's declared type says what its text means, and whether `$(NAME)` is replaced in it."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
@@ -9,7 +9,8 @@ from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from headrace.data.errors import Fault, FlowError, Place, nearest, quoted, suggest
+from headrace.data.errors import Fault, FlowError, Place, nearest, quoted, shown, suggest
+from headrace.flow import fence
 from headrace.flow.deferred import Deferred, Deferring
 from headrace.flow.invocation import Invocation
 from headrace.flow.nodes import Entries, Items, Node, Scalar, is_nil, shape, sole_entry
@@ -17,7 +18,7 @@ from headrace.flow.parameters import UnsetError, resolve_path
 from headrace.flow.resolver import Resolver, formula_of
 from headrace.flow.service import Service
 from headrace.flow.service_names import ServiceError, service_named
-from headrace.flow.settings import STANDARD_STREAM, Cell, Code, Formula, Part, Raw, Settings, Template
+from headrace.flow.settings import STANDARD_STREAM, Cell, Code, Formula, Mark, Part, Raw, Settings, Template
 from headrace.flow.yaml_nodes import read_yaml
 from headrace.formula.parser import spaces_named, uses_row
 
@@ -35,6 +36,11 @@ def key_name(key: Key) -> str:
 def place_of(key: Key, places: Mapping[Key, Place]) -> Place | None:
     """Where a setting was written or, if it was not, the nearest thing around it."""
     return next((places[key[:length]] for length in range(len(key), -1, -1) if key[:length] in places), None)
+
+
+def under(key: str, faults: Iterable[Fault]) -> list[Fault]:
+    """As faults of a top-level key."""
+    return [each._replace(setting=".".join(filter(None, (key, each.setting)))) for each in faults]
 
 
 def choices(annotation: Any) -> list[Any]:
@@ -65,12 +71,14 @@ class SettingsReader:
         self.formulas: list[Formula] = []
         self._resolver = resolver
         self.step = step
+        self._code_settings: Collection[str] = ()
         self._failed: set[Key] = set()
         self._settings: set[Key] = set()
         """The keys where nil means the default, unlike the items of a list or a mapping."""
 
     def read(self, model: type[_Model], node: Node) -> _Model | None:
         """The settings, if they can be built. A misspelt key is a fault, but need not stop that."""
+        self._code_settings = model.marked(Mark.CODE)
         data = self._guarded(node, model, ())
         if () in self._failed:
             return None
@@ -134,6 +142,7 @@ class SettingsReader:
             return self._formula(written or node, key)
         if list in by_origin and written is not None and Formula in choices(get_args(by_origin[list])[0]):
             node = Items(node.place, [node]) if uses_row(formula_of(written).text) else node
+        as_written = node
         if not is_mapping:
             node = self._resolved(node, is_text=Path in allowed or allowed == [str])
         if is_nil(node):
@@ -157,6 +166,9 @@ class SettingsReader:
             return STANDARD_STREAM
         if Path in allowed:
             path = self._resolver.parameters.path(node.text, node) if self._resolver else resolve_path(node.text, node)
+            is_program = node is as_written and self._resolver is not None and key[0] in self._code_settings
+            if not is_program and (why := fence.why_not_read(path)):
+                raise FlowError(Fault(f"{shown(path)} {why}", node.place))
             return f"{path}/" if node.text.endswith("/") else path
         if (
             int in allowed

@@ -16,7 +16,7 @@ from headrace.flow.reader import choices
 from headrace.flow.registry import step_class, step_group
 from headrace.flow.service import Service
 from headrace.flow.service_names import service_class
-from headrace.flow.settings import Cell, Code, ErrorLimit, Formula, Settings, Template
+from headrace.flow.settings import Cell, Code, ErrorLimit, Formula, Mark, Settings, Template
 from headrace.flow.step import Step
 
 _WORDS = {
@@ -45,6 +45,7 @@ class SettingHelp(NamedTuple):
     examples: list[str]
     is_common: bool
     """Every step has it."""
+    runs_code: bool
 
 
 class StepHelp(NamedTuple):
@@ -108,6 +109,7 @@ def _settings(model: type[Settings], base: type[Settings]) -> list[SettingHelp]:
             field.description or "",
             list(field.examples or ()),
             setting in base.model_fields,
+            Mark.CODE in field.metadata,
         )
         for setting, field in model.by_name().items()
     ]

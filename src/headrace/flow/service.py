@@ -35,6 +35,10 @@ class Opened:
     def abort(self) -> None:
         """Never raises."""
 
+    def try_out(self) -> bool:
+        """Reaches its server and signs in, and changes nothing. False if it has none. Raises RunError."""
+        return False
+
     def close(self) -> None:
         """Called when the run ends."""
 
@@ -55,11 +59,14 @@ class Service(Settings, Generic[Handle]):
 
     _name: str = PrivateAttr("")
     _prefix: str = PrivateAttr("")
+    _state: Path | None = PrivateAttr(None)
     _places: Mapping[tuple[str | int, ...], Place] = PrivateAttr(default_factory=dict)
 
-    def declared(self, name: str, places: Mapping[tuple[str | int, ...], Place], prefix: str = "") -> Self:
-        """The prefix is that of the steps in the subflow that declares it."""
-        self._name, self._places, self._prefix = name, places, prefix
+    def declared(
+        self, name: str, places: Mapping[tuple[str | int, ...], Place], prefix: str = "", state: Path | None = None
+    ) -> Self:
+        """The prefix is that of the steps in the subflow that declares it, and the state has the uploaded drivers."""
+        self._name, self._places, self._prefix, self._state = name, places, prefix, state
         return self
 
     @property
@@ -75,6 +82,14 @@ class Service(Settings, Generic[Handle]):
 
     def secrets(self) -> Iterable[str | None]:
         """What must not be shown, however it was given."""
+        return ()
+
+    def files(self) -> Iterable[Path]:
+        """Those that it may change, and that no setting of the type `path` names."""
+        return ()
+
+    def risks(self) -> Iterable[str]:
+        """The words in its settings by which it might reach this machine's files, or load code."""
         return ()
 
     @abstractmethod

@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from headrace.data.errors import Fault, FlowError, quoted, suggest
+from headrace.flow import fence
 from headrace.flow.nodes import Node, Scalar, shape
 from headrace.flow.parameters import UnsetError
 from headrace.flow.service import Service
@@ -38,8 +39,12 @@ class Declared(NamedTuple):
     faults: Sequence[Fault] = ()
     awaited: Sequence[Fault] = ()
     """The parameters and secrets that it asks for, and that have no value."""
+    entry: str | None = None
+    """For one of the project's: what the fence knows it as."""
 
     def usable(self) -> Service[Any]:
+        if self.entry is not None:
+            fence.meet(self.entry)
         if self.faults:
             raise FlowError(*self.faults)
         if self.awaited or self.service is None:

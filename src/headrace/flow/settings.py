@@ -1,6 +1,7 @@
 """The types that steps and other models declare their settings with."""
 
 import re
+from enum import Enum, auto
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeAlias
 
@@ -20,6 +21,15 @@ STANDARD_STREAM = Path("-")
 _EXCERPT_WIDTH = 100
 
 
+class Mark(Enum):
+    """Said of a setting, as in `Annotated[Path, Mark.PART]`."""
+
+    CODE = auto()
+    """A step that has it runs code, or a command. Through the server, that needs the grant `run_code`."""
+    PART = auto()
+    """It names flows, scripts or SQL that are downloaded with the flow."""
+
+
 class Settings(BaseModel):
     """A mapping with fixed keys."""
 
@@ -32,6 +42,10 @@ class Settings(BaseModel):
     def by_name(cls) -> dict[str, FieldInfo]:
         """The settings as users spell them. One whose name Python or pydantic has taken has it as an alias."""
         return {field.alias or name: field for name, field in cls.model_fields.items()}
+
+    @classmethod
+    def marked(cls, mark: Mark) -> list[str]:
+        return [name for name, field in cls.by_name().items() if mark in field.metadata]
 
 
 class Opaque:

@@ -189,7 +189,7 @@ class Launcher:
     def _revealed(self, value: Node) -> Node:
         if not isinstance(name := sole_entry(value, "secret"), Scalar):
             return value
-        self._secrets.add(text := os.environ.get(name.text, ""))
+        self._secrets.add(text := self._project.vault.value_of(name.text) or "")
         return Scalar(name.place, text, "quoted")
 
     @contextmanager

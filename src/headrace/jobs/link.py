@@ -4,10 +4,14 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
-from headrace.store.history import Lineage
+from headrace.data.errors import HeadraceError
+from headrace.data.secrets import Secrets
+from headrace.flow.jobs import exception_name
+from headrace.store.history import Lineage, Status, open_history
 
 MOST_DEPTH = 16
 
@@ -43,3 +47,15 @@ def take_record() -> tuple[Lineage | None, list[str]]:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
     state, run_id, secrets = json.loads(text)
     return Lineage(Path(state), run_id, is_own=True), secrets
+
+
+@contextmanager
+def refusal_recorded(record: Lineage | None, secrets: Sequence[str]) -> Iterator[None]:
+    """A job that is refused has a record all the same."""
+    try:
+        yield
+    except HeadraceError as error:
+        if record is not None:
+            with open_history(record.state) as history, history.new_run("", "", record) as started:
+                history.end(started, Status.ERROR, Secrets(secrets).mask(str(error)), exception_name(error))
+        raise

@@ -57,16 +57,16 @@ class Watched:
             if self._warden.stdin is not None:
                 with suppress(BrokenPipeError), self._warden.stdin as pipe:
                     pipe.write(" ".join(each.encode().hex() for each in secrets).encode())
-            self._child = int(answers.read() or 0)
-        if self._child <= 0:
+            self.child = int(answers.read() or 0)
+        if self.child <= 0:
             self._warden.wait()
-            raise OSError(-self._child, os.strerror(-self._child) if self._child else "it could not be watched")
+            raise OSError(-self.child, os.strerror(-self.child) if self.child else "it could not be watched")
 
     def has_ended(self) -> bool:
         if self._warden.returncode is None and self._warden.poll():
             # The warden itself was killed.
             with suppress(OSError):
-                os.killpg(self._child, signal.SIGKILL)
+                os.killpg(self.child, signal.SIGKILL)
         return self._warden.returncode is not None
 
     def stop(self, why: str) -> None:

@@ -84,6 +84,16 @@ class Outbox(Opened):
             self.close()
             raise RefusedError(f"the connection was lost, perhaps after the server took it: {_said(error)}") from None
 
+    def try_out(self) -> bool:
+        try:
+            self._connect()
+        except (OSError, UnicodeError) as error:
+            raise self._unreachable(error) from None
+        return True
+
+    def _unreachable(self, error: Exception) -> PassingError:
+        return PassingError(f"service {self._service.name}: cannot send through {self._service.host}: {_said(error)}")
+
     def stop(self) -> None:
         """Called from another thread. It wakes one that waits for the server, and lets no more go."""
         import socket
@@ -109,7 +119,6 @@ class Outbox(Opened):
         """Servers hang up on a connection that is idle, or that has sent many. Up to here, nothing is lost by that."""
         import smtplib
 
-        service = self._service
         while True:
             is_new = self._server is None
             try:
@@ -125,9 +134,7 @@ class Outbox(Opened):
             except (OSError, UnicodeError) as error:
                 self.close()
                 if is_new:
-                    raise PassingError(
-                        f"service {service.name}: cannot send through {service.host}: {_said(error)}"
-                    ) from None
+                    raise self._unreachable(error) from None
 
     def _connect(self) -> "smtplib.SMTP":
         import smtplib

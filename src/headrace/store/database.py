@@ -39,6 +39,7 @@ _MIGRATIONS = [
         "CREATE INDEX runs_by_parent ON runs (parent_id)",
         "CREATE INDEX uncleared_runs ON runs (id) WHERE NOT is_cleared",
     ],
+    ["ALTER TABLE runs ADD COLUMN started_by TEXT"],
 ]
 FORMAT = len(_MIGRATIONS)
 

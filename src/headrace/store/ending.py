@@ -4,6 +4,9 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+KILLED = "it was killed"
+"""How the reason starts where a person or a step has asked for the end."""
+
 
 class Ending:
     def __init__(self, path: Path) -> None:

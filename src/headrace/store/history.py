@@ -3,7 +3,7 @@
 import json
 import os
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -20,7 +20,7 @@ from headrace.store.locks import hold
 from headrace.store.run_folder import RunFolder
 
 _KILLED = "the run's process was killed, or its machine stopped"
-_COLUMNS = "id, flow, status, start_time, end_time, error_message, parameters, error_exception, parent_id"
+_COLUMNS = "id, flow, status, start_time, end_time, error_message, parameters, error_exception, parent_id, started_by"
 _TAIL_BYTES = 2000
 
 
@@ -43,6 +43,8 @@ class Summary(NamedTuple):
     gates: Mapping[str, int] = {}
     error_exception: str | None = None
     parent_id: int | None = None
+    started_by: str | None = None
+    """Who asked the server for it."""
 
     @property
     def duration_ms(self) -> int | None:
@@ -81,14 +83,18 @@ def has_history(state: Path) -> bool:
     return (state / "history.db").exists()
 
 
+def make_state(state: Path) -> None:
+    # Captured rows are users' data.
+    state.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not any(state.iterdir()):
+        (state / ".gitignore").write_text("*\n", encoding="ascii")
+
+
 @contextmanager
 def open_history(state: Path) -> Iterator["History"]:
     try:
         if not has_history(state):
-            # Captured rows are users' data.
-            state.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if not any(state.iterdir()):
-                (state / ".gitignore").write_text("*\n", encoding="ascii")
+            make_state(state)
         with closing(connect(state / "history.db")) as db:
             yield History(state, db)
     except BrokenPipeError:
@@ -124,6 +130,10 @@ class History:
         """Records a job before it starts, so that it has an id and a status whatever becomes of it."""
         return self._inserted(job, "", parent_id, group, is_job=True)
 
+    def ordered(self, flow: str, by: str) -> AbstractContextManager[Summary]:
+        """The same for a run that the server starts."""
+        return self._inserted(flow, "", None, None, is_job=True, by=by)
+
     def end(self, run: Summary, status: Status, message: str | None, exception: str | None = None) -> Summary:
         """For a run that has published nothing of its own."""
         ended = run._replace(status=status, end_time=now(), error_message=message, error_exception=exception)
@@ -154,6 +164,32 @@ class History:
         """Newest first."""
         self._notice_deaths()
         return self._select("1 ORDER BY id DESC LIMIT ?", limit or -1)
+
+    def search(
+        self, limit: int, before: int | None, flow: str | None, status: Status | None, parent_id: int | None
+    ) -> list[Summary]:
+        """Newest first. With no parent, it gives those that have none."""
+        self._notice_deaths()
+        where = (
+            "id < coalesce(?, id + 1) AND flow = coalesce(?, flow) AND status = coalesce(?, status) AND parent_id IS ?"
+        )
+        return self._select(f"{where} ORDER BY id DESC LIMIT ?", before, flow, status, parent_id, limit)
+
+    def since(self, last: int, others: Collection[int]) -> list[Summary]:
+        """Those after one id and those among others, oldest first."""
+        self._notice_deaths()
+        return self._select("id > ? OR id IN (SELECT value FROM json_each(?)) ORDER BY id", last, json.dumps([*others]))
+
+    def under_way(self) -> list[Summary]:
+        self._notice_deaths()
+        return self._select("NOT is_cleared AND status = ? ORDER BY id", Status.RUNNING)
+
+    def last_id(self) -> int:
+        return int(self._db.execute("SELECT coalesce(max(id), 0) FROM runs").fetchone()[0])
+
+    def flow_text(self, run_id: int) -> str:
+        """As it was then."""
+        return "".join(text for (text,) in self._db.execute("SELECT flow_text FROM runs WHERE id = ?", (run_id,)))
 
     def run(self, run_id: int) -> Summary | None:
         self._notice_deaths()
@@ -221,19 +257,22 @@ class History:
             self._db.execute("DELETE FROM runs WHERE id = ?", (run_id,))
 
     @contextmanager
-    def _inserted(self, flow: str, text: str, parent: int | None, group: str | None, is_job: bool) -> Iterator[Summary]:
+    def _inserted(
+        self, flow: str, text: str, parent: int | None, group: str | None, is_job: bool, by: str | None = None
+    ) -> Iterator[Summary]:
         start = now()
         with transaction(self._db):
             run_id = self._db.execute(
-                "INSERT INTO runs (flow, flow_text, status, start_time, seen_time, job_group, parent_id, root_id) "
-                "VALUES (?, ?, ?, ?, ?, ?, ?, (SELECT coalesce(root_id, id) FROM runs WHERE id = ?)) RETURNING id",
-                (flow, text, Status.RUNNING, _text(start), _text(start), group, parent, parent),
+                "INSERT INTO runs (flow, flow_text, status, start_time, seen_time, job_group, started_by, "
+                "parent_id, root_id) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?, ?, (SELECT coalesce(root_id, id) FROM runs WHERE id = ?)) RETURNING id",
+                (flow, text, Status.RUNNING, _text(start), _text(start), group, by, parent, parent),
             ).fetchall()[0][0]
             # Others see the run only after the commit, so never without its lock.
             (folder := self.folder(run_id)).create()
             alive = hold(folder.launched if is_job else folder.lock)
         with closing(alive):
-            yield Summary(run_id, flow, Status.RUNNING, start, parent_id=parent)
+            yield Summary(run_id, flow, Status.RUNNING, start, parent_id=parent, started_by=by)
 
     def _notice_deaths(self) -> list[int]:
         """Records the ends that runs did not, and returns all that ended without clearing up."""
@@ -268,8 +307,8 @@ class History:
             return Status.ERROR, f"{exit_in_words(code)}\n{said}".strip(), None
         return Status.ERROR, exit_in_words(code), None
 
-    def _select(self, where: str, value: object) -> list[Summary]:
-        rows = self._db.execute(f"SELECT {_COLUMNS} FROM runs WHERE {where}", (value,)).fetchall()
+    def _select(self, where: str, *values: object) -> list[Summary]:
+        rows = self._db.execute(f"SELECT {_COLUMNS} FROM runs WHERE {where}", values).fetchall()
         return [self._summary(*row) for row in rows]
 
     def _summary(

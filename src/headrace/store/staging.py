@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 from headrace.data.errors import RunError, reason, shown
+from headrace.flow import fence
 from headrace.flow.settings import STANDARD_STREAM
 from headrace.store.journal import Change, Journal, Removal
 from headrace.store.temporary import Temporary
@@ -96,6 +97,7 @@ class Staging:
         with self._lock, _writing(path):
             is_standard = path == STANDARD_STREAM or str(path).startswith(("/dev/std", "/dev/fd/"))
             is_stream = is_standard or (path.exists() and not path.is_file() and not path.is_dir())
+            _check_changeable(path)
             change = Change(self._new_name(self._folder.scratch), path) if is_stream else self._change_to(_real(path))
             self._files.append(StagedFile(change._replace(append=append and not is_stream), path, is_stream))
             return self._files[-1]
@@ -133,12 +135,14 @@ class Staging:
         return _entry(path) in self._targets
 
     def _removal_of(self, path: Path) -> Removal:
+        _check_changeable(path)
         if not os.access(path.parent, os.W_OK):
             raise OSError(errno.EACCES, "its folder is read-only", str(path))
         return Removal.of(path)
 
     def _change_to(self, target: Path) -> Change:
         """Finds now what would otherwise stop the publishing halfway."""
+        _check_changeable(target)
         if target.is_dir():
             raise OSError(errno.EISDIR, "it is a folder")
         if target.exists() and not os.access(target, os.W_OK):
@@ -197,6 +201,11 @@ class Staging:
                 file.discard()
             for change in self._copies:
                 change.staged.unlink(missing_ok=True)
+
+
+def _check_changeable(path: Path) -> None:
+    if why := fence.why_not_changed(path):
+        raise OSError(errno.EACCES, f"it {why}", str(path))
 
 
 def _real(path: Path) -> Path:

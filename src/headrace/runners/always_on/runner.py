@@ -23,7 +23,7 @@ from headrace.runners.always_on.trail import forget_passed
 from headrace.runners.always_on.wiring import Wiring
 from headrace.runners.run_log import RollingLog
 from headrace.store.change import intents
-from headrace.store.history import History, Status, Summary, now, open_history
+from headrace.store.history import History, Lineage, Status, Summary, now, open_history
 from headrace.store.queues import Queues, owned, queues_folder
 from headrace.store.temporary import Temporary
 
@@ -43,6 +43,8 @@ class StartOptions:
     stopped: Sequence[str] = ()
     log_level: Level = "info"
     show_log: Callable[[str], object] = lambda text: None
+    lineage: Lineage | None = None
+    """The record that a server has made for it."""
     is_interrupted: bool = False
     """Setting it, even from a signal handler, ends the run once the turns in hand have."""
 
@@ -51,7 +53,8 @@ def start_flow(flow: CalledFlow, options: StartOptions) -> Summary:
     """Raises HeadraceError if it cannot start. What becomes of it after that is in its summary."""
     project, name, plan = flow.project, flow.project.name_of(flow.file.path), flow.plan()
     _check_names(plan, {"--once": options.once, "--stopped": options.stopped})
-    with open_history(project.state) as history, owned(folder := queues_folder(project.state, name)) as is_mine:
+    state = options.lineage.state if options.lineage else project.state
+    with open_history(state) as history, owned(folder := queues_folder(project.state, name)) as is_mine:
         if not is_mine:
             runs = (
                 f", as run {run.run_id}" for run in history.runs() if (run.flow, run.status) == (name, Status.RUNNING)
@@ -66,8 +69,9 @@ def start_flow(flow: CalledFlow, options: StartOptions) -> Summary:
                     raise FlowError(Fault(f"step {step} is disabled", Place("--once")))
             for own in (folder / "steps").glob("*"):
                 Temporary(own, 0).clear_temporary_files()
-            with history.new_run(name, flow.file.text) as started:
-                history.prune(project.file.history.keep_runs)
+            with history.new_run(name, flow.file.text, options.lineage) as started:
+                if options.lineage is None:
+                    history.prune(project.file.history.keep_runs)
                 plan = flow.plan(RunIdentity(started.run_id, started.start_time))
                 summary = _Run(flow, plan, started, history, queues, options).run()
     return summary
@@ -93,7 +97,7 @@ class _Run:
         self._jobs = self._launcher() if any(each.step.has_jobs for each in plan.steps.values()) else None
         self._plant = Plant(
             plan,
-            started.flow,
+            flow.project.name_of(flow.file.path),
             started.run_id,
             Wiring(plan),
             queues,

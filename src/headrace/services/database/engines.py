@@ -1,5 +1,6 @@
 """A service's URL as a SQLAlchemy engine, and the kind of link that suits it."""
 
+import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -39,6 +40,8 @@ def _engine_for(service: Database, file: Path | None) -> tuple[sa.Engine, type[L
         url = url.set(database=str(file))
     elif service.password is not None:
         url = url.set(password=service.password)
+    # They come last, so that none can take the place of a package that Headrace needs.
+    sys.path += [folder for folder in map(str, service.drivers) if folder not in sys.path]
     try:
         dialect = url.get_dialect()
     except sa.exc.NoSuchModuleError:
@@ -52,7 +55,8 @@ def _engine_for(service: Database, file: Path | None) -> tuple[sa.Engine, type[L
         dialect.import_dbapi()
     except ImportError as error:
         package = _PACKAGES.get(dialect.driver, dialect.driver)
-        raise DatabaseError(f"its driver cannot be loaded: {Link.reason(error)}\nRun pip install {package}.") from None
+        hint = f"Run pip install {package}, or upload its wheel to the server."
+        raise DatabaseError(f"its driver cannot be loaded: {Link.reason(error)}\n{hint}") from None
     link = Link
     if service.flavor in ("sqlite", "mysql") or (service.flavor, dialect.driver) == ("postgresql", "psycopg"):
         link = getattr(import_module(f"headrace.services.database.{service.flavor}"), service.flavor.title())

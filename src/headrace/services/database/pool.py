@@ -125,6 +125,11 @@ class Pool(Opened):
             if other is not link:
                 _discard(other)
 
+    def try_out(self) -> bool:
+        with self._named():
+            _discard(self._connected())
+        return True
+
     def for_script(self, context: Any) -> object:
         from headrace.services.database.scripting import ScriptDatabase
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Hashable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote
 
 from pydantic import Field, field_validator
 
@@ -16,6 +16,9 @@ from headrace.flow.settings import Duration
 if TYPE_CHECKING:
     from headrace.services.database.pool import Pool
 
+DRIVERS = "drivers"
+"""In a project's state: a folder for each wheel."""
+
 Flavor = Literal["sqlite", "postgresql", "mysql", "other"]
 
 _FLAVORS: dict[str, Flavor] = {
@@ -24,6 +27,10 @@ _FLAVORS: dict[str, Flavor] = {
     "postgres": "postgresql",
     "mysql": "mysql",
     "mariadb": "mysql",
+}
+_HARMLESS_OPTIONS = {
+    *("application_name", "charset", "client_encoding", "connect_timeout", "encrypt", "options", "service_name"),
+    *("ssl_verify_cert", "ssl_verify_identity", "sslmode", "target_session_attrs", "timeout"),
 }
 _EXAMPLES = "As in sqlite:///./shop.db or postgresql://user@host/shop."
 
@@ -76,6 +83,22 @@ class Database(Service["Pool"]):
             return None
         place = self._places.get(("url",)) or self._places.get(())
         return Path(os.path.realpath(folder_of(path, place) / os.path.expanduser(path)))  # noqa: PTH111 - Path.expanduser can raise
+
+    @property
+    def drivers(self) -> list[Path]:
+        """The folders of those that have been uploaded."""
+        return sorted(self._state.glob(f"{DRIVERS}/[!.]*")) if self._state else []
+
+    def files(self) -> Iterable[Path]:
+        return filter(None, [self.file])
+
+    def risks(self) -> Iterable[str]:
+        """Another kind of database may be a file, as DuckDB's is, and an option may name a file or a library."""
+        scheme, _, rest = self.whole_url.partition("://")
+        options = [name for name, _ in parse_qsl(rest.partition("?")[2], keep_blank_values=True)]
+        is_on_a_server = scheme.partition("+")[0] in ("mssql", "oracle") and not rest.startswith("/")
+        risky = [name for name in options if name.lower() not in _HARMLESS_OPTIONS]
+        return risky if self.flavor != "other" or is_on_a_server else [scheme, *risky]
 
     def identity(self) -> Hashable:
         if self.flavor == "sqlite":

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from decimal import Decimal
 from functools import lru_cache
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -25,6 +26,7 @@ from headrace.data.types import (
     kind,
     type_name,
 )
+from headrace.flow import fence
 from headrace.services.database.columns import Column
 from headrace.services.database.exact import exact_doubles, exactly, places, spelled
 from headrace.services.database.link import Link, Result
@@ -57,6 +59,8 @@ class Sqlite(Link):
         super().__init__(connection, service)
         self._spellings: dict[tuple[str, str], pl.DataFrame] = {}
         self._described = lru_cache(maxsize=64)(self._columns_of_view)
+        if fence.is_confined():
+            self.driver.set_authorizer(_within_fence)
 
     @classmethod
     def connect_options(cls, service: Database, url: sa.URL) -> dict[str, Any]:
@@ -206,6 +210,16 @@ class Sqlite(Link):
         if is_key and dtype == LONG:
             return "BIGINT"
         return type_name(dtype).upper() if isinstance(dtype, pl.Decimal) else _NAMES.get(kind(dtype), "TEXT")
+
+
+def _within_fence(action: int, first: str | None, *_: str | None) -> int:
+    """VACUUM attaches a file too, which has no name unless it is INTO one. A name that is computed is not told."""
+    if action == sqlite3.SQLITE_ATTACH and first not in ("", ":memory:"):
+        is_plain, path = first is not None and not first.lower().startswith("file:"), Path(first or "")
+        is_refused = not is_plain or bool(fence.why_not_read(path) or fence.why_not_changed(path))
+    else:
+        is_refused = action == sqlite3.SQLITE_PRAGMA and str(first).lower().endswith("_store_directory")
+    return sqlite3.SQLITE_DENY if is_refused else sqlite3.SQLITE_OK
 
 
 def _column(name: str, spelling: str) -> Column:

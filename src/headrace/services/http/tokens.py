@@ -50,6 +50,9 @@ class Tokens(Credentials):
         if header == self._header:
             self._doubted_until = -math.inf
 
+    def try_out(self) -> bool:
+        return bool(self.header())
+
     def close(self) -> None:
         self._client.close()
 

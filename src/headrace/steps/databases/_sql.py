@@ -4,7 +4,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from pydantic import Field
 
@@ -14,7 +14,7 @@ from headrace.data.types import NIL, STRING, type_name
 from headrace.flow.context import Context
 from headrace.flow.documents import read_text
 from headrace.flow.refusals import Refusal, calculated
-from headrace.flow.settings import Code, Formula
+from headrace.flow.settings import Code, Formula, Mark
 from headrace.flow.step import Step
 from headrace.formula.syntax import FormulaError
 from headrace.services.database.service import Database
@@ -44,7 +44,9 @@ class SqlStep(DatabaseStep):
         description="SQL in the database's own dialect, with `:name` for each value. It is never rewritten. "
         "To build it, write `{formula: ...}`, with `sql.identifier` around each name.",
     )
-    file: Path | None = Field(default=None, description="Or a file that holds the SQL.", examples=["./shop.sql"])
+    file: Annotated[Path | None, Mark.PART] = Field(
+        default=None, description="Or a file that holds the SQL.", examples=["./shop.sql"]
+    )
     bind: dict[str, Formula] = Field(
         default_factory=dict, description="Name to formula, for each `:name` in the SQL.", examples=["{id: in.id}"]
     )

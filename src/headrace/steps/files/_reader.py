@@ -15,6 +15,7 @@ from headrace.data.errors import RunError, counted, quoted, shown
 from headrace.data.frames import columns, frame_of
 from headrace.data.text import json_lines
 from headrace.data.types import LONG, STRING, Schema
+from headrace.flow import fence
 from headrace.flow.context import Context
 from headrace.flow.paths import is_pattern, matches, paths_of
 from headrace.flow.settings import STANDARD_STREAM, Formula, RowPath, Size
@@ -140,7 +141,7 @@ class FileReader(FedSource, Opener):
             with failing_run(str(each)):
                 if len(paths) > _MOST_PEEKED or not os.path.isfile(each):  # noqa: PTH113 - as above
                     return None
-                if packing_of(document := Document.of(each)) or not self.is_quick(document):
+                if packing_of(document := _document(each, context)) or not self.is_quick(document):
                     return None
                 table = self.table(self.decoded(document, None), None)
             if len(_peeked) >= _MOST_PEEKED:
@@ -244,6 +245,9 @@ def _printable(name: str) -> str:
 def _document(path: Path, context: Context) -> Document:
     if path == STANDARD_STREAM:
         return copied(sys.stdin.buffer, str(path), context.scratch)
+    # A pattern may have met a link that leads out.
+    if why := fence.why_not_read(path):
+        raise FormatError(f"it {why}")
     if os.path.isfile(path):  # noqa: PTH113 - Path.is_file can raise
         return Document.of(path)
     with path.open("rb") as pipe:

@@ -21,6 +21,7 @@ from headrace.flow.step import Schemas, Step
 from headrace.flow.trail import Stamp, Trail
 from headrace.steps.files._listing import FIELDS, files_of, rows_of, top_folder, why_unlistable
 from headrace.steps.files._transfer import Transfer
+from headrace.steps.files.list_files import ListFiles
 
 _UNFINISHED = (".tmp", ".part", ".partial", ".filepart", ".crdownload")
 _FILES_AT_ONCE = 200
@@ -54,6 +55,9 @@ class WatchFiles(AwakeSource):
             for path in (path for path in (*step.files(), *places) if _matches(path.parts, pattern.parts)):
                 return f"this flow writes {shown(path)}, and would take it in again\nWrite it elsewhere."
         return None
+
+    def glimpse(self) -> Step:
+        return ListFiles.model_construct(path=self.path, phase=self.phase)
 
     def serve(self, intake: Intake, context: Context) -> None:
         watch = _Watch(self, intake, context)

@@ -3,19 +3,21 @@
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from typing import Annotated
 
 from pydantic import Field, PrivateAttr
 
 from headrace.data.errors import Place, quoted, shown, suggest
+from headrace.flow import fence
 from headrace.flow.call import Assignment, Call
 from headrace.flow.context import Context
 from headrace.flow.deferred import Deferred, Way
 from headrace.flow.job_file import JobFile, is_inside, job_file, near_paths
-from headrace.flow.jobs import Order
+from headrace.flow.jobs import Order, SettingError
 from headrace.flow.nodes import Node
 from headrace.flow.parameters import folder_of
 from headrace.flow.plan import Plan
-from headrace.flow.settings import Cell
+from headrace.flow.settings import Cell, Mark
 from headrace.steps.jobs._starting import Launching, given
 
 
@@ -25,7 +27,9 @@ class OfFlows(Launching):
         description="Settings of the job's steps, as `--set` gives them.",
         examples=["{sink.path: {formula: in.target}}"],
     )
-    overrides: list[Path] = Field(default_factory=list, description="Files of such settings, as for `--overrides`.")
+    overrides: Annotated[list[Path], Mark.PART] = Field(
+        default_factory=list, description="Files of such settings, as for `--overrides`."
+    )
     skip_check: bool = Field(default=False, description="Do not look at the job's file while checking this flow.")
 
     _jobs: dict[Path, JobFile | None] = PrivateAttr(default_factory=dict)
@@ -48,6 +52,8 @@ class OfFlows(Launching):
 
     def order_with(self, settings: Mapping[str, Node]) -> Order:
         paths = self.flow_paths()[1] or ()
+        if fence.has_met_stranger() and any(path.suffix == ".py" for path in paths):
+            raise SettingError("a script is not a flow, and running one needs the grant `run_code`")
         values = {"-p": given(self.parameters), "--set": {**given(self.set), **settings}}
         words = [word for path in self.overrides for word in ("--overrides", str(path))]
         return Order(paths, words, {option: near_paths(named, paths) for option, named in values.items()})
@@ -142,7 +148,7 @@ def _named(jobs: Sequence[JobFile]) -> str:
 
 
 class OfListedFlows(OfFlows):
-    flow: list[Path] = Field(
+    flow: Annotated[list[Path], Mark.PART] = Field(
         min_length=1,
         description="A flow's file, or several, which are run in turn until one fails.",
         examples=["./load.flow.yaml", "{formula: in.job}"],

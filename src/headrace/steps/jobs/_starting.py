@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Collection, Generator, Mapping
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
@@ -16,7 +16,7 @@ from headrace.flow.engine import Engine
 from headrace.flow.jobs import Order, Outcome
 from headrace.flow.nodes import Entries, Node, Scalar, is_nil
 from headrace.flow.reader import SettingsReader, place_of
-from headrace.flow.settings import Cell, Duration
+from headrace.flow.settings import Cell, Duration, Mark
 from headrace.formula.parser import spaces_named
 from headrace.steps.jobs._reporting import Reporting
 from headrace.steps.jobs._row_by_row import Task
@@ -37,9 +37,13 @@ class Launching(Reporting):
     timeout: Duration | None = Field(default=None, gt=0, description="Then the job is ended, as `TIMEOUT`.")
     group: str | None = Field(default=None, min_length=1, description="A name by which `kill_run` finds the job.")
     workdir: Path | None = Field(default=None, description="The job's working directory, if not this run's.")
-    install: Path | None = Field(default=None, description="The folder of another environment that has Headrace.")
-    python_path: list[Path] = Field(default_factory=list, description="Folders that the job can import from.")
-    python_args: list[str] = Field(
+    install: Annotated[Path | None, Mark.CODE] = Field(
+        default=None, description="The folder of another environment that has Headrace."
+    )
+    python_path: Annotated[list[Path], Mark.CODE] = Field(
+        default_factory=list, description="Folders that the job can import from."
+    )
+    python_args: Annotated[list[str], Mark.CODE] = Field(
         default_factory=list, description="Options for Python itself.", examples=["[-X, dev]"]
     )
     engine: dict[str, Cell] = Field(

@@ -1,6 +1,7 @@
 import re
 from contextlib import closing
 from pathlib import Path
+from typing import Annotated
 
 from pydantic import Field
 
@@ -15,7 +16,7 @@ from headrace.flow.jobs import Command, JobError, Process
 from headrace.flow.parameters import folder_of
 from headrace.flow.paths import refused
 from headrace.flow.reader import place_of
-from headrace.flow.settings import Charset, Duration, Size
+from headrace.flow.settings import Charset, Duration, Mark, Size
 from headrace.flow.step import Outputs
 from headrace.steps.jobs._row_by_row import RowByRow, Task
 
@@ -28,7 +29,7 @@ class RunCommand(Adding, RowByRow):
 
     has_jobs = True
 
-    command: list[str] = Field(
+    command: Annotated[list[str], Mark.CODE, Mark.PART] = Field(
         min_length=1,
         description="The program and its arguments. Any of them, and any other setting, may be `{formula: ...}` over "
         "the row.",

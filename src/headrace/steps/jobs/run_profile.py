@@ -1,6 +1,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from typing import Annotated
 
 import polars as pl
 from pydantic import Field
@@ -12,7 +13,7 @@ from headrace.flow.graph import Gate
 from headrace.flow.job_file import JobFile, job_file
 from headrace.flow.jobs import Order, Outcome, SettingError
 from headrace.flow.nodes import is_nil
-from headrace.flow.settings import Cell, Formula
+from headrace.flow.settings import Cell, Formula, Mark
 from headrace.formula.names import Space
 from headrace.profiler.metrics import METRICS
 from headrace.profiler.results import has_own_type, info_of, result_of
@@ -27,7 +28,7 @@ class RunProfile(OfFlows, Starting):
 
     spaces = ("run", "gates", "info", "results")
 
-    job: Path = Field(
+    job: Annotated[Path, Mark.PART] = Field(
         description="The flow's file, such as `headrace profile --save-job` writes.", examples=["./profile.flow.yaml"]
     )
     source: Cell | None = Field(

@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -8,24 +8,26 @@ from headrace.data.errors import Place, quoted, shown
 from headrace.flow.context import Context
 from headrace.flow.jobs import CLASS_NAME, Order, SettingError
 from headrace.flow.resolver import node_for
-from headrace.flow.settings import Cell, Charset
+from headrace.flow.settings import Cell, Charset, Mark
 from headrace.steps.jobs._starting import Starting, given
 
 
 class RunScript(Starting):
     """Run Python scripts, or a class, in a process of their own: once, or once for each input row."""
 
-    script: list[Path] = Field(
+    script: Annotated[list[Path], Mark.CODE, Mark.PART] = Field(
         default_factory=list, description="A `.py` file, or several, which are run in turn.", examples=["./load.py"]
     )
-    class_name: str | None = Field(
+    class_name: Annotated[str | None, Mark.CODE] = Field(
         default=None,
         alias="class",
         description="Or a class, which is made with no arguments, and whose `run` is called.",
         examples=["shop.jobs:Load"],
     )
     charset: Charset | None = Field(default=None, description="How the scripts are encoded, if they do not say.")
-    include: list[Path] = Field(default_factory=list, description="Folders whose scripts run first, in name order.")
+    include: Annotated[list[Path], Mark.CODE, Mark.PART] = Field(
+        default_factory=list, description="Folders whose scripts run first, in name order."
+    )
     variables: dict[str, Cell] = Field(
         default_factory=dict,
         description="Values that become the script's globals.",

@@ -1,6 +1,6 @@
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import polars as pl
 from pydantic import Field, field_validator, model_validator
@@ -11,7 +11,7 @@ from headrace.data.types import Schema, common_type, kind, type_name
 from headrace.flow.context import Context
 from headrace.flow.graph import check_gate_names
 from headrace.flow.service import Service
-from headrace.flow.settings import Code, FieldType
+from headrace.flow.settings import Code, FieldType, Mark
 from headrace.flow.step import Grain, OrderedStep, Outputs, Schemas, State, Step, WholeInputStep
 from headrace.spill.spool import Held
 from headrace.steps.rows._script import Script
@@ -23,8 +23,10 @@ class Python(Step):
     more_outputs = "any in `gates`"
     can_fail = False
 
-    code: Code | None = Field(default=None, description="Python that defines the function.")
-    file: Path | None = Field(default=None, description="Or a file that does.", examples=["./clean.py"])
+    code: Annotated[Code | None, Mark.CODE] = Field(default=None, description="Python that defines the function.")
+    file: Annotated[Path | None, Mark.CODE, Mark.PART] = Field(
+        default=None, description="Or a file that does.", examples=["./clean.py"]
+    )
     mode: Literal["whole", "batch"] = Field(
         default="whole",
         description="`whole` calls it once, with all the rows, which must fit in `memory`. `batch` calls it for "

@@ -1,0 +1,48 @@
+"""`headrace serve`."""
+
+import gc
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from headrace.cli.output import complain
+from headrace.data.errors import HeadraceError
+
+if TYPE_CHECKING:
+    from headrace.server.site import Site
+
+
+def serve(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The project, or a folder in it.")] = Path(),
+    host: Annotated[
+        str, typer.Option(help="The address to listen on. Another needs users, and TLS or a proxy.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any that is free.")] = 8470,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the link.")] = False,
+) -> None:
+    """Serve the project: its API, schedules, always-on flows and metrics."""
+    import logging
+    import webbrowser
+
+    from headrace.server import serving
+
+    def announce(site: "Site") -> None:
+        complain(f"Serving {site.project.folder} at {site.url}")
+        if site.door.code is None:
+            if site.door.provider is None and not any(user.role == "admin" for user in site.door.users.all()):
+                complain("It has no admin. To add one: headrace users add NAME --role admin")
+            return
+        link = f"{site.url}/api/auth/link?code={site.door.code}"
+        complain(f"This link signs you in, once: {link}")
+        if not no_browser:
+            # A browser on the terminal would not return.
+            threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
+
+    if not folder.is_dir():
+        raise HeadraceError(f"there is no folder {folder}")
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    gc.freeze()
+    gc.enable()
+    serving.serve(folder, host, port, announce)

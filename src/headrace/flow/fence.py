@@ -1,0 +1,155 @@
+"""What a process that the server has started may reach. Without a server there is no fence.
+
+It starts with the limits of whoever asked for the work, and takes on those of each person whose flow, service or
+parameter set it meets. It is kept in the environment, so that jobs inherit it.
+"""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from headrace.data.errors import shown
+from headrace.data.versioned import read_entries
+
+VARIABLE = "HEADRACE_FENCE"
+AUTHORS_FILE = "authors.json"
+"""In the server's state: the `Limits` of whoever last saved each thing, if that person has any."""
+
+FLOW_NAME = re.compile(r".+\.flow\.(?:yaml|yml|json)", re.IGNORECASE)
+CODE_NAME = re.compile(rf"{FLOW_NAME.pattern}|.*\.(?:py|pyc|pth|so|sh|sql)", re.IGNORECASE)
+_PROJECT_FILE = "headrace.yaml"
+
+
+class Limits(NamedTuple):
+    name: str
+    """The person's."""
+    is_confined: bool = False
+    withheld: Sequence[str] = ()
+    """Secrets, and service accounts with all of theirs."""
+
+
+class Fence(NamedTuple):
+    project: str
+    state: str
+    allowed: Sequence[str]
+    closed: Sequence[str]
+    """Files and folders that no allowed folder opens. All of these four are real paths."""
+    confined_as: str = ""
+    """Why paths must stay inside, if they must."""
+    withheld: Mapping[str, str] = {}
+    """Each with why."""
+    has_met_stranger: bool = False
+    """Whether any of the work was written by someone who may not run code."""
+
+    def narrowed(self, limits: Limits, deed: str) -> "Fence":
+        """`deed` is what that person did, in words."""
+        said = f"{limits.name} {deed}"
+        own = f"{said}, and lacks the grant `run_code`" * limits.is_confined
+        return self._replace(
+            confined_as=self.confined_as or own, withheld={**dict.fromkeys(limits.withheld, said), **self.withheld}
+        )
+
+    def why_out_of_reach(self, path: Path) -> str | None:
+        """As if it were confined. The project's flows and code can be read wherever in it they are."""
+        real = Path(os.path.realpath(path))
+        if self.is_closed(real) or real.name.lower() == _PROJECT_FILE:
+            return "belongs to Headrace itself"
+        tops = [*self.allowed, *[self.project] * bool(CODE_NAME.fullmatch(real.name))]
+        ways = [real.relative_to(top).parts for top in tops if real.is_relative_to(top)]
+        if not ways and str(real) != os.devnull:
+            return "is outside the project's allowed folders"
+        return "is hidden" if ways and all(any(part.startswith(".") for part in way) for way in ways) else None
+
+    def why_unchangeable(self, path: Path) -> str | None:
+        """Whoever could change these could run code, once someone else starts them."""
+        real = Path(os.path.realpath(path))
+        if any(CODE_NAME.fullmatch(each.name) or each.name.lower() == _PROJECT_FILE for each in (path, real)):
+            return "is a flow, a script or a project's file"
+        # On some disks every file is executable.
+        is_program = not real.suffix and os.path.isfile(real) and os.access(real, os.X_OK)  # noqa: PTH113 - Path.is_file can raise
+        return "is a program" if is_program else None
+
+    def is_closed(self, real: Path) -> bool:
+        """Some disks ignore the case of letters."""
+        folded = Path(str(real).casefold())
+        return any(folded.is_relative_to(each.casefold()) for each in (self.state, *self.closed))
+
+    def author_of(self, thing: Path | str) -> Limits | None:
+        """A file that any confined flow could have written has a stranger for its author."""
+        if (found := read_entries(Path(self.state, AUTHORS_FILE)).get(self.key_of(thing))) is not None:
+            return Limits(*found)
+        if isinstance(thing, Path) and not (self.why_out_of_reach(thing) or self.why_unchangeable(thing)):
+            return Limits("", True, ["*"])
+        return None
+
+    def key_of(self, thing: Path | str) -> str:
+        return thing if isinstance(thing, str) else os.path.relpath(os.path.realpath(thing), self.project).casefold()
+
+    def as_text(self) -> str:
+        return json.dumps(self)
+
+
+def current() -> Fence | None:
+    return _parsed(text) if (text := os.environ.get(VARIABLE)) else None
+
+
+def meet(thing: Path | str) -> None:
+    """To be called once a file has been read, or with words such as `service db` for a part of the project's file."""
+    if (fence := current()) is None or (author := fence.author_of(thing)) is None:
+        return
+    name = shown(thing) if isinstance(thing, Path) else thing
+    if author.name:
+        fence = fence.narrowed(author, f"last saved {name}")
+    else:
+        why = f"any flow could have written {name}, as its name is not that of a flow or a script"
+        fence = fence._replace(confined_as=fence.confined_as or why, withheld={"*": why, **fence.withheld})
+    os.environ[VARIABLE] = fence._replace(has_met_stranger=fence.has_met_stranger or author.is_confined).as_text()
+
+
+def is_by_stranger(thing: Path | str) -> bool:
+    return (fence := current()) is not None and (author := fence.author_of(thing)) is not None and author.is_confined
+
+
+def has_met_stranger() -> bool:
+    return (fence := current()) is not None and fence.has_met_stranger
+
+
+def is_confined() -> bool:
+    return (fence := current()) is not None and bool(fence.confined_as)
+
+
+def why_not_read(path: Path) -> str | None:
+    """The words that follow the path in a message."""
+    if (fence := current()) is None or not fence.confined_as:
+        return None
+    return (why := fence.why_out_of_reach(path)) and f"{why}, and this work is confined: {fence.confined_as}"
+
+
+def why_not_changed(path: Path) -> str | None:
+    """Of a path that may be read, or that is Headrace's own choice."""
+    if (fence := current()) is None or not fence.confined_as:
+        return None
+    return (why := fence.why_unchangeable(path)) and f"{why}, and this work is confined: {fence.confined_as}"
+
+
+def unclosed(paths: Iterable[Path]) -> Iterable[Path]:
+    """To a pattern, what belongs to Headrace is as a hidden file is."""
+    if (fence := current()) is None or not fence.confined_as:
+        return paths
+    return (path for path in paths if path.name != _PROJECT_FILE and not fence.is_closed(Path(os.path.realpath(path))))
+
+
+def why_withheld(secret: str) -> str | None:
+    """A service account's are named ACCOUNT/KEY, and `*` stands for all accounts."""
+    account, slash, _ = secret.partition("/")
+    withheld = fence.withheld if (fence := current()) else {}
+    return withheld.get(account) or (withheld.get("*") if slash else None)
+
+
+@lru_cache(maxsize=1)
+def _parsed(text: str) -> Fence:
+    return Fence(*json.loads(text))

@@ -1,0 +1,1 @@
+"""The REST API, with sign-in, roles and metrics."""

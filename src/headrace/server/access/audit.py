@@ -1,0 +1,37 @@
+"""Who changed what, or tried to. No value is ever recorded."""
+
+from datetime import datetime
+
+from pydantic import BaseModel, Field
+
+from headrace.server.database import Database
+from headrace.store.history import now
+
+_LONGEST = 500
+
+
+class Entry(BaseModel):
+    id: int
+    time: datetime
+    user: str
+    address: str
+    action: str
+    subject: str
+    status: int | None = Field(description="The answer's. None while it is under way, or if the server died meanwhile.")
+
+
+class Audit:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def record(self, user: str, address: str, action: str, subject: str, status: int | None = None) -> int:
+        statement = "INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?) RETURNING id"
+        texts = (text[:_LONGEST] for text in (user, address, action, subject))
+        return int(self._db.change(statement, now().isoformat(), *texts, status)[0][0])
+
+    def complete(self, number: int, subject: str, status: int) -> None:
+        self._db.change("UPDATE audit SET subject = ?, status = ? WHERE id = ?", subject[:_LONGEST], status, number)
+
+    def entries(self, limit: int, before: int | None) -> list[Entry]:
+        found = self._db.select("SELECT * FROM audit WHERE id < ? ORDER BY id DESC LIMIT ?", before or 2**63 - 1, limit)
+        return [Entry(**dict(zip(Entry.model_fields, row, strict=True))) for row in found]

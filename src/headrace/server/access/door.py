@@ -1,0 +1,95 @@
+"""All the ways to sign in, and who a request is from."""
+
+import secrets
+import threading
+from hashlib import sha256
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from headrace.flow.vault import Vault
+from headrace.server.access import oidc, sessions
+from headrace.server.access.accounts import Accounts
+from headrace.server.access.audit import Audit
+from headrace.server.access.roles import ACCOUNTS, OWNER, Person
+from headrace.server.access.sessions import Sessions
+from headrace.server.access.throttle import Throttle
+from headrace.server.access.users import Users
+from headrace.server.answers import DeniedError
+from headrace.server.database import Database
+from headrace.server.settings import ServerSettings
+
+
+class Door:
+    def __init__(self, db: Database, vault: Vault, settings: ServerSettings, url: str) -> None:
+        self.users = Users(db)
+        self.audit = Audit(db)
+        self.sessions = Sessions(db, self.users)
+        self.accounts = Accounts(vault, self.sessions, f"{url}/api/token")
+        self.provider = oidc.Provider(settings.oidc) if settings.oidc else None
+        self.is_alone = self.provider is None and not self.users.all()
+        self.code = secrets.token_urlsafe(32) if self.is_alone else None
+        """Of the link for the owner, until it has been used."""
+        self.is_secure = url.startswith("https:")
+        # All ports of a host share their cookies. The prefix keeps other hosts of a domain from setting it.
+        self.cookie = "__Host-" * self.is_secure + f"headrace-{sha256(url.encode()).hexdigest()[:8]}"
+        self._seconds = settings.session
+        self._throttle = Throttle()
+        self._lock = threading.Lock()
+        # The provider's groups may have other roles by now.
+        self.sessions.end_all(f"{oidc.PREFIX}*")
+        if not self.is_alone:
+            self.sessions.end_all(OWNER.name)
+
+    def token_of(self, request: Request) -> str:
+        """A cookie counts only from this site's own pages."""
+        if (header := request.headers.get("authorization")) is not None:
+            scheme, _, token = header.partition(" ")
+            return token.strip() if scheme.lower() == "bearer" else ""
+        is_own = request.headers.get("sec-fetch-site", "none") in ("same-origin", "none")
+        token = request.cookies.get(self.cookie, "")
+        return token if is_own and token.startswith(sessions.PREFIX) else ""
+
+    def may_wait_for(self, token: str) -> bool:
+        """Whether `holder_of` may have to ask the provider."""
+        return self.provider is not None and bool(token) and not token.startswith(sessions.PREFIX)
+
+    def holder_of(self, token: str) -> Person:
+        if self.provider is not None and self.may_wait_for(token):
+            return self.provider.bearer_of(token)
+        if (person := self.sessions.holder_of(token)) is None:
+            raise DeniedError(401, "the sign-in has ended, or never was" if token else "this needs a sign-in")
+        return person
+
+    def verified(self, name: str, password: str, request: Request) -> tuple[Person, str | None] | None:
+        """With a local user's password hash. An account's secret is too long to guess, so nobody can lock it out."""
+        address = address_of(request)
+        if name in ACCOUNTS and (account := self.accounts.verified(name, password)):
+            return account, None
+        found = self._throttle.attempt(name, address, lambda: self.users.verified(name, password))
+        if found is None:
+            # What was typed for a name may well be a password.
+            known = [*ACCOUNTS, *(user.name for user in self.users.all())]
+            self.audit.record(
+                next((each for each in known if each.lower() == name.lower()), ""), address, "sign_in", "", 401
+            )
+        return found
+
+    def take_code(self, code: str) -> bool:
+        with self._lock:
+            is_right = self.code is not None and secrets.compare_digest(
+                self.code.encode(), code.encode(errors="replace")
+            )
+            self.code = None if is_right else self.code
+            return is_right
+
+    def admit(self, person: Person, request: Request, response: Response, password_hash: str | None = None) -> None:
+        token = self.sessions.begin(person, self._seconds, password_hash)
+        self.audit.record(person.name, address_of(request), "sign_in", "", 200)
+        response.set_cookie(
+            self.cookie, token, int(self._seconds), secure=self.is_secure, httponly=True, samesite="strict"
+        )
+
+
+def address_of(request: Request) -> str:
+    return request.client.host if request.client else ""

@@ -1,0 +1,196 @@
+"""An OpenID Connect provider: the code flow with PKCE for browsers, and its JWT access tokens."""
+
+import math
+import secrets
+import threading
+import time
+from base64 import urlsafe_b64encode
+from hashlib import sha256
+from typing import Any, NamedTuple, Self
+from urllib.parse import quote_plus, urlencode
+
+import httpx2
+from joserfc import jwt
+from joserfc.errors import InvalidKeyIdError, JoseError
+from joserfc.jwk import KeySet
+from joserfc.jws import JWSRegistry
+
+from headrace.server.access.roles import GRANTS, ROLES, Person, usual_grants
+from headrace.server.answers import DeniedError
+from headrace.server.settings import OidcSettings, safe_url
+from headrace.services.tls import Tls
+
+PREFIX = "oidc:"
+"""Before each of its people's names, which no local user's can have."""
+
+# Never one whose key is a shared secret: a public key could then stand for that.
+_ALGORITHMS = [*(f"{kind}{bits}" for kind in ("RS", "PS", "ES") for bits in (256, 384, 512)), "Ed25519", "EdDSA"]
+_ENDPOINTS = ("authorization_endpoint", "token_endpoint", "jwks_uri")
+_LEEWAY = 30
+_FRESH_FOR, _USABLE_FOR, _BETWEEN_FETCHES = 300, 3600, 2
+
+
+class Attempt(NamedTuple):
+    """What a browser holds while it is at the provider."""
+
+    state: str
+    nonce: str
+    verifier: str
+
+    @classmethod
+    def new(cls) -> Self:
+        return cls(*(secrets.token_urlsafe(32) for _ in range(3)))
+
+
+class _Published(NamedTuple):
+    about: dict[str, Any]
+    keys: KeySet
+    fetched: float
+
+
+class Provider:
+    def __init__(self, settings: OidcSettings) -> None:
+        self._settings = settings
+        self._client = httpx2.Client(timeout=10, verify=Tls(ca=settings.ca).context())
+        self._registry = JWSRegistry(algorithms=_ALGORITHMS, strict_check_header=False)
+        self._known: _Published | None = None
+        self._tried, self._failure = -math.inf, ""
+        self._lock = threading.Lock()
+
+    def close(self) -> None:
+        self._client.close()
+
+    def address_for(self, attempt: Attempt, back: str) -> str:
+        query = {
+            "response_type": "code",
+            "client_id": self._settings.client_id,
+            "redirect_uri": back,
+            "scope": " ".join(dict.fromkeys(["openid", *self._settings.scopes])),
+            "state": attempt.state,
+            "nonce": attempt.nonce,
+            "code_challenge": urlsafe_b64encode(sha256(attempt.verifier.encode()).digest()).decode().rstrip("="),
+            "code_challenge_method": "S256",
+        }
+        endpoint = self._published().about["authorization_endpoint"]
+        return f"{endpoint}{'&' if '?' in endpoint else '?'}{urlencode(query)}"
+
+    def signed_in(self, attempt: Attempt, code: str, back: str) -> Person:
+        settings, about = self._settings, self._published().about
+        form = {
+            "grant_type": "authorization_code",
+            "code": code,
+            "redirect_uri": back,
+            "code_verifier": attempt.verifier,
+        }
+        auth = settings.client_secret and (quote_plus(settings.client_id), quote_plus(settings.client_secret))
+        form |= {} if auth else {"client_id": settings.client_id}
+        tokens = self._ask("POST", about["token_endpoint"], 401, data=form, auth=auth or None)
+        claims = self._verified(str(tokens.get("id_token")), settings.client_id).claims
+        if claims.get("nonce") != attempt.nonce or claims.get("azp", settings.client_id) != settings.client_id:
+            raise DeniedError(401, "the provider's token is for another sign-in")
+        # By the standard, a provider may keep all but the essential claims for this endpoint.
+        if self._groups(claims) is None and "userinfo_endpoint" in about:
+            bearer = {"Authorization": f"Bearer {tokens.get('access_token')}"}
+            more = self._ask("GET", about["userinfo_endpoint"], 401, headers=bearer)
+            claims = more | claims if more.get("sub") == claims["sub"] else claims
+        return self._person(claims)
+
+    def bearer_of(self, token: str) -> Person:
+        found = self._verified(token, self._settings.audience or self._settings.client_id)
+        # RFC 9068 tells the kind in the header, and Keycloak in a claim.
+        is_for_access = str(found.header.get("typ")).lower().endswith("at+jwt") or found.claims.get("typ") == "Bearer"
+        if not is_for_access and found.claims.keys() & {"typ", "nonce", "at_hash", "events"}:
+            raise DeniedError(401, "the token is not an access token")
+        return self._person(found.claims)
+
+    def _verified(self, token: str, audience: str) -> jwt.Token:
+        wanted = jwt.JWTClaimsRegistry(
+            leeway=_LEEWAY,
+            iss={"essential": True, "value": self._settings.issuer},
+            aud={"essential": True, "value": audience},
+            sub={"essential": True},
+            exp={"essential": True},
+        )
+        try:
+            try:
+                found = jwt.decode(token, self._published().keys, registry=self._registry)
+            except InvalidKeyIdError:
+                found = jwt.decode(token, self._published(is_doubted=True).keys, registry=self._registry)
+            wanted.validate(found.claims)
+        except JoseError as error:
+            raise DeniedError(401, f"the token is refused: {error.description or error.error}") from None
+        except (ValueError, TypeError, RecursionError):
+            raise DeniedError(401, "the token is not a JWT") from None
+        return found
+
+    def _groups(self, claims: dict[str, Any]) -> list[str] | None:
+        """A claim's own name may have dots, as a URL has."""
+        found: Any = claims
+        for part in [name] if (name := self._settings.groups_claim) in claims else name.split("."):
+            found = found.get(part) if isinstance(found, dict) else None
+        return [found] if isinstance(found, str) else list(map(str, found)) if isinstance(found, list) else None
+
+    def _person(self, claims: dict[str, Any]) -> Person:
+        settings, groups = self._settings, set(self._groups(claims) or ())
+        name = str(claims.get(settings.name_claim) or claims["sub"])[:200].encode(errors="replace").decode()
+        role = next((role for role in reversed(ROLES) if groups.intersection(settings.roles.get(role, ()))), None)
+        if role is None:
+            raise DeniedError(
+                403, f"{name} is in no group that has a role here, by the claim `{settings.groups_claim}`"
+            )
+        grants = (
+            grant
+            for grant in GRANTS
+            if (
+                groups.intersection(settings.grants[grant]) if grant in settings.grants else grant in usual_grants(role)
+            )
+        )
+        return Person.of(PREFIX + name, role, grants)
+
+    def _published(self, is_doubted: bool = False) -> _Published:
+        """Keys are fetched again after a while, and for a token with a new one. They outlast a short outage."""
+
+        def known_within(seconds: float) -> _Published | None:
+            return self._known if self._known and time.monotonic() - self._known.fetched < seconds else None
+
+        if not is_doubted and (fresh := known_within(_FRESH_FOR)):
+            return fresh
+        # Those who can make do with the old keys do not wait for a provider that hangs.
+        if self._lock.acquire(blocking=is_doubted or not known_within(_USABLE_FOR)):
+            try:
+                if time.monotonic() - self._tried >= _BETWEEN_FETCHES:
+                    self._fetch()
+            finally:
+                self._lock.release()
+        if (usable := known_within(_USABLE_FOR)) is None:
+            raise DeniedError(503, self._failure)
+        return usable
+
+    def _fetch(self) -> None:
+        issuer = self._settings.issuer
+        try:
+            about = self._ask("GET", f"{issuer.rstrip('/')}/.well-known/openid-configuration", 503)
+            if about.get("issuer") != issuer:
+                raise ValueError(f"it calls itself {about.get('issuer')}, and `issuer` is {issuer}")
+            for name in {*_ENDPOINTS, *about.keys() & {"userinfo_endpoint"}}:
+                safe_url(str(about.get(name, name)))
+            keys: Any = self._ask("GET", about["jwks_uri"], 503)
+            self._known = _Published(about, KeySet.import_key_set(keys), time.monotonic())
+        except DeniedError as error:
+            self._failure = str(error)
+        except (JoseError, ValueError, KeyError, TypeError) as error:
+            self._failure = f"the sign-in provider cannot be used: {error}"
+        self._tried = time.monotonic()
+
+    def _ask(self, method: str, url: str, refusal: int, **options: Any) -> dict[str, Any]:
+        try:
+            answer = self._client.request(method, url, **options)
+            found = dict(answer.json())
+        except httpx2.HTTPError as error:
+            raise DeniedError(503, f"the sign-in provider cannot be reached: {error}") from None
+        except (ValueError, TypeError):
+            raise DeniedError(503, f"the sign-in provider's answer at {url} is not a JSON object") from None
+        if not answer.is_success:
+            why = found.get("error_description") or found.get("error") or answer.status_code
+            raise DeniedError(refusal, f"the sign-in provider refuses: {why}")
+        return found

@@ -1,0 +1,44 @@
+"""The tokens that the server gives out, for a browser's cookie or as a bearer's. Only their digests are kept."""
+
+import json
+import secrets
+import time
+from hashlib import sha256
+
+from headrace.server.access.roles import Person
+from headrace.server.access.users import Users
+from headrace.server.database import Database
+
+PREFIX = "headrace_"
+
+
+class Sessions:
+    def __init__(self, db: Database, users: Users) -> None:
+        self._db = db
+        self._users = users
+
+    def begin(self, person: Person, seconds: float, password_hash: str | None = None) -> str:
+        """A local user's lasts only as long as that password, and has whatever role the user has by then."""
+        token, now = PREFIX + secrets.token_urlsafe(32), time.time()
+        self._db.change("DELETE FROM sessions WHERE expires < ?", now)
+        row = _digest(token), person.name, person.role, json.dumps(person.grants), password_hash, now + seconds
+        self._db.change("INSERT INTO sessions VALUES (?, ?, ?, ?, ?, ?)", *row)
+        return token
+
+    def holder_of(self, token: str) -> Person | None:
+        query = "SELECT name, role, grants, password FROM sessions WHERE digest = ? AND expires > ?"
+        for name, role, grants, password_hash in self._db.select(query, _digest(token), time.time()):
+            if password_hash is not None:
+                return self._users.with_hash(name, password_hash)
+            return Person.of(name, role, json.loads(grants))
+        return None
+
+    def end(self, token: str) -> None:
+        self._db.change("DELETE FROM sessions WHERE digest = ?", _digest(token))
+
+    def end_all(self, name_pattern: str) -> None:
+        self._db.change("DELETE FROM sessions WHERE name GLOB ?", name_pattern)
+
+
+def _digest(token: str) -> bytes:
+    return sha256(token.encode(errors="replace")).digest()

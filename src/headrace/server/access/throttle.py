@@ -1,0 +1,75 @@
+"""Slows down whoever guesses passwords, without letting them lock the real user out from elsewhere at once."""
+
+import ipaddress
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import TypeVar
+
+from headrace.server.answers import DeniedError
+
+Found = TypeVar("Found")
+
+_WINDOW = 15 * 60
+_MOST_FAILURES = {"pair": 5, "address": 50, "name": 200}
+# Each hash takes 64 MB.
+_AT_ONCE, _MOST_WAITING = 2, 32
+
+
+class Throttle:
+    def __init__(self) -> None:
+        self._failures: dict[tuple[str, ...], deque[float]] = {}
+        """Those that failed longest ago come first."""
+        self._lock = threading.Lock()
+        self._working = threading.Semaphore(_AT_ONCE)
+        self._waiting = threading.Semaphore(_MOST_WAITING)
+
+    def attempt(self, name: str, address: str, verify: Callable[[], Found | None]) -> Found | None:
+        name, address = name.lower()[:100], _network_of(address)
+        keys = ("pair", name, address), ("address", address), ("name", name)
+        self._refuse_past_limit(keys)
+        if not self._waiting.acquire(blocking=False):
+            raise DeniedError(429, "too many are signing in at once", {"Retry-After": "1"})
+        try:
+            with self._working:
+                self._refuse_past_limit(keys)
+                found = verify()
+                self._note(keys, has_failed=found is None)
+                return found
+        finally:
+            self._waiting.release()
+
+    def _refuse_past_limit(self, keys: tuple[tuple[str, ...], ...]) -> None:
+        with self._lock:
+            wait = math.ceil(max(self._waits(keys), default=0))
+        if wait > 0:
+            message = f"too many wrong passwords; try again in {math.ceil(wait / 60)} min"
+            raise DeniedError(429, message, {"Retry-After": str(wait)})
+
+    def _waits(self, keys: tuple[tuple[str, ...], ...]) -> Iterator[float]:
+        for key in keys:
+            if len(times := self._failures.get(key, deque())) == _MOST_FAILURES[key[0]]:
+                yield times[0] + _WINDOW - time.monotonic()
+
+    def _note(self, keys: tuple[tuple[str, ...], ...], has_failed: bool) -> None:
+        with self._lock:
+            if not has_failed:
+                self._failures.pop(keys[0], None)
+                return
+            now = time.monotonic()
+            for key in keys:
+                self._failures[key] = self._failures.pop(key, deque(maxlen=_MOST_FAILURES[key[0]]))
+                self._failures[key].append(now)
+            while self._failures[oldest := next(iter(self._failures))][-1] < now - _WINDOW:
+                del self._failures[oldest]
+
+
+def _network_of(address: str) -> str:
+    """One customer has a whole /64."""
+    with suppress(ValueError):
+        if (parsed := ipaddress.IPv6Address(address)).ipv4_mapped is None:
+            return str(ipaddress.ip_network((parsed, 64), strict=False))
+    return address

@@ -1,0 +1,94 @@
+"""Local users and their passwords."""
+
+import json
+import re
+import sqlite3
+import unicodedata
+from collections.abc import Sequence
+from functools import cached_property
+
+from argon2 import PasswordHasher
+from argon2.exceptions import VerificationError
+
+from headrace.data.errors import HeadraceError, quoted
+from headrace.flow.vault import ACCOUNT_PREFIX
+from headrace.server.access.roles import Grant, Person, Role
+from headrace.server.answers import DeniedError
+from headrace.server.database import Database
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.@+-]{0,99}")
+_SHORTEST_PASSWORD, _LONGEST_PASSWORD = 8, 1024
+
+
+class Users:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._hasher = PasswordHasher()
+
+    def all(self) -> list[Person]:
+        return [_person(*row) for row in self._db.select("SELECT name, role, grants FROM users ORDER BY name")]
+
+    def add(self, name: str, role: Role, grants: Sequence[Grant] | None, password: str) -> Person:
+        """With no grants named, the user has whichever its role has by default."""
+        if not _NAME.fullmatch(name) or name.lower().startswith(ACCOUNT_PREFIX):
+            raise HeadraceError(
+                f"{quoted(name)} cannot be a user's name\n"
+                f"It has up to 100 letters, digits and the signs _ . @ + -, and does not start with {ACCOUNT_PREFIX}."
+            )
+        try:
+            self._db.change("INSERT INTO users VALUES (?, ?, ?, ?)", name, role, _text(grants), self._hash(password))
+        except sqlite3.IntegrityError:
+            raise DeniedError(409, f"there already is a user {name}") from None
+        return Person.of(name, role, grants)
+
+    def set_role(self, name: str, role: Role, grants: Sequence[Grant] | None) -> Person:
+        return self._changed("UPDATE users SET role = ?, grants = ?", name, role, _text(grants))
+
+    def set_password(self, name: str, password: str) -> Person:
+        """That ends the user's sessions."""
+        return self._changed("UPDATE users SET password = ?", name, self._hash(password))
+
+    def remove(self, name: str) -> Person:
+        return self._changed("DELETE FROM users", name)
+
+    def verified(self, name: str, password: str) -> tuple[Person, str] | None:
+        """With the password's hash. A name that nobody has takes as long as one that somebody has."""
+        found = self._db.select("SELECT name, role, grants, password FROM users WHERE name = ?", name)
+        try:
+            self._hasher.verify(found[0][3] if found else self._decoy, _normal(password))
+        except VerificationError:
+            return None
+        return (_person(*found[0][:3]), found[0][3]) if found else None
+
+    def with_hash(self, name: str, password_hash: str) -> Person | None:
+        found = self._db.select(
+            "SELECT name, role, grants FROM users WHERE name = ? AND password = ?", name, password_hash
+        )
+        return _person(*found[0]) if found else None
+
+    @cached_property
+    def _decoy(self) -> str:
+        return self._hasher.hash("")
+
+    def _changed(self, statement: str, name: str, *values: object) -> Person:
+        if not (found := self._db.change(f"{statement} WHERE name = ? RETURNING name, role, grants", *values, name)):
+            raise DeniedError(404, f"there is no user {quoted(name)}")
+        return _person(*found[0])
+
+    def _hash(self, password: str) -> str:
+        if not _SHORTEST_PASSWORD <= len(password) <= _LONGEST_PASSWORD:
+            raise HeadraceError(f"a password has from {_SHORTEST_PASSWORD} to {_LONGEST_PASSWORD:,} characters")
+        return self._hasher.hash(_normal(password))
+
+
+def _normal(password: str) -> bytes:
+    """Keyboards differ in whether an accent is a character of its own."""
+    return unicodedata.normalize("NFKC", password).encode(errors="surrogatepass")
+
+
+def _text(grants: Sequence[Grant] | None) -> str | None:
+    return None if grants is None else json.dumps(list(grants))
+
+
+def _person(name: str, role: Role, grants: str | None) -> Person:
+    return Person.of(name, role, None if grants is None else json.loads(grants))

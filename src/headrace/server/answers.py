@@ -1,0 +1,59 @@
+"""What all requests and answers have in common, and failures as answers."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from headrace.data.errors import Fault, HeadraceError
+
+MOST_ID = 2**53
+MOST_FOR_TEXTS = 20 * 10**6
+"""The largest body of a request that holds flows."""
+
+
+class DeniedError(HeadraceError):
+    """A failure with a status of its own. Any other HeadraceError is a 422."""
+
+    def __init__(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(status, message, headers)
+        self.status, self.message, self.headers = status, message, headers
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_text(cls, given: Any) -> Any:
+        try:
+            json.dumps(given, ensure_ascii=False, default=str).encode()
+        except UnicodeEncodeError:
+            raise ValueError("a text in it holds half of a character") from None
+        return given
+
+
+class Finding(BaseModel):
+    severity: Literal["error", "warning"]
+    file: str | None
+    line: int | None
+    step: str | None
+    setting: str | None
+    message: str
+    hint: str | None
+    excerpt: str | None
+
+    @classmethod
+    def of(cls, fault: Fault, severity: Literal["error", "warning"] = "error") -> Self:
+        place, told = fault.place, fault._asdict()
+        del told["place"]
+        return cls(severity=severity, file=place and place.source, line=place and place.line, **told)
+
+
+class Failure(BaseModel):
+    detail: str
+    findings: list[Finding] = []

@@ -1,0 +1,77 @@
+"""The routes as one application."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import anyio.to_thread
+from fastapi import FastAPI, Request, Response
+from starlette.types import ASGIApp
+
+from headrace import __version__
+from headrace.server.access.shield import Shield
+from headrace.server.failures import EXPECTED, answer_to
+from headrace.server.routes import (
+    always_on,
+    auth,
+    drafts,
+    drivers,
+    flows,
+    monitoring,
+    project,
+    reference,
+    runs,
+    secrets,
+    users,
+)
+from headrace.server.site import Site
+
+_MOST_BODY = 10**6
+# More than can ever wait for workers and for password checks together.
+_THREADS = 256
+_SCHEMES = {
+    "token": {
+        "type": "oauth2",
+        "flows": {name: {"tokenUrl": "/api/token", "scopes": {}} for name in ("password", "clientCredentials")},
+    },
+    "bearer": {"type": "http", "scheme": "bearer", "description": "An access token of the OIDC provider."},
+}
+
+
+class _Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        described = super().openapi()
+        described["components"]["securitySchemes"] = _SCHEMES
+        return described
+
+
+def new_api() -> FastAPI:
+    api = _Api(
+        title="Headrace",
+        version=__version__,
+        openapi_url=None,
+        redirect_slashes=False,
+        max_body_size=_MOST_BODY,
+        lifespan=_lifespan,
+        exception_handlers=dict.fromkeys(EXPECTED, _answered),
+        generate_unique_id_function=lambda route: route.name,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    for part in (auth, flows, drafts, runs, always_on, project, secrets, users, drivers, reference, monitoring):
+        api.include_router(part.router)
+    return api
+
+
+def app_of(site: Site) -> ASGIApp:
+    (api := new_api()).state.site = site
+    return Shield(api, site.url)
+
+
+@asynccontextmanager
+async def _lifespan(_api: FastAPI) -> AsyncIterator[None]:
+    anyio.to_thread.current_default_thread_limiter().total_tokens = _THREADS
+    yield
+
+
+async def _answered(_request: Request, error: Exception) -> Response:
+    return answer_to(error)

@@ -1,0 +1,55 @@
+"""The server's own tables."""
+
+import threading
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from headrace.store.database import connect
+from headrace.store.history import make_state
+
+# `PRAGMA user_version` counts the ones that have been applied. Add to the end; never change a released one.
+_MIGRATIONS = [
+    [
+        """CREATE TABLE users (
+            name TEXT PRIMARY KEY COLLATE NOCASE, role TEXT NOT NULL, grants TEXT, password TEXT NOT NULL
+        )""",
+        """CREATE TABLE sessions (
+            digest BLOB PRIMARY KEY, name TEXT NOT NULL, role TEXT NOT NULL, grants TEXT NOT NULL, password TEXT,
+            expires REAL NOT NULL
+        ) WITHOUT ROWID""",
+        "CREATE INDEX sessions_by_end ON sessions (expires)",
+        """CREATE TABLE audit (
+            id INTEGER PRIMARY KEY AUTOINCREMENT, time TEXT NOT NULL, user TEXT NOT NULL, address TEXT NOT NULL,
+            action TEXT NOT NULL, subject TEXT NOT NULL, status INTEGER
+        )""",
+        "CREATE TABLE kept (flow TEXT PRIMARY KEY, limits TEXT NOT NULL, words TEXT NOT NULL)",
+        "CREATE TABLE schedules (flow TEXT PRIMARY KEY, schedule TEXT NOT NULL, due REAL NOT NULL)",
+    ]
+]
+
+
+class Database:
+    """Each statement is a transaction. Reading never waits for writing."""
+
+    def __init__(self, state: Path) -> None:
+        make_state(state)
+        path = state / "server.db"
+        # It holds password hashes, and the state's folder may have been made by someone else.
+        path.touch(0o600)
+        self._writer, self._reader = connect(path, _MIGRATIONS), connect(path, _MIGRATIONS)
+        self._writer.execute("PRAGMA synchronous = FULL")
+        self._writing, self._reading = threading.Lock(), threading.Lock()
+
+    def select(self, sql: str, *values: object) -> list[Any]:
+        with self._reading:
+            return self._reader.execute(sql, values).fetchall()
+
+    def change(self, sql: str, *values: object) -> list[Any]:
+        """Gives what it returns."""
+        with self._writing:
+            return self._writer.execute(sql, values).fetchall()
+
+    def close(self) -> None:
+        with self._writing, self._reading, closing(self._writer):
+            self._reader.close()

@@ -1,0 +1,37 @@
+"""Each kind of failure as an answer."""
+
+import errno
+import sqlite3
+
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from headrace.data.errors import FlowError, HeadraceError, reason
+from headrace.server.answers import DeniedError, Failure, Finding
+
+EXPECTED = (HeadraceError, RequestValidationError, HTTPException, OSError, sqlite3.OperationalError)
+
+_OF_THE_PATH = (errno.EACCES, errno.EEXIST, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.ENOTDIR, errno.EROFS)
+_STATUSES = {**dict.fromkeys(_OF_THE_PATH, 422), errno.ENOENT: 404, errno.ENOSPC: 507}
+_MOST_TOLD = 10
+
+
+def answer_to(error: Exception) -> Response:
+    status, detail, findings, headers = 422, str(error), [], {}
+    if isinstance(error, DeniedError):
+        status, headers = error.status, dict(error.headers or {})
+    elif isinstance(error, FlowError):
+        findings = list(map(Finding.of, error.faults))
+    elif isinstance(error, RequestValidationError):
+        # FastAPI's own answer would repeat the input, and so passwords.
+        detail = "\n".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:_MOST_TOLD])
+    elif isinstance(error, HTTPException):
+        status, detail, headers = error.status_code, error.detail, dict(error.headers or {})
+    elif isinstance(error, OSError):
+        status, detail = _STATUSES.get(error.errno or 0, 503), reason(error)
+    elif isinstance(error, sqlite3.OperationalError):
+        status, detail = 503, f"the server's state cannot be used: {error}"
+    headers |= {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+    failure = Failure(detail=detail.encode(errors="replace").decode(), findings=findings)
+    return Response(failure.model_dump_json(), status, headers, "application/json")

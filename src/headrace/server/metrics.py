@@ -1,0 +1,88 @@
+"""Prometheus metrics, of all the project's runs since the server started, whoever started them."""
+
+import threading
+import time
+from collections import Counter as Tally
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from headrace.server.work.steering import Queue
+from headrace.store.history import Status, Summary, open_history
+
+_SECONDS = (0.5, 1, 2.5, 5, 15, 60, 300, 900, 3600, 4 * 3600)
+
+
+class Metrics:
+    def __init__(self, state: Path) -> None:
+        self._state = state
+        self._registry = own = CollectorRegistry()
+        self._runs = Counter("headrace_runs", "Runs that have ended.", ["flow", "status"], registry=own)
+        self._seconds = Histogram(
+            "headrace_run_duration_seconds", "How long they took.", ["flow"], registry=own, buckets=_SECONDS
+        )
+        self._rows = Counter(
+            "headrace_gate_rows", "Rows that have left by a gate.", ["flow", "step", "gate"], registry=own
+        )
+        self._errors = Counter("headrace_error_rows", "Rows that have left by `error`.", ["flow", "step"], registry=own)
+        ProcessCollector("headrace", registry=own)
+        self._lock = threading.Lock()
+        with open_history(state) as history:
+            self._last, self._open = history.last_id(), {run.run_id: run for run in history.under_way()}
+
+    def gather(self) -> None:
+        """It must be called before runs are pruned."""
+        with self._lock, open_history(self._state) as history:
+            runs = history.since(self._last, self._open)
+            for run in runs:
+                self._count(run, self._open[run.run_id].gates if run.run_id in self._open else {})
+            self._last = max([self._last, *(run.run_id for run in runs)])
+            self._open = {run.run_id: run for run in runs if run.status == Status.RUNNING}
+
+    def as_text(self, kept: Mapping[str, tuple[bool, Sequence[Queue]]]) -> bytes:
+        """`kept` has each flow that has queues, with whether it is running."""
+        self.gather()
+        return generate_latest(self._registry) + generate_latest(_Moment(list(self._open.values()), kept))
+
+    def _count(self, run: Summary, before: Mapping[str, int]) -> None:
+        for name, count in run.gates.items():
+            step, _, gate = name.partition(".")
+            self._rows.labels(run.flow, step, gate).inc(more := max(0, count - before.get(name, 0)))
+            if gate == "error":
+                self._errors.labels(run.flow, step).inc(more)
+        # A counter that is first seen at 1 shows no increase.
+        for status in (status for status in Status if status != Status.RUNNING):
+            self._runs.labels(run.flow, status).inc(status == run.status)
+        if run.duration_ms is not None:
+            self._seconds.labels(run.flow).observe(run.duration_ms / 1000)
+
+
+class _Moment(Collector):
+    def __init__(self, runs: Iterable[Summary], kept: Mapping[str, tuple[bool, Sequence[Queue]]]) -> None:
+        self._runs, self._kept = runs, kept
+
+    def collect(self) -> Iterator[Metric]:
+        running = Tally(run.flow for run in self._runs)
+        yield _gauge("runs_under_way", "Runs that have not ended.", {(flow,): count for flow, count in running.items()})
+        yield _gauge(
+            "flow_up", "1 while an always-on flow runs.", {(flow,): each[0] for flow, each in self._kept.items()}
+        )
+        queues = {(flow, each.queue): each for flow, (_, own) in self._kept.items() for each in own}
+        yield _gauge("queue_rows", "Rows that wait.", {key: each.rows for key, each in queues.items()})
+        yield _gauge("queue_bytes", "Their size as stored.", {key: each.size for key, each in queues.items()})
+        yield _gauge(
+            "queue_full", "1 while the step before it waits.", {key: each.is_full for key, each in queues.items()}
+        )
+        ages = {key: time.time() - each.oldest.timestamp() if each.oldest else 0 for key, each in queues.items()}
+        yield _gauge("queue_age_seconds", "How long its oldest row has waited.", ages)
+
+
+def _gauge(name: str, about: str, values: Mapping[Any, float]) -> Metric:
+    gauge = GaugeMetricFamily(f"headrace_{name}", about, labels=["flow", "queue"])
+    for labels, value in values.items():
+        gauge.add_metric(labels, float(value))
+    return gauge

@@ -1,0 +1,17 @@
+"""What all the processes that the server starts have in common."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+_NICENESS = 10
+
+
+def put_behind_server(process: int) -> None:
+    """It gets the cores only when the server does not want them, and goes first if memory runs out."""
+    with suppress(OSError):
+        os.setpriority(os.PRIO_PROCESS, process, max(_NICENESS, os.getpriority(os.PRIO_PROCESS, 0)))
+    # Linux may share the cores among sessions first, and each of these processes has a session of its own.
+    for name, value in (("oom_score_adj", 500), ("autogroup", _NICENESS)):
+        with suppress(OSError):
+            Path(f"/proc/{process}/{name}").write_text(str(value), encoding="ascii")

@@ -1,0 +1,1 @@
+"""The files that the API reads and changes."""

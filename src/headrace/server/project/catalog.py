@@ -1,0 +1,58 @@
+"""What is known of each flow at a glance. It notices changes on disk."""
+
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from headrace.flow.project import PROJECT_FILE, project_folder
+from headrace.flow.trail import stamp_of
+from headrace.server.answers import DeniedError
+from headrace.server.project.files import Files
+from headrace.server.work.documents import Glance
+
+# However many files there are, looking for flows takes a hundredth of a core.
+_REST_PER_LOOK = 100
+
+
+class Catalog:
+    def __init__(self, files: Files, glance: Callable[[Path], Glance]) -> None:
+        self._files = files
+        self._glance = glance
+        self._known: dict[str, tuple[object, Glance]] = {}
+        self._good_until = 0.0
+        self._lock = threading.Lock()
+
+    def flows(self) -> dict[str, Glance]:
+        """Whoever comes while it is being looked at is given what was known, unless that is outdated for certain."""
+        if self._lock.acquire(blocking=not self._good_until):
+            try:
+                if time.monotonic() >= self._good_until:
+                    self._look()
+            finally:
+                self._lock.release()
+        return {name: glance for name, (_, glance) in self._known.items()}
+
+    def outdate(self) -> None:
+        with self._lock:
+            self._good_until = 0
+
+    def _look(self) -> None:
+        spent, paths = time.thread_time(), {name: self._files.folder / name for name in self._files.names()}
+        stamps = {
+            name: (stamp_of(path), stamp_of(project_folder(path.parent) / PROJECT_FILE)) for name, path in paths.items()
+        }
+        spent = time.thread_time() - spent
+        self._known = {
+            name: old if (old := self._known.get(name)) and old[0] == stamp else (stamp, self._glanced(paths[name]))
+            for name, stamp in stamps.items()
+        }
+        self._good_until = time.monotonic() + spent * _REST_PER_LOOK
+
+    def _glanced(self, path: Path) -> Glance:
+        try:
+            return self._glance(path)
+        except DeniedError as error:
+            if error.status != 422:
+                raise
+            return Glance(fault=str(error))

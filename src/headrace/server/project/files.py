@@ -1,0 +1,108 @@
+"""The project's flows and scripts by their names in the API, which cannot lead out of it."""
+
+import os
+from codecs import BOM_UTF8
+from hashlib import sha256
+from pathlib import Path
+from typing import NamedTuple
+
+from headrace.data.errors import HeadraceError, quoted, shown
+from headrace.data.files import write_whole
+from headrace.data.versioned import read_entries, write_entries
+from headrace.flow.documents import MOST_CHARACTERS
+from headrace.flow.fence import AUTHORS_FILE, CODE_NAME, FLOW_NAME, Fence
+from headrace.flow.project import project_folder
+from headrace.server.access.roles import Person
+from headrace.server.answers import DeniedError
+
+
+class Saved(NamedTuple):
+    text: str
+    version: str
+
+
+class Files:
+    def __init__(self, fence: Fence) -> None:
+        self.folder = Path(fence.project)
+        self._fence = fence
+        self._authors = Path(fence.state, AUTHORS_FILE)
+
+    def place(self, name: str, may_be_code: bool = False) -> Path:
+        """Where a file of that name is, or would be."""
+        parts, path = name.split("/"), self.folder / name
+        if not name.isprintable() or "\\" in name or len(name) > 1000 or any(part[:1] in ("", ".") for part in parts):
+            raise HeadraceError(f"{quoted(name)} is not a path from the project's folder, with no hidden part")
+        if not (CODE_NAME if may_be_code else FLOW_NAME).fullmatch(path.name):
+            raise HeadraceError(
+                f"{quoted(name)} does not end in .flow.yaml or .flow.json" + ", .py, .sh or .sql" * may_be_code
+            )
+        if os.path.realpath(path) != str(path) or self._fence.is_closed(path):
+            raise HeadraceError(f"{name} is behind a link, or in a folder that belongs to Headrace itself")
+        return path
+
+    def existing(self, name: str) -> Path:
+        if not (path := self.place(name)).is_file():
+            raise DeniedError(404, f"there is no flow {quoted(name)}")
+        return path
+
+    def runnable(self, name: str) -> Path:
+        path = self.existing(name)
+        if os.environ.get("HEADRACE_HOME") and project_folder(path.parent) != self.folder:
+            raise DeniedError(409, f"{name} is of another project, and two cannot share HEADRACE_HOME")
+        return path
+
+    def names(self) -> list[str]:
+        found = []
+        for folder, inner, files in os.walk(self.folder):
+            is_of_python = "pyvenv.cfg" in files
+            inner[:] = [name for name in inner if not (is_of_python or name.startswith(".") or name == "node_modules")]
+            found += [Path(folder, name) for name in files if ".flow." in name.lower() and FLOW_NAME.fullmatch(name)]
+        paths = (path for path in found if path.is_file() and not (path.is_symlink() or self._fence.is_closed(path)))
+        names = (path.relative_to(self.folder).as_posix() for path in paths if not path.name.startswith("."))
+        return sorted(filter(str.isprintable, names))
+
+    def read(self, path: Path) -> Saved | None:
+        if not path.is_file():
+            return None
+        if path.stat().st_size > 4 * MOST_CHARACTERS:
+            raise HeadraceError(f"{shown(path)} is larger than a flow may be")
+        content = path.read_bytes()
+        try:
+            return Saved(content.decode("utf-8-sig").replace("\r\n", "\n"), _version(content))
+        except UnicodeDecodeError:
+            raise HeadraceError(f"{shown(path)} is not UTF-8 text\nSave it as UTF-8.") from None
+
+    def write(self, path: Path, text: str, by: Person, entry: str | None = None) -> str:
+        """Gives its new version. It keeps its line ends and its mark. With an entry, only that part is by them.
+
+        New limits are noted before it and old ones dropped after it, so it is never trusted more than its author is.
+        """
+        old = path.read_bytes() if path.is_file() else b""
+        content = (
+            BOM_UTF8 * old.startswith(BOM_UTF8)
+            + text.replace("\r\n", "\n").replace("\n", "\r\n" if b"\r\n" in old else "\n").encode()
+        )
+        key, limits = self._fence.key_of(entry or path), by.limits
+        if is_limited := limits.is_confined or bool(limits.withheld):
+            before = self._fence.author_of(entry or path) or limits
+            both = sorted({*limits.withheld, *before.withheld})
+            self._note(key, limits._replace(is_confined=limits.is_confined or before.is_confined, withheld=both))
+        write_whole(path, content, 0o777 if text.startswith("#!") else 0o666)
+        self._note(key, limits if is_limited else None)
+        return _version(content)
+
+    def delete(self, path: Path) -> None:
+        path.unlink()
+        self._note(self._fence.key_of(path), None)
+
+    def confined_by(self, path: Path) -> str | None:
+        return author.name if (author := self._fence.author_of(path)) and author.is_confined else None
+
+    def _note(self, key: str, limits: object) -> None:
+        entries = read_entries(self._authors)
+        if limits is not None or key in entries:
+            write_entries(self._authors, {name: each for name, each in (entries | {key: limits}).items() if each})
+
+
+def _version(content: bytes) -> str:
+    return sha256(content).hexdigest()[:32]

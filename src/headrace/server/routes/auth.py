@@ -1,0 +1,186 @@
+"""Signing in and out."""
+
+import secrets
+from base64 import b64decode
+from contextlib import suppress
+from typing import Annotated, Literal
+from urllib.parse import unquote_plus
+
+from fastapi import Form, Request, Response
+from fastapi.responses import JSONResponse, RedirectResponse
+from pydantic import BaseModel
+
+from headrace.server.access.door import Door, address_of
+from headrace.server.access.oidc import Attempt, Provider
+from headrace.server.access.roles import OWNER
+from headrace.server.answers import Body, DeniedError
+from headrace.server.routes.guard import Asker, TheSite, needs, new_router
+from headrace.server.routes.users import User
+
+router = new_router("sign-in")
+
+_TOKEN_SECONDS, _ATTEMPT_SECONDS = 3600, 600
+_CALLBACK = "/api/auth/oidc/callback"
+_WRONG = "the name or the password is wrong"
+
+
+class TokenRequest(BaseModel):
+    grant_type: str = ""
+    username: str | None = None
+    password: str | None = None
+    client_id: str | None = None
+    client_secret: str | None = None
+
+
+class Token(BaseModel):
+    access_token: str
+    token_type: Literal["Bearer"] = "Bearer"
+    expires_in: int = _TOKEN_SECONDS
+
+
+class TokenRefusal(BaseModel):
+    """As RFC 6749 has it."""
+
+    error: str
+    error_description: str
+
+
+class Credentials(Body):
+    username: str
+    password: str
+
+
+class Ways(BaseModel):
+    link: bool
+    password: bool
+    oidc: bool
+
+
+@router.post("/api/token", **needs("nobody", response_model=Token, responses={400: {"model": TokenRefusal}}))
+def get_token(asked: Annotated[TokenRequest, Form()], request: Request, site: TheSite) -> Token | Response:
+    """The grants `password` and `client_credentials`. Any local user or service account is a client too."""
+    client = _basic(request) or (asked.client_id, asked.client_secret)
+    pairs = {"password": (asked.username, asked.password), "client_credentials": client}
+    if asked.grant_type not in pairs:
+        return _refusal(
+            "unsupported_grant_type" if asked.grant_type else "invalid_request", f"use {' or '.join(pairs)}"
+        )
+    name, password = pairs[asked.grant_type]
+    if name is None or password is None:
+        return _refusal("invalid_request", "it needs a name and its password or secret")
+    if client[1] and client != (name, password) and not site.door.verified(client[0] or "", client[1], request):
+        return _refusal("invalid_client", _WRONG)
+    if (found := site.door.verified(name, password, request)) is None:
+        return _refusal("invalid_grant" if asked.grant_type == "password" else "invalid_client", _WRONG)
+    return Token(access_token=site.door.sessions.begin(found[0], _TOKEN_SECONDS, found[1]))
+
+
+@router.get("/api/auth/ways", **needs("nobody"))
+def list_ways(site: TheSite) -> Ways:
+    """How one can sign in here."""
+    return Ways(link=site.door.is_alone, password=bool(site.door.users.all()), oidc=site.door.provider is not None)
+
+
+@router.post("/api/auth/login", **needs("nobody"))
+def sign_in(given: Credentials, request: Request, response: Response, site: TheSite) -> User:
+    """For a browser, which is given a cookie."""
+    if (found := site.door.verified(given.username, given.password, request)) is None:
+        raise DeniedError(401, _WRONG)
+    site.door.admit(found[0], request, response, found[1])
+    return User.of(found[0])
+
+
+@router.post("/api/auth/logout", **needs("nobody", status_code=204))
+def sign_out(request: Request, response: Response, site: TheSite) -> None:
+    """Ends the cookie's session, or a token from `/api/token`."""
+    site.door.sessions.end(site.door.token_of(request))
+    response.delete_cookie(site.door.cookie, secure=site.door.is_secure, httponly=True, samesite="strict")
+
+
+@router.get("/api/auth/link", **needs("nobody", status_code=303))
+def follow_link(code: str, request: Request, site: TheSite) -> RedirectResponse:
+    """The link that a server with no team prints. It works once."""
+    response = RedirectResponse("/", 303)
+    if site.door.take_code(code):
+        site.door.admit(OWNER, request, response)
+        return response
+    with suppress(DeniedError):
+        site.door.holder_of(site.door.token_of(request))
+        return response
+    raise DeniedError(
+        401, "this link has been used, or is from an earlier start\nStart the server again for a new one."
+    )
+
+
+@router.get("/api/auth/oidc/login", **needs("nobody", status_code=303))
+def go_to_provider(site: TheSite) -> RedirectResponse:
+    door, attempt = site.door, Attempt.new()
+    response = RedirectResponse(_provider(door).address_for(attempt, site.url + _CALLBACK), 303)
+    # The browser comes back from another site, when it would not send a strict cookie.
+    response.set_cookie(
+        _attempt_cookie(door), ".".join(attempt), _ATTEMPT_SECONDS, secure=door.is_secure, httponly=True
+    )
+    return response
+
+
+@router.get(_CALLBACK, **needs("nobody", status_code=303))
+def return_from_provider(
+    request: Request, site: TheSite, state: str = "", code: str = "", error: str = ""
+) -> RedirectResponse:
+    door, provider = site.door, _provider(site.door)
+    held = request.cookies.get(_attempt_cookie(door), "").split(".")
+    if len(held) != len(Attempt._fields) or not secrets.compare_digest(held[0].encode(), state.encode()):
+        raise DeniedError(401, f"this sign-in was not begun in this browser, or took too long\nBegin it at {site.url}.")
+    if not code:
+        raise DeniedError(401, f"the sign-in provider refuses: {error}")
+    try:
+        person = provider.signed_in(Attempt(*held), code, site.url + _CALLBACK)
+    except DeniedError as refusal:
+        if refusal.status == 403:
+            door.audit.record("", address_of(request), "sign_in", str(refusal), refusal.status)
+        raise
+    door.admit(person, request, response := RedirectResponse("/", 303))
+    response.delete_cookie(_attempt_cookie(door), secure=door.is_secure, httponly=True)
+    return response
+
+
+@router.get("/api/me", **needs("viewer"))
+async def get_me(asker: Asker) -> User:
+    return User.of(asker)
+
+
+class PasswordChange(Body):
+    old: str
+    new: str
+
+
+@router.put("/api/me/password", **needs("viewer", status_code=204))
+def change_my_password(change: PasswordChange, request: Request, site: TheSite, asker: Asker) -> None:
+    """For a local user, who then signs in again."""
+    if site.door.verified(asker.name, change.old, request) is None:
+        raise DeniedError(422, "the old password is wrong, or this is not a local user")
+    site.door.users.set_password(asker.name, change.new)
+
+
+def _provider(door: Door) -> Provider:
+    if door.provider is None:
+        raise DeniedError(404, "this server has no sign-in provider")
+    return door.provider
+
+
+def _attempt_cookie(door: Door) -> str:
+    return f"{door.cookie}-attempt"
+
+
+def _basic(request: Request) -> tuple[str, str] | None:
+    scheme, _, encoded = request.headers.get("authorization", "").partition(" ")
+    with suppress(ValueError):
+        if scheme.lower() == "basic":
+            name, _, secret = b64decode(encoded).decode().partition(":")
+            return unquote_plus(name), unquote_plus(secret)
+    return None
+
+
+def _refusal(error: str, why: str) -> Response:
+    status, headers = (401, {"WWW-Authenticate": 'Basic realm="headrace"'}) if error == "invalid_client" else (400, {})
+    return JSONResponse({"error": error, "error_description": why, "detail": why}, status, headers)

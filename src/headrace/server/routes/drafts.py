@@ -1,0 +1,96 @@
+"""Help with a flow that need not have been saved. None of this changes anything."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeVar
+
+from fastapi import Request, Response
+from pydantic import Field
+
+from headrace.flow.fence import Fence
+from headrace.server.access.roles import Person
+from headrace.server.answers import MOST_FOR_TEXTS, Body
+from headrace.server.routes.flows import Shown, shown_to
+from headrace.server.routes.guard import Asker, TheSite, about, needs, new_router
+from headrace.server.site import Site
+from headrace.server.work import checking, documents, services
+from headrace.server.work.asking import Asked
+from headrace.server.work.checking import Checked, Completion, Detected, Sought, Typed
+from headrace.server.work.documents import Edit
+from headrace.server.work.preview import Glimpsed, Preview, preview
+from headrace.server.work.services import Listed, Outcome, Table, Tried
+
+router = new_router("drafts")
+
+AnyAsked = TypeVar("AnyAsked", bound=Asked)
+
+_HELP = needs("dev", is_audited=False, max_body_size=MOST_FOR_TEXTS)
+
+
+class Edited(Body):
+    flow: str = Field(description="Its name says whether it is YAML or JSON.")
+    text: str
+    edits: list[Edit] = Field(default=[])
+
+
+@router.post("/api/drafts/edit", **_HELP)
+def edit_draft(asked: Edited, site: TheSite, asker: Asker) -> Shown:
+    """The text with these changes, and its other lines as they were."""
+    path = site.files.place(asked.flow)
+    return shown_to(asker, site.workers.ask(site.fence, documents.edited, asked.text, path, asked.edits), path, site)
+
+
+@router.post("/api/drafts/check", **_HELP)
+def check_draft(asked: Asked, site: TheSite, asker: Asker) -> Checked:
+    """All its faults, and the fields at each gate. With `read_data`, readers look at the top of their files."""
+    fence, asked = _settled(asked, site, asker)
+    return site.workers.ask(fence, checking.check, asked, asker.may_read_data)
+
+
+@router.post("/api/drafts/complete", **_HELP)
+def complete_formula(asked: Typed, site: TheSite, asker: Asker) -> Completion:
+    fence, asked = _settled(asked, site, asker)
+    return site.workers.ask(fence, checking.completion, asked, asker.may_read_data)
+
+
+@router.post("/api/drafts/detect", **needs("dev", "read_data", is_audited=False))
+def detect_fields(asked: Sought, site: TheSite, asker: Asker) -> Detected:
+    site.files.place(asked.flow)
+    return site.workers.ask(site.fence_of(asker), checking.detection, asked)
+
+
+@router.post("/api/drafts/preview", **needs("dev", "read_data", response_model=Preview, max_body_size=MOST_FOR_TEXTS))
+def preview_rows(asked: Glimpsed, request: Request, site: TheSite, asker: Asker) -> Response:
+    """The first rows at a gate. Only the steps that lead to it run, and none writes, sends or starts anything."""
+    about(request, f"{asked.flow} {asked.gate}")
+    fence, asked = _settled(asked, site, asker)
+    with TemporaryDirectory(dir=site.scratch) as scratch:
+        page = site.trials.ask(fence, preview, asked, asker.may_run_code, Path(scratch))
+    return Response(page, media_type="application/json")
+
+
+@router.post("/api/drafts/test-service", **needs("dev", max_body_size=MOST_FOR_TEXTS))
+def test_service(asked: Tried, request: Request, site: TheSite, asker: Asker) -> Outcome:
+    """Connects and signs in."""
+    about(request, asked.service)
+    fence, asked = _settled(_of_project(asked), site, asker)
+    return site.trials.ask(fence, services.try_out, asked)
+
+
+@router.post("/api/drafts/tables", **_HELP)
+def list_tables(asked: Listed, site: TheSite, asker: Asker) -> list[Table]:
+    fence, asked = _settled(_of_project(asked), site, asker)
+    return site.trials.ask(fence, services.tables, asked)
+
+
+def _of_project(asked: AnyAsked) -> AnyAsked:
+    is_of_a_flow = "flow" in asked.model_fields_set or asked.text is not None
+    return asked if is_of_a_flow else asked.model_copy(update={"text": documents.EMPTY_FLOW})
+
+
+def _settled(asked: AnyAsked, site: Site, asker: Person) -> tuple[Fence, AnyAsked]:
+    """A text that is the saved one is by whoever saved that, and any other is by the asker."""
+    path = site.files.existing(asked.flow) if asked.text is None else site.files.place(asked.flow)
+    if asked.text is None or ((saved := site.files.read(path)) and saved.text == asked.text):
+        return site.fence_of(asker), asked.model_copy(update={"text": None})
+    return site.fence_of(asker)._replace(has_met_stranger=not asker.may_run_code), asked

@@ -1,0 +1,35 @@
+"""For whatever watches the server."""
+
+from fastapi import Response
+from fastapi.responses import HTMLResponse, PlainTextResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+
+from headrace.server.routes.guard import TheSite, needs, new_router
+from headrace.server.work import steering
+
+router = new_router("monitoring")
+
+_FRONT_PAGE = """<!doctype html>
+<html lang="en"><meta charset="utf-8"><meta name="color-scheme" content="light dark"><title>Headrace</title>
+<h1>Headrace is running</h1>
+<p>It has no editor yet. Once you are signed in, you can see <a href="/api/me">who you are</a>, the
+<a href="/api/flows">flows</a>, their <a href="/api/runs">runs</a>, and <a href="/api/openapi.json">all of the API</a>.
+"""
+
+
+@router.get("/health", **needs("nobody"))
+async def check_health() -> dict[str, str]:
+    return {"status": "ok"}
+
+
+@router.get("/metrics", **needs("viewer", response_class=PlainTextResponse))
+def read_metrics(site: TheSite) -> Response:
+    paths = {name: path for name in site.catalog.flows() if steering.has_queues(path := site.project.folder / name)}
+    queues = {name: site.workers.ask(site.fence, steering.waiting, path) for name, path in paths.items()}
+    kept = {name: (site.keeper.is_running(name), own) for name, own in queues.items() if own}
+    return Response(site.metrics.as_text(kept), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+@router.get("/", **needs("nobody", include_in_schema=False))
+async def show_front_page(site: TheSite) -> HTMLResponse:
+    return HTMLResponse(_FRONT_PAGE + '<p><a href="/api/auth/oidc/login">Sign in</a>' * bool(site.door.provider))

@@ -1,0 +1,133 @@
+"""The project's parameters, parameter sets and services, which are in headrace.yaml, and its files of data."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import fastapi
+from pydantic import BaseModel, Field, JsonValue
+
+from headrace.data.errors import HeadraceError
+from headrace.flow.project import PROJECT_FILE, project_folder, state_folder
+from headrace.flow.vault import ACCOUNT_KEYS, ACCOUNT_PREFIX
+from headrace.server.access.roles import ACCOUNTS, Person
+from headrace.server.answers import Body, DeniedError
+from headrace.server.routes.flows import shown_to
+from headrace.server.routes.guard import Asker, TheSite, needs, new_router
+from headrace.server.site import Site
+from headrace.server.work import documents
+from headrace.server.work.documents import Edit
+
+router = new_router("project")
+
+Name = Annotated[str, fastapi.Path(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_-]{0,99}$")]
+
+_MOST_LISTED = 5000
+
+
+class ProjectSettings(BaseModel):
+    name: str
+    parameters: dict[str, JsonValue]
+    parameter_sets: dict[str, JsonValue] = Field(description="With the service accounts that the asker may use.")
+    services: dict[str, JsonValue]
+
+
+class Values(Body):
+    values: dict[str, JsonValue] = Field(description='One may be `{"secret": NAME}`.')
+
+
+class ServiceSettings(Body):
+    settings: dict[str, JsonValue] = Field(examples=[{"type": "database", "url": "sqlite:///./shop.db"}])
+
+
+class Entry(BaseModel):
+    name: str
+    is_folder: bool
+
+
+@router.get("/api/project", **needs("viewer"))
+def read_project(site: TheSite, asker: Asker) -> ProjectSettings:
+    saved = site.files.read(path := site.project.folder / PROJECT_FILE)
+    found = shown_to(asker, saved.text, path, site).document if saved else None
+    parameters, sets, services = (
+        part if isinstance(found, dict) and isinstance(part := found.get(key), dict) else {}
+        for key in ("parameters", "parameter_sets", "services")
+    )
+    for name in (name for name, role in ACCOUNTS.items() if asker.is_at_least(role)):
+        own = site.door.accounts.parameters(name, "")
+        sets[name] = {
+            key: {"secret": f"{name}/{key}"} if is_secret else own[key] for key, is_secret in ACCOUNT_KEYS.items()
+        }
+    return ProjectSettings(name=site.project.folder.name, parameters=parameters, parameter_sets=sets, services=services)
+
+
+@router.put("/api/parameters", **needs("dev", "run_code", status_code=204))
+def set_parameters(given: Values, site: TheSite, asker: Asker) -> None:
+    """Every flow has these, whoever wrote it, and so they need `run_code`."""
+    _change(Edit(verb="set", way=["parameters"], value=given.values), "parameters", site, asker)
+
+
+@router.put("/api/parameter-sets/{name}", **needs("dev", status_code=204))
+def set_parameter_set(name: Name, given: Values, site: TheSite, asker: Asker) -> None:
+    if name.startswith(ACCOUNT_PREFIX):
+        raise DeniedError(409, f"the sets whose names start with {ACCOUNT_PREFIX} are the server's own")
+    _change(Edit(verb="set", way=["parameter_sets", name], value=given.values), f"parameter set {name}", site, asker)
+
+
+@router.delete("/api/parameter-sets/{name}", **needs("dev", status_code=204))
+def delete_parameter_set(name: str, site: TheSite, asker: Asker) -> None:
+    _change(Edit(verb="remove", way=["parameter_sets", name]), f"parameter set {name}", site, asker)
+
+
+@router.put("/api/services/{name}", **needs("dev", status_code=204))
+def set_service(name: Name, given: ServiceSettings, site: TheSite, asker: Asker) -> None:
+    _change(Edit(verb="set", way=["services", name], value=given.settings), f"service {name}", site, asker)
+
+
+@router.delete("/api/services/{name}", **needs("dev", status_code=204))
+def delete_service(name: str, site: TheSite, asker: Asker) -> None:
+    _change(Edit(verb="remove", way=["services", name]), f"service {name}", site, asker)
+
+
+@router.get("/api/files", **needs("dev"))
+def list_files(site: TheSite, asker: Asker, folder: str = ".") -> list[Entry]:
+    """To pick a file from: the first 5,000 that the asker's flows could read."""
+    if not folder.isprintable():
+        raise HeadraceError("this is not a path")
+    path = Path(os.path.realpath(site.project.folder / folder))
+    if not asker.may_run_code and (why := site.fence.why_out_of_reach(path)):
+        raise DeniedError(403, f"{folder} {why}")
+    with os.scandir(path) as found:
+        entries = sorted(
+            (each.name, each.is_dir()) for each in found if each.name.isprintable() and each.name[0] != "."
+        )
+    return [
+        Entry(name=name, is_folder=is_folder)
+        for name, is_folder in entries[:_MOST_LISTED]
+        if asker.may_run_code or not site.fence.why_out_of_reach(path / name)
+    ]
+
+
+def _change(edit: Edit, entry: str, site: Site, asker: Person) -> None:
+    path = site.project.folder / PROJECT_FILE
+    with site.changing:
+        saved = site.files.read(path)
+        text = site.workers.ask(site.fence_of(asker), documents.edited_project, saved.text if saved else "", path, edit)
+        if saved is None:
+            _refuse_to_adopt(site)
+        elif site.files.read(path) != saved:
+            raise DeniedError(409, f"{PROJECT_FILE} has just changed on disk\nTry again.")
+        site.files.write(path, text, asker, entry)
+
+
+def _refuse_to_adopt(site: Site) -> None:
+    """Until there is a project's file, each folder is a project of its own."""
+    for folder in {(site.project.folder / name).parent for name in site.files.names()} - {site.project.folder}:
+        state = state_folder(folder)
+        has_kept = state != site.project.state and any((state / each).exists() for each in ("memory", "queues"))
+        if has_kept and not (project_folder(folder) / PROJECT_FILE).exists():
+            raise DeniedError(
+                409,
+                f"a {PROJECT_FILE} here would part the flows in {folder.name} from their queues and memory\n"
+                f"First give that folder a {PROJECT_FILE} of its own.",
+            )

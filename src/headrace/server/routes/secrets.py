@@ -1,0 +1,55 @@
+"""Stored secrets, which no route gives back."""
+
+import os
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import Path
+from pydantic import BaseModel, Field
+
+from headrace.server.access.roles import Person
+from headrace.server.answers import Body, DeniedError
+from headrace.server.routes.guard import Asker, TheSite, needs, new_router
+from headrace.server.site import Site
+
+router = new_router("secrets")
+
+Name = Annotated[str, Path(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,199}$")]
+
+
+class Secret(BaseModel):
+    name: str
+    changed: datetime
+    by: str
+
+
+class Value(Body):
+    value: str = Field(min_length=1, max_length=30_000, pattern=r"^[^\x00]*$")
+
+
+@router.get("/api/secrets", **needs("dev"))
+def list_secrets(site: TheSite) -> list[Secret]:
+    changes = site.vault.changes().items()
+    return [Secret(name=name, changed=time, by=by) for name, (time, by) in changes if "/" not in name]
+
+
+@router.put("/api/secrets/{name}", **needs("dev", status_code=204))
+def set_secret(name: Name, given: Value, site: TheSite, asker: Asker) -> None:
+    """Runs that start from now on have it."""
+    if name in os.environ:
+        raise DeniedError(409, f"the server's environment has {name}, which would be used instead")
+    _change(name, given.value, site, asker)
+
+
+@router.delete("/api/secrets/{name}", **needs("dev", status_code=204))
+def delete_secret(name: Name, site: TheSite, asker: Asker) -> None:
+    if name not in site.vault.changes():
+        raise DeniedError(404, f"there is no secret {name}")
+    _change(name, None, site, asker)
+
+
+def _change(name: str, value: str | None, site: Site, asker: Person) -> None:
+    if name in site.own_secrets and not asker.is_at_least("admin"):
+        raise DeniedError(403, f"{name} is the server's own, so this needs the role admin")
+    with site.changing:
+        site.vault.change({name: value}, asker.name)

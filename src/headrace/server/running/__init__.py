@@ -1,0 +1,1 @@
+"""The processes that run flows: by request, on a schedule, or for good."""

@@ -1,0 +1,83 @@
+"""The runs that the server has started. Each is the command that one would type, under a warden."""
+
+import sys
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Literal
+
+from headrace.data.errors import reason
+from headrace.data.secrets import Secrets
+from headrace.flow import fence
+from headrace.flow.call import Call
+from headrace.flow.fence import Fence
+from headrace.jobs.link import child_environment
+from headrace.jobs.watching import Watched
+from headrace.jobs.words import Words
+from headrace.server.answers import DeniedError
+from headrace.server.processes import put_behind_server
+from headrace.store.history import Lineage, Status, open_history
+
+Command = Literal["run", "start"]
+
+
+def words_of(call: Call) -> Iterator[str]:
+    for name in call.parameter_sets:
+        yield from ("--param-set", name)
+    for name, value in call.parameters:
+        yield from Words(Secrets()).assignment("-p", name, value)
+
+
+class Children:
+    def __init__(self, state: Path, withheld: Sequence[str], most_runs: int) -> None:
+        """`withheld` are the server's own variables."""
+        self._state, self._withheld, self._most_runs = state, withheld, most_runs
+        self._watched: dict[int, tuple[Watched, Command]] = {}
+        self._lock = threading.Lock()
+        self._is_closed = False
+
+    def environment(self, record: Lineage | None = None) -> Mapping[str, str]:
+        return {name: value for name, value in child_environment(record).items() if name not in self._withheld}
+
+    def start(self, command: Command, flow: str, words: Sequence[str], own: Fence, by: str) -> int:
+        whole = [sys.executable, "-P", "-m", "headrace", command, str(Path(own.project, flow)), *words]
+        with self._lock:
+            if self._is_closed:
+                raise DeniedError(503, "the server is stopping")
+            running = sum(kind == "run" and not each.has_ended() for each, kind in self._watched.values())
+            if command == "run" and running >= self._most_runs:
+                raise DeniedError(429, f"{running} runs are under way, which is `max_runs`", {"Retry-After": "5"})
+            with open_history(self._state) as history, history.ordered(flow, by) as run:
+                environment = {**self.environment(Lineage(self._state, run.run_id)), fence.VARIABLE: own.as_text()}
+                try:
+                    watched = Watched(whole, history.folder(run.run_id), Path(own.project), environment, None)
+                except (OSError, ValueError) as error:
+                    why = reason(error) if isinstance(error, OSError) else str(error)
+                    history.end(run, Status.ERROR, f"it could not be started: {why}", type(error).__name__)
+                else:
+                    put_behind_server(watched.child)
+                    self._watched[run.run_id] = watched, command
+        return run.run_id
+
+    def has_ended(self, run_id: int) -> bool:
+        return (found := self._watched.get(run_id)) is None or found[0].has_ended()
+
+    def wait_for(self, run_id: int) -> None:
+        while not self.has_ended(run_id):
+            time.sleep(0.02)
+
+    def forget_ended(self) -> bool:
+        """Whether there were any."""
+        with self._lock:
+            before = len(self._watched)
+            self._watched = {run_id: each for run_id, each in self._watched.items() if not each[0].has_ended()}
+            return len(self._watched) < before
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed, left = True, [each for each, _ in self._watched.values()]
+        for each in left:
+            each.stop("the server was stopped")
+        for each in left:
+            each.wait()

@@ -1,0 +1,83 @@
+"""A run's log and its error, which may show its rows' values, for those who may and may not see such."""
+
+import os
+import re
+from collections import defaultdict, deque
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import BaseModel, Field
+
+from headrace.store.history import Status, Summary
+
+WITHHELD = "(this may show data, so it needs the grant `read_data`)"
+
+_MOST_READ, _MOST_SEARCHED, _MOST_WARNINGS = 2**18, 2**21, 10
+_LINE = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ) (DEBUG|INFO|WARNING|ERROR) +(.*)", re.DOTALL)
+_WARNING = re.compile(rb"^[-0-9:TZ]{20} (?:WARNING|ERROR) .*", re.MULTILINE)
+_HAS_NO_DATA = re.compile(r"run \d+ ended: (?:" + "|".join(Status) + ")")
+
+
+class Line(BaseModel):
+    time: str | None = Field(default=None, description="None for a message's later lines, and for what code prints.")
+    level: str | None = None
+    step: str | None = None
+    message: str
+
+
+class Log(BaseModel):
+    lines: list[Line]
+    next: int = Field(description="The `offset` to go on from.")
+
+
+def read_log(path: Path, run: Summary, offset: int, may_read_data: bool) -> Log:
+    """Whole lines, unless one is longer than all that is read at once."""
+    data = b""
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        # The log of a flow that keeps running begins anew now and then.
+        offset = file.seek(offset if offset <= os.fstat(file.fileno()).st_size else 0)
+        data = file.read(_MOST_READ)
+    if b"\n" in data or (len(data) < _MOST_READ and run.status == Status.RUNNING):
+        data = data[: data.rfind(b"\n") + 1]
+    texts = data.decode(errors="replace").removesuffix("\n").split("\n") if data else ()
+    return Log(lines=list(_lines(texts, run, may_read_data)), next=offset + len(data))
+
+
+def recent_warnings(path: Path, run: Summary, may_read_data: bool) -> dict[str, list[Line]]:
+    """The last few of each step, from the end of the log."""
+    found = defaultdict[str, deque[bytes]](lambda: deque(maxlen=_MOST_WARNINGS))
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        file.seek(max(0, os.fstat(file.fileno()).st_size - _MOST_SEARCHED))
+        for line in _WARNING.findall(file.read(_MOST_SEARCHED)):
+            found[line[29:].partition(b": ")[0].decode(errors="replace")].append(line)
+    return {
+        step: list(_lines([line.decode(errors="replace") for line in found[step]], run, may_read_data))
+        for step in _steps_of(run)
+        if step in found
+    }
+
+
+def error_of(run: Summary, may_read_data: bool) -> str | None:
+    if may_read_data or run.error_message is None:
+        return run.error_message
+    named = (step for step in _steps_of(run) if re.search(rf"\bstep {re.escape(step)}[:,]", run.error_message))
+    return f"step {step}: {WITHHELD}" if (step := next(named, None)) else WITHHELD
+
+
+def _lines(texts: Collection[str], run: Summary, may_read_data: bool) -> Iterator[Line]:
+    steps = _steps_of(run)
+    for text in texts:
+        if found := _LINE.fullmatch(text):
+            first, _, rest = found[3].partition(": ")
+            step, message = (first, rest) if first in steps else (None, found[3])
+            is_shown = (
+                may_read_data or _HAS_NO_DATA.fullmatch(message) or message == f"run {run.run_id} of {run.flow} started"
+            )
+            yield Line(time=found[1], level=found[2].lower(), step=step, message=message if is_shown else WITHHELD)
+        elif may_read_data:
+            yield Line(message=text)
+
+
+def _steps_of(run: Summary) -> Collection[str]:
+    return dict.fromkeys(gate.partition(".")[0] for gate in run.gates)

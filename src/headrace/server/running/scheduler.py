@@ -1,0 +1,66 @@
+"""Runs each flow that has a `schedule` when it is due, and never beside another run of it."""
+
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from headrace.flow.call import Call
+from headrace.flow.fence import Fence
+from headrace.flow.timetable import FlowSchedule
+from headrace.server.answers import DeniedError
+from headrace.server.database import Database
+from headrace.server.project.catalog import Catalog
+from headrace.server.running.children import Children, words_of
+from headrace.store.history import open_history
+
+STARTER = "(schedule)"
+
+
+class Scheduler:
+    def __init__(
+        self, db: Database, catalog: Catalog, children: Children, fence: Fence, may_run: Callable[[str], bool]
+    ) -> None:
+        self._db, self._catalog, self._children, self._fence, self._may_run = db, catalog, children, fence, may_run
+        self._started = time.time()
+
+    def dues(self) -> dict[str, float]:
+        return dict(self._db.select("SELECT flow, due FROM schedules"))
+
+    def tend(self) -> None:
+        self._follow_files()
+        for flow, text, due in self._db.select("SELECT * FROM schedules WHERE due <= ? ORDER BY due", time.time()):
+            schedule = FlowSchedule.model_construct(**json.loads(text))
+            is_busy = self._is_running(flow)
+            if is_busy and schedule.catch_up:
+                continue
+            is_missed = is_busy or (due < self._started and not schedule.catch_up)
+            if is_missed or not self._may_run(flow) or self._fired(flow, schedule):
+                on_beat, now = schedule.after(due), time.time()
+                next_due = on_beat if on_beat > now else schedule.after(now)
+                self._db.change("UPDATE schedules SET due = ? WHERE flow = ?", next_due, flow)
+
+    def _follow_files(self) -> None:
+        """A flow that can no longer be read keeps its schedule, so that it fails where that is seen."""
+        flows, known = self._catalog.flows(), dict(self._db.select("SELECT flow, schedule FROM schedules"))
+        for flow in known:
+            if flow not in flows or not (flows[flow].schedule or flows[flow].fault):
+                self._db.change("DELETE FROM schedules WHERE flow = ?", flow)
+        for flow, glance in flows.items():
+            if glance.schedule and known.get(flow) != (text := json.dumps(glance.schedule)):
+                due = FlowSchedule.model_construct(**json.loads(text)).after(time.time())
+                self._db.change("INSERT OR REPLACE INTO schedules VALUES (?, ?, ?)", flow, text, due)
+
+    def _is_running(self, flow: str) -> bool:
+        with open_history(Path(self._fence.state)) as history:
+            return any(run.flow == flow for run in history.under_way())
+
+    def _fired(self, flow: str, schedule: FlowSchedule) -> bool:
+        """Its limits are those of whoever saved it."""
+        timeout = ["--timeout", f"{schedule.timeout:f}s"] if schedule.timeout else []
+        words = [*words_of(Call(parameter_sets=schedule.parameter_sets)), *timeout]
+        try:
+            self._children.start("run", flow, words, self._fence, STARTER)
+        except DeniedError:
+            return False
+        return True

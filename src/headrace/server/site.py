@@ -1,0 +1,124 @@
+"""The parts of one running server."""
+
+import logging
+import os
+import shutil
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from pathlib import Path
+
+import headrace
+from headrace.data.errors import HeadraceError
+from headrace.flow.fence import Fence
+from headrace.flow.nodes import secrets_named
+from headrace.flow.project import Project
+from headrace.server.access.door import Door
+from headrace.server.access.roles import Person
+from headrace.server.answers import DeniedError
+from headrace.server.database import Database
+from headrace.server.metrics import Metrics
+from headrace.server.project.catalog import Catalog
+from headrace.server.project.drivers import Drivers
+from headrace.server.project.files import Files
+from headrace.server.running.children import Children
+from headrace.server.running.keeper import Keeper
+from headrace.server.running.scheduler import Scheduler
+from headrace.server.settings import ServerSettings
+from headrace.server.work import documents, steering
+from headrace.server.work.pool import Workers
+from headrace.store.history import History, open_history
+
+_TICK = 0.5
+_log = logging.getLogger("headrace.server")
+
+
+class Site:
+    def __init__(self, project: Project, settings: ServerSettings, db: Database, url: str) -> None:
+        self.project, self.settings, self.url, self.vault = project, settings, url, project.vault
+        self.own_secrets = list(secrets_named(project.file.server.node)) if project.file.server else []
+        self.fence = self._fence()
+        """With no person's limits."""
+        self.door = Door(db, self.vault, settings, url)
+        self.files, self.drivers = Files(self.fence), Drivers(project.state)
+        self.children = Children(project.state, self.own_secrets, settings.max_runs)
+        environment = self.children.environment()
+        self.workers = Workers(project.folder, environment, 4, are_reused=True)
+        self.trials = Workers(project.folder, environment, 4, are_reused=False)
+        """For tasks that run users' code, or wait for other servers."""
+        self.catalog = Catalog(self.files, lambda path: self.workers.ask(self.fence, documents.glance, path))
+        self.keeper = Keeper(db, self.children, self.fence)
+        self.scheduler = Scheduler(db, self.catalog, self.children, self.fence, self._may_run)
+        self.metrics = Metrics(project.state)
+        self.changing = threading.Lock()
+        """Held while any of the project's files, secrets or drivers is changed."""
+        self.scratch = project.state / "scratch"
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        self.scratch.mkdir(exist_ok=True)
+        self.stopping = threading.Event()
+
+    def fence_of(self, person: Person) -> Fence:
+        return self.fence.narrowed(person.limits, "asked for it")
+
+    def history(self) -> AbstractContextManager[History]:
+        return open_history(self.project.state)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            if self.door.provider is not None:
+                stack.callback(self.door.provider.close)
+            stack.callback(self.children.close)
+            for duty in (self.keeper.tend, self.scheduler.tend, self._tidy):
+                (thread := threading.Thread(target=self._repeat, args=[duty], daemon=True)).start()
+                stack.callback(thread.join)
+            for workers in (self.workers, self.trials):
+                stack.enter_context(closing(workers))
+            stack.callback(self.stopping.set)
+            self.workers.warm_up()
+            yield
+
+    def _fence(self) -> Fence:
+        folder, tls = self.project.folder, self.settings.tls
+        allowed = [folder] if self.settings.allowed_folders is None else self.settings.allowed_folders
+        # Python's own folders, unless the project is inside of one.
+        code = (Path(each).resolve() for each in (sys.prefix, *sys.path, *headrace.__path__))
+        closed = [self.vault.key_file, *([tls.cert, tls.key or tls.cert] if tls else [])]
+        closed += [each for each in code if not folder.is_relative_to(each)]
+        withheld = dict.fromkeys(self.own_secrets, "it is the server's own")
+        real = os.path.realpath
+        return Fence(real(folder), real(self.project.state), [*map(real, allowed)], [*map(real, closed)], "", withheld)
+
+    def _may_run(self, flow: str) -> bool:
+        """An upload holds the lock until its sources are disabled."""
+        try:
+            with self.changing:
+                path = self.files.runnable(flow)
+            if steering.has_queues(path):
+                self.workers.ask(self.fence, steering.refuse_disabled, path)
+        except DeniedError as error:
+            if error.status not in (404, 409):
+                raise
+            _log.warning("%s is not run on its schedule: %s", flow, str(error).partition("\n")[0])
+            return False
+        return True
+
+    def _tidy(self) -> None:
+        has_any_ended = self.children.forget_ended()
+        self.metrics.gather()
+        if has_any_ended:
+            with self.history() as history:
+                history.recover()
+                history.prune(self.project.file.history.keep_runs)
+
+    def _repeat(self, duty: Callable[[], None]) -> None:
+        said = ""
+        while not self.stopping.is_set():
+            try:
+                duty()
+                said = ""
+            except Exception as error:
+                if said != (said := str(error)) and not self.stopping.is_set():
+                    _log.error("%s", error, exc_info=not isinstance(error, HeadraceError | OSError))
+            self.stopping.wait(_TICK)

@@ -1,0 +1,61 @@
+"""The flow that a request is about, and how it is called."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, JsonValue, field_validator
+
+from headrace.api.values import node_of
+from headrace.data.errors import Fault, FlowError, Place
+from headrace.flow import fence
+from headrace.flow.call import Assignment, Call
+from headrace.flow.file import FlowFile
+from headrace.flow.plan import Plan
+from headrace.flow.planner import CalledFlow, check_call
+from headrace.server.answers import Body
+
+
+class Called(Body):
+    parameters: dict[str, JsonValue] = Field(default_factory=dict, description="A path is from the project's folder.")
+    parameter_sets: list[str] = Field(default_factory=list, description="The last one named wins.")
+
+    @field_validator("parameters")
+    @classmethod
+    def _are_plain(cls, parameters: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        """Else whoever may only start a flow could send any secret wherever it sends a parameter."""
+        for name, value in parameters.items():
+            if isinstance(value, dict) and list(value) == ["secret"]:
+                raise ValueError(f"{name} cannot name a secret here; put that in a parameter set")
+        return parameters
+
+    def call(self, **more: Any) -> Call:
+        given = [
+            Assignment(name, node_of(value, Place(f"parameter {name}"))) for name, value in self.parameters.items()
+        ]
+        return Call(given, self.parameter_sets, **more)
+
+
+class Asked(Called):
+    flow: str = Field(description="Its file, from the project's folder.", examples=["orders.flow.yaml"])
+    text: str | None = Field(default=None, description="In place of what is saved, if anything is.")
+
+    def opened(self, **more: Any) -> CalledFlow:
+        """A text is by the asker, whose limits the fence still has alone."""
+        return CalledFlow(FlowFile(Path(self.flow).absolute(), self.text, fence.is_confined()), self.call(**more))
+
+
+def tried(flow: CalledFlow, may_peek: bool = False) -> Plan | Sequence[Fault]:
+    """The plan or its faults. What is not there yet is no fault."""
+    try:
+        return flow.plan(may_peek=may_peek, may_await=True)
+    except FlowError as error:
+        return error.faults
+
+
+def ready(flow: CalledFlow) -> Plan:
+    """Raises FlowError if it could not start. No file of data is looked at, so no fault can show any."""
+    plan = flow.plan()
+    if faults := check_call([flow], flow.call):
+        raise FlowError(*faults)
+    return plan

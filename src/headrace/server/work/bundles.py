@@ -1,0 +1,91 @@
+"""A flow with all the flows, scripts and SQL that it names, as one JSON."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from headrace.data.errors import FlowError, HeadraceError, shown
+from headrace.flow import fence
+from headrace.flow.documents import read_document, read_text
+from headrace.flow.drafts import kind_written
+from headrace.flow.file import FlowFile
+from headrace.flow.job_file import has_path
+from headrace.flow.nodes import Entries, Items, Node, Scalar, is_nil, secrets_named
+from headrace.flow.parameters import resolve_path
+from headrace.flow.plan import OnFailure
+from headrace.flow.resolver import Resolver
+from headrace.flow.settings import Mark, Settings
+from headrace.server.answers import MOST_FOR_TEXTS, Body
+from headrace.server.work.documents import outline_of
+from headrace.server.work.scrubbing import scrubbed
+
+MOST_FILES = 1000
+
+
+class Bundle(Body):
+    headrace_bundle: Literal[1] = Field(description="The version of this format.")
+    flow: str = Field(description="The one among the files that was downloaded.")
+    files: dict[str, str] = Field(max_length=MOST_FILES, description="Each text by its path from the project's folder.")
+    secrets: list[str] = Field(default=[], description="The names of those that its flows need.")
+    left_out: list[str] = Field(default=[], description="What its flows name and it does not hold, with why.")
+
+
+def bundle_of(top: Path) -> Bundle:
+    files, secrets, left_out = dict[str, str](), set[str](), list[str]()
+    paths = [top]
+    for path in paths:
+        text = read_text(path)
+        if fence.FLOW_NAME.fullmatch(path.name):
+            paths += [each for each in dict.fromkeys(_parts(FlowFile(path), left_out)) if each not in paths]
+            text = scrubbed(text, path)
+            secrets.update(secrets_named(read_document(text, path, [])))
+        files[shown(path)] = text
+        if len(paths) > MOST_FILES or sum(map(len, files.values())) > MOST_FOR_TEXTS:
+            raise HeadraceError(f"a bundle may have {MOST_FILES:,} files and {MOST_FOR_TEXTS // 10**6} MB at most")
+    return Bundle(headrace_bundle=1, flow=shown(top), files=files, secrets=sorted(secrets), left_out=left_out)
+
+
+def _parts(file: FlowFile, left_out: list[str]) -> Iterator[Path]:
+    resolver, steps = outline_of(file).resolver, [raw.node for raw in file.keys.steps.values()]
+    named = [each for node in steps if (kind := kind_written(node)) for each in _marked(kind, node)]
+    named += _marked(OnFailure, file.keys.on_failure.node) if file.keys.on_failure else ()
+    for node, is_path in named:
+        try:
+            paths = list(_paths(node, resolver, is_path))
+        except FlowError:
+            left_out += [f"{node.place}: what it names is known only when it runs"] * is_path
+            continue
+        for path in paths:
+            if why := _why_not(path):
+                left_out += [f"{node.place}: {resolver.parameters.masked(shown(path))} {why}"] * is_path
+            else:
+                yield path
+
+
+def _marked(kind: type[Settings], node: Node) -> Iterator[tuple[Node, bool]]:
+    """Each with whether it is surely a path, which the word of a command is not."""
+    settings = node.values if isinstance(node, Entries) else {str(kind.shorthand): node}
+    for name in (name for name in kind.marked(Mark.PART) if name in settings):
+        items = found.items if isinstance(found := settings[name], Items) else [found]
+        yield from ((item, has_path(kind.by_name()[name].annotation)) for item in items)
+
+
+def _paths(node: Node, resolver: Resolver, is_path: bool) -> Iterator[Path]:
+    found = resolver.resolve(node, is_text=False)
+    for each in found.items if isinstance(found, Items) else [found]:
+        if isinstance(each, Scalar) and not is_nil(each):
+            path = resolve_path(each.text, each)
+            yield from sorted(path.glob("[!.]*.py")) if is_path and os.path.isdir(path) else [path]  # noqa: PTH112 - Path.is_dir can raise
+
+
+def _why_not(path: Path) -> str | None:
+    own = fence.current()
+    assert own is not None, "only the server asks for this"
+    if not fence.CODE_NAME.fullmatch(path.name):
+        return "is not named as a flow, a script or SQL is"
+    if not path.is_relative_to(own.project) or os.path.realpath(path) != str(path):
+        return "is outside the project, or behind a link"
+    return own.why_out_of_reach(path) or (None if os.path.isfile(path) else "is not there")  # noqa: PTH113 - as above

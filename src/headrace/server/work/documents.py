@@ -1,0 +1,142 @@
+"""Flows and the project's file as text, as JSON, and with changes."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from pydantic import Field, JsonValue
+
+from headrace.api.document import Document
+from headrace.api.values import node_of
+from headrace.data.errors import Fault, FlowError, HeadraceError, Place, quoted
+from headrace.flow import fence
+from headrace.flow.awake import AwakeSource
+from headrace.flow.call import Call
+from headrace.flow.documents import read_document
+from headrace.flow.drafts import code_settings, draft_service, kind_written
+from headrace.flow.file import FlowFile
+from headrace.flow.nodes import Entries, Items, Node, is_nil
+from headrace.flow.outline import Outline
+from headrace.flow.plan import RunIdentity
+from headrace.flow.project import Project
+from headrace.flow.timetable import schedule_of
+from headrace.server.answers import MOST_ID, Body, DeniedError
+from headrace.server.work.scrubbing import scrubbed
+
+EMPTY_FLOW = "headrace: 1\nsteps: {}\n"
+
+
+class Edit(Body):
+    verb: Literal["set", "remove", "append"] = Field(
+        description="`remove` takes a key from a mapping, or a text from a list. `append` adds to a top-level list."
+    )
+    way: list[str] = Field(min_length=1, max_length=32, examples=[["steps", "good", "condition"]])
+    value: JsonValue = None
+
+
+class Glance(NamedTuple):
+    name: str = ""
+    description: str = ""
+    is_always_on: bool = False
+    schedule: Mapping[str, Any] | None = None
+    fault: str | None = None
+    """Why it cannot be read, or its schedule cannot."""
+
+
+def glance(path: Path) -> Glance:
+    try:
+        file, faults = FlowFile(path), list[Fault]()
+        resolver = outline_of(file).resolver if file.keys.schedule else None
+    except FlowError as error:
+        return Glance(fault=str(error))
+    schedule = schedule_of(file, resolver, faults) if resolver else None
+    steps = [raw.node for raw in file.keys.steps.values() if isinstance(raw.node, Entries)]
+    is_always_on = any(
+        "schedule" in node.values or issubclass(kind_written(node) or object, AwakeSource) for node in steps
+    )
+    if file.keys.schedule and not (schedule or faults):
+        faults.append(Fault("its schedule awaits a parameter or a secret that has no value"))
+    keys = file.keys
+    return Glance(
+        keys.name,
+        keys.description,
+        is_always_on,
+        schedule.model_dump() if schedule else None,
+        str(FlowError(*faults)) or None,
+    )
+
+
+def outline_of(file: FlowFile) -> Outline:
+    return Outline(file, Project.around(file.path.parent), Call(), RunIdentity(0, datetime.now(UTC)))
+
+
+def shown_as(text: str, path: Path, is_whole: bool) -> tuple[str, JsonValue]:
+    """Its text and its content, which is None if it cannot be read. Unless whole, it has no passwords."""
+    if not is_whole:
+        try:
+            text = scrubbed(text, path)
+        except FlowError:
+            raise DeniedError(403, "it cannot be read as a flow, so only those who may edit it can see it") from None
+    with suppress(FlowError):
+        return text, plain(read_document(text, path, []))
+    return text, None
+
+
+def plain(node: Node) -> JsonValue:
+    """A number is one only where JSON spells it the same. Else it is its text, as `1.50` and `00501` are."""
+    if isinstance(node, Items):
+        return [plain(item) for item in node.items]
+    if isinstance(node, Entries):
+        return {key: plain(value) for key, value in node.values.items()}
+    if node.style != "plain" or is_nil(node):
+        return None if is_nil(node) else node.text
+    if re.fullmatch("0|-?[1-9][0-9]{0,15}", node.text) and abs(int(node.text)) < MOST_ID:
+        return int(node.text)
+    with suppress(ValueError):
+        if repr(number := float(node.text)) == node.text and math.isfinite(number) and not number.is_integer():
+            return number
+    return {"true": True, "false": False}.get(node.text, node.text)
+
+
+def edited(text: str, path: Path, edits: Sequence[Edit]) -> str:
+    """All other lines stay as they are."""
+    document = Document(text, path)
+    for edit in edits:
+        if edit.verb == "set":
+            document.put(edit.way, node_of(edit.value, Place("value")))
+        elif edit.verb == "remove":
+            if edit.way[:-1] and edit.way[-1] not in document.names(*edit.way[:-1]):
+                raise DeniedError(404, f"there is no {quoted(edit.way[-1])} in {'.'.join(edit.way[:-1])}")
+            document.delete(edit.way[:-1], edit.way[-1:])
+        elif len(edit.way) == 1:
+            document.append(edit.way[0], node_of(edit.value, Place("value")))
+        else:
+            raise HeadraceError("only a top-level list can be appended to; set any other as a whole")
+    return document.text(path)
+
+
+def check_savable(text: str, path: Path, may_run_code: bool) -> None:
+    """It may have faults, but it must be a flow."""
+    for name, raw in FlowFile(path, text).keys.steps.items():
+        if not may_run_code and (found := code_settings(raw.node)):
+            message = f"{path.name}: step {name} runs code by its `{found[0]}`, so saving it needs the grant `run_code`"
+            raise DeniedError(403, message)
+
+
+def edited_project(text: str, path: Path, edit: Edit) -> str:
+    """A service that no flow could use is refused."""
+    if is_nil(read_document(text, path, [])):
+        text = f"{text.rstrip()}\nheadrace: 1\n".lstrip()
+    if edit.verb == "set" and edit.way[0] == "services":
+        resolver = outline_of(FlowFile(path.with_name("new.flow.yaml"), EMPTY_FLOW)).resolver
+        node = node_of(edit.value, place := Place("service", folder=path.parent))
+        faults = draft_service(edit.way[1], node, place, resolver, "", fence.is_confined()).faults
+        # A flow, or a parameter set, may define what the project does not.
+        if faults := [fault for fault in faults if not fault.message.endswith(") is not defined")]:
+            raise FlowError(*faults)
+    Project.file_from(text := edited(text, path, [edit]), path)
+    return text

@@ -1,0 +1,133 @@
+"""Processes that each do one task at a time. One that hangs or dies costs only its task."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from multiprocessing import Pipe
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+from headrace.data.errors import exit_in_words
+from headrace.flow.fence import Fence
+from headrace.server.answers import DeniedError
+from headrace.server.processes import put_behind_server
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+LONGEST_TASK = 60
+_MOST_WAITING = 64
+
+
+class _Worker:
+    def __init__(self, folder: Path, environment: Mapping[str, str]) -> None:
+        self.pipe, its_end = Pipe()
+        with its_end:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "headrace.server.work.worker", str(its_end.fileno()), str(os.getpid())],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                cwd=folder,
+                env=environment,
+                pass_fds=[its_end.fileno()],
+                start_new_session=True,
+            )
+        put_behind_server(self.process.pid)
+
+    def do(self, order: object) -> tuple[Any, Exception | None]:
+        try:
+            self.pipe.send(order)
+            if not self.pipe.poll(LONGEST_TASK):
+                raise DeniedError(422, f"it took longer than {LONGEST_TASK}s, and was stopped")
+            answer: tuple[Any, Exception | None] = self.pipe.recv()
+        except (EOFError, OSError):
+            self.kill()
+            raise DeniedError(
+                422, f"the process that worked on it died: {exit_in_words(self.process.wait())}"
+            ) from None
+        return answer
+
+    def kill(self) -> None:
+        """With whatever a preview's code has started."""
+        if self.process.returncode is None:
+            with suppress(OSError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+
+    def end(self) -> None:
+        self.kill()
+        self.process.wait()
+        self.pipe.close()
+
+
+class Workers:
+    def __init__(self, folder: Path, environment: Mapping[str, str], most: int, *, are_reused: bool) -> None:
+        """One that is not reused has the next started as soon as it is done, so that it is ready in time."""
+        self._folder, self._environment, self._are_reused = folder, environment, are_reused
+        self._idle: list[_Worker] = []
+        self._all: set[_Worker] = set()
+        self._working, self._waiting = threading.Semaphore(most), threading.Semaphore(_MOST_WAITING)
+        self._lock = threading.Lock()
+        self._is_closed = False
+
+    def ask(
+        self, fence: Fence, task: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
+        if not self._waiting.acquire(blocking=False):
+            raise DeniedError(429, "too much work is waiting", {"Retry-After": "1"})
+        try:
+            with self._working:
+                result, error = self._done((fence.as_text(), task, args, kwargs))
+        finally:
+            self._waiting.release()
+        if error is not None:
+            raise error
+        typed: Result = result
+        return typed
+
+    def warm_up(self) -> None:
+        with self._lock:
+            if not (self._idle or self._is_closed):
+                self._idle.append(self._started())
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed, idle, self._idle = True, self._idle, []
+            for worker in self._all:
+                worker.kill()
+        for worker in idle:
+            worker.end()
+
+    def _done(self, order: object) -> tuple[Any, Exception | None]:
+        worker, is_sound = self._taken(), False
+        try:
+            answer, is_sound = worker.do(order), self._are_reused
+            return answer
+        finally:
+            with self._lock:
+                if is_sound:
+                    self._idle.append(worker)
+                else:
+                    self._all.discard(worker)
+            if not is_sound:
+                worker.end()
+                self.warm_up()
+
+    def _taken(self) -> _Worker:
+        with self._lock:
+            if self._is_closed:
+                raise DeniedError(503, "the server is stopping")
+            while self._idle:
+                if (worker := self._idle.pop()).process.poll() is None:
+                    return worker
+                self._all.discard(worker)
+                worker.end()
+            return self._started()
+
+    def _started(self) -> _Worker:
+        self._all.add(worker := _Worker(self._folder, self._environment))
+        return worker

@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PROVIDER := tests/server/provider
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
 .PHONY: demo test lint installs bench docs clean
@@ -8,7 +9,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 demo: $(VENV)/.run
 	$(BIN)/headrace run examples/validate/validate.flow.yaml
 
-test: $(VENV)/.dev
+test: $(VENV)/.dev $(PROVIDER)/node_modules
 	$(BIN)/pytest --numprocesses auto
 
 lint: $(VENV)/.dev
@@ -30,6 +31,7 @@ bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/jobs.py
 	$(BIN)/python benchmarks/always_on.py
 	$(BIN)/python benchmarks/crashes.py
+	$(BIN)/python benchmarks/server.py
 
 docs: $(VENV)/.run
 	$(BIN)/python scripts/steps_page.py > docs/steps.md
@@ -37,6 +39,10 @@ docs: $(VENV)/.run
 
 clean:
 	rm -rf $(VENV) dist
+
+$(PROVIDER)/node_modules: $(PROVIDER)/package-lock.json
+	npm ci --silent --prefix $(PROVIDER)
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Headrace needs Python 3.11 or later: set PYTHON.")'

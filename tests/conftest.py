@@ -1,7 +1,9 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
+from playwright.sync_api import sync_playwright
 
 pytest.register_assert_rewrite(
     "support",
@@ -12,9 +14,11 @@ pytest.register_assert_rewrite(
     "profile_support",
     "database_support",
     "web_support",
+    "server_support",
 )
 
 from database_support import db, mariadb_server, postgresql_server  # noqa: E402, F401
+from server_support import own_site, site  # noqa: E402, F401
 from support import Project  # noqa: E402
 from web_support import serve  # noqa: E402, F401
 
@@ -35,3 +39,9 @@ def project(tmp_path_factory, monkeypatch):
     for child in project.children:
         child.kill()
         child.wait()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))

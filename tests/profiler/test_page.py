@@ -1,21 +1,13 @@
 """The HTML report, in Chromium."""
 
-import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
 from profile_support import profiled
 
 from headrace.profiler.reports import report
 
 MARKUP = "<img src=x onerror=alert(1)>\"'</script>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
 
 @pytest.fixture

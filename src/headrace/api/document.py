@@ -36,14 +36,14 @@ class Document:
         return list(node.values) if isinstance(node, Entries) else []
 
     def put(self, way: Sequence[str], value: Node) -> None:
+        if not way:
+            assert isinstance(value, Entries), "a flow is a mapping"
+            self._changed = value
+            return
         parent = self._find(way[:-1])
         if not isinstance(parent, Entries):
             parent = Entries(value.place, {}, {})
-        changed = parent._replace(values=parent.values | {way[-1]: value})
-        if way[:-1]:
-            self.put(way[:-1], changed)
-        else:
-            self._changed = changed
+        self.put(way[:-1], parent._replace(values=parent.values | {way[-1]: value}))
 
     def append(self, key: str, value: Node) -> None:
         node = self._find([key])

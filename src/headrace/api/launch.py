@@ -48,7 +48,10 @@ class Launch:
         report = Report()
         for index, path in enumerate(self._paths):
             try:
-                self.flows.append(CalledFlow(FlowFile(path, self._texts.get(path)), self._call))
+                file = (
+                    FlowFile(path, self._texts[path], is_by_stranger=False) if path in self._texts else FlowFile(path)
+                )
+                self.flows.append(CalledFlow(file, self._call))
                 # A flow that runs later may read what an earlier one writes, and one that keeps running, anything.
                 is_next = not (index or self._has_scripts or self._call.is_always_on)
                 self.plans.append(plan := self.flows[-1].plan(may_peek=is_next or not will_run, may_await=not will_run))

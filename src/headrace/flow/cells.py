@@ -1,6 +1,6 @@
 """Values written in a flow file, as a typed column."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
 import polars as pl
@@ -9,7 +9,7 @@ from headrace.data.errors import Fault, FlowError
 from headrace.data.frames import frame_of, repeated
 from headrace.data.inference import infer
 from headrace.data.parsing import datetime_type, parse
-from headrace.data.types import NIL, STRING, keep_where, kind, type_name
+from headrace.data.types import NIL, STRING, Schema, keep_where, kind, type_name
 from headrace.flow.nodes import Entries, Items, Node, Scalar, is_nil, shape
 
 _YAML_DOUBLES = {".inf": "inf", "-.inf": "-inf", ".nan": "NaN"}
@@ -36,9 +36,11 @@ def column(cells: Sequence[Node | None], declared: pl.DataType | None = None) ->
     return keep_where(values, pl.Series([cell is not None for cell in present]))
 
 
-def records(rows: Sequence[dict[str, Node]]) -> pl.DataFrame:
-    names = dict.fromkeys(name for row in rows for name in row)
-    return frame_of({name: column([row.get(name) for row in rows]) for name in names}, len(rows))
+def records(rows: Sequence[Mapping[str, Node]], types: Schema | None = None) -> pl.DataFrame:
+    """The fields that have a type come first, whether or not a row has them."""
+    types = types or {}
+    names = dict.fromkeys([*types, *(name for row in rows for name in row)])
+    return frame_of({name: column([row.get(name) for row in rows], types.get(name)) for name in names}, len(rows))
 
 
 def _lists(lists: list[list[Node]]) -> pl.Series:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from headrace.data.errors import Fault, FlowError, HeadraceError, Place, nearest, quoted, shown, suggest
@@ -108,25 +109,26 @@ def draft_service(
     reader = SettingsReader(resolver, name)
     reader.places[()] = place
     parameters = resolver.parameters
-    with parameters.noting() as awaited:
+    with parameters.noting() as awaited, parameters.unmet() as met:
         service = reader.read(kind, _without_type(node))
     del parameters.unset[len(parameters.unset) - len(awaited) :]
     service = service and service.declared(name, reader.places, prefix, parameters.vault.state)
-    trespasses = _trespasses(service, node, is_by_stranger) if service and not awaited else ()
+    trespasses: list[str] = []
+    if service and not awaited and (is_by_stranger or fence.is_confined() or any(map(fence.is_by_stranger, met))):
+        trespasses += _trespasses(service, reader.paths, None if is_by_stranger else node.values.get("url"))
     faults = [_of_service(name, fault) for fault in (*reader.faults, *(Fault(each, place) for each in trespasses))]
-    return Declared(kind, service, faults, awaited)
+    return Declared(kind, service, faults, awaited, met)
 
 
-def _trespasses(service: Service[Any], node: Entries, is_by_stranger: bool) -> Iterator[str]:
+def _trespasses(service: Service[Any], read: Sequence[Path], vouched: Node | None) -> Iterator[str]:
     """Someone who may run code vouches for the words that they wrote, but not for what a parameter adds."""
-    if not (is_by_stranger or fence.is_confined()):
-        return
-    for path in service.files():
-        if why := fence.why_not_read(path) or fence.why_not_changed(path):
-            yield f"{shown(path)} {why}"
-    written = [] if is_by_stranger else [each.text for each in node.values.values() if isinstance(each, Scalar)]
+    own = fence.current()
+    assert own is not None, "only a fence knows of strangers"
+    for path in (*read, *service.files()):
+        if why := own.why_out_of_reach(path) or (path not in read and own.why_unchangeable(path)):
+            yield f"{shown(path)} {why}, so naming it needs the grant `run_code`"
     for word in service.risks():
-        if not any(word in text for text in written):
+        if not (isinstance(vouched, Scalar) and word in vouched.text):
             yield f"{quoted(word)} could reach this machine's files, so writing it needs the grant `run_code`"
 
 

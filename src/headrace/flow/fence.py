@@ -7,20 +7,23 @@ parameter set it meets. It is kept in the environment, so that jobs inherit it.
 import json
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from headrace.data.errors import shown
+from headrace.data.errors import Fault, FlowError, shown
 from headrace.data.versioned import read_entries
 
 VARIABLE = "HEADRACE_FENCE"
+ACCOUNT_PREFIX = "serviceaccount-"
 AUTHORS_FILE = "authors.json"
 """In the server's state: the `Limits` of whoever last saved each thing, if that person has any."""
 
-FLOW_NAME = re.compile(r".+\.flow\.(?:yaml|yml|json)", re.IGNORECASE)
-CODE_NAME = re.compile(rf"{FLOW_NAME.pattern}|.*\.(?:py|pyc|pth|so|sh|sql)", re.IGNORECASE)
+FLOW_NAME = re.compile(r".+\.flow\.(?:yaml|yml|json)", re.IGNORECASE | re.DOTALL)
+CODE_NAME = re.compile(rf"{FLOW_NAME.pattern}|.*\.(?:py|pyc|pth|so|sh|sql)", re.IGNORECASE | re.DOTALL)
 _PROJECT_FILE = "headrace.yaml"
 
 
@@ -30,6 +33,10 @@ class Limits(NamedTuple):
     is_confined: bool = False
     withheld: Sequence[str] = ()
     """Secrets, and service accounts with all of theirs."""
+
+    def together_with(self, other: "Limits") -> "Limits":
+        name = other.name if other.is_confined and not self.is_confined else self.name
+        return Limits(name, self.is_confined or other.is_confined, sorted({*self.withheld, *other.withheld}))
 
 
 class Fence(NamedTuple):
@@ -44,6 +51,8 @@ class Fence(NamedTuple):
     """Each with why."""
     has_met_stranger: bool = False
     """Whether any of the work was written by someone who may not run code."""
+    revealed: Sequence[str] = ()
+    """The service accounts that it has been given."""
 
     def narrowed(self, limits: Limits, deed: str) -> "Fence":
         """`deed` is what that person did, in words."""
@@ -75,19 +84,23 @@ class Fence(NamedTuple):
 
     def is_closed(self, real: Path) -> bool:
         """Some disks ignore the case of letters."""
-        folded = Path(str(real).casefold())
-        return any(folded.is_relative_to(each.casefold()) for each in (self.state, *self.closed))
+        folded = Path(_folded(str(real)))
+        return any(folded.is_relative_to(_folded(each)) for each in (self.state, *self.closed))
 
     def author_of(self, thing: Path | str) -> Limits | None:
-        """A file that any confined flow could have written has a stranger for its author."""
-        if (found := read_entries(Path(self.state, AUTHORS_FILE)).get(self.key_of(thing))) is not None:
-            return Limits(*found)
-        if isinstance(thing, Path) and not (self.why_out_of_reach(thing) or self.why_unchangeable(thing)):
+        """A file that any confined flow could have written has a stranger for its author.
+
+        Names that some disks take for one have the limits of them all.
+        """
+        key, entries = _folded(self.key_of(thing)), read_entries(Path(self.state, AUTHORS_FILE))
+        if found := [Limits(*limits) for name, limits in entries.items() if _folded(name) == key]:
+            return reduce(Limits.together_with, found)
+        if isinstance(thing, Path) and not (self.why_out_of_reach(thing) or CODE_NAME.fullmatch(thing.resolve().name)):
             return Limits("", True, ["*"])
         return None
 
     def key_of(self, thing: Path | str) -> str:
-        return thing if isinstance(thing, str) else os.path.relpath(os.path.realpath(thing), self.project).casefold()
+        return thing if isinstance(thing, str) else os.path.relpath(os.path.realpath(thing), self.project)
 
     def as_text(self) -> str:
         return json.dumps(self)
@@ -98,7 +111,10 @@ def current() -> Fence | None:
 
 
 def meet(thing: Path | str) -> None:
-    """To be called once a file has been read, or with words such as `service db` for a part of the project's file."""
+    """To be called once a file has been read, or with words such as `service db` for what is no file.
+
+    Raises FlowError if its author may not have an account that has been given out already.
+    """
     if (fence := current()) is None or (author := fence.author_of(thing)) is None:
         return
     name = shown(thing) if isinstance(thing, Path) else thing
@@ -107,6 +123,8 @@ def meet(thing: Path | str) -> None:
     else:
         why = f"any flow could have written {name}, as its name is not that of a flow or a script"
         fence = fence._replace(confined_as=fence.confined_as or why, withheld={"*": why, **fence.withheld})
+    for account in fence.revealed:
+        _refuse_if_withheld(account, fence)
     os.environ[VARIABLE] = fence._replace(has_met_stranger=fence.has_met_stranger or author.is_confined).as_text()
 
 
@@ -136,18 +154,38 @@ def why_not_changed(path: Path) -> str | None:
     return (why := fence.why_unchangeable(path)) and f"{why}, and this work is confined: {fence.confined_as}"
 
 
-def unclosed(paths: Iterable[Path]) -> Iterable[Path]:
-    """To a pattern, what belongs to Headrace is as a hidden file is."""
+def within(paths: Iterable[Path]) -> Iterable[Path]:
+    """Of a pattern's matches. What belongs to Headrace is as a hidden file is, and a link that leads out stands for
+    all that is behind it, so that it is refused and no name is told.
+    """
     if (fence := current()) is None or not fence.confined_as:
         return paths
-    return (path for path in paths if path.name != _PROJECT_FILE and not fence.is_closed(Path(os.path.realpath(path))))
+
+    def way_out(path: Path) -> Path:
+        outside = takewhile(fence.why_out_of_reach, path.parents) if fence.why_out_of_reach(path) else ()
+        return [path, *outside][-1]
+
+    own = (path for path in paths if path.name != _PROJECT_FILE and not fence.is_closed(Path(os.path.realpath(path))))
+    return set(map(way_out, own))
 
 
-def why_withheld(secret: str) -> str | None:
-    """A service account's are named ACCOUNT/KEY, and `*` stands for all accounts."""
-    account, slash, _ = secret.partition("/")
-    withheld = fence.withheld if (fence := current()) else {}
-    return withheld.get(account) or (withheld.get("*") if slash else None)
+def reveal(secret: str) -> None:
+    """Raises FlowError if it is withheld. A service account's are named ACCOUNT/KEY."""
+    if (fence := current()) is None:
+        return
+    _refuse_if_withheld(name := secret.partition("/")[0], fence)
+    if name.startswith(ACCOUNT_PREFIX) and name not in fence.revealed:
+        os.environ[VARIABLE] = fence._replace(revealed=[*fence.revealed, name]).as_text()
+
+
+def _refuse_if_withheld(name: str, fence: Fence) -> None:
+    """`*` stands for all accounts."""
+    if why := fence.withheld.get(name) or (name.startswith(ACCOUNT_PREFIX) and fence.withheld.get("*")):
+        raise FlowError(Fault(f"{name} is withheld from this work: {why}"))
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFD", name).casefold()
 
 
 @lru_cache(maxsize=1)

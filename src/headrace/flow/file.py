@@ -28,12 +28,14 @@ class FlowKeys(Settings):
 
 
 class FlowFile:
-    def __init__(self, path: Path, text: str | None = None, is_by_stranger: bool = False) -> None:
+    def __init__(self, path: Path, text: str | None = None, is_by_stranger: bool | None = None) -> None:
         """With a text, the file need not exist. Raises FlowError, or has `faults` where checking can go on."""
         self.path = path.parent.resolve() / path.name
         self.text = read_text(self.path) if text is None else text
-        self.is_by_stranger = fence.is_by_stranger(self.path) if text is None else is_by_stranger
-        """Whether it was written through the server, by someone who may not run code."""
+        self.is_by_stranger = fence.is_by_stranger(self.path) if is_by_stranger is None else is_by_stranger
+        """Whether it was written through the server, by someone who may not run code. Unless told, a text
+        is taken to be by whoever last saved the file.
+        """
         self.faults: list[Fault] = []
         reader = SettingsReader()
         document = read_document(self.text, self.path, self.faults)

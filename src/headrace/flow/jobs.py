@@ -61,6 +61,8 @@ class Order(NamedTuple):
     values: Mapping[str, Mapping[str, Node]] = {}
     """For each option of the form NAME=VALUE, such as `-p`."""
     class_name: str | None = None
+    is_code: bool = False
+    """Whether its step is known to run code. Else a path that is a script's may have been slipped in."""
     parameter_sets: Sequence[str] | None = None
     """None is the parent's, for a job of the same project."""
     workdir: Path | None = None

@@ -172,7 +172,7 @@ class Outline:
             entry = f"service {name}"
             is_by_stranger = file.is_by_stranger if file else fence.is_by_stranger(entry)
             found = draft_service(name, raw.node, raw.node.place, resolver, prefix, is_by_stranger)
-            resolver.services[name] = found._replace(entry=None if file else entry)
+            resolver.services[name] = found if file else found._replace(entries=[entry, *found.entries])
             for secret in filter(None, found.service.secrets() if found.service and not found.awaited else ()):
                 self.secrets.add(secret)
         return [fault for name in services for fault in resolver.services[name].faults]

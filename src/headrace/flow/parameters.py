@@ -15,6 +15,7 @@ from headrace.data.frames import repeated
 from headrace.data.secrets import MASK, Secrets
 from headrace.data.text import texts
 from headrace.data.types import BOOLEAN, NIL, STRING, common_type, kind, type_named
+from headrace.flow import fence
 from headrace.flow.cells import column
 from headrace.flow.nodes import Node, Scalar, is_nil, is_valid_text, shape, sole_entry
 from headrace.flow.settings import Raw, Settings
@@ -49,6 +50,7 @@ class _Resolved(NamedTuple):
     value: pl.Series
     text: str | None
     unset: tuple[Fault, ...] = ()
+    secret: Node | None = None
 
 
 def folder_of(path: str, place: Place | None) -> Path:
@@ -111,7 +113,7 @@ class Parameters(Mapping[str, pl.Series]):
             for name, node in layer.items():
                 self._given.setdefault(name, []).append(node)
         self._resolved: dict[str, _Resolved] = {}
-        self._hidden: set[str] = set()
+        self._met: list[str] | None = None
         for name in declared:
             self._lookup(name)
 
@@ -127,12 +129,15 @@ class Parameters(Mapping[str, pl.Series]):
     def used(self) -> dict[str, str | None]:
         """The text of each parameter that has been asked for, fit to be recorded."""
         return {
-            name: MASK if name in self._hidden else found.text and self._secrets.mask(found.text)
+            name: MASK if found.secret else found.text and self._secrets.mask(found.text)
             for name, found in self._resolved.items()
         }
 
     def masked(self, text: str) -> str:
         return self._secrets.mask(text)
+
+    def holds_secret(self, text: str) -> bool:
+        return self._secrets.are_in(text)
 
     def are_set(self, names: Iterable[str]) -> bool:
         """Whether all of these have a value. Each now counts as used."""
@@ -146,6 +151,20 @@ class Parameters(Mapping[str, pl.Series]):
         yield added
         added += self.unset[start:]
 
+    def meet(self, secret: Node) -> None:
+        """Of a secret that is more than a password here. Whoever stored it then has a say in what the flow does."""
+        if isinstance(secret, Scalar):
+            (fence.meet if self._met is None else self._met.append)(f"secret {secret.text}")
+
+    @contextmanager
+    def unmet(self) -> Iterator[list[str]]:
+        """Gives what would have been met, for a service that may never be used."""
+        self._met = []
+        try:
+            yield self._met
+        finally:
+            self._met = None
+
     def expand(self, node: Scalar) -> tuple[Scalar, bool]:
         """The node with each `$(NAME)` replaced, once, and whether all of those had a value."""
         names = [found[1] for found in _MACRO.finditer(node.text) if found[1] is not None]
@@ -153,7 +172,7 @@ class Parameters(Mapping[str, pl.Series]):
             raise FlowError(*(self._undefined(name, node) for name in undefined))
         are_set = self.are_set(names)
         if names and node.text == f"$({names[0]})":
-            value, text, _ = self._lookup(names[0])
+            value, text, *_ = self._lookup(names[0])
             if text is None:
                 return Scalar(node.place, ""), are_set
             dtype = STRING if node.style == "quoted" or value.dtype.is_nested() else value.dtype
@@ -207,6 +226,8 @@ class Parameters(Mapping[str, pl.Series]):
                 faults = tuple(fault._replace(message=f"parameter {name}: {fault.message}") for fault in error.faults)
                 self.faults += () if isinstance(error, UnsetError) else faults
                 self._resolved[name] = _Resolved(repeated(None, self._type(name) or NIL, 1), f"$({name})", faults)
+        elif (secret := self._resolved[name].secret) is not None:
+            self.meet(secret)
         found = self._resolved[name]
         self.unset += [fault for fault in found.unset if fault not in self.faults]
         return found
@@ -225,22 +246,22 @@ class Parameters(Mapping[str, pl.Series]):
         is_replaced = dtype is None and len(given) > 1 and not is_nil(given[0]) and not sole_entry(given[0], "secret")
         usual = column(given[:1]).dtype if is_replaced else None
         if (secret := sole_entry(node, "secret")) is not None:
+            self.meet(secret)
             node = self.secret(secret)
-            self._hidden.add(name)
         elif isinstance(node, Scalar) and node.style == "typed":
             node = self._as_typed(node, usual if dtype is None else dtype)
         value = column([node], dtype)
         if dtype is None and usual is not None and not value.has_nulls():
             value = self._like_first(name, node, value, usual)
         if value.has_nulls():
-            return _Resolved(value, None)
+            return _Resolved(value, None, (), secret)
         if name in self._declared and self._declared[name].type == "path":
             path = str(self.path(value[0], node))
-            return _Resolved(repeated(path, STRING, 1), path)
+            return _Resolved(repeated(path, STRING, 1), path, (), secret)
         text = node.text if isinstance(node, Scalar) else texts(value)[0]
-        if name in self._hidden:
+        if secret is not None:
             self._secrets.add(texts(value)[0])
-        return _Resolved(value, text)
+        return _Resolved(value, text, (), secret)
 
     def _as_typed(self, node: Scalar, dtype: pl.DataType | None) -> Node:
         """A `-p` value is text, or YAML where a list or a dict is wanted."""

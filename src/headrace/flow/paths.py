@@ -31,7 +31,7 @@ def is_pattern(path: Path) -> bool:
 def matches(pattern: Path) -> list[Path]:
     """The files, in name order. Hidden ones are left out, and so are the locks that Office keeps beside open files."""
     paths = {path for path in _expanded(pattern.parts, Path.cwd()) if not os.path.isdir(path)}  # noqa: PTH112 - Path.is_dir can raise
-    return sorted(path for path in fence.unclosed(paths) if not path.name.startswith("~$"))
+    return sorted(path for path in fence.within(paths) if not path.name.startswith("~$"))
 
 
 def _expanded(parts: Sequence[str], folder: Path) -> Iterator[Path]:

@@ -26,6 +26,7 @@ Key = tuple[str | int, ...]
 """The way to a setting, or to an item in one."""
 
 _Model = TypeVar("_Model", bound=Settings)
+_CREDENTIALS = frozenset(("password", "token", "client_secret", "refresh_token", "headers", "query", "form"))
 _NOT_A = {"int": "a whole number", "float": "a number", "bool": "true or false"}
 
 
@@ -69,6 +70,7 @@ class SettingsReader:
         self.faults: list[Fault] = []
         self.places: dict[Key, Place] = {}
         self.formulas: list[Formula] = []
+        self.paths: list[Path] = []
         self._resolver = resolver
         self.step = step
         self._code_settings: Collection[str] = ()
@@ -144,7 +146,8 @@ class SettingsReader:
             node = Items(node.place, [node]) if uses_row(formula_of(written).text) else node
         as_written = node
         if not is_mapping:
-            node = self._resolved(node, is_text=Path in allowed or allowed == [str])
+            is_credential = not _CREDENTIALS.isdisjoint(key[:1] if self.step else ())
+            node = self._resolved(node, Path in allowed or allowed == [str], is_credential)
         if is_nil(node):
             if model is None or key in self._settings:
                 if NoneType not in allowed and key not in self._settings:
@@ -166,6 +169,7 @@ class SettingsReader:
             return STANDARD_STREAM
         if Path in allowed:
             path = self._resolver.parameters.path(node.text, node) if self._resolver else resolve_path(node.text, node)
+            self.paths.append(path)
             is_program = node is as_written and self._resolver is not None and key[0] in self._code_settings
             if not is_program and (why := fence.why_not_read(path)):
                 raise FlowError(Fault(f"{shown(path)} {why}", node.place))
@@ -179,8 +183,8 @@ class SettingsReader:
             return int(node.text)
         return node.text
 
-    def _resolved(self, node: Node, is_text: bool) -> Node:
-        return self._resolver.resolve(node, is_text) if self._resolver else node
+    def _resolved(self, node: Node, is_text: bool, is_credential: bool = False) -> Node:
+        return self._resolver.resolve(node, is_text, is_credential) if self._resolver else node
 
     def _cell(self, node: Node) -> Node:
         if isinstance(node, Scalar) and node.style == "typed" and node.text:

@@ -73,9 +73,11 @@ class Resolver:
         later.services = self.services
         return later
 
-    def resolve(self, node: Node, is_text: bool) -> Node:
+    def resolve(self, node: Node, is_text: bool, is_credential: bool = False) -> Node:
         """Raises UnsetError for a parameter with no value, unless any text will do in its place for now."""
         if (name := sole_entry(node, "secret")) is not None:
+            if not is_credential:
+                self.parameters.meet(name)
             return self.parameters.secret(name)
         if (written := sole_entry(node, "formula")) is not None:
             formula = formula_of(written)

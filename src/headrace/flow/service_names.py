@@ -39,12 +39,12 @@ class Declared(NamedTuple):
     faults: Sequence[Fault] = ()
     awaited: Sequence[Fault] = ()
     """The parameters and secrets that it asks for, and that have no value."""
-    entry: str | None = None
-    """For one of the project's: what the fence knows it as."""
+    entries: Sequence[str] = ()
+    """What the fence meets if it is used."""
 
     def usable(self) -> Service[Any]:
-        if self.entry is not None:
-            fence.meet(self.entry)
+        for entry in self.entries:
+            fence.meet(entry)
         if self.faults:
             raise FlowError(*self.faults)
         if self.awaited or self.service is None:

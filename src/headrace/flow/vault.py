@@ -14,7 +14,6 @@ from headrace.flow import fence
 if TYPE_CHECKING:
     from cryptography.fernet import Fernet
 
-ACCOUNT_PREFIX = "serviceaccount-"
 ACCOUNT_KEYS = {"token_url": False, "client_id": False, "client_secret": True, "username": False, "password": True}
 """The parameters of a service account's set, each with whether it is secret. They are stored as ACCOUNT/KEY."""
 
@@ -32,8 +31,7 @@ class Vault:
 
     def value_of(self, name: str) -> str | None:
         """The environment beats what is stored. Raises FlowError."""
-        if why := fence.why_withheld(name):
-            raise FlowError(Fault(f"{name.partition('/')[0]} is withheld from this work: {why}"))
+        fence.reveal(name)
         return os.environ[name] if name in os.environ else self.stored(name)
 
     def has(self, name: str) -> bool:

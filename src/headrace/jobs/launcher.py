@@ -14,6 +14,7 @@ from pathlib import Path
 
 from headrace.data.errors import RunError, reason, shown
 from headrace.data.secrets import Secrets
+from headrace.flow import fence
 from headrace.flow.call import Call
 from headrace.flow.jobs import BAD_SETTING, FAILED, Command, JobError, Ledger, Order, Outcome, SettingError
 from headrace.flow.nodes import Node, Scalar, sole_entry
@@ -60,6 +61,8 @@ class Launcher:
         for path in order.paths:
             if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file can raise
                 raise SettingError(f"there is no file {shown(path)}")
+            if path.suffix == ".py" and not order.is_code and fence.is_confined():
+                raise SettingError(f"{shown(path)} is a script, and running one needs the grant `run_code`")
         if order.install not in self._pythons:
             self._pythons[order.install] = python_of(order.install or Path())
         if any(map(self._secrets.are_in, order.python_args)):

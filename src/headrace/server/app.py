@@ -14,6 +14,7 @@ from headrace.server.failures import EXPECTED, answer_to
 from headrace.server.routes import (
     always_on,
     auth,
+    bundles,
     drafts,
     drivers,
     flows,
@@ -57,7 +58,20 @@ def new_api() -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    for part in (auth, flows, drafts, runs, always_on, project, secrets, users, drivers, reference, monitoring):
+    for part in (
+        auth,
+        flows,
+        bundles,
+        drafts,
+        runs,
+        always_on,
+        project,
+        secrets,
+        users,
+        drivers,
+        reference,
+        monitoring,
+    ):
         api.include_router(part.router)
     return api
 

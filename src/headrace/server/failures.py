@@ -7,7 +7,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from headrace.data.errors import FlowError, HeadraceError, reason
+from headrace.data.errors import Fault, FlowError, HeadraceError, reason
 from headrace.server.answers import DeniedError, Failure, Finding
 
 EXPECTED = (HeadraceError, RequestValidationError, HTTPException, OSError, sqlite3.OperationalError)
@@ -17,7 +17,9 @@ _STATUSES = {**dict.fromkeys(_OF_THE_PATH, 422), errno.ENOENT: 404, errno.ENOSPC
 _MOST_TOLD = 10
 
 
-def answer_to(error: Exception) -> Response:
+def answer_to(error: Exception, may_edit: bool = True) -> Response:
+    if isinstance(error, FlowError) and not may_edit:
+        error = FlowError(*map(_without_text, error.faults))
     status, detail, findings, headers = 422, str(error), [], {}
     if isinstance(error, DeniedError):
         status, headers = error.status, dict(error.headers or {})
@@ -35,3 +37,8 @@ def answer_to(error: Exception) -> Response:
     headers |= {"WWW-Authenticate": "Bearer"} if status == 401 else {}
     failure = Failure(detail=detail.encode(errors="replace").decode(), findings=findings)
     return Response(failure.model_dump_json(), status, headers, "application/json")
+
+
+def _without_text(fault: Fault) -> Fault:
+    """Where a file is not valid, a password in it cannot be told from the rest."""
+    return Fault("this is not valid YAML", fault.place) if "YAML" in fault.message else fault

@@ -16,7 +16,6 @@ from headrace.flow.nodes import secrets_named
 from headrace.flow.project import Project
 from headrace.server.access.door import Door
 from headrace.server.access.roles import Person
-from headrace.server.answers import DeniedError
 from headrace.server.database import Database
 from headrace.server.metrics import Metrics
 from headrace.server.project.catalog import Catalog
@@ -49,7 +48,7 @@ class Site:
         """For tasks that run users' code, or wait for other servers."""
         self.catalog = Catalog(self.files, lambda path: self.workers.ask(self.fence, documents.glance, path))
         self.keeper = Keeper(db, self.children, self.fence)
-        self.scheduler = Scheduler(db, self.catalog, self.children, self.fence, self._may_run)
+        self.scheduler = Scheduler(db, self.catalog, self.children, self.fence, self._check_enabled)
         self.metrics = Metrics(project.state)
         self.changing = threading.Lock()
         """Held while any of the project's files, secrets or drivers is changed."""
@@ -70,7 +69,7 @@ class Site:
             if self.door.provider is not None:
                 stack.callback(self.door.provider.close)
             stack.callback(self.children.close)
-            for duty in (self.keeper.tend, self.scheduler.tend, self._tidy):
+            for duty in (self.catalog.flows, self.keeper.tend, self.scheduler.tend, self._tidy):
                 (thread := threading.Thread(target=self._repeat, args=[duty], daemon=True)).start()
                 stack.callback(thread.join)
             for workers in (self.workers, self.trials):
@@ -90,19 +89,9 @@ class Site:
         real = os.path.realpath
         return Fence(real(folder), real(self.project.state), [*map(real, allowed)], [*map(real, closed)], "", withheld)
 
-    def _may_run(self, flow: str) -> bool:
-        """An upload holds the lock until its sources are disabled."""
-        try:
-            with self.changing:
-                path = self.files.runnable(flow)
-            if steering.has_queues(path):
-                self.workers.ask(self.fence, steering.refuse_disabled, path)
-        except DeniedError as error:
-            if error.status not in (404, 409):
-                raise
-            _log.warning("%s is not run on its schedule: %s", flow, str(error).partition("\n")[0])
-            return False
-        return True
+    def _check_enabled(self, flow: str) -> None:
+        if steering.has_queues(path := self.files.runnable(flow)):
+            self.workers.ask(self.fence, steering.refuse_disabled, path)
 
     def _tidy(self) -> None:
         has_any_ended = self.children.forget_ended()
@@ -112,7 +101,7 @@ class Site:
                 history.recover()
                 history.prune(self.project.file.history.keep_runs)
 
-    def _repeat(self, duty: Callable[[], None]) -> None:
+    def _repeat(self, duty: Callable[[], object]) -> None:
         said = ""
         while not self.stopping.is_set():
             try:

@@ -10,10 +10,9 @@ from typing import Literal, NamedTuple
 import polars as pl
 
 from headrace.data.errors import FlowError, Place, quoted, shown
-from headrace.data.frames import frame_of
 from headrace.data.types import Schema
 from headrace.flow.call import Assignment, Call, StandIn
-from headrace.flow.cells import column
+from headrace.flow.cells import records
 from headrace.flow.file import FlowFile
 from headrace.flow.planner import CalledFlow, check_call
 from headrace.flow.reader import Key
@@ -98,7 +97,5 @@ def _call(case: Case, places: Mapping[Key, Place]) -> Call:
 
 
 def _frame(given: GivenRows, known: Schema | None) -> pl.DataFrame:
-    types = {**(known or {}), **given.fields}
-    names = dict.fromkeys([*types, *(name for row in given.rows for name in row)])
-    cells = {name: [row[name].node if name in row else None for row in given.rows] for name in names}
-    return frame_of({name: column(cells[name], types.get(name)) for name in names}, len(given.rows))
+    rows = [{name: raw.node for name, raw in row.items()} for row in given.rows]
+    return records(rows, {**(known or {}), **given.fields})

@@ -3,6 +3,7 @@
 import secrets
 import threading
 from hashlib import sha256
+from urllib.parse import urlsplit
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -18,6 +19,7 @@ from headrace.server.access.users import Users
 from headrace.server.answers import DeniedError
 from headrace.server.database import Database
 from headrace.server.settings import ServerSettings
+from headrace.steps.network.http_listen import is_loopback
 
 
 class Door:
@@ -27,10 +29,10 @@ class Door:
         self.sessions = Sessions(db, self.users)
         self.accounts = Accounts(vault, self.sessions, f"{url}/api/token")
         self.provider = oidc.Provider(settings.oidc) if settings.oidc else None
-        self.is_alone = self.provider is None and not self.users.all()
+        self.is_secure = url.startswith("https:")
+        self._is_local = is_loopback(urlsplit(url).hostname or "")
         self.code = secrets.token_urlsafe(32) if self.is_alone else None
         """Of the link for the owner, until it has been used."""
-        self.is_secure = url.startswith("https:")
         # All ports of a host share their cookies. The prefix keeps other hosts of a domain from setting it.
         self.cookie = "__Host-" * self.is_secure + f"headrace-{sha256(url.encode()).hexdigest()[:8]}"
         self._seconds = settings.session
@@ -40,6 +42,11 @@ class Door:
         self.sessions.end_all(f"{oidc.PREFIX}*")
         if not self.is_alone:
             self.sessions.end_all(OWNER.name)
+
+    @property
+    def is_alone(self) -> bool:
+        """Whether whoever started it is the only admin that it can have."""
+        return self._is_local and self.provider is None and all(user.role != "admin" for user in self.users.all())
 
     def token_of(self, request: Request) -> str:
         """A cookie counts only from this site's own pages."""
@@ -81,7 +88,7 @@ class Door:
                 self.code.encode(), code.encode(errors="replace")
             )
             self.code = None if is_right else self.code
-            return is_right
+            return is_right and self.is_alone
 
     def admit(self, person: Person, request: Request, response: Response, password_hash: str | None = None) -> None:
         token = self.sessions.begin(person, self._seconds, password_hash)

@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal, NamedTuple, get_args
 
-from headrace.flow.fence import Limits
-from headrace.flow.vault import ACCOUNT_PREFIX
+from headrace.flow.fence import ACCOUNT_PREFIX, Limits
 
 Role = Literal["viewer", "operator", "dev", "admin"]
 Grant = Literal["read_data", "run_code"]
@@ -56,4 +55,4 @@ def _reaches(role: Role, least: Role) -> bool:
 
 
 OWNER = Person.of("(owner)", "admin")
-"""Whoever started a server that has no team. No user can have this name."""
+"""Whoever started a server that has no admin. No user can have this name."""

@@ -11,7 +11,7 @@ from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
 
 from headrace.data.errors import HeadraceError, quoted
-from headrace.flow.vault import ACCOUNT_PREFIX
+from headrace.flow.fence import ACCOUNT_PREFIX
 from headrace.server.access.roles import Grant, Person, Role
 from headrace.server.answers import DeniedError
 from headrace.server.database import Database

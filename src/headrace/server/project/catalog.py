@@ -19,23 +19,27 @@ class Catalog:
     def __init__(self, files: Files, glance: Callable[[Path], Glance]) -> None:
         self._files = files
         self._glance = glance
-        self._known: dict[str, tuple[object, Glance]] = {}
-        self._good_until = 0.0
+        self._known: dict[str, tuple[object, Glance]] | None = None
+        self._good_until, self._changes, self._changes_seen = 0.0, 0, -1
         self._lock = threading.Lock()
 
     def flows(self) -> dict[str, Glance]:
         """Whoever comes while it is being looked at is given what was known, unless that is outdated for certain."""
-        if self._lock.acquire(blocking=not self._good_until):
+        if self._lock.acquire(blocking=self._changes != self._changes_seen):
             try:
-                if time.monotonic() >= self._good_until:
+                if (changes := self._changes) != self._changes_seen or time.monotonic() >= self._good_until:
                     self._look()
+                    self._changes_seen = changes
             finally:
                 self._lock.release()
-        return {name: glance for name, (_, glance) in self._known.items()}
+        return self.known() or {}
+
+    def known(self) -> dict[str, Glance] | None:
+        """It never waits."""
+        return None if self._known is None else {name: glance for name, (_, glance) in self._known.items()}
 
     def outdate(self) -> None:
-        with self._lock:
-            self._good_until = 0
+        self._changes += 1
 
     def _look(self) -> None:
         spent, paths = time.thread_time(), {name: self._files.folder / name for name in self._files.names()}
@@ -44,7 +48,9 @@ class Catalog:
         }
         spent = time.thread_time() - spent
         self._known = {
-            name: old if (old := self._known.get(name)) and old[0] == stamp else (stamp, self._glanced(paths[name]))
+            name: old
+            if (old := (self._known or {}).get(name)) and old[0] == stamp
+            else (stamp, self._glanced(paths[name]))
             for name, stamp in stamps.items()
         }
         self._good_until = time.monotonic() + spent * _REST_PER_LOOK
@@ -52,7 +58,7 @@ class Catalog:
     def _glanced(self, path: Path) -> Glance:
         try:
             return self._glance(path)
-        except DeniedError as error:
-            if error.status != 422:
+        except Exception as error:
+            if isinstance(error, DeniedError) and error.status != 422:
                 raise
             return Glance(fault=str(error))

@@ -2,6 +2,8 @@
 
 import os
 from codecs import BOM_UTF8
+from collections.abc import Iterator
+from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
@@ -57,9 +59,13 @@ class Files:
             is_of_python = "pyvenv.cfg" in files
             inner[:] = [name for name in inner if not (is_of_python or name.startswith(".") or name == "node_modules")]
             found += [Path(folder, name) for name in files if ".flow." in name.lower() and FLOW_NAME.fullmatch(name)]
-        paths = (path for path in found if path.is_file() and not (path.is_symlink() or self._fence.is_closed(path)))
-        names = (path.relative_to(self.folder).as_posix() for path in paths if not path.name.startswith("."))
-        return sorted(filter(str.isprintable, names))
+        return sorted(filter(self._is_a_flow, (path.relative_to(self.folder).as_posix() for path in found)))
+
+    def _is_a_flow(self, name: str) -> bool:
+        try:
+            return self.place(name).is_file()
+        except HeadraceError:
+            return False
 
     def read(self, path: Path) -> Saved | None:
         if not path.is_file():
@@ -73,27 +79,26 @@ class Files:
             raise HeadraceError(f"{shown(path)} is not UTF-8 text\nSave it as UTF-8.") from None
 
     def write(self, path: Path, text: str, by: Person, entry: str | None = None) -> str:
-        """Gives its new version. It keeps its line ends and its mark. With an entry, only that part is by them.
-
-        New limits are noted before it and old ones dropped after it, so it is never trusted more than its author is.
-        """
+        """Gives its new version. It keeps its line ends and its mark. With an entry, only that part is by them."""
         old = path.read_bytes() if path.is_file() else b""
         content = (
             BOM_UTF8 * old.startswith(BOM_UTF8)
             + text.replace("\r\n", "\n").replace("\n", "\r\n" if b"\r\n" in old else "\n").encode()
         )
-        key, limits = self._fence.key_of(entry or path), by.limits
-        if is_limited := limits.is_confined or bool(limits.withheld):
-            before = self._fence.author_of(entry or path) or limits
-            both = sorted({*limits.withheld, *before.withheld})
-            self._note(key, limits._replace(is_confined=limits.is_confined or before.is_confined, withheld=both))
-        write_whole(path, content, 0o777 if text.startswith("#!") else 0o666)
-        self._note(key, limits if is_limited else None)
+        with self.authored(entry or path, by):
+            write_whole(path, content, 0o777 if by.may_run_code and text.startswith("#!") else 0o666)
         return _version(content)
 
-    def delete(self, path: Path) -> None:
-        path.unlink()
-        self._note(self._fence.key_of(path), None)
+    @contextmanager
+    def authored(self, thing: Path | str, by: Person) -> Iterator[None]:
+        """New limits are noted before a change and old ones dropped after it, so that it is never trusted more than
+        its author is. They outlast a deletion, as a run may just have read what is deleted.
+        """
+        key, limits = self._fence.key_of(thing), by.limits
+        if is_limited := limits.is_confined or bool(limits.withheld):
+            self._note(key, limits.together_with(self._fence.author_of(thing) or limits))
+        yield
+        self._note(key, limits if is_limited else None)
 
     def confined_by(self, path: Path) -> str | None:
         return author.name if (author := self._fence.author_of(path)) and author.is_confined else None

@@ -85,8 +85,7 @@ def read_state(flow: str, site: TheSite, asker: Asker) -> State:
 def steer_flow(flow: str, command: Command, request: Request, site: TheSite, asker: Asker) -> State:
     """`start` and `once` start the flow's process if need be. `stop` and `disable` of the whole flow end it."""
     about(request, " ".join([command.verb, flow, *command.steps, *command.parameter_sets]))
-    with site.changing:
-        path = site.files.runnable(flow)
+    path = site.files.runnable(flow)
     with site.keeper.locks[flow]:
         if command.verb in ("stop", "disable") and not command.steps:
             site.keeper.stop(flow, asker.name)

@@ -99,7 +99,7 @@ def sign_out(request: Request, response: Response, site: TheSite) -> None:
 
 @router.get("/api/auth/link", **needs("nobody", status_code=303))
 def follow_link(code: str, request: Request, site: TheSite) -> RedirectResponse:
-    """The link that a server with no team prints. It works once."""
+    """The link that a server with no admin prints. It works once."""
     response = RedirectResponse("/", 303)
     if site.door.take_code(code):
         site.door.admit(OWNER, request, response)

@@ -3,19 +3,15 @@
 from datetime import UTC, datetime
 from pathlib import Path
 
-from fastapi import Request
 from pydantic import BaseModel, Field, JsonValue
 
-from headrace.data.errors import HeadraceError
 from headrace.flow.documents import is_json
-from headrace.flow.fence import FLOW_NAME
 from headrace.server.access.roles import Person
 from headrace.server.answers import MOST_FOR_TEXTS, Body, DeniedError
 from headrace.server.project.files import Saved
-from headrace.server.routes.guard import Asker, TheSite, about, needs, new_router
+from headrace.server.routes.guard import Asker, TheSite, needs, new_router
 from headrace.server.site import Site
-from headrace.server.work import bundles, documents, steering
-from headrace.server.work.bundles import Bundle
+from headrace.server.work import documents, steering
 from headrace.server.work.documents import Edit
 
 router = new_router("flows")
@@ -46,19 +42,6 @@ class Change(Body):
     version: str | None = Field(description="Of what this replaces. None for a new flow.")
     text: str | None = Field(default=None, description="Unless set, what is saved, or else a flow with no steps.")
     edits: list[Edit] = Field(default=[], description="Made to the text, whose other lines stay as they are.")
-
-
-class Upload(Body):
-    bundle: Bundle
-    folder: str = Field(default="", description="Where its files go, from the project's folder.")
-    replace: bool = Field(default=False, description="Whether they may replace files that differ.")
-
-
-class Uploaded(BaseModel):
-    flow: str
-    written: list[str]
-    disabled: dict[str, list[str]] = Field(description="The sources of each flow that was written.")
-    missing_secrets: list[str]
 
 
 @router.get("/api/flows", **needs("viewer"))
@@ -111,47 +94,8 @@ def delete_flow(flow: str, version: str, site: TheSite) -> None:
         raise DeniedError(409, f"{flow} has rows waiting at {queue.queue}\nLet them through, or empty that queue.")
     with site.changing:
         _current(path, version, site)
-        site.files.delete(path)
+        path.unlink()
     site.catalog.outdate()
-
-
-@router.get("/api/bundles/{flow:path}", **needs("dev"))
-def download_flow(flow: str, site: TheSite, asker: Asker) -> Bundle:
-    """With its subflows, jobs, scripts and SQL. A password that a setting holds becomes a `{secret: NAME}`."""
-    return site.workers.ask(site.fence_of(asker), bundles.bundle_of, site.files.existing(flow))
-
-
-@router.post("/api/bundles", **needs("dev", status_code=201, max_body_size=2 * MOST_FOR_TEXTS))
-def upload_flow(upload: Upload, request: Request, site: TheSite, asker: Asker) -> Uploaded:
-    """The sources of its flows are disabled until they are enabled, so it neither runs nor is scheduled."""
-    prefix, bundle, fence = f"{upload.folder.strip('/')}/".lstrip("/"), upload.bundle, site.fence_of(asker)
-    about(request, prefix + bundle.flow)
-    if bundle.flow not in bundle.files:
-        raise HeadraceError("the bundle's `flow` is not among its `files`")
-    paths = {prefix + name: site.files.place(prefix + name, may_be_code=True) for name in bundle.files}
-    texts = {prefix + name: text.replace("\r\n", "\n") for name, text in bundle.files.items()}
-    flows = [name for name, path in paths.items() if FLOW_NAME.fullmatch(path.name)]
-    for name in flows:
-        site.workers.ask(fence, documents.check_savable, texts[name], paths[name], asker.may_run_code)
-    for name in paths.keys() - flows if not asker.may_run_code else ():
-        if not name.lower().endswith(".sql"):
-            raise DeniedError(403, f"{name} is code, so uploading it needs the grant `run_code`")
-    with site.changing:
-        old = {name: site.files.read(path) for name, path in paths.items()}
-        new = [name for name, saved in old.items() if saved is None or saved.text != texts[name]]
-        if not upload.replace and (clashes := [name for name in new if old[name]]):
-            raise DeniedError(
-                409, f"these are there already, and differ: {', '.join(clashes)}\nSet `folder` or `replace`."
-            )
-        about(request, " ".join(new))
-        for name in new:
-            site.files.write(paths[name], texts[name], asker)
-        disabled = {
-            name: site.workers.ask(fence, steering.disable_sources, paths[name]) for name in new if name in flows
-        }
-    site.catalog.outdate()
-    missing = [name for name in bundle.secrets if not site.vault.has(name)]
-    return Uploaded(flow=prefix + bundle.flow, written=new, disabled=disabled, missing_secrets=missing)
 
 
 def shown_to(asker: Person, text: str, path: Path, site: Site) -> Shown:

@@ -66,7 +66,7 @@ class _Guarded(APIRoute):
             try:
                 response = await allowed(request, person)
             except EXPECTED as error:
-                response = answer_to(error)
+                response = answer_to(error, person.is_at_least("dev"))
             await run_in_threadpool(door.audit.complete, number, request.state.subject, response.status_code)
             return response
 

@@ -84,8 +84,7 @@ TheRun = Annotated[Summary, Depends(_named_run)]
 def start_run(order: Order, request: Request, site: TheSite, asker: Asker) -> Report:
     """A flow that has faults is refused, and leaves no record."""
     about(request, " ".join([order.flow, *order.parameter_sets]))
-    with site.changing:
-        site.files.runnable(order.flow)
+    site.files.runnable(order.flow)
     words = [
         *words_of(order.call()),
         f"--capture={order.capture}",

@@ -36,8 +36,6 @@ def list_secrets(site: TheSite) -> list[Secret]:
 @router.put("/api/secrets/{name}", **needs("dev", status_code=204))
 def set_secret(name: Name, given: Value, site: TheSite, asker: Asker) -> None:
     """Runs that start from now on have it."""
-    if name in os.environ:
-        raise DeniedError(409, f"the server's environment has {name}, which would be used instead")
     _change(name, given.value, site, asker)
 
 
@@ -51,5 +49,7 @@ def delete_secret(name: Name, site: TheSite, asker: Asker) -> None:
 def _change(name: str, value: str | None, site: Site, asker: Person) -> None:
     if name in site.own_secrets and not asker.is_at_least("admin"):
         raise DeniedError(403, f"{name} is the server's own, so this needs the role admin")
-    with site.changing:
+    if value is not None and name in os.environ:
+        raise DeniedError(409, f"the server's environment has {name}, which would be used instead")
+    with site.changing, site.files.authored(f"secret {name}", asker):
         site.vault.change({name: value}, asker.name)

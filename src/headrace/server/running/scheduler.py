@@ -1,8 +1,9 @@
 """Runs each flow that has a `schedule` when it is due, and never beside another run of it."""
 
 import json
+import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from headrace.flow.call import Call
@@ -12,37 +13,40 @@ from headrace.server.answers import DeniedError
 from headrace.server.database import Database
 from headrace.server.project.catalog import Catalog
 from headrace.server.running.children import Children, words_of
+from headrace.server.work.documents import Glance
 from headrace.store.history import open_history
 
 STARTER = "(schedule)"
 
+_log = logging.getLogger(__name__)
+
 
 class Scheduler:
     def __init__(
-        self, db: Database, catalog: Catalog, children: Children, fence: Fence, may_run: Callable[[str], bool]
+        self, db: Database, catalog: Catalog, children: Children, fence: Fence, check: Callable[[str], None]
     ) -> None:
-        self._db, self._catalog, self._children, self._fence, self._may_run = db, catalog, children, fence, may_run
+        self._db, self._catalog, self._children, self._fence, self._check = db, catalog, children, fence, check
         self._started = time.time()
 
     def dues(self) -> dict[str, float]:
         return dict(self._db.select("SELECT flow, due FROM schedules"))
 
     def tend(self) -> None:
-        self._follow_files()
+        if (flows := self._catalog.known()) is None:
+            return
+        self._follow(flows)
         for flow, text, due in self._db.select("SELECT * FROM schedules WHERE due <= ? ORDER BY due", time.time()):
             schedule = FlowSchedule.model_construct(**json.loads(text))
             is_busy = self._is_running(flow)
-            if is_busy and schedule.catch_up:
-                continue
-            is_missed = is_busy or (due < self._started and not schedule.catch_up)
-            if is_missed or not self._may_run(flow) or self._fired(flow, schedule):
+            is_missed = not schedule.catch_up and (is_busy or due < self._started)
+            if is_missed or (not is_busy and self._is_done_with(flow, schedule)):
                 on_beat, now = schedule.after(due), time.time()
                 next_due = on_beat if on_beat > now else schedule.after(now)
                 self._db.change("UPDATE schedules SET due = ? WHERE flow = ?", next_due, flow)
 
-    def _follow_files(self) -> None:
+    def _follow(self, flows: Mapping[str, Glance]) -> None:
         """A flow that can no longer be read keeps its schedule, so that it fails where that is seen."""
-        flows, known = self._catalog.flows(), dict(self._db.select("SELECT flow, schedule FROM schedules"))
+        known = dict(self._db.select("SELECT flow, schedule FROM schedules"))
         for flow in known:
             if flow not in flows or not (flows[flow].schedule or flows[flow].fault):
                 self._db.change("DELETE FROM schedules WHERE flow = ?", flow)
@@ -55,12 +59,15 @@ class Scheduler:
         with open_history(Path(self._fence.state)) as history:
             return any(run.flow == flow for run in history.under_way())
 
-    def _fired(self, flow: str, schedule: FlowSchedule) -> bool:
-        """Its limits are those of whoever saved it."""
+    def _is_done_with(self, flow: str, schedule: FlowSchedule) -> bool:
+        """Not if it must wait for room. Its limits are those of whoever saved it."""
         timeout = ["--timeout", f"{schedule.timeout:f}s"] if schedule.timeout else []
-        words = [*words_of(Call(parameter_sets=schedule.parameter_sets)), *timeout]
         try:
+            self._check(flow)
+            words = [*words_of(Call(parameter_sets=schedule.parameter_sets)), *timeout]
             self._children.start("run", flow, words, self._fence, STARTER)
-        except DeniedError:
-            return False
+        except Exception as error:
+            if isinstance(error, DeniedError) and error.status in (429, 503):
+                return False
+            _log.warning("%s is not run on its schedule: %s", flow, str(error).partition("\n")[0])
         return True

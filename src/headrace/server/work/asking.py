@@ -42,7 +42,8 @@ class Asked(Called):
 
     def opened(self, **more: Any) -> CalledFlow:
         """A text is by the asker, whose limits the fence still has alone."""
-        return CalledFlow(FlowFile(Path(self.flow).absolute(), self.text, fence.is_confined()), self.call(**more))
+        is_by_stranger = None if self.text is None else fence.is_confined()
+        return CalledFlow(FlowFile(Path(self.flow).absolute(), self.text, is_by_stranger), self.call(**more))
 
 
 def tried(flow: CalledFlow, may_peek: bool = False) -> Plan | Sequence[Fault]:

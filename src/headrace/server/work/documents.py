@@ -60,13 +60,13 @@ def glance(path: Path) -> Glance:
     )
     if file.keys.schedule and not (schedule or faults):
         faults.append(Fault("its schedule awaits a parameter or a secret that has no value"))
-    keys = file.keys
+    keys, why = file.keys, resolver.parameters.masked(str(FlowError(*faults))) if resolver else None
     return Glance(
         keys.name,
         keys.description,
         is_always_on,
         schedule.model_dump() if schedule else None,
-        str(FlowError(*faults)) or None,
+        why or None,
     )
 
 

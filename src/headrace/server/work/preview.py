@@ -68,5 +68,5 @@ def preview(asked: Glimpsed, may_run_code: bool, scratch: Path) -> bytes:
     )
 
 
-def _frame(rows: list[dict[str, JsonValue]], _known: Schema | None) -> pl.DataFrame:
-    return records([{name: node_of(value, Place("given")) for name, value in row.items()} for row in rows])
+def _frame(rows: list[dict[str, JsonValue]], known: Schema | None) -> pl.DataFrame:
+    return records([{name: node_of(value, Place("given")) for name, value in row.items()} for row in rows], known)

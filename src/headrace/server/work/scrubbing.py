@@ -10,10 +10,18 @@ from headrace.flow.nodes import Entries, Items, Node, Scalar, is_nil, sole_entry
 from headrace.flow.rewriting import rewritten
 from headrace.flow.writing import as_json, as_yaml
 
-_SECRET_NAME = re.compile(r"(?i)passw|pwd$|secret$|token$|(?:api|access|private|secret).?key$|authorization|cookie")
-_SECRET_IN_URL = re.compile(
-    r"(?i)(://[^:/@\s]*:|[?&;]\w*(?:passw\w*|pwd|secret|token|key|odbc_connect)=)(?!\$\()([^@&\s]+)"
+_SECRET_NAME = re.compile(
+    r"(?i)passw|passphrase|(?:(?:^|[^a-z])(?:pass|pwd?)|secret|token|credentials?|authorization|cookie)$"
+    r"|(?:api|access|private|secret|subscription|licen[cs]e).?key$"
 )
+# Elsewhere these are a certificate's file, a field to sort by, or the name of a service.
+_SECRET_IN_REQUEST = re.compile(r"(?i)(?<!idempotency-)key$|auth$|^sig(?:nature)?$|^odbc_connect$")
+_PASSWORD_IN_URL = re.compile(r"(?<=://)[^:/]*:(?![0-9]+[/?])(?P<value>.+)@(?=[^@]*\Z)", re.DOTALL)
+_PAIRS = (
+    re.compile(r"""[?&;](?P<name>[\w-]+)=(?P<value>[^&;]+)"""),
+    re.compile(r'"(?P<name>[\w-]+)"\s*:\s*"(?P<value>[^"]+)'),
+)
+_SCHEME = re.compile(r"(?i)\W*(?:bearer|basic|token)?\W*")
 _MACRO = re.compile(r"\$\(([^()]*)\)")
 # Elsewhere in a step, `password` is the name of a field.
 _WITH_SECRETS = (
@@ -59,20 +67,29 @@ def _scrubbed(node: Node, way: tuple[str, ...], parameters: set[str]) -> Node:
         )
     if is_nil(node) or not node.text or (name := _name_at(way)) is None:
         return node
-    is_secret = _SECRET_NAME.search(name) or (way[0] in ("parameters", "parameter_sets") and name in parameters)
-    if named := _MACRO.findall(node.text):
-        parameters.update(named if is_secret else re.findall(r":\$\(([^()]*)\)@", node.text))
-        masked = _SECRET_IN_URL.sub(lambda found: found[1] + MASK if _is_a_password(found) else found[0], node.text)
-        return node._replace(text=masked)
-    if not (is_secret or any(map(_is_a_password, _SECRET_IN_URL.finditer(node.text)))):
-        return node
+    is_parameter = way[0] in ("parameters", "parameter_sets")
+    is_of_request = not is_parameter and way[2] in ("headers", "query", "form")
+    is_secret = _SECRET_NAME.search(name) or (is_parameter and name in parameters)
+    is_secret = is_secret or bool(is_of_request and _SECRET_IN_REQUEST.search(name))
+    text, spans = node.text, [(0, len(node.text))] if is_secret else _secret_spans(node.text)
+    for start, end in reversed(spans):
+        parameters.update(_MACRO.findall(part := text[start:end]))
+        is_all_macros = "$(" in part and _SCHEME.fullmatch(_MACRO.sub("", part))
+        text = text if is_all_macros else text[:start] + MASK + text[end:]
+    if text == node.text or "$(" in text:
+        return node._replace(text=text)
     secret = re.sub(r"[^A-Za-z0-9]+", "_", "_".join(dict.fromkeys([*way[1:2], name]))).upper()
     return Entries(node.place, {"secret": Scalar(node.place, f"_{secret}" if secret[0].isdigit() else secret)}, {})
 
 
-def _is_a_password(found: re.Match[str]) -> bool:
-    """And not a port."""
-    return not found[1].startswith("://") or found.string[found.end() :].startswith("@")
+def _secret_spans(text: str) -> list[tuple[int, int]]:
+    """In a URL or in JSON. They are in order, and apart."""
+    found = [each.span("value") for each in filter(None, [_PASSWORD_IN_URL.search(text)])]
+    for pair in (each for pattern in _PAIRS for each in pattern.finditer(text)):
+        is_apart = all(pair.end() <= start or end <= pair.start("value") for start, end in found)
+        if is_apart and (_SECRET_NAME.search(pair["name"]) or _SECRET_IN_REQUEST.search(pair["name"])):
+            found.append(pair.span("value"))
+    return sorted(found)
 
 
 def _name_at(way: tuple[str, ...]) -> str | None:

@@ -57,8 +57,6 @@ def tables(asked: Listed) -> list[Table]:
 
 @contextmanager
 def _opened(asked: Tried) -> Iterator[tuple[Service[Any], OpenServices]]:
-    _declared(asked)
-    # Finding it may have narrowed the fence, which its settings must be held to as well.
     service, services = _declared(asked)
     try:
         with closing(services):

@@ -83,8 +83,8 @@ def change_steps(path: Path, verb: Verb, names: Sequence[str]) -> None:
         _give(path, verb, names or [*known, *_disabled(path)])
 
 
-def disable_sources(path: Path) -> list[str]:
-    if names := _sources(path):
+def disable_sources(path: Path, text: str | None = None) -> list[str]:
+    if names := _sources(path, text):
         _give(path, "disable", names)
     return names
 
@@ -139,15 +139,15 @@ def _disabled(path: Path) -> set[str]:
         return {name for name, facts in queues.facts.items() if facts.get("status") == "disabled"}
 
 
-def _sources(path: Path) -> list[str]:
-    flow = _glanced(path)
+def _sources(path: Path, text: str | None = None) -> list[str]:
+    flow = _glanced(path, text)
     return [name for name in flow.sources if not issubclass(flow.drafts[name].kind or object, Entrance)] if flow else []
 
 
-def _glanced(path: Path) -> CalledFlow | None:
+def _glanced(path: Path, text: str | None = None) -> CalledFlow | None:
     """One that cannot be read may still have rows waiting, and be running."""
     try:
-        tried(flow := CalledFlow(FlowFile(path), Call()))
+        tried(flow := CalledFlow(FlowFile(path, text), Call()))
     except FlowError:
         return None
     return flow

@@ -5,7 +5,7 @@ import re
 from collections.abc import Hashable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import unquote
 
 from pydantic import Field, field_validator
 
@@ -29,7 +29,7 @@ _FLAVORS: dict[str, Flavor] = {
     "mariadb": "mysql",
 }
 _HARMLESS_OPTIONS = {
-    *("application_name", "charset", "client_encoding", "connect_timeout", "encrypt", "options", "service_name"),
+    *("application_name", "charset", "client_encoding", "connect_timeout", "options"),
     *("ssl_verify_cert", "ssl_verify_identity", "sslmode", "target_session_attrs", "timeout"),
 }
 _EXAMPLES = "As in sqlite:///./shop.db or postgresql://user@host/shop."
@@ -94,11 +94,14 @@ class Database(Service["Pool"]):
 
     def risks(self) -> Iterable[str]:
         """Another kind of database may be a file, as DuckDB's is, and an option may name a file or a library."""
-        scheme, _, rest = self.whole_url.partition("://")
-        options = [name for name, _ in parse_qsl(rest.partition("?")[2], keep_blank_values=True)]
-        is_on_a_server = scheme.partition("+")[0] in ("mssql", "oracle") and not rest.startswith("/")
-        risky = [name for name in options if name.lower() not in _HARMLESS_OPTIONS]
-        return risky if self.flavor != "other" or is_on_a_server else [scheme, *risky]
+        import sqlalchemy as sa
+
+        try:
+            url = sa.make_url(self.whole_url)
+        except (sa.exc.ArgumentError, ValueError):
+            return ()
+        options = [f"{name}=" for name in url.query if name.lower() not in _HARMLESS_OPTIONS]
+        return [f"{url.drivername}://"] * (self.flavor == "other") + options
 
     def identity(self) -> Hashable:
         if self.flavor == "sqlite":

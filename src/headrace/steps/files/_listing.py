@@ -8,6 +8,7 @@ import polars as pl
 
 from headrace.data.errors import shown
 from headrace.data.types import DATETIME, LONG, STRING, Schema
+from headrace.flow import fence
 from headrace.flow.paths import is_pattern, matches
 from headrace.flow.trail import Stamp, stamp_of
 
@@ -16,7 +17,7 @@ FIELDS: Schema = {"path": STRING, "name": STRING, "size": LONG, "modified": DATE
 
 def files_of(pattern: Path) -> list[Path]:
     if pattern.is_dir():
-        return [path for path in matches(pattern / "*") if path.parent == pattern]
+        return [path for path in matches(pattern / "*") if pattern in (path.parent, path)]
     return matches(pattern) if is_pattern(pattern) else [pattern] * pattern.exists()
 
 
@@ -25,6 +26,8 @@ def top_folder(pattern: Path) -> Path:
 
 
 def why_unlistable(path: Path) -> str | None:
+    if why := fence.why_not_read(path):
+        return f"{shown(path)} {why}"
     name = os.fsencode(path).decode(errors="backslashreplace")
     return None if name == str(path) else f"the name of {name} is not UTF-8, so no row can hold it\nRename the file."
 

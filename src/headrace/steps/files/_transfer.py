@@ -16,6 +16,7 @@ from headrace.data.batch import Batch
 from headrace.data.errors import reason, shown
 from headrace.data.frames import frame_of, repeated
 from headrace.data.types import STRING
+from headrace.flow import fence
 from headrace.flow.context import Context
 from headrace.flow.paths import paths_of, refused, united
 from headrace.flow.refusals import RefusedError
@@ -91,6 +92,8 @@ class Transfer(FileAction):
 
     def order(self, path: Path, to: str, files: Files, numbers: Numbers) -> Path:
         target = Path(to, path.name) if to.endswith("/") or os.path.isdir(to) else Path(to)  # noqa: PTH112 - Path.is_dir can raise
+        if why := fence.why_not_read(target):
+            raise RefusedError(f"{shown(target)} {why}")
         if target.exists() and target.samefile(path):
             raise RefusedError(f"{shown(target)} is the file itself")
         if self.if_exists == "rename":

@@ -8,12 +8,11 @@ from typing import Annotated
 from pydantic import Field, PrivateAttr
 
 from headrace.data.errors import Place, quoted, shown, suggest
-from headrace.flow import fence
 from headrace.flow.call import Assignment, Call
 from headrace.flow.context import Context
 from headrace.flow.deferred import Deferred, Way
 from headrace.flow.job_file import JobFile, is_inside, job_file, near_paths
-from headrace.flow.jobs import Order, SettingError
+from headrace.flow.jobs import Order
 from headrace.flow.nodes import Node
 from headrace.flow.parameters import folder_of
 from headrace.flow.plan import Plan
@@ -52,8 +51,6 @@ class OfFlows(Launching):
 
     def order_with(self, settings: Mapping[str, Node]) -> Order:
         paths = self.flow_paths()[1] or ()
-        if fence.has_met_stranger() and any(path.suffix == ".py" for path in paths):
-            raise SettingError("a script is not a flow, and running one needs the grant `run_code`")
         values = {"-p": given(self.parameters), "--set": {**given(self.set), **settings}}
         words = [word for path in self.overrides for word in ("--overrides", str(path))]
         return Order(paths, words, {option: near_paths(named, paths) for option, named in values.items()})

@@ -69,4 +69,10 @@ class RunScript(Starting):
         own = context.constants["params"] if self.import_macros else {}
         macros = {name: node_for(value, Place(name)) for name, value in own.items() if not value.has_nulls()}
         variables = {name: cell.node for name, cell in self.variables.items()}
-        return Order(self.script, words, {"-p": macros | given(self.parameters), "--var": variables}, self.class_name)
+        return Order(
+            self.script,
+            words,
+            {"-p": macros | given(self.parameters), "--var": variables},
+            self.class_name,
+            is_code=True,
+        )

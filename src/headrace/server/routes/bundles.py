@@ -1,0 +1,79 @@
+"""A flow with its parts, as one JSON."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from fastapi import Request
+from pydantic import BaseModel, Field
+
+from headrace.data.errors import HeadraceError, shown
+from headrace.flow.fence import FLOW_NAME
+from headrace.server.access.roles import Person
+from headrace.server.answers import MOST_FOR_TEXTS, Body, DeniedError
+from headrace.server.routes.guard import Asker, TheSite, about, needs, new_router
+from headrace.server.site import Site
+from headrace.server.work import bundles, documents, steering
+from headrace.server.work.bundles import Bundle
+
+router = new_router("bundles")
+
+
+class Upload(Body):
+    bundle: Bundle
+    folder: str = Field(default="", description="Where its files go, from the project's folder.")
+    replace: bool = Field(default=False, description="Whether they may replace files that differ.")
+
+
+class Uploaded(BaseModel):
+    flow: str
+    written: list[str]
+    disabled: dict[str, list[str]] = Field(description="The sources of each flow that was written.")
+    missing_secrets: list[str]
+
+
+@router.get("/api/bundles/{flow:path}", **needs("dev"))
+def download_flow(flow: str, site: TheSite, asker: Asker) -> Bundle:
+    """With its subflows, jobs, scripts and SQL. A password that a setting holds becomes a `{secret: NAME}`."""
+    return site.workers.ask(site.fence_of(asker), bundles.bundle_of, site.files.existing(flow))
+
+
+@router.post("/api/bundles", **needs("dev", status_code=201, max_body_size=2 * MOST_FOR_TEXTS))
+def upload_flow(upload: Upload, request: Request, site: TheSite, asker: Asker) -> Uploaded:
+    """The sources of its flows are disabled until they are enabled, so it neither runs nor is scheduled."""
+    prefix, bundle = f"{upload.folder.strip('/')}/".lstrip("/"), upload.bundle
+    about(request, prefix + bundle.flow)
+    if bundle.flow not in bundle.files:
+        raise HeadraceError("the bundle's `flow` is not among its `files`")
+    texts = {
+        site.files.place(prefix + name, may_be_code=True): text.replace("\r\n", "\n")
+        for name, text in bundle.files.items()
+    }
+    _check(texts, site, asker)
+    with site.changing:
+        old = {path: site.files.read(path) for path in texts}
+        new = [path for path, saved in old.items() if saved is None or saved.text != texts[path]]
+        if not upload.replace and (clashes := ", ".join(shown(path) for path in new if old[path])):
+            raise DeniedError(409, f"these are there already, and differ: {clashes}\nSet `folder` or `replace`.")
+        about(request, " ".join(map(shown, new)))
+        flows = [path for path in new if FLOW_NAME.fullmatch(path.name)]
+        # A source may be in a subflow, so parts come first, and it is looked for again once all are there.
+        for path in reversed(new):
+            if path in flows:
+                site.workers.ask(site.fence_of(asker), steering.disable_sources, path, texts[path])
+            site.files.write(path, texts[path], asker)
+        disabled = {shown(path): site.workers.ask(site.fence, steering.disable_sources, path) for path in flows}
+    site.catalog.outdate()
+    missing = [name for name in bundle.secrets if not site.vault.has(name)]
+    return Uploaded(flow=prefix + bundle.flow, written=[*map(shown, new)], disabled=disabled, missing_secrets=missing)
+
+
+def _check(texts: Mapping[Path, str], site: Site, asker: Person) -> None:
+    for path, text in texts.items():
+        for folder in (each for each in path.parents if each in texts or each.is_file()):
+            raise HeadraceError(f"{shown(folder)} would be both a file and a folder")
+        if path.is_dir():
+            raise HeadraceError(f"{shown(path)} is a folder")
+        if FLOW_NAME.fullmatch(path.name):
+            site.workers.ask(site.fence, documents.check_savable, text, path, asker.may_run_code)
+        elif path.suffix.lower() != ".sql" and not asker.may_run_code:
+            raise DeniedError(403, f"{shown(path)} is code, so uploading it needs the grant `run_code`")

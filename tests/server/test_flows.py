@@ -1,0 +1,194 @@
+import json
+from codecs import BOM_UTF8
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from server_support import flow_text
+from support import numbers, rows, step, wait_until
+
+WRITTEN = """\
+# Why it is here
+headrace: 1
+name: Scores
+steps:
+  source: {type: rows, rows: [{zip: 00501, score: 1.50}]}  # as they came
+  good:
+    type: filter
+    # at least one
+    condition: in.score > 1
+hops:
+  - source -> good
+"""
+
+
+def test_a_flow_on_disk_is_listed_and_read_with_no_value_changed(site):
+    site.write("team/scores.flow.yaml", WRITTEN)
+    site.write(".hidden/other.flow.yaml", WRITTEN)
+    site.write("broken.flow.yaml", "steps: [")
+    wait_until(
+        lambda: {"team/scores.flow.yaml", "broken.flow.yaml"} <= {each["flow"] for each in site.dev.get("flows")}
+    )
+    listed = {each["flow"]: each for each in site.dev.get("flows")}
+    assert (listed["team/scores.flow.yaml"]["name"], ".hidden/other.flow.yaml" in listed) == ("Scores", False)
+    assert "not valid YAML" in listed["broken.flow.yaml"]["fault"]
+    flow = site.viewer.get("flows/team/scores.flow.yaml")
+    assert (flow["text"], flow["document"]["steps"]["source"]["rows"]) == (WRITTEN, [{"zip": "00501", "score": "1.50"}])
+    assert site.dev.get("flows/broken.flow.yaml")["document"] is None
+
+
+@pytest.mark.parametrize(("start", "end"), [(b"", b"\n"), (BOM_UTF8, b"\r\n")])
+def test_saving_edits_changes_only_their_lines(site, start, end):
+    path = site.write("edited.flow.yaml", start + WRITTEN.encode().replace(b"\n", end))
+    edits = [
+        {"verb": "set", "way": ["steps", "good", "condition"], "value": "in.score > 2"},
+        {"verb": "set", "way": ["steps", "last"], "value": {"type": "dummy"}},
+        {"verb": "append", "way": ["hops"], "value": "good.true -> last"},
+        {"verb": "remove", "way": ["name"]},
+    ]
+    saved = site.dev.put(
+        "flows/edited.flow.yaml", version=site.dev.get("flows/edited.flow.yaml")["version"], edits=edits
+    )
+    wanted = (
+        WRITTEN.replace("name: Scores\n", "").replace("> 1\n", "> 2\n  last:\n    type: dummy\n")
+        + "  - good.true -> last\n"
+    )
+    assert path.read_bytes() == start + wanted.encode().replace(b"\n", end)
+    assert saved == site.dev.get("flows/edited.flow.yaml")
+    assert site.dev.post("drafts/edit", flow="a.flow.yaml", text=WRITTEN, edits=edits)["text"] == wanted
+
+
+def test_a_stale_write_is_refused(site):
+    first = site.dev.put("flows/new/stale.flow.yaml", version=None)
+    assert "is there already" in site.dev.put("flows/new/stale.flow.yaml", 409, version=None, text=WRITTEN)
+    site.write("new/stale.flow.yaml", WRITTEN)
+    assert "has changed" in site.dev.put("flows/new/stale.flow.yaml", 409, version=first["version"], text=first["text"])
+    site.dev.delete("flows/new/stale.flow.yaml", 409, version=first["version"])
+    version = site.dev.get("flows/new/stale.flow.yaml")["version"]
+
+    def save(number):
+        body = {"version": version, "text": f"{WRITTEN}# {number}\n"}
+        return site.client.put("/api/flows/new/stale.flow.yaml", json=body, headers=site.dev.headers).status_code
+
+    with ThreadPoolExecutor(4) as pool:
+        statuses = list(pool.map(save, range(4)))
+    assert (sorted(statuses), site.text("new/stale.flow.yaml")) == (
+        [200, 409, 409, 409],
+        f"{WRITTEN}# {statuses.index(200)}\n",
+    )
+    site.dev.delete("flows/new/stale.flow.yaml", version=site.dev.get("flows/new/stale.flow.yaml")["version"])
+    site.dev.get("flows/new/stale.flow.yaml", 404)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "%2E%2E/a.flow.yaml",
+        "%2Ftmp/a.flow.yaml",
+        ".headrace/a.flow.yaml",
+        "headrace.yaml",
+        "a.py",
+        "a%00.flow.yaml",
+        "out/a.flow.yaml",
+    ],
+)
+def test_a_name_cannot_lead_anywhere_else(site, name, tmp_path):
+    (site.folder / "out").unlink(missing_ok=True)
+    (site.folder / "out").symlink_to(tmp_path)
+    site.admin.put(f"flows/{name}", 422, version=None, text=WRITTEN)
+    site.admin.get(f"flows/{name}", 422)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_what_is_not_a_flow_is_not_saved(site):
+    assert "not valid YAML" in site.dev.put("flows/no.flow.yaml", 422, version=None, text="steps: [")
+    site.dev.get("flows/no.flow.yaml", 404)
+
+
+def test_checking_gives_faults_and_the_fields_as_far_as_they_are_known(site):
+    site.write("data/films.csv", "Title;Year\nHeat;1995\n")
+    steps = {"films": step("read_csv", path="./data/films.csv"), "good": step("filter", condition="in.Yaer > 1")}
+    asked = {"flow": "unsaved.flow.json", "text": flow_text(steps, "films -> good")}
+    checked = site.dev.post("drafts/check", **asked)
+    [finding] = checked["findings"]
+    assert (finding["step"], finding["setting"], finding["line"], finding["hint"]) == (
+        "good",
+        "condition",
+        10,
+        'Did you mean "Year"?',
+    )
+    assert checked["schemas"]["good.in"] == [{"name": "Title", "type": "string"}, {"name": "Year", "type": "long"}]
+    assert checked["gates"]["good"] == {"inputs": ["in"], "outputs": ["true", "false", "error"]}
+    assert "films.out" not in site.blind.post("drafts/check", **asked)["schemas"]
+
+    found = site.dev.post("drafts/complete", **asked, step="good", formula="in.Y + params.REGOIN", cursor=4)
+    assert (found["suggestions"][0]["text"], found["suggestions"][0]["detail"], found["start"]) == ("Year", "long", 3)
+    assert site.dev.post("drafts/complete", **asked, step="good", formula="params.REGION", cursor=0)["type"] == "string"
+
+
+def test_detecting_gives_a_step_that_reads_the_file(site):
+    site.write("sub/2024.csv", "Title;Price\nHeat;1,5\n")
+    reader = site.dev.post("drafts/detect", flow="sub/new.flow.yaml", path="./*.csv")["step"]
+    assert (reader["separator"], reader["fields"]) == (";", {"Title": "string", "Price": "double"})
+    assert preview(site, {"it": reader}, flow="sub/new.flow.json")["rows"] == [{"Title": "Heat", "Price": 1.5}]
+    assert site.dev.get("files", folder="sub") == [{"name": "2024.csv", "is_folder": False}]
+
+
+def preview(site, steps, *hops, user="dev", gate="it", flow="unsaved.flow.json", status=None, top=None, **more):
+    text = flow_text(steps, *hops, **(top or {}))
+    return getattr(site, user).post("drafts/preview", status, flow=flow, text=text, gate=gate, **more)
+
+
+def test_a_preview_runs_no_writer_or_action_and_nothing_after_its_step(site, serve):
+    other, before = serve(), site.dev.get("runs")
+    steps = {
+        "source": numbers(2),
+        "write": step("write_csv", path="./previewed.csv"),
+        "table": step("write_table", database="db", table="t"),
+        "send": step("http_request", url=other.url, method="POST"),
+        "it": step("select", fields=["n"]),
+        "later": step("filter", condition="not a formula"),
+    }
+    hops = "source -> write", "write -> table", "table -> send", "send -> it", "it -> later"
+    found = preview(site, steps, *hops, top={"services": {"db": {"type": "database"}}})
+    assert (found["rows"], found["is_complete"], found["skipped"]) == (
+        [{"n": 0}, {"n": 1}],
+        True,
+        ["write", "table", "send"],
+    )
+    assert ({"previewed.csv", "db.db"} & site.files(), other.seen, site.dev.get("runs")) == (set(), [], before)
+
+
+def test_a_preview_stops_once_it_has_its_rows_and_counts_error_rows(site):
+    steps = {"source": numbers(10**12), "it": step("calculate", fields={"m": "6 // in.n"})}
+    found = preview(site, steps, "source -> it", limit=2)
+    assert (found["rows"], found["is_complete"], found["error_message"]) == (
+        [{"n": 1, "m": 6}, {"n": 2, "m": 3}],
+        False,
+        None,
+    )
+    assert found["error_rows"] == {"it.error": 1}
+    found = preview(site, steps, "source -> it", gate="it.error", seconds=2)
+    assert ([row["n"] for row in found["rows"]], "longer than" in found["error_message"]) == ([0], True)
+
+
+def test_a_preview_of_sources_that_are_always_awake(site):
+    site.write("inbox/a.csv", "n\n7\n")
+    steps = {"watch": step("watch_files", path="./inbox/*.csv"), "it": step("read_csv", path={"formula": "in.path"})}
+    assert preview(site, steps, "watch -> it")["rows"] == [{"n": 7}]
+    steps = {"hear": step("http_listen", port=1), "it": step("select", fields=["body"])}
+    assert preview(site, steps, "hear -> it", given={"hear": [{"body": "hello"}]})["rows"] == [{"body": "hello"}]
+
+
+def test_code_that_kills_its_process_costs_only_its_preview(site):
+    steps = {"source": numbers(1), "it": step("python", code="import os\ndef transform(rows, context): os.abort()")}
+    assert "died" in preview(site, steps, "source -> it", user="coder", status=422)
+    assert preview(site, {"it": rows({"n": 1})})["rows"] == [{"n": 1}]
+
+
+def test_the_help_comes_from_the_declarations(site):
+    steps = {each["type"]: each for each in site.viewer.get("steps")}
+    assert steps["filter"]["outputs"] == ["true", "false", "error"]
+    assert [each["name"] for each in steps["python"]["settings"] if each["runs_code"]] == ["code", "file"]
+    assert "database" in [each["type"] for each in site.viewer.get("service-types")]
+    assert "strings.split" in [each["name"] for each in site.viewer.get("functions")]
+    assert "read_csv" in json.dumps(site.viewer.get("flow-schema"))

@@ -1,0 +1,77 @@
+import sqlite3
+from contextlib import closing
+from datetime import datetime
+from itertools import pairwise
+
+from support import numbers, step, wait_until
+
+
+def ended(site, flow):
+    return [run for run in site.dev.get("runs", flow=flow) if run["end_time"]][::-1]
+
+
+def test_a_flow_runs_on_its_schedule_and_never_overlaps(site):
+    site.dev.put("parameter-sets/prod", values={"REGION": "us"})
+    steps = {"source": step("generate", fields={"region": "params.REGION"}), "wait": step("sleep", duration="700ms")}
+    site.dev.save("often.flow.json", steps, "source -> wait", schedule={"every": "100ms", "parameter_sets": ["prod"]})
+    wait_until(lambda: len(ended(site, "often.flow.json")) >= 3)
+    site.dev.save("often.flow.json", steps, "source -> wait")
+    runs = ended(site, "often.flow.json")
+    assert all(
+        datetime.fromisoformat(a["end_time"]) <= datetime.fromisoformat(b["start_time"]) for a, b in pairwise(runs)
+    )
+    assert (runs[0]["started_by"], site.dev.rows(runs[0], "wait")) == ("(schedule)", [{"region": "us"}])
+    wait_until(
+        lambda: [each["next_run"] for each in site.dev.get("flows") if each["flow"] == "often.flow.json"] == [None]
+    )
+
+
+def test_a_scheduled_flow_that_breaks_fails_in_the_history(site):
+    site.flow({"it": numbers(1)}, file="fragile.flow.json", schedule={"cron": "* * * * * *"})
+    wait_until(lambda: ended(site, "fragile.flow.json"))
+    site.write("fragile.flow.json", "{")
+    wait_until(lambda: ended(site, "fragile.flow.json")[-1]["status"] == "ERROR")
+    (site.folder / "fragile.flow.json").unlink()
+
+
+def test_checking_refuses_a_schedule_that_could_not_be_followed(project):
+    flow = project.flow({"it": numbers(1)}, schedule={"cron": "daily"})
+    assert "is not a cron line" in project.command("check", flow, status=2).stderr
+    project.command("run", flow)
+
+
+def test_times_missed_while_it_was_down_are_made_up_for_once(own_site):
+    site = own_site
+    for name, catch_up in (("eager", True), ("calm", False)):
+        site.flow({"it": numbers(1)}, file=f"{name}.flow.json", schedule={"every": "1h", "catch_up": catch_up})
+
+    def all_lie_ahead():
+        return all(
+            each["next_run"] and datetime.fromisoformat(each["next_run"]).timestamp() > datetime.now().timestamp()
+            for each in site.dev.get("flows")
+        )
+
+    site.start()
+    wait_until(all_lie_ahead)
+    site.stop()
+    with closing(sqlite3.connect(site.state / "server.db")) as db, db:
+        db.execute("UPDATE schedules SET due = due - 10 * 3600")
+    site.start()
+    wait_until(all_lie_ahead)
+    assert [run["flow"] for run in site.dev.get("runs")] == ["eager.flow.json"]
+
+
+def test_a_wrong_schedule_is_told_and_holds_up_no_other(site):
+    site.dev.put("secrets/HIDDEN", value="a telling value")
+    site.flow({"it": numbers(1)}, file="odd\\name.flow.json", schedule={"every": "10ms"})
+    site.dev.save("far.flow.json", {}, schedule={"every": "99999999d"})
+    site.dev.save("telling.flow.json", {}, schedule={"every": "1d", "parameter_sets": [{"secret": "HIDDEN"}]})
+    site.dev.save("sound.flow.json", {"it": numbers(1)}, schedule={"every": "1s"})
+    wait_until(lambda: ended(site, "sound.flow.json"))
+    site.dev.save("sound.flow.json", {})
+    listed = {each["flow"]: each for each in site.dev.get("flows")}
+    assert "schedule.every" in listed["far.flow.json"]["fault"]
+    assert ("cannot hold a secret" in listed["telling.flow.json"]["fault"], "telling value" in str(listed)) == (
+        True,
+        False,
+    )

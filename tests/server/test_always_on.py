@@ -90,13 +90,16 @@ def test_error_rows_wait_with_a_warning_and_can_be_retried_or_dropped(site):
     flow.do("start", parameters={"more": 1}, status=409)
     flow.do("stop")
     run = flow.do("start", parameters={"more": 1})["run"]
-    assert site.operator.post(f"queues/{flow.name}", verb="retry", queue="it.error") == {"rows": 1}
+    assert site.operator.post(f"queues/{flow.name}", verb="retry", queue="it.error") == {"rows": 1, "left": 0}
     wait_until(lambda: flow.state["run"]["gates"].get("it.out") == 1)
     assert site.dev.rows(run, "it") == [{"n": 0, "m": 1}]
     flow.do("stop", "it")
     flow.do("once", "source")
     wait_until(lambda: flow.waiting)
-    assert site.dev.post(f"queues/{flow.name}", verb="empty", queue="source.out -> it.in") == {"rows": 2}
+    assert site.dev.post(f"queues/{flow.name}", verb="empty", queue="source -> it")["rows"] == 2
+    flow.do("stop")
+    flow.do("start")
+    wait_until(lambda: flow.state["run"]["parameters"] == {"more": "1"})
     flow.do("stop")
 
 
@@ -156,3 +159,30 @@ def test_an_edit_that_would_strand_rows_keeps_it_from_starting(site):
     flow.do("start")
     wait_until(lambda: flow.state["run"]["gates"].get("new.out") == 1)
     flow.do("stop")
+
+
+def test_a_flow_stays_disabled_whatever_its_steps_are_called(site):
+    flow = Kept(site, "paused", {"old": numbers(1)})
+    flow.do("disable")
+    site.flow({"new": numbers(1)}, file=flow.name, schedule={"every": "10ms"})
+    wait_until(lambda: f"{flow.name} is not run on its schedule" in site.output)
+    assert "is disabled" in flow.do("start", status=409)
+    [listed] = (each for each in site.dev.get("flows") if each["flow"] == flow.name)
+    assert (listed["is_disabled"], listed["next_run"], listed["last_run_id"]) == (True, None, None)
+
+
+def test_it_can_be_watched_and_stopped_whatever_becomes_of_its_files(own_site):
+    site = own_site.start()
+    site.flow({"in": step("input"), "out": step("output")}, "in -> out", file="part.flow.json")
+    flow = Kept(
+        site, "live", {"source": numbers(1), "part": step("subflow", flow="./part.flow.json")}, "source -> part"
+    )
+    assert not flow.do("start")["is_outdated"]
+    flow.do("stop", "part")
+    assert flow.statuses == ["running", "stopped", "stopped"]
+    site.write("headrace.yaml", "x: [")
+    assert "not valid YAML" in site.dev.get("project", 422)
+    assert site.metric("flow_up", flow=flow.name) == 1
+    (site.folder / flow.name).unlink()
+    assert flow.state["is_outdated"]
+    assert not flow.do("stop")["is_running"]

@@ -61,7 +61,7 @@ def test_an_upload_neither_runs_nor_is_scheduled_until_it_is_enabled(own_site, b
     done = site.coder.post("bundles", bundle=bundle, folder="copy")
     assert (done["flow"], done["disabled"][name], done["missing_secrets"]) == (name, ["ask", "any"], ["API_TOKEN"])
     site.write("copy/shop/db.db", b"")
-    assert "step ask is disabled" in site.operator.post("runs", 409, flow=name)
+    assert "is disabled" in site.operator.post("runs", 409, flow=name)
     wait_until(lambda: "not run on its schedule" in site.output)
     assert site.dev.get("runs") == []
     site.operator.post(f"always-on/{name}", verb="enable")
@@ -98,11 +98,29 @@ def test_an_upload_writes_nothing_if_any_name_is_wrong(site, name):
         "steps: {a: {type: http_request, headers: {Authorization: Bearer hunter2, X-Api-Key: hunter2}}}",
         "steps: {a: {type: http_request, url: 'https://host/?api_key=hunter2'}}",
         "steps: {a: {type: http_listen, token: hunter2}}",
+        "steps: {a: {type: http_request, url: 'http://host:81/a?password=hunter2'}}",
         "steps:\n  a: &a\n    type: http_listen\n    token: hunter2\n  b: *a",
     ],
 )
 def test_a_written_password_is_scrubbed(project, part):
     assert "hunter2" not in scrubbed(f"headrace: 1\n{part}\n", project.folder / "a.flow.yaml")
+
+
+def test_a_databases_url_stays_without_its_password(project):
+    text = "services:\n  db:\n    type: database\n    url: postgresql://me:hunter2@$(HOST)/shop\n"
+    wanted = text.replace(":hunter2", "") + "    password:\n      secret: DB_PASSWORD\n"
+    assert scrubbed(text, project.folder / "a.flow.yaml") == wanted
+
+
+def test_a_bundle_names_the_projects_services_and_replaces_no_flow_that_runs(site):
+    site.admin.put("services/shared", settings={"type": "database"})
+    site.flow({"it": step("list_tables", database="shared")}, file="live.flow.json")
+    bundle = site.dev.get("bundles/live.flow.json")
+    assert bundle["services"] == ["shared"]
+    site.dev.post("always-on/live.flow.json", verb="start")
+    bundle["files"]["live.flow.json"] += "\n"
+    assert "is running" in site.dev.post("bundles", 409, bundle=bundle, replace=True)
+    site.dev.post("always-on/live.flow.json", verb="stop")
 
 
 def test_what_only_sounds_like_a_password_stays(project):

@@ -187,11 +187,11 @@ def test_a_database_url_reaches_no_other_file(site, outside, url):
 def test_a_devs_service_or_parameter_set_confines_an_admins_flow(site, outside):
     site.dev.put("services/shared", settings={"type": "database", "url": "sqlite:///$(file)"})
     steps, given = {"it": step("list_tables", database="shared")}, {"file": str(outside / "private.db")}
-    assert "dev last saved service shared" in failure(site, steps, by="admin", parameters=given)
+    assert "run_code" in failure(site, steps, by="admin", parameters=given)
     site.admin.put("services/shared", settings={"type": "database", "url": "sqlite:///$(file)"})
     assert failure(site, steps, by="admin", parameters=given) is None
     site.dev.put("parameter-sets/mine", values=given)
-    assert "dev last saved parameter set mine" in failure_of(site, "it.flow.json", "admin", parameter_sets=["mine"])
+    assert "run_code" in failure_of(site, "it.flow.json", "admin", parameter_sets=["mine"])
 
 
 @pytest.mark.parametrize(
@@ -252,8 +252,8 @@ def test_a_flows_author_is_not_forgotten_for_its_twin(site):
 
 
 def test_a_devs_secret_is_a_password_to_an_admins_flow_and_nothing_more(site, outside):
-    site.dev.put("secrets/PLACE", value=f"sqlite:///{outside}/new.db")
     site.admin.put("services/unused", settings={"type": "database", "url": {"secret": "PLACE"}})
+    site.dev.put("secrets/PLACE", value=f"sqlite:///{outside}/new.db")
     reader, secret = step("read_csv", path=str(outside / "private.csv")), {"secret": "PLACE"}
     assert (
         failure(
@@ -348,4 +348,5 @@ def test_allowed_folders_open_some_and_close_the_rest(tmp_path_factory, tmp_path
         assert "outside" in failure(site, {"it": step("read_csv", path="./other.csv")})
         assert "belongs to Headrace" in failure(site, {"it": step("read_file", path="./data/state/secrets.key")})
         steps = {"a": rows({"path": "./data/a.csv"}), "it": step("copy_files", to="./named.sql/")}
+        assert [each["name"] for each in site.dev.get("files")] == ["data", "it.flow.json", "part.flow.json"]
         assert "outside" in failure(site, steps, "a -> it")

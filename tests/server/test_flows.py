@@ -57,6 +57,60 @@ def test_saving_edits_changes_only_their_lines(site, start, end):
     assert site.dev.post("drafts/edit", flow="a.flow.yaml", text=WRITTEN, edits=edits)["text"] == wanted
 
 
+@pytest.mark.parametrize(
+    ("verb", "way", "value", "wanted"),
+    [
+        ("set", ["hops", "0"], "a -> c", {"hops": ["a -> c", "b -> c"]}),
+        ("set", ["rows", "1", "n"], 5, {"rows": [{"n": 1}, {"n": 5}]}),
+        ("append", ["rows"], {"n": 3}, {"rows": [{"n": 1}, {"n": 2}, {"n": 3}]}),
+        ("remove", ["rows", "0"], None, {"rows": [{"n": 2}]}),
+        ("remove", ["hops", "a -> b"], None, {"hops": ["b -> c"]}),
+        ("set", ["hops", "2"], "c -> d", 422),
+        ("set", ["name", "first"], "x", 422),
+        ("remove", ["hops"], "a -> b", 422),
+        ("remove", ["schedule"], None, 404),
+    ],
+)
+def test_an_edit_changes_what_it_names_and_no_more(site, verb, way, value, wanted):
+    text = "name: A\nhops:\n  - a -> b\n  - b -> c\nrows:\n  - n: 1\n  - n: 2\n"
+    asked = {"flow": "a.flow.yaml", "text": text, "edits": [{"verb": verb, "way": way, "value": value}]}
+    if isinstance(wanted, int):
+        site.dev.post("drafts/edit", wanted, **asked)
+    else:
+        before = {"name": "A", "hops": ["a -> b", "b -> c"], "rows": [{"n": 1}, {"n": 2}]}
+        assert site.dev.post("drafts/edit", **asked)["document"] == before | wanted
+
+
+def test_a_flow_in_another_charset_can_be_replaced(site):
+    site.write("old.flow.yaml", "name: caf\u00e9".encode("cp1252"))
+    version = site.dev.get("flows/old.flow.yaml", 422).split()[-1].rstrip(".")
+    assert site.dev.put("flows/old.flow.yaml", version=version, text=WRITTEN)["text"] == site.text("old.flow.yaml")
+
+
+def test_a_subflow_has_gates_as_any_step_has(site):
+    site.flow(
+        {"rows": step("input", fields={"day": "date"}), "done": step("output")}, "rows -> done", file="part.flow.json"
+    )
+    text = flow_text(
+        {"a": rows({"day": "2024-02-29"}, fields={"day": "date"}), "it": step("subflow", flow="./part.flow.json")},
+        "a -> it.rows",
+    )
+    checked = site.dev.post("drafts/check", flow="a.flow.json", text=text)
+    assert checked["gates"]["it"] == {"inputs": ["rows"], "outputs": ["done"]}
+    assert checked["schemas"]["it.rows"] == checked["schemas"]["it.done"] == [{"name": "day", "type": "date"}]
+    found = site.dev.post("drafts/preview", flow="part.flow.json", gate="done", given={"rows": [{"day": "2024-01-01"}]})
+    assert (found["fields"][0]["type"], found["rows"]) == ("date", [{"day": "2024-01-01"}])
+
+
+def test_a_preview_names_the_writers_of_earlier_phases(site):
+    steps = {
+        "a": numbers(1),
+        "write": step("write_csv", path="./mid.csv"),
+        "it": step("read_csv", path="./mid.csv", phase=1),
+    }
+    assert preview(site, steps, "a -> write")["skipped"] == ["write"]
+
+
 def test_a_stale_write_is_refused(site):
     first = site.dev.put("flows/new/stale.flow.yaml", version=None)
     assert "is there already" in site.dev.put("flows/new/stale.flow.yaml", 409, version=None, text=WRITTEN)

@@ -86,6 +86,8 @@ def test_services_are_tried_out(site, serve, postgresql_server):
     assert ("no file" in tried(type="database")["message"], "it.db" in site.files()) == (True, False)
     with closing(sqlite3.connect(site.folder / "it.db")) as db:
         db.execute("CREATE TABLE orders (n)")
+    site.write("text.db", "no database at all, but long enough to be looked at" * 9)
+    assert "not a database" in tried(type="database", url="sqlite:///./text.db")["message"]
     assert tried("tables", type="database") == [{"schema_name": "main", "name": "orders", "kind": "table"}]
     assert tried(type="oauth2", token_url=serve(lambda _: {"access_token": "t"}).url, client_id="a")["works"]
     assert "cannot send through" in tried(type="smtp", host="127.0.0.1", port=free_port())["message"]

@@ -169,6 +169,7 @@ def test_metrics_count_each_run_once_and_are_clean(own_site):
     site.start().dev.run("main.flow.json")
     site.dev.run('o"dd.flow.json')
     wait_until(lambda: len(site.dev.get("runs")) == 1)
+    assert site.metric("runs_total", flow='o\\"dd.flow.json', status="ERROR") == 1
     site.command("run", flow)
     named = {"flow": "main.flow.json"}
     assert (
@@ -176,7 +177,6 @@ def test_metrics_count_each_run_once_and_are_clean(own_site):
         == site.metric("run_duration_seconds_count", **named)
         == 2
     )
-    assert site.metric("runs_total", flow='o\\"dd.flow.json', status="ERROR") == 1
     assert site.metric("gate_rows_total", **named, step="it", gate="out") == 4
     assert site.metric("error_rows_total", **named, step="it") == 2
     site.operator.post("always-on/main.flow.json", verb="once", steps=["source"])

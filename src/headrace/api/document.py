@@ -30,7 +30,7 @@ class Document:
 
     def names(self, *way: str) -> list[str]:
         """A mapping's keys, or a list's texts."""
-        node = self._find(way)
+        node = self.find(way)
         if isinstance(node, Items):
             return [item.text for item in node.items if isinstance(item, Scalar)]
         return list(node.values) if isinstance(node, Entries) else []
@@ -40,19 +40,22 @@ class Document:
             assert isinstance(value, Entries), "a flow is a mapping"
             self._changed = value
             return
-        parent = self._find(way[:-1])
+        parent = self.find(way[:-1])
+        if isinstance(parent, Items) and (at := _index(parent, way[-1])) is not None:
+            self.put(way[:-1], parent._replace(items=[*parent.items[:at], value, *parent.items[at + 1 :]]))
+            return
         if not isinstance(parent, Entries):
             parent = Entries(value.place, {}, {})
         self.put(way[:-1], parent._replace(values=parent.values | {way[-1]: value}))
 
-    def append(self, key: str, value: Node) -> None:
-        node = self._find([key])
+    def append(self, way: Sequence[str], value: Node) -> None:
+        node = self.find(way)
         had = node.items if isinstance(node, Items) else [] if node is None or is_nil(node) else [node]
-        self.put([key], Items(value.place, [*had, value]))
+        self.put(way, Items(value.place, [*had, value]))
 
     def delete(self, way: Sequence[str], names: Collection[str]) -> None:
         """These keys of a mapping, or texts of a list."""
-        node = self._find(way)
+        node = self.find(way)
         if isinstance(node, Entries):
             self.put(way, node._replace(values={key: each for key, each in node.values.items() if key not in names}))
         elif isinstance(node, Items):
@@ -68,8 +71,15 @@ class Document:
             raise FlowError(*faults or [Fault("a flow is a mapping", node.place)])
         return node
 
-    def _find(self, way: Sequence[str]) -> Node | None:
+    def find(self, way: Sequence[str]) -> Node | None:
         node: Node | None = self._changed or self._original
         for name in way:
-            node = node.values.get(name) if isinstance(node, Entries) else None
+            if isinstance(node, Items) and (at := _index(node, name)) is not None:
+                node = node.items[at]
+            else:
+                node = node.values.get(name) if isinstance(node, Entries) else None
         return node
+
+
+def _index(node: Items, name: str) -> int | None:
+    return next((at for at in range(len(node.items)) if str(at) == name), None)

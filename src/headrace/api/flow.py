@@ -114,7 +114,7 @@ class Flow:
             raise FlowError(Fault("a hop needs a source and a target"))
         for at, (source, target) in enumerate(pairwise(stops), 2):
             end = target if at == len(stops) else target.partition(".")[0]
-            self._document.append("hops", node_of(f"{source} -> {end}", Place("hops")))
+            self._document.append(["hops"], node_of(f"{source} -> {end}", Place("hops")))
         return self
 
     def disconnect(self, source: str, target: str) -> Self:

@@ -17,7 +17,7 @@ from headrace.data.types import STRING
 from headrace.flow.call import Call
 from headrace.flow.file import FlowFile
 from headrace.flow.planner import CalledFlow
-from headrace.flow.project import Project
+from headrace.flow.project import Project, project_folder
 from headrace.runners.always_on import orders
 from headrace.runners.always_on.orders import LAYOUT, Order, Verb
 from headrace.store.queues import Queues, is_owned, queues_folder, queues_folders
@@ -53,8 +53,8 @@ class KeptFlow:
 
     @classmethod
     def all_around(cls, folder: Folder) -> list[Self]:
-        project = Project.around(Path(folder).resolve())
-        found = (cls(each, project.folder) for each in queues_folders(state_around(folder)))
+        project = project_folder(Path(folder).resolve())
+        found = (cls(each, project) for each in queues_folders(state_around(folder)))
         return sorted((each for each in found if each.name), key=lambda each: each.name)
 
     @property

@@ -75,11 +75,11 @@ class Run:
         with open_history(self._state) as history:
             return [Run(summary, self._state) for summary in history.children(self.id)]
 
-    def kill(self, wait: float = 15) -> "Run":
+    def kill(self, wait: float = 15, by: str | None = None) -> "Run":
         """Asks it to stop, with all that it started. Gives it as it is once it has ended, or after so many seconds."""
         folder, deadline = RunFolder(self._state, self.id), time.monotonic() + wait
         if folder.is_alive():
-            folder.ask_to_stop(Status.ABORTED, KILLED)
+            folder.ask_to_stop(Status.ABORTED, f"{KILLED} by {by}" if by else KILLED)
         while folder.is_alive() and time.monotonic() < deadline:
             time.sleep(0.02)
         with open_history(self._state) as history:

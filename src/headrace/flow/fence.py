@@ -59,7 +59,8 @@ class Fence(NamedTuple):
         said = f"{limits.name} {deed}"
         own = f"{said}, and lacks the grant `run_code`" * limits.is_confined
         return self._replace(
-            confined_as=self.confined_as or own, withheld={**dict.fromkeys(limits.withheld, said), **self.withheld}
+            confined_as=self.confined_as or own,
+            withheld={**dict.fromkeys(limits.withheld, f"{said}, and has a lower role"), **self.withheld},
         )
 
     def why_out_of_reach(self, path: Path) -> str | None:

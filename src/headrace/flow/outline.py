@@ -46,6 +46,7 @@ class Outline:
         self.are_hops_whole = True
         self.labels: dict[Gate, Gate] = {}
         """For the gate of each inner `output` step, the subflow's gate that it is."""
+        self.subflows: dict[str, Gates] = {}
         self.names: list[str] = []
         """Of all steps, the subflows among them."""
         self.parameters: list[Parameters] = []
@@ -88,7 +89,7 @@ class Outline:
         self.faults += file.faults
         self.faults += self._declare(file.keys.services, resolver, file, level.prefix)
         gates: dict[str, Gates | None] = {}
-        subflows, entrances, exits = set(), [], []
+        entrances, exits = [], []
         for name, raw in file.keys.steps.items():
             whole = level.prefix + name
             self.names.append(whole)
@@ -96,8 +97,7 @@ class Outline:
             if isinstance(draft.step, Inclusion) and (inner := self._include(whole, draft, draft.step, level)):
                 self.faults += draft.reader.faults
                 self.awaited += draft.awaited
-                gates[name] = inner
-                subflows.add(name)
+                gates[name] = self.subflows[whole] = inner
                 continue
             if draft.kind and issubclass(draft.kind, Inclusion):
                 draft = draft._replace(step=None, gates=None)
@@ -106,7 +106,7 @@ class Outline:
             exits += [name] * issubclass(draft.kind or object, Exit)
 
         def placed(gate: Gate, inner_name: str) -> Gate:
-            if gate.step in subflows:
+            if level.prefix + gate.step in self.subflows:
                 return Gate(f"{level.prefix}{gate.step}/{gate.name}", inner_name)
             return Gate(level.prefix + gate.step, gate.name)
 

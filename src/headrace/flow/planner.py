@@ -18,7 +18,7 @@ from headrace.flow.context import Context, Findings
 from headrace.flow.drafts import Draft
 from headrace.flow.engine import Engine
 from headrace.flow.file import FlowFile
-from headrace.flow.graph import Gate, Hop, feeders, gate_named, in_order, only_fed_by, steps_above
+from headrace.flow.graph import Gate, Gates, Hop, feeders, gate_named, in_order, only_fed_by, steps_above
 from headrace.flow.nesting import Entrance
 from headrace.flow.nodes import Entries, Node
 from headrace.flow.outline import Outline
@@ -46,7 +46,8 @@ class CalledFlow:
         self.drafts: Mapping[str, Draft] = {}
         self.schemas: Mapping[Gate, Schema] = {}
         self.sources: Sequence[str] = ()
-        """These six are known once it has been planned, even if that failed. The gates are as users know them."""
+        self.subflows: Mapping[str, Gates] = {}
+        """These seven are known once it has been planned, even if that failed. The gates are as users know them."""
 
     def plan(self, run: RunIdentity | None = None, *, may_peek: bool = False, may_await: bool = False) -> Plan:
         """Raises FlowError with every fault.
@@ -59,7 +60,7 @@ class CalledFlow:
             return _Planner(self, outline).plan(may_peek, may_await)
         finally:
             self.step_names, self.secrets = outline.names, outline.secrets
-            self.parameters_used = outline.parameters_used()
+            self.parameters_used, self.subflows = outline.parameters_used(), outline.subflows
 
 
 def check_call(flows: Sequence[CalledFlow], call: Call) -> list[Fault]:
@@ -95,7 +96,7 @@ class _Planner:
         if may_await and flow.file.keys.schedule is not None:
             from headrace.flow.timetable import schedule_of
 
-            schedule_of(flow.file, outline.resolver, findings.faults)
+            schedule_of(flow.file, flow.project, outline.resolver, findings.faults)
         drafts, hops = self._with_stand_ins()
         hops = [self._led(hop, drafts[hop.target.step].step) for hop in hops]
         try:

@@ -2,9 +2,11 @@
 
 from pydantic import Field
 
-from headrace.data.errors import Fault
+from headrace.data.errors import Fault, quoted, suggest
+from headrace.flow.fence import ACCOUNT_PREFIX
 from headrace.flow.file import FlowFile
 from headrace.flow.pacing import Schedule
+from headrace.flow.project import Project
 from headrace.flow.reader import SettingsReader, under
 from headrace.flow.resolver import Resolver
 from headrace.flow.settings import Duration
@@ -18,14 +20,17 @@ class FlowSchedule(Schedule):
     timeout: Duration | None = Field(default=None, gt=0, description="Then a run is ended, as `TIMEOUT`.")
 
 
-def schedule_of(file: FlowFile, resolver: Resolver, faults: list[Fault]) -> FlowSchedule | None:
+def schedule_of(file: FlowFile, project: Project, resolver: Resolver, faults: list[Fault]) -> FlowSchedule | None:
     if file.keys.schedule is None:
         return None
     reader = SettingsReader(resolver)
     found = reader.read(FlowSchedule, file.keys.schedule.node)
-    if found is not None and any(map(resolver.parameters.holds_secret, found.parameter_sets)):
-        reader.faults.append(
-            Fault("all who may see the flow see this, so it cannot hold a secret", file.keys.schedule.node.place)
-        )
+    known = project.file.parameter_sets
+    for name in found.parameter_sets if found else ():
+        if resolver.parameters.holds_secret(name):
+            reader.faults.append(Fault("viewers see this, so it cannot hold a secret", file.keys.schedule.node.place))
+        elif name not in known and not name.startswith(ACCOUNT_PREFIX):
+            message = f"there is no parameter set {quoted(name)}"
+            reader.faults.append(Fault(message, file.keys.schedule.node.place, suggest(name, known)))
     faults += under("schedule", reader.faults)
     return None if reader.faults else found

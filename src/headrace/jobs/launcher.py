@@ -69,7 +69,7 @@ class Launcher:
             raise SettingError("a secret there could be seen in the list of processes", "python_args")
         words = Words(self._secrets)
         command = [str(self._pythons[order.install]), "-P", *order.python_args, *self._arguments(order, words)]
-        name = self._secrets.mask(order.class_name or ", ".join(map(self._project.name_of, order.paths)))
+        name = self._secrets.mask(order.class_name or ", ".join(map(self._home().name_of, order.paths)))
         line = f"cd {shlex.quote(str(workdir))} && {shlex.join(command)}"
         if (earlier := self._taken_up(order)) is not None:
             return earlier, line
@@ -96,6 +96,10 @@ class Launcher:
                 why = reason(error) if isinstance(error, OSError) else str(error)
                 history.end(run, Status.ERROR, f"it could not be started: {why}", type(error).__name__)
         return run.run_id, line
+
+    def _home(self) -> Project:
+        """The one whose history this is."""
+        return self._project._replace(folder=Path(own.project)) if (own := fence.current()) else self._project
 
     def _taken_up(self, order: Order) -> int | None:
         """The job that was started for this row before, unless it was cut short with its parent."""

@@ -87,5 +87,5 @@ async def _lifespan(_api: FastAPI) -> AsyncIterator[None]:
     yield
 
 
-async def _answered(_request: Request, error: Exception) -> Response:
-    return answer_to(error)
+async def _answered(request: Request, error: Exception) -> Response:
+    return answer_to(error, may_edit=hasattr(request.state, "person") and request.state.person.is_at_least("dev"))

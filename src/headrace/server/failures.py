@@ -2,6 +2,7 @@
 
 import errno
 import sqlite3
+from pathlib import Path
 
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
@@ -17,7 +18,7 @@ _STATUSES = {**dict.fromkeys(_OF_THE_PATH, 422), errno.ENOENT: 404, errno.ENOSPC
 _MOST_TOLD = 10
 
 
-def answer_to(error: Exception, may_edit: bool = True) -> Response:
+def answer_to(error: Exception, may_edit: bool) -> Response:
     if isinstance(error, FlowError) and not may_edit:
         error = FlowError(*map(_without_text, error.faults))
     status, detail, findings, headers = 422, str(error), [], {}
@@ -32,6 +33,7 @@ def answer_to(error: Exception, may_edit: bool = True) -> Response:
         status, detail, headers = error.status_code, error.detail, dict(error.headers or {})
     elif isinstance(error, OSError):
         status, detail = _STATUSES.get(error.errno or 0, 503), reason(error)
+        detail = f"{Path(error.filename).name}: {detail}" if isinstance(error.filename, str) else detail
     elif isinstance(error, sqlite3.OperationalError):
         status, detail = 503, f"the server's state cannot be used: {error}"
     headers |= {"WWW-Authenticate": "Bearer"} if status == 401 else {}

@@ -98,7 +98,8 @@ def _config(site: Site) -> uvicorn.Config:
         config.load()
     except OSError as error:
         why = "they are not PEM, or do not belong together" if isinstance(error, ssl.SSLError) else reason(error)
-        raise HeadraceError(f"cannot load the certificate and the key of `server.tls`: {why}") from None
+        files = " and ".join(map(str, filter(None, (config.ssl_certfile, config.ssl_keyfile))))
+        raise HeadraceError(f"cannot load the certificate and the key in {files}: {why}") from None
     return config
 
 

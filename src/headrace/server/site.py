@@ -24,6 +24,7 @@ from headrace.server.project.files import Files
 from headrace.server.running.children import Children
 from headrace.server.running.keeper import Keeper
 from headrace.server.running.scheduler import Scheduler
+from headrace.server.running.switches import Switches
 from headrace.server.settings import ServerSettings
 from headrace.server.work import documents, steering
 from headrace.server.work.pool import Workers
@@ -47,7 +48,8 @@ class Site:
         self.trials = Workers(project.folder, environment, 4, are_reused=False)
         """For tasks that run users' code, or wait for other servers."""
         self.catalog = Catalog(self.files, lambda path: self.workers.ask(self.fence, documents.glance, path))
-        self.keeper = Keeper(db, self.children, self.fence)
+        self.switches = Switches(db)
+        self.keeper = Keeper(self.switches, self.children, self.fence)
         self.scheduler = Scheduler(db, self.catalog, self.children, self.fence, self._check_enabled)
         self.metrics = Metrics(project.state)
         self.changing = threading.Lock()
@@ -90,6 +92,7 @@ class Site:
         return Fence(real(folder), real(self.project.state), [*map(real, allowed)], [*map(real, closed)], "", withheld)
 
     def _check_enabled(self, flow: str) -> None:
+        self.switches.refuse_disabled(flow)
         if steering.has_queues(path := self.files.runnable(flow)):
             self.workers.ask(self.fence, steering.refuse_disabled, path)
 

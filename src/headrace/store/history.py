@@ -184,6 +184,12 @@ class History:
         self._notice_deaths()
         return self._select("NOT is_cleared AND status = ? ORDER BY id", Status.RUNNING)
 
+    def latest(self) -> dict[str, tuple[int, Status]]:
+        """Of each flow, and not as a job."""
+        self._notice_deaths()
+        found = self._db.execute("SELECT flow, max(id), status FROM runs WHERE parent_id IS NULL GROUP BY flow")
+        return {flow: (run_id, Status(status)) for flow, run_id, status in found}
+
     def last_id(self) -> int:
         return int(self._db.execute("SELECT coalesce(max(id), 0) FROM runs").fetchone()[0])
 

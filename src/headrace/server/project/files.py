@@ -33,7 +33,9 @@ class Files:
         """Where a file of that name is, or would be."""
         parts, path = name.split("/"), self.folder / name
         if not name.isprintable() or "\\" in name or len(name) > 1000 or any(part[:1] in ("", ".") for part in parts):
-            raise HeadraceError(f"{quoted(name)} is not a path from the project's folder, with no hidden part")
+            raise HeadraceError(
+                f"{quoted(name)} is not a flow's name\nGive its path from the project, with no ./ or hidden part."
+            )
         if not (CODE_NAME if may_be_code else FLOW_NAME).fullmatch(path.name):
             raise HeadraceError(
                 f"{quoted(name)} does not end in .flow.yaml or .flow.json" + ", .py, .sh or .sql" * may_be_code
@@ -47,8 +49,9 @@ class Files:
             raise DeniedError(404, f"there is no flow {quoted(name)}")
         return path
 
-    def runnable(self, name: str) -> Path:
-        path = self.existing(name)
+    def runnable(self, name: str, may_be_gone: bool = False) -> Path:
+        """Its file may have gone while it runs."""
+        path = self.place(name) if may_be_gone else self.existing(name)
         if os.environ.get("HEADRACE_HOME") and project_folder(path.parent) != self.folder:
             raise DeniedError(409, f"{name} is of another project, and two cannot share HEADRACE_HOME")
         return path
@@ -76,7 +79,15 @@ class Files:
         try:
             return Saved(content.decode("utf-8-sig").replace("\r\n", "\n"), _version(content))
         except UnicodeDecodeError:
-            raise HeadraceError(f"{shown(path)} is not UTF-8 text\nSave it as UTF-8.") from None
+            hint = f"Save it as UTF-8, or replace it. Its version is {_version(content)}."
+            raise HeadraceError(f"{shown(path)} is not UTF-8 text\n{hint}") from None
+
+    def check_version(self, path: Path, version: str | None) -> None:
+        found = _version(path.read_bytes()) if path.is_file() else None
+        if version != found:
+            what = "has changed since that version" if found else "has been deleted"
+            hint = "Read it again, and make your change to that."
+            raise DeniedError(409, f"{shown(path)} {what if version else 'is there already'}\n{hint}")
 
     def write(self, path: Path, text: str, by: Person, entry: str | None = None) -> str:
         """Gives its new version. It keeps its line ends and its mark. With an entry, only that part is by them."""

@@ -1,6 +1,7 @@
 """Flows that keep running: their steps and their queues."""
 
 import time
+from pathlib import Path
 from typing import Annotated, Literal
 
 from fastapi import Query, Request, Response
@@ -11,13 +12,12 @@ from headrace.server.access.roles import Person
 from headrace.server.answers import Body, DeniedError
 from headrace.server.routes.guard import Asker, TheSite, about, needs, new_router
 from headrace.server.routes.runs import Report
-from headrace.server.running.children import words_of
 from headrace.server.running.logs import WITHHELD, Line, error_of, recent_warnings
 from headrace.server.site import Site
 from headrace.server.work import steering
 from headrace.server.work.asking import Asked, Called
 from headrace.server.work.rows import Page, Wanted
-from headrace.server.work.steering import Queue, StepStatus
+from headrace.server.work.steering import Changed, Queue, StepStatus
 from headrace.store.history import Status
 
 router = new_router("always on")
@@ -32,13 +32,17 @@ class StepState(BaseModel):
 
 class State(BaseModel):
     is_running: bool
+    is_disabled: bool
+    is_outdated: bool = Field(
+        description="It runs as it was before a change to its file, until it is stopped and started."
+    )
     run: Report | None = Field(description="The flow's last, with its counts.")
     steps: dict[str, StepState]
     queues: list[Queue]
 
 
 class Command(Called):
-    """The parameters are for a flow that is not running yet."""
+    """Parameters and sets are for a flow that is not running. If neither is given, it has those of its last start."""
 
     verb: Literal["start", "stop", "enable", "disable", "once"]
     steps: list[str] = Field(default=[], description="Unless named, the whole flow.")
@@ -50,28 +54,25 @@ class QueueCommand(Body):
     target: str | None = Field(default=None, description="The hop to move its rows to.")
 
 
-class Changed(BaseModel):
-    rows: int
-
-
 class QueuePart(Wanted):
     queue: str
 
 
 @router.get("/api/always-on/{flow:path}", **needs("viewer"))
 def read_state(flow: str, site: TheSite, asker: Asker) -> State:
-    path = site.files.runnable(flow)
+    path, is_running = _path(flow, site), site.keeper.is_running(flow)
     with site.history() as history:
         run = next(iter(history.search(1, None, flow, None, None)), None)
         warnings = recent_warnings(history.folder(run.run_id).log, run, asker.may_read_data) if run else {}
-    statuses, queues = (
-        site.workers.ask(site.fence, steering.statuses, path),
-        site.workers.ask(site.fence, steering.waiting, path),
-    )
+        text = history.flow_text(site.keeper.run_of(flow) or 0)
+    statuses = site.workers.ask(site.fence, steering.statuses, path)
+    queues = site.workers.ask(site.fence, steering.waiting, path)
     for queue in queues if not asker.may_read_data else ():
         queue.reason = queue.reason and WITHHELD
     return State(
-        is_running=site.keeper.is_running(flow),
+        is_running=is_running,
+        is_disabled=flow in site.switches.disabled(),
+        is_outdated=bool(text) and text != getattr(site.files.read(path), "text", None),
         run=run and Report.of(run, asker),
         steps={
             name: StepState.model_validate({"status": each, "warnings": warnings.get(name, [])})
@@ -85,17 +86,23 @@ def read_state(flow: str, site: TheSite, asker: Asker) -> State:
 def steer_flow(flow: str, command: Command, request: Request, site: TheSite, asker: Asker) -> State:
     """`start` and `once` start the flow's process if need be. `stop` and `disable` of the whole flow end it."""
     about(request, " ".join([command.verb, flow, *command.steps, *command.parameter_sets]))
-    path = site.files.runnable(flow)
+    path, verb = _path(flow, site), command.verb
     with site.keeper.locks[flow]:
-        if command.verb in ("stop", "disable") and not command.steps:
-            site.keeper.stop(flow, asker.name)
-        is_running = site.keeper.is_running(flow)
-        if (command.verb == "start" or command.verb == "once") and not is_running:
-            _start(flow, command, command.verb, site, asker)
-        elif command.parameters or command.parameter_sets:
+        if verb == "start" or verb == "once":
+            site.switches.refuse_disabled(flow)
+            if not site.keeper.is_running(flow):
+                _start(flow, command, verb, site, asker)
+                return read_state(flow, site, asker)
+        if command.parameters or command.parameter_sets:
             raise DeniedError(409, "parameters can be given only to start a flow that is not running")
-        elif is_running or command.verb != "stop":
-            site.workers.ask(site.fence, steering.change_steps, path, command.verb, command.steps)
+        if verb == "disable" and not command.steps:
+            site.switches.set_disabled(flow, True)
+        if verb in ("stop", "disable") and not command.steps:
+            site.keeper.stop(flow, asker.name)
+        if verb != "stop" or site.keeper.is_running(flow):
+            site.workers.ask(site.fence, steering.change_steps, path, verb, command.steps)
+        if verb == "enable":
+            site.switches.set_disabled(flow, False)
     return read_state(flow, site, asker)
 
 
@@ -103,7 +110,7 @@ def steer_flow(flow: str, command: Command, request: Request, site: TheSite, ask
 def read_queue(flow: str, wanted: Annotated[QueuePart, Query()], site: TheSite) -> Response:
     """The rows that wait, oldest first."""
     part = Wanted(offset=wanted.offset, limit=wanted.limit)
-    page = site.workers.ask(site.fence, steering.waiting_rows, site.files.runnable(flow), wanted.queue, part)
+    page = site.workers.ask(site.fence, steering.waiting_rows, _path(flow, site), wanted.queue, part)
     return Response(page, media_type="application/json")
 
 
@@ -113,18 +120,23 @@ def change_queue(flow: str, command: QueueCommand, request: Request, site: TheSi
     about(request, " ".join(filter(None, (command.verb, flow, command.queue, command.target))))
     if command.verb != "retry" and not asker.is_at_least("dev"):
         raise DeniedError(403, f"`{command.verb}` needs the role dev")
-    path = site.files.runnable(flow)
-    count = site.workers.ask(site.fence, steering.change_queue, path, command.verb, command.queue, command.target)
-    about(request, f"{request.state.subject}: {count} rows")
-    return Changed(rows=count)
+    order = _path(flow, site), command.verb, command.queue, command.target
+    changed = site.workers.ask(site.fence, steering.change_queue, *order)
+    about(request, f"{request.state.subject}: {changed.rows} rows")
+    return changed
+
+
+def _path(flow: str, site: Site) -> Path:
+    return site.files.runnable(flow, may_be_gone=steering.has_queues(site.files.place(flow)))
 
 
 def _start(flow: str, command: Command, verb: Literal["start", "once"], site: Site, asker: Person) -> None:
     """It returns once the process has its queues."""
-    words = list(words_of(command.call()))
-    asked = Asked(flow=flow, parameters=command.parameters, parameter_sets=command.parameter_sets)
+    given = command.model_dump(include=set(Called.model_fields), exclude_unset=True)
+    called = Called(**given) if given else site.switches.called(flow)
+    asked = Asked(flow=flow, **called.model_dump())
     once = site.workers.ask(site.fence_of(asker), steering.prepare_start, asked, verb, command.steps)
-    run_id = site.keeper.start(flow, asker.limits, words, once, until_idle=verb == "once" and not command.steps)
+    run_id = site.keeper.start(flow, asker.limits, called, once, until_idle=verb == "once" and not command.steps)
     deadline = time.monotonic() + _LONGEST_START
     with site.history() as history:
         while not (history.flow_text(run_id) or site.children.has_ended(run_id)) and time.monotonic() < deadline:

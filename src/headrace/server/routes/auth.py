@@ -21,6 +21,7 @@ router = new_router("sign-in")
 
 _TOKEN_SECONDS, _ATTEMPT_SECONDS = 3600, 600
 _CALLBACK = "/api/auth/oidc/callback"
+_REDIRECTS = needs("nobody", status_code=303, response_class=RedirectResponse)
 _WRONG = "the name or the password is wrong"
 
 
@@ -63,7 +64,8 @@ def get_token(asked: Annotated[TokenRequest, Form()], request: Request, site: Th
     pairs = {"password": (asked.username, asked.password), "client_credentials": client}
     if asked.grant_type not in pairs:
         return _refusal(
-            "unsupported_grant_type" if asked.grant_type else "invalid_request", f"use {' or '.join(pairs)}"
+            "unsupported_grant_type" if asked.grant_type else "invalid_request",
+            f"send a form whose `grant_type` is {' or '.join(pairs)}",
         )
     name, password = pairs[asked.grant_type]
     if name is None or password is None:
@@ -97,7 +99,7 @@ def sign_out(request: Request, response: Response, site: TheSite) -> None:
     response.delete_cookie(site.door.cookie, secure=site.door.is_secure, httponly=True, samesite="strict")
 
 
-@router.get("/api/auth/link", **needs("nobody", status_code=303))
+@router.get("/api/auth/link", **_REDIRECTS)
 def follow_link(code: str, request: Request, site: TheSite) -> RedirectResponse:
     """The link that a server with no admin prints. It works once."""
     response = RedirectResponse("/", 303)
@@ -112,7 +114,7 @@ def follow_link(code: str, request: Request, site: TheSite) -> RedirectResponse:
     )
 
 
-@router.get("/api/auth/oidc/login", **needs("nobody", status_code=303))
+@router.get("/api/auth/oidc/login", **_REDIRECTS)
 def go_to_provider(site: TheSite) -> RedirectResponse:
     door, attempt = site.door, Attempt.new()
     response = RedirectResponse(_provider(door).address_for(attempt, site.url + _CALLBACK), 303)
@@ -123,7 +125,7 @@ def go_to_provider(site: TheSite) -> RedirectResponse:
     return response
 
 
-@router.get(_CALLBACK, **needs("nobody", status_code=303))
+@router.get(_CALLBACK, **_REDIRECTS)
 def return_from_provider(
     request: Request, site: TheSite, state: str = "", code: str = "", error: str = ""
 ) -> RedirectResponse:

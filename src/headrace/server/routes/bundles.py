@@ -54,12 +54,13 @@ def upload_flow(upload: Upload, request: Request, site: TheSite, asker: Asker) -
         new = [path for path, saved in old.items() if saved is None or saved.text != texts[path]]
         if not upload.replace and (clashes := ", ".join(shown(path) for path in new if old[path])):
             raise DeniedError(409, f"these are there already, and differ: {clashes}\nSet `folder` or `replace`.")
-        about(request, " ".join(map(shown, new)))
         flows = [path for path in new if FLOW_NAME.fullmatch(path.name)]
-        # A source may be in a subflow, so parts come first, and it is looked for again once all are there.
-        for path in reversed(new):
+        for path in flows:
+            site.keeper.refuse_running(shown(path))
+        about(request, " ".join(map(shown, new)))
+        for path in new:
             if path in flows:
-                site.workers.ask(site.fence_of(asker), steering.disable_sources, path, texts[path])
+                site.switches.set_disabled(shown(path), True)
             site.files.write(path, texts[path], asker)
         disabled = {shown(path): site.workers.ask(site.fence, steering.disable_sources, path) for path in flows}
     site.catalog.outdate()

@@ -8,11 +8,11 @@ from pydantic import BaseModel, Field, JsonValue
 from headrace.flow.documents import is_json
 from headrace.server.access.roles import Person
 from headrace.server.answers import MOST_FOR_TEXTS, Body, DeniedError
-from headrace.server.project.files import Saved
 from headrace.server.routes.guard import Asker, TheSite, needs, new_router
 from headrace.server.site import Site
 from headrace.server.work import documents, steering
-from headrace.server.work.documents import Edit
+from headrace.server.work.documents import Edit, Glance
+from headrace.store.history import Status
 
 router = new_router("flows")
 
@@ -24,6 +24,9 @@ class Listed(BaseModel):
     is_always_on: bool = Field(description="Whether it has a step that is always awake, or one with a schedule.")
     schedule: dict[str, JsonValue] | None = Field(description="With durations in seconds.")
     next_run: datetime | None
+    is_disabled: bool
+    last_run_id: int | None
+    last_status: Status | None
     fault: str | None = Field(description="Why it, or its schedule, cannot be read.")
 
 
@@ -46,17 +49,24 @@ class Change(Body):
 
 @router.get("/api/flows", **needs("viewer"))
 def list_flows(site: TheSite, asker: Asker) -> list[Listed]:
-    flows, dues = site.catalog.flows(), site.scheduler.dues()
-    return [
-        Listed(
-            flow=name,
-            next_run=datetime.fromtimestamp(dues[name], UTC) if name in dues else None,
-            **glance._replace(
-                fault=glance.fault and (glance.fault if asker.is_at_least("dev") else "it has a fault")
-            )._asdict(),
-        )
-        for name, glance in flows.items()
-    ]
+    flows, dues, disabled = site.catalog.flows(), site.scheduler.dues(), site.switches.disabled()
+    with site.history() as history:
+        latest = history.latest()
+
+    def listed(name: str, glance: Glance) -> Listed:
+        fault = glance.fault and (glance.fault if asker.is_at_least("dev") else "it has a fault")
+        due = datetime.fromtimestamp(dues[name], UTC) if name in dues and name not in disabled else None
+        run_id, status = latest.get(name, (None, None))
+        own = {
+            "flow": name,
+            "next_run": due,
+            "is_disabled": name in disabled,
+            "last_run_id": run_id,
+            "last_status": status,
+        }
+        return Listed.model_validate(glance._asdict() | own | {"fault": fault})
+
+    return [listed(name, glance) for name, glance in flows.items()]
 
 
 @router.get("/api/flows/{flow:path}", **needs("viewer"))
@@ -69,15 +79,16 @@ def read_flow(flow: str, site: TheSite, asker: Asker) -> Flow:
 
 @router.put("/api/flows/{flow:path}", **needs("dev", max_body_size=MOST_FOR_TEXTS))
 def save_flow(flow: str, change: Change, site: TheSite, asker: Asker) -> Flow:
-    """It may have faults. It is refused with 409 if it has changed since that version, also on disk."""
+    """It may have faults, but must be YAML or JSON with `steps`. If its version has changed, also on disk: 409."""
     path, fence = site.files.place(flow), site.fence_of(asker)
-    saved = _current(path, change.version, site)
+    site.files.check_version(path, change.version)
+    saved = site.files.read(path) if change.text is None else None
     empty = '{"headrace": 1, "steps": {}}\n' if is_json(path) else documents.EMPTY_FLOW
     text = change.text if change.text is not None else saved.text if saved else empty
     text = site.workers.ask(fence, documents.edited, text, path, change.edits)
     site.workers.ask(fence, documents.check_savable, text, path, asker.may_run_code)
     with site.changing:
-        _current(path, change.version, site)
+        site.files.check_version(path, change.version)
         version = site.files.write(path, text, asker)
     site.catalog.outdate()
     about_it = shown_to(asker, text, path, site).model_dump()
@@ -88,26 +99,16 @@ def save_flow(flow: str, change: Change, site: TheSite, asker: Asker) -> Flow:
 def delete_flow(flow: str, version: str, site: TheSite) -> None:
     """Not while it is kept running, or has rows waiting."""
     path = site.files.existing(flow)
-    if site.keeper.is_running(flow) or site.keeper.is_kept(flow):
-        raise DeniedError(409, f"{flow} is running\nStop it first.")
+    site.keeper.refuse_running(flow)
     for queue in (each for each in site.workers.ask(site.fence, steering.waiting, path) if each.rows):
         raise DeniedError(409, f"{flow} has rows waiting at {queue.queue}\nLet them through, or empty that queue.")
     with site.changing:
-        _current(path, version, site)
+        site.files.check_version(path, version)
         path.unlink()
+        site.switches.forget(flow)
     site.catalog.outdate()
 
 
 def shown_to(asker: Person, text: str, path: Path, site: Site) -> Shown:
     text, document = site.workers.ask(site.fence, documents.shown_as, text, path, asker.is_at_least("dev"))
     return Shown(text=text, document=document)
-
-
-def _current(path: Path, version: str | None, site: Site) -> Saved | None:
-    saved = site.files.read(path)
-    if version != (saved and saved.version):
-        what = (
-            "is there already" if version is None else "has changed since that version" if saved else "has been deleted"
-        )
-        raise DeniedError(409, f"{path.name} {what}\nRead it again, and make your change to that.")
-    return saved

@@ -4,8 +4,10 @@ from fastapi import Response
 from fastapi.responses import HTMLResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
+from headrace.flow.project import project_folder, state_folder
 from headrace.server.routes.guard import TheSite, needs, new_router
 from headrace.server.work import steering
+from headrace.store.queues import queues_folders
 
 router = new_router("monitoring")
 
@@ -24,9 +26,10 @@ async def check_health() -> dict[str, str]:
 
 @router.get("/metrics", **needs("viewer", response_class=PlainTextResponse))
 def read_metrics(site: TheSite) -> Response:
-    paths = {name: path for name in site.catalog.flows() if steering.has_queues(path := site.project.folder / name)}
-    queues = {name: site.workers.ask(site.fence, steering.waiting, path) for name, path in paths.items()}
-    kept = {name: (site.keeper.is_running(name), own) for name, own in queues.items() if own}
+    folders = {(site.project.folder / name).parent for name in (*site.catalog.flows(), *site.switches.kept())}
+    projects = {state_folder(each): each for each in (*map(project_folder, folders), site.project.folder)}
+    queued = [project for state, project in projects.items() if queues_folders(state)]
+    kept = site.workers.ask(site.fence, steering.all_waiting, queued) if queued else {}
     return Response(site.metrics.as_text(kept), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 

@@ -13,7 +13,6 @@ from headrace.flow.project import PROJECT_FILE, project_folder, state_folder
 from headrace.flow.vault import ACCOUNT_KEYS
 from headrace.server.access.roles import ACCOUNTS, Person
 from headrace.server.answers import Body, DeniedError
-from headrace.server.routes.flows import shown_to
 from headrace.server.routes.guard import Asker, TheSite, needs, new_router
 from headrace.server.site import Site
 from headrace.server.work import documents
@@ -49,7 +48,7 @@ class Entry(BaseModel):
 @router.get("/api/project", **needs("viewer"))
 def read_project(site: TheSite, asker: Asker) -> ProjectSettings:
     saved = site.files.read(path := site.project.folder / PROJECT_FILE)
-    found = shown_to(asker, saved.text, path, site).document if saved else None
+    found = saved and site.workers.ask(site.fence, documents.project_shown, saved.text, path, asker.is_at_least("dev"))
     parameters, sets, services = (
         part if isinstance(found, dict) and isinstance(part := found.get(key), dict) else {}
         for key in ("parameters", "parameter_sets", "services")
@@ -96,16 +95,21 @@ def list_files(site: TheSite, asker: Asker, folder: str = ".") -> list[Entry]:
     if not folder.isprintable():
         raise HeadraceError("this is not a path")
     path = Path(os.path.realpath(site.project.folder / folder))
-    if not asker.may_run_code and (why := site.fence.why_out_of_reach(path)):
-        raise DeniedError(403, f"{folder} {why}")
+
+    def is_shown(each: Path) -> bool:
+        is_on_the_way = each.is_relative_to(site.project.folder) and any(
+            Path(top).is_relative_to(each) for top in site.fence.allowed
+        )
+        return asker.may_run_code or is_on_the_way or not site.fence.why_out_of_reach(each)
+
+    if not is_shown(path):
+        raise DeniedError(403, f"{folder} {site.fence.why_out_of_reach(path)}")
     with os.scandir(path) as found:
         entries = sorted(
             (each.name, each.is_dir()) for each in found if each.name.isprintable() and each.name[0] != "."
         )
     return [
-        Entry(name=name, is_folder=is_folder)
-        for name, is_folder in entries[:_MOST_LISTED]
-        if asker.may_run_code or not site.fence.why_out_of_reach(path / name)
+        Entry(name=name, is_folder=is_folder) for name, is_folder in entries[:_MOST_LISTED] if is_shown(path / name)
     ]
 
 

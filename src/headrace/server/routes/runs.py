@@ -24,7 +24,7 @@ from headrace.server.running.logs import Log, error_of, read_log
 from headrace.server.site import Site
 from headrace.server.work import steering
 from headrace.server.work.asking import Asked, Called
-from headrace.server.work.rows import Page, Sifted, kept_page
+from headrace.server.work.rows import KeptPage, Sifted, kept_page
 from headrace.store.history import Status, Summary
 from headrace.store.run_folder import RunFolder
 
@@ -85,6 +85,7 @@ def start_run(order: Order, request: Request, site: TheSite, asker: Asker) -> Re
     """A flow that has faults is refused, and leaves no record."""
     about(request, " ".join([order.flow, *order.parameter_sets]))
     site.files.runnable(order.flow)
+    site.switches.refuse_disabled(order.flow)
     words = [
         *words_of(order.call()),
         f"--capture={order.capture}",
@@ -121,7 +122,7 @@ async def read_run(run: TheRun, asker: Asker) -> Report:
 @router.post("/api/runs/{run_id}/stop", **needs("operator"))
 def stop_run(run: TheRun, site: TheSite, asker: Asker) -> Report:
     """With all that it started. It answers once the run has ended, or after 15 seconds."""
-    return Report.of(Run(run, site.project.state).kill().summary, asker)
+    return Report.of(Run(run, site.project.state).kill(by=asker.name).summary, asker)
 
 
 @router.get("/api/runs/{run_id}/flow", **needs("viewer"))
@@ -134,7 +135,7 @@ def read_flow_of_run(run: TheRun, site: TheSite, asker: Asker) -> Shown:
     return shown_to(asker, text, site.project.folder / run.flow, site)
 
 
-@router.get("/api/runs/{run_id}/rows/{gate:path}", **needs("viewer", "read_data", response_model=Page))
+@router.get("/api/runs/{run_id}/rows/{gate:path}", **needs("viewer", "read_data", response_model=KeptPage))
 def read_rows(run: TheRun, gate: str, wanted: Annotated[Sifted, Query()], site: TheSite) -> Response:
     """Those that were kept at STEP[.GATE], with secrets masked."""
     try:
@@ -142,7 +143,9 @@ def read_rows(run: TheRun, gate: str, wanted: Annotated[Sifted, Query()], site: 
     except HeadraceError as error:
         raise DeniedError(404, str(error)) from None
     path = _folder(run, site).rows(list(run.gates).index(name))
-    return Response(site.workers.ask(site.fence, kept_page, path, wanted), media_type="application/json")
+    return Response(
+        site.workers.ask(site.fence, kept_page, path, wanted, run.gates[name]), media_type="application/json"
+    )
 
 
 @router.get("/api/runs/{run_id}/profile", **needs("viewer", "read_data"))

@@ -1,6 +1,5 @@
 """The flows that are to keep running. They are started again after a crash, and after the server's own restart."""
 
-import json
 import threading
 import time
 from collections import defaultdict
@@ -9,8 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from headrace.flow.fence import Fence, Limits
-from headrace.server.database import Database
-from headrace.server.running.children import Children
+from headrace.server.answers import DeniedError
+from headrace.server.running.children import Children, words_of
+from headrace.server.running.switches import Switches
+from headrace.server.work.asking import Called
 from headrace.server.work.steering import queues_at
 from headrace.store.ending import KILLED
 from headrace.store.history import Status
@@ -30,8 +31,8 @@ class _Life:
 
 
 class Keeper:
-    def __init__(self, db: Database, children: Children, fence: Fence) -> None:
-        self._db, self._children, self._fence = db, children, fence
+    def __init__(self, switches: Switches, children: Children, fence: Fence) -> None:
+        self._switches, self._children, self._fence = switches, children, fence
         self._lives: dict[str, _Life] = {}
         self.locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
         """Whoever starts or stops a flow holds its lock."""
@@ -40,30 +41,30 @@ class Keeper:
         """Here or elsewhere."""
         return self.run_of(flow) is not None or is_owned(queues_at(Path(self._fence.project, flow)))
 
-    def is_kept(self, flow: str) -> bool:
-        return bool(self._db.select("SELECT 1 FROM kept WHERE flow = ?", flow))
+    def refuse_running(self, flow: str) -> None:
+        if self.is_running(flow) or flow in self._switches.kept():
+            raise DeniedError(409, f"{flow} is running\nStop it first.")
 
     def run_of(self, flow: str) -> int | None:
         life = self._lives.get(flow)
         return None if life is None or self._children.has_ended(life.run_id) else life.run_id
 
-    def start(self, flow: str, limits: Limits, words: Sequence[str], once: Sequence[str], until_idle: bool) -> int:
-        """It keeps the limits of whoever started it. Steps are run once only this time."""
-        self._db.change("DELETE FROM kept WHERE flow = ?", flow)
-        first = [*(f"--once={name}" for name in once), *["--until-idle"] * until_idle]
-        run_id = self._launch(flow, limits, [*words, *first], 1)
-        if not until_idle:
-            self._db.change("INSERT INTO kept VALUES (?, ?, ?)", flow, json.dumps(limits), json.dumps(words))
+    def start(self, flow: str, limits: Limits, called: Called, once: Sequence[str], until_idle: bool) -> int:
+        """Steps are run once only this time."""
+        self._switches.set_kept(flow, None)
+        self._switches.set_called(flow, called)
+        run_id = self._launch(flow, limits, [*(f"--once={name}" for name in once), *["--until-idle"] * until_idle], 1)
+        self._switches.set_kept(flow, None if until_idle else limits)
         return run_id
 
     def stop(self, flow: str, by: str) -> None:
-        self._db.change("DELETE FROM kept WHERE flow = ?", flow)
+        self._switches.set_kept(flow, None)
         if (run_id := self.run_of(flow)) is not None:
             RunFolder(Path(self._fence.state), run_id).ask_to_stop(Status.ABORTED, f"it was stopped by {by}")
             self._children.wait_for(run_id)
 
     def tend(self) -> None:
-        for (flow,) in self._db.select("SELECT flow FROM kept"):
+        for flow in self._switches.kept():
             if self.run_of(flow) is None and (lock := self.locks[flow]).acquire(blocking=False):
                 try:
                     self._revive(flow)
@@ -76,20 +77,21 @@ class Keeper:
         if self.is_running(flow):
             return
         if life is not None and self._was_meant_to_end(life.run_id):
-            self._db.change("DELETE FROM kept WHERE flow = ?", flow)
+            self._switches.set_kept(flow, None)
         elif life is None or now >= life.started + life.pause:
             pause = (
                 1 if life is None or now > life.started + 2 * _LONGEST_PAUSE else min(2 * life.pause, _LONGEST_PAUSE)
             )
-            for limits, words in self._db.select("SELECT limits, words FROM kept WHERE flow = ?", flow):
-                self._launch(flow, Limits(*json.loads(limits)), json.loads(words), pause)
+            if (limits := self._switches.kept().get(flow)) is not None:
+                self._launch(flow, limits, (), pause)
 
     def _was_meant_to_end(self, run_id: int) -> bool:
         """A signal does not count: a machine that shuts down sends one to every process."""
         folder = RunFolder(Path(self._fence.state), run_id)
         return asked[1].startswith(KILLED) if (asked := folder.asked()) else folder.exit_code() in _ENDED_BY_ITSELF
 
-    def _launch(self, flow: str, limits: Limits, words: Sequence[str], pause: float) -> int:
+    def _launch(self, flow: str, limits: Limits, first: Sequence[str], pause: float) -> int:
+        words = [*words_of(self._switches.called(flow).call()), *first]
         run_id = self._children.start("start", flow, words, self._fence.narrowed(limits, "started it"), limits.name)
         self._lives[flow] = _Life(run_id, time.monotonic(), pause)
         return run_id

@@ -27,6 +27,7 @@ class Scheduler:
     ) -> None:
         self._db, self._catalog, self._children, self._fence, self._check = db, catalog, children, fence, check
         self._started = time.time()
+        self._said: dict[str, str] = {}
 
     def dues(self) -> dict[str, float]:
         return dict(self._db.select("SELECT flow, due FROM schedules"))
@@ -69,5 +70,9 @@ class Scheduler:
         except Exception as error:
             if isinstance(error, DeniedError) and error.status in (429, 503):
                 return False
-            _log.warning("%s is not run on its schedule: %s", flow, str(error).partition("\n")[0])
+            if self._said.get(flow) != (why := str(error).partition("\n")[0]):
+                _log.warning("%s is not run on its schedule: %s", flow, why)
+            self._said[flow] = why
+        else:
+            self._said.pop(flow, None)
         return True

@@ -30,9 +30,7 @@ class Called(Body):
         return parameters
 
     def call(self, **more: Any) -> Call:
-        given = [
-            Assignment(name, node_of(value, Place(f"parameter {name}"))) for name, value in self.parameters.items()
-        ]
+        given = [Assignment(name, node_of(value, Place("parameters"))) for name, value in self.parameters.items()]
         return Call(given, self.parameter_sets, **more)
 
 

@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import Field
 
 from headrace.data.errors import FlowError, HeadraceError, shown
+from headrace.data.secrets import MASK
 from headrace.flow import fence
 from headrace.flow.documents import read_document, read_text
 from headrace.flow.drafts import kind_written
@@ -16,7 +17,9 @@ from headrace.flow.job_file import has_path
 from headrace.flow.nodes import Entries, Items, Node, Scalar, is_nil, secrets_named
 from headrace.flow.parameters import resolve_path
 from headrace.flow.plan import OnFailure
+from headrace.flow.reader import choices
 from headrace.flow.resolver import Resolver
+from headrace.flow.service import Service
 from headrace.flow.settings import Mark, Settings
 from headrace.server.answers import MOST_FOR_TEXTS, Body
 from headrace.server.work.documents import outline_of
@@ -30,22 +33,43 @@ class Bundle(Body):
     flow: str = Field(description="The one among the files that was downloaded.")
     files: dict[str, str] = Field(max_length=MOST_FILES, description="Each text by its path from the project's folder.")
     secrets: list[str] = Field(default=[], description="The names of those that its flows need.")
+    services: list[str] = Field(default=[], description="Those that its flows name, and that the project must have.")
     left_out: list[str] = Field(default=[], description="What its flows name and it does not hold, with why.")
 
 
 def bundle_of(top: Path) -> Bundle:
     files, secrets, left_out = dict[str, str](), set[str](), list[str]()
-    paths = [top]
+    paths, named, declared = [top], set[str](), set[str]()
     for path in paths:
         text = read_text(path)
         if fence.FLOW_NAME.fullmatch(path.name):
-            paths += [each for each in dict.fromkeys(_parts(FlowFile(path), left_out)) if each not in paths]
+            file = FlowFile(path)
+            paths += [each for each in dict.fromkeys(_parts(file, left_out)) if each not in paths]
+            named.update(_services_named(file))
+            declared.update(file.keys.services)
             text = scrubbed(text, path)
+            if text.count(MASK) > file.text.count(MASK):
+                left_out.append(f"{shown(path)}: a password beside a $(PARAMETER) has become {MASK}")
             secrets.update(secrets_named(read_document(text, path, [])))
         files[shown(path)] = text
         if len(paths) > MOST_FILES or sum(map(len, files.values())) > MOST_FOR_TEXTS:
             raise HeadraceError(f"a bundle may have {MOST_FILES:,} files and {MOST_FOR_TEXTS // 10**6} MB at most")
-    return Bundle(headrace_bundle=1, flow=shown(top), files=files, secrets=sorted(secrets), left_out=left_out)
+    return Bundle(
+        headrace_bundle=1,
+        flow=shown(top),
+        files=files,
+        secrets=sorted(secrets),
+        services=sorted(named - declared),
+        left_out=left_out,
+    )
+
+
+def _services_named(file: FlowFile) -> Iterator[str]:
+    for node in (raw.node for raw in file.keys.steps.values() if isinstance(raw.node, Entries)):
+        for name, field in kind.by_name().items() if (kind := kind_written(node)) else ():
+            is_one = any(isinstance(each, type) and issubclass(each, Service) for each in choices(field.annotation))
+            if is_one and isinstance(value := node.values.get(name), Scalar):
+                yield value.text
 
 
 def _parts(file: FlowFile, left_out: list[str]) -> Iterator[Path]:

@@ -50,13 +50,23 @@ def check(asked: Asked, may_peek: bool) -> Checked:
         return Checked(findings=list(map(Finding.of, error.faults)))
     plan = tried(flow, may_peek)
     faults, warnings = ([], plan.warnings) if isinstance(plan, Plan) else (plan, ())
+    gates = {name: draft.gates for name, draft in flow.drafts.items() if draft.gates} | dict(flow.subflows)
+    entrances = {
+        Gate(name, gate): Gate(f"{name}/{gate}", "in")
+        for name, own in flow.subflows.items()
+        for gate in own.inputs or ()
+    }
+    schemas = {
+        **flow.schemas,
+        **{gate: flow.schemas[inner] for gate, inner in entrances.items() if inner in flow.schemas},
+    }
     return Checked(
         findings=[
             *map(Finding.of, [*faults, *check_call([flow], flow.call)]),
             *(Finding.of(each, "warning") for each in warnings),
         ],
-        gates={name: StepGates(**draft.gates._asdict()) for name, draft in flow.drafts.items() if draft.gates},
-        schemas={str(gate): columns_of(schema) for gate, schema in flow.schemas.items()},
+        gates={name: StepGates(**own._asdict()) for name, own in gates.items()},
+        schemas={str(gate): columns_of(schema) for gate, schema in schemas.items()},
     )
 
 

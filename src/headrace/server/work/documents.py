@@ -19,7 +19,7 @@ from headrace.flow.call import Call
 from headrace.flow.documents import read_document
 from headrace.flow.drafts import code_settings, draft_service, kind_written
 from headrace.flow.file import FlowFile
-from headrace.flow.nodes import Entries, Items, Node, is_nil
+from headrace.flow.nodes import Entries, Items, Node, is_nil, shape
 from headrace.flow.outline import Outline
 from headrace.flow.plan import RunIdentity
 from headrace.flow.project import Project
@@ -31,10 +31,13 @@ EMPTY_FLOW = "headrace: 1\nsteps: {}\n"
 
 
 class Edit(Body):
-    verb: Literal["set", "remove", "append"] = Field(
-        description="`remove` takes a key from a mapping, or a text from a list. `append` adds to a top-level list."
+    verb: Literal["set", "remove", "append"]
+    way: list[str] = Field(
+        min_length=1,
+        max_length=32,
+        description="Keys, and in a list an index from 0. To `remove` a text from a list, it may end in that text.",
+        examples=[["steps", "good", "condition"], ["hops", "a -> b"]],
     )
-    way: list[str] = Field(min_length=1, max_length=32, examples=[["steps", "good", "condition"]])
     value: JsonValue = None
 
 
@@ -50,10 +53,11 @@ class Glance(NamedTuple):
 def glance(path: Path) -> Glance:
     try:
         file, faults = FlowFile(path), list[Fault]()
+        project = Project.around(file.path.parent)
         resolver = outline_of(file).resolver if file.keys.schedule else None
     except FlowError as error:
         return Glance(fault=str(error))
-    schedule = schedule_of(file, resolver, faults) if resolver else None
+    schedule = schedule_of(file, project, resolver, faults) if resolver else None
     steps = [raw.node for raw in file.keys.steps.values() if isinstance(raw.node, Entries)]
     is_always_on = any(
         "schedule" in node.values or issubclass(kind_written(node) or object, AwakeSource) for node in steps
@@ -104,19 +108,32 @@ def plain(node: Node) -> JsonValue:
 
 def edited(text: str, path: Path, edits: Sequence[Edit]) -> str:
     """All other lines stay as they are."""
-    document = Document(text, path)
+    document = Document(text.removeprefix("\ufeff"), path)
     for edit in edits:
-        if edit.verb == "set":
-            document.put(edit.way, node_of(edit.value, Place("value")))
-        elif edit.verb == "remove":
-            if edit.way[:-1] and edit.way[-1] not in document.names(*edit.way[:-1]):
-                raise DeniedError(404, f"there is no {quoted(edit.way[-1])} in {'.'.join(edit.way[:-1])}")
-            document.delete(edit.way[:-1], edit.way[-1:])
-        elif len(edit.way) == 1:
-            document.append(edit.way[0], node_of(edit.value, Place("value")))
+        *above, last = edit.way
+        parent = document.find(above)
+        if edit.verb != "remove":
+            _check_way(document, edit.way)
+            (document.put if edit.verb == "set" else document.append)(edit.way, node_of(edit.value, Place("value")))
+        elif edit.value is not None:
+            raise HeadraceError("`remove` takes no value; its `way` names what to remove")
+        elif last in document.names(*above):
+            document.delete(above, [last])
+        elif isinstance(parent, Items) and document.find(edit.way):
+            document.put(
+                above, parent._replace(items=[each for at, each in enumerate(parent.items) if str(at) != last])
+            )
         else:
-            raise HeadraceError("only a top-level list can be appended to; set any other as a whole")
+            raise DeniedError(404, f"there is no {quoted(last)} in {'.'.join(above) or 'it'}")
     return document.text(path)
+
+
+def _check_way(document: Document, way: Sequence[str]) -> None:
+    """What is missing is made, but nothing that is there gives way to it."""
+    for length in range(1, len(way)):
+        node = document.find(way[:length])
+        if not (node is None or is_nil(node) or isinstance(node, Entries) or document.find(way[: length + 1])):
+            raise HeadraceError(f"{'.'.join(way[:length])} is {shape(node)}, and has no {quoted(way[length])}")
 
 
 def check_savable(text: str, path: Path, may_run_code: bool) -> None:
@@ -125,6 +142,11 @@ def check_savable(text: str, path: Path, may_run_code: bool) -> None:
         if not may_run_code and (found := code_settings(raw.node)):
             message = f"{path.name}: step {name} runs code by its `{found[0]}`, so saving it needs the grant `run_code`"
             raise DeniedError(403, message)
+
+
+def project_shown(text: str, path: Path, is_whole: bool) -> JsonValue:
+    Project.file_from(text, path)
+    return shown_as(text, path, is_whole)[1]
 
 
 def edited_project(text: str, path: Path, edit: Edit) -> str:

@@ -7,10 +7,12 @@ import polars as pl
 from pydantic import Field, JsonValue
 
 from headrace.api.values import node_of
-from headrace.data.errors import Place, quoted
+from headrace.data.errors import HeadraceError, Place, quoted
 from headrace.data.types import Schema
+from headrace.flow.awake import AwakeSource
 from headrace.flow.call import StandIn
 from headrace.flow.cells import records
+from headrace.flow.plan import Plan
 from headrace.runners.local.runner import RunOptions, run_flow
 from headrace.server.answers import DeniedError
 from headrace.server.work.asking import Asked, ready, tried
@@ -31,16 +33,20 @@ class Preview(Page):
     is_complete: bool = Field(description="Whether there are no more rows.")
     error_message: str | None = Field(description="Why it failed, or ran out of time, before it had enough.")
     error_rows: dict[str, int] = Field(description="How many have left by each gate such as `error`, so far.")
-    skipped: list[str] = Field(description="The steps that would act, and only passed their rows on.")
+    skipped: list[str] = Field(description="The steps before it, or in an earlier phase, that would act and did not.")
 
 
 def preview(asked: Glimpsed, may_run_code: bool, scratch: Path) -> bytes:
     given = [StandIn(gate, Place("given"), partial(_frame, rows)) for gate, rows in asked.given.items()]
-    flow = asked.opened(skips_actions=True, until=asked.gate.partition(".")[0], given=given)
+    flow = asked.opened(skips_actions=True, until=(step := asked.gate.partition(".")[0]), given=given)
     tried(flow)
     for name in (name for name, draft in flow.drafts.items() if draft.runs_code and not may_run_code):
         raise DeniedError(403, f"step {quoted(name)} runs code, so this needs the grant `run_code`")
-    plan = ready(flow)
+    for name, draft in flow.drafts.items():
+        if isinstance(draft.step, AwakeSource):
+            raise HeadraceError(f"step {name} has no rows until it is started\nSupply some in `given`.")
+    if step in (plan := ready(flow)).left_out:
+        raise HeadraceError(f"step {step} is disabled, or all that feeds it is")
     wanted, frames = str(plan.label(plan.gate_named(asked.gate))), list[pl.DataFrame]()
     guarded = [str(plan.label(gate)) for gate in plan.gates if plan.is_guarded(gate)]
     options, count = RunOptions(0, asked.seconds, "error", state=scratch), 0
@@ -64,8 +70,18 @@ def preview(asked: Glimpsed, may_run_code: bool, scratch: Path) -> bytes:
         is_complete=run.status == Status.FINISHED_OK and count <= asked.limit,
         error_message=why if why and run.status != Status.ABORTED else None,
         error_rows={gate: run.gates[gate] for gate in guarded if run.gates.get(gate)},
-        skipped=[name for name, draft in flow.drafts.items() if draft.kind and draft.kind.acts],
+        skipped=_skipped(asked, plan),
     )
+
+
+def _skipped(asked: Asked, plan: Plan) -> list[str]:
+    """An earlier phase may write what this one reads."""
+    tried(whole := asked.opened())
+    phase = max(planned.step.phase for planned in plan.steps.values())
+    acting = {
+        name: draft.step for name, draft in whole.drafts.items() if draft.step and draft.step.acts and draft.is_enabled
+    }
+    return [name for name, step in acting.items() if name in plan.steps or step.phase < phase]
 
 
 def _frame(rows: list[dict[str, JsonValue]], known: Schema | None) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """Rows as a page of JSON, in which no number has passed through a double."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,10 @@ class Page(BaseModel):
     fields: list[Column]
     total: int = Field(description="How many rows there are to page through.")
     rows: list[dict[str, JsonValue]] = Field(description="Fewer than were asked for, if they would take over 32 MB.")
+
+
+class KeptPage(Page):
+    passed: int = Field(description="How many left by the gate, of which only some may have been kept.")
 
 
 class Wanted(BaseModel):
@@ -58,18 +63,19 @@ def skipped(frames: Iterable[pl.DataFrame], count: int) -> Iterator[pl.DataFrame
         count = max(0, count - frame.height)
 
 
-def kept_page(path: Path, wanted: Sifted) -> bytes:
+def kept_page(path: Path, wanted: Sifted, passed: int) -> bytes:
+    page = partial(as_json, limit=wanted.limit, kind=KeptPage, passed=passed)
     if not path.exists():
-        return as_json((), wanted.limit, total=0)
+        return page((), total=0)
     if wanted.sort is None and not wanted.search:
-        return as_json(read_frames(path, wanted.offset), wanted.limit, total=count_rows(path))
+        return page(read_frames(path, wanted.offset), total=count_rows(path))
     places, total = _places(path, wanted)
     rows: dict[int, pl.DataFrame] = {}
     for number, frame in enumerate(read_frames(path) if len(places) else ()):
         own = places.with_row_index("rank").filter(pl.col("frame") == number)
         picked = frame[own["row"]] if len(own) else frame.clear()
         rows |= {rank: picked.slice(at, 1) for at, rank in enumerate(own["rank"])}
-    return as_json((rows[rank] for rank in sorted(rows)), wanted.limit, total=total)
+    return page((rows[rank] for rank in sorted(rows)), total=total)
 
 
 def _places(path: Path, wanted: Sifted) -> tuple[pl.DataFrame, int]:

@@ -24,19 +24,8 @@ _PAIRS = (
 _SCHEME = re.compile(r"(?i)\W*(?:bearer|basic|token)?\W*")
 _MACRO = re.compile(r"\$\(([^()]*)\)")
 # Elsewhere in a step, `password` is the name of a field.
-_WITH_SECRETS = (
-    "token",
-    "url",
-    "headers",
-    "query",
-    "form",
-    "body",
-    "tls",
-    "environment",
-    "parameters",
-    "variables",
-    "set",
-)
+_IN_REQUESTS = ("headers", "query", "form")
+_WITH_SECRETS = (*_IN_REQUESTS, "token", "url", "body", "tls", "environment", "parameters", "variables", "set")
 
 
 def scrubbed(text: str, path: Path) -> str:
@@ -62,13 +51,14 @@ def _scrubbed(node: Node, way: tuple[str, ...], parameters: set[str]) -> Node:
     if isinstance(node, Entries):
         if sole_entry(node, "secret") or sole_entry(node, "formula"):
             return node
+        node = _with_password_apart(node) if len(way) == 2 and way[0] == "services" else node
         return node._replace(
             values={key: _scrubbed(each, (*way, key), parameters) for key, each in node.values.items()}
         )
     if is_nil(node) or not node.text or (name := _name_at(way)) is None:
         return node
     is_parameter = way[0] in ("parameters", "parameter_sets")
-    is_of_request = not is_parameter and way[2] in ("headers", "query", "form")
+    is_of_request = not is_parameter and way[2] in _IN_REQUESTS
     is_secret = _SECRET_NAME.search(name) or (is_parameter and name in parameters)
     is_secret = is_secret or bool(is_of_request and _SECRET_IN_REQUEST.search(name))
     text, spans = node.text, [(0, len(node.text))] if is_secret else _secret_spans(node.text)
@@ -80,6 +70,17 @@ def _scrubbed(node: Node, way: tuple[str, ...], parameters: set[str]) -> Node:
         return node._replace(text=text)
     secret = re.sub(r"[^A-Za-z0-9]+", "_", "_".join(dict.fromkeys([*way[1:2], name]))).upper()
     return Entries(node.place, {"secret": Scalar(node.place, f"_{secret}" if secret[0].isdigit() else secret)}, {})
+
+
+def _with_password_apart(service: Entries) -> Entries:
+    """So that the rest of a database's URL can stay."""
+    url = service.values.get("url")
+    if not isinstance(url, Scalar) or not (found := _PASSWORD_IN_URL.search(url.text)) or "$(" in found["value"]:
+        return service
+    bare = url._replace(text=url.text[: found.start("value") - 1] + url.text[found.end("value") :])
+    return service._replace(
+        values=service.values | {"url": bare, "password": service.values.get("password", Scalar(url.place, "written"))}
+    )
 
 
 def _secret_spans(text: str) -> list[tuple[int, int]]:

@@ -10,7 +10,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from headrace.api.queues import KeptFlow
-from headrace.data.errors import FlowError, HeadraceError, quoted, suggest
+from headrace.data.errors import FlowError, HeadraceError, quoted, shown, suggest
 from headrace.flow.call import Call
 from headrace.flow.file import FlowFile
 from headrace.flow.nesting import Entrance
@@ -36,6 +36,11 @@ class Queue(BaseModel):
     reason: str | None = Field(description="Why its rows were set aside, or cannot be taken. It needs `read_data`.")
 
 
+class Changed(BaseModel):
+    rows: int
+    left: int = Field(description="Those that cannot be tried again, as what they were made of is gone or has gone on.")
+
+
 def queues_at(path: Path) -> Path:
     project = project_folder(path.parent)
     return queues_folder(state_folder(project), path.relative_to(project).as_posix())
@@ -47,44 +52,55 @@ def has_queues(path: Path) -> bool:
 
 def statuses(path: Path) -> dict[str, str]:
     if is_owned(queues_at(path)) and has_queues(path):
-        return KeptFlow.of(path).statuses()
+        return _kept(path).statuses()
     disabled, flow = _disabled(path), _glanced(path)
     drafts = flow.drafts.items() if flow else ()
     return {name: "stopped" if draft.is_enabled and name not in disabled else "disabled" for name, draft in drafts}
 
 
 def waiting(path: Path) -> list[Queue]:
-    return [Queue(**each._asdict()) for each in KeptFlow.of(path).waiting()] if has_queues(path) else []
+    return [Queue(**each._asdict()) for each in _kept(path).waiting()] if has_queues(path) else []
+
+
+def all_waiting(projects: Sequence[Path]) -> dict[str, tuple[bool, list[Queue]]]:
+    """Each flow that has been started, with whether it is running. Its file may be gone."""
+    flows = {shown(project / flow.name): flow for project in projects for flow in KeptFlow.all_around(project)}
+    return {
+        name: (flow.is_running, [Queue(**each._asdict()) for each in flow.waiting()]) for name, flow in flows.items()
+    }
 
 
 def waiting_rows(path: Path, queue: str, wanted: Wanted) -> bytes:
-    names = (flow := KeptFlow.of(path)).queues_named(queue)
+    names = (flow := _kept(path)).queues_named(queue)
     total = sum(each.rows for each in flow.waiting() if each.queue in names)
     return as_json(skipped(chain.from_iterable(map(flow.rows, names)), wanted.offset), wanted.limit, total=total)
 
 
-def change_queue(path: Path, verb: Verb, queue: str, target: str | None) -> int:
-    flow = KeptFlow.of(path)
-    if flow.queues_named(queue) != [queue] or (verb == "move") != bool(target):
-        raise HeadraceError("name one queue as it is listed, and a `target` only to move its rows")
-    return flow.change_queues(verb, [queue], target or "")
+def change_queue(path: Path, verb: Verb, queue: str, target: str | None) -> Changed:
+    if len(names := (flow := _kept(path)).queues_named(queue)) > 1:
+        raise HeadraceError(f"step {queue} has several queues\nChoose from: {', '.join(names)}.")
+    if (verb == "move") != bool(target):
+        raise HeadraceError("`move` needs a `target`, and no other verb takes one")
+    before = sum(each.rows for each in flow.waiting() if each.queue in names)
+    count = flow.change_queues(verb, names, target or "")
+    return Changed(rows=count, left=max(0, before - count) if verb == "retry" else 0)
 
 
 def change_steps(path: Path, verb: Verb, names: Sequence[str]) -> None:
     """With no names, all of them, and for `once` all the sources."""
-    if is_owned(queues_at(path)):
-        known = KeptFlow.of(path).statuses()
-        sources = (
-            [name for name in _sources(path) if known.get(name, "disabled") != "disabled"] if verb == "once" else ()
-        )
-        KeptFlow.of(path).change_steps(verb, names or _some(sources) if verb == "once" else names)
-    else:
-        _check_names(names, known := statuses(path))
+    names = _named(names, known := statuses(path))
+    if not is_owned(queues_at(path)):
         _give(path, verb, names or [*known, *_disabled(path)])
+    elif verb == "once" and not names:
+        _kept(path).change_steps(
+            verb, _some([name for name in _sources(path) if known.get(name, "disabled") != "disabled"])
+        )
+    else:
+        _kept(path).change_steps(verb, names)
 
 
-def disable_sources(path: Path, text: str | None = None) -> list[str]:
-    if names := _sources(path, text):
+def disable_sources(path: Path) -> list[str]:
+    if names := _sources(path):
         _give(path, "disable", names)
     return names
 
@@ -97,14 +113,14 @@ def prepare_run(asked: Asked) -> None:
 def refuse_disabled(path: Path, names: Collection[str] | None = None) -> None:
     if disabled := _disabled(path):
         for name in (name for name in (statuses(path) if names is None else names) if name in disabled):
-            raise DeniedError(409, f"step {name} is disabled, as the sources of an uploaded flow are\nEnable it first.")
+            raise DeniedError(409, f"step {name} is disabled\nEnable it first.")
 
 
 def prepare_start(asked: Asked, verb: Literal["start", "once"], names: Sequence[str]) -> list[str]:
     """For a flow that is not running, all of whose steps count as stopped. Gives the steps to run once."""
     plan = ready(flow := asked.opened(is_always_on=True))
     path, disabled = flow.file.path, _disabled(flow.file.path)
-    _check_names(names, flow.drafts)
+    names = _named(names, flow.drafts)
     for name in (name for name in names if name in disabled or name in plan.left_out):
         raise DeniedError(409, f"step {name} is disabled, or all that feeds it is\nEnable it first.")
     if verb == "start":
@@ -123,9 +139,19 @@ def _some(sources: Sequence[str]) -> Sequence[str]:
     return sources
 
 
-def _check_names(names: Sequence[str], known: Collection[str]) -> None:
-    for name in (name for name in names if name not in known):
+def _named(names: Sequence[str], known: Collection[str]) -> list[str]:
+    """A subflow stands for all its steps."""
+    found = {name: [each for each in known if each == name or each.startswith(f"{name}/")] for name in names}
+    for name in (name for name, own in found.items() if not own):
         raise HeadraceError(f"there is no step {quoted(name)}\n{suggest(name, known) or ''}".strip())
+    return list(chain.from_iterable(found.values()))
+
+
+def _kept(path: Path) -> KeptFlow:
+    """Neither its file nor its project's need be readable."""
+    if not has_queues(path):
+        raise DeniedError(404, f"{path.name} has no queues, as it has never been started")
+    return KeptFlow(queues_at(path), project_folder(path.parent))
 
 
 def _give(path: Path, verb: Verb, names: Sequence[str]) -> None:
@@ -139,15 +165,15 @@ def _disabled(path: Path) -> set[str]:
         return {name for name, facts in queues.facts.items() if facts.get("status") == "disabled"}
 
 
-def _sources(path: Path, text: str | None = None) -> list[str]:
-    flow = _glanced(path, text)
+def _sources(path: Path) -> list[str]:
+    flow = _glanced(path)
     return [name for name in flow.sources if not issubclass(flow.drafts[name].kind or object, Entrance)] if flow else []
 
 
-def _glanced(path: Path, text: str | None = None) -> CalledFlow | None:
+def _glanced(path: Path) -> CalledFlow | None:
     """One that cannot be read may still have rows waiting, and be running."""
     try:
-        tried(flow := CalledFlow(FlowFile(path, text), Call()))
+        tried(flow := CalledFlow(FlowFile(path), Call()))
     except FlowError:
         return None
     return flow

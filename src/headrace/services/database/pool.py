@@ -127,7 +127,12 @@ class Pool(Opened):
 
     def try_out(self) -> bool:
         with self._named():
-            _discard(self._connected())
+            link = self._connected()
+            try:
+                with link.explained():
+                    link.tables(None)
+            finally:
+                _discard(link)
         return True
 
     def for_script(self, context: Any) -> object:

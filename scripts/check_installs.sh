@@ -24,6 +24,12 @@ for source in dist/headrace-*.whl "git+file://$root"; do
     grep -q "Most frequent values" example/movies.html
     venv/bin/headrace init example/new > init.log
     venv/bin/headrace test example/new > test.log
+    echo 'a password to try' | venv/bin/headrace users add ada --role admin --project example 2> users.log
+    venv/bin/headrace serve example --port 0 --no-browser 2> serve.log &
+    until url=$(grep -o 'http://.*' serve.log); do kill -0 $! || { cat serve.log; exit 1; }; sleep 0.2; done
+    "$python" "$root/scripts/ask_server.py" "$url" ada 'a password to try' > flows.json || { kill $!; exit 1; }
+    kill $! && wait $!
+    grep -q '"name":"Validate movies"' flows.json
     echo 'import headrace; assert "/venv/" in headrace.__file__ and "site-packages" in headrace.__file__' > example/where.py
     echo '{headrace: 1, steps: {job: {type: run_script, script: ./where.py, install: ../venv}}}' > example/job.flow.yaml
     "$python" -m headrace run example/job.flow.yaml --log-level error

@@ -4,7 +4,7 @@ from headrace.data.batch import Batch, renumbered
 from headrace.data.errors import RunError
 from headrace.flow.context import Context
 from headrace.flow.paths import refused
-from headrace.flow.settings import FieldType, Formula, Settings
+from headrace.flow.settings import FieldType, Formula, Mark, Settings
 from headrace.flow.slices import Slices
 from headrace.flow.staged import Files
 from headrace.flow.step import (
@@ -24,6 +24,6 @@ from headrace.spill.spool import Held
 
 __all__ = [
     "Batch", "BatchStep", "CallingStep", "Context", "FieldType", "Files", "Formula", "Held", "IndependentReading",
-    "OrderedStep", "Outputs", "RunError", "Schemas", "Settings", "Sink", "Slices", "Source", "State", "Transaction",
-    "WholeInputStep", "refused", "renumbered",
+    "Mark", "OrderedStep", "Outputs", "RunError", "Schemas", "Settings", "Sink", "Slices", "Source", "State",
+    "Transaction", "WholeInputStep", "refused", "renumbered",
 ]  # fmt: skip

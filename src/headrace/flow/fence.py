@@ -24,7 +24,7 @@ AUTHORS_FILE = "authors.json"
 
 FLOW_NAME = re.compile(r".+\.flow\.(?:yaml|yml|json)", re.IGNORECASE | re.DOTALL)
 CODE_NAME = re.compile(rf"{FLOW_NAME.pattern}|.*\.(?:py|pyc|pth|so|sh|sql)", re.IGNORECASE | re.DOTALL)
-_PROJECT_FILE = "headrace.yaml"
+PROJECT_FILE = "headrace.yaml"
 
 
 class Limits(NamedTuple):
@@ -66,7 +66,7 @@ class Fence(NamedTuple):
     def why_out_of_reach(self, path: Path) -> str | None:
         """As if it were confined. The project's flows and code can be read wherever in it they are."""
         real = Path(os.path.realpath(path))
-        if self.is_closed(real) or real.name.lower() == _PROJECT_FILE:
+        if self.is_closed(real) or real.name.lower() == PROJECT_FILE:
             return "belongs to Headrace itself"
         tops = [*self.allowed, *[self.project] * bool(CODE_NAME.fullmatch(real.name))]
         ways = [real.relative_to(top).parts for top in tops if real.is_relative_to(top)]
@@ -77,7 +77,7 @@ class Fence(NamedTuple):
     def why_unchangeable(self, path: Path) -> str | None:
         """Whoever could change these could run code, once someone else starts them."""
         real = Path(os.path.realpath(path))
-        if any(CODE_NAME.fullmatch(each.name) or each.name.lower() == _PROJECT_FILE for each in (path, real)):
+        if any(CODE_NAME.fullmatch(each.name) or each.name.lower() == PROJECT_FILE for each in (path, real)):
             return "is a flow, a script or a project's file"
         # On some disks every file is executable.
         is_program = not real.suffix and os.path.isfile(real) and os.access(real, os.X_OK)  # noqa: PTH113 - Path.is_file can raise
@@ -166,7 +166,7 @@ def within(paths: Iterable[Path]) -> Iterable[Path]:
         outside = takewhile(fence.why_out_of_reach, path.parents) if fence.why_out_of_reach(path) else ()
         return [path, *outside][-1]
 
-    own = (path for path in paths if path.name != _PROJECT_FILE and not fence.is_closed(Path(os.path.realpath(path))))
+    own = (path for path in paths if path.name != PROJECT_FILE and not fence.is_closed(Path(os.path.realpath(path))))
     return set(map(way_out, own))
 
 

@@ -101,7 +101,7 @@ class Parameters(Mapping[str, pl.Series]):
         self.faults: list[Fault] = []
         self.unset: list[Fault] = []
         """A fault for each time that a parameter or a secret with no value was asked for."""
-        self._secrets = secrets
+        self.secrets = secrets
         self.vault = vault
         self._subflow = subflow
         self._declared = declared
@@ -129,15 +129,9 @@ class Parameters(Mapping[str, pl.Series]):
     def used(self) -> dict[str, str | None]:
         """The text of each parameter that has been asked for, fit to be recorded."""
         return {
-            name: MASK if found.secret else found.text and self._secrets.mask(found.text)
+            name: MASK if found.secret else found.text and self.secrets.mask(found.text)
             for name, found in self._resolved.items()
         }
-
-    def masked(self, text: str) -> str:
-        return self._secrets.mask(text)
-
-    def holds_secret(self, text: str) -> bool:
-        return self._secrets.are_in(text)
 
     def are_set(self, names: Iterable[str]) -> bool:
         """Whether all of these have a value. Each now counts as used."""
@@ -196,15 +190,15 @@ class Parameters(Mapping[str, pl.Series]):
             raise UnsetError(Fault(f"the secret {name.text} is not set", name.place, hint))
         if not is_valid_text(value):
             raise FlowError(Fault(f"the secret {name.text} is not valid text", name.place))
-        self._secrets.add(value)
+        self.secrets.add(value)
         return Scalar(name.place, value, "quoted", dtype=STRING)
 
     def path(self, text: str, node: Node) -> Path:
         """As `resolve_path`. Resolving can respell a secret, so a path that holds one is secret as a whole."""
         path = resolve_path(text, node)
-        if self._secrets.are_in(text):
+        if self.secrets.are_in(text):
             for spelling in (str(path), shown(path), os.path.realpath(path), shown(Path(os.path.realpath(path)))):
-                self._secrets.add(spelling)
+                self.secrets.add(spelling)
         return path
 
     def _undefined(self, name: str, node: Scalar) -> Fault:
@@ -260,7 +254,7 @@ class Parameters(Mapping[str, pl.Series]):
             return _Resolved(repeated(path, STRING, 1), path, (), secret)
         text = node.text if isinstance(node, Scalar) else texts(value)[0]
         if secret is not None:
-            self._secrets.add(texts(value)[0])
+            self.secrets.add(texts(value)[0])
         return _Resolved(value, text, (), secret)
 
     def _as_typed(self, node: Scalar, dtype: pl.DataType | None) -> Node:

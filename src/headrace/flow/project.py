@@ -10,13 +10,11 @@ from pydantic import Field
 from headrace.data.errors import Fault, FlowError, Place, quoted, suggest
 from headrace.flow import fence
 from headrace.flow.documents import read_document, read_text
-from headrace.flow.fence import ACCOUNT_PREFIX
+from headrace.flow.fence import ACCOUNT_PREFIX, PROJECT_FILE
 from headrace.flow.nodes import Entries, Node, Scalar
 from headrace.flow.reader import SettingsReader
 from headrace.flow.settings import Raw, Settings
 from headrace.flow.vault import ACCOUNT_KEYS, Vault
-
-PROJECT_FILE = "headrace.yaml"
 
 
 class HistorySettings(Settings):

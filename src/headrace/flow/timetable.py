@@ -27,7 +27,7 @@ def schedule_of(file: FlowFile, project: Project, resolver: Resolver, faults: li
     found = reader.read(FlowSchedule, file.keys.schedule.node)
     known = project.file.parameter_sets
     for name in found.parameter_sets if found else ():
-        if resolver.parameters.holds_secret(name):
+        if resolver.parameters.secrets.are_in(name):
             reader.faults.append(Fault("viewers see this, so it cannot hold a secret", file.keys.schedule.node.place))
         elif name not in known and not name.startswith(ACCOUNT_PREFIX):
             message = f"there is no parameter set {quoted(name)}"

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, field_validator
 
 from headrace.data.errors import FlowError, quoted
+from headrace.data.hosts import is_loopback
 from headrace.data.secrets import Secrets
 from headrace.flow.parameters import Parameters
 from headrace.flow.project import Project
@@ -15,7 +16,6 @@ from headrace.flow.reader import SettingsReader, under
 from headrace.flow.resolver import Resolver
 from headrace.flow.settings import Duration, Settings
 from headrace.server.access.roles import Grant, Role
-from headrace.steps.network.http_listen import is_loopback
 
 
 def safe_url(url: str) -> str:

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from starlette.requests import Request
 from starlette.responses import Response
 
+from headrace.data.hosts import is_loopback
 from headrace.flow.vault import Vault
 from headrace.server.access import oidc, sessions
 from headrace.server.access.accounts import Accounts
@@ -19,7 +20,6 @@ from headrace.server.access.users import Users
 from headrace.server.answers import DeniedError
 from headrace.server.database import Database
 from headrace.server.settings import ServerSettings
-from headrace.steps.network.http_listen import is_loopback
 
 
 class Door:

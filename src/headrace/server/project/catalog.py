@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from headrace.flow.project import PROJECT_FILE, project_folder
+from headrace.flow.fence import PROJECT_FILE
+from headrace.flow.project import project_folder
 from headrace.flow.trail import stamp_of
 from headrace.server.answers import DeniedError
 from headrace.server.project.files import Files

@@ -8,8 +8,8 @@ import fastapi
 from pydantic import BaseModel, Field, JsonValue
 
 from headrace.data.errors import HeadraceError
-from headrace.flow.fence import ACCOUNT_PREFIX
-from headrace.flow.project import PROJECT_FILE, project_folder, state_folder
+from headrace.flow.fence import ACCOUNT_PREFIX, PROJECT_FILE
+from headrace.flow.project import project_folder, state_folder
 from headrace.flow.vault import ACCOUNT_KEYS
 from headrace.server.access.roles import ACCOUNTS, Person
 from headrace.server.answers import Body, DeniedError

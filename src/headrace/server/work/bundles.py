@@ -84,7 +84,7 @@ def _parts(file: FlowFile, left_out: list[str]) -> Iterator[Path]:
             continue
         for path in paths:
             if why := _why_not(path):
-                left_out += [f"{node.place}: {resolver.parameters.masked(shown(path))} {why}"] * is_path
+                left_out += [f"{node.place}: {resolver.parameters.secrets.mask(shown(path))} {why}"] * is_path
             else:
                 yield path
 

@@ -64,7 +64,7 @@ def glance(path: Path) -> Glance:
     )
     if file.keys.schedule and not (schedule or faults):
         faults.append(Fault("its schedule awaits a parameter or a secret that has no value"))
-    keys, why = file.keys, resolver.parameters.masked(str(FlowError(*faults))) if resolver else None
+    keys, why = file.keys, resolver.parameters.secrets.mask(str(FlowError(*faults))) if resolver else None
     return Glance(
         keys.name,
         keys.description,

@@ -15,11 +15,11 @@ from urllib.parse import unquote
 import polars as pl
 
 from headrace.data.errors import CancelledError, PassingError, RunError, reason
+from headrace.data.hosts import is_loopback
 from headrace.data.types import STRING
 from headrace.flow.awake import Intake
 from headrace.flow.context import Context
 from headrace.steps.network._connection import MOST_HEAD_BYTES, Answer, Connection, Headers
-from headrace.steps.network.http_listen import is_loopback
 
 if TYPE_CHECKING:
     from headrace.steps.network.http_listen import HttpListen

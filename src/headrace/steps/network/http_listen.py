@@ -1,4 +1,3 @@
-import ipaddress
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
@@ -6,6 +5,7 @@ from typing import Self
 import polars as pl
 from pydantic import Field, model_validator
 
+from headrace.data.hosts import is_loopback
 from headrace.data.types import BINARY, STRING, Schema
 from headrace.flow.awake import AwakeSource, Intake
 from headrace.flow.context import Context
@@ -64,10 +64,3 @@ class HttpListen(AwakeSource):
             from headrace.steps.network._listening import listen
 
             listen(self, intake, context)
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"

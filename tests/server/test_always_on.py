@@ -186,3 +186,22 @@ def test_it_can_be_watched_and_stopped_whatever_becomes_of_its_files(own_site):
     (site.folder / flow.name).unlink()
     assert flow.state["is_outdated"]
     assert not flow.do("stop")["is_running"]
+
+
+def test_a_start_is_not_lost_to_a_flow_that_is_being_run_once(site):
+    flow = Kept(site, "slow", {"source": numbers(1), "wait": step("sleep", duration="1h")}, "source -> wait")
+    flow.do("once")
+    assert "is being run once" in flow.do("start", status=409)
+    flow.do("stop")
+
+
+def test_a_long_lived_run_outlasts_those_that_ended_before_it(own_site):
+    site = own_site
+    site.write("headrace.yaml", "history: {keep_runs: 2}\n")
+    flow = Kept(site.start(), "old", {"source": numbers(1)})
+    run_id = flow.do("start")["run"]["run_id"]
+    for _ in range(2):
+        site.dev.run(site.flow({"it": numbers(1)}).name)
+    site.operator.post(f"runs/{run_id}/stop")
+    site.dev.run("main.flow.json")
+    wait_until(lambda: values(site.dev.get("runs"), "run_id") == [4, run_id])

@@ -24,6 +24,7 @@ def outside(site, tmp_path_factory):
     site.write(".env", "A=1\n")
     site.write("touch.py", TOUCH)
     site.write("tool", "#!/bin/sh\n").chmod(0o755)
+    site.write("tool.pl", "#!/usr/bin/perl\n").chmod(0o755)
     site.flow(PYTHON, "source -> code", file="trusted.flow.json")
     yield folder
     assert (sorted(path.name for path in folder.iterdir()), "touched" in site.files()) == (
@@ -116,7 +117,7 @@ def test_a_devs_flow_is_confined_on_its_schedule_and_when_always_on(site, outsid
 
 
 @pytest.mark.parametrize(
-    "name", ["new.flow.yaml", "New.Flow.JSON", "touch.py", "sub/headrace.yaml", "ask.sql", "tool", "a\nb.py"]
+    "name", ["new.flow.yaml", "New.Flow.JSON", "touch.py", "sub/headrace.yaml", "ask.sql", "tool", "tool.pl", "a\nb.py"]
 )
 def test_it_writes_no_flow_script_or_program(site, outside, name):
     before = (site.folder / name).exists() and site.text(name)
@@ -157,6 +158,7 @@ def test_within_the_project_it_works_as_anywhere(site, outside):
         "ATTACH 'file:OUT/private.db' AS other",
         "ATTACH '.headrace/server.db' AS other",
         "VACUUM INTO 'OUT/copy.db'",
+        "SELECT hex(fts3_tokenizer('simple'))",
         "PRAGMA temp_store_directory = 'OUT'",
     ],
 )
@@ -220,13 +222,19 @@ def test_code_cannot_be_slipped_in_through_a_job_or_a_file_of_data(site, outside
     site.write("changes.txt", "code.file=./touch.py\ncode.code:=null\n")
     site.write("planted.txt", flow_text({"source": numbers(1), "it": step("python", code=TOUCH)}, "source -> it"))
     site.flow({"source": numbers(1), "plain": step("dummy")}, "source -> plain", file="plain.flow.json")
+    site.write("touch.txt", TOUCH)
+    open_code = {"source": numbers(1), "it": step("python", file="$(file)")}
+    site.flow(open_code, "source -> it", file="open_code.flow.json", parameters={"file": {"type": "path"}})
     site.write("planted", site.text("planted.txt")).chmod(0o755)
     files = {"uploaded.sql": site.text("planted.txt")}
     site.dev.post("bundles", bundle={"headrace_bundle": 1, "flow": "uploaded.sql", "files": files})
     for by, it in (
         ("dev", step("run_flow", flow="./trusted.flow.json", set={"code.code": TOUCH}, skip_check=True)),
         ("dev", step("run_flow", flow="./plain.flow.json", set={"plain.type": "python", "plain.code": TOUCH})),
+        ("dev", step("run_flow", flow="./trusted.flow.json", set={"source.count": 2})),
+        ("dev", step("run_flow", flow="./trusted.flow.json", workdir="./links")),
         ("dev", step("run_flow", flow="./touch.py")),
+        ("admin", step("run_flow", flow="./open_code.flow.json", parameters={"file": "touch.txt"})),
         ("admin", step("run_flow", flow="./trusted.flow.json", overrides=["./changes.txt"])),
         ("admin", step("run_flow", flow="./planted.txt")),
         ("dev", step("subflow", flow="./planted.txt")),
@@ -236,6 +244,57 @@ def test_code_cannot_be_slipped_in_through_a_job_or_a_file_of_data(site, outside
         assert "run_code" in failure(site, {"it": it}, by=by), it
     assert "run_code" in site.dev.post("drafts/preview", 403, flow="trusted.flow.json", gate="code")
     assert failure_of(site, "trusted.flow.json", "operator") is None
+
+
+def test_an_admins_settings_for_a_job_hold_whoever_starts_it(site, outside):
+    site.dev.put("parameter-sets/unrelated", values={"A": 1})
+    it = step("run_flow", flow="./trusted.flow.json", set={"code.mode": "batch"})
+    assert failure(site, {"it": it}, by="admin", starter="operator", order={"parameter_sets": ["unrelated"]}) is None
+
+
+def test_a_script_does_not_vouch_for_a_flow_that_it_loads(site, outside):
+    services = {"db": {"type": "database", "url": "sqlite:///./own.db?uri=true"}}
+    site.dev.save("loaded.flow.json", {"it": step("list_tables", database="db")}, services=services)
+    site.write("load.py", "import headrace\nheadrace.Flow.load('loaded.flow.json').run()")
+    assert "run_code" in failure(site, {"it": step("run_script", script="./load.py")}, by="admin")
+
+
+def test_a_dev_uploads_no_sql_over_someone_elses(site):
+    site.write("report.sql", "SELECT 1")
+    bundle = {"headrace_bundle": 1, "flow": "report.sql", "files": {"report.sql": "SELECT 2"}}
+    assert "run_code" in site.dev.post("bundles", 403, bundle=bundle, replace=True)
+
+
+def test_it_makes_nothing_executable_and_changes_no_link_outside(site, outside, tmp_path):
+    source = rows({"path": "./tool.pl"})
+    assert failure(site, {"a": source, "it": step("copy_files", to="./copied.pl")}, "a -> it") is None
+    assert (site.folder / "copied.pl").stat().st_mode & 0o111 == 0
+    (link := tmp_path / "link.txt").symlink_to(site.folder / "links/own.txt")
+    for it in (step("delete_files", path=str(link)), step("copy_files", to=str(link), if_exists="replace")):
+        assert "outside" in failure(site, {"a": source, "it": it}, "a -> it")
+    assert link.is_symlink()
+
+
+def test_an_operators_parameters_stay_confined_when_an_admin_reuses_them(site, outside):
+    it = step("write_csv", path={"formula": 'params.folder .. "/" .. in.n'})
+    site.flow({"a": numbers(1), "it": it}, "a -> it", file="again.flow.json", parameters={"folder": "out"})
+    for user, given in (("operator", {"parameters": {"folder": str(outside)}}), ("admin", {})):
+        site.dev.ended(getattr(site, user).post("always-on/again.flow.json", verb="once", **given)["run"]["run_id"])
+    assert site.dev.get("queues/again.flow.json", queue="it.error")["total"] == 2
+
+
+def test_checking_quotes_no_data_to_one_who_may_not_read_it(site):
+    site.write("people.csv", "name\nHortense\n")
+    asked = {"flow": "a.flow.json", "text": flow_text({"it": step("subflow", flow="./people.csv")})}
+    assert ["Hortense" in str(each.post("drafts/check", **asked)) for each in (site.dev, site.blind)] == [True, False]
+
+
+def test_with_no_stranger_a_file_of_any_name_is_trusted(own_site):
+    own_site.flow(PYTHON, "source -> code", file="part.json")
+    steps = {"it": step("subflow", flow="./part.json")}
+    assert failure(own_site.start(), steps, by="admin") is None
+    own_site.dev.save("other.flow.json", {})
+    assert "run_code" in failure(own_site, steps, by="admin")
 
 
 def test_a_file_that_is_both_a_flow_and_a_script_is_not_run_on_failure(site, outside):

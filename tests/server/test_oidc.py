@@ -189,6 +189,11 @@ def test_the_client_secret_is_withheld_from_flows(site, provider):
     )
 
 
+def test_a_key_that_cannot_be_read_spoils_no_other():
+    odd = {"kty": "EC", "crv": "BP-256", "x": "AA", "y": "AA"}
+    assert [key.kid for key in oidc._usable_keys([odd, new_key("good").as_dict()])] == ["good"]
+
+
 def test_keys_are_followed_as_they_rotate_and_outlast_an_outage(monkeypatch):
     clock, provider, second = [1000.0], Provider(), new_key("second")
     monkeypatch.setattr(oidc, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))

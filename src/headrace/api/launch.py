@@ -1,5 +1,6 @@
 """Flows that share one call: checked together, and then run in turn."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -48,9 +49,8 @@ class Launch:
         report = Report()
         for index, path in enumerate(self._paths):
             try:
-                file = (
-                    FlowFile(path, self._texts[path], is_by_stranger=False) if path in self._texts else FlowFile(path)
-                )
+                # A text is the program's own, unless it began as a file.
+                file = FlowFile(path, self._texts.get(path), None if os.path.lexists(path) else False)
                 self.flows.append(CalledFlow(file, self._call))
                 # A flow that runs later may read what an earlier one writes, and one that keeps running, anything.
                 is_next = not (index or self._has_scripts or self._call.is_always_on)

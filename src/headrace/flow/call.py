@@ -1,5 +1,6 @@
 """What the caller of a flow may change in it: parameters, settings, and the rows that steps give."""
 
+import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ import polars as pl
 
 from headrace.data.errors import Fault, FlowError, Place, quoted, shown
 from headrace.data.types import Schema
+from headrace.flow import fence
 from headrace.flow.documents import read_text
 from headrace.flow.nodes import Entries, Items, Node, Scalar, is_valid_text
 from headrace.flow.yaml_nodes import read_yaml
@@ -68,8 +70,10 @@ def assignments(option: str, texts: Iterable[str]) -> list[Assignment]:
 
 
 def read_overrides(path: Path) -> list[Assignment]:
-    found = []
-    for number, line in enumerate(read_text(path).split("\n"), 1):
+    found, text = [], read_text(path)
+    if fence.is_by_stranger(path):
+        os.environ.update(fence.steered())
+    for number, line in enumerate(text.split("\n"), 1):
         if line.strip() and not line.lstrip().startswith("#"):
             found.append(Assignment.parse(re.sub(r"=\s*", "=", line.rstrip(), count=1), Place(shown(path), number)))
     return found

@@ -94,6 +94,8 @@ class Context:
     """Only for a step that `has_jobs`, and not while checking."""
     connected: Collection[str] = ()
     """Its output gates whose rows go anywhere."""
+    is_by_stranger: bool = False
+    """Whether it was written through the server, by someone who may not run code."""
     most_errors: float = math.inf
     """The run fails once more rows than this have left by `error`, so a step with costly rows need not go on."""
     findings: Findings | None = None

@@ -50,6 +50,7 @@ class Draft(NamedTuple):
     timed: Entries | None = None
     """Its settings, if they use `time.now`."""
     runs_code: bool = False
+    is_by_stranger: bool = False
 
     def at(self, gates: tuple[str, ...], moment: datetime) -> tuple[Step, Constants]:
         """As it is then, in a flow that keeps running. Raises FlowError."""
@@ -82,7 +83,7 @@ def draft_step(name: str, node: Node, place: Place, resolver: Resolver, prefix: 
     inputs = None if kind.has_open_inputs else step.input_gates() if step else kind.inputs
     code = code_settings(node)
     if code and is_by_stranger:
-        message = "it runs code, and was written by someone who lacks the grant `run_code`"
+        message = "it runs code, and was written or given settings by someone who lacks the grant `run_code`"
         reader.faults.append(Fault(message, place, step=prefix + name, setting=code[0]))
     elif step is not None:
         timed = settings if resolver.clock_uses > clock_uses else None

@@ -9,6 +9,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache, reduce
 from itertools import takewhile
 from pathlib import Path
@@ -21,6 +22,8 @@ VARIABLE = "HEADRACE_FENCE"
 ACCOUNT_PREFIX = "serviceaccount-"
 AUTHORS_FILE = "authors.json"
 """In the server's state: the `Limits` of whoever last saved each thing, if that person has any."""
+STRANGERS_FILE = "strangers"
+"""It is there once anyone without `run_code` has asked for a change or a run."""
 
 FLOW_NAME = re.compile(r".+\.flow\.(?:yaml|yml|json)", re.IGNORECASE | re.DOTALL)
 CODE_NAME = re.compile(rf"{FLOW_NAME.pattern}|.*\.(?:py|pyc|pth|so|sh|sql)", re.IGNORECASE | re.DOTALL)
@@ -49,8 +52,8 @@ class Fence(NamedTuple):
     """Why paths must stay inside, if they must."""
     withheld: Mapping[str, str] = {}
     """Each with why."""
-    has_met_stranger: bool = False
-    """Whether any of the work was written by someone who may not run code."""
+    is_steered: bool = False
+    """Whether a stranger, who is someone who may not run code, chose its settings or its working directory."""
     revealed: Sequence[str] = ()
     """The service accounts that it has been given."""
 
@@ -70,18 +73,18 @@ class Fence(NamedTuple):
             return "belongs to Headrace itself"
         tops = [*self.allowed, *[self.project] * bool(CODE_NAME.fullmatch(real.name))]
         ways = [real.relative_to(top).parts for top in tops if real.is_relative_to(top)]
-        if not ways and str(real) != os.devnull:
+        if not ways:
             return "is outside the project's allowed folders"
-        return "is hidden" if ways and all(any(part.startswith(".") for part in way) for way in ways) else None
+        return "is hidden" if all(any(part.startswith(".") for part in way) for way in ways) else None
 
     def why_unchangeable(self, path: Path) -> str | None:
         """Whoever could change these could run code, once someone else starts them."""
         real = Path(os.path.realpath(path))
         if any(CODE_NAME.fullmatch(each.name) or each.name.lower() == PROJECT_FILE for each in (path, real)):
             return "is a flow, a script or a project's file"
-        # On some disks every file is executable.
-        is_program = not real.suffix and os.path.isfile(real) and os.access(real, os.X_OK)  # noqa: PTH113 - Path.is_file can raise
-        return "is a program" if is_program else None
+        if path.is_symlink() and self.why_out_of_reach(path.with_name("its folder")):
+            return "is a link outside the project's allowed folders"
+        return "is a program" if _is_program(real) else None
 
     def is_closed(self, real: Path) -> bool:
         """Some disks ignore the case of letters."""
@@ -96,9 +99,10 @@ class Fence(NamedTuple):
         key, entries = _folded(self.key_of(thing)), read_entries(Path(self.state, AUTHORS_FILE))
         if found := [Limits(*limits) for name, limits in entries.items() if _folded(name) == key]:
             return reduce(Limits.together_with, found)
-        if isinstance(thing, Path) and not (self.why_out_of_reach(thing) or CODE_NAME.fullmatch(thing.resolve().name)):
-            return Limits("", True, ["*"])
-        return None
+        if isinstance(thing, str) or not Path(self.state, STRANGERS_FILE).exists():
+            return None
+        is_out_of_their_reach = self.why_out_of_reach(thing) or CODE_NAME.fullmatch(thing.resolve().name)
+        return None if is_out_of_their_reach else Limits("", True, ["*"])
 
     def key_of(self, thing: Path | str) -> str:
         return thing if isinstance(thing, str) else os.path.relpath(os.path.realpath(thing), self.project)
@@ -126,15 +130,20 @@ def meet(thing: Path | str) -> None:
         fence = fence._replace(confined_as=fence.confined_as or why, withheld={"*": why, **fence.withheld})
     for account in fence.revealed:
         _refuse_if_withheld(account, fence)
-    os.environ[VARIABLE] = fence._replace(has_met_stranger=fence.has_met_stranger or author.is_confined).as_text()
+    os.environ[VARIABLE] = fence.as_text()
 
 
 def is_by_stranger(thing: Path | str) -> bool:
     return (fence := current()) is not None and (author := fence.author_of(thing)) is not None and author.is_confined
 
 
-def has_met_stranger() -> bool:
-    return (fence := current()) is not None and fence.has_met_stranger
+def steered() -> dict[str, str]:
+    """What to put in the environment of work that a stranger steers."""
+    return {VARIABLE: fence._replace(is_steered=True).as_text()} if (fence := current()) else {}
+
+
+def is_steered() -> bool:
+    return (fence := current()) is not None and fence.is_steered
 
 
 def is_confined() -> bool:
@@ -183,6 +192,15 @@ def _refuse_if_withheld(name: str, fence: Fence) -> None:
     """`*` stands for all accounts."""
     if why := fence.withheld.get(name) or (name.startswith(ACCOUNT_PREFIX) and fence.withheld.get("*")):
         raise FlowError(Fault(f"{name} is withheld from this work: {why}"))
+
+
+def _is_program(path: Path) -> bool:
+    """On some disks every file is executable."""
+    with suppress(OSError):
+        if path.is_file() and os.access(path, os.X_OK):
+            with path.open("rb") as file:
+                return not path.suffix or file.read(4).startswith((b"#!", b"\x7fELF"))
+    return False
 
 
 def _folded(name: str) -> str:

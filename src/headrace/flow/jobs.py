@@ -63,6 +63,8 @@ class Order(NamedTuple):
     class_name: str | None = None
     is_code: bool = False
     """Whether its step is known to run code. Else a path that is a script's may have been slipped in."""
+    is_steered: bool = False
+    """Whether someone who may not run code has changed its settings or its working directory."""
     parameter_sets: Sequence[str] | None = None
     """None is the parent's, for a job of the same project."""
     workdir: Path | None = None

@@ -118,16 +118,17 @@ class Outline:
         return Gates(tuple(entrances), tuple(exits))
 
     def _draft(self, name: str, node: Node, file: FlowFile, resolver: Resolver, level: _Level) -> Draft:
-        start, is_by_stranger = f"{level.prefix}{name}.", file.is_by_stranger
+        start, is_by_stranger = f"{level.prefix}{name}.", file.is_by_stranger or fence.is_steered()
         for target, value in self._call.overrides:
             if target.startswith(start):
                 node = overridden(node, target.split(".")[1:], value)
-                is_by_stranger |= fence.has_met_stranger()
         draft = draft_step(name, node, file.places["steps", name], resolver, level.prefix, is_by_stranger)
         step = draft.step
         if step is not None and level.phase:
             step = step.model_copy(update={"phase": step.phase + level.phase})
-        return draft._replace(step=step, is_enabled=draft.is_enabled and level.is_enabled)
+        return draft._replace(
+            step=step, is_enabled=draft.is_enabled and level.is_enabled, is_by_stranger=is_by_stranger
+        )
 
     def _include(self, name: str, draft: Draft, step: Inclusion, level: _Level) -> Gates | None:
         """None if the flow cannot be taken in. The draft then has the fault."""

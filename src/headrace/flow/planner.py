@@ -249,6 +249,7 @@ class _Planner:
                 draft.reader.places,
                 services=draft.resolver.services,
                 connected=connected[name],
+                is_by_stranger=draft.is_by_stranger,
             )
             if draft.step is None:
                 check_without_fields(

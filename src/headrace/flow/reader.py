@@ -170,9 +170,13 @@ class SettingsReader:
         if Path in allowed:
             path = self._resolver.parameters.path(node.text, node) if self._resolver else resolve_path(node.text, node)
             self.paths.append(path)
-            is_program = node is as_written and self._resolver is not None and key[0] in self._code_settings
-            if not is_program and (why := fence.why_not_read(path)):
+            is_code = key[0] in self._code_settings
+            # Whoever wrote such a path was allowed to.
+            if not (is_code and node is as_written and self._resolver) and (why := fence.why_not_read(path)):
                 raise FlowError(Fault(f"{shown(path)} {why}", node.place))
+            if is_code and fence.is_by_stranger(path) and not path.is_dir():
+                message = f"{shown(path)} could have been written by someone who lacks the grant `run_code`"
+                raise FlowError(Fault(message, node.place, "Give it a name that ends in .py."))
             return f"{path}/" if node.text.endswith("/") else path
         if (
             int in allowed

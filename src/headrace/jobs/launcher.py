@@ -82,6 +82,7 @@ class Launcher:
                 self._ledger.note_job(order.key, run.run_id)
             self._jobs = {run_id: each for run_id, each in self._jobs.items() if not each.has_ended()}
             environment = child_environment(Lineage(self._state, run.run_id), self._secrets.values) | words.environment
+            environment |= fence.steered() if order.is_steered else {}
             try:
                 self._jobs[run.run_id] = Watched(
                     command,

@@ -23,7 +23,7 @@ _MIGRATIONS = [
             id INTEGER PRIMARY KEY AUTOINCREMENT, time TEXT NOT NULL, user TEXT NOT NULL, address TEXT NOT NULL,
             action TEXT NOT NULL, subject TEXT NOT NULL, status INTEGER
         )""",
-        "CREATE TABLE flows (flow TEXT PRIMARY KEY, is_disabled INTEGER, called TEXT, kept_for TEXT)",
+        "CREATE TABLE flows (flow TEXT PRIMARY KEY, is_disabled INTEGER, called TEXT, is_kept INTEGER)",
         "CREATE TABLE schedules (flow TEXT PRIMARY KEY, schedule TEXT NOT NULL, due REAL NOT NULL)",
     ]
 ]

@@ -238,10 +238,12 @@ class History:
         return completed
 
     def prune(self, keep: int) -> None:
-        """Jobs do not count. They go with the run at their top, once none of them is left running."""
+        """It keeps those that ended last. Jobs go with the run at their top, once none of them is left running."""
         old = """
             SELECT id FROM runs WHERE coalesce(root_id, id) NOT IN (
-                SELECT * FROM (SELECT id FROM runs WHERE parent_id IS NULL ORDER BY id DESC LIMIT ?)
+                SELECT * FROM (
+                    SELECT id FROM runs WHERE parent_id IS NULL ORDER BY end_time DESC NULLS FIRST, id DESC LIMIT ?
+                )
                 UNION SELECT coalesce(root_id, id) FROM runs WHERE NOT is_cleared
             ) ORDER BY id DESC"""
         self._remove(old, keep)

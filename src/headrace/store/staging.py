@@ -237,8 +237,11 @@ def _copy(content: BinaryIO, source: Path, staged: Path) -> None:
 
 
 def _inherit(target: Path, old: os.stat_result, staged: Path) -> None:
-    """Gives the staged file the old one's owner, mode and access lists, as far as this user and this disk allow."""
-    mode = stat.S_IMODE(old.st_mode)
+    """Gives the staged file the old one's owner, mode and access lists, as far as this user and this disk allow.
+
+    Confined work makes nothing executable.
+    """
+    mode = stat.S_IMODE(old.st_mode) & ~(0o7111 if fence.is_confined() else 0)
     if hasattr(os, "chown"):
         for owner in ((-1, old.st_gid), (old.st_uid, -1)):
             with suppress(OSError):
@@ -249,6 +252,8 @@ def _inherit(target: Path, old: os.stat_result, staged: Path) -> None:
         if staged.stat().st_gid != old.st_gid:
             # What one group was allowed must not pass to another.
             staged.chmod(mode & ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3)
+        elif mode != stat.S_IMODE(old.st_mode):
+            staged.chmod(mode)
 
 
 @contextmanager

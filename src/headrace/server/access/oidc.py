@@ -5,6 +5,8 @@ import secrets
 import threading
 import time
 from base64 import urlsafe_b64encode
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from hashlib import sha256
 from typing import Any, NamedTuple, Self
 from urllib.parse import quote_plus, urlencode
@@ -12,7 +14,7 @@ from urllib.parse import quote_plus, urlencode
 import httpx2
 from joserfc import jwt
 from joserfc.errors import InvalidKeyIdError, JoseError
-from joserfc.jwk import KeySet
+from joserfc.jwk import Key, KeySet, import_key
 from joserfc.jws import JWSRegistry
 
 from headrace.server.access.roles import GRANTS, ROLES, Person, usual_grants
@@ -54,7 +56,7 @@ class Provider:
         self._client = httpx2.Client(timeout=10, verify=Tls(ca=settings.ca).context())
         self._registry = JWSRegistry(algorithms=_ALGORITHMS, strict_check_header=False)
         self._known: _Published | None = None
-        self._tried, self._failure = -math.inf, ""
+        self._tried, self._failure = -math.inf, "the sign-in provider has not answered yet"
         self._lock = threading.Lock()
 
     def close(self) -> None:
@@ -155,8 +157,8 @@ class Provider:
 
         if not is_doubted and (fresh := known_within(_FRESH_FOR)):
             return fresh
-        # Those who can make do with the old keys do not wait for a provider that hangs.
-        if self._lock.acquire(blocking=is_doubted or not known_within(_USABLE_FOR)):
+        # Nobody waits long for a provider that hangs, and those who can make do with the old keys not at all.
+        if self._lock.acquire(timeout=_BETWEEN_FETCHES if is_doubted or not known_within(_USABLE_FOR) else 0):
             try:
                 if time.monotonic() - self._tried >= _BETWEEN_FETCHES:
                     self._fetch()
@@ -174,8 +176,8 @@ class Provider:
                 raise ValueError(f"it calls itself {about.get('issuer')}, and `issuer` is {issuer}")
             for name in {*_ENDPOINTS, *about.keys() & {"userinfo_endpoint"}}:
                 safe_url(str(about.get(name, name)))
-            keys: Any = self._ask("GET", about["jwks_uri"], 503)
-            self._known = _Published(about, KeySet.import_key_set(keys), time.monotonic())
+            keys = _usable_keys(self._ask("GET", about["jwks_uri"], 503)["keys"])
+            self._known = _Published(about, KeySet(list(keys)), time.monotonic())
         except DeniedError as error:
             self._failure = str(error)
         except (JoseError, ValueError, KeyError, TypeError) as error:
@@ -194,3 +196,10 @@ class Provider:
             why = found.get("error_description") or found.get("error") or answer.status_code
             raise DeniedError(refusal, f"the sign-in provider refuses: {why}")
         return found
+
+
+def _usable_keys(published: Iterable[Any]) -> Iterator[Key]:
+    """A provider may have others too, as on a curve that the library lacks."""
+    for each in published:
+        with suppress(JoseError, ValueError, KeyError, TypeError):
+            yield import_key(each)

@@ -12,7 +12,7 @@ from headrace.data.errors import HeadraceError, quoted, shown
 from headrace.data.files import write_whole
 from headrace.data.versioned import read_entries, write_entries
 from headrace.flow.documents import MOST_CHARACTERS
-from headrace.flow.fence import AUTHORS_FILE, CODE_NAME, FLOW_NAME, Fence
+from headrace.flow.fence import AUTHORS_FILE, CODE_NAME, FLOW_NAME, STRANGERS_FILE, Fence
 from headrace.flow.project import project_folder
 from headrace.server.access.roles import Person
 from headrace.server.answers import DeniedError
@@ -110,6 +110,10 @@ class Files:
             self._note(key, limits.together_with(self._fence.author_of(thing) or limits))
         yield
         self._note(key, limits if is_limited else None)
+
+    def note_stranger(self) -> None:
+        if not (mark := Path(self._fence.state, STRANGERS_FILE)).exists():
+            mark.touch()
 
     def confined_by(self, path: Path) -> str | None:
         return author.name if (author := self._fence.author_of(path)) and author.is_confined else None

@@ -90,7 +90,7 @@ def steer_flow(flow: str, command: Command, request: Request, site: TheSite, ask
     with site.keeper.locks[flow]:
         if verb == "start" or verb == "once":
             site.switches.refuse_disabled(flow)
-            if not site.keeper.is_running(flow):
+            if not site.keeper.will_go_on(flow):
                 _start(flow, command, verb, site, asker)
                 return read_state(flow, site, asker)
         if command.parameters or command.parameter_sets:
@@ -133,10 +133,14 @@ def _path(flow: str, site: Site) -> Path:
 def _start(flow: str, command: Command, verb: Literal["start", "once"], site: Site, asker: Person) -> None:
     """It returns once the process has its queues."""
     given = command.model_dump(include=set(Called.model_fields), exclude_unset=True)
-    called = Called(**given) if given else site.switches.called(flow)
+    called, limits = Called(**given), asker.limits
+    if not given and (last := site.switches.called(flow)) and (last[0].parameters or last[0].parameter_sets):
+        called, limits = last[0], limits.together_with(last[1])
     asked = Asked(flow=flow, **called.model_dump())
-    once = site.workers.ask(site.fence_of(asker), steering.prepare_start, asked, verb, command.steps)
-    run_id = site.keeper.start(flow, asker.limits, called, once, until_idle=verb == "once" and not command.steps)
+    once = site.workers.ask(
+        site.fence.narrowed(limits, "started it"), steering.prepare_start, asked, verb, command.steps
+    )
+    run_id = site.keeper.start(flow, limits, called, once, until_idle=verb == "once" and not command.steps)
     deadline = time.monotonic() + _LONGEST_START
     with site.history() as history:
         while not (history.flow_text(run_id) or site.children.has_ended(run_id)) and time.monotonic() < deadline:

@@ -76,5 +76,16 @@ def _check(texts: Mapping[Path, str], site: Site, asker: Person) -> None:
             raise HeadraceError(f"{shown(path)} is a folder")
         if FLOW_NAME.fullmatch(path.name):
             site.workers.ask(site.fence, documents.check_savable, text, path, asker.may_run_code)
-        elif path.suffix.lower() != ".sql" and not asker.may_run_code:
-            raise DeniedError(403, f"{shown(path)} is code, so uploading it needs the grant `run_code`")
+        elif not asker.may_run_code and (why := _why_trusted(path, text, site)):
+            raise DeniedError(403, f"{shown(path)} {why}, so uploading it needs the grant `run_code`")
+
+
+def _why_trusted(path: Path, text: str, site: Site) -> str | None:
+    """A step knows who wrote its SQL, and a script that reads the same file does not."""
+    if (saved := site.files.read(path)) and saved.text == text:
+        return None
+    if path.suffix.lower() != ".sql":
+        return "is code"
+    if saved and not site.files.confined_by(path):
+        return "is there already"
+    return site.fence.why_out_of_reach(path.with_name("its folder"))

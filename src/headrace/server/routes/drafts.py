@@ -7,8 +7,6 @@ from typing import TypeVar
 from fastapi import Request, Response
 from pydantic import Field
 
-from headrace.flow.fence import Fence
-from headrace.server.access.roles import Person
 from headrace.server.answers import MOST_FOR_TEXTS, Body
 from headrace.server.routes.flows import Shown, shown_to
 from headrace.server.routes.guard import Asker, TheSite, about, needs, new_router
@@ -43,13 +41,13 @@ def edit_draft(asked: Edited, site: TheSite, asker: Asker) -> Shown:
 @router.post("/api/drafts/check", **_HELP)
 def check_draft(asked: Asked, site: TheSite, asker: Asker) -> Checked:
     """All its faults, and the fields at each gate. With `read_data`, readers look at the top of their files."""
-    fence, asked = _settled(asked, site, asker)
+    fence, asked = site.fence_of(asker), _settled(asked, site)
     return site.workers.ask(fence, checking.check, asked, asker.may_read_data)
 
 
 @router.post("/api/drafts/complete", **_HELP)
 def complete_formula(asked: Typed, site: TheSite, asker: Asker) -> Completion:
-    fence, asked = _settled(asked, site, asker)
+    fence, asked = site.fence_of(asker), _settled(asked, site)
     return site.workers.ask(fence, checking.completion, asked, asker.may_read_data)
 
 
@@ -63,7 +61,7 @@ def detect_fields(asked: Sought, site: TheSite, asker: Asker) -> Detected:
 def preview_rows(asked: Glimpsed, request: Request, site: TheSite, asker: Asker) -> Response:
     """The first rows at a gate. Only the steps that lead to it run, and none writes, sends or starts anything."""
     about(request, f"{asked.flow} {asked.gate}")
-    fence, asked = _settled(asked, site, asker)
+    fence, asked = site.fence_of(asker), _settled(asked, site)
     with TemporaryDirectory(dir=site.scratch) as scratch:
         page = site.trials.ask(fence, preview, asked, asker.may_run_code, Path(scratch))
     return Response(page, media_type="application/json")
@@ -73,13 +71,13 @@ def preview_rows(asked: Glimpsed, request: Request, site: TheSite, asker: Asker)
 def test_service(asked: Tried, request: Request, site: TheSite, asker: Asker) -> Outcome:
     """Connects and signs in."""
     about(request, asked.service)
-    fence, asked = _settled(_of_project(asked), site, asker)
+    fence, asked = site.fence_of(asker), _settled(_of_project(asked), site)
     return site.trials.ask(fence, services.try_out, asked)
 
 
 @router.post("/api/drafts/tables", **_HELP)
 def list_tables(asked: Listed, site: TheSite, asker: Asker) -> list[Table]:
-    fence, asked = _settled(_of_project(asked), site, asker)
+    fence, asked = site.fence_of(asker), _settled(_of_project(asked), site)
     return site.trials.ask(fence, services.tables, asked)
 
 
@@ -88,9 +86,9 @@ def _of_project(asked: AnyAsked) -> AnyAsked:
     return asked if is_of_a_flow else asked.model_copy(update={"text": documents.EMPTY_FLOW})
 
 
-def _settled(asked: AnyAsked, site: Site, asker: Person) -> tuple[Fence, AnyAsked]:
+def _settled(asked: AnyAsked, site: Site) -> AnyAsked:
     """A text that is the saved one is by whoever saved that, and any other is by the asker."""
     path = site.files.existing(asked.flow) if asked.text is None else site.files.place(asked.flow)
     if asked.text is None or ((saved := site.files.read(path)) and saved.text == asked.text):
-        return site.fence_of(asker), asked.model_copy(update={"text": None})
-    return site.fence_of(asker)._replace(has_met_stranger=not asker.may_run_code), asked
+        return asked.model_copy(update={"text": None})
+    return asked

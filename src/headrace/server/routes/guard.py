@@ -52,7 +52,7 @@ class _Guarded(APIRoute):
             return await handle(request)
 
         async def guarded(request: Request) -> Response:
-            door = (await _site(request)).door
+            door = (site := await _site(request)).door
             token = door.token_of(request)
             person = (
                 await run_in_threadpool(door.holder_of, token) if door.may_wait_for(token) else door.holder_of(token)
@@ -60,6 +60,8 @@ class _Guarded(APIRoute):
             request.state.person = person
             if not is_audited:
                 return await allowed(request, person)
+            if person.is_at_least("operator") and not person.may_run_code:
+                site.files.note_stranger()
             # It is recorded first, so that no change can go unrecorded.
             about(request, subject := " ".join(request.path_params.values()))
             number = await run_in_threadpool(door.audit.record, person.name, address_of(request), self.name, subject)

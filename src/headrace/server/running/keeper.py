@@ -14,7 +14,7 @@ from headrace.server.running.switches import Switches
 from headrace.server.work.asking import Called
 from headrace.server.work.steering import queues_at
 from headrace.store.ending import KILLED
-from headrace.store.history import Status
+from headrace.store.history import Status, open_history
 from headrace.store.queues import is_owned
 from headrace.store.run_folder import RunFolder
 
@@ -45,20 +45,30 @@ class Keeper:
         if self.is_running(flow) or flow in self._switches.kept():
             raise DeniedError(409, f"{flow} is running\nStop it first.")
 
+    def will_go_on(self, flow: str) -> bool:
+        """Whether it is running, and can take orders. One that is about to end is waited for."""
+        if (run_id := self.run_of(flow)) is not None:
+            with open_history(Path(self._fence.state)) as history:
+                if (run := history.run(run_id)) is None or run.status != Status.RUNNING:
+                    self._children.wait_for(run_id)
+                elif flow not in self._switches.kept():
+                    raise DeniedError(409, f"{flow} is being run once, as run {run_id}\nWait for that, or stop it.")
+        return self.is_running(flow)
+
     def run_of(self, flow: str) -> int | None:
         life = self._lives.get(flow)
         return None if life is None or self._children.has_ended(life.run_id) else life.run_id
 
     def start(self, flow: str, limits: Limits, called: Called, once: Sequence[str], until_idle: bool) -> int:
         """Steps are run once only this time."""
-        self._switches.set_kept(flow, None)
-        self._switches.set_called(flow, called)
-        run_id = self._launch(flow, limits, [*(f"--once={name}" for name in once), *["--until-idle"] * until_idle], 1)
-        self._switches.set_kept(flow, None if until_idle else limits)
+        self._switches.set_kept(flow, False)
+        self._switches.set_called(flow, called, limits)
+        run_id = self._launch(flow, [*(f"--once={name}" for name in once), *["--until-idle"] * until_idle], 1)
+        self._switches.set_kept(flow, not until_idle)
         return run_id
 
     def stop(self, flow: str, by: str) -> None:
-        self._switches.set_kept(flow, None)
+        self._switches.set_kept(flow, False)
         if (run_id := self.run_of(flow)) is not None:
             RunFolder(Path(self._fence.state), run_id).ask_to_stop(Status.ABORTED, f"it was stopped by {by}")
             self._children.wait_for(run_id)
@@ -74,24 +84,25 @@ class Keeper:
     def _revive(self, flow: str) -> None:
         life, now = self._lives.get(flow), time.monotonic()
         # The process of a server that was killed takes a moment to end.
-        if self.is_running(flow):
+        if self.is_running(flow) or flow not in self._switches.kept():
             return
         if life is not None and self._was_meant_to_end(life.run_id):
-            self._switches.set_kept(flow, None)
+            self._switches.set_kept(flow, False)
         elif life is None or now >= life.started + life.pause:
             pause = (
                 1 if life is None or now > life.started + 2 * _LONGEST_PAUSE else min(2 * life.pause, _LONGEST_PAUSE)
             )
-            if (limits := self._switches.kept().get(flow)) is not None:
-                self._launch(flow, limits, (), pause)
+            self._launch(flow, (), pause)
 
     def _was_meant_to_end(self, run_id: int) -> bool:
         """A signal does not count: a machine that shuts down sends one to every process."""
         folder = RunFolder(Path(self._fence.state), run_id)
         return asked[1].startswith(KILLED) if (asked := folder.asked()) else folder.exit_code() in _ENDED_BY_ITSELF
 
-    def _launch(self, flow: str, limits: Limits, first: Sequence[str], pause: float) -> int:
-        words = [*words_of(self._switches.called(flow).call()), *first]
+    def _launch(self, flow: str, first: Sequence[str], pause: float) -> int:
+        found = self._switches.called(flow)
+        assert found is not None, "it has been started"
+        words, limits = [*words_of(found[0].call()), *first], found[1]
         run_id = self._children.start("start", flow, words, self._fence.narrowed(limits, "started it"), limits.name)
         self._lives[flow] = _Life(run_id, time.monotonic(), pause)
         return run_id

@@ -61,18 +61,16 @@ class Scheduler:
             return any(run.flow == flow for run in history.under_way())
 
     def _is_done_with(self, flow: str, schedule: FlowSchedule) -> bool:
-        """Not if it must wait for room. Its limits are those of whoever saved it."""
+        """It is, once it has started or has proved to be disabled or gone. Its limits are those of whoever saved it."""
         timeout = ["--timeout", f"{schedule.timeout:f}s"] if schedule.timeout else []
         try:
             self._check(flow)
             words = [*words_of(Call(parameter_sets=schedule.parameter_sets)), *timeout]
             self._children.start("run", flow, words, self._fence, STARTER)
         except Exception as error:
-            if isinstance(error, DeniedError) and error.status in (429, 503):
-                return False
             if self._said.get(flow) != (why := str(error).partition("\n")[0]):
                 _log.warning("%s is not run on its schedule: %s", flow, why)
             self._said[flow] = why
-        else:
-            self._said.pop(flow, None)
+            return isinstance(error, DeniedError) and error.status in (404, 409)
+        self._said.pop(flow, None)
         return True

@@ -22,21 +22,21 @@ class Switches:
         if flow in self.disabled():
             raise DeniedError(409, f"{flow} is disabled, by hand or since its upload\nEnable it first.")
 
-    def called(self, flow: str) -> Called:
-        """How it was last started to keep running."""
-        found = self._db.select("SELECT called FROM flows WHERE flow = ? AND called IS NOT NULL", flow)
-        return Called.model_validate(json.loads(found[0][0]) if found else {})
+    def called(self, flow: str) -> tuple[Called, Limits] | None:
+        """How it was last started to keep running, and the limits of whoever chose that."""
+        for (text,) in self._db.select("SELECT called FROM flows WHERE flow = ? AND called IS NOT NULL", flow):
+            called, limits = json.loads(text)
+            return Called.model_validate(called), Limits(*limits)
+        return None
 
-    def set_called(self, flow: str, called: Called) -> None:
-        self._set(flow, "called", json.dumps(called.model_dump()))
+    def set_called(self, flow: str, called: Called, limits: Limits) -> None:
+        self._set(flow, "called", json.dumps([called.model_dump(), limits]))
 
-    def kept(self) -> dict[str, Limits]:
-        """Those that are to keep running, each with the limits of whoever started it."""
-        found = self._db.select("SELECT flow, kept_for FROM flows WHERE kept_for IS NOT NULL")
-        return {flow: Limits(*json.loads(limits)) for flow, limits in found}
+    def kept(self) -> set[str]:
+        return {flow for (flow,) in self._db.select("SELECT flow FROM flows WHERE is_kept")}
 
-    def set_kept(self, flow: str, limits: Limits | None) -> None:
-        self._set(flow, "kept_for", limits and json.dumps(limits))
+    def set_kept(self, flow: str, is_kept: bool) -> None:
+        self._set(flow, "is_kept", is_kept)
 
     def forget(self, flow: str) -> None:
         self._db.change("DELETE FROM flows WHERE flow = ?", flow)

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, JsonValue
 
-from headrace.data.errors import FlowError, HeadraceError, Place, reason, shown
+from headrace.data.errors import Fault, FlowError, HeadraceError, Place, reason, shown
 from headrace.data.types import Schema, type_name
 from headrace.flow import fence
 from headrace.flow.graph import Gate
@@ -43,13 +43,14 @@ def columns_of(schema: Schema) -> list[Column]:
     return [Column(name=name, type=type_name(dtype)) for name, dtype in schema.items()]
 
 
-def check(asked: Asked, may_peek: bool) -> Checked:
+def check(asked: Asked, may_read_data: bool) -> Checked:
     try:
         flow = asked.opened()
     except FlowError as error:
         return Checked(findings=list(map(Finding.of, error.faults)))
-    plan = tried(flow, may_peek)
+    plan = tried(flow, may_read_data)
     faults, warnings = ([], plan.warnings) if isinstance(plan, Plan) else (plan, ())
+    faults = faults if may_read_data else list(map(_without_data, faults))
     gates = {name: draft.gates for name, draft in flow.drafts.items() if draft.gates} | dict(flow.subflows)
     entrances = {
         Gate(name, gate): Gate(f"{name}/{gate}", "in")
@@ -68,6 +69,14 @@ def check(asked: Asked, may_peek: bool) -> Checked:
         gates={name: StepGates(**own._asdict()) for name, own in gates.items()},
         schemas={str(gate): columns_of(schema) for gate, schema in schemas.items()},
     )
+
+
+def _without_data(fault: Fault) -> Fault:
+    """Any file can be named as a subflow, and what is wrong with it would then quote it."""
+    if fault.place is None or fault.place.line is None:
+        return fault
+    is_a_flow = fence.FLOW_NAME.fullmatch(name := Path(fault.place.source).name) or name == fence.PROJECT_FILE
+    return fault if is_a_flow else Fault("this is not a flow, or has a fault", fault.place)
 
 
 class Typed(Asked):

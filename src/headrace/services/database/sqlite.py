@@ -212,11 +212,13 @@ class Sqlite(Link):
         return type_name(dtype).upper() if isinstance(dtype, pl.Decimal) else _NAMES.get(kind(dtype), "TEXT")
 
 
-def _within_fence(action: int, first: str | None, *_: str | None) -> int:
+def _within_fence(action: int, first: str | None, second: str | None, *_: str | None) -> int:
     """VACUUM attaches a file too, which has no name unless it is INTO one. A name that is computed is not told."""
     if action == sqlite3.SQLITE_ATTACH and first not in ("", ":memory:"):
         is_plain, path = first is not None and not first.lower().startswith("file:"), Path(first or "")
         is_refused = not is_plain or bool(fence.why_not_read(path) or fence.why_not_changed(path))
+    elif action == sqlite3.SQLITE_FUNCTION:
+        is_refused = str(second).lower() in ("fts3_tokenizer", "load_extension")
     else:
         is_refused = action == sqlite3.SQLITE_PRAGMA and str(first).lower().endswith("_store_directory")
     return sqlite3.SQLITE_DENY if is_refused else sqlite3.SQLITE_OK

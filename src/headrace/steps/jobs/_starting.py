@@ -89,6 +89,7 @@ class Launching(Reporting):
             values={**own.values, "--engine": given(self.engine)},
             parameter_sets=self.parameter_sets,
             workdir=self.workdir,
+            is_steered=context.is_by_stranger and bool(self.workdir or own.words or own.values.get("--set")),
             install=self.install,
             python_args=self.python_args,
             timeout=self.timeout,

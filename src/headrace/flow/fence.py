@@ -77,12 +77,16 @@ class Fence(NamedTuple):
             return "is outside the project's allowed folders"
         return "is hidden" if all(any(part.startswith(".") for part in way) for way in ways) else None
 
+    def why_folder_out_of_reach(self, path: Path) -> str | None:
+        """Of the one that it is in, whatever its own name is and wherever it leads."""
+        return self.why_out_of_reach(path.with_name("any file"))
+
     def why_unchangeable(self, path: Path) -> str | None:
         """Whoever could change these could run code, once someone else starts them."""
         real = Path(os.path.realpath(path))
         if any(CODE_NAME.fullmatch(each.name) or each.name.lower() == PROJECT_FILE for each in (path, real)):
             return "is a flow, a script or a project's file"
-        if path.is_symlink() and self.why_out_of_reach(path.with_name("its folder")):
+        if path.is_symlink() and self.why_folder_out_of_reach(path):
             return "is a link outside the project's allowed folders"
         return "is a program" if _is_program(real) else None
 
@@ -147,19 +151,19 @@ def is_steered() -> bool:
 
 
 def is_confined() -> bool:
-    return (fence := current()) is not None and bool(fence.confined_as)
+    return _confining() is not None
 
 
 def why_not_read(path: Path) -> str | None:
     """The words that follow the path in a message."""
-    if (fence := current()) is None or not fence.confined_as:
+    if (fence := _confining()) is None:
         return None
     return (why := fence.why_out_of_reach(path)) and f"{why}, and this work is confined: {fence.confined_as}"
 
 
 def why_not_changed(path: Path) -> str | None:
     """Of a path that may be read, or that is Headrace's own choice."""
-    if (fence := current()) is None or not fence.confined_as:
+    if (fence := _confining()) is None:
         return None
     return (why := fence.why_unchangeable(path)) and f"{why}, and this work is confined: {fence.confined_as}"
 
@@ -168,7 +172,7 @@ def within(paths: Iterable[Path]) -> Iterable[Path]:
     """Of a pattern's matches. What belongs to Headrace is as a hidden file is, and a link that leads out stands for
     all that is behind it, so that it is refused and no name is told.
     """
-    if (fence := current()) is None or not fence.confined_as:
+    if (fence := _confining()) is None:
         return paths
 
     def way_out(path: Path) -> Path:
@@ -186,6 +190,10 @@ def reveal(secret: str) -> None:
     _refuse_if_withheld(name := secret.partition("/")[0], fence)
     if name.startswith(ACCOUNT_PREFIX) and name not in fence.revealed:
         os.environ[VARIABLE] = fence._replace(revealed=[*fence.revealed, name]).as_text()
+
+
+def _confining() -> Fence | None:
+    return fence if (fence := current()) and fence.confined_as else None
 
 
 def _refuse_if_withheld(name: str, fence: Fence) -> None:

@@ -88,4 +88,4 @@ def _why_trusted(path: Path, text: str, site: Site) -> str | None:
         return "is code"
     if saved and not site.files.confined_by(path):
         return "is there already"
-    return site.fence.why_out_of_reach(path.with_name("its folder"))
+    return site.fence.why_folder_out_of_reach(path)

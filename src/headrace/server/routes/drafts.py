@@ -41,14 +41,12 @@ def edit_draft(asked: Edited, site: TheSite, asker: Asker) -> Shown:
 @router.post("/api/drafts/check", **_HELP)
 def check_draft(asked: Asked, site: TheSite, asker: Asker) -> Checked:
     """All its faults, and the fields at each gate. With `read_data`, readers look at the top of their files."""
-    fence, asked = site.fence_of(asker), _settled(asked, site)
-    return site.workers.ask(fence, checking.check, asked, asker.may_read_data)
+    return site.workers.ask(site.fence_of(asker), checking.check, _settled(asked, site), asker.may_read_data)
 
 
 @router.post("/api/drafts/complete", **_HELP)
 def complete_formula(asked: Typed, site: TheSite, asker: Asker) -> Completion:
-    fence, asked = site.fence_of(asker), _settled(asked, site)
-    return site.workers.ask(fence, checking.completion, asked, asker.may_read_data)
+    return site.workers.ask(site.fence_of(asker), checking.completion, _settled(asked, site), asker.may_read_data)
 
 
 @router.post("/api/drafts/detect", **needs("dev", "read_data", is_audited=False))
@@ -61,9 +59,8 @@ def detect_fields(asked: Sought, site: TheSite, asker: Asker) -> Detected:
 def preview_rows(asked: Glimpsed, request: Request, site: TheSite, asker: Asker) -> Response:
     """The first rows at a gate. Only the steps that lead to it run, and none writes, sends or starts anything."""
     about(request, f"{asked.flow} {asked.gate}")
-    fence, asked = site.fence_of(asker), _settled(asked, site)
     with TemporaryDirectory(dir=site.scratch) as scratch:
-        page = site.trials.ask(fence, preview, asked, asker.may_run_code, Path(scratch))
+        page = site.trials.ask(site.fence_of(asker), preview, _settled(asked, site), asker.may_run_code, Path(scratch))
     return Response(page, media_type="application/json")
 
 
@@ -71,14 +68,12 @@ def preview_rows(asked: Glimpsed, request: Request, site: TheSite, asker: Asker)
 def test_service(asked: Tried, request: Request, site: TheSite, asker: Asker) -> Outcome:
     """Connects and signs in."""
     about(request, asked.service)
-    fence, asked = site.fence_of(asker), _settled(_of_project(asked), site)
-    return site.trials.ask(fence, services.try_out, asked)
+    return site.trials.ask(site.fence_of(asker), services.try_out, _settled(_of_project(asked), site))
 
 
 @router.post("/api/drafts/tables", **_HELP)
 def list_tables(asked: Listed, site: TheSite, asker: Asker) -> list[Table]:
-    fence, asked = site.fence_of(asker), _settled(_of_project(asked), site)
-    return site.trials.ask(fence, services.tables, asked)
+    return site.trials.ask(site.fence_of(asker), services.tables, _settled(_of_project(asked), site))
 
 
 def _of_project(asked: AnyAsked) -> AnyAsked:

@@ -31,7 +31,7 @@ def serve(
     def announce(site: "Site") -> None:
         complain(f"Serving {site.project.folder} at {site.url}")
         if site.door.code is None:
-            if site.door.provider is None and not any(user.role == "admin" for user in site.door.users.all()):
+            if not site.door.has_admin:
                 complain("It has no admin. To add one: headrace users add NAME --role admin")
             return
         link = f"{site.url}/api/auth/link?code={site.door.code}"

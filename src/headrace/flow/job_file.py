@@ -72,9 +72,7 @@ class JobFile:
     def planned(self, call: Call, may_peek: bool = False) -> tuple[CalledFlow, Plan | tuple[Fault, ...]]:
         flow, token = CalledFlow(self.file, call), is_inside.set(True)
         try:
-            return flow, flow.plan(may_peek=may_peek, may_await=True)
-        except FlowError as error:
-            return flow, error.faults
+            return flow, flow.tried(may_peek)
         finally:
             is_inside.reset(token)
 

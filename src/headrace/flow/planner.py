@@ -49,13 +49,23 @@ class CalledFlow:
         self.subflows: Mapping[str, Gates] = {}
         """These seven are known once it has been planned, even if that failed. The gates are as users know them."""
 
+    def outline(self, run: RunIdentity | None = None) -> Outline:
+        return Outline(self.file, self.project, self.call, run or RunIdentity(0, datetime.now(UTC)))
+
+    def tried(self, may_peek: bool = False) -> Plan | tuple[Fault, ...]:
+        """The plan or its faults. What is not there yet is no fault."""
+        try:
+            return self.plan(may_peek=may_peek, may_await=True)
+        except FlowError as error:
+            return error.faults
+
     def plan(self, run: RunIdentity | None = None, *, may_peek: bool = False, may_await: bool = False) -> Plan:
         """Raises FlowError with every fault.
 
         With `may_peek`, the first phase's sources look at their input, so that fields are checked past them.
         With `may_await`, a parameter, a secret or an `input` step that has no value yet is only a warning.
         """
-        outline = Outline(self.file, self.project, self.call, run or RunIdentity(0, datetime.now(UTC)))
+        outline = self.outline(run)
         try:
             return _Planner(self, outline).plan(may_peek, may_await)
         finally:

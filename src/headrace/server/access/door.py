@@ -44,9 +44,14 @@ class Door:
             self.sessions.end_all(OWNER.name)
 
     @property
+    def has_admin(self) -> bool:
+        """A provider may have any."""
+        return self.provider is not None or any(user.role == "admin" for user in self.users.all())
+
+    @property
     def is_alone(self) -> bool:
         """Whether whoever started it is the only admin that it can have."""
-        return self._is_local and self.provider is None and all(user.role != "admin" for user in self.users.all())
+        return self._is_local and not self.has_admin
 
     def token_of(self, request: Request) -> str:
         """A cookie counts only from this site's own pages."""

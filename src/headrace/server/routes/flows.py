@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, JsonValue
 from headrace.flow.documents import is_json
 from headrace.server.access.roles import Person
 from headrace.server.answers import MOST_FOR_TEXTS, Body, DeniedError
+from headrace.server.project.files import Saved
 from headrace.server.routes.guard import Asker, TheSite, needs, new_router
 from headrace.server.site import Site
 from headrace.server.work import documents, steering
@@ -73,8 +74,7 @@ def list_flows(site: TheSite, asker: Asker) -> list[Listed]:
 def read_flow(flow: str, site: TheSite, asker: Asker) -> Flow:
     if (saved := site.files.read(path := site.files.place(flow))) is None:
         raise DeniedError(404, f"there is no flow {flow}")
-    about_it = shown_to(asker, saved.text, path, site).model_dump()
-    return Flow(flow=flow, version=saved.version, confined_by=site.files.confined_by(path), **about_it)
+    return _flow(flow, path, saved, site, asker)
 
 
 @router.put("/api/flows/{flow:path}", **needs("dev", max_body_size=MOST_FOR_TEXTS))
@@ -91,8 +91,7 @@ def save_flow(flow: str, change: Change, site: TheSite, asker: Asker) -> Flow:
         site.files.check_version(path, change.version)
         version = site.files.write(path, text, asker)
     site.catalog.outdate()
-    about_it = shown_to(asker, text, path, site).model_dump()
-    return Flow(flow=flow, version=version, confined_by=site.files.confined_by(path), **about_it)
+    return _flow(flow, path, Saved(text, version), site, asker)
 
 
 @router.delete("/api/flows/{flow:path}", **needs("dev", status_code=204))
@@ -107,6 +106,11 @@ def delete_flow(flow: str, version: str, site: TheSite) -> None:
         path.unlink()
         site.switches.forget(flow)
     site.catalog.outdate()
+
+
+def _flow(name: str, path: Path, saved: Saved, site: Site, asker: Person) -> Flow:
+    about_it = shown_to(asker, saved.text, path, site).model_dump()
+    return Flow(flow=name, version=saved.version, confined_by=site.files.confined_by(path), **about_it)
 
 
 def shown_to(asker: Person, text: str, path: Path, site: Site) -> Shown:

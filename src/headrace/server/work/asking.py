@@ -1,13 +1,12 @@
 """The flow that a request is about, and how it is called."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field, JsonValue, field_validator
 
 from headrace.api.values import node_of
-from headrace.data.errors import Fault, FlowError, Place
+from headrace.data.errors import FlowError, Place
 from headrace.flow import fence
 from headrace.flow.call import Assignment, Call
 from headrace.flow.file import FlowFile
@@ -42,14 +41,6 @@ class Asked(Called):
         """A text is by the asker, whose limits the fence still has alone."""
         is_by_stranger = None if self.text is None else fence.is_confined()
         return CalledFlow(FlowFile(Path(self.flow).absolute(), self.text, is_by_stranger), self.call(**more))
-
-
-def tried(flow: CalledFlow, may_peek: bool = False) -> Plan | Sequence[Fault]:
-    """The plan or its faults. What is not there yet is no fault."""
-    try:
-        return flow.plan(may_peek=may_peek, may_await=True)
-    except FlowError as error:
-        return error.faults
 
 
 def ready(flow: CalledFlow) -> Plan:

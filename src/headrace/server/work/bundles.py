@@ -10,6 +10,7 @@ from pydantic import Field
 from headrace.data.errors import FlowError, HeadraceError, shown
 from headrace.data.secrets import MASK
 from headrace.flow import fence
+from headrace.flow.call import Call
 from headrace.flow.documents import read_document, read_text
 from headrace.flow.drafts import kind_written
 from headrace.flow.file import FlowFile
@@ -17,12 +18,12 @@ from headrace.flow.job_file import has_path
 from headrace.flow.nodes import Entries, Items, Node, Scalar, is_nil, secrets_named
 from headrace.flow.parameters import resolve_path
 from headrace.flow.plan import OnFailure
+from headrace.flow.planner import CalledFlow
 from headrace.flow.reader import choices
 from headrace.flow.resolver import Resolver
 from headrace.flow.service import Service
 from headrace.flow.settings import Mark, Settings
 from headrace.server.answers import MOST_FOR_TEXTS, Body
-from headrace.server.work.documents import outline_of
 from headrace.server.work.scrubbing import scrubbed
 
 MOST_FILES = 1000
@@ -43,7 +44,7 @@ def bundle_of(top: Path) -> Bundle:
     for path in paths:
         text = read_text(path)
         if fence.FLOW_NAME.fullmatch(path.name):
-            file = FlowFile(path)
+            file = FlowFile(path, text)
             paths += [each for each in dict.fromkeys(_parts(file, left_out)) if each not in paths]
             named.update(_services_named(file))
             declared.update(file.keys.services)
@@ -73,7 +74,7 @@ def _services_named(file: FlowFile) -> Iterator[str]:
 
 
 def _parts(file: FlowFile, left_out: list[str]) -> Iterator[Path]:
-    resolver, steps = outline_of(file).resolver, [raw.node for raw in file.keys.steps.values()]
+    resolver, steps = CalledFlow(file, Call()).outline().resolver, [raw.node for raw in file.keys.steps.values()]
     named = [each for node in steps if (kind := kind_written(node)) for each in _marked(kind, node)]
     named += _marked(OnFailure, file.keys.on_failure.node) if file.keys.on_failure else ()
     for node, is_path in named:

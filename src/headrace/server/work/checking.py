@@ -20,7 +20,7 @@ from headrace.formats.document import FormatError
 from headrace.formula.completion import complete
 from headrace.formula.names import Scope, Space
 from headrace.server.answers import Body, Finding
-from headrace.server.work.asking import Asked, tried
+from headrace.server.work.asking import Asked
 
 
 class Column(BaseModel):
@@ -48,7 +48,7 @@ def check(asked: Asked, may_read_data: bool) -> Checked:
         flow = asked.opened()
     except FlowError as error:
         return Checked(findings=list(map(Finding.of, error.faults)))
-    plan = tried(flow, may_read_data)
+    plan = flow.tried(may_read_data)
     faults, warnings = ([], plan.warnings) if isinstance(plan, Plan) else (plan, ())
     faults = faults if may_read_data else list(map(_without_data, faults))
     gates = {name: draft.gates for name, draft in flow.drafts.items() if draft.gates} | dict(flow.subflows)
@@ -118,7 +118,7 @@ class Completion(BaseModel):
 
 
 def completion(typed: Typed, may_peek: bool) -> Completion:
-    tried(flow := typed.opened(), may_peek)
+    (flow := typed.opened()).tried(may_peek)
     if (draft := flow.drafts.get(typed.step)) is None:
         raise HeadraceError(f"the flow has no step {typed.step}")
     constants = {**draft.resolver.constants, **dict.fromkeys(draft.kind.spaces if draft.kind else (), Space.open())}

@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -20,8 +19,7 @@ from headrace.flow.documents import read_document
 from headrace.flow.drafts import code_settings, draft_service, kind_written
 from headrace.flow.file import FlowFile
 from headrace.flow.nodes import Entries, Items, Node, is_nil, shape
-from headrace.flow.outline import Outline
-from headrace.flow.plan import RunIdentity
+from headrace.flow.planner import CalledFlow
 from headrace.flow.project import Project
 from headrace.flow.timetable import schedule_of
 from headrace.server.answers import MOST_ID, Body, DeniedError
@@ -51,31 +49,27 @@ class Glance(NamedTuple):
 
 
 def glance(path: Path) -> Glance:
+    schedule, fault = None, None
     try:
-        file, faults = FlowFile(path), list[Fault]()
-        project = Project.around(file.path.parent)
-        resolver = outline_of(file).resolver if file.keys.schedule else None
+        keys = (flow := CalledFlow(FlowFile(path), Call())).file.keys
+        if keys.schedule:
+            schedule, fault = _schedule(flow)
     except FlowError as error:
         return Glance(fault=str(error))
-    schedule = schedule_of(file, project, resolver, faults) if resolver else None
-    steps = [raw.node for raw in file.keys.steps.values() if isinstance(raw.node, Entries)]
+    steps = [raw.node for raw in keys.steps.values() if isinstance(raw.node, Entries)]
     is_always_on = any(
         "schedule" in node.values or issubclass(kind_written(node) or object, AwakeSource) for node in steps
     )
-    if file.keys.schedule and not (schedule or faults):
-        faults.append(Fault("its schedule awaits a parameter or a secret that has no value"))
-    keys, why = file.keys, resolver.parameters.secrets.mask(str(FlowError(*faults))) if resolver else None
-    return Glance(
-        keys.name,
-        keys.description,
-        is_always_on,
-        schedule.model_dump() if schedule else None,
-        why or None,
-    )
+    return Glance(keys.name, keys.description, is_always_on, schedule, fault)
 
 
-def outline_of(file: FlowFile) -> Outline:
-    return Outline(file, Project.around(file.path.parent), Call(), RunIdentity(0, datetime.now(UTC)))
+def _schedule(flow: CalledFlow) -> tuple[Mapping[str, Any] | None, str | None]:
+    """It, or else why it cannot be read."""
+    outline, faults = flow.outline(), list[Fault]()
+    if (found := schedule_of(flow.file, flow.project, outline.resolver, faults)) is not None:
+        return found.model_dump(), None
+    why = str(FlowError(*faults)) or "its schedule awaits a parameter or a secret that has no value"
+    return None, outline.secrets.mask(why)
 
 
 def shown_as(text: str, path: Path, is_whole: bool) -> tuple[str, JsonValue]:
@@ -154,7 +148,7 @@ def edited_project(text: str, path: Path, edit: Edit) -> str:
     if is_nil(read_document(text, path, [])):
         text = f"{text.rstrip()}\nheadrace: 1\n".lstrip()
     if edit.verb == "set" and edit.way[0] == "services":
-        resolver = outline_of(FlowFile(path.with_name("new.flow.yaml"), EMPTY_FLOW)).resolver
+        resolver = CalledFlow(FlowFile(path.with_name("new.flow.yaml"), EMPTY_FLOW), Call()).outline().resolver
         node = node_of(edit.value, place := Place("service", folder=path.parent))
         faults = draft_service(edit.way[1], node, place, resolver, "", fence.is_confined()).faults
         # A flow, or a parameter set, may define what the project does not.

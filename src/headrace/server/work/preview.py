@@ -15,7 +15,7 @@ from headrace.flow.cells import records
 from headrace.flow.plan import Plan
 from headrace.runners.local.runner import RunOptions, run_flow
 from headrace.server.answers import DeniedError
-from headrace.server.work.asking import Asked, ready, tried
+from headrace.server.work.asking import Asked, ready
 from headrace.server.work.rows import Page, as_json
 from headrace.store.history import Status
 
@@ -39,7 +39,7 @@ class Preview(Page):
 def preview(asked: Glimpsed, may_run_code: bool, scratch: Path) -> bytes:
     given = [StandIn(gate, Place("given"), partial(_frame, rows)) for gate, rows in asked.given.items()]
     flow = asked.opened(skips_actions=True, until=(step := asked.gate.partition(".")[0]), given=given)
-    tried(flow)
+    flow.tried()
     for name in (name for name, draft in flow.drafts.items() if draft.runs_code and not may_run_code):
         raise DeniedError(403, f"step {quoted(name)} runs code, so this needs the grant `run_code`")
     for name, draft in flow.drafts.items():
@@ -76,7 +76,7 @@ def preview(asked: Glimpsed, may_run_code: bool, scratch: Path) -> bytes:
 
 def _skipped(asked: Asked, plan: Plan) -> list[str]:
     """An earlier phase may write what this one reads."""
-    tried(whole := asked.opened())
+    (whole := asked.opened()).tried()
     phase = max(planned.step.phase for planned in plan.steps.values())
     acting = {
         name: draft.step for name, draft in whole.drafts.items() if draft.step and draft.step.acts and draft.is_enabled

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from datetime import UTC, datetime
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -10,8 +9,6 @@ from pydantic import BaseModel, Field
 from headrace.data.errors import FlowError, HeadraceError, RunError, quoted, suggest
 from headrace.flow.context import Context
 from headrace.flow.engine import Engine
-from headrace.flow.outline import Outline
-from headrace.flow.plan import RunIdentity
 from headrace.flow.service import OpenServices, Service
 from headrace.server.work.asking import Asked
 from headrace.services.database.marks import MARKS
@@ -66,8 +63,7 @@ def _opened(asked: Tried) -> Iterator[tuple[Service[Any], OpenServices]]:
 
 
 def _declared(asked: Tried) -> tuple[Service[Any], OpenServices]:
-    flow = asked.opened()
-    outline = Outline(flow.file, flow.project, flow.call, RunIdentity(0, datetime.now(UTC)))
+    outline = asked.opened().outline()
     if (found := (known := outline.resolver.services).get(asked.service)) is None:
         raise HeadraceError(
             f"there is no service {quoted(asked.service)}\n{suggest(asked.service, known) or ''}".strip()

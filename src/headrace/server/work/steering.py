@@ -19,7 +19,7 @@ from headrace.flow.project import project_folder, state_folder
 from headrace.runners.always_on import orders
 from headrace.runners.always_on.orders import Order, Verb
 from headrace.server.answers import DeniedError
-from headrace.server.work.asking import Asked, ready, tried
+from headrace.server.work.asking import Asked, ready
 from headrace.server.work.rows import Wanted, as_json, skipped
 from headrace.store.queues import Queues, is_owned, queues_folder
 
@@ -173,7 +173,7 @@ def _sources(path: Path) -> list[str]:
 def _glanced(path: Path) -> CalledFlow | None:
     """One that cannot be read may still have rows waiting, and be running."""
     try:
-        tried(flow := CalledFlow(FlowFile(path), Call()))
+        (flow := CalledFlow(FlowFile(path), Call())).tried()
     except FlowError:
         return None
     return flow

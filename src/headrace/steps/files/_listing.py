@@ -17,7 +17,7 @@ FIELDS: Schema = {"path": STRING, "name": STRING, "size": LONG, "modified": DATE
 
 def files_of(pattern: Path) -> list[Path]:
     if pattern.is_dir():
-        return [path for path in matches(pattern / "*") if pattern in (path.parent, path)]
+        return [path for path in matches(pattern / "*") if path.parent == pattern]
     return matches(pattern) if is_pattern(pattern) else [pattern] * pattern.exists()
 
 

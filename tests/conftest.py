@@ -15,9 +15,11 @@ pytest.register_assert_rewrite(
     "database_support",
     "web_support",
     "server_support",
+    "editor_support",
 )
 
 from database_support import db, mariadb_server, postgresql_server  # noqa: E402, F401
+from editor_support import open_editor  # noqa: E402, F401
 from server_support import own_site, site  # noqa: E402, F401
 from support import Project  # noqa: E402
 from web_support import serve  # noqa: E402, F401

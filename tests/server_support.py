@@ -104,6 +104,11 @@ class Served(Project):
     def output(self):
         return self._output.read_text()
 
+    @property
+    def link(self):
+        wait_until(lambda: "code=" in self.output)
+        return re.search(r"http\S+code=\S+", self.output)[0]
+
     def token(self, **form):
         return self.client.post("/api/token", data=form)
 

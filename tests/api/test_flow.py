@@ -126,7 +126,7 @@ def test_what_is_not_changed_is_saved_as_it_was_written(project):
     path = project.write("old.flow.yaml", WRITTEN)
     Flow.load(path).remove("spare").add("top", "limit", count=1).connect("double", "top").set("top", count=2).save()
     assert project.text("old.flow.yaml") == WRITTEN.replace(
-        "spare: {type: dummy}", "top:\n    type: limit\n    count: 2"
+        "spare: {type: dummy}", "top: {type: limit, count: 2}"
     ).replace("double.out -> spare", "double -> top")
 
 

@@ -51,7 +51,7 @@ def test_only_the_lines_of_what_changed_are_rewritten():
         TEXT.replace(
             "in.a > 1  # why\n        description: |\n            long", "|-  # why\n          1 <\n          in.a"
         )
-        .replace('"1,5"}]}', "'1,5'}], phase: 1}")
+        .replace('"1,5"}]}', '"1,5"}], phase: 1}')
         .replace("- a -> c  # first\n", "")
         + "- c.true -> a\n"
     )

@@ -108,7 +108,7 @@ def test_a_written_password_is_scrubbed(project, part):
 
 def test_a_databases_url_stays_without_its_password(project):
     text = "services:\n  db:\n    type: database\n    url: postgresql://me:hunter2@$(HOST)/shop\n"
-    wanted = text.replace(":hunter2", "") + "    password:\n      secret: DB_PASSWORD\n"
+    wanted = text.replace(":hunter2", "") + "    password: {secret: DB_PASSWORD}\n"
     assert scrubbed(text, project.folder / "a.flow.yaml") == wanted
 
 

@@ -49,7 +49,7 @@ def test_saving_edits_changes_only_their_lines(site, start, end):
         "flows/edited.flow.yaml", version=site.dev.get("flows/edited.flow.yaml")["version"], edits=edits
     )
     wanted = (
-        WRITTEN.replace("name: Scores\n", "").replace("> 1\n", "> 2\n  last:\n    type: dummy\n")
+        WRITTEN.replace("name: Scores\n", "").replace("> 1\n", "> 2\n  last: {type: dummy}\n")
         + "  - good.true -> last\n"
     )
     assert path.read_bytes() == start + wanted.encode().replace(b"\n", end)

@@ -18,6 +18,7 @@ ADMINS = {"admin"}
 
 ALLOWED = {
     "GET /": ANYONE,
+    "GET /assets/{name}": ANYONE,
     "GET /health": ANYONE,
     "POST /api/token": ANYONE,
     "GET /api/auth/ways": ANYONE,
@@ -37,6 +38,7 @@ ALLOWED = {
     "GET /api/bundles/{flow}": DEVS,
     "POST /api/bundles": DEVS,
     "POST /api/drafts/edit": DEVS,
+    "POST /api/drafts/write": DEVS,
     "POST /api/drafts/check": DEVS,
     "POST /api/drafts/complete": DEVS,
     "POST /api/drafts/detect": DEVS & READERS,
@@ -50,6 +52,9 @@ ALLOWED = {
     "GET /api/runs/{run_id}/flow": SIGNED_IN,
     "GET /api/runs/{run_id}/rows/{gate}": READERS,
     "GET /api/runs/{run_id}/profile": READERS,
+    "GET /api/runs/{run_id}/file/{gate}": READERS,
+    "POST /api/runs/{run_id}/profile/{gate}": READERS,
+    "GET /api/runs/{run_id}/report": READERS,
     "GET /api/runs/{run_id}/log": SIGNED_IN,
     "GET /api/runs/{run_id}/events": SIGNED_IN,
     "GET /api/always-on/{flow}": SIGNED_IN,
@@ -58,6 +63,7 @@ ALLOWED = {
     "POST /api/queues/{flow}": OPERATORS,
     "GET /api/steps": SIGNED_IN,
     "GET /api/service-types": SIGNED_IN,
+    "GET /api/flow-settings": SIGNED_IN,
     "GET /api/functions": SIGNED_IN,
     "GET /api/flow-schema": SIGNED_IN,
     "GET /api/project": SIGNED_IN,

@@ -35,7 +35,7 @@ def test_a_projects_file_is_made_unless_that_would_strand_a_flows_queues(own_sit
     assert "their queues" in site.start().dev.put("parameter-sets/prod", 409, values={"A": 1})
     site.write("below/headrace.yaml", "headrace: 1\n")
     site.dev.put("parameter-sets/prod", values={"A": 1})
-    assert site.text("headrace.yaml") == "headrace: 1\nparameter_sets:\n  prod:\n    A: 1\n"
+    assert site.text("headrace.yaml") == "headrace: 1\nparameter_sets:\n  prod: {A: 1}\n"
 
 
 def test_a_secret_is_write_only_encrypted_and_reaches_runs_and_jobs(site, serve):

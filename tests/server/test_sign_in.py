@@ -20,7 +20,7 @@ def test_alone_a_link_signs_the_browser_in_once(tmp_path_factory, browser):
     with serving(tmp_path_factory, users={}) as site:
         site.start()
         wait_until(lambda: "link" in site.output)
-        link, page = re.search(r"http://\S+code=\S+", site.output)[0], browser.new_page()
+        link, page = site.link, browser.new_page()
         assert site.nobody.get("auth/link", 401, code="guess")
         assert site.nobody.get("me", 401) == "this needs a sign-in"
         page.goto(link)

@@ -23,8 +23,8 @@ class Document:
         if self._changed is None and is_json(path) == is_json(self._path):
             return self._text
         root = self._changed or self._original
-        if not (is_json(path) or is_json(self._path)):
-            return rewritten(self._text, self._original, root)
+        if is_json(path) == is_json(self._path):
+            return rewritten(self._text, self._original, root, is_json(path))
         in_order = {key: root.values[key] for key in FlowKeys.model_fields if key in root.values} | root.values
         return (as_json if is_json(path) else as_yaml)(root._replace(values=in_order)) + "\n"
 

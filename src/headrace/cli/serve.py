@@ -22,14 +22,17 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any that is free.")] = 8470,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the link.")] = False,
 ) -> None:
-    """Serve the project: its API, schedules, always-on flows and metrics."""
+    """Serve the project: the editor, its API, schedules, always-on flows and metrics."""
     import logging
     import webbrowser
 
     from headrace.server import serving
+    from headrace.server.routes.editor import why_missing
 
     def announce(site: "Site") -> None:
         complain(f"Serving {site.project.folder} at {site.url}")
+        if why := why_missing():
+            complain(why)
         if site.door.code is None:
             if not site.door.has_admin:
                 complain("It has no admin. To add one: headrace users add NAME --role admin")

@@ -51,7 +51,7 @@ class Memory:
         """It is kept only if the whole run succeeds."""
 
     def leave_result(self, value: Any) -> None:
-        """For the run that started this one, if any did. It must hold no secret."""
+        """For the run that started this one, and for the editor. It must hold no secret."""
 
 
 class Depots:

@@ -15,11 +15,12 @@ from headrace.flow.file import FlowKeys
 from headrace.flow.parameters import Declaration
 from headrace.flow.plan import OnFailure
 from headrace.flow.reader import choices
-from headrace.flow.reference import summary_of, unit_of
+from headrace.flow.reference import summary_of
 from headrace.flow.registry import step_class, step_types
 from headrace.flow.service import Service
 from headrace.flow.service_names import SERVICE_TYPES, service_class
 from headrace.flow.settings import Raw, Settings, Template
+from headrace.flow.shapes import unit_of
 from headrace.flow.timetable import FlowSchedule
 
 Json = dict[str, Any]

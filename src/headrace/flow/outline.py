@@ -36,7 +36,9 @@ class _Level(NamedTuple):
 
 
 class Outline:
-    def __init__(self, file: FlowFile, project: Project, call: Call, run: RunIdentity) -> None:
+    def __init__(
+        self, file: FlowFile, project: Project, call: Call, run: RunIdentity, unsaved: Sequence[FlowFile]
+    ) -> None:
         self.faults: list[Fault] = []
         self.awaited: list[Fault] = []
         """The parameters and secrets that `subflow` steps ask for, and that have no value."""
@@ -54,7 +56,7 @@ class Outline:
         self._project = project
         self._call = call
         self._run = run
-        self._files: dict[Path, FlowFile] = {}
+        self._files = {each.path: each for each in unsaved}
         self._layers = self._shared_layers()
         self.resolver = self._resolver(file, dict(call.parameters))
         self._declare(project.file.services, self.resolver, None)

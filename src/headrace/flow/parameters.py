@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import polars as pl
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
 from headrace.data.errors import Fault, FlowError, Place, nearest, quoted, shown
 from headrace.data.frames import repeated
 from headrace.data.secrets import MASK, Secrets
 from headrace.data.text import texts
-from headrace.data.types import BOOLEAN, NIL, STRING, common_type, kind, type_named
+from headrace.data.types import BOOLEAN, NIL, STRING, TYPE_NAMES, common_type, kind, type_named
 from headrace.flow import fence
 from headrace.flow.cells import column
 from headrace.flow.nodes import Node, Scalar, is_nil, is_valid_text, shape, sole_entry
@@ -30,7 +30,7 @@ class Declaration(Settings):
 
     shorthand = "default"
 
-    type: str | None = None
+    type: str | None = Field(default=None, examples=[*TYPE_NAMES, "decimal(18,2)", "path"])
     default: Raw | None = None
     description: str = ""
 

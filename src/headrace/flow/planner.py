@@ -36,8 +36,10 @@ _Model = TypeVar("_Model", bound=Settings)
 class CalledFlow:
     """A flow file, read once, and how it was called."""
 
-    def __init__(self, file: FlowFile, call: Call) -> None:
+    def __init__(self, file: FlowFile, call: Call, unsaved: Sequence[FlowFile] = ()) -> None:
+        """`unsaved` are taken in place of its subflows' files."""
         self.file = file
+        self._unsaved = unsaved
         self.call = call
         self.project = Project.around(file.path.parent)
         self.parameters_used: Collection[str] = ()
@@ -50,7 +52,7 @@ class CalledFlow:
         """These seven are known once it has been planned, even if that failed. The gates are as users know them."""
 
     def outline(self, run: RunIdentity | None = None) -> Outline:
-        return Outline(self.file, self.project, self.call, run or RunIdentity(0, datetime.now(UTC)))
+        return Outline(self.file, self.project, self.call, run or RunIdentity(0, datetime.now(UTC)), self._unsaved)
 
     def tried(self, may_peek: bool = False) -> Plan | tuple[Fault, ...]:
         """The plan or its faults. What is not there yet is no fault."""

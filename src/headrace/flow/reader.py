@@ -25,8 +25,10 @@ from headrace.formula.parser import spaces_named, uses_row
 Key = tuple[str | int, ...]
 """The way to a setting, or to an item in one."""
 
+PASSWORDS = ("password", "token", "client_secret", "refresh_token")
+
 _Model = TypeVar("_Model", bound=Settings)
-_CREDENTIALS = frozenset(("password", "token", "client_secret", "refresh_token", "headers", "query", "form"))
+_CREDENTIALS = frozenset((*PASSWORDS, "headers", "query", "form"))
 _NOT_A = {"int": "a whole number", "float": "a number", "bool": "true or false"}
 
 

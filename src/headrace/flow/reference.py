@@ -2,38 +2,19 @@
 
 import inspect
 import json
-from pathlib import Path
-from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple
 
-import polars as pl
 from pydantic.fields import FieldInfo
 
 from headrace.data import units
 from headrace.flow.adding import Adding
-from headrace.flow.invocation import Invocation
-from headrace.flow.reader import choices
 from headrace.flow.registry import step_class, step_group
 from headrace.flow.service import Service
 from headrace.flow.service_names import service_class
-from headrace.flow.settings import Cell, Code, ErrorLimit, Formula, Mark, Settings, Template
+from headrace.flow.settings import Mark, Settings
+from headrace.flow.shapes import Shape, shapes_of
 from headrace.flow.step import Step
-
-_WORDS = {
-    str: "text",
-    int: "whole number",
-    float: "number",
-    bool: "boolean",
-    Path: "path",
-    Formula: "formula",
-    Cell: "value",
-    Template: "value",
-    Code: "code",
-    Invocation: "function",
-    ErrorLimit: "count or percentage",
-    pl.DataType: "type",
-}
-_UNITS: dict[object, str] = {units.seconds: "duration", units.size: "size", units.interval: "rate"}
 
 
 class SettingHelp(NamedTuple):
@@ -75,7 +56,7 @@ class ServiceHelp(NamedTuple):
 
 def describe_service(name: str) -> ServiceHelp:
     service = service_class(name)
-    return ServiceHelp(name, summary_of(service), _settings(service, Service))
+    return ServiceHelp(name, summary_of(service), settings_of(service, Service))
 
 
 def describe_step(name: str) -> StepHelp:
@@ -90,7 +71,7 @@ def describe_step(name: str) -> StepHelp:
         step.fixed_outputs(),
         step.more_inputs,
         step.more_outputs,
-        _settings(step, Step),
+        settings_of(step, Step),
     )
 
 
@@ -98,12 +79,12 @@ def summary_of(model: type[Settings]) -> str:
     return " ".join((inspect.getdoc(model) or "").split())
 
 
-def _settings(model: type[Settings], base: type[Settings]) -> list[SettingHelp]:
+def settings_of(model: type[Settings], base: type[Settings] = Settings) -> list[SettingHelp]:
     """What a step is about comes first, and what most steps have comes last."""
     settings = [
         SettingHelp(
             setting,
-            _in_words(Annotated[field.annotation, None, *field.metadata]),
+            _in_words(field_shapes(field)),
             field.is_required(),
             _default(field),
             field.description or "",
@@ -127,25 +108,19 @@ def _default(field: FieldInfo) -> str | None:
     return json.dumps(field.default)
 
 
-def unit_of(annotation: Any) -> str | None:
-    """For a number that is written with its unit."""
-    parts = get_args(annotation) if get_origin(annotation) in (Annotated, Union, UnionType) else ()
-    return next(filter(None, (_UNITS.get(getattr(part, "func", None)) or unit_of(part) for part in parts)), None)
+def field_shapes(field: FieldInfo) -> tuple[Shape, ...]:
+    return shapes_of(Annotated[field.annotation, None, *field.metadata])
 
 
-def _in_words(annotation: Any) -> str:
+def _in_words(shapes: Sequence[Shape]) -> str:
     words: list[str] = []
-    if unit := unit_of(annotation):
-        return unit
-    for choice in choices(annotation):
-        origin, arguments = get_origin(choice), get_args(choice)
-        if origin is Literal:
-            words += (word if word.isidentifier() else json.dumps(word) for word in arguments)
-        elif origin in (list, dict):
-            words.append(f"{'list' if origin is list else 'mapping'} of {_in_words(arguments[-1])}")
-        elif isinstance(choice, type) and issubclass(choice, Service):
-            words.append("service")
-        elif choice is not NoneType:
-            short = getattr(choice, "shorthand", None)
-            words.append(f"{short} or mapping" if short else _WORDS.get(choice, "mapping"))
+    for shape in shapes:
+        if shape.kind == "choice":
+            words += (word if word.isidentifier() else json.dumps(word) for word in shape.options)
+        elif shape.members:
+            words.append(f"{shape.kind} of {_in_words(shape.members)}")
+        elif shape.model:
+            words.append(f"{shape.model.shorthand} or mapping" if shape.model.shorthand else "mapping")
+        else:
+            words.append(shape.kind)
     return " or ".join(dict.fromkeys(words))

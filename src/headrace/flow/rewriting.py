@@ -1,14 +1,21 @@
-"""A YAML file with some values changed, and every other line as it was written."""
+"""A YAML or JSON file with some values changed, and every other line as it was written."""
 
+import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML, events
+from ruamel.yaml.error import YAMLError
 
 from headrace.data.errors import Fault, FlowError
-from headrace.flow.nodes import Entries, Items, Node, Scalar, is_nil
-from headrace.flow.writing import as_yaml
+from headrace.flow.json_nodes import read_json
+from headrace.flow.matching import Member, content, is_same, matched, members_of
+from headrace.flow.nodes import Entries, Node, Scalar
+from headrace.flow.writing import as_json, as_yaml, is_plain_key
 from headrace.flow.yaml_nodes import read_yaml
+
+_WIDEST = 120
 
 
 class _Written(NamedTuple):
@@ -17,7 +24,8 @@ class _Written(NamedTuple):
     start: int
     end: int
     parts: Sequence["_Written"] = ()
-    """Of a list or a mapping that has a line for each: its items, or its keys and values in turn."""
+    """A list's items, or a mapping's keys and values in turn."""
+    is_inline: bool = False
 
 
 class _Edit(NamedTuple):
@@ -26,36 +34,38 @@ class _Edit(NamedTuple):
     text: str = ""
 
 
-def rewritten(text: str, old: Node, new: Node) -> str:
+class _Slot(NamedTuple):
+    """A member as it was written. An item's key is its value."""
+
+    old: Member
+    key: _Written
+    value: _Written
+
+
+def rewritten(text: str, old: Node, new: Node, is_json: bool = False) -> str:
     """`old` is what the text reads as. Raises FlowError if the result would not read as `new`."""
+    if is_same(old, new):
+        return text
     text += "\n" * (not text.endswith("\n"))
-    stream = YAML(typ="safe", pure=True).parse(text)
-    top = _written(next(event for event in stream if isinstance(event, events.NodeEvent)), stream, text)
-    edits = _edits(text, top, old, new)
+    try:
+        stream = YAML(typ="safe", pure=True).parse(text.replace("\t", " ") if is_json else text)
+        top = _written(next(event for event in stream if isinstance(event, events.NodeEvent)), stream, text)
+    except YAMLError:
+        # JSON allows a few characters, and longer keys, that YAML does not.
+        return as_json(new) + "\n"
+    edits = _Rewriter(text, top, is_json).edits(top, old, new)
     if edits is None:
-        edits = [_Edit(top.start, top.end, as_yaml(new))]
-    pieces, at = [], 0
-    for start, end, added in edits:
-        pieces += [text[at:start], added]
-        at = end
-    text = "".join([*pieces, text[at:]])
+        edits = [_Edit(top.start, top.end, (as_json if is_json else as_yaml)(new))]
+    text = _edited(text, 0, len(text), edits)
     faults: list[Fault] = []
     try:
-        if _plain(read_yaml(text, new.place, faults)) == _plain(new) and not faults:
+        if content((read_json if is_json else read_yaml)(text, new.place, faults)) == content(new) and not faults:
             return text
     except FlowError:
         pass
     raise FlowError(
         Fault("this change would change other values too", new.place, "They may share it through a YAML alias.")
     )
-
-
-def _plain(node: Node) -> object:
-    if isinstance(node, Scalar):
-        return None if is_nil(node) else node.text
-    if isinstance(node, Items):
-        return [_plain(item) for item in node.items]
-    return tuple((key, _plain(value)) for key, value in node.values.items())
 
 
 def _written(event: Any, stream: Iterator[Any], text: str) -> _Written:
@@ -66,73 +76,125 @@ def _written(event: Any, stream: Iterator[Any], text: str) -> _Written:
     parts = []
     while not isinstance(inner := next(stream), events.CollectionEndEvent):
         parts.append(_written(inner, stream, text))
-    return _Written(start, inner.end_mark.index) if event.flow_style else _Written(start, parts[-1].end, parts)
+    return _Written(start, inner.end_mark.index if event.flow_style else parts[-1].end, parts, bool(event.flow_style))
 
 
-def _edits(text: str, written: _Written, old: Node, new: Node) -> list[_Edit] | None:
-    """In the text's order. None if the value must be written anew as a whole."""
-    if old == new:
-        return []
-    if isinstance(old, Entries) and isinstance(new, Entries) and written.parts and new.values:
-        return _entry_edits(text, written.parts, old, new)
-    if isinstance(old, Items) and isinstance(new, Items) and written.parts and new.items:
-        return _item_edits(text, written.parts, old, new)
-    return None
+def _edited(text: str, start: int, end: int, edits: Sequence[_Edit]) -> str:
+    pieces = []
+    for edit in edits:
+        pieces += [text[start : edit.start], edit.text]
+        start = edit.end
+    return "".join([*pieces, text[start:end]])
 
 
-def _entry_edits(text: str, parts: Sequence[_Written], old: Entries, new: Entries) -> list[_Edit] | None:
-    kept = [name for name in old.values if name in new.values]
-    is_merged = any(text[key.start : key.end] == "<<" for key in parts[::2])
-    if (
-        is_merged
-        or list(new.values)[: len(kept)] != kept
-        or text[_line_start(text, parts[0].start) : parts[0].start].strip()
-    ):
-        return None
-    edits, indent = [], " " * (parts[0].start - _line_start(text, parts[0].start))
-    for (name, before), key, value in zip(old.values.items(), parts[::2], parts[1::2], strict=True):
-        if name not in new.values:
-            edits.append(_Edit(_line_start(text, key.start), _line_end(text, value.end) + 1))
-        elif (inner := _edits(text, value, before, after := new.values[name])) is not None:
-            edits += inner
-        elif text[value.start] in "[{" and _plain(before) and not isinstance(after, Scalar):
-            edits.append(_Edit(value.start, value.end, as_yaml(after, is_inline=True)))
-        else:
-            # A comment after the old value goes after the new one's first line, where it cannot become part of it.
-            end = _line_end(text, value.end)
-            first, mark, rest = _lines(Entries(new.place, {name: after}, {}), indent).partition("\n")
-            edits.append(_Edit(_line_start(text, key.start), end, first + text[value.end : end] + mark + rest))
-    added = {name: value for name, value in new.values.items() if name not in old.values}
-    return edits + _appended(text, parts[-1], Entries(new.place, added, {}), indent)
+class _Rewriter:
+    def __init__(self, text: str, top: _Written, is_json: bool) -> None:
+        self._text, self._top, self._is_json = text, top, is_json
+
+    def edits(self, written: _Written, old: Node, new: Node) -> list[_Edit] | None:
+        """In the text's order. None if the value must be written anew as a whole."""
+        if is_same(old, new):
+            return []
+        if type(old) is not type(new) or not (written.parts and (news := members_of(new))):
+            return None
+        keys, values = (written.parts[::2], written.parts[1::2]) if isinstance(old, Entries) else [written.parts] * 2
+        if len(olds := members_of(old)) != len(keys) or any(self._text[key.start : key.end] == "<<" for key in keys):
+            return None
+        slots = list(map(_Slot, olds, keys, values))
+        return (self._inline if written.is_inline else self._block)(written, slots, news, matched(olds, news))
+
+    def _block(
+        self, written: _Written, slots: Sequence[_Slot], news: Sequence[Member], places: Sequence[int | None]
+    ) -> list[_Edit] | None:
+        """A member takes the comment lines right above it wherever it goes."""
+        text, is_list = self._text, slots[0].old.key is None
+        leads = [self._lead(slot.key.start) for slot in slots]
+        if any(lead.strip() != "-" for lead in leads) if is_list else leads[0].strip() and places[0] != 0:
+            return None
+        indent = " " * (leads[0].index("-") if is_list else len(leads[0]))
+        ends = [self._line_end(slot.value.end) + 1 for slot in slots]
+        starts = [slot.key.start - len(lead) for slot, lead in zip(slots, leads, strict=True)]
+        for index, slot in enumerate(slots):
+            # Above a file's first key or a list's word, a comment is a heading for what follows too.
+            if (index or written is not self._top) and not (is_list and isinstance(slot.old.value, Scalar)):
+                starts[index] = self._above_comments(starts[index], indent, ends[index - 1] if index else 0)
+        gaps = ["", *(text[end:start] for end, start in zip(ends, starts[1:], strict=False))]
+        pieces, passed, kept = [], 0, set(places)
+        for new, at in zip(news, places, strict=True):
+            if at is None:
+                pieces.append(_lines(new, indent) + "\n")
+                continue
+            pieces += [gaps[each] for each in range(passed, at + 1) if each in kept or gaps[each].strip()]
+            pieces.append(_edited(text, starts[at], ends[at], self._of_block_member(slots[at], new, indent)))
+            passed = max(passed, at + 1)
+        return [_Edit(starts[0], ends[-1], "".join([*pieces, *filter(str.strip, gaps[passed:])]))]
+
+    def _of_block_member(self, slot: _Slot, new: Member, indent: str) -> list[_Edit]:
+        text, (_, key, value) = self._text, slot
+        inner = self.edits(value, slot.old.value, new.value)
+        if inner is None and value.is_inline and value.parts and not isinstance(new.value, Scalar):
+            inner = [_Edit(value.start, value.end, self._in_a_line(new.value))]
+        if inner is not None and not (value.is_inline and self._outgrows_its_line(value, inner)):
+            return self._renaming(slot, new) + inner
+        # A comment after the old value goes after the new one's first line, where it cannot become part of it.
+        end, lead = self._line_end(value.end), self._lead(key.start)
+        first, mark, rest = _lines(new, indent).partition("\n")
+        first = first if new.key is None else lead + first.lstrip()
+        return [_Edit(key.start - len(lead), end, first + text[value.end : end] + mark + rest)]
+
+    def _outgrows_its_line(self, value: _Written, edits: Sequence[_Edit]) -> bool:
+        old, new = self._text[value.start : value.end], _edited(self._text, value.start, value.end, edits)
+        is_too_wide = len(new) > _WIDEST - len(self._lead(value.start)) >= len(old)
+        return "\n" not in old and (is_too_wide or new.count("\\n") > old.count("\\n"))
+
+    def _inline(
+        self, written: _Written, slots: Sequence[_Slot], news: Sequence[Member], places: Sequence[int | None]
+    ) -> list[_Edit] | None:
+        text, start, end = self._text, slots[0].key.start, slots[-1].value.end
+        if end == written.end:
+            return None
+        is_tall = not (indent := self._lead(start)).strip()
+        usual = f",\n{indent}" if is_tall else ", "
+        pieces = []
+        for new, at in zip(news, places, strict=True):
+            pieces.append(text[slots[at - 1].value.end : slots[at].key.start] if at else usual)
+            anew = as_json(new.value, indent) if self._is_json and is_tall else None
+            if at is None:
+                pieces.append(("" if new.key is None else f"{self._key(new)}: ") + (anew or self._in_a_line(new.value)))
+                continue
+            slot = slots[at]
+            inner = self.edits(slot.value, slot.old.value, new.value)
+            if inner is None:
+                inner = [_Edit(slot.value.start, slot.value.end, anew or self._in_a_line(new.value))]
+            pieces.append(_edited(text, slot.key.start, slot.value.end, self._renaming(slot, new) + inner))
+        return [_Edit(start, end, "".join(pieces[1:]))]
+
+    def _renaming(self, slot: _Slot, new: Member) -> list[_Edit]:
+        return [] if slot.old.key == new.key else [_Edit(slot.key.start, slot.key.end, self._key(new))]
+
+    def _key(self, member: Member) -> str:
+        key = str(member.key)
+        return json.dumps(key, ensure_ascii=not key.isprintable()) if self._is_json or not is_plain_key(key) else key
+
+    def _in_a_line(self, node: Node) -> str:
+        if self._is_json:
+            return re.sub(r"\n *", "", re.sub(r",\n *", ", ", as_json(node)))
+        return as_yaml(Member("a", node).alone(), is_inline=True).removeprefix("{a: ")[:-1]
+
+    def _above_comments(self, start: int, indent: str, limit: int) -> int:
+        while start > limit and (line := self._lead(start - 1)).startswith(f"{indent}#"):
+            start -= len(line) + 1
+        return start
+
+    def _lead(self, at: int) -> str:
+        """What is before it on its line."""
+        return self._text[self._text.rfind("\n", 0, at) + 1 : at]
+
+    def _line_end(self, at: int) -> int:
+        return self._text.index("\n", at)
 
 
-def _item_edits(text: str, parts: Sequence[_Written], old: Items, new: Items) -> list[_Edit] | None:
-    leads = [text[_line_start(text, part.start) : part.start] for part in parts]
-    if any(lead.strip() != "-" for lead in leads):
-        return None
-    edits, rest = [], list(reversed(new.items))
-    for item, part in zip(old.items, parts, strict=True):
-        if rest and rest[-1] == item:
-            rest.pop()
-        else:
-            edits.append(_Edit(_line_start(text, part.start), _line_end(text, part.end) + 1))
-    return edits + _appended(text, parts[-1], Items(new.place, rest[::-1]), leads[0].partition("-")[0])
-
-
-def _appended(text: str, last: _Written, added: Items | Entries, indent: str) -> list[_Edit]:
-    at = _line_end(text, last.end) + 1
-    return [_Edit(at, at, _lines(added, indent) + "\n")] if _plain(added) else []
-
-
-def _lines(node: Node, indent: str) -> str:
-    lines = as_yaml(node).split("\n")
+def _lines(member: Member, indent: str) -> str:
+    lines = as_yaml(member.alone()).split("\n")
     margin = len(lines[0]) - len(lines[0].lstrip())
     return "\n".join(line and indent + line[margin:] for line in lines)
-
-
-def _line_start(text: str, at: int) -> int:
-    return text.rfind("\n", 0, at) + 1
-
-
-def _line_end(text: str, at: int) -> int:
-    return text.index("\n", at)

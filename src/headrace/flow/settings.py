@@ -28,6 +28,10 @@ class Mark(Enum):
     """A step that has it runs code, or a command. Through the server, that needs the grant `run_code`."""
     PART = auto()
     """It names flows, scripts or SQL that are downloaded with the flow."""
+    GATES = auto()
+    """Its keys, or its items, are output gates."""
+    CONDITIONS = auto()
+    """Its formulas are conditions, which do not see each other's results."""
 
 
 class Settings(BaseModel):

@@ -57,6 +57,10 @@ class Step(Settings):
     more_inputs: ClassVar[str] = ""
     more_outputs: ClassVar[str] = ""
     """For the help: the gates that settings or hops add, in words."""
+    icon: ClassVar[str] = "puzzle"
+    """For the editor: the name of one of the Tabler icons."""
+    shown_first: ClassVar[tuple[str, ...]] = ()
+    """If it has many settings, those that its form shows at once beside the required ones."""
     acts: ClassVar[bool] = False
     """Whether it changes anything outside the flow. It then gets every row, and does not run in a test."""
 

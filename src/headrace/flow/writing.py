@@ -11,10 +11,12 @@ from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
 from headrace.data.errors import Fault, FlowError, quoted
 from headrace.data.types import STRING
 from headrace.flow.cells import column
+from headrace.flow.matching import members_of
 from headrace.flow.nodes import Entries, Items, Node, Scalar, is_nil
 
 _JSON_WORD = re.compile(r"true|false|-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
-_PLAIN_KEY = re.compile(r"\w(?:[\w ./-]*\w)?")
+_WORD = re.compile(r"[\w./$()-]+")
+_LONGEST_SHORT = 60
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -23,7 +25,7 @@ def as_yaml(node: Node, is_inline: bool = False) -> str:
     yaml = YAML()
     yaml.width = 2**30
     yaml.indent(mapping=2, sequence=4, offset=2)
-    yaml.serialize(_for_yaml(node, yaml, is_inline), file := StringIO())
+    yaml.serialize(_for_yaml(node, yaml, is_inline, is_top=True), file := StringIO())
     return file.getvalue().removesuffix("\n")
 
 
@@ -45,13 +47,26 @@ def as_json(node: Node, indent: str = "") -> str:
     return signs[0] + (",".join(f"\n{inner}{part}" for part in parts) + f"\n{indent}") * bool(parts) + signs[1]
 
 
-def _for_yaml(node: Node, yaml: YAML, is_inline: bool) -> Any:
+def is_plain_key(key: str) -> bool:
+    return bool(re.fullmatch(r"\w(?:[\w ./-]*\w)?", key))
+
+
+def _is_short(node: Node) -> bool:
+    """Whether it is a few words, which read best on one line."""
+    members = members_of(node)
+    texts = [value.text if isinstance(value, Scalar) else " " for _, value in members]
+    length = sum(map(len, texts)) + sum(len(key or "") + 4 for key, _ in members)
+    return bool(members) and length <= _LONGEST_SHORT and all(map(_WORD.fullmatch, texts))
+
+
+def _for_yaml(node: Node, yaml: YAML, is_inline: bool, is_top: bool = False) -> Any:
+    is_inline = is_inline or (not is_top and _is_short(node))
     if isinstance(node, Items):
         return SequenceNode(
             f"{_TAG}seq", [_for_yaml(item, yaml, is_inline) for item in node.items], flow_style=is_inline
         )
     if isinstance(node, Entries):
-        keys = (Scalar(node.place, key, "plain" if _PLAIN_KEY.fullmatch(key) else "quoted") for key in node.values)
+        keys = (Scalar(node.place, key, "plain" if is_plain_key(key) else "quoted") for key in node.values)
         values = (_for_yaml(value, yaml, is_inline) for value in node.values.values())
         pairs = list(zip((_for_yaml(key, yaml, True) for key in keys), values, strict=True))
         return MappingNode(f"{_TAG}map", pairs, flow_style=is_inline)

@@ -17,10 +17,12 @@ from headrace.server.routes import (
     bundles,
     drafts,
     drivers,
+    editor,
     flows,
     monitoring,
     project,
     reference,
+    rows,
     runs,
     secrets,
     users,
@@ -52,6 +54,7 @@ def new_api() -> FastAPI:
         version=__version__,
         openapi_url=None,
         redirect_slashes=False,
+        separate_input_output_schemas=False,
         max_body_size=_MOST_BODY,
         lifespan=_lifespan,
         exception_handlers=dict.fromkeys(EXPECTED, _answered),
@@ -64,6 +67,7 @@ def new_api() -> FastAPI:
         bundles,
         drafts,
         runs,
+        rows,
         always_on,
         project,
         secrets,
@@ -71,6 +75,7 @@ def new_api() -> FastAPI:
         drivers,
         reference,
         monitoring,
+        editor,
     ):
         api.include_router(part.router)
     return api

@@ -21,6 +21,7 @@ class RunFolder(Ending, Temporary):
         """Held for as long as the run's process lives."""
         self.finished = self.path / "finished"
         """For a script or a list as a job: all went well, if its process also ends well."""
+        self.result_file = self.path / "result.json"
 
     def is_alive(self) -> bool:
         """Each of these is taken before the one before it is let go."""
@@ -30,11 +31,11 @@ class RunFolder(Ending, Temporary):
         return self.path / f"{gate_number}.rows"
 
     def leave_result(self, result: Any) -> None:
-        (self.path / "result.json").write_text(json.dumps(result), encoding="ascii")
+        self.result_file.write_text(json.dumps(result), encoding="ascii")
 
     def result(self) -> Any:
         with suppress(FileNotFoundError, ValueError):
-            return json.loads((self.path / "result.json").read_bytes())
+            return json.loads(self.result_file.read_bytes())
 
     def create(self) -> None:
         self.remove()

@@ -58,7 +58,9 @@ class Catalog:
 
     def _glanced(self, path: Path) -> Glance:
         try:
-            return self._glance(path)
+            # A change between these two is seen at the next look.
+            version = self._files.version(path)
+            return self._glance(path)._replace(version=version)
         except Exception as error:
             if isinstance(error, DeniedError) and error.status != 422:
                 raise

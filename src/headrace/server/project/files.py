@@ -82,9 +82,11 @@ class Files:
             hint = f"Save it as UTF-8, or replace it. Its version is {_version(content)}."
             raise HeadraceError(f"{shown(path)} is not UTF-8 text\n{hint}") from None
 
+    def version(self, path: Path) -> str | None:
+        return _version(path.read_bytes()) if path.is_file() else None
+
     def check_version(self, path: Path, version: str | None) -> None:
-        found = _version(path.read_bytes()) if path.is_file() else None
-        if version != found:
+        if version != (found := self.version(path)):
             what = "has changed since that version" if found else "has been deleted"
             hint = "Read it again, and make your change to that."
             raise DeniedError(409, f"{shown(path)} {what if version else 'is there already'}\n{hint}")

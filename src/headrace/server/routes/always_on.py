@@ -109,7 +109,7 @@ def steer_flow(flow: str, command: Command, request: Request, site: TheSite, ask
 @router.get("/api/queues/{flow:path}", **needs("viewer", "read_data", response_model=Page))
 def read_queue(flow: str, wanted: Annotated[QueuePart, Query()], site: TheSite) -> Response:
     """The rows that wait, oldest first."""
-    part = Wanted(offset=wanted.offset, limit=wanted.limit)
+    part = Wanted(**wanted.model_dump(exclude={"queue"}))
     page = site.workers.ask(site.fence, steering.waiting_rows, _path(flow, site), wanted.queue, part)
     return Response(page, media_type="application/json")
 

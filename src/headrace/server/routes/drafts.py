@@ -8,15 +8,18 @@ from fastapi import Request, Response
 from pydantic import Field
 
 from headrace.server.answers import MOST_FOR_TEXTS, Body
-from headrace.server.routes.flows import Shown, shown_to
+from headrace.server.routes.flows import shown_to
 from headrace.server.routes.guard import Asker, TheSite, about, needs, new_router
 from headrace.server.site import Site
-from headrace.server.work import checking, documents, services
+from headrace.server.work import checking, completing, detecting, documents, services
 from headrace.server.work.asking import Asked
-from headrace.server.work.checking import Checked, Completion, Detected, Sought, Typed
-from headrace.server.work.documents import Edit
+from headrace.server.work.checking import Checked
+from headrace.server.work.completing import Completion, Typed
+from headrace.server.work.detecting import Detected, Sought
+from headrace.server.work.documents import Edit, Shown
 from headrace.server.work.preview import Glimpsed, Preview, preview
-from headrace.server.work.services import Listed, Outcome, Table, Tried
+from headrace.server.work.services import Outcome, Table, TablesAsked, Tried
+from headrace.server.work.trees import MappingTree
 
 router = new_router("drafts")
 
@@ -31,11 +34,23 @@ class Edited(Body):
     edits: list[Edit] = Field(default=[])
 
 
+class Redrawn(Body):
+    flow: str = Field(description="Its name says whether it is YAML or JSON.")
+    text: str
+    tree: MappingTree = Field(description="All that it is to say.")
+
+
 @router.post("/api/drafts/edit", **_HELP)
 def edit_draft(asked: Edited, site: TheSite, asker: Asker) -> Shown:
     """The text with these changes, and its other lines as they were."""
     path = site.files.place(asked.flow)
     return shown_to(asker, site.workers.ask(site.fence, documents.edited, asked.text, path, asked.edits), path, site)
+
+
+@router.post("/api/drafts/write", **_HELP)
+def write_draft(asked: Redrawn, site: TheSite) -> str:
+    """The text with only those lines changed that must be."""
+    return site.workers.ask(site.fence, documents.redrawn, asked.text, site.files.place(asked.flow), asked.tree)
 
 
 @router.post("/api/drafts/check", **_HELP)
@@ -46,13 +61,15 @@ def check_draft(asked: Asked, site: TheSite, asker: Asker) -> Checked:
 
 @router.post("/api/drafts/complete", **_HELP)
 def complete_formula(asked: Typed, site: TheSite, asker: Asker) -> Completion:
-    return site.workers.ask(site.fence_of(asker), checking.completion, _settled(asked, site), asker.may_read_data)
+    return site.workers.ask(site.fence_of(asker), completing.completion, _settled(asked, site), asker.may_read_data)
 
 
-@router.post("/api/drafts/detect", **needs("dev", "read_data", is_audited=False))
+@router.post("/api/drafts/detect", **needs("dev", "read_data", is_audited=False, max_body_size=MOST_FOR_TEXTS))
 def detect_fields(asked: Sought, site: TheSite, asker: Asker) -> Detected:
-    site.files.place(asked.flow)
-    return site.workers.ask(site.fence_of(asker), checking.detection, asked)
+    """The flow need not have been saved."""
+    if asked.text is None and not site.files.place(asked.flow).exists():
+        asked = asked.model_copy(update={"text": documents.empty_flow(Path(asked.flow))})
+    return site.workers.ask(site.fence_of(asker), detecting.detection, _settled(asked, site))
 
 
 @router.post("/api/drafts/preview", **needs("dev", "read_data", response_model=Preview, max_body_size=MOST_FOR_TEXTS))
@@ -72,7 +89,7 @@ def test_service(asked: Tried, request: Request, site: TheSite, asker: Asker) ->
 
 
 @router.post("/api/drafts/tables", **_HELP)
-def list_tables(asked: Listed, site: TheSite, asker: Asker) -> list[Table]:
+def list_tables(asked: TablesAsked, site: TheSite, asker: Asker) -> list[Table]:
     return site.trials.ask(site.fence_of(asker), services.tables, _settled(_of_project(asked), site))
 
 
@@ -83,7 +100,12 @@ def _of_project(asked: AnyAsked) -> AnyAsked:
 
 def _settled(asked: AnyAsked, site: Site) -> AnyAsked:
     """A text that is the saved one is by whoever saved that, and any other is by the asker."""
-    path = site.files.existing(asked.flow) if asked.text is None else site.files.place(asked.flow)
-    if asked.text is None or ((saved := site.files.read(path)) and saved.text == asked.text):
-        return asked.model_copy(update={"text": None})
-    return asked
+
+    def is_saved(name: str, text: str | None) -> bool:
+        path = site.files.existing(name) if text is None else site.files.place(name)
+        return text is None or getattr(site.files.read(path), "text", None) == text
+
+    subflows = {name: text for name, text in asked.subflows.items() if not is_saved(name, text)}
+    return asked.model_copy(
+        update={"text": None if is_saved(asked.flow, asked.text) else asked.text, "subflows": subflows}
+    )

@@ -5,14 +5,13 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field, JsonValue
 
-from headrace.flow.documents import is_json
 from headrace.server.access.roles import Person
 from headrace.server.answers import MOST_FOR_TEXTS, Body, DeniedError
 from headrace.server.project.files import Saved
 from headrace.server.routes.guard import Asker, TheSite, needs, new_router
 from headrace.server.site import Site
 from headrace.server.work import documents, steering
-from headrace.server.work.documents import Edit, Glance
+from headrace.server.work.documents import Edit, Glance, Shown
 from headrace.store.history import Status
 
 router = new_router("flows")
@@ -20,6 +19,7 @@ router = new_router("flows")
 
 class Listed(BaseModel):
     flow: str
+    version: str | None
     name: str
     description: str
     is_always_on: bool = Field(description="Whether it has a step that is always awake, or one with a schedule.")
@@ -29,11 +29,6 @@ class Listed(BaseModel):
     last_run_id: int | None
     last_status: Status | None
     fault: str | None = Field(description="Why it, or its schedule, cannot be read.")
-
-
-class Shown(BaseModel):
-    text: str = Field(description="Those who may not edit see a `{secret: NAME}` for any password that it holds.")
-    document: JsonValue = Field(description="The same as JSON, or None if it cannot be read.")
 
 
 class Flow(Shown):
@@ -83,8 +78,7 @@ def save_flow(flow: str, change: Change, site: TheSite, asker: Asker) -> Flow:
     path, fence = site.files.place(flow), site.fence_of(asker)
     site.files.check_version(path, change.version)
     saved = site.files.read(path) if change.text is None else None
-    empty = '{"headrace": 1, "steps": {}}\n' if is_json(path) else documents.EMPTY_FLOW
-    text = change.text if change.text is not None else saved.text if saved else empty
+    text = change.text if change.text is not None else saved.text if saved else documents.empty_flow(path)
     text = site.workers.ask(fence, documents.edited, text, path, change.edits)
     site.workers.ask(fence, documents.check_savable, text, path, asker.may_run_code)
     with site.changing:
@@ -109,10 +103,9 @@ def delete_flow(flow: str, version: str, site: TheSite) -> None:
 
 
 def _flow(name: str, path: Path, saved: Saved, site: Site, asker: Person) -> Flow:
-    about_it = shown_to(asker, saved.text, path, site).model_dump()
+    about_it = dict(shown_to(asker, saved.text, path, site))
     return Flow(flow=name, version=saved.version, confined_by=site.files.confined_by(path), **about_it)
 
 
 def shown_to(asker: Person, text: str, path: Path, site: Site) -> Shown:
-    text, document = site.workers.ask(site.fence, documents.shown_as, text, path, asker.is_at_least("dev"))
-    return Shown(text=text, document=document)
+    return site.workers.ask(site.fence, documents.shown_as, text, path, asker.is_at_least("dev"))

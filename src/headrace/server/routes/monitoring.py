@@ -1,7 +1,7 @@
 """For whatever watches the server."""
 
 from fastapi import Response
-from fastapi.responses import HTMLResponse, PlainTextResponse
+from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from headrace.flow.project import project_folder, state_folder
@@ -10,13 +10,6 @@ from headrace.server.work import steering
 from headrace.store.queues import queues_folders
 
 router = new_router("monitoring")
-
-_FRONT_PAGE = """<!doctype html>
-<html lang="en"><meta charset="utf-8"><meta name="color-scheme" content="light dark"><title>Headrace</title>
-<h1>Headrace is running</h1>
-<p>It has no editor yet. Once you are signed in, you can see <a href="/api/me">who you are</a>, the
-<a href="/api/flows">flows</a>, their <a href="/api/runs">runs</a>, and <a href="/api/openapi.json">all of the API</a>.
-"""
 
 
 @router.get("/health", **needs("nobody"))
@@ -31,8 +24,3 @@ def read_metrics(site: TheSite) -> Response:
     queued = [project for state, project in projects.items() if queues_folders(state)]
     kept = site.workers.ask(site.fence, steering.all_waiting, queued) if queued else {}
     return Response(site.metrics.as_text(kept), media_type=CONTENT_TYPE_PLAIN_0_0_4)
-
-
-@router.get("/", **needs("nobody", include_in_schema=False))
-async def show_front_page(site: TheSite) -> HTMLResponse:
-    return HTMLResponse(_FRONT_PAGE + '<p><a href="/api/auth/oidc/login">Sign in</a>' * bool(site.door.provider))

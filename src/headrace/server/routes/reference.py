@@ -6,7 +6,7 @@ from pydantic import JsonValue
 from headrace.flow.json_schema import flow_schema
 from headrace.server.routes.guard import TheSite, needs, new_router
 from headrace.server.work import reference
-from headrace.server.work.reference import FunctionHelp, ServiceHelp, StepHelp
+from headrace.server.work.reference import FunctionHelp, ServiceHelp, SettingHelp, StepHelp
 
 router = new_router("reference")
 
@@ -19,6 +19,11 @@ def list_steps(site: TheSite) -> list[StepHelp]:
 @router.get("/api/service-types", **needs("viewer"))
 def list_service_types(site: TheSite) -> list[ServiceHelp]:
     return site.workers.ask(site.fence, reference.services)
+
+
+@router.get("/api/flow-settings", **needs("viewer"))
+def list_flow_settings(site: TheSite) -> list[SettingHelp]:
+    return site.workers.ask(site.fence, reference.flow_settings)
 
 
 @router.get("/api/functions", **needs("viewer"))

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import fastapi
-from fastapi import Depends, Header, Query, Request, Response
+from fastapi import Depends, Header, Query, Request
 from fastapi.sse import EventSourceResponse, ServerSentEvent
-from pydantic import BaseModel, Field, JsonValue
+from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
 from headrace.api.run import Run
@@ -17,14 +17,14 @@ from headrace.data.errors import HeadraceError
 from headrace.flow.fence import FLOW_NAME
 from headrace.server.access.roles import Person
 from headrace.server.answers import MOST_ID, DeniedError
-from headrace.server.routes.flows import Shown, shown_to
+from headrace.server.routes.flows import shown_to
 from headrace.server.routes.guard import Asker, TheSite, about, needs, new_router
 from headrace.server.running.children import words_of
 from headrace.server.running.logs import Log, error_of, read_log
 from headrace.server.site import Site
 from headrace.server.work import steering
 from headrace.server.work.asking import Asked, Called
-from headrace.server.work.rows import KeptPage, Sifted, kept_page
+from headrace.server.work.documents import Shown
 from headrace.store.history import Status, Summary
 from headrace.store.run_folder import RunFolder
 
@@ -133,27 +133,6 @@ def read_flow_of_run(run: TheRun, site: TheSite, asker: Asker) -> Shown:
     if not (text and FLOW_NAME.fullmatch(Path(run.flow).name)):
         raise DeniedError(404, f"run {run.run_id} has not begun, or is not of a flow")
     return shown_to(asker, text, site.project.folder / run.flow, site)
-
-
-@router.get("/api/runs/{run_id}/rows/{gate:path}", **needs("viewer", "read_data", response_model=KeptPage))
-def read_rows(run: TheRun, gate: str, wanted: Annotated[Sifted, Query()], site: TheSite) -> Response:
-    """Those that were kept at STEP[.GATE], with secrets masked."""
-    try:
-        name = Run(run, site.project.state).gate_named(gate)
-    except HeadraceError as error:
-        raise DeniedError(404, str(error)) from None
-    path = _folder(run, site).rows(list(run.gates).index(name))
-    return Response(
-        site.workers.ask(site.fence, kept_page, path, wanted, run.gates[name]), media_type="application/json"
-    )
-
-
-@router.get("/api/runs/{run_id}/profile", **needs("viewer", "read_data"))
-def read_profile(run: TheRun, site: TheSite) -> dict[str, JsonValue]:
-    """What the run's `profile` step found, as in its JSON report."""
-    if not isinstance(found := _folder(run, site).result(), dict):
-        raise DeniedError(404, f"run {run.run_id} has left no profile")
-    return found
 
 
 @router.get("/api/runs/{run_id}/log", **needs("viewer"))

@@ -36,11 +36,13 @@ class Called(Body):
 class Asked(Called):
     flow: str = Field(description="Its file, from the project's folder.", examples=["orders.flow.yaml"])
     text: str | None = Field(default=None, description="In place of what is saved, if anything is.")
+    subflows: dict[str, str] = Field(default={}, description="The same for any of its subflows, by their files.")
 
     def opened(self, **more: Any) -> CalledFlow:
         """A text is by the asker, whose limits the fence still has alone."""
         is_by_stranger = None if self.text is None else fence.is_confined()
-        return CalledFlow(FlowFile(Path(self.flow).absolute(), self.text, is_by_stranger), self.call(**more))
+        inner = [FlowFile(Path(name).absolute(), text, fence.is_confined()) for name, text in self.subflows.items()]
+        return CalledFlow(FlowFile(Path(self.flow).absolute(), self.text, is_by_stranger), self.call(**more), inner)
 
 
 def ready(flow: CalledFlow) -> Plan:

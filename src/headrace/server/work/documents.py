@@ -7,15 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from pydantic import Field, JsonValue
+from pydantic import BaseModel, Field, JsonValue
 
 from headrace.api.document import Document
 from headrace.api.values import node_of
-from headrace.data.errors import Fault, FlowError, HeadraceError, Place, quoted
+from headrace.data.errors import Fault, FlowError, HeadraceError, Place, quoted, shown
 from headrace.flow import fence
 from headrace.flow.awake import AwakeSource
 from headrace.flow.call import Call
-from headrace.flow.documents import read_document
+from headrace.flow.documents import is_json, read_document
 from headrace.flow.drafts import code_settings, draft_service, kind_written
 from headrace.flow.file import FlowFile
 from headrace.flow.nodes import Entries, Items, Node, is_nil, shape
@@ -24,6 +24,7 @@ from headrace.flow.project import Project
 from headrace.flow.timetable import schedule_of
 from headrace.server.answers import MOST_ID, Body, DeniedError
 from headrace.server.work.scrubbing import scrubbed
+from headrace.server.work.trees import MappingTree, Tree, node_from, tree_of
 
 EMPTY_FLOW = "headrace: 1\nsteps: {}\n"
 
@@ -37,6 +38,16 @@ class Edit(Body):
         examples=[["steps", "good", "condition"], ["hops", "a -> b"]],
     )
     value: JsonValue = None
+    tree: Tree = Field(default=None, description="In place of `value`.")
+
+    def node(self, place: Place) -> Node:
+        return node_of(self.value, place) if self.tree is None else node_from(self.tree, place)
+
+
+class Shown(BaseModel):
+    text: str = Field(description="Those who may not edit see a `{secret: NAME}` for any password that it holds.")
+    document: JsonValue = Field(description="The same as JSON, or None if it cannot be read.")
+    tree: Tree = Field(description="The same in a form that loses nothing.")
 
 
 class Glance(NamedTuple):
@@ -46,6 +57,11 @@ class Glance(NamedTuple):
     schedule: Mapping[str, Any] | None = None
     fault: str | None = None
     """Why it cannot be read, or its schedule cannot."""
+    version: str | None = None
+
+
+def empty_flow(path: Path) -> str:
+    return '{\n  "headrace": 1,\n  "steps": {}\n}\n' if is_json(path) else EMPTY_FLOW
 
 
 def glance(path: Path) -> Glance:
@@ -72,16 +88,18 @@ def _schedule(flow: CalledFlow) -> tuple[Mapping[str, Any] | None, str | None]:
     return None, outline.secrets.mask(why)
 
 
-def shown_as(text: str, path: Path, is_whole: bool) -> tuple[str, JsonValue]:
-    """Its text and its content, which is None if it cannot be read. Unless whole, it has no passwords."""
+def shown_as(text: str, path: Path, is_whole: bool) -> Shown:
+    """Unless whole, it has no passwords."""
     if not is_whole:
         try:
             text = scrubbed(text, path)
         except FlowError:
             raise DeniedError(403, "it cannot be read as a flow, so only those who may edit it can see it") from None
     with suppress(FlowError):
-        return text, plain(read_document(text, path, []))
-    return text, None
+        node = read_document(text, path, faults := list[Fault]())
+        # What YAML has dropped or changed would be gone if a tree were written back.
+        return Shown(text=text, document=plain(node), tree=None if faults else tree_of(node))
+    return Shown(text=text, document=None, tree=None)
 
 
 def plain(node: Node) -> JsonValue:
@@ -100,6 +118,12 @@ def plain(node: Node) -> JsonValue:
     return {"true": True, "false": False}.get(node.text, node.text)
 
 
+def redrawn(text: str, path: Path, tree: MappingTree) -> str:
+    document = Document(text.removeprefix("\ufeff"), path)
+    document.put([], node_from(tree, Place(shown(path))))
+    return document.text(path)
+
+
 def edited(text: str, path: Path, edits: Sequence[Edit]) -> str:
     """All other lines stay as they are."""
     document = Document(text.removeprefix("\ufeff"), path)
@@ -108,7 +132,7 @@ def edited(text: str, path: Path, edits: Sequence[Edit]) -> str:
         parent = document.find(above)
         if edit.verb != "remove":
             _check_way(document, edit.way)
-            (document.put if edit.verb == "set" else document.append)(edit.way, node_of(edit.value, Place("value")))
+            (document.put if edit.verb == "set" else document.append)(edit.way, edit.node(Place("value")))
         elif edit.value is not None:
             raise HeadraceError("`remove` takes no value; its `way` names what to remove")
         elif last in document.names(*above):
@@ -138,9 +162,9 @@ def check_savable(text: str, path: Path, may_run_code: bool) -> None:
             raise DeniedError(403, message)
 
 
-def project_shown(text: str, path: Path, is_whole: bool) -> JsonValue:
+def project_shown(text: str, path: Path, is_whole: bool) -> Shown:
     Project.file_from(text, path)
-    return shown_as(text, path, is_whole)[1]
+    return shown_as(text, path, is_whole)
 
 
 def edited_project(text: str, path: Path, edit: Edit) -> str:
@@ -149,7 +173,7 @@ def edited_project(text: str, path: Path, edit: Edit) -> str:
         text = f"{text.rstrip()}\nheadrace: 1\n".lstrip()
     if edit.verb == "set" and edit.way[0] == "services":
         resolver = CalledFlow(FlowFile(path.with_name("new.flow.yaml"), EMPTY_FLOW), Call()).outline().resolver
-        node = node_of(edit.value, place := Place("service", folder=path.parent))
+        node = edit.node(place := Place("service", folder=path.parent))
         faults = draft_service(edit.way[1], node, place, resolver, "", fence.is_confined()).faults
         # A flow, or a parameter set, may define what the project does not.
         if faults := [fault for fault in faults if not fault.message.endswith(") is not defined")]:

@@ -16,13 +16,14 @@ from headrace.flow.plan import Plan
 from headrace.runners.local.runner import RunOptions, run_flow
 from headrace.server.answers import DeniedError
 from headrace.server.work.asking import Asked, ready
-from headrace.server.work.rows import Page, as_json
+from headrace.server.work.rows import AS_TEXT, Page, as_json
 from headrace.store.history import Status
 
 
 class Glimpsed(Asked):
     gate: str = Field(description="STEP[.GATE]")
     limit: int = Field(default=100, ge=1, le=10_000)
+    as_text: bool = Field(default=False, description=AS_TEXT)
     seconds: float = Field(default=20, gt=0, le=45, description="Then it gives the rows that it has so far.")
     given: dict[str, list[dict[str, JsonValue]]] = Field(
         default={}, description="Rows for a STEP[.GATE], whose step then does not run."
@@ -65,6 +66,7 @@ def preview(asked: Glimpsed, may_run_code: bool, scratch: Path) -> bytes:
     return as_json(
         map(flow.secrets.mask_rows, frames),
         asked.limit,
+        asked.as_text,
         Preview,
         total=min(count, asked.limit),
         is_complete=run.status == Status.FINISHED_OK and count <= asked.limit,

@@ -1,12 +1,22 @@
-"""The help as JSON. It loads every step, also those of other packages."""
+"""The help as JSON, with what a form needs. It loads every step, also those of other packages."""
 
 from functools import cache
+from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from headrace.flow.reference import describe_service, describe_step
-from headrace.flow.registry import step_types
-from headrace.flow.service_names import SERVICE_TYPES
+from headrace.flow import reference, shapes
+from headrace.flow.deferred import Deferring
+from headrace.flow.engine import Engine
+from headrace.flow.parameters import Declaration
+from headrace.flow.plan import OnFailure
+from headrace.flow.reader import PASSWORDS
+from headrace.flow.registry import step_class, step_types
+from headrace.flow.service import Service
+from headrace.flow.service_names import SERVICE_TYPES, service_class
+from headrace.flow.settings import Mark, Settings
+from headrace.flow.step import Step
+from headrace.flow.timetable import FlowSchedule
 from headrace.formula import library
 
 
@@ -14,7 +24,27 @@ class _Told(BaseModel):
     model_config = ConfigDict(from_attributes=True)
 
 
-class SettingHelp(_Told):
+class Shape(BaseModel):
+    kind: shapes.Kind
+    options: list[str] = Field(description="A choice's words, the names of types, or the types of service.")
+    members: list["Shape"] = Field(description="Of a list's items, or a mapping's values.")
+    settings: list["SettingHelp"] = Field(description="A record's.")
+    shorthand: str | None = Field(description="The setting of a record that a single value stands for.")
+    sees_row: bool = Field(description="Whether a formula here has `in.`.")
+
+    @classmethod
+    def of(cls, shape: shapes.Shape, is_deferred: bool) -> Self:
+        return cls(
+            kind=shape.kind,
+            options=list(shape.options),
+            members=[cls.of(member, is_deferred) for member in shape.members],
+            settings=_settings(shape.model) if shape.model else [],
+            shorthand=shape.model.shorthand if shape.model else None,
+            sees_row=shape.sees_row or is_deferred,
+        )
+
+
+class SettingHelp(BaseModel):
     name: str
     type: str
     required: bool
@@ -23,9 +53,14 @@ class SettingHelp(_Told):
     examples: list[str]
     is_common: bool
     runs_code: bool = Field(description="Whether a step that has it needs the grant `run_code`.")
+    shapes: list[Shape] = Field(description="The forms that its value may take.")
+    is_password: bool
+    names_parts: bool = Field(description="Whether it names flows, scripts or SQL.")
+    names_gates: bool = Field(description="Whether its keys, or its items, are output gates.")
+    has_results: bool = Field(description="Whether its formulas see the earlier ones as `results.`.")
 
 
-class ServiceHelp(_Told):
+class ServiceHelp(BaseModel):
     type: str
     summary: str
     settings: list[SettingHelp]
@@ -33,10 +68,13 @@ class ServiceHelp(_Told):
 
 class StepHelp(ServiceHelp):
     group: str
+    icon: str = Field(description="The name of one of the Tabler icons.")
     inputs: list[str]
     outputs: list[str]
     more_inputs: str
     more_outputs: str
+    shown_first: list[str] = Field(description="If any, the only settings to show at once, but for required ones.")
+    has_open_inputs: bool
 
 
 class Example(_Told):
@@ -52,14 +90,58 @@ class FunctionHelp(_Told):
     examples: list[Example]
 
 
+class _FlowSettings(Settings):
+    """The keys of a flow's file that have a form."""
+
+    name: str = Field(default="", description="What people call it.")
+    description: str = Field(default="", description="A note for whoever reads the flow.")
+    parameters: dict[str, Declaration] | None = Field(
+        default=None,
+        description="Values that a run may change. A setting has one as `$(NAME)`, a formula as `params.NAME`.",
+    )
+    schedule: FlowSchedule | None = Field(default=None, description="When the server runs it.")
+    on_failure: OnFailure | None = Field(default=None, description="A flow to run with the error, if this one fails.")
+    engine: Engine | None = Field(default=None, description="How much of the machine a run may use.")
+
+
+def _settings(model: type[Settings], base: type[Settings] = Settings) -> list[SettingHelp]:
+    def told(about: reference.SettingHelp) -> SettingHelp:
+        field = model.by_name()[about.name]
+        is_deferred = issubclass(model, Deferring) and about.name not in model.same_for_all_rows
+        return SettingHelp(
+            **about._asdict(),
+            shapes=[Shape.of(shape, is_deferred) for shape in reference.field_shapes(field)],
+            is_password=about.name.endswith(PASSWORDS),
+            names_parts=Mark.PART in field.metadata,
+            names_gates=Mark.GATES in field.metadata,
+            has_results=about.type == "mapping of formula" and Mark.CONDITIONS not in field.metadata,
+        )
+
+    return list(map(told, reference.settings_of(model, base)))
+
+
 @cache
 def steps() -> list[StepHelp]:
-    return [StepHelp.model_validate(describe_step(name)) for name in step_types()]
+    def told(name: str, kind: type[Step]) -> StepHelp:
+        own = {key: getattr(kind, key) for key in ("icon", "shown_first", "has_open_inputs")}
+        return StepHelp.model_validate(
+            reference.describe_step(name)._asdict() | own | {"settings": _settings(kind, Step)}
+        )
+
+    return [told(name, kind) for name in step_types() if (kind := step_class(name))]
 
 
 @cache
 def services() -> list[ServiceHelp]:
-    return [ServiceHelp.model_validate(describe_service(name)) for name in SERVICE_TYPES]
+    kinds = {name: service_class(name) for name in SERVICE_TYPES}
+    return [
+        ServiceHelp(type=name, summary=reference.summary_of(kind), settings=_settings(kind, Service))
+        for name, kind in kinds.items()
+    ]
+
+
+def flow_settings() -> list[SettingHelp]:
+    return _settings(_FlowSettings)
 
 
 @cache

@@ -1,6 +1,6 @@
 """Rows as a page of JSON, in which no number has passed through a double."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,14 +9,18 @@ import polars as pl
 from pydantic import BaseModel, Field, JsonValue
 
 from headrace.data.errors import HeadraceError, quoted, suggest
-from headrace.data.frames import columns, repeated
+from headrace.data.frames import columns, frame_of, repeated
 from headrace.data.text import json_lines, texts
 from headrace.data.types import BOOLEAN, NIL
 from headrace.server.answers import MOST_ID
 from headrace.server.work.checking import Column, columns_of
+from headrace.spill.pile import joined, size_of
 from headrace.store.frame_file import count_rows, read_frames
 
+AS_TEXT = "Whether each value is to be text, for readers of JSON that would round a long."
+
 _MOST_BYTES = 32 * 10**6
+_MOST_AT_ONCE = 10**9
 
 
 class Page(BaseModel):
@@ -32,21 +36,29 @@ class KeptPage(Page):
 class Wanted(BaseModel):
     offset: int = Field(default=0, ge=0, le=MOST_ID)
     limit: int = Field(default=100, ge=1, le=10_000)
+    as_text: bool = Field(default=False, description=AS_TEXT)
 
 
-class Sifted(Wanted):
+class Sifting(BaseModel):
     sort: str | None = Field(default=None, description="A field. Nil comes last.")
     descending: bool = False
     search: str = Field(default="", max_length=1000, description="Text that any field has, in any letter case.")
 
 
-def as_json(frames: Iterable[pl.DataFrame], limit: int, kind: type[Page] = Page, **more: Any) -> bytes:
+class Sifted(Wanted, Sifting):
+    pass
+
+
+def as_json(frames: Iterable[pl.DataFrame], limit: int, as_text: bool, kind: type[Page] = Page, **more: Any) -> bytes:
     """`more` is what the page has beside its fields and rows."""
     schema: dict[str, pl.DataType] = {}
     lines, room = list[str](), _MOST_BYTES
     for frame in frames:
         schema |= {name: dtype for name, dtype in frame.schema.items() if schema.get(name, NIL) == NIL}
-        own = json_lines(frame.head(limit - len(lines)))
+        frame = frame.head(limit - len(lines))
+        if as_text:
+            frame = frame_of({name: texts(values) for name, values in columns(frame).items()}, frame.height)
+        own = json_lines(frame)
         sizes = own.str.len_bytes().cast(pl.Int64)
         lines += own.filter(sizes.cum_sum() <= room).to_list()
         if (room := room - int(sizes.sum())) < 0 and not lines:
@@ -64,7 +76,7 @@ def skipped(frames: Iterable[pl.DataFrame], count: int) -> Iterator[pl.DataFrame
 
 
 def kept_page(path: Path, wanted: Sifted, passed: int) -> bytes:
-    page = partial(as_json, limit=wanted.limit, kind=KeptPage, passed=passed)
+    page = partial(as_json, limit=wanted.limit, as_text=wanted.as_text, kind=KeptPage, passed=passed)
     if not path.exists():
         return page((), total=0)
     if wanted.sort is None and not wanted.search:
@@ -78,25 +90,61 @@ def kept_page(path: Path, wanted: Sifted, passed: int) -> bytes:
     return page((rows[rank] for rank in sorted(rows)), total=total)
 
 
+def sifted(path: Path, wanted: Sifting) -> pl.DataFrame:
+    """All at once."""
+    frames, size = [], 0
+    for frame in read_frames(path) if path.exists() else ():
+        frames.append(frame.filter(_found(frame, wanted.search)))
+        if (size := size + size_of(frames[-1])) > _MOST_AT_ONCE:
+            raise HeadraceError("these rows take over 1 GB\nAdd a step to the flow that writes or profiles them.")
+    if not frames:
+        raise HeadraceError("no rows were kept at this gate")
+    try:
+        whole = joined(frames)
+    except pl.exceptions.PolarsError:
+        raise HeadraceError("these rows have a field with values of unlike types") from None
+    if wanted.sort is None:
+        return whole
+    _check_field(wanted.sort, whole.columns)
+    return whole[_in_order(_keys(whole, wanted), wanted)["row"]]
+
+
+def _found(frame: pl.DataFrame, search: str) -> pl.Series:
+    is_found = repeated(not search, BOOLEAN, frame.height)
+    for values in columns(frame).values() if search else ():
+        is_found |= texts(values).str.to_lowercase().str.contains(search.lower(), literal=True)
+    return is_found
+
+
+def _keys(frame: pl.DataFrame, wanted: Sifting) -> pl.DataFrame:
+    key = columns(frame).get(wanted.sort or "", repeated(None, NIL, frame.height))
+    return pl.DataFrame({"key": texts(key) if key.dtype.is_nested() else key}).with_row_index("row")
+
+
+def _in_order(keys: pl.DataFrame, wanted: Sifting) -> pl.DataFrame:
+    if keys["key"].dtype == NIL:
+        return keys
+    return keys.sort("key", descending=wanted.descending, nulls_last=True, maintain_order=True)
+
+
+def _check_field(name: str | None, names: Collection[str]) -> None:
+    if name is not None and names and name not in names:
+        raise HeadraceError(f"there is no field {quoted(name)}\n{suggest(name, names)}")
+
+
 def _places(path: Path, wanted: Sifted) -> tuple[pl.DataFrame, int]:
-    """The frame and the row of each that is on the page. Only the keys up to the page's end are ever held."""
+    """The frame and the row of each that is on the page. Few keys past the page's end are ever held."""
     best, total, names = pl.DataFrame(), 0, dict[str, None]()
     for number, frame in enumerate(read_frames(path)):
-        fields, is_found = columns(frame), repeated(not wanted.search, BOOLEAN, frame.height)
-        names |= dict.fromkeys(fields)
-        for values in fields.values() if wanted.search else ():
-            is_found |= texts(values).str.to_lowercase().str.contains(wanted.search.lower(), literal=True)
-        key = fields.get(wanted.sort or "", repeated(None, NIL, frame.height))
-        own = pl.DataFrame({"key": texts(key) if key.dtype.is_nested() else key}).with_row_index("row")
-        own = own.with_columns(frame=number).filter(is_found)
+        names |= dict.fromkeys(frame.columns)
+        own = _keys(frame, wanted).with_columns(frame=number).filter(_found(frame, wanted.search))
         total += own.height
         try:
             best = pl.concat([best, own], how="diagonal_relaxed")
         except pl.exceptions.PolarsError:
             raise HeadraceError(f"the field {quoted(str(wanted.sort))} has values that cannot be compared") from None
-        if best["key"].dtype != NIL:
-            best = best.sort("key", descending=wanted.descending, nulls_last=True, maintain_order=True)
-        best = best.head(min(total, wanted.offset + wanted.limit))
-    if wanted.sort is not None and names and wanted.sort not in names:
-        raise HeadraceError(f"there is no field {quoted(wanted.sort)}\n{suggest(wanted.sort, names)}")
-    return best.slice(min(wanted.offset, best.height)), total
+        if best.height > 2 * (end := wanted.offset + wanted.limit):
+            best = _in_order(best, wanted).head(end)
+    _check_field(wanted.sort, names)
+    best = _in_order(best, wanted) if best.width else best
+    return best.slice(min(wanted.offset, best.height), wanted.limit), total

@@ -20,7 +20,7 @@ class Tried(Asked):
     service: str
 
 
-class Listed(Tried):
+class TablesAsked(Tried):
     schema_name: str | None = Field(default=None, description="Unless set, the usual one.")
 
 
@@ -43,7 +43,7 @@ def try_out(asked: Tried) -> Outcome:
         return Outcome(works=False, message=str(error))
 
 
-def tables(asked: Listed) -> list[Table]:
+def tables(asked: TablesAsked) -> list[Table]:
     with _opened(asked) as (service, services):
         if not isinstance(service, Database):
             raise HeadraceError(f"the service {asked.service} is not a database")

@@ -73,7 +73,8 @@ def all_waiting(projects: Sequence[Path]) -> dict[str, tuple[bool, list[Queue]]]
 def waiting_rows(path: Path, queue: str, wanted: Wanted) -> bytes:
     names = (flow := _kept(path)).queues_named(queue)
     total = sum(each.rows for each in flow.waiting() if each.queue in names)
-    return as_json(skipped(chain.from_iterable(map(flow.rows, names)), wanted.offset), wanted.limit, total=total)
+    frames = skipped(chain.from_iterable(map(flow.rows, names)), wanted.offset)
+    return as_json(frames, wanted.limit, wanted.as_text, total=total)
 
 
 def change_queue(path: Path, verb: Verb, queue: str, target: str | None) -> Changed:

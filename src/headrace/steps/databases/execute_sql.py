@@ -26,6 +26,8 @@ _ROWS_AT_ONCE = 20_000
 class ExecuteSql(Adding, SqlStep, CallingStep):
     """Run a statement or a script: once, or once for each input row. It adds `row_count`, the rows that it changed."""
 
+    icon = "database-cog"
+    shown_first = ("sql", "bind")
     acts = True
 
     transaction: bool = Field(

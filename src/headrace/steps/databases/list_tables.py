@@ -19,6 +19,7 @@ _FIELDS = dict.fromkeys(("schema", "name", "kind"), STRING)
 class ListTables(DatabaseStep, Source):
     """Give the `schema`, `name` and `kind` (`table` or `view`) of each table, in the order of their names."""
 
+    icon = "list-details"
     inputs = ()
     can_fail = False
 

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 class Lookup(Finding, CallingStep):
     """Add to each row the columns of the table's row that has its keys. It asks for many keys at once."""
 
+    icon = "database-search"
+    shown_first = ("fields", "if_none")
+
     table: str = Field(min_length=1, description="A table or a view.")
     schema_: str | None = Field(default=None, alias="schema", description="The table's, if not the usual one.")
     keys: list[str] | dict[str, str] = Field(

@@ -35,6 +35,9 @@ if TYPE_CHECKING:
 class ReadSql(Following, SqlStep):
     """Give the rows of a query or a table. With an input, it asks once for each row, and keeps that row's fields."""
 
+    icon = "database-export"
+    shown_first = ("table", "sql", "bind")
+
     table: str | None = Field(
         default=None, min_length=1, description="Or a table or a view to read whole, in the order of its primary key."
     )

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 class WriteTable(DatabaseStep, Sink[bytes | None]):
     """Write rows to a table, in the phase's transaction. A row that does not fit, or is refused, leaves by `error`."""
 
+    icon = "database-import"
+    shown_first = ("mode", "keys")
+
     table: str = Field(
         min_length=1, description="Fields meet its columns by name, ignoring case, underscores and spaces."
     )

@@ -15,6 +15,7 @@ from headrace.steps.enrichment.get_metro import GetMetro
 class ExitMetro(OnLine, Source):
     """Give the rows that are left on a metro line: at the end of its phase or, under `start`, after a time."""
 
+    icon = "door-exit"
     inputs = ()
     can_fail = False
     turn = 1

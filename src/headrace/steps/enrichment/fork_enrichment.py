@@ -11,6 +11,7 @@ from headrace.steps.enrichment._keys import ENRICHMENT_ID
 class ForkEnrichment(OrderedStep):
     """Send each row by both gates, with an `enrichment_id` by which `join_enrichment` pairs the two again."""
 
+    icon = "git-fork"
     outputs = ("original", "enrichment")
     can_fail = False
     lasting = ("seen",)

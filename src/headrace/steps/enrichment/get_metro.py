@@ -13,6 +13,8 @@ from headrace.steps.enrichment._metro import ByKey
 class GetMetro(ByKey):
     """Take the row that is parked under each row's key, once. Its fields are added, and win."""
 
+    icon = "package-export"
+
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:
         keyed(self.key, Batch.empty(inputs["in"]), context)
         return {}

@@ -24,6 +24,7 @@ from headrace.steps.rows._keyed import common_types, filled
 class JoinEnrichment(WholeInputStep):
     """Bring the halves that `fork_enrichment` made together again. Several enrichment rows give a row each."""
 
+    icon = "git-merge"
     inputs = SIDES
     needs_all_inputs = False
 

@@ -25,6 +25,8 @@ _USUAL_AGE_OF_BINS, _USUAL_AGE_OF_FRAGMENTS = 60, 600
 class MergeContent(OrderedStep):
     """Gather rows into bins, or put fragments back together, and give one row for each."""
 
+    icon = "stack-2"
+    shown_first = ("by", "max_rows", "max_age", "merge")
     mixes_parcels = True
 
     by: list[str] = Field(default_factory=list, description="Only rows that agree in these fields share a bin.")

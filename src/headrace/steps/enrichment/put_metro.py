@@ -12,6 +12,7 @@ from headrace.steps.enrichment._metro import ByKey
 class PutMetro(ByKey):
     """Park a copy of each row on a metro line, and pass the row on. A key that is parked already makes an error row."""
 
+    icon = "package-import"
     turn = -1
 
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:

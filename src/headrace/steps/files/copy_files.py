@@ -4,4 +4,5 @@ from headrace.steps.files._transfer import Transfer
 class CopyFiles(Transfer):
     """Copy each row's file, and pass the row on. The copies appear when the phase succeeds."""
 
+    icon = "copy"
     is_move = False

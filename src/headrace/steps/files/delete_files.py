@@ -7,6 +7,7 @@ from headrace.steps.files._transfer import FileAction, Numbers
 class DeleteFiles(FileAction):
     """Delete each row's file when the phase succeeds, and pass the row on."""
 
+    icon = "trash"
     goes_last = destroys = True
 
     def order(self, path: Path, to: str, files: Files, numbers: Numbers) -> None:

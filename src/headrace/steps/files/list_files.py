@@ -18,6 +18,7 @@ from headrace.steps.files._listing import FIELDS, files_of, rows_of, top_folder,
 class ListFiles(FedSource):
     """Give the `path`, `name`, `size` and `modified` of each file that matches, in name order."""
 
+    icon = "folder-search"
     can_fail = False
 
     path: RowPlace = Field(

@@ -43,6 +43,9 @@ class _Own(WholeInputStep):
 class Parse(_FormatSettings, Adding, _Own):
     """Turn each record of a document in a field into a row, with the input's other fields."""
 
+    icon = "code-dots"
+    shown_first = ("field", "fields")
+
     @model_validator(mode="after")
     def _suits_the_format(self) -> Self:
         self._reader()

@@ -4,3 +4,6 @@ from headrace.steps.files._reader import FileReader
 
 class ReadCsv(CsvReader, FileReader):
     """Read delimited text. A record that cannot be read leaves by `error`, with its line and its text."""
+
+    icon = "file-type-csv"
+    shown_first = ("fields",)

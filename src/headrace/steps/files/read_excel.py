@@ -4,3 +4,6 @@ from headrace.steps.files._reader import FileReader
 
 class ReadExcel(ExcelReader, FileReader):
     """Read a sheet of an xlsx, xlsb, xls or ods workbook. A row with an error in a cell leaves by `error`."""
+
+    icon = "file-spreadsheet"
+    shown_first = ("sheet", "fields")

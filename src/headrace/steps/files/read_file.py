@@ -18,6 +18,9 @@ MOST_BYTES = 2**30
 class ReadFile(FileReader):
     """Read each file whole, as one row with the field `content`."""
 
+    icon = "file-text"
+    shown_first = ("binary",)
+
     binary: bool = Field(
         default=False, description="Give the file's bytes as they are, compressed or not, instead of its text."
     )

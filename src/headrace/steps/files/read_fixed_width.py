@@ -4,3 +4,6 @@ from headrace.steps.files._reader import FileReader
 
 class ReadFixedWidth(FixedWidthReader, FileReader):
     """Read text in which each field has its place on the line."""
+
+    icon = "file-type-txt"
+    shown_first = ("fields",)

@@ -4,3 +4,6 @@ from headrace.steps.files._reader import FileReader
 
 class ReadJson(JsonReader, FileReader):
     """Read JSON or JSON Lines. Each object is a row, and what is nested in it becomes lists and dicts."""
+
+    icon = "json"
+    shown_first = ("fields",)

@@ -40,6 +40,9 @@ class _Own(WholeInputStep):
 class Serialize(_FormatSettings, _Own):
     """Turn the rows into one row that holds them as a document, such as the body of a request."""
 
+    icon = "file-code"
+    shown_first = ("by", "into")
+
     @model_validator(mode="after")
     def _suits_the_format(self) -> Self:
         if self.into in self.by:

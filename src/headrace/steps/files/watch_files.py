@@ -34,6 +34,7 @@ _REST_PER_LOOK = 100
 class WatchFiles(AwakeSource):
     """Give the `path`, `name`, `size` and `modified` of each new or changed file, once it has stopped growing."""
 
+    icon = "eye"
     instead = "`list_files` with `only_new` gives the files that are new since the last run."
 
     path: RowPlace = Field(description="A pattern with `*`, `?` or `**`, a folder, or a file.", examples=["./in/*.csv"])

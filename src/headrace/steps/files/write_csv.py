@@ -11,6 +11,8 @@ from headrace.steps.files._writer import FileWriter
 class WriteCsv(CsvWriter, FileWriter):
     """Write rows as UTF-8 delimited text, and pass them on. The file changes only if the phase succeeds."""
 
+    icon = "file-type-csv"
+
     @model_validator(mode="before")
     @classmethod
     def _has_tabs_by_name(cls, settings: dict[str, Any]) -> dict[str, Any]:

@@ -16,6 +16,8 @@ from headrace.steps.files._writer import FileWriter, Gathering
 class WriteExcel(ExcelWriter, FileWriter):
     """Write rows as a sheet of an xlsx workbook, and pass them on. Writers of one phase may share the workbook."""
 
+    icon = "file-spreadsheet"
+
     def files(self) -> dict[Path, str | None]:
         return dict.fromkeys(super().files(), self.sheet.casefold())
 

@@ -17,6 +17,8 @@ from headrace.steps.files._writer import FileWriter, Gathering
 class WriteFile(FileWriter):
     """Write each row's `content` as a whole file, and pass the row on. Text is written as UTF-8."""
 
+    icon = "file-pencil"
+
     field: str = Field(default="content", description="The field that holds the text or the bytes.")
 
     def objection(self, schema: Schema) -> str | None:

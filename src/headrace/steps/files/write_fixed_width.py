@@ -4,3 +4,5 @@ from headrace.steps.files._writer import FileWriter
 
 class WriteFixedWidth(FixedWidthWriter, FileWriter):
     """Write rows as lines on which each field has its width, and pass them on."""
+
+    icon = "file-type-txt"

@@ -4,3 +4,5 @@ from headrace.steps.files._writer import FileWriter
 
 class WriteJson(JsonWriter, FileWriter):
     """Write rows as a JSON array or as JSON Lines, and pass them on."""
+
+    icon = "json"

@@ -4,3 +4,5 @@ from headrace.steps.files._writer import FileWriter
 
 class WriteParquet(ParquetWriter, FileWriter):
     """Write rows as Parquet, and pass them on."""
+
+    icon = "file-database"

@@ -24,6 +24,7 @@ class Barrier(PartlyFedStep):
     unless enough have succeeded.
     """
 
+    icon = "barrier-block"
     inputs = ("in", "failed")
 
     require: Literal["all", "any"] = Field(default="all", description="How many must have succeeded.")

@@ -13,6 +13,7 @@ from headrace.flow.step import Grain, OrderedStep, Outputs, Schemas, State
 class Fail(OrderedStep):
     """Fail the run at the first row that arrives."""
 
+    icon = "alert-octagon"
     outputs = ()
     can_fail = False
 

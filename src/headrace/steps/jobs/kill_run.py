@@ -16,6 +16,9 @@ _LONGEST_WAIT = 30
 class KillRun(Finding):
     """End a run of this project, or all those of a group, with whatever they started. It gives a row for each."""
 
+    icon = "player-stop"
+    shown_first = ("run_id", "group")
+
     run_id: int | None = Field(default=None, description="The run.", examples=["{formula: in.run_id}"])
     group: str | None = Field(
         default=None, min_length=1, description="Or the jobs that have this `group`. With none running, `run` is nil."

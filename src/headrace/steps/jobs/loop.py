@@ -22,6 +22,8 @@ class Loop(OfListedFlows):
     how many there have been as `loop.count`.
     """
 
+    icon = "repeat"
+    shown_first = ("parameters", "while", "until")
     spaces = ("run", "gates", "loop")
     same_for_all_rows = OfListedFlows.same_for_all_rows | {"while", "until"}
 

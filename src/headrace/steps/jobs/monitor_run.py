@@ -15,6 +15,9 @@ _TICK = 0.02
 class MonitorRun(Finding):
     """Wait for a run of this project to end. The row of one that failed leaves by `error`."""
 
+    icon = "heart-rate-monitor"
+    shown_first = ("wait",)
+
     run_id: int = Field(description="The run.", examples=["{formula: in.run_id}"])
     wait: bool = Field(default=True, description="If false, a run that is still going leaves by `out` as `RUNNING`.")
     timeout: Duration | None = Field(

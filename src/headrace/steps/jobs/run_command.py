@@ -27,6 +27,8 @@ _MOST_QUOTED = 300
 class RunCommand(Adding, RowByRow):
     """Run a program, with no shell: once, or once for each input row. It adds `stdout`, `stderr` and `exit_code`."""
 
+    icon = "terminal-2"
+    shown_first = ("stdin", "timeout")
     has_jobs = True
 
     command: Annotated[list[str], Mark.CODE, Mark.PART] = Field(

@@ -26,6 +26,8 @@ class RunProfile(OfFlows, Starting):
     `info.rejected_record_count` and `results.FIELD.METRIC`.
     """
 
+    icon = "report-analytics"
+    shown_first = ("source", "parameters")
     spaces = ("run", "gates", "info", "results")
 
     job: Annotated[Path, Mark.PART] = Field(

@@ -15,6 +15,9 @@ from headrace.steps.jobs._starting import Starting, given
 class RunScript(Starting):
     """Run Python scripts, or a class, in a process of their own: once, or once for each input row."""
 
+    icon = "script"
+    shown_first = ("script", "parameters")
+
     script: Annotated[list[Path], Mark.CODE, Mark.PART] = Field(
         default_factory=list, description="A `.py` file, or several, which are run in turn.", examples=["./load.py"]
     )

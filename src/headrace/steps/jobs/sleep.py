@@ -9,6 +9,8 @@ from headrace.steps.jobs._row_by_row import RowByRow, Task, pause
 class Sleep(RowByRow):
     """Wait before passing each row on, or once if there is no input."""
 
+    icon = "zzz"
+
     duration: Duration = Field(description="How long.", examples=["30s", "{formula: in.delay}"])
 
     def handle(self, row: Batch, context: Context) -> Task:

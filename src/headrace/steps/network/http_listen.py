@@ -17,6 +17,9 @@ from headrace.services.http.auth import Token
 class HttpListen(AwakeSource):
     """Give the `body` and the `headers` of each POST or PUT request. It answers 202 once the row is on disk."""
 
+    icon = "webhook"
+    shown_first = ("path", "token")
+
     port: int = Field(ge=1, le=65535, description="Each listener needs its own.")
     path: str = Field(
         default="/", pattern=r"^(?:/|\$\()[^?#]*$", description="Any other gets 404.", examples=["/events"]

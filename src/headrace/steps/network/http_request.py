@@ -32,6 +32,8 @@ _ROWS_AT_ONCE = 10_000
 class HttpRequest(Adding, CallingStep):
     """Send a request: once, or once for each input row. It adds `status` and `body`, and gives a row for each page."""
 
+    icon = "world"
+    shown_first = ("method", "query", "headers", "body", "auth")
     acts = True
 
     url: str | Formula = Field(

@@ -22,6 +22,8 @@ from headrace.steps.network._values import RowValues, Texts
 class SendMail(CallingStep):
     """Send a message: once, or once for each input row. If the server refuses one recipient, nobody gets it."""
 
+    icon = "mail"
+    shown_first = ("body", "attachments")
     acts = True
 
     smtp: Smtp = Field(description="The name of an `smtp` service.", examples=["mail"])

@@ -9,6 +9,8 @@ from headrace.flow.step import BatchStep, Outputs, Schemas
 class Calculate(BatchStep):
     """Add or replace fields with the results of formulas."""
 
+    icon = "calculator"
+
     fields: dict[str, Formula] = Field(
         description="Name to formula. New fields go last, and a known name is replaced in place. "
         "`results.NAME` is an earlier formula's result.",

@@ -28,6 +28,7 @@ class Diff(WholeInputStep):
     A row whose key came before on the same side is an error row.
     """
 
+    icon = "git-compare"
     inputs = ("old", "new")
     outputs = ("added", "changed", "removed", "same")
 

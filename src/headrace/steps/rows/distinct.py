@@ -12,6 +12,7 @@ from headrace.spill.spool import Held
 class Distinct(WholeInputStep):
     """Keep one row for each value of some fields, and send the others to `duplicates`."""
 
+    icon = "fingerprint"
     outputs = ("out", "duplicates")
     can_fail = False
 

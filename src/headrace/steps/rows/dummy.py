@@ -6,6 +6,7 @@ from headrace.flow.step import BatchStep, Outputs
 class Dummy(BatchStep):
     """Pass rows on: a place to unite hops, or to count and look at rows."""
 
+    icon = "circle-dashed"
     can_fail = False
 
     def reads(self, gate: str) -> tuple[()]:

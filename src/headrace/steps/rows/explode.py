@@ -15,6 +15,8 @@ from headrace.flow.step import BatchStep, Outputs
 class Explode(BatchStep):
     """Give a row for each item of a list, with the item in the list's place."""
 
+    icon = "arrows-maximize"
+
     field: str = Field(description="The field that holds the list.", examples=["tags"])
     into: str | None = Field(default=None, min_length=1, description="The item's name, if not the list's.")
     index_field: str | None = Field(default=None, min_length=1, description="A field to add, with its index from 0.")

@@ -9,6 +9,7 @@ from headrace.flow.step import BatchStep, Outputs
 class Filter(BatchStep):
     """Send each row to `true` or `false`."""
 
+    icon = "filter"
     outputs = ("true", "false")
 
     condition: Formula = Field(description="Rows for which this is nil go to `false`.", examples=["in.score >= 50"])

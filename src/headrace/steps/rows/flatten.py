@@ -15,6 +15,7 @@ from headrace.flow.step import BatchStep, Outputs
 class Flatten(BatchStep):
     """Put the members of dicts in their place as fields: `address` becomes `address_street` and `address_city`."""
 
+    icon = "layers-subtract"
     can_fail = False
 
     fields: list[str] | None = Field(

@@ -16,6 +16,8 @@ _ROWS_TO_MEASURE = 100
 class Generate(Source):
     """Make a number of rows from formulas."""
 
+    icon = "wand"
+
     count: int = Field(default=1, ge=0, le=10**18, description="How many rows.")
     fields: dict[str, Formula] = Field(
         default_factory=dict,

@@ -15,6 +15,8 @@ from headrace.steps.rows._aggregating import Aggregating, arguments
 class Group(Aggregating):
     """Give a row for each group, in order of first appearance, with its aggregates. Nil is a group."""
 
+    icon = "sum"
+
     def check(self, context: Context) -> None:
         super().check(context)
         if not (self.by or self.aggregates):

@@ -20,6 +20,8 @@ class _Fields(Step):
 class Input(_Fields, Entrance):
     """Give the rows that this flow is handed: by a `subflow` step's gate of this name, by a test, or from Python."""
 
+    icon = "login-2"
+
     def placed(self, gates: tuple[str, ...]) -> Step:
         return self.as_kind(_Fed) if gates else self
 

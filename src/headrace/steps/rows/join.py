@@ -24,6 +24,7 @@ class Join(WholeInputStep):
     ones that match nothing and are left out, to `unmatched_right`.
     """
 
+    icon = "arrows-join"
     inputs = ("left", "right")
     outputs = ("out", "unmatched", "unmatched_right")
     can_fail = False

@@ -9,6 +9,7 @@ from headrace.flow.step import OrderedStep, Outputs, State
 class Limit(OrderedStep):
     """Pass the first rows on, and send the others to `rest`. A source that nothing else needs then stops early."""
 
+    icon = "cut"
     outputs = ("out", "rest")
     can_fail = False
 

@@ -16,6 +16,8 @@ _MESSAGE = ""
 class Log(OrderedStep):
     """Write a line to the run's log for each row, and pass the row on."""
 
+    icon = "notes"
+
     message: str | Formula = Field(
         default="",
         description="What each line starts with. As `{formula: ...}`, it sees the row.",

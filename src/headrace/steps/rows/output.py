@@ -4,3 +4,5 @@ from headrace.steps.rows.dummy import Dummy
 
 class Output(Dummy, Exit):
     """Hand rows out of this flow: by a `subflow` step's gate of this name, or to the Python program that runs it."""
+
+    icon = "logout"

@@ -27,6 +27,8 @@ MOST_VALUES = 2000
 class Pivot(Aggregating):
     """Give a row for each group, with a new field for each value of one field."""
 
+    icon = "table-column"
+
     field: str = Field(description="The field whose values name the new ones.", examples=["month"])
     values: list[str] | None = Field(
         default=None,

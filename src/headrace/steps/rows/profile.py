@@ -35,6 +35,8 @@ _Metrics = list[Annotated[str, AfterValidator(_metric)]]
 class Profile(PartlyFedStep):
     """Measure every field of all the rows exactly, say what looks wrong, and give a row for each field."""
 
+    icon = "chart-histogram"
+    shown_first = ("fields", "report")
     inputs = ("in", "rejected")
     can_fail = False
 

@@ -20,6 +20,7 @@ from headrace.steps.rows._script import Script
 class Python(Step):
     """Give what a function `transform(rows, context)` makes of the rows, as Polars frames."""
 
+    icon = "brand-python"
     more_outputs = "any in `gates`"
     can_fail = False
 
@@ -32,7 +33,7 @@ class Python(Step):
         description="`whole` calls it once, with all the rows, which must fit in `memory`. `batch` calls it for "
         "each batch in turn, which takes any number of rows but suits only work on each row alone.",
     )
-    gates: list[str] = Field(
+    gates: Annotated[list[str], Mark.GATES] = Field(
         default_factory=list,
         description="More output gates. The function then returns a dict of gate name to frame.",
         examples=["[rejected]"],

@@ -1,19 +1,22 @@
+from typing import Annotated
+
 from pydantic import Field, field_validator
 
 from headrace.data.batch import Batch, unite
 from headrace.flow.context import Context
 from headrace.flow.graph import check_gate_names
-from headrace.flow.settings import Formula
+from headrace.flow.settings import Formula, Mark
 from headrace.flow.step import BatchStep, Outputs
 
 
 class Route(BatchStep):
     """Send each row to the first gate whose condition holds, or else to `other`."""
 
+    icon = "arrows-split"
     outputs = ("other",)
     more_outputs = "one for each route"
 
-    routes: dict[str, Formula] = Field(
+    routes: Annotated[dict[str, Formula], Mark.GATES, Mark.CONDITIONS] = Field(
         min_length=1,
         description="Gate name to condition. A row is not tested against those after the one that holds.",
         examples=["{great: in.score >= 90, good: in.score >= 60}"],

@@ -13,6 +13,7 @@ from headrace.flow.step import Source
 class Rows(Source):
     """Give rows that are written in the flow."""
 
+    icon = "table"
     can_fail = False
 
     rows: list[dict[str, Cell]] = Field(

@@ -18,6 +18,7 @@ _AT_ONCE = 2**20
 class Sample(Step):
     """Pass on rows chosen at random, in their order, and send the others to `rest`."""
 
+    icon = "dice-3"
     outputs = ("out", "rest")
     can_fail = False
 

@@ -10,6 +10,7 @@ from headrace.flow.step import BatchStep, Outputs, Schemas
 class Select(BatchStep):
     """Keep, order, drop and rename fields. Every setting uses the names that the fields arrive with."""
 
+    icon = "columns-3"
     can_fail = False
 
     fields: list[str] | None = Field(

@@ -13,6 +13,7 @@ _MOST = 2**63 - 1
 class Sequence(OrderedStep):
     """Number the rows. To number them within groups, use `window`."""
 
+    icon = "list-numbers"
     can_fail = False
     lasting = ("seen",)
 

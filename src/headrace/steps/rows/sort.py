@@ -13,6 +13,7 @@ from headrace.steps.rows._orders import ordered_fields, orders_in
 class Sort(WholeInputStep):
     """Put the rows in order. Those that tie keep the order that they came in."""
 
+    icon = "sort-ascending"
     can_fail = False
     moves_rows = True
 

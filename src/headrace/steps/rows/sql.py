@@ -24,6 +24,7 @@ _NO_FIELD = "(no fields)"
 class Sql(WholeInputStep):
     """Give the result of a query over the inputs, in DuckDB's dialect. It can reach no file and no network."""
 
+    icon = "sql"
     has_open_inputs = True
     more_inputs = "any that hops name"
     can_fail = False

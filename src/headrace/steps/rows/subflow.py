@@ -4,5 +4,6 @@ from headrace.flow.nesting import Inclusion
 class Subflow(Inclusion):
     """Run another flow as one step. Its inner steps are counted too, as `STEP/INNER`."""
 
+    icon = "sitemap"
     more_inputs = "one for each `input` step of the flow"
     more_outputs = "one for each `output` step of the flow"

@@ -16,6 +16,8 @@ from headrace.flow.step import BatchStep, Outputs
 class Unpivot(BatchStep):
     """Turn some fields into rows: one for each, with its name and its value beside the other fields."""
 
+    icon = "table-row"
+
     fields: list[str] | None = Field(
         default=None, min_length=1, description="The fields to turn into rows.", examples=["[jan, feb, mar]"]
     )

@@ -1,9 +1,11 @@
+from typing import Annotated
+
 import polars as pl
 from pydantic import Field
 
 from headrace.data.batch import Batch
 from headrace.flow.context import Context
-from headrace.flow.settings import Formula
+from headrace.flow.settings import Formula, Mark
 from headrace.flow.step import BatchStep, Outputs
 from headrace.steps.rows._names import names_where
 
@@ -11,9 +13,10 @@ from headrace.steps.rows._names import names_where
 class Validate(BatchStep):
     """Test each row against every rule, and say which ones an invalid row fails."""
 
+    icon = "checklist"
     outputs = ("valid", "invalid")
 
-    rules: dict[str, Formula] = Field(
+    rules: Annotated[dict[str, Formula], Mark.CONDITIONS] = Field(
         min_length=1,
         description="Name to condition. One that is nil, false, zero or empty fails.",
         examples=["{has_title: in.title != nil, score_in_range: in.score >= 0 && in.score <= 100}"],

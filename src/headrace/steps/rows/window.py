@@ -29,6 +29,8 @@ _FORMS = {
 class Window(WholeInputStep):
     """Add fields that depend on the other rows of a row's partition. Rows leave in the order that they came."""
 
+    icon = "app-window"
+
     by: list[str] = Field(
         default_factory=list,
         description="The fields that make a partition. With none, all rows are one.",

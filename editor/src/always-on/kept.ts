@@ -1,0 +1,83 @@
+/** The state of a flow that keeps running, and how it shows on the canvas. */
+
+import { useQuery } from "@tanstack/react-query";
+import { api, body } from "../api/client";
+import type { Listed, Queue, Schemas } from "../api/types";
+import type { Count, Drawing, Marks } from "../canvas/drawing";
+import { hopName } from "../model/hops";
+import { counted, number } from "../ui/wording";
+
+export type Kept = Schemas["State"] | undefined;
+
+export function useKept(flow: string, listed: Listed | undefined): Kept {
+  return useQuery({
+    queryKey: ["kept", flow],
+    queryFn: () => body(api.GET("/api/always-on/{flow}", { params: { path: { flow } } })),
+    enabled: listed !== undefined,
+    // It is no cheap question, and most flows are never kept running.
+    refetchInterval: ({ state }) =>
+      state.data?.is_running ? 1000 : listed?.is_always_on || listed?.last_status === "RUNNING" ? 4000 : false,
+  }).data;
+}
+
+export function hasQueues(kept: Kept): boolean {
+  return Boolean(kept && (kept.is_running || kept.queues.length));
+}
+
+/** As the canvas knows it: a subflow's `input` and `output` steps are its gates. */
+export function drawnName({ queue }: Queue): string {
+  const end = (gate: string) => gate.replace(/^([^/.]+)\/([^/.]+)\.(?:in|out)$/, "$1.$2");
+  return queue.split(" -> ").map(end).join(" -> ");
+}
+
+function ownerOf({ queue }: Queue): string {
+  return queue.split(/[/.]| -> /)[0] ?? "";
+}
+
+/** The queues that have rows, and whose hop or step the drawing no longer has. */
+export function strandedBy({ hops, gates }: Drawing, kept: Kept): Queue[] {
+  const names = new Set(hops.map(hopName));
+  const isInside = ({ queue }: Queue) =>
+    !queue.includes(" -> ") || new Set(queue.split(" -> ").map((end) => end.split("/")[0])).size === 1;
+  return (
+    kept?.queues.filter(
+      (each) => each.rows && !(isInside(each) ? gates.has(ownerOf(each)) : names.has(drawnName(each))),
+    ) ?? []
+  );
+}
+
+function depthOf(rows: number, isStuck: boolean): Count {
+  return {
+    text: number(rows),
+    meaning: `${counted(rows, "row")} waiting`,
+    tone: isStuck ? "bad" : rows ? "doubt" : undefined,
+  };
+}
+
+export function keptMarks(kept: Kept, { hops }: Drawing): Marks {
+  const queues = new Map(kept?.queues.map((each) => [drawnName(each), each]));
+  const drawn = new Set(hops.map(hopName));
+  const aside = Map.groupBy(kept?.queues.filter((each) => each.rows && !drawn.has(drawnName(each))) ?? [], ownerOf);
+  const steps = Map.groupBy(Object.entries(kept?.steps ?? {}), ([name]) => name.split("/")[0]);
+  return {
+    ofHop: (hop) => {
+      const queue = queues.get(hopName(hop));
+      return queue && depthOf(queue.rows, queue.is_full || Boolean(queue.reason));
+    },
+    ofStep: (name) => {
+      const states = steps.get(name)?.map(([, state]) => state) ?? [];
+      const status = (["running", "disabled", "stopped"] as const).find((each) =>
+        states.some((state) => state.status === each),
+      );
+      const warnings = hasQueues(kept) ? states.flatMap((state) => state.warnings).toReversed() : [];
+      const counts = aside
+        .get(name)
+        ?.map(({ queue, rows }) => ({ ...depthOf(rows, true), gate: queue.slice(name.length + 1) || "held" }));
+      return {
+        status: kept?.is_running || status === "disabled" ? status : undefined,
+        notes: warnings.map(({ message }) => ({ tone: "doubt", text: message })),
+        counts,
+      };
+    },
+  };
+}

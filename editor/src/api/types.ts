@@ -1,0 +1,20 @@
+import type { components } from "./schema";
+
+export type Schemas = components["schemas"];
+
+export type Asked = Pick<Schemas["Asked"], "flow" | "text" | "subflows">;
+export type Checked = Schemas["Checked"];
+export type Column = Schemas["Column"];
+export type Finding = Schemas["Finding"];
+export type Listed = Schemas["Listed"];
+export type Page = Schemas["Page"];
+export type Queue = Schemas["Queue"];
+export type Report = Schemas["Report"];
+export type Samples = Schemas["Samples"];
+export type SettingHelp = Schemas["SettingHelp"];
+export type Shape = Schemas["Shape"];
+export type StepHelp = Schemas["StepHelp"];
+export type User = Schemas["User"];
+
+/** Each type of step by its name. */
+export type StepTypes = ReadonlyMap<string, StepHelp>;

@@ -1,0 +1,262 @@
+import { Button } from "@mantine/core";
+import { IconPlus, IconRoute } from "@tabler/icons-react";
+import { useSuspenseQuery } from "@tanstack/react-query";
+import { useEffect, useEffectEvent, useMemo, useRef, useState } from "react";
+import { hasQueues, keptMarks, useKept } from "../always-on/kept";
+import { Queues } from "../always-on/Queues";
+import type { Finding } from "../api/types";
+import { Canvas } from "../canvas/Canvas";
+import { type Marks, type Target, targetOf } from "../canvas/drawing";
+import type { Gestures } from "../canvas/gestures";
+import { FlowText } from "../code/FlowText";
+import { openDraft } from "../drafts/disk";
+import { type Draft, type, useDrafts } from "../drafts/store";
+import { FlowDialog } from "../forms/FlowDialog";
+import { Preview } from "../forms/Preview";
+import { StepDialog } from "../forms/StepDialog";
+import { type Gate, gateName, hopName } from "../model/hops";
+import { History } from "../runs/History";
+import { KeptRows } from "../runs/KeptRows";
+import { attempt } from "../ui/dialogs";
+import { Dock } from "../ui/Dock";
+import { Empty } from "../ui/Empty";
+import { Split } from "../ui/Split";
+import { type Configure, useCommands } from "./commands";
+import { focusedOn, open, openHopMenu, openMenuOf, type Surroundings } from "./menus";
+import { Notices } from "./Notices";
+import { useOpenCanvas } from "./openCanvas";
+import { inWords, Problems } from "./Problems";
+import { useSession } from "./session";
+import { connect, move } from "./stepActions";
+import { Toolbar } from "./Toolbar";
+import { useKeys } from "./useKeys";
+
+const PAUSE_IN_TYPING = 1000;
+
+/** The step of this flow that a finding is about, or inside of. */
+function stepOf({ step }: Finding): string | undefined {
+  return step?.split("/")[0];
+}
+
+function Editor({ flow, draft }: { flow: string; draft: Draft }) {
+  const session = useSession(flow, draft);
+  const { drawing, checked, may, isEditable } = session;
+  const kept = useKept(flow, session.listed);
+  const [dialog, setDialog] = useState<{ step?: string; setting?: string }>();
+  const [dock, setDock] = useState<string>();
+  const [looked, setLooked] = useState<{ gate: Gate; queue?: string }>();
+  const [text, setText] = useState<{ line: number } | boolean>(Boolean(draft.now.fault));
+  const typing = useRef({ at: 0, group: "" });
+
+  const configure: Configure = (step, setting) => setDialog({ step, setting });
+  const look = (target: Target) => {
+    if (target.kind === "hop") setLooked({ gate: target.hop.source, queue: hopName(target.hop) });
+    if (target.kind === "gate") setLooked({ gate: target.gate, queue: gateName(target.gate) });
+    const isAboutQueues =
+      hasQueues(kept) &&
+      (target.kind === "hop" ||
+        kept?.queues.some(({ queue }) => target.kind === "gate" && queue.startsWith(target.gate.step)));
+    if (isAboutQueues) setDock("Queues");
+    else if (may.edit && may.readData) setDock("Preview");
+  };
+  const commands = useCommands(session, kept, configure);
+  const around: Surroundings = { session, commands, kept, configure, look };
+
+  // Every step and hop is drawn again when these change, so they reach the rest through a ref.
+  const latest = useRef(around);
+  useEffect(() => void (latest.current = around));
+  const gestures = useMemo(
+    (): Gestures => ({
+      look: (target) => latest.current.look(target),
+      changeGate: may.edit ? (event, hop) => openHopMenu(latest.current, event, hop) : undefined,
+    }),
+    [may.edit],
+  );
+  const shownQueue = dock === "Queues" || dock === "Preview" ? looked?.queue : undefined;
+  const marks = useMemo((): Marks => {
+    const found = Map.groupBy(checked.findings, stepOf);
+    const ofQueues = keptMarks(kept, drawing);
+    return {
+      ofHop: ofQueues.ofHop,
+      isShown: (hop) => hopName(hop) === shownQueue,
+      ofStep: (name) => {
+        const own = ofQueues.ofStep(name);
+        const notes = (found.get(name) ?? []).map((each) => ({
+          tone: each.severity === "error" ? ("bad" as const) : ("doubt" as const),
+          text: inWords(each),
+        }));
+        return { ...own, notes: [...notes, ...(own.notes ?? [])] };
+      },
+    };
+  }, [checked.findings, kept, drawing, shownQueue]);
+
+  const offer = useEffectEvent((isOffered: boolean) => {
+    const addStep = (kind: string) => latest.current.commands.addType(kind);
+    useOpenCanvas.setState({
+      canvas: isOffered ? { addStep, addFlow: (file) => latest.current.commands.addFlow(file) } : undefined,
+    });
+  });
+  useEffect(() => {
+    offer(isEditable);
+    return () => offer(false);
+  }, [isEditable]);
+  useKeys((target) => {
+    const id = target.closest(".react-flow__node")?.getAttribute("data-id");
+    const own = id ? focusedOn(session, targetOf(id)) : session;
+    const { add, paste } = commands.atPoint();
+    return [
+      ...Object.values(commands.ofFlow),
+      add,
+      paste,
+      ...Object.values(commands.ofSelection(own)),
+      { label: "YAML", keys: "Y", run: () => setText(!text) },
+    ];
+  });
+
+  const onType = (typed: string) => {
+    const at = performance.now();
+    typing.current = {
+      at,
+      group: at - typing.current.at < PAUSE_IN_TYPING ? typing.current.group : `typing ${String(at)}`,
+    };
+    type(flow, typed, typing.current.group);
+  };
+  const ownFindings = useMemo(() => checked.findings.filter(({ file }) => file === flow), [checked.findings, flow]);
+  const onFinding = (finding: Finding) => {
+    const step = stepOf(finding);
+    if (step === undefined || !drawing.gates.has(step) || !isEditable)
+      return setText(finding.file === flow && finding.line ? { line: finding.line } : true);
+    commands.reveal(step);
+    configure(step, finding.setting ?? undefined);
+  };
+
+  const gate = looked && drawing.gates.has(looked.gate.step) ? looked.gate : undefined;
+  const panel = dock && (
+    <Dock
+      shown={dock}
+      onShow={setDock}
+      onClose={() => setDock(undefined)}
+      parts={[
+        may.edit && {
+          name: "Problems",
+          count: checked.findings.length,
+          content: <Problems findings={checked.findings} onOpen={onFinding} />,
+        },
+        may.edit &&
+          may.readData && {
+            name: "Preview",
+            content: gate ? (
+              <Preview key={gate.step} session={session} gate={gate} onGate={(other) => setLooked({ gate: other })} />
+            ) : (
+              <Empty title="Click a hop" text="Its first rows are shown here. Nothing is written or sent for that." />
+            ),
+          },
+        kept &&
+          hasQueues(kept) && {
+            name: "Queues",
+            content: (
+              <Queues
+                flow={flow}
+                queues={kept.queues}
+                wanted={looked?.queue}
+                onQueue={(queue) => setLooked({ gate: gate ?? { step: "", gate: "" }, queue })}
+              />
+            ),
+          },
+        kept?.run && hasQueues(kept) && may.readData
+          ? {
+              name: "Passed rows",
+              content: (
+                <KeptRows run={kept.run} gate={gate && gateName(gate)} onGate={(other) => setLooked({ gate: other })} />
+              ),
+            }
+          : false,
+        { name: "Runs", content: <History flow={flow} /> },
+      ]}
+    />
+  );
+  const yaml = text && (
+    <FlowText
+      text={draft.now.text}
+      findings={ownFindings}
+      wanted={text === true ? undefined : text}
+      onChange={may.edit && !(draft.now.stale === "text" && !draft.now.fault) ? onType : undefined}
+    />
+  );
+  const { add } = commands.atPoint();
+  return (
+    <>
+      <Toolbar
+        around={around}
+        isTextShown={Boolean(text)}
+        onText={() => setText(!text)}
+        onDock={(part) => setDock(dock === part ? undefined : part)}
+      />
+      <Notices session={session} kept={kept} />
+      <div className="fill">
+        <Split label="The height of the panel" isVertical size={40} aside={panel}>
+          <Split label="The width of the text" size={42} aside={yaml}>
+            <Canvas
+              name={`flow ${flow}`}
+              drawing={drawing}
+              marks={marks}
+              gestures={gestures}
+              selected={session.selected}
+              onSelect={session.setSelected}
+              onOpen={(target) => open(around, target)}
+              onMenu={(event, target) => openMenuOf(around, event, target)}
+              editing={
+                may.edit && !(draft.now.stale === "tree" && draft.now.fault)
+                  ? {
+                      onMove: (places) => move(session, places),
+                      onConnect: (from, to) =>
+                        "step" in to ? connect(session, from, to) : commands.pickStep(to, from),
+                      onDrop: (kind, name, at) =>
+                        attempt(() => (kind === "step" ? commands.addType(name, at) : commands.addFlow(name, at))),
+                    }
+                  : undefined
+              }
+            >
+              {!drawing.gates.size && !drawing.labels.length && !draft.now.fault && (
+                <Empty
+                  icon={IconRoute}
+                  title="This flow has no steps yet"
+                  text={
+                    add &&
+                    "Right-click the canvas to add one, or drag one from the palette. Most flows start with a reader, such as read_csv."
+                  }
+                >
+                  {add && (
+                    <Button leftSection={<IconPlus size={15} />} onClick={add.run}>
+                      Add the first step
+                    </Button>
+                  )}
+                </Empty>
+              )}
+            </Canvas>
+          </Split>
+        </Split>
+      </div>
+      {dialog?.step !== undefined && (
+        <StepDialog
+          session={session}
+          step={dialog.step}
+          setting={dialog.setting}
+          onClose={() => setDialog(undefined)}
+        />
+      )}
+      {dialog && dialog.step === undefined && (
+        <FlowDialog session={session} setting={dialog.setting} onClose={() => setDialog(undefined)} />
+      )}
+    </>
+  );
+}
+
+export function FlowTab({ flow }: { flow: string }) {
+  const draft = useDrafts((drafts) => drafts.get(flow));
+  return draft ? <Editor flow={flow} draft={draft} /> : <Opening flow={flow} />;
+}
+
+function Opening({ flow }: { flow: string }) {
+  return useSuspenseQuery({ queryKey: ["opening", flow], queryFn: () => openDraft(flow), gcTime: 0 }).data;
+}

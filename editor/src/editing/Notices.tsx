@@ -1,0 +1,69 @@
+import { Button, Text } from "@mantine/core";
+import type { ReactNode } from "react";
+import type { Kept } from "../always-on/kept";
+import { steer } from "../always-on/steering";
+import { keepMine, revert } from "../drafts/disk";
+import { discard, undo } from "../drafts/store";
+import { closeTab } from "../shell/tabs";
+import { attempt } from "../ui/dialogs";
+import { sentence } from "../ui/wording";
+import type { Session } from "./session";
+
+function Notice({ text, choices = {} }: { text: ReactNode; choices?: Record<string, (() => unknown) | false> }) {
+  return (
+    <div className="bar" role="status" style={{ background: "var(--doubt-wash)", minHeight: 38, paddingBlock: 4 }}>
+      <Text size="xs" className="fill message">
+        {text}
+      </Text>
+      {Object.entries(choices).map(
+        ([label, act]) =>
+          act && (
+            <Button key={label} variant="default" size="compact-sm" fz="xs" onClick={() => attempt(act)}>
+              {label}
+            </Button>
+          ),
+      )}
+    </div>
+  );
+}
+
+/** What the person must know of a flow before they go on. */
+export function Notices({ session: { flow, draft, may, listed }, kept }: { session: Session; kept: Kept }) {
+  const { conflict, now, isAtRisk } = draft;
+  const drop = () => {
+    closeTab({ kind: "flow", name: flow });
+    discard(flow);
+  };
+  const restart = () => steer(flow, { verb: "stop" }).then(() => steer(flow, { verb: "start" }));
+  return (
+    <>
+      {conflict === "deleted" && (
+        <Notice
+          text="Its file has been deleted."
+          choices={{ "Keep mine": may.edit && (() => keepMine(flow)), "Close it": drop }}
+        />
+      )}
+      {conflict && conflict !== "deleted" && (
+        <Notice
+          text="Its file has changed on disk, and you have unsaved changes. If you keep yours, saving replaces the file."
+          choices={{ "Keep mine": () => keepMine(flow), "Load the file": () => revert(flow) }}
+        />
+      )}
+      {now.fault && (
+        <Notice text={sentence(now.fault)} choices={{ Undo: draft.past.length > 0 && (() => undo(flow)) }} />
+      )}
+      {isAtRisk && (
+        <Notice text="The browser has no room to keep these changes. Save them before you leave the page." />
+      )}
+      {listed?.is_disabled && (
+        <Notice
+          text="This flow is disabled: it is not run, by hand or by its schedule."
+          choices={{ Enable: may.operate && (() => steer(flow, { verb: "enable" })) }}
+        />
+      )}
+      {kept?.is_outdated && (
+        <Notice text="It is running as it was before its last change." choices={{ Restart: may.operate && restart }} />
+      )}
+    </>
+  );
+}

@@ -1,0 +1,61 @@
+import { Text, TextInput, Tooltip, UnstyledButton } from "@mantine/core";
+import { IconSearch } from "@tabler/icons-react";
+import { useState } from "react";
+import { useMay } from "../access/rights";
+import { useStepTypes } from "../api/queries";
+import { DRAGGED } from "../canvas/gestures";
+import { searched } from "../ui/Picker";
+import { StepIcon } from "../ui/StepIcon";
+import { useOpenCanvas } from "./openCanvas";
+import { stepChoices } from "./stepActions";
+
+const FIRST_GROUPS = ["Rows", "Files"];
+
+export function Palette() {
+  const [search, setSearch] = useState("");
+  const found = searched(stepChoices(useStepTypes(), useMay().runCode), search);
+  const groups = [...Map.groupBy(found, ({ help }) => (search ? "Found" : help.group))];
+  const add = (type: string | undefined) => type && useOpenCanvas.getState().canvas?.addStep(type);
+  return (
+    <div className="column">
+      <TextInput
+        p={8}
+        aria-label="Search the palette"
+        placeholder="Search"
+        leftSection={<IconSearch size={14} />}
+        value={search}
+        onChange={(event) => setSearch(event.target.value)}
+        onKeyDown={(event) => event.key === "Enter" && search && add(found[0]?.name)}
+      />
+      <div className="fill scrolls" style={{ padding: "0 8px 8px" }}>
+        {groups
+          .toSorted(([a], [b]) => FIRST_GROUPS.indexOf(b) - FIRST_GROUPS.indexOf(a))
+          .map(([group, steps]) => (
+            <div key={group} role="group" aria-label={group}>
+              <div className="heading">{group}</div>
+              {steps.map(({ name, detail, help }) => (
+                <Tooltip key={name} label={detail} position="right" maw={300}>
+                  <UnstyledButton
+                    className="option"
+                    draggable
+                    onDragStart={(event) => event.dataTransfer.setData(DRAGGED.step, name)}
+                    onClick={() => add(name)}
+                  >
+                    <StepIcon help={help} size={24} />
+                    <Text span size="xs" truncate>
+                      {name}
+                    </Text>
+                  </UnstyledButton>
+                </Tooltip>
+              ))}
+            </div>
+          ))}
+        {!found.length && (
+          <Text size="xs" c="dimmed" p={8}>
+            No step matches.
+          </Text>
+        )}
+      </div>
+    </div>
+  );
+}

@@ -1,0 +1,152 @@
+import { Anchor, Button, Divider, Text } from "@mantine/core";
+import {
+  IconAlertCircleFilled,
+  IconAlertTriangleFilled,
+  IconArrowBackUp,
+  IconArrowForwardUp,
+  IconCircleCheck,
+  IconCode,
+  IconDots,
+  IconHistory,
+  IconPlayerPlay,
+  IconRestore,
+} from "@tabler/icons-react";
+import { Fragment } from "react";
+import { flowSteering, Switch } from "../always-on/steering";
+import { revert } from "../drafts/disk";
+import { isUnsaved } from "../drafts/store";
+import { fileActions } from "../files/actions";
+import { stemOf } from "../model/paths";
+import { get, textOf } from "../model/tree";
+import { linkTo } from "../shell/tabs";
+import { attempt } from "../ui/dialogs";
+import { IconButton } from "../ui/IconButton";
+import { type Action, openMenu } from "../ui/menu";
+import { counted, moment } from "../ui/wording";
+import type { Surroundings } from "./menus";
+
+interface Props {
+  around: Surroundings;
+  isTextShown: boolean;
+  onText: () => void;
+  onDock: (part: string) => void;
+}
+
+function ActionButton({ action }: { action: Action | false }) {
+  return (
+    action &&
+    action.icon && (
+      <IconButton
+        icon={action.icon}
+        label={action.label.replace("…", "")}
+        keys={action.keys}
+        onClick={() => attempt(action.run)}
+      />
+    )
+  );
+}
+
+function Health({
+  session: { checked, checkError },
+  onClick,
+}: Pick<Surroundings, "session"> & { onClick: () => void }) {
+  const errors = checked.findings.filter(({ severity }) => severity === "error").length;
+  const warnings = checked.findings.length - errors;
+  const [Icon, color, words] = checkError
+    ? [IconAlertTriangleFilled, "var(--doubt)", "Not checked"]
+    : errors
+      ? [IconAlertCircleFilled, "var(--bad)", counted(errors, "fault")]
+      : warnings
+        ? [IconAlertTriangleFilled, "var(--doubt)", counted(warnings, "warning")]
+        : [IconCircleCheck, "var(--good)", "No problems"];
+  return (
+    <Button
+      variant="subtle"
+      color="gray"
+      c={color}
+      px={8}
+      leftSection={<Icon size={16} />}
+      title={checkError?.message}
+      onClick={onClick}
+    >
+      {words}
+    </Button>
+  );
+}
+
+export function Toolbar({ around: { session, commands, kept, configure }, isTextShown, onText, onDock }: Props) {
+  const { flow, draft, may, nest, listed, drawing } = session;
+  const { save, undo, redo, run, arrange, find, settings } = commands.ofFlow;
+  const isAlwaysOn = Boolean(listed?.is_always_on) || Boolean(kept?.is_running);
+  const discarding = may.edit &&
+    isUnsaved(draft) && { label: "Discard the changes", icon: IconRestore, run: () => revert(flow) };
+  return (
+    <div className="bar" role="toolbar" aria-label="Flow">
+      {nest?.trail.map((outer) => (
+        <Fragment key={outer.flow}>
+          <Anchor href={linkTo("flow", outer.flow)} size="sm" truncate>
+            {stemOf(outer.flow)}
+          </Anchor>
+          <span aria-hidden>›</span>
+        </Fragment>
+      ))}
+      <Text component="h2" size="sm" fw={600} truncate title={flow} mr={4} miw={40}>
+        {textOf(get(drawing.tree, "name")) || stemOf(flow)}
+      </Text>
+      {save && (
+        <>
+          <Button variant="default" w={68} px={0} disabled={!isUnsaved(draft)} onClick={() => attempt(save.run)}>
+            {isUnsaved(draft) ? "Save" : "Saved"}
+          </Button>
+          <IconButton
+            icon={IconArrowBackUp}
+            label="Undo"
+            keys="mod+Z"
+            disabled={!undo}
+            onClick={undo ? undo.run : undefined}
+          />
+          <IconButton
+            icon={IconArrowForwardUp}
+            label="Redo"
+            keys="mod+shift+Z"
+            disabled={!redo}
+            onClick={redo ? redo.run : undefined}
+          />
+        </>
+      )}
+      <Divider orientation="vertical" my={12} />
+      <ActionButton action={commands.atPoint().add} />
+      <ActionButton action={arrange} />
+      <ActionButton action={find} />
+      <ActionButton action={settings} />
+      <IconButton icon={IconCode} label="YAML" keys="Y" isOn={isTextShown} onClick={onText} />
+      <Text size="xs" c="dimmed" className="fill" ta="right" truncate>
+        {listed?.next_run && `Next run ${moment(listed.next_run)}`}
+      </Text>
+      {may.edit && <Health session={session} onClick={() => onDock("Problems")} />}
+      <IconButton icon={IconHistory} label="Runs of this flow" onClick={() => onDock("Runs")} />
+      {isAlwaysOn ? (
+        <Switch session={session} kept={kept} />
+      ) : (
+        run && (
+          <Button leftSection={<IconPlayerPlay size={15} />} onClick={() => attempt(run.run)}>
+            Run…
+          </Button>
+        )
+      )}
+      {may.operate && (
+        <IconButton
+          icon={IconDots}
+          label="More"
+          aria-haspopup="menu"
+          onClick={(event) =>
+            openMenu(event, flowSteering(session, kept, configure), [
+              discarding,
+              ...(may.edit ? fileActions(flow) : []),
+            ])
+          }
+        />
+      )}
+    </div>
+  );
+}

@@ -1,0 +1,42 @@
+/** A subflow that has been stepped into is checked and previewed with the rows, parameters and services that it is given. */
+
+import { create } from "zustand";
+import type { Asked, Checked } from "../api/types";
+import { openTab } from "../shell/tabs";
+
+export interface Nest {
+  /** The outermost flow, with the subflows on the way as they were when they were left. */
+  asked: Asked;
+  trail: { flow: string; step: string }[];
+}
+
+export const useNests = create<ReadonlyMap<string, Nest | undefined>>(() => new Map());
+
+export function openFlow(flow: string, nest?: Nest): void {
+  useNests.setState(new Map(useNests.getState()).set(flow, nest), true);
+  openTab("flow", flow);
+}
+
+/** What the outermost flow has before the names of this one's steps. */
+export function prefixOf(nest: Nest | undefined): string {
+  return nest?.trail.map(({ step }) => `${step}/`).join("") ?? "";
+}
+
+export function askedAbout(flow: string, text: string, nest: Nest | undefined): Asked {
+  return nest ? { ...nest.asked, subflows: { ...nest.asked.subflows, [flow]: text } } : { flow, text };
+}
+
+/** The part that is about the subflow, in its own names. */
+export function narrowed(checked: Checked, flow: string, prefix: string): Checked {
+  if (!prefix) return checked;
+  const own = <T>(byName: Record<string, T>) =>
+    Object.fromEntries(
+      Object.entries(byName).flatMap(([name, value]) =>
+        name.startsWith(prefix) ? [[name.slice(prefix.length), value]] : [],
+      ),
+    );
+  const findings = checked.findings
+    .filter(({ file, step }) => file === flow || step?.startsWith(prefix))
+    .map((each) => (each.step?.startsWith(prefix) ? { ...each, step: each.step.slice(prefix.length) } : each));
+  return { findings, gates: own(checked.gates), schemas: own(checked.schemas) };
+}

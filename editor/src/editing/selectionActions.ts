@@ -1,0 +1,103 @@
+/** What is done to all that is selected. */
+
+import { api, body } from "../api/client";
+import { labelId, stepId } from "../canvas/drawing";
+import { createFlow } from "../drafts/disk";
+import { keep, recall } from "../drafts/storage";
+import { draftOf, settled } from "../drafts/store";
+import { collapsed } from "../model/collapse";
+import { cornerOfFragment, type Fragment, fragmentOf, pasted } from "../model/fragments";
+import { typeOf } from "../model/gates";
+import { hopName, mapHops } from "../model/hops";
+import { labelsOf, type Point, withoutLabels, withPlaces } from "../model/layout";
+import { baseName, folderOf, stemOf, within } from "../model/paths";
+import { remembers, stepNames, withoutSteps } from "../model/steps";
+import { get, unusedName } from "../model/tree";
+import { ask } from "../ui/dialogs";
+import { counted } from "../ui/wording";
+import type { Session } from "./session";
+import { FORGETS, nameFault } from "./stepActions";
+
+const COPIED = "copied";
+const ASIDE = 40;
+
+function chosen({ flow, drawing, selectedSteps, selectedLabels }: Session): Fragment | undefined {
+  const places = new Map([...drawing.places].filter(([name]) => selectedSteps.includes(name)));
+  const labels = drawing.labels.filter((_, index) => selectedLabels.includes(index));
+  return places.size + labels.length ? fragmentOf(flow, drawing.tree, places, labels) : undefined;
+}
+
+export function selectAll({ drawing, setSelected }: Session): void {
+  setSelected(new Set([...[...drawing.gates.keys()].map(stepId), ...[...drawing.labels.keys()].map(labelId)]));
+}
+
+export function remove({ change, selected, selectedSteps, selectedLabels, setSelected }: Session): void {
+  change((tree) => {
+    const rest = withoutLabels(selectedSteps.length ? withoutSteps(tree, selectedSteps) : tree, selectedLabels);
+    return mapHops(rest, (hop) => (selected.has(hopName(hop)) ? undefined : hop));
+  });
+  setSelected(new Set());
+}
+
+/** It can then be pasted in any of the project's flows, also in another window. */
+export function copy(session: Session): void {
+  const fragment = chosen(session);
+  if (fragment && !keep(COPIED, fragment)) throw new Error("the browser has no room to keep a copy of these steps");
+}
+
+export function cut(session: Session): void {
+  copy(session);
+  remove(session);
+}
+
+export function copied(): Fragment | undefined {
+  return recall<Fragment>(COPIED);
+}
+
+/** With no point, a little aside from where they were, or in another flow at the fallback. */
+export function paste(session: Session, fragment: Fragment | undefined, at: Point | undefined, fallback: Point): void {
+  if (!fragment) return;
+  const { flow, drawing, types } = session;
+  const spot = at ?? (fragment.flow === flow ? cornerOfFragment(fragment) : { ...fallback });
+  const isTaken = () =>
+    [...drawing.places.values(), ...drawing.labels.map((label) => label.at)].some(
+      ({ x, y }) => Math.hypot(x - spot.x, y - spot.y) < ASIDE,
+    );
+  while (!at && isTaken()) [spot.x, spot.y] = [spot.x + ASIDE, spot.y + 2 * ASIDE];
+  const { tree, steps } = pasted(flow, withPlaces(drawing.tree, drawing.places), fragment, spot, types);
+  const labels = [...labelsOf(tree).keys()].slice(drawing.labels.length);
+  session.change(() => tree);
+  session.setSelected(new Set([...steps.map(stepId), ...labels.map(labelId)]));
+}
+
+export function duplicate(session: Session): void {
+  paste(session, chosen(session), undefined, { x: 0, y: 0 });
+}
+
+export function collapse(session: Session): void {
+  const { flow, drawing, selectedSteps: steps } = session;
+  if (!steps.length) return;
+  const door = steps.find((name) => ["input", "output"].includes(typeOf(get(drawing.tree, "steps", name))));
+  if (door) throw new Error(`${door} is a gate of this flow, and must stay in it`);
+  const others = stepNames(drawing.tree).filter((name) => !steps.includes(name));
+  const forgetful = steps.find((name) => remembers(get(drawing.tree, "steps", name)));
+  const fileOf = (name: string) => name + baseName(flow).slice(stemOf(flow).length);
+  ask({
+    title: `Collapse ${counted(steps.length, "step")} into a subflow`,
+    label: "Name",
+    verb: "Collapse",
+    initial: unusedName("group", others),
+    note: (name) => `They move to a new file, ${fileOf(name)}.${forgetful ? ` ${forgetful} ${FORGETS}.` : ""}`,
+    fault: (name) => nameFault(name, others),
+    act: async (name) => {
+      await settled(flow);
+      const { outer, inner } = collapsed(drawing.tree, drawing.places, steps, name, `./${fileOf(name)}`);
+      // It is written into the flow's own text, so that the steps keep their comments.
+      const file = within(folderOf(flow), fileOf(name));
+      const text = draftOf(flow)?.now.text ?? "";
+      await createFlow(file, await body(api.POST("/api/drafts/write", { body: { flow: file, text, tree: inner } })));
+      session.change(() => outer);
+      session.setSelected(new Set([stepId(name)]));
+    },
+  });
+}

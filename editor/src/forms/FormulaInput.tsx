@@ -1,0 +1,142 @@
+import { acceptCompletion, autocompletion, type CompletionContext, startCompletion } from "@codemirror/autocomplete";
+import type { Text as Doc } from "@codemirror/state";
+import { keymap } from "@codemirror/view";
+import { useDebouncedValue } from "@mantine/hooks";
+import { keepPreviousData, useQuery } from "@tanstack/react-query";
+import { use, useCallback, useEffect, useMemo, useRef } from "react";
+import { api, body } from "../api/client";
+import type { Schemas } from "../api/types";
+import { CodeEditor } from "../code/CodeEditor";
+import { FORMULA } from "../code/languages";
+import type { Value } from "../model/tree";
+import { sentence } from "../ui/wording";
+import { FormScope } from "./scope";
+import { asCode, codeOf } from "./values";
+
+interface Props {
+  label: string;
+  value: Value;
+  onChange: (value: Value) => void;
+  seesRow: boolean;
+  /** Such as `sum(in.a)`, which only its step can check. */
+  isFunction?: boolean;
+  earlier?: [string, string][];
+  placeholder?: string;
+}
+
+type Question = Omit<Schemas["Typed"], "formula" | "cursor">;
+
+const KINDS: Record<string, string | undefined> = {
+  field: "A field of the input row.",
+  parameter: "A parameter.",
+  result: "An earlier result of this step.",
+};
+
+/** The server counts code points, and the browser halves of some. */
+function offsetOf(text: string, points: number): number {
+  return Array.from(text).slice(0, points).join("").length;
+}
+
+function complete(question: Question, formula: string, cursor: number, signal?: AbortSignal) {
+  return body(api.POST("/api/drafts/complete", { body: { ...question, formula, cursor }, signal }));
+}
+
+async function suggestions(context: CompletionContext, question: Question | undefined) {
+  if (!question || !(context.explicit || context.matchBefore(/[\p{L}_][\p{L}\p{N}_]*\.?|`[^`]*/u))) return null;
+  const text = context.state.doc.toString();
+  const found = await complete(question, text, Array.from(text.slice(0, context.pos)).length).catch(() => null);
+  const options = found?.suggestions.map(({ text: label, kind, detail, help }) => ({
+    label,
+    detail,
+    info:
+      [kind === "function" && detail, help.replaceAll("`", "") || KINDS[kind]].filter(Boolean).join("\n\n") ||
+      undefined,
+  }));
+  return (
+    found && { from: offsetOf(text, found.start), to: offsetOf(text, found.end), options: options ?? [], filter: false }
+  );
+}
+
+export function FormulaInput({ label, value, onChange, seesRow, isFunction, earlier = [], placeholder }: Props) {
+  const { asked, step, gate, fields, samples, isReadOnly } = use(FormScope);
+  const text = codeOf(value);
+  const question = asked && {
+    ...asked,
+    step,
+    gate: seesRow ? gate : null,
+    earlier,
+    samples: seesRow ? samples : undefined,
+  };
+  const latest = useRef(question);
+  useEffect(() => void (latest.current = question));
+
+  const [settled] = useDebouncedValue(JSON.stringify([text, earlier]), 200);
+  const { data } = useQuery({
+    queryKey: ["formula", asked?.flow, step, settled, seesRow, fields, samples],
+    queryFn: async ({ signal }) => question && { ...(await complete(question, text, 0, signal)), text },
+    enabled: Boolean(question && text.trim()) && !isFunction,
+    placeholderData: keepPreviousData,
+    gcTime: 0,
+  });
+  const checked = text.trim() ? data : undefined;
+
+  const extensions = useMemo(
+    () => [
+      FORMULA,
+      // eslint-disable-next-line react-hooks/refs -- it is read when a key is pressed
+      autocompletion({ override: [(context) => suggestions(context, latest.current)], icons: false }),
+      keymap.of([
+        { key: "Tab", run: acceptCompletion },
+        { key: "Mod-i", run: startCompletion },
+      ]),
+    ],
+    [],
+  );
+  const underline = useCallback(
+    (now: Doc) =>
+      (checked?.text === now.toString() ? checked.problems : []).map(({ start, end, message, hint, severity }) => ({
+        from: offsetOf(checked?.text ?? "", start),
+        to: offsetOf(checked?.text ?? "", end),
+        severity,
+        message: [sentence(message), hint].filter(Boolean).join("\n"),
+      })),
+    [checked],
+  );
+
+  const [problem] = checked?.problems ?? [];
+  return (
+    <div className="formula" data-alone={isFunction || !asked || undefined}>
+      <CodeEditor
+        label={label}
+        value={text}
+        onChange={isReadOnly ? undefined : (typed) => onChange(typed ? asCode(typed) : undefined)}
+        extensions={extensions}
+        underline={underline}
+        placeholder={placeholder ?? (isReadOnly ? "" : "A formula. Ctrl+Space helps.")}
+      />
+      <output
+        className="formula-results"
+        aria-label={`Results of ${label}`}
+        aria-live="off"
+        data-stale={checked?.text !== text || undefined}
+      >
+        {problem && (
+          <div className="message" data-tone={problem.severity}>
+            {sentence(problem.message)}. {problem.hint}
+          </div>
+        )}
+        {checked?.type && <span className="formula-type">{checked.type}</span>}
+        {checked?.results.map((result, at) => (
+          <span
+            key={at}
+            className="formula-result"
+            data-tone={result.is_error ? "error" : undefined}
+            title={result.text}
+          >
+            {result.text}
+          </span>
+        ))}
+      </output>
+    </div>
+  );
+}

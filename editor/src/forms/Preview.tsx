@@ -1,0 +1,153 @@
+import { Button, Loader, SegmentedControl, Text } from "@mantine/core";
+import { IconRefresh } from "@tabler/icons-react";
+import { useMutation } from "@tanstack/react-query";
+import { useEffect, useEffectEvent, useState } from "react";
+import { api, body } from "../api/client";
+import type { Schemas } from "../api/types";
+import type { Session } from "../editing/session";
+import { typeOf } from "../model/gates";
+import { type Gate, gateName, stepsAbove } from "../model/hops";
+import { entries, get } from "../model/tree";
+import { Rows } from "../rows/Rows";
+import { Empty, Loading } from "../ui/Empty";
+import { Failure } from "../ui/Failure";
+import { IconButton } from "../ui/IconButton";
+import { counted } from "../ui/wording";
+
+const ROWS = 100;
+const SECONDS = 10;
+const PAUSE = 300;
+
+export function previewed({ asked, prefix }: Session, gate: Gate, limit: number) {
+  const wanted = { ...asked, gate: prefix + gateName(gate), limit, seconds: SECONDS, as_text: true };
+  return body(api.POST("/api/drafts/preview", { body: wanted }));
+}
+
+/** Code can do anything, so it is run only when someone asks. */
+export function runsCode({ drawing: { tree }, types }: Session, step: string): boolean {
+  const isCode = (name: string) => {
+    const own = get(tree, "steps", name);
+    return types.get(typeOf(own))?.settings.some((each) => each.runs_code && get(own, each.name) != null);
+  };
+  return [...stepsAbove(tree, [step])].some(isCode);
+}
+
+function inWords({ total, is_complete, error_rows, skipped }: Schemas["Preview"]): string {
+  const errors = Object.entries(error_rows).map(([gate, count]) => `${counted(count, "row")} left by ${gate}`);
+  const idle = skipped.length ? [`${skipped.join(", ")} did not act`] : [];
+  return [is_complete ? counted(total, "row") : `The first ${counted(total, "row")}`, ...errors, ...idle].join(" · ");
+}
+
+interface Props {
+  session: Session;
+  gate: Gate;
+  onGate: (gate: Gate) => void;
+  /** Whether the step's settings are being typed. */
+  isOfEdited?: boolean;
+}
+
+export function Preview({ session, gate, onGate, isOfEdited }: Props) {
+  const { drawing, checked, isChecked, types } = session;
+  const above = stepsAbove(drawing.tree, [gate.step]);
+  const step = get(drawing.tree, "steps", gate.step);
+  const hasSql = types
+    .get(typeOf(step))
+    ?.settings.some(({ name, type }) => type.includes("code") && get(step, name) != null);
+  const isLive = !runsCode(session, gate.step) && !(isOfEdited && hasSql);
+  const fault = checked.findings.find((each) => each.severity === "error" && above.has(each.step?.split("/")[0] ?? ""));
+  // All that the rows depend on, which the layout and the later steps are not.
+  const subject = JSON.stringify([
+    gate,
+    entries(get(drawing.tree, "steps")).filter(({ key }) => above.has(key)),
+    drawing.hops.filter(({ target }) => above.has(target.step)),
+    ["parameters", "services"].map((key) => get(drawing.tree, key)),
+  ]);
+
+  // One at a time, as the server would go on with one that is given up. The last stays in view until the next is there.
+  const [data, setData] = useState<Schemas["Preview"]>();
+  const {
+    mutate,
+    isPending,
+    variables: tried,
+    error,
+  } = useMutation<Schemas["Preview"], Error, string>({
+    mutationFn: () => previewed(session, gate, ROWS),
+    onSuccess: setData,
+  });
+  const isDue = isLive && isChecked && !fault && !isPending && tried !== subject;
+  const refresh = useEffectEvent(() => mutate(subject));
+  useEffect(() => {
+    const timer = isDue ? setTimeout(refresh, tried ? PAUSE : 0) : undefined;
+    return () => clearTimeout(timer);
+  }, [isDue, subject, tried]);
+
+  const outputs = drawing.gates.get(gate.step)?.outputs ?? [];
+  const content = () => {
+    if (fault)
+      return (
+        <Empty
+          title="No preview yet"
+          text={
+            fault.step === gate.step && isOfEdited
+              ? "It comes once the settings are complete."
+              : `Step ${String(fault.step)} has a fault.`
+          }
+        />
+      );
+    if (!isLive && tried !== subject) {
+      return (
+        <Empty title="This runs code or SQL" text="So it is previewed only when you ask.">
+          <Button variant="default" disabled={!isChecked} onClick={() => mutate(subject)}>
+            Preview
+          </Button>
+        </Empty>
+      );
+    }
+    if (error ?? (data?.error_message && !data.total)) {
+      return (
+        <div className="column scrolls" style={{ padding: 10, display: "block" }} tabIndex={0}>
+          <Failure error={error ?? data?.error_message} />
+        </div>
+      );
+    }
+    return data ? <Rows label="Preview" first={data} whenEmpty={`None leaves by ${gate.gate}.`} /> : <Loading />;
+  };
+  return (
+    <section className="column" aria-label="The preview" aria-busy={isDue || isPending}>
+      <div className="bar" style={{ minHeight: 38 }}>
+        <Text size="xs" fw={600} truncate flex="none" maw={240}>
+          {isOfEdited ? "Preview" : gate.step}
+        </Text>
+        {outputs.length > 1 && (
+          <SegmentedControl
+            aria-label="Gate"
+            flex="none"
+            data={outputs}
+            value={gate.gate}
+            onChange={(other) => onGate({ ...gate, gate: other })}
+          />
+        )}
+        <Text
+          size="xs"
+          c={data?.error_message ? "var(--bad)" : "dimmed"}
+          className="fill"
+          truncate
+          title={data?.error_message ?? undefined}
+        >
+          {data && !fault && !error && [inWords(data), data.error_message].filter(Boolean).join(" · ")}
+        </Text>
+        {isDue || isPending ? (
+          <Loader size={16} mx={7} />
+        ) : (
+          <IconButton
+            icon={IconRefresh}
+            label="Preview again"
+            disabled={Boolean(fault) || !isChecked}
+            onClick={() => mutate(subject)}
+          />
+        )}
+      </div>
+      <div className="fill">{content()}</div>
+    </section>
+  );
+}

@@ -1,0 +1,109 @@
+import { Button, Table } from "@mantine/core";
+import { type ReactNode, useState } from "react";
+import { entries, get, isList, isMapping, keys, type Pair, put, textOf, unusedName, type Value } from "../model/tree";
+import { labelOf, number } from "../ui/wording";
+import { Adding, KeyInput, MemberMenu } from "./members";
+import type { ShapedProps } from "./scope";
+import { SingleInput } from "./SingleInput";
+import { ValueField } from "./ValueField";
+import { formsOf, shortened, spelledOut } from "./values";
+
+interface Props extends ShapedProps {
+  /** Which of the records' settings to show, in order. Any that is set is shown too. */
+  columns?: string[];
+  /** More buttons. */
+  children?: ReactNode;
+}
+
+const MOST_AT_FIRST = 50;
+
+/** A mapping whose values are records, such as a reader's fields. */
+export function RecordTable({ label, shape, value, onChange, columns, children }: Props) {
+  const [most, setMost] = useState(MOST_AT_FIRST);
+  const [record = shape] = shape.members;
+  const all = entries(value);
+  const rows = all.map((pair) => spelledOut(pair.value, record));
+  const names = new Set([...(columns ?? record.settings.map(({ name }) => name)), ...rows.flatMap(keys)]);
+  const settings = [...names].flatMap((name) => record.settings.filter((each) => each.name === name));
+  const change = (now: Pair[]) => onChange(now.length ? { entries: now } : undefined);
+  const add = () => {
+    setMost(Infinity);
+    change([...all, { key: unusedName("name", keys(value)), value: record.shorthand === "type" ? "string" : null }]);
+  };
+  return (
+    <div className="members">
+      {all.length > 0 && (
+        <div>
+          <Table className="cells" aria-label={label} withRowBorders={false}>
+            <Table.Thead>
+              <Table.Tr>
+                {["name", ...settings.map(({ name }) => name)].map((name) => (
+                  <Table.Th key={name}>{labelOf(name)}</Table.Th>
+                ))}
+                <Table.Td w={34} />
+              </Table.Tr>
+            </Table.Thead>
+            <Table.Tbody>
+              {all.slice(0, most).map((pair, at) => (
+                <Table.Tr key={at}>
+                  <Table.Td>
+                    <KeyInput
+                      label={`Name ${String(at + 1)} of ${label}`}
+                      name={pair.key}
+                      taken={keys(value)}
+                      onChange={(key) => {
+                        // A field is read from the column of its own name, and must go on being read from that one.
+                        const isPinned =
+                          names.has("column") &&
+                          get(rows[at], "column") === undefined &&
+                          !/^name(_\d+)?$/.test(pair.key);
+                        const own = isPinned ? put(rows[at], "column", { quoted: pair.key }) : pair.value;
+                        change(all.with(at, { key, value: own }));
+                      }}
+                    />
+                  </Table.Td>
+                  {settings.map((setting) => {
+                    const cell = get(rows[at], setting.name);
+                    const [form = record] = formsOf(setting.shapes);
+                    const isIndex = (now: Value) => setting.shapes.length > 1 && /^\d+$/.test(textOf(now));
+                    const own = {
+                      label: `${labelOf(setting.name)} of ${pair.key}`,
+                      setting,
+                      value: cell,
+                      placeholder: setting.name === "column" ? pair.key : undefined,
+                      onChange: (now: Value) => {
+                        const changed = put(rows[at], setting.name, isIndex(now) ? textOf(now) : now);
+                        change(all.with(at, { key: pair.key, value: shortened(changed, record) ?? null }));
+                      },
+                    };
+                    const isPlain = form.kind !== "value" && !isMapping(cell) && !isList(cell);
+                    return (
+                      <Table.Td key={setting.name}>
+                        {isPlain ? (
+                          <SingleInput {...own} shape={form} />
+                        ) : (
+                          <ValueField {...own} shapes={setting.shapes} />
+                        )}
+                      </Table.Td>
+                    );
+                  })}
+                  <Table.Td>
+                    <MemberMenu label={pair.key} all={all} at={at} onChange={change} />
+                  </Table.Td>
+                </Table.Tr>
+              ))}
+            </Table.Tbody>
+          </Table>
+          {all.length > most && (
+            <Button variant="subtle" onClick={() => setMost(Infinity)}>
+              Show all {number(all.length)}
+            </Button>
+          )}
+        </div>
+      )}
+      <Adding label={label} onAdd={add}>
+        {children}
+      </Adding>
+    </div>
+  );
+}

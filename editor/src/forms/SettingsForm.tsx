@@ -1,0 +1,154 @@
+import { Button, Text } from "@mantine/core";
+import { IconChevronDown, IconChevronRight, IconTrash } from "@tabler/icons-react";
+import { type ReactNode, use, useState } from "react";
+import type { Finding, SettingHelp } from "../api/types";
+import { get, inBrief, keys, type Mapping, put, texts, type Value } from "../model/tree";
+import { IconButton } from "../ui/IconButton";
+import { Prose } from "../ui/Prose";
+import { labelOf, sentence } from "../ui/wording";
+import { FormScope, type ShapedProps } from "./scope";
+import { ValueField } from "./ValueField";
+import { defaultOf, isSingle, shortened, spelledOut } from "./values";
+import "./forms.css";
+
+interface Props {
+  settings: SettingHelp[];
+  value: Value;
+  onChange: (value: Mapping) => void;
+  /** The others are folded away, unless they are set. */
+  isFirst?: (setting: SettingHelp) => boolean;
+  /** One that serves a setting better than the usual one. */
+  widget?: (props: ShapedProps) => ReactNode;
+  /** Keys that are no settings, and no mistakes either. Unless set, no other key is looked at. */
+  ownKeys?: string[];
+}
+
+export function Faults({ findings }: { findings: Finding[] }) {
+  return findings.map(({ severity, setting, message, hint }, at) => (
+    <div key={at} className="fault message" data-tone={severity}>
+      {setting && /[.[]/.test(setting) ? `${setting}: ${message}` : sentence(message)}. {hint}
+    </div>
+  ));
+}
+
+export function SettingsForm({ settings, value, onChange, isFirst = () => true, widget, ownKeys }: Props) {
+  const { findings, isReadOnly, asked } = use(FormScope);
+  const [setAtFirst] = useState(keys(value));
+  const [isUnfolded, setUnfolded] = useState(false);
+  const isShown = (setting: SettingHelp) => setting.required || isFirst(setting) || setAtFirst.includes(setting.name);
+  const rest = settings.filter((setting) => !isShown(setting));
+  const strays = ownKeys
+    ? keys(value).filter((key) => !ownKeys.includes(key) && !settings.some(({ name }) => name === key))
+    : [];
+  const about = (name: string) => findings.filter((each) => ownKeys && each.setting?.split(/[.[]/)[0] === name);
+
+  const row = (setting: SettingHelp) => {
+    const { name, description, required, shapes, examples } = setting;
+    const own = get(value, name);
+    const isWide = /^(list of )?mapping of|code/.test(setting.type);
+    // A formula shows its own faults beside it.
+    const isBeside = ({ excerpt }: Finding) =>
+      asked && excerpt && !setting.type.includes("function") && texts(own).some(Boolean);
+    return (
+      <div key={name} className="setting" data-wide={isWide || undefined} role="group" aria-label={labelOf(name)}>
+        <div className="setting-words">
+          <span className="setting-name" title={name}>
+            {labelOf(name)}
+            {required && <span aria-hidden> *</span>}
+          </span>
+          <span className="setting-help">
+            <Prose text={description} />
+          </span>
+        </div>
+        <div>
+          <ValueField
+            label={labelOf(name)}
+            setting={setting}
+            shapes={shapes}
+            widget={widget}
+            placeholder={
+              defaultOf(setting) ??
+              (examples[0] && shapes.every(isSingle) && !isReadOnly
+                ? `Such as ${examples[0].replace(/^\|\s*/, "")}`
+                : undefined)
+            }
+            value={own}
+            onChange={(now) => onChange(put(value, name, now))}
+          />
+          <Faults findings={about(name).filter((each) => !isBeside(each))} />
+        </div>
+      </div>
+    );
+  };
+
+  const Chevron = isUnfolded ? IconChevronDown : IconChevronRight;
+  return (
+    <div className="settings">
+      {strays.map((key) => (
+        <div key={key} className="setting">
+          <div className="setting-name message">{key}</div>
+          <div className="value">
+            <Text size="xs" className="fill mono message">
+              {inBrief(get(value, key))}
+            </Text>
+            {!isReadOnly && (
+              <IconButton
+                icon={IconTrash}
+                label={`Remove ${key}`}
+                onClick={() => onChange(put(value, key, undefined))}
+              />
+            )}
+          </div>
+        </div>
+      ))}
+      {settings.filter(isShown).map(row)}
+      {rest.length > 0 && (
+        <div>
+          <Button
+            variant="subtle"
+            px={6}
+            leftSection={<Chevron size={14} />}
+            aria-expanded={isUnfolded}
+            onClick={() => setUnfolded(!isUnfolded)}
+          >
+            More settings
+          </Button>
+        </div>
+      )}
+      {rest.filter(({ name }) => isUnfolded || about(name).length || get(value, name) !== undefined).map(row)}
+    </div>
+  );
+}
+
+export function RecordInput({ label, shape, value, onChange }: ShapedProps) {
+  const { isReadOnly } = use(FormScope);
+  const [isOpen, setOpen] = useState(false);
+  if (value == null && !isOpen) {
+    return (
+      <Button variant="default" disabled={isReadOnly} aria-label={`Set ${label}`} onClick={() => setOpen(true)}>
+        Set…
+      </Button>
+    );
+  }
+  const clear = () => {
+    setOpen(false);
+    onChange(undefined);
+  };
+  return (
+    <div className="record">
+      <SettingsForm
+        settings={shape.settings}
+        value={spelledOut(value, shape)}
+        onChange={(now) => {
+          setOpen(true);
+          onChange(shortened(now, shape));
+        }}
+      />
+      {!isReadOnly && (
+        <Button variant="subtle" mt={6} px={6} aria-label={`Clear ${label}`} onClick={clear}>
+          Clear
+        </Button>
+      )}
+    </div>
+  );
+}

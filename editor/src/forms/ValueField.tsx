@@ -1,0 +1,128 @@
+import { Text } from "@mantine/core";
+import { IconChevronDown, IconMathFunction } from "@tabler/icons-react";
+import { type ReactNode, use, useState } from "react";
+import type { Shape } from "../api/types";
+import { inBrief, isList, isMapping, mapping, sole, type Value } from "../model/tree";
+import { IconButton } from "../ui/IconButton";
+import { openMenu } from "../ui/menu";
+import { FormulaInput } from "./FormulaInput";
+import { ListInput } from "./ListInput";
+import { MappingInput } from "./MappingInput";
+import { FormScope, type ShapedProps, type WidgetProps } from "./scope";
+import { RecordInput } from "./SettingsForm";
+import { SecretName, SingleInput } from "./SingleInput";
+import { asCode, asFormula, formFor, formsOf, isSingle } from "./values";
+
+interface Props extends WidgetProps {
+  shapes: readonly Shape[];
+  earlier?: [string, string][];
+  /** In place of the usual widget for a plain value. */
+  widget?: (props: ShapedProps) => ReactNode;
+}
+
+const NOTHING = { quoted: "" };
+
+/** A value in any of the forms that it may take, with the buttons that change its form. */
+export function ValueField({ shapes, earlier, widget, ...props }: Props) {
+  const { label, setting, value, onChange } = props;
+  const { isReadOnly } = use(FormScope);
+  const forms = formsOf(shapes);
+  const [picked, setPicked] = useState<Shape["kind"] | "secret" | undefined>(
+    setting.is_password && forms.length === 1 ? "secret" : undefined,
+  );
+  const [plain, setPlain] = useState<Value>();
+
+  const isComputed = forms.some(({ kind }) => kind === "formula" || kind === "function");
+  const canBeFormula = forms.some(
+    (each) => (isSingle(each) && (each.kind !== "code" || shapes.length > 1)) || each.kind === "list",
+  );
+  const formula = canBeFormula ? sole(value, "formula") : undefined;
+  const secret = value == null && picked === "secret" ? NOTHING : canBeFormula ? sole(value, "secret") : undefined;
+  const form = value == null ? (forms.find(({ kind }) => kind === picked) ?? forms[0]) : formFor(value, forms);
+  const seesRow = shapes.some((each) => each.sees_row);
+
+  const content = () => {
+    if (formula !== undefined) {
+      return (
+        <FormulaInput
+          label={label}
+          seesRow={seesRow}
+          value={formula}
+          onChange={(now) => onChange(mapping({ formula: now ?? NOTHING }))}
+        />
+      );
+    }
+    if (secret !== undefined) {
+      const change = (now: Value) => {
+        setPicked("secret");
+        onChange(now && mapping({ secret: now }));
+      };
+      return <SecretName {...props} value={secret} onChange={change} />;
+    }
+    if (!form) {
+      return (
+        <Text size="xs" className="mono message" pt={5}>
+          {inBrief(value)}
+        </Text>
+      );
+    }
+    // A value that is emptied stays in its form.
+    const change = (now: Value) => {
+      setPicked(form.kind);
+      onChange(now);
+    };
+    const shaped = { ...props, onChange: change, shape: form };
+    if (isComputed)
+      return <FormulaInput {...shaped} seesRow={seesRow} earlier={earlier} isFunction={form.kind === "function"} />;
+    const Input = { list: ListInput, mapping: MappingInput, record: RecordInput }[form.kind as string] ?? SingleInput;
+    return widget?.(shaped) ?? <Input {...shaped} />;
+  };
+
+  const toggleFormula = () => {
+    if (formula !== undefined) return onChange(plain);
+    setPlain(value);
+    onChange(mapping({ formula: asCode(asFormula(value, form?.kind ?? "text")) }));
+  };
+  const become = (kind: Shape["kind"] | "secret") => {
+    const isOne = value != null && !isList(value) && !isMapping(value);
+    setPicked(kind);
+    onChange(kind === "list" && isOne ? { items: [value] } : undefined);
+  };
+  const canBeSecret =
+    !isComputed &&
+    forms.some(({ kind }) => kind === "text" || kind === "value") &&
+    (setting.is_password || forms.length > 1 || secret !== undefined || /url|username|client_id/.test(setting.name));
+  const isPlain = formula === undefined && secret === undefined;
+  const choices = [
+    ...forms.map((each) => ({
+      label: isSingle(each) ? "One value" : each.kind === "list" ? "A list" : "Names with values",
+      isChosen: isPlain && each.kind === form?.kind,
+      run: () => (isPlain && each.kind === form?.kind) || become(each.kind),
+    })),
+    ...(canBeSecret
+      ? [{ label: "A secret", isChosen: secret !== undefined, run: () => secret !== undefined || become("secret") }]
+      : []),
+  ];
+
+  return (
+    <div className="value">
+      <div className="fill">{content()}</div>
+      {!isReadOnly && (choices.length > 1 || !form) && (
+        <IconButton
+          icon={IconChevronDown}
+          label={`The form of ${label}`}
+          aria-haspopup="menu"
+          onClick={(event) => openMenu(event, ["Write it as", ...choices])}
+        />
+      )}
+      {!isReadOnly && canBeFormula && !isComputed && (
+        <IconButton
+          icon={IconMathFunction}
+          label={`${label} as a formula`}
+          isOn={formula !== undefined}
+          onClick={toggleFormula}
+        />
+      )}
+    </div>
+  );
+}

@@ -1,0 +1,115 @@
+/** What the widgets for lists and mappings share. */
+
+import { Autocomplete, Button, Group } from "@mantine/core";
+import { IconArrowDown, IconArrowUp, IconDotsVertical, IconDownload, IconPlus, IconTrash } from "@tabler/icons-react";
+import { type ReactNode, use, useState } from "react";
+import { IconButton } from "../ui/IconButton";
+import { openMenu } from "../ui/menu";
+import { FormScope } from "./scope";
+
+interface MenuProps<T> {
+  label: string;
+  all: T[];
+  at: number;
+  onChange: (all: T[]) => void;
+}
+
+export function MemberMenu<T>({ label, all, at, onChange }: MenuProps<T>) {
+  if (use(FormScope).isReadOnly) return null;
+  const rest = all.toSpliced(at, 1);
+  const move = (to: number) => () => onChange(rest.toSpliced(to, 0, ...all.slice(at, at + 1)));
+  return (
+    <IconButton
+      icon={IconDotsVertical}
+      label={`Move or remove ${label}`}
+      aria-haspopup="menu"
+      onClick={(event) =>
+        openMenu(event, [
+          at > 0 && { label: "Move up", icon: IconArrowUp, run: move(at - 1) },
+          at < rest.length && { label: "Move down", icon: IconArrowDown, run: move(at + 1) },
+          { label: "Remove", icon: IconTrash, isDanger: true, run: () => onChange(rest) },
+        ])
+      }
+    />
+  );
+}
+
+interface AddingProps {
+  label: string;
+  onAdd: () => void;
+  /** Adds the input's fields. */
+  onFetch?: (names: string[]) => void;
+  children?: ReactNode;
+}
+
+/** The last member's first input gets the focus once it is there. */
+export function Adding({ label, onAdd, onFetch, children }: AddingProps) {
+  const { fields, isReadOnly } = use(FormScope);
+  if (isReadOnly) return null;
+  const add = (button: HTMLElement) => {
+    onAdd();
+    requestAnimationFrame(() => {
+      const members = button
+        .closest(".members")
+        ?.querySelectorAll(":scope > .member, :scope > div > table > tbody > tr");
+      const input = [...(members ?? [])].at(-1)?.querySelector<HTMLElement>("input, textarea, .cm-content");
+      input?.focus();
+      if (input instanceof HTMLInputElement) input.select();
+    });
+  };
+  return (
+    <Group gap={6}>
+      {children}
+      <Button
+        variant="default"
+        leftSection={<IconPlus size={14} />}
+        aria-label={`Add to ${label}`}
+        onClick={(event) => add(event.currentTarget)}
+      >
+        Add
+      </Button>
+      {onFetch && (
+        <Button
+          variant="default"
+          leftSection={<IconDownload size={14} />}
+          disabled={!fields.length}
+          title={fields.length ? undefined : "The fields of its input are not known yet."}
+          onClick={() => onFetch(fields.map(({ name }) => name))}
+        >
+          Fetch fields
+        </Button>
+      )}
+    </Group>
+  );
+}
+
+interface KeyProps {
+  label: string;
+  name: string;
+  /** All the mapping's keys. */
+  taken: string[];
+  options?: string[];
+  onChange: (name: string) => void;
+}
+
+/** A name that is empty or taken stays in the input, and goes when that is left. */
+export function KeyInput({ label, name, taken, options = [], onChange }: KeyProps) {
+  const [refused, setRefused] = useState<string>();
+  return (
+    <Autocomplete
+      aria-label={label}
+      value={refused ?? name}
+      error={refused ? "It is there already." : undefined}
+      data={options.filter((each) => !taken.includes(each))}
+      limit={200}
+      spellCheck={false}
+      readOnly={use(FormScope).isReadOnly}
+      onBlur={() => setRefused(undefined)}
+      onChange={(typed) => {
+        const isFree = typed && (typed === name || !taken.includes(typed));
+        setRefused(isFree ? undefined : typed);
+        if (isFree) onChange(typed);
+      }}
+    />
+  );
+}

@@ -1,0 +1,35 @@
+import { createContext } from "react";
+import type { Asked, Column, Finding, Samples, SettingHelp, Shape } from "../api/types";
+import type { Value } from "../model/tree";
+
+/** What a form's widgets know of the place where their settings are. */
+export interface Scope {
+  /** The flow that paths are written in. */
+  flow: string;
+  /** What to ask the server about. It is missing where formulas cannot be checked. */
+  asked?: Asked;
+  /** The step's name in that, and the gate whose fields formulas see. */
+  step?: string;
+  gate?: string;
+  fields: Column[];
+  samples?: Samples;
+  findings: Finding[];
+  /** Each one's type by its name. */
+  services: ReadonlyMap<string, string>;
+  isReadOnly?: boolean;
+}
+
+export const FormScope = createContext<Scope>({ flow: "", fields: [], findings: [], services: new Map() });
+
+export interface WidgetProps {
+  /** For those who cannot see where it stands. */
+  label: string;
+  setting: SettingHelp;
+  value: Value;
+  onChange: (value: Value) => void;
+  placeholder?: string;
+}
+
+export interface ShapedProps extends WidgetProps {
+  shape: Shape;
+}

@@ -1,0 +1,70 @@
+/** Some of a flow's steps as a subflow that gives the same rows. */
+
+import { typeOf } from "./gates";
+import { type Gate, gateName, type Hop, hopsOf, mapHops } from "./hops";
+import { COLUMN, cornerOf, freePlace, type Places, type Point, withPlaces } from "./layout";
+import { parametersNeeded, reference } from "./parameters";
+import { stepNames, withoutSteps, withStep } from "./steps";
+import { asText, entries, get, type Mapping, mapping, putTop, unusedName } from "./tree";
+
+const SIGNS_OF_FAILURE = ["error", "skipped"];
+
+/** `file` is how the flow names the new one, which is in the same folder. */
+export function collapsed(flow: Mapping, places: Places, chosen: readonly string[], name: string, file: string) {
+  const isInside = (gate: Gate) => chosen.includes(gate.step);
+  const crossing = hopsOf(flow).filter((hop) => isInside(hop.source) !== isInside(hop.target));
+  const doors = new Map<string, string>();
+  const door = (hop: Hop) => doors.get(gateName(hop.source)) ?? "";
+  const spots = new Map<string, Point>([...places].filter(([step]) => chosen.includes(step)));
+  const corner = cornerOf([...spots.values()]);
+  const right = Math.max(...[...spots.values()].map(({ x }) => x));
+
+  let inner: Mapping = { entries: flow.entries.filter(({ key }) => ["headrace", "steps", "hops"].includes(key)) };
+  for (const { source, target } of crossing) {
+    if (doors.has(gateName(source))) continue;
+    const isExit = isInside(source);
+    const wanted = isExit ? source.gate : "in";
+    const taken = stepNames(inner);
+    const own = unusedName(taken.includes(wanted) ? `${source.step}_${source.gate}` : wanted, taken);
+    const y = places.get((isExit ? source : target).step)?.y ?? 0;
+    doors.set(gateName(source), own);
+    const phase = get(flow, "steps", source.step, "phase");
+    inner = withStep(inner, own, mapping({ type: isExit ? "output" : "input", phase }));
+    spots.set(own, freePlace({ x: isExit ? right + COLUMN : corner.x - COLUMN, y }, spots));
+  }
+
+  // A barrier tells failures by the name of the gate that they come from, which a door would hide.
+  const meant = ({ source, target }: Hop) =>
+    typeOf(get(flow, "steps", target.step)) === "barrier" && SIGNS_OF_FAILURE.includes(source.gate)
+      ? { ...target, gate: "failed" }
+      : target;
+  inner = mapHops(inner, (hop) => {
+    if (isInside(hop.source)) return isInside(hop.target) ? hop : { ...hop, target: { step: door(hop), gate: "in" } };
+    return isInside(hop.target) ? { source: { step: door(hop), gate: "out" }, target: meant(hop) } : undefined;
+  });
+  const others = stepNames(flow).filter((step) => !chosen.includes(step));
+  inner = withPlaces(withoutSteps(inner, others), spots);
+
+  const needed = parametersNeeded(flow, get(inner, "steps")).map((parameter) => parameter.name);
+  const declared = entries(get(flow, "parameters")).filter(({ key }) => needed.includes(key));
+  inner = putTop(inner, "parameters", { entries: declared });
+  const given = needed.map((key) => ({ key, value: mapping({ formula: reference("params", key) }) }));
+  const step = mapping({
+    type: "subflow",
+    flow: asText(file),
+    parameters: given.length ? { entries: given } : undefined,
+  });
+
+  let outer = mapHops(flow, (hop) => {
+    if (isInside(hop.source) === isInside(hop.target)) return isInside(hop.source) ? undefined : hop;
+    const own = { step: name, gate: door(hop) };
+    return isInside(hop.source) ? { source: own, target: meant(hop) } : { ...hop, target: own };
+  });
+  const hops = get(outer, "hops");
+  outer = putTop(withoutSteps(withPlaces(outer, places), chosen), "hops", hops);
+  const first = stepNames(flow).findIndex((each) => chosen.includes(each));
+  outer = putTop(outer, "steps", {
+    entries: entries(get(outer, "steps")).toSpliced(first, 0, { key: name, value: step }),
+  });
+  return { outer: withPlaces(outer, new Map([[name, corner]])), inner };
+}

@@ -1,0 +1,118 @@
+/** Steps and labels that have been copied, with the parameters and services that they need. */
+
+import type { Shape, StepTypes } from "../api/types";
+import { typeOf } from "./gates";
+import { type Gate, type Hop, hopsOf, withHops } from "./hops";
+import { cornerOf, type Label, type Places, type Point, withLabel, withPlaces } from "./layout";
+import { parametersNeeded } from "./parameters";
+import { folderOf, fromFlow, fromProject, isNear } from "./paths";
+import { stepNames, withStep } from "./steps";
+import {
+  entries,
+  get,
+  isList,
+  isMapping,
+  type Mapping,
+  type Pair,
+  put,
+  putTop,
+  textOf,
+  texts,
+  type Tree,
+  unusedName,
+} from "./tree";
+
+export interface Fragment {
+  /** The flow that it is from. */
+  flow: string;
+  steps: (Pair & { at: Point })[];
+  hops: Hop[];
+  labels: Label[];
+  parameters: Pair[];
+  services: Pair[];
+}
+
+export function fragmentOf(flow: string, tree: Mapping, places: Places, labels: Label[]): Fragment {
+  const steps = entries(get(tree, "steps")).flatMap((pair) => {
+    const at = places.get(pair.key);
+    return at ? [{ ...pair, at }] : [];
+  });
+  const words = new Set(texts({ entries: steps }));
+  const services = entries(get(tree, "services")).filter(({ key }) => words.has(key));
+  const needed = parametersNeeded(tree, { entries: [...steps, ...services] }).map(({ name }) => name);
+  return {
+    flow,
+    steps,
+    hops: hopsOf(tree).filter((hop) => places.has(hop.source.step) && places.has(hop.target.step)),
+    labels,
+    parameters: entries(get(tree, "parameters")).filter(({ key }) => needed.includes(key)),
+    services,
+  };
+}
+
+export function cornerOfFragment({ steps, labels }: Fragment): Point {
+  return cornerOf([...steps, ...labels].map(({ at }) => at));
+}
+
+/** Steps get new names where theirs are taken, and paths go on naming the same files. */
+export function pasted(flow: string, tree: Mapping, fragment: Fragment, at: Point, types: StepTypes) {
+  const corner = cornerOfFragment(fragment);
+  const moved = ({ x, y }: Point) => ({ x: x - corner.x + at.x, y: y - corner.y + at.y });
+  const rebase = (path: string) =>
+    isNear(path) && folderOf(flow) !== folderOf(fragment.flow)
+      ? fromFlow(flow, fromProject(fragment.flow, path))
+      : path;
+  const names = new Map<string, string>();
+  for (const step of fragment.steps) {
+    const name = unusedName(step.key, stepNames(tree));
+    const settings = types.get(typeOf(step.value))?.settings ?? [];
+    names.set(step.key, name);
+    tree = withStep(tree, name, withPaths(step.value, [{ kind: "record", settings, members: [] }], rebase));
+    tree = withPlaces(tree, new Map([[name, moved(step.at)]]));
+  }
+  const end = (gate: Gate) => ({ ...gate, step: names.get(gate.step) ?? gate.step });
+  tree = withHops(
+    tree,
+    fragment.hops.map((hop) => ({ source: end(hop.source), target: end(hop.target) })),
+  );
+  for (const label of fragment.labels) tree = withLabel(tree, { ...label, at: moved(label.at) });
+  const parameter = (value: Tree) =>
+    textOf(get(value, "type")) === "path" ? changed(value, "default", rebase) : value;
+  const url = (text: string) => text.replace(/(?<=^sqlite[+\w]*:\/\/\/).*/, rebase);
+  tree = withLacking(tree, "parameters", fragment.parameters, parameter);
+  tree = withLacking(tree, "services", fragment.services, (value) => changed(value, "url", url));
+  return { tree, steps: [...names.values()] };
+}
+
+function withLacking(tree: Mapping, part: string, pairs: readonly Pair[], adapt: (value: Tree) => Tree): Mapping {
+  const lacking = pairs.filter(({ key }) => get(tree, part, key) === undefined);
+  const added = lacking.map(({ key, value }) => ({ key, value: adapt(value) }));
+  return added.length ? putTop(tree, part, { entries: [...entries(get(tree, part)), ...added] }) : tree;
+}
+
+function retold(value: Tree, change: (text: string) => string): Tree {
+  const text = change(textOf(value));
+  return text === textOf(value) ? value : text;
+}
+
+function changed(parent: Tree, key: string, change: (text: string) => string): Tree {
+  const value = get(parent, key);
+  return value == null ? parent : put(parent, key, retold(value, change));
+}
+
+function withPaths(
+  value: Tree,
+  shapes: readonly Pick<Shape, "kind" | "members" | "settings">[],
+  change: (path: string) => string,
+): Tree {
+  const members = shapes.flatMap((shape) => shape.members);
+  if (isList(value)) return { items: value.items.map((item) => withPaths(item, members, change)) };
+  if (isMapping(value)) {
+    const settings = shapes.flatMap((shape) => shape.settings);
+    const inner = (key: string) => settings.find(({ name }) => name === key)?.shapes ?? [];
+    return {
+      entries: value.entries.map((pair) => ({ ...pair, value: withPaths(pair.value, inner(pair.key), change) })),
+    };
+  }
+  return [...shapes, ...members].some(({ kind }) => kind === "path") ? retold(value, change) : value;
+}

@@ -1,0 +1,81 @@
+/** Adding, removing and renaming steps, with all that names them. */
+
+import type { SettingHelp, StepHelp } from "../api/types";
+import { namedGates, typeOf } from "./gates";
+import { type Gate, isName, mapHops } from "./hops";
+import { fromProject } from "./paths";
+import {
+  entries,
+  get,
+  isMapping,
+  items,
+  keys,
+  type Mapping,
+  put,
+  putTop,
+  renameKey,
+  textOf,
+  type Tree,
+  type Value,
+} from "./tree";
+
+export function stepNames(flow: Mapping): string[] {
+  return keys(get(flow, "steps"));
+}
+
+export function withStep(flow: Mapping, name: string, step: Tree): Mapping {
+  return putTop(flow, "steps", put(get(flow, "steps"), name, step));
+}
+
+/** A gate that its settings rename keeps its hops. */
+export function withSettings(flow: Mapping, name: string, step: Tree, help: StepHelp | undefined): Mapping {
+  const [before, after] = [namedGates(get(flow, "steps", name), help), namedGates(step, help)];
+  const [at, ...others] = [...after.keys()].filter((index) => before[index] !== after[index]);
+  const [from = "", to = ""] =
+    at === undefined || others.length || before.length !== after.length ? [] : [before[at], after[at]];
+  // While it is typed, it may for a moment be no name, and its hops then keep the last one that was.
+  const isLeftBehind = (gate: string) =>
+    !after.includes(gate) && !help?.outputs.includes(gate) && (gate === from || !isName(from));
+  const renamed = (gate: string) => (isName(to) && !before.includes(to) && isLeftBehind(gate) ? to : gate);
+  return mapHops(withStep(flow, name, step), (hop) =>
+    hop.source.step === name ? { ...hop, source: { step: name, gate: renamed(hop.source.gate) } } : hop,
+  );
+}
+
+function withEachNamed(flow: Mapping, change: (byStep: Value) => Mapping): Mapping {
+  const parts = ["steps", "layout"].filter((key) => isMapping(get(flow, key)));
+  return parts.reduce((changed, key) => putTop(changed, key, change(get(flow, key))), flow);
+}
+
+export function withoutSteps(flow: Mapping, names: readonly string[]): Mapping {
+  const gone = new Set(names);
+  const rest = withEachNamed(flow, (byStep) => ({ entries: entries(byStep).filter((pair) => !gone.has(pair.key)) }));
+  return mapHops(rest, (hop) => (gone.has(hop.source.step) || gone.has(hop.target.step) ? undefined : hop));
+}
+
+export function renameStep(flow: Mapping, from: string, to: string): Mapping {
+  if (from === to) return flow;
+  const end = (gate: Gate) => (gate.step === from ? { ...gate, step: to } : gate);
+  // The layout may still have a place for a step of that name that is gone.
+  const renamed = withEachNamed(flow, (byStep) => renameKey(put(byStep, to, undefined), from, to));
+  return mapHops(renamed, (hop) => ({ source: end(hop.source), target: end(hop.target) }));
+}
+
+/** Whether it keeps, under its name, what it has read already. */
+export function remembers(step: Value): boolean {
+  return typeOf(step) === "watch_files" || textOf(get(step, "only_new")) === "true" || get(step, "cursor") != null;
+}
+
+/** Those that a step of that flow holds or runs, as far as they are plainly named. */
+export function flowsNamed(flow: string, step: Value, help: StepHelp | undefined): string[] {
+  const values = (help?.settings ?? [])
+    .filter((each) => each.names_parts)
+    .flatMap((each) => items(get(step, each.name)));
+  const paths = values.map(textOf).filter((path) => /\.flow\.(ya?ml|json)$/i.test(path) && !path.includes("$("));
+  return paths.map((path) => fromProject(flow, path));
+}
+
+/** Whether its form shows a setting at once, rather than among those that are seldom used. */
+export function isMainSetting({ shown_first }: StepHelp, { name, required, is_common }: SettingHelp): boolean {
+  return required || (!is_common && (!shown_first.length || shown_first.includes(name)));
+}

@@ -1,0 +1,138 @@
+import { MultiSelect, Select, Text, TextInput } from "@mantine/core";
+import { useQuery } from "@tanstack/react-query";
+import { useState } from "react";
+import { api, body } from "../api/client";
+import { projectQuery, refresh } from "../api/queries";
+import type { Schemas } from "../api/types";
+import { unsavedFlows } from "../drafts/store";
+import { declaredParameters, type Parameter, parametersNamed } from "../model/parameters";
+import { stemOf } from "../model/paths";
+import { get, inBrief, type Mapping, sole, textOf } from "../model/tree";
+import { openTab } from "../shell/tabs";
+import { DialogForm } from "../ui/Form";
+import { openModal } from "../ui/modals";
+
+type Called = Required<Pick<Schemas["Order"], "parameters" | "parameter_sets">>;
+
+interface Options {
+  verb?: string;
+  /** Saves the flow, and goes on unless that is refused. */
+  first?: (then: () => unknown) => unknown;
+  /** In place of a run to the end. */
+  act?: (called: Called) => unknown;
+}
+
+const CAPTURES = [
+  { value: "1000", label: "The first 1,000" },
+  { value: "100000", label: "The first 100,000" },
+  { value: "all", label: "All of them" },
+  { value: "0", label: "None" },
+];
+
+/** What was last given for each flow, until the page is left. */
+const given = new Map<string, { values: Map<string, string>; sets: string[]; capture: string }>();
+
+function RunForm({
+  flow,
+  tree,
+  verb = "Run",
+  first = (then) => then(),
+  act,
+}: Options & { flow: string; tree: Mapping }) {
+  const project = useQuery(projectQuery).data;
+  const [chosen, setChosen] = useState(
+    given.get(flow) ?? { values: new Map<string, string>(), sets: [], capture: "1000" },
+  );
+  const declared = declaredParameters(tree);
+  const others = [...parametersNamed(tree)].filter((name) => !declared.some((each) => each.name === name));
+  const parameters: Parameter[] = [
+    ...declared,
+    ...others.map((name) => ({ name, type: "", description: "", default: undefined })),
+  ];
+  const sets = Object.keys(project?.parameter_sets ?? {});
+
+  const usual = ({ name, default: own }: Parameter) => {
+    const layers = [
+      ...chosen.sets.toReversed().map((set) => get(project?.tree, "parameter_sets", set, name)),
+      get(project?.tree, "parameters", name),
+      own,
+    ];
+    const value = layers.find((each) => each !== undefined);
+    const isOfAccount = chosen.sets.some((set) => Object.hasOwn(project?.parameter_sets[set] ?? {}, name));
+    if (value === undefined) return isOfAccount ? "From the set" : "It needs a value";
+    return sole(value, "secret") ? `The secret ${textOf(sole(value, "secret"))}` : inBrief(value) || "nil";
+  };
+  const start = async () => {
+    const typed = parameters.flatMap(({ name }) =>
+      chosen.values.get(name) ? [[name, chosen.values.get(name)] as const] : [],
+    );
+    const called = { parameters: Object.fromEntries(typed), parameter_sets: chosen.sets };
+    given.set(flow, chosen);
+    if (act) return act(called);
+    const capture = chosen.capture === "all" ? "all" : Number(chosen.capture);
+    const run = await body(api.POST("/api/runs", { body: { flow, capture, ...called } }));
+    void refresh("runs");
+    openTab("run", run.run_id);
+  };
+
+  return (
+    <DialogForm
+      verb={unsavedFlows().includes(flow) ? `Save and ${verb.toLowerCase()}` : verb}
+      act={() => first(start)}
+      isFirst
+    >
+      {parameters.length ? (
+        <Text size="xs" c="dimmed">
+          A parameter that is left empty has the value shown.
+        </Text>
+      ) : (
+        <Text size="xs" c="dimmed">
+          This flow has no parameters.
+        </Text>
+      )}
+      {parameters.map((parameter) => (
+        <TextInput
+          key={parameter.name}
+          label={parameter.name}
+          description={[
+            parameter.description,
+            parameter.type === "path" ? "A path from the project's folder" : parameter.type,
+          ]
+            .filter(Boolean)
+            .join(" · ")}
+          placeholder={usual(parameter)}
+          value={chosen.values.get(parameter.name) ?? ""}
+          onChange={(event) =>
+            setChosen({ ...chosen, values: new Map(chosen.values).set(parameter.name, event.target.value) })
+          }
+        />
+      ))}
+      {sets.length > 0 && (
+        <MultiSelect
+          label="Parameter sets"
+          placeholder={chosen.sets.length ? undefined : "None"}
+          data={sets}
+          value={chosen.sets}
+          onChange={(now) => setChosen({ ...chosen, sets: now })}
+        />
+      )}
+      {!act && (
+        <Select
+          label="Rows to keep at each gate"
+          allowDeselect={false}
+          data={CAPTURES}
+          value={chosen.capture}
+          onChange={(capture) => setChosen({ ...chosen, capture: capture ?? "1000" })}
+        />
+      )}
+    </DialogForm>
+  );
+}
+
+export function askToRun(flow: string, tree: Mapping, options: Options = {}): void {
+  openModal({
+    title: `${options.verb ?? "Run"} ${textOf(get(tree, "name")) || stemOf(flow)}`,
+    size: 480,
+    children: <RunForm flow={flow} tree={tree} {...options} />,
+  });
+}

@@ -1,0 +1,248 @@
+import { Anchor, Button, Table, Text } from "@mantine/core";
+import { IconChartHistogram, IconPencil, IconPlayerPlay, IconPlayerStop } from "@tabler/icons-react";
+import { useMutation, useQuery, useSuspenseQuery } from "@tanstack/react-query";
+import { useMemo, useState } from "react";
+import { useMay } from "../access/rights";
+import { api, body, queries } from "../api/client";
+import { flowQuery, flowsQuery, refresh, useStepTypes } from "../api/queries";
+import type { Report } from "../api/types";
+import { Canvas } from "../canvas/Canvas";
+import { type Count, type Marks, type Target, useDrawing } from "../canvas/drawing";
+import type { Gestures } from "../canvas/gestures";
+import { FlowText } from "../code/FlowText";
+import { openFlow } from "../editing/nesting";
+import { FormScope } from "../forms/scope";
+import { SettingsDialog } from "../forms/SettingsDialog";
+import { StepForm, StepTitle } from "../forms/StepForm";
+import { typeOf } from "../model/gates";
+import { type Gate, gateName } from "../model/hops";
+import { entries, get, isMapping, type Mapping } from "../model/tree";
+import { linkTo } from "../shell/tabs";
+import { attempt, complain } from "../ui/dialogs";
+import { Dock } from "../ui/Dock";
+import { Empty } from "../ui/Empty";
+import { Failure } from "../ui/Failure";
+import { openMenu } from "../ui/menu";
+import { Split } from "../ui/Split";
+import { counted, duration, moment, number } from "../ui/wording";
+import { History, useRuns } from "./History";
+import { KeptRows } from "./KeptRows";
+import { Log } from "./Log";
+import { showProfile } from "./ProfileReport";
+import { askToRun } from "./RunDialog";
+import { Status } from "./Status";
+import "./runs.css";
+
+const NO_FLOW: Mapping = { entries: [] };
+
+function countAt(run: Report, gate: Gate): Count | undefined {
+  const rows = run.gates[gateName(gate)];
+  if (rows === undefined) return undefined;
+  return { text: number(rows), meaning: counted(rows, "row"), tone: rows && gate.gate === "error" ? "bad" : undefined };
+}
+
+function RunBar({ run, hasProfile }: { run: Report; hasProfile: boolean }) {
+  const may = useMay();
+  const exists = useQuery(flowsQuery).data?.some(({ flow }) => flow === run.flow);
+  const stopping = useMutation({
+    mutationFn: () => api.POST("/api/runs/{run_id}/stop", { params: { path: { run_id: run.run_id } } }),
+    onSuccess: () => refresh("run", run.run_id),
+    onError: complain,
+  });
+  const again = async () => {
+    const { tree } = await queries.fetchQuery(flowQuery(run.flow));
+    askToRun(run.flow, isMapping(tree) ? tree : NO_FLOW);
+  };
+  const facts = [moment(run.start_time), run.duration_ms !== null && duration(run.duration_ms), run.started_by].filter(
+    Boolean,
+  );
+  return (
+    <div className="bar" role="toolbar" aria-label="Run">
+      <Text component="h2" size="sm" fw={600} truncate maw="30%" flex="none">
+        Run {run.run_id} of {run.flow}
+      </Text>
+      <span role="status" style={{ display: "flex" }}>
+        <Status status={run.status} />
+      </span>
+      {run.parent_id && (
+        <Anchor href={linkTo("run", run.parent_id)} size="xs">
+          A job of run {run.parent_id}
+        </Anchor>
+      )}
+      <Text size="xs" c="dimmed" className="fill" truncate title={facts.join("\n")}>
+        {facts.join(" · ")}
+      </Text>
+      {hasProfile && (
+        <Button variant="light" leftSection={<IconChartHistogram size={15} />} onClick={() => showProfile(run.run_id)}>
+          Profile report
+        </Button>
+      )}
+      {exists && (
+        <Button variant="default" leftSection={<IconPencil size={15} />} onClick={() => openFlow(run.flow)}>
+          Open the flow
+        </Button>
+      )}
+      {may.operate && run.status === "RUNNING" && (
+        <Button
+          variant="default"
+          leftSection={<IconPlayerStop size={15} />}
+          loading={stopping.isPending}
+          onClick={() => stopping.mutate()}
+        >
+          Stop
+        </Button>
+      )}
+      {may.operate && run.status !== "RUNNING" && exists && (
+        <Button variant="default" leftSection={<IconPlayerPlay size={15} />} onClick={() => attempt(again)}>
+          Run again…
+        </Button>
+      )}
+    </div>
+  );
+}
+
+export function RunTab({ id }: { id: number }) {
+  const [may, types] = [useMay(), useStepTypes()];
+  const params = { path: { run_id: id } };
+  const run = useSuspenseQuery({
+    queryKey: ["run", id],
+    queryFn: () => body(api.GET("/api/runs/{run_id}", { params })),
+    refetchInterval: ({ state }) => state.data?.status === "RUNNING" && 300,
+  }).data;
+  const isRunning = run.status === "RUNNING";
+  // A run has its flow's text only once its process has begun.
+  const then = useQuery({
+    queryKey: ["flow of run", id],
+    queryFn: () => body(api.GET("/api/runs/{run_id}/flow", { params })),
+    enabled: !isRunning || Object.keys(run.gates).length > 0,
+    staleTime: Infinity,
+  });
+  const tree = isMapping(then.data?.tree) ? then.data.tree : NO_FLOW;
+  const hasProfileStep = entries(get(tree, "steps")).some(({ value }) => typeOf(value) === "profile");
+  const profile = useQuery({
+    queryKey: ["profile", id],
+    queryFn: () => api.GET("/api/runs/{run_id}/profile", { params }).then(() => true),
+    enabled: may.readData && !isRunning && hasProfileStep,
+    staleTime: Infinity,
+  });
+  const jobs = useRuns({ parent_id: id }).data?.pages.flat().length;
+  const drawing = useDrawing(tree);
+  const [selected, setSelected] = useState<ReadonlySet<string>>(new Set());
+  const [dock, setDock] = useState(may.readData && !then.error ? "Rows" : "Log");
+  const [gate, setGate] = useState<string>();
+  const [step, setStep] = useState<string>();
+
+  const gestures = useMemo((): Gestures => {
+    const look = (target: Target) => {
+      const own = target.kind === "hop" ? target.hop.source : target.kind === "gate" ? target.gate : undefined;
+      setGate(own && gateName(own));
+      setDock("Rows");
+    };
+    return { look };
+  }, []);
+  const marks = useMemo((): Marks => {
+    const connected = new Set(drawing.hops.map((hop) => gateName(hop.source)));
+    const loose = Map.groupBy(
+      Object.keys(run.gates).filter((name) => run.gates[name] && !connected.has(name)),
+      (name) => name.split(".")[0],
+    );
+    const failed = /\bstep ([^,:/]+)[,:/]/.exec(run.error_message ?? "")?.[1];
+    return {
+      ofHop: (hop) => countAt(run, hop.source),
+      isShown: (hop) => dock === "Rows" && gateName(hop.source) === gate,
+      isMoving: run.status === "RUNNING" && drawing.hops.length < 50,
+      ofStep: (name) => ({
+        notes: name === failed ? [{ tone: "bad", text: run.error_message ?? "" }] : undefined,
+        counts: loose.get(name)?.flatMap((each) => {
+          const own = { step: name, gate: each.slice(name.length + 1) };
+          const count = countAt(run, own);
+          return count ? [{ ...count, gate: own.gate }] : [];
+        }),
+      }),
+    };
+  }, [run, drawing, gate, dock]);
+
+  const onMenu = (event: Parameters<typeof openMenu>[0], target: Target) => {
+    const name = target.kind === "step" ? target.name : undefined;
+    const own = may.readData ? Object.keys(run.gates).filter((each) => each.split(".")[0] === name) : [];
+    const show = (each: string) =>
+      gestures.look({ kind: "gate", gate: { step: name ?? "", gate: each.split(".")[1] ?? "" } });
+    openMenu(
+      event,
+      [name !== undefined && { label: "Show its settings", run: () => setStep(name) }],
+      ["Rows", ...own.map((each) => ({ label: each, run: () => show(each) }))],
+    );
+  };
+  const parameters = Object.entries(run.parameters ?? {}).map(([name, value]) => [name, value ?? "nil"]);
+  const panel = (
+    <Dock
+      shown={dock}
+      onShow={setDock}
+      parts={[
+        may.readData &&
+          !then.error && {
+            name: "Rows",
+            content: <KeptRows run={run} gate={gate} onGate={(own) => setGate(gateName(own))} />,
+          },
+        { name: "Log", content: <Log run={run} /> },
+        Boolean(jobs) && { name: "Jobs", count: jobs, content: <History parent_id={id} /> },
+        parameters.length > 0 && {
+          name: "Parameters",
+          content: (
+            <div className="column scrolls" tabIndex={0}>
+              <Table className="message" horizontalSpacing="sm" data={{ head: ["Name", "Value"], body: parameters }} />
+            </div>
+          ),
+        },
+        then.data && { name: "YAML", content: <FlowText text={then.data.text} /> },
+      ]}
+    />
+  );
+  const help = types.get(typeOf(get(tree, "steps", step ?? "")));
+  return (
+    <>
+      <RunBar run={run} hasProfile={profile.isSuccess} />
+      <Failure
+        error={run.error_message}
+        color={run.status === "ABORTED" ? "gray" : "red"}
+        radius={0}
+        flex="none"
+        mah="22%"
+        style={{ overflow: "auto" }}
+        tabIndex={0}
+      />
+      <div className="fill">
+        <Split label="The height of the panel" isVertical size={then.error ? 70 : 48} aside={panel}>
+          {then.data ? (
+            <Canvas
+              name={`run ${String(id)}`}
+              drawing={drawing}
+              marks={marks}
+              gestures={gestures}
+              selected={selected}
+              onSelect={setSelected}
+              onOpen={(target) => target.kind === "step" && setStep(target.name)}
+              onMenu={onMenu}
+            />
+          ) : (
+            <Empty
+              title={then.error ? "This run has no flow to show" : "Starting…"}
+              text={then.error && "It is of a script or of several flows, or it could not start."}
+            />
+          )}
+        </Split>
+      </div>
+      {step !== undefined && (
+        <SettingsDialog
+          title={<StepTitle help={help} name={step} />}
+          about={`As it was in run ${String(id)}.`}
+          onClose={() => setStep(undefined)}
+        >
+          <FormScope value={{ flow: run.flow, fields: [], findings: [], services: new Map(), isReadOnly: true }}>
+            <StepForm help={help} step={get(tree, "steps", step)} onChange={() => undefined} />
+          </FormScope>
+        </SettingsDialog>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,82 @@
+import { Button, Group, Table, Text } from "@mantine/core";
+import { IconPlus } from "@tabler/icons-react";
+import type { ReactNode } from "react";
+import { attempt } from "../ui/dialogs";
+import type { Action } from "../ui/menu";
+
+export interface Item {
+  name: string;
+  cells: ReactNode[];
+  actions?: (Action | false)[];
+}
+
+interface Props {
+  label: string;
+  /** The first is that of the names. */
+  headings: string[];
+  items: Item[];
+  whenEmpty: string;
+  add?: Action | false;
+}
+
+/** Named things, each with what can be done to it. */
+export function Listing({ label, headings, items, whenEmpty, add }: Props) {
+  return (
+    <>
+      {items.length ? (
+        <Table aria-label={label} highlightOnHover>
+          <Table.Thead>
+            <Table.Tr>
+              {headings.map((heading) => (
+                <Table.Th key={heading}>{heading}</Table.Th>
+              ))}
+              <Table.Td />
+            </Table.Tr>
+          </Table.Thead>
+          <Table.Tbody>
+            {items.map(({ name, cells, actions = [] }) => (
+              <Table.Tr key={name} h={43}>
+                <Table.Td fw={600} maw={260}>
+                  {name}
+                </Table.Td>
+                {cells.map((cell, at) => (
+                  <Table.Td key={at} maw={380}>
+                    {cell}
+                  </Table.Td>
+                ))}
+                <Table.Td>
+                  <Group gap={4} justify="end" wrap="nowrap">
+                    {actions
+                      .filter((action) => action !== false)
+                      .map((action) => (
+                        <Button
+                          key={action.label}
+                          variant="subtle"
+                          px={8}
+                          flex="none"
+                          c={action.isDanger ? "var(--bad)" : undefined}
+                          aria-label={`${action.label.replace("…", "")} ${name}`}
+                          onClick={() => attempt(action.run)}
+                        >
+                          {action.label}
+                        </Button>
+                      ))}
+                  </Group>
+                </Table.Td>
+              </Table.Tr>
+            ))}
+          </Table.Tbody>
+        </Table>
+      ) : (
+        <Text size="xs" c="dimmed" p="md" ta="center" style={{ border: "1px dashed var(--line)", borderRadius: 8 }}>
+          {whenEmpty}
+        </Text>
+      )}
+      {add && (
+        <Button mt="sm" variant="default" leftSection={<IconPlus size={14} />} onClick={() => attempt(add.run)}>
+          {add.label}
+        </Button>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,78 @@
+import { PasswordInput, TextInput } from "@mantine/core";
+import { useSuspenseQuery } from "@tanstack/react-query";
+import { useState } from "react";
+import { api } from "../api/client";
+import { refresh, secretsQuery } from "../api/queries";
+import { confirm } from "../ui/dialogs";
+import { DialogForm } from "../ui/Form";
+import { openModal } from "../ui/modals";
+import { moment } from "../ui/wording";
+import { Listing } from "./Listing";
+
+function SecretForm({ name: old, taken }: { name?: string; taken: string[] }) {
+  const [name, setName] = useState(old ?? "");
+  const [value, setValue] = useState("");
+  const isTaken = !old && taken.includes(name);
+  const fault = isTaken
+    ? "That name is taken."
+    : /^([A-Za-z_]\w*)?$/.test(name)
+      ? undefined
+      : "A name is made of letters, digits and _, such as DB_PASSWORD.";
+  const save = () =>
+    api.PUT("/api/secrets/{name}", { params: { path: { name } }, body: { value } }).then(() => refresh("secrets"));
+  return (
+    <DialogForm verb="Save" act={save} isReady={Boolean(name && value) && !fault}>
+      {!old && (
+        <TextInput
+          label="Name"
+          data-autofocus
+          value={name}
+          error={fault}
+          onChange={(event) => setName(event.target.value.trim())}
+        />
+      )}
+      <PasswordInput
+        label="Value"
+        description="It is never shown again."
+        autoComplete="new-password"
+        data-autofocus
+        value={value}
+        onChange={(event) => setValue(event.target.value)}
+      />
+    </DialogForm>
+  );
+}
+
+export function Secrets() {
+  const secrets = useSuspenseQuery(secretsQuery).data;
+  const taken = secrets.map(({ name }) => name);
+  const edit = (name?: string) =>
+    openModal({
+      title: name ? `Replace ${name}` : "Add a secret",
+      children: <SecretForm name={name} taken={taken} />,
+    });
+  const remove = (name: string) =>
+    api.DELETE("/api/secrets/{name}", { params: { path: { name } } }).then(() => refresh("secrets"));
+  const items = secrets.map(({ name, changed, by }) => ({
+    name,
+    cells: [moment(changed), by],
+    actions: [
+      { label: "Replace", run: () => edit(name) },
+      {
+        label: "Delete",
+        isDanger: true,
+        run: () =>
+          confirm(`Delete the secret ${name}?`, "Flows that use it will not start.", "Delete", () => remove(name)),
+      },
+    ],
+  }));
+  return (
+    <Listing
+      label="Secrets"
+      headings={["Name", "Changed", "By"]}
+      items={items}
+      whenEmpty="There are no secrets yet."
+      add={{ label: "Add a secret", run: () => edit() }}
+    />
+  );
+}

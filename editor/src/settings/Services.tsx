@@ -1,0 +1,176 @@
+import { Button, Group, Select, Text, TextInput } from "@mantine/core";
+import { useMutation } from "@tanstack/react-query";
+import { useState } from "react";
+import { api, body } from "../api/client";
+import { useServiceTypes } from "../api/queries";
+import type { Asked, Schemas } from "../api/types";
+import { FormScope } from "../forms/scope";
+import { SettingsForm } from "../forms/SettingsForm";
+import { typeOf } from "../model/gates";
+import { entries, get, inBrief, keys, type Mapping, mapping, type Value } from "../model/tree";
+import { complain, confirm, tell } from "../ui/dialogs";
+import { Failure } from "../ui/Failure";
+import { DialogForm } from "../ui/Form";
+import { openModal } from "../ui/modals";
+import { Prose } from "../ui/Prose";
+import { sentence } from "../ui/wording";
+import { type Item, Listing } from "./Listing";
+import { pickTable } from "./tables";
+
+interface Props {
+  services: Value;
+  /** The flow that has them, unless the project does. */
+  asked?: Asked;
+  isEditable: boolean;
+  /** With no value, it is removed. */
+  onSave: (name: string, value: Mapping | undefined) => unknown;
+}
+
+export function entryNameFault(name: string, taken: readonly string[]): string | undefined {
+  if (name && !/^\w[\w-]{0,99}$/.test(name)) return "A name is made of letters, digits, _ and -.";
+  return taken.includes(name) ? "That name is taken." : undefined;
+}
+
+function inWords({ works, message }: Schemas["Outcome"]): string {
+  return works === null
+    ? "It has no server of its own to ask."
+    : works
+      ? "The connection works."
+      : sentence(message ?? "");
+}
+
+function tried(asked: Partial<Asked> | undefined, service: string) {
+  return body(api.POST("/api/drafts/test-service", { body: { ...asked, service } }));
+}
+
+/** As a flow's own, so that nothing needs to be saved for it. */
+async function triedUnsaved(asked: Asked | undefined, name: string, value: Mapping) {
+  const flow = asked?.flow ?? "new.flow.yaml";
+  const edits = [{ verb: "set" as const, way: ["services", name], tree: value }];
+  const { text } = await body(
+    api.POST("/api/drafts/edit", { body: { flow, text: asked?.text ?? "headrace: 1\nsteps: {}\n", edits } }),
+  );
+  return tried({ flow, text }, name);
+}
+
+function ServiceForm({ name: old, services, asked, isEditable, onSave }: Props & { name?: string }) {
+  const types = useServiceTypes();
+  const [name, setName] = useState(old ?? "");
+  const [value, setValue] = useState((old ? get(services, old) : mapping({ type: "database" })) as Mapping);
+  const help = types.find(({ type }) => type === typeOf(value));
+  const fault = old ? undefined : entryNameFault(name, keys(services));
+  const testing = useMutation({ mutationFn: () => triedUnsaved(asked, name || "service", value) });
+  const change = (now: Mapping) => {
+    testing.reset();
+    setValue(now);
+  };
+  const test = (
+    <Group gap="xs" wrap="nowrap">
+      <Button variant="default" flex="none" loading={testing.isPending} onClick={() => testing.mutate()}>
+        Test the connection
+      </Button>
+      <Text size="xs" role="status" c={testing.data?.works ? "var(--good)" : "dimmed"}>
+        {testing.data && testing.data.works !== false && inWords(testing.data)}
+      </Text>
+    </Group>
+  );
+  const form = (
+    <FormScope
+      value={{
+        flow: asked?.flow ?? "headrace.yaml",
+        fields: [],
+        findings: [],
+        services: new Map(),
+        isReadOnly: !isEditable,
+      }}
+    >
+      <Text size="xs" c="dimmed">
+        <Prose text={help?.summary ?? ""} />
+      </Text>
+      <SettingsForm
+        key={help?.type}
+        settings={help?.settings ?? []}
+        value={value}
+        onChange={change}
+        ownKeys={["type"]}
+      />
+    </FormScope>
+  );
+  if (!isEditable) return form;
+  return (
+    <DialogForm verb="Save" act={() => onSave(name, value)} isReady={Boolean(name) && !fault} more={test}>
+      {!old && (
+        <Group grow align="start">
+          <TextInput
+            label="Name"
+            data-autofocus
+            value={name}
+            error={fault}
+            onChange={(event) => setName(event.target.value.trim())}
+          />
+          <Select
+            label="Type"
+            allowDeselect={false}
+            data={types.map(({ type }) => type)}
+            value={typeOf(value)}
+            onChange={(type) => change(mapping({ type }))}
+          />
+        </Group>
+      )}
+      {form}
+      <Failure error={testing.error ?? (testing.data?.works === false ? inWords(testing.data) : null)} />
+    </DialogForm>
+  );
+}
+
+export function ServiceList(props: Props) {
+  const { services, asked, isEditable, onSave } = props;
+  const edit = (name?: string) =>
+    openModal({
+      title: name ? `Service ${name}` : "Add a service",
+      size: 860,
+      children: <ServiceForm {...props} name={name} />,
+    });
+  const test = async (name: string) => {
+    const outcome = await tried(asked, name);
+    (outcome.works === false ? complain : tell)(inWords(outcome));
+  };
+  const copyName = (table: string) =>
+    navigator.clipboard.writeText(table).then(() => tell(`Copied the name ${table}.`));
+  const items = entries(services).map(({ key: name, value }): Item => ({
+    name,
+    cells: [
+      typeOf(value),
+      inBrief(get(value, "description") ?? get(value, "url") ?? get(value, "host") ?? get(value, "token_url")).replace(
+        /(?<=:\/\/[^:/]*:).*(?=@)/,
+        "…",
+      ),
+    ],
+    actions: [
+      isEditable && { label: "Test", run: () => test(name) },
+      isEditable &&
+        typeOf(value) === "database" && {
+          label: "Tables",
+          run: () => pickTable({ ...asked, service: name }, copyName),
+        },
+      { label: isEditable ? "Edit" : "Show", run: () => edit(name) },
+      isEditable && {
+        label: "Delete",
+        isDanger: true,
+        run: () =>
+          confirm(`Delete the service ${name}?`, "Steps that use it will have a fault.", "Delete", () =>
+            onSave(name, undefined),
+          ),
+      },
+    ],
+  }));
+  return (
+    <Listing
+      label="Services"
+      headings={["Name", "Type", "About"]}
+      items={items}
+      whenEmpty="There are no services yet."
+      add={isEditable && { label: "Add a service", run: () => edit() }}
+    />
+  );
+}

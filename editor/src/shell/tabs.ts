@@ -1,0 +1,64 @@
+/** What is open. A tab is its address after the #, so each can be linked to, and Back goes to the one before. */
+
+import { create } from "zustand";
+import { inPath } from "../api/client";
+import { keep, recall } from "../drafts/storage";
+
+export type Kind = "flow" | "run" | "history" | "settings";
+
+export interface Tab {
+  kind: Kind;
+  /** A flow's file, a run's number, or a page of the settings. */
+  name: string;
+}
+
+const KINDS: readonly string[] = ["flow", "run", "history", "settings"] satisfies Kind[];
+
+/** With none shown, it is the home page. */
+export const useTabs = create<{ tabs: Tab[]; shown?: Tab }>(() => ({ tabs: [] }));
+
+export function isSame(a: Tab, b: Tab | undefined): boolean {
+  return a.kind === b?.kind && (a.name === b.name || a.kind === "settings");
+}
+
+export function linkTo(kind: Kind, name: string | number = ""): string {
+  return `#/${kind}/${inPath(String(name))}`;
+}
+
+export function openTab(kind: Kind, name: string | number = ""): void {
+  location.hash = linkTo(kind, name);
+}
+
+export function closeTab(tab: Tab): void {
+  const { tabs, shown } = useTabs.getState();
+  const at = tabs.findIndex((each) => isSame(tab, each));
+  if (at < 0) return;
+  const next = isSame(tab, shown) ? (tabs[at - 1] ?? tabs[at + 1]) : shown;
+  history.replaceState(null, "", next ? linkTo(next.kind, next.name) : "#/");
+  show(tabs.toSpliced(at, 1), next);
+}
+
+function show(tabs: Tab[], shown: Tab | undefined): void {
+  useTabs.setState({ tabs, shown });
+  keep("tabs", tabs);
+}
+
+function addressed(): Tab | undefined {
+  const [, kind = "", ...rest] = location.hash.split("/");
+  try {
+    return KINDS.includes(kind) ? { kind: kind as Kind, name: decodeURIComponent(rest.join("/")) } : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function follow(tabs: Tab[]): void {
+  const shown = addressed();
+  const at = tabs.findIndex((each) => isSame(each, shown));
+  show(shown ? tabs.toSpliced(at < 0 ? tabs.length : at, 1, shown) : tabs, shown);
+}
+
+export function followAddress(): void {
+  follow(recall<Tab[]>("tabs") ?? []);
+  window.addEventListener("hashchange", () => follow(useTabs.getState().tabs));
+}

@@ -1,0 +1,95 @@
+import { Combobox, Text, TextInput, useCombobox } from "@mantine/core";
+import { IconSearch } from "@tabler/icons-react";
+import { type ReactNode, use, useEffect, useEffectEvent, useState } from "react";
+import { attempt } from "./dialogs";
+import { Closing, openModal } from "./modals";
+
+export interface Choice {
+  name: string;
+  detail: string;
+  icon?: ReactNode;
+  /** More words to find it by. */
+  words?: string;
+}
+
+const MOST_SHOWN = 200;
+
+/** Those that have every word, with the best names first. */
+export function searched<T extends Choice>(choices: readonly T[], search: string): T[] {
+  const plain = (text: string) => text.toLowerCase().replaceAll("_", " ");
+  const sought = plain(search).trim();
+  const words = sought.split(/\s+/);
+  const has = (text: string) => words.every((word) => plain(text).includes(word));
+  const rank = ({ name }: T) => [plain(name) === sought, plain(name).startsWith(sought), has(name), true].indexOf(true);
+  return choices
+    .filter((each) => has(`${each.name} ${each.detail} ${each.words ?? ""}`))
+    .sort((a, b) => rank(a) - rank(b));
+}
+
+interface Props {
+  label: string;
+  choices: readonly Choice[];
+  onPick: (name: string) => unknown;
+}
+
+export function Picker({ label, choices, onPick }: Props) {
+  const close = use(Closing);
+  const [search, setSearch] = useState("");
+  const combobox = useCombobox({ opened: true });
+  const found = searched(choices, search);
+  const selectFirst = useEffectEvent(() => combobox.selectFirstOption());
+  useEffect(() => void selectFirst(), [search, choices]);
+  return (
+    <Combobox
+      store={combobox}
+      onOptionSubmit={(name) => {
+        setSearch("");
+        onPick(name);
+      }}
+    >
+      <Combobox.EventsTarget withExpandedAttribute>
+        <TextInput
+          size="sm"
+          aria-label={label}
+          placeholder={label}
+          data-autofocus
+          onKeyDown={(event) => event.key === "Escape" && close()}
+          leftSection={<IconSearch size={16} />}
+          value={search}
+          onChange={(event) => setSearch(event.target.value)}
+        />
+      </Combobox.EventsTarget>
+      <Combobox.Options tabIndex={0} aria-label={label} className="scrolls" h="min(420px, 55vh)" mt="xs">
+        {found.slice(0, MOST_SHOWN).map(({ name, detail, icon }) => (
+          <Combobox.Option key={name} value={name} className="option" py={5}>
+            {icon}
+            <div className="fill">
+              <Text size="xs" fw={detail ? 600 : 400} truncate>
+                {name}
+              </Text>
+              <Text fz={12} c="dimmed" truncate>
+                {detail}
+              </Text>
+            </div>
+          </Combobox.Option>
+        ))}
+      </Combobox.Options>
+      <Text size="xs" c="dimmed" role="status" pos="absolute" top={130} left={0} right={0} ta="center">
+        {found.length ? "" : search ? "Nothing matches." : "There is nothing to choose from."}
+      </Text>
+    </Combobox>
+  );
+}
+
+function Picking({ onPick, ...props }: Props) {
+  const close = use(Closing);
+  const picked = (name: string) => {
+    close();
+    attempt(() => onPick(name));
+  };
+  return <Picker {...props} onPick={picked} />;
+}
+
+export function pick(title: string, label: string, choices: readonly Choice[], act: (name: string) => unknown): void {
+  openModal({ title, size: "lg", children: <Picking label={label} choices={choices} onPick={act} /> });
+}

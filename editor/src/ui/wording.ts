@@ -1,0 +1,33 @@
+const numbers = new Intl.NumberFormat("en");
+const times = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+
+export function number(count: number): string {
+  return numbers.format(count);
+}
+
+export function counted(count: number, noun: string): string {
+  return `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+export function moment(time: string): string {
+  return times.format(new Date(time));
+}
+
+export function duration(milliseconds: number): string {
+  const seconds = Math.floor(milliseconds / 1000);
+  if (seconds < 60) return seconds ? `${(milliseconds / 1000).toFixed(1)} s` : `${String(milliseconds)} ms`;
+  const minutes = Math.floor(seconds / 60);
+  if (minutes < 60) return `${String(minutes)} min ${String(seconds % 60)} s`;
+  return `${String(Math.floor(minutes / 60))} h ${String(minutes % 60)} min`;
+}
+
+/** The server's messages start in lower case, and some with a file's name or a step's, which must stay as it is. */
+export function sentence(text: string): string {
+  return text.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase());
+}
+
+/** A setting's name as a label. */
+export function labelOf(name: string): string {
+  const words = name.replaceAll("_", " ").replace(/\b(sql|url|tls|smtp|html|id|ca)\b/g, (word) => word.toUpperCase());
+  return words.charAt(0).toUpperCase() + words.slice(1);
+}

@@ -1,0 +1,91 @@
+"""The rows that a run has kept, and profiles."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+from fastapi import Depends, Query, Request, Response
+from fastapi.responses import FileResponse, HTMLResponse
+from pydantic import JsonValue
+
+from headrace.api.run import Run
+from headrace.data.errors import HeadraceError
+from headrace.server.answers import DeniedError
+from headrace.server.routes.guard import TheSite, about, needs, new_router
+from headrace.server.routes.runs import TheRun
+from headrace.server.site import Site
+from headrace.server.work import exports
+from headrace.server.work.exports import Exported
+from headrace.server.work.rows import KeptPage, Sifted, kept_page
+from headrace.store.history import Summary
+from headrace.store.run_folder import RunFolder
+
+router = new_router("rows")
+
+# The page has a policy of its own too. In the sandbox, it is a stranger to this site.
+_IN_A_FRAME = {"content-security-policy": "sandbox allow-scripts; frame-ancestors 'self'"}
+
+
+def _scratch(site: TheSite) -> Iterator[Path]:
+    with TemporaryDirectory(dir=site.scratch) as folder:
+        yield Path(folder)
+
+
+Scratch = Annotated[Path, Depends(_scratch)]
+
+
+@router.get("/api/runs/{run_id}/rows/{gate:path}", **needs("viewer", "read_data", response_model=KeptPage))
+def read_rows(run: TheRun, gate: str, wanted: Annotated[Sifted, Query()], site: TheSite) -> Response:
+    """Those that were kept at STEP[.GATE], with secrets masked."""
+    name, path = _kept(run, gate, site)
+    page = site.workers.ask(site.fence, kept_page, path, wanted, run.gates[name])
+    return Response(page, media_type="application/json")
+
+
+@router.get("/api/runs/{run_id}/file/{gate:path}", **needs("viewer", "read_data", response_class=FileResponse))
+def download_rows(
+    run: TheRun, gate: str, wanted: Annotated[Exported, Query()], site: TheSite, scratch: Scratch
+) -> FileResponse:
+    """The same, all in one file."""
+    name, path = _kept(run, gate, site)
+    file = site.trials.ask(site.fence, exports.export, path, wanted, scratch)
+    return FileResponse(file, filename=f"{name.replace('/', '-')}{file.suffix}")
+
+
+@router.post("/api/runs/{run_id}/profile/{gate:path}", **needs("viewer", "read_data", status_code=204))
+def profile_rows(run: TheRun, gate: str, request: Request, site: TheSite, scratch: Scratch) -> None:
+    """Profiles them, for `report`."""
+    name, path = _kept(run, gate, site)
+    about(request, f"{run.run_id} {name}")
+    site.trials.ask(site.fence, exports.profile, path, f"{name} of run {run.run_id}", _profile_of(path), scratch)
+
+
+@router.get("/api/runs/{run_id}/profile", **needs("viewer", "read_data"))
+def read_profile(run: TheRun, site: TheSite) -> dict[str, JsonValue]:
+    """What the run's `profile` step found, as in its JSON report."""
+    if not isinstance(found := RunFolder(site.project.state, run.run_id).result(), dict):
+        raise DeniedError(404, f"run {run.run_id} has left no profile")
+    return found
+
+
+@router.get("/api/runs/{run_id}/report", **needs("viewer", "read_data", response_class=HTMLResponse))
+def read_report(run: TheRun, site: TheSite, gate: str | None = None) -> HTMLResponse:
+    """The run's profile as a page. With a `gate`, that of its rows."""
+    path = _profile_of(_kept(run, gate, site)[1]) if gate else RunFolder(site.project.state, run.run_id).result_file
+    if not path.exists():
+        raise DeniedError(404, f"run {run.run_id} has no such profile")
+    return HTMLResponse(site.workers.ask(site.fence, exports.page_of, path), headers=_IN_A_FRAME)
+
+
+def _kept(run: Summary, gate: str, site: Site) -> tuple[str, Path]:
+    """The gate's whole name, and the file of its rows."""
+    try:
+        name = Run(run, site.project.state).gate_named(gate)
+    except HeadraceError as error:
+        raise DeniedError(404, str(error)) from None
+    return name, RunFolder(site.project.state, run.run_id).rows(list(run.gates).index(name))
+
+
+def _profile_of(rows: Path) -> Path:
+    return rows.with_suffix(".profile")

@@ -1,0 +1,146 @@
+"""Help while a formula is typed: what may come next, its faults, and what it gives for a few rows."""
+
+from typing import Literal
+
+import polars as pl
+from pydantic import BaseModel, Field
+
+from headrace.data.errors import FlowError, HeadraceError, Place
+from headrace.data.secrets import Secrets
+from headrace.data.text import printed
+from headrace.data.types import NIL, type_named
+from headrace.flow.cells import records
+from headrace.flow.graph import Gate
+from headrace.flow.json_nodes import read_json
+from headrace.flow.nodes import Node, Scalar
+from headrace.formula.calculation import Calculation
+from headrace.formula.completion import complete
+from headrace.formula.names import Scope, Space
+from headrace.formula.parser import spaces_named
+from headrace.server.answers import Body
+from headrace.server.work.asking import Asked
+from headrace.server.work.checking import Column
+
+_LONGEST_RESULT = 200
+
+
+class Samples(Body):
+    """As a preview gives them `as_text`."""
+
+    fields: list[Column]
+    rows: list[dict[str, str | None]] = Field(max_length=20)
+
+    def frame(self) -> pl.DataFrame:
+        nested = {each.name for each in self.fields if each.type in ("list", "dict")}
+        try:
+            types = {each.name: NIL if each.type == "void" else type_named(each.type) for each in self.fields}
+        except ValueError as error:
+            raise HeadraceError(f"samples: {error}") from None
+
+        def node(name: str, text: str) -> Node:
+            place = Place("samples")
+            return read_json(text, place, []) if name in nested else Scalar(place, text, "quoted")
+
+        rows = [{name: node(name, text) for name, text in row.items() if text is not None} for row in self.rows]
+        return records(rows, types)
+
+
+class Typed(Asked):
+    step: str | None = Field(default=None, description="The step that the formula is a setting of, if it is a step's.")
+    gate: str | None = Field(default="in", description="Whose fields are `in.`. None for a formula that sees no row.")
+    formula: str = Field(max_length=100_000)
+    cursor: int = Field(ge=0, description="In code points.")
+    earlier: dict[str, str] | list[tuple[str, str]] = Field(
+        default={}, description="The step's formulas before this one, by name, for `results.`."
+    )
+    samples: Samples | None = Field(default=None, description="Rows to compute it for.")
+
+
+class Suggestion(BaseModel):
+    text: str
+    kind: str
+    detail: str
+    help: str
+
+
+class Problem(BaseModel):
+    start: int
+    end: int
+    message: str
+    hint: str | None
+    severity: Literal["error", "warning"]
+
+
+class OpenCall(BaseModel):
+    signature: str
+    help: str
+    parameter: str | None
+
+
+class Result(BaseModel):
+    text: str = Field(description="The value as it is printed, or why there is none.")
+    is_error: bool
+
+
+class Completion(BaseModel):
+    start: int
+    end: int = Field(description="With `start`, what a suggestion replaces.")
+    suggestions: list[Suggestion]
+    call: OpenCall | None
+    problems: list[Problem]
+    type: str | None
+    results: list[Result] = Field(description="For each of the `samples`.")
+
+
+def completion(typed: Typed, may_read_data: bool) -> Completion:
+    (flow := typed.opened()).tried(may_read_data)
+    if typed.step is None or typed.step in flow.subflows:
+        constants = dict(flow.outline().resolver.constants)
+    elif (draft := flow.drafts.get(typed.step)) is not None:
+        constants = {**draft.resolver.constants, **dict.fromkeys(draft.kind.spaces if draft.kind else (), Space.open())}
+    else:
+        raise HeadraceError(f"the flow has no step {typed.step}")
+    frame, earlier = _sampled(typed) if may_read_data else None, dict(typed.earlier)
+    known = flow.schemas.get(Gate(typed.step or "", typed.gate or ""), None if frame is None else frame.schema)
+    scope = Scope(constants, known or {}, True, is_open=known is None) if typed.gate else Scope(constants)
+    found = complete(typed.formula, min(typed.cursor, len(typed.formula)), scope, earlier)
+    problems = [
+        Problem(**span._asdict(), message=flow.secrets.mask(message), hint=hint, severity=severity)
+        for span, message, hint, severity in found.problems
+    ]
+    # What `run.` and its like will hold is not known before the run.
+    has_results = found.type and not any(isinstance(constants.get(name), Space) for name in spaces_named(typed.formula))
+    return Completion(
+        **found.span._asdict(),
+        suggestions=[Suggestion(**each._asdict()) for each in found.suggestions],
+        call=OpenCall(**found.call._asdict()) if found.call else None,
+        problems=problems,
+        type=found.type,
+        results=_results(typed.formula, earlier, scope, frame, flow.secrets)
+        if has_results and frame is not None
+        else [],
+    )
+
+
+def _sampled(typed: Typed) -> pl.DataFrame | None:
+    """As text, a list of several types of value cannot be told from one that has none in common."""
+    try:
+        return typed.samples.frame() if typed.samples else None
+    except FlowError:
+        return None
+
+
+def _results(
+    formula: str, earlier: dict[str, str], scope: Scope, frame: pl.DataFrame, secrets: Secrets
+) -> list[Result]:
+    own = "_" * (1 + max(map(len, earlier), default=0))
+    scope = Scope(scope.constants, dict(frame.schema), has_results=True)
+    if (calculation := Calculation({**earlier, own: formula}, scope)).faults:
+        return []
+    values, failed, _, messages = calculation.run(frame)
+    reasons = iter(messages)
+    outcomes = zip(printed(values[own]), [False] * frame.height if failed is None else failed, strict=True)
+    return [
+        Result(text=secrets.mask(next(reasons) if has_failed else text)[:_LONGEST_RESULT], is_error=has_failed)
+        for text, has_failed in outcomes
+    ]

@@ -1,0 +1,86 @@
+"""A reader's settings and fields, from a look at its file."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, JsonValue
+
+from headrace.api.values import node_of
+from headrace.data.errors import FlowError, HeadraceError, Place, reason, shown
+from headrace.data.secrets import Secrets
+from headrace.flow import fence
+from headrace.flow.paths import is_pattern, matches
+from headrace.flow.reader import SettingsReader
+from headrace.flow.settings import Settings
+from headrace.formats.detection import Detection, detect
+from headrace.formats.document import FormatError
+from headrace.server.work.asking import Asked
+from headrace.server.work.trees import Tree, tree_of
+
+
+class Sought(Asked):
+    path: str = Field(description="As the reader's setting. Of a pattern, the first file is looked at.")
+    format: str | None = Field(default=None, description="Unless set, it is found.")
+    settings: dict[Literal["charset", "separator", "skip_rows", "sheet", "record", "infer"], str] = Field(
+        default={}, description="Those that are known already."
+    )
+    plain_names: bool = Field(default=False, description="Whether a header `Gross Sales` is to be `gross_sales`.")
+
+
+class Detected(BaseModel):
+    step: dict[str, JsonValue] = Field(description="A reader's type and settings, with `fields`.")
+    tree: Tree
+    notes: list[str]
+
+
+class _Source(Settings):
+    path: Path
+
+
+def detection(sought: Sought) -> Detected:
+    place = Place("path", folder=Path(sought.flow).absolute().parent)
+    outline = sought.opened().outline()
+    reader = SettingsReader(outline.resolver)
+    source = reader.read(_Source, node_of({"path": sought.path}, place))
+    if (faults := [*reader.faults, *outline.resolver.parameters.unset]) or source is None:
+        raise FlowError(*(each._replace(message=outline.secrets.mask(each.message)) for each in faults))
+    found = _detected(source.path, sought, outline.secrets)
+    step = {"type": f"read_{found.format}", "path": sought.path, **found.settings}
+    if sought.plain_names and found.format in ("csv", "excel") and step.get("header", True) and "fields" in step:
+        step["fields"] = _plainly_named(step["fields"])
+    return Detected(step=step, tree=tree_of(node_of(step, place)), notes=list(map(outline.secrets.mask, found.notes)))
+
+
+def _detected(path: Path, sought: Sought, secrets: Secrets) -> Detection:
+    if is_pattern(path):
+        path = next(iter(matches(path)), path)
+    try:
+        if why := fence.why_not_read(path) or ("is not a file" if not path.is_file() else None):
+            raise HeadraceError(secrets.mask(f"{shown(path)} {why}"))
+        with TemporaryDirectory() as scratch:
+            given = {str(key): each for key, each in sought.settings.items()}
+            return detect(path, Path(scratch), sought.format, **given)
+    except FormatError as error:
+        why = error.message
+    except OSError as error:
+        why = reason(error)
+    except ValueError as error:
+        why = str(error)
+    raise HeadraceError(secrets.mask(f"{shown(path)}: {why}"))
+
+
+def _plainly_named(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """So that a formula needs no backticks. Headers that would get the same name keep their own."""
+    names = {header: "_".join(re.findall(r"\w+", header)).lower() or header for header in fields}
+    uses, named = Counter(names.values()), {}
+    for header, declared in fields.items():
+        name = names[header] if uses[names[header]] == 1 else header
+        more = declared if isinstance(declared, dict) else {"type": declared}
+        named[name] = (
+            declared if name == header else {"type": more["type"], "column": header.replace("$(", "$$(")} | more
+        )
+    return named

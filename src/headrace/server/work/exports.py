@@ -1,0 +1,48 @@
+"""The rows that a run has kept, as a file or a profile. The steps that flows use make both."""
+
+import json
+from pathlib import Path
+from typing import Literal
+
+from headrace.data.errors import HeadraceError, Place
+from headrace.flow.call import Call, StandIn
+from headrace.flow.file import FlowFile
+from headrace.flow.planner import CalledFlow
+from headrace.profiler.reports import report
+from headrace.runners.local.runner import RunOptions, run_flow
+from headrace.server.work.rows import Sifting, sifted
+from headrace.store.history import Status
+
+Suffix = Literal["xlsx", "csv", "jsonl", "parquet"]
+
+_WRITERS: dict[Suffix, str] = {"xlsx": "excel", "csv": "csv", "jsonl": "json", "parquet": "parquet"}
+
+
+class Exported(Sifting):
+    format: Suffix = "xlsx"
+
+
+def export(rows: Path, wanted: Exported, scratch: Path) -> Path:
+    name = f"rows.{wanted.format}"
+    _run(rows, wanted, {"type": f"write_{_WRITERS[wanted.format]}", "path": f"./{name}"}, scratch)
+    return scratch / name
+
+
+def profile(rows: Path, title: str, target: Path, scratch: Path) -> None:
+    _run(rows, Sifting(), {"type": "profile", "title": title, "report": "./profile.json"}, scratch)
+    (scratch / "profile.json").replace(target)
+
+
+def page_of(profile: Path) -> bytes:
+    return report(json.loads(profile.read_bytes()), Path("profile.html"))
+
+
+def _run(rows: Path, wanted: Sifting, last: dict[str, str], scratch: Path) -> None:
+    frame = sifted(rows, wanted)
+    text = json.dumps({"headrace": 1, "steps": {"rows": {"type": "input"}, "last": last}, "hops": ["rows -> last"]})
+    # The project's own file need not be readable.
+    (scratch / "headrace.yaml").write_text("headrace: 1\n")
+    call = Call(given=[StandIn("rows", Place("rows"), lambda _: frame)])
+    flow = CalledFlow(FlowFile(scratch / "rows.flow.json", text, is_by_stranger=False), call)
+    if (run := run_flow(flow, RunOptions(0, None, "error", state=scratch / "state"))).status != Status.FINISHED_OK:
+        raise HeadraceError((run.error_message or run.status).partition("\nConnect last.error")[0])

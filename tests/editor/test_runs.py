@@ -1,0 +1,109 @@
+import shutil
+
+from playwright.sync_api import expect
+from support import ROOT, rows, step
+
+MARKUP = "<img src=x onerror=alert(1)><b>x</b>"
+
+
+def test_counts_rise_while_a_run_goes_on_and_it_can_be_stopped(site, open_editor):
+    steps = {"a": step("generate", count=10_000), "nap": step("sleep", duration="50ms"), "b": step("dummy")}
+    site.admin.save("slow.flow.json", steps, "a -> nap", "nap -> b", engine={"batch_rows": 1})
+    editor = open_editor(site).open("slow.flow.json")
+    editor.run("Running")
+    count = editor.count("nap.out -> b.in")
+    expect(count).not_to_have_text("0")
+    expect(count).not_to_have_text(count.inner_text())
+    editor.press("Stop")
+    editor.ends("Stopped")
+
+
+def test_a_failed_run_names_its_step_and_shows_the_row(site, open_editor):
+    steps = {"a": rows({"n": 1}, {"n": 0}), "share": step("calculate", fields={"x": "6 // in.n"}), "b": step("dummy")}
+    site.admin.save("bad.flow.json", steps, "a -> share", "share -> b")
+    editor = open_editor(site).open("bad.flow.json")
+    editor.run("Failed")
+    expect(editor.step("share").get_by_role("img", name="Fault")).to_be_visible()
+    editor.count("share.error").click()
+    expect(editor.column(0)).to_have_text(["0"])
+    editor.check_screen("failed-run")
+
+
+def test_a_million_rows_are_scrolled_sorted_and_searched_with_few_in_the_page(site, open_editor):
+    fields = {"n": "in.index", "big": "9007199254740993 + in.index"}
+    site.admin.save("many.flow.json", {"a": step("generate", count=10**6, fields=fields)})
+    editor = open_editor(site).go(f"run/{site.admin.run('many.flow.json', capture='all')['run_id']}")
+    editor.count("a.out").click()
+    expect(editor.column(1).first).to_have_text("9007199254740993")
+    editor.column(0).first.hover()
+    editor.page.mouse.wheel(0, 10**8)
+    expect(editor.column(0).last).to_have_text("999999")
+    assert editor.column(0).count() < 60
+    for _ in range(2):
+        editor.page.get_by_role("columnheader", name="n long").click()
+        editor.page.wait_for_timeout(50)
+    expect(editor.column(0).first).to_have_text("999999")
+    editor.field("Search the rows").fill("9007199255740992")
+    expect(editor.column(0)).to_have_text(["999999"])
+
+
+def test_three_hundred_steps_are_laid_out_and_one_is_found(site, open_editor):
+    steps = {"s0": step("generate"), **{f"s{n}": step("dummy") for n in range(1, 300)}}
+    site.admin.save("wide.flow.json", steps, *(f"s{(n - 1) // 2} -> s{n}" for n in range(1, 300)))
+    editor = open_editor(site).open("wide.flow.json")
+    expect(editor.steps).to_have_count(300)
+    assert len(set(editor.page.locator(".react-flow__node").evaluate_all("all => all.map(n => n.style.transform)"))) == 300
+    editor.press("Find a step")
+    editor.pick("s277")
+    expect(editor.step("s277")).to_be_in_viewport(ratio=1)
+
+
+def test_the_text_of_users_is_never_markup(site, open_editor):
+    steps = {
+        "constructor": {**rows({MARKUP: MARKUP, "__proto__": 1}), "description": MARKUP},
+        "say": step("log", message=MARKUP),
+        "stop": step("fail", message=MARKUP),
+    }
+    name = f"{MARKUP.replace('/', '')} #?%.flow.json"
+    site.flow(steps, "constructor -> say", "say -> stop", file=name, name=MARKUP, description=MARKUP, labels=[MARKUP])
+    editor = open_editor(site).go()
+
+    def is_text(target):
+        expect(target).to_contain_text(MARKUP)
+        expect(editor.page.locator("img[src=x], b:text-is('x')")).to_have_count(0)
+
+    is_text(link := editor.page.get_by_role("link", name=MARKUP))
+    link.click()
+    is_text(editor.page.locator(".label"))
+    editor.step("say").dblclick()
+    is_text(editor.column(0))
+    editor.press("Message as a formula")
+    editor.field("Message").fill("in")
+    editor.page.keyboard.type(".")
+    is_text(editor.page.locator(".cm-tooltip-autocomplete"))
+    editor.page.keyboard.press("Escape")
+    editor.press("Cancel")
+    editor.run("Failed")
+    is_text(editor.page.get_by_role("alert"))
+    editor.count("constructor.out -> say.in").click()
+    is_text(editor.page.locator(".ag-header-cell[col-id='0']"))
+    expect(editor.column(1)).to_have_text(["1"])
+    editor.page.get_by_role("tab", name="Log").click()
+    is_text(editor.page.get_by_role("log"))
+
+
+def test_the_examples_open_and_the_theme_is_remembered(own_site, open_editor):
+    shutil.copytree(ROOT / "examples", own_site.folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
+    editor = open_editor(own_site.start()).go()
+    expect(editor.text("Validate movies")).to_be_visible()
+    editor.check_screen("home")
+    editor.open("quality_gate/gate.flow.yaml")
+    expect(editor.button("No problems")).to_be_visible()
+    editor.check_screen("example")
+    editor.open("validate/validate.flow.yaml").run()
+    editor.count("is_valid.false -> report.in").click()
+    expect(editor.column(2)).to_have_count(5)
+    editor.check_screen("example-run")
+    editor.press("Dark theme")
+    editor.page.reload()
+    expect(editor.page.locator("html")).to_have_attribute("data-mantine-color-scheme", "dark")

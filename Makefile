@@ -2,26 +2,35 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PROVIDER := tests/server/provider
+BUNDLE := src/headrace/server/static/index.html
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: demo test lint installs bench docs clean
+.PHONY: demo serve editor test lint installs bench docs clean
 
 demo: $(VENV)/.run
 	$(BIN)/headrace run examples/validate/validate.flow.yaml
 
-test: $(VENV)/.dev $(PROVIDER)/node_modules
+serve: $(VENV)/.run $(if $(shell command -v npm),$(BUNDLE))
+	$(BIN)/headrace serve examples
+
+editor: $(BUNDLE)
+
+test: $(VENV)/.dev $(PROVIDER)/node_modules $(BUNDLE)
+	npm test --silent --prefix editor
 	$(BIN)/pytest --numprocesses auto
 
-lint: $(VENV)/.dev
+lint: $(VENV)/.dev editor/node_modules/.package-lock.json
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	$(BIN)/python scripts/openapi.py | npm run --silent --prefix editor types
+	npm run --silent --prefix editor lint
 
 installs: $(VENV)/.dev
 	PYTHON=$(abspath $(BIN))/python bash scripts/check_installs.sh
 
-bench: $(VENV)/.bench
+bench: $(VENV)/.bench $(BUNDLE)
 	$(BIN)/python benchmarks/run.py
 	$(BIN)/python benchmarks/formats.py
 	$(BIN)/python benchmarks/formulas.py
@@ -32,13 +41,20 @@ bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/always_on.py
 	$(BIN)/python benchmarks/crashes.py
 	$(BIN)/python benchmarks/server.py
+	$(BIN)/python benchmarks/editor.py
 
 docs: $(VENV)/.run
 	$(BIN)/python scripts/steps_page.py > docs/steps.md
 	$(BIN)/python scripts/functions_page.py > docs/functions.md
 
 clean:
-	rm -rf $(VENV) dist
+	rm -rf $(VENV) dist editor/node_modules $(dir $(BUNDLE))
+
+$(BUNDLE): editor/node_modules/.package-lock.json editor/index.html editor/vite.config.ts $(shell find editor/src -type f ! -name '*.d.ts')
+	npm run --silent --prefix editor build -- --logLevel error
+
+editor/node_modules/.package-lock.json: editor/package-lock.json | $(VENV)/.run
+	npm ci --silent --ignore-scripts --prefix editor
 
 $(PROVIDER)/node_modules: $(PROVIDER)/package-lock.json
 	npm ci --silent --prefix $(PROVIDER)

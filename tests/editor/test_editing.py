@@ -88,7 +88,9 @@ def test_undo_and_redo_and_cancel(editor):
 def test_the_palette_is_searched_and_its_steps_are_dragged_or_added_after_the_selected_one(editor):
     editor.page.get_by_role("tab", name="Steps").click()
     palette = editor.page.get_by_role("tabpanel", name="Steps")
-    expect(palette.get_by_role("button").filter(has=editor.page.locator("svg > *"))).to_have_count(len(built_in_types()))
+    expect(palette.get_by_role("button").filter(has=editor.page.locator("svg > *"))).to_have_count(
+        len(built_in_types())
+    )
     editor.check_screen("palette")
     editor.field("Search the palette").fill("first gate whose")
     expect(palette.get_by_role("button")).to_have_text(["route"])
@@ -115,7 +117,7 @@ def test_a_selection_is_copied_to_another_flow_with_its_hops_its_parameters_and_
 
 def test_steps_are_arranged_moved_and_labelled(editor):
     first = [place(editor, name) for name in ("scores", "good", "kept")]
-    assert [x for x, _ in first] == [0, 290, 580]
+    assert [x for x, _ in first] == [0, 300, 600]
     expect(editor.page.locator(".react-flow__minimap-node")).to_have_count(3)
     editor.drag(editor.step("good"), (800, 600))
     editor.canvas_menu("Add label…", 300, 150)
@@ -128,7 +130,7 @@ def test_steps_are_arranged_moved_and_labelled(editor):
         "+ layout:",
         "+   scores: [0, 0]",
         f"+   good: [{x}, {y}]",
-        "+   kept: [580, 0]",
+        "+   kept: [600, 0]",
     ]
     assert y > 100
     editor.press("Arrange the steps")
@@ -209,7 +211,9 @@ def test_every_step_has_a_form_with_all_its_settings(site, open_editor):
     for help in site.admin.get("steps"):
         editor.step(help["type"]).dispatch_event("dblclick")
         editor.button("More settings").dispatch_event("click")
-        shown = editor.dialog.locator(".setting").evaluate_all("all => all.map((row) => row.querySelector('span').title)")
+        shown = editor.dialog.locator(".setting").evaluate_all(
+            "all => all.map((row) => row.querySelector('span').title)"
+        )
         assert sorted(shown) == sorted(setting["name"] for setting in help["settings"])
         assert help["summary"].replace("`", "") in editor.dialog.text_content()
         editor.page.keyboard.press("Escape")

@@ -37,7 +37,9 @@ def test_what_a_role_may_not_do_is_not_offered(site, run, open_editor, user):
         editor.page.keyboard.press("Escape")
 
     editor.go(f"run/{run}").count("a.out -> b.in").click()
-    expect(editor.page.get_by_role("main").get_by_role("tab")).to_have_text(["Rows"] * (user == "dev") + ["Log", "YAML"])
+    expect(editor.page.get_by_role("main").get_by_role("tab")).to_have_text(
+        ["Rows"] * (user == "dev") + ["Log", "YAML"]
+    )
     assert editor.button("Run again…").count() == (user != "viewer")
     editor.go("settings/users")
     expect(editor.page.get_by_role("main").get_by_role("tab")).to_have_text(OF_DEVS if is_dev else OF_DEVS[:2])

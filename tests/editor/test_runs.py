@@ -52,7 +52,9 @@ def test_three_hundred_steps_are_laid_out_and_one_is_found(site, open_editor):
     site.admin.save("wide.flow.json", steps, *(f"s{(n - 1) // 2} -> s{n}" for n in range(1, 300)))
     editor = open_editor(site).open("wide.flow.json")
     expect(editor.steps).to_have_count(300)
-    assert len(set(editor.page.locator(".react-flow__node").evaluate_all("all => all.map(n => n.style.transform)"))) == 300
+    assert (
+        len(set(editor.page.locator(".react-flow__node").evaluate_all("all => all.map(n => n.style.transform)"))) == 300
+    )
     editor.press("Find a step")
     editor.pick("s277")
     expect(editor.step("s277")).to_be_in_viewport(ratio=1)

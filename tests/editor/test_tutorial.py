@@ -49,7 +49,7 @@ def make_a_flow(editor):
 
 
 def read_the_file(editor):
-    editor.canvas_menu("Add step…", 110, 220)
+    editor.canvas_menu("Add step…", 100, 220)
     editor.check_screen("add-step")
     editor.pick("read_csv")
     expect(editor.step("read_csv").get_by_role("img", name="Fault: It needs the setting `path`")).to_be_visible()
@@ -71,7 +71,7 @@ def read_the_file(editor):
 
 
 def write_the_checks(editor):
-    editor.add("calculate", "checks", 390, 220)
+    editor.add("calculate", "checks", 400, 220)
     editor.drag(editor.step("movies"), editor.step("checks"), "Shift")
     editor.step("checks").dblclick()
     editor.press("Add to Fields")
@@ -103,13 +103,13 @@ def write_the_checks(editor):
 
 
 def split_and_log(editor):
-    editor.add("filter", "is_valid", 670, 220)
+    editor.add("filter", "is_valid", 700, 220)
     editor.drag(editor.step("checks").locator("[data-gate=out]"), editor.step("is_valid"))
     editor.step("is_valid").dblclick()
     editor.field("Condition").fill('in.year_check == "ok" && in.score_check == "ok"')
     editor.press("Done")
-    editor.add("dummy", "valid", 960, 150)
-    editor.add("log", "report", 960, 290)
+    editor.add("dummy", "valid", 1000, 150)
+    editor.add("log", "report", 1000, 290)
     editor.drag(editor.step("is_valid"), editor.step("valid"), "Shift")
     editor.drag(editor.step("is_valid").locator("[data-gate=true]"), editor.step("report"))
     editor.menu(editor.button("Output gate of is_valid.true -> report.in"), "false")
@@ -149,7 +149,12 @@ def run_it(editor):
     with editor.page.expect_download() as download:
         editor.choose("Excel workbook")
     book = shutil.copy(download.value.path(), editor.site.folder / download.value.suggested_filename)
-    assert [row[:2] for row in load_workbook(book).active.values] == [("year", "score"), (2091, -5), (1995, 85), (1896, 95)]
+    assert [row[:2] for row in load_workbook(book).active.values] == [
+        ("year", "score"),
+        (2091, -5),
+        (1995, 85),
+        (1896, 95),
+    ]
     editor.press("Profile")
     report = editor.page.frame_locator("iframe")
     expect(report.get_by_role("heading", level=1)).to_contain_text("is_valid.false of run 1")
@@ -160,6 +165,8 @@ def run_it(editor):
 
 
 def look_back(editor):
+    shown = re.search(r"(?s)```yaml\n(.*?)layout:", (ROOT / "docs/editor.md").read_text())[1]
+    assert editor.site.text("validate.flow.yaml").partition("layout:")[0] == shown
     editor.press("Close Run 1")
     editor.menu(editor.step("valid"), "Delete")
     editor.save()
@@ -168,5 +175,3 @@ def look_back(editor):
     editor.page.get_by_role("link", name="Run 1").click()
     expect(editor.steps).to_have_text(["movies", "checks", "is_valid", "valid", "report"])
     expect(editor.count("is_valid.true -> valid.in")).to_have_text("3")
-    saved = editor.site.text("validate.flow.yaml")
-    assert re.sub(r"(?s)layout:.*", "", saved) == re.search(r"(?s)```yaml\n(.*?)layout:", (ROOT / "docs/editor.md").read_text())[1]

@@ -198,6 +198,7 @@ export function Canvas({
           nodesDraggable={Boolean(editing)}
           nodesConnectable={Boolean(editing)}
           edgesFocusable={false}
+          elevateEdgesOnSelect={false}
           connectOnClick={false}
           zoomOnDoubleClick={false}
           deleteKeyCode={null}

@@ -6,13 +6,13 @@ import { useStepTypes } from "../api/queries";
 import { StepIcon } from "../ui/StepIcon";
 import type { StepData, StepNode } from "./drawing";
 import { CanvasGestures, WHOLE_STEP } from "./gestures";
+import { ERROR_GATE_AT, gateAt } from "./routing";
 
 const MOST_NOTES = 5;
 
 function Gates({ names, type, isConnectable }: { names: string[]; type: "source" | "target"; isConnectable: boolean }) {
-  const beside = names.filter((name) => type === "target" || name !== "error");
   return names.map((name) => {
-    const at = beside.indexOf(name);
+    const down = gateAt(names, name, type === "source");
     return (
       <Handle
         key={name}
@@ -20,9 +20,9 @@ function Gates({ names, type, isConnectable }: { names: string[]; type: "source"
         type={type}
         isConnectable={isConnectable}
         isConnectableStart={isConnectable && type === "source"}
-        position={type === "target" ? Position.Left : at < 0 ? Position.Bottom : Position.Right}
-        className={at < 0 ? "gate of-errors" : "gate"}
-        style={at < 0 ? { left: "85%" } : { top: `${String((100 * (at + 1)) / (beside.length + 1))}%` }}
+        position={type === "target" ? Position.Left : down ? Position.Right : Position.Bottom}
+        className={down ? "gate" : "gate of-errors"}
+        style={down ? { top: `${String(100 * down)}%` } : { left: `${String(100 * ERROR_GATE_AT)}%` }}
         data-gate={name}
       />
     );

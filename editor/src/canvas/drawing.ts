@@ -8,12 +8,14 @@ import { type Gates, gatesOf, typeOf } from "../model/gates";
 import { type Gate, type Hop, hopName, hopsOf } from "../model/hops";
 import { heightOf, type Label, labelsOf, type Places, placesOf, STEP_WIDTH, writtenPlaces } from "../model/layout";
 import { entries, get, type Mapping, textOf } from "../model/tree";
+import { type Route, routesOf } from "./routing";
 
 export interface Drawing {
   tree: Mapping;
   gates: ReadonlyMap<string, Gates>;
   hops: Hop[];
   places: Places;
+  routes: ReadonlyMap<string, Route>;
   labels: Label[];
 }
 
@@ -46,7 +48,7 @@ export type StepData = StepMarks & Gates & { name: string; type: string; descrip
 export type StepNode = Node<Pick<StepData, keyof StepData>, "step">;
 export type LabelNode = Node<{ text: string; index: number }, "label">;
 export type AnyNode = StepNode | LabelNode;
-export type HopEdge = Edge<{ hop: Hop; count?: Count; isShown: boolean }, "hop">;
+export type HopEdge = Edge<{ hop: Hop; route?: Route; count?: Count; isShown: boolean }, "hop">;
 
 export type Target =
   | { kind: "canvas" }
@@ -80,11 +82,12 @@ export function useDrawing(tree: Mapping, checked?: Checked["gates"]): Drawing {
   );
   // Arranging is slow, and most changes leave all three as they were.
   const outline = JSON.stringify([[...writtenPlaces(tree)], [...gates], hops]);
-  const places = useMemo(() => {
+  const placed = useMemo(() => {
     const [known, own, drawn] = JSON.parse(outline) as [[string, { x: number; y: number }][], [string, Gates][], Hop[]];
-    return placesOf(new Map(known), new Map(own), drawn);
+    const places = placesOf(new Map(known), new Map(own), drawn);
+    return { places, routes: routesOf(places, new Map(own), drawn) };
   }, [outline]);
-  return useMemo(() => ({ tree, gates, hops, places, labels: labelsOf(tree) }), [tree, gates, hops, places]);
+  return useMemo(() => ({ tree, gates, hops, ...placed, labels: labelsOf(tree) }), [tree, gates, hops, placed]);
 }
 
 export function nodesOf(
@@ -115,7 +118,7 @@ export function nodesOf(
   return [...notes, ...steps];
 }
 
-export function edgesOf({ hops }: Drawing, marks: Marks, selected: ReadonlySet<string>): HopEdge[] {
+export function edgesOf({ hops, routes }: Drawing, marks: Marks, selected: ReadonlySet<string>): HopEdge[] {
   return [...new Map(hops.map((hop) => [hopName(hop), hop]))].map(([id, hop]) => ({
     id,
     type: "hop",
@@ -126,7 +129,7 @@ export function edgesOf({ hops }: Drawing, marks: Marks, selected: ReadonlySet<s
     animated: marks.isMoving,
     selected: selected.has(id),
     ariaLabel: `Hop ${id}`,
-    data: { hop, count: marks.ofHop(hop), isShown: marks.isShown?.(hop) ?? false },
+    data: { hop, route: routes.get(id), count: marks.ofHop(hop), isShown: marks.isShown?.(hop) ?? false },
   }));
 }
 

@@ -11,14 +11,17 @@ export function useFitting(canvas: RefObject<HTMLElement | null>): void {
     const observer = new ResizeObserver(([entry]) => {
       const [all, { x, y, zoom }] = [getNodesBounds(getNodes()), getViewport()];
       const [left, top] = [all.x * zoom + x, all.y * zoom + y];
-      const fitted =
-        before &&
-        left >= 0 &&
-        top >= 0 &&
-        left + all.width * zoom <= before.width &&
-        top + all.height * zoom <= before.height;
+      const room = ({ width, height }: DOMRectReadOnly) => [
+        left,
+        top,
+        width - left - all.width * zoom,
+        height - top - all.height * zoom,
+      ];
+      const fits = (frame: DOMRectReadOnly | undefined) => frame && Math.min(...room(frame)) >= 0;
+      const wasCentred = before && Math.abs(left - (room(before)[2] ?? 0)) < 2;
       // React Flow learns of the new size after this.
-      if (fitted && all.width) requestAnimationFrame(() => void fitView(FITTING));
+      if (all.width && fits(before) && (wasCentred || !fits(entry?.contentRect)))
+        requestAnimationFrame(() => void fitView(FITTING));
       before = entry?.contentRect;
     });
     if (canvas.current) observer.observe(canvas.current);

@@ -45,16 +45,18 @@ async function suggestions(context: CompletionContext, question: Question | unde
   if (!question || !(context.explicit || context.matchBefore(/[\p{L}_][\p{L}\p{N}_]*\.?|`[^`]*/u))) return null;
   const text = context.state.doc.toString();
   const found = await complete(question, text, Array.from(text.slice(0, context.pos)).length).catch(() => null);
-  const options = found?.suggestions.map(({ text: label, kind, detail, help }) => ({
+  if (!found || !context.view?.hasFocus) return null;
+  const [from, to] = [offsetOf(text, found.start), offsetOf(text, found.end)];
+  // After a whole word, Enter is to begin a new line.
+  if (!context.explicit && found.suggestions.some((each) => each.text === text.slice(from, to))) return null;
+  const options = found.suggestions.map(({ text: label, kind, detail, help }) => ({
     label,
     detail,
     info:
       [kind === "function" && detail, help.replaceAll("`", "") || KINDS[kind]].filter(Boolean).join("\n\n") ||
       undefined,
   }));
-  return (
-    found && { from: offsetOf(text, found.start), to: offsetOf(text, found.end), options: options ?? [], filter: false }
-  );
+  return { from, to, options, filter: false };
 }
 
 export function FormulaInput({ label, value, onChange, seesRow, isFunction, earlier = [], placeholder }: Props) {

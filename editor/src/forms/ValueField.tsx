@@ -93,12 +93,15 @@ export function ValueField({ shapes, earlier, widget, ...props }: Props) {
     forms.some(({ kind }) => kind === "text" || kind === "value") &&
     (setting.is_password || forms.length > 1 || secret !== undefined || /url|username|client_id/.test(setting.name));
   const isPlain = formula === undefined && secret === undefined;
+  // Each of its items has that button too.
+  const hasItems = isPlain && form?.kind === "list" && value != null;
   const choices = [
     ...forms.map((each) => ({
       label: isSingle(each) ? "One value" : each.kind === "list" ? "A list" : "Names with values",
       isChosen: isPlain && each.kind === form?.kind,
       run: () => (isPlain && each.kind === form?.kind) || become(each.kind),
     })),
+    ...(hasItems ? [{ label: "A formula", run: toggleFormula }] : []),
     ...(canBeSecret
       ? [{ label: "A secret", isChosen: secret !== undefined, run: () => secret !== undefined || become("secret") }]
       : []),
@@ -107,7 +110,7 @@ export function ValueField({ shapes, earlier, widget, ...props }: Props) {
   return (
     <div className="value">
       <div className="fill">{content()}</div>
-      {!isReadOnly && (choices.length > 1 || !form) && (
+      {!isReadOnly && (choices.length > 1 || (isPlain && !form)) && (
         <IconButton
           icon={IconChevronDown}
           label={`The form of ${label}`}
@@ -115,7 +118,7 @@ export function ValueField({ shapes, earlier, widget, ...props }: Props) {
           onClick={(event) => openMenu(event, ["Write it as", ...choices])}
         />
       )}
-      {!isReadOnly && canBeFormula && !isComputed && (
+      {!isReadOnly && canBeFormula && !isComputed && !hasItems && (
         <IconButton
           icon={IconMathFunction}
           label={`${label} as a formula`}

@@ -31,12 +31,12 @@ export interface Label {
 
 export const GRID = 10;
 export const STEP_WIDTH = 180;
-export const COLUMN = STEP_WIDTH + 110;
+export const COLUMN = STEP_WIDTH + 120;
 export const ROW = 110;
 
 export function heightOf({ inputs, outputs }: Gates): number {
   const most = Math.max(inputs.length, outputs.filter((gate) => gate !== "error").length);
-  return Math.max(60, 20 * (most + 1));
+  return most > 2 ? 25 * (most + 1) : 60;
 }
 
 function pointOf(value: Value): Point | undefined {
@@ -72,7 +72,7 @@ export function withPlaces(flow: Mapping, places: Places): Mapping {
 
 /** From left to right, with as few crossing hops as can be found. */
 export function arranged(gates: ReadonlyMap<string, Gates>, hops: readonly Hop[]): Places {
-  const graph = new Graph().setGraph({ rankdir: "LR", ranksep: COLUMN - STEP_WIDTH, nodesep: ROW - 60 });
+  const graph = new Graph().setGraph({ rankdir: "LR", ranksep: COLUMN - STEP_WIDTH, nodesep: ROW - 60, edgesep: 50 });
   // It keeps its nodes in plain objects, where `constructor` would be found.
   const ids = new Map([...gates.keys()].map((name, at) => [name, `step ${String(at)}`]));
   for (const [name, own] of gates) graph.setNode(ids.get(name) ?? "", { width: STEP_WIDTH, height: heightOf(own) });

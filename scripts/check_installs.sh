@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs a built wheel, and the last commit by its git URL, and runs the example with each outside the checkout,
-# and a job in each from the development install. Then it adds the example package of steps.
+# and a job in each from the development install. Then it installs without Node.js, and adds the example package of steps.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 python=${PYTHON:-python3}
@@ -8,6 +8,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 unset HEADRACE_HOME
+tries=0
 
 "$python" -m build --outdir dist "$root" > build.log 2>&1 || { cat build.log; exit 1; }
 for source in dist/headrace-*.whl "git+file://$root"; do
@@ -35,6 +36,14 @@ for source in dist/headrace-*.whl "git+file://$root"; do
     "$python" -m headrace run example/job.flow.yaml --log-level error
     echo "Installed and ran: $source"
 done
+
+git clone --quiet "$root" source
+mkdir nothing
+PATH="$PWD/nothing" venv/bin/pip install --quiet --disable-pip-version-check --force-reinstall --no-deps ./source
+venv/bin/headrace serve example --port 0 --no-browser 2> serve.log &
+until grep -q 'no editor: npm was not found' serve.log; do kill -0 $! && [ $((++tries)) -lt 100 ] || { cat serve.log; kill $!; exit 1; }; sleep 0.2; done
+sleep 1 && kill $! && wait $!
+echo "Installed without Node.js, and was told so"
 
 cp -r "$root/examples/plugin" plugin
 venv/bin/pip install --quiet --disable-pip-version-check ./plugin

@@ -17,6 +17,7 @@ expect.set_options(timeout=int(os.environ.get("TMO", 30_000)))
 _AXE = """axe.run({resultTypes: ["violations"], iframes: false}).then(({violations}) => violations
     .filter(({impact}) => ["serious", "critical"].includes(impact))
     .map(({id, nodes: [{html, any: [why]}], nodes}) => `${nodes.length} ${id}: ${why?.message} ${html}`))"""
+_END_TRANSITIONS = "document.getAnimations().forEach((each) => each instanceof CSSTransition && each.finish())"
 
 
 @cache
@@ -162,6 +163,7 @@ class Editor:
                 self.page.set_viewport_size(size)
                 self.page.wait_for_timeout(300)
                 self.page.screenshot(path=Path(folder, f"{name}-{size['width']}-{theme}.png"))
+            self.page.evaluate(_END_TRANSITIONS)
             self.mishaps += [f"{name}, {theme}: {each}" for each in self.page.evaluate(_AXE)]
 
 

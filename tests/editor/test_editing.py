@@ -189,7 +189,7 @@ def test_a_click_on_a_hop_previews_its_rows_and_writes_nothing(editor):
     editor.page.get_by_role("radiogroup").get_by_text("false").click()
     expect(editor.column(0)).to_have_text(["10001"])
     editor.menu(editor.step("kept"), "Preview its rows")
-    expect(editor.text("kept did not act")).to_be_visible()
+    expect(editor.text("Not carried out in a preview: kept")).to_be_visible()
     assert not (editor.site.folder / editor.folder / "out").exists()
 
 
@@ -199,10 +199,10 @@ def test_a_route_that_is_renamed_keeps_its_hops(site, open_editor):
     editor = open_editor(site).open("routes.flow.yaml")
     editor.step("b").dblclick()
     editor.field("Name 1 of Routes").fill("")
-    editor.page.keyboard.type("very small")
+    editor.page.keyboard.type("other small")
     editor.press("Done")
     editor.save()
-    assert site.text("routes.flow.yaml") == text.replace("low:", "very small:").replace("b.low", "b.very small")
+    assert site.text("routes.flow.yaml") == text.replace("low:", "other small:").replace("b.low", "b.other small")
 
 
 def test_every_step_has_a_form_with_all_its_settings(site, open_editor):
@@ -257,6 +257,7 @@ def test_a_flow_is_made_and_run_with_the_keyboard_alone(site, open_editor):
     keys.type("3")
     keys.press("Escape")
     keys.press("?")
+    expect(editor.dialog).to_contain_text("Rename the step")
     editor.check_screen("shortcuts")
     keys.press("Escape")
     keys.press("Control+Enter")
@@ -268,3 +269,60 @@ def test_a_flow_is_made_and_run_with_the_keyboard_alone(site, open_editor):
     expect(editor.text("3 rows")).to_be_visible()
     (_, above), (_, below) = site.admin.get("flows/keys.flow.yaml")["document"]["layout"].values()
     assert below == above + 10
+
+
+def test_a_field_that_is_renamed_is_still_read_from_its_column(site, open_editor):
+    site.write("people.csv", "name,t,y,year\nAda,wrong,0,1815\n")
+    site.admin.save(
+        "people.flow.json", {"a": {"type": "read_csv", "path": "./people.csv", "fields": {"name": "string"}}}
+    )
+    editor = open_editor(site).open("people.flow.json")
+    editor.step("a").dblclick()
+    editor.field("Name 1 of Fields").select_text()
+    editor.page.keyboard.type("title")
+    editor.press("Add to Fields")
+    expect(editor.field("Name 2 of Fields")).to_be_focused()
+    editor.page.keyboard.type("year")
+    expect(editor.dialog.locator(".ag-cell")).to_have_text(["1", "Ada", "1815"])
+    editor.field("Name 2 of Fields").select_text()
+    editor.page.keyboard.type("title\t")
+    expect(editor.field("Name 2 of Fields")).to_have_value("year")
+    editor.press("Auto-detect fields")
+    expect(editor.dialog.locator(".ag-header-cell")).to_have_text(
+        ["#", "title string", "year string", "t string", "y long"]
+    )
+
+
+def test_a_value_that_is_typed_as_a_mapping_is_one(site, open_editor):
+    site.admin.save("ask.flow.json", {"a": {"type": "http_request", "url": "http://localhost/"}})
+    editor = open_editor(site).open("ask.flow.json")
+    editor.step("a").dblclick()
+    editor.field("Body").press_sequentially('{id: {formula: 1 + 1}, zip: "007"}')
+    editor.page.keyboard.press("Control+s")
+    wait_until(lambda: "zip" in site.text("ask.flow.json"))
+    assert site.admin.get("flows/ask.flow.json")["document"]["steps"]["a"]["body"] == {
+        "id": {"formula": "1 + 1"},
+        "zip": "007",
+    }
+
+
+def test_a_formula_that_is_switched_off_and_on_is_still_there(site, open_editor):
+    site.admin.save("fx.flow.json", {"a": {"type": "generate", "count": {"formula": "1 + 2"}}})
+    editor = open_editor(site).open("fx.flow.json")
+    editor.step("a").dblclick()
+    editor.press("Count as a formula")
+    expect(editor.field("Count")).to_have_value("")
+    editor.press("Count as a formula")
+    expect(editor.field("Count")).to_have_text("1 + 2")
+
+
+def test_two_windows_share_unsaved_work_and_cancel_and_undo_work_in_both(editor):
+    other = type(editor)(editor.page.context.new_page(), editor.site).open(editor.flow)
+    other.press("YAML")
+    editor.step("good").dblclick()
+    editor.field("Condition").fill("1 < 2")
+    expect(other.yaml).to_contain_text("1 < 2")
+    editor.press("Cancel")
+    expect(editor.button("Saved")).to_be_visible()
+    expect(other.yaml).to_contain_text("params.least")
+    other.page.close()

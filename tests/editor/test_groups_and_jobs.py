@@ -21,6 +21,22 @@ hops:
   - big.false -> result
   - double -> result
 """
+TYPED = """\
+headrace: 1
+parameters: {version: 1.10, day: 2024-01-31, tags: [a], none: {type: long, default: null}, least: 5}
+steps:
+  a:
+    type: generate
+    fields:
+      kinds: '"#{typeof params.version} #{typeof params.day} #{typeof params.tags} #{typeof params.none}"'
+  b:
+    type: python
+    code: |
+      def transform(rows, context):
+          return rows.with_columns(least=context.params.get("le" + "ast", 0))
+  c: {type: write_csv, path: ./v$(version).csv}
+hops: [a -> b, b -> c]
+"""
 
 
 def test_a_selection_collapses_into_a_subflow_that_is_stepped_into_downloaded_and_uploaded(site, open_editor):
@@ -63,6 +79,17 @@ def test_a_selection_collapses_into_a_subflow_that_is_stepped_into_downloaded_an
     editor.press("Done")
     expect(editor.step("clean").locator(".gate")).to_have_count(3)
     assert site.text("other/g/clean.flow.yaml") == site.text("g/clean.flow.yaml")
+
+
+def test_collapsed_steps_are_given_their_parameters_as_they_were(site, open_editor):
+    site.write("typed.flow.yaml", TYPED)
+    editor = open_editor(site).open("typed.flow.yaml")
+    editor.page.keyboard.press("Control+a")
+    editor.menu(editor.step("b"), "Collapse into a subflow…")
+    editor.answer("whole")
+    expect(editor.steps).to_have_text(["whole"])
+    editor.run()
+    assert site.text("v1.10.csv") == "kinds,least\ndouble date list void,5\n"
 
 
 def test_flows_that_are_dropped_become_jobs_whose_runs_and_reports_are_reached_from_the_parent(site, open_editor):

@@ -74,8 +74,8 @@ def test_the_text_of_users_is_never_markup(site, open_editor):
         expect(target).to_contain_text(MARKUP)
         expect(editor.page.locator("img[src=x], b:text-is('x')")).to_have_count(0)
 
-    is_text(link := editor.page.get_by_role("link", name=MARKUP))
-    link.click()
+    is_text(row := editor.page.get_by_role("row", name=MARKUP))
+    row.get_by_role("link").click()
     is_text(editor.page.locator(".label"))
     editor.step("say").dblclick()
     is_text(editor.column(0))

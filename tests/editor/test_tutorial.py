@@ -52,7 +52,7 @@ def read_the_file(editor):
     editor.canvas_menu("Add step…", 100, 220)
     editor.check_screen("add-step")
     editor.pick("read_csv")
-    expect(editor.step("read_csv").get_by_role("img", name="Fault: It needs the setting `path`")).to_be_visible()
+    expect(editor.step("read_csv").get_by_role("img", name="Fault: It needs the setting path")).to_be_visible()
     editor.step("read_csv").dblclick()
     editor.press("Rename")
     editor.answer("movies")

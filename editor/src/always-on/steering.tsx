@@ -37,6 +37,7 @@ function begin(session: Session, kept: Kept, verb: "start" | "once", steps: stri
   if (kept?.is_running) return steer(flow, { verb, steps });
   return askToRun(flow, drawing.tree, {
     verb: verb === "start" ? "Start" : "Run once",
+    title: steps.length ? `${verb === "start" ? "Start" : "Run once:"} ${steps.join(", ")}` : undefined,
     first: (then) => saveFlow(session, kept, then),
     act: (called) => steer(flow, { verb, steps, ...called }),
   });

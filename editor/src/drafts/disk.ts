@@ -3,7 +3,7 @@
 import { api, ApiError, body, queries } from "../api/client";
 import { flowQuery, refresh } from "../api/queries";
 import type { Schemas } from "../api/types";
-import { draftOf, isUnsaved, keptDraft, revise, revisionOf, type Saved, settled, update } from "./store";
+import { draftOf, isUnsaved, keptDraft, revisionOf, type Saved, settled, update } from "./store";
 
 type File = Schemas["Flow"];
 
@@ -41,6 +41,7 @@ async function write(flow: string): Promise<void> {
   await settled(flow);
   const asked = draftOf(flow);
   if (!asked) return;
+  if (asked.conflict) throw new Error("its file has changed on disk\nChoose first which of the two to keep.");
   if (asked.now.stale === "text") throw new Error(asked.now.fault);
   const change = { version: asked.saved.version, text: asked.now.text };
   const file = await body(api.PUT("/api/flows/{flow}", { params: { path: { flow } }, body: change }));
@@ -75,8 +76,10 @@ export function keepMine(flow: string): void {
 
 /** Back to what is saved. It can be undone. */
 export async function revert(flow: string): Promise<void> {
+  const before = draftOf(flow)?.now;
   const file = await queries.fetchQuery(flowQuery(flow));
   const draft = draftOf(flow);
-  if (draft) update(flow, { ...draft, saved: savedOf(file), conflict: undefined });
-  revise(flow, revisionOf(file));
+  if (!draft || draft.now !== before) return;
+  const past = [...draft.past, draft.now];
+  update(flow, { saved: savedOf(file), now: revisionOf(file), past, future: [] });
 }

@@ -43,6 +43,7 @@ export interface Draft {
 }
 
 const MOST_UNDONE = 200;
+const ELSEWHERE = "another window";
 const KEPT = "drafts/";
 const UNREADABLE = "The text cannot be drawn until its faults are mended.";
 
@@ -71,12 +72,17 @@ export function keptDraft(flow: string): Draft | undefined {
 
 function show(flow: string, draft: Draft): void {
   useDrafts.setState(new Map(useDrafts.getState()).set(flow, draft), true);
+}
+
+/** If the server is away, it is done when that is back. */
+export function settleSoon(flow: string): void {
   void settled(flow).catch(() => undefined);
 }
 
 export function update(flow: string, draft: Draft): void {
   const isKept = keep(KEPT + flow, isUnsaved(draft) ? { saved: draft.saved, now: draft.now } : undefined);
   show(flow, { ...draft, isAtRisk: !isKept });
+  settleSoon(flow);
 }
 
 export function discard(flow: string): void {
@@ -157,11 +163,15 @@ async function completed(flow: string, { base, text, tree, stale }: Revision): P
   return { base, tree, text: await body(api.POST("/api/drafts/write", { body: { flow, text: base, tree } })) };
 }
 
-export function followOtherWindows(): void {
+/** The other window writes and keeps its changes itself. `onGone` is for when it has saved or dropped them. */
+export function followOtherWindows(onGone: (flow: string) => void): void {
   onKept(KEPT, (flow) => {
     const [own, kept] = [draftOf(flow), keptDraft(flow)];
-    if (own && kept) show(flow, { ...kept, past: own.past.concat(own.now).slice(-MOST_UNDONE) });
+    const past = own?.group === ELSEWHERE ? own.past : own?.past.concat(own.now).slice(-MOST_UNDONE);
+    if (past && kept) show(flow, { ...kept, past, group: ELSEWHERE });
+    else if (own && !own.isAtRisk) onGone(flow);
   });
+  window.addEventListener("focus", () => [...useDrafts.getState().keys()].forEach(settleSoon));
   window.addEventListener("beforeunload", (event) => {
     if ([...useDrafts.getState().values()].some((draft) => draft.isAtRisk)) event.preventDefault();
   });

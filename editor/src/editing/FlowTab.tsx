@@ -23,7 +23,7 @@ import { Empty } from "../ui/Empty";
 import { Split } from "../ui/Split";
 import { type Configure, useCommands } from "./commands";
 import { focusedOn, open, openHopMenu, openMenuOf, type Surroundings } from "./menus";
-import { Notices } from "./Notices";
+import { Notices, Unwritable } from "./Notices";
 import { useOpenCanvas } from "./openCanvas";
 import { inWords, Problems } from "./Problems";
 import { useSession } from "./session";
@@ -83,7 +83,7 @@ function Editor({ flow, draft }: { flow: string; draft: Draft }) {
         const own = ofQueues.ofStep(name);
         const notes = (found.get(name) ?? []).map((each) => ({
           tone: each.severity === "error" ? ("bad" as const) : ("doubt" as const),
-          text: inWords(each),
+          text: inWords(each).replaceAll("`", ""),
         }));
         return { ...own, notes: [...notes, ...(own.notes ?? [])] };
       },
@@ -217,6 +217,7 @@ function Editor({ flow, draft }: { flow: string; draft: Draft }) {
                   : undefined
               }
             >
+              <Unwritable session={session} />
               {!drawing.gates.size && !drawing.labels.length && !draft.now.fault && (
                 <Empty
                   icon={IconRoute}

@@ -27,9 +27,19 @@ function Notice({ text, choices = {} }: { text: ReactNode; choices?: Record<stri
   );
 }
 
+/** It lies over the canvas, so that the text beside that stays where it is while it is typed. */
+export function Unwritable({ session: { flow, draft } }: { session: Session }) {
+  if (!draft.now.fault) return null;
+  return (
+    <div style={{ pointerEvents: "auto" }}>
+      <Notice text={sentence(draft.now.fault)} choices={{ Undo: draft.past.length > 0 && (() => undo(flow)) }} />
+    </div>
+  );
+}
+
 /** What the person must know of a flow before they go on. */
 export function Notices({ session: { flow, draft, may, listed }, kept }: { session: Session; kept: Kept }) {
-  const { conflict, now, isAtRisk } = draft;
+  const { conflict, isAtRisk } = draft;
   const drop = () => {
     closeTab({ kind: "flow", name: flow });
     discard(flow);
@@ -48,9 +58,6 @@ export function Notices({ session: { flow, draft, may, listed }, kept }: { sessi
           text="Its file has changed on disk, and you have unsaved changes. If you keep yours, saving replaces the file."
           choices={{ "Keep mine": () => keepMine(flow), "Load the file": () => revert(flow) }}
         />
-      )}
-      {now.fault && (
-        <Notice text={sentence(now.fault)} choices={{ Undo: draft.past.length > 0 && (() => undo(flow)) }} />
       )}
       {isAtRisk && (
         <Notice text="The browser has no room to keep these changes. Save them before you leave the page." />

@@ -3,10 +3,10 @@ import { IconAlertCircleFilled, IconAlertTriangleFilled, IconCircleCheck } from 
 import type { Finding } from "../api/types";
 import { Empty } from "../ui/Empty";
 import { Prose } from "../ui/Prose";
-import { sentence } from "../ui/wording";
+import { told } from "../ui/wording";
 
 export function inWords({ setting, message, hint }: Finding): string {
-  return [setting ? `${setting}: ${message}.` : `${sentence(message)}.`, hint].filter(Boolean).join(" ");
+  return told(setting ? `${setting}: ${message}` : message, hint);
 }
 
 export function Problems({ findings, onOpen }: { findings: Finding[]; onOpen: (finding: Finding) => void }) {

@@ -33,11 +33,10 @@ import { folderOf } from "../model/paths";
 import { mapping } from "../model/tree";
 import { askToRun } from "../runs/RunDialog";
 import type { Action } from "../ui/menu";
-import { pick } from "../ui/Picker";
 import { saveFlow } from "./saving";
 import { collapse, copied, copy, cut, duplicate, paste, remove, selectAll } from "./selectionActions";
 import type { Session } from "./session";
-import { addStep, askLabel, askName, findStep, nextPlace, pickTarget, stepChoices, stepForFlow } from "./stepActions";
+import { addStep, askLabel, askName, findStep, nextPlace, pickTarget, pickType, stepForFlow } from "./stepActions";
 
 /** With no step, the flow's own settings. */
 export type Configure = (step?: string, setting?: string) => void;
@@ -89,8 +88,7 @@ export function useCommands(current: Session, kept: Kept, configure: Configure) 
     const { name, step } = await stepForFlow(flow, file);
     configure(add(name, step, place(at)));
   };
-  const pickStep = (at?: Point, from?: End) =>
-    pick("Add a step", "Search the steps", stepChoices(current.types, may.runCode), (type) => addType(type, at, from));
+  const pickStep = (at?: Point, from?: End) => pickType(current, (type) => addType(type, at, from));
   const arrange = () => {
     current.change((tree) => withPlaces(tree, arranged(drawing.gates, drawing.hops)));
     setTimeout(() => void view.fitView(FITTING), 60);
@@ -110,7 +108,7 @@ export function useCommands(current: Session, kept: Kept, configure: Configure) 
       keys: "mod+shift+Z",
       run: () => redo(flow),
     }),
-    run: when(may.operate && drawing.gates.size, {
+    run: when(may.operate && !current.nest && drawing.gates.size, {
       label: "Run…",
       icon: IconPlayerPlay,
       keys: "mod+Enter",

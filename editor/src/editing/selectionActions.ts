@@ -5,21 +5,21 @@ import { labelId, stepId } from "../canvas/drawing";
 import { createFlow } from "../drafts/disk";
 import { keep, recall } from "../drafts/storage";
 import { draftOf, settled } from "../drafts/store";
+import { vouching } from "../drafts/vouching";
 import { collapsed } from "../model/collapse";
 import { cornerOfFragment, type Fragment, fragmentOf, pasted } from "../model/fragments";
 import { typeOf } from "../model/gates";
 import { hopName, mapHops } from "../model/hops";
-import { labelsOf, type Point, withoutLabels, withPlaces } from "../model/layout";
+import { labelsOf, type Point, ROW, STEP_WIDTH, withoutLabels, withPlaces } from "../model/layout";
 import { baseName, folderOf, stemOf, within } from "../model/paths";
 import { remembers, stepNames, withoutSteps } from "../model/steps";
 import { get, unusedName } from "../model/tree";
-import { ask } from "../ui/dialogs";
+import { ask, tell } from "../ui/dialogs";
 import { counted } from "../ui/wording";
 import type { Session } from "./session";
 import { FORGETS, nameFault } from "./stepActions";
 
 const COPIED = "copied";
-const ASIDE = 40;
 
 function chosen({ flow, drawing, selectedSteps, selectedLabels }: Session): Fragment | undefined {
   const places = new Map([...drawing.places].filter(([name]) => selectedSteps.includes(name)));
@@ -54,19 +54,24 @@ export function copied(): Fragment | undefined {
   return recall<Fragment>(COPIED);
 }
 
-/** With no point, a little aside from where they were, or in another flow at the fallback. */
+/** With no point, where they were, or in another flow at the fallback; and as far below that as there is room. */
 export function paste(session: Session, fragment: Fragment | undefined, at: Point | undefined, fallback: Point): void {
   if (!fragment) return;
   const { flow, drawing, types } = session;
-  const spot = at ?? (fragment.flow === flow ? cornerOfFragment(fragment) : { ...fallback });
-  const isTaken = () =>
-    [...drawing.places.values(), ...drawing.labels.map((label) => label.at)].some(
-      ({ x, y }) => Math.hypot(x - spot.x, y - spot.y) < ASIDE,
+  const spot = { ...(at ?? (fragment.flow === flow ? cornerOfFragment(fragment) : fallback)) };
+  const corner = cornerOfFragment(fragment);
+  const there = [...drawing.places.values(), ...drawing.labels.map((label) => label.at)];
+  const covers = ({ at: own }: { at: Point }) =>
+    there.some(
+      ({ x, y }) =>
+        Math.abs(own.x - corner.x + spot.x - x) < STEP_WIDTH && Math.abs(own.y - corner.y + spot.y - y) < 70,
     );
-  while (!at && isTaken()) [spot.x, spot.y] = [spot.x + ASIDE, spot.y + 2 * ASIDE];
-  const { tree, steps } = pasted(flow, withPlaces(drawing.tree, drawing.places), fragment, spot, types);
+  while ([...fragment.steps, ...fragment.labels].some(covers)) spot.y += ROW;
+  const { tree, steps, clashes } = pasted(flow, withPlaces(drawing.tree, drawing.places), fragment, spot, types);
   const labels = [...labelsOf(tree).keys()].slice(drawing.labels.length);
   session.change(() => tree);
+  if (clashes.length)
+    tell(`The pasted steps now use this flow's own ${clashes.join(", ")}.`, "Not the same as where they were copied");
   session.setSelected(new Set([...steps.map(stepId), ...labels.map(labelId)]));
 }
 
@@ -89,15 +94,23 @@ export function collapse(session: Session): void {
     initial: unusedName("group", others),
     note: (name) => `They move to a new file, ${fileOf(name)}.${forgetful ? ` ${forgetful} ${FORGETS}.` : ""}`,
     fault: (name) => nameFault(name, others),
-    act: async (name) => {
-      await settled(flow);
-      const { outer, inner } = collapsed(drawing.tree, drawing.places, steps, name, `./${fileOf(name)}`);
-      // It is written into the flow's own text, so that the steps keep their comments.
-      const file = within(folderOf(flow), fileOf(name));
-      const text = draftOf(flow)?.now.text ?? "";
-      await createFlow(file, await body(api.POST("/api/drafts/write", { body: { flow: file, text, tree: inner } })));
-      session.change(() => outer);
-      session.setSelected(new Set([stepId(name)]));
-    },
+    act: (name) => vouching(flow, () => moveOut(session, name, fileOf(name))),
   });
+}
+
+async function moveOut(session: Session, name: string, file: string): Promise<void> {
+  const { flow, drawing, selectedSteps } = session;
+  const unchanged = () => {
+    const now = draftOf(flow)?.now;
+    if (now?.tree !== drawing.tree) throw new Error("the flow has changed meanwhile\nSelect the steps again.");
+    return now.text;
+  };
+  await settled(flow);
+  const { outer, inner } = collapsed(drawing.tree, drawing.places, selectedSteps, name, `./${file}`);
+  // It is written into the flow's own text, so that the steps keep their comments.
+  const asked = { flow: within(folderOf(flow), file), text: unchanged(), tree: inner };
+  await createFlow(asked.flow, await body(api.POST("/api/drafts/write", { body: asked })));
+  unchanged();
+  session.change(() => outer);
+  session.setSelected(new Set([stepId(name)]));
 }

@@ -9,7 +9,7 @@ import { flowsQuery, useStepTypes } from "../api/queries";
 import type { Checked } from "../api/types";
 import { labelId, stepId, useDrawing } from "../canvas/drawing";
 import { lookAtDisk } from "../drafts/disk";
-import { type Draft, draw, settled } from "../drafts/store";
+import { type Draft, draw, settleSoon } from "../drafts/store";
 import type { Mapping } from "../model/tree";
 import { askedAbout, narrowed, prefixOf, useNests } from "./nesting";
 
@@ -22,9 +22,9 @@ function useListing(flow: string, { saved, conflict }: Draft) {
   const listed = data?.find((each) => each.flow === flow);
   const version = listed?.version ?? null;
   const hasChanged = isSuccess && (version !== saved.version || conflict !== undefined);
-  // If either fails, the server is away, and both are done again when it is back.
+  // If this fails, the server is away, and it is done again when that is back.
   useEffect(() => void (hasChanged && lookAtDisk(flow).catch(() => undefined)), [flow, version, hasChanged]);
-  useEffect(() => void (isSuccess && settled(flow).catch(() => undefined)), [flow, isSuccess]);
+  useEffect(() => void (isSuccess && settleSoon(flow)), [flow, isSuccess]);
   return listed;
 }
 

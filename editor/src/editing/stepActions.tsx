@@ -1,16 +1,18 @@
 /** Adding, connecting, renaming and moving steps. */
 
+import type { Kept } from "../always-on/kept";
 import { queries } from "../api/client";
 import { flowQuery } from "../api/queries";
 import type { StepHelp, StepTypes } from "../api/types";
 import type { End } from "../canvas/Canvas";
 import { stepId, targetOf } from "../canvas/drawing";
+import { draftOf } from "../drafts/store";
 import { gatesOf, typeOf, usualInput, usualOutput } from "../model/gates";
 import { hopName, hopsOf, isName, withHops } from "../model/hops";
 import { COLUMN, freePlace, type Label, labelsOf, type Point, withLabel, withPlaces } from "../model/layout";
 import { fromFlow, literally, stemOf } from "../model/paths";
 import { isMainSetting, remembers, renameStep, stepNames, withStep } from "../model/steps";
-import { asText, entries, get, type Mapping, mapping, unusedName } from "../model/tree";
+import { asText, entries, get, type Mapping, mapping, textOf, unusedName } from "../model/tree";
 import { ask, tell } from "../ui/dialogs";
 import { type Choice, pick } from "../ui/Picker";
 import { StepIcon } from "../ui/StepIcon";
@@ -18,7 +20,11 @@ import type { Session } from "./session";
 
 export const FORGETS = "keeps what it has read under its name, and under another will read all of it again";
 
-export function summaryOf({ summary }: StepHelp): string {
+/** These are offered before the others. */
+const MOST_USED =
+  "read_csv read_excel read_sql calculate filter select join group sort write_csv write_table log".split(" ");
+
+function summaryOf({ summary }: StepHelp): string {
   return summary.replaceAll("`", "");
 }
 
@@ -32,6 +38,16 @@ export function stepChoices(types: StepTypes, mayRunCode: boolean): (Choice & { 
     help,
     icon: <StepIcon help={help} size={30} />,
   }));
+}
+
+export function pickType(session: Session, act: (type: string) => void): void {
+  const rank = ({ name }: Choice) => (MOST_USED.includes(name) ? MOST_USED.indexOf(name) : MOST_USED.length);
+  pick(
+    "Add a step",
+    "Search the steps",
+    stepChoices(session.types, session.may.runCode).sort((a, b) => rank(a) - rank(b)),
+    act,
+  );
 }
 
 function connected(session: Session, tree: Mapping, from: End, to: End): Mapping {
@@ -91,7 +107,7 @@ export function nextPlace(
 
 /** Gives its name. */
 export function addStep(session: Session, wanted: string, step: Mapping, at: Point, from?: End): string {
-  const name = unusedName(wanted, stepNames(session.drawing.tree));
+  const name = unusedName(wanted, stepNames(draftOf(session.flow)?.now.tree ?? session.drawing.tree));
   const canFollow =
     from && session.types.get(typeOf(step))?.inputs.length && session.drawing.gates.get(from.step)?.outputs.length;
   session.change((tree) => {
@@ -127,12 +143,26 @@ export function nameFault(name: string, taken: readonly string[]): string | unde
 
 export function askName(session: Session, step: string, then: (name: string) => void, group?: string): void {
   const { tree } = session.drawing;
+  const kept = queries.getQueryData<Kept>(["kept", session.flow]);
+  const own = kept?.steps[step]?.status;
+  const status =
+    (own === "disabled" && textOf(get(tree, "steps", step, "enabled")) !== "false") ||
+    (own === "stopped" && kept?.is_running)
+      ? own
+      : undefined;
   ask({
     title: `Rename ${step}`,
     label: "Name",
     verb: "Rename",
     initial: step,
-    note: () => (remembers(get(tree, "steps", step)) ? `This step ${FORGETS}.` : "Its hops follow."),
+    note: () =>
+      [
+        "Its hops follow.",
+        remembers(get(tree, "steps", step)) && `It ${FORGETS}.`,
+        status && `It is ${status} under its old name only, and will start with the flow.`,
+      ]
+        .filter(Boolean)
+        .join(" "),
     fault: (name) =>
       nameFault(
         name,

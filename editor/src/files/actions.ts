@@ -6,6 +6,7 @@ import { flowQuery, refresh } from "../api/queries";
 import type { Schemas } from "../api/types";
 import { createFlow, openDraft, save } from "../drafts/disk";
 import { discard, draftOf, settled, unsavedFlows } from "../drafts/store";
+import { vouching } from "../drafts/vouching";
 import { baseName, folderOf, stemOf, within } from "../model/paths";
 import { closeTab, openTab } from "../shell/tabs";
 import { ask, confirm, tell } from "../ui/dialogs";
@@ -43,8 +44,9 @@ function copyFlow(flow: string): void {
     act: async (typed) => {
       await openDraft(flow);
       await settled(flow);
-      await createFlow(file(typed), draftOf(flow)?.now.text);
-      openTab("flow", file(typed));
+      await vouching(flow, () =>
+        createFlow(file(typed), draftOf(flow)?.now.text).then(() => openTab("flow", file(typed))),
+      );
     },
   });
 }
@@ -71,10 +73,7 @@ export async function downloadFlow(flow: string): Promise<void> {
     if (bundle.left_out?.length) tell(bundle.left_out.join("\n"), "Left out of the download");
   };
   if (!unsavedFlows().includes(flow)) return saved();
-  const both = () =>
-    openDraft(flow)
-      .then(() => save(flow))
-      .then(saved);
+  const both = () => openDraft(flow).then(() => vouching(flow, () => save(flow).then(saved)));
   confirm("Save it first?", "A download holds what has been saved.", "Save and download", both, false);
 }
 

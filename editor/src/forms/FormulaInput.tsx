@@ -9,7 +9,7 @@ import type { Schemas } from "../api/types";
 import { CodeEditor } from "../code/CodeEditor";
 import { FORMULA } from "../code/languages";
 import type { Value } from "../model/tree";
-import { sentence } from "../ui/wording";
+import { told } from "../ui/wording";
 import { FormScope } from "./scope";
 import { asCode, codeOf } from "./values";
 
@@ -100,7 +100,7 @@ export function FormulaInput({ label, value, onChange, seesRow, isFunction, earl
         from: offsetOf(checked?.text ?? "", start),
         to: offsetOf(checked?.text ?? "", end),
         severity,
-        message: [sentence(message), hint].filter(Boolean).join("\n"),
+        message: told(message, hint),
       })),
     [checked],
   );
@@ -124,7 +124,7 @@ export function FormulaInput({ label, value, onChange, seesRow, isFunction, earl
       >
         {problem && (
           <div className="message" data-tone={problem.severity}>
-            {sentence(problem.message)}. {problem.hint}
+            {told(problem.message, problem.hint)}
           </div>
         )}
         {checked?.type && <span className="formula-type">{checked.type}</span>}

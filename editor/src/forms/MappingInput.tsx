@@ -79,7 +79,9 @@ export function MappingInput({ offered = [], ...props }: Props) {
       )}
       <Adding
         label={label}
-        onAdd={() => change([...all, { key: unusedName("name", keys(value)), value: null }])}
+        onAdd={() =>
+          change([...all, { key: unusedName("new", [...keys(value), ...fields.map(({ name }) => name)]), value: null }])
+        }
         onFetch={canFetch ? fetch : undefined}
       />
     </div>

@@ -2,7 +2,7 @@ import { Button, Loader, SegmentedControl, Text } from "@mantine/core";
 import { IconRefresh } from "@tabler/icons-react";
 import { useMutation } from "@tanstack/react-query";
 import { useEffect, useEffectEvent, useState } from "react";
-import { api, body } from "../api/client";
+import { api, ApiError, body } from "../api/client";
 import type { Schemas } from "../api/types";
 import type { Session } from "../editing/session";
 import { typeOf } from "../model/gates";
@@ -16,25 +16,24 @@ import { counted } from "../ui/wording";
 
 const ROWS = 100;
 const SECONDS = 10;
-const PAUSE = 300;
+const PAUSE = 250;
 
-export function previewed({ asked, prefix }: Session, gate: Gate, limit: number) {
-  const wanted = { ...asked, gate: prefix + gateName(gate), limit, seconds: SECONDS, as_text: true };
+/** Code can do anything, so it is run only when someone asks. */
+export function previewed({ asked, prefix }: Session, gate: Gate, limit: number, isAskedFor = false) {
+  const wanted = {
+    ...asked,
+    gate: prefix + gateName(gate),
+    limit,
+    seconds: SECONDS,
+    as_text: true,
+    runs_code: isAskedFor,
+  };
   return body(api.POST("/api/drafts/preview", { body: wanted }));
 }
 
-/** Code can do anything, so it is run only when someone asks. */
-export function runsCode({ drawing: { tree }, types }: Session, step: string): boolean {
-  const isCode = (name: string) => {
-    const own = get(tree, "steps", name);
-    return types.get(typeOf(own))?.settings.some((each) => each.runs_code && get(own, each.name) != null);
-  };
-  return [...stepsAbove(tree, [step])].some(isCode);
-}
-
 function inWords({ total, is_complete, error_rows, skipped }: Schemas["Preview"]): string {
-  const errors = Object.entries(error_rows).map(([gate, count]) => `${counted(count, "row")} left by ${gate}`);
-  const idle = skipped.length ? [`${skipped.join(", ")} did not act`] : [];
+  const errors = Object.entries(error_rows).map(([gate, count]) => `${counted(count, "error row")} at ${gate}`);
+  const idle = skipped.length ? [`Not carried out in a preview: ${skipped.join(", ")}`] : [];
   return [is_complete ? counted(total, "row") : `The first ${counted(total, "row")}`, ...errors, ...idle].join(" · ");
 }
 
@@ -53,7 +52,7 @@ export function Preview({ session, gate, onGate, isOfEdited }: Props) {
   const hasSql = types
     .get(typeOf(step))
     ?.settings.some(({ name, type }) => type.includes("code") && get(step, name) != null);
-  const isLive = !runsCode(session, gate.step) && !(isOfEdited && hasSql);
+  const isLive = !(isOfEdited && hasSql);
   const fault = checked.findings.find((each) => each.severity === "error" && above.has(each.step?.split("/")[0] ?? ""));
   // All that the rows depend on, which the layout and the later steps are not.
   const subject = JSON.stringify([
@@ -65,21 +64,22 @@ export function Preview({ session, gate, onGate, isOfEdited }: Props) {
 
   // One at a time, as the server would go on with one that is given up. The last stays in view until the next is there.
   const [data, setData] = useState<Schemas["Preview"]>();
-  const {
-    mutate,
-    isPending,
-    variables: tried,
-    error,
-  } = useMutation<Schemas["Preview"], Error, string>({
-    mutationFn: () => previewed(session, gate, ROWS),
+  const { mutate, isPending, variables, error } = useMutation<
+    Schemas["Preview"],
+    Error,
+    { subject: string; isAskedFor: boolean }
+  >({
+    mutationFn: ({ isAskedFor }) => previewed(session, gate, ROWS, isAskedFor),
     onSuccess: setData,
   });
+  const tried = variables?.subject;
+  const askFor = () => mutate({ subject, isAskedFor: true });
   const isDue = isLive && isChecked && !fault && !isPending && tried !== subject;
-  const refresh = useEffectEvent(() => mutate(subject));
+  const refresh = useEffectEvent(() => mutate({ subject, isAskedFor: false }));
   useEffect(() => {
-    const timer = isDue ? setTimeout(refresh, tried ? PAUSE : 0) : undefined;
+    const timer = isDue ? setTimeout(refresh, PAUSE) : undefined;
     return () => clearTimeout(timer);
-  }, [isDue, subject, tried]);
+  }, [isDue, subject]);
 
   const outputs = drawing.gates.get(gate.step)?.outputs ?? [];
   const content = () => {
@@ -94,10 +94,10 @@ export function Preview({ session, gate, onGate, isOfEdited }: Props) {
           }
         />
       );
-    if (!isLive && tried !== subject) {
+    if ((!isLive && tried !== subject) || (error instanceof ApiError && error.status === 409)) {
       return (
         <Empty title="This runs code or SQL" text="So it is previewed only when you ask.">
-          <Button variant="default" disabled={!isChecked} onClick={() => mutate(subject)}>
+          <Button variant="default" disabled={!isChecked} onClick={askFor}>
             Preview
           </Button>
         </Empty>
@@ -110,7 +110,11 @@ export function Preview({ session, gate, onGate, isOfEdited }: Props) {
         </div>
       );
     }
-    return data ? <Rows label="Preview" first={data} whenEmpty={`None leaves by ${gate.gate}.`} /> : <Loading />;
+    return data ? (
+      <Rows label="Preview" first={data} whenEmpty={`No row reaches the gate ${gate.gate}.`} />
+    ) : (
+      <Loading />
+    );
   };
   return (
     <section className="column" aria-label="The preview" aria-busy={isDue || isPending}>
@@ -143,7 +147,7 @@ export function Preview({ session, gate, onGate, isOfEdited }: Props) {
             icon={IconRefresh}
             label="Preview again"
             disabled={Boolean(fault) || !isChecked}
-            onClick={() => mutate(subject)}
+            onClick={askFor}
           />
         )}
       </div>

@@ -1,12 +1,13 @@
 import { Button, Table } from "@mantine/core";
 import { type ReactNode, useState } from "react";
-import { entries, get, isList, isMapping, keys, type Pair, put, textOf, unusedName, type Value } from "../model/tree";
+import { literally } from "../model/paths";
+import { asText, entries, get, isList, isMapping, keys, type Pair, put, unusedName, type Value } from "../model/tree";
 import { labelOf, number } from "../ui/wording";
 import { Adding, KeyInput, MemberMenu } from "./members";
 import type { ShapedProps } from "./scope";
 import { SingleInput } from "./SingleInput";
 import { ValueField } from "./ValueField";
-import { formsOf, shortened, spelledOut } from "./values";
+import { formsOf, plainShape, shortened, spelledOut } from "./values";
 
 interface Props extends ShapedProps {
   /** Which of the records' settings to show, in order. Any that is set is shown too. */
@@ -20,6 +21,8 @@ const MOST_AT_FIRST = 50;
 /** A mapping whose values are records, such as a reader's fields. */
 export function RecordTable({ label, shape, value, onChange, columns, children }: Props) {
   const [most, setMost] = useState(MOST_AT_FIRST);
+  // The names of those that were added here, which stand for no column yet.
+  const [typed, setTyped] = useState<string[]>([]);
   const [record = shape] = shape.members;
   const all = entries(value);
   const rows = all.map((pair) => spelledOut(pair.value, record));
@@ -27,8 +30,10 @@ export function RecordTable({ label, shape, value, onChange, columns, children }
   const settings = [...names].flatMap((name) => record.settings.filter((each) => each.name === name));
   const change = (now: Pair[]) => onChange(now.length ? { entries: now } : undefined);
   const add = () => {
+    const key = unusedName("new", keys(value));
     setMost(Infinity);
-    change([...all, { key: unusedName("name", keys(value)), value: record.shorthand === "type" ? "string" : null }]);
+    setTyped([...typed, key]);
+    change([...all, { key, value: record.shorthand === "type" ? "string" : null }]);
   };
   return (
     <div className="members">
@@ -54,10 +59,9 @@ export function RecordTable({ label, shape, value, onChange, columns, children }
                       onChange={(key) => {
                         // A field is read from the column of its own name, and must go on being read from that one.
                         const isPinned =
-                          names.has("column") &&
-                          get(rows[at], "column") === undefined &&
-                          !/^name(_\d+)?$/.test(pair.key);
-                        const own = isPinned ? put(rows[at], "column", { quoted: pair.key }) : pair.value;
+                          names.has("column") && get(rows[at], "column") === undefined && !typed.includes(pair.key);
+                        if (typed.includes(pair.key)) setTyped([...typed.filter((each) => each !== pair.key), key]);
+                        const own = isPinned ? put(rows[at], "column", asText(literally(pair.key))) : pair.value;
                         change(all.with(at, { key, value: own }));
                       }}
                     />
@@ -65,14 +69,13 @@ export function RecordTable({ label, shape, value, onChange, columns, children }
                   {settings.map((setting) => {
                     const cell = get(rows[at], setting.name);
                     const [form = record] = formsOf(setting.shapes);
-                    const isIndex = (now: Value) => setting.shapes.length > 1 && /^\d+$/.test(textOf(now));
                     const own = {
                       label: `${labelOf(setting.name)} of ${pair.key}`,
                       setting,
                       value: cell,
                       placeholder: setting.name === "column" ? pair.key : undefined,
                       onChange: (now: Value) => {
-                        const changed = put(rows[at], setting.name, isIndex(now) ? textOf(now) : now);
+                        const changed = put(rows[at], setting.name, now);
                         change(all.with(at, { key: pair.key, value: shortened(changed, record) ?? null }));
                       },
                     };
@@ -80,7 +83,7 @@ export function RecordTable({ label, shape, value, onChange, columns, children }
                     return (
                       <Table.Td key={setting.name}>
                         {isPlain ? (
-                          <SingleInput {...own} shape={form} />
+                          <SingleInput {...own} shape={setting.shapes.length > 1 ? plainShape("value") : form} />
                         ) : (
                           <ValueField {...own} shapes={setting.shapes} />
                         )}

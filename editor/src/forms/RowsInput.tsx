@@ -1,6 +1,6 @@
 import { Button, Table, Text } from "@mantine/core";
 import { IconColumnInsertRight } from "@tabler/icons-react";
-import { get, inBrief, isList, isMapping, items, keys, put, renameKey, type Tree, unusedName } from "../model/tree";
+import { get, items, keys, put, renameKey, type Tree, unusedName } from "../model/tree";
 import { counted } from "../ui/wording";
 import { Adding, KeyInput, MemberMenu } from "./members";
 import type { ShapedProps } from "./scope";
@@ -50,21 +50,15 @@ export function RowsInput({ label, setting, value, onChange }: ShapedProps) {
                     const cell = get(row, name);
                     return (
                       <Table.Td key={column}>
-                        {isMapping(cell) || isList(cell) ? (
-                          <Text size="xs" className="mono" truncate pt={5}>
-                            {inBrief(cell)}
-                          </Text>
-                        ) : (
-                          <Suggesting
-                            label={`${name} of row ${String(at + 1)}`}
-                            setting={setting}
-                            kind="value"
-                            options={[]}
-                            placeholder="nil"
-                            value={cell}
-                            onChange={(now) => change(rows.with(at, put(row, name, now ?? null)))}
-                          />
-                        )}
+                        <Suggesting
+                          label={`${name} of row ${String(at + 1)}`}
+                          setting={setting}
+                          kind="value"
+                          options={[]}
+                          placeholder="nil"
+                          value={cell}
+                          onChange={(now) => change(rows.with(at, put(row, name, now ?? null)))}
+                        />
                       </Table.Td>
                     );
                   })}

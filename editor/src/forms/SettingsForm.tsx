@@ -5,7 +5,7 @@ import type { Finding, SettingHelp } from "../api/types";
 import { get, inBrief, keys, type Mapping, put, texts, type Value } from "../model/tree";
 import { IconButton } from "../ui/IconButton";
 import { Prose } from "../ui/Prose";
-import { labelOf, sentence } from "../ui/wording";
+import { labelOf, told } from "../ui/wording";
 import { FormScope, type ShapedProps } from "./scope";
 import { ValueField } from "./ValueField";
 import { defaultOf, isSingle, shortened, spelledOut } from "./values";
@@ -26,7 +26,7 @@ interface Props {
 export function Faults({ findings }: { findings: Finding[] }) {
   return findings.map(({ severity, setting, message, hint }, at) => (
     <div key={at} className="fault message" data-tone={severity}>
-      {setting && /[.[]/.test(setting) ? `${setting}: ${message}` : sentence(message)}. {hint}
+      <Prose text={told(setting && /[.[]/.test(setting) ? `${setting}: ${message}` : message, hint)} />
     </div>
   ));
 }

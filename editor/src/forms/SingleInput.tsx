@@ -1,8 +1,5 @@
 import { Autocomplete, Button, Group, PasswordInput, Select, Switch, Textarea, TextInput } from "@mantine/core";
-import { useQuery } from "@tanstack/react-query";
 import { use, useState } from "react";
-import { useMay } from "../access/rights";
-import { secretsQuery } from "../api/queries";
 import type { Shape } from "../api/types";
 import { CodeEditor } from "../code/CodeEditor";
 import { PYTHON, SQL } from "../code/languages";
@@ -45,11 +42,6 @@ export function Suggesting({ label, value, onChange, placeholder, kind, options 
       onChange={change}
     />
   );
-}
-
-export function SecretName(props: WidgetProps) {
-  const names = useQuery({ ...secretsQuery, enabled: useMay().edit }).data?.map(({ name }) => name) ?? [];
-  return <Suggesting {...props} kind="text" options={names} placeholder="A secret's name" />;
 }
 
 export function SingleInput({ shape, ...props }: ShapedProps) {

@@ -9,7 +9,7 @@ import { withSettings } from "../model/steps";
 import { get } from "../model/tree";
 import { IconButton } from "../ui/IconButton";
 import { Prose } from "../ui/Prose";
-import { Preview, previewed, runsCode } from "./Preview";
+import { Preview, previewed } from "./Preview";
 import { FormScope, type Scope } from "./scope";
 import { SettingsDialog } from "./SettingsDialog";
 import { StepForm, StepTitle } from "./StepForm";
@@ -41,7 +41,7 @@ export function StepDialog({ session, step: initial, setting, onClose }: Props) 
       const { fields, rows } = await previewed(session, feed?.source ?? { step: name, gate: "" }, SAMPLES);
       return { fields, rows: rows as Record<string, string | null>[] };
     },
-    enabled: canPreview && feed !== undefined && !session.draft.now.stale && !runsCode(session, feed.source.step),
+    enabled: canPreview && feed !== undefined && !session.draft.now.stale,
     staleTime: Infinity,
     gcTime: 0,
   }).data;

@@ -1,22 +1,17 @@
 import { Button, Group, Modal, Text } from "@mantine/core";
-import { IconWand } from "@tabler/icons-react";
-import { useMutation, useQuery } from "@tanstack/react-query";
+import { useQuery } from "@tanstack/react-query";
 import { use } from "react";
 import { useMay } from "../access/rights";
-import { api, body } from "../api/client";
 import { flowQuery } from "../api/queries";
 import type { SettingHelp, StepHelp } from "../api/types";
-import { typeOf } from "../model/gates";
 import { declaredParameters } from "../model/parameters";
 import { flowsNamed, isMainSetting } from "../model/steps";
-import { asText, entries, get, isMapping, type Mapping, put, textOf, type Value } from "../model/tree";
+import { asText, get, isMapping, type Mapping, put, textOf, type Value } from "../model/tree";
 import { pickTable } from "../settings/tables";
 import { attempt } from "../ui/dialogs";
-import { Failure } from "../ui/Failure";
 import { StepIcon } from "../ui/StepIcon";
-import { sentence } from "../ui/wording";
+import { FieldsInput } from "./FieldsInput";
 import { MappingInput } from "./MappingInput";
-import { RecordTable } from "./RecordTable";
 import { RowsInput } from "./RowsInput";
 import { FormScope, type ShapedProps } from "./scope";
 import { Faults, SettingsForm } from "./SettingsForm";
@@ -29,8 +24,6 @@ interface Props {
   /** A setting to show even if it is seldom used. */
   wanted?: string;
 }
-
-const KNOWN_BEFOREHAND = ["charset", "separator", "skip_rows", "sheet", "record", "infer"];
 
 export function StepTitle({ help, name }: { help: StepHelp | undefined; name: string }) {
   return (
@@ -50,61 +43,6 @@ export function StepTitle({ help, name }: { help: StepHelp | undefined; name: st
   );
 }
 
-function Fields({ step, onStep, ...props }: ShapedProps & { step: Value; onStep: (step: Mapping) => void }) {
-  const { flow, asked, isReadOnly } = use(FormScope);
-  const [type, path] = [typeOf(step), textOf(get(step, "path"))];
-  const detecting = useMutation({
-    mutationFn: () => {
-      const known = KNOWN_BEFOREHAND.map((key) => [key, textOf(get(step, key))] as const).filter(([, text]) => text);
-      const text = asked?.flow === flow ? asked.text : asked?.subflows?.[flow];
-      const sought = {
-        flow,
-        text,
-        path,
-        format: type.replace("read_", ""),
-        settings: Object.fromEntries(known),
-        plain_names: true,
-      };
-      return body(api.POST("/api/drafts/detect", { body: sought }));
-    },
-  });
-  const detect = () =>
-    detecting.mutate(undefined, {
-      onSuccess: ({ tree }) =>
-        onStep(
-          entries(tree)
-            .filter(({ key }) => key !== "path")
-            .reduce((now, { key, value }) => put(now, key, value), step as Mapping),
-        ),
-    });
-  const canDetect = useMay().readData && type.startsWith("read_") && !isReadOnly;
-  const columns = type.endsWith("fixed_width") ? ["start", "width", "type", "format"] : ["column", "type", "format"];
-  return (
-    <>
-      <RecordTable {...props} columns={columns}>
-        {canDetect && (
-          <Button
-            variant="light"
-            leftSection={<IconWand size={14} />}
-            disabled={!path}
-            title={path ? undefined : "It needs a plain path."}
-            loading={detecting.isPending}
-            onClick={detect}
-          >
-            Auto-detect fields
-          </Button>
-        )}
-      </RecordTable>
-      <Failure error={detecting.error} mt={6} />
-      {detecting.data?.notes.map((note) => (
-        <Text key={note} fz={12} c="dimmed" mt={4}>
-          {sentence(note)}.
-        </Text>
-      ))}
-    </>
-  );
-}
-
 function Parameters({ inner, ...props }: ShapedProps & { inner: string }) {
   return <MappingInput {...props} offered={declaredParameters(useQuery(flowQuery(inner)).data?.tree)} />;
 }
@@ -118,7 +56,7 @@ export function StepForm({ help, step, onChange, wanted }: Props) {
   const widget = (props: ShapedProps) => {
     const { setting, shape } = props;
     if (setting.name === "fields" && shape.members[0]?.shorthand === "type")
-      return <Fields {...props} step={step} onStep={onChange} />;
+      return <FieldsInput {...props} step={step} onStep={onChange} />;
     if (setting.name === "parameters" && shape.kind === "mapping" && setting.shapes.includes(shape) && inner)
       return <Parameters {...props} inner={inner} />;
     if (shape.kind === "list" && shape.members[0]?.kind === "mapping") return <RowsInput {...props} />;

@@ -9,8 +9,9 @@ import { FormulaInput } from "./FormulaInput";
 import { ListInput } from "./ListInput";
 import { MappingInput } from "./MappingInput";
 import { FormScope, type ShapedProps, type WidgetProps } from "./scope";
+import { SecretInput } from "./SecretInput";
 import { RecordInput } from "./SettingsForm";
-import { SecretName, SingleInput } from "./SingleInput";
+import { SingleInput } from "./SingleInput";
 import { asCode, asFormula, formFor, formsOf, isSingle } from "./values";
 
 interface Props extends WidgetProps {
@@ -30,15 +31,21 @@ export function ValueField({ shapes, earlier, widget, ...props }: Props) {
   const [picked, setPicked] = useState<Shape["kind"] | "secret" | undefined>(
     setting.is_password && forms.length === 1 ? "secret" : undefined,
   );
-  const [plain, setPlain] = useState<Value>();
+  const [inOtherForms, setInOtherForms] = useState<Record<string, Value>>({});
+  const [switched, setSwitched] = useState<{ from: Value; to: Value }>();
 
   const isComputed = forms.some(({ kind }) => kind === "formula" || kind === "function");
-  const canBeFormula = forms.some(
-    (each) => (isSingle(each) && (each.kind !== "code" || shapes.length > 1)) || each.kind === "list",
-  );
+  const canBeFormula =
+    !/^(name|description)$/.test(setting.name) &&
+    forms.some((each) => (isSingle(each) && (each.kind !== "code" || shapes.length > 1)) || each.kind === "list");
   const formula = canBeFormula ? sole(value, "formula") : undefined;
   const secret = value == null && picked === "secret" ? NOTHING : canBeFormula ? sole(value, "secret") : undefined;
-  const form = value == null ? (forms.find(({ kind }) => kind === picked) ?? forms[0]) : formFor(value, forms);
+  // A value that is being typed stays in its line, also once that holds a list.
+  const form =
+    value == null || picked === "value"
+      ? (forms.find(({ kind }) => kind === picked) ?? forms[0])
+      : formFor(value, forms);
+  const isPlain = formula === undefined && secret === undefined;
   const seesRow = shapes.some((each) => each.sees_row);
 
   const content = () => {
@@ -57,7 +64,7 @@ export function ValueField({ shapes, earlier, widget, ...props }: Props) {
         setPicked("secret");
         onChange(now && mapping({ secret: now }));
       };
-      return <SecretName {...props} value={secret} onChange={change} />;
+      return <SecretInput {...props} value={secret} onChange={change} />;
     }
     if (!form) {
       return (
@@ -79,20 +86,28 @@ export function ValueField({ shapes, earlier, widget, ...props }: Props) {
   };
 
   const toggleFormula = () => {
-    if (formula !== undefined) return onChange(plain);
-    setPlain(value);
-    onChange(mapping({ formula: asCode(asFormula(value, form?.kind ?? "text")) }));
+    // Switching back gives what was there, unless the other has been changed meanwhile.
+    const isUntouched = switched !== undefined && JSON.stringify(switched.to) === JSON.stringify(value);
+    const other =
+      formula === undefined ? mapping({ formula: asCode(asFormula(value, form?.kind ?? "text")) }) : switched?.from;
+    const to = isUntouched ? switched.from : other;
+    setSwitched({ from: value, to });
+    onChange(to);
   };
   const become = (kind: Shape["kind"] | "secret") => {
     const isOne = value != null && !isList(value) && !isMapping(value);
+    const fitting = value != null && formFor(value, forms)?.kind === kind && isPlain ? value : undefined;
     setPicked(kind);
-    onChange(kind === "list" && isOne ? { items: [value] } : undefined);
+    setInOtherForms({
+      ...inOtherForms,
+      [formula !== undefined ? "formula" : secret !== undefined ? "secret" : (form?.kind ?? "")]: value,
+    });
+    onChange(fitting ?? inOtherForms[kind] ?? (kind === "list" && isOne ? { items: [value] } : undefined));
   };
   const canBeSecret =
     !isComputed &&
     forms.some(({ kind }) => kind === "text" || kind === "value") &&
     (setting.is_password || forms.length > 1 || secret !== undefined || /url|username|client_id/.test(setting.name));
-  const isPlain = formula === undefined && secret === undefined;
   // Each of its items has that button too.
   const hasItems = isPlain && form?.kind === "list" && value != null;
   const choices = [

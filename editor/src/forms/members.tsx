@@ -92,8 +92,9 @@ interface KeyProps {
   onChange: (name: string) => void;
 }
 
-/** A name that is empty or taken stays in the input, and goes when that is left. */
+/** While what is typed is empty or taken, the name is what it was before. */
 export function KeyInput({ label, name, taken, options = [], onChange }: KeyProps) {
+  const [before, setBefore] = useState(name);
   const [refused, setRefused] = useState<string>();
   return (
     <Autocomplete
@@ -104,11 +105,13 @@ export function KeyInput({ label, name, taken, options = [], onChange }: KeyProp
       limit={200}
       spellCheck={false}
       readOnly={use(FormScope).isReadOnly}
+      onFocus={() => setBefore(name)}
       onBlur={() => setRefused(undefined)}
       onChange={(typed) => {
         const isFree = typed && (typed === name || !taken.includes(typed));
         setRefused(isFree ? undefined : typed);
-        if (isFree) onChange(typed);
+        const now = isFree ? typed : before;
+        if (now !== name) onChange(now);
       }}
     />
   );

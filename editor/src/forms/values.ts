@@ -1,5 +1,6 @@
 /** Between what a widget shows and what a flow holds. */
 
+import { isMap, isScalar, isSeq, parseDocument } from "yaml";
 import type { SettingHelp, Shape } from "../api/types";
 import { reference } from "../model/parameters";
 import { asText, entries, isList, isMapping, mapping, sole, textOf, type Tree, type Value } from "../model/tree";
@@ -13,6 +14,7 @@ const WITHOUT_QUOTES: Shape["kind"][] = [
   "rate",
   "count or percentage",
 ];
+const NIL = /^(null|Null|NULL|~|)$/;
 const LITERAL = /^(?:true|false|-?(?:0|[1-9]\d*)(?:\.\d+)?)$/;
 
 export function plainShape(kind: Shape["kind"], members: Shape[] = [], sees_row = false): Shape {
@@ -40,8 +42,25 @@ export function formFor(value: Tree, forms: readonly Shape[]): Shape | undefined
   return forms.find(isSingle) ?? of("list") ?? forms.find(({ shorthand }) => shorthand);
 }
 
-/** Text that would be read as a number or a date is shown in quotes, and can be typed so. */
+function inYaml(value: Tree): string {
+  const word = (text: string) => (/^[\w.$(/-][^,:#[\]{}]*$/.test(text) ? text : JSON.stringify(text));
+  if (isMapping(value))
+    return `{${value.entries.map((pair) => `${word(pair.key)}: ${inYaml(pair.value)}`).join(", ")}}`;
+  if (isList(value)) return `[${value.items.map(inYaml).join(", ")}]`;
+  return value === null ? "null" : typeof value === "string" ? word(value) : JSON.stringify(value.quoted);
+}
+
+function fromYaml(node: unknown): Tree {
+  if (isMap(node))
+    return { entries: node.items.map((pair) => ({ key: textOf(fromYaml(pair.key)), value: fromYaml(pair.value) })) };
+  if (isSeq(node)) return { items: node.items.map(fromYaml) };
+  if (!isScalar<string>(node)) return null;
+  return node.type !== "PLAIN" ? { quoted: node.value } : NIL.test(node.value) ? null : node.value;
+}
+
+/** A value of any type is typed as in YAML: text that would be read as anything else goes in quotes. */
 export function shownAs(value: Value, kind: Shape["kind"]): string {
+  if (isMapping(value) || isList(value)) return inYaml(value);
   const text = textOf(value);
   const needsQuotes = kind === "value" && typeof value === "object" && value && typeof asText(text) === "object";
   return needsQuotes ? `"${text}"` : text;
@@ -49,9 +68,10 @@ export function shownAs(value: Value, kind: Shape["kind"]): string {
 
 export function typedAs(text: string, kind: Shape["kind"]): Value {
   if (!text) return undefined;
-  if (kind === "value")
-    return /^".*"$/s.test(text) ? { quoted: text.slice(1, -1) } : /^(null|~)$/i.test(text) ? null : text;
-  return WITHOUT_QUOTES.includes(kind) ? text : asText(text);
+  if (kind !== "value") return WITHOUT_QUOTES.includes(kind) ? text : asText(text);
+  const nested = /^\s*[{[]/.test(text) ? parseDocument(text, { schema: "failsafe" }) : undefined;
+  if (nested && !nested.errors.length && !nested.warnings.length) return fromYaml(nested.contents);
+  return /^".*"$/s.test(text) ? { quoted: text.slice(1, -1) } : NIL.test(text) ? null : text;
 }
 
 /** The line end that closes a block is not shown. */

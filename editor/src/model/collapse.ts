@@ -2,10 +2,10 @@
 
 import { typeOf } from "./gates";
 import { type Gate, gateName, type Hop, hopsOf, mapHops } from "./hops";
-import { COLUMN, cornerOf, freePlace, type Places, type Point, withPlaces } from "./layout";
-import { parametersNeeded, reference } from "./parameters";
+import { COLUMN, cornerOf, freePlace, type Places, type Point, withPlaces, writtenPlaces } from "./layout";
+import { declaredParameters, parametersNeeded, reference } from "./parameters";
 import { stepNames, withoutSteps, withStep } from "./steps";
-import { asText, entries, get, type Mapping, mapping, putTop, unusedName } from "./tree";
+import { asText, entries, get, isList, isMapping, type Mapping, mapping, putTop, sole, unusedName } from "./tree";
 
 const SIGNS_OF_FAILURE = ["error", "skipped"];
 
@@ -43,12 +43,20 @@ export function collapsed(flow: Mapping, places: Places, chosen: readonly string
     return isInside(hop.target) ? { source: { step: door(hop), gate: "out" }, target: meant(hop) } : undefined;
   });
   const others = stepNames(flow).filter((step) => !chosen.includes(step));
-  inner = withPlaces(withoutSteps(inner, others), spots);
+  // A flow that is arranged anew each time stays so.
+  const placed = (tree: Mapping, own: Places) => (writtenPlaces(flow).size ? withPlaces(tree, own) : tree);
+  inner = placed(withoutSteps(inner, others), spots);
 
-  const needed = parametersNeeded(flow, get(inner, "steps")).map((parameter) => parameter.name);
-  const declared = entries(get(flow, "parameters")).filter(({ key }) => needed.includes(key));
+  // Code may ask for any parameter, and a formula would not keep the spelling of a number such as 1.10.
+  const hasCode = chosen.some((each) => typeOf(get(flow, "steps", each)) === "python");
+  const needed = hasCode ? declaredParameters(flow) : parametersNeeded(flow, get(inner, "steps"));
+  const declared = entries(get(flow, "parameters")).filter(({ key }) => needed.some((each) => each.name === key));
   inner = putTop(inner, "parameters", { entries: declared });
-  const given = needed.map((key) => ({ key, value: mapping({ formula: reference("params", key) }) }));
+  const given = needed.map(({ name: key, type, default: usual }) => {
+    const isNested =
+      ["list", "dict"].includes(type) || isList(usual) || (isMapping(usual) && sole(usual, "secret") === undefined);
+    return { key, value: isNested ? mapping({ formula: reference("params", key) }) : `$(${key})` };
+  });
   const step = mapping({
     type: "subflow",
     flow: asText(file),
@@ -61,10 +69,10 @@ export function collapsed(flow: Mapping, places: Places, chosen: readonly string
     return isInside(hop.source) ? { source: own, target: meant(hop) } : { ...hop, target: own };
   });
   const hops = get(outer, "hops");
-  outer = putTop(withoutSteps(withPlaces(outer, places), chosen), "hops", hops);
+  outer = putTop(withoutSteps(placed(outer, places), chosen), "hops", hops);
   const first = stepNames(flow).findIndex((each) => chosen.includes(each));
   outer = putTop(outer, "steps", {
     entries: entries(get(outer, "steps")).toSpliced(first, 0, { key: name, value: step }),
   });
-  return { outer: withPlaces(outer, new Map([[name, corner]])), inner };
+  return { outer: placed(outer, new Map([[name, corner]])), inner };
 }

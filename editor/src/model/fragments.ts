@@ -10,6 +10,7 @@ import { stepNames, withStep } from "./steps";
 import {
   entries,
   get,
+  inBrief,
   isList,
   isMapping,
   type Mapping,
@@ -76,12 +77,17 @@ export function pasted(flow: string, tree: Mapping, fragment: Fragment, at: Poin
     fragment.hops.map((hop) => ({ source: end(hop.source), target: end(hop.target) })),
   );
   for (const label of fragment.labels) tree = withLabel(tree, { ...label, at: moved(label.at) });
-  const parameter = (value: Tree) =>
-    textOf(get(value, "type")) === "path" ? changed(value, "default", rebase) : value;
+  const parameter = (value: Tree) => (isMapping(value) ? changed(value, "default", rebase) : retold(value, rebase));
   const url = (text: string) => text.replace(/(?<=^sqlite[+\w]*:\/\/\/).*/, rebase);
+  const unlike = (part: "parameters" | "services", adapt: (value: Tree) => Tree) =>
+    fragment[part].filter(
+      ({ key, value }) => get(tree, part, key) !== undefined && inBrief(get(tree, part, key)) !== inBrief(adapt(value)),
+    );
+  const service = (value: Tree) => changed(value, "url", url);
+  const clashes = [...unlike("parameters", parameter), ...unlike("services", service)].map(({ key }) => key);
   tree = withLacking(tree, "parameters", fragment.parameters, parameter);
-  tree = withLacking(tree, "services", fragment.services, (value) => changed(value, "url", url));
-  return { tree, steps: [...names.values()] };
+  tree = withLacking(tree, "services", fragment.services, service);
+  return { tree, steps: [...names.values()], clashes };
 }
 
 function withLacking(tree: Mapping, part: string, pairs: readonly Pair[], adapt: (value: Tree) => Tree): Mapping {

@@ -33,10 +33,12 @@ export function withSettings(flow: Mapping, name: string, step: Tree, help: Step
   const [at, ...others] = [...after.keys()].filter((index) => before[index] !== after[index]);
   const [from = "", to = ""] =
     at === undefined || others.length || before.length !== after.length ? [] : [before[at], after[at]];
-  // While it is typed, it may for a moment be no name, and its hops then keep the last one that was.
+  // While it is typed, it may for a moment be no name or another gate's. Its hops then keep the last that was its own.
+  const isOwn = (name: string, among: string[]) =>
+    isName(name) && !help?.outputs.includes(name) && among.indexOf(name) === among.lastIndexOf(name);
   const isLeftBehind = (gate: string) =>
-    !after.includes(gate) && !help?.outputs.includes(gate) && (gate === from || !isName(from));
-  const renamed = (gate: string) => (isName(to) && !before.includes(to) && isLeftBehind(gate) ? to : gate);
+    !after.includes(gate) && !help?.outputs.includes(gate) && (gate === from || !isOwn(from, before));
+  const renamed = (gate: string) => (isOwn(to, after) && isLeftBehind(gate) ? to : gate);
   return mapHops(withStep(flow, name, step), (hop) =>
     hop.source.step === name ? { ...hop, source: { step: name, gate: renamed(hop.source.gate) } } : hop,
   );

@@ -71,7 +71,7 @@ function columnOf(field: Column, at: number, sample: Row[], isSortable: boolean)
     colId: String(at),
     headerName: field.name,
     headerComponentParams: { innerHeaderComponent: () => <Heading {...field} /> },
-    initialWidth: Math.min(460, 36 + longest * 7.4),
+    initialWidth: Math.min(460, 30 + longest * (/^(string|binary)/.test(field.type) ? 7.6 : 8.6)),
     sortable: isSortable,
     valueGetter: ({ data }) => cellOf(data, field.name),
     valueFormatter: ({ value }) => (value === null ? "nil" : (value?.slice(0, LONGEST_SHOWN) ?? "")),

@@ -2,13 +2,16 @@ import { MultiSelect, Select, Text, TextInput } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
 import { api, body } from "../api/client";
-import { projectQuery, refresh } from "../api/queries";
+import { projectQuery, refresh, useStepTypes } from "../api/queries";
 import type { Schemas } from "../api/types";
 import { unsavedFlows } from "../drafts/store";
+import { typeOf } from "../model/gates";
 import { declaredParameters, type Parameter, parametersNamed } from "../model/parameters";
 import { stemOf } from "../model/paths";
-import { get, inBrief, type Mapping, sole, textOf } from "../model/tree";
+import { flowsNamed } from "../model/steps";
+import { entries, get, inBrief, type Mapping, sole, textOf } from "../model/tree";
 import { openTab } from "../shell/tabs";
+import { Failure } from "../ui/Failure";
 import { DialogForm } from "../ui/Form";
 import { openModal } from "../ui/modals";
 
@@ -16,6 +19,8 @@ type Called = Required<Pick<Schemas["Order"], "parameters" | "parameter_sets">>;
 
 interface Options {
   verb?: string;
+  /** Unless it is about the whole flow. */
+  title?: string;
   /** Saves the flow, and goes on unless that is refused. */
   first?: (then: () => unknown) => unknown;
   /** In place of a run to the end. */
@@ -32,13 +37,7 @@ const CAPTURES = [
 /** What was last given for each flow, until the page is left. */
 const given = new Map<string, { values: Map<string, string>; sets: string[]; capture: string }>();
 
-function RunForm({
-  flow,
-  tree,
-  verb = "Run",
-  first = (then) => then(),
-  act,
-}: Options & { flow: string; tree: Mapping }) {
+function RunForm({ flow, tree, verb = "Run", first, act }: Options & { flow: string; tree: Mapping }) {
   const project = useQuery(projectQuery).data;
   const [chosen, setChosen] = useState(
     given.get(flow) ?? { values: new Map<string, string>(), sets: [], capture: "1000" },
@@ -50,6 +49,10 @@ function RunForm({
     ...others.map((name) => ({ name, type: "", description: "", default: undefined })),
   ];
   const sets = Object.keys(project?.parameter_sets ?? {});
+
+  const types = useStepTypes();
+  const parts = entries(get(tree, "steps")).flatMap(({ value }) => flowsNamed(flow, value, types.get(typeOf(value))));
+  const unsaved = unsavedFlows().filter((each) => parts.includes(each) || (each === flow && !first));
 
   const usual = ({ name, default: own }: Parameter) => {
     const layers = [
@@ -77,10 +80,13 @@ function RunForm({
 
   return (
     <DialogForm
-      verb={unsavedFlows().includes(flow) ? `Save and ${verb.toLowerCase()}` : verb}
-      act={() => first(start)}
+      verb={first && unsavedFlows().includes(flow) ? `Save and ${verb.toLowerCase()}` : verb}
+      act={() => (first ? first(start) : start())}
       isFirst
     >
+      {unsaved.length > 0 && (
+        <Failure color="yellow" error={`The unsaved changes to ${unsaved.join(", ")} are no part of this run.`} />
+      )}
       {parameters.length ? (
         <Text size="xs" c="dimmed">
           A parameter that is left empty has the value shown.
@@ -131,7 +137,7 @@ function RunForm({
 
 export function askToRun(flow: string, tree: Mapping, options: Options = {}): void {
   openModal({
-    title: `${options.verb ?? "Run"} ${textOf(get(tree, "name")) || stemOf(flow)}`,
+    title: options.title ?? `${options.verb ?? "Run"} ${textOf(get(tree, "name")) || stemOf(flow)}`,
     size: 480,
     children: <RunForm flow={flow} tree={tree} {...options} />,
   });

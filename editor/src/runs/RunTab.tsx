@@ -212,7 +212,7 @@ export function RunTab({ id }: { id: number }) {
         tabIndex={0}
       />
       <div className="fill">
-        <Split label="The height of the panel" isVertical size={then.error ? 70 : 48} aside={panel}>
+        <Split label="The height of the panel" isVertical size={then.error ? 70 : 44} aside={panel}>
           {then.data ? (
             <Canvas
               name={`run ${String(id)}`}

@@ -9,7 +9,14 @@ import { openModal } from "../ui/modals";
 import { moment } from "../ui/wording";
 import { Listing } from "./Listing";
 
-function SecretForm({ name: old, taken }: { name?: string; taken: string[] }) {
+interface Props {
+  name?: string;
+  taken: string[];
+  /** For a setting, which may also name a variable of the server's environment. */
+  onNamed?: (name: string) => void;
+}
+
+function SecretForm({ name: old, taken, onNamed }: Props) {
   const [name, setName] = useState(old ?? "");
   const [value, setValue] = useState("");
   const isTaken = !old && taken.includes(name);
@@ -18,10 +25,13 @@ function SecretForm({ name: old, taken }: { name?: string; taken: string[] }) {
     : /^([A-Za-z_]\w*)?$/.test(name)
       ? undefined
       : "A name is made of letters, digits and _, such as DB_PASSWORD.";
-  const save = () =>
-    api.PUT("/api/secrets/{name}", { params: { path: { name } }, body: { value } }).then(() => refresh("secrets"));
+  const save = async () => {
+    if (value) await api.PUT("/api/secrets/{name}", { params: { path: { name } }, body: { value } });
+    onNamed?.(name);
+    await refresh("secrets");
+  };
   return (
-    <DialogForm verb="Save" act={save} isReady={Boolean(name && value) && !fault}>
+    <DialogForm verb="Save" act={save} isReady={Boolean(name && (value || onNamed)) && !fault}>
       {!old && (
         <TextInput
           label="Name"
@@ -33,7 +43,7 @@ function SecretForm({ name: old, taken }: { name?: string; taken: string[] }) {
       )}
       <PasswordInput
         label="Value"
-        description="It is never shown again."
+        description={`It is never shown again.${onNamed ? " Leave it empty if the server's environment has it." : ""}`}
         autoComplete="new-password"
         data-autofocus
         value={value}
@@ -41,6 +51,10 @@ function SecretForm({ name: old, taken }: { name?: string; taken: string[] }) {
       />
     </DialogForm>
   );
+}
+
+export function addSecret(taken: string[], onNamed: (name: string) => void): void {
+  openModal({ title: "Add a secret", children: <SecretForm taken={taken} onNamed={onNamed} /> });
 }
 
 export function Secrets() {

@@ -5,8 +5,10 @@ import { SignIn } from "../access/SignIn";
 import { api, ApiError, body, queries } from "../api/client";
 import { projectQuery } from "../api/queries";
 import type { User } from "../api/types";
+import { revert } from "../drafts/disk";
 import { keepFor } from "../drafts/storage";
 import { followOtherWindows } from "../drafts/store";
+import { attempt } from "../ui/dialogs";
 import { Modals } from "../ui/modals";
 import { Shell } from "./Shell";
 import { followAddress } from "./tabs";
@@ -22,7 +24,7 @@ async function begin(user: string) {
   const { id, name } = await queries.fetchQuery(projectQuery);
   keepFor(id, user);
   followAddress();
-  followOtherWindows();
+  followOtherWindows((flow) => attempt(() => revert(flow)));
   return { user, project: name };
 }
 

@@ -4,7 +4,6 @@ import { useQuery } from "@tanstack/react-query";
 import { useMay } from "../access/rights";
 import { flowsQuery } from "../api/queries";
 import { newFlow, uploadFlow } from "../files/actions";
-import { stemOf } from "../model/paths";
 import { Status } from "../runs/Status";
 import { attempt } from "../ui/dialogs";
 import { Empty, Loading } from "../ui/Empty";
@@ -49,7 +48,7 @@ export function Home() {
         <Table highlightOnHover layout="fixed">
           <Table.Thead>
             <Table.Tr>
-              <Table.Th w="32%">Flow</Table.Th>
+              <Table.Th w="28%">Flow</Table.Th>
               <Table.Th>About</Table.Th>
               <Table.Th w={190}>Runs</Table.Th>
               <Table.Th w={110}>Last run</Table.Th>
@@ -60,14 +59,12 @@ export function Home() {
               <Table.Tr key={each.flow}>
                 <Table.Td>
                   <Anchor href={linkTo("flow", each.flow)} size="xs" fw={600}>
-                    {each.name || stemOf(each.flow)}
+                    {each.flow.replace(/\.flow\.\w+$/, "")}
                   </Anchor>
-                  <Text fz={12} c="dimmed" truncate>
-                    {each.flow}
-                  </Text>
                 </Table.Td>
                 <Table.Td>
-                  <Text size="xs" lineClamp={2} c={each.fault ? "var(--bad)" : undefined}>
+                  <Text size="xs">{each.name}</Text>
+                  <Text fz={12} lineClamp={2} c={each.fault ? "var(--bad)" : "dimmed"}>
                     {each.fault ?? each.description}
                   </Text>
                 </Table.Td>

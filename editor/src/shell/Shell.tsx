@@ -1,5 +1,5 @@
 import { Alert, Tabs } from "@mantine/core";
-import { useDocumentTitle, useHotkeys } from "@mantine/hooks";
+import { useDocumentTitle, useHotkeys, useWindowEvent } from "@mantine/hooks";
 import { useQuery } from "@tanstack/react-query";
 import { ReactFlowProvider } from "@xyflow/react";
 import { useState } from "react";
@@ -61,7 +61,10 @@ export function Shell({ project }: { project: string }) {
     [],
     true,
   );
-  useHotkeys([["shift+?", showShortcuts]]);
+  useWindowEvent("keydown", ({ key, target }) => {
+    if (key === "?" && !(target as Element).closest("input, textarea, [contenteditable], [role=dialog]"))
+      showShortcuts();
+  });
   return (
     <div className="shell">
       <Header project={project} />

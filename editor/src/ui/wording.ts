@@ -26,6 +26,11 @@ export function sentence(text: string): string {
   return text.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase());
 }
 
+/** A message and its hint, as sentences. */
+export function told(message: string, hint?: string | null): string {
+  return [sentence(message).replace(/(?<![.?])$/, "."), hint].filter(Boolean).join(" ");
+}
+
 /** A setting's name as a label. */
 export function labelOf(name: string): string {
   const words = name.replaceAll("_", " ").replace(/\b(sql|url|tls|smtp|html|id|ca)\b/g, (word) => word.toUpperCase());

@@ -1,10 +1,14 @@
 """Which member of a changed list or mapping was which before."""
 
+import re
 from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from headrace.flow.nodes import Entries, Items, Node, Scalar, is_nil
+
+_MOST_PASSED = 20
 
 
 class Member(NamedTuple):
@@ -42,9 +46,12 @@ def matched(olds: Sequence[Member], news: Sequence[Member]) -> list[int | None]:
     places = [same.popleft() if (same := unused[_identity(member)]) else None for member in news]
     gone, following = set(range(len(olds))).difference(places), 0
     for index, member in enumerate(news):
-        if places[index] is None and following in gone and _are_alike(olds[following].value, member.value):
-            gone.remove(following)
-            places[index] = following
+        if places[index] is None:
+            near = takewhile(gone.__contains__, range(following, following + _MOST_PASSED))
+            likeness, nearness = max(((_likeness(olds[at], member), -at) for at in near), default=(0, 0))
+            if likeness:
+                gone.remove(-nearness)
+                places[index] = -nearness
         following = following if (place := places[index]) is None else place + 1
     return places
 
@@ -53,7 +60,12 @@ def _identity(member: Member) -> Hashable:
     return content(member.value) if member.key is None else member.key
 
 
-def _are_alike(old: Node, new: Node) -> bool:
-    if isinstance(old, Entries) and isinstance(new, Entries):
-        return any(key in new.values and is_same(value, new.values[key]) for key, value in old.values.items())
-    return type(old) is type(new)
+def _likeness(old: Member, new: Member) -> int:
+    """0 if the one is no change of the other. Texts in a list, such as hops, are alike by the words that they share."""
+    if isinstance(old.value, Entries) and isinstance(new.value, Entries):
+        values = new.value.values
+        return sum(key in values and is_same(value, values[key]) for key, value in old.value.values.items())
+    if old.key is None and isinstance(old.value, Scalar) and isinstance(new.value, Scalar):
+        before, after = (set(re.findall(r"\w+", each.text)) for each in (old.value, new.value))
+        return len(before & after) or len(before) < 2
+    return type(old.value) is type(new.value)

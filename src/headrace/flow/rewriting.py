@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML, events
@@ -16,6 +17,8 @@ from headrace.flow.writing import as_json, as_yaml, is_plain_key
 from headrace.flow.yaml_nodes import read_yaml
 
 _WIDEST = 120
+_SIGN = re.compile(r"(?:\s|#.*)*+[-:]")
+_NOTE_ON_A_BLOCK = re.compile(r"[|>][-+0-9]*([ \t]+#.*)")
 
 
 class _Written(NamedTuple):
@@ -26,6 +29,7 @@ class _Written(NamedTuple):
     parts: Sequence["_Written"] = ()
     """A list's items, or a mapping's keys and values in turn."""
     is_inline: bool = False
+    has_alias: bool = False
 
 
 class _Edit(NamedTuple):
@@ -46,37 +50,45 @@ def rewritten(text: str, old: Node, new: Node, is_json: bool = False) -> str:
     """`old` is what the text reads as. Raises FlowError if the result would not read as `new`."""
     if is_same(old, new):
         return text
-    text += "\n" * (not text.endswith("\n"))
+    read = read_json if is_json else read_yaml
+    if not text.endswith("\n"):
+        # That may add to the value of a block that ends the file.
+        old = read(text := text + "\n", new.place, [])
     try:
         stream = YAML(typ="safe", pure=True).parse(text.replace("\t", " ") if is_json else text)
         top = _written(next(event for event in stream if isinstance(event, events.NodeEvent)), stream, text)
     except YAMLError:
         # JSON allows a few characters, and longer keys, that YAML does not.
         return as_json(new) + "\n"
-    edits = _Rewriter(text, top, is_json).edits(top, old, new)
-    if edits is None:
-        edits = [_Edit(top.start, top.end, (as_json if is_json else as_yaml)(new))]
-    text = _edited(text, 0, len(text), edits)
-    faults: list[Fault] = []
-    try:
-        if content((read_json if is_json else read_yaml)(text, new.place, faults)) == content(new) and not faults:
-            return text
-    except FlowError:
-        pass
-    raise FlowError(
-        Fault("this change would change other values too", new.place, "They may share it through a YAML alias.")
-    )
+    # Through an alias, even a change of quotes could reach another value.
+    wanted = content(read(as_yaml(new), new.place, []) if top.has_alias else new, top.has_alias)
+    for is_wary in (False, True):
+        edits = _Rewriter(text, top, is_json, is_wary).edits(top, old, new)
+        if edits is None:
+            edits = [_Edit(top.start, top.end, (as_json if is_json else as_yaml)(new))]
+        result, faults = _edited(text, 0, len(text), edits), list[Fault]()
+        with suppress(FlowError):
+            if content(read(result, new.place, faults), top.has_alias) == wanted and not faults:
+                return result
+    raise FlowError(Fault("this change cannot be written into the text as it is", new.place, "Make it in the text."))
 
 
 def _written(event: Any, stream: Iterator[Any], text: str) -> _Written:
     start = event.start_mark.index
     if not isinstance(event, events.CollectionStartEvent):
         end = start + len(text[start : event.end_mark.index].rstrip())
-        return _Written(start, end)
-    parts = []
+        return _Written(start, end, has_alias=isinstance(event, events.AliasEvent))
+    parts: list[_Written] = []
     while not isinstance(inner := next(stream), events.CollectionEndEvent):
-        parts.append(_written(inner, stream, text))
-    return _Written(start, inner.end_mark.index if event.flow_style else parts[-1].end, parts, bool(event.flow_style))
+        part = _written(inner, stream, text)
+        if part.start == part.end:
+            # The library puts a value that is left out where the next one starts.
+            after = parts[-1].end if parts else start
+            at = sign.end() if (sign := _SIGN.match(text, after)) else after
+            part = _Written(at, at)
+        parts.append(part)
+    end = inner.end_mark.index if event.flow_style else parts[-1].end
+    return _Written(start, end, parts, bool(event.flow_style), any(part.has_alias for part in parts))
 
 
 def _edited(text: str, start: int, end: int, edits: Sequence[_Edit]) -> str:
@@ -88,17 +100,30 @@ def _edited(text: str, start: int, end: int, edits: Sequence[_Edit]) -> str:
 
 
 class _Rewriter:
-    def __init__(self, text: str, top: _Written, is_json: bool) -> None:
-        self._text, self._top, self._is_json = text, top, is_json
+    def __init__(self, text: str, top: _Written, is_json: bool, is_wary: bool) -> None:
+        """A wary one writes aliases out, and writes no block, which could take in a comment that follows it."""
+        self._text, self._top, self._is_json, self._is_wary = text, top, is_json, is_wary
 
     def edits(self, written: _Written, old: Node, new: Node) -> list[_Edit] | None:
         """In the text's order. None if the value must be written anew as a whole."""
-        if is_same(old, new):
+        if is_same(old, new) and not (self._is_wary and written.has_alias):
             return []
         if type(old) is not type(new) or not (written.parts and (news := members_of(new))):
             return None
         keys, values = (written.parts[::2], written.parts[1::2]) if isinstance(old, Entries) else [written.parts] * 2
-        if len(olds := members_of(old)) != len(keys) or any(self._text[key.start : key.end] == "<<" for key in keys):
+        olds, merges = members_of(old), [at for at, key in enumerate(keys) if self._text[key.start : key.end] == "<<"]
+        if merges:
+            # What is merged in comes after the mapping's own keys.
+            own, is_alike = len(keys) - 1, [each.key for each in olds] == [each.key for each in news]
+            if (
+                self._is_wary
+                or not is_alike
+                or not all(is_same(a.value, b.value) for a, b in zip(olds[own:], news[own:], strict=True))
+            ):
+                return None
+            merge = Member("<<", Scalar(new.place, ""))
+            olds, news = ([*each[: merges[0]], merge, *each[merges[0] : own]] for each in (olds, news))
+        if len(olds) != len(keys) or len(merges) > 1:
             return None
         slots = list(map(_Slot, olds, keys, values))
         return (self._inline if written.is_inline else self._block)(written, slots, news, matched(olds, news))
@@ -122,7 +147,7 @@ class _Rewriter:
         pieces, passed, kept = [], 0, set(places)
         for new, at in zip(news, places, strict=True):
             if at is None:
-                pieces.append(_lines(new, indent) + "\n")
+                pieces.append(self._lines(new, indent) + "\n")
                 continue
             pieces += [gaps[each] for each in range(passed, at + 1) if each in kept or gaps[each].strip()]
             pieces.append(_edited(text, starts[at], ends[at], self._of_block_member(slots[at], new, indent)))
@@ -138,9 +163,10 @@ class _Rewriter:
             return self._renaming(slot, new) + inner
         # A comment after the old value goes after the new one's first line, where it cannot become part of it.
         end, lead = self._line_end(value.end), self._lead(key.start)
-        first, mark, rest = _lines(new, indent).partition("\n")
+        note = found[1] if (found := _NOTE_ON_A_BLOCK.match(text, value.start)) else text[value.end : end]
+        first, mark, rest = self._lines(new, indent).partition("\n")
         first = first if new.key is None else lead + first.lstrip()
-        return [_Edit(key.start - len(lead), end, first + text[value.end : end] + mark + rest)]
+        return [_Edit(key.start - len(lead), end, first + note + mark + rest)]
 
     def _outgrows_its_line(self, value: _Written, edits: Sequence[_Edit]) -> bool:
         old, new = self._text[value.start : value.end], _edited(self._text, value.start, value.end, edits)
@@ -155,9 +181,10 @@ class _Rewriter:
             return None
         is_tall = not (indent := self._lead(start)).strip()
         usual = f",\n{indent}" if is_tall else ", "
+        gaps = {at: text[slot.value.end : slots[at + 1].key.start] for at, slot in enumerate(slots[:-1])}
         pieces = []
-        for new, at in zip(news, places, strict=True):
-            pieces.append(text[slots[at - 1].value.end : slots[at].key.start] if at else usual)
+        for new, at, before in zip(news, places, [None, *places], strict=False):
+            pieces.append(usual if before is None else gaps.get(before, usual))
             anew = as_json(new.value, indent) if self._is_json and is_tall else None
             if at is None:
                 pieces.append(("" if new.key is None else f"{self._key(new)}: ") + (anew or self._in_a_line(new.value)))
@@ -165,7 +192,8 @@ class _Rewriter:
             slot = slots[at]
             inner = self.edits(slot.value, slot.old.value, new.value)
             if inner is None:
-                inner = [_Edit(slot.value.start, slot.value.end, anew or self._in_a_line(new.value))]
+                space = " " * (slot.value.start == slot.value.end)
+                inner = [_Edit(slot.value.start, slot.value.end, space + (anew or self._in_a_line(new.value)))]
             pieces.append(_edited(text, slot.key.start, slot.value.end, self._renaming(slot, new) + inner))
         return [_Edit(start, end, "".join(pieces[1:]))]
 
@@ -181,6 +209,13 @@ class _Rewriter:
             return re.sub(r"\n *", "", re.sub(r",\n *", ", ", as_json(node)))
         return as_yaml(Member("a", node).alone(), is_inline=True).removeprefix("{a: ")[:-1]
 
+    def _lines(self, member: Member, indent: str) -> str:
+        if self._is_wary and "\\n" in (line := self._in_a_line(member.value)):
+            return f"{indent}{'-' if member.key is None else self._key(member) + ':'} {line}"
+        lines = as_yaml(member.alone()).split("\n")
+        margin = len(lines[0]) - len(lines[0].lstrip())
+        return "\n".join(line and indent + line[margin:] for line in lines)
+
     def _above_comments(self, start: int, indent: str, limit: int) -> int:
         while start > limit and (line := self._lead(start - 1)).startswith(f"{indent}#"):
             start -= len(line) + 1
@@ -192,9 +227,3 @@ class _Rewriter:
 
     def _line_end(self, at: int) -> int:
         return self._text.index("\n", at)
-
-
-def _lines(member: Member, indent: str) -> str:
-    lines = as_yaml(member.alone()).split("\n")
-    margin = len(lines[0]) - len(lines[0].lstrip())
-    return "\n".join(line and indent + line[margin:] for line in lines)

@@ -74,11 +74,17 @@ class Site:
             for duty in (self.catalog.flows, self.keeper.tend, self.scheduler.tend, self._tidy):
                 (thread := threading.Thread(target=self._repeat, args=[duty], daemon=True)).start()
                 stack.callback(thread.join)
+            threading.Thread(target=self._end_trials, daemon=True).start()
             for workers in (self.workers, self.trials):
                 stack.enter_context(closing(workers))
             stack.callback(self.stopping.set)
             self.workers.warm_up()
             yield
+
+    def _end_trials(self) -> None:
+        """A slow preview would else hold up the server's end."""
+        self.stopping.wait()
+        self.trials.close()
 
     def _fence(self) -> Fence:
         folder, tls = self.project.folder, self.settings.tls

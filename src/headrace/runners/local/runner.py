@@ -102,7 +102,7 @@ class _Run:
         # What a flow remembers is its own project's, whoever starts it.
         name = flow.project.name_of(flow.file.path)
         # A profile shows values, so a run that is to keep no rows leaves one only for its parent.
-        is_kept = options.lineage is not None or options.capture != 0
+        is_kept = started.parent_id is not None or options.capture != 0
         memory = FlowMemory(options.state or flow.project.state, name, folder.leave_result if is_kept else None)
         self._jobs = self._launcher() if any(each.step.has_jobs for each in plan.steps.values()) else None
         jobs, depots = cast("Jobs", self._jobs), Depots(self._room)

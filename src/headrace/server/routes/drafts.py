@@ -99,7 +99,7 @@ def _of_project(asked: AnyAsked) -> AnyAsked:
 
 
 def _settled(asked: AnyAsked, site: Site) -> AnyAsked:
-    """A text that is the saved one is by whoever saved that, and any other is by the asker."""
+    """A text that is the saved one is by whoever saved that, and not by the asker."""
 
     def is_saved(name: str, text: str | None) -> bool:
         path = site.files.existing(name) if text is None else site.files.place(name)

@@ -58,7 +58,8 @@ def profile_rows(run: TheRun, gate: str, request: Request, site: TheSite, scratc
     """Profiles them, for `report`."""
     name, path = _kept(run, gate, site)
     about(request, f"{run.run_id} {name}")
-    site.trials.ask(site.fence, exports.profile, path, f"{name} of run {run.run_id}", _profile_of(path), scratch)
+    title = f"{name} of run {run.run_id}"
+    site.trials.ask(site.fence, exports.profile, path, title, run.gates[name], _profile_of(path), scratch)
 
 
 @router.get("/api/runs/{run_id}/profile", **needs("viewer", "read_data"))

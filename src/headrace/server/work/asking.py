@@ -39,10 +39,18 @@ class Asked(Called):
     subflows: dict[str, str] = Field(default={}, description="The same for any of its subflows, by their files.")
 
     def opened(self, **more: Any) -> CalledFlow:
-        """A text is by the asker, whose limits the fence still has alone."""
-        is_by_stranger = None if self.text is None else fence.is_confined()
-        inner = [FlowFile(Path(name).absolute(), text, fence.is_confined()) for name, text in self.subflows.items()]
-        return CalledFlow(FlowFile(Path(self.flow).absolute(), self.text, is_by_stranger), self.call(**more), inner)
+        """A text is by the asker, and until it is saved also by whoever last saved its file."""
+        texts = {self.flow: self.text, **self.subflows}
+        is_by_stranger = fence.is_confined()
+
+        def file(name: str) -> FlowFile:
+            path = Path(name).absolute()
+            if texts[name] is None:
+                return FlowFile(path)
+            fence.meet(path)
+            return FlowFile(path, texts[name], is_by_stranger or fence.is_by_stranger(path))
+
+        return CalledFlow(file(self.flow), self.call(**more), list(map(file, self.subflows)))
 
 
 def ready(flow: CalledFlow) -> Plan:

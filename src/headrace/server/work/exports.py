@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 from typing import Literal
 
+import polars as pl
+
 from headrace.data.errors import HeadraceError, Place
 from headrace.flow.call import Call, StandIn
 from headrace.flow.file import FlowFile
@@ -24,12 +26,14 @@ class Exported(Sifting):
 
 def export(rows: Path, wanted: Exported, scratch: Path) -> Path:
     name = f"rows.{wanted.format}"
-    _run(rows, wanted, {"type": f"write_{_WRITERS[wanted.format]}", "path": f"./{name}"}, scratch)
+    _run(sifted(rows, wanted), {"type": f"write_{_WRITERS[wanted.format]}", "path": f"./{name}"}, scratch)
     return scratch / name
 
 
-def profile(rows: Path, title: str, target: Path, scratch: Path) -> None:
-    _run(rows, Sifting(), {"type": "profile", "title": title, "report": "./profile.json"}, scratch)
+def profile(rows: Path, title: str, passed: int, target: Path, scratch: Path) -> None:
+    frame = sifted(rows, Sifting())
+    title += f": {frame.height:,} of its {passed:,} rows" * (frame.height < passed)
+    _run(frame, {"type": "profile", "title": title, "report": "./profile.json"}, scratch)
     (scratch / "profile.json").replace(target)
 
 
@@ -37,8 +41,7 @@ def page_of(profile: Path) -> bytes:
     return report(json.loads(profile.read_bytes()), Path("profile.html"))
 
 
-def _run(rows: Path, wanted: Sifting, last: dict[str, str], scratch: Path) -> None:
-    frame = sifted(rows, wanted)
+def _run(frame: pl.DataFrame, last: dict[str, str], scratch: Path) -> None:
     text = json.dumps({"headrace": 1, "steps": {"rows": {"type": "input"}, "last": last}, "hops": ["rows -> last"]})
     # The project's own file need not be readable.
     (scratch / "headrace.yaml").write_text("headrace: 1\n")

@@ -23,6 +23,7 @@ from headrace.store.history import Status
 class Glimpsed(Asked):
     gate: str = Field(description="STEP[.GATE]")
     limit: int = Field(default=100, ge=1, le=10_000)
+    runs_code: bool = Field(default=True, description="If false, a flow that would run code for it gets 409.")
     as_text: bool = Field(default=False, description=AS_TEXT)
     seconds: float = Field(default=20, gt=0, le=45, description="Then it gives the rows that it has so far.")
     given: dict[str, list[dict[str, JsonValue]]] = Field(
@@ -44,6 +45,8 @@ def preview(asked: Glimpsed, may_run_code: bool, scratch: Path) -> bytes:
     for name in (name for name, draft in flow.drafts.items() if draft.runs_code and not may_run_code):
         raise DeniedError(403, f"step {quoted(name)} runs code, so this needs the grant `run_code`")
     for name, draft in flow.drafts.items():
+        if draft.runs_code and not asked.runs_code:
+            raise DeniedError(409, f"step {name} runs code")
         if isinstance(draft.step, AwakeSource):
             raise HeadraceError(f"step {name} has no rows until it is started\nSupply some in `given`.")
     if step in (plan := ready(flow)).left_out:

@@ -140,9 +140,9 @@ def main() -> None:
         (folder / "rows.flow.json").write_text(
             json.dumps({"headrace": 1, "steps": {"a": {"type": "generate", "count": ROWS, "fields": fields}}})
         )
-        add = [*HEADRACE, "users", "add", "ada", "--role", "admin"]
+        add = [HEADRACE, "users", "add", "ada", "--role", "admin"]
         subprocess.run(add, cwd=folder, input=PASSWORD.encode(), capture_output=True, check=True)
-        with serving([*HEADRACE, "serve", folder, "--port", str(port), "--no-browser"], port):
+        with serving([HEADRACE, "serve", folder, "--port", str(port), "--no-browser"], port):
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
             page = browser.new_page(viewport={"width": 1366, "height": 768})
             page.request.post(f"{url}/api/auth/login", data={"username": "ada", "password": PASSWORD})

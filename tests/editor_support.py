@@ -12,7 +12,7 @@ from support import ROOT
 
 SMALL, LARGE = {"width": 1366, "height": 768}, {"width": 1920, "height": 1080}
 
-expect.set_options(timeout=int(os.environ.get("TMO", 30_000)))
+expect.set_options(timeout=30_000)
 
 _AXE = """axe.run({resultTypes: ["violations"], iframes: false}).then(({violations}) => violations
     .filter(({impact}) => ["serious", "critical"].includes(impact))
@@ -182,7 +182,6 @@ def open_editor(browser):
         context = browser.new_context(viewport=SMALL, reduced_motion="reduce", locale="en-GB")
         if user:
             context.request.post(f"{site.url}/api/auth/login", data={"username": user, "password": PASSWORD})
-        context.set_default_timeout(int(os.environ.get("TMO", 30_000)))
         editors.append(Editor(context.new_page(), site))
         return editors[-1]
 

@@ -284,8 +284,10 @@ def test_a_field_that_is_renamed_is_still_read_from_its_column(site, open_editor
     expect(editor.field("Name 2 of Fields")).to_be_focused()
     editor.page.keyboard.type("year")
     expect(editor.dialog.locator(".ag-cell")).to_have_text(["1", "Ada", "1815"])
+    editor.field("Path").click()
     editor.field("Name 2 of Fields").select_text()
-    editor.page.keyboard.type("title\t")
+    editor.page.keyboard.type("title")
+    editor.page.keyboard.press("Tab")
     expect(editor.field("Name 2 of Fields")).to_have_value("year")
     editor.press("Auto-detect fields")
     expect(editor.dialog.locator(".ag-header-cell")).to_have_text(

@@ -10,6 +10,7 @@ import {
   type OnConnectEnd,
   ReactFlow,
   useReactFlow,
+  useViewportStore,
   type Viewport,
 } from "@xyflow/react";
 import {
@@ -79,6 +80,8 @@ const SNAP: [number, number] = [GRID, GRID];
 const MANY_KEYS = ["Control", "Meta"];
 const NO_CREDIT_LINK = { hideAttribution: true };
 const FEWEST_FOR_A_MAP = 2;
+// With so many steps from so far, what is too small to read is not painted, which keeps the view smooth.
+const [MANY, FAR] = [60, 0.33];
 const HINTS = { "node.a11yDescription.default": "Enter opens it, Space selects it, and the arrow keys then move it." };
 const views = new Map<string, Viewport>();
 
@@ -111,6 +114,7 @@ export function Canvas({
   useFitting(frame);
   // So that the keys work at once in a tab that has just been opened.
   useEffect(() => void (document.querySelector("[aria-modal=true]") ?? frame.current?.focus()), []);
+  const isFar = useViewportStore(({ transform: [, , zoom] }) => zoom < FAR);
   const [isShifted, setShifted] = useState(false);
   useWindowEvent("keydown", (event) => setShifted(event.shiftKey));
   useWindowEvent("keyup", (event) => setShifted(event.shiftKey));
@@ -158,6 +162,7 @@ export function Canvas({
       role="region"
       aria-label="Canvas"
       tabIndex={0}
+      data-far={(isFar && nodes.length > MANY) || undefined}
       data-shifted={isShifted || undefined}
       onKeyDownCapture={onKeyDownCapture}
       onContextMenu={(event) => event.target === event.currentTarget && onMenu(event, { kind: "canvas" })}
@@ -209,7 +214,7 @@ export function Canvas({
           proOptions={NO_CREDIT_LINK}
           ariaLabelConfig={HINTS}
         >
-          <Background gap={2 * GRID} size={1.3} />
+          {!isFar && <Background gap={2 * GRID} size={1.3} />}
           <Controls showInteractive={false} fitViewOptions={FITTING} orientation="horizontal" />
           {nodes.length >= FEWEST_FOR_A_MAP && (
             <MiniMap<AnyNode>

@@ -134,12 +134,13 @@ export function edgesOf({ hops, routes }: Drawing, marks: Marks, selected: Reado
 }
 
 /** Keeps each old one that is the same, so that it is not drawn again, and all that React Flow has added to the others. */
-export function reconciled<T extends AnyNode | HopEdge>(old: readonly T[], wanted: readonly T[]): T[] {
+export function reconciled<T extends AnyNode | HopEdge>(old: T[], wanted: readonly T[]): T[] {
   const byId = new Map(old.map((each) => [each.id, each]));
-  return wanted.map((each) => {
+  const all = wanted.map((each) => {
     const before = byId.get(each.id);
     const isDragged = before && "dragging" in before && before.dragging;
     const after = { ...before, ...each, ...(isDragged && { position: before.position }) };
     return before && JSON.stringify(before) === JSON.stringify(after) ? before : after;
   });
+  return all.length === old.length && all.every((each, at) => each === old[at]) ? old : all;
 }

@@ -5,23 +5,22 @@ import { useModals } from "../ui/modals";
 
 const ALSO: Record<string, string | undefined> = { Delete: "Backspace", "mod+shift+Z": "mod+Y", "/": "shift+/" };
 
-/** In a text, only these are the flow's. Its own text has no undo but the flow's. */
-function isForTheFlow(keys: string, target: Element): boolean {
-  if (keys === "mod+S") return !useModals.getState().open.length;
-  if (document.querySelector("[role=menu], [aria-modal=true]")) return false;
-  if (keys === "mod+Enter") return true;
-  if (target.closest(".code-page .cm-content")) return keys.endsWith("+Z");
-  const isCopyingText = keys === "mod+C" && !getSelection()?.isCollapsed && !target.closest(".canvas");
-  return (
-    !isCopyingText && !target.closest("input, textarea, [contenteditable], .grid, [role=tree], main [role=tabpanel]")
-  );
+/** Which keys are the flow's, where the focus is. Its own text has no undo but the flow's. */
+function keysAt(target: Element): (keys: string) => boolean {
+  if (useModals.getState().open.length) return () => false;
+  if (document.querySelector("[role=menu], [aria-modal=true]")) return (keys) => keys === "mod+S";
+  const isEverywhere = (keys: string) => keys === "mod+S" || keys === "mod+Enter";
+  if (target.closest(".code-page .cm-content")) return (keys) => isEverywhere(keys) || keys.endsWith("+Z");
+  if (target.closest("input, textarea, [contenteditable], [role=tree], main [role=tabpanel]")) return isEverywhere;
+  return (keys) => keys !== "mod+C" || Boolean(getSelection()?.isCollapsed || target.closest(".canvas"));
 }
 
 export function useKeys(actions: (target: Element) => (Action | false)[]): void {
   useWindowEvent("keydown", (event) => {
     const target = event.target instanceof Element ? event.target : document.body;
+    const isOwn = keysAt(target);
     const bound = actions(target).flatMap((action) => {
-      if (!action || !action.keys || !isForTheFlow(action.keys, target)) return [];
+      if (!action || !action.keys || !isOwn(action.keys)) return [];
       const run = () => attempt(action.run);
       return [action.keys, ALSO[action.keys]].flatMap((keys) => (keys ? [[keys, run] as [string, () => void]] : []));
     });

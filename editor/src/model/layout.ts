@@ -77,7 +77,8 @@ export function arranged(gates: ReadonlyMap<string, Gates>, hops: readonly Hop[]
   const ids = new Map([...gates.keys()].map((name, at) => [name, `step ${String(at)}`]));
   for (const [name, own] of gates) graph.setNode(ids.get(name) ?? "", { width: STEP_WIDTH, height: heightOf(own) });
   const rank = (hop: Hop) => gates.get(hop.source.step)?.outputs.indexOf(hop.source.gate) ?? 0;
-  for (const hop of hops.toSorted((a, b) => rank(b) - rank(a))) {
+  // It puts the last edge on top.
+  for (const hop of hops.toSorted((a, b) => rank(a) - rank(b)).reverse()) {
     const [source, target] = [ids.get(hop.source.step), ids.get(hop.target.step)];
     if (source && target) graph.setEdge(source, target, {});
   }

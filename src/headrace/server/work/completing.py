@@ -93,7 +93,7 @@ class Completion(BaseModel):
 
 
 def completion(typed: Typed, may_read_data: bool) -> Completion:
-    (flow := typed.opened()).tried(may_read_data)
+    (flow := typed.opened(until=typed.step)).tried(may_read_data)
     if typed.step is None or typed.step in flow.subflows:
         constants = dict(flow.outline().resolver.constants)
     elif (draft := flow.drafts.get(typed.step)) is not None:

@@ -327,4 +327,34 @@ def test_two_windows_share_unsaved_work_and_cancel_and_undo_work_in_both(editor)
     editor.press("Cancel")
     expect(editor.button("Saved")).to_be_visible()
     expect(other.yaml).to_contain_text("params.least")
+
+    editor.step("good").dblclick()
+    editor.field("Condition").fill("2 < 3")
+    expect(other.yaml).to_contain_text("2 < 3")
+    other.menu(other.step("kept"), "Delete")
+    expect(editor.steps).to_have_text(["scores", "good"])
+    editor.press("Cancel")
+    assert saved_changes(editor) == ["-   kept: {type: write_csv, path: ./out/kept.csv}", "-   - good.true -> kept"]
     other.page.close()
+
+
+def test_an_entry_is_not_given_what_the_one_in_its_place_had(site, open_editor):
+    ask = {"type": "http_request", "url": "http://localhost/", "headers": {"A": "one", "B": {"formula": "1"}}}
+    site.admin.save("heads.flow.json", {"a": ask})
+    editor = open_editor(site).open("heads.flow.json")
+    editor.step("a").dblclick()
+    editor.press("A as a formula")
+    editor.press("Move or remove A")
+    editor.choose("Remove")
+    editor.press("B as a formula")
+    expect(editor.field("B")).to_have_value("")
+
+
+def test_detection_gives_up_the_separator_of_another_file(site, open_editor):
+    site.write("commas.csv", "id,name\n1,Ada\n")
+    reader = {"type": "read_csv", "path": "./commas.csv", "separator": ";", "fields": {"2024": "long"}}
+    site.admin.save("commas.flow.json", {"a": reader})
+    editor = open_editor(site).open("commas.flow.json")
+    editor.step("a").dblclick()
+    editor.press("Auto-detect fields")
+    expect(editor.dialog.locator(".ag-cell")).to_have_text(["1", "1", "Ada"])

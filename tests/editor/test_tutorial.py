@@ -44,6 +44,7 @@ def make_a_flow(editor):
     editor.press("Add to Parameters")
     editor.field("Name 1 of Parameters").fill("last_year")
     editor.field("Default of last_year").fill("2050")
+    expect(editor.dialog.get_by_role("button", name="as a formula")).to_have_count(0)
     editor.check_screen("flow-settings")
     editor.press("Done")
 

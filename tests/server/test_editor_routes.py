@@ -139,7 +139,7 @@ def test_a_profile_of_kept_rows_says_that_they_are_not_all(site, kept):
     site.analyst.get(f"{kept}/report", 404, gate="a")
     site.analyst.post(f"{kept}/profile/a")
     answer = site.client.get(f"{kept}/report?gate=a", headers=site.analyst.headers)
-    assert re.search(r"a\.out of run \d+: 3 of its 4 rows", answer.text)
+    assert re.search(r"The 3 rows that were kept of 4 at a\.out of run \d+", answer.text)
     assert answer.headers["content-security-policy"].startswith("sandbox allow-scripts;")
 
 

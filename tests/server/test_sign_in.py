@@ -19,7 +19,6 @@ from headrace.server.answers import DeniedError
 def test_alone_a_link_signs_the_browser_in_once(tmp_path_factory, browser):
     with serving(tmp_path_factory, users={}) as site:
         site.start()
-        wait_until(lambda: "link" in site.output)
         link, page = site.link, browser.new_page()
         assert site.nobody.get("auth/link", 401, code="guess")
         assert site.nobody.get("me", 401) == "this needs a sign-in"
@@ -39,9 +38,8 @@ def test_alone_a_link_signs_the_browser_in_once(tmp_path_factory, browser):
 def test_the_link_is_offered_only_while_there_is_no_admin(tmp_path_factory):
     with serving(tmp_path_factory, users={"viewer": ("viewer", None)}) as site:
         site.start()
-        wait_until(lambda: "link" in site.output)
         site.command("users", "set", "viewer", "--role", "admin")
-        assert site.client.get(re.search(r"http://\S+code=\S+", site.output)[0]).status_code == 401
+        assert site.client.get(site.link).status_code == 401
         assert site.nobody.get("auth/ways") == {"link": False, "password": True, "oidc": False}
 
 

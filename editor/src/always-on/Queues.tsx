@@ -58,7 +58,7 @@ export function Queues({ flow, queues, wanted, onQueue }: Props) {
       api.POST("/api/queues/{flow}", { params: { path: { flow } }, body: { ...command, queue: queue.queue } }),
     );
     tell(
-      `${counted(rows, "row")} ${done}.${left ? ` ${number(left)} cannot be, as what they were made of has gone on.` : ""}`,
+      `${counted(rows, "row")} ${done}.${left ? ` ${number(left)} cannot be tried again, as the input that gave them has gone on. Mend that input and send it anew, then empty this queue.` : ""}`,
     );
     await refresh("kept", flow);
   };

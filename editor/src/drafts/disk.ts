@@ -80,6 +80,6 @@ export async function revert(flow: string): Promise<void> {
   const file = await queries.fetchQuery(flowQuery(flow));
   const draft = draftOf(flow);
   if (!draft || draft.now !== before) return;
-  const past = [...draft.past, draft.now];
+  const past = draft.now.text === file.text && !draft.now.stale ? draft.past : [...draft.past, draft.now];
   update(flow, { saved: savedOf(file), now: revisionOf(file), past, future: [] });
 }

@@ -1,9 +1,8 @@
 import { Button } from "@mantine/core";
 import { IconPlus, IconRoute } from "@tabler/icons-react";
 import { useSuspenseQuery } from "@tanstack/react-query";
-import { useEffect, useEffectEvent, useMemo, useRef, useState } from "react";
+import { useEffect, useMemo, useRef, useState } from "react";
 import { hasQueues, keptMarks, useKept } from "../always-on/kept";
-import { Queues } from "../always-on/Queues";
 import type { Finding } from "../api/types";
 import { Canvas } from "../canvas/Canvas";
 import { type Marks, type Target, targetOf } from "../canvas/drawing";
@@ -12,20 +11,17 @@ import { FlowText } from "../code/FlowText";
 import { openDraft } from "../drafts/disk";
 import { type Draft, type, useDrafts } from "../drafts/store";
 import { FlowDialog } from "../forms/FlowDialog";
-import { Preview } from "../forms/Preview";
 import { StepDialog } from "../forms/StepDialog";
-import { type Gate, gateName, hopName } from "../model/hops";
-import { History } from "../runs/History";
-import { KeptRows } from "../runs/KeptRows";
+import { gateName, hopName } from "../model/hops";
 import { attempt } from "../ui/dialogs";
-import { Dock } from "../ui/Dock";
 import { Empty } from "../ui/Empty";
 import { Split } from "../ui/Split";
 import { type Configure, useCommands } from "./commands";
 import { focusedOn, open, openHopMenu, openMenuOf, type Surroundings } from "./menus";
 import { Notices, Unwritable } from "./Notices";
 import { useOpenCanvas } from "./openCanvas";
-import { inWords, Problems } from "./Problems";
+import { type Looked, Panel } from "./Panel";
+import { inWords } from "./Problems";
 import { useSession } from "./session";
 import { connect, move } from "./stepActions";
 import { Toolbar } from "./Toolbar";
@@ -44,7 +40,7 @@ function Editor({ flow, draft }: { flow: string; draft: Draft }) {
   const kept = useKept(flow, session.listed);
   const [dialog, setDialog] = useState<{ step?: string; setting?: string }>();
   const [dock, setDock] = useState<string>();
-  const [looked, setLooked] = useState<{ gate: Gate; queue?: string }>();
+  const [looked, setLooked] = useState<Looked>({});
   const [text, setText] = useState<{ line: number } | boolean>(Boolean(draft.now.fault));
   const typing = useRef({ at: 0, group: "" });
 
@@ -72,7 +68,7 @@ function Editor({ flow, draft }: { flow: string; draft: Draft }) {
     }),
     [may.edit],
   );
-  const shownQueue = dock === "Queues" || dock === "Preview" ? looked?.queue : undefined;
+  const shownQueue = dock === "Queues" || dock === "Preview" ? looked.queue : undefined;
   const marks = useMemo((): Marks => {
     const found = Map.groupBy(checked.findings, stepOf);
     const ofQueues = keptMarks(kept, drawing);
@@ -90,15 +86,11 @@ function Editor({ flow, draft }: { flow: string; draft: Draft }) {
     };
   }, [checked.findings, kept, drawing, shownQueue]);
 
-  const offer = useEffectEvent((isOffered: boolean) => {
-    const addStep = (kind: string) => latest.current.commands.addType(kind);
-    useOpenCanvas.setState({
-      canvas: isOffered ? { addStep, addFlow: (file) => latest.current.commands.addFlow(file) } : undefined,
-    });
-  });
   useEffect(() => {
-    offer(isEditable);
-    return () => offer(false);
+    const addStep = (kind: string) => latest.current.commands.addType(kind);
+    const addFlow = (file: string) => latest.current.commands.addFlow(file);
+    useOpenCanvas.setState({ canvas: isEditable ? { addStep, addFlow } : undefined });
+    return () => useOpenCanvas.setState({ canvas: undefined });
   }, [isEditable]);
   useKeys((target) => {
     const id = target.closest(".react-flow__node")?.getAttribute("data-id");
@@ -130,50 +122,8 @@ function Editor({ flow, draft }: { flow: string; draft: Draft }) {
     configure(step, finding.setting ?? undefined);
   };
 
-  const gate = looked && drawing.gates.has(looked.gate.step) ? looked.gate : undefined;
   const panel = dock && (
-    <Dock
-      shown={dock}
-      onShow={setDock}
-      onClose={() => setDock(undefined)}
-      parts={[
-        may.edit && {
-          name: "Problems",
-          count: checked.findings.length,
-          content: <Problems findings={checked.findings} onOpen={onFinding} />,
-        },
-        may.edit &&
-          may.readData && {
-            name: "Preview",
-            content: gate ? (
-              <Preview key={gate.step} session={session} gate={gate} onGate={(other) => setLooked({ gate: other })} />
-            ) : (
-              <Empty title="Click a hop" text="Its first rows are shown here. Nothing is written or sent for that." />
-            ),
-          },
-        kept &&
-          hasQueues(kept) && {
-            name: "Queues",
-            content: (
-              <Queues
-                flow={flow}
-                queues={kept.queues}
-                wanted={looked?.queue}
-                onQueue={(queue) => setLooked({ gate: gate ?? { step: "", gate: "" }, queue })}
-              />
-            ),
-          },
-        kept?.run && hasQueues(kept) && may.readData
-          ? {
-              name: "Passed rows",
-              content: (
-                <KeptRows run={kept.run} gate={gate && gateName(gate)} onGate={(other) => setLooked({ gate: other })} />
-              ),
-            }
-          : false,
-        { name: "Runs", content: <History flow={flow} /> },
-      ]}
-    />
+    <Panel around={around} shown={dock} onShow={setDock} looked={looked} onLook={setLooked} onFinding={onFinding} />
   );
   const yaml = text && (
     <FlowText
@@ -240,6 +190,7 @@ function Editor({ flow, draft }: { flow: string; draft: Draft }) {
       </div>
       {dialog?.step !== undefined && (
         <StepDialog
+          key={dialog.step}
           session={session}
           step={dialog.step}
           setting={dialog.setting}

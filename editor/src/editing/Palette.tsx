@@ -1,9 +1,9 @@
-import { Text, TextInput, Tooltip, UnstyledButton } from "@mantine/core";
-import { IconSearch } from "@tabler/icons-react";
+import { Text, Tooltip, UnstyledButton } from "@mantine/core";
 import { useState } from "react";
 import { useMay } from "../access/rights";
 import { useStepTypes } from "../api/queries";
 import { DRAGGED } from "../canvas/gestures";
+import { SearchInput } from "../ui/inputs";
 import { searched } from "../ui/Picker";
 import { StepIcon } from "../ui/StepIcon";
 import { useOpenCanvas } from "./openCanvas";
@@ -18,13 +18,11 @@ export function Palette() {
   const add = (type: string | undefined) => type && useOpenCanvas.getState().canvas?.addStep(type);
   return (
     <div className="column">
-      <TextInput
+      <SearchInput
         p={8}
         aria-label="Search the palette"
-        placeholder="Search"
-        leftSection={<IconSearch size={14} />}
         value={search}
-        onChange={(event) => setSearch(event.target.value)}
+        onChange={setSearch}
         onKeyDown={(event) => event.key === "Enter" && search && add(found[0]?.name)}
       />
       <div className="fill scrolls" style={{ padding: "0 8px 8px" }}>

@@ -108,7 +108,7 @@ export function useCommands(current: Session, kept: Kept, configure: Configure) 
       keys: "mod+shift+Z",
       run: () => redo(flow),
     }),
-    run: when(may.operate && !current.nest && drawing.gates.size, {
+    run: when(may.operate && !current.nest && !current.listed?.is_always_on && drawing.gates.size, {
       label: "Run…",
       icon: IconPlayerPlay,
       keys: "mod+Enter",

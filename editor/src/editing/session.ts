@@ -9,7 +9,7 @@ import { flowsQuery, useStepTypes } from "../api/queries";
 import type { Checked } from "../api/types";
 import { labelId, stepId, useDrawing } from "../canvas/drawing";
 import { lookAtDisk } from "../drafts/disk";
-import { type Draft, draw, settleSoon } from "../drafts/store";
+import { type Draft, draw, isUnsaved, settleSoon } from "../drafts/store";
 import type { Mapping } from "../model/tree";
 import { askedAbout, narrowed, prefixOf, useNests } from "./nesting";
 
@@ -17,13 +17,15 @@ export type Session = ReturnType<typeof useSession>;
 
 const UNCHECKED: Checked = { findings: [], gates: {}, schemas: {} };
 
-function useListing(flow: string, { saved, conflict }: Draft) {
+function useListing(flow: string, draft: Draft) {
+  const { saved, conflict } = draft;
+  const isClean = !isUnsaved(draft);
   const { data, isSuccess } = useQuery(flowsQuery);
   const listed = data?.find((each) => each.flow === flow);
   const version = listed?.version ?? null;
   const hasChanged = isSuccess && (version !== saved.version || conflict !== undefined);
   // If this fails, the server is away, and it is done again when that is back.
-  useEffect(() => void (hasChanged && lookAtDisk(flow).catch(() => undefined)), [flow, version, hasChanged]);
+  useEffect(() => void (hasChanged && lookAtDisk(flow).catch(() => undefined)), [flow, version, hasChanged, isClean]);
   useEffect(() => void (isSuccess && settleSoon(flow)), [flow, isSuccess]);
   return listed;
 }

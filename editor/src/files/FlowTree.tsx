@@ -1,11 +1,10 @@
-import { Group, type RenderTreeNodePayload, Text, TextInput, Tree, type TreeNodeData, useTree } from "@mantine/core";
+import { Group, type RenderTreeNodePayload, Text, Tree, type TreeNodeData, useTree } from "@mantine/core";
 import {
   IconChevronDown,
   IconChevronRight,
   IconCirclePlus,
   IconPlus,
   IconRoute,
-  IconSearch,
   IconUpload,
 } from "@tabler/icons-react";
 import { useQuery } from "@tanstack/react-query";
@@ -19,6 +18,7 @@ import { stemOf, within } from "../model/paths";
 import { useUnsaved } from "../shell/TabBar";
 import { useTabs } from "../shell/tabs";
 import { IconButton } from "../ui/IconButton";
+import { SearchInput } from "../ui/inputs";
 import { openMenu } from "../ui/menu";
 import { fileActions, newFlow, uploadFlow } from "./actions";
 
@@ -102,14 +102,7 @@ export function FlowTree() {
   return (
     <div className="column">
       <Group gap={2} p={8} wrap="nowrap">
-        <TextInput
-          flex={1}
-          aria-label="Search the flows"
-          placeholder="Search"
-          leftSection={<IconSearch size={14} />}
-          value={search}
-          onChange={(event) => setSearch(event.target.value)}
-        />
+        <SearchInput flex={1} aria-label="Search the flows" value={search} onChange={setSearch} />
         {may.edit && <IconButton icon={IconPlus} label="New flow" onClick={() => newFlow("")} />}
       </Group>
       <div className="fill scrolls flow-tree" style={{ padding: "0 8px 8px" }} onContextMenu={onMenu}>

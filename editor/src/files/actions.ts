@@ -69,6 +69,8 @@ function deleteFlow(flow: string): void {
 export async function downloadFlow(flow: string): Promise<void> {
   const saved = async () => {
     const bundle = await body(api.GET("/api/bundles/{flow}", { params: { path: { flow } } }));
+    const unsaved = unsavedFlows().filter((each) => Object.hasOwn(bundle.files, each));
+    if (unsaved.length) throw new Error(`it has parts with unsaved changes: ${unsaved.join(", ")}\nSave those first.`);
     download(`${stemOf(flow)}.bundle.json`, new Blob([JSON.stringify(bundle, null, 2)], { type: "application/json" }));
     if (bundle.left_out?.length) tell(bundle.left_out.join("\n"), "Left out of the download");
   };

@@ -23,12 +23,21 @@ function columnOf({ key, value }: Pair): string {
 function merged(step: Value, found: Value): Mapping {
   const own = entries(get(step, "fields"));
   const columns = entries(get(found, "fields")).map(columnOf);
-  const kept = own.filter((pair) => columns.includes(columnOf(pair)) || /^\d+$/.test(columnOf(pair)));
+  const isByIndex = ({ value }: Pair) =>
+    typeof get(value, "column") === "string" && /^\d+$/.test(textOf(get(value, "column")));
+  const kept = own.filter((pair) => columns.includes(columnOf(pair)) || isByIndex(pair));
   const isNew = (pair: Pair) => !kept.some((each) => each.key === pair.key || columnOf(each) === columnOf(pair));
   const fields = [...kept, ...entries(get(found, "fields")).filter(isNew)];
   const settings = entries(found).filter(({ key }) => key !== "path" && key !== "fields");
   const all = settings.reduce((now, { key, value }) => put(now, key, value), { entries: entries(step) });
   return put(all, "fields", fields.length ? { entries: fields } : undefined);
+}
+
+/** Without what it had, and still has, for another file. */
+function withoutOutdated(step: Value, before: Value | false): Mapping {
+  const isOutdated = ({ key, value }: Pair) =>
+    before && OF_ONE_FILE.includes(key) && textOf(get(before, key)) === textOf(value);
+  return { entries: entries(step).filter((pair) => !isOutdated(pair)) };
 }
 
 /** A reader's fields, which can be found from its file. */
@@ -40,28 +49,28 @@ export function FieldsInput({
   const { flow, asked, isReadOnly } = use(FormScope);
   const [type, path] = [typeOf(step), textOf(get(step, "path"))];
   const [before, setBefore] = useState(step);
-  // What was set for another file says nothing of this one.
-  const isOutdated = ({ key }: Pair) =>
-    ![path, ""].includes(textOf(get(before, "path"))) &&
-    OF_ONE_FILE.includes(key) &&
-    textOf(get(before, key)) === textOf(get(step, key));
-  const current = { entries: entries(step).filter((pair) => !isOutdated(pair)) };
+  const detect = (isAnew: boolean) => {
+    const known = entries(withoutOutdated(step, isAnew && before)).filter(
+      ({ key, value }) => KNOWN_BEFOREHAND.includes(key) && textOf(value),
+    );
+    const settings = Object.fromEntries(known.map(({ key, value }) => [key, textOf(value)]));
+    const text = asked?.flow === flow ? asked.text : asked?.subflows?.[flow];
+    const sought = { flow, text, path, format: type.replace("read_", ""), settings, plain_names: true };
+    return body(api.POST("/api/drafts/detect", { body: sought })).then((found) => ({ ...found, isAnew }));
+  };
   const detecting = useMutation({
-    mutationFn: () => {
-      const known = KNOWN_BEFOREHAND.map((key) => [key, textOf(get(current, key))] as const).filter(([, text]) => text);
-      const text = asked?.flow === flow ? asked.text : asked?.subflows?.[flow];
-      const format = type.replace("read_", "");
-      return body(
-        api.POST("/api/drafts/detect", {
-          body: { flow, text, path, format, settings: Object.fromEntries(known), plain_names: true },
-        }),
-      );
+    mutationFn: async () => {
+      const found = await detect(![path, ""].includes(textOf(get(before, "path"))));
+      // With the separator of another file, a whole line is one field.
+      const isOneField = entries(get(found.tree, "fields")).length === 1;
+      return isOneField && !found.isAnew && get(step, "separator") != null ? detect(true) : found;
     },
   });
   // It goes into the step as that is when the answer comes, and nowhere if the dialog has been closed.
-  const take = useCallbackRef((found: Value) => {
-    setBefore(merged(current, found));
-    onStep(merged(current, found));
+  const take = useCallbackRef(({ tree, isAnew }: { tree: Value; isAnew: boolean }) => {
+    const now = merged(withoutOutdated(step, isAnew && before), tree);
+    setBefore(now);
+    onStep(now);
   });
   const canDetect = useMay().readData && type.startsWith("read_") && !isReadOnly;
   const columns = type.endsWith("fixed_width") ? ["start", "width", "type", "format"] : ["column", "type", "format"];
@@ -75,7 +84,7 @@ export function FieldsInput({
             disabled={!path}
             title={path ? undefined : "It needs a plain path."}
             loading={detecting.isPending}
-            onClick={() => detecting.mutate(undefined, { onSuccess: ({ tree }) => take(tree) })}
+            onClick={() => detecting.mutate(undefined, { onSuccess: take })}
           >
             Auto-detect fields
           </Button>

@@ -2,7 +2,7 @@ import { Modal, Text } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
 import { api, body } from "../api/client";
 import type { Session } from "../editing/session";
-import { get, type Mapping, put, putTop } from "../model/tree";
+import { get, keys, type Mapping, put, putTop } from "../model/tree";
 import { ServiceList } from "../settings/Services";
 import { Loading } from "../ui/Empty";
 import { FormScope, type Scope } from "./scope";
@@ -12,9 +12,18 @@ import { useChanges, useServices } from "./useChanges";
 
 const OTHER_KEYS = ["headrace", "services", "steps", "hops", "labels", "layout"];
 
+/** With some of its top-level keys as the other has them. */
+function withTop(tree: Mapping, other: Mapping, isTaken: (key: string) => boolean): Mapping {
+  return [...keys(tree), ...keys(other)]
+    .filter(isTaken)
+    .reduce((sofar, key) => putTop(sofar, key, get(other, key)), tree);
+}
+
 export function FlowDialog({ session, setting, onClose }: { session: Session; setting?: string; onClose: () => void }) {
   const { flow, drawing, checked, may, isEditable } = session;
-  const { group, cancel } = useChanges(session, onClose);
+  const { change, cancel } = useChanges(session, onClose, (now, before) =>
+    withTop(now, before, (key) => key === "services" || !OTHER_KEYS.includes(key)),
+  );
   const queryFn = () => body(api.GET("/api/flow-settings"));
   const settings = useQuery({ queryKey: ["flow settings"], queryFn, staleTime: Infinity }).data;
   const scope: Scope = {
@@ -25,12 +34,8 @@ export function FlowDialog({ session, setting, onClose }: { session: Session; se
     services: useServices(session),
     isReadOnly: !isEditable,
   };
-  const onChange = (now: Mapping) => {
-    const changed = [...drawing.tree.entries, ...now.entries].filter(
-      ({ key }) => get(now, key) !== get(drawing.tree, key),
-    );
-    session.change((tree) => changed.reduce((sofar, { key }) => putTop(sofar, key, get(now, key)), tree), group);
-  };
+  const onChange = (now: Mapping) =>
+    change((tree) => withTop(tree, now, (key) => get(now, key) !== get(drawing.tree, key)));
   return (
     <SettingsDialog
       title={<Modal.Title>Flow settings</Modal.Title>}
@@ -55,9 +60,7 @@ export function FlowDialog({ session, setting, onClose }: { session: Session; se
           services={get(drawing.tree, "services")}
           asked={session.asked}
           isEditable={isEditable}
-          onSave={(name, value) =>
-            session.change((tree) => putTop(tree, "services", put(get(tree, "services"), name, value)), group)
-          }
+          onSave={(name, value) => change((tree) => putTop(tree, "services", put(get(tree, "services"), name, value)))}
         />
       </FormScope>
     </SettingsDialog>

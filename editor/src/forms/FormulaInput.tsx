@@ -8,6 +8,7 @@ import { api, body } from "../api/client";
 import type { Schemas } from "../api/types";
 import { CodeEditor } from "../code/CodeEditor";
 import { FORMULA } from "../code/languages";
+import { settled } from "../drafts/store";
 import type { Value } from "../model/tree";
 import { told } from "../ui/wording";
 import { FormScope } from "./scope";
@@ -41,7 +42,11 @@ function complete(question: Question, formula: string, cursor: number, signal?: 
   return body(api.POST("/api/drafts/complete", { body: { ...question, formula, cursor }, signal }));
 }
 
-async function suggestions(context: CompletionContext, question: Question | undefined) {
+async function suggestions(context: CompletionContext, flow: string, latest: () => Question | undefined) {
+  // The step or its hop may be so new that the flow's text does not have it yet.
+  if (context.explicit) await settled(flow).catch(() => undefined);
+  await new Promise(requestAnimationFrame);
+  const question = latest();
   if (!question || !(context.explicit || context.matchBefore(/[\p{L}_][\p{L}\p{N}_]*\.?|`[^`]*/u))) return null;
   const text = context.state.doc.toString();
   const found = await complete(question, text, Array.from(text.slice(0, context.pos)).length).catch(() => null);
@@ -60,7 +65,7 @@ async function suggestions(context: CompletionContext, question: Question | unde
 }
 
 export function FormulaInput({ label, value, onChange, seesRow, isFunction, earlier = [], placeholder }: Props) {
-  const { asked, step, gate, fields, samples, isReadOnly } = use(FormScope);
+  const { flow, asked, step, gate, fields, samples, isReadOnly } = use(FormScope);
   const text = codeOf(value);
   const question = asked && {
     ...asked,
@@ -72,9 +77,9 @@ export function FormulaInput({ label, value, onChange, seesRow, isFunction, earl
   const latest = useRef(question);
   useEffect(() => void (latest.current = question));
 
-  const [settled] = useDebouncedValue(JSON.stringify([text, earlier]), 200);
+  const [paused] = useDebouncedValue(JSON.stringify([text, earlier]), 200);
   const { data } = useQuery({
-    queryKey: ["formula", asked?.flow, step, settled, seesRow, fields, samples],
+    queryKey: ["formula", asked?.flow, step, paused, seesRow, fields, samples],
     queryFn: async ({ signal }) => question && { ...(await complete(question, text, 0, signal)), text },
     enabled: Boolean(question && text.trim()) && !isFunction,
     placeholderData: keepPreviousData,
@@ -86,13 +91,13 @@ export function FormulaInput({ label, value, onChange, seesRow, isFunction, earl
     () => [
       FORMULA,
       // eslint-disable-next-line react-hooks/refs -- it is read when a key is pressed
-      autocompletion({ override: [(context) => suggestions(context, latest.current)], icons: false }),
+      autocompletion({ override: [(context) => suggestions(context, flow, () => latest.current)], icons: false }),
       keymap.of([
         { key: "Tab", run: acceptCompletion },
         { key: "Mod-i", run: startCompletion },
       ]),
     ],
-    [],
+    [flow],
   );
   const underline = useCallback(
     (now: Doc) =>

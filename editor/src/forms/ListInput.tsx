@@ -1,6 +1,6 @@
 import { use } from "react";
 import { asText, items, textOf, type Tree } from "../model/tree";
-import { Adding, MemberMenu } from "./members";
+import { Adding, MemberMenu, useRearranging } from "./members";
 import { FormScope, type ShapedProps } from "./scope";
 import { ValueField } from "./ValueField";
 
@@ -8,6 +8,7 @@ export function ListInput({ label, setting, shape, value, onChange }: ShapedProp
   const { step } = use(FormScope);
   const all = items(value);
   const change = (now: Tree[]) => onChange(now.length ? { items: now } : undefined);
+  const { turn, rearrange } = useRearranging(change);
   const fetch = (names: string[]) =>
     change([...all, ...names.filter((name) => !all.map(textOf).includes(name)).map(asText)]);
   return (
@@ -17,13 +18,14 @@ export function ListInput({ label, setting, shape, value, onChange }: ShapedProp
         return (
           <div className="member" key={at}>
             <ValueField
+              key={turn}
               label={own}
               setting={setting}
               shapes={shape.members}
               value={item}
               onChange={(now) => change(all.with(at, now ?? null))}
             />
-            <MemberMenu label={own} all={all} at={at} onChange={change} />
+            <MemberMenu label={own} all={all} at={at} onChange={rearrange} />
           </div>
         );
       })}

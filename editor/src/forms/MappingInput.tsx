@@ -2,7 +2,7 @@ import { Text } from "@mantine/core";
 import { use } from "react";
 import { type Parameter, reference } from "../model/parameters";
 import { asText, entries, get, inBrief, keys, type Pair, put, unusedName } from "../model/tree";
-import { Adding, KeyInput, MemberMenu } from "./members";
+import { Adding, KeyInput, MemberMenu, useRearranging } from "./members";
 import { RecordTable } from "./RecordTable";
 import { FormScope, type ShapedProps } from "./scope";
 import { NAMES_FIELDS } from "./SingleInput";
@@ -19,6 +19,7 @@ export function MappingInput({ offered = [], ...props }: Props) {
   const { fields } = use(FormScope);
   const all = entries(value);
   const change = (now: Pair[]) => onChange(now.length ? { entries: now } : undefined);
+  const { turn, rearrange } = useRearranging(change);
   if (shape.members[0]?.kind === "record") return <RecordTable {...props} />;
 
   const fetch = (names: string[]) => {
@@ -66,6 +67,7 @@ export function MappingInput({ offered = [], ...props }: Props) {
               />
             </div>
             <ValueField
+              key={turn}
               label={key}
               setting={setting}
               shapes={shape.members}
@@ -73,7 +75,7 @@ export function MappingInput({ offered = [], ...props }: Props) {
               value={own}
               onChange={(now) => change(all.with(at, { key, value: now ?? null }))}
             />
-            <MemberMenu label={key} all={all} at={at} onChange={change} />
+            <MemberMenu label={key} all={all} at={at} onChange={rearrange} />
           </div>
         ),
       )}

@@ -3,7 +3,7 @@ import { type ReactNode, useState } from "react";
 import { literally } from "../model/paths";
 import { asText, entries, get, isList, isMapping, keys, type Pair, put, unusedName, type Value } from "../model/tree";
 import { labelOf, number } from "../ui/wording";
-import { Adding, KeyInput, MemberMenu } from "./members";
+import { Adding, KeyInput, MemberMenu, useRearranging } from "./members";
 import type { ShapedProps } from "./scope";
 import { SingleInput } from "./SingleInput";
 import { ValueField } from "./ValueField";
@@ -29,6 +29,7 @@ export function RecordTable({ label, shape, value, onChange, columns, children }
   const names = new Set([...(columns ?? record.settings.map(({ name }) => name)), ...rows.flatMap(keys)]);
   const settings = [...names].flatMap((name) => record.settings.filter((each) => each.name === name));
   const change = (now: Pair[]) => onChange(now.length ? { entries: now } : undefined);
+  const { turn, rearrange } = useRearranging(change);
   const add = () => {
     const key = unusedName("new", keys(value));
     setMost(Infinity);
@@ -85,13 +86,13 @@ export function RecordTable({ label, shape, value, onChange, columns, children }
                         {isPlain ? (
                           <SingleInput {...own} shape={setting.shapes.length > 1 ? plainShape("value") : form} />
                         ) : (
-                          <ValueField {...own} shapes={setting.shapes} />
+                          <ValueField key={turn} {...own} shapes={setting.shapes} />
                         )}
                       </Table.Td>
                     );
                   })}
                   <Table.Td>
-                    <MemberMenu label={pair.key} all={all} at={at} onChange={change} />
+                    <MemberMenu label={pair.key} all={all} at={at} onChange={rearrange} />
                   </Table.Td>
                 </Table.Tr>
               ))}

@@ -72,6 +72,7 @@ export function RowsInput({ label, setting, value, onChange }: ShapedProps) {
         </div>
       )}
       <Adding
+        verb="Add a row"
         label={label}
         onAdd={() =>
           change([...rows, { entries: (names.length ? names : ["field"]).map((key) => ({ key, value: null })) }])

@@ -131,7 +131,7 @@ export function SingleInput({ shape, ...props }: ShapedProps) {
       />
     );
   }
-  if (text.includes("\n") || (shape.kind === "text" && LONG_TEXTS.test(setting.name))) {
+  if (shape.kind !== "value" && (text.includes("\n") || LONG_TEXTS.test(setting.name))) {
     return (
       <Textarea
         {...shared}

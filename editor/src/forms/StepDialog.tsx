@@ -28,9 +28,12 @@ export function StepDialog({ session, step: initial, setting, onClose }: Props) 
   const { flow, drawing, checked, prefix, may, isEditable } = session;
   const [name, setName] = useState(initial);
   const [chosenGate, setGate] = useState<string>();
-  const { group, cancel } = useChanges(session, onClose);
   const step = get(drawing.tree, "steps", name);
   const help = session.types.get(typeOf(step));
+  const { group, change, cancel } = useChanges(session, onClose, (now, before) =>
+    withSettings(now, name, get(before, "steps", initial) ?? null, help),
+  );
+  const isBarred = !may.runCode && help?.settings.some((each) => each.runs_code && get(step, each.name) != null);
   const feed = drawing.hops.find(({ target }) => target.step === name);
   const canPreview = may.edit && may.readData;
 
@@ -55,7 +58,7 @@ export function StepDialog({ session, step: initial, setting, onClose }: Props) 
     samples,
     findings: checked.findings.filter((each) => each.step === name || each.step?.startsWith(`${name}/`)),
     services: useServices(session),
-    isReadOnly: !isEditable,
+    isReadOnly: !isEditable || isBarred,
   };
   const outputs = drawing.gates.get(name)?.outputs ?? [];
   const gate = outputs.find((each) => each === chosenGate) ?? outputs[0];
@@ -86,7 +89,7 @@ export function StepDialog({ session, step: initial, setting, onClose }: Props) 
           help={help}
           step={step}
           wanted={setting}
-          onChange={(now) => session.change((tree) => withSettings(tree, name, now, help), group)}
+          onChange={(now) => change((tree) => withSettings(tree, name, now, help))}
         />
       </FormScope>
     </SettingsDialog>

@@ -35,11 +35,12 @@ export function ValueField({ shapes, earlier, widget, ...props }: Props) {
   const [switched, setSwitched] = useState<{ from: Value; to: Value }>();
 
   const isComputed = forms.some(({ kind }) => kind === "formula" || kind === "function");
-  const canBeFormula =
-    !/^(name|description)$/.test(setting.name) &&
-    forms.some((each) => (isSingle(each) && (each.kind !== "code" || shapes.length > 1)) || each.kind === "list");
+  const canStandFor = forms.some(
+    (each) => (isSingle(each) && (each.kind !== "code" || shapes.length > 1)) || each.kind === "list",
+  );
+  const canBeFormula = canStandFor && setting.takes_formulas;
   const formula = canBeFormula ? sole(value, "formula") : undefined;
-  const secret = value == null && picked === "secret" ? NOTHING : canBeFormula ? sole(value, "secret") : undefined;
+  const secret = value == null && picked === "secret" ? NOTHING : canStandFor ? sole(value, "secret") : undefined;
   // A value that is being typed stays in its line, also once that holds a list.
   const form =
     value == null || picked === "value"
@@ -116,7 +117,7 @@ export function ValueField({ shapes, earlier, widget, ...props }: Props) {
       isChosen: isPlain && each.kind === form?.kind,
       run: () => (isPlain && each.kind === form?.kind) || become(each.kind),
     })),
-    ...(hasItems ? [{ label: "A formula", run: toggleFormula }] : []),
+    ...(hasItems && canBeFormula ? [{ label: "A formula", run: toggleFormula }] : []),
     ...(canBeSecret
       ? [{ label: "A secret", isChosen: secret !== undefined, run: () => secret !== undefined || become("secret") }]
       : []),

@@ -3,9 +3,20 @@
 import { Autocomplete, Button, Group } from "@mantine/core";
 import { IconArrowDown, IconArrowUp, IconDotsVertical, IconDownload, IconPlus, IconTrash } from "@tabler/icons-react";
 import { type ReactNode, use, useState } from "react";
+import { flushSync } from "react-dom";
 import { IconButton } from "../ui/IconButton";
 import { openMenu } from "../ui/menu";
 import { FormScope } from "./scope";
+
+/** What a member's widget remembers must not pass to the one that takes its place, so `turn` is to be its key. */
+export function useRearranging<T>(change: (all: T[]) => void) {
+  const [turn, setTurn] = useState(0);
+  const rearrange = (all: T[]) => {
+    setTurn(turn + 1);
+    change(all);
+  };
+  return { turn, rearrange };
+}
 
 interface MenuProps<T> {
   label: string;
@@ -36,26 +47,25 @@ export function MemberMenu<T>({ label, all, at, onChange }: MenuProps<T>) {
 
 interface AddingProps {
   label: string;
+  /** What its button says. */
+  verb?: string;
   onAdd: () => void;
   /** Adds the input's fields. */
   onFetch?: (names: string[]) => void;
   children?: ReactNode;
 }
 
-/** The last member's first input gets the focus once it is there. */
-export function Adding({ label, onAdd, onFetch, children }: AddingProps) {
+/** The last member's first input then gets the focus. */
+export function Adding({ label, verb = "Add", onAdd, onFetch, children }: AddingProps) {
   const { fields, isReadOnly } = use(FormScope);
   if (isReadOnly) return null;
   const add = (button: HTMLElement) => {
-    onAdd();
-    requestAnimationFrame(() => {
-      const members = button
-        .closest(".members")
-        ?.querySelectorAll(":scope > .member, :scope > div > table > tbody > tr");
-      const input = [...(members ?? [])].at(-1)?.querySelector<HTMLElement>("input, textarea, .cm-content");
-      input?.focus();
-      if (input instanceof HTMLInputElement) input.select();
-    });
+    const list = button.closest(".members");
+    flushSync(onAdd);
+    const members = list?.querySelectorAll(":scope > .member, :scope > div > table > tbody > tr");
+    const input = [...(members ?? [])].at(-1)?.querySelector<HTMLElement>("input, textarea, .cm-content");
+    input?.focus();
+    if (input instanceof HTMLInputElement) input.select();
   };
   return (
     <Group gap={6}>
@@ -63,10 +73,10 @@ export function Adding({ label, onAdd, onFetch, children }: AddingProps) {
       <Button
         variant="default"
         leftSection={<IconPlus size={14} />}
-        aria-label={`Add to ${label}`}
+        aria-label={`${verb} to ${label}`}
         onClick={(event) => add(event.currentTarget)}
       >
-        Add
+        {verb}
       </Button>
       {onFetch && (
         <Button

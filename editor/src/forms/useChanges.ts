@@ -4,16 +4,30 @@ import { projectQuery } from "../api/queries";
 import { draftOf, undo } from "../drafts/store";
 import type { Session } from "../editing/session";
 import { typeOf } from "../model/gates";
-import { entries, get } from "../model/tree";
+import { entries, get, type Mapping } from "../model/tree";
 
-/** All that is changed in one dialog is one step to undo. */
-export function useChanges({ flow, isEditable }: Session, onClose: () => void) {
-  const [group] = useState(() => `dialog ${String(performance.now())}`);
+/**
+ * All that is changed in one dialog is one step to undo. If the flow has been changed elsewhere meanwhile, `restore`
+ * takes back only the dialog's part, given the flow as it is and as it was.
+ */
+export function useChanges(
+  { flow, drawing, isEditable, change }: Session,
+  onClose: () => void,
+  restore: (now: Mapping, before: Mapping) => Mapping,
+) {
+  const [{ group, before }] = useState(() => ({ group: `dialog ${String(performance.now())}`, before: drawing.tree }));
+  const [hasChanged, setChanged] = useState(false);
+  const own = (how: (tree: Mapping) => Mapping) => {
+    setChanged(true);
+    change(how, group);
+  };
   const cancel = () => {
-    if (draftOf(flow)?.group === group) undo(flow);
+    const draft = draftOf(flow);
+    if (draft?.group === group && draft.past.at(-1)?.tree === before) undo(flow);
+    else if (hasChanged) change((now) => restore(now, before));
     onClose();
   };
-  return { group, cancel: isEditable ? cancel : undefined };
+  return { group, change: own, cancel: isEditable ? cancel : undefined };
 }
 
 /** The project's, those of the flows that it is inside of, and its own. */

@@ -5,6 +5,7 @@ test.each([
   ["5", "5"],
   ['"5"', { quoted: "5" }],
   ["1.50", "1.50"],
+  [String.raw`"a\n\"b\""`, { quoted: 'a\n"b"' }],
   ["some words", "some words"],
   [
     '{id: {formula: in.id}, "a, b": [1.50, "2", null]}',

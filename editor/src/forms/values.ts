@@ -63,15 +63,15 @@ export function shownAs(value: Value, kind: Shape["kind"]): string {
   if (isMapping(value) || isList(value)) return inYaml(value);
   const text = textOf(value);
   const needsQuotes = kind === "value" && typeof value === "object" && value && typeof asText(text) === "object";
-  return needsQuotes ? `"${text}"` : text;
+  return needsQuotes ? JSON.stringify(text) : text;
 }
 
 export function typedAs(text: string, kind: Shape["kind"]): Value {
   if (!text) return undefined;
   if (kind !== "value") return WITHOUT_QUOTES.includes(kind) ? text : asText(text);
-  const nested = /^\s*[{[]/.test(text) ? parseDocument(text, { schema: "failsafe" }) : undefined;
-  if (nested && !nested.errors.length && !nested.warnings.length) return fromYaml(nested.contents);
-  return /^".*"$/s.test(text) ? { quoted: text.slice(1, -1) } : NIL.test(text) ? null : text;
+  const parsed = /^\s*[{["']/.test(text) ? parseDocument(text, { schema: "failsafe" }) : undefined;
+  if (parsed && !parsed.errors.length && !parsed.warnings.length) return fromYaml(parsed.contents);
+  return NIL.test(text) ? null : text;
 }
 
 /** The line end that closes a block is not shown. */

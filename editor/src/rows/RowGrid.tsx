@@ -74,7 +74,8 @@ function columnOf(field: Column, at: number, sample: Row[], isSortable: boolean)
     initialWidth: Math.min(460, 30 + longest * (/^(string|binary)/.test(field.type) ? 7.6 : 8.6)),
     sortable: isSortable,
     valueGetter: ({ data }) => cellOf(data, field.name),
-    valueFormatter: ({ value }) => (value === null ? "nil" : (value?.slice(0, LONGEST_SHOWN) ?? "")),
+    valueFormatter: ({ value }) =>
+      value === null ? "nil" : (value?.slice(0, LONGEST_SHOWN).replace(/\r\n?|\n/g, "↵") ?? ""),
     cellClassRules: { "grid-nil": ({ value }) => value === null },
     cellClass: /^(long|double|decimal)/.test(field.type) ? "grid-number" : undefined,
   };

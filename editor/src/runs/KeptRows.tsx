@@ -1,6 +1,6 @@
-import { Button, Select, Text, TextInput } from "@mantine/core";
+import { Button, Select, Text } from "@mantine/core";
 import { useDebouncedValue } from "@mantine/hooks";
-import { IconChartHistogram, IconDownload, IconRefresh, IconSearch } from "@tabler/icons-react";
+import { IconChartHistogram, IconDownload, IconRefresh } from "@tabler/icons-react";
 import { keepPreviousData, useMutation, useQuery } from "@tanstack/react-query";
 import { type ReactNode, useCallback, useRef, useState } from "react";
 import { api, body } from "../api/client";
@@ -13,6 +13,7 @@ import { Empty, Loading } from "../ui/Empty";
 import { Failure } from "../ui/Failure";
 import { download } from "../ui/files";
 import { IconButton } from "../ui/IconButton";
+import { SearchInput } from "../ui/inputs";
 import { openMenu } from "../ui/menu";
 import { counted, number } from "../ui/wording";
 import { showProfile } from "./ProfileReport";
@@ -80,14 +81,7 @@ function OfGate({ run: { run_id, status, gates }, gate, chooser }: { run: Report
     <div className="column" aria-busy={isPlaceholderData}>
       <div className="bar">
         {chooser}
-        <TextInput
-          aria-label="Search the rows"
-          placeholder="Search"
-          w={200}
-          leftSection={<IconSearch size={14} />}
-          value={typed}
-          onChange={(event) => setTyped(event.target.value)}
-        />
+        <SearchInput aria-label="Search the rows" w={200} value={typed} onChange={setTyped} />
         <Text size="xs" c="dimmed" className="fill" role="status" truncate>
           {data && !isPlaceholderData && inWords(data.first, Boolean(search))}
         </Text>

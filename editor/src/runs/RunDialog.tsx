@@ -52,7 +52,8 @@ function RunForm({ flow, tree, verb = "Run", first, act }: Options & { flow: str
 
   const types = useStepTypes();
   const parts = entries(get(tree, "steps")).flatMap(({ value }) => flowsNamed(flow, value, types.get(typeOf(value))));
-  const unsaved = unsavedFlows().filter((each) => parts.includes(each) || (each === flow && !first));
+  // Any other may be a part of one of its parts.
+  const unsaved = unsavedFlows().filter((each) => (each === flow ? !first : parts.length));
 
   const usual = ({ name, default: own }: Parameter) => {
     const layers = [
@@ -85,7 +86,10 @@ function RunForm({ flow, tree, verb = "Run", first, act }: Options & { flow: str
       isFirst
     >
       {unsaved.length > 0 && (
-        <Failure color="yellow" error={`The unsaved changes to ${unsaved.join(", ")} are no part of this run.`} />
+        <Failure
+          color="yellow"
+          error={`A run takes files as they are saved. These have unsaved changes: ${unsaved.join(", ")}`}
+        />
       )}
       {parameters.length ? (
         <Text size="xs" c="dimmed">

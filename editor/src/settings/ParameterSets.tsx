@@ -1,4 +1,4 @@
-import { Text, TextInput } from "@mantine/core";
+import { Text } from "@mantine/core";
 import { useSuspenseQuery } from "@tanstack/react-query";
 import { useState } from "react";
 import { useMay } from "../access/rights";
@@ -11,6 +11,7 @@ import { plainShape } from "../forms/values";
 import { entries, get, inBrief, keys, type Mapping, type Value } from "../model/tree";
 import { confirm } from "../ui/dialogs";
 import { DialogForm } from "../ui/Form";
+import { NameInput } from "../ui/inputs";
 import { openModal } from "../ui/modals";
 import { type Item, Listing } from "./Listing";
 import { entryNameFault } from "./Services";
@@ -24,6 +25,7 @@ const NO_MARKS = {
   names_parts: false,
   names_gates: false,
   has_results: false,
+  takes_formulas: false,
 };
 const SETTING: SettingHelp = {
   ...NO_MARKS,
@@ -49,15 +51,7 @@ function ValuesForm({ initial, taken, onSave }: FormProps) {
   const save = () => onSave({ entries: entries(values) }, name).then(() => refresh("project"));
   return (
     <DialogForm verb="Save" act={save} isReady={!taken || (Boolean(name) && !fault)}>
-      {taken && (
-        <TextInput
-          label="Name"
-          data-autofocus
-          value={name}
-          error={fault}
-          onChange={(event) => setName(event.target.value.trim())}
-        />
-      )}
+      {taken && <NameInput value={name} error={fault} onChange={setName} />}
       <FormScope value={{ flow: "headrace.yaml", fields: [], findings: [], services: new Map() }}>
         <MappingInput label="Parameters" setting={SETTING} shape={SHAPE} value={values} onChange={setValues} />
       </FormScope>

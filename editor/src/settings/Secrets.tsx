@@ -1,10 +1,11 @@
-import { PasswordInput, TextInput } from "@mantine/core";
+import { PasswordInput } from "@mantine/core";
 import { useSuspenseQuery } from "@tanstack/react-query";
 import { useState } from "react";
 import { api } from "../api/client";
 import { refresh, secretsQuery } from "../api/queries";
 import { confirm } from "../ui/dialogs";
 import { DialogForm } from "../ui/Form";
+import { NameInput } from "../ui/inputs";
 import { openModal } from "../ui/modals";
 import { moment } from "../ui/wording";
 import { Listing } from "./Listing";
@@ -32,15 +33,7 @@ function SecretForm({ name: old, taken, onNamed }: Props) {
   };
   return (
     <DialogForm verb="Save" act={save} isReady={Boolean(name && (value || onNamed)) && !fault}>
-      {!old && (
-        <TextInput
-          label="Name"
-          data-autofocus
-          value={name}
-          error={fault}
-          onChange={(event) => setName(event.target.value.trim())}
-        />
-      )}
+      {!old && <NameInput value={name} error={fault} onChange={setName} />}
       <PasswordInput
         label="Value"
         description={`It is never shown again.${onNamed ? " Leave it empty if the server's environment has it." : ""}`}

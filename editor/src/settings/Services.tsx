@@ -1,4 +1,4 @@
-import { Button, Group, Select, Text, TextInput } from "@mantine/core";
+import { Button, Group, Select, Text } from "@mantine/core";
 import { useMutation } from "@tanstack/react-query";
 import { useState } from "react";
 import { api, body } from "../api/client";
@@ -11,6 +11,7 @@ import { entries, get, inBrief, keys, type Mapping, mapping, type Value } from "
 import { complain, confirm, tell } from "../ui/dialogs";
 import { Failure } from "../ui/Failure";
 import { DialogForm } from "../ui/Form";
+import { NameInput } from "../ui/inputs";
 import { openModal } from "../ui/modals";
 import { Prose } from "../ui/Prose";
 import { sentence } from "../ui/wording";
@@ -101,13 +102,7 @@ function ServiceForm({ name: old, services, asked, isEditable, onSave }: Props &
     <DialogForm verb="Save" act={() => onSave(name, value)} isReady={Boolean(name) && !fault} more={test}>
       {!old && (
         <Group grow align="start">
-          <TextInput
-            label="Name"
-            data-autofocus
-            value={name}
-            error={fault}
-            onChange={(event) => setName(event.target.value.trim())}
-          />
+          <NameInput value={name} error={fault} onChange={setName} />
           <Select
             label="Type"
             allowDeselect={false}

@@ -1,4 +1,4 @@
-import { Checkbox, PasswordInput, Select, TextInput } from "@mantine/core";
+import { Checkbox, PasswordInput, Select } from "@mantine/core";
 import { useSuspenseQuery } from "@tanstack/react-query";
 import { use, useState } from "react";
 import { Me, ROLES } from "../access/rights";
@@ -7,6 +7,7 @@ import { refresh } from "../api/queries";
 import type { User } from "../api/types";
 import { confirm, tell } from "../ui/dialogs";
 import { DialogForm } from "../ui/Form";
+import { NameInput } from "../ui/inputs";
 import { openModal } from "../ui/modals";
 import { Listing } from "./Listing";
 
@@ -35,15 +36,7 @@ function UserForm({ old }: { old?: User }) {
   };
   return (
     <DialogForm verb="Save" act={save} isReady={Boolean(old ?? (name && password))}>
-      {!old && (
-        <TextInput
-          label="Name"
-          data-autofocus
-          autoComplete="off"
-          value={name}
-          onChange={(event) => setUser({ ...user, name: event.target.value.trim() })}
-        />
-      )}
+      {!old && <NameInput value={name} onChange={(typed) => setUser({ ...user, name: typed })} />}
       {!old && (
         <PasswordInput
           label="Password"

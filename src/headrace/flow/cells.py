@@ -25,7 +25,11 @@ def column(cells: Sequence[Node | None], declared: pl.DataType | None = None) ->
     wanted = type(first) if declared is None else _SHAPES.get(kind(declared), Scalar)
     for cell in present:
         if cell is not None and not isinstance(cell, wanted):
-            what = f"a {type_name(declared)}" if declared is not None else f"like the {shape(first)} at {first.place}"
+            what = (
+                f"a {type_name(declared)}"
+                if declared is not None
+                else f"like what is at {first.place}, which is {shape(first)}"
+            )
             raise FlowError(Fault(f"{shape(cell)} is not {what}", cell.place))
     if wanted is Scalar:
         return _scalars([cell if isinstance(cell, Scalar) else None for cell in present], declared)

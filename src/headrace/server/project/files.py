@@ -4,7 +4,7 @@ import os
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager
-from hashlib import sha256
+from hashlib import file_digest, sha256
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +16,8 @@ from headrace.flow.fence import AUTHORS_FILE, CODE_NAME, FLOW_NAME, STRANGERS_FI
 from headrace.flow.project import project_folder
 from headrace.server.access.roles import Person
 from headrace.server.answers import DeniedError
+
+_VERSION_DIGITS = 32
 
 
 class Saved(NamedTuple):
@@ -83,7 +85,10 @@ class Files:
             raise HeadraceError(f"{shown(path)} is not UTF-8 text\n{hint}") from None
 
     def version(self, path: Path) -> str | None:
-        return _version(path.read_bytes()) if path.is_file() else None
+        if not path.is_file():
+            return None
+        with path.open("rb") as file:
+            return file_digest(file, sha256).hexdigest()[:_VERSION_DIGITS]
 
     def check_version(self, path: Path, version: str | None) -> None:
         if version != (found := self.version(path)):
@@ -127,4 +132,4 @@ class Files:
 
 
 def _version(content: bytes) -> str:
-    return sha256(content).hexdigest()[:32]
+    return sha256(content).hexdigest()[:_VERSION_DIGITS]

@@ -32,7 +32,8 @@ def export(rows: Path, wanted: Exported, scratch: Path) -> Path:
 
 def profile(rows: Path, title: str, passed: int, target: Path, scratch: Path) -> None:
     frame = sifted(rows, Sifting())
-    title += f": {frame.height:,} of its {passed:,} rows" * (frame.height < passed)
+    if frame.height < passed:
+        title = f"The {frame.height:,} rows that were kept of {passed:,} at {title}"
     _run(frame, {"type": "profile", "title": title, "report": "./profile.json"}, scratch)
     (scratch / "profile.json").replace(target)
 

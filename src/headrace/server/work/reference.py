@@ -58,6 +58,7 @@ class SettingHelp(BaseModel):
     names_parts: bool = Field(description="Whether it names flows, scripts or SQL.")
     names_gates: bool = Field(description="Whether its keys, or its items, are output gates.")
     has_results: bool = Field(description="Whether its formulas see the earlier ones as `results.`.")
+    takes_formulas: bool = Field(description="Whether `{formula: ...}` may stand for a value in it.")
 
 
 class ServiceHelp(BaseModel):
@@ -115,6 +116,7 @@ def _settings(model: type[Settings], base: type[Settings] = Settings) -> list[Se
             names_parts=Mark.PART in field.metadata,
             names_gates=Mark.GATES in field.metadata,
             has_results=about.type == "mapping of formula" and Mark.CONDITIONS not in field.metadata,
+            takes_formulas=model not in (Declaration, _FlowSettings) and about.name != "description",
         )
 
     return list(map(told, reference.settings_of(model, base)))

@@ -1,0 +1,76 @@
+import { hasQueues } from "../always-on/kept";
+import { Queues } from "../always-on/Queues";
+import type { Finding } from "../api/types";
+import { Preview } from "../forms/Preview";
+import { type Gate, gateName } from "../model/hops";
+import { History } from "../runs/History";
+import { KeptRows } from "../runs/KeptRows";
+import { Dock } from "../ui/Dock";
+import { Empty } from "../ui/Empty";
+import type { Surroundings } from "./menus";
+import { Problems } from "./Problems";
+
+/** The rows that have been asked for. */
+export interface Looked {
+  gate?: Gate;
+  queue?: string;
+}
+
+interface Props {
+  around: Surroundings;
+  shown: string;
+  onShow: (part: string | undefined) => void;
+  looked: Looked;
+  onLook: (looked: Looked) => void;
+  onFinding: (finding: Finding) => void;
+}
+
+/** What is below a flow that is being edited. */
+export function Panel({ around: { session, kept }, shown, onShow, looked, onLook, onFinding }: Props) {
+  const {
+    flow,
+    drawing,
+    may,
+    checked: { findings },
+  } = session;
+  const gate = looked.gate && drawing.gates.has(looked.gate.step) ? looked.gate : undefined;
+  const onGate = (other: Gate) => onLook({ gate: other });
+  const state = hasQueues(kept) ? kept : undefined;
+  const run = may.readData ? (state?.run ?? undefined) : undefined;
+  const preview = gate ? (
+    <Preview key={gate.step} session={session} gate={gate} onGate={onGate} />
+  ) : (
+    <Empty title="Click a hop" text="Its first rows are shown here. Nothing is written or sent for that." />
+  );
+  return (
+    <Dock
+      shown={shown}
+      onShow={onShow}
+      onClose={() => onShow(undefined)}
+      parts={[
+        may.edit && {
+          name: "Problems",
+          count: findings.length,
+          content: <Problems findings={findings} onOpen={onFinding} />,
+        },
+        may.edit && may.readData && { name: "Preview", content: preview },
+        state && {
+          name: "Queues",
+          content: (
+            <Queues
+              flow={flow}
+              queues={state.queues}
+              wanted={looked.queue}
+              onQueue={(queue) => onLook({ gate, queue })}
+            />
+          ),
+        },
+        run && {
+          name: "Passed rows",
+          content: <KeptRows run={run} gate={looked.gate && gateName(looked.gate)} onGate={onGate} />,
+        },
+        { name: "Runs", content: <History flow={flow} /> },
+      ]}
+    />
+  );
+}

@@ -19,7 +19,7 @@ test: $(VENV)/.dev $(PROVIDER)/node_modules $(BUNDLE)
 	npm test --silent --prefix editor
 	$(BIN)/pytest --numprocesses auto
 
-lint: $(VENV)/.dev editor/node_modules/.package-lock.json
+lint: $(VENV)/.dev editor/node_modules/.all
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -50,11 +50,13 @@ docs: $(VENV)/.run
 clean:
 	rm -rf $(VENV) dist editor/node_modules $(dir $(BUNDLE))
 
-$(BUNDLE): editor/node_modules/.package-lock.json editor/index.html editor/vite.config.ts $(shell find editor/src -type f ! -name '*.d.ts')
+$(BUNDLE): editor/node_modules/.all editor/index.html editor/vite.config.ts $(shell find editor/src -type f ! -name '*.d.ts')
 	npm run --silent --prefix editor build -- --logLevel error
 
-editor/node_modules/.package-lock.json: editor/package-lock.json | $(VENV)/.run
+# Installing Headrace leaves there only what builds the editor.
+editor/node_modules/.all: editor/package-lock.json | $(VENV)/.run
 	npm ci --silent --ignore-scripts --prefix editor
+	touch $@
 
 $(PROVIDER)/node_modules: $(PROVIDER)/package-lock.json
 	npm ci --silent --prefix $(PROVIDER)

@@ -25,7 +25,7 @@ def _build(source: Path) -> str | None:
     """Why it could not be built."""
     if (npm := shutil.which("npm")) is None:
         return "npm was not found when it was installed."
-    for words in (["ci", "--engine-strict", "--ignore-scripts", "--no-audit", "--no-fund"], ["run", "build"]):
+    for words in (["ci", "--omit=dev", "--ignore-scripts", "--no-audit", "--no-fund"], ["run", "build"]):
         done = subprocess.run([npm, *words], cwd=source, capture_output=True, text=True, check=False)
         if done.returncode:
             return f"`npm {words[0]}` failed when it was installed.\n{done.stderr[-2000:]}"

@@ -40,7 +40,7 @@ def test_what_a_role_may_not_do_is_not_offered(site, run, open_editor, user):
     expect(editor.page.get_by_role("main").get_by_role("tab")).to_have_text(
         ["Rows"] * (user == "dev") + ["Log", "YAML"]
     )
-    assert editor.button("Run again…").count() == (user != "viewer")
+    assert editor.button("New run…").count() == (user != "viewer")
     editor.go("settings/users")
     expect(editor.page.get_by_role("main").get_by_role("tab")).to_have_text(OF_DEVS if is_dev else OF_DEVS[:2])
     expect(editor.text("There are no services yet.")).to_be_visible()

@@ -49,7 +49,7 @@ function RunBar({ run, hasProfile }: { run: Report; hasProfile: boolean }) {
     onSuccess: () => refresh("run", run.run_id),
     onError: complain,
   });
-  const again = async () => {
+  const runAnew = async () => {
     const { tree } = await queries.fetchQuery(flowQuery(run.flow));
     askToRun(run.flow, isMapping(tree) ? tree : NO_FLOW);
   };
@@ -93,8 +93,8 @@ function RunBar({ run, hasProfile }: { run: Report; hasProfile: boolean }) {
         </Button>
       )}
       {may.operate && run.status !== "RUNNING" && exists && (
-        <Button variant="default" leftSection={<IconPlayerPlay size={15} />} onClick={() => attempt(again)}>
-          Run again…
+        <Button variant="default" leftSection={<IconPlayerPlay size={15} />} onClick={() => attempt(runAnew)}>
+          New run…
         </Button>
       )}
     </div>

@@ -84,6 +84,14 @@ def test_a_formula_is_computed_for_samples_row_by_row(site):
     assert results("in.m") == results("1", site.blind) == []
 
 
+def test_a_step_whose_settings_have_a_fault_is_still_told_the_fields_of_its_input(site):
+    steps = {"a": rows({"n": 1}), "b": rows({"m": "x"}), "c": step("calculate", fields={"new": None})}
+    asked = {"flow": "a.flow.json", "text": flow_text(steps, "a -> c", "b -> c")}
+    found = site.dev.post("drafts/complete", **asked, step="c", formula="in.", cursor=3)["suggestions"]
+    assert [(each["text"], each["detail"]) for each in found] == [("n", "long"), ("m", "string")]
+    assert [each["name"] for each in site.dev.post("drafts/check", **asked)["schemas"]["c.in"]] == ["n", "m"]
+
+
 def test_an_unsaved_subflow_is_by_whoever_asks(site):
     site.admin.save("inner.flow.json", {"out": step("dummy")})
     site.admin.save("outer.flow.json", {"part": step("subflow", flow="./inner.flow.json")})

@@ -1,6 +1,6 @@
 """Follows schemas through a flow as far as they are known, and checks each step against what reaches it."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from headrace.data.batch import unite_schemas
@@ -8,7 +8,7 @@ from headrace.data.error_rows import ERROR_FIELDS
 from headrace.data.errors import Fault, FlowError, quoted
 from headrace.data.types import Schema
 from headrace.flow.context import Context, Findings
-from headrace.flow.graph import Gate
+from headrace.flow.graph import Gate, Hop
 from headrace.flow.plan import PlannedStep
 from headrace.flow.settings import Formula
 from headrace.flow.step import Schemas, Source
@@ -28,8 +28,7 @@ class Binding:
         """Steps must come in the plan's order."""
         name, step = planned.name, planned.step
         context = replace(planned.context, findings=self.findings, may_peek=may_peek)
-        inputs = {gate: schema for gate in step.input_gates() if (schema := self._united(planned, gate)) is not None}
-        self.give(name, inputs)
+        inputs = self.reach(name, step.input_gates(), planned.hops_in)
         step.check(context)
         if len(inputs) < len(step.input_gates()) and (planned.hops_in or not isinstance(step, Source)):
             check_without_fields(planned.formulas, context, planned.spaces)
@@ -50,15 +49,20 @@ class Binding:
     def give(self, step: str, schemas: Schemas) -> None:
         self.schemas.update({Gate(step, gate): schema for gate, schema in schemas.items()})
 
-    def _united(self, planned: PlannedStep, gate: str) -> Schema | None:
-        hops = [hop for hop in planned.hops_in if hop.target.name == gate]
+    def reach(self, step: str, gates: Iterable[str], hops_in: Sequence[Hop]) -> Schemas:
+        """Finds the schemas of these input gates, as far as they are known."""
+        united = {gate: self._united([hop for hop in hops_in if hop.target.name == gate]) for gate in gates}
+        self.give(step, inputs := {gate: schema for gate, schema in united.items() if schema is not None})
+        return inputs
+
+    def _united(self, hops: Sequence[Hop]) -> Schema | None:
         if not hops or any(hop.source not in self.schemas for hop in hops):
             return None
         try:
             return unite_schemas([self.schemas[hop.source] for hop in hops])
         except ValueError as error:
             hint = "Cast or rename it on one of them."
-            self.findings.faults.append(Fault(str(error), hops[-1].place, hint, planned.name))
+            self.findings.faults.append(Fault(str(error), hops[-1].place, hint, hops[-1].target.step))
             return None
 
 

@@ -138,6 +138,10 @@ class _Planner:
             self._check_entrances(steps)
             findings.faults += (faults_always_on if is_always_on else faults_to_the_end)(steps)
         binding = self._bind(steps, {hop.source for hop in hops}, may_peek)
+        # A step whose settings cannot be read has no plan, but whoever mends them wants to know its input.
+        for name, into in feeders(active, hops).items():
+            if name not in steps:
+                binding.reach(name, dict.fromkeys(hop.target.name for hop in into), into)
         flow.schemas = {outline.labels.get(gate, gate): schema for gate, schema in binding.schemas.items()}
 
         findings.faults += [fault for parameters in outline.parameters for fault in parameters.faults]

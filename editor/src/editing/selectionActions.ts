@@ -11,7 +11,7 @@ import { cornerOfFragment, type Fragment, fragmentOf, pasted } from "../model/fr
 import { typeOf } from "../model/gates";
 import { hopName, mapHops } from "../model/hops";
 import { labelsOf, type Point, ROW, STEP_WIDTH, withoutLabels, withPlaces } from "../model/layout";
-import { baseName, folderOf, stemOf, within } from "../model/paths";
+import { endingOf, folderOf, within } from "../model/paths";
 import { remembers, stepNames, withoutSteps } from "../model/steps";
 import { get, unusedName } from "../model/tree";
 import { ask, tell } from "../ui/dialogs";
@@ -58,8 +58,8 @@ export function copied(): Fragment | undefined {
 export function paste(session: Session, fragment: Fragment | undefined, at: Point | undefined, fallback: Point): void {
   if (!fragment) return;
   const { flow, drawing, types } = session;
-  const spot = { ...(at ?? (fragment.flow === flow ? cornerOfFragment(fragment) : fallback)) };
   const corner = cornerOfFragment(fragment);
+  const spot = { ...(at ?? (fragment.flow === flow ? corner : fallback)) };
   const there = [...drawing.places.values(), ...drawing.labels.map((label) => label.at)];
   const covers = ({ at: own }: { at: Point }) =>
     there.some(
@@ -86,7 +86,7 @@ export function collapse(session: Session): void {
   if (door) throw new Error(`${door} is a gate of this flow, and must stay in it`);
   const others = stepNames(drawing.tree).filter((name) => !steps.includes(name));
   const forgetful = steps.find((name) => remembers(get(drawing.tree, "steps", name)));
-  const fileOf = (name: string) => name + baseName(flow).slice(stemOf(flow).length);
+  const fileOf = (name: string) => name + endingOf(flow);
   ask({
     title: `Collapse ${counted(steps.length, "step")} into a subflow`,
     label: "Name",

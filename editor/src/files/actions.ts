@@ -7,14 +7,14 @@ import type { Schemas } from "../api/types";
 import { createFlow, openDraft, save } from "../drafts/disk";
 import { discard, draftOf, settled, unsavedFlows } from "../drafts/store";
 import { vouching } from "../drafts/vouching";
-import { baseName, folderOf, stemOf, within } from "../model/paths";
+import { baseName, endingOf, FLOW_ENDING, folderOf, stemOf, within } from "../model/paths";
 import { closeTab, openTab } from "../shell/tabs";
 import { ask, confirm, tell } from "../ui/dialogs";
 import { chooseFile, download } from "../ui/files";
 import type { Action } from "../ui/menu";
 
 export function fileNamed(typed: string, ending = ".flow.yaml"): string {
-  return /\.flow\.(ya?ml|json)$/i.test(typed) ? typed : typed.replace(/(\.flow|\.ya?ml)$/i, "") + ending;
+  return FLOW_ENDING.test(typed) ? typed : typed.replace(/(\.flow|\.ya?ml)$/i, "") + ending;
 }
 
 export function newFlow(folder: string): void {
@@ -33,7 +33,7 @@ export function newFlow(folder: string): void {
 
 /** In the same folder, where its paths mean the same. */
 function copyFlow(flow: string): void {
-  const file = (typed: string) => within(folderOf(flow), fileNamed(typed, baseName(flow).slice(stemOf(flow).length)));
+  const file = (typed: string) => within(folderOf(flow), fileNamed(typed, endingOf(flow)));
   ask({
     title: `Copy ${baseName(flow)}`,
     label: "Name",

@@ -1,5 +1,7 @@
 /** A file is named from the project's folder, which is a run's working directory. In a flow, ./ is the flow's folder. */
 
+export const FLOW_ENDING = /\.flow\.(ya?ml|json)$/i;
+
 export function folderOf(file: string): string {
   return file.slice(0, Math.max(0, file.lastIndexOf("/")));
 }
@@ -14,7 +16,11 @@ export function within(folder: string, name: string): string {
 
 /** Without its folder and its ending. */
 export function stemOf(flow: string): string {
-  return baseName(flow).replace(/\.flow\.(ya?ml|json)$/i, "");
+  return baseName(flow).replace(FLOW_ENDING, "");
+}
+
+export function endingOf(flow: string): string {
+  return baseName(flow).slice(stemOf(flow).length);
 }
 
 export function isNear(path: string): boolean {

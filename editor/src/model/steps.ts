@@ -3,7 +3,7 @@
 import type { SettingHelp, StepHelp } from "../api/types";
 import { namedGates, typeOf } from "./gates";
 import { type Gate, isName, mapHops } from "./hops";
-import { fromProject } from "./paths";
+import { FLOW_ENDING, fromProject } from "./paths";
 import {
   entries,
   get,
@@ -73,7 +73,7 @@ export function flowsNamed(flow: string, step: Value, help: StepHelp | undefined
   const values = (help?.settings ?? [])
     .filter((each) => each.names_parts)
     .flatMap((each) => items(get(step, each.name)));
-  const paths = values.map(textOf).filter((path) => /\.flow\.(ya?ml|json)$/i.test(path) && !path.includes("$("));
+  const paths = values.map(textOf).filter((path) => FLOW_ENDING.test(path) && !path.includes("$("));
   return paths.map((path) => fromProject(flow, path));
 }
 

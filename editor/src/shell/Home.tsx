@@ -4,6 +4,7 @@ import { useQuery } from "@tanstack/react-query";
 import { useMay } from "../access/rights";
 import { flowsQuery } from "../api/queries";
 import { newFlow, uploadFlow } from "../files/actions";
+import { FLOW_ENDING } from "../model/paths";
 import { Status } from "../runs/Status";
 import { attempt } from "../ui/dialogs";
 import { Empty, Loading } from "../ui/Empty";
@@ -59,7 +60,7 @@ export function Home() {
               <Table.Tr key={each.flow}>
                 <Table.Td>
                   <Anchor href={linkTo("flow", each.flow)} size="xs" fw={600}>
-                    {each.flow.replace(/\.flow\.\w+$/, "")}
+                    {each.flow.replace(FLOW_ENDING, "")}
                   </Anchor>
                 </Table.Td>
                 <Table.Td>

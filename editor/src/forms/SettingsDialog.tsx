@@ -1,5 +1,5 @@
 import { Button, Group, Modal, Text } from "@mantine/core";
-import { type ReactNode, useEffect, useRef } from "react";
+import { type ReactNode, useCallback, useEffect } from "react";
 import { useModals } from "../ui/modals";
 import { Split } from "../ui/Split";
 import { labelOf } from "../ui/wording";
@@ -17,23 +17,37 @@ interface Props {
   children: ReactNode;
 }
 
+/** The dialog focuses its form, and the form fills, in any order. So it is done after each, until the user acts. */
+function focusSetting(form: HTMLElement, setting: string): () => void {
+  const row = `.setting[aria-label="${CSS.escape(labelOf(setting.split(/[.[]/)[0] ?? ""))}"]`;
+  const focus = () => form.querySelector<HTMLElement>(`${row} :is(input, textarea, .cm-content, button)`)?.focus();
+  const observer = new MutationObserver(focus);
+  const over = new AbortController();
+  const stop = () => {
+    observer.disconnect();
+    over.abort();
+  };
+  observer.observe(form, { childList: true, subtree: true });
+  form.addEventListener("focus", focus, { signal: over.signal });
+  for (const act of ["pointerdown", "keydown", "beforeinput"]) {
+    document.addEventListener(act, stop, { capture: true, signal: over.signal });
+  }
+  return stop;
+}
+
 /** Changes count as they are made, so closing it in any way but Cancel loses nothing. */
 export function SettingsDialog({ title, about, setting, preview, onClose, onCancel, children }: Props) {
   const isCovered = useModals().open.length > 0;
-  const form = useRef<HTMLDivElement>(null);
   useEffect(() => {
     const opener = document.activeElement;
-    const timer = setTimeout(() => {
-      const row =
-        setting &&
-        form.current?.querySelector(`.setting[aria-label="${CSS.escape(labelOf(setting.split(/[.[]/)[0] ?? ""))}"]`);
-      if (row) row.querySelector<HTMLElement>("input, textarea, .cm-content, button")?.focus();
-    }, 50);
     return () => {
-      clearTimeout(timer);
       if (opener instanceof HTMLElement) opener.focus({ preventScroll: true });
     };
-  }, [setting]);
+  }, []);
+  const leadFocus = useCallback(
+    (form: HTMLDivElement) => (setting ? focusSetting(form, setting) : undefined),
+    [setting],
+  );
   return (
     <Modal.Root
       opened
@@ -68,7 +82,7 @@ export function SettingsDialog({ title, about, setting, preview, onClose, onCanc
         <Modal.Body p={0} className="fill">
           <Split label="The height of the preview" isVertical size={36} aside={preview}>
             <div
-              ref={form}
+              ref={leadFocus}
               className="scrolls"
               style={{ height: "100%", padding: "16px 20px", outline: "none" }}
               tabIndex={-1}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from headrace.data.secrets import Secrets
 from headrace.flow.call import Assignment
 from headrace.flow.context import Level
+from headrace.flow.placement import Placement
 from headrace.store.history import Lineage
 
 
@@ -16,6 +17,7 @@ class Ambient:
     parameter_sets: Sequence[str] = ()
     secrets: Secrets = field(default_factory=Secrets)
     lineage: Lineage | None = None
+    placement: Placement | None = None
     log_level: Level = "info"
     capture: int | None = 1000
 

@@ -24,6 +24,7 @@ from headrace.flow.context import Level
 from headrace.flow.documents import FORMAT_VERSION, read_text
 from headrace.flow.nesting import Exit
 from headrace.flow.nodes import Scalar
+from headrace.flow.placement import placement_of
 from headrace.flow.project import Project
 from headrace.runners.local.runner import RunOptions
 from headrace.spill.pile import joined
@@ -158,17 +159,20 @@ class Flow:
         capture: int | None = _USUAL_CAPTURE,
         log_level: Level | None = None,
         log: Callable[[str], object] | None = None,
+        cluster: str | None = None,
+        node: str | None = None,
         check: bool = True,
     ) -> Run:
         """Raises FlowError if it cannot start, and, with `check`, RunFailedError if it does not finish.
 
         `inputs` has rows for `input` steps, or for any `STEP[.GATE]`, whose step then does not run. `outputs` names
         gates to take all the rows of, beside the `output` steps. `overrides` are by `STEP.SETTING`. `timeout` is in
-        seconds. `log` takes the log's text in place of standard error.
+        seconds. `log` takes the log's text in place of standard error. `cluster` and `node` are as the options.
         """
         capture = ambient.capture if capture == _USUAL_CAPTURE else capture
         options = _options(capture, timeout, log_level or ambient.log_level, log or sys.stderr.write)
         options.lineage = ambient.lineage
+        options.placement = placement_of(cluster, node, "") or ambient.placement
         launch = self._launch(parameters, inputs, parameter_sets, overrides, engine)
         launch.prepare()
         [plan], asked = launch.plans, _listed(outputs)

@@ -12,10 +12,11 @@ import typer
 
 from headrace.cli import calls
 from headrace.cli.output import EXIT_FAILED, EXIT_STATUSES, AsJson, complain, print_json, print_utf8
-from headrace.cli.process import stop_on_signals, tune_for_batches
+from headrace.cli.process import stop_on_signals
 from headrace.cli.profile_terms import in_own_terms
 from headrace.cli.progress import Console
 from headrace.data.errors import Fault, FlowError, Place, RunError, shown
+from headrace.runners.tuning import tune_for_batches
 
 if TYPE_CHECKING:
     from headrace.api.flow import Flow

@@ -11,10 +11,11 @@ import typer
 
 from headrace.cli import calls
 from headrace.cli.output import EXIT_STATUSES, AsJson, complain, print_json
-from headrace.cli.process import stop_on_signals, tune_for_batches
+from headrace.cli.process import stop_on_signals
 from headrace.cli.summary import print_summary
 from headrace.data import units
 from headrace.data.errors import Fault, FlowError, Place, quoted
+from headrace.runners.tuning import tune_for_batches
 
 if TYPE_CHECKING:
     from headrace.flow.project import Project
@@ -33,6 +34,13 @@ def run(
     workdir: calls.Workdir = None,
     timeout: Annotated[str | None, typer.Option(metavar="DURATION", help="Stop a run after, say, 30s or 2h.")] = None,
     capture: Annotated[str, typer.Option(metavar="N|all", help="How many rows to keep at each gate.")] = "1000",
+    cluster: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS", help="Run on Dask: local:N, tcp:// or tls://HOST:PORT, or gateway+https://HOST."
+        ),
+    ] = None,
+    node: Annotated[str | None, typer.Option(metavar="NAME", help="Use only this worker of the cluster.")] = None,
     log_level: calls.LogLevel = "info",
     python_path: Annotated[list[Path] | None, typer.Option(metavar="DIR", help="A folder to import from.")] = None,
     class_name: Annotated[
@@ -52,6 +60,7 @@ def run(
     """Run each flow or script in turn, and stop at the first that fails."""
     tune_for_batches()
     from headrace.cli.turns import Turns
+    from headrace.flow.placement import placement_of
     from headrace.jobs.link import refusal_recorded, take_record
     from headrace.runners.local.runner import RunOptions
 
@@ -59,7 +68,7 @@ def run(
     folders, paths = [folder.absolute() for folder in include or ()], [path.absolute() for path in paths or ()]
     sys.path[:0] = [str(folder.absolute()) for folder in python_path or ()]
     with refusal_recorded(record, secrets):
-        options = RunOptions(_capture(capture), _timeout(timeout), log_level)
+        options = RunOptions(_capture(capture), _timeout(timeout), log_level, placement=placement_of(cluster, node))
         call = calls.make_call(parameters, parameter_sets, settings, overrides, engine)._replace(secrets=secrets)
         calls.change_folder(workdir)
         turns = Turns([*paths, *filter(None, [class_name])], call, options, record)

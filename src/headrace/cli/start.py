@@ -10,8 +10,9 @@ import typer
 
 from headrace.cli import calls
 from headrace.cli.output import EXIT_STATUSES, AsJson, complain, print_json
-from headrace.cli.process import stop_on_signals, tune_for_batches
+from headrace.cli.process import stop_on_signals
 from headrace.cli.summary import print_summary
+from headrace.runners.tuning import tune_for_batches
 
 
 def start(

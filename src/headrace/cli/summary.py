@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, TextIO
 import typer
 
 from headrace.cli.output import print_table
+from headrace.data.errors import counted
 
 if TYPE_CHECKING:
     from headrace.store.history import Summary
@@ -23,6 +24,7 @@ def print_summary(run: "Summary", file: TextIO) -> None:
     """The outcome, and the rows at each gate but the `error` gates that none left by."""
     status = typer.style(run.status, fg=_COLOURS.get(run.status, "red"), bold=True)
     took = f" in {duration(run)}" if run.end_time else ""
+    took += f" on {counted(run.workers, 'worker')}" if run.workers else ""
     typer.echo(f"Run {run.run_id} of {run.flow}: {status}{took}\n", file=file)
     gates = [(gate, f"{count:,}") for gate, count in run.gates.items() if count or not gate.endswith(".error")]
     if gates:

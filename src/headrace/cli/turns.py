@@ -53,6 +53,7 @@ class Turns:
             raise FlowError(Fault("a script has no steps to set", Place("--set"), "Give it a value with -p or --var."))
         ambient.engine, ambient.parameter_sets = self._call.engine, self._call.parameter_sets
         ambient.log_level, ambient.capture = self._options.log_level, self._options.capture
+        ambient.placement = self._options.placement
         self._scripts = ScriptOptions(
             charset, include, assignments("--var", variables), macros, strict, Secrets(self._call.secrets)
         )

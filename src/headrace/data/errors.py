@@ -2,10 +2,14 @@
 
 import json
 from collections.abc import Iterable
+from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
 
 _MOST_LISTED = 12
+
+lent_folder: ContextVar[Path | None] = ContextVar("lent_folder", default=None)
+"""A worker serves many runs at once, so it cannot change into the folder of any."""
 
 
 class Place(NamedTuple):
@@ -56,6 +60,10 @@ class RunError(HeadraceError):
     """A fault in data, a file or a service."""
 
 
+class StepError(RunError):
+    """A failure that says already where it happened."""
+
+
 class PassingError(RunError):
     """No fault of any row, and one that may go away: a server is down, or a disk is full."""
 
@@ -98,10 +106,15 @@ def suggest(name: str, choices: Iterable[str]) -> str | None:
     return f"Choose from: {', '.join(names[:_MOST_LISTED])}{more}."
 
 
+def here() -> Path:
+    """The run's working directory."""
+    return lent_folder.get() or Path.cwd()
+
+
 def shown(path: Path) -> str:
     """A path as short as it can be said from the working directory."""
-    here = Path.cwd()
-    return str(path.relative_to(here) if path.is_relative_to(here) else path)
+    folder = here()
+    return str(path.relative_to(folder) if path.is_relative_to(folder) else path)
 
 
 def reason(error: OSError) -> str:

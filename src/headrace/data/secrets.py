@@ -29,8 +29,12 @@ class Secrets:
         self.values: list[str] = []
         self._spellings: list[str] = []
         self._tokens: list[str] = []
+        self.add_all(values)
+
+    def add_all(self, values: Iterable[str]) -> None:
         for value in values:
-            self.add(value)
+            if value not in self.values:
+                self.add(value)
 
     def add(self, value: str) -> None:
         with _ADDING:

@@ -11,6 +11,7 @@ import polars as pl
 from headrace.data.batch import Batch
 from headrace.data.error_rows import error_rows
 from headrace.data.errors import Fault, FlowError, Place, quoted, suggest
+from headrace.data.text import escape_controls
 from headrace.flow.engine import Engine
 from headrace.flow.jobs import Jobs
 from headrace.flow.reader import Key, key_name, place_of
@@ -39,6 +40,10 @@ class Log:
 
     def write(self, level: Level, step: str | None, lines: pl.Series) -> None:
         """Logs each line as it is: control characters must have been escaped."""
+
+    def say(self, level: Level, message: str) -> None:
+        """A message of the runner's own."""
+        self.write(level, None, pl.Series([escape_controls(message)]))
 
 
 class Memory:

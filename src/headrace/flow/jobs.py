@@ -70,6 +70,8 @@ class Order(NamedTuple):
     workdir: Path | None = None
     install: Path | None = None
     python_args: Sequence[str] = ()
+    cluster: str | None = None
+    node: str | None = None
     timeout: float | None = None
     is_daemon: bool = False
     group: str | None = None

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import polars as pl
 from pydantic import Field, field_validator
 
-from headrace.data.errors import Fault, FlowError, Place, nearest, quoted, shown
+from headrace.data.errors import Fault, FlowError, Place, here, nearest, quoted, shown
 from headrace.data.frames import repeated
 from headrace.data.secrets import MASK, Secrets
 from headrace.data.text import texts
@@ -56,7 +56,7 @@ class _Resolved(NamedTuple):
 def folder_of(path: str, place: Place | None) -> Path:
     """`./` and `../` are relative to the file that they are written in, and anything else to the working directory."""
     is_near = re.match(r"\.\.?(?:[/\\]|$)", path)
-    return place.folder if is_near and place and place.folder else Path.cwd()
+    return place.folder if is_near and place and place.folder else here()
 
 
 def resolve_path(text: str, node: Node) -> Path:

@@ -10,6 +10,7 @@ import polars as pl
 
 from headrace.data.batch import Batch, unite
 from headrace.data.error_rows import error_rows
+from headrace.data.errors import here
 from headrace.data.flat import counting
 from headrace.data.frames import repeated
 from headrace.data.text import json_texts
@@ -17,7 +18,7 @@ from headrace.data.types import LONG, NIL, STRING, type_name
 from headrace.flow import fence
 from headrace.flow.context import Context
 from headrace.flow.parameters import folder_of
-from headrace.flow.settings import Formula
+from headrace.flow.settings import STANDARD_STREAM, Formula
 from headrace.formula.syntax import FormulaError
 
 _WAY_UP = re.compile(r"(?:^|[/\\])\.\.(?:[/\\]|\Z)")
@@ -28,9 +29,15 @@ def is_pattern(path: Path) -> bool:
     return bool(re.search(r"[*?]", str(path))) and not os.path.lexists(path)
 
 
+def is_stream(path: Path) -> bool:
+    """A pipe or a device, and no file."""
+    is_standard = path == STANDARD_STREAM or str(path).startswith(("/dev/std", "/dev/fd/"))
+    return is_standard or (os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path))  # noqa: PTH110, PTH112, PTH113 - Path's can raise
+
+
 def matches(pattern: Path) -> list[Path]:
     """The files, in name order. Hidden ones are left out, and so are the locks that Office keeps beside open files."""
-    paths = {path for path in _expanded(pattern.parts, Path.cwd()) if not os.path.isdir(path)}  # noqa: PTH112 - Path.is_dir can raise
+    paths = {path for path in _expanded(pattern.parts, here()) if not os.path.isdir(path)}  # noqa: PTH112 - Path.is_dir can raise
     return sorted(path for path in fence.within(paths) if not path.name.startswith("~$"))
 
 

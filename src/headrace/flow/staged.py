@@ -16,6 +16,9 @@ class StagedFile(Protocol):
 
     def write(self, data: bytes) -> None: ...
 
+    def leave_gap(self, size: int) -> tuple[Path, int]:
+        """For bytes that another process will write: where, and at what offset."""
+
     def finish(self) -> None:
         """Closes it now, and not when the phase ends."""
 

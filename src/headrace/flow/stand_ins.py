@@ -11,7 +11,7 @@ from headrace.data.types import Schema
 from headrace.flow.context import Context
 from headrace.flow.nesting import Entrance, with_declared
 from headrace.flow.slices import Slices
-from headrace.flow.step import BatchStep, CallingStep, Outputs, Schemas, Source, Step
+from headrace.flow.step import BatchStep, CallingStep, Outputs, Schemas, Site, Source, Step
 
 
 class Given(Source):
@@ -24,6 +24,9 @@ class Given(Source):
 
     def output_gates(self) -> tuple[str, ...]:
         return self.gates
+
+    def site(self) -> Site:
+        return Site.CLIENT
 
     def open(self, context: Context) -> Slices:
         known = self._declared(context)

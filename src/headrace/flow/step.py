@@ -5,7 +5,7 @@ Whatever lasts from batch to batch (a cursor, state, a transaction) is held by t
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Generic, TypeVar
@@ -16,6 +16,7 @@ from pydantic import Field, PrivateAttr
 from headrace.data.batch import Batch, Origin
 from headrace.data.types import Schema
 from headrace.flow.context import Context
+from headrace.flow.crew import Crew, Stock, UnspreadableError
 from headrace.flow.pacing import QueueLimits, Schedule, apart
 from headrace.flow.service import Service
 from headrace.flow.settings import MaxErrors, Settings
@@ -26,6 +27,8 @@ Outputs = Mapping[str, Batch]
 """A batch for each output gate. Empty ones travel too, so that a file with no rows gets its header."""
 Schemas = Mapping[str, Schema]
 """A schema for each gate. A gate that is missing has one that is not known until rows arrive."""
+Later = Callable[[], Outputs]
+"""Gives a batch's outputs, on a worker."""
 State = dict[str, Any]
 """What an ordered step remembers: frames, and values that can be pickled."""
 
@@ -45,6 +48,19 @@ class Grain(Enum):
     PARCELS = auto()
     """Whole ones, whose fields and `likeness` are the same. It keeps marks as for ROWS."""
     PARCEL = auto()
+
+
+class Site(Enum):
+    """Where a step works, on a cluster."""
+
+    ANY = auto()
+    ONE_WORKER = auto()
+    CLIENT = auto()
+    """It needs what only the process that started the run has."""
+
+
+class WrongGuessError(Exception):
+    """Only `settle` can tell the cursor that a split leaves."""
 
 
 class Step(Settings):
@@ -131,6 +147,13 @@ class Step(Settings):
         """Why it cannot be in such a flow with those steps. A second line is a hint."""
         return None
 
+    def site(self) -> Site:
+        return Site.ONE_WORKER
+
+    def may_repeat(self) -> bool:
+        """Whether it can begin again unnoticed, in a phase that has not been published."""
+        return not (self.acts or any(isinstance(value, Service) for _, value in self))
+
     def grain(self) -> Grain:
         return Grain.PARCEL
 
@@ -210,7 +233,22 @@ class Reading(ABC, Generic[Split, Piece, Cursor]):
         """Runs in order, with the cursor that the split before left: the place for what depends on all before it."""
 
     def finish(self, context: Context) -> None:
-        """Called once all its rows have gone on, and not if it was stopped early."""
+        """Called once all its rows have gone on, and not if it was stopped early or its site is ANY."""
+
+    def far_splits(self) -> Sequence[Split]:
+        """If its site is ANY: the splits, of which none holds rows."""
+        return list(self.splits())
+
+    def onward(self, split: Split, piece: Piece) -> Callable[[Cursor | None], Cursor]:
+        """A small function from the cursor before to the one after, so that splits can be settled side by side.
+
+        That may raise WrongGuessError.
+        """
+        return unknown_cursor
+
+
+def unknown_cursor(cursor: object) -> Any:
+    raise WrongGuessError
 
 
 class IndependentReading(Reading[Split, Outputs, None]):
@@ -218,6 +256,9 @@ class IndependentReading(Reading[Split, Outputs, None]):
 
     def settle(self, split: Split, piece: Outputs, cursor: None, context: Context) -> tuple[Outputs, None]:
         return piece, None
+
+    def onward(self, split: Split, piece: Outputs) -> Callable[[None], None]:
+        return lambda cursor: None
 
 
 class Source(Step):
@@ -261,6 +302,9 @@ class BatchStep(Step):
     @abstractmethod
     def process(self, batch: Batch, context: Context) -> Outputs: ...
 
+    def site(self) -> Site:
+        return Site.ANY
+
     def grain(self) -> Grain:
         return Grain.ROWS
 
@@ -300,10 +344,6 @@ class WholeInputStep(Step):
         """In a flow that keeps running: how long it waits for more of a parcel, before it takes what has come."""
         return None
 
-    def partition_keys(self, gate: str) -> tuple[str, ...]:
-        """Rows that differ in these fields may be merged apart from each other. With none, all must meet."""
-        return ()
-
     def reduce(self, gate: str, batch: Batch, context: Context) -> Mapping[str, Batch]:
         """A batch's partial results, by any names, made side by side with those of other batches."""
         return {gate: batch}
@@ -311,6 +351,10 @@ class WholeInputStep(Step):
     @abstractmethod
     def merge(self, partials: Mapping[str, Held], context: Context) -> Iterator[Outputs]:
         """The result, from the partial results of each name, in order. A name that none had is there, and empty."""
+
+    def spread(self, partials: Mapping[str, Stock], crew: Crew, context: Context) -> Sequence[Later]:
+        """If its site is ANY: what `merge` gives, in the same order. Raises UnspreadableError to have that called."""
+        raise UnspreadableError("it has no way to share its work")
 
 
 class PartlyFedStep(WholeInputStep):
@@ -374,6 +418,10 @@ class Transaction(ABC, Generic[Encoded]):
     def stage(self, batch: Batch, encoded: Encoded) -> Outputs:
         """Puts a batch aside, in order. Gives the rows that it took at `out`, and any that it refused at `error`."""
 
+    def leave_gap(self, empty: Batch, size: int) -> tuple[Path, int]:
+        """If its sink's site is ANY, in place of `stage`: the file and the offset that a part is to be written at."""
+        raise NotImplementedError
+
     def stage_nothing(self) -> None:
         """Called if not even an empty batch came, and no source failed: there were no records, and so no fields."""
 
@@ -395,6 +443,10 @@ class Sink(Step, Generic[Encoded]):
     @abstractmethod
     def encode(self, batch: Batch, context: Context) -> Encoded:
         """The costly part, which runs side by side."""
+
+    def part(self, batch: Batch, context: Context) -> tuple[Outputs, Sequence[bytes]]:
+        """If its site is ANY, in place of `encode`: what `stage` would give, and what it would write."""
+        raise NotImplementedError
 
     @abstractmethod
     def begin(self, files: Files, context: Context) -> Transaction[Encoded]:

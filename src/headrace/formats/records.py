@@ -114,11 +114,15 @@ class RecordTable(Table):
     def settle(
         self, split: Any, piece: tuple[Part, int, int, bool], cursor: tuple[int, int] | None
     ) -> tuple[Part, tuple[int, int]]:
-        part, line_count, blank_count, is_last = piece
-        line, blanks = cursor or (self.records.first_line, 0)
-        if is_last and blanks + blank_count:
-            part = part._replace(notes=(f"skipped {counted(blanks + blank_count, 'blank line')}",))
-        return part.after(line), (line + line_count, blanks + blank_count)
+        part, *_, is_last = piece
+        line, after = cursor[0] if cursor else self.records.first_line, self.onward(piece)(cursor)
+        if is_last and after[1]:
+            part = part._replace(notes=(f"skipped {counted(after[1], 'blank line')}",))
+        return part.after(line), after
+
+    def onward(self, piece: tuple[Part, int, int, bool]) -> Callable[[tuple[int, int] | None], tuple[int, int]]:
+        first, (_, line_count, blank_count, _) = (self.records.first_line, 0), piece
+        return lambda cursor: ((cursor or first)[0] + line_count, (cursor or first)[1] + blank_count)
 
 
 def learned(records: Records, new_decoder: Callable[[], Decoder], from_all: bool, found: Found) -> RecordTable:

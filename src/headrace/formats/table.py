@@ -97,6 +97,12 @@ class Table(ABC):
     def settle(self, split: Any, piece: Any, cursor: Any) -> tuple[Part, Any]:
         return piece, None
 
+    def far_splits(self, engine: Engine) -> Iterable[Any]:
+        return self.splits(engine)
+
+    def onward(self, piece: Any) -> Callable[[Any], Any]:
+        return lambda cursor: None
+
     def with_text(self, names: Collection[str]) -> "Table":
         """One that gives these fields as they were written, if the format is text."""
         return self

@@ -82,6 +82,10 @@ class Writer(Settings):
     def can_append(self, name: str) -> bool:
         return False
 
+    def is_sum_of_parts(self, name: str, existing: Document | None) -> bool:
+        """Whether all that follows the header is what `encoded` gives, as a list of bytes."""
+        return False
+
     def encoded(self, frame: pl.DataFrame) -> Any:
         """The costly part, which runs side by side."""
 

@@ -7,17 +7,18 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
 
-from headrace.data.errors import RunError, reason, shown
+from headrace.data.errors import RunError, here, reason, shown
 from headrace.data.secrets import Secrets
 from headrace.flow import fence
 from headrace.flow.call import Call
 from headrace.flow.jobs import BAD_SETTING, FAILED, Command, JobError, Ledger, Order, Outcome, SettingError
 from headrace.flow.nodes import Node, Scalar, sole_entry
+from headrace.flow.placement import PARENT, WayIn
 from headrace.flow.project import Project, project_folder
 from headrace.jobs.commands import Program
 from headrace.jobs.installs import python_of
@@ -42,7 +43,9 @@ class Launcher:
         secrets: Secrets,
         is_debug: bool,
         ledger: Ledger | None = None,
+        cluster: Callable[[], WayIn] | None = None,
     ) -> None:
+        self._cluster = cluster
         self._state = state
         self._run_id = run_id
         self._project = project
@@ -67,7 +70,8 @@ class Launcher:
             self._pythons[order.install] = python_of(order.install or Path())
         if any(map(self._secrets.are_in, order.python_args)):
             raise SettingError("a secret there could be seen in the list of processes", "python_args")
-        words = Words(self._secrets)
+        words, way_in = Words(self._secrets), self._way_in(order)
+        order = order._replace(cluster=way_in and way_in.address)
         command = [str(self._pythons[order.install]), "-P", *order.python_args, *self._arguments(order, words)]
         name = self._secrets.mask(order.class_name or ", ".join(map(self._home().name_of, order.paths)))
         line = f"cd {shlex.quote(str(workdir))} && {shlex.join(command)}"
@@ -82,6 +86,7 @@ class Launcher:
                 self._ledger.note_job(order.key, run.run_id)
             self._jobs = {run_id: each for run_id, each in self._jobs.items() if not each.has_ended()}
             environment = child_environment(Lineage(self._state, run.run_id), self._secrets.values) | words.environment
+            environment |= way_in.environment if way_in else {}
             environment |= fence.steered() if order.is_steered else {}
             try:
                 self._jobs[run.run_id] = Watched(
@@ -98,6 +103,18 @@ class Launcher:
                 history.end(run, Status.ERROR, f"it could not be started: {why}", type(error).__name__)
         return run.run_id, line
 
+    def _way_in(self, order: Order) -> WayIn | None:
+        if order.cluster not in (None, PARENT):
+            return WayIn(order.cluster or "")
+        if order.cluster is None and order.node is None:
+            return None
+        if self._cluster is None:
+            raise SettingError("this run is on no cluster, so `cluster` must give an address", "cluster")
+        way_in = self._cluster()
+        if order.is_daemon and way_in.is_lent:
+            raise SettingError("this run's cluster ends with it, so a daemon needs another", "cluster")
+        return way_in
+
     def _home(self) -> Project:
         """The one whose history this is."""
         return self._project._replace(folder=Path(own.project)) if (own := fence.current()) else self._project
@@ -112,7 +129,7 @@ class Launcher:
         return None if outcome is None or outcome.status == Status.ABORTED else run_id
 
     def execute(self, command: Command) -> Program:
-        _checked_folder(command.workdir)
+        command = command._replace(workdir=_checked_folder(command.workdir))
         with self._starting():
             try:
                 program = Program(command, RunFolder(self._state, self._run_id).scratch)
@@ -179,6 +196,8 @@ class Launcher:
         yield from ("-m", "headrace", "run", *map(str, order.paths), *order.words)
         yield from ("--class", order.class_name) if order.class_name else ()
         yield from ("--timeout", f"{order.timeout:f}".rstrip("0").rstrip(".") + "s") if order.timeout else ()
+        yield from [f"--cluster={order.cluster}"] if order.cluster else ()
+        yield from [f"--node={order.node}"] if order.node else ()
         yield from ("--log-level", "debug") if self._is_debug else ()
         values = dict(order.values)
         # As in a subflow, the project's parameters have the values that this run was called with.
@@ -213,7 +232,7 @@ class Launcher:
 def _checked_folder(workdir: Path | None) -> Path:
     if workdir is not None and not os.path.isdir(workdir):  # noqa: PTH112 - Path.is_dir can raise
         raise SettingError(f"there is no folder {shown(workdir)}", "workdir")
-    return workdir or Path.cwd()
+    return workdir or here()
 
 
 def _digest(group: str) -> str:

@@ -1,27 +1,17 @@
 """Rows as a profile."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
-
-import polars as pl
 
 from headrace.data.errors import counted
 from headrace.data.types import type_name
-from headrace.profiler.alerts import NEARLY_ALL, Finding, could_be_key, findings
-from headrace.profiler.counts import Some, counts_of, merged, plain
-from headrace.profiler.document import VERSION, Alert, Example, Figures, Plain, Profile
-from headrace.profiler.metrics import METRICS, family_of, metrics_for, of_no_values
-from headrace.profiler.numbers import number_figures
+from headrace.profiler.alerts import NEARLY_ALL, could_be_key
+from headrace.profiler.document import VERSION, Alert, Example, Profile
+from headrace.profiler.fields import Measured
+from headrace.profiler.metrics import metrics_for
 from headrace.profiler.records import Records
 from headrace.profiler.rejects import Rejects
-from headrace.profiler.text import text_figures
-from headrace.profiler.times import time_figures
 from headrace.profiler.wording import percent, short_place
-from headrace.reshape.keys import comparable
-from headrace.spill.pile import Pile
-
-_OF_EVERY_FAMILY = {"alerts", "alert_count", "blank_count"}
 
 
 class Wanted(NamedTuple):
@@ -33,51 +23,12 @@ class Wanted(NamedTuple):
     title: str | None = None
 
 
-@dataclass
-class _Field:
-    name: str
-    dtype: pl.DataType
-    metrics: list[str]
-    counts: Pile
-    count: int = 0
-    first: Plain = None
-    figures: Figures = field(default_factory=dict)
-    findings: list[Finding] = field(default_factory=list)
-
-    def see(self, values: pl.Series) -> None:
-        if count := values.count():
-            values = comparable(values)
-            self.first = self.first if self.count else plain(values.drop_nulls().head(1))[0]
-            self.count += count
-            self.counts.add(counts_of(values))
-
-    def measure(self, rows: int, top: int) -> None:
-        kind, counts = type_name(self.dtype), merged(self.counts)
-        figures = {name: of_no_values(name) for name in metrics_for(kind)}
-        figures |= {"type": kind, "count": self.count, "null_count": rows - self.count, "first": self.first}
-        odd: dict[str, Some] = {}
-        if self.count:
-            figures |= _frequencies(counts, top, odd)
-        if self.count and any(name in _OF_EVERY_FAMILY or "any" not in METRICS[name].families for name in self.metrics):
-            figures |= _of_family(counts, self.dtype, top, odd)
-        counts.clear()
-        found = list(findings(self.name, figures, odd)) if {"alerts", "alert_count"} & {*self.metrics} else []
-        self.figures = figures | {"alert_count": len(found)}
-        self.findings = found if "alerts" in self.metrics else []
-
-
 def profile_of(records: Records, rejects: Rejects, wanted: Wanted) -> Profile:
-    found = {
-        name: _Field(name, dtype := records.schema[name], metrics_for(type_name(dtype), metrics), Pile(records.room))
+    fields = [
+        Measured(name, dtype := records.schema[name], metrics_for(type_name(dtype), metrics))
         for name, metrics in wanted.fields.items()
-    }
-    for lot in records.lots():
-        for name, each in found.items():
-            each.see(lot.fields[name])
-        del lot
-    for each in found.values():
-        records.room.check()
-        each.measure(records.count, wanted.top)
+    ]
+    found = {each.name: each for each in records.measured(fields, wanted.top)}
     profile = Profile(
         version=VERSION,
         title=wanted.title or _title(records.sources),
@@ -105,33 +56,6 @@ def _title(sources: Sequence[str]) -> str:
     return first + f" and {counted(len(others), 'other')}" * bool(others)
 
 
-def _frequencies(counts: Pile, top: int, odd: dict[str, Some]) -> Figures:
-    usual, rare, repeated = Some(top), Some(top, is_rarest=True), Some()
-    for frame in counts:
-        usual.add(frame)
-        rare.add(frame)
-        repeated.add(frame, frame["count"] > 1)
-    odd["repeated"], values = repeated, usual.listed()
-    return {
-        "distinct_count": usual.distinct,
-        "unique_count": usual.distinct - repeated.distinct,
-        "mode": values[0]["value"],
-        "top_values": values,
-        "rare_values": rare.listed(),
-    }
-
-
-def _of_family(counts: Pile, dtype: pl.DataType, top: int, odd: dict[str, Some]) -> Figures:
-    match family_of(type_name(dtype)):
-        case "number":
-            return number_figures(counts, dtype, odd)
-        case "time":
-            return time_figures(counts, dtype, odd)
-        case "text":
-            return text_figures(counts, top, odd)
-    return {}
-
-
 def _of_rejects(profile: Profile) -> Iterator[Alert]:
     if count := profile["rejected_record_count"]:
         first, share = profile["rejects"][0], percent(count, count + profile["input_record_count"])
@@ -143,7 +67,7 @@ def _of_rejects(profile: Profile) -> Iterator[Alert]:
 
 
 def _of_records(
-    profile: Profile, records: Records, fields: Mapping[str, _Field], whole: Collection[str]
+    profile: Profile, records: Records, fields: Mapping[str, Measured], whole: Collection[str]
 ) -> list[Alert]:
     """Adds the metrics of the records to the profile."""
     distinct = {name: each.figures["distinct_count"] for name, each in fields.items() if each.count == records.count}
@@ -166,7 +90,7 @@ def _of_records(
     return [_warning("duplicate_records", f"{message}. {which} is at {short_place(records.where(first), profile)}")]
 
 
-def _placed(records: Records, fields: Mapping[str, _Field]) -> Iterator[Alert]:
+def _placed(records: Records, fields: Mapping[str, Measured]) -> Iterator[Alert]:
     """The findings, with the first row of each example."""
     found = [(name, finding) for name, each in fields.items() for finding in each.findings]
     wanted = [(name, kept["value"]) for name, finding in found if (kept := finding.examples.kept) is not None]

@@ -10,6 +10,7 @@ import polars as pl
 from headrace.data.flat import counting
 from headrace.data.frames import columns
 from headrace.profiler.counts import counts_of, merged
+from headrace.profiler.fields import Measured
 from headrace.reshape.keys import comparable, key_names, keys_of
 from headrace.spill.partitions import partitions
 from headrace.spill.pile import Pile, in_lots, joined
@@ -20,7 +21,7 @@ from headrace.spill.spool import Held
 _KEY_FIELDS = 12
 _MOST_IN_A_KEY = 3
 _MOST_KEYS_TRIED = 8
-_ROWS_TRIED_FIRST = 50_000
+ROWS_TRIED_FIRST = 50_000
 
 
 class Lot(NamedTuple):
@@ -43,8 +44,22 @@ class Records:
         self.schema = rows.schema or {}
         self.count = sum(rows.heights)
         self.sources = list(dict.fromkeys(origin.name for origin in rows.spool.origins if origin.name))
-        self.where = rows.spool.where
         self._rows = rows
+
+    def where(self, row: int) -> str:
+        return self._rows.spool.where(row)
+
+    def measured(self, fields: Sequence[Measured], top: int) -> Sequence[Measured]:
+        counts = [Pile(self.room) for _ in fields]
+        for lot in self.lots():
+            for each, pile in zip(fields, counts, strict=True):
+                if (own := each.see(lot.fields[each.name])) is not None:
+                    pile.add(own)
+            del lot
+        for each, pile in zip(fields, counts, strict=True):
+            self.room.check()
+            each.measure(pile, self.count, top)
+        return fields
 
     def lots(self) -> Iterator[Lot]:
         first = 0
@@ -111,7 +126,7 @@ class Records:
     def _head(self, names: Sequence[str]) -> Lot:
         frames, height = [], 0
         for lot in self.lots():
-            frames.append(lot.keys(names).head(_ROWS_TRIED_FIRST - height))
-            if (height := height + frames[-1].height) == _ROWS_TRIED_FIRST:
+            frames.append(lot.keys(names).head(ROWS_TRIED_FIRST - height))
+            if (height := height + frames[-1].height) == ROWS_TRIED_FIRST:
                 break
         return Lot(0, height, dict(zip(names, joined(frames), strict=True)))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from headrace.data.batch import Batch
 from headrace.data.frames import columns
 from headrace.data.text import json_lines
+from headrace.flow.crew import Crew, Stock
 from headrace.profiler.counts import plain
 from headrace.profiler.document import Plain, Reject
 from headrace.profiler.wording import shortened
@@ -28,6 +29,11 @@ class Rejects(NamedTuple):
 
 def rejects_in(rows: Held) -> Rejects:
     return Rejects(sum(rows.heights), list(islice((each for batch in rows for each in _listed(batch)), _FIRST)))
+
+
+def far_rejects_in(rows: Stock, crew: Crew) -> Rejects:
+    listed = crew.fetch(lambda batch, count: list(islice(_listed(batch), count)), *rows.heads(_FIRST))
+    return Rejects(sum(rows.heights), [each for some in listed for each in some])
 
 
 def _listed(batch: Batch) -> Iterator[Reject]:

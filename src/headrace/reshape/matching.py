@@ -15,7 +15,7 @@ from headrace.spill.pile import Pile, in_lots, joined
 from headrace.spill.room import Room
 
 # Rows take more in memory than in a file, and a left batch that need not be cut is passed on without a copy.
-_BATCHES_AT_ONCE = 3
+BATCHES_AT_ONCE = 3
 
 
 class Matching:
@@ -26,7 +26,7 @@ class Matching:
 
         Pairs come in frames that make a batch, with `left_bytes` more for each.
         """
-        self._most_pairs = right.room.limits.rows_in_batch((left_bytes + right.row_bytes) / _BATCHES_AT_ONCE)
+        self._most_pairs = right.room.limits.rows_in_batch((left_bytes + right.row_bytes) / BATCHES_AT_ONCE)
         self.unmatched = Pile(right.room)
         """The `row` of each right row that nothing matched, once all the pairs have been taken."""
         self._right = right

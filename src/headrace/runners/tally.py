@@ -1,8 +1,10 @@
 """The count and the first rows at every gate, and the limits on error rows."""
 
 import math
+import os
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
 
 import polars as pl
 
@@ -36,6 +38,15 @@ class Sheet:
         self.tapped: list[tuple[Gate, pl.DataFrame]] = []
         self.finished: dict[str, Collection[str]] = {}
         """The gates of steps that will give no more."""
+        self.in_order: list[Callable[[], object]] = []
+        """What is left to do when the batch is counted."""
+
+    def add(self, other: "Sheet") -> None:
+        self.taken += other.taken
+        self.counts += other.counts
+        self.rows += other.rows
+        self.tapped += other.tapped
+        self.finished |= other.finished
 
 
 class Tally:
@@ -91,6 +102,18 @@ class Tally:
         self._partial = {}
         for (gate, _), rows in zip(found, self.aside.whole(found) if self.aside else (), strict=True):
             self._keep(gate, rows)
+
+    def checkpoint(self) -> Callable[[], None]:
+        """Gives what takes the counts and the kept rows back to where they are now."""
+        counts, taken = self.counts.copy(), self._taken.copy()
+        sizes = {path: path.stat().st_size if path.exists() else 0 for path in self._files.values()}
+
+        def restore() -> None:
+            self.counts, self._taken = counts, taken
+            for path in filter(Path.exists, sizes):
+                os.truncate(path, sizes[path])
+
+        return restore
 
     def check_limit(self, name: str, is_done: bool) -> None:
         """Applies a step's `max_errors`. A percentage can be judged only when all its rows have been seen."""

@@ -38,18 +38,14 @@ def part_count(pile: Pile) -> int:
 
 
 def _ranges(pile: Pile, orders: Sequence[Order]) -> list[Pile]:
-    """A row's place in the pile is its last key, so equal rows can be parted and still keep their order."""
-    bounds = _bounds(pile, orders)
+    count, first, samples = part_count(pile), 0, []
+    for frame in pile.only({order.name for order in orders}):
+        samples.append(sample_of(frame, first, orders, pile.height // count))
+        first += frame.height
+    bounds = bounds_of(pl.concat(samples), orders, count)
     parts, first = pile.parts(bounds.height + 1), 0
     for lot in in_lots(pile.drain(), pile.room.piece // 2):
-        frame = joined(lot).rechunk()
-        keys = pl.concat([bounds, _keys(frame, orders).with_columns(place=counting(frame.height) + first)])
-        # Two stable sorts, since Polars takes four times as long for three keys as for two.
-        order = _sorting(keys.select("place"), [Order("place")])
-        order = order.gather(_sorting(keys.drop("place")[order], orders))
-        is_bound = order < bounds.height
-        frame = frame[order.filter(~is_bound) - bounds.height]
-        cuts = [0, *(at - passed for passed, at in enumerate(is_bound.arg_true())), frame.height]
+        frame, cuts = in_ranges(joined(lot), first, bounds, orders)
         for part, start, stop in zip(parts, cuts, cuts[1:], strict=False):
             if stop > start:
                 part.add(frame[start:stop])
@@ -57,16 +53,36 @@ def _ranges(pile: Pile, orders: Sequence[Order]) -> list[Pile]:
     return parts
 
 
-def _bounds(pile: Pile, orders: Sequence[Order]) -> pl.DataFrame:
-    count, first, samples = part_count(pile), 0, []
-    stride = max(1, pile.height // (count * _SAMPLED_FOR_A_PART))
-    for frame in pile.only({order.name for order in orders}):
-        rows = pl.int_range(-first % stride, frame.height, stride, eager=True)
-        samples.append(_keys(frame[rows], orders).with_columns(place=rows + first))
-        first += frame.height
-    sample = pl.concat(samples)
+def sample_of(frame: pl.DataFrame, first: int, orders: Sequence[Order], part_height: int) -> pl.DataFrame:
+    """A row's place among all is its last key, so equal rows can be parted and still keep their order."""
+    stride = max(1, part_height // _SAMPLED_FOR_A_PART)
+    rows = pl.int_range(-first % stride, frame.height, stride, eager=True)
+    return _keys(frame[rows], orders).with_columns(place=rows + first)
+
+
+def bounds_of(sample: pl.DataFrame, orders: Sequence[Order], count: int) -> pl.DataFrame:
+    """Between at most that many ranges."""
     picks = {max(1, sample.height * at // count) for at in range(1, count)}
     return sample[_sorting(sample, [*orders, Order("place")]).gather(sorted(picks))]
+
+
+def in_ranges(
+    frame: pl.DataFrame, first: int, bounds: pl.DataFrame, orders: Sequence[Order]
+) -> tuple[pl.DataFrame, list[int]]:
+    """The rows in order, and where each range starts and the last ends."""
+    frame = frame.rechunk()
+    keys = pl.concat([bounds, _keys(frame, orders).with_columns(place=counting(frame.height) + first)])
+    # Two stable sorts, since Polars takes four times as long for three keys as for two.
+    order = _sorting(keys.select("place"), [Order("place")])
+    order = order.gather(_sorting(keys.drop("place")[order], orders))
+    is_bound = order < bounds.height
+    cuts = [0, *(at - passed for passed, at in enumerate(is_bound.arg_true())), frame.height]
+    return frame[order.filter(~is_bound) - bounds.height], cuts
+
+
+def sorted_frame(frame: pl.DataFrame, orders: Sequence[Order]) -> pl.DataFrame:
+    frame = frame.rechunk()
+    return frame[_sorting(_keys(frame, orders), orders)]
 
 
 def _keys(frame: pl.DataFrame, orders: Sequence[Order]) -> pl.DataFrame:

@@ -1,8 +1,9 @@
 """Batches that must wait, in order."""
 
 from bisect import bisect_right
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import accumulate
+from typing import Self
 
 import polars as pl
 
@@ -53,6 +54,13 @@ class Held:
     def __init__(self, room: Room) -> None:
         self.spool = Spool(room)
         self._schemas: list[list[tuple[str, pl.DataType]]] = []
+
+    @classmethod
+    def of(cls, room: Room, batches: Iterable[Batch]) -> Self:
+        held = cls(room)
+        for batch in batches:
+            held.add(batch)
+        return held
 
     def add(self, batch: Batch) -> None:
         if is_new := (fields := list(batch.schema.items())) not in self._schemas:

@@ -40,6 +40,7 @@ _MIGRATIONS = [
         "CREATE INDEX uncleared_runs ON runs (id) WHERE NOT is_cleared",
     ],
     ["ALTER TABLE runs ADD COLUMN started_by TEXT"],
+    ["ALTER TABLE runs ADD COLUMN workers INTEGER"],
 ]
 FORMAT = len(_MIGRATIONS)
 

@@ -20,7 +20,9 @@ from headrace.store.locks import hold
 from headrace.store.run_folder import RunFolder
 
 _KILLED = "the run's process was killed, or its machine stopped"
-_COLUMNS = "id, flow, status, start_time, end_time, error_message, parameters, error_exception, parent_id, started_by"
+_COLUMNS = (
+    "id, flow, status, start_time, end_time, error_message, parameters, error_exception, parent_id, started_by, workers"
+)
 _TAIL_BYTES = 2000
 
 
@@ -45,6 +47,8 @@ class Summary(NamedTuple):
     parent_id: int | None = None
     started_by: str | None = None
     """Who asked the server for it."""
+    workers: int | None = None
+    """On a cluster, how many took part."""
 
     @property
     def duration_ms(self) -> int | None:
@@ -61,6 +65,7 @@ class Summary(NamedTuple):
             "error_message": self.error_message,
             "gates": self.gates,
             **({} if self.parent_id is None else {"parent_id": self.parent_id}),
+            **({} if self.workers is None else {"workers": self.workers}),
         }
 
 
@@ -145,7 +150,7 @@ class History:
         with transaction(self._db):
             self._db.execute(
                 "UPDATE runs SET status = ?, end_time = ?, seen_time = ?, error_message = ?, parameters = ?, "
-                "error_exception = ?, is_cleared = ? WHERE id = ?",
+                "error_exception = ?, workers = ?, is_cleared = ? WHERE id = ?",
                 (
                     run.status,
                     run.end_time and _text(run.end_time),
@@ -153,6 +158,7 @@ class History:
                     run.error_message,
                     json.dumps(run.parameters),
                     run.error_exception,
+                    run.workers,
                     is_cleared,
                     run.run_id,
                 ),

@@ -15,6 +15,7 @@ class RunFolder(Ending, Temporary):
     def __init__(self, state: Path, run_id: int) -> None:
         Ending.__init__(self, state / "runs" / str(run_id))
         Temporary.__init__(self, self.path, run_id)
+        self.state = state
         self.launched = self.path / "launched"
         """For a job: held by its parent, until the warden is there."""
         self.lock = self.path / "alive"

@@ -1,7 +1,6 @@
 """A phase's files, written aside until it succeeds."""
 
 import errno
-import json
 import os
 import shutil
 import stat
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 from headrace.data.errors import RunError, reason, shown
-from headrace.flow import fence
+from headrace.flow import fence, paths
 from headrace.flow.settings import STANDARD_STREAM
 from headrace.store.journal import Change, Journal, Removal
 from headrace.store.temporary import Temporary
@@ -46,14 +45,25 @@ class StagedFile:
     def write(self, data: bytes) -> None:
         with _writing(self._named):
             self._unsent += self._file.write(data)
-            if self._unsent >= _WRITE_BACK_BYTES and hasattr(os, "posix_fadvise"):
-                # This starts the disk on it now, so that the sync at the end has little left to wait for. It also frees
-                # the pages that are already written, so that a large output does not push the input out of the cache.
-                os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            if self._unsent >= _WRITE_BACK_BYTES:
+                start_writing_back(self._file)
                 self._unsent = 0
 
+    def __getstate__(self) -> dict[str, object]:
+        """Once it is finished."""
+        return {**self.__dict__, "_file": None}
+
+    def leave_gap(self, size: int) -> tuple[Path, int]:
+        with _writing(self._named):
+            if self._unsent:
+                # Over a network, a header that is sent late could take its whole page along.
+                self._file.flush()
+                os.fsync(self._file.fileno())
+                self._unsent = 0
+            return self.change.staged, self._file.seek(size, os.SEEK_CUR) - size
+
     def finish(self) -> None:
-        if not self._file.closed:
+        if self._file is not None and not self._file.closed:
             with _writing(self._named), self._file:
                 self._file.flush()
                 os.fsync(self._file.fileno())
@@ -71,7 +81,8 @@ class StagedFile:
     def discard(self) -> None:
         self.change.staged.unlink(missing_ok=True)
         with suppress(OSError):
-            self._file.close()
+            if self._file is not None:
+                self._file.close()
 
 
 class Staging:
@@ -95,8 +106,7 @@ class Staging:
 
     def stage(self, path: Path, *, append: bool = False) -> StagedFile:
         with self._lock, _writing(path):
-            is_standard = path == STANDARD_STREAM or str(path).startswith(("/dev/std", "/dev/fd/"))
-            is_stream = is_standard or (path.exists() and not path.is_file() and not path.is_dir())
+            is_stream = paths.is_stream(path)
             _check_changeable(path)
             change = Change(self._new_name(self._folder.scratch), path) if is_stream else self._change_to(_real(path))
             self._files.append(StagedFile(change._replace(append=append and not is_stream), path, is_stream))
@@ -147,34 +157,54 @@ class Staging:
             raise OSError(errno.EISDIR, "it is a folder")
         if target.exists() and not os.access(target, os.W_OK):
             raise OSError(errno.EACCES, "it is read-only")
-        if target in self._targets:
-            raise OSError(errno.EEXIST, "this phase writes it twice")
-        for both in [target] if target in self._folders else self._targets.intersection(target.parents):
-            raise OSError(errno.ENOTDIR, f"{shown(both)} would be both a file and a folder")
-        # Beside the target, a rename can publish it. Missing folders are made only then.
-        beside = next(folder for folder in target.parents if folder.exists())
+        beside = folder_beside(target)
         for name in target.relative_to(beside).parts:
             # Raises if the name is one that this disk cannot hold.
             with suppress(FileNotFoundError):
                 (beside / name).lstat()
+        self._claim(target)
+        return Change(self._new_name(beside), target)
+
+    def _claim(self, target: Path) -> None:
+        if target in self._targets:
+            raise OSError(errno.EEXIST, "this phase writes it twice")
+        for both in [target] if target in self._folders else self._targets.intersection(target.parents):
+            raise OSError(errno.ENOTDIR, f"{shown(both)} would be both a file and a folder")
         self._targets.add(target)
         self._folders.update(target.parents)
-        return Change(self._new_name(beside), target)
 
     def _new_name(self, folder: Path) -> Path:
         if self._is_over:
             raise RunError("the phase is over")
-        staged = folder / f".headrace-{os.urandom(8).hex()}.tmp"
-        with self._folder.staged.open("a", encoding="ascii") as listing:
-            print(json.dumps(str(staged)), file=listing)
-        return staged
+        return self._folder.new_name(folder)
 
-    def prepare(self) -> None:
-        """Pipes get their bytes last, but here: a reader may keep them waiting, and publishing cannot be stopped."""
+    def __getstate__(self) -> dict[str, object]:
+        """Once it is finished."""
+        return {**self.__dict__, "_lock": None, "_gathered": {}}
+
+    def finish(self) -> None:
         for parts, write in self._gathered.values():
             write(parts)
         for file in self._files:
             file.finish()
+
+    def take_over(self, other: "Staging") -> None:
+        """What another process has staged for the same phase, and finished."""
+        for change in (*(file.change for file in other._files), *other._copies):
+            if not os.path.lexists(change.staged):
+                raise RunError(f"{shown(change.target)} was written on a worker, in a folder that is not shared")
+        for target in other._targets:
+            with _writing(target):
+                self._claim(target)
+        self._files += other._files
+        self._copies += other._copies
+        self._new += other._new
+        self._removals |= other._removals
+        self._sources |= other._sources
+
+    def prepare(self) -> None:
+        """Pipes get their bytes last, but here: a reader may keep them waiting, and publishing cannot be stopped."""
+        self.finish()
         for path in sorted(self._targets & (self._sources.keys() | self._removals.keys())):
             raise RunError(
                 f"{shown(path)} is written in the phase that copies, moves or deletes it\n"
@@ -201,6 +231,19 @@ class Staging:
                 file.discard()
             for change in self._copies:
                 change.staged.unlink(missing_ok=True)
+
+
+def start_writing_back(file: BinaryIO) -> None:
+    """This starts the disk on it now, so that the sync at the end has little left to wait for. It also frees the pages
+    that are already written, so that a large output does not push the input out of the cache.
+    """
+    if hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def folder_beside(target: Path) -> Path:
+    """From there, a rename can publish it. Missing folders are made only then."""
+    return next(folder for folder in target.parents if folder.exists())
 
 
 def _check_changeable(path: Path) -> None:

@@ -1,6 +1,7 @@
 """The files that a run, or one turn of a step, needs only while it works."""
 
 import json
+import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,12 @@ class Temporary:
         self.scratch = path / "scratch"
         self.staged = path / "staged"
         """Lists each temporary file outside `scratch`, from before it is made."""
+
+    def new_name(self, folder: Path) -> Path:
+        path = folder / f".headrace-{os.urandom(8).hex()}.tmp"
+        with self.staged.open("a", encoding="ascii") as listing:
+            print(json.dumps(str(path)), file=listing)
+        return path
 
     def clear_temporary_files(self) -> None:
         if self.staged.exists():

@@ -1,6 +1,6 @@
 """A delimited file as a table, read in blocks that owe nothing to each other."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from headrace.data.errors import counted
 from headrace.data.frames import frame_of
 from headrace.data.types import STRING
 from headrace.flow.engine import Engine
+from headrace.flow.step import WrongGuessError
 from headrace.formats.csv.blocks import guess_start, read_records
 from headrace.formats.csv.dialect import Shape
 from headrace.formats.csv.layout import Layout
@@ -78,10 +79,10 @@ class CsvTable(Table):
 
     def settle(self, split: tuple[int, int], piece: _Block, cursor: _Cursor | None) -> tuple[Part, _Cursor]:
         units = self.extras.units if cursor is None else None
-        cursor = cursor or _Cursor(self.layout.start, self.layout.line, self.extras.blank_count)
+        cursor = cursor or self._start()
         block = piece if piece.start == cursor.offset else self._block(cursor.offset, piece.stop)
         part = block.part.after(cursor.line)
-        cursor = _Cursor(block.end, cursor.line + block.line_count, cursor.blank_count + block.blank_count)
+        cursor = self.onward(block)(cursor)
         if units is not None:
             part = part.with_rejects(rejects_of([units]))
         if split[1] >= self.file.size:
@@ -91,6 +92,19 @@ class CsvTable(Table):
                 headers = " or repeated headers" if self.shape.skips_headers else ""
                 part = part._replace(notes=(f"skipped {counted(cursor.blank_count, 'blank line')}{headers}",))
         return part, cursor
+
+    def onward(self, piece: _Block) -> Callable[[_Cursor | None], _Cursor]:
+        first, (start, _, end, _, line_count, blank_count) = self._start(), piece
+
+        def after(cursor: _Cursor | None) -> _Cursor:
+            if (cursor := cursor or first).offset != start:
+                raise WrongGuessError
+            return _Cursor(end, cursor.line + line_count, cursor.blank_count + blank_count)
+
+        return after
+
+    def _start(self) -> _Cursor:
+        return _Cursor(self.layout.start, self.layout.line, self.extras.blank_count)
 
     def _block(self, start: int, stop: int) -> _Block:
         """`start` must be where a record starts, and `stop` where a line does."""

@@ -39,6 +39,9 @@ class CsvWriter(Writer):
     def can_append(self, name: str) -> bool:
         return True
 
+    def is_sum_of_parts(self, name: str, existing: Document | None) -> bool:
+        return line_end_of(existing) in (None, LINE_ENDS[self.line_end])
+
     def encoded(self, frame: pl.DataFrame) -> list[bytes]:
         return encode(frame, self.separator, LINE_ENDS[self.line_end])
 

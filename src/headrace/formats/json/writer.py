@@ -8,7 +8,7 @@ from pydantic import Field
 from headrace.data.frames import columns, frame_of
 from headrace.data.text import day_texts, json_lines, texts
 from headrace.data.types import BOOLEAN, DATE, DOUBLE, LONG, NIL, STRING, Schema
-from headrace.formats.document import FormatError, plain_suffix
+from headrace.formats.document import Document, FormatError, plain_suffix
 from headrace.formats.json.reader import LINE_SUFFIXES
 from headrace.formats.writer import Output, Target, Writer, joined
 
@@ -22,6 +22,9 @@ class JsonWriter(Writer):
 
     def can_append(self, name: str) -> bool:
         return plain_suffix(name) in LINE_SUFFIXES if self.lines is None else self.lines
+
+    def is_sum_of_parts(self, name: str, existing: Document | None) -> bool:
+        return self.can_append(name)
 
     def encoded(self, frame: pl.DataFrame) -> list[bytes]:
         if frame.is_empty():

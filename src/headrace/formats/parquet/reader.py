@@ -5,7 +5,9 @@ import os
 import re
 from collections.abc import Iterator
 from functools import cache
+from itertools import accumulate
 from pathlib import Path, PurePath
+from typing import Any
 from urllib.parse import unquote
 
 import polars as pl
@@ -22,6 +24,8 @@ from headrace.formats.table import Found, Part, Table
 from headrace.formats.typed_fields import TypedFields
 
 _ROWS_TO_MEASURE = 1000
+# Each slice of a row group decodes all of it.
+_BATCHES_IN_A_SLICE = 2
 _NIL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -57,7 +61,7 @@ class _Groups(Table):
         """Polars does not tell where its row groups start, and a slice across two would decode both."""
         if not self._stored:
             return
-        scan = _scan(self._document).select(pl.nth([at for at in self._fields.columns if at < len(self._stored)] or 0))
+        scan = self._wanted()
         with damaged("Parquet file"):
             top = scan.head(_ROWS_TO_MEASURE).collect()
             size = engine.rows_like(top)
@@ -67,8 +71,31 @@ class _Groups(Table):
                 yield first, frame
                 first += frame.height
 
-    def read(self, split: tuple[int, pl.DataFrame]) -> Part:
+    def far_splits(self, engine: Engine) -> list[tuple[int, int]]:
+        """With the number of rows in their place. Small row groups are joined, and large ones cut."""
+        if not self._stored:
+            return []
+        with damaged("Parquet file"):
+            size = engine.rows_like(self._wanted().head(_ROWS_TO_MEASURE).collect())
+            groups = _asked(self._document, "SELECT DISTINCT row_group_id, row_group_num_rows FROM parquet_metadata(?)")
+        runs: list[int] = []
+        for _, height in sorted(groups):
+            if runs and runs[-1] + height <= size:
+                runs[-1] += height
+            else:
+                count = max(1, height // (size * _BATCHES_IN_A_SLICE))
+                runs += [height * (at + 1) // count - height * at // count for at in range(count)]
+        return list(zip(accumulate(runs, initial=1), runs or [0], strict=False))
+
+    def _wanted(self) -> pl.LazyFrame:
+        return _scan(self._document).select(pl.nth([at for at in self._fields.columns if at < len(self._stored)] or 0))
+
+    def read(self, split: tuple[int, pl.DataFrame | int]) -> Part:
         first, frame = split
+        if isinstance(frame, int):
+            with damaged("Parquet file"):
+                frame = self._wanted().slice(first - 1, frame).collect()
+            self._document.check()
         by_name = columns(frame)
         with damaged("Parquet file"):
             by_name |= {name: _as_text(by_name[name], kind) for name, kind in self._texts.items() if name in by_name}
@@ -95,12 +122,15 @@ def _annotations(document: Document, stored: dict[str, pl.DataType]) -> dict[str
     doubtful = {name for name, dtype in stored.items() if dtype == BINARY or "'months'" in repr(dtype)}
     if not doubtful or isinstance(document.source, bytes):
         return {}
+    found = _asked(document, "SELECT name, coalesce(logical_type, converted_type) FROM parquet_schema(?)")
+    return {name: kind for name, kind in found if name in doubtful}
+
+
+def _asked(document: Document, query: str) -> list[tuple[Any, ...]]:
     import duckdb
 
     with duckdb.connect() as db:
-        query = "SELECT name, coalesce(logical_type, converted_type) FROM parquet_schema(?)"
-        found = db.execute(query, [re.sub(r"[\[*?]", r"[\g<0>]", str(document.source))]).fetchall()
-    return {name: kind for name, kind in found if name in doubtful}
+        return db.execute(query, [re.sub(r"[\[*?]", r"[\g<0>]", str(document.source))]).fetchall()
 
 
 def _as_text(values: pl.Series, kind: str) -> pl.Series:

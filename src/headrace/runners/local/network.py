@@ -33,8 +33,9 @@ class Network:
         schemas: Mapping[Gate, Schema],
         tally: Tally,
         room: Room,
+        may_spare: bool = True,
     ) -> None:
-        """`hops` are all the plan's, in its order."""
+        """`hops` are all the plan's, in its order. With `may_spare`, unused fields are put aside in this process."""
         self._steps = steps
         self._hops = hops
         self._stations = stations
@@ -45,7 +46,7 @@ class Network:
             self._hops_from.setdefault(hop.source, []).append(hop)
         self._usage = Usage(steps, self._hops_from, tally.taps)
         self._finished: dict[str, Collection[str]] = {}
-        is_sparing = tally.capture is not None and tally.capture <= _MOST_FETCHED
+        is_sparing = may_spare and tally.capture is not None and tally.capture <= _MOST_FETCHED
         moves_rows = any(isinstance(each.step, WholeInputStep) and each.step.moves_rows for each in steps)
         unused = self._usage.unused_fields(schemas) if is_sparing and moves_rows else {}
         self.aside = tally.aside = Aside(steps, schemas, unused, room)
@@ -66,7 +67,7 @@ class Network:
             hops = [hop for hop in planned.hops_in if hop.source.step in passing or hop in crossed]
             if gates := list(dict.fromkeys(hop.target for hop in hops)):
                 route.append((planned, gates))
-            if not self._waiting.issuperset(gates):
+            if not self.waits(gates):
                 passing.add(planned.name)
         return route
 
@@ -82,13 +83,23 @@ class Network:
         """What is then left in `arrivals` is bound for later phases."""
         for planned, gates in route:
             batches = self._arrive(wave, planned, gates, sheet, arrivals)
-            if not self._waiting.issuperset(gates):
-                self.leave(planned.name, self._stations[planned.name].take(wave, batches, sheet), sheet, arrivals)
+            if not self.waits(gates):
+                self.leave(planned.name, self.take(wave, planned.name, batches, sheet), sheet, arrivals)
+
+    def take(self, wave: Wave, step: str, batches: Mapping[str, Batch], sheet: Sheet) -> list[Outputs]:
+        return self._stations[step].take(wave, batches, sheet)
 
     def wants_more(self, origin: str, sheet: Sheet) -> bool:
         """Called in order, after each wave from a step."""
         self._finished |= sheet.finished
         return not self._finished or self._usage.wants_rows(origin, self._finished)
+
+    def waits(self, gates: Iterable[Gate]) -> bool:
+        """Whether rows go no further than these."""
+        return self._waiting.issuperset(gates)
+
+    def delay(self, gate: Gate, batch: Batch) -> None:
+        self.delayed[gate].add(batch)
 
     def hold(self, gate: Gate, partials: Mapping[str, Batch]) -> None:
         for name, batch in partials.items():
@@ -121,7 +132,7 @@ class Network:
                 if gate in self.delayed:
                     with wave.turn(gate):
                         if batch is not None:
-                            self.delayed[gate].add(batch)
+                            self.delay(gate, batch)
                 elif gate in self._waiting:
                     partials = {} if batch is None else self._stations[planned.name].reduce(gate.name, batch)
                     with wave.turn(gate):

@@ -4,20 +4,24 @@ import sqlite3
 import threading
 import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from headrace.data.errors import FlowError, HeadraceError, RunError, counted, reason
+from headrace.data.errors import FlowError, HeadraceError, RunError, reason
 from headrace.flow.binding import Binding
 from headrace.flow.context import Depots, Findings, Level
 from headrace.flow.graph import Gate
-from headrace.flow.plan import Plan, RunIdentity
+from headrace.flow.placement import Placement
+from headrace.flow.plan import Plan, PlannedStep, RunIdentity
 from headrace.flow.planner import CalledFlow
 from headrace.flow.service import OpenServices
-from headrace.runners.local.phase import Phase, Progress, Shared
+from headrace.runners.local.crossing import Crossing
+from headrace.runners.local.local_phase import LocalPhase
+from headrace.runners.local.phase import AgainError, Phase, Progress
+from headrace.runners.local.shared import Shared
 from headrace.runners.run_log import RunLog
 from headrace.runners.tally import Tally, Tap
 from headrace.spill.room import Room
@@ -29,6 +33,7 @@ from headrace.store.staging import Staging
 if TYPE_CHECKING:
     from headrace.flow.jobs import Jobs
     from headrace.jobs.launcher import Launcher
+    from headrace.runners.cluster.cluster import Cluster
 
 _TICK = 0.1
 _RECORD_EVERY = 1.0
@@ -50,6 +55,8 @@ class RunOptions:
     """A folder for the history, in place of the project's."""
     lineage: Lineage | None = None
     """For a job, or a flow that a script runs: its place in the history of the run above it."""
+    placement: Placement | None = None
+    """The cluster to run on."""
     is_interrupted: bool = False
     """Setting it, even from a signal handler, aborts the run. A phase that is being published is finished first."""
 
@@ -95,7 +102,7 @@ class _Run:
         self._folder = folder = history.folder(started.run_id)
         self._log = RunLog(folder.log, options.log_level, options.show_log, plan.secrets)
         self._tally = Tally(plan, folder, options.capture, taps)
-        binding = Binding({hop.source for hop in plan.hops}, Findings())
+        self._binding = Binding({hop.source for hop in plan.hops}, Findings())
         self._room = Room(plan.engine, folder.scratch)
         self._services = OpenServices(plan.secrets, folder.scratch, plan.is_rehearsal)
         self._flow = flow
@@ -104,11 +111,11 @@ class _Run:
         # A profile shows values, so a run that is to keep no rows leaves one only for its parent.
         is_kept = started.parent_id is not None or options.capture != 0
         memory = FlowMemory(options.state or flow.project.state, name, folder.leave_result if is_kept else None)
+        self._cluster = self._new_cluster()
         self._jobs = self._launcher() if any(each.step.has_jobs for each in plan.steps.values()) else None
         jobs, depots = cast("Jobs", self._jobs), Depots(self._room)
-        self._shared = Shared(
-            plan, self._log, self._tally, binding, [], memory, self._room, self._services, jobs, depots
-        )
+        self._shared = Shared(plan, self._log, self._tally, memory, self._room, self._services, jobs, depots)
+        self._crossings: list[Crossing] = []
         self._deadline = None if options.timeout is None else time.monotonic() + options.timeout
         self._published: list[int] = []
 
@@ -117,16 +124,12 @@ class _Run:
         try:
             self._history.update(self._summary())
             self._announce(completed)
+            if (cluster := self._cluster) is not None:
+                self._watch(lambda: cluster.join(self._shared), cluster.cancel)
             for steps in self._plan.phases():
-                self._run_phase(Phase(self._shared, steps, Staging(self._folder, self._history.journal)))
+                self._run_phase(steps)
                 self._published.append(steps[0].step.phase)
-            for name, depot in self._shared.depots.opened.items():
-                if len(depot):
-                    self._log.say("warning", f"the run ends with {counted(len(depot), 'row')} left in {name}")
-            if spilled := self._room.spilled:
-                self._log.say(
-                    "info", f"{spilled / 10**6:,.1f} MB of waiting rows went to disk, to stay within `memory`"
-                )
+            self._shared.sum_up()
         except BaseException as error:
             status = error.status if isinstance(error, _StoppedError) else Status.ERROR
             status = Status.ABORTED if isinstance(error, KeyboardInterrupt) else status
@@ -136,6 +139,8 @@ class _Run:
                 (FlowError if isinstance(error, FlowError) else RunError).__name__ if status == Status.ERROR else None
             )
         self._services.close()
+        if self._cluster is not None:
+            self._cluster.close()
         for run_id in self._jobs.close() if self._jobs else ():
             with suppress(OSError):
                 self._log.say("warning", f"run {run_id} was still going and is no daemon, so it was stopped")
@@ -170,13 +175,20 @@ class _Run:
         asked = self._asked()
         return asked[0] if asked else Status.ABORTED if self._options.is_interrupted else None
 
+    def _new_cluster(self) -> "Cluster | None":
+        if (placement := self._options.placement) is None:
+            return None
+        from headrace.runners.cluster.cluster import Cluster
+
+        return Cluster(placement, self._folder)
+
     def _launcher(self) -> "Launcher":
         from headrace.jobs.launcher import Launcher
 
         flow, is_debug = self._flow, self._options.log_level == "debug"
-        return Launcher(
-            self._history.state, self._started.run_id, flow.project, flow.call, self._plan.secrets, is_debug
-        )
+        state, run_id = self._history.state, self._started.run_id
+        cluster = None if self._cluster is None else self._cluster.way_in
+        return Launcher(state, run_id, flow.project, flow.call, self._plan.secrets, is_debug, cluster=cluster)
 
     def _announce(self, completed: int | None) -> None:
         log, plan = self._log, self._plan
@@ -191,24 +203,32 @@ class _Run:
                 log.say("warning", str(warning))
         log.say("debug", f"engine: {plan.engine}")
 
-    def _run_phase(self, phase: Phase) -> None:
+    def _run_phase(self, steps: Sequence[PlannedStep]) -> None:
+        parts = self._shared, self._binding, steps, Staging(self._folder, self._history.journal)
+        phase: Phase = self._cluster.phase(*parts) if self._cluster else LocalPhase(*parts, self._crossings)
         try:
-            self._watch(phase)
+            self._watch(phase.run, phase.cancel, phase.progress)
             phase.commit()
         except HalfPublishedError:
             raise
-        except BaseException:
+        except BaseException as error:
             phase.abort()
-            raise
+            if not isinstance(error, AgainError):
+                raise
+        else:
+            return
+        self._run_phase(steps)
 
-    def _watch(self, phase: Phase) -> None:
-        """Runs the phase in another thread, so that this one is free to report on it and to stop it."""
+    def _watch(
+        self, run: Callable[[], None], cancel: Callable[[], None], look: Callable[[], Progress | None] = lambda: None
+    ) -> None:
+        """Runs it in another thread, so that this one is free to report on it and to stop it."""
         failures: list[BaseException] = []
         is_done = threading.Event()
 
         def work() -> None:
             try:
-                phase.run()
+                run()
             except BaseException as error:
                 failures.append(error)
             is_done.set()
@@ -220,7 +240,7 @@ class _Run:
         try:
             while not is_done.wait(_TICK):
                 self._check_stop()
-                if (progress := phase.progress()) is not None:
+                if (progress := look()) is not None:
                     self._options.show_progress(progress)
                 if time.monotonic() - recorded >= _RECORD_EVERY:
                     recorded = time.monotonic()
@@ -228,7 +248,7 @@ class _Run:
                         self._history.update(self._summary())
         finally:
             if not is_done.is_set():
-                phase.cancel()
+                cancel()
             worker.join(_LONGEST_STOP)
         if failures:
             raise failures[0]
@@ -244,7 +264,10 @@ class _Run:
 
     def _summary(self) -> Summary:
         counts = self._tally.counts.items()
-        return self._started._replace(gates={str(self._plan.label(gate)): count for gate, count in counts})
+        gates = {str(self._plan.label(gate)): count for gate, count in counts}
+        return self._started._replace(
+            gates=gates, workers=None if self._cluster is None else self._cluster.worker_count
+        )
 
     def _explained(self, error: BaseException) -> str:
         """The run's error message, which is also logged."""

@@ -1,21 +1,33 @@
 """Each kind of step as a place that waves pass through."""
 
 from collections import defaultdict
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from headrace.data.batch import Batch
-from headrace.data.errors import CancelledError, FlowError, RunError, file_and_reason
+from headrace.data.errors import CancelledError, FlowError, RunError, StepError, file_and_reason
 from headrace.flow.context import Context
-from headrace.flow.step import BatchStep, OrderedStep, Outputs, Sink, State, Step, Transaction, WholeInputStep
+from headrace.flow.plan import PlannedStep
+from headrace.flow.step import (
+    BatchStep,
+    FedSource,
+    OrderedStep,
+    Outputs,
+    Reading,
+    Sink,
+    Source,
+    State,
+    Step,
+    Transaction,
+    WholeInputStep,
+)
+from headrace.runners.local.shared import Shared
 from headrace.runners.local.waves import Wave
 from headrace.runners.tally import Sheet
 from headrace.spill.spool import Held
-
-
-class StepError(RunError):
-    """A failure, with the step that it happened in."""
+from headrace.store.staging import Staging
 
 
 @contextmanager
@@ -36,13 +48,22 @@ def blamed_on(step: str) -> Iterator[None]:
 class Station:
     """Holds what a step may not: its state, its transaction, or what it has made of its input so far."""
 
-    def __init__(self, step: Step, context: Context) -> None:
+    def __init__(self, step: Step, context: Context, is_fed: bool) -> None:
         self.step = step
         self.context = context
         self.transaction: Transaction[Any] | None = None
         self.partials: defaultdict[str, Held] = defaultdict(lambda: Held(context.room))
         self.is_reached = False
+        self._is_fed = is_fed
         self._state: State = {}
+
+    def open(self) -> Reading[Any, Any, Any]:
+        """For a source. One that a hop leads to is opened for the rows that it holds."""
+        assert isinstance(self.step, Source), "only a source is opened"
+        with blamed_on(self.context.step):
+            if isinstance(self.step, FedSource) and self._is_fed:
+                return self.step.open_for(self.partials["in"].drain(), self.context)
+            return self.step.open(self.context)
 
     def take(self, wave: Wave, batches: Mapping[str, Batch], sheet: Sheet) -> list[Outputs]:
         """Every wave that could reach the step must come here, with or without a batch, to take its turn."""
@@ -73,3 +94,87 @@ class Station:
                 yield from self.step.merge(self.partials, self.context)
             elif isinstance(self.step, OrderedStep):
                 yield from self.step.finish(self._state, self.context)
+
+
+class Stations(dict[str, Station]):
+    """Those of one phase, with all that they commit or undo together."""
+
+    def __init__(self, shared: Shared, steps: Sequence[PlannedStep], staging: Staging) -> None:
+        self._shared = shared
+        self._staging = staging
+        for planned in steps:
+            context = replace(
+                planned.context,
+                log=shared.log,
+                memory=shared.memory,
+                room=shared.room,
+                opened=shared.services,
+                files=None if shared.plan.is_rehearsal else staging,
+                jobs=shared.jobs,
+                depots=shared.depots,
+                failed_parcels=set(),
+                most_errors=shared.tally.most_errors(planned.name),
+            )
+            self[planned.name] = Station(planned.step, context, bool(planned.hops_in))
+
+    def begin(self, names: Iterable[str]) -> None:
+        for name in names:
+            if isinstance((station := self[name]).step, Sink):
+                with blamed_on(name):
+                    station.transaction = station.step.begin(self._staging, station.context)
+
+    def prepare(self, has_failed_source: bool, is_last: bool) -> None:
+        if not has_failed_source:
+            self._each_transaction("stage_nothing", only_unreached=True)
+        self._each_transaction("prepare")
+        self._shared.services.prepare()
+        if is_last:
+            self._shared.memory.stage(self._staging)
+
+    def commit(self) -> None:
+        """All but the files."""
+        self._shared.services.commit()
+        self._each_transaction("commit")
+
+    def abort(self) -> None:
+        self._staging.discard()
+        self._shared.services.abort()
+        self._each_transaction("abort")
+
+    def _each_transaction(self, action: str, only_unreached: bool = False) -> None:
+        for name, station in self.items():
+            if station.transaction is not None and not (only_unreached and station.is_reached):
+                with blamed_on(name):
+                    getattr(station.transaction, action)()
+
+
+class Settling:
+    """A reading on its way, with its cursor."""
+
+    def __init__(self, reading: Reading[Any, Any, Any], context: Context) -> None:
+        self._reading = reading
+        self._context = context
+        self._cursor = None
+        with blamed_on(context.step):
+            splits = reading.splits()
+        self._one_by_one = _blamed(context.step, splits)
+        self.splits: Iterable[Any] = splits if isinstance(splits, Sized) else self._one_by_one
+
+    def outputs(self, wave: Wave, split: object) -> Outputs:
+        with blamed_on(self._context.step):
+            piece = self._reading.read(split, self._context)
+            with wave.turn(Reading):
+                settled, self._cursor = self._reading.settle(split, piece, self._cursor, self._context)
+        return settled
+
+    def close(self) -> None:
+        self._one_by_one.close()
+
+    def finish(self) -> None:
+        with blamed_on(self._context.step):
+            self._reading.finish(self._context)
+
+
+def _blamed(step: str, items: Iterable[Any]) -> Generator[Any, None, None]:
+    with blamed_on(step):
+        yield from items

@@ -20,15 +20,19 @@ Item = TypeVar("Item")
 class Wave:
     def __init__(self, waves: "Waves", number: int) -> None:
         self._waves = waves
-        self._number = number
+        self.number = number
+
+    @property
+    def is_cancelled(self) -> bool:
+        return self.number > self._waves.last
 
     @contextmanager
     def turn(self, point: Hashable) -> Iterator[None]:
         """Entered by one wave at a time, in order."""
         waves = self._waves
         with waves.changed:
-            waves.changed.wait_for(lambda: waves.passed[point] == self._number or self._number > waves.last)
-            if self._number > waves.last:
+            waves.changed.wait_for(lambda: waves.passed[point] == self.number or self.is_cancelled)
+            if self.is_cancelled:
                 raise CancelledError
         yield
         with waves.changed:
@@ -39,8 +43,8 @@ class Wave:
         """Later waves are cancelled. Earlier ones go on, so that the failure reported is always the first."""
         waves = self._waves
         with waves.changed:
-            if self._number < waves.last:
-                waves.last, waves.failure = self._number, error
+            if self.number < waves.last:
+                waves.last, waves.failure = self.number, error
                 waves.changed.notify_all()
 
 

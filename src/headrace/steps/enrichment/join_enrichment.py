@@ -62,9 +62,6 @@ class JoinEnrichment(WholeInputStep):
     def depot(self, name: str) -> str:
         return f"{name}.held"
 
-    def partition_keys(self, gate: str) -> tuple[str, ...]:
-        return (self.field,)
-
     def shapes_errors(self) -> bool:
         return True
 

@@ -17,9 +17,9 @@ from headrace.data.text import json_lines
 from headrace.data.types import LONG, STRING, Schema
 from headrace.flow import fence
 from headrace.flow.context import Context
-from headrace.flow.paths import is_pattern, matches, paths_of
+from headrace.flow.paths import is_pattern, is_stream, matches, paths_of
 from headrace.flow.settings import STANDARD_STREAM, Formula, RowPath, Size
-from headrace.flow.step import FedSource, Schemas, Step
+from headrace.flow.step import FedSource, Schemas, Site, Step
 from headrace.formats.document import Document, FormatError
 from headrace.formats.packing import copied, packing_of, unpacked
 from headrace.formats.reader import Opener
@@ -66,6 +66,12 @@ class FileReader(FedSource, Opener):
 
     def reads_standard_input(self) -> bool:
         return self.path == STANDARD_STREAM
+
+    def site(self) -> Site:
+        return Site.CLIENT if isinstance(self.path, Path) and is_stream(self.path) else Site.ANY
+
+    def may_repeat(self) -> bool:
+        return self.site() == Site.ANY
 
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:
         if "in" in inputs:

@@ -1,6 +1,6 @@
 """Opened files, read one after another as one source."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,6 +35,7 @@ class Entry(NamedTuple):
 class _Split(NamedTuple):
     entry: Entry
     table: Table | None = None
+    """A far split leaves it on the shelf."""
     own: Any = None
     is_first: bool = True
 
@@ -48,27 +49,38 @@ class FileReading(Reading[_Split, Any, Any]):
     schemas: Schemas
     file_field: str | None
     line_field: str | None
+    _last: tuple[int, Table] | None = None
 
     def splits(self) -> Iterable[_Split]:
         if len(self.entries) == len(self.tables) == 1:
             [entry], table = self.entries, self.tables[0]
             if isinstance(own := table.splits(self.engine), Sized) and len(own):
                 return [_Split(entry, table, each, not at) for at, each in enumerate(own)]
-        return self._all_splits()
+        return self._all_splits(lambda table: table.splits(self.engine))
+
+    def far_splits(self) -> list[_Split]:
+        splits = self._all_splits(lambda table: table.far_splits(self.engine))
+        return [split._replace(table=None) for split in splits]
 
     def read(self, split: _Split, context: Context) -> Any:
         with failing_run(split.entry.name):
-            return split.table and split.table.read(split.own)
+            return (table := self._table_of(split)) and table.read(split.own)
+
+    def onward(self, split: _Split, piece: Any) -> Callable[[Any], Any]:
+        if (table := self._table_of(split)) is None:
+            return lambda cursor: None
+        after, is_first = table.onward(piece), split.is_first
+        return lambda cursor: after(None if is_first else cursor)
 
     def settle(self, split: _Split, piece: Any, cursor: Any, context: Context) -> tuple[Outputs, Any]:
         entry = split.entry
         origin = Origin(shown(Path(entry.name)), is_file=True)
-        if split.table is None:
+        if (table := self._table_of(split)) is None:
             rejects = rejects_of([]) if entry.rejects is None else entry.rejects
             empty = {gate: Batch.empty(schema) for gate, schema in self.schemas.items()}
             return empty | {"error": reader_error_rows(rejects, context.step, entry.name, origin)}, None
         with failing_run(entry.name):
-            part, cursor = split.table.settle(split.own, piece, None if split.is_first else cursor)
+            part, cursor = table.settle(split.own, piece, None if split.is_first else cursor)
             part = self.union.conformed(part, entry.names)
         for note in part.notes:
             context.say("info", f"{origin.name}: " * (len(self.entries) > 1) + note)
@@ -79,7 +91,14 @@ class FileReading(Reading[_Split, Any, Any]):
             return errors, cursor
         return {"out": Batch.at(self._rows(part, entry), part.lines, origin), **errors}, cursor
 
-    def _all_splits(self) -> Iterator[_Split]:
+    def _table_of(self, split: _Split) -> Table | None:
+        if split.table is not None or (index := split.entry.table) is None:
+            return split.table
+        if (last := self._last) is None or last[0] != index:
+            last = self._last = index, self.union.adapted(self.tables[index], split.entry.names)
+        return last[1]
+
+    def _all_splits(self, splits_of: Callable[[Table], Iterable[Any]]) -> Iterator[_Split]:
         yield _Split(Entry(""))
         for entry in self.entries:
             if entry.table is None:
@@ -87,7 +106,7 @@ class FileReading(Reading[_Split, Any, Any]):
                 continue
             table = self.union.adapted(self.tables[entry.table], entry.names)
             with failing_run(entry.name):
-                for at, own in enumerate(table.splits(self.engine)):
+                for at, own in enumerate(splits_of(table)):
                     yield _Split(entry, table, own, not at)
 
     def _rows(self, part: Part, entry: Entry) -> pl.DataFrame:

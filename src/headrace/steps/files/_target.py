@@ -30,10 +30,10 @@ class FileTarget(Target):
         """The header that standard output has had, as a flow that keeps running writes there again and again."""
         self._header = b""
         self._is_packed = may_pack and path.suffix.lower() in PACKED_SUFFIXES
-        self._staged = files.stage(path, append=append)
+        self.staged = files.stage(path, append=append)
         self._heads: dict[tuple[Path, int], Document] = context.kept("heads", dict)
         self._stack = ExitStack()
-        self._file: IO[bytes] | StagedFile = self._staged
+        self._file: IO[bytes] | StagedFile = self.staged
 
     def begun(self, writer: Writer, schema: Schema) -> Output:
         try:
@@ -54,11 +54,11 @@ class FileTarget(Target):
     def start(self, header: bytes = b"", line_end: bytes = b"") -> None:
         self._header = header = b"" if self._poured else header
         if not self._is_packed:
-            self._staged.start(header=header, line_end=line_end)
+            self.staged.start(header=header, line_end=line_end)
             return
         # Compressed streams may follow one another, so the header can be one of its own.
-        self._staged.start(header=self._packed(header) if self._append else b"", line_end=b"")
-        self._file = self._stack.enter_context(packing(cast("IO[bytes]", _Raw(self._staged)), self.name))
+        self.staged.start(header=self._packed(header) if self._append else b"", line_end=b"")
+        self._file = self._stack.enter_context(packing(cast("IO[bytes]", _Raw(self.staged)), self.name))
         if not self._append:
             self.write(header)
         elif (had := self.existing) and had.size and line_end and had.read(had.size - 1, had.size) != line_end[-1:]:
@@ -74,7 +74,7 @@ class FileTarget(Target):
 
     def finish(self) -> None:
         self._stack.close()
-        self._staged.finish()
+        self.staged.finish()
         self._poured[:] = self._poured or [self._header]
 
     def abandon(self) -> None:

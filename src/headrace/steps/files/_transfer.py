@@ -46,6 +46,9 @@ class FileAction(Sink[Orders]):
         self.encode(Batch.empty(inputs["in"]), context)
         return super().schemas(inputs, context)
 
+    def may_repeat(self) -> bool:
+        return True
+
     def encode(self, batch: Batch, context: Context) -> Orders:
         own = self.path or Formula("in.path", context.fault(("path",), "").place, "path")
         paths, good, errors = paths_of(own, batch, context)

@@ -1,7 +1,7 @@
 """What every step that writes files does, whatever their format."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self, cast
 
@@ -16,7 +16,8 @@ from headrace.flow.context import Context
 from headrace.flow.paths import paths_of, refused, united
 from headrace.flow.settings import RowPath
 from headrace.flow.staged import Files
-from headrace.flow.step import Grain, Outputs, Schemas, Sink, Step, Transaction
+from headrace.flow.step import Grain, Outputs, Schemas, Sink, Site, Step, Transaction
+from headrace.formats.document import PACKED_SUFFIXES, Document
 from headrace.formats.shelf import Shelf
 from headrace.formats.writer import Output, Writer
 from headrace.steps.files._target import FileTarget, finished
@@ -61,6 +62,15 @@ class FileWriter(Sink[Encoded], Writer):
         step._is_careful = True
         return step
 
+    def site(self) -> Site:
+        if not isinstance(self.path, Path) or self.path.suffix.lower() in PACKED_SUFFIXES:
+            return Site.ONE_WORKER
+        existing = Document.of(self.path) if self.mode == "append" and os.path.isfile(self.path) else None  # noqa: PTH113 - Path.is_file can raise
+        return Site.ANY if self.is_sum_of_parts(self.path.name, existing) else Site.ONE_WORKER
+
+    def may_repeat(self) -> bool:
+        return True
+
     def grain(self) -> Grain:
         return Grain.PARCEL if self.replaces() or self.only_makes_new_files() else Grain.ROWS
 
@@ -99,6 +109,10 @@ class FileWriter(Sink[Encoded], Writer):
             return Encoded(good, errors, self.encoded(good.frame))
         paths, good, failed = paths_of(self.path, good, context)
         return Encoded(good, united(errors, failed), None, paths)
+
+    def part(self, batch: Batch, context: Context) -> tuple[Outputs, Sequence[bytes]]:
+        encoded = self.encode(batch, context)
+        return {"out": encoded.good, "error": encoded.errors}, encoded.content
 
     def begin(self, files: Files, context: Context) -> Transaction[Encoded]:
         return (
@@ -157,10 +171,17 @@ class Streaming(_Writing):
         self._output: Output | None = None
 
     def stage(self, batch: Batch, encoded: Encoded) -> Outputs:
+        self._begun(batch).add(encoded.good.frame, encoded.content)
+        return {"out": encoded.good, "error": encoded.errors}
+
+    def leave_gap(self, empty: Batch, size: int) -> tuple[Path, int]:
+        self._begun(empty)
+        return self._target.staged.leave_gap(size)
+
+    def _begun(self, batch: Batch) -> Output:
         schema = self._fields_of(batch)
         self._output = self._output or self._target.begun(self._step, schema)
-        self._output.add(encoded.good.frame, encoded.content)
-        return {"out": encoded.good, "error": encoded.errors}
+        return self._output
 
     def prepare(self) -> None:
         self._warn_if_unwritten()

@@ -50,9 +50,6 @@ class Serialize(_FormatSettings, _Own):
         self._writer()
         return self
 
-    def partition_keys(self, gate: str) -> tuple[str, ...]:
-        return tuple(self.by)
-
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:
         schema, writer = inputs["in"], self._writer()
         check_fields(writer, schema, context)

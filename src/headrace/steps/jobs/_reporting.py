@@ -18,7 +18,7 @@ from headrace.flow.context import Context
 from headrace.flow.jobs import RUN_FIELDS, JobError, Outcome
 from headrace.flow.paths import refused
 from headrace.flow.settings import Formula
-from headrace.flow.step import Outputs
+from headrace.flow.step import Outputs, Site
 from headrace.formula.names import Constants, Space
 from headrace.steps.jobs._row_by_row import RowByRow
 from headrace.steps.jobs._row_settings import computed
@@ -38,6 +38,10 @@ class Reporting(Adding, RowByRow):
     error_output: dict[str, Formula] | None = Field(
         default=None, min_length=1, description="The same for `error`, where the three fields of an error are added."
     )
+
+    def site(self) -> Site:
+        """Only one machine may have the history open."""
+        return Site.CLIENT
 
     def shapes_errors(self) -> bool:
         return True

@@ -5,7 +5,7 @@ from collections.abc import Collection, Generator, Mapping
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from headrace.data.batch import Batch
 from headrace.data.errors import Place
@@ -15,6 +15,7 @@ from headrace.flow.deferred import Deferred
 from headrace.flow.engine import Engine
 from headrace.flow.jobs import Order, Outcome
 from headrace.flow.nodes import Entries, Node, Scalar, is_nil
+from headrace.flow.placement import PARENT, checked_address
 from headrace.flow.reader import SettingsReader, place_of
 from headrace.flow.settings import Cell, Duration, Mark
 from headrace.formula.parser import spaces_named
@@ -22,6 +23,10 @@ from headrace.steps.jobs._reporting import Reporting
 from headrace.steps.jobs._row_by_row import Task
 
 _MOST_ASYNC = 64
+
+
+def _cluster(text: str) -> str:
+    return text if text == PARENT else checked_address(text)
 
 
 class Launching(Reporting):
@@ -48,6 +53,14 @@ class Launching(Reporting):
     )
     engine: dict[str, Cell] = Field(
         default_factory=dict, description="It beats the job's own.", examples=["{memory: 2GB, parallelism: 2}"]
+    )
+    cluster: Annotated[Annotated[str, AfterValidator(_cluster)] | None, Mark.CODE] = Field(
+        default=None,
+        description=f"Where the job's flows run: an address as for `--cluster`, or `{PARENT}` for this run's cluster.",
+        examples=["tls://scheduler:8786"],
+    )
+    node: Annotated[str | None, Mark.CODE] = Field(
+        default=None, min_length=1, description="The one worker that does the job, of `cluster` or else of this run's."
     )
 
     @abstractmethod
@@ -92,6 +105,8 @@ class Launching(Reporting):
             is_steered=context.is_by_stranger and bool(self.workdir or own.words or own.values.get("--set")),
             install=self.install,
             python_args=self.python_args,
+            cluster=self.cluster,
+            node=self.node,
             timeout=self.timeout,
             is_daemon=is_daemon,
             group=self.group,

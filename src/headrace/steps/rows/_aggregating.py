@@ -1,5 +1,6 @@
 """What `group` and `pivot` share: aggregates for each value of some fields."""
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 
 import polars as pl
@@ -9,9 +10,10 @@ from headrace.data.batch import Batch
 from headrace.data.frames import columns, frame_of, repeated
 from headrace.data.types import NIL, Schema
 from headrace.flow.context import Context
+from headrace.flow.crew import Stock
 from headrace.flow.invocation import Invocation
 from headrace.flow.settings import Formula
-from headrace.flow.step import WholeInputStep
+from headrace.flow.step import Later, WholeInputStep
 from headrace.formula.syntax import FormulaError
 from headrace.reshape.aggregates import AGGREGATES, Aggregate
 from headrace.reshape.grouping import aggregated, partial
@@ -39,6 +41,10 @@ def aggregate_of(name: str, function: str, call: Invocation, values: pl.Series |
     return aggregate
 
 
+def as_errors(failed: Stock) -> list[Later]:
+    return [functools.partial(dict, error=batch) for batch in failed.batches]
+
+
 class Aggregating(WholeInputStep):
     by: list[str] = Field(
         default_factory=list,
@@ -54,9 +60,6 @@ class Aggregating(WholeInputStep):
 
     def check(self, context: Context) -> None:
         check_calls(self.aggregates, FORMS, context)
-
-    def partition_keys(self, gate: str) -> tuple[str, ...]:
-        return tuple(self.by)
 
     def key_fields(self, schema: Schema, context: Context) -> list[str]:
         return context.known_fields(schema, self.by, "by")

@@ -49,14 +49,15 @@ def keys_as(types: Sequence[pl.DataType], values: Sequence[pl.Series], height: i
     return keys_of([widen(each, dtype) for each, dtype in zip(values, types, strict=True)], height)
 
 
+def keyed(batch: Batch, keys: Sequence[str], types: Sequence[pl.DataType], others: Sequence[str] = ()) -> pl.DataFrame:
+    """With the other fields as `field0`, `field1`..."""
+    had = columns(batch.frame)
+    brought = {f"field{at}": had[name] for at, name in enumerate(others)}
+    return with_fields(keys_as(types, [had[name] for name in keys], len(batch)), brought)
+
+
 def to_match(
     rows: Iterable[Batch], keys: Sequence[str], types: Sequence[pl.DataType], others: Sequence[str]
 ) -> Iterator[pl.DataFrame]:
-    """As `Matching` takes its right side, with the other fields as `field0`, `field1`..."""
-
-    def frame_for(batch: Batch) -> pl.DataFrame:
-        had = columns(batch.frame)
-        brought = {f"field{at}": had[name] for at, name in enumerate(others)}
-        return with_fields(keys_as(types, [had[name] for name in keys], len(batch)), brought)
-
-    return numbered(map(frame_for, rows), "match")
+    """As `Matching` takes its right side."""
+    return numbered((keyed(batch, keys, types, others) for batch in rows), "match")

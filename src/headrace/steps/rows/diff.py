@@ -39,9 +39,6 @@ class Diff(WholeInputStep):
     ignore: list[str] = Field(default_factory=list, description="Fields not to compare.", examples=["[loaded_at]"])
     prefix: str = Field(default="", description="Put before the names `changed_fields` and `old`.")
 
-    def partition_keys(self, gate: str) -> tuple[str, ...]:
-        return tuple(self.keys)
-
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:
         old, new = inputs["old"], inputs["new"]
         self._key_types(inputs, context)

@@ -1,11 +1,16 @@
 from collections.abc import Iterator, Mapping
+from functools import partial
 
+import polars as pl
 from pydantic import Field
 
+from headrace.data.batch import Batch
 from headrace.flow.context import Context
-from headrace.flow.step import Outputs, Schemas, WholeInputStep
+from headrace.flow.crew import Crew, Stock
+from headrace.flow.step import Later, Outputs, Schemas, Site, WholeInputStep
 from headrace.reshape.keys import key_frames
 from headrace.reshape.rows import Keep, firsts, masks
+from headrace.reshape.spreading import far_firsts, is_among
 from headrace.spill.spool import Held
 
 
@@ -21,8 +26,8 @@ class Distinct(WholeInputStep):
     )
     keep: Keep = Field(default="first", description="Which of the rows that are alike to keep.")
 
-    def partition_keys(self, gate: str) -> tuple[str, ...]:
-        return tuple(self.by or ())
+    def site(self) -> Site:
+        return Site.ANY
 
     def reads(self, gate: str) -> list[str] | None:
         return self.by
@@ -38,4 +43,18 @@ class Distinct(WholeInputStep):
         names = context.known_fields(rows.schema, self.by or rows.schema, "by")
         are_first = masks(rows.heights, firsts(context.room, key_frames(rows.values(names)), self.keep))
         for is_first, batch in zip(are_first, rows.drain(), strict=True):
-            yield {"out": batch.filter(is_first), "duplicates": batch.filter(~is_first)}
+            yield _parted(batch, is_first)
+
+    def spread(self, partials: Mapping[str, Stock], crew: Crew, context: Context) -> list[Later]:
+        rows = partials["in"]
+        names = context.known_fields(rows.schema, self.by or rows.schema, "by")
+
+        def outputs(batch: Batch, found: pl.DataFrame, first: int) -> Outputs:
+            return _parted(batch, is_among(found, first, len(batch)))
+
+        found = far_firsts(crew, rows, names, self.keep, context.room)
+        return [partial(outputs, *each) for each in zip(rows.batches, found, rows.firsts, strict=True)]
+
+
+def _parted(batch: Batch, is_first: pl.Series) -> Outputs:
+    return {"out": batch.filter(is_first), "duplicates": batch.filter(~is_first)}

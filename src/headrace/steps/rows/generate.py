@@ -8,7 +8,7 @@ from headrace.data.frames import frame_of
 from headrace.data.types import LONG
 from headrace.flow.context import Context
 from headrace.flow.settings import Formula
-from headrace.flow.step import IndependentReading, Outputs, Source
+from headrace.flow.step import IndependentReading, Outputs, Site, Source
 
 _ROWS_TO_MEASURE = 100
 
@@ -24,6 +24,9 @@ class Generate(Source):
         description="Name to formula, where `in.index` counts from 0. With none, the one field is `index`.",
         examples=["{square: in.index * in.index}"],
     )
+
+    def site(self) -> Site:
+        return Site.ANY
 
     def open(self, context: Context) -> "_Ranges":
         return _Ranges(self, context)

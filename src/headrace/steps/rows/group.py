@@ -1,15 +1,22 @@
 from collections.abc import Iterator, Mapping
+from functools import partial
+from itertools import accumulate
 
-from headrace.data.batch import Batch, renumbered
+import polars as pl
+
+from headrace.data.batch import Batch, Origin, renumbered
 from headrace.data.frames import with_fields
-from headrace.data.types import NIL
+from headrace.data.types import NIL, Schema
 from headrace.flow.context import Context
-from headrace.flow.step import Outputs, Schemas
+from headrace.flow.crew import Crew, Stock
+from headrace.flow.step import Later, Outputs, Schemas, Site
 from headrace.formula.parser import fields_named
+from headrace.reshape.grouping import aggregated
 from headrace.reshape.rows import by_row
-from headrace.spill.pile import Pile
+from headrace.reshape.spreading import from_row, solved
+from headrace.spill.pile import Pile, joined
 from headrace.spill.spool import Held
-from headrace.steps.rows._aggregating import Aggregating, arguments
+from headrace.steps.rows._aggregating import Aggregating, arguments, as_errors
 
 
 class Group(Aggregating):
@@ -23,6 +30,9 @@ class Group(Aggregating):
             context.refuse(context.fault((), "it needs the setting `by`, `aggregates` or both"))
         for name in self.aggregates:
             context.is_new_field(self.by, name, ("aggregates", name), "It is in `by`, so give this another name.")
+
+    def site(self) -> Site:
+        return Site.ANY
 
     def reads(self, gate: str) -> list[str]:
         return self.by
@@ -41,14 +51,27 @@ class Group(Aggregating):
         schema = partials["in"].schema or {}
         yield from ({"error": batch} for batch in partials["error"].drain())
         groups = by_row(Pile.of(context.room, self.groups(partials["states"], schema, context)))
-        frames = (
-            with_fields(
-                self.key_values(frame, self.by, schema),
-                {name: frame[f"result{at}"] for at, name in enumerate(self.aggregates)},
-            )
-            for frame in groups
-        )
+        frames = (self._rows(frame, schema) for frame in groups)
         yield from ({"out": batch} for batch in renumbered(frames, context.step))
+
+    def spread(self, partials: Mapping[str, Stock], crew: Crew, context: Context) -> list[Later]:
+        schema = partials["in"].schema
+
+        def solve(states: pl.DataFrame) -> pl.DataFrame:
+            return joined(list(aggregated(context.room, [states], self.bound(schema, context))))
+
+        def outputs(groups: pl.DataFrame, first: int) -> Outputs:
+            return {"out": Batch.numbered(self._rows(groups.sort("row"), schema), Origin(context.step), first)}
+
+        found = solved(crew, partials["states"], lambda batch, at: from_row(batch.frame, at), solve, bool(self.by))
+        found = [share for share in found if share.height] or found[:1]
+        firsts = accumulate((share.height for share in found), initial=1)
+        groups = (partial(outputs, share.rows, first) for share, first in zip(found, firsts, strict=False))
+        return [*as_errors(partials["error"]), *groups]
+
+    def _rows(self, groups: pl.DataFrame, schema: Schema) -> pl.DataFrame:
+        results = {name: groups[f"result{at}"] for at, name in enumerate(self.aggregates)}
+        return with_fields(self.key_values(groups, self.by, schema), results)
 
     def _reduce_no_rows(self, partials: Mapping[str, Held], context: Context) -> None:
         """Not even fields came, and a count must still be 0."""

@@ -1,4 +1,5 @@
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Literal, Self
 
 import polars as pl
@@ -9,12 +10,15 @@ from headrace.data.errors import RunError
 from headrace.data.frames import columns, frame_of, repeated
 from headrace.data.types import Schema
 from headrace.flow.context import Context
-from headrace.flow.step import Outputs, Schemas, WholeInputStep
-from headrace.reshape.matching import Matching
+from headrace.flow.crew import Crew, Stock
+from headrace.flow.step import Later, Outputs, Schemas, Site, WholeInputStep
+from headrace.reshape.far_matching import met, needed, runs_of
+from headrace.reshape.matching import BATCHES_AT_ONCE, Matching
 from headrace.reshape.rows import cut, masks
-from headrace.spill.pile import Pile
+from headrace.reshape.spreading import is_among
+from headrace.spill.pile import Pile, joined
 from headrace.spill.spool import Held
-from headrace.steps.rows._keyed import common_types, filled, keys_as, to_match
+from headrace.steps.rows._keyed import common_types, filled, keyed, keys_as, to_match
 
 
 class Join(WholeInputStep):
@@ -53,11 +57,11 @@ class Join(WholeInputStep):
             raise ValueError("a cross join takes no `keys`" if self.keys else "it needs the setting `keys`")
         return self
 
-    def partition_keys(self, gate: str) -> tuple[str, ...]:
+    def reads(self, gate: str) -> tuple[str, ...]:
         return tuple(self.keys.values() if gate == "right" and isinstance(self.keys, dict) else self.keys)
 
-    def reads(self, gate: str) -> tuple[str, ...]:
-        return self.partition_keys(gate)
+    def site(self) -> Site:
+        return Site.ANY
 
     def source_of(self, gate: str, field: str, inputs: Schemas) -> tuple[str, str] | None:
         if gate == "unmatched_right":
@@ -94,6 +98,38 @@ class Join(WholeInputStep):
         left.spool.clear()
         for is_unmatched, batch in zip(masks(right.heights, matching.unmatched), right.drain(), strict=True):
             yield self._right_alone(batch.filter(is_unmatched), brought, schemas["out"])
+
+    def spread(self, partials: Mapping[str, Stock], crew: Crew, context: Context) -> list[Later]:
+        left, right = partials["left"], partials["right"]
+        inputs = {"left": left.schema, "right": right.schema}
+        schema, brought = self.schemas(inputs, context)["out"], self._brought(inputs)
+        types, is_one_enough = list(self._key_types(inputs, context).values()), self.how in ("semi", "anti")
+        keys_of = partial(keyed, keys=self.reads("left"), types=types)
+        found = met(
+            crew, left, keys_of, right, partial(keyed, keys=self.reads("right"), types=types, others=[*brought])
+        )
+
+        def paired(whole: Batch, rights: pl.DataFrame, start: int, count: int) -> Outputs:
+            keys = keys_of(batch := whole.slice(start, count))
+            matching = Matching(Pile.of(context.room, [needed(rights, keys)]), is_one_enough=is_one_enough)
+            pairs = joined(list(matching.pairs([keys])))
+            if self.single_match and pairs.height:
+                _refuse_repeats(batch, pairs["row"], -1)
+            return self._paired(batch, 0, pairs, list(brought.values()), schema)
+
+        def alone(batch: Batch, matched: pl.DataFrame, first: int) -> Outputs:
+            return self._right_alone(batch.filter(~is_among(matched, first, len(batch))), brought, schema)
+
+        runs = [[(0, height)] for height in left.heights]
+        if found.has_repeats and not is_one_enough:
+            pair_bytes = sum(sum(side.sizes) / max(1, sum(side.heights)) for side in (left, right))
+            most = context.engine.rows_in_batch(pair_bytes / BATCHES_AT_ONCE)
+            runs = crew.fetch(lambda batch, rights: runs_of(rights, keys_of(batch), most), left.batches, found.rights)
+        lefts = zip(left.batches, found.rights, runs, strict=True)
+        return [
+            *(partial(paired, batch, rights, *run) for batch, rights, own in lefts for run in own),
+            *(partial(alone, *each) for each in zip(right.batches, found.matched, right.firsts, strict=True)),
+        ]
 
     def _paired(self, batch: Batch, first: int, pairs: pl.DataFrame, names: list[str], schema: Schema) -> Outputs:
         is_matched = pairs["match"].is_not_null()

@@ -7,7 +7,7 @@ from headrace.data.text import json_texts, one_line, texts
 from headrace.data.types import STRING
 from headrace.flow.context import Context, Level
 from headrace.flow.settings import Formula
-from headrace.flow.step import Grain, OrderedStep, Outputs, Schemas, State
+from headrace.flow.step import Grain, OrderedStep, Outputs, Schemas, Site, State
 
 # No setting can hold this name, so it cannot clash with one of `values`.
 _MESSAGE = ""
@@ -29,6 +29,10 @@ class Log(OrderedStep):
         description="Name to formula: what to show. The whole row, unless set.",
         examples=["{title: in.title}"],
     )
+
+    def site(self) -> Site:
+        """It remembers nothing, and the runner puts the lines in order."""
+        return Site.ANY
 
     def grain(self) -> Grain:
         return Grain.ROWS

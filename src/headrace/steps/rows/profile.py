@@ -1,22 +1,25 @@
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
 from headrace.data.batch import Batch, Origin
-from headrace.data.errors import RunError, quoted, shown, suggest
+from headrace.data.errors import RunError, here, quoted, shown, suggest
 from headrace.data.types import Schema, type_name
 from headrace.flow.context import Context
-from headrace.flow.step import Outputs, PartlyFedStep, Schemas
+from headrace.flow.crew import Crew, Stock
+from headrace.flow.step import Later, Outputs, PartlyFedStep, Schemas, Site
 from headrace.profiler.document import Profile as Document
 from headrace.profiler.drift import drift
 from headrace.profiler.earlier import read_profile
+from headrace.profiler.far_records import FarRecords
 from headrace.profiler.metrics import METRICS, RECORD_METRICS, metrics_for
 from headrace.profiler.profiling import Wanted, profile_of
 from headrace.profiler.records import Records
-from headrace.profiler.rejects import rejects_in
+from headrace.profiler.rejects import Rejects, far_rejects_in, rejects_in
 from headrace.profiler.reports import checked_report, report
 from headrace.profiler.results import masked
 from headrace.profiler.rows import as_frame, row_schema
@@ -70,6 +73,9 @@ class Profile(PartlyFedStep):
     def gates_in_use(self, fed: tuple[str, ...]) -> tuple[str, ...]:
         return self.inputs if "rejected" in fed else ("in",)
 
+    def site(self) -> Site:
+        return Site.ANY
+
     def files(self) -> dict[Path, str | None]:
         return dict.fromkeys(self.report)
 
@@ -88,20 +94,32 @@ class Profile(PartlyFedStep):
         return {"out": self._row_schema()}
 
     def merge(self, partials: Mapping[str, Held], context: Context) -> Iterator[Outputs]:
-        rows, earlier = partials["in"], self._earlier(context)
-        rejects = rejects_in(partials["rejected"])
-        if rejects.is_all_unread and not sum(rows.heights):
+        records, rejects = Records(rows := partials["in"], context.room), rejects_in(partials["rejected"])
+        origins = [origin for held in partials.values() for origin in held.spool.origins]
+        yield {"out": self._profiled(records, rejects, self._wanted(rows.schema, context), origins, context)}
+
+    def spread(self, partials: Mapping[str, Stock], crew: Crew, context: Context) -> list[Later]:
+        records, rejects = FarRecords(partials["in"], crew, context.room), far_rejects_in(partials["rejected"], crew)
+        origins = [origin for stock in partials.values() for origin in stock.origins]
+        batch = self._profiled(records, rejects, self._wanted(records.schema, context), origins, context)
+        return [partial(dict, out=batch)]
+
+    def _profiled(
+        self, records: Records, rejects: Rejects, wanted: Wanted, origins: Iterable[Origin], context: Context
+    ) -> Batch:
+        earlier = self._earlier(context)
+        if rejects.is_all_unread and not records.count:
             raise RunError(f"there is nothing to profile: {rejects.first[0]['where']}: {rejects.first[0]['message']}")
         # Checking has refused this already, unless a formula gave the path.
-        for source in {origin.name for held in partials.values() for origin in held.spool.origins if origin.is_file}:
-            if self._is_report(Path(source)):
+        for source in {origin.name for origin in origins if origin.is_file}:
+            if self._is_report(here() / source):
                 raise RunError(f"a report would replace {source}, which is being profiled\nGive it another name.")
-        profile = profile_of(Records(rows, context.room), rejects, self._wanted(rows.schema, context))
+        profile = profile_of(records, rejects, wanted)
         if earlier is not None:
             profile["compared_with"], profile["drift"] = earlier["title"], drift(earlier, profile)
         self._write(profile, context)
         context.memory.leave_result(masked(profile, context.opened.secrets.mask))
-        yield {"out": Batch.numbered(as_frame(profile, self._row_schema()), Origin(context.step))}
+        return Batch.numbered(as_frame(profile, self._row_schema()), Origin(context.step))
 
     def profiled_fields(self, schema: Schema) -> Collection[str]:
         return self.fields or schema

@@ -62,6 +62,9 @@ class Python(Step):
     def placed(self, gates: tuple[str, ...]) -> Step:
         return self.as_kind(_Whole) if self.mode == "whole" else self.as_kind(_ByBatch)
 
+    def may_repeat(self) -> bool:
+        return False
+
     def uses(self, context: Context) -> Iterable[tuple[Service[Any], bool]]:
         return [(each.service, True) for each in context.services.values() if each.service is not None]
 

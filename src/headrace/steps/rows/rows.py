@@ -7,7 +7,7 @@ from headrace.flow.cells import column
 from headrace.flow.context import Context
 from headrace.flow.settings import Cell, FieldType
 from headrace.flow.slices import Slices
-from headrace.flow.step import Source
+from headrace.flow.step import Site, Source
 
 
 class Rows(Source):
@@ -25,6 +25,9 @@ class Rows(Source):
         description="Types for some or all of the fields. The others' are inferred, where that loses nothing.",
         examples=['{price: "decimal(10,2)"}'],
     )
+
+    def site(self) -> Site:
+        return Site.ANY
 
     def open(self, context: Context) -> Slices:
         names = dict.fromkeys(name for row in self.rows for name in row)

@@ -1,11 +1,16 @@
 from collections.abc import Iterator, Mapping
+from functools import partial
+from itertools import accumulate
 
+import polars as pl
 from pydantic import Field
 
-from headrace.data.batch import Batch, renumbered
+from headrace.data.batch import Batch, Origin, renumbered
+from headrace.data.flat import counting
 from headrace.flow.context import Context
-from headrace.flow.step import Outputs, Schemas, WholeInputStep
-from headrace.spill.sorting import in_order
+from headrace.flow.crew import Addressed, Crew, Stock
+from headrace.flow.step import Later, Outputs, Schemas, Site, WholeInputStep
+from headrace.spill.sorting import bounds_of, in_order, in_ranges, sample_of, sorted_frame
 from headrace.spill.spool import Held
 from headrace.steps.rows._orders import ordered_fields, orders_in
 
@@ -24,6 +29,9 @@ class Sort(WholeInputStep):
         examples=["[score desc, title]"],
     )
 
+    def site(self) -> Site:
+        return Site.ANY
+
     def reads(self, gate: str) -> list[str]:
         return ordered_fields(self.by)
 
@@ -39,3 +47,23 @@ class Sort(WholeInputStep):
         if rows.schema is not None:
             orders = orders_in(rows.schema, self.by, "by", context)
             yield from ({"out": batch} for batch in renumbered(in_order(rows.as_pile(), orders), context.step))
+
+    def spread(self, partials: Mapping[str, Stock], crew: Crew, context: Context) -> list[Later]:
+        rows = partials["in"]
+        orders, height = orders_in(rows.schema, self.by, "by", context), sum(rows.heights)
+        count = crew.share_count(sum(rows.sizes), height)
+        samples = crew.map(
+            lambda batch, first: sample_of(batch.frame, first, orders, height // count), rows.batches, rows.firsts
+        )
+        [bounds] = crew.map(lambda sample: bounds_of(sample, orders, count), [crew.fold(pl.concat, samples)])
+
+        def addressed(batch: Batch, first: int) -> Addressed:
+            frame, cuts = in_ranges(batch.frame, first, bounds, orders)
+            return frame, pl.Series(cuts[1:]).search_sorted(counting(frame.height), "right")
+
+        def outputs(frame: pl.DataFrame, first: int) -> Outputs:
+            return {"out": Batch.numbered(sorted_frame(frame, orders), Origin(context.step), first)}
+
+        shares = crew.exchange(count, addressed, rows.batches, rows.firsts)
+        firsts = accumulate((share.height for share in shares), initial=1)
+        return [partial(outputs, share.rows, first) for share, first in zip(shares, firsts, strict=False)]

@@ -1,19 +1,24 @@
 from collections.abc import Iterator, Mapping
+from functools import partial
 
+import polars as pl
 from pydantic import Field
 
 from headrace.data.batch import Batch
-from headrace.data.frames import columns, with_fields
+from headrace.data.frames import columns, frame_of, with_fields
 from headrace.data.types import Schema
 from headrace.flow.context import Context
+from headrace.flow.crew import Crew, Stock
 from headrace.flow.invocation import Invocation
-from headrace.flow.step import Outputs, Schemas, WholeInputStep
+from headrace.flow.step import Later, Outputs, Schemas, Site, WholeInputStep
 from headrace.formula.syntax import FormulaError
 from headrace.reshape.keys import comparable, keys_of
+from headrace.reshape.spreading import from_row, solved
 from headrace.reshape.windowing import over_partitions
 from headrace.reshape.windows import RANKS, SHIFTS, SLIDING, Windowed
+from headrace.spill.pile import Pile
 from headrace.spill.spool import Held
-from headrace.steps.rows._aggregating import FORMS, aggregate_of, arguments, check_calls
+from headrace.steps.rows._aggregating import FORMS, aggregate_of, arguments, as_errors, check_calls
 from headrace.steps.rows._orders import ordered_fields, orders_in
 
 _FORMS = {
@@ -57,8 +62,8 @@ class Window(WholeInputStep):
                 error = FormulaError("with no `order`, all rows would tie", hint="Set `order`, or use row_number().")
                 context.refuse(call.whole.fault(error, context.step))
 
-    def partition_keys(self, gate: str) -> tuple[str, ...]:
-        return tuple(self.by)
+    def site(self) -> Site:
+        return Site.ANY if self.by else Site.ONE_WORKER
 
     def reads(self, gate: str) -> list[str]:
         return [*self.by, *ordered_fields(self.order)]
@@ -90,6 +95,22 @@ class Window(WholeInputStep):
         results = over_partitions(partials["values"].as_pile(), orders, functions, rows.heights)
         for values, batch in zip(results, rows.drain(), strict=True):
             yield {"out": batch.with_fields(dict(zip(self.fields, values, strict=True)))}
+
+    def spread(self, partials: Mapping[str, Stock], crew: Crew, context: Context) -> list[Later]:
+        rows = partials["in"]
+        self.schemas({"in": rows.schema}, context)
+        orders, functions = orders_in(rows.schema, self.order, "order", context), self._functions(rows.schema, context)
+
+        def solve(values: pl.DataFrame) -> pl.DataFrame:
+            [results] = over_partitions(Pile.of(context.room, [values]), orders, functions, [values.height])
+            return from_row(frame_of({f"result{at}": each for at, each in enumerate(results)}, values.height), 0)
+
+        def outputs(batch: Batch, results: pl.DataFrame) -> Outputs:
+            return {"out": batch.with_fields(dict(zip(self.fields, results.sort("row").drop("row"), strict=True)))}
+
+        found = solved(crew, partials["values"], lambda batch, first: from_row(batch.frame, first), solve)
+        added = (partial(outputs, batch, share.rows) for batch, share in zip(rows.batches, found, strict=True))
+        return [*as_errors(partials["error"]), *added]
 
     def _functions(self, schema: Schema, context: Context) -> list[Windowed]:
         values, _, _ = context.calculate(arguments(self.fields), Batch.empty(schema))

@@ -1,0 +1,82 @@
+"""One field's figures and findings, from its counts."""
+
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from headrace.data.types import type_name
+from headrace.profiler.alerts import Finding, findings
+from headrace.profiler.counts import Some, counts_of, merged, plain
+from headrace.profiler.document import Figures, Plain
+from headrace.profiler.metrics import METRICS, family_of, metrics_for, of_no_values
+from headrace.profiler.numbers import number_figures
+from headrace.profiler.text import text_figures
+from headrace.profiler.times import time_figures
+from headrace.reshape.keys import comparable
+from headrace.spill.pile import Pile
+
+_OF_EVERY_FAMILY = {"alerts", "alert_count", "blank_count"}
+
+
+@dataclass
+class Measured:
+    name: str
+    dtype: pl.DataType
+    metrics: list[str]
+    count: int = 0
+    first: Plain = None
+    figures: Figures = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+
+    def see(self, values: pl.Series) -> pl.DataFrame | None:
+        """Gives their counts, unless all are nil."""
+        if not (count := values.count()):
+            return None
+        values = comparable(values)
+        self.add(count, plain(values.drop_nulls().head(1))[0])
+        return counts_of(values)
+
+    def add(self, count: int, first: Plain) -> None:
+        self.first = self.first if self.count else first
+        self.count += count
+
+    def measure(self, partials: Pile, rows: int, top: int) -> None:
+        kind, counts = type_name(self.dtype), merged(partials)
+        figures = {name: of_no_values(name) for name in metrics_for(kind)}
+        figures |= {"type": kind, "count": self.count, "null_count": rows - self.count, "first": self.first}
+        odd: dict[str, Some] = {}
+        if self.count:
+            figures |= _frequencies(counts, top, odd)
+        if self.count and any(name in _OF_EVERY_FAMILY or "any" not in METRICS[name].families for name in self.metrics):
+            figures |= _of_family(counts, self.dtype, top, odd)
+        counts.clear()
+        found = list(findings(self.name, figures, odd)) if {"alerts", "alert_count"} & {*self.metrics} else []
+        self.figures = figures | {"alert_count": len(found)}
+        self.findings = found if "alerts" in self.metrics else []
+
+
+def _frequencies(counts: Pile, top: int, odd: dict[str, Some]) -> Figures:
+    usual, rare, repeated = Some(top), Some(top, is_rarest=True), Some()
+    for frame in counts:
+        usual.add(frame)
+        rare.add(frame)
+        repeated.add(frame, frame["count"] > 1)
+    odd["repeated"], values = repeated, usual.listed()
+    return {
+        "distinct_count": usual.distinct,
+        "unique_count": usual.distinct - repeated.distinct,
+        "mode": values[0]["value"],
+        "top_values": values,
+        "rare_values": rare.listed(),
+    }
+
+
+def _of_family(counts: Pile, dtype: pl.DataType, top: int, odd: dict[str, Some]) -> Figures:
+    match family_of(type_name(dtype)):
+        case "number":
+            return number_figures(counts, dtype, odd)
+        case "time":
+            return time_figures(counts, dtype, odd)
+        case "text":
+            return text_figures(counts, top, odd)
+    return {}

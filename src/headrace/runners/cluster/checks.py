@@ -1,0 +1,131 @@
+"""Whether the workers have the same programs as this process, and see the same files."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
+from hashlib import sha256
+from importlib.metadata import version
+from pathlib import Path
+
+import polars as pl
+
+from headrace.data.errors import reason
+from headrace.flow.paths import is_stream
+from headrace.flow.plan import Plan
+from headrace.flow.step import Source
+from headrace.runners.cluster.dispatch import Dispatch, Worker
+from headrace.runners.cluster.task import ClusterError
+from headrace.store.run_folder import RunFolder
+from headrace.store.staging import folder_beside
+
+_SAME_INSTALL = "Install the same Python and headrace[cluster] on every machine, and restart the workers."
+_SHARED = "Every worker must see the project, its inputs and its outputs at the same paths, as the same user."
+_MOST_SHOWN = 5
+
+_Faults = Callable[..., Iterator[str]]
+_Stamps = Mapping[Path, tuple[int, int]]
+
+
+@cache
+def fingerprint() -> dict[str, str]:
+    """Installs from two commits can have one version, and Polars' hashes may differ with the processor."""
+    top, code = Path(__file__).parents[2], sha256()
+    for path in sorted(top.rglob("*.py")):
+        code.update(path.read_bytes())
+    hashes = pl.DataFrame({"long": [1], "text": ["a text that is not short"], "double": [0.5]}).hash_rows().hash()
+    return {
+        "Polars": pl.__version__,
+        "Headrace's build": code.hexdigest()[:12],
+        "Polars' hash, which goes by the kind of processor,": f"{hashes[0]:x}",
+    }
+
+
+def differences(theirs: Mapping[str, str]) -> Iterator[str]:
+    """On a worker, from the client's fingerprint."""
+    own = fingerprint()
+    return (
+        f"has {name} {own[name]}, and the client {theirs.get(name)}" for name in own if own[name] != theirs.get(name)
+    )
+
+
+def check_versions(dispatch: Dispatch, workers: Sequence[Worker]) -> None:
+    """The first question needs only Dask to answer it."""
+    own = {"python": f"{sys.version_info[0]}.{sys.version_info[1]}"}
+    own |= {name: version(name) for name in ("distributed", "headrace")}
+    found = dispatch.ask(lambda: dispatch.client.get_versions(packages=["headrace"]))
+    places = {"the scheduler": found["scheduler"]} | {
+        f"worker {each.name}": found["workers"][each.address] for each in workers if each.address in found["workers"]
+    }
+    faults = []
+    for place, versions in places.items():
+        has = versions["packages"] | {"python": ".".join(versions["packages"]["python"].split(".")[:2])}
+        for name, wanted in own.items():
+            if has.get(name) != wanted:
+                faults.append(
+                    f"{place} has {f'{name} {has[name]}' if has.get(name) else f'no {name}'}, and the client {wanted}"
+                )
+    _refuse(faults, _SAME_INSTALL)
+    _refuse(_asked(dispatch, workers, differences, fingerprint()), _SAME_INSTALL)
+
+
+def check_paths(dispatch: Dispatch, workers: Sequence[Worker], plan: Plan | None, folder: RunFolder) -> None:
+    """A folder of the same name need not be the same folder, so each gets a file for the workers to find."""
+    inputs, outputs = set[Path](), set[Path]()
+    for planned in plan.steps.values() if plan else ():
+        inputs.update(planned.step.inputs_on_disk() if isinstance(planned.step, Source) else ())
+        outputs.update(planned.step.files())
+        outputs.update(path for service, _ in planned.step.uses(planned.context) for path in service.files())
+    stamps = {path: stamp for path in inputs if not is_stream(path) and (stamp := _stamp(path))}
+    beside = {folder_beside(Path(os.path.realpath(path))) for path in outputs if not is_stream(path)}
+    probes = [folder.new_name(each) for each in (folder.scratch, *beside) if os.access(each, os.W_OK)]
+    try:
+        for probe in probes:
+            probe.touch(0o600)
+        _refuse(_asked(dispatch, workers, _unseen, probes, stamps), _SHARED)
+    finally:
+        for probe in probes:
+            probe.unlink(missing_ok=True)
+
+
+def _asked(dispatch: Dispatch, workers: Sequence[Worker], faults: _Faults, *arguments: object) -> list[str]:
+    addresses = [worker.address for worker in workers]
+    found = dispatch.ask(lambda: dispatch.client.run(_answer, faults, *arguments, workers=addresses, on_error="return"))
+    return [
+        f"worker {worker.name} {fault}"
+        for worker in workers
+        if not isinstance(answer := found.get(worker.address, ()), OSError)
+        for fault in ([f"cannot be checked: {answer}"] if isinstance(answer, BaseException) else answer)
+    ]
+
+
+async def _answer(faults: _Faults, *arguments: object) -> list[str]:
+    return await asyncio.to_thread(lambda: list(faults(*arguments)))
+
+
+def _unseen(probes: Sequence[Path], stamps: _Stamps) -> Iterator[str]:
+    for probe in probes:
+        try:
+            os.close(os.open(probe, os.O_WRONLY))
+        except FileNotFoundError:
+            yield f"does not share the folder {probe.parent}"
+        except OSError as error:
+            yield f"cannot write in {probe.parent}: {reason(error)}"
+    for path, stamp in sorted(stamps.items()):
+        if (own := _stamp(path)) != stamp:
+            yield f"does not find {path}" if own is None else f"finds another file at {path}, or that is changing"
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_size, int(status.st_mtime)
+
+
+def _refuse(faults: Sequence[str], hint: str) -> None:
+    if faults:
+        more = [f"and {len(faults) - _MOST_SHOWN:,} more"] * (len(faults) > _MOST_SHOWN)
+        raise ClusterError("\n".join([*faults[:_MOST_SHOWN], *more, hint]))

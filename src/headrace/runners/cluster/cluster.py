@@ -1,0 +1,134 @@
+"""A run's cluster, from joining it to leaving it."""
+
+import random
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import get_args
+
+import cloudpickle
+
+from headrace.data.errors import here
+from headrace.data.types import Schema
+from headrace.flow.binding import Binding
+from headrace.flow.context import Level
+from headrace.flow.graph import Gate
+from headrace.flow.placement import Placement, WayIn
+from headrace.flow.plan import PlannedStep
+from headrace.runners.cluster.brief import Brief
+from headrace.runners.cluster.checks import check_paths, fingerprint
+from headrace.runners.cluster.crew import DaskCrew
+from headrace.runners.cluster.dispatch import Dispatch, Handle
+from headrace.runners.cluster.joining import Membership
+from headrace.runners.cluster.phase import ClusterPhase
+from headrace.runners.cluster.spots import WorkerSpot
+from headrace.runners.cluster.streams import FarCrossing
+from headrace.runners.cluster.task import Kit, LostError
+from headrace.runners.local.shared import Shared
+from headrace.store.run_folder import RunFolder
+from headrace.store.staging import Staging
+
+_MOST_RESTARTS = 3
+
+
+class Cluster:
+    _shared: Shared
+    _brief: Brief
+
+    def __init__(self, placement: Placement, folder: RunFolder) -> None:
+        self.crossings: list[FarCrossing] = []
+        self._membership = Membership(placement, folder)
+        self._folder = folder
+        self._spot: WorkerSpot | None = None
+        self._kept: list[list[Handle]] = []
+        self._restarts = 0
+        self._is_seat_needed = False
+        """Whether it has anything that a later phase could not do without."""
+
+    @property
+    def dispatch(self) -> Dispatch:
+        return self._membership.dispatch
+
+    @property
+    def threads(self) -> int:
+        return sum(worker.threads for worker in self._membership.workers)
+
+    @property
+    def worker_count(self) -> int:
+        return len(self._membership.took_part)
+
+    @property
+    def has_seat(self) -> bool:
+        return self._spot is not None
+
+    def way_in(self) -> WayIn:
+        return self._membership.way_in
+
+    def join(self, shared: Shared) -> None:
+        self._shared, tally, membership = shared, shared.tally, self._membership
+        membership.join(shared.plan.engine.memory, bool(shared.plan.secrets.values), self._look)
+        check_paths(self.dispatch, membership.workers, shared.plan, self._folder)
+        levels = list(filter(shared.log.wants, get_args(Level)))
+        self._brief = Brief(shared.plan, self._folder, here(), tally.capture, list(tally.taps), levels, shared.memory)
+        shared.log.say("info", f"it runs on {membership}")
+
+    def phase(self, shared: Shared, binding: Binding, steps: Sequence[PlannedStep], staging: Staging) -> ClusterPhase:
+        return ClusterPhase(self, shared, binding, steps, staging)
+
+    def begin(self, phase: int) -> None:
+        self._membership.count_workers()
+        self.dispatch.equip(self._kit(replace(self._brief, phase=phase)))
+
+    def equip(self, phase: int, schemas: Mapping[Gate, Schema], in_parts: Collection[str]) -> None:
+        self.dispatch.equip(self._kit(replace(self._brief, phase=phase, schemas=schemas, in_parts=in_parts)))
+
+    def crew(self) -> DaskCrew:
+        return DaskCrew(self.dispatch, self._membership.workers, self._shared.plan.engine)
+
+    def seated(self, phase: int) -> WorkerSpot:
+        """On one of the workers with the most memory, so that not all runs choose the same."""
+        if (spot := self._spot) is None:
+            self._membership.count_workers()
+            most = max(worker.memory for worker in self._membership.workers)
+            worker = random.choice([each for each in self._membership.workers if each.memory == most])
+            spot = self._spot = WorkerSpot(self.dispatch, worker, self._shared)
+            spot.lease(self._kit(self._brief))
+        spot.begin(phase)
+        return spot
+
+    def keep(self, results: list[Handle]) -> None:
+        """For as long as rows that were made of them may be waiting."""
+        self._kept = [*self._kept, results] if self.crossings else [results]
+
+    def may_repeat(self, steps: Sequence[PlannedStep]) -> bool:
+        """Asked before each phase begins. Rows that a program has taken cannot be taken back."""
+        self._is_seat_needed |= not all(planned.step.may_repeat() for planned in steps)
+        needs_earlier = bool(self.crossings) and any(self._kept)
+        return not (self._is_seat_needed or needs_earlier or self._brief.taps) and self._restarts < _MOST_RESTARTS
+
+    def start_over(self, error: LostError) -> None:
+        self._restarts += 1
+        self._shared.log.say("warning", f"{error}; the phase starts again")
+        self._kept.clear()
+        self.vacate()
+        self._membership.forgive()
+
+    def vacate(self) -> bool:
+        """False if the worker with the seat could not be reached."""
+        spot, self._spot = self._spot, None
+        return spot is None or spot.close()
+
+    def cancel(self) -> None:
+        self._membership.cancel()
+
+    def close(self) -> None:
+        self.vacate()
+        self._membership.close()
+
+    def _look(self, present: Collection[str]) -> None:
+        if (spot := self._spot) is not None:
+            if spot.worker.address not in present:
+                raise spot.lost()
+            spot.listen()
+
+    def _kit(self, brief: Brief) -> Kit:
+        return Kit(fingerprint(), cloudpickle.dumps(brief))

@@ -1,0 +1,124 @@
+"""A Dask client for each kind of address."""
+
+import json
+import logging
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from distributed import Client, Security
+
+from headrace.flow.placement import WayIn, gateway_order
+from headrace.jobs.watching import Watched
+from headrace.runners.cluster import local_cluster
+from headrace.runners.cluster.task import ClusterError
+from headrace.store.ending import Ending
+
+_KEY_VARIABLE = "HEADRACE_CLUSTER_KEY"
+"""For a job: the address of its parent's local cluster, and the file with its key."""
+_LONGEST_CONNECT = 10
+_LEAST_WORKER_MEMORY = 2**30
+_LONGEST_CLOSE = 2
+
+
+class Connection(NamedTuple):
+    client: Client
+    way_in: WayIn
+    expected: int = 1
+    """How many workers to wait for."""
+    patience: float = 30
+
+
+def connect(address: str, scratch: Path, memory: int, stack: ExitStack, check: Callable[[], None]) -> Connection:
+    """What it starts ends with the stack. `check` raises once the run has been stopped."""
+    stack.enter_context(_quiet())
+    try:
+        if address.startswith("local:"):
+            return _local(int(address.removeprefix("local:")), scratch, memory, stack, check)
+        if address.startswith("gateway+"):
+            return _gateway(address, stack)
+        own, key = json.loads(os.environ.get(_KEY_VARIABLE, "[0, 0]"))
+        security: Any = local_cluster.security_of(key) if own == address else Security()
+        if address.startswith("tls:") and not (security.tls_ca_file and security.tls_client_cert):
+            raise ClusterError(
+                f"the cluster at {address} needs a certificate\n"
+                "Set distributed.comm.tls.ca-file, .client.cert and .client.key in Dask's configuration."
+            )
+        return Connection(_client(address, security, stack), WayIn(address))
+    except ClusterError:
+        raise
+    # Dask and its gateway raise what their own libraries do.
+    except Exception as error:
+        check()
+        cause = error.__cause__ or error
+        why = str(cause).rpartition(">: ")[2] or type(cause).__name__
+        raise ClusterError(f"cannot join the cluster at {address}: {why}") from None
+
+
+def _client(address: str, security: Security, stack: ExitStack) -> Client:
+    client: Any = Client(
+        address, security=security, timeout=_LONGEST_CONNECT, set_as_default=False, direct_to_workers=False
+    )
+    stack.callback(_quietly, lambda: client.close(_LONGEST_CLOSE))
+    found: Client = client
+    return found
+
+
+def _local(count: int, scratch: Path, memory: int, stack: ExitStack, check: Callable[[], None]) -> Connection:
+    (folder := scratch / "cluster").mkdir(0o700)
+    made = Security.temporary()
+    (key := folder / local_cluster.KEY).write_text(made.tls_client_key + made.tls_client_cert, encoding="ascii")
+    each = max(_LEAST_WORKER_MEMORY, memory // count)
+    command = [sys.executable, "-P", "-m", local_cluster.__name__, str(folder), str(each), str(count)]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    with Path(os.devnull).open("rb") as nothing, open(2, "wb", closefd=False) as errors:
+        watched = Watched(command, Ending(folder), None, environment, None, streams=(nothing, errors, errors))
+    stack.callback(watched.wait)
+    stack.callback(watched.stop, "the run ended")
+    while not (folder / local_cluster.ADDRESS).exists():
+        check()
+        if watched.has_ended():
+            raise ClusterError("the local scheduler could not be started")
+        time.sleep(0.01)
+    address = (folder / local_cluster.ADDRESS).read_text(encoding="ascii")
+    way_in = WayIn(address, {_KEY_VARIABLE: json.dumps([address, str(key)])}, is_lent=True)
+    return Connection(_client(address, local_cluster.security_of(key), stack), way_in, count, 60 + count)
+
+
+def _gateway(address: str, stack: ExitStack) -> Connection:
+    from dask_gateway import Gateway
+
+    url, count, name = order = gateway_order(address)
+    gateway = stack.enter_context(Gateway(url))
+    if name is None:
+        name = gateway.submit()
+        stack.callback(_quietly, lambda: gateway.stop_cluster(name))
+    cluster = stack.enter_context(gateway.connect(name))
+    if order.cluster is None:
+        cluster.scale(count)
+    way_in = WayIn(f"gateway+{url}?cluster={name}", is_lent=order.cluster is None)
+    return Connection(_client(cluster.scheduler_address, cluster.security, stack), way_in, count, 600)
+
+
+def _quietly(close: Callable[[], object]) -> None:
+    """What it would close may be gone already."""
+    with suppress(Exception):
+        close()
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The run says in its own words what has gone wrong."""
+    loggers = [logging.getLogger(name) for name in ("distributed", "distributed.client")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.CRITICAL + 1)
+    try:
+        yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)

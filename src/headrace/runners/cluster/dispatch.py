@@ -1,0 +1,186 @@
+"""Hands work to Dask, and waits for it only as long as that makes sense."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent import futures
+from dataclasses import dataclass, replace
+from io import BytesIO
+from time import monotonic
+from typing import Any, NamedTuple
+
+import cloudpickle
+from distributed import Client, Future, KilledWorker
+
+from headrace.data.errors import CancelledError
+from headrace.flow.context import Context
+from headrace.runners.cluster.task import ClusterError, Kit, LostError, Made, perform, pick
+from headrace.spill.room import Room
+
+Work = Callable[[Any], Any]
+"""It is given the floor of the process that runs it."""
+
+_TICK = 0.1
+_LONGEST_SILENCE = 60
+# Dask never steals a task of this name from the worker that has its input.
+_PICK = "split-shuffle"
+_URGENT = 10**9
+
+
+@dataclass(frozen=True)
+class Handle:
+    """A `Far` value: a task's result, or the item of it that has a key."""
+
+    future: Any
+    """Or the `Made` itself, if that is in this process."""
+    key: Any = None
+    worker: str | None = None
+    token: bytes | None = None
+    """That of the result which the run has counted."""
+
+
+class Worker(NamedTuple):
+    address: str
+    name: str
+    threads: int
+    memory: int
+
+
+class Dispatch:
+    def __init__(self, client: Client, address: str, took_part: set[str]) -> None:
+        """It adds to `took_part` the names of the workers that do."""
+        self.client: Any = client
+        self.only: str | None = None
+        """The address of the one worker to use."""
+        self.fault: BaseException | None = None
+        """Once it is set, nothing is waited for."""
+        self.took_part = took_part
+        self._address = address
+        self._kit: Future[Kit] | None = None
+
+    def equip(self, kit: Kit) -> None:
+        self._kit = self.submit(Kit, kit.fingerprint, kit.brief, key=_key("kit"), workers=self.only)
+
+    def submit(self, *call: Any, **options: Any) -> Any:
+        try:
+            return self.client.submit(*call, pure=False, **options)
+        except Exception as error:
+            raise self._explained(error) from error
+
+    def start(self, name: str, work: Work, priority: int = 0) -> Handle:
+        """On any worker, and best on the one that has its first input."""
+        payload, given = packed(work)
+        near = self.only or next((each.worker for each in given if each.worker), None)
+        options = {"workers": near, "allow_other_workers": bool(near and not self.only), "priority": priority}
+        return Handle(
+            self.submit(perform, self._kit, payload, *_futures(given), key=_key(name), **options), worker=near
+        )
+
+    def start_once(self, worker: str, tenant: str, work: Work) -> Handle:
+        payload, given = packed(work)
+        call = perform, tenant, payload, *_futures(given)
+        return Handle(self.submit(*call, key=_key("in-order"), workers=worker, priority=_URGENT), worker=worker)
+
+    def apart(self, handles: Sequence[Handle]) -> list[Handle]:
+        """The same values, able to travel without the rest of their results."""
+        if not handles:
+            return []
+        keys, wholes = [_key(_PICK) for _ in handles], _futures(handles)
+        try:
+            picked = self.client.map(pick, wholes, [each.key for each in handles], key=keys, priority=_URGENT)
+        except Exception as error:
+            raise self._explained(error) from error
+        return [replace(each, future=future, key=None) for each, future in zip(handles, picked, strict=True)]
+
+    def results(self, handles: Sequence[Handle], is_needless: Callable[[], bool] = bool) -> list[Made]:
+        found: list[Made] = self.ask(lambda: self.client.gather(_futures(handles)), is_needless) if handles else []
+        self.took_part.update(each.name for each in found if each.name)
+        return found
+
+    def roster(self) -> list[Worker]:
+        workers = self.ask(lambda: self.client.scheduler.identity(n_workers=-1), seconds=_LONGEST_SILENCE)["workers"]
+        return [
+            Worker(address, str(each["name"]), each["nthreads"], each["memory_limit"] or 2**62)
+            for address, each in workers.items()
+        ]
+
+    def addresses(self) -> set[str]:
+        return set(self.ask(self.client.nthreads, seconds=_LONGEST_SILENCE))
+
+    def ask(
+        self,
+        call: Callable[[], Awaitable[Any]],
+        is_needless: Callable[[], bool] = bool,
+        seconds: float = float("inf"),
+        heeds_fault: bool = True,
+    ) -> Any:
+        """Within its own loop, a client's methods give coroutines."""
+
+        async def asked() -> Any:
+            return await call()
+
+        deadline = monotonic() + seconds
+        answer = asyncio.run_coroutine_threadsafe(asked(), self.client.loop.asyncio_loop)
+        try:
+            while not futures.wait([answer], _TICK).done:
+                if heeds_fault and self.fault is not None:
+                    raise self.fault
+                if is_needless():
+                    raise CancelledError
+                if monotonic() > deadline or self.client.status != "running":
+                    raise self._without_scheduler()
+        finally:
+            answer.cancel()
+        try:
+            return answer.result()
+        except (Exception, asyncio.CancelledError) as error:
+            raise self._explained(error) from None
+
+    def _explained(self, error: BaseException) -> ClusterError:
+        if isinstance(error, KilledWorker):
+            return ClusterError(
+                f"one task has ended {error.allowed_failures + 1} workers, the last being {error.last_worker.name}\n"
+                "They may have run out of memory: their logs tell. Give them more, or lower `batch_rows`."
+            )
+        stream = self.client.scheduler_comm
+        if stream is None or stream.closed() or isinstance(error, futures.CancelledError):
+            return self._without_scheduler()
+        if isinstance(error, OSError):
+            return LostError(f"lost the connection to a part of the cluster at {self._address}")
+        return ClusterError(f"Dask could not do its work: {type(error).__name__}: {error}")
+
+    def _without_scheduler(self) -> ClusterError:
+        return ClusterError(f"lost the scheduler at {self._address}")
+
+
+def packed(work: Work) -> tuple[bytes, list[Handle]]:
+    """And the results that it needs."""
+    packing = _Packing(file := BytesIO())
+    packing.dump(work)
+    return file.getvalue(), packing.given
+
+
+class _Packing(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: BytesIO) -> None:
+        super().__init__(file)
+        self.given: list[Handle] = []
+        self._indexes: dict[int, int] = {}
+
+    def persistent_id(self, value: object) -> tuple[Any, ...] | None:
+        if not isinstance(value, Handle | Context | Room):
+            return None
+        if not isinstance(value, Handle):
+            return ("context", value.step) if isinstance(value, Context) else ("room",)
+        if isinstance(value.future, Made):
+            return "value", value.future.at(value.key)
+        if (index := self._indexes.setdefault(id(value.future), len(self.given))) == len(self.given):
+            self.given.append(value)
+        return "given", index, value.key, value.token
+
+
+def _futures(handles: Sequence[Handle]) -> list[Any]:
+    return [each.future for each in handles]
+
+
+def _key(name: str) -> str:
+    return f"{name}-{os.urandom(16).hex()}"

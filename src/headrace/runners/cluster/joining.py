@@ -1,0 +1,114 @@
+"""Being on a cluster: finding its workers, and noticing when they or the scheduler are gone."""
+
+import threading
+import time
+from collections.abc import Callable, Collection
+from contextlib import ExitStack
+from urllib.parse import urlsplit
+
+from headrace.data.errors import CancelledError, HeadraceError, counted, quoted, suggest
+from headrace.data.hosts import is_loopback
+from headrace.flow.placement import Placement, WayIn
+from headrace.runners.cluster.checks import check_versions
+from headrace.runners.cluster.connecting import connect
+from headrace.runners.cluster.dispatch import Dispatch, Worker
+from headrace.runners.cluster.task import ClusterError, LostError
+from headrace.store.run_folder import RunFolder
+
+_LOOK_EVERY = 0.25
+_LONGEST_WITHOUT_WORKERS = 60
+_LONGEST_WITHOUT_NODE = 5
+
+
+class Membership:
+    dispatch: Dispatch
+    way_in: WayIn
+
+    def __init__(self, placement: Placement, folder: RunFolder) -> None:
+        self.workers: list[Worker] = []
+        """Those that it may use, when they were last counted."""
+        self.took_part: set[str] = set()
+        self._address, self._node = placement
+        self._folder = folder
+        self._stack = ExitStack()
+        self._is_cancelled = False
+        self._is_over = threading.Event()
+        self._looking = threading.Lock()
+
+    def __str__(self) -> str:
+        which = f"worker {self._node}" if self._node else counted(len(self.workers), "worker")
+        return f"{which} of {self._address}"
+
+    def join(self, memory: int, has_secrets: bool, look: Callable[[Collection[str]], None] | None = None) -> None:
+        """`look` is then called now and again with the workers' addresses, and may raise to end all waiting."""
+        if has_secrets and self._address.startswith("tcp:") and not is_loopback(urlsplit(self._address).hostname or ""):
+            raise ClusterError(f"the run has secrets, and {self._address} is not encrypted\nUse a tls:// address.")
+        with ExitStack() as stack:
+            client, self.way_in, expected, patience = connect(
+                self._address, self._folder.scratch, memory, stack, self._check
+            )
+            self.dispatch = Dispatch(client, self._address, self.took_part)
+            self.count_workers(expected, patience)
+            check_versions(self.dispatch, self.workers)
+            self._check()
+            self._stack = stack.pop_all()
+        threading.Thread(target=self._watch, args=[look], daemon=True).start()
+
+    def count_workers(self, expected: int = 1, patience: float = _LONGEST_WITHOUT_WORKERS) -> None:
+        """It goes on with fewer than were expected, if need be."""
+        start = time.monotonic()
+        while True:
+            self._check()
+            roster = self.dispatch.roster()
+            own = [worker for worker in roster if self._node in (None, worker.name)]
+            waited = time.monotonic() - start
+            is_complete = len(roster) >= expected and (bool(own) or waited > _LONGEST_WITHOUT_NODE)
+            if is_complete or waited > patience:
+                break
+            time.sleep(0.02)
+        if not own:
+            which = f"no worker {quoted(self._node)}" if self._node else "no workers"
+            hint = suggest(self._node or "", sorted(worker.name for worker in roster))
+            raise ClusterError("\n".join(filter(None, [f"the cluster at {self._address} has {which}", hint])))
+        self.workers = own
+        self.dispatch.only = own[0].address if self._node else None
+
+    def forgive(self) -> None:
+        """Before a phase starts again."""
+        with self._looking:
+            self.dispatch.only = None
+            if isinstance(self.dispatch.fault, LostError):
+                self.dispatch.fault = None
+
+    def cancel(self) -> None:
+        self._is_cancelled = True
+        if hasattr(self, "dispatch"):
+            self.dispatch.fault = CancelledError()
+
+    def close(self) -> None:
+        self._is_over.set()
+        self.cancel()
+        with self._looking:
+            self._stack.close()
+
+    def _check(self) -> None:
+        if self._is_cancelled:
+            raise CancelledError
+
+    def _watch(self, look: Callable[[Collection[str]], None] | None) -> None:
+        dispatch, last_manned = self.dispatch, time.monotonic()
+        while not self._is_over.wait(_LOOK_EVERY):
+            with self._looking:
+                try:
+                    if dispatch.fault is not None:
+                        continue
+                    only, present = dispatch.only, dispatch.addresses()
+                    last_manned = time.monotonic() if present else last_manned
+                    if time.monotonic() - last_manned > _LONGEST_WITHOUT_WORKERS:
+                        raise ClusterError(f"the cluster at {self._address} has lost all its workers")
+                    if only is not None and only not in present:
+                        raise LostError(f"worker {self._node} was lost")
+                    if look is not None:
+                        look(present)
+                except (HeadraceError, CancelledError, OSError) as error:
+                    dispatch.fault = dispatch.fault or error

@@ -1,0 +1,296 @@
+"""A phase whose waves are carried by a cluster."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
+from itertools import count
+from operator import methodcaller
+from typing import TYPE_CHECKING, Any
+
+from headrace.data.batch import Batch, united_schema
+from headrace.data.types import Schema
+from headrace.flow.binding import Binding
+from headrace.flow.crew import Stock, UnspreadableError
+from headrace.flow.graph import Gate, Hop
+from headrace.flow.plan import PlannedStep
+from headrace.flow.step import Later, OrderedStep, Outputs, Schemas, Sink, Site, Source, Step, WholeInputStep
+from headrace.runners.cluster.floor import Passage, Start, Waiting
+from headrace.runners.cluster.legs import Leg, legs_of
+from headrace.runners.cluster.parts import Assembly
+from headrace.runners.cluster.seat import Seat
+from headrace.runners.cluster.sources import FarSource
+from headrace.runners.cluster.spots import ClientSpot, WorkerSpot
+from headrace.runners.cluster.streams import Carrier, FarArrivals, FarCrossing, Spot, Stream
+from headrace.runners.cluster.task import ClusterError, LostError
+from headrace.runners.cluster.tenant import Tenant
+from headrace.runners.local.network import Route
+from headrace.runners.local.phase import AgainError, Item, Phase
+from headrace.runners.local.shared import Shared
+from headrace.runners.local.stations import blamed_on
+from headrace.runners.local.waves import Wave
+from headrace.runners.tally import Sheet
+from headrace.store.staging import Staging
+
+if TYPE_CHECKING:
+    from headrace.runners.cluster.cluster import Cluster
+
+# A wave spends much of its time between tasks.
+_WAVES_FOR_A_THREAD = 4
+_MOST_WAVES = 512
+# They all meet on one worker.
+_MOST_SEATED_WAVES = 8
+_FED_AT_ONCE = 64 * 2**20
+
+
+class ClusterPhase(Phase):
+    _carrier: Carrier
+
+    def __init__(
+        self, cluster: "Cluster", shared: Shared, binding: Binding, steps: Sequence[PlannedStep], staging: Staging
+    ) -> None:
+        super().__init__(shared, binding, steps, staging)
+        self._cluster = cluster
+        self._dispatch = cluster.dispatch
+        self._index = shared.plan.phases().index(list(steps))
+        self._sites = {planned.name: planned.step.site() for planned in steps}
+        self._seat = Seat(shared, steps, self._stations, None)
+        self._spots: dict[Site, Spot] = {Site.CLIENT: ClientSpot(self._dispatch, self._seat)}
+        self._assembly = Assembly(self._dispatch, self._stations)
+        self._sources: dict[str, FarSource] = {}
+        self._streams = count()
+        self._may_repeat = cluster.may_repeat(steps)
+
+    def run(self) -> None:
+        restore, earlier = self._shared.tally.checkpoint(), self._cluster.crossings.copy()
+        try:
+            self._cluster.begin(self._index)
+            for name, site in self._sites.items():
+                self._announce(name, site)
+            super().run()
+        except LostError as error:
+            if not self._may_repeat:
+                raise
+            restore()
+            self._cluster.crossings = earlier
+            self._cluster.start_over(error)
+            raise AgainError from None
+
+    def commit(self) -> None:
+        if (spot := self._worker_spot()) is not None:
+            try:
+                spot.commit()
+            except ClusterError:
+                self._doubt(lambda step: step.acts, "What step {} did may have been committed.")
+                raise
+        super().commit()
+
+    def abort(self) -> None:
+        if not self._cluster.vacate():
+            self._doubt(lambda step: not isinstance(step, Sink | Source), "What step {} has done may stand.")
+        super().abort()
+
+    def _doubt(self, is_concerned: Callable[[Step], bool], sentence: str) -> None:
+        """Of the steps on a worker that cannot be asked."""
+        for name, step, *_ in self._steps:
+            if self._sites[name] == Site.ONE_WORKER and not step.may_repeat() and is_concerned(step):
+                self._shared.services.note_lasting(sentence.format(name))
+
+    def cancel(self) -> None:
+        self._cluster.cancel()
+        super().cancel()
+
+    def _worker_spot(self) -> WorkerSpot | None:
+        return spot if isinstance(spot := self._spots.get(Site.ONE_WORKER), WorkerSpot) else None
+
+    def _spot(self, site: Site) -> Spot:
+        """A worker is given a seat only once a step needs it."""
+        if site not in self._spots:
+            self._spots[site] = self._cluster.seated(self._index)
+        return self._spots[site]
+
+    def _announce(self, name: str, site: Site, why: str = "") -> None:
+        if site == Site.CLIENT:
+            self._shared.log.say("info", f"step {name} runs in this process, and not on the cluster")
+        elif site == Site.ONE_WORKER and isinstance(spot := self._spot(site), WorkerSpot) and not self._dispatch.only:
+            self._shared.log.say("info", f"step {name} cannot be spread{why}, so it runs on worker {spot.worker.name}")
+
+    def _open(self, name: str) -> Schemas:
+        if (site := self._sites[name]) != Site.ANY:
+            schemas: Schemas = self._spot(site).call(methodcaller("open", name))
+            return schemas
+        self._sources[name] = self._far_source(name, None)
+        return self._sources[name].schemas
+
+    def _far_source(self, name: str, rows: Sequence[Any] | None) -> FarSource:
+        station = self._stations[name]
+        assert isinstance(station.step, Source), "only a source is opened"
+        return FarSource(self._dispatch, station.step, station.context, rows)
+
+    def _begin(self) -> None:
+        sinks = [planned.name for planned in self._steps if isinstance(planned.step, Sink)]
+        in_parts = [name for name in sinks if self._sites[name] == Site.ANY]
+        self._cluster.equip(self._index, self._binding.schemas, in_parts)
+        self._carrier = Carrier(self._dispatch, self._shared, self._spots, self._assembly)
+        self._cluster.keep(self._carrier.unrepeatable)
+        for spot in self._spots.values():
+            self._bind_at(spot)
+        self._network = self._seat.network
+        self._stations.begin(name for name in sinks if self._sites[name] != Site.ONE_WORKER)
+        if seated := [name for name in sinks if self._sites[name] == Site.ONE_WORKER]:
+            self._spot(Site.ONE_WORKER).call(lambda seat: seat.stations.begin(seated))
+
+    def _bind_at(self, spot: Spot) -> None:
+        spot.call(methodcaller("bind", self._binding.schemas, ()))
+
+    def _prepare(self, has_failed_source: bool, is_last: bool) -> None:
+        self._assembly.finish()
+        # What steps remember is published with the last phase, whichever they were in.
+        if is_last and self._cluster.has_seat:
+            self._spot(Site.ONE_WORKER)
+        if (spot := self._worker_spot()) is not None:
+            self._staging.take_over(
+                spot.visit(partial(Tenant.prepare, has_failed_source=has_failed_source, is_last=is_last))
+            )
+            spot.listen()
+        super()._prepare(has_failed_source, is_last)
+
+    def _cross(self) -> None:
+        earlier, self._cluster.crossings = self._cluster.crossings, []
+        for crossing in earlier:
+            self._send(crossing.origin, Site.ANY, crossing.waves, lambda _wave, rows, _sheet: rows, crossing.hops)
+
+    def _take_turn(self, planned: PlannedStep) -> None:
+        name, step, site = planned.name, planned.step, self._sites[planned.name]
+        for gate in (Gate(name, each) for each in step.input_gates()):
+            if stock := self._carrier.stocks.pop(Waiting(*gate, is_delayed=True), None):
+                self._resume(gate, stock)
+        places = [place for place in self._carrier.stocks if place.step == name]
+        stocks = {place.name: self._carrier.stocks.pop(place) for place in places}
+        if site != Site.ANY:
+            if isinstance(step, Source | WholeInputStep | OrderedStep):
+                self._pull(name, site, stocks)
+        elif isinstance(step, Source):
+            source = self._sources.pop(name, None) or self._far_source(name, stocks.get("in", Stock()).batches)
+            self._send(name, site, range(source.count), source.start)
+        elif isinstance(step, WholeInputStep):
+            self._spread(name, step, stocks)
+
+    def _resume(self, gate: Gate, stock: Stock) -> None:
+        """Hands a step the rows that the network delayed."""
+        with blamed_on(gate.step):
+            schema = united_schema(stock.schemas)
+        is_held = isinstance(self._stations[gate.step].step, WholeInputStep | Source)
+        starts = [partial(_resumed, gate, schema, is_held, batch) for batch in stock.batches]
+        if is_held:
+            self._carry(gate.step, [Leg(Site.ANY, [], leaves_rows=True)], [], starts, _as_it_is)
+        else:
+            self._send(gate.step, self._sites[gate.step], starts, _as_it_is)
+
+    def _spread(self, name: str, step: WholeInputStep, stocks: dict[str, Stock]) -> None:
+        laters: Sequence[Later] | UnspreadableError
+        self._current = None
+        with blamed_on(name):
+            try:
+                laters = step.spread(_Stocks(stocks), self._cluster.crew(), self._stations[name].context)
+            except UnspreadableError as error:
+                laters = error
+        if isinstance(laters, UnspreadableError):
+            self._announce(name, Site.ONE_WORKER, f", as {laters}")
+            self._bind_at(self._spot(Site.ONE_WORKER))
+            self._pull(name, Site.ONE_WORKER, stocks)
+            return
+        starts = _Spent(partial(_later, name, each) for each in laters)
+        del laters
+        stocks.clear()
+        self._send(name, Site.ANY, starts, _as_it_is)
+
+    def _pull(self, name: str, site: Site, stocks: dict[str, Stock]) -> None:
+        spot = self._spot(site)
+        while stocks:
+            partial_name, stock = stocks.popitem()
+            for lot in _lots(stock):
+                spot.feed(name, partial_name, lot)
+        self._current = None
+        if (total := spot.call(methodcaller("begin_giving", name))) != 0:
+            self._send(name, site, range(total) if total else count(), lambda _wave, _item, _sheet: _pulled)
+        spot.call(methodcaller("end_giving", name, name not in self._stopped_early))
+
+    def _send(
+        self,
+        origin: str,
+        site: Site,
+        items: Iterable[Item],
+        begin: Callable[[Wave, Item, Sheet], Start | FarArrivals],
+        crossed: Collection[Hop] = (),
+    ) -> None:
+        route, hops = self._network.route(origin, crossed), self._shared.plan.hops
+        self._carry(origin, legs_of(origin, site, route, self._sites, self._network, hops), route, items, begin)
+
+    def _carry(
+        self,
+        origin: str,
+        legs: Sequence[Leg],
+        route: Route,
+        items: Iterable[Item],
+        begin: Callable[[Wave, Item, Sheet], Start | FarArrivals],
+    ) -> None:
+        stream = Stream(next(self._streams), origin, legs, FarCrossing(origin))
+        spots = [self._spots[site] for site in {leg.site for leg in legs} - {Site.ANY}]
+
+        def carry(wave: Wave, item: Item, sheet: Sheet) -> None:
+            begun = begin(wave, item, sheet)
+            start, arrivals = (None, begun) if isinstance(begun, dict) else (begun, {})
+            self._carrier.carry(stream, wave, start, arrivals, sheet)
+
+        at_once = min(_MOST_SEATED_WAVES if spots else _MOST_WAVES, self._cluster.threads * _WAVES_FOR_A_THREAD)
+        self._stream(origin, route, items, carry, at_once)
+        for spot in spots:
+            spot.end_stream(stream.number)
+        if stream.crossing.waves:
+            self._cluster.crossings.append(stream.crossing)
+
+
+class _Stocks(dict[str, Stock]):
+    def __missing__(self, name: str) -> Stock:
+        return Stock()
+
+
+class _Spent(list[Any]):
+    """It lets go of each item as it gives it, so that Dask can drop the rows."""
+
+    def __iter__(self) -> Any:
+        self.reverse()
+        while self:
+            yield self.pop()
+
+
+def _lots(stock: Stock) -> Iterable[list[Any]]:
+    lot, total = [], 0
+    for batch, size in zip(stock.batches, stock.sizes, strict=True):
+        lot.append(batch)
+        if (total := total + size) >= _FED_AT_ONCE:
+            yield lot
+            lot, total = [], 0
+    yield from [lot] * bool(lot)
+
+
+def _as_it_is(_wave: Wave, start: Start, _sheet: Sheet) -> Start:
+    return start
+
+
+def _pulled(passage: Passage) -> list[Outputs]:
+    assert isinstance(passage.floor, Seat), "only a seat is pulled from"
+    return passage.floor.pull(passage.wave)
+
+
+def _later(step: str, later: Later, _passage: Passage) -> list[Outputs]:
+    with blamed_on(step):
+        return [later()]
+
+
+def _resumed(gate: Gate, schema: Schema, is_held: bool, batch: Batch, passage: Passage) -> list[Outputs]:
+    with blamed_on(gate.step):
+        batch = batch.conformed(schema)
+        if is_held:
+            passage.hold(gate, passage.floor.stations[gate.step].reduce(gate.name, batch))
+            return []
+    return passage.take(passage.wave, gate.step, {gate.name: batch}, passage.report.sheet)

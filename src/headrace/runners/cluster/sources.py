@@ -1,0 +1,88 @@
+"""A source whose splits are read and settled by any worker."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from headrace.data.batch import Batch
+from headrace.flow.context import Context
+from headrace.flow.step import FedSource, Outputs, Reading, Schemas, Source, WrongGuessError
+from headrace.formats.shelf import Shelf
+from headrace.runners.cluster.dispatch import Dispatch, Handle
+from headrace.runners.cluster.floor import Passage, Start
+from headrace.runners.local.stations import blamed_on
+from headrace.runners.local.waves import Wave
+from headrace.runners.tally import Sheet
+from headrace.spill.spool import Held
+
+_Opened = tuple[Reading[Any, Any, Any], Sequence[Any]]
+
+
+class FarSource:
+    """The reading lies in the scratch folder: if Dask made it again, that might be of other files."""
+
+    schemas: Schemas
+
+    def __init__(self, dispatch: Dispatch, step: Source, context: Context, rows: Sequence[Handle] | None) -> None:
+        self._dispatch = dispatch
+        self._context = context
+        self._cursor = None
+        [made] = dispatch.results([dispatch.start("open", partial(_open, step, context, rows))])
+        for line in made.lines:
+            context.log.write(*line)
+        self._shelf, self.schemas, self.count = made.at()
+
+    def start(self, wave: Wave, index: int, sheet: Sheet) -> Start:
+        """Has the split read, and finds the cursor that it is to be settled with."""
+        dispatch, place = self._dispatch, (self._shelf, index, self._context)
+        read = dispatch.start("read", partial(_read, *place), -index)
+        [note] = dispatch.results(dispatch.apart([replace(read, key="onward")]), lambda: wave.is_cancelled)
+        onward, piece = note.at(), replace(read, key="piece", worker=note.worker, token=note.token)
+        with wave.turn(Reading):
+            settle = partial(_settle, *place, piece, self._cursor)
+            try:
+                self._cursor = onward(self._cursor)
+            except WrongGuessError:
+                settled = dispatch.start("settle", lambda _floor: settle(), -index)
+                [note] = dispatch.results(dispatch.apart([replace(settled, key=1)]), lambda: wave.is_cancelled)
+                self._cursor = note.at()
+                sheet.in_order += [partial(self._context.log.write, *line) for line in note.lines]
+                return partial(_given, replace(settled, key=0, worker=note.worker, token=note.token))
+        return lambda _passage: [settle()[0]]
+
+
+def _given(outputs: Any, _passage: Passage) -> list[Outputs]:
+    return [outputs]
+
+
+def _open(
+    step: Source, context: Context, rows: Sequence[Any] | None, _floor: object
+) -> tuple[Shelf[_Opened], Schemas, int]:
+    with blamed_on(context.step):
+        if isinstance(step, FedSource) and rows is not None:
+            batches: Sequence[Batch] = rows
+            reading = step.open_for(Held.of(context.room, batches).drain(), context)
+        else:
+            reading = step.open(context)
+        shelf, splits = Shelf[_Opened](context.scratch), reading.far_splits()
+        shelf.add((reading, splits))
+    return shelf, reading.schemas, len(splits)
+
+
+def _split(shelf: Shelf[_Opened], index: int, context: Context) -> tuple[Reading[Any, Any, Any], Any]:
+    reading, splits = context.kept(Reading, lambda: shelf[0])
+    return reading, splits[index]
+
+
+def _read(shelf: Shelf[_Opened], index: int, context: Context, _floor: object) -> dict[str, Any]:
+    with blamed_on(context.step):
+        reading, split = _split(shelf, index, context)
+        piece = reading.read(split, context)
+        return {"piece": piece, "onward": reading.onward(split, piece)}
+
+
+def _settle(shelf: Shelf[_Opened], index: int, context: Context, piece: Any, cursor: Any) -> tuple[Outputs, Any]:
+    with blamed_on(context.step):
+        reading, split = _split(shelf, index, context)
+        return reading.settle(split, piece, cursor, context)

@@ -1,0 +1,110 @@
+"""What a run keeps on the one worker that has its seat: services, depots, and each phase's state."""
+
+import asyncio
+import pickle
+import sys
+import threading
+import weakref
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from headrace.data.errors import CancelledError
+from headrace.flow.call import Call
+from headrace.jobs.launcher import Launcher
+from headrace.runners.cluster.brief import Brief, Relayed
+from headrace.runners.cluster.seat import Seat
+from headrace.runners.cluster.task import Kit, Line, making
+from headrace.runners.local.stations import Stations
+from headrace.store.staging import Staging
+
+_LONGEST_STOP = 2.0
+
+_tenants: dict[str, "Tenant"] = {}
+
+
+class News(NamedTuple):
+    lines: list[Line]
+    lasting: list[str]
+    secrets: Sequence[str]
+
+
+class Tenant:
+    seat: Seat
+    _staging: Staging | None = None
+    """Until its phase has committed or aborted."""
+
+    def __init__(self, brief: Brief, python_path: Sequence[str]) -> None:
+        sys.path += [folder for folder in python_path if folder not in sys.path]
+        self._brief = brief
+        self._lines: list[Line] = []
+        # Only to run commands, which needs no history.
+        self._jobs = Launcher(
+            brief.folder.state, brief.folder.run_id, brief.plan.project, Call(), brief.plan.secrets, False
+        )
+        self._shared = brief.shared(Relayed(brief.levels, self._lines), self._jobs)
+
+    def begin(self, phase: int) -> None:
+        self._staging, steps = self._brief.staging(), self._brief.plan.phases()[phase]
+        self.seat = Seat(self._shared, steps, Stations(self._shared, steps, self._staging), self._brief.workdir)
+
+    def news(self) -> News:
+        lines = self._lines.copy()
+        del self._lines[: len(lines)]
+        return News(lines, list(self._shared.services.lasting), self._shared.plan.secrets.values)
+
+    def prepare(self, has_failed_source: bool, is_last: bool) -> Staging:
+        assert self._staging is not None, "a phase is under way"
+        self.seat.enter()
+        self.seat.stations.prepare(has_failed_source, is_last)
+        self._staging.finish()
+        if is_last:
+            self._shared.sum_up()
+        return self._staging
+
+    def commit(self) -> News:
+        self.seat.stations.commit()
+        news, self._staging = self.news(), None
+        self._shared.services.lasting.clear()
+        return news
+
+    def close(self) -> News:
+        staging, self._staging = self._staging, None
+        if staging is not None:
+            self.seat.stop(_LONGEST_STOP)
+            self.seat.stations.abort()
+        self._shared.services.close()
+        self._jobs.close()
+        return self.news()
+
+
+class Lease:
+    """A Dask actor, which Dask drops when its client lets go of it or is gone. Its tenant then undoes what is open."""
+
+    def __init__(self, name: str, kit: Kit, python_path: Sequence[str]) -> None:
+        _tenants[name] = Tenant(kit.opened(), python_path)
+        weakref.finalize(self, _evict, name)
+
+
+def tenant_named(name: str) -> Tenant:
+    if name not in _tenants:
+        raise CancelledError
+    return _tenants[name]
+
+
+async def visit(name: str, payload: bytes) -> bytes:
+    """For `Client.run`, which Dask never repeats."""
+
+    def called() -> bytes:
+        with making() as made:
+            made.value = pickle.loads(payload)(tenant_named(name))
+        return pickle.dumps(made)
+
+    return await asyncio.to_thread(called)
+
+
+def _evict(name: str) -> None:
+    tenant = _tenants.pop(name)
+    if sys.is_finalizing() or not threading.main_thread().is_alive():
+        tenant.close()
+    else:
+        threading.Thread(target=tenant.close).start()

@@ -1,0 +1,119 @@
+"""A phase whose waves are carried by threads of this process."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import closing
+from functools import partial
+from itertools import chain
+from typing import Any
+
+from headrace.data.batch import Batch
+from headrace.flow.binding import Binding
+from headrace.flow.graph import Gate, Hop
+from headrace.flow.plan import PlannedStep
+from headrace.flow.step import Outputs, Reading, Schemas, Source, WholeInputStep
+from headrace.runners.local.crossing import Arrivals, Crossing
+from headrace.runners.local.network import Network
+from headrace.runners.local.phase import Item, Phase
+from headrace.runners.local.shared import Shared
+from headrace.runners.local.stations import Settling, blamed_on
+from headrace.runners.local.waves import Wave, Waves
+from headrace.runners.tally import Sheet
+from headrace.store.staging import Staging
+
+
+class LocalPhase(Phase):
+    def __init__(
+        self,
+        shared: Shared,
+        binding: Binding,
+        steps: Sequence[PlannedStep],
+        staging: Staging,
+        crossings: list[Crossing],
+    ) -> None:
+        """It takes the `crossings` of earlier phases, and leaves its own there."""
+        super().__init__(shared, binding, steps, staging)
+        self._crossings = crossings
+        self._readings: dict[str, Reading[Any, Any, Any]] = {}
+
+    def _open(self, name: str) -> Schemas:
+        self._readings[name] = self._stations[name].open()
+        return self._readings[name].schemas
+
+    def _begin(self) -> None:
+        plan, tally, schemas = self._shared.plan, self._shared.tally, self._binding.schemas
+        self._network = Network(self._steps, self._stations, plan.hops, schemas, tally, self._shared.room)
+        self._stations.begin(self._stations)
+
+    def _cross(self) -> None:
+        earlier = self._crossings.copy()
+        self._crossings.clear()
+        for crossing in earlier:
+            self._carry(crossing.origin, crossing, lambda _wave, arrivals, _sheet: arrivals, crossing.schemas)
+
+    def _take_turn(self, planned: PlannedStep) -> None:
+        name, station = planned.name, self._stations[planned.name]
+        self._resume(name)
+        if isinstance(station.step, Source):
+            self._read(name, self._readings.pop(name) if name in self._readings else station.open())
+        else:
+            self._finish(name)
+        station.partials.clear()
+
+    def _read(self, name: str, reading: Reading[Any, Any, Any]) -> None:
+        with closing(Settling(reading, self._stations[name].context)) as settling:
+            self._send(name, settling.splits, lambda wave, split, _sheet: [settling.outputs(wave, split)])
+        if name not in self._stopped_early:
+            settling.finish()
+
+    def _resume(self, name: str) -> None:
+        """Hands a step the rows that the network delayed."""
+        station = self._stations[name]
+        for gate in (Gate(name, each) for each in station.step.input_gates()):
+            if gate not in self._network.delayed:
+                continue
+            with blamed_on(name):
+                batches = self._network.delayed[gate].drain()
+                if isinstance(station.step, WholeInputStep | Source):
+                    for batch in batches:
+                        self._network.hold(gate, station.reduce(gate.name, batch))
+                    continue
+            self._replay(gate, batches)
+
+    def _replay(self, gate: Gate, batches: Iterable[Batch]) -> None:
+        station = self._stations[gate.step]
+        self._send(gate.step, batches, lambda wave, batch, sheet: station.take(wave, {gate.name: batch}, sheet))
+
+    def _finish(self, name: str) -> None:
+        aside = self._network.aside
+        with closing(self._stations[name].finish()) as last:
+            self._current = (name, Waves(), 0)
+            if (first := next(last, None)) is not None:
+                self._send(name, chain([first], last), lambda _wave, made, _sheet: [aside.with_tickets(name, made)])
+
+    def _send(self, name: str, items: Iterable[Item], outputs: Callable[[Wave, Item, Sheet], list[Outputs]]) -> None:
+        """A stream of what leaves one step."""
+
+        def start(wave: Wave, item: Item, sheet: Sheet) -> Arrivals:
+            arrivals: Arrivals = {}
+            self._network.leave(name, outputs(wave, item, sheet), sheet, arrivals)
+            return arrivals
+
+        self._carry(name, items, start)
+
+    def _carry(
+        self,
+        origin: str,
+        items: Iterable[Item],
+        start: Callable[[Wave, Item, Sheet], Arrivals],
+        crossed: Collection[Hop] = (),
+    ) -> None:
+        route, crossing = self._network.route(origin, crossed), Crossing(origin, self._shared.room)
+
+        def carry(wave: Wave, item: Item, sheet: Sheet) -> None:
+            arrivals = start(wave, item, sheet)
+            self._network.carry(wave, route, sheet, arrivals)
+            sheet.in_order.append(partial(crossing.add, arrivals))
+
+        self._stream(origin, route, items, carry, self._shared.plan.engine.parallelism)
+        if crossing.schemas:
+            self._crossings.append(crossing)

@@ -42,6 +42,7 @@ bench: $(VENV)/.bench $(BUNDLE)
 	$(BIN)/python benchmarks/crashes.py
 	$(BIN)/python benchmarks/server.py
 	$(BIN)/python benchmarks/editor.py
+	$(BIN)/python benchmarks/cluster.py
 
 docs: $(VENV)/.run
 	$(BIN)/python scripts/steps_page.py > docs/steps.md

@@ -8,6 +8,7 @@ from playwright.sync_api import sync_playwright
 pytest.register_assert_rewrite(
     "support",
     "always_on_support",
+    "cluster_support",
     "crashing",
     "formula_support",
     "job_support",
@@ -18,6 +19,7 @@ pytest.register_assert_rewrite(
     "editor_support",
 )
 
+from cluster_support import _spare_cluster, cluster, frail  # noqa: E402, F401
 from database_support import db, mariadb_server, postgresql_server  # noqa: E402, F401
 from editor_support import open_editor  # noqa: E402, F401
 from server_support import own_site, site  # noqa: E402, F401

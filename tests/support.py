@@ -5,12 +5,14 @@ import subprocess
 import sys
 import textwrap
 import time
+from itertools import pairwise
 from pathlib import Path
 
 from headrace.data.errors import FlowError
 from headrace.data.text import json_lines
 from headrace.flow.call import Call, assignments
 from headrace.flow.file import FlowFile
+from headrace.flow.placement import placement_of
 from headrace.flow.planner import CalledFlow
 from headrace.runners.local.runner import RunOptions, run_flow
 from headrace.store.history import open_history
@@ -48,6 +50,10 @@ def call_of(p=(), sets=(), overrides=(), engine=()):
     return Call(assignments("-p", p), sets, assignments("--set", overrides), assignments("--engine", engine))
 
 
+def _links(hop):
+    return list(map(" -> ".join, pairwise(hop.split(" -> ")))) if str(hop).count(" -> ") > 1 else [hop]
+
+
 class Project:
     def __init__(self, folder):
         self.folder = folder
@@ -69,6 +75,8 @@ class Project:
         return {path.name for path in self.folder.iterdir()} - {".headrace", "main.flow.json", "main.flow.yaml"}
 
     def flow(self, steps, *hops, file="main.flow.json", **top):
+        """A hop may be a chain of them."""
+        hops = [each for hop in hops for each in _links(hop)]
         return self.write(file, json.dumps({"headrace": 1, **top, "steps": steps, "hops": hops}, indent=1))
 
     def yaml(self, text, file="main.flow.yaml"):
@@ -82,11 +90,13 @@ class Project:
             return [str(fault) for fault in error.faults]
         return []
 
-    def attempt(self, path, capture=None, **call):
+    def attempt(self, path, capture=None, cluster=None, node=None, on_log=len, **call):
         flow = CalledFlow(FlowFile(path), call_of(**call))
         flow.plan(may_peek=True)
         shown = []
-        self.last = run_flow(flow, RunOptions(capture, show_log=shown.append))
+        options = RunOptions(capture, show_log=lambda text: (shown.append(text), on_log(text)))
+        options.placement = placement_of(cluster, node)
+        self.last = run_flow(flow, options)
         self.log = "".join(shown)
         return self.last
 

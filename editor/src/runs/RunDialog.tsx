@@ -1,6 +1,7 @@
 import { MultiSelect, Select, Text, TextInput } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
+import { useMay } from "../access/rights";
 import { api, body } from "../api/client";
 import { projectQuery, refresh, useStepTypes } from "../api/queries";
 import type { Schemas } from "../api/types";
@@ -35,12 +36,13 @@ const CAPTURES = [
 ];
 
 /** What was last given for each flow, until the page is left. */
-const given = new Map<string, { values: Map<string, string>; sets: string[]; capture: string }>();
+const given = new Map<string, { values: Map<string, string>; sets: string[]; capture: string; cluster: string }>();
 
 function RunForm({ flow, tree, verb = "Run", first, act }: Options & { flow: string; tree: Mapping }) {
   const project = useQuery(projectQuery).data;
+  const may = useMay();
   const [chosen, setChosen] = useState(
-    given.get(flow) ?? { values: new Map<string, string>(), sets: [], capture: "1000" },
+    given.get(flow) ?? { values: new Map<string, string>(), sets: [], capture: "1000", cluster: "" },
   );
   const declared = declaredParameters(tree);
   const others = [...parametersNamed(tree)].filter((name) => !declared.some((each) => each.name === name));
@@ -74,7 +76,8 @@ function RunForm({ flow, tree, verb = "Run", first, act }: Options & { flow: str
     given.set(flow, chosen);
     if (act) return act(called);
     const capture = chosen.capture === "all" ? "all" : Number(chosen.capture);
-    const run = await body(api.POST("/api/runs", { body: { flow, capture, ...called } }));
+    const cluster = chosen.cluster.trim() || null;
+    const run = await body(api.POST("/api/runs", { body: { flow, capture, cluster, ...called } }));
     void refresh("runs");
     openTab("run", run.run_id);
   };
@@ -133,6 +136,15 @@ function RunForm({ flow, tree, verb = "Run", first, act }: Options & { flow: str
           data={CAPTURES}
           value={chosen.capture}
           onChange={(capture) => setChosen({ ...chosen, capture: capture ?? "1000" })}
+        />
+      )}
+      {!act && may.runCode && (
+        <TextInput
+          label="Cluster"
+          description="Such as tls://scheduler:8786 or local:4"
+          placeholder="None: it runs on the server's machine"
+          value={chosen.cluster}
+          onChange={(event) => setChosen({ ...chosen, cluster: event.target.value })}
         />
       )}
     </DialogForm>

@@ -53,9 +53,12 @@ function RunBar({ run, hasProfile }: { run: Report; hasProfile: boolean }) {
     const { tree } = await queries.fetchQuery(flowQuery(run.flow));
     askToRun(run.flow, isMapping(tree) ? tree : NO_FLOW);
   };
-  const facts = [moment(run.start_time), run.duration_ms !== null && duration(run.duration_ms), run.started_by].filter(
-    Boolean,
-  );
+  const facts = [
+    moment(run.start_time),
+    run.duration_ms !== null && duration(run.duration_ms),
+    run.workers && counted(run.workers, "worker"),
+    run.started_by,
+  ].filter(Boolean);
   return (
     <div className="bar" role="toolbar" aria-label="Run">
       <Text component="h2" size="sm" fw={600} truncate maw="30%" flex="none">

@@ -30,6 +30,8 @@ class Run:
         self.end_time: datetime | None = summary.end_time
         self.error_message: str | None = summary.error_message
         self.parent_id: int | None = summary.parent_id
+        self.workers: int | None = summary.workers
+        """On a cluster, how many took part."""
         self.parameters: Mapping[str, str | None] = summary.parameters
         self.counts: Mapping[str, int] = summary.gates
         """The rows that left by each `STEP.GATE`."""

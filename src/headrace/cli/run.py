@@ -71,7 +71,7 @@ def run(
         options = RunOptions(_capture(capture), _timeout(timeout), log_level, placement=placement_of(cluster, node))
         call = calls.make_call(parameters, parameter_sets, settings, overrides, engine)._replace(secrets=secrets)
         calls.change_folder(workdir)
-        turns = Turns([*paths, *filter(None, [class_name])], call, options, record)
+        turns = Turns([*paths, *filter(None, [class_name])], call, options, record, here)
         turns.prepare(charset, folders, variables or (), macros, strict)
     gc.freeze()
     gc.enable()

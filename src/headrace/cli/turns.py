@@ -14,6 +14,7 @@ from headrace.cli.progress import Console
 from headrace.data.errors import Fault, FlowError, HeadraceError, Place
 from headrace.data.secrets import Secrets
 from headrace.flow.call import Call, assignments
+from headrace.flow.placement import Placement
 from headrace.flow.project import Project
 from headrace.runners.local.runner import RunOptions
 from headrace.store.history import Lineage, Summary
@@ -24,12 +25,18 @@ if TYPE_CHECKING:
 
 
 class Turns:
-    def __init__(self, targets: Sequence[Path | str], call: Call, options: RunOptions, record: Lineage | None) -> None:
-        """A target that is no path is a class. A job's record is that of its only target, or else the parent of all."""
+    def __init__(
+        self, targets: Sequence[Path | str], call: Call, options: RunOptions, record: Lineage | None, here: Path
+    ) -> None:
+        """A target that is no path is a class. A job's record is that of its only target, or else the parent of all.
+
+        `here` is where this process was started.
+        """
         if not targets:
             raise FlowError(Fault("it needs a flow, a script or --class"))
         self.is_one_job = record is not None and len(targets) == 1
         self._targets = targets
+        self._here = here
         self._call = call
         self._options = options
         options.lineage = record and record._replace(is_own=self.is_one_job)
@@ -63,6 +70,9 @@ class Turns:
     def run(self, as_json: bool) -> Iterator[tuple[Summary, Project]]:
         """With `as_json`, what scripts print goes to standard error."""
         flows, options = iter(self._launch.flows), self._options
+        if self._scripts is not None and (placement := options.placement) and placement.node:
+            yield self._on_node(placement, self._scripts.secrets)
+            return
         for target in self._targets:
             console = Console()
             # A job's standard error goes into its log, which has these lines already.
@@ -87,6 +97,17 @@ class Turns:
             yield ran
         if options.lineage is not None and not self.is_one_job:
             RunFolder(options.lineage.state, options.lineage.run_id).finished.touch()
+
+    def _on_node(self, placement: Placement, secrets: Secrets) -> tuple[Summary, Project]:
+        """A script's own process is placed there, and with it all the others of this call."""
+        from headrace.runners.cluster.errand import run_on_node
+
+        project, options = next(self._programs).project, self._options
+        name = ", ".join(project.name_of(each) if isinstance(each, Path) else each for each in self._targets)
+        self.is_one_job = options.lineage is not None
+        options.lineage = options.lineage and options.lineage._replace(is_own=True)
+        options.show_log = options.show_log if self.is_one_job else Console().log
+        return run_on_node(name, project.state, self._here, placement, options, secrets), project
 
 
 @contextmanager

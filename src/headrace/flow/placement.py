@@ -1,5 +1,6 @@
 """Which cluster a run is for."""
 
+import os
 import re
 from collections.abc import Mapping
 from importlib.util import find_spec
@@ -12,6 +13,9 @@ from headrace.flow import fence
 
 PARENT = "parent"
 """In a job's settings: the cluster of the run that starts it."""
+
+ON_NODE = "HEADRACE_ON_NODE"
+"""It is set for a process that is already where its options would place it."""
 
 MOST_LOCAL_WORKERS = 256
 _FORMS = "Write local:N, tcp://HOST:PORT, tls://HOST:PORT or gateway+https://HOST."
@@ -41,6 +45,8 @@ class GatewayOrder(NamedTuple):
 
 def placement_of(address: str | None, node: str | None, option: str = "--") -> Placement | None:
     """Raises FlowError. `option` is what the names of the two start with."""
+    if os.environ.pop(ON_NODE, None):
+        return None
     if address is None:
         if node is not None:
             raise FlowError(Fault(f"it needs {option}cluster too", Place(f"{option}node")))

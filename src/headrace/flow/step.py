@@ -237,7 +237,7 @@ class Reading(ABC, Generic[Split, Piece, Cursor]):
 
     def far_splits(self) -> Sequence[Split]:
         """If its site is ANY: the splits, of which none holds rows."""
-        return list(self.splits())
+        return splits if isinstance(splits := self.splits(), Sequence) else list(splits)
 
     def onward(self, split: Split, piece: Piece) -> Callable[[Cursor | None], Cursor]:
         """A small function from the cursor before to the one after, so that splits can be settled side by side.

@@ -139,6 +139,21 @@ class History:
         """The same for a run that the server starts."""
         return self._inserted(flow, "", None, None, is_job=True, by=by)
 
+    @contextmanager
+    def adopted(self, run: Summary, text: str, parent_id: int) -> Iterator[int]:
+        """Records a run that has ended in another history, under a new id."""
+        with self._inserted(run.flow, text, parent_id, None, is_job=False) as new:
+            yield new.run_id
+            self._db.execute("UPDATE runs SET start_time = ? WHERE id = ?", (_text(run.start_time), new.run_id))
+            self.folder(new.run_id).clear_temporary_files()
+            self.update(run._replace(run_id=new.run_id), is_cleared=True)
+
+    def skip_to(self, run_id: int) -> None:
+        """The next run gets this id."""
+        with transaction(self._db):
+            self._db.execute("DELETE FROM sqlite_sequence WHERE name = 'runs'")
+            self._db.execute("INSERT INTO sqlite_sequence VALUES ('runs', ?)", (run_id - 1,))
+
     def end(self, run: Summary, status: Status, message: str | None, exception: str | None = None) -> Summary:
         """For a run that has published nothing of its own."""
         ended = run._replace(status=status, end_time=now(), error_message=message, error_exception=exception)

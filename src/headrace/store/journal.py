@@ -14,6 +14,9 @@ from typing import BinaryIO, NamedTuple
 from headrace.data.errors import RunError, reason, shown
 from headrace.store.locks import hold
 
+ABOVE = "above"
+"""In a state folder: a link to the one whose journal it shares."""
+
 _VERSION = 2
 """Version 1 is the same, without `removals`."""
 _CHUNK = 2**20
@@ -61,6 +64,7 @@ class HalfPublishedError(RunError):
 
 class Journal:
     def __init__(self, state: Path) -> None:
+        state = state / ABOVE if (state / ABOVE).is_symlink() else state
         self._path = state / "journal.json"
         self._lock = state / "journal.lock"
 

@@ -22,6 +22,7 @@ class RunFolder(Ending, Temporary):
         """Held for as long as the run's process lives."""
         self.finished = self.path / "finished"
         """For a script or a list as a job: all went well, if its process also ends well."""
+        self.outpost = self.path / "outpost"
         self.result_file = self.path / "result.json"
 
     def is_alive(self) -> bool:

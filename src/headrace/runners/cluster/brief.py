@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, cast
 
 import polars as pl
-from distributed import get_worker
 
 from headrace.data.types import Schema
 from headrace.flow.context import Depots, Level, Log
@@ -17,7 +16,7 @@ from headrace.flow.plan import Plan
 from headrace.flow.service import OpenServices
 from headrace.flow.stand_ins import Given
 from headrace.runners.cluster.floor import Floor
-from headrace.runners.cluster.task import Line, said
+from headrace.runners.cluster.task import Line, said, serving
 from headrace.runners.local.shared import Shared
 from headrace.runners.local.stations import Stations
 from headrace.runners.tally import Tally
@@ -70,7 +69,7 @@ class Brief:
 
     def shared(self, log: Log, jobs: Jobs | None = None) -> Shared:
         plan, scratch = self.plan, self.folder.scratch
-        memory = min(plan.engine.memory, (get_worker().memory_manager.memory_limit or sys.maxsize) // 2)
+        memory = min(plan.engine.memory, (serving.get().memory_manager.memory_limit or sys.maxsize) // 2)
         room = Room(plan.engine.model_copy(update={"memory": memory}), scratch)
         tally = Tally(plan, self.folder, self.capture, cast("Any", dict.fromkeys(self.taps)))
         services = OpenServices(plan.secrets, scratch, plan.is_rehearsal)

@@ -76,10 +76,12 @@ class Cluster:
 
     def begin(self, phase: int) -> None:
         self._membership.count_workers()
-        self.dispatch.equip(self._kit(replace(self._brief, phase=phase)))
+        self.dispatch.equip(self._kit(replace(self._brief, phase=phase)), self._membership.workers)
 
     def equip(self, phase: int, schemas: Mapping[Gate, Schema], in_parts: Collection[str]) -> None:
-        self.dispatch.equip(self._kit(replace(self._brief, phase=phase, schemas=schemas, in_parts=in_parts)))
+        self.dispatch.equip(
+            self._kit(replace(self._brief, phase=phase, schemas=schemas, in_parts=in_parts)), self._membership.workers
+        )
 
     def crew(self) -> DaskCrew:
         return DaskCrew(self.dispatch, self._membership.workers, self._shared.plan.engine)
@@ -91,7 +93,7 @@ class Cluster:
             most = max(worker.memory for worker in self._membership.workers)
             worker = random.choice([each for each in self._membership.workers if each.memory == most])
             spot = self._spot = WorkerSpot(self.dispatch, worker, self._shared)
-            spot.lease(self._kit(self._brief))
+            spot.move_in(self._kit(self._brief))
         spot.begin(phase)
         return spot
 
@@ -127,7 +129,7 @@ class Cluster:
     def _look(self, present: Collection[str]) -> None:
         if (spot := self._spot) is not None:
             if spot.worker.address not in present:
-                raise spot.lost()
+                raise spot.lease.lost()
             spot.listen()
 
     def _kit(self, brief: Brief) -> Kit:

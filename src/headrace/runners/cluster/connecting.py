@@ -63,6 +63,8 @@ def _client(address: str, security: Security, stack: ExitStack) -> Client:
     client: Any = Client(
         address, security=security, timeout=_LONGEST_CONNECT, set_as_default=False, direct_to_workers=False
     )
+    # What is still waited for when the run ends would be reported as an error. The loop is this client's own.
+    client.loop.asyncio_loop.set_exception_handler(lambda *_: None)
     stack.callback(_quietly, lambda: client.close(_LONGEST_CLOSE))
     found: Client = client
     return found

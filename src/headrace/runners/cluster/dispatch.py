@@ -58,8 +58,12 @@ class Dispatch:
         self._address = address
         self._kit: Future[Kit] | None = None
 
-    def equip(self, kit: Kit) -> None:
+    def equip(self, kit: Kit, workers: Sequence[Worker]) -> None:
+        """Dask sends a task where its input is, so each worker gets a copy first."""
         self._kit = self.submit(Kit, kit.fingerprint, kit.brief, key=_key("kit"), workers=self.only)
+        loosely = {"allow_other_workers": not self.only, "priority": _URGENT}
+        copies = [self.submit(id, self._kit, key=_key(_PICK), workers=each.address, **loosely) for each in workers]
+        self.ask(lambda: self.client.gather(copies))
 
     def submit(self, *call: Any, **options: Any) -> Any:
         try:
@@ -105,7 +109,7 @@ class Dispatch:
         ]
 
     def addresses(self) -> set[str]:
-        return set(self.ask(self.client.nthreads, seconds=_LONGEST_SILENCE))
+        return set(self.ask(self.client.nthreads, seconds=_LONGEST_SILENCE, heeds_fault=False))
 
     def ask(
         self,
@@ -121,16 +125,14 @@ class Dispatch:
 
         deadline = monotonic() + seconds
         answer = asyncio.run_coroutine_threadsafe(asked(), self.client.loop.asyncio_loop)
-        try:
-            while not futures.wait([answer], _TICK).done:
-                if heeds_fault and self.fault is not None:
-                    raise self.fault
-                if is_needless():
-                    raise CancelledError
-                if monotonic() > deadline or self.client.status != "running":
-                    raise self._without_scheduler()
-        finally:
-            answer.cancel()
+        # It is never cancelled: a client fetches several results in one request, which would end for them all.
+        while not futures.wait([answer], _TICK).done:
+            if heeds_fault and self.fault is not None:
+                raise self.fault
+            if is_needless():
+                raise CancelledError
+            if monotonic() > deadline or self.client.status != "running":
+                raise self._without_scheduler()
         try:
             return answer.result()
         except (Exception, asyncio.CancelledError) as error:

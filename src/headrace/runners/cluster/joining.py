@@ -32,6 +32,7 @@ class Membership:
         self._folder = folder
         self._stack = ExitStack()
         self._is_cancelled = False
+        self._stopped: Callable[[], object] = bool
         self._is_over = threading.Event()
         self._looking = threading.Lock()
 
@@ -39,8 +40,15 @@ class Membership:
         which = f"worker {self._node}" if self._node else counted(len(self.workers), "worker")
         return f"{which} of {self._address}"
 
-    def join(self, memory: int, has_secrets: bool, look: Callable[[Collection[str]], None] | None = None) -> None:
+    def join(
+        self,
+        memory: int,
+        has_secrets: bool,
+        look: Callable[[Collection[str]], None] | None = None,
+        stopped: Callable[[], object] = bool,
+    ) -> None:
         """`look` is then called now and again with the workers' addresses, and may raise to end all waiting."""
+        self._stopped = stopped
         if has_secrets and self._address.startswith("tcp:") and not is_loopback(urlsplit(self._address).hostname or ""):
             raise ClusterError(f"the run has secrets, and {self._address} is not encrypted\nUse a tls:// address.")
         with ExitStack() as stack:
@@ -92,7 +100,7 @@ class Membership:
             self._stack.close()
 
     def _check(self) -> None:
-        if self._is_cancelled:
+        if self._is_cancelled or self._stopped():
             raise CancelledError
 
     def _watch(self, look: Callable[[Collection[str]], None] | None) -> None:

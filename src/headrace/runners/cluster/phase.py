@@ -148,7 +148,7 @@ class ClusterPhase(Phase):
             self._spot(Site.ONE_WORKER)
         if (spot := self._worker_spot()) is not None:
             self._staging.take_over(
-                spot.visit(partial(Tenant.prepare, has_failed_source=has_failed_source, is_last=is_last))
+                spot.lease.visit(partial(Tenant.prepare, has_failed_source=has_failed_source, is_last=is_last))
             )
             spot.listen()
         super()._prepare(has_failed_source, is_last)

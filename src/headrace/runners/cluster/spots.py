@@ -1,21 +1,17 @@
 """The two places that can have a seat, as the client works with them."""
 
-import os
-import pickle
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any, TypeVar
-
-import cloudpickle
 
 from headrace.data.errors import CancelledError, HeadraceError
 from headrace.runners.cluster.dispatch import Dispatch, Handle, Work, Worker, packed
 from headrace.runners.cluster.floor import Course
+from headrace.runners.cluster.lease import Lease
 from headrace.runners.cluster.seat import Seat
-from headrace.runners.cluster.task import Kit, LostError, Made, done, making
-from headrace.runners.cluster.tenant import Lease, News, Tenant, visit
+from headrace.runners.cluster.task import Kit, done, making
+from headrace.runners.cluster.tenant import News, Tenant
 from headrace.runners.local.shared import Shared
 from headrace.runners.local.waves import Wave
 
@@ -51,30 +47,24 @@ class ClientSpot:
 class WorkerSpot:
     def __init__(self, dispatch: Dispatch, worker: Worker, shared: Shared) -> None:
         self.worker = worker
+        self.lease = Lease[Tenant](dispatch, worker)
         self._dispatch = dispatch
         self._shared = shared
-        self._name = f"tenant-{os.urandom(16).hex()}"
-        self._lease = None
         self._hearing = threading.Lock()
-        self._is_listening = False
 
-    def lease(self, kit: Kit) -> None:
+    def move_in(self, kit: Kit) -> None:
         folders = [each for each in sys.path if each and not each.startswith((sys.prefix, sys.base_prefix))]
-        options = {"key": self._name, "workers": self.worker.address, "actor": True}
-        self._lease = self._dispatch.submit(Lease, self._name, kit, folders, **options)
-        self._dispatch.ask(lambda: self._dispatch.client.gather(self._lease))
-        self._dispatch.took_part.add(self.worker.name)
+        self.lease.take(lambda: Tenant(kit.opened(), folders))
 
     def begin(self, phase: int) -> None:
-        self.visit(lambda tenant: tenant.begin(phase))
-        self._is_listening = True
+        self.lease.visit(lambda tenant: tenant.begin(phase))
 
     def call(self, work: Callable[[Seat], Result]) -> Result:
         def entered(tenant: Tenant) -> Result:
             tenant.seat.enter()
             return work(tenant.seat)
 
-        return self.visit(entered)
+        return self.lease.visit(entered)
 
     def feed(self, step: str, name: str, batches: Sequence[Handle]) -> None:
         for made in self._dispatch.results([self._start(lambda seat: seat.feed(step, name, batches))]):
@@ -90,42 +80,28 @@ class WorkerSpot:
 
     def commit(self) -> None:
         with self._hearing:
-            self._heed(self.visit(Tenant.commit))
+            self._heed(self.lease.visit(Tenant.commit))
 
     def _start(self, work: Work) -> Handle:
-        return self._dispatch.start_once(self.worker.address, self._name, work)
-
-    def visit(self, work: Callable[[Tenant], Result], **waiting: Any) -> Result:
-        address, payload = self.worker.address, cloudpickle.dumps(work)
-        try:
-            answers = self._dispatch.ask(
-                lambda: self._dispatch.client.run(visit, self._name, payload, workers=[address]), **waiting
-            )
-        except LostError:
-            raise self.lost() from None
-        made: Made = pickle.loads(answers[address])
-        result: Result = made.at()
-        return result
-
-    def lost(self) -> LostError:
-        return LostError(f"worker {self.worker.name} was lost, with the steps that ran on it alone")
+        return self._dispatch.start_once(self.worker.address, self.lease.name, work)
 
     def listen(self) -> None:
         """Writes what its steps have logged, and notes what they have done for good."""
         with self._hearing:
-            if self._is_listening:
-                self._heed(self.visit(Tenant.news))
+            if self.lease.is_taken:
+                self._heed(self.lease.visit(Tenant.news))
 
     def close(self) -> bool:
         """Undoes what it has not committed. False if it could not be reached: it then does that by itself."""
-        is_reached = False
-        with self._hearing, suppress(HeadraceError, CancelledError):
-            self._is_listening = False
-            if self._lease is not None:
-                self._heed(self.visit(Tenant.close, seconds=_LONGEST_CLOSE, heeds_fault=False))
-            is_reached = True
-        self._lease = None
-        return is_reached
+        with self._hearing:
+            try:
+                if self.lease.is_taken:
+                    self._heed(self.lease.visit(Tenant.close, seconds=_LONGEST_CLOSE, heeds_fault=False))
+            except (HeadraceError, CancelledError, OSError):
+                return False
+            finally:
+                self.lease.release()
+        return True
 
     def _heed(self, news: News) -> None:
         self._shared.plan.secrets.add_all(news.secrets)

@@ -13,7 +13,7 @@ from contextvars import ContextVar
 from io import BytesIO
 from typing import Any, NamedTuple, Protocol
 
-from distributed import get_worker, secede
+from distributed import Worker, get_worker, secede
 
 from headrace.data.errors import CancelledError, FlowError, HeadraceError, RunError, StepError, file_and_reason
 
@@ -22,6 +22,9 @@ Line = tuple[Any, str | None, Any]
 
 said: ContextVar[list[Line]] = ContextVar("said")
 """What the task in hand has logged."""
+
+serving: ContextVar[Worker] = ContextVar("serving")
+"""Dask's `get_worker` knows it only within a task."""
 
 
 class ClusterError(StepError):
@@ -48,7 +51,7 @@ class Failure(NamedTuple):
 
         cause = error.__cause__ or error
         trace = None if isinstance(cause, HeadraceError | OSError) else "".join(traceback.format_exception(cause))
-        for kind in (FlowError, StepError, LostError, ClusterError, CancelledError, UnspreadableError):
+        for kind in (FlowError, LostError, ClusterError, StepError, CancelledError, UnspreadableError):
             if isinstance(error, kind):
                 return cls(kind, error.args, trace)
         text = str(error) if isinstance(error, HeadraceError) else f"{type(error).__name__}: {error}"
@@ -112,7 +115,7 @@ class Kit:
         from headrace.runners.cluster.checks import differences
 
         for difference in differences(self.fingerprint):
-            raise ClusterError(f"worker {get_worker().name} {difference}")
+            raise ClusterError(f"worker {serving.get().name} {difference}")
         return pickle.loads(self.brief)
 
     def floor(self) -> Ground:
@@ -122,15 +125,16 @@ class Kit:
 
 
 def perform(kit: Kit | str, payload: bytes, *given: Made) -> Made:
-    """In place of a kit may be the name of a tenant of this worker."""
+    """In place of a kit may be the name of the lease of a seat on this worker."""
     with making() as made:
-        made.worker, made.name = get_worker().address, str(get_worker().name)
+        serving.set(worker := get_worker())
+        made.worker, made.name = worker.address, str(worker.name)
         if isinstance(kit, str):
-            from headrace.runners.cluster.tenant import tenant_named
+            from headrace.runners.cluster.lease import leased
 
             # It may wait for its turn, behind a task that has not begun.
             secede()
-            made.value = done(tenant_named(kit).seat, payload, given)
+            made.value = done(leased(kit).seat, payload, given)
         else:
             made.value = done(kit.floor(), payload, given)
     return made

@@ -1,25 +1,18 @@
 """What a run keeps on the one worker that has its seat: services, depots, and each phase's state."""
 
-import asyncio
-import pickle
 import sys
-import threading
-import weakref
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from headrace.data.errors import CancelledError
 from headrace.flow.call import Call
 from headrace.jobs.launcher import Launcher
 from headrace.runners.cluster.brief import Brief, Relayed
 from headrace.runners.cluster.seat import Seat
-from headrace.runners.cluster.task import Kit, Line, making
+from headrace.runners.cluster.task import Line
 from headrace.runners.local.stations import Stations
 from headrace.store.staging import Staging
 
 _LONGEST_STOP = 2.0
-
-_tenants: dict[str, "Tenant"] = {}
 
 
 class News(NamedTuple):
@@ -75,36 +68,3 @@ class Tenant:
         self._shared.services.close()
         self._jobs.close()
         return self.news()
-
-
-class Lease:
-    """A Dask actor, which Dask drops when its client lets go of it or is gone. Its tenant then undoes what is open."""
-
-    def __init__(self, name: str, kit: Kit, python_path: Sequence[str]) -> None:
-        _tenants[name] = Tenant(kit.opened(), python_path)
-        weakref.finalize(self, _evict, name)
-
-
-def tenant_named(name: str) -> Tenant:
-    if name not in _tenants:
-        raise CancelledError
-    return _tenants[name]
-
-
-async def visit(name: str, payload: bytes) -> bytes:
-    """For `Client.run`, which Dask never repeats."""
-
-    def called() -> bytes:
-        with making() as made:
-            made.value = pickle.loads(payload)(tenant_named(name))
-        return pickle.dumps(made)
-
-    return await asyncio.to_thread(called)
-
-
-def _evict(name: str) -> None:
-    tenant = _tenants.pop(name)
-    if sys.is_finalizing() or not threading.main_thread().is_alive():
-        tenant.close()
-    else:
-        threading.Thread(target=tenant.close).start()

@@ -9,12 +9,13 @@ from typing import Annotated, Literal, Self
 import fastapi
 from fastapi import Depends, Header, Query, Request
 from fastapi.sse import EventSourceResponse, ServerSentEvent
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
 from headrace.api.run import Run
 from headrace.data.errors import HeadraceError
 from headrace.flow.fence import FLOW_NAME
+from headrace.flow.placement import checked_address
 from headrace.server.access.roles import Person
 from headrace.server.answers import MOST_ID, DeniedError
 from headrace.server.routes.flows import shown_to
@@ -42,6 +43,9 @@ class Order(Called):
         default=1000, description="Rows kept at each gate."
     )
     timeout: float | None = Field(default=None, ge=0.001, le=10**8, description="In seconds.")
+    cluster: Annotated[str, AfterValidator(checked_address)] | None = Field(
+        default=None, description="As `--cluster`. It needs `run_code`.", examples=["tls://scheduler:8786"]
+    )
 
 
 class Report(BaseModel):
@@ -55,6 +59,7 @@ class Report(BaseModel):
     gates: dict[str, int]
     parent_id: int | None
     started_by: str | None = Field(description="None unless the server started it.")
+    workers: int | None = Field(description="On a cluster, how many took part.")
     parameters: dict[str, str | None] | None = Field(description="They need `read_data`: a job's come from a row.")
 
     @classmethod
@@ -84,12 +89,15 @@ TheRun = Annotated[Summary, Depends(_named_run)]
 def start_run(order: Order, request: Request, site: TheSite, asker: Asker) -> Report:
     """A flow that has faults is refused, and leaves no record."""
     about(request, " ".join([order.flow, *order.parameter_sets]))
+    if order.cluster is not None and not asker.may_run_code:
+        raise DeniedError(403, "running on a cluster needs the grant `run_code`")
     site.files.runnable(order.flow)
     site.switches.refuse_disabled(order.flow)
     words = [
         *words_of(order.call()),
         f"--capture={order.capture}",
         *[f"--timeout={order.timeout or 0:f}s"] * bool(order.timeout),
+        *[f"--cluster={order.cluster}"] * bool(order.cluster),
     ]
     asked = Asked(flow=order.flow, parameters=order.parameters, parameter_sets=order.parameter_sets)
     site.workers.ask(site.fence_of(asker), steering.prepare_run, asked)

@@ -121,9 +121,9 @@ class Join(WholeInputStep):
             return self._right_alone(batch.filter(~is_among(matched, first, len(batch))), brought, schema)
 
         runs = [[(0, height)] for height in left.heights]
-        if found.has_repeats and not is_one_enough:
-            pair_bytes = sum(sum(side.sizes) / max(1, sum(side.heights)) for side in (left, right))
-            most = context.engine.rows_in_batch(pair_bytes / BATCHES_AT_ONCE)
+        pair_bytes = sum(sum(side.sizes) / max(1, sum(side.heights)) for side in (left, right))
+        most = context.engine.rows_in_batch(pair_bytes / BATCHES_AT_ONCE)
+        if not is_one_enough and (found.has_repeats or max(left.heights) > 2 * most):
             runs = crew.fetch(lambda batch, rights: runs_of(rights, keys_of(batch), most), left.batches, found.rights)
         lefts = zip(left.batches, found.rights, runs, strict=True)
         return [

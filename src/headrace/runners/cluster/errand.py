@@ -1,0 +1,101 @@
+"""A `headrace run` whose process is on a worker's machine, and whose record is kept here.
+
+Two machines cannot have one SQLite database open. So that process gets a history of its own, in the run's folder, and
+its runs are moved from there when it has ended.
+"""
+
+import os
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from operator import methodcaller
+from pathlib import Path
+
+from headrace.data.errors import CancelledError, HeadraceError, RunError
+from headrace.data.secrets import Secrets
+from headrace.flow.engine import Engine
+from headrace.flow.placement import ON_NODE, Placement
+from headrace.jobs.link import child_environment
+from headrace.jobs.watching import Watched
+from headrace.runners.cluster.checks import check_paths
+from headrace.runners.cluster.joining import Membership
+from headrace.runners.cluster.lease import Lease
+from headrace.runners.local.runner import RunOptions
+from headrace.store.history import Lineage, Status, Summary, open_history
+from headrace.store.outpost import close_outpost, open_outpost
+from headrace.store.run_folder import RunFolder
+
+_TICK = 0.1
+_LOG_AT_ONCE = 2**22
+
+
+class Errand:
+    """On the worker."""
+
+    def __init__(
+        self,
+        words: Sequence[str],
+        folder: RunFolder,
+        workdir: Path,
+        environment: Mapping[str, str],
+        secrets: Sequence[str],
+    ) -> None:
+        self._watched = Watched(
+            [sys.executable, *words], folder, workdir, os.environ | environment, None, secrets=secrets
+        )
+        self._log = folder.log
+
+    def look(self, offset: int, asked: tuple[str, str] | None) -> tuple[bytes, bool]:
+        """More of its log, and whether that is the last."""
+        if asked is not None:
+            self._watched.ending.ask_to_stop(*asked)
+        has_ended = self._watched.has_ended()
+        with self._log.open("a+b") as log:
+            log.seek(offset)
+            return (more := log.read(_LOG_AT_ONCE)), has_ended and len(more) < _LOG_AT_ONCE
+
+    def close(self) -> None:
+        self._watched.stop("the run that started it ended")
+        self._watched.wait()
+
+
+def run_on_node(
+    name: str, state: Path, workdir: Path, placement: Placement, options: RunOptions, secrets: Secrets
+) -> Summary:
+    """Has the node do what this process was started to do. What becomes of that is in its summary, not raised."""
+    lineage = options.lineage
+    with open_history(lineage.state if lineage else state) as history, history.new_run(name, "", lineage) as run:
+        folder = history.folder(run.run_id)
+        try:
+            with closing(Membership(placement, folder)) as membership:
+                membership.join(Engine().memory, bool(secrets.values), stopped=lambda: _asked(folder, options))
+                check_paths(membership.dispatch, membership.workers, None, folder)
+                _see_through(membership, folder, open_outpost(folder, name), workdir, options, secrets)
+        except (HeadraceError, CancelledError) as error:
+            status, why = _asked(folder, options) or (Status.ERROR, secrets.mask(str(error)))
+            return history.end(run, Status(status), why, RunError.__name__ if status == Status.ERROR else None)
+        return close_outpost(history, run._replace(workers=1))
+
+
+def _see_through(
+    membership: Membership, folder: RunFolder, far: RunFolder, workdir: Path, options: RunOptions, secrets: Secrets
+) -> None:
+    flags = sys.orig_argv[1 : sys.orig_argv.index("-m")] if "-m" in sys.orig_argv[: -len(sys.argv)] else ["-P"]
+    words, spellings = [*flags, "-m", "headrace", *sys.argv[1:]], secrets.spellings
+    own = child_environment(Lineage(far.state, far.run_id), secrets.values) | {ON_NODE: "1"}
+    environment = {name: text for name, text in own.items() if name.startswith("HEADRACE_") or text in secrets.values}
+    lease = Lease[Errand](membership.dispatch, membership.workers[0])
+    lease.take(lambda: Errand(words, far, workdir, environment, spellings))
+    offset, is_over = 0, False
+    while not is_over:
+        time.sleep(_TICK)
+        more, is_over = lease.visit(methodcaller("look", offset, _asked(folder, options)))
+        offset += len(more)
+        with folder.log.open("ab") as log:
+            log.write(more)
+        options.show_log(more.decode(errors="replace"))
+
+
+def _asked(folder: RunFolder, options: RunOptions) -> tuple[str, str] | None:
+    return folder.asked() or ((Status.ABORTED, "the run was interrupted") if options.is_interrupted else None)

@@ -52,9 +52,7 @@ def sent(address: str, count: int) -> int:
 def table(title: str, flow: Callable[[Path, Path], Command], sources: list[Path], scratch: Path, rounds: int) -> None:
     """The sources are a tiny one for the start-up, a quarter of the rows, and all."""
     tiny, quarter, whole = sources
-    print(
-        f"\n| {title} | Seconds | Start-up | Against local | Client's MB, at a quarter of the rows and at all | MB moved |"
-    )
+    print(f"\n| {title} | Seconds | Start-up | Against local | Client's MB: a quarter, all | MB moved |")
     print("|---|--:|--:|--:|--:|--:|")
     with cluster(1) as one, cluster(2) as two:
         places = {"The local engine": ("", 0), "One worker": (one, 1), "Two workers": (two, 2)}

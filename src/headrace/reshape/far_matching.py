@@ -37,8 +37,12 @@ def met(crew: Crew, left: Stock, left_keys: Keyed, right: Stock, right_rows: Key
 
     if sum(right.sizes) <= min(MOST_COPIED, crew.most):
         whole = crew.fold(lambda frames: joined(frames).rechunk(), crew.map(numbered, right.batches, right.firsts))
-        found = crew.map(lambda batch: _matched(whole, left_keys(batch)), left.batches)
-        matched = crew.fold(lambda frames: pl.concat(frames).unique(), found)
+
+        def known(frames: list[pl.DataFrame]) -> pl.DataFrame:
+            found = needed(whole.select(*keys_in(whole), "match"), joined(frames))
+            return found.select(names).unique() if (names := keys_in(found)) else pl.DataFrame(height=found.height)
+
+        [matched] = crew.map(_matched, [whole], [crew.fold(known, crew.map(left_keys, left.batches))])
         return Met([whole] * len(left.batches), [matched] * len(right.batches), *crew.fetch(_has_repeats, [whole]))
 
     height, starts = sum(left.heights) + sum(right.heights), right.firsts

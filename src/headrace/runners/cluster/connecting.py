@@ -1,5 +1,6 @@
 """A Dask client for each kind of address."""
 
+import asyncio
 import json
 import logging
 import os
@@ -23,6 +24,8 @@ _KEY_VARIABLE = "HEADRACE_CLUSTER_KEY"
 _LONGEST_CONNECT = 10
 _LEAST_WORKER_MEMORY = 2**30
 _LONGEST_CLOSE = 2
+_LONGEST_GATEWAY_ANSWER = 60
+_LONGEST_QUEUE = 600
 
 
 class Connection(NamedTuple):
@@ -40,7 +43,7 @@ def connect(address: str, scratch: Path, memory: int, stack: ExitStack, check: C
         if address.startswith("local:"):
             return _local(int(address.removeprefix("local:")), scratch, memory, stack, check)
         if address.startswith("gateway+"):
-            return _gateway(address, stack)
+            return _gateway(address, stack, check)
         own, key = json.loads(os.environ.get(_KEY_VARIABLE, "[0, 0]"))
         security: Any = local_cluster.security_of(key) if own == address else Security()
         if address.startswith("tls:") and not (security.tls_ca_file and security.tls_client_cert):
@@ -91,19 +94,31 @@ def _local(count: int, scratch: Path, memory: int, stack: ExitStack, check: Call
     return Connection(_client(address, local_cluster.security_of(key), stack), way_in, count, 60 + count)
 
 
-def _gateway(address: str, stack: ExitStack) -> Connection:
+def _gateway(address: str, stack: ExitStack, check: Callable[[], None]) -> Connection:
     from dask_gateway import Gateway
 
-    url, count, name = order = gateway_order(address)
-    gateway = stack.enter_context(Gateway(url))
-    if name is None:
-        name = gateway.submit()
-        stack.callback(_quietly, lambda: gateway.stop_cluster(name))
-    cluster = stack.enter_context(gateway.connect(name))
-    if order.cluster is None:
-        cluster.scale(count)
-    way_in = WayIn(f"gateway+{url}?cluster={name}", is_lent=order.cluster is None)
-    return Connection(_client(cluster.scheduler_address, cluster.security, stack), way_in, count, 600)
+    def ask(method: str, *arguments: object) -> Any:
+        """A `Gateway` that is not asynchronous complains when it is collected, if it was closed."""
+
+        async def asked() -> Any:
+            async with asyncio.timeout(_LONGEST_GATEWAY_ANSWER), Gateway(url, asynchronous=True) as gateway:
+                return await getattr(gateway, method)(*arguments)
+
+        return asyncio.run(asked())
+
+    url, count, running = gateway_order(address)
+    name = running or ask("submit")
+    if running is None:
+        stack.callback(_quietly, lambda: ask("stop_cluster", name))
+    while (report := ask("get_cluster", name)).status.name == "PENDING":
+        check()
+        time.sleep(0.25)
+    if report.status.name != "RUNNING":
+        raise ClusterError(f"cluster {name} of {url} is {report.status.name.lower()}\nThe gateway's log says why.")
+    if running is None:
+        ask("scale_cluster", name, count)
+    way_in = WayIn(f"gateway+{url}?cluster={name}", is_lent=running is None)
+    return Connection(_client(report.scheduler_address, report.security, stack), way_in, count, _LONGEST_QUEUE)
 
 
 def _quietly(close: Callable[[], object]) -> None:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -49,7 +48,8 @@ class DaskCrew:
         return max(1, min(height, math.ceil(least)))
 
     def map(self, work: Callable[..., Any], *columns: Iterable[Any]) -> list[Handle]:
-        return [self._dispatch.start("share", partial(_called, work, row)) for row in zip(*columns, strict=False)]
+        name = getattr(work, "__name__", "share").strip("_<>")
+        return [self._dispatch.start(name, partial(_called, work, row)) for row in zip(*columns, strict=False)]
 
     def fetch(self, work: Callable[..., Made], *columns: Iterable[Any]) -> list[Made]:
         return [made.at() for made in self._dispatch.results(self.map(work, *columns))]
@@ -64,7 +64,8 @@ class DaskCrew:
     def _delivered(self, shares: range, senders: Sequence[Callable[[], Addressed]]) -> list[Share]:
         width = math.ceil(len(shares) / FAN)
         ranges = [shares[at : at + width] for at in range(0, len(shares), width)]
-        columns = self._pieces(self.map(lambda send: _divided(send(), shares, width), senders))
+        works = (partial(_called, _divided, (send, shares, width)) for send in senders)
+        columns = self._pieces([self._dispatch.start("divide", work, note="sizes") for work in works])
         if width > 1:
             return [
                 share
@@ -73,7 +74,7 @@ class DaskCrew:
             ]
         if any(sum(piece.size for piece in pieces) > self.most for pieces in columns):
             raise UnspreadableError("the rows that belong together are too many for one task")
-        gathered = self.map(lambda lot: joined([rows for rows, _ in lot]), [_handles(each) for each in columns])
+        gathered = self.map(_gathered, [_handles(each) for each in columns])
         return [
             Share(rows, sum(each.height for each in pieces)) for rows, pieces in zip(gathered, columns, strict=True)
         ]
@@ -81,20 +82,14 @@ class DaskCrew:
     def _pieces(self, divided: Sequence[Handle]) -> list[list[_Piece]]:
         """For each range: those that have rows, or else an empty one."""
         table = []
-        notes = self._dispatch.results(self._dispatch.apart([replace(each, key="sizes") for each in divided]))
-        for whole, note in zip(divided, notes, strict=True):
+        for whole, note in zip(divided, self._dispatch.notes(divided), strict=True):
             is_small = sum(size for _, size in note.at()) < _SMALL_BYTES or len(note.at()) == 1
-            whole = replace(whole, worker=note.worker)
             table.append(
-                [_Piece(replace(whole, key=at), rows, size, is_small) for at, (rows, size) in enumerate(note.at())]
+                [_Piece(Handle(whole.future, at), rows, size, is_small) for at, (rows, size) in enumerate(note.at())]
             )
         columns = [[each for each in column if each.height] or [column[0]] for column in zip(*table, strict=True)]
         picked = iter(self._dispatch.apart([each.rows for column in columns for each in column if not each.is_small]))
-        # A share has pieces from everywhere, so no worker is better for it than another.
-        return [
-            [each._replace(rows=replace(each.rows if each.is_small else next(picked), worker=None)) for each in column]
-            for column in columns
-        ]
+        return [[each if each.is_small else each._replace(rows=next(picked)) for each in column] for column in columns]
 
     def _lots(self, pieces: Sequence[_Piece]) -> list[list[Far]]:
         lots: list[list[_Piece]] = [[]]
@@ -113,12 +108,17 @@ def _called(work: Callable[..., Any], arguments: Sequence[Any], _floor: object) 
     return work(*arguments)
 
 
+def _gathered(lot: Sequence[Addressed]) -> pl.DataFrame:
+    return joined([rows for rows, _ in lot])
+
+
 def _together(lot: Sequence[Addressed]) -> Addressed:
-    return joined([rows for rows, _ in lot]), pl.concat([shares for _, shares in lot])
+    return _gathered(lot), pl.concat([shares for _, shares in lot])
 
 
-def _divided(sent: Addressed, shares: range, width: int) -> dict[int | str, Any]:
-    frame, targets = sent[0], sent[1].cast(LONG).alias("share")
+def _divided(send: Callable[[], Addressed], shares: range, width: int) -> dict[int | str, Any]:
+    frame, targets = send()
+    targets = targets.cast(LONG).alias("share")
     ranges = (targets - shares.start) // width
     if not ranges.is_sorted():
         order = ranges.to_frame().select(pl.arg_sort_by("share", maintain_order=True)).to_series()

@@ -2,14 +2,16 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent import futures
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from io import BytesIO
 from time import monotonic
 from typing import Any, NamedTuple
 
 import cloudpickle
+from dask.task_spec import Task, TaskRef
 from distributed import Client, Future, KilledWorker
 
 from headrace.data.errors import CancelledError
@@ -37,6 +39,13 @@ class Handle:
     worker: str | None = None
     token: bytes | None = None
     """That of the result which the run has counted."""
+    size: int = 0
+    note: "Handle | None" = None
+    """A small part of the result, which can be fetched alone."""
+
+    def seen(self, made: Made, key: object, size: int = 0) -> "Handle":
+        """An item, now that the result or its note has been fetched."""
+        return Handle(self.future, key, made.worker, made.token, size)
 
 
 class Worker(NamedTuple):
@@ -66,40 +75,46 @@ class Dispatch:
         self.ask(lambda: self.client.gather(copies))
 
     def submit(self, *call: Any, **options: Any) -> Any:
-        try:
+        with self._submitting():
             return self.client.submit(*call, pure=False, **options)
-        except Exception as error:
-            raise self._explained(error) from error
 
-    def start(self, name: str, work: Work, priority: int = 0) -> Handle:
-        """On any worker, and best on the one that has its first input."""
+    def start(self, name: str, work: Work, priority: int = 0, note: object = None) -> Handle:
+        """On any worker, and best on the one that has most of its input. `note` is the key of a small part."""
         payload, given = packed(work)
-        near = self.only or next((each.worker for each in given if each.worker), None)
+        near = self.only or max(given, key=lambda each: each.size, default=Handle(None)).worker
         options = {"workers": near, "allow_other_workers": bool(near and not self.only), "priority": priority}
-        return Handle(
-            self.submit(perform, self._kit, payload, *_futures(given), key=_key(name), **options), worker=near
-        )
+        return self._started(name, self._kit, payload, given, note, options)
 
-    def start_once(self, worker: str, tenant: str, work: Work) -> Handle:
-        payload, given = packed(work)
-        call = perform, tenant, payload, *_futures(given)
-        return Handle(self.submit(*call, key=_key("in-order"), workers=worker, priority=_URGENT), worker=worker)
+    def start_once(self, worker: str, lease: str, work: Work, note: object = None) -> Handle:
+        return self._started("in-order", lease, *packed(work), note, {"workers": worker, "priority": _URGENT})
+
+    def _started(
+        self, name: str, ground: Any, payload: bytes, given: Sequence[Handle], note: object, options: dict[str, Any]
+    ) -> Handle:
+        key, inputs = _key(name), [TaskRef(each.future.key) for each in given]
+        tasks = [Task(key, perform, ground if isinstance(ground, str) else TaskRef(ground.key), payload, *inputs)]
+        tasks += [] if note is None else [Task(_key(_PICK), pick, TaskRef(key), note)]
+        with self._submitting():
+            graph = {task.key: task for task in tasks}
+            whole, *noted = self.client.get(graph, list(graph), sync=False, fifo_timeout="100ms", **options)
+        return Handle(whole, note=Handle(*noted) if noted else None)
 
     def apart(self, handles: Sequence[Handle]) -> list[Handle]:
         """The same values, able to travel without the rest of their results."""
         if not handles:
             return []
         keys, wholes = [_key(_PICK) for _ in handles], _futures(handles)
-        try:
+        with self._submitting():
             picked = self.client.map(pick, wholes, [each.key for each in handles], key=keys, priority=_URGENT)
-        except Exception as error:
-            raise self._explained(error) from error
         return [replace(each, future=future, key=None) for each, future in zip(handles, picked, strict=True)]
 
     def results(self, handles: Sequence[Handle], is_needless: Callable[[], bool] = bool) -> list[Made]:
         found: list[Made] = self.ask(lambda: self.client.gather(_futures(handles)), is_needless) if handles else []
         self.took_part.update(each.name for each in found if each.name)
         return found
+
+    def notes(self, handles: Sequence[Handle], is_needless: Callable[[], bool] = bool) -> list[Made]:
+        return self.results([each.note or each for each in handles], is_needless)
 
     def roster(self) -> list[Worker]:
         workers = self.ask(lambda: self.client.scheduler.identity(n_workers=-1), seconds=_LONGEST_SILENCE)["workers"]
@@ -137,6 +152,13 @@ class Dispatch:
             return answer.result()
         except (Exception, asyncio.CancelledError) as error:
             raise self._explained(error) from None
+
+    @contextmanager
+    def _submitting(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise self._explained(error) from error
 
     def _explained(self, error: BaseException) -> ClusterError:
         if isinstance(error, KilledWorker):

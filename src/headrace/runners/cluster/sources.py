@@ -1,7 +1,6 @@
 """A source whose splits are read and settled by any worker."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -36,19 +35,19 @@ class FarSource:
     def start(self, wave: Wave, index: int, sheet: Sheet) -> Start:
         """Has the split read, and finds the cursor that it is to be settled with."""
         dispatch, place = self._dispatch, (self._shelf, index, self._context)
-        read = dispatch.start("read", partial(_read, *place), -index)
-        [note] = dispatch.results(dispatch.apart([replace(read, key="onward")]), lambda: wave.is_cancelled)
-        onward, piece = note.at(), replace(read, key="piece", worker=note.worker, token=note.token)
+        read = dispatch.start("read", partial(_read, *place), -index, note="onward")
+        [note] = dispatch.notes([read], lambda: wave.is_cancelled)
+        onward = note.at()
         with wave.turn(Reading):
-            settle = partial(_settle, *place, piece, self._cursor)
+            settle = partial(_settle, *place, read.seen(note, "piece"), self._cursor)
             try:
                 self._cursor = onward(self._cursor)
             except WrongGuessError:
-                settled = dispatch.start("settle", lambda _floor: settle(), -index)
-                [note] = dispatch.results(dispatch.apart([replace(settled, key=1)]), lambda: wave.is_cancelled)
+                settled = dispatch.start("settle", lambda _floor: settle(), -index, note=1)
+                [note] = dispatch.notes([settled], lambda: wave.is_cancelled)
                 self._cursor = note.at()
                 sheet.in_order += [partial(self._context.log.write, *line) for line in note.lines]
-                return partial(_given, replace(settled, key=0, worker=note.worker, token=note.token))
+                return partial(_given, settled.seen(note, 0))
         return lambda _passage: [settle()[0]]
 
 

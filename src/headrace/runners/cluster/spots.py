@@ -31,7 +31,7 @@ class ClientSpot:
     def feed(self, step: str, name: str, batches: Sequence[Handle]) -> None:
         self._seat.feed(step, name, self._fetched(batches))
 
-    def carry(self, wave: Wave, stream: int, leg: int, course: Course) -> Handle:
+    def carry(self, wave: Wave, stream: int, leg: int, course: Course, note: str | None) -> Handle:
         with making() as made:
             made.value = self._seat.carry(wave, self._fetched(course))
         return Handle(made)
@@ -70,9 +70,9 @@ class WorkerSpot:
         for made in self._dispatch.results([self._start(lambda seat: seat.feed(step, name, batches))]):
             made.at()
 
-    def carry(self, wave: Wave, stream: int, leg: int, course: Course) -> Handle:
+    def carry(self, wave: Wave, stream: int, leg: int, course: Course, note: str | None) -> Handle:
         number = wave.number
-        return self._start(lambda seat: seat.carry_in_turn(stream, number, leg, course))
+        return self._start(lambda seat: seat.carry_in_turn(stream, number, leg, course), note)
 
     def end_stream(self, stream: int) -> None:
         self.call(lambda seat: seat.end_stream(stream))
@@ -82,8 +82,8 @@ class WorkerSpot:
         with self._hearing:
             self._heed(self.lease.visit(Tenant.commit))
 
-    def _start(self, work: Work) -> Handle:
-        return self._dispatch.start_once(self.worker.address, self.lease.name, work)
+    def _start(self, work: Work, note: str | None = None) -> Handle:
+        return self._dispatch.start_once(self.worker.address, self.lease.name, work, note)
 
     def listen(self) -> None:
         """Writes what its steps have logged, and notes what they have done for good."""

@@ -1,5 +1,6 @@
 """Carries waves over the cluster, leg by leg, and keeps track of the rows that they leave behind."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,7 +15,6 @@ from headrace.runners.cluster.floor import REPORT, Course, Report, Start, Waitin
 from headrace.runners.cluster.legs import Leg
 from headrace.runners.cluster.parts import Assembly
 from headrace.runners.cluster.spots import ClientSpot, WorkerSpot
-from headrace.runners.cluster.task import Made
 from headrace.runners.local.shared import Shared
 from headrace.runners.local.stations import blamed_on
 from headrace.runners.local.waves import Wave, Waves
@@ -39,6 +39,11 @@ class Stream:
     origin: str
     legs: Sequence[Leg]
     crossing: FarCrossing
+
+    @property
+    def name(self) -> str:
+        """Dask learns how long tasks take by their names, of which it keeps only words of letters."""
+        return re.sub("[^a-z]", "", self.origin.lower())
 
 
 class Carrier:
@@ -65,7 +70,7 @@ class Carrier:
             result, report = self._carried(stream, at, wave, start, own, sheet)
             start, waiting = None, waiting or bool(report.waiting)
             seated += [result] * (leg.site == Site.ONE_WORKER)
-            arrivals |= {hop: replace(result, key=hop) for hop in report.hops}
+            arrivals |= {hop: replace(result, key=hop, size=size) for hop, size in report.hops.items()}
             size = sum(report.hops.values()) + sum(each.size for each in report.waiting.values())
             if leg.site != Site.CLIENT:
                 minor |= {hop for hop, own_size in report.hops.items() if own_size * 2 < size}
@@ -85,16 +90,15 @@ class Carrier:
         course = Course(stream.origin, start, leg.steps, arrivals, self._shared.tally.counts.copy())
         if wave.is_cancelled:
             raise CancelledError
+        note = REPORT if leg.leaves_rows else None
         if leg.site == Site.ANY:
-            result = dispatch.start("carry", lambda floor: floor.carry(Wave(Waves(), 0), course), -wave.number)
+            name = f"carry-{stream.name}"
+            result = dispatch.start(name, lambda floor: floor.carry(Wave(Waves(), 0), course), -wave.number, note)
         else:
-            result = self._spots[leg.site].carry(wave, stream.number, at, course)
-        made, wanted = result.future, replace(result, key=REPORT)
-        if not isinstance(made, Made):
-            [wanted] = dispatch.apart([wanted]) if leg.leaves_rows else [wanted]
-            [made] = dispatch.results([wanted], lambda: wave.is_cancelled)
+            result = self._spots[leg.site].carry(wave, stream.number, at, course, note)
+        [made] = [result.future] if leg.site == Site.CLIENT else dispatch.notes([result], lambda: wave.is_cancelled)
         with blamed_on(stream.origin):
-            report: Report = made.at(wanted.key)
+            report: Report = made.at(None if result.note else REPORT)
         self._shared.plan.secrets.add_all(report.secrets)
         sheet.add(report.sheet)
         sheet.in_order += [partial(self._shared.log.write, *line) for line in made.lines]
@@ -103,10 +107,10 @@ class Carrier:
         if report.is_over:
             wave.end(None)
             raise CancelledError
-        return replace(result, worker=made.worker, token=made.token), report
+        return result.seen(made, None), report
 
     def _note(self, result: Handle, report: Report) -> None:
         for place, outline in report.waiting.items():
-            self.stocks[place].add(replace(result, key=place), *outline)
+            self.stocks[place].add(replace(result, key=place, size=outline.size), *outline)
         for part in report.parts:
             self._assembly.add(part)

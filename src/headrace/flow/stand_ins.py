@@ -25,7 +25,7 @@ class Given(Source):
     def output_gates(self) -> tuple[str, ...]:
         return self.gates
 
-    def site(self) -> Site:
+    def cluster_site(self) -> Site:
         return Site.CLIENT
 
     def open(self, context: Context) -> Slices:

@@ -147,7 +147,7 @@ class Step(Settings):
         """Why it cannot be in such a flow with those steps. A second line is a hint."""
         return None
 
-    def site(self) -> Site:
+    def cluster_site(self) -> Site:
         return Site.ONE_WORKER
 
     def may_repeat(self) -> bool:
@@ -302,7 +302,7 @@ class BatchStep(Step):
     @abstractmethod
     def process(self, batch: Batch, context: Context) -> Outputs: ...
 
-    def site(self) -> Site:
+    def cluster_site(self) -> Site:
         return Site.ANY
 
     def grain(self) -> Grain:
@@ -352,7 +352,7 @@ class WholeInputStep(Step):
     def merge(self, partials: Mapping[str, Held], context: Context) -> Iterator[Outputs]:
         """The result, from the partial results of each name, in order. A name that none had is there, and empty."""
 
-    def spread(self, partials: Mapping[str, Stock], crew: Crew, context: Context) -> Sequence[Later]:
+    def merge_apart(self, partials: Mapping[str, Stock], crew: Crew, context: Context) -> Sequence[Later]:
         """If its site is ANY: what `merge` gives, in the same order. Raises UnspreadableError to have that called."""
         raise UnspreadableError("it has no way to share its work")
 
@@ -444,7 +444,7 @@ class Sink(Step, Generic[Encoded]):
     def encode(self, batch: Batch, context: Context) -> Encoded:
         """The costly part, which runs side by side."""
 
-    def part(self, batch: Batch, context: Context) -> tuple[Outputs, Sequence[bytes]]:
+    def encode_part(self, batch: Batch, context: Context) -> tuple[Outputs, Sequence[bytes]]:
         """If its site is ANY, in place of `encode`: what `stage` would give, and what it would write."""
         raise NotImplementedError
 

@@ -7,6 +7,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -104,7 +105,9 @@ def _gateway(address: str, stack: ExitStack, check: Callable[[], None]) -> Conne
             async with asyncio.timeout(_LONGEST_GATEWAY_ANSWER), Gateway(url, asynchronous=True) as gateway:
                 return await getattr(gateway, method)(*arguments)
 
-        return asyncio.run(asked())
+        # This thread may have a loop of its own, as in a notebook.
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(asyncio.run, asked()).result()
 
     url, count, running = gateway_order(address)
     name = running or ask("submit")

@@ -113,7 +113,7 @@ class Passage(Network):
         made = []
         with blamed_on(step):
             for batch in batches.values():
-                outputs, content = station.step.part(batch, station.context)
+                outputs, content = station.step.encode_part(batch, station.context)
                 self.report.parts.append(Part(step, batch.schema, *_written(content, station.context.room)))
                 made.append(outputs)
         return made

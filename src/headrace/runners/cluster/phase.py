@@ -51,7 +51,7 @@ class ClusterPhase(Phase):
         self._cluster = cluster
         self._dispatch = cluster.dispatch
         self._index = shared.plan.phases().index(list(steps))
-        self._sites = {planned.name: planned.step.site() for planned in steps}
+        self._sites = {planned.name: planned.step.cluster_site() for planned in steps}
         self._seat = Seat(shared, steps, self._stations, None)
         self._spots: dict[Site, Spot] = {Site.CLIENT: ClientSpot(self._dispatch, self._seat)}
         self._assembly = Assembly(self._dispatch, self._stations)
@@ -190,7 +190,7 @@ class ClusterPhase(Phase):
         self._current = None
         with blamed_on(name):
             try:
-                laters = step.spread(_Stocks(stocks), self._cluster.crew(), self._stations[name].context)
+                laters = step.merge_apart(_Stocks(stocks), self._cluster.crew(), self._stations[name].context)
             except UnspreadableError as error:
                 laters = error
         if isinstance(laters, UnspreadableError):

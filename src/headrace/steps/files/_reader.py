@@ -67,11 +67,11 @@ class FileReader(FedSource, Opener):
     def reads_standard_input(self) -> bool:
         return self.path == STANDARD_STREAM
 
-    def site(self) -> Site:
+    def cluster_site(self) -> Site:
         return Site.CLIENT if isinstance(self.path, Path) and is_stream(self.path) else Site.ANY
 
     def may_repeat(self) -> bool:
-        return self.site() == Site.ANY
+        return self.cluster_site() == Site.ANY
 
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:
         if "in" in inputs:

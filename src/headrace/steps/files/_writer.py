@@ -62,7 +62,7 @@ class FileWriter(Sink[Encoded], Writer):
         step._is_careful = True
         return step
 
-    def site(self) -> Site:
+    def cluster_site(self) -> Site:
         if not isinstance(self.path, Path) or self.path.suffix.lower() in PACKED_SUFFIXES:
             return Site.ONE_WORKER
         existing = Document.of(self.path) if self.mode == "append" and os.path.isfile(self.path) else None  # noqa: PTH113 - Path.is_file can raise
@@ -110,7 +110,7 @@ class FileWriter(Sink[Encoded], Writer):
         paths, good, failed = paths_of(self.path, good, context)
         return Encoded(good, united(errors, failed), None, paths)
 
-    def part(self, batch: Batch, context: Context) -> tuple[Outputs, Sequence[bytes]]:
+    def encode_part(self, batch: Batch, context: Context) -> tuple[Outputs, Sequence[bytes]]:
         encoded = self.encode(batch, context)
         return {"out": encoded.good, "error": encoded.errors}, encoded.content
 

@@ -39,7 +39,7 @@ class Reporting(Adding, RowByRow):
         default=None, min_length=1, description="The same for `error`, where the three fields of an error are added."
     )
 
-    def site(self) -> Site:
+    def cluster_site(self) -> Site:
         """Only one machine may have the history open."""
         return Site.CLIENT
 

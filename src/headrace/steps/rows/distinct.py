@@ -26,7 +26,7 @@ class Distinct(WholeInputStep):
     )
     keep: Keep = Field(default="first", description="Which of the rows that are alike to keep.")
 
-    def site(self) -> Site:
+    def cluster_site(self) -> Site:
         return Site.ANY
 
     def reads(self, gate: str) -> list[str] | None:
@@ -45,7 +45,7 @@ class Distinct(WholeInputStep):
         for is_first, batch in zip(are_first, rows.drain(), strict=True):
             yield _parted(batch, is_first)
 
-    def spread(self, partials: Mapping[str, Stock], crew: Crew, context: Context) -> list[Later]:
+    def merge_apart(self, partials: Mapping[str, Stock], crew: Crew, context: Context) -> list[Later]:
         rows = partials["in"]
         names = context.known_fields(rows.schema, self.by or rows.schema, "by")
 

@@ -25,7 +25,7 @@ class Generate(Source):
         examples=["{square: in.index * in.index}"],
     )
 
-    def site(self) -> Site:
+    def cluster_site(self) -> Site:
         return Site.ANY
 
     def open(self, context: Context) -> "_Ranges":

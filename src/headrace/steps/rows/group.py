@@ -31,7 +31,7 @@ class Group(Aggregating):
         for name in self.aggregates:
             context.is_new_field(self.by, name, ("aggregates", name), "It is in `by`, so give this another name.")
 
-    def site(self) -> Site:
+    def cluster_site(self) -> Site:
         return Site.ANY
 
     def reads(self, gate: str) -> list[str]:
@@ -54,7 +54,7 @@ class Group(Aggregating):
         frames = (self._rows(frame, schema) for frame in groups)
         yield from ({"out": batch} for batch in renumbered(frames, context.step))
 
-    def spread(self, partials: Mapping[str, Stock], crew: Crew, context: Context) -> list[Later]:
+    def merge_apart(self, partials: Mapping[str, Stock], crew: Crew, context: Context) -> list[Later]:
         schema = partials["in"].schema
 
         def solve(states: pl.DataFrame) -> pl.DataFrame:

@@ -60,7 +60,7 @@ class Join(WholeInputStep):
     def reads(self, gate: str) -> tuple[str, ...]:
         return tuple(self.keys.values() if gate == "right" and isinstance(self.keys, dict) else self.keys)
 
-    def site(self) -> Site:
+    def cluster_site(self) -> Site:
         return Site.ANY
 
     def source_of(self, gate: str, field: str, inputs: Schemas) -> tuple[str, str] | None:
@@ -99,7 +99,7 @@ class Join(WholeInputStep):
         for is_unmatched, batch in zip(masks(right.heights, matching.unmatched), right.drain(), strict=True):
             yield self._right_alone(batch.filter(is_unmatched), brought, schemas["out"])
 
-    def spread(self, partials: Mapping[str, Stock], crew: Crew, context: Context) -> list[Later]:
+    def merge_apart(self, partials: Mapping[str, Stock], crew: Crew, context: Context) -> list[Later]:
         left, right = partials["left"], partials["right"]
         inputs = {"left": left.schema, "right": right.schema}
         schema, brought = self.schemas(inputs, context)["out"], self._brought(inputs)

@@ -30,7 +30,7 @@ class Log(OrderedStep):
         examples=["{title: in.title}"],
     )
 
-    def site(self) -> Site:
+    def cluster_site(self) -> Site:
         """It remembers nothing, and the runner puts the lines in order."""
         return Site.ANY
 

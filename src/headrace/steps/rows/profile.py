@@ -73,7 +73,7 @@ class Profile(PartlyFedStep):
     def gates_in_use(self, fed: tuple[str, ...]) -> tuple[str, ...]:
         return self.inputs if "rejected" in fed else ("in",)
 
-    def site(self) -> Site:
+    def cluster_site(self) -> Site:
         return Site.ANY
 
     def files(self) -> dict[Path, str | None]:
@@ -98,7 +98,7 @@ class Profile(PartlyFedStep):
         origins = [origin for held in partials.values() for origin in held.spool.origins]
         yield {"out": self._profiled(records, rejects, self._wanted(rows.schema, context), origins, context)}
 
-    def spread(self, partials: Mapping[str, Stock], crew: Crew, context: Context) -> list[Later]:
+    def merge_apart(self, partials: Mapping[str, Stock], crew: Crew, context: Context) -> list[Later]:
         records, rejects = FarRecords(partials["in"], crew, context.room), far_rejects_in(partials["rejected"], crew)
         origins = [origin for stock in partials.values() for origin in stock.origins]
         batch = self._profiled(records, rejects, self._wanted(records.schema, context), origins, context)

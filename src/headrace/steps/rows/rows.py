@@ -26,7 +26,7 @@ class Rows(Source):
         examples=['{price: "decimal(10,2)"}'],
     )
 
-    def site(self) -> Site:
+    def cluster_site(self) -> Site:
         return Site.ANY
 
     def open(self, context: Context) -> Slices:

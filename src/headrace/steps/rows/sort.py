@@ -29,7 +29,7 @@ class Sort(WholeInputStep):
         examples=["[score desc, title]"],
     )
 
-    def site(self) -> Site:
+    def cluster_site(self) -> Site:
         return Site.ANY
 
     def reads(self, gate: str) -> list[str]:
@@ -48,7 +48,7 @@ class Sort(WholeInputStep):
             orders = orders_in(rows.schema, self.by, "by", context)
             yield from ({"out": batch} for batch in renumbered(in_order(rows.as_pile(), orders), context.step))
 
-    def spread(self, partials: Mapping[str, Stock], crew: Crew, context: Context) -> list[Later]:
+    def merge_apart(self, partials: Mapping[str, Stock], crew: Crew, context: Context) -> list[Later]:
         rows = partials["in"]
         orders, height = orders_in(rows.schema, self.by, "by", context), sum(rows.heights)
         count = crew.share_count(sum(rows.sizes), height)

@@ -62,7 +62,7 @@ class Window(WholeInputStep):
                 error = FormulaError("with no `order`, all rows would tie", hint="Set `order`, or use row_number().")
                 context.refuse(call.whole.fault(error, context.step))
 
-    def site(self) -> Site:
+    def cluster_site(self) -> Site:
         return Site.ANY if self.by else Site.ONE_WORKER
 
     def reads(self, gate: str) -> list[str]:
@@ -96,7 +96,7 @@ class Window(WholeInputStep):
         for values, batch in zip(results, rows.drain(), strict=True):
             yield {"out": batch.with_fields(dict(zip(self.fields, values, strict=True)))}
 
-    def spread(self, partials: Mapping[str, Stock], crew: Crew, context: Context) -> list[Later]:
+    def merge_apart(self, partials: Mapping[str, Stock], crew: Crew, context: Context) -> list[Later]:
         rows = partials["in"]
         self.schemas({"in": rows.schema}, context)
         orders, functions = orders_in(rows.schema, self.order, "order", context), self._functions(rows.schema, context)

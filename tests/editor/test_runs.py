@@ -29,6 +29,21 @@ def test_a_failed_run_names_its_step_and_shows_the_row(site, open_editor):
     editor.check_screen("failed-run")
 
 
+def test_a_run_on_a_cluster_shows_as_any_other(site, open_editor, cluster):
+    steps = {"a": rows({"n": 1}, {"n": 2}), "b": step("sort", by=["n desc"]), "c": step("dummy")}
+    site.admin.save("far.flow.json", steps, "a -> b", "b -> c")
+    editor = open_editor(site).open("far.flow.json")
+    editor.press("Run…")
+    editor.field("Cluster").fill(cluster.address)
+    editor.check_screen("run-on-cluster")
+    editor.dialog.locator("[type=submit]").click()
+    editor.ends()
+    expect(editor.page.get_by_role("toolbar", name="Run")).to_contain_text("worker")
+    editor.count("b.out -> c.in").click()
+    expect(editor.column(0)).to_have_text(["2", "1"])
+    editor.check_screen("cluster-run")
+
+
 def test_a_million_rows_are_scrolled_sorted_and_searched_with_few_in_the_page(site, open_editor):
     fields = {"n": "in.index", "big": "9007199254740993 + in.index"}
     site.admin.save("many.flow.json", {"a": step("generate", count=10**6, fields=fields)})

@@ -49,6 +49,7 @@ def test_a_run_takes_parameters_as_they_are_and_is_in_the_history(site):
     ("order", "said"),
     [
         ({}, "it has no value"),
+        ({"parameters": {"n": 1}, "cluster": "--workdir=/"}, "is not the address of a cluster"),
         ({"parameters": {"n": "x"}}, "not a long"),
         ({"parameters": {"n": 1, "m": 1}}, "nothing declares"),
         ({"parameters": {"n": {"secret": "PATH"}}}, "cannot name a secret"),
@@ -59,6 +60,13 @@ def test_a_wrong_call_is_refused_and_leaves_no_record(site, order, said):
     site.flow({"it": numbers(1)}, file="strict.flow.json", parameters={"n": {"type": "long"}})
     assert said in site.operator.post("runs", 422, flow="strict.flow.json", **order)
     assert site.dev.get("runs", flow="strict.flow.json") == []
+
+
+def test_a_cluster_needs_run_code(site):
+    site.flow({"it": numbers(1)}, file="far.flow.json")
+    assert "run_code" in site.dev.post("runs", 403, flow="far.flow.json", cluster="local:1")
+    job = step("run_flow", flow="./far.flow.json", cluster="local:1")
+    assert "run_code" in str(site.dev.save("parent.flow.json", {"it": job}, status=403))
 
 
 def test_rows_come_in_pages_sorted_and_searched(site):

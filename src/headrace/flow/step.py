@@ -150,6 +150,10 @@ class Step(Settings):
     def cluster_site(self) -> Site:
         return Site.ONE_WORKER
 
+    def imports_from(self) -> Sequence[Path] | None:
+        """If it runs users' Python: the folders that it lets that import from."""
+        return None
+
     def may_repeat(self) -> bool:
         """Whether it can begin again unnoticed, in a phase that has not been published."""
         return not (self.acts or any(isinstance(value, Service) for _, value in self))

@@ -262,6 +262,17 @@ def test_a_secret_reaches_neither_the_history_nor_the_logs_of_dask(project, clus
     assert "hush" not in "".join(map(cluster.log, cluster.processes)) + project.text(".headrace/runs/1/log")
 
 
+def test_a_worker_does_not_keep_an_earlier_version_of_a_users_module(project, cluster):
+    project.write(
+        "own.py", "import rates\ndef transform(rows, context):\n    return rows.with_columns(rate=rates.RATE)"
+    )
+    flow = project.flow({"source": numbers(1), "it": step("python", file="./own.py")}, "source -> it")
+    for rate in (7, 19):
+        project.write("rates.py", f"RATE = {rate}")
+        project.run(flow, cluster=cluster.address, node="ant")
+        assert project.rows("it") == [{"n": 0, "rate": rate}]
+
+
 def test_a_program_gives_and_takes_rows(project, cluster):
     steps = {"given": step("input"), "it": step("sort", by=["n desc"]), "taken": step("output")}
     flow = headrace.Flow.load(project.flow(steps, "given -> it -> taken"))

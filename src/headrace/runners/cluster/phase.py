@@ -26,7 +26,7 @@ from headrace.runners.local.network import Route
 from headrace.runners.local.phase import AgainError, Item, Phase
 from headrace.runners.local.shared import Shared
 from headrace.runners.local.stations import blamed_on
-from headrace.runners.local.waves import Wave
+from headrace.runners.local.waves import Wave, Waves
 from headrace.runners.tally import Sheet
 from headrace.store.staging import Staging
 
@@ -187,7 +187,7 @@ class ClusterPhase(Phase):
 
     def _spread(self, name: str, step: WholeInputStep, stocks: dict[str, Stock]) -> None:
         laters: Sequence[Later] | UnspreadableError
-        self._current = None
+        self._current = (name, Waves(), 0)
         with blamed_on(name):
             try:
                 laters = step.merge_apart(_Stocks(stocks), self._cluster.crew(), self._stations[name].context)
@@ -209,7 +209,7 @@ class ClusterPhase(Phase):
             partial_name, stock = stocks.popitem()
             for lot in _lots(stock):
                 spot.feed(name, partial_name, lot)
-        self._current = None
+        self._current = (name, Waves(), 0)
         if (total := spot.call(methodcaller("begin_giving", name))) != 0:
             self._send(name, site, range(total) if total else count(), lambda _wave, _item, _sheet: _pulled)
         spot.call(methodcaller("end_giving", name, name not in self._stopped_early))

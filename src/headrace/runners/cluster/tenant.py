@@ -1,12 +1,12 @@
 """What a run keeps on the one worker that has its seat: services, depots, and each phase's state."""
 
-import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from headrace.flow.call import Call
 from headrace.jobs.launcher import Launcher
 from headrace.runners.cluster.brief import Brief, Relayed
+from headrace.runners.cluster.imports import OwnImports
 from headrace.runners.cluster.seat import Seat
 from headrace.runners.cluster.task import Line
 from headrace.runners.local.stations import Stations
@@ -27,7 +27,8 @@ class Tenant:
     """Until its phase has committed or aborted."""
 
     def __init__(self, brief: Brief, python_path: Sequence[str]) -> None:
-        sys.path += [folder for folder in python_path if folder not in sys.path]
+        code = [folders for each in brief.plan.steps.values() if (folders := each.step.imports_from()) is not None]
+        self._imports = OwnImports(python_path if code else (), [str(folder) for some in code for folder in some])
         self._brief = brief
         self._lines: list[Line] = []
         # Only to run commands, which needs no history.
@@ -67,4 +68,5 @@ class Tenant:
             self.seat.stations.abort()
         self._shared.services.close()
         self._jobs.close()
+        self._imports.close()
         return self.news()

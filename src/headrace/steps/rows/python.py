@@ -62,6 +62,9 @@ class Python(Step):
     def placed(self, gates: tuple[str, ...]) -> Step:
         return self.as_kind(_Whole) if self.mode == "whole" else self.as_kind(_ByBatch)
 
+    def imports_from(self) -> list[Path]:
+        return [self.file.parent] if self.file else []
+
     def may_repeat(self) -> bool:
         return False
 

@@ -41,6 +41,9 @@ class FlowMemory(Memory):
         if self._leave_result is not None:
             self._leave_result(value)
 
+    def take_over(self, other: "FlowMemory") -> None:
+        self._new |= other._new
+
     def stage(self, staging: Staging) -> None:
         for step, value in self._new.items():
             kept = {"version": _VERSION, "flow": self._flow, "step": step, "value": value}

@@ -31,6 +31,12 @@ def close_outpost(history: History, run: Summary) -> Summary:
     return history.end(run, theirs.status, theirs.error_message, theirs.error_exception)
 
 
+def rescue(history: History, run_id: int) -> None:
+    """If the other machine was lost: the runs that had ended there may have published."""
+    with open_history(history.folder(run_id).outpost) as outpost:
+        _move_children(outpost, run_id, history, run_id)
+
+
 def _move_children(outpost: History, theirs: int, history: History, own: int) -> None:
     """A daemon that is still running stays."""
     for child in (each for each in outpost.children(theirs) if each.status != Status.RUNNING):

@@ -22,7 +22,7 @@ _WRITE_BACK_BYTES = 4 * 2**20
 
 
 class StagedFile:
-    def __init__(self, change: Change, named: Path, is_stream: bool) -> None:
+    def __init__(self, change: Change, named: Path, is_stream: bool, new_mode: int) -> None:
         self.change = change
         self.is_stream = is_stream
         self.is_started = False
@@ -30,7 +30,7 @@ class StagedFile:
         self._unsent = 0
         old = None if is_stream or not change.target.exists() else change.target.stat()
         # Until it has the old file's permissions, nobody else may open it.
-        mode = 0o666 if old is None else 0o600
+        mode = new_mode if old is None else 0o600
         self._file = open(change.staged, "xb", opener=lambda path, flags: os.open(path, flags, mode))  # noqa: SIM115
         if old is not None and not change.append:
             _inherit(change.target, old, change.staged)
@@ -88,7 +88,9 @@ class StagedFile:
 class Staging:
     """The `Files` of one phase."""
 
-    def __init__(self, folder: Temporary, journal: Journal) -> None:
+    def __init__(self, folder: Temporary, journal: Journal, new_mode: int = 0o666) -> None:
+        """`new_mode` is the most that a new file allows."""
+        self._new_mode = new_mode
         self._folder = folder
         self._journal = journal
         self._files: list[StagedFile] = []
@@ -109,7 +111,9 @@ class Staging:
             is_stream = paths.is_stream(path)
             _check_changeable(path)
             change = Change(self._new_name(self._folder.scratch), path) if is_stream else self._change_to(_real(path))
-            self._files.append(StagedFile(change._replace(append=append and not is_stream), path, is_stream))
+            self._files.append(
+                StagedFile(change._replace(append=append and not is_stream), path, is_stream, self._new_mode)
+            )
             return self._files[-1]
 
     def gather(self, path: Path, part: Item, write: Callable[[Sequence[Item]], None]) -> None:

@@ -5,7 +5,7 @@ import re
 from cluster_support import Cluster
 from database_support import on, write
 from job_support import is_alive, pid_in
-from support import numbers, step, wait_until
+from support import numbers, rows, step, wait_until
 
 ENGINE = ["batch_rows=100"]
 COUNT = 2000
@@ -17,22 +17,19 @@ def marked(**steps):
     return {"source": numbers(COUNT), **marker, **steps}, "source -> middle", "middle.true -> said"
 
 
-class Killer:
-    """At the first `halfway`, it kills the process that is named, or else the worker that has the seat."""
+def attempt(project, cluster, flow, name=None, spares_seat=False):
+    """At the first `halfway`, it kills the process that is named, or else the worker with the seat, or the other."""
+    log, killed = [], []
 
-    def __init__(self, cluster, name=None):
-        self._cluster, self._name, self.has_killed = cluster, name, False
+    def on_log(text):
+        log.append(text)
+        if "halfway" in text and not killed:
+            seats = re.findall(r"runs on worker (\w+)", "".join(log))
+            killed.append(name or next(each for each in ("ant", "bee") if (each in seats) != spares_seat))
+            cluster.kill(*killed)
 
-    def __call__(self, text):
-        self._name = self._name or next(iter(re.findall(r"runs on worker (\w+)", text)), None)
-        if "halfway" in text and not self.has_killed:
-            self._cluster.kill(self._name)
-            self.has_killed = True
-
-
-def attempt(project, cluster, flow, name=None):
-    summary = project.attempt(flow, engine=ENGINE, cluster=cluster.address, on_log=(killer := Killer(cluster, name)))
-    assert killer.has_killed
+    summary = project.attempt(flow, engine=ENGINE, cluster=cluster.address, on_log=on_log)
+    assert killed
     return summary
 
 
@@ -62,6 +59,52 @@ def test_random_values_that_were_lost_are_not_mixed_with_new_ones(project, frail
     )
     assert (summary.error_message, summary.gates["late.out"]) == (None, COUNT)
     assert project.text("early.csv") == project.text("late.csv")
+
+
+def test_what_an_earlier_phase_gave_and_remembered_outlives_the_seat(project, frail):
+    project.write("in/a.csv", "x\n1\n2\n")
+    early = {
+        "new": step("list_files", path="./in/*", only_new=True),
+        "read": step("read_csv", path={"formula": "in.path"}),
+    }
+    steps, *hops = marked(it=step("sequence"), kept=step("write_csv", path="./out.csv", mode="append"))
+    steps = early | {name: each | {"phase": 1} for name, each in steps.items()}
+    flow = project.flow(steps, *hops, "source -> it", "new -> read -> kept")
+    assert attempt(project, frail, flow).error_message is None
+    assert (project.run(flow)["new.out"], project.text("out.csv")) == (0, "x\n1\n2\n")
+
+
+def test_rows_from_the_seat_and_from_a_deleted_file_outlive_another_worker(project, frail):
+    project.write("in.csv", "n\n" + "".join(f"{n}\n" for n in range(COUNT)))
+    steps, *hops = marked(
+        it=step("sequence"), held=step("sort", by=["n desc"]), sink=step("write_csv", path="./out.csv")
+    )
+    steps = {name: each | {"phase": 1} for name, each in steps.items()} | {"source": step("read_csv", path="./in.csv")}
+    steps |= {"file": rows({"path": "./in.csv"}), "gone": step("delete_files")}
+    flow = project.flow(steps, *hops, "source -> it -> held -> sink", "file -> gone")
+    summary = attempt(project, frail, flow, spares_seat=True)
+    assert (summary.error_message, "starts again" in project.log, project.files()) == (None, False, {"out.csv"})
+    assert project.text("out.csv").split()[1:] == [f"{n},{n + 1}" for n in reversed(range(COUNT))]
+
+
+def test_a_users_python_ends_with_its_run(project, cluster):
+    code = """import pathlib, time
+def transform(rows, context):
+    try:
+        pathlib.Path(context.params["mark"]).write_text("began")
+        while True:
+            time.sleep(0.01)
+    finally:
+        pathlib.Path(context.params["mark"]).write_text("ended")"""
+    mark = project.write("mark", "")
+    flow = project.flow(
+        {"source": numbers(1), "it": step("python", code=code)}, "source -> it", parameters={"mark": str(mark)}
+    )
+    client = project.spawn("run", flow, "--cluster", cluster.address)
+    wait_until(mark.read_text)
+    client.terminate()
+    assert client.wait(30) == 130
+    wait_until(lambda: mark.read_text() == "ended", seconds=10)
 
 
 def test_an_effect_is_never_repeated(project, frail):

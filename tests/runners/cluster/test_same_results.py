@@ -273,6 +273,12 @@ def test_a_worker_does_not_keep_an_earlier_version_of_a_users_module(project, cl
         assert project.rows("it") == [{"n": 0, "rate": rate}]
 
 
+def test_a_new_file_is_as_private_as_the_client_would_make_it(project, cluster):
+    flow = project.flow({"source": numbers(1), "sink": step("write_parquet", path="./out.parquet")}, "source -> sink")
+    project.command("run", flow, "--cluster", cluster.address, umask=0o077)
+    assert (project.folder / "out.parquet").stat().st_mode & 0o777 == 0o600
+
+
 def test_a_program_gives_and_takes_rows(project, cluster):
     steps = {"given": step("input"), "it": step("sort", by=["n desc"]), "taken": step("output")}
     flow = headrace.Flow.load(project.flow(steps, "given -> it -> taken"))

@@ -51,6 +51,8 @@ class Brief:
     taps: Sequence[Gate]
     levels: Collection[Level]
     memory: FlowMemory
+    new_mode: int
+    """What the client's umask lets a new file allow."""
     phase: int = 0
     """Its index."""
     schemas: Mapping[Gate, Schema] | None = None
@@ -77,7 +79,7 @@ class Brief:
 
     def staging(self) -> Staging:
         """It is the client that publishes."""
-        return Staging(self.folder, Journal(self.folder.path))
+        return Staging(self.folder, Journal(self.folder.path), self.new_mode)
 
     def floor(self) -> Floor:
         shared, steps = self.shared(Relayed(self.levels)), self.plan.phases()[self.phase]

@@ -1,8 +1,11 @@
 """A run's cluster, from joining it to leaving it."""
 
 import random
+import stat
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import count
+from time import monotonic
 from typing import get_args
 
 import cloudpickle
@@ -17,17 +20,20 @@ from headrace.flow.plan import PlannedStep
 from headrace.runners.cluster.brief import Brief
 from headrace.runners.cluster.checks import check_paths, fingerprint
 from headrace.runners.cluster.crew import DaskCrew
-from headrace.runners.cluster.dispatch import Dispatch, Handle
+from headrace.runners.cluster.dispatch import Dispatch
 from headrace.runners.cluster.joining import Membership
 from headrace.runners.cluster.phase import ClusterPhase
 from headrace.runners.cluster.spots import WorkerSpot
 from headrace.runners.cluster.streams import FarCrossing
 from headrace.runners.cluster.task import Kit, LostError
+from headrace.runners.cluster.tenant import Tenant
 from headrace.runners.local.shared import Shared
 from headrace.store.run_folder import RunFolder
 from headrace.store.staging import Staging
 
 _MOST_RESTARTS = 3
+# Each time is a line in the worker's log.
+_LISTEN_EVERY = 1.0
 
 
 class Cluster:
@@ -39,8 +45,9 @@ class Cluster:
         self._membership = Membership(placement, folder)
         self._folder = folder
         self._spot: WorkerSpot | None = None
-        self._kept: list[list[Handle]] = []
+        self.streams = count()
         self._restarts = 0
+        self._heard = 0.0
         self._is_seat_needed = False
         """Whether it has anything that a later phase could not do without."""
 
@@ -56,10 +63,6 @@ class Cluster:
     def worker_count(self) -> int:
         return len(self._membership.took_part)
 
-    @property
-    def has_seat(self) -> bool:
-        return self._spot is not None
-
     def way_in(self) -> WayIn:
         return self._membership.way_in
 
@@ -67,8 +70,12 @@ class Cluster:
         self._shared, tally, membership = shared, shared.tally, self._membership
         membership.join(shared.plan.engine.memory, bool(shared.plan.secrets.values), self._look)
         check_paths(self.dispatch, membership.workers, shared.plan, self._folder)
+        (probe := shared.room.new_path()).touch()
+        mode = stat.S_IMODE(probe.stat().st_mode)
         levels = list(filter(shared.log.wants, get_args(Level)))
-        self._brief = Brief(shared.plan, self._folder, here(), tally.capture, list(tally.taps), levels, shared.memory)
+        self._brief = Brief(
+            shared.plan, self._folder, here(), tally.capture, list(tally.taps), levels, shared.memory, mode
+        )
         shared.log.say("info", f"it runs on {membership}")
 
     def phase(self, shared: Shared, binding: Binding, steps: Sequence[PlannedStep], staging: Staging) -> ClusterPhase:
@@ -94,23 +101,22 @@ class Cluster:
             worker = random.choice([each for each in self._membership.workers if each.memory == most])
             spot = self._spot = WorkerSpot(self.dispatch, worker, self._shared)
             spot.move_in(self._kit(self._brief))
-        spot.begin(phase)
+        spot.begin(phase, next(self.streams))
         return spot
 
-    def keep(self, results: list[Handle]) -> None:
-        """For as long as rows that were made of them may be waiting."""
-        self._kept = [*self._kept, results] if self.crossings else [results]
+    def sum_up(self) -> None:
+        if (spot := self._spot) is not None:
+            spot.lease.visit(Tenant.sum_up)
+            spot.listen()
 
     def may_repeat(self, steps: Sequence[PlannedStep]) -> bool:
         """Asked before each phase begins. Rows that a program has taken cannot be taken back."""
         self._is_seat_needed |= not all(planned.step.may_repeat() for planned in steps)
-        needs_earlier = bool(self.crossings) and any(self._kept)
-        return not (self._is_seat_needed or needs_earlier or self._brief.taps) and self._restarts < _MOST_RESTARTS
+        return not (self._is_seat_needed or self._brief.taps) and self._restarts < _MOST_RESTARTS
 
     def start_over(self, error: LostError) -> None:
         self._restarts += 1
         self._shared.log.say("warning", f"{error}; the phase starts again")
-        self._kept.clear()
         self.vacate()
         self._membership.forgive()
 
@@ -130,7 +136,9 @@ class Cluster:
         if (spot := self._spot) is not None:
             if spot.worker.address not in present:
                 raise spot.lease.lost()
-            spot.listen()
+            if monotonic() - self._heard > _LISTEN_EVERY:
+                spot.listen()
+                self._heard = monotonic()
 
     def _kit(self, brief: Brief) -> Kit:
         return Kit(fingerprint(), cloudpickle.dumps(brief))

@@ -7,6 +7,7 @@ from concurrent import futures
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from io import BytesIO
+from pathlib import Path
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -34,7 +35,7 @@ class Handle:
     """A `Far` value: a task's result, or the item of it that has a key."""
 
     future: Any
-    """Or the `Made` itself, if that is in this process."""
+    """Or the path of a file that has the value."""
     key: Any = None
     worker: str | None = None
     token: bytes | None = None
@@ -85,8 +86,8 @@ class Dispatch:
         options = {"workers": near, "allow_other_workers": bool(near and not self.only), "priority": priority}
         return self._started(name, self._kit, payload, given, note, options)
 
-    def start_once(self, worker: str, lease: str, work: Work, note: object = None) -> Handle:
-        return self._started("in-order", lease, *packed(work), note, {"workers": worker, "priority": _URGENT})
+    def start_once(self, worker: str, lease: str, work: Work) -> Handle:
+        return self._started("in-order", lease, *packed(work), None, {"workers": worker, "priority": _URGENT})
 
     def _started(
         self, name: str, ground: Any, payload: bytes, given: Sequence[Handle], note: object, options: dict[str, Any]
@@ -195,8 +196,8 @@ class _Packing(cloudpickle.Pickler):  # type: ignore[misc]
             return None
         if not isinstance(value, Handle):
             return ("context", value.step) if isinstance(value, Context) else ("room",)
-        if isinstance(value.future, Made):
-            return "value", value.future.at(value.key)
+        if isinstance(value.future, Path):
+            return "stored", value.future
         if (index := self._indexes.setdefault(id(value.future), len(self.given))) == len(self.given):
             self.given.append(value)
         return "given", index, value.key, value.token

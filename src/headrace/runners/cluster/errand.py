@@ -23,10 +23,10 @@ from headrace.runners.cluster.joining import Membership
 from headrace.runners.cluster.lease import Lease
 from headrace.runners.local.runner import RunOptions
 from headrace.store.history import Lineage, Status, Summary, open_history
-from headrace.store.outpost import close_outpost, open_outpost
+from headrace.store.outpost import close_outpost, open_outpost, rescue
 from headrace.store.run_folder import RunFolder
 
-_TICK = 0.1
+_LONGEST_LOOK = 0.5
 _LOG_AT_ONCE = 2**22
 
 
@@ -50,7 +50,9 @@ class Errand:
         """More of its log, and whether that is the last."""
         if asked is not None:
             self._watched.ending.ask_to_stop(*asked)
-        has_ended = self._watched.has_ended()
+        deadline = time.monotonic() + _LONGEST_LOOK
+        while not (has_ended := self._watched.has_ended()) and time.monotonic() < deadline:
+            time.sleep(0.01)
         with self._log.open("a+b") as log:
             log.seek(offset)
             return (more := log.read(_LOG_AT_ONCE)), has_ended and len(more) < _LOG_AT_ONCE
@@ -74,6 +76,8 @@ def run_on_node(
                 _see_through(membership, folder, open_outpost(folder, name), workdir, options, secrets)
         except (HeadraceError, CancelledError) as error:
             status, why = _asked(folder, options) or (Status.ERROR, secrets.mask(str(error)))
+            if folder.outpost.exists():
+                rescue(history, run.run_id)
             return history.end(run, Status(status), why, RunError.__name__ if status == Status.ERROR else None)
         return close_outpost(history, run._replace(workers=1))
 
@@ -89,7 +93,6 @@ def _see_through(
     lease.take(lambda: Errand(words, far, workdir, environment, spellings))
     offset, is_over = 0, False
     while not is_over:
-        time.sleep(_TICK)
         more, is_over = lease.visit(methodcaller("look", offset, _asked(folder, options)))
         offset += len(more)
         with folder.log.open("ab") as log:

@@ -1,5 +1,6 @@
 """One phase's steps in one process, through which legs of waves are carried."""
 
+import pickle
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
@@ -80,6 +81,8 @@ class Report:
     parts: list[Part] = field(default_factory=list)
     failure: Failure | None = None
     is_over: bool = False
+    stored: dict[Hop | Waiting, Path] = field(default_factory=dict)
+    """Those that are in the scratch folder instead, as Dask could not make them again."""
     secrets: Sequence[str] = ()
     """It may have been given tokens."""
 
@@ -158,16 +161,27 @@ class Floor:
             passage.leave(origin, start(passage) if start else (), report.sheet, arrivals)
             route = [(self.shared.plan.steps[name], gates) for name, gates in steps]
             passage.carry(wave, route, report.sheet, arrivals)
+            report.hops = {hop: weight(batches) for hop, batches in arrivals.items()}
+            passage.rows |= arrivals
+            for key in filter(self._stores, list(passage.rows)):
+                report.stored[key] = self._stored(passage.rows.pop(key))
         except OverError:
             wave.end(None)
             report.is_over = True
         except BaseException as error:
             wave.end(error)
-            report.failure, report.waiting = Failure.of(error), {}
-            passage.rows, arrivals = {}, {}
-        report.hops = {hop: weight(batches) for hop, batches in arrivals.items()}
+            report.failure, passage.rows = Failure.of(error), {}
         report.secrets = self.shared.plan.secrets.values
-        return {REPORT: report, **arrivals, **passage.rows}
+        return {REPORT: report, **passage.rows}
+
+    def _stores(self, key: Hop | Waiting) -> bool:
+        """By a later phase, the files that rows were read from may be gone."""
+        return isinstance(key, Hop) and key.target.step not in self.stations
+
+    def _stored(self, rows: object) -> Path:
+        with (path := self.shared.room.new_path()).open("xb") as file:
+            pickle.dump(rows, file, pickle.HIGHEST_PROTOCOL)
+        return path
 
 
 def _written(content: Sequence[bytes], room: Room) -> tuple[Path | None, int]:

@@ -13,6 +13,8 @@ _live: list["OwnImports"] = []
 
 
 class OwnImports:
+    _path: list[str]
+
     def __init__(self, python_path: Sequence[str], beside: Sequence[str]) -> None:
         """Steps put the folders `beside` their code on the path themselves."""
         with _lock:

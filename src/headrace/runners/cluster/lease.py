@@ -6,6 +6,7 @@ import pickle
 import threading
 import weakref
 from collections.abc import Callable
+from concurrent.futures import Future
 from typing import Any, Generic, Protocol, TypeVar
 
 import cloudpickle
@@ -23,6 +24,7 @@ Object = TypeVar("Object", bound=Closable)
 Result = TypeVar("Result")
 
 _leased: dict[str, Any] = {}
+_housing = threading.RLock()
 
 
 class Lease(Generic[Object]):
@@ -78,34 +80,48 @@ class _Holder:
     """A Dask actor, which Dask drops when its client lets go of it or is gone."""
 
     def __init__(self, name: str) -> None:
+        _leased[name] = None
         weakref.finalize(self, _evict, name)
 
 
-def _house(name: str, made: Closable) -> None:
-    _leased[name] = made
-
-
 def leased(name: str) -> Any:
-    if name not in _leased:
+    if (found := _leased.get(name)) is None:
         raise CancelledError
-    return _leased[name]
+    return found
+
+
+def _house(name: str, made: Closable) -> None:
+    """Its client may have gone while it was made."""
+    with _housing:
+        if name in _leased:
+            _leased[name] = made
+            return
+    made.close()
 
 
 async def _answer(payload: bytes, dask_worker: Any) -> bytes:
-    serving.set(dask_worker)
+    """In a thread of its own, as it may never end, and the worker's pool is small."""
+    answer = Future[bytes]()
 
-    def called() -> bytes:
+    def called() -> None:
+        serving.set(dask_worker)
         with making() as made:
             made.value = pickle.loads(payload)()
-        return pickle.dumps(made)
+        try:
+            answer.set_result(pickle.dumps(made))
+        except Exception as error:
+            answer.set_exception(error)
 
-    return await asyncio.to_thread(called)
+    answer.set_running_or_notify_cancel()
+    threading.Thread(target=called, daemon=True).start()
+    return await asyncio.wrap_future(answer)
 
 
 def _evict(name: str) -> None:
     """Not in the worker's loop, which must go on. At its exit no thread can be started."""
-    if (found := _leased.pop(name, None)) is not None:
-        if threading.main_thread().is_alive():
-            threading.Thread(target=found.close).start()
-        else:
-            found.close()
+    with _housing:
+        found = _leased.pop(name)
+    if found is not None and threading.main_thread().is_alive():
+        threading.Thread(target=found.close).start()
+    elif found is not None:
+        found.close()

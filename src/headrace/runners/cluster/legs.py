@@ -1,9 +1,9 @@
 """A wave's route, cut where it must change its place."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from headrace.flow.graph import Gate, Hop
+from headrace.flow.graph import Gate
 from headrace.flow.step import Site
 from headrace.runners.local.network import Network, Route
 
@@ -12,12 +12,10 @@ class Leg(NamedTuple):
     site: Site
     steps: list[tuple[str, list[Gate]]]
     leaves_rows: bool
-    """Whether any are left for later, beside its report."""
+    """Whether any are left for later in this phase."""
 
 
-def legs_of(
-    origin: str, site: Site, route: Route, sites: Mapping[str, Site], network: Network, hops: Sequence[Hop]
-) -> list[Leg]:
+def legs_of(origin: str, site: Site, route: Route, sites: Mapping[str, Site], network: Network) -> list[Leg]:
     """The first is at the origin's site. Each has all the steps of its site that can have their rows by then."""
 
     def site_of(name: str, gates: list[Gate]) -> Site:
@@ -33,15 +31,8 @@ def legs_of(
             else:
                 own.append((planned.name, gates))
         passed = {name for name, gates in own if not network.waits(gates)} | (set() if legs else {origin})
-        reached = {gate for _, gates in own for gate in gates if not network.waits([gate])}
-        legs.append(
-            Leg(
-                site,
-                own,
-                any(hop.source.step in passed and hop.target not in reached for hop in hops)
-                or any(network.waits([gate]) for _, gates in own for gate in gates),
-            )
-        )
+        goes_on = any(hop.source.step in passed for planned, _ in later for hop in planned.hops_in)
+        legs.append(Leg(site, own, goes_on or any(network.waits([gate]) for _, gates in own for gate in gates)))
         if not later:
             return legs
         route, site = later, site_of(later[0][0].name, later[0][1])

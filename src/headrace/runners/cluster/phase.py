@@ -21,7 +21,6 @@ from headrace.runners.cluster.sources import FarSource
 from headrace.runners.cluster.spots import ClientSpot, WorkerSpot
 from headrace.runners.cluster.streams import Carrier, FarArrivals, FarCrossing, Spot, Stream
 from headrace.runners.cluster.task import ClusterError, LostError
-from headrace.runners.cluster.tenant import Tenant
 from headrace.runners.local.network import Route
 from headrace.runners.local.phase import AgainError, Item, Phase
 from headrace.runners.local.shared import Shared
@@ -56,7 +55,6 @@ class ClusterPhase(Phase):
         self._spots: dict[Site, Spot] = {Site.CLIENT: ClientSpot(self._dispatch, self._seat)}
         self._assembly = Assembly(self._dispatch, self._stations)
         self._sources: dict[str, FarSource] = {}
-        self._streams = count()
         self._may_repeat = cluster.may_repeat(steps)
 
     def run(self) -> None:
@@ -130,7 +128,6 @@ class ClusterPhase(Phase):
         in_parts = [name for name in sinks if self._sites[name] == Site.ANY]
         self._cluster.equip(self._index, self._binding.schemas, in_parts)
         self._carrier = Carrier(self._dispatch, self._shared, self._spots, self._assembly)
-        self._cluster.keep(self._carrier.unrepeatable)
         for spot in self._spots.values():
             self._bind_at(spot)
         self._network = self._seat.network
@@ -143,14 +140,10 @@ class ClusterPhase(Phase):
 
     def _prepare(self, has_failed_source: bool, is_last: bool) -> None:
         self._assembly.finish()
-        # What steps remember is published with the last phase, whichever they were in.
-        if is_last and self._cluster.has_seat:
-            self._spot(Site.ONE_WORKER)
         if (spot := self._worker_spot()) is not None:
-            self._staging.take_over(
-                spot.lease.visit(partial(Tenant.prepare, has_failed_source=has_failed_source, is_last=is_last))
-            )
-            spot.listen()
+            self._staging.take_over(spot.prepare(has_failed_source))
+        if is_last:
+            self._cluster.sum_up()
         super()._prepare(has_failed_source, is_last)
 
     def _cross(self) -> None:
@@ -222,8 +215,8 @@ class ClusterPhase(Phase):
         begin: Callable[[Wave, Item, Sheet], Start | FarArrivals],
         crossed: Collection[Hop] = (),
     ) -> None:
-        route, hops = self._network.route(origin, crossed), self._shared.plan.hops
-        self._carry(origin, legs_of(origin, site, route, self._sites, self._network, hops), route, items, begin)
+        route = self._network.route(origin, crossed)
+        self._carry(origin, legs_of(origin, site, route, self._sites, self._network), route, items, begin)
 
     def _carry(
         self,
@@ -233,7 +226,7 @@ class ClusterPhase(Phase):
         items: Iterable[Item],
         begin: Callable[[Wave, Item, Sheet], Start | FarArrivals],
     ) -> None:
-        stream = Stream(next(self._streams), origin, legs, FarCrossing(origin))
+        stream = Stream(next(self._cluster.streams), origin, legs, FarCrossing(origin))
         spots = [self._spots[site] for site in {leg.site for leg in legs} - {Site.ANY}]
 
         def carry(wave: Wave, item: Item, sheet: Sheet) -> None:

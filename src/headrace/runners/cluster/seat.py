@@ -9,9 +9,10 @@ from typing import Any
 
 from headrace.data.batch import Batch
 from headrace.data.errors import CancelledError
+from headrace.flow.graph import Hop
 from headrace.flow.plan import PlannedStep
 from headrace.flow.step import Outputs, Reading, Schemas, Source
-from headrace.runners.cluster.floor import Course, Floor, OverError
+from headrace.runners.cluster.floor import Course, Floor, OverError, Waiting
 from headrace.runners.cluster.task import LostError
 from headrace.runners.local.shared import Shared
 from headrace.runners.local.stations import Settling, Stations, blamed_on
@@ -29,7 +30,8 @@ class Seat(Floor):
         self._giving: Settling | Generator[Outputs, None, None] | None = None
         self._items: Iterator[Any] = iter(())
         self._changed = threading.Condition()
-        self._stream = 0
+        self.stream = 0
+        """Those before it have ended."""
         self._waves = Waves()
         self._seen: set[tuple[int, int]] = set()
         self._busy = 0
@@ -73,7 +75,7 @@ class Seat(Floor):
 
     def carry_in_turn(self, stream: int, number: int, leg: int, course: Course) -> dict[Any, Any]:
         with self._changed:
-            if stream < self._stream:
+            if stream < self.stream:
                 raise CancelledError
             if (number, leg) in self._seen:
                 raise LostError("rows were lost that a step gives only once")
@@ -91,7 +93,7 @@ class Seat(Floor):
         """Returns once none of its legs is at work."""
         with self._changed:
             self._waves.cancel()
-            self._stream, self._waves, self._seen = stream + 1, Waves(), set()
+            self.stream, self._waves, self._seen = stream + 1, Waves(), set()
             self._changed.wait_for(lambda: not self._busy)
 
     def stop(self, seconds: float) -> None:
@@ -99,3 +101,7 @@ class Seat(Floor):
         with self._changed:
             self._waves.cancel()
             self._changed.wait_for(lambda: not self._busy, seconds)
+
+    def _stores(self, key: Hop | Waiting) -> bool:
+        """Its steps give each row once."""
+        return True

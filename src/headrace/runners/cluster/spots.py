@@ -10,10 +10,11 @@ from headrace.runners.cluster.dispatch import Dispatch, Handle, Work, Worker, pa
 from headrace.runners.cluster.floor import Course
 from headrace.runners.cluster.lease import Lease
 from headrace.runners.cluster.seat import Seat
-from headrace.runners.cluster.task import Kit, done, making
+from headrace.runners.cluster.task import Kit, Made, done, making
 from headrace.runners.cluster.tenant import News, Tenant
 from headrace.runners.local.shared import Shared
 from headrace.runners.local.waves import Wave
+from headrace.store.staging import Staging
 
 Result = TypeVar("Result")
 
@@ -31,10 +32,10 @@ class ClientSpot:
     def feed(self, step: str, name: str, batches: Sequence[Handle]) -> None:
         self._seat.feed(step, name, self._fetched(batches))
 
-    def carry(self, wave: Wave, stream: int, leg: int, course: Course, note: str | None) -> Handle:
+    def carry(self, wave: Wave, stream: int, leg: int, course: Course) -> Made:
         with making() as made:
             made.value = self._seat.carry(wave, self._fetched(course))
-        return Handle(made)
+        return made
 
     def end_stream(self, stream: int) -> None:
         """Its legs were carried by the stream's own threads."""
@@ -56,8 +57,8 @@ class WorkerSpot:
         folders = [each for each in sys.path if each and not each.startswith((sys.prefix, sys.base_prefix))]
         self.lease.take(lambda: Tenant(kit.opened(), folders))
 
-    def begin(self, phase: int) -> None:
-        self.lease.visit(lambda tenant: tenant.begin(phase))
+    def begin(self, phase: int, stream: int) -> None:
+        self.lease.visit(lambda tenant: tenant.begin(phase, stream))
 
     def call(self, work: Callable[[Seat], Result]) -> Result:
         def entered(tenant: Tenant) -> Result:
@@ -67,12 +68,11 @@ class WorkerSpot:
         return self.lease.visit(entered)
 
     def feed(self, step: str, name: str, batches: Sequence[Handle]) -> None:
-        for made in self._dispatch.results([self._start(lambda seat: seat.feed(step, name, batches))]):
-            made.at()
+        self._done(lambda seat: seat.feed(step, name, batches)).at()
 
-    def carry(self, wave: Wave, stream: int, leg: int, course: Course, note: str | None) -> Handle:
+    def carry(self, wave: Wave, stream: int, leg: int, course: Course) -> Made:
         number = wave.number
-        return self._start(lambda seat: seat.carry_in_turn(stream, number, leg, course), note)
+        return self._done(lambda seat: seat.carry_in_turn(stream, number, leg, course), lambda: wave.is_cancelled)
 
     def end_stream(self, stream: int) -> None:
         self.call(lambda seat: seat.end_stream(stream))
@@ -82,8 +82,15 @@ class WorkerSpot:
         with self._hearing:
             self._heed(self.lease.visit(Tenant.commit))
 
-    def _start(self, work: Work, note: str | None = None) -> Handle:
-        return self._dispatch.start_once(self.worker.address, self.lease.name, work, note)
+    def _done(self, work: Work, is_needless: Callable[[], bool] = bool) -> Made:
+        task = self._dispatch.start_once(self.worker.address, self.lease.name, work)
+        return self._dispatch.results([task], is_needless)[0]
+
+    def prepare(self, has_failed_source: bool) -> Staging:
+        staging, memory = self.lease.visit(lambda tenant: tenant.prepare(has_failed_source))
+        self._shared.memory.take_over(memory)
+        self.listen()
+        return staging
 
     def listen(self) -> None:
         """Writes what its steps have logged, and notes what they have done for good."""

@@ -3,8 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 
 from headrace.data.errors import CancelledError
 from headrace.flow.crew import Stock
@@ -32,6 +33,10 @@ class FarCrossing:
     waves: list[FarArrivals] = field(default_factory=list)
     hops: set[Hop] = field(default_factory=set)
 
+    def add(self, arrivals: FarArrivals) -> None:
+        self.waves.append(arrivals)
+        self.hops.update(arrivals)
+
 
 @dataclass
 class Stream:
@@ -51,52 +56,45 @@ class Carrier:
 
     def __init__(self, dispatch: Dispatch, shared: Shared, spots: Mapping[Site, Spot], assembly: Assembly) -> None:
         self.stocks: defaultdict[Waiting, Stock] = defaultdict(Stock)
-        self.unrepeatable: list[Handle] = []
-        """What rows that wait were made of. While these are held, Dask can make those again."""
         self._dispatch = dispatch
         self._shared = shared
         self._spots = spots
         self._assembly = assembly
 
     def carry(self, stream: Stream, wave: Wave, start: Start | None, arrivals: FarArrivals, sheet: Sheet) -> None:
-        arrivals, waiting, seated = dict(arrivals), False, []
-        minor: set[Hop] = set()
+        arrivals, minor, spent, is_waiting = dict(arrivals), set[Hop](), list[Path](), False
         for at, leg in enumerate(stream.legs):
             names = {name for name, _ in leg.steps}
             own = {hop: arrivals.pop(hop) for hop in list(arrivals) if hop.target.step in names}
+            spent += [each.future for each in own.values() if at and isinstance(each.future, Path)]
             # Rows that are a small part of their result travel without the rest.
             light = [hop for hop in own if hop in minor and leg.site != Site.ANY]
             own.update(zip(light, self._dispatch.apart([own[hop] for hop in light]), strict=True))
-            result, report = self._carried(stream, at, wave, start, own, sheet)
-            start, waiting = None, waiting or bool(report.waiting)
-            seated += [result] * (leg.site == Site.ONE_WORKER)
-            arrivals |= {hop: replace(result, key=hop, size=size) for hop, size in report.hops.items()}
-            size = sum(report.hops.values()) + sum(each.size for each in report.waiting.values())
-            if leg.site != Site.CLIENT:
-                minor |= {hop for hop, own_size in report.hops.items() if own_size * 2 < size}
-            sheet.in_order.append(partial(self._note, result, report))
-        if waiting or arrivals:
-            self.unrepeatable += seated
+            course = Course(stream.origin, None if at else start, leg.steps, own, self._shared.tally.counts.copy())
+            report, rows = self._carried(stream, at, wave, course, sheet)
+            arrivals |= {hop: rows[hop] for hop in report.hops}
+            size = sum(each.size for each in rows.values())
+            minor |= {hop for hop in report.hops if rows[hop].size * 2 < size and hop not in report.stored}
+            is_waiting |= bool(report.waiting)
+            sheet.in_order.append(partial(self._note, report, rows))
+        # Dask may have to make waiting rows again, from what came before them.
+        for path in () if is_waiting else spent:
+            path.unlink()
         if arrivals:
-            sheet.in_order += [
-                partial(stream.crossing.waves.append, arrivals),
-                partial(stream.crossing.hops.update, arrivals),
-            ]
+            sheet.in_order.append(partial(stream.crossing.add, arrivals))
 
     def _carried(
-        self, stream: Stream, at: int, wave: Wave, start: Start | None, arrivals: FarArrivals, sheet: Sheet
-    ) -> tuple[Handle, Report]:
-        leg, dispatch = stream.legs[at], self._dispatch
-        course = Course(stream.origin, start, leg.steps, arrivals, self._shared.tally.counts.copy())
+        self, stream: Stream, at: int, wave: Wave, course: Course, sheet: Sheet
+    ) -> tuple[Report, dict[Hop | Waiting, Handle]]:
+        leg, result = stream.legs[at], Handle(None)
         if wave.is_cancelled:
             raise CancelledError
-        note = REPORT if leg.leaves_rows else None
         if leg.site == Site.ANY:
-            name = f"carry-{stream.name}"
-            result = dispatch.start(name, lambda floor: floor.carry(Wave(Waves(), 0), course), -wave.number, note)
+            name, note = f"carry-{stream.name}", REPORT if leg.leaves_rows else None
+            result = self._dispatch.start(name, lambda floor: floor.carry(Wave(Waves(), 0), course), -wave.number, note)
+            [made] = self._dispatch.notes([result], lambda: wave.is_cancelled)
         else:
-            result = self._spots[leg.site].carry(wave, stream.number, at, course, note)
-        [made] = [result.future] if leg.site == Site.CLIENT else dispatch.notes([result], lambda: wave.is_cancelled)
+            made = self._spots[leg.site].carry(wave, stream.number, at, course)
         with blamed_on(stream.origin):
             report: Report = made.at(None if result.note else REPORT)
         self._shared.plan.secrets.add_all(report.secrets)
@@ -107,10 +105,12 @@ class Carrier:
         if report.is_over:
             wave.end(None)
             raise CancelledError
-        return result.seen(made, None), report
+        rows: dict[Hop | Waiting, Handle] = {hop: result.seen(made, hop, size) for hop, size in report.hops.items()}
+        rows |= {place: result.seen(made, place, each.size) for place, each in report.waiting.items()}
+        return report, rows | {key: Handle(path) for key, path in report.stored.items()}
 
-    def _note(self, result: Handle, report: Report) -> None:
+    def _note(self, report: Report, rows: Mapping[Hop | Waiting, Handle]) -> None:
         for place, outline in report.waiting.items():
-            self.stocks[place].add(replace(result, key=place, size=outline.size), *outline)
+            self.stocks[place].add(rows[place], *outline)
         for part in report.parts:
             self._assembly.add(part)

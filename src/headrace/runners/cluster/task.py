@@ -179,6 +179,6 @@ class _Unpacking(pickle.Unpickler):
                 return value
             case "context", step:
                 return self._ground.context_of(step)
-            case "value", value:
-                return value
+            case "stored", path:
+                return pickle.loads(path.read_bytes())
         return self._ground.room()

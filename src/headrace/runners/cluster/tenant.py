@@ -10,6 +10,7 @@ from headrace.runners.cluster.imports import OwnImports
 from headrace.runners.cluster.seat import Seat
 from headrace.runners.cluster.task import Line
 from headrace.runners.local.stations import Stations
+from headrace.store.memory import FlowMemory
 from headrace.store.staging import Staging
 
 _LONGEST_STOP = 2.0
@@ -37,23 +38,26 @@ class Tenant:
         )
         self._shared = brief.shared(Relayed(brief.levels, self._lines), self._jobs)
 
-    def begin(self, phase: int) -> None:
+    def begin(self, phase: int, stream: int) -> None:
         self._staging, steps = self._brief.staging(), self._brief.plan.phases()[phase]
         self.seat = Seat(self._shared, steps, Stations(self._shared, steps, self._staging), self._brief.workdir)
+        self.seat.stream = stream
 
     def news(self) -> News:
         lines = self._lines.copy()
         del self._lines[: len(lines)]
         return News(lines, list(self._shared.services.lasting), self._shared.plan.secrets.values)
 
-    def prepare(self, has_failed_source: bool, is_last: bool) -> Staging:
+    def prepare(self, has_failed_source: bool) -> tuple[Staging, FlowMemory]:
+        """The client publishes both."""
         assert self._staging is not None, "a phase is under way"
         self.seat.enter()
-        self.seat.stations.prepare(has_failed_source, is_last)
+        self.seat.stations.prepare(has_failed_source)
         self._staging.finish()
-        if is_last:
-            self._shared.sum_up()
-        return self._staging
+        return self._staging, self._shared.memory
+
+    def sum_up(self) -> None:
+        self._shared.sum_up()
 
     def commit(self) -> News:
         self.seat.stations.commit()

@@ -104,7 +104,9 @@ class Phase(ABC):
     def _take_turn(self, planned: PlannedStep) -> None: ...
 
     def _prepare(self, has_failed_source: bool, is_last: bool) -> None:
-        self._stations.prepare(has_failed_source, is_last)
+        self._stations.prepare(has_failed_source)
+        if is_last:
+            self._shared.memory.stage(self._staging)
         self._staging.prepare()
 
     def _bind(self) -> None:

@@ -123,13 +123,11 @@ class Stations(dict[str, Station]):
                 with blamed_on(name):
                     station.transaction = station.step.begin(self._staging, station.context)
 
-    def prepare(self, has_failed_source: bool, is_last: bool) -> None:
+    def prepare(self, has_failed_source: bool) -> None:
         if not has_failed_source:
             self._each_transaction("stage_nothing", only_unreached=True)
         self._each_transaction("prepare")
         self._shared.services.prepare()
-        if is_last:
-            self._shared.memory.stage(self._staging)
 
     def commit(self) -> None:
         """All but the files."""

@@ -18,6 +18,7 @@ from headrace.flow.documents import read_text
 from headrace.flow.parameters import PythonValues
 from headrace.flow.settings import Code
 from headrace.formats.typed_fields import adopted
+from headrace.steps.rows._interrupting import interruptible
 
 _MOST_CALLS_SHOWN = 8
 
@@ -86,7 +87,7 @@ class Script:
                     )
 
     def run(self, rows: pl.DataFrame, state: dict[str, Any]) -> dict[str, pl.DataFrame]:
-        with self._explained():
+        with interruptible(self._context.room), self._explained():
             if self._transform is None:
                 self._transform = self._loaded()
             result = self._transform(rows.clone(), ScriptContext(self._context, state))

@@ -1,6 +1,6 @@
 from collections.abc import Iterator, Mapping
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, repeat
 
 import polars as pl
 from pydantic import Field
@@ -61,9 +61,15 @@ class Sort(WholeInputStep):
             frame, cuts = in_ranges(batch.frame, first, bounds, orders)
             return frame, pl.Series(cuts[1:]).search_sorted(counting(frame.height), "right")
 
-        def outputs(frame: pl.DataFrame, first: int) -> Outputs:
-            return {"out": Batch.numbered(sorted_frame(frame, orders), Origin(context.step), first)}
+        def outputs(frame: pl.DataFrame, first: int, start: int) -> Outputs:
+            return {"out": Batch.numbered(frame.slice(start, size), Origin(context.step), first + start)}
 
         shares = crew.exchange(count, addressed, rows.batches, rows.firsts)
+        size = context.engine.rows_in_batch(sum(rows.sizes) / max(1, height))
+        frames = crew.map(sorted_frame, [share.rows for share in shares], repeat(orders))
         firsts = accumulate((share.height for share in shares), initial=1)
-        return [partial(outputs, share.rows, first) for share, first in zip(shares, firsts, strict=False)]
+        return [
+            partial(outputs, frame, first, start)
+            for frame, share, first in zip(frames, shares, firsts, strict=False)
+            for start in range(0, share.height or 1, size)
+        ]

@@ -1,11 +1,14 @@
 """Workers, schedulers and clients that die in mid-run."""
 
 import re
+import signal
 
 from cluster_support import Cluster
 from database_support import on, write
 from job_support import is_alive, pid_in
 from support import numbers, rows, step, wait_until
+
+from headrace.runners.cluster import joining
 
 ENGINE = ["batch_rows=100"]
 COUNT = 2000
@@ -121,6 +124,17 @@ def test_an_effect_is_never_repeated(project, frail):
     )
     seen = project.text("notes").split()
     assert (seen, project.files()) == (list(map(str, range(len(seen)))), {"notes"})
+
+
+def test_a_silent_worker_is_named(project, frail, monkeypatch):
+    monkeypatch.setattr(joining, "_LONGEST_UNHEARD", 1.5)
+    frail.processes["bee"].send_signal(signal.SIGSTOP)
+
+    def on_log(text):
+        if "worker bee is silent" in text:
+            frail.processes["bee"].send_signal(signal.SIGCONT)
+
+    assert project.run(project.flow({"it": numbers(3)}), cluster=frail.address, on_log=on_log)["it.out"] == 3
 
 
 def test_losing_the_scheduler_fails_the_run_and_changes_nothing(project, tmp_path):

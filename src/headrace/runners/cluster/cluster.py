@@ -4,6 +4,7 @@ import random
 import stat
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from time import monotonic
 from typing import get_args
@@ -68,7 +69,8 @@ class Cluster:
 
     def join(self, shared: Shared) -> None:
         self._shared, tally, membership = shared, shared.tally, self._membership
-        membership.join(shared.plan.engine.memory, bool(shared.plan.secrets.values), self._look)
+        warn = partial(shared.log.say, "warning")
+        membership.join(shared.plan.engine.memory, bool(shared.plan.secrets.values), warn, self._look)
         check_paths(self.dispatch, membership.workers, shared.plan, self._folder)
         (probe := shared.room.new_path()).touch()
         mode = stat.S_IMODE(probe.stat().st_mode)

@@ -27,6 +27,10 @@ _LEAST_WORKER_MEMORY = 2**30
 _LONGEST_CLOSE = 2
 _LONGEST_GATEWAY_ANSWER = 60
 _LONGEST_QUEUE = 600
+_HINTS = {
+    "tcp:": "\nIs a scheduler running, with that as its own port and not its dashboard's? Does it need tls://?",
+    "tls:": "\nIs a scheduler running with TLS on that port? Are its certificate and this one from one authority?",
+}
 
 
 class Connection(NamedTuple):
@@ -52,6 +56,9 @@ def connect(address: str, scratch: Path, memory: int, stack: ExitStack, check: C
                 f"the cluster at {address} needs a certificate\n"
                 "Set distributed.comm.tls.ca-file, .client.cert and .client.key in Dask's configuration."
             )
+        for name in filter(None, (security.tls_ca_file, security.tls_client_cert, security.tls_client_key)):
+            if address.startswith("tls:") and "\n" not in name and not os.access(name, os.R_OK):
+                raise ClusterError(f"cannot read {name}, which Dask's configuration names for TLS")
         return Connection(_client(address, security, stack), WayIn(address))
     except ClusterError:
         raise
@@ -59,8 +66,8 @@ def connect(address: str, scratch: Path, memory: int, stack: ExitStack, check: C
     except Exception as error:
         check()
         cause = error.__cause__ or error
-        why = str(cause).rpartition(">: ")[2] or type(cause).__name__
-        raise ClusterError(f"cannot join the cluster at {address}: {why}") from None
+        why = str(cause).rpartition(">: ")[2] or "it does not answer"
+        raise ClusterError(f"cannot join the cluster at {address}: {why}{_HINTS.get(address[:4], '')}") from None
 
 
 def _client(address: str, security: Security, stack: ExitStack) -> Client:

@@ -25,6 +25,8 @@ Work = Callable[[Any], Any]
 
 _TICK = 0.1
 _LONGEST_SILENCE = 60
+_LONGEST_SILENCE_AFTER_A_FAULT = 5
+_LONGEST_PARTING = 15
 # Dask never steals a task of this name from the worker that has its input.
 _PICK = "split-shuffle"
 _URGENT = 10**9
@@ -54,6 +56,8 @@ class Worker(NamedTuple):
     name: str
     threads: int
     memory: int
+    last_seen: float
+    """By the scheduler's clock."""
 
 
 class Dispatch:
@@ -66,6 +70,7 @@ class Dispatch:
         """Once it is set, nothing is waited for."""
         self.took_part = took_part
         self._address = address
+        self._is_cut_off = False
         self._kit: Future[Kit] | None = None
 
     def equip(self, kit: Kit, workers: Sequence[Worker]) -> None:
@@ -118,41 +123,61 @@ class Dispatch:
         return self.results([each.note or each for each in handles], is_needless)
 
     def roster(self) -> list[Worker]:
-        workers = self.ask(lambda: self.client.scheduler.identity(n_workers=-1), seconds=_LONGEST_SILENCE)["workers"]
+        workers = self._of_scheduler(lambda: self.client.scheduler.identity(n_workers=-1))["workers"]
         return [
-            Worker(address, str(each["name"]), each["nthreads"], each["memory_limit"] or 2**62)
+            Worker(address, str(each["name"]), each["nthreads"], each["memory_limit"] or 2**62, each["last_seen"])
             for address, each in workers.items()
         ]
 
     def addresses(self) -> set[str]:
-        return set(self.ask(self.client.nthreads, seconds=_LONGEST_SILENCE, heeds_fault=False))
+        return set(self._of_scheduler(self.client.nthreads))
 
     def ask(
-        self,
-        call: Callable[[], Awaitable[Any]],
-        is_needless: Callable[[], bool] = bool,
-        seconds: float = float("inf"),
-        heeds_fault: bool = True,
+        self, call: Callable[[], Awaitable[Any]], is_needless: Callable[[], bool] = bool, is_parting: bool = False
     ) -> Any:
-        """Within its own loop, a client's methods give coroutines."""
+        """What is asked in parting is waited for in spite of a fault, for a while."""
+        deadline = monotonic() + _LONGEST_PARTING
 
-        async def asked() -> Any:
-            return await call()
-
-        deadline = monotonic() + seconds
-        answer = asyncio.run_coroutine_threadsafe(asked(), self.client.loop.asyncio_loop)
-        # It is never cancelled: a client fetches several results in one request, which would end for them all.
-        while not futures.wait([answer], _TICK).done:
-            if heeds_fault and self.fault is not None:
+        def check() -> None:
+            if self.fault is not None and not is_parting:
                 raise self.fault
-            if is_needless():
+            if is_needless() or (is_parting and monotonic() > deadline):
                 raise CancelledError
-            if monotonic() > deadline or self.client.status != "running":
-                raise self._without_scheduler()
+
+        answer = self._answered(call, check)
         try:
             return answer.result()
         except (Exception, asyncio.CancelledError) as error:
+            if isinstance(error, OSError):
+                # It is no worker's fault if the scheduler does not answer either.
+                self.addresses()
             raise self._explained(error) from None
+
+    def _of_scheduler(self, call: Callable[[], Awaitable[Any]]) -> Any:
+        start = monotonic()
+
+        def check() -> None:
+            if monotonic() - start > (_LONGEST_SILENCE if self.fault is None else _LONGEST_SILENCE_AFTER_A_FAULT):
+                raise self._without_scheduler()
+
+        answer = self._answered(call, check)
+        if answer.cancelled() or answer.exception():
+            raise self._without_scheduler()
+        return answer.result()
+
+    def _answered(self, call: Callable[[], Awaitable[Any]], check: Callable[[], None]) -> futures.Future[Any]:
+        """It is never cancelled: a client fetches several results in one request, which would end for them all."""
+
+        async def asked() -> Any:
+            """Within its own loop, a client's methods give coroutines."""
+            return await call()
+
+        answer = asyncio.run_coroutine_threadsafe(asked(), self.client.loop.asyncio_loop)
+        while not futures.wait([answer], _TICK).done:
+            if self._is_cut_off or self.client.status != "running":
+                raise self._without_scheduler()
+            check()
+        return answer
 
     @contextmanager
     def _submitting(self) -> Iterator[None]:
@@ -175,6 +200,7 @@ class Dispatch:
         return ClusterError(f"Dask could not do its work: {type(error).__name__}: {error}")
 
     def _without_scheduler(self) -> ClusterError:
+        self._is_cut_off = True
         return ClusterError(f"lost the scheduler at {self._address}")
 
 

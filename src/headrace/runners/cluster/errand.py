@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from functools import partial
 from operator import methodcaller
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from headrace.runners.cluster.checks import check_paths
 from headrace.runners.cluster.joining import Membership
 from headrace.runners.cluster.lease import Lease
 from headrace.runners.local.runner import RunOptions
+from headrace.runners.run_log import RunLog
 from headrace.store.history import Lineage, Status, Summary, open_history
 from headrace.store.outpost import close_outpost, open_outpost, rescue
 from headrace.store.run_folder import RunFolder
@@ -69,9 +71,10 @@ def run_on_node(
     lineage = options.lineage
     with open_history(lineage.state if lineage else state) as history, history.new_run(name, "", lineage) as run:
         folder = history.folder(run.run_id)
+        warn = partial(RunLog(folder.log, options.log_level, options.show_log, secrets).say, "warning")
         try:
             with closing(Membership(placement, folder)) as membership:
-                membership.join(Engine().memory, bool(secrets.values), stopped=lambda: _asked(folder, options))
+                membership.join(Engine().memory, bool(secrets.values), warn, stopped=lambda: _asked(folder, options))
                 check_paths(membership.dispatch, membership.workers, None, folder)
                 _see_through(membership, folder, open_outpost(folder, name), workdir, options, secrets)
         except (HeadraceError, CancelledError) as error:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from urllib.parse import urlsplit
 
@@ -18,6 +18,29 @@ from headrace.store.run_folder import RunFolder
 _LOOK_EVERY = 0.25
 _LONGEST_WITHOUT_WORKERS = 60
 _LONGEST_WITHOUT_NODE = 5
+_LONGEST_UNHEARD = 15
+
+
+class _RollCall:
+    """Says why a run is slow, or stands still."""
+
+    def __init__(self, workers: Sequence[Worker], warn: Callable[[str], None]) -> None:
+        self._known = {worker.address: worker for worker in workers}
+        self._warn = warn
+        self._called = time.monotonic()
+        self._silent: set[str] = set()
+
+    def call(self, dispatch: Dispatch, present: Collection[str]) -> None:
+        for address in self._known.keys() - present:
+            self._warn(f"worker {self._known.pop(address).name} has left the cluster")
+        if time.monotonic() - self._called < _LONGEST_UNHEARD:
+            return
+        before, self._called = self._known, time.monotonic()
+        self._known = {each.address: each for each in dispatch.roster() if dispatch.only in (None, each.address)}
+        silent = {address for address, worker in self._known.items() if worker == before.get(address)}
+        for address in silent - self._silent:
+            self._warn(f"worker {before[address].name} is silent; the run waits until it answers, or Dask gives it up")
+        self._silent = silent
 
 
 class Membership:
@@ -44,6 +67,7 @@ class Membership:
         self,
         memory: int,
         has_secrets: bool,
+        warn: Callable[[str], None],
         look: Callable[[Collection[str]], None] | None = None,
         stopped: Callable[[], object] = bool,
     ) -> None:
@@ -57,10 +81,10 @@ class Membership:
             )
             self.dispatch = Dispatch(client, self._address, self.took_part)
             self.count_workers(expected, patience)
+            threading.Thread(target=self._watch, args=[warn, look], daemon=True).start()
             check_versions(self.dispatch, self.workers)
             self._check()
             self._stack = stack.pop_all()
-        threading.Thread(target=self._watch, args=[look], daemon=True).start()
 
     def count_workers(self, expected: int = 1, patience: float = _LONGEST_WITHOUT_WORKERS) -> None:
         """It goes on with fewer than were expected, if need be."""
@@ -103,14 +127,16 @@ class Membership:
         if self._is_cancelled or self._stopped():
             raise CancelledError
 
-    def _watch(self, look: Callable[[Collection[str]], None] | None) -> None:
-        dispatch, last_manned = self.dispatch, time.monotonic()
+    def _watch(self, warn: Callable[[str], None], look: Callable[[Collection[str]], None] | None) -> None:
+        dispatch, last_manned, roll = self.dispatch, time.monotonic(), _RollCall(self.workers, warn)
         while not self._is_over.wait(_LOOK_EVERY):
             with self._looking:
                 try:
                     if dispatch.fault is not None:
                         continue
+                    self._check()
                     only, present = dispatch.only, dispatch.addresses()
+                    roll.call(dispatch, present)
                     last_manned = time.monotonic() if present else last_manned
                     if time.monotonic() - last_manned > _LONGEST_WITHOUT_WORKERS:
                         raise ClusterError(f"the cluster at {self._address} has lost all its workers")

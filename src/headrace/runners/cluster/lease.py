@@ -45,10 +45,10 @@ class Lease(Generic[Object]):
         dispatch.took_part.add(self.worker.name)
         self.is_taken = True
 
-    def visit(self, work: Callable[[Object], Result], **waiting: Any) -> Result:
+    def visit(self, work: Callable[[Object], Result], is_parting: bool = False) -> Result:
         """Dask never repeats it."""
         name = self.name
-        return self._run(lambda: work(leased(name)), **waiting)
+        return self._run(lambda: work(leased(name)), is_parting)
 
     def release(self) -> None:
         self._holder, self.is_taken = None, False
@@ -56,16 +56,16 @@ class Lease(Generic[Object]):
     def lost(self) -> LostError:
         return LostError(f"worker {self.worker.name} was lost, with the work that it did alone")
 
-    def _run(self, work: Callable[[], Result], **waiting: Any) -> Result:
+    def _run(self, work: Callable[[], Result], is_parting: bool = False) -> Result:
         address, payload = self.worker.address, cloudpickle.dumps(work)
-        answers = self._ask(lambda: self._dispatch.client.run(_answer, payload, workers=[address]), **waiting)
+        answers = self._ask(lambda: self._dispatch.client.run(_answer, payload, workers=[address]), is_parting)
         made: Made = pickle.loads(answers[address])
         result: Result = made.at()
         return result
 
-    def _ask(self, call: Callable[[], Any], **waiting: Any) -> Any:
+    def _ask(self, call: Callable[[], Any], is_parting: bool = False) -> Any:
         try:
-            return self._dispatch.ask(call, self._is_gone, **waiting)
+            return self._dispatch.ask(call, self._is_gone, is_parting)
         except LostError:
             raise self.lost() from None
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from headrace.data.batch import Batch
-from headrace.data.errors import RunError, reason
+from headrace.data.errors import RunError, reason, shown
 from headrace.runners.cluster.dispatch import Dispatch, Handle
 from headrace.runners.cluster.floor import Part
 from headrace.runners.local.stations import Stations, blamed_on
@@ -20,6 +20,8 @@ _PRIORITY = 1
 
 class _Move(NamedTuple):
     step: str
+    name: str
+    """Of the file that users know."""
     part: Path
     size: int
     staged: Path
@@ -44,7 +46,9 @@ class Assembly:
             staged, offset = station.transaction.leave_gap(Batch.empty(part.schema), part.size)
         station.is_reached = True
         if part.path is not None:
-            self._waiting.append(_Move(part.step, part.path, part.size, staged, offset))
+            self._waiting.append(
+                _Move(part.step, ", ".join(map(shown, station.step.files())), part.path, part.size, staged, offset)
+            )
         if self._waiting and (self._task is None or self._task.future.done()):
             self._go_on()
 
@@ -76,6 +80,8 @@ def _copy(moves: Sequence[_Move], spent: Sequence[Path]) -> None:
                     shutil.copyfileobj(part, staged, _CHUNK)
                     start_writing_back(staged)
                     if part.tell() != move.size:
-                        raise RunError(f"a part of its file has {part.tell():,} bytes, and {move.size:,} were written")
+                        raise RunError(
+                            f"a part of {move.name} has {part.tell():,} bytes, and {move.size:,} were written"
+                        )
             except OSError as error:
-                raise RunError(f"cannot write its file: {reason(error)}") from None
+                raise RunError(f"cannot write {move.name}: {reason(error)}") from None

@@ -18,8 +18,6 @@ from headrace.store.staging import Staging
 
 Result = TypeVar("Result")
 
-_LONGEST_CLOSE = 15
-
 
 class ClientSpot:
     def __init__(self, dispatch: Dispatch, seat: Seat) -> None:
@@ -103,7 +101,7 @@ class WorkerSpot:
         with self._hearing:
             try:
                 if self.lease.is_taken:
-                    self._heed(self.lease.visit(Tenant.close, seconds=_LONGEST_CLOSE, heeds_fault=False))
+                    self._heed(self.lease.visit(Tenant.close, is_parting=True))
             except (HeadraceError, CancelledError, OSError):
                 return False
             finally:

@@ -281,7 +281,7 @@ class _Run:
             message = "\n".join([message, *self._services.lasting, changed])
         cause = error.__cause__ or error
         with suppress(OSError):
-            if not isinstance(cause, HeadraceError | OSError):
+            if not isinstance(cause, HeadraceError | OSError | KeyboardInterrupt):
                 self._log.say("error", "".join(traceback.format_exception(cause)), is_shown=False)
             self._log.say("error", message, is_shown=False)
         return self._plan.secrets.mask(message)

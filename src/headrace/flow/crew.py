@@ -16,6 +16,7 @@ Far = Any
 """Stands for a value that is on some worker. Work that is given one, or closes over one, gets the value itself."""
 Addressed = tuple[pl.DataFrame, pl.Series]
 """Rows, and the number of the share that each is for."""
+Arranging = Callable[[pl.DataFrame], pl.DataFrame]
 
 
 class UnspreadableError(Exception):
@@ -82,5 +83,7 @@ class Crew(Protocol):
     def fold(self, work: Callable[[list[Made]], Made], values: Sequence[Far]) -> Far:
         """Combines a few neighbours at a time, until one is left."""
 
-    def exchange(self, count: int, work: Callable[..., Addressed], *columns: Iterable[Any]) -> list[Share]:
-        """Each share has its rows in the order of the columns. Raises UnspreadableError if one is above `most`."""
+    def exchange(
+        self, count: int, work: Callable[..., Addressed], *columns: Iterable[Any], then: Arranging = pl.DataFrame.clone
+    ) -> list[Share]:
+        """`then` gets each share's rows, in the order of the columns. Raises UnspreadableError for more than `most`."""

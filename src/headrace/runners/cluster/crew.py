@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from headrace.data.flat import counting
 from headrace.data.types import LONG
-from headrace.flow.crew import Addressed, Far, Made, Share, UnspreadableError
+from headrace.flow.crew import Addressed, Arranging, Far, Made, Share, UnspreadableError
 from headrace.flow.engine import Engine
 from headrace.runners.cluster.dispatch import Dispatch, Handle, Worker
 from headrace.spill.pile import joined, size_of
@@ -58,10 +58,12 @@ class DaskCrew:
         lots = [list(values[at : at + _FOLDED_AT_ONCE]) for at in range(0, len(values), _FOLDED_AT_ONCE)]
         return found[0] if len(found := self.map(work, lots)) == 1 else self.fold(work, found)
 
-    def exchange(self, count: int, work: Callable[..., Addressed], *columns: Iterable[Any]) -> list[Share]:
-        return self._delivered(range(count), [partial(work, *row) for row in zip(*columns, strict=False)])
+    def exchange(
+        self, count: int, work: Callable[..., Addressed], *columns: Iterable[Any], then: Arranging = pl.DataFrame.clone
+    ) -> list[Share]:
+        return self._delivered(range(count), [partial(work, *row) for row in zip(*columns, strict=False)], then)
 
-    def _delivered(self, shares: range, senders: Sequence[Callable[[], Addressed]]) -> list[Share]:
+    def _delivered(self, shares: range, senders: Sequence[Callable[[], Addressed]], then: Arranging) -> list[Share]:
         width = math.ceil(len(shares) / FAN)
         ranges = [shares[at : at + width] for at in range(0, len(shares), width)]
         works = (partial(_called, _divided, (send, shares, width)) for send in senders)
@@ -70,11 +72,11 @@ class DaskCrew:
             return [
                 share
                 for own, pieces in zip(ranges, columns, strict=True)
-                for share in self._delivered(own, [partial(_together, lot) for lot in self._lots(pieces)])
+                for share in self._delivered(own, [partial(_together, lot) for lot in self._lots(pieces)], then)
             ]
         if any(sum(piece.size for piece in pieces) > self.most for pieces in columns):
             raise UnspreadableError("the rows that belong together are too many for one task")
-        gathered = self.map(_gathered, [_handles(each) for each in columns])
+        gathered = self.map(_gathered, map(_handles, columns), repeat(then))
         return [
             Share(rows, sum(each.height for each in pieces)) for rows, pieces in zip(gathered, columns, strict=True)
         ]
@@ -108,8 +110,8 @@ def _called(work: Callable[..., Any], arguments: Sequence[Any], _floor: object) 
     return work(*arguments)
 
 
-def _gathered(lot: Sequence[Addressed]) -> pl.DataFrame:
-    return joined([rows for rows, _ in lot])
+def _gathered(lot: Sequence[Addressed], then: Arranging = pl.DataFrame.clone) -> pl.DataFrame:
+    return then(joined([rows for rows, _ in lot]))
 
 
 def _together(lot: Sequence[Addressed]) -> Addressed:

@@ -1,6 +1,6 @@
 from collections.abc import Iterator, Mapping
 from functools import partial
-from itertools import accumulate, repeat
+from itertools import accumulate
 
 import polars as pl
 from pydantic import Field
@@ -64,12 +64,11 @@ class Sort(WholeInputStep):
         def outputs(frame: pl.DataFrame, first: int, start: int) -> Outputs:
             return {"out": Batch.numbered(frame.slice(start, size), Origin(context.step), first + start)}
 
-        shares = crew.exchange(count, addressed, rows.batches, rows.firsts)
+        shares = crew.exchange(count, addressed, rows.batches, rows.firsts, then=partial(sorted_frame, orders=orders))
         size = context.engine.rows_in_batch(sum(rows.sizes) / max(1, height))
-        frames = crew.map(sorted_frame, [share.rows for share in shares], repeat(orders))
         firsts = accumulate((share.height for share in shares), initial=1)
         return [
-            partial(outputs, frame, first, start)
-            for frame, share, first in zip(frames, shares, firsts, strict=False)
+            partial(outputs, share.rows, first, start)
+            for share, first in zip(shares, firsts, strict=False)
             for start in range(0, share.height or 1, size)
         ]

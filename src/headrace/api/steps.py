@@ -5,6 +5,7 @@ from headrace.data.errors import RunError
 from headrace.flow.context import Context
 from headrace.flow.paths import refused
 from headrace.flow.settings import FieldType, Formula, Mark, Settings
+from headrace.flow.sink import Sink, Transaction
 from headrace.flow.slices import Slices
 from headrace.flow.staged import Files
 from headrace.flow.step import (
@@ -14,10 +15,8 @@ from headrace.flow.step import (
     OrderedStep,
     Outputs,
     Schemas,
-    Sink,
     Source,
     State,
-    Transaction,
     WholeInputStep,
 )
 from headrace.spill.spool import Held

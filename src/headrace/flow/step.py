@@ -1,4 +1,4 @@
-"""The kinds of step.
+"""The kinds of step, but for sinks.
 
 A step is its settings and its logic. It is picklable, holds no open handle, and never knows which runner has it.
 Whatever lasts from batch to batch (a cursor, state, a transaction) is held by the runner and handed in.
@@ -20,7 +20,6 @@ from headrace.flow.crew import Crew, Stock, UnspreadableError
 from headrace.flow.pacing import QueueLimits, Schedule, apart
 from headrace.flow.service import Service
 from headrace.flow.settings import MaxErrors, Settings
-from headrace.flow.staged import Files
 from headrace.spill.spool import Held
 
 Outputs = Mapping[str, Batch]
@@ -35,7 +34,6 @@ State = dict[str, Any]
 Split = TypeVar("Split")
 Piece = TypeVar("Piece")
 Cursor = TypeVar("Cursor")
-Encoded = TypeVar("Encoded")
 AnyStep = TypeVar("AnyStep", bound="Step")
 
 
@@ -413,45 +411,3 @@ class CallingStep(PartlyFedStep):
 
     @abstractmethod
     def call(self, batches: Iterable[Batch], context: Context) -> Iterator[Outputs]: ...
-
-
-class Transaction(ABC, Generic[Encoded]):
-    """One sink's work in one phase. All prepare, then all commit, then the staged files are published."""
-
-    @abstractmethod
-    def stage(self, batch: Batch, encoded: Encoded) -> Outputs:
-        """Puts a batch aside, in order. Gives the rows that it took at `out`, and any that it refused at `error`."""
-
-    def leave_gap(self, empty: Batch, size: int) -> tuple[Path, int]:
-        """If its sink's site is ANY, in place of `stage`: the file and the offset that a part is to be written at."""
-        raise NotImplementedError
-
-    def stage_nothing(self) -> None:
-        """Called if not even an empty batch came, and no source failed: there were no records, and so no fields."""
-
-    def prepare(self) -> None:
-        """Does all that can still fail."""
-
-    def commit(self) -> None:
-        """Makes it so."""
-
-    def abort(self) -> None:
-        """Undoes what was staged. Staged files need no undoing."""
-
-
-class Sink(Step, Generic[Encoded]):
-    """Changes something outside the flow, if its phase succeeds."""
-
-    acts = True
-
-    @abstractmethod
-    def encode(self, batch: Batch, context: Context) -> Encoded:
-        """The costly part, which runs side by side."""
-
-    def encode_part(self, batch: Batch, context: Context) -> tuple[Outputs, Sequence[bytes]]:
-        """If its site is ANY, in place of `encode`: what `stage` would give, and what it would write."""
-        raise NotImplementedError
-
-    @abstractmethod
-    def begin(self, files: Files, context: Context) -> Transaction[Encoded]:
-        """Called when the step's phase starts."""

@@ -8,7 +8,8 @@ from headrace.data.errors import Fault, shown
 from headrace.flow.context import Findings
 from headrace.flow.graph import Gate, Hop, only_fed_by
 from headrace.flow.plan import PlannedStep
-from headrace.flow.step import Sink, Source
+from headrace.flow.sink import Sink
+from headrace.flow.step import Source
 
 
 def check_structure(steps: Mapping[str, PlannedStep], hops: Sequence[Hop], findings: Findings) -> None:

@@ -54,8 +54,8 @@ def test_a_script_on_a_node_has_its_flows_in_the_history_and_its_secrets_masked(
 
 
 def test_a_script_on_a_node_times_out(project, cluster):
-    _, [bad], _ = gates_of(project, script(project, NAP, cluster=cluster.address, node="ant", timeout="5s"))
-    assert (bad["status"], bad["error_message"]) == ("TIMEOUT", "it took longer than its timeout of 5s")
+    _, [bad], _ = gates_of(project, script(project, NAP, cluster=cluster.address, node="ant", timeout="4s"))
+    assert (bad["status"], bad["error_message"]) == ("TIMEOUT", "it took longer than its timeout of 4s")
     wait_until(lambda: not any(is_alive(int(pid.read_text())) for pid in project.folder.glob("pid")))
 
 

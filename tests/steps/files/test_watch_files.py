@@ -49,9 +49,11 @@ def test_a_file_is_not_given_while_it_grows(project):
     flow = project.flow(
         {"watch": WATCH | {"settle": "1500ms"}, "read": READ, "sink": OUT}, "watch -> read", "read -> sink"
     )
-    with running(project, flow), project.write("in/a.csv", "n\n").open("a", buffering=1) as file:
+    with running(project, flow):
+        path = project.write("in/a.csv", "n\n")
         for n in range(20):
-            print(n, file=file)
+            with path.open("a") as file:
+                print(n, file=file)
             time.sleep(0.1)
         wait_until(lambda: lines(project))
     assert (len(lines(project)), project.last.gates["watch.out"]) == (20, 1)

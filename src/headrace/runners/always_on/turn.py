@@ -13,7 +13,8 @@ from headrace.data.text import json_lines
 from headrace.data.types import shape_of
 from headrace.flow.graph import Gate
 from headrace.flow.paths import refused
-from headrace.flow.step import Grain, Outputs, Sink, Source
+from headrace.flow.sink import Sink
+from headrace.flow.step import Grain, Outputs, Source
 from headrace.flow.trail import Trail
 from headrace.runners.always_on import trail
 from headrace.runners.always_on.depots import DurableDepots

@@ -9,7 +9,8 @@ from headrace.flow.always_on import reads_files
 from headrace.flow.graph import Gate, Hop, feeders, in_order, steps_above
 from headrace.flow.pacing import QueueLimits
 from headrace.flow.plan import Plan, PlannedStep
-from headrace.flow.step import Grain, Sink, WholeInputStep
+from headrace.flow.sink import Sink
+from headrace.flow.step import Grain, WholeInputStep
 
 WHOLE = (Grain.PARCEL, Grain.PARCELS)
 

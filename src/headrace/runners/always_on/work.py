@@ -6,6 +6,7 @@ from typing import Any
 
 from headrace.data.batch import Batch
 from headrace.flow.context import Context
+from headrace.flow.sink import Sink, Transaction
 from headrace.flow.step import (
     BatchStep,
     FedSource,
@@ -13,11 +14,9 @@ from headrace.flow.step import (
     OrderedStep,
     Outputs,
     Reading,
-    Sink,
     Source,
     State,
     Step,
-    Transaction,
     WholeInputStep,
 )
 from headrace.spill.spool import Held

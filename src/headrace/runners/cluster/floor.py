@@ -14,7 +14,8 @@ from headrace.data.types import Schema
 from headrace.flow.context import Context
 from headrace.flow.graph import Gate, Hop
 from headrace.flow.plan import PlannedStep
-from headrace.flow.step import Outputs, Sink
+from headrace.flow.sink import Sink
+from headrace.flow.step import Outputs
 from headrace.runners.cluster.task import Failure
 from headrace.runners.cluster.weight import weight
 from headrace.runners.local.network import Network

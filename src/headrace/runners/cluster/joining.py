@@ -71,7 +71,10 @@ class Membership:
         look: Callable[[Collection[str]], None] | None = None,
         stopped: Callable[[], object] = bool,
     ) -> None:
-        """`look` is then called now and again with the workers' addresses, and may raise to end all waiting."""
+        """`look` is then called now and again with the workers' addresses, and may raise to end all waiting.
+
+        `stopped` says whether to give up joining.
+        """
         self._stopped = stopped
         if has_secrets and self._address.startswith("tcp:") and not is_loopback(urlsplit(self._address).hostname or ""):
             raise ClusterError(f"the run has secrets, and {self._address} is not encrypted\nUse a tls:// address.")
@@ -84,7 +87,7 @@ class Membership:
             threading.Thread(target=self._watch, args=[warn, look], daemon=True).start()
             check_versions(self.dispatch, self.workers)
             self._check()
-            self._stack = stack.pop_all()
+            self._stack, self._stopped = stack.pop_all(), bool
 
     def count_workers(self, expected: int = 1, patience: float = _LONGEST_WITHOUT_WORKERS) -> None:
         """It goes on with fewer than were expected, if need be."""

@@ -12,7 +12,8 @@ from headrace.flow.binding import Binding
 from headrace.flow.crew import Stock, UnspreadableError
 from headrace.flow.graph import Gate, Hop
 from headrace.flow.plan import PlannedStep
-from headrace.flow.step import Later, OrderedStep, Outputs, Schemas, Sink, Site, Source, Step, WholeInputStep
+from headrace.flow.sink import Sink
+from headrace.flow.step import Later, OrderedStep, Outputs, Schemas, Site, Source, Step, WholeInputStep
 from headrace.runners.cluster.floor import Passage, Start, Waiting
 from headrace.runners.cluster.legs import Leg, legs_of
 from headrace.runners.cluster.parts import Assembly

@@ -10,19 +10,8 @@ from headrace.data.batch import Batch
 from headrace.data.errors import CancelledError, FlowError, RunError, StepError, file_and_reason
 from headrace.flow.context import Context
 from headrace.flow.plan import PlannedStep
-from headrace.flow.step import (
-    BatchStep,
-    FedSource,
-    OrderedStep,
-    Outputs,
-    Reading,
-    Sink,
-    Source,
-    State,
-    Step,
-    Transaction,
-    WholeInputStep,
-)
+from headrace.flow.sink import Sink, Transaction
+from headrace.flow.step import BatchStep, FedSource, OrderedStep, Outputs, Reading, Source, State, Step, WholeInputStep
 from headrace.runners.local.shared import Shared
 from headrace.runners.local.waves import Wave
 from headrace.runners.tally import Sheet

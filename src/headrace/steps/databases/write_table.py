@@ -7,8 +7,9 @@ from headrace.data.errors import RunError
 from headrace.flow.adding import IfNone
 from headrace.flow.context import Context
 from headrace.flow.refusals import Refusal, refused_rows, without_refused
+from headrace.flow.sink import Sink, Transaction
 from headrace.flow.staged import Files
-from headrace.flow.step import Grain, Outputs, Sink, Transaction
+from headrace.flow.step import Grain, Outputs
 from headrace.services.database.isolation import Isolator
 from headrace.steps.databases._sql import DatabaseStep
 

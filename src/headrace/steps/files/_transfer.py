@@ -21,8 +21,9 @@ from headrace.flow.context import Context
 from headrace.flow.paths import paths_of, refused, united
 from headrace.flow.refusals import RefusedError
 from headrace.flow.settings import Formula, RowPath, RowPlace
+from headrace.flow.sink import Sink, Transaction
 from headrace.flow.staged import Files
-from headrace.flow.step import Outputs, Schemas, Sink, Transaction
+from headrace.flow.step import Outputs, Schemas
 from headrace.flow.trail import Trail
 from headrace.steps.files._listing import outdated
 

@@ -15,8 +15,9 @@ from headrace.data.types import Schema
 from headrace.flow.context import Context
 from headrace.flow.paths import paths_of, refused, united
 from headrace.flow.settings import RowPath
+from headrace.flow.sink import Sink, Transaction
 from headrace.flow.staged import Files
-from headrace.flow.step import Grain, Outputs, Schemas, Sink, Site, Step, Transaction
+from headrace.flow.step import Grain, Outputs, Schemas, Site, Step
 from headrace.formats.document import PACKED_SUFFIXES, Document
 from headrace.formats.shelf import Shelf
 from headrace.formats.writer import Output, Writer

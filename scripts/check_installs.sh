@@ -21,6 +21,8 @@ for source in dist/headrace-*.whl "git+file://$root"; do
     grep -q '"is_valid.false": 5,' summary.json
     venv/bin/headrace start example/validate.flow.yaml --once movies --until-idle --json --log-level error > summary.json
     grep -q '"is_valid.false": 5,' summary.json
+    if venv/bin/headrace run example/validate.flow.yaml --cluster local:1 2> cluster.log; then exit 1; fi
+    grep -qF 'headrace[cluster]' cluster.log
     venv/bin/headrace profile example/movies.csv --out example/movies.html > profile.log
     grep -q "Most frequent values" example/movies.html
     venv/bin/headrace init example/new > init.log

@@ -51,6 +51,6 @@ def test_candidate_keys(fields, keys):
 
 
 def test_a_key_of_the_first_rows_must_hold_for_all(monkeypatch):
-    monkeypatch.setattr(records, "_ROWS_TRIED_FIRST", 4)
+    monkeypatch.setattr(records, "ROWS_TRIED_FIRST", 4)
     fields = {"a": [1, 1, 2, 2, 3, 3], "b": [1, 2, 1, 2, 1, 1], "c": [1, 2, 1, 2, 1, 2]}
     assert profiled(fields)["candidate_keys"] == [["a", "c"]]

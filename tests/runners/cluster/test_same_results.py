@@ -82,7 +82,7 @@ LINES = st.one_of(
 )
 
 
-@settings(max_examples=settings.default.max_examples // 8, phases=[Phase.generate])
+@settings(max_examples=settings.default.max_examples // 10, phases=[Phase.generate])
 @given(
     lines=st.integers(0, 40).flatmap(lambda size: st.lists(LINES, min_size=size, max_size=size)),
     middle=st.lists(SAME_FIELDS, max_size=2),

@@ -17,7 +17,7 @@ editor: $(BUNDLE)
 
 test: $(VENV)/.dev $(PROVIDER)/node_modules $(BUNDLE)
 	npm test --silent --prefix editor
-	$(BIN)/pytest --numprocesses auto --dist worksteal
+	$(BIN)/pytest --numprocesses auto
 
 lint: $(VENV)/.dev editor/node_modules/.all
 	$(BIN)/ruff check

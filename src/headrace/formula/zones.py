@@ -32,7 +32,8 @@ def zone_named(text: str) -> str:
         return "UTC"
     try:
         if re.fullmatch(r"[A-Za-z][A-Za-z0-9/_+-]{1,60}", text):
-            pl.Series([0], dtype=DATETIME).dt.convert_time_zone(text)
+            # Once Parquet has been read, Polars lets any name pass until it is used.
+            pl.Series([0], dtype=DATETIME).dt.convert_time_zone(text).dt.replace_time_zone(None)
             return text
     except pl.exceptions.PolarsError:
         pass

@@ -91,3 +91,11 @@ def test_the_folders_of_a_partitioned_table_give_its_other_fields(project):
     rows.write_parquet("table", partition_by=["year", "town"])
     good, _ = project.read(None, kind="read_parquet", name="table/**/*.parquet")
     assert good == [{"n": 1, "year": 2023, "town": "a/b"}, {"n": 2, "year": 2024, "town": None}]
+
+
+def test_an_unknown_zone_is_still_an_error_row_once_parquet_has_been_read(project):
+    pl.DataFrame({"zone": ["Asia/Tokyo", "Venus/Base"]}).write_parquet(project.folder / "in.parquet")
+    clock = 'time.formatter("HH:mm")(time.same_instant_at_zone(2024-07-01T12:00:00Z, in.zone))'
+    steps = {"source": step("read_parquet", path="./in.parquet"), "it": step("calculate", fields={"at": clock})}
+    [summary] = project.json("run", project.flow(steps | {"bad": step("dummy")}, "source -> it", "it.error -> bad"))
+    assert (summary["gates"]["it.out"], summary["gates"]["it.error"]) == (1, 1)

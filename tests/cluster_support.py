@@ -66,13 +66,14 @@ class Cluster:
             )
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
+    """Idle, each of its processes takes some of a core, which all later tests would miss."""
     with Cluster(tmp_path_factory.mktemp("cluster")) as started:
         yield started.ready()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def _spare_cluster(tmp_path_factory):
     with Cluster(tmp_path_factory.mktemp("cluster"), names=()) as started:
         yield started

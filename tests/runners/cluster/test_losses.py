@@ -54,6 +54,14 @@ def test_a_phase_without_effects_starts_again_when_its_seat_is_lost(project, fra
     assert (project.text("out.json").count("sequence"), project.files()) == (COUNT, {"out.json"})
 
 
+def test_a_phase_that_starts_again_still_has_the_rows_of_the_one_before(project, frail):
+    steps, *hops = marked(it=step("sequence"))
+    steps = {name: each | {"phase": int(name != "source")} for name, each in steps.items()}
+    summary = attempt(project, frail, project.flow(steps, *hops, "source -> it"))
+    assert (summary.error_message, "starts again" in project.log) == (None, True)
+    assert project.rows("it") == [{"n": n, "sequence": n + 1} for n in range(COUNT)]
+
+
 def test_random_values_that_were_lost_are_not_mixed_with_new_ones(project, frail):
     steps = {"it": step("calculate", fields={"id": "uuid.v4()"}), "held": step("sort", by=["n"])}
     steps |= {name: step("write_csv", path=f"./{name}.csv") for name in ("early", "late")}

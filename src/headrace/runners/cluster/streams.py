@@ -62,11 +62,11 @@ class Carrier:
         self._assembly = assembly
 
     def carry(self, stream: Stream, wave: Wave, start: Start | None, arrivals: FarArrivals, sheet: Sheet) -> None:
-        arrivals, minor, spent, is_waiting = dict(arrivals), set[Hop](), list[Path](), False
+        arrivals, minor, is_waiting = dict(arrivals), set[Hop](), False
+        stored: dict[Hop | Waiting, Path] = {}
         for at, leg in enumerate(stream.legs):
             names = {name for name, _ in leg.steps}
             own = {hop: arrivals.pop(hop) for hop in list(arrivals) if hop.target.step in names}
-            spent += [each.future for each in own.values() if at and isinstance(each.future, Path)]
             # Rows that are a small part of their result travel without the rest.
             light = [hop for hop in own if hop in minor and leg.site != Site.ANY]
             own.update(zip(light, self._dispatch.apart([own[hop] for hop in light]), strict=True))
@@ -75,11 +75,12 @@ class Carrier:
             arrivals |= {hop: rows[hop] for hop in report.hops}
             size = sum(each.size for each in rows.values())
             minor |= {hop for hop in report.hops if rows[hop].size * 2 < size and hop not in report.stored}
+            stored |= report.stored
             is_waiting |= bool(report.waiting)
             sheet.in_order.append(partial(self._note, report, rows))
         # Dask may have to make waiting rows again, from what came before them.
-        for path in () if is_waiting else spent:
-            path.unlink()
+        for hop in () if is_waiting else stored.keys() - arrivals.keys():
+            stored[hop].unlink()
         if arrivals:
             sheet.in_order.append(partial(stream.crossing.add, arrivals))
 

@@ -11,7 +11,8 @@ from headrace.data.flat import counting
 from headrace.data.types import LONG
 from headrace.flow.crew import Addressed, Crew, Far, Stock, UnspreadableError
 from headrace.reshape.keys import keys_in
-from headrace.reshape.spreading import by_key, from_row, homeward
+from headrace.reshape.rows import from_row
+from headrace.reshape.spreading import by_key, homeward
 from headrace.spill.pile import joined, size_of
 
 # Up to this, a copy of the right side on each worker costs less than sending the left keys about.

@@ -20,10 +20,14 @@ from headrace.spill.sorting import Order, in_order
 Keep = Literal["first", "last"]
 
 
+def from_row(frame: pl.DataFrame, first: int, name: str = "row") -> pl.DataFrame:
+    return with_fields(frame, {name: pl.int_range(first, first + frame.height, dtype=LONG, eager=True)})
+
+
 def numbered(frames: Iterable[pl.DataFrame], name: str = "row") -> Iterator[pl.DataFrame]:
     first = 0
     for frame in frames:
-        yield with_fields(frame, {name: pl.int_range(first, first + frame.height, dtype=LONG, eager=True)})
+        yield from_row(frame, first, name)
         first += frame.height
 
 

@@ -6,10 +6,10 @@ import polars as pl
 
 from headrace.data.batch import Batch
 from headrace.data.flat import counting, mask_of
-from headrace.data.frames import columns, with_fields
+from headrace.data.frames import columns
 from headrace.flow.crew import Addressed, Crew, Far, Share, Stock
 from headrace.reshape.keys import keys_in, keys_of
-from headrace.reshape.rows import Keep, firsts, has_repeats, one_of_each
+from headrace.reshape.rows import Keep, firsts, from_row, has_repeats, one_of_each
 from headrace.spill.pile import joined
 from headrace.spill.room import Room
 
@@ -25,10 +25,6 @@ def by_key(frame: pl.DataFrame, count: int) -> Addressed:
 def homeward(frame: pl.DataFrame, rows: pl.Series, starts: Sequence[int]) -> Addressed:
     """To the batches that those rows are in, given the number of each one's first."""
     return frame, pl.Series(starts).search_sorted(rows, "right") - 1
-
-
-def from_row(frame: pl.DataFrame, first: int, name: str = "row") -> pl.DataFrame:
-    return with_fields(frame, {name: counting(frame.height) + first})
 
 
 def keys_of_batch(batch: Batch, names: Sequence[str]) -> pl.DataFrame:

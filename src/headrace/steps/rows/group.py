@@ -12,8 +12,8 @@ from headrace.flow.crew import Crew, Stock
 from headrace.flow.step import Later, Outputs, Schemas, Site
 from headrace.formula.parser import fields_named
 from headrace.reshape.grouping import aggregated
-from headrace.reshape.rows import by_row
-from headrace.reshape.spreading import from_row, solved
+from headrace.reshape.rows import by_row, from_row
+from headrace.reshape.spreading import solved
 from headrace.spill.pile import Pile, joined
 from headrace.spill.spool import Held
 from headrace.steps.rows._aggregating import Aggregating, arguments, as_errors

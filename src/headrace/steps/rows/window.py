@@ -13,7 +13,8 @@ from headrace.flow.invocation import Invocation
 from headrace.flow.step import Later, Outputs, Schemas, Site, WholeInputStep
 from headrace.formula.syntax import FormulaError
 from headrace.reshape.keys import comparable, keys_of
-from headrace.reshape.spreading import from_row, solved
+from headrace.reshape.rows import from_row
+from headrace.reshape.spreading import solved
 from headrace.reshape.windowing import over_partitions
 from headrace.reshape.windows import RANKS, SHIFTS, SLIDING, Windowed
 from headrace.spill.pile import Pile

@@ -1,3 +1,4 @@
+import json
 import random
 from collections import Counter
 
@@ -24,7 +25,7 @@ def taken(db, it, *inserts, **options):
 
 
 def memory(db):
-    return "".join(path.read_text() for path in (db.project.state / "memory").iterdir())
+    return "".join(path.read_text() for path in (db.project.state / "memory").glob("*.json"))
 
 
 @on(*KNOWN)
@@ -230,6 +231,52 @@ def test_lookback_takes_late_rows_once(db, declared, lookback, too_old, late, ne
     assert taken(db, it) == []
 
 
+@on(*KNOWN)
+@pytest.mark.parametrize(("declared", "value"), [("int", "{}"), ("timestamp", "'2024-01-31 12:00:0{}'")])
+def test_with_no_lookback_a_late_row_among_the_newest_is_given_once(db, monkeypatch, declared, value):
+    monkeypatch.setattr(_cursor, "_RECENT_ROWS", 3)
+    db.sql(f"CREATE TABLE t (c {declared}, n int)")
+
+    def after(*numbers):
+        return taken(db, read("SELECT * FROM t", cursor="c"), *(f"({value.format(n)}, {n})" for n in numbers))
+
+    assert after(2, 6) == [2, 6]
+    assert after(1, 4, 8) == [1, 4, 8]
+    assert after(3, 5) == [5]
+    db.sql("UPDATE t SET n = -n WHERE n < 8")
+    assert after() == []
+
+
+@on(*KNOWN)
+def test_keys_tell_a_late_row_from_one_with_its_value(db):
+    db.sql("CREATE TABLE t (c int, n int PRIMARY KEY)")
+    it = read(table="t", cursor="c")
+    assert taken(db, it, "(1, 1)", "(2, 2)") == [1, 2]
+    assert taken(db, it, "(1, 3)") == [3]
+    assert taken(db, it | {"lookback": 0}, "(1, 4)") == []
+
+
+def test_a_bulk_of_ties_below_the_highest_is_not_read_again(db, monkeypatch):
+    monkeypatch.setattr(_cursor, "_RECENT_ROWS", 3)
+    db.sql("CREATE TABLE t (c int, n int)")
+    it = read(table="t", cursor="c")
+    assert len(taken(db, it, *(f"(1, {n})" for n in range(9)), "(2, 9)", "(4, 10)")) == 11
+    assert '"recent_floor": "2"' in memory(db)
+    assert taken(db, it, "(3, 11)") == [11]
+
+
+def test_a_cursor_that_was_stored_with_no_recent_rows_gives_none_again(db):
+    db.sql("CREATE TABLE t (c int, n int)")
+    it = read(table="t", cursor="c")
+    assert taken(db, it, "(1, 1)", "(2, 2)") == [1, 2]
+    [path] = (db.project.state / "memory").glob("*.json")
+    kept = json.loads(path.read_text())
+    kept["value"] = {name: kept["value"][name] for name in ("sort", "floor", "columns", "given")}
+    path.write_text(json.dumps(kept))
+    assert taken(db, it, "(4, 4)") == [4]
+    assert taken(db, it, "(3, 3)") == [3]
+
+
 def test_a_longer_lookback_gives_no_old_row_again(db):
     db.sql("CREATE TABLE t (c int, n int)")
     assert taken(db, read(table="t", cursor="c"), "(1, 1)", "(2, 2)") == [1, 2]
@@ -349,19 +396,19 @@ def test_checking_refuses_a_hop_a_statement_that_is_no_query_and_stray_settings(
 
 
 @on(*KNOWN)
-@pytest.mark.parametrize("lookback", [0, 2])
+@pytest.mark.parametrize("lookback", [None, 2])
 def test_every_row_is_given_exactly_once_though_some_runs_fail(db, lookback):
     chance = random.Random(f"{db.kind} {lookback}")
     db.sql("CREATE TABLE t (c int, n int)")
     steps = {
-        "it": read(table="t", cursor="c", lookback=lookback),
+        "it": read(table="t", cursor="c", **{"lookback": lookback} if lookback else {}),
         "broken": step("read_csv", path="./gate.csv", phase=1),
     }
     inserted, given, newest, failures = Counter(), Counter(), 0, 0
     for run in range(16):
         for _ in range(chance.randrange(6)):
             newest += chance.random() < 0.3
-            row = (None if chance.random() < 0.1 else newest - chance.randint(0, lookback), chance.randrange(2))
+            row = (None if chance.random() < 0.1 else newest - chance.randint(0, lookback or 0), chance.randrange(2))
             db.sql(f"INSERT INTO t VALUES ({row[0]}, {row[1]})".replace("None", "NULL"))
             inserted[row] += 1
         engine = [f"batch_rows={chance.choice([1, 3, 100])}", f"parallelism={chance.choice([1, 3])}"]

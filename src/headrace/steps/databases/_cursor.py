@@ -3,10 +3,15 @@
 A run leaves a *floor*, and the digests of all rows that are at or above it or have no cursor value. The next run asks
 for just those rows, and leaves out the ones that it has digests of. The new floor is chosen before the rows are read,
 and the database says of each row whether it reaches that. So a row that is committed meanwhile is in step with it too.
+
+A slow transaction's rows appear below the floor. Unless `lookback` lowers the floor for them, a run also leaves the
+digests of the *recent* rows just below it. Those are of the cursor and the keys alone, so no other change to such a row
+has it given again.
 """
 
 from collections.abc import Generator, Sequence
 from contextlib import closing
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -19,7 +24,7 @@ from headrace.flow.context import Context
 from headrace.services.database.columns import Column
 from headrace.services.database.results import Row
 from headrace.services.database.statements import Statement
-from headrace.steps.databases._digests import NO_DIGESTS, Digests, Given, digests_of, packed, spelling
+from headrace.steps.databases._digests import NO_DIGESTS, Digests, Given, digests_of, packed, spelling, unpacked
 from headrace.steps.databases._found import Finding
 from headrace.steps.databases._remembered import digest
 from headrace.steps.databases._scale import Scale, Sort, declared_sort, lookback_of, sampled_sort
@@ -28,6 +33,8 @@ if TYPE_CHECKING:
     from headrace.services.database.link import Link
 
 _MANY_DIGESTS, _MOST_DIGESTS = 100_000, 5_000_000
+_RECENT_ROWS = 10_000
+_TIE, _RECENT = 1, 2
 _FEWER = "Choose a cursor with fewer ties and nils, or a shorter `lookback`."
 
 
@@ -45,7 +52,7 @@ class Following(Finding):
     lookback: str | None = Field(
         default=None,
         description="How far below the highest `cursor` to look for rows that were committed late: a duration for a "
-        "date or a datetime, and a count for a number.",
+        "date or a datetime, and a count for a number. Unless set, it looks among the newest 10,000 rows.",
         examples=["5m", "1000"],
     )
     keys: list[str] = Field(
@@ -86,6 +93,16 @@ class Mark(NamedTuple):
     columns: Sequence[str] = ()
     """Digests of the names of those that `given` was made from."""
     given: str = ""
+    recent_floor: str | None = None
+    recent_columns: Sequence[str] = ()
+    """Empty if the run has looked for no recent rows."""
+    recent: str = ""
+
+
+class _Floors(NamedTuple):
+    ties: str | None
+    recent: str | None
+    """No higher than the other. None is below all values."""
 
 
 class Poll:
@@ -106,23 +123,35 @@ class Poll:
 
     def new_rows(self, last: Mark) -> Generator[pl.DataFrame, None, None]:
         """As raw frames, none of them empty."""
-        names = [self._cursor.name, *(self._keys or (column.name for column in self.columns))]
-        identity = sorted(set(map(digest, names)))
-        scale = self._scale(last)
-        floor, next_floor = self._floors(scale, last) if scale else (None, None)
-        given, kept, count = self._given(last), [NO_DIGESTS], 0
-        with closing(self._rows(scale, floor, next_floor)) as frames:
+        scale, keys = self._scale(last), [self._cursor.name, *self._keys]
+        identity = _identity(keys if self._keys else [column.name for column in self.columns])
+        looks_back = scale is not None and scale.can_rank and self._step.lookback is None
+        recent_identity = _identity(keys) if looks_back else []
+        now = self._floors(scale, last, looks_back)
+        then = self._raised(scale, now, looks_back) if scale else now
+        given, seen, kept, recent, count = self._given(last), unpacked(last.recent), [NO_DIGESTS], [NO_DIGESTS], 0
+        with closing(self._rows(scale, now, then)) as frames:
             for flagged in frames:
-                *values, flags = flagged.get_columns()
-                raw = pl.DataFrame(values)
-                kept.append(self._digests(raw.filter(flags.cast(LONG) == 1), identity))
+                raw, is_late, fate = flagged[:, :-2], flagged[:, -2].cast(LONG) == 1, flagged[:, -1].cast(LONG)
+                kept.append(self._digests(raw.filter(fate == _TIE), identity))
+                recent.append(self._digests(raw.filter(fate == _RECENT), recent_identity))
                 if (count := count + len(kept[-1])) > _MOST_DIGESTS:
                     raise RunError(f"it would have to remember more than {_MOST_DIGESTS:,} rows\n{_FEWER}")
+                late, raw = raw.filter(is_late), raw.filter(~is_late)
+                late = late.filter(pl.Series(~np.isin(self._digests(late, last.recent_columns), seen)))
                 if given.left:
                     raw = raw.filter(pl.Series(~given.take(self._digests(raw, last.columns))))
-                if raw.height:
-                    yield raw
-        self.mark = Mark(scale.sort if scale else None, next_floor, identity, packed(np.concatenate(kept)))
+                if late.height or raw.height:
+                    yield pl.concat([late, raw])
+        self.mark = Mark(
+            scale.sort if scale else None,
+            then.ties,
+            identity,
+            packed(np.concatenate(kept)),
+            then.recent,
+            recent_identity,
+            packed(np.concatenate(recent)),
+        )
         if count > _MANY_DIGESTS and self.mark != last:
             self._context.say(
                 "warning", f"each run must read {count:,} rows again to tell new ones from them. {_FEWER}"
@@ -146,20 +175,31 @@ class Poll:
 
     def _sampled(self) -> Sort | None:
         name = self._name
-        row = self._first(f"{name}, julianday({name}) IS NOT NULL", f"{name} IS NOT NULL AND {name} <> '' LIMIT 1")
-        return sampled_sort(self._cursor, *row) if row else None
+        rows = self._fetch(f"{name}, julianday({name}) IS NOT NULL", f"{name} IS NOT NULL AND {name} <> '' LIMIT 1")
+        return sampled_sort(self._cursor, *rows[0]) if rows else None
 
-    def _floors(self, scale: Scale, last: Mark) -> tuple[str | None, str | None]:
-        """This run's, and the next one's."""
-        floor = last.floor
-        if floor is None and self._step.cursor_start is not None:
-            floor = scale.start(self._step.cursor_start)
-        selected, rest = scale.highest()
-        above, values = _reaching(scale, ">", floor)
-        [highest] = self._first(selected, f"{above} {rest}", after=values) or [None]
-        if highest is None:
-            return floor, floor
-        return floor, scale.raised(floor, highest, lookback_of(self._step.lookback or "0"))
+    def _floors(self, scale: Scale | None, last: Mark, looks_back: bool) -> _Floors:
+        """This run's."""
+        if last.floor is None:
+            start = scale.start(self._step.cursor_start) if scale and self._step.cursor_start is not None else None
+            return _Floors(start, start)
+        knows_recent = last.recent_columns and all(name in self._places for name in last.recent_columns)
+        return _Floors(last.floor, last.recent_floor if looks_back and knows_recent else last.floor)
+
+    def _raised(self, scale: Scale, floors: _Floors, looks_back: bool) -> _Floors:
+        """The next run's."""
+        ties, recent = floors
+        if looks_back and len(newest := self._highest(scale, recent, _RECENT_ROWS + 1)) > _RECENT_ROWS:
+            # Any number of rows may tie with the one that is too many.
+            edge = next((value for value in reversed(newest) if value != newest[-1]), newest[0])
+            recent = scale.raised(recent, edge, None)
+        for highest in self._highest(scale, ties, 1):
+            ties = scale.raised(ties, highest, lookback_of(self._step.lookback or "0"))
+        return _Floors(ties, recent if looks_back else ties)
+
+    def _highest(self, scale: Scale, floor: str | None, count: int) -> list[object]:
+        (selected, rest), (above, values) = scale.highest(count), _reaching(scale, ">", floor)
+        return [value for [value] in self._fetch(selected, f"{above} {rest}", values) if value is not None]
 
     def _given(self, last: Mark) -> Given:
         given = Given(last.given)
@@ -171,19 +211,25 @@ class Poll:
             return Given()
         return given
 
-    def _rows(
-        self, scale: Scale | None, floor: str | None, next_floor: str | None
-    ) -> Generator[pl.DataFrame, None, None]:
-        """Each row ends with 1 if the next run will meet it again. With OR, one query could not use an index."""
+    def _rows(self, scale: Scale | None, now: _Floors, then: _Floors) -> Generator[pl.DataFrame, None, None]:
+        """Each row ends with 1 if it is below the floor, and with what it is to the next run.
+
+        With OR, one query could not use an index.
+        """
         ties = [f"q.{self._link.quote(key)}" for key in self._keys if key != self._cursor.name]
         is_off = scale.is_off if scale else f"{self._name} IS NULL"
-        queries = [self._around("q.*, 1 AS headrace_kept", is_off + f" ORDER BY {', '.join(ties)}" * bool(ties))]
+        flags = "q.*, {} AS headrace_late, {} AS headrace_fate".format
+        queries = [self._around(flags(0, _TIE), is_off + f" ORDER BY {', '.join(ties)}" * bool(ties))]
         if scale is not None:
-            (is_kept, before), (is_wanted, after) = _reaching(scale, ">=", next_floor), _reaching(scale, ">=", floor)
-            selected = f"q.*, CASE WHEN {is_kept} THEN 1 ELSE 0 END AS headrace_kept"
-            queries.append(
-                self._around(selected, f"{is_wanted} ORDER BY {', '.join([scale.order, *ties])}", before, after)
+            (is_on_time, is_tie, is_recent, is_wanted), (*before, after) = zip(
+                *(_reaching(scale, ">=", floor) for floor in (now.ties, *then, now.recent)), strict=True
             )
+            selected = flags(
+                f"CASE WHEN {is_on_time} THEN 0 ELSE 1 END",
+                f"CASE WHEN {is_tie} THEN {_TIE} WHEN {is_recent} THEN {_RECENT} ELSE 0 END",
+            )
+            order = ", ".join([scale.order, *ties])
+            queries.append(self._around(selected, f"{is_wanted} ORDER BY {order}", [*chain(*before)], after))
         for query in queries:
             with self._link.chunks(*query, self._context.engine) as (_, chunks):
                 for chunk in chunks:
@@ -198,9 +244,9 @@ class Poll:
             [spelling(raw.to_series(at), self.columns[at], self._link.decoded, is_sqlite) for at in places]
         )
 
-    def _first(self, selected: str, condition: str, after: Row = ()) -> Row | None:
+    def _fetch(self, selected: str, condition: str, after: Row = ()) -> list[Row]:
         with self._link.query(*self._around(selected, condition, after=after)) as (_, rows):
-            return next(iter(list(rows)), None)
+            return list(rows)
 
     def _around(self, selected: str, condition: str, before: Row = (), after: Row = ()) -> tuple[Statement, list[Any]]:
         """A query of the user's query. `before` and `after` are the values in `selected` and in `condition`."""
@@ -209,6 +255,10 @@ class Poll:
         pieces = (*head.pieces[:-1], *inner.within(head.pieces[-1], tail.pieces[0]).pieces, *tail.pieces[1:])
         names = (*head.names, *inner.names, *(f"{name}'" for name in tail.names))
         return Statement(pieces, names, head.words), [*before, *values, *after]
+
+
+def _identity(names: Sequence[str]) -> list[str]:
+    return sorted(set(map(digest, names)))
 
 
 def _reaching(scale: Scale, sign: str, floor: str | None) -> tuple[str, Row]:

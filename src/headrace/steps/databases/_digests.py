@@ -88,11 +88,15 @@ def packed(digests: Digests) -> str:
     return b64encode(np.sort(digests).astype(_WORD).tobytes()).decode()
 
 
+def unpacked(text: str) -> Digests:
+    return np.frombuffer(b64decode(text), _WORD)
+
+
 class Given:
     """The digests of rows that were given before. Each answers for one row only."""
 
     def __init__(self, text: str = "") -> None:
-        self._digests, self._counts = np.unique(np.frombuffer(b64decode(text), _WORD), return_counts=True)
+        self._digests, self._counts = np.unique(unpacked(text), return_counts=True)
         self.left = int(self._counts.sum())
 
     def take(self, digests: Digests) -> NDArray[np.bool_]:

@@ -110,21 +110,28 @@ class Scale(NamedTuple):
     def compared(self, sign: str) -> str:
         return f"{self.key} {sign} {f'julianday({SLOT})' if self._is_julian else SLOT}"
 
-    def highest(self) -> tuple[str, str]:
-        """What to select, and what follows the conditions, for the highest value that later rows could still pass.
+    @property
+    def can_rank(self) -> bool:
+        """MySQL's ORDER BY goes by an ENUM's places, unlike its `>=`."""
+        return not (self.flavor == "mysql" and self.sort == "text")
 
-        That is not NaN, infinity, the year 9999 that stands for "never", or text among SQLite's numbers.
+    def highest(self, count: int) -> tuple[str, str]:
+        """What to select, and what follows the conditions, for the highest values that later rows could still pass.
+
+        Those are not NaN, infinity, the year 9999 that stands for "never", or text among SQLite's numbers.
         """
-        key, top = self.key, f"ORDER BY {self.key} DESC LIMIT 1"
+        if not self.can_rank:
+            return f"MAX({self.key})", ""
+        key, top = self.key, f"ORDER BY {self.key} DESC LIMIT {count}"
         # Of two lower bounds, SQLite might search its index by the lesser. With the plus, that is not a candidate.
         if self._is_julian:
             within = f"AND +{key} >= julianday('0001-01-02') AND {key} <= julianday('9998-12-31')"
             return f"strftime('%Y-%m-%d %H:%M:%f', {key})", f"{within} {top}"
         within = f"AND {key} BETWEEN '0001-01-02' AND '9998-12-31'" * (self.sort == "time")
         if self.flavor == "mysql":
-            # ORDER BY would go by an ENUM's places, unlike `>=`. A FLOAT is sent with six digits, and a BIT as bytes.
-            return f"MAX({key})" + {"double": " + 0e0", "integer": " + 0"}.get(self.column.kind, ""), within
-        if self.flavor == "sqlite":
+            # A FLOAT is sent with six digits, and a BIT as bytes.
+            key += {"double": " + 0e0", "integer": " + 0"}.get(self.column.kind, "")
+        elif self.flavor == "sqlite":
             within = (
                 f"AND +{key} > -9e999 AND {key} < 9e999" if self.sort == "number" else f"AND typeof({key}) = 'text'"
             )

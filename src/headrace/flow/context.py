@@ -1,6 +1,7 @@
 """What a runner gives a step to work with."""
 
 import math
+import time
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +11,7 @@ import polars as pl
 
 from headrace.data.batch import Batch
 from headrace.data.error_rows import error_rows
-from headrace.data.errors import Fault, FlowError, Place, quoted, suggest
+from headrace.data.errors import Fault, FlowError, PassingError, Place, quoted, suggest
 from headrace.data.text import escape_controls
 from headrace.flow.engine import Engine
 from headrace.flow.jobs import Jobs
@@ -27,6 +28,8 @@ from headrace.spill.room import Room
 
 Level = Literal["debug", "info", "warning", "error"]
 Made = TypeVar("Made")
+
+_LONGEST_WAIT = 600
 
 # Rows from outside can have ever new fields.
 _MOST_CALCULATIONS = 512
@@ -48,6 +51,10 @@ class Log:
 
 class Memory:
     """What a step knows of earlier runs, as values that JSON can hold. This one knows nothing."""
+
+    def claim(self, step: str) -> bool:
+        """False while another run has it."""
+        return True
 
     def recall(self, step: str) -> Any:
         return None
@@ -148,6 +155,18 @@ class Context:
             self._kept[key] = make()
         made: Made = self._kept[key]
         return made
+
+    def recall(self, key: str) -> Any:
+        """What earlier runs remembered. Two runs that took it at once would both give the same rows as new."""
+        if not self.memory.claim(key):
+            self.say("info", "it waits for another run of this flow, which is taking what is new")
+            end = time.monotonic() + _LONGEST_WAIT
+            while not self.memory.claim(key):
+                self.room.check()
+                if time.monotonic() > end:
+                    raise PassingError("another run of this flow is still taking what is new\nLet that end first.")
+                time.sleep(0.1)
+        return self.memory.recall(key)
 
     def say(self, level: Level, message: str) -> None:
         self.log.write(level, self.step, pl.Series([message]))

@@ -52,6 +52,8 @@ class Service(Settings, Generic[Handle]):
 
     has_transactions: ClassVar[bool] = False
     """Whether what a step does through it can show to other steps, so that their order matters."""
+    outlasts_run: ClassVar[bool] = False
+    """Whether what is committed through it is still there for the next run."""
     is_shared: ClassVar[bool] = False
     """Whether steps that commit apart from each other can still use one handle, side by side."""
 

@@ -118,7 +118,7 @@ class Journal:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(self._path)
-        _sync_folder(self._path.parent)
+        sync_folder(self._path.parent)
 
     def _close(self, entries: Sequence[_Entry], removals: Sequence[Removal], run_id: int) -> None:
         """A file that is moved is removed only once its new name will last."""
@@ -205,10 +205,10 @@ def _remove(removal: Removal) -> None:
 
 def _sync_folders(changed: Sequence[_Entry | Removal]) -> None:
     for folder in {Path(each.target).parent for each in changed}:
-        _sync_folder(folder)
+        sync_folder(folder)
 
 
-def _sync_folder(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
     """Makes renames last through a power cut, on the systems that can."""
     with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)

@@ -1,12 +1,14 @@
 """What steps remember from one good run of a flow to the next."""
 
 import json
+import sqlite3
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from headrace.data.errors import RunError
 from headrace.flow.context import Memory
+from headrace.store.locks import hold
 from headrace.store.staging import Staging
 
 _VERSION = 1
@@ -20,7 +22,26 @@ class FlowMemory(Memory):
         self._folder = state / "memory"
         self._flow = flow
         self._new: dict[str, Any] = {}
+        self._claims: dict[str, sqlite3.Connection] = {}
         self.was_asked = False
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**self.__dict__, "_claims": {}}
+
+    def claim(self, step: str) -> bool:
+        if step not in self._claims:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            try:
+                self._claims[step] = hold(self._path(step).with_suffix(".lock"), longest_wait=0)
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                    raise RunError(f"cannot lock what the step remembers in {self._folder}: {error}") from None
+        return step in self._claims
+
+    def release(self) -> None:
+        """Once what was remembered is published, or given up."""
+        while self._claims:
+            self._claims.popitem()[1].close()
 
     def recall(self, step: str) -> Any:
         self.was_asked = True
@@ -40,6 +61,10 @@ class FlowMemory(Memory):
     def leave_result(self, value: Any) -> None:
         if self._leave_result is not None:
             self._leave_result(value)
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._new)
 
     def take_over(self, other: "FlowMemory") -> None:
         self._new |= other._new

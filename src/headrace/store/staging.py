@@ -145,6 +145,14 @@ class Staging:
     def has_changes(self) -> bool:
         return bool(self._targets or self._removals or self._gathered)
 
+    @property
+    def has_removals(self) -> bool:
+        return bool(self._removals)
+
+    def delete_own(self, path: Path) -> None:
+        """A file in the project's state."""
+        self._removals[path] = Removal.of(path)
+
     def is_staged(self, path: Path) -> bool:
         return _entry(path) in self._targets
 

@@ -223,6 +223,7 @@ class Turn:
         finally:
             context.opened.abort()
             context.opened.lasting.clear()
+            self._memory.release()
             if station.intent is None:
                 self._undo()
 

@@ -71,6 +71,7 @@ class Tenant:
             self.seat.stop(_LONGEST_STOP)
             self.seat.stations.abort()
         self._shared.services.close()
+        self._shared.memory.release()
         self._jobs.close()
         self._imports.close()
         return self.news()

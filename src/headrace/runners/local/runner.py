@@ -25,6 +25,7 @@ from headrace.runners.local.shared import Shared
 from headrace.runners.run_log import RunLog
 from headrace.runners.tally import Tally, Tap
 from headrace.spill.room import Room
+from headrace.store.doubts import Doubts
 from headrace.store.history import History, Lineage, Status, Summary, now, open_history
 from headrace.store.journal import HalfPublishedError
 from headrace.store.memory import FlowMemory
@@ -115,6 +116,7 @@ class _Run:
         self._jobs = self._launcher() if any(each.step.has_jobs for each in plan.steps.values()) else None
         jobs, depots = cast("Jobs", self._jobs), Depots(self._room)
         self._shared = Shared(plan, self._log, self._tally, memory, self._room, self._services, jobs, depots)
+        self._doubts = Doubts(history, flow.file.path)
         self._crossings: list[Crossing] = []
         self._deadline = None if options.timeout is None else time.monotonic() + options.timeout
         self._published: list[int] = []
@@ -124,6 +126,7 @@ class _Run:
         try:
             self._history.update(self._summary())
             self._announce(completed)
+            self._doubts.check()
             if (cluster := self._cluster) is not None:
                 self._watch(lambda: cluster.join(self._shared), cluster.cancel)
             for steps in self._plan.phases():
@@ -141,6 +144,7 @@ class _Run:
         self._services.close()
         if self._cluster is not None:
             self._cluster.close()
+        self._shared.memory.release()
         for run_id in self._jobs.close() if self._jobs else ():
             with suppress(OSError):
                 self._log.say("warning", f"run {run_id} was still going and is no daemon, so it was stopped")
@@ -204,20 +208,33 @@ class _Run:
         log.say("debug", f"engine: {plan.engine}")
 
     def _run_phase(self, steps: Sequence[PlannedStep]) -> None:
-        parts = self._shared, self._binding, steps, Staging(self._folder, self._history.journal)
+        staging, lasting = Staging(self._folder, self._history.journal), self._services.lasting
+        parts = self._shared, self._binding, steps, staging
         phase: Phase = self._cluster.phase(*parts) if self._cluster else LocalPhase(*parts, self._crossings)
+        note, done_before = None, 0
         try:
             self._watch(phase.run, phase.cancel, phase.progress)
+            if self._could_load_twice(steps, staging):
+                note, done_before = self._doubts.note(self._started.run_id), len(lasting)
+                staging.delete_own(note)
             phase.commit()
         except HalfPublishedError:
             raise
         except BaseException as error:
             phase.abort()
+            if note is not None and isinstance(error, RunError) and len(lasting) == done_before:
+                note.unlink()
             if not isinstance(error, AgainError):
                 raise
         else:
             return
         self._run_phase(steps)
+
+    def _could_load_twice(self, steps: Sequence[PlannedStep], staging: Staging) -> bool:
+        """Whether only its files' publishing keeps the next run from what this phase is about to commit."""
+        moves_on = staging.has_removals or (self._shared.memory.has_news and steps == self._plan.phases()[-1])
+        uses = (use for each in steps for use in each.step.uses(each.context))
+        return moves_on and any(changes and service.outlasts_run for service, changes in uses)
 
     def _watch(
         self, run: Callable[[], None], cancel: Callable[[], None], look: Callable[[], Progress | None] = lambda: None

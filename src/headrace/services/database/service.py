@@ -39,6 +39,7 @@ class Database(Service["Pool"]):
     """A pool of connections to a database. All that one phase changes in it is one transaction."""
 
     has_transactions = True
+    outlasts_run = True
 
     url: str | None = Field(
         default=None,

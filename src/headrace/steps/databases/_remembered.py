@@ -26,7 +26,7 @@ class Remembered(NamedTuple):
         return cls(digest(_PASSWORD.sub(r"\1", database.whole_url), *asked))
 
     def recall(self, context: Context) -> Any:
-        return context.memory.recall(f"{context.step}.{self.key}")
+        return context.recall(f"{context.step}.{self.key}")
 
     def remember(self, value: Any, context: Context) -> None:
         context.memory.remember(f"{context.step}.{self.key}", value)

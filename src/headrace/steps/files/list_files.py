@@ -50,7 +50,7 @@ class ListFiles(FedSource):
         return self._listing(patterns, context)
 
     def _listing(self, patterns: Sequence[Path], context: Context) -> Slices:
-        listed = context.memory.recall(context.step) or {} if self.only_new else {}
+        listed = context.recall(context.step) or {} if self.only_new else {}
         files = []
         for path in (path for pattern in patterns for path in _files(pattern, context)):
             # It may be gone again already.

@@ -47,6 +47,7 @@ bench: $(VENV)/.bench $(BUNDLE)
 docs: $(VENV)/.run
 	$(BIN)/python scripts/steps_page.py > docs/steps.md
 	$(BIN)/python scripts/functions_page.py > docs/functions.md
+	$(BIN)/python scripts/commands_page.py > docs/commands.md
 
 clean:
 	rm -rf $(VENV) dist editor/node_modules $(dir $(BUNDLE))

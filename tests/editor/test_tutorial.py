@@ -1,4 +1,4 @@
-"""The tutorial in docs/editor.md, gesture by gesture."""
+"""The tutorial in docs/tutorial.md, gesture by gesture."""
 
 import re
 import shutil
@@ -10,16 +10,8 @@ from support import ROOT
 
 YEAR_CHECK = 'if in.year < 1960 || in.year > params.last_year then "invalid year: " .. in.year else "ok"'
 SCORE_CHECK = 'if in.score < 0 || in.score > 100 then "invalid score: " .. in.score else "ok"'
-MOVIES = """\
-Year,Score,Title
-1968,80,Greetings
-1896,95,Mean Streets
-1976,990,Taxi Driver
-1980,95,Raging Bull
-1995,85,Heat
-2091,-5,The Irishman
-1970,70,"Hi, Mom!"
-"""
+PAGE = (ROOT / "docs/tutorial.md").read_text()
+MOVIES = re.search(r"(?s)```csv\n(.*?)```", PAGE)[1]
 
 
 def test_the_tutorial(tmp_path_factory, open_editor):
@@ -166,7 +158,7 @@ def run_it(editor):
 
 
 def look_back(editor):
-    shown = re.search(r"(?s)```yaml\n(.*?)layout:", (ROOT / "docs/editor.md").read_text())[1]
+    shown = re.search(r"(?s)```yaml\n(.*?)layout:", PAGE)[1]
     assert editor.site.text("validate.flow.yaml").partition("layout:")[0] == shown
     editor.press("Close Run 1")
     editor.menu(editor.step("valid"), "Delete")

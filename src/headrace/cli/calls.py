@@ -15,25 +15,42 @@ if TYPE_CHECKING:
 
 Flows = Annotated[list[Path], typer.Argument(metavar="FLOW", help="Flow files, in YAML or JSON.")]
 Parameters = Annotated[
-    list[str] | None, typer.Option("--param", "-p", metavar="NAME=VALUE", help="A parameter's value.")
+    list[str] | None,
+    typer.Option(
+        "--param", "-p", metavar="NAME=VALUE", help="A parameter's value. After := in place of =, it is YAML."
+    ),
 ]
 ParameterSets = Annotated[
     list[str] | None,
     typer.Option("--param-set", metavar="NAME", help="A parameter set of the project. The last one named wins."),
 ]
-Sets = Annotated[list[str] | None, typer.Option("--set", metavar="STEP.SETTING=VALUE", help="Override a setting.")]
+Sets = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="STEP.SETTING=VALUE", help="Override a setting, or an item in one: checks.fields.limit=10."
+    ),
+]
 OverrideFiles = Annotated[
     list[Path] | None,
-    typer.Option("--overrides", metavar="FILE", help="A file with a STEP.SETTING=VALUE on each line. --set wins."),
+    typer.Option(
+        "--overrides", metavar="FILE", help="A file with a STEP.SETTING=VALUE on each line, and # comments. --set wins."
+    ),
 ]
 EngineSettings = Annotated[
-    list[str] | None, typer.Option("--engine", metavar="KEY=VALUE", help="parallelism, memory or batch_rows.")
+    list[str] | None,
+    typer.Option(
+        "--engine", metavar="KEY=VALUE", help="parallelism, memory or batch_rows. It beats the flow's engine."
+    ),
 ]
 LogLevel = Annotated[
-    Literal["debug", "info", "warning", "error"], typer.Option(case_sensitive=False, help="The least to show.")
+    Literal["debug", "info", "warning", "error"],
+    typer.Option(case_sensitive=False, help="The least to show. The kept log has all from info up."),
 ]
 Workdir = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="The working directory, for paths in flows and in values.")
+    Path | None,
+    typer.Option(
+        metavar="DIR", help="The working directory, for paths in flows and in values. FLOW is found from where you are."
+    ),
 ]
 
 

@@ -13,9 +13,9 @@ def control(
     path: Annotated[Path, typer.Argument(metavar="FLOW", help="A flow that has been started, now or before.")],
     verb: Annotated[
         Literal["status", "start", "stop", "enable", "disable", "once"],
-        typer.Argument(metavar="[status|start|stop|enable|disable|once]", show_default=False, help="What to do."),
+        typer.Argument(metavar="VERB", help="status, start, stop, enable, disable or once."),
     ] = "status",
-    steps: Annotated[list[str] | None, typer.Argument(metavar="[STEP]...", help="Unless named, all.")] = None,
+    steps: Annotated[list[str] | None, typer.Argument(metavar="STEP", help="Unless named, all.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Start, stop, enable or disable steps of a flow that is kept running, or run them once."""

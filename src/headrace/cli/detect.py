@@ -11,12 +11,14 @@ import typer
 from headrace.cli.output import EXIT_FAILED, AsJson, complain, print_json, print_utf8
 from headrace.data.errors import HeadraceError, reason
 
-_Text = Annotated[str | None, typer.Option(help="As the reader's setting.")]
+_Text = Annotated[str | None, typer.Option(metavar="TEXT", help="As the reader's setting.")]
 
 
 def detect(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The file to look at, or - for standard input.")],
-    format: Annotated[str | None, typer.Option(help="csv, json, excel and so on, if it is not to be found.")] = None,
+    format: Annotated[
+        str | None, typer.Option(metavar="NAME", help="csv, json, excel and so on, if it is not to be found.")
+    ] = None,
     charset: _Text = None,
     separator: _Text = None,
     skip_rows: _Text = None,

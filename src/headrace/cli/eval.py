@@ -12,7 +12,10 @@ from headrace.data.errors import FlowError
 
 def evaluate(
     formula: Annotated[
-        str | None, typer.Argument(help="With none, each line of standard input is one, or a terminal gets a prompt.")
+        str | None,
+        typer.Argument(
+            metavar="FORMULA", help="With none, each line of standard input is one, or a terminal gets a prompt."
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:

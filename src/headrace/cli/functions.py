@@ -15,7 +15,9 @@ _WIDTH = 100
 
 
 def functions(
-    name: Annotated[str | None, typer.Argument(help="A library such as time, or a function such as time.year.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(metavar="NAME", help="A library such as time, or a function such as time.year.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """List the functions of formulas, or explain one."""

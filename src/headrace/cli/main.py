@@ -42,10 +42,10 @@ def _show_version(is_asked: bool) -> None:
 def _root(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
-    """Write a dataflow as YAML, run it at Polars speed, and never lose a row."""
+    """Draw a dataflow or write it as YAML, run it at Polars speed, and never lose a row."""
 
 
-def _app(word: str) -> typer.Typer:
+def application(word: str = "") -> typer.Typer:
     """With only the command that is called, if one is: Typer would work out every option of all of them."""
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True, rich_markup_mode=None)
     app.callback()(_root)
@@ -67,7 +67,7 @@ def main() -> None:
             setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115 - for as long as the process
     status = 0
     try:
-        _app("".join(sys.argv[1:2]))(prog_name="headrace")
+        application("".join(sys.argv[1:2]))(prog_name="headrace")
     except SystemExit as stop:
         status = stop.code if isinstance(stop.code, int) else 1
     except HeadraceError as error:

@@ -34,23 +34,38 @@ def profile(
     ],
     table: Annotated[str | None, typer.Option(metavar="NAME", help="The table or view to profile.")] = None,
     out: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="A report: .html, .json, .xml, .csv, .tsv or .xlsx.")
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="A report: .html, .json, .xml, .csv, .tsv or .xlsx. May be repeated."),
     ] = None,
     compare: Annotated[Path | None, typer.Option(metavar="OLD.json", help="Show what has drifted since.")] = None,
-    suggest: Annotated[bool, typer.Option("--suggest", help="Print a `validate` step for such rows.")] = False,
-    save_job: Annotated[Path | None, typer.Option(metavar="FLOW", help="Write the flow that does the same.")] = None,
+    suggest: Annotated[
+        bool, typer.Option("--suggest", help="Print a `validate` step for such rows, in place of the table.")
+    ] = False,
+    save_job: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FLOW", help="Also write the flow that does the same. It replaces no file, and holds no password."
+        ),
+    ] = None,
     fields: Annotated[
         list[str] | None, typer.Option("--field", metavar="NAME", help="Only this; may be repeated.")
     ] = None,
     types: Annotated[
         list[str] | None, typer.Option("--type", metavar="NAME=TYPE", help="Reject what is not of this type.")
     ] = None,
-    top: Annotated[int | None, typer.Option(metavar="N", help="How many frequent values. [default: 10]")] = None,
-    format: Annotated[str | None, typer.Option(help="csv, json, excel and so on, if it is not to be found.")] = None,
-    charset: Annotated[str | None, typer.Option(help="How the text is encoded, such as cp1252.")] = None,
-    sheet: Annotated[str | None, typer.Option(help="A workbook's sheet, by name or index.")] = None,
+    top: Annotated[int | None, typer.Option(metavar="N", help="How many frequent values, in place of 10.")] = None,
+    format: Annotated[
+        str | None, typer.Option(metavar="NAME", help="csv, json, excel and so on, if it is not to be found.")
+    ] = None,
+    charset: Annotated[
+        str | None, typer.Option(metavar="NAME", help="How the text is encoded, such as cp1252.")
+    ] = None,
+    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="A workbook's sheet, by name or index.")] = None,
     settings: Annotated[
-        list[str] | None, typer.Option("--set", metavar="SETTING=VALUE", help="Any other setting of the reader.")
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="SETTING=VALUE", help="Any other setting of the reader, such as decimal=, or schema=sales."
+        ),
     ] = None,
     password_from: Annotated[
         str | None, typer.Option(metavar="VARIABLE", help="The environment variable with the database's password.")

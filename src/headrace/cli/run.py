@@ -32,7 +32,9 @@ def run(
     overrides: calls.OverrideFiles = None,
     engine: calls.EngineSettings = None,
     workdir: calls.Workdir = None,
-    timeout: Annotated[str | None, typer.Option(metavar="DURATION", help="Stop a run after, say, 30s or 2h.")] = None,
+    timeout: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Stop each run after, say, 30s or 2h.")
+    ] = None,
     capture: Annotated[str, typer.Option(metavar="N|all", help="How many rows to keep at each gate.")] = "1000",
     cluster: Annotated[
         str | None,
@@ -51,13 +53,13 @@ def run(
         list[str] | None, typer.Option("--var", metavar="NAME=VALUE", help="A script's global.")
     ] = None,
     macros: Annotated[bool, typer.Option("--macros", help="Replace $(NAME) in a script's string literals.")] = False,
-    charset: Annotated[str | None, typer.Option(help="How scripts are encoded.")] = None,
+    charset: Annotated[str | None, typer.Option(metavar="NAME", help="How scripts are encoded.")] = None,
     strict: Annotated[
         Literal["disabled", "warning", "error"], typer.Option(help="What becomes of a script's warnings.")
     ] = "warning",
     as_json: AsJson = False,
 ) -> None:
-    """Run each flow or script in turn, and stop at the first that fails."""
+    """Check all the flows, run each flow or script in turn, and stop at the first that fails."""
     tune_for_batches()
     from headrace.cli.turns import Turns
     from headrace.flow.placement import placement_of

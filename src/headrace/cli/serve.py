@@ -15,11 +15,11 @@ if TYPE_CHECKING:
 
 
 def serve(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The project, or a folder in it.")] = Path(),
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The project, or a folder in it.")] = Path(),
     host: Annotated[
-        str, typer.Option(help="The address to listen on. Another needs users, and TLS or a proxy.")
+        str, typer.Option(metavar="ADDRESS", help="Where to listen. Off loopback, it needs users, and TLS or a proxy.")
     ] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any that is free.")] = 8470,
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any that is free.")] = 8470,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the link.")] = False,
 ) -> None:
     """Serve the project: the editor, its API, schedules, always-on flows and metrics."""

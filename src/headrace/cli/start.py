@@ -20,7 +20,10 @@ def start(
     until_idle: Annotated[
         bool, typer.Option("--until-idle", help="Look for files once, and end when no more rows can move.")
     ] = False,
-    once: Annotated[list[str] | None, typer.Option(metavar="STEP", help="Run this step once first.")] = None,
+    once: Annotated[
+        list[str] | None,
+        typer.Option(metavar="STEP", help="Run this step once before all others start. Several go in order."),
+    ] = None,
     stopped: Annotated[list[str] | None, typer.Option(metavar="STEP", help="Stop this step first.")] = None,
     parameters: calls.Parameters = None,
     parameter_sets: calls.ParameterSets = None,

@@ -15,7 +15,7 @@ _WIDTH = 100
 
 
 def steps(
-    name: Annotated[str | None, typer.Argument(metavar="[TYPE]", help="The step or the service to explain.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="TYPE", help="The step or the service to explain.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """List the types of step, or explain one of them or a type of service."""

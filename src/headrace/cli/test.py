@@ -16,7 +16,7 @@ _MARKS = {"passed": ("ok", "green"), "failed": ("FAILED", "red"), "invalid": ("I
 def run_tests(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[PATH]...", help="Test files, flows or folders. The whole project, unless given."),
+        typer.Argument(metavar="PATH", help="Test files, flows or folders. The whole project, unless given."),
     ] = None,
     match: Annotated[
         str, typer.Option("--match", "-k", metavar="TEXT", help="Only tests with this in their name.")

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Who may sign in to the project's server.")
 
-Name = Annotated[str, typer.Argument(metavar="NAME")]
+Name = Annotated[str, typer.Argument(metavar="NAME", help="What they sign in with.")]
 RoleOption = Annotated[
     Literal["viewer", "operator", "dev", "admin"], typer.Option(help="Each may do all that those before it may.")
 ]

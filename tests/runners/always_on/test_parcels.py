@@ -268,6 +268,21 @@ def files_in(project, folder="in"):
     return sorted(path.stem for path in project.folder.glob(f"{folder}/*"))
 
 
+def test_a_file_that_was_replaced_after_its_job_stays_whatever_fields_its_row_has_kept(project):
+    project.flow({"a": step("generate")}, file="job.flow.json")
+    job = step("run_flow", flow="./job.flow.json", output={"path": "in.path"})
+    flow = project.flow({"watch": WATCH, "job": job, "delete": step("delete_files")}, "watch -> job -> delete")
+    land(project, a=[1])
+    drain(project, flow, stopped=["delete"])
+    land(project, a=[22])
+    KeptFlow.of(flow).change_steps("start", ["delete"])
+    drain(project, flow, stopped=["job"])
+    assert project.text("in/a.csv") == "n\n22\n"
+    assert values(rows_in(flow, "delete.error"), "error_message") == [
+        "in/a.csv has changed since it was read, so it stays"
+    ]
+
+
 def test_a_file_that_could_not_be_read_stays_even_if_its_error_row_is_led_on(project):
     steps = {"watch": WATCH, "read": READ, "bad": step("dummy"), "delete": step("delete_files")}
     land(project, a=[1])

@@ -2,8 +2,11 @@ import json
 import threading
 
 import pytest
-from support import numbers, values
+from always_on_support import drain, waiting
+from support import numbers, step, values
 from web_support import outcome, refusal, request
+
+from headrace.api.queues import KeptFlow
 
 
 def bodies(project, url, paging, **options):
@@ -102,3 +105,18 @@ def test_pages_that_do_not_reach_their_end_make_an_error_row(project, serve, ans
 def test_just_as_many_pages_as_are_allowed_are_no_error(project, serve):
     site = serve(lambda seen: [seen.target] * (int(seen.query["page"]) <= 3))
     assert len(bodies(project, site.url, {"by": "page", "max_pages": 3})) == 3
+
+
+def test_under_start_a_row_gives_all_its_pages_or_none(project, serve):
+    second = [b"<html>Down for maintenance</html>"]
+    site = serve(lambda seen: second[0] if seen.query else {"next": "2"})
+    steps = {
+        "source": numbers(1),
+        "it": request(site.url, paging={"by": "cursor", "next": "next"}),
+        "got": step("dummy"),
+    }
+    assert drain(project, flow := project.flow(steps, "source -> it -> got"), "source")["got.out"] == 0
+    assert waiting(flow) == {"it.aside": 1}
+    second[0] = {"next": None}
+    KeptFlow.of(flow).change_queues("retry", ["it.aside"])
+    assert drain(project, flow)["got.out"] == 2

@@ -139,6 +139,8 @@ class _Run:
                 log.say("warning", str(warning))
         for message in left_behind(plan.project):
             log.say("warning", message)
+        if self._flow.file.keys.schedule is not None:
+            log.say("warning", "the flow's own `schedule` is for `headrace serve`; here, only a step's is followed")
         for station in stations:
             step = station.planned.step
             if station.status != "running":

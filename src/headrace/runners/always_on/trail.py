@@ -1,7 +1,10 @@
 """Which files a parcel's readers have read, so that none is moved or deleted with rows that are nowhere else."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
+from headrace.data.batch import Batch
+from headrace.data.types import STRING
 from headrace.flow.trail import Trail, key_within
 from headrace.runners.always_on.station import Plant, intake_owner
 from headrace.store.change import Change
@@ -16,6 +19,13 @@ def trail_for(plant: Plant, step: str, parcel: int) -> Trail:
         for key, stamp in facts.get(f"{parcel} {reader}", {}).items():
             trail.read[key] = stamp if trail.read.get(key, stamp) == stamp else None
     return trail
+
+
+def note_given_to_job(batch: Batch, trail: Trail) -> None:
+    """A job that is given a row of a listing counts as a reader of that file."""
+    if batch.schema.get("path") == STRING and "modified" in batch.schema:
+        for path in batch.frame["path"].drop_nulls():
+            trail.note_reading(Path(path))
 
 
 def record(plant: Plant, step: str, parcels: Sequence[int], trail: Trail, change: Change) -> None:

@@ -161,6 +161,7 @@ class Turn:
                 kept += [batch] * (self.taking.rows <= self._context.engine.batch_rows or not lot.items)
             if self._step.has_jobs:
                 self._row_keys.update(self._context.row_key(batch, row) for row in range(len(batch)))
+                trail.note_given_to_job(batch, self._trail)
             yield gate, batch
 
     def _give(self, made: Iterable[Outputs], came: Came) -> None:

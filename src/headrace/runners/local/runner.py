@@ -294,7 +294,8 @@ class _Run:
             message = str(error) if isinstance(error, HeadraceError) else f"{type(error).__name__}: {error}"
         if not isinstance(error, HalfPublishedError):
             before, other = ", ".join(map(str, self._published)), "other " * bool(self._services.lasting)
-            changed = f"Only phase {before} changed any {other}output." if before else f"No {other}output was changed."
+            phases = f"phase{'s' * (len(self._published) > 1)} {before}"
+            changed = f"Only {phases} changed any {other}output." if before else f"No {other}output was changed."
             message = "\n".join([message, *self._services.lasting, changed])
         cause = error.__cause__ or error
         with suppress(OSError):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from headrace.data.batch import Batch
-from headrace.data.errors import CancelledError, quoted
+from headrace.data.errors import CancelledError, RunError, quoted
 from headrace.data.text import escape_controls
 from headrace.flow.context import Context, Level
 from headrace.flow.refusals import Refusal, RefusedError
@@ -33,6 +33,7 @@ class _Row:
     index: int
     pages: deque[Page] = field(default_factory=deque)
     """Those that have come and not been given."""
+    has_given: bool = False
     is_done: bool = False
     failure: BaseException | None = None
 
@@ -83,14 +84,20 @@ class Fetching:
                 return
             row = rows[0]
             if (page := self._next_page(row)) is not None:
+                row.has_given = True
                 yield row.index, page
             elif isinstance(row.failure, RefusedError):
-                yield (
-                    row.index,
-                    row.failure.refusal._replace(message=self._context.opened.secrets.mask(str(row.failure))),
-                )
+                yield row.index, self._refusal(row.failure, row.has_given)
             elif row.failure is not None:
                 raise row.failure
+
+    def _refusal(self, failure: RefusedError, has_given: bool) -> Refusal:
+        """Under `start`, an error row with no hop fails nothing, so the pages before it would pass for all."""
+        context = self._context
+        message = context.opened.secrets.mask(str(failure))
+        if has_given and context.is_always_on and "error" not in context.connected:
+            raise RunError(f"{message}\nSo none of its pages has left. To keep those before, connect `error`.")
+        return failure.refusal._replace(message=message)
 
     def _next_page(self, row: _Row) -> Page | None:
         """None once the row has no more, and is then no longer first."""

@@ -14,7 +14,7 @@ from headrace.flow.engine import Engine
 from headrace.flow.settings import STANDARD_STREAM
 from headrace.formats.catalog import ReadFormat, checked, reader_class
 from headrace.formats.csv.reader import CsvReader
-from headrace.formats.document import BINARY_MARKS, Document, FormatError
+from headrace.formats.document import BINARY_MARKS, Document, FormatError, UnsureError
 from headrace.formats.packing import as_utf8, copied, packing_of, unpacked
 from headrace.formats.table import Table
 
@@ -50,19 +50,12 @@ def detect(path: Path, scratch: Path, format: str | None = None, **given: Any) -
     if "charset" in given and not any(re.match(mark, document.read(0, 8)) for mark in BINARY_MARKS.values()):
         document = as_utf8(document, given["charset"], scratch)
     name = format or format_of(document)
-    try:
-        table = _open(name, document, scratch, given)
-    except FormatError as error:
-        if (likeliest := getattr(error, "likeliest", None)) is None:
-            raise
-        given["record"] = likeliest
-        notes.append(f"{quoted(likeliest)} is the likeliest `record`, and what lies outside those elements is not read")
-        table = _open(name, document, scratch, given)
+    table = _open(name, document, scratch, given, notes)
     if name == "csv" and format is None and len(table.schema) == 1 and document.suffix != ".csv":
-        name, table = _as_fixed_width(document, scratch, given) or (name, table)
+        name, table = _as_fixed_width(document, scratch, given, notes) or (name, table)
     if name == "json" and "record" not in given and (key := _key_of_rows(table)) is not None:
         given["record"] = key
-        table = _open(name, document, scratch, given)
+        table = _open(name, document, scratch, given, notes)
     fields: dict[str, Any] = {}
     for field, dtype in table.schema.items():
         kind, more = type_name(STRING if dtype == NIL else dtype), table.found.fields.get(field)
@@ -92,15 +85,25 @@ def format_of(document: Document) -> str:
     return by_content or _SUFFIXES.get(document.suffix, "csv")
 
 
-def _open(name: str, document: Document, scratch: Path, given: dict[str, Any]) -> Table:
+def _open(name: str, document: Document, scratch: Path, given: dict[str, Any], notes: list[str]) -> Table:
+    """Adds to `given` and `notes` what it had to take for granted."""
     kind = reader_class(name)
     reader = checked(kind, {key: value for key, value in given.items() if key in kind.model_fields})
-    return reader.table(reader.decoded(document, scratch), scratch)
-
-
-def _as_fixed_width(document: Document, scratch: Path, given: dict[str, Any]) -> tuple[str, Table] | None:
     try:
-        return "fixed_width", _open("fixed_width", document, scratch, given)
+        return reader.table(reader.decoded(document, scratch), scratch)
+    except UnsureError as error:
+        if error.likeliest.items() <= given.items():
+            raise
+        given |= error.likeliest
+        notes.append(error.note)
+        return _open(name, document, scratch, given, notes)
+
+
+def _as_fixed_width(
+    document: Document, scratch: Path, given: dict[str, Any], notes: list[str]
+) -> tuple[str, Table] | None:
+    try:
+        return "fixed_width", _open("fixed_width", document, scratch, given, notes)
     except FormatError:
         return None
 

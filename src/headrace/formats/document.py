@@ -34,6 +34,13 @@ class FormatError(Exception):
         self.field = field
 
 
+class UnsureError(FormatError):
+    """A setting must say how to read it. `detect` goes on with the `likeliest`, and tells the user the `note`."""
+
+    likeliest: dict[str, object]
+    note: str
+
+
 class Document(NamedTuple):
     """A file is read in parts at different times, so each read checks that it still is as it was when opened."""
 

@@ -9,7 +9,6 @@ from headrace.formats.columns import folded
 from headrace.formats.headers import Line, require_names
 from headrace.formats.numbers import NumberSettings
 from headrace.formats.reader import Reader, SkipRows
-from headrace.formats.table import Found
 
 
 class GridReader(NumberSettings, Reader):
@@ -27,7 +26,7 @@ class GridReader(NumberSettings, Reader):
         named = (name if field.column is None else field.column for name, field in (self.fields or {}).items())
         return {folded(name) for name in named if isinstance(name, str)}
 
-    def check_header(self, lines: Sequence[Line], found: Found) -> None:
+    def check_header(self, lines: Sequence[Line]) -> None:
         """`lines` start with it. Where the user has said anything of the header, that stands."""
         if lines and self.model_fields_set.isdisjoint(("header", "skip_rows")) and not self.headers_wanted():
-            require_names(lines, found)
+            require_names(lines[0], [line.cells for line in lines[1:]])

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from headrace.data.errors import counted, quoted
 from headrace.formats.columns import folded
-from headrace.formats.document import FormatError
-from headrace.formats.table import Found
+from headrace.formats.document import FormatError, UnsureError
 from headrace.formats.text_fields import NIL_MARKS
 
 TOP_ROWS = 100
@@ -18,6 +17,7 @@ Row = Sequence[str | None]
 
 _DATE = re.compile(r"(?:\d{1,4}([-/.])\d\d?\1\d{1,4}|\d\d?[ -][A-Za-z]+[ -]\d{4})(?:[T ].*)?")
 _NUMBER = re.compile(r"[-+(\u2212]?[$€£]?[.,]?\d[\d\s.,:/'+eE%)-]*|(?i:true|false)")
+_YEAR = re.compile("(?:1[89]|2[01])[0-9]{2}")
 _UNIT = re.compile(r"[\[(].*[\])]|(?![-?.:])[^\d\s]{1,6}[23]?")
 _TOTAL = re.compile(r"(?i:(?:grand |overall )?totals?|sum|summe|gesamt(?:summe|ergebnis)?|totale|totaal|合计|合計):?")
 _MISSING = re.compile(r"[-.:?*]+|(?i:n\.?/?a\.?|none|null|nan|unknown|missing)")
@@ -30,6 +30,14 @@ class Line(NamedTuple):
     number: int
     cells: Row
     follows_blank: bool
+
+
+class NoHeaderError(UnsureError):
+    def __init__(self, line: int) -> None:
+        message = "its first record looks like data, not like names; set `header` to false, or to true if they are names"
+        super().__init__(message, line)
+        self.likeliest = {"header": False}
+        self.note = "its first record looks like data, so it is not taken for a header"
 
 
 def find_header(lines: Sequence[Line], wanted: Collection[str]) -> int:
@@ -49,18 +57,14 @@ def find_header(lines: Sequence[Line], wanted: Collection[str]) -> int:
     return likely if named is None or _has_all(lines[likely].cells, wanted) else named
 
 
-def require_names(lines: Sequence[Line], found: Found) -> None:
-    """Refuses a header that is just like the records below it. Whole numbers may be codes, and are only doubted."""
-    header, *below = (line.cells for line in lines)
-    kinds = _column_kinds(below, len(header))
+def require_names(line: Line, below: Sequence[Row]) -> None:
+    """Refuses a header that is just like the records below it, as a record that is taken for one would be lost."""
+    header = line.cells
+    kinds = {at: kind for at, kind in _column_kinds(below, len(header)).items() if _kind(header[at])}
     if not kinds or any(_kind(header[at]) != kind for at, kind in kinds.items()):
         return
-    cells = [str(header[at]) for at in kinds]
-    message = "its first record looks like data, not like names; set `header` to false, or to true if they are names"
-    if not all(map(str.isdecimal, cells)):
-        raise FormatError(message, lines[0].number)
-    if not _is_run(cells):
-        found.doubt(message)
+    if not any(has_labels(header) and not any(map(has_labels, below)) for has_labels in (_has_years, _is_numbered)):
+        raise NoHeaderError(line.number)
 
 
 def title_note(count: int, first: Row) -> str:
@@ -172,6 +176,21 @@ def _stands_out(row: Row, below: Sequence[Row]) -> bool:
     if not cells or any(map(_MISSING.fullmatch, cells)) or (len(cells) > 1 and len(set(cells)) == 1):
         return False
     return _is_names(row, below)
+
+
+def _has_years(row: Row) -> bool:
+    values = _not_text(row)
+    return len(values) > 1 and all(map(_YEAR.fullmatch, values))
+
+
+def _is_numbered(row: Row) -> bool:
+    """Two numbers in a row may be chance, except after the blank corner that pandas leaves above its index."""
+    values = _not_text(row)
+    return (len(values) > 2 and _is_run(values)) or list(row) in ([None, "0"], [None, "0", "1"])
+
+
+def _not_text(row: Row) -> list[str]:
+    return [cell for cell in row if cell and _kind(cell) in ("number", "date")]
 
 
 def _is_run(cells: Sequence[str]) -> bool:

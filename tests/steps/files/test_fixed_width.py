@@ -61,3 +61,10 @@ def test_writing_pads_and_never_cuts(project):
 
 def test_a_value_that_starts_a_fields_name_is_no_header(read):
     assert values(read("A  \nB  \n", fields={"account": {"type": "string", "width": 3}})[0], "account") == ["A", "B"]
+
+
+def test_a_first_line_that_is_like_the_others_is_not_lost_as_a_header(read):
+    content = "1001 Ada 12.5\n1002 Bob  3.5\n"
+    good, [bad] = read(content)
+    assert (good, "set `header`" in bad["error_message"]) == ([], True)
+    assert values(read(content, header=False)[0], "column_0") == [1001, 1002]

@@ -275,10 +275,35 @@ def test_a_header_that_nothing_proves_is_asked_for(project, content):
     assert "set `skip_rows`" in project.refusal(content)
 
 
-def test_a_first_record_that_is_like_the_others_is_not_lost_as_a_header(project):
-    content = "01/31/2024,-12.50,AMZN\n01/30/2024,-2.50,SHOP\n"
+@pytest.mark.parametrize(
+    "content",
+    [
+        "01/31/2024,-12.50,AMZN\n01/30/2024,-2.50,SHOP\n",
+        "01/31/2024,,AMZN\n01/30/2024,-2.50,SHOP\n",
+        "1001,Ada,50\n1002,Bob,60\n",
+        "1,2\n7,3\n",
+        "Ada,1999\nBob,30\n",
+        "1,2,3\n4,5,6\n",
+        "Ada,2020,2021\nBob,2018,2022\n",
+    ],
+)
+def test_a_first_record_that_is_like_the_others_is_not_lost_as_a_header(project, content):
     assert "set `header`" in project.refusal(content)
     assert [len(project.read(content, header=header)[0]) for header in (False, True)] == [2, 1]
+
+
+@pytest.mark.parametrize(
+    ("content", "names"),
+    [
+        ("land,1990,2000,2020\nCH,6,7,9\n", ["land", "1990", "2000", "2020"]),
+        ("shop,1,2,3\nBern,40,7,12\n", ["shop", "1", "2", "3"]),
+        ("0,1,2\n40,x,12\n", ["0", "1", "2"]),
+        (",0\n0,40\n", ["column_0", "0"]),
+    ],
+)
+def test_years_and_numbered_columns_are_names_above_other_numbers(project, content, names):
+    [row], bad = project.read(content)
+    assert (list(row), bad) == (names, [])
 
 
 def test_quotes_do_not_join_the_lines_of_tab_separated_text_that_has_no_quoting(project):

@@ -56,7 +56,7 @@ class CsvReader(GridReader, TextReader):
         found = Found()
         layout = find_layout(document, self._options(), found)
         if layout.header is not None:
-            self.check_header([layout.header, *(top.line for top in layout.below)], found)
+            self.check_header([layout.header, *(top.line for top in layout.below)])
         file, layout, extras = self._without_extra_rows(document, layout, found)
         width, keep_blank = len(layout.headers), self.keep_blank
         if width == 1 and not keep_blank:

@@ -110,7 +110,7 @@ class ExcelReader(GridReader):
         if not self.header:
             return [""] * len(rows[0][1]), [row for row in rows if row[0] >= tops[0].number]
         at = find_header(tops, self.headers_wanted()) if self.skip_rows is None and self.range is None else 0
-        self.check_header(tops[at:], found)
+        self.check_header(tops[at:])
         if at:
             found.add(title_note(tops[at].number - 1, tops[0].cells), skip_rows=tops[at].number - 1)
         return [cell or "" for cell in tops[at].cells], [row for row in rows if row[0] > tops[at].number]

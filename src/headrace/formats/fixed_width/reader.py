@@ -1,6 +1,7 @@
 """Opens fixed-width text. Its columns are declared, or found from the blanks that run down between them."""
 
 import re
+from collections.abc import Mapping
 from itertools import pairwise
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -13,6 +14,7 @@ from headrace.data.frames import frame_of
 from headrace.data.types import STRING, keep_where
 from headrace.formats.columns import field_names, folded
 from headrace.formats.document import MOST_FIELDS, Document, FormatError
+from headrace.formats.headers import TOP_ROWS, Line, require_names
 from headrace.formats.lines import Lines
 from headrace.formats.numbers import NumberSettings
 from headrace.formats.reader import Declared, SkipRows, TextReader
@@ -61,11 +63,14 @@ class FixedWidthReader(NumberSettings, TextReader):
         if self.fields:
             columns = self._declared_columns()
             names = [folded(name) for name in columns]
-            cells = [folded(top[0][start:][:width]) for start, width in columns.values()] if top else []
+            cells = list(map(folded, _cells(top[0], columns))) if top else []
             has_header = self.header or (self.header is None and bool(top) and all(map(_is_named, cells, names)))
         else:
             has_header = self.header is not False
             columns = _found_columns(sample.text, has_header, has_ruler)
+            if self.header is None and top and not has_ruler:
+                first, *below = (_cells(record, columns) for record in sample.text.head(TOP_ROWS))
+                require_names(Line(lines.first_line + sample.lines[0], first, False), below)
             found.fields = {
                 name: {"width": width or sample.text.str.len_chars().max() - start}  # type: ignore[operator]
                 for name, (start, width) in columns.items()
@@ -140,6 +145,10 @@ class _Slices(Decoder):
             for name, (start, _) in self._columns.items()
             if start
         ]
+
+
+def _cells(record: str, columns: Mapping[str, _Column]) -> list[str]:
+    return [record[start:][:width].strip() for start, width in columns.values()]
 
 
 def _is_named(cell: str, name: str) -> bool:

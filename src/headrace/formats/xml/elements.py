@@ -9,7 +9,7 @@ from typing import Any
 from lxml import etree
 
 from headrace.data.errors import quoted, suggest
-from headrace.formats.document import MOST_DEPTH, MOST_RECORD_BYTES, Document, FormatError, too_long
+from headrace.formats.document import MOST_DEPTH, MOST_RECORD_BYTES, Document, FormatError, UnsureError, too_long
 from headrace.formats.json.shape import TEXT_KEY
 from headrace.formats.names import unescaped, xml_name
 from headrace.formats.table import SAMPLE_BYTES
@@ -24,12 +24,13 @@ _SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 _INDENT = re.compile(r"\A[ \t]*\n[ \t\n]*|\n[ \t\n]*\Z")
 
 
-class WhichRecordError(FormatError):
+class WhichRecordError(UnsureError):
     def __init__(self, likeliest: str) -> None:
         super().__init__(
             f"it has data in elements of several names; set `record` to the one that is a row, such as {likeliest}"
         )
-        self.likeliest = likeliest
+        self.likeliest = {"record": likeliest}
+        self.note = f"{quoted(likeliest)} is the likeliest `record`, and what lies outside those elements is not read"
 
 
 def records_of(document: Document, name: str, only: Collection[str] | None) -> Iterator[tuple[int, Element]]:

@@ -134,3 +134,8 @@ def test_lines_are_right_past_the_65535th(project):
     good, _ = project.read(text, kind="read_xml", name="in.xml", line_field="line")
     assert len(good) == 40_000
     assert [row for row in good if row["n"] != row["line"]] == []
+
+
+def test_a_root_that_holds_only_text_is_a_row(read):
+    assert read("<status>ok</status>") == ([{"text": "ok"}], [])
+    assert read("<rows>\n</rows>") == ([], [])

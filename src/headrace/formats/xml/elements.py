@@ -79,7 +79,7 @@ def _prune(element: Element, record: str, only: Collection[str] | None) -> None:
 def find_records(document: Document) -> list[str]:
     """The names from the root down to the records, if nothing lies outside those. Raises WhichRecordError."""
     element = _top(document, SAMPLE_BYTES)
-    if element is None or not (len(element) or element.attrib):
+    if element is None or not (len(element) or element.attrib or (element.text or "").strip()):
         return []
     way = [_local(element.tag)]
     while len(names := {_local(child.tag) for child in element}) == 1 and (len(way) == 1 or not element.attrib):

@@ -1,11 +1,12 @@
 import io
+import json
 from datetime import time, timedelta
 from functools import partial
 
 import duckdb
 import polars as pl
 import pytest
-from support import numbers, step
+from support import numbers, step, values
 
 
 def parquet(**columns):
@@ -99,3 +100,29 @@ def test_an_unknown_zone_is_still_an_error_row_once_parquet_has_been_read(projec
     steps = {"source": step("read_parquet", path="./in.parquet"), "it": step("calculate", fields={"at": clock})}
     [summary] = project.json("run", project.flow(steps | {"bad": step("dummy")}, "source -> it", "it.error -> bad"))
     assert (summary["gates"]["it.out"], summary["gates"]["it.error"]) == (1, 1)
+
+
+def with_range_index(name, start, stop, step):
+    index = {"kind": "range", "name": name, "start": start, "stop": stop, "step": step}
+    pl.DataFrame({"n": [7, 8, 9]}).write_parquet(
+        content := io.BytesIO(), metadata={"pandas": json.dumps({"index_columns": [index]})}
+    )
+    return content.getvalue()
+
+
+def test_a_named_index_that_pandas_stored_as_a_range_is_a_field(read):
+    good, _ = read(with_range_index("year", 2020, 2005, -5), engine=["batch_rows=2"])
+    assert good == [{"n": 7, "year": 2020}, {"n": 8, "year": 2015}, {"n": 9, "year": 2010}]
+    assert read(None, fields={"year": "long"})[0] == [{"year": 2020}, {"year": 2015}, {"year": 2010}]
+
+
+@pytest.mark.parametrize(("name", "stop"), [(None, 3), ("n", 3), ("of more rows", 50)])
+def test_any_other_range_is_not_a_field(read, name, stop):
+    assert read(with_range_index(name, 0, stop, 1)) == ([{"n": 7}, {"n": 8}, {"n": 9}], [])
+
+
+def test_a_period_of_pandas_is_not_read_as_its_count_unasked(read):
+    months = pl.Series([648]).ext.to(pl.Extension("pandas.period", pl.Int64, '{"freq": "M"}'))
+    good, [bad] = read(parquet(n=[1], month=months))
+    assert (good, bad["error_field"]) == ([], "month")
+    assert values(read(None, fields={"month": "long"})[0], "month") == [648]

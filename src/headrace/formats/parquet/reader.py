@@ -12,11 +12,10 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from headrace.data.errors import quoted
 from headrace.data.frames import columns, repeated
 from headrace.data.inference import infer
 from headrace.data.parsing import parse
-from headrace.data.types import BINARY, NIL, STRING
+from headrace.data.types import BINARY, LONG, NIL, STRING
 from headrace.flow.engine import Engine
 from headrace.formats.document import Document, FormatError, damaged
 from headrace.formats.reader import Fields, Reader
@@ -46,16 +45,24 @@ class _Groups(Table):
         with damaged("Parquet file"):
             stored = dict(_scan(document).collect_schema())
             kinds = _annotations(document, stored)
-            _doubt_what_is_lost(document, stored, self.found)
+            self._indexes = {name: index for name, index in _range_indexes(document).items() if name not in stored}
         self._stored = list(stored)
         self._texts = {name: kind for name, kind in kinds.items() if kind in ("UUIDType()", "JsonType()")}
-        self._from_folders = {name: value for name, value in _folder_values(document).items() if name not in stored}
-        types = stored | dict.fromkeys(self._texts, STRING) | {name: v.dtype for name, v in self._from_folders.items()}
-        self._fields = TypedFields(fields, list(types), list(types.values()))
+        types = stored | dict.fromkeys(self._texts, STRING) | dict.fromkeys(self._indexes, LONG)
+        self._from_folders = {name: value for name, value in _folder_values(document).items() if name not in types}
+        types |= {name: value.dtype for name, value in self._from_folders.items()}
+        self._names = list(types)
+        self._fields = TypedFields(fields, self._names, list(types.values()))
         self.schema = self._fields.schema
-        for name in (self._stored[at] for at in self._fields.columns if at < len(stored)):
+        for name in (self._names[at] for at in self._fields.columns):
             if kinds.get(name) == "INTERVAL":
                 raise FormatError("it is an interval, which cannot be read; declare `fields` without it", None, name)
+            extension = dtype.ext_name() if isinstance(dtype := types[name], pl.BaseExtension) else ""
+            if extension == "pandas.period" and not fields:
+                message = "it is a pandas.period, which is stored as a count from 1970"
+                raise FormatError(f"{message}; declare `fields` without it, or with it as a long", None, name)
+            if extension.startswith("pandas."):
+                self.found.doubt(f"field {name} is a {extension}, and is read as the numbers that pandas stores for it")
 
     def splits(self, engine: Engine) -> Iterator[tuple[int, pl.DataFrame]]:
         """Polars does not tell where its row groups start, and a slice across two would decode both."""
@@ -100,8 +107,10 @@ class _Groups(Table):
         with damaged("Parquet file"):
             by_name |= {name: _as_text(by_name[name], kind) for name, kind in self._texts.items() if name in by_name}
         by_name |= {name: value.new_from_index(0, frame.height) for name, value in self._from_folders.items()}
-        names = [*self._stored, *self._from_folders]
-        return self._fields.part({at: by_name[names[at]] for at in self._fields.columns}, first, frame.height)
+        for name, index in self._indexes.items():
+            own = index[first - 1 :][: frame.height]
+            by_name[name] = pl.int_range(own.start, own.stop, own.step, dtype=LONG, eager=True)
+        return self._fields.part({at: by_name[self._names[at]] for at in self._fields.columns}, first, frame.height)
 
 
 def _scan(document: Document) -> pl.LazyFrame:
@@ -139,13 +148,16 @@ def _as_text(values: pl.Series, kind: str) -> pl.Series:
     return values.bin.encode("hex").str.replace("^(.{8})(.{4})(.{4})(.{4})", "${1}-${2}-${3}-${4}-")
 
 
-def _doubt_what_is_lost(document: Document, stored: dict[str, pl.DataType], found: Found) -> None:
-    for name, dtype in stored.items():
-        if isinstance(dtype, pl.BaseExtension) and dtype.ext_name().startswith("pandas."):
-            found.doubt(f"field {name} is a {dtype.ext_name()}, and is read as the numbers that pandas stores for it")
-    for index in json.loads(pl.read_parquet_metadata(document.source).get("pandas", "{}")).get("index_columns", ()):
-        if isinstance(index, dict) and index.get("name"):
-            found.doubt(f"pandas stored no column for the index {quoted(str(index['name']))}, so it is not read")
+def _range_indexes(document: Document) -> dict[str, range]:
+    """For an index of evenly spaced numbers, such as years, pandas stores no column but only the range."""
+    described = json.loads(pl.read_parquet_metadata(document.source).get("pandas", "{}")).get("index_columns", ())
+    ranges = {
+        str(index["name"]): range(index["start"], index["stop"], index["step"])
+        for index in described
+        if isinstance(index, dict) and index.get("name")
+    }
+    # A program that picks some of the rows may leave the description as it was.
+    return {name: own for name, own in ranges.items() if len(own) == _scan(document).select(pl.len()).collect().item()}
 
 
 def _folder_values(document: Document) -> dict[str, pl.Series]:

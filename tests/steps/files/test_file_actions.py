@@ -1,5 +1,6 @@
 """Listing, copying, moving and deleting."""
 
+import errno
 import os
 from pathlib import Path
 
@@ -43,6 +44,18 @@ def test_a_listing_has_each_files_facts(project):
         [],
         True,
     )
+
+
+@pytest.mark.parametrize("path", ["./in", "./in/*.csv"])
+def test_a_folder_that_cannot_be_read_does_not_pass_for_an_empty_one(project, monkeypatch, path):
+    # No permission keeps root out, and tests may run as root.
+    def scandir(folder, real=os.scandir):
+        if str(folder) == str(project.folder / "in"):
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return real(folder)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    assert 'cannot look in "in": permission denied' in project.fail(project.flow({"it": step("list_files", path=path)}))
 
 
 def test_only_new_moves_on_only_when_the_whole_run_is_good(project):

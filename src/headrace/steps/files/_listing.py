@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from headrace.data.errors import shown
+from headrace.data.errors import quoted, reason, shown
 from headrace.data.types import DATETIME, LONG, STRING, Schema
 from headrace.flow import fence
 from headrace.flow.paths import is_pattern, matches
@@ -22,7 +22,19 @@ def files_of(pattern: Path) -> list[Path]:
 
 
 def top_folder(pattern: Path) -> Path:
+    """The deepest that holds all its files."""
+    if os.path.isdir(pattern):  # noqa: PTH112 - Path.is_dir can raise
+        return pattern
     return next(folder for folder in pattern.parents if not is_pattern(folder))
+
+
+def require_readable(folder: Path) -> None:
+    """Raises OSError. A pattern finds nothing in a folder that cannot be read, and says nothing."""
+    os.scandir(folder).close()
+
+
+def cannot_look(folder: Path, error: OSError) -> str:
+    return f"cannot look in {quoted(shown(folder))}: {reason(error)}"
 
 
 def why_unlistable(path: Path) -> str | None:

@@ -12,7 +12,15 @@ from headrace.flow.settings import Formula, RowPlace
 from headrace.flow.slices import Slices
 from headrace.flow.step import FedSource, Schemas
 from headrace.flow.trail import key_of
-from headrace.steps.files._listing import FIELDS, files_of, rows_of, top_folder, why_unlistable
+from headrace.steps.files._listing import (
+    FIELDS,
+    cannot_look,
+    files_of,
+    require_readable,
+    rows_of,
+    top_folder,
+    why_unlistable,
+)
 
 
 class ListFiles(FedSource):
@@ -66,8 +74,13 @@ class ListFiles(FedSource):
 
 def _files(pattern: Path, context: Context) -> list[Path]:
     paths = files_of(pattern)
-    if not paths and not (folder := top_folder(pattern)).is_dir():
-        context.say("warning", f"there is no folder {quoted(shown(folder))}")
+    if not paths:
+        try:
+            require_readable(folder := top_folder(pattern))
+        except (FileNotFoundError, NotADirectoryError):
+            context.say("warning", f"there is no folder {quoted(shown(folder))}")
+        except OSError as error:
+            raise RunError(cannot_look(folder, error)) from None
     for why in filter(None, map(why_unlistable, paths)):
         raise RunError(why)
     return paths

@@ -12,14 +12,22 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from headrace.data.errors import quoted, reason, shown
+from headrace.data.errors import shown
 from headrace.data.text import escape_controls
 from headrace.flow.awake import AwakeSource, Intake
 from headrace.flow.context import Context
 from headrace.flow.settings import Duration, Formula, RowPlace
 from headrace.flow.step import Schemas, Step
 from headrace.flow.trail import Stamp, Trail
-from headrace.steps.files._listing import FIELDS, files_of, rows_of, top_folder, why_unlistable
+from headrace.steps.files._listing import (
+    FIELDS,
+    cannot_look,
+    files_of,
+    require_readable,
+    rows_of,
+    top_folder,
+    why_unlistable,
+)
 from headrace.steps.files._transfer import Transfer
 from headrace.steps.files.list_files import ListFiles
 
@@ -95,13 +103,12 @@ class _Watch:
     def look(self) -> None:
         folder, found, warnings, paths = top_folder(self._pattern), set(), set(), []
         try:
-            status = (folder := self._pattern if self._pattern.is_dir() else folder).stat()
-            # A pattern finds nothing in a folder that cannot be read, and says nothing.
-            os.scandir(folder).close()
+            status = folder.stat()
+            require_readable(folder)
             self._folder, paths = (status.st_dev, status.st_ino), files_of(self._pattern)
         except OSError as error:
             self._folder = None
-            warnings.add(f"cannot look in {quoted(shown(folder))}: {reason(error)}")
+            warnings.add(cannot_look(folder, error))
         for path in paths:
             found.add(self._intake.key_of(path))
             if why := why_unlistable(path):

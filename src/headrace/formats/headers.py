@@ -34,7 +34,9 @@ class Line(NamedTuple):
 
 class NoHeaderError(UnsureError):
     def __init__(self, line: int) -> None:
-        message = "its first record looks like data, not like names; set `header` to false, or to true if they are names"
+        message = (
+            "its first record looks like data, not like names; set `header` to false, or to true if they are names"
+        )
         super().__init__(message, line)
         self.likeliest = {"header": False}
         self.note = "its first record looks like data, so it is not taken for a header"

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from headrace.data.types import LONG
 from headrace.formats.csv import blocks, reader, surveying
 from headrace.formats.csv.reader import CsvReader
 from headrace.formats.document import Document
@@ -34,3 +35,10 @@ def test_habits_change_no_type(fields, least_fast_bytes):
         thorough = settings.table(file, None)
     assert quick.conversions == thorough.conversions
     assert quick.found.settings == thorough.found.settings
+
+
+def test_a_nameless_last_column_of_longs_is_kept_when_all_blocks_are_surveyed(monkeypatch):
+    monkeypatch.setattr(reader, "SAMPLE_BYTES", 30)
+    monkeypatch.setattr(blocks, "LEAST_FAST_BYTES", 1)
+    table = CsvReader(infer="all").table(Document.of(b"a,\n" + b"1,20\n" * 20), None)
+    assert table.schema == {"a": LONG, "column_1": LONG}

@@ -1,6 +1,6 @@
 """Opens a delimited file: finds its layout, then its fields."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Literal, Self
 
@@ -20,7 +20,7 @@ from headrace.formats.csv.table import SPARE, CsvTable, Extras, by_field
 from headrace.formats.csv.window import Window
 from headrace.formats.document import Document
 from headrace.formats.grid import GridReader
-from headrace.formats.headers import extra_row_message, is_total, is_units
+from headrace.formats.headers import is_total, is_units
 from headrace.formats.reader import TextReader
 from headrace.formats.survey import Survey
 from headrace.formats.table import SAMPLE_BYTES, Found
@@ -58,44 +58,53 @@ class CsvReader(GridReader, TextReader):
         if layout.header is not None:
             self.check_header([layout.header, *(top.line for top in layout.below)])
         file, layout, extras = self._without_extra_rows(document, layout, found)
-        width, keep_blank = len(layout.headers), self.keep_blank
-        if width == 1 and not keep_blank:
+        if len(layout.headers) == 1 and not self.keep_blank:
             # With one column a blank line is a nil, except after the last value.
             file, blank_count = _without_trailing_blanks(file, layout, b"")
-            extras, keep_blank = extras._replace(blank_count=blank_count), True
+            extras = extras._replace(blank_count=blank_count)
         columns = columns_of(self.fields, layout.headers, self.header)
-        may_have_spare = width > 1 and not layout.headers[-1] and self.header
-        wanted = {*columns.values(), *([width - 1] if may_have_spare else [])}
-        shape = Shape(layout.dialect, width, tuple(sorted(wanted)), keep_blank, may_have_spare)
-        if width > 1 and self.extra_rows != "keep":
-            shape = shape._replace(headers=layout.headers, skips_headers=self.extra_rows == "skip")
-
-        survey = Survey(self.fields or {}, self, has_semicolons=layout.dialect.separator == b";")
-        sample = read_records(
-            file, layout.start, file.line_start(layout.start + SAMPLE_BYTES, layout.dialect.eol), shape
-        )
-        survey.see(by_field(sample, columns))
-        is_spare_empty = may_have_spare and (self.fields is None or width - 1 not in columns.values())
-        is_spare_empty = is_spare_empty and not (sample.values[str(width - 1)] != "").any()
-        end = sample.end
-        if end < file.size and (self.infer == "all" or survey.is_in_doubt):
-            from headrace.formats.csv.surveying import survey_blocks
-
-            surveyed = shape._replace(longs=_plain_longs(sample, set(columns.values())))
-            for seen in survey_blocks(file, end, surveyed, columns, survey):
-                is_spare_empty, end = is_spare_empty and seen.is_last_column_empty, seen.end
-                if not (self.infer == "all" or survey.is_in_doubt):
-                    break
-        conversions = survey.conversions(end >= file.size, found)
-        if is_spare_empty:
+        shape = self._shape(layout, columns)
+        stop = file.line_start(layout.start + SAMPLE_BYTES, layout.dialect.eol)
+        sample = read_records(file, layout.start, stop, shape)
+        conversions, is_last_empty = self._surveyed(file, sample, shape, columns, found)
+        last = shape.width - 1
+        has_spare = is_last_empty and (self.fields is None or last not in columns.values())
+        if has_spare:
             if self.fields is None:
                 del conversions[columns.popitem()[0]]
-            columns[SPARE], conversions[SPARE] = width - 1, Conversion(NIL)
+            columns[SPARE], conversions[SPARE] = last, Conversion(NIL)
         others = {columns[name] for name, conversion in conversions.items() if conversion.dtype != LONG}
-        shape = shape._replace(has_spare=is_spare_empty, longs=_plain_longs(sample, set(columns.values()) - others))
+        shape = shape._replace(has_spare=has_spare, longs=_plain_longs(sample, set(columns.values()) - others))
         count = sample.values.height + sample.rejects.height + sample.blank_count
         record_bytes = (sample.end - layout.start) / max(1, count)
         return CsvTable(file, layout._replace(below=()), shape, columns, conversions, record_bytes, extras, found)
+
+    def _shape(self, layout: Layout, columns: Mapping[str, int]) -> Shape:
+        """A last column with no header is taken for a spare one, until its values have been seen."""
+        width = len(layout.headers)
+        has_spare = width > 1 and not layout.headers[-1] and self.header
+        wanted = {*columns.values(), *([width - 1] if has_spare else [])}
+        shape = Shape(layout.dialect, width, tuple(sorted(wanted)), self.keep_blank or width == 1, has_spare)
+        if width > 1 and self.extra_rows != "keep":
+            return shape._replace(headers=layout.headers, skips_headers=self.extra_rows == "skip")
+        return shape
+
+    def _surveyed(
+        self, file: Document, sample: Records, shape: Shape, columns: Mapping[str, int], found: Found
+    ) -> tuple[dict[str, Conversion], bool]:
+        """How each field is to be read, and whether there is a spare column in which no value was seen."""
+        survey = Survey(self.fields or {}, self, has_semicolons=shape.dialect.separator == b";")
+        survey.see(by_field(sample, columns))
+        is_spare_empty, end = sample.is_spare_empty(shape), sample.end
+        if end < file.size and (self.infer == "all" or survey.is_in_doubt):
+            from headrace.formats.csv.surveying import survey_blocks
+
+            shape = shape._replace(longs=_plain_longs(sample, set(columns.values())))
+            for seen in survey_blocks(file, end, shape, columns, survey):
+                is_spare_empty, end = is_spare_empty and seen.is_spare_empty, seen.end
+                if not (self.infer == "all" or survey.is_in_doubt):
+                    break
+        return survey.conversions(end >= file.size, found), is_spare_empty
 
     def _options(self) -> Options:
         escape = None if self.escape is None else b"\\" * (self.escape == "backslash")
@@ -117,7 +126,7 @@ class CsvReader(GridReader, TextReader):
             if self.extra_rows == "skip":
                 found.add(f"skipped the row of units, {quoted(text[:60])}")
             else:
-                extras = extras._replace(units=(first.line.number, None, extra_row_message("units"), text))
+                extras = extras._replace(units=(first.line.number, text))
         filled, blank_count = _without_trailing_blanks(file, layout, layout.dialect.separator)
         if (start := _start_of_totals(filled, layout)) is not None:
             text = as_written(file.read(start, filled.size))
@@ -125,7 +134,7 @@ class CsvReader(GridReader, TextReader):
             if self.extra_rows == "skip":
                 found.add(f"skipped the row of totals, {quoted(text[:60])}")
             else:
-                extras = extras._replace(totals=(0, None, extra_row_message("totals"), text))
+                extras = extras._replace(totals=text)
         return file, layout, extras
 
 

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import polars as pl
 
-from headrace.data.error_rows import REJECT_FIELDS
 from headrace.data.errors import counted
 from headrace.data.types import LONG, STRING
 from headrace.formats.csv.dialect import Shape
 from headrace.formats.csv.exact import ExactParser, Values
 from headrace.formats.csv.window import Window
 from headrace.formats.document import NOT_UTF8
+from headrace.formats.table import rejects_of
 
 
 class Records(NamedTuple):
@@ -23,6 +23,12 @@ class Records(NamedTuple):
     """Where in the file the next record starts."""
     line_count: int
     blank_count: int
+
+    def is_spare_empty(self, shape: Shape) -> bool:
+        if not shape.has_spare:
+            return False
+        spare = self.values[str(shape.width - 1)]
+        return not (spare.cast(STRING) != "").any()
 
     def texts(self, lines: pl.Series, shape: Shape) -> pl.Series:
         """The records that start on these lines, as they were written."""
@@ -91,7 +97,7 @@ class ExactRows:
         return pl.DataFrame(self.rows, schema=schema, orient="row")
 
     def rejects(self) -> pl.DataFrame:
-        return pl.DataFrame(self._rejects, schema=REJECT_FIELDS, orient="row")
+        return rejects_of(self._rejects)
 
 
 def _text(window: Window, start: int, end: int) -> str:

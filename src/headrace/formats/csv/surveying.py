@@ -26,7 +26,7 @@ class Seen(NamedTuple):
     end: int
     texts: dict[str, pl.Series]
     """Of the fields that the survey must look at."""
-    is_last_column_empty: bool
+    is_spare_empty: bool
 
 
 def survey_blocks(
@@ -37,8 +37,8 @@ def survey_blocks(
     def read(first: int, stop: int, habits: Mapping[str, Habit]) -> Seen:
         others = {at for name, at in columns.items() if name not in habits or LONG not in habits[name].types}
         records = read_records(file, first, stop, shape._replace(longs=shape.longs - others))
-        is_empty = shape.has_spare and not (records.values[str(shape.width - 1)] != "").any()
-        return Seen(first, stop, records.end, surprises(by_field(records, columns), habits), is_empty)
+        texts = surprises(by_field(records, columns), habits)
+        return Seen(first, stop, records.end, texts, records.is_spare_empty(shape))
 
     def guess(at: int, habits: Mapping[str, Habit]) -> Seen:
         stop = guess_start(file, min(at + BLOCK_BYTES, file.size), shape)

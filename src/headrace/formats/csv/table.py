@@ -16,6 +16,7 @@ from headrace.formats.csv.dialect import Shape
 from headrace.formats.csv.layout import Layout
 from headrace.formats.csv.records import Records
 from headrace.formats.document import Document
+from headrace.formats.headers import extra_row_message
 from headrace.formats.table import Found, Part, Table, byte_ranges, rejects_of
 from headrace.formats.text_fields import Conversion, convert
 
@@ -26,9 +27,10 @@ SPARE = ""
 class Extras(NamedTuple):
     """What lies outside the records that the blocks hold."""
 
-    units: tuple[int, None, str, str] | None = None
-    totals: tuple[int, None, str, str] | None = None
-    """A reject whose line counts from the end of the blocks."""
+    units: tuple[int, str] | None = None
+    """The line and the text of a row that is to be a reject."""
+    totals: str | None = None
+    """The text of another, which is on the line after the blocks."""
     blank_count: int = 0
 
 
@@ -84,10 +86,10 @@ class CsvTable(Table):
         part = block.part.after(cursor.line)
         cursor = self.onward(block)(cursor)
         if units is not None:
-            part = part.with_rejects(rejects_of([units]))
+            part = part.with_rejects(rejects_of([(units[0], None, extra_row_message("units"), units[1])]))
         if split[1] >= self.file.size:
             if (totals := self.extras.totals) is not None:
-                part = part.with_rejects(rejects_of([(cursor.line + totals[0], *totals[1:])]))
+                part = part.with_rejects(rejects_of([(cursor.line, None, extra_row_message("totals"), totals)]))
             if cursor.blank_count:
                 headers = " or repeated headers" if self.shape.skips_headers else ""
                 part = part._replace(notes=(f"skipped {counted(cursor.blank_count, 'blank line')}{headers}",))

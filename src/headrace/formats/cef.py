@@ -1,6 +1,6 @@
 """The Common Event Format: `CEF:0|vendor|product|version|class|name|severity|key=value key=value`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -70,8 +70,7 @@ class _Events(Decoder):
                 if types[key] == DATETIME and _times(text).null_count() > keep_where(text, text != "").null_count():
                     found.doubt(f"field {key} stays text: a time in it lacks its year or its zone, or has an odd form")
                     types[key] = STRING
-            if len(types) > MOST_KEYS:
-                raise FormatError(f"it has more than {MOST_KEYS:,} different keys, which is the limit")
+            _require_few_keys(len(types))
         by_folded = {folded(key): key for key in types}
         wanted = {name: name if field.column is None else str(field.column) for name, field in self._fields.items()}
         self._keys = {name: key if key in types else by_folded.get(folded(key), key) for name, key in wanted.items()}
@@ -105,47 +104,27 @@ def _split(
     `declared` has the keys by their folded forms. With none declared, a record that has another key fails.
     """
     height = len(records)
-    prefix, event = records.str.splitn("CEF:", 2).struct.unnest()
-    header = event.str.extract(r"^( ?[0-9]+(?:\|(?:[^|\\]|\\.)*){6})(?:\||$)")
-    parts = header.str.replace_many({"\\\\": "\\", "\\|": "|", "|": _CUT}, leftmost=True).str.splitn(_CUT, len(_HEADER))
-    found = dict(zip(_HEADER, parts.struct.unnest(), strict=True))
-    if (prefix := keep_where(prefix.str.strip_chars(), header.is_not_null()).replace("", None)).null_count() < height:
-        found[_PREFIX] = prefix
-    extension = event.str.strip_prefix(header).str.strip_prefix("|").str.strip_chars(" ")
+    found, extension = _headers(records)
     pieces = extension.str.replace_all(_KEY, f"{_CUT}${{1}}=").str.split(_CUT)
-    pairs = (
-        pl.DataFrame({"pair": pieces.list.slice(1)})
-        .with_row_index("row")
-        .explode("pair", empty_as_null=False, keep_nulls=False)
-        .select("row", pl.col("pair").str.splitn("=", 2).struct.rename_fields(["key", "value"]).struct.unnest())
-    )
-    escapes = {"\\\\": "\\", "\\=": "=", "\\n": "\n", "\\r": "\r", "\\|": "|"}
-    pairs = pairs.with_columns(pl.col("value").str.replace_many(escapes, leftmost=True))
-    pairs = pairs.with_columns(pl.col("key").replace({key: f"{key}_2" for key in (*_HEADER, _PREFIX)}))
     is_crowded = (pieces.list.len() > MOST_KEYS).fill_null(False)
+    pairs = _pairs(pieces)
     pairs = pairs.filter(~is_crowded.gather(pairs["row"]))
-    if keys is None and pairs["key"].n_unique() > MOST_KEYS:
-        raise FormatError(f"it has more than {MOST_KEYS:,} different keys, which is the limit")
     failures = [
-        failures_where(header.is_null(), None, "it is not a CEF event, which has `CEF:` and seven fields between bars"),
+        failures_where(
+            found["version"].is_null(), None, "it is not a CEF event, which has `CEF:` and seven fields between bars"
+        ),
         failures_where(pieces.list.first() != "", None, "its extension does not start with key=value"),
         failures_where(is_crowded, None, f"it has more than {MOST_KEYS:,} keys, which is the limit"),
     ]
+    if keys is None:
+        _require_few_keys(pairs["key"].n_unique())
+    elif declared:
+        others = {key: declared.get(folded(key), key) for key in pairs["key"].unique() if key not in keys}
+        pairs = pairs.with_columns(pl.col("key").replace(others))
+    else:
+        failures += _unexpected(pairs, found.get(_PREFIX), keys)
     if keys is not None:
-        if declared:
-            others = {key: declared.get(folded(key), key) for key in pairs["key"].unique() if key not in keys}
-            pairs = pairs.with_columns(pl.col("key").replace(others))
-        is_known = pairs["key"].is_in(keys)
-        if not declared:
-            message = pl.lit("the key is in none of the first events; set `infer: all`")
-            failures.append(pairs.filter(~is_known).select(pl.col("row").cast(LONG), field="key", message=message))
-            if _PREFIX in found and _PREFIX not in keys:
-                failures.append(
-                    failures_where(
-                        found[_PREFIX].is_not_null(), _PREFIX, "none of the first events has one; set `infer: all`"
-                    )
-                )
-        pairs = pairs.filter(is_known)
+        pairs = pairs.filter(pairs["key"].is_in(keys))
     for (key,), some in pairs.partition_by("key", as_dict=True).items():
         name = str(key)
         some = some.unique(["row", "value"], maintain_order=True)
@@ -153,6 +132,46 @@ def _split(
         if (twice := some["row"].filter(some["row"].is_duplicated())).len():
             failures.append(failures_where(mask_of(twice, height), name, "the key comes twice, with different values"))
     return found, first_failures(failures)
+
+
+def _headers(records: pl.Series) -> tuple[dict[str, pl.Series], pl.Series]:
+    """The values that come before each event's extension, and the extension. All are nil where it is no event."""
+    prefix, event = records.str.splitn("CEF:", 2).struct.unnest()
+    header = event.str.extract(r"^( ?[0-9]+(?:\|(?:[^|\\]|\\.)*){6})(?:\||$)")
+    parts = header.str.replace_many({"\\\\": "\\", "\\|": "|", "|": _CUT}, leftmost=True).str.splitn(_CUT, len(_HEADER))
+    found = dict(zip(_HEADER, parts.struct.unnest(), strict=True))
+    prefix = keep_where(prefix.str.strip_chars(), header.is_not_null()).replace("", None)
+    if prefix.null_count() < len(records):
+        found[_PREFIX] = prefix
+    return found, event.str.strip_prefix(header).str.strip_prefix("|").str.strip_chars(" ")
+
+
+def _pairs(pieces: pl.Series) -> pl.DataFrame:
+    """A `row`, a `key` and a `value` for each piece but the first, which is what comes before any key."""
+    escapes = {"\\\\": "\\", "\\=": "=", "\\n": "\n", "\\r": "\r", "\\|": "|"}
+    return (
+        pl.DataFrame({"pair": pieces.list.slice(1)})
+        .with_row_index("row")
+        .explode("pair", empty_as_null=False, keep_nulls=False)
+        .select("row", pl.col("pair").str.splitn("=", 2).struct.rename_fields(["key", "value"]).struct.unnest())
+        .with_columns(
+            pl.col("key").replace({key: f"{key}_2" for key in (*_HEADER, _PREFIX)}),
+            pl.col("value").str.replace_many(escapes, leftmost=True),
+        )
+    )
+
+
+def _unexpected(pairs: pl.DataFrame, prefix: pl.Series | None, keys: set[str]) -> Iterator[pl.DataFrame | None]:
+    """The records that have something for which there is no field."""
+    message = pl.lit("the key is in none of the first events; set `infer: all`")
+    yield pairs.filter(~pairs["key"].is_in(keys)).select(pl.col("row").cast(LONG), field="key", message=message)
+    if prefix is not None and _PREFIX not in keys:
+        yield failures_where(prefix.is_not_null(), _PREFIX, "none of the first events has one; set `infer: all`")
+
+
+def _require_few_keys(count: int) -> None:
+    if count > MOST_KEYS:
+        raise FormatError(f"it has more than {MOST_KEYS:,} different keys, which is the limit")
 
 
 def _times(text: pl.Series) -> pl.Series:

@@ -20,6 +20,7 @@ Element = Any
 _FEED_BYTES = 2**16
 _MOST_LINES = 65_535
 _INSTANCE = "{http://www.w3.org/2001/XMLSchema-instance}"
+_NILS = ((_INSTANCE + "nil", "true"), (_INSTANCE + "nil", "1"))
 _SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 _INDENT = re.compile(r"\A[ \t]*\n[ \t\n]*|\n[ \t\n]*\Z")
 
@@ -142,18 +143,24 @@ def _value(element: Element, depth: int) -> Any:
         text = ""
     if element.get(_SPACE) != "preserve":
         text = _INDENT.sub("", text)
+    if len(attributes) == 1 and attributes[0] in _NILS:
+        return None
+    members = _attributes(attributes, children) | children if attributes else children
+    if not members:
+        return text
+    return members | {TEXT_KEY: text} if text else members
+
+
+def _attributes(attributes: list[tuple[str, str]], children: Collection[str]) -> dict[str, Any]:
+    """Without those that only speak to a parser. One whose name is taken gets `@` before it."""
     members: dict[str, Any] = {}
     for key, value in attributes:
-        if key == _INSTANCE + "nil" and value in ("true", "1") and len(attributes) == 1:
-            return None
         if key != _SPACE and not (key.startswith(_INSTANCE) and key != _INSTANCE + "type"):
             name = _name(key)
             while name in children or name in members:
                 name = f"@{name}"
             members[name] = value
-    if not members and not children:
-        return text
-    return members | children | ({TEXT_KEY: text} if text else {})
+    return members
 
 
 def _parted(name: str, parent: Element, child: Element, children: dict[str, Any], tags: dict[str, str]) -> str:

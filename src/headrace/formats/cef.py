@@ -12,7 +12,7 @@ from headrace.data.frames import frame_of, repeated
 from headrace.data.parsing import parse
 from headrace.data.text import texts
 from headrace.data.types import DATETIME, DOUBLE, LONG, STRING, keep_where
-from headrace.formats.columns import folded
+from headrace.formats.columns import folded, wanted_columns
 from headrace.formats.document import Document, FormatError
 from headrace.formats.lines import Lines
 from headrace.formats.reader import Fields, TextReader
@@ -72,7 +72,7 @@ class _Events(Decoder):
                     types[key] = STRING
             _require_few_keys(len(types))
         by_folded = {folded(key): key for key in types}
-        wanted = {name: name if field.column is None else str(field.column) for name, field in self._fields.items()}
+        wanted = {name: str(key) for name, key in wanted_columns(self._fields).items()}
         self._keys = {name: key if key in types else by_folded.get(folded(key), key) for name, key in wanted.items()}
         self._spellings = {folded(key): key for key in self._keys.values()}
         for name, key in self._keys.items():

@@ -21,6 +21,11 @@ def field_names(headers: Sequence[str]) -> list[str]:
     return list(names)
 
 
+def wanted_columns(fields: Fields | None) -> dict[str, str | int]:
+    """What each field asks for: its `column`, or else its own name."""
+    return {name: name if field.column is None else field.column for name, field in (fields or {}).items()}
+
+
 def columns_of(fields: Fields | None, headers: Sequence[str], has_header: bool = True) -> dict[str, int]:
     """The index of each field's column. With no header and no `column`, fields are in the file's order."""
     names = field_names(headers)

@@ -13,6 +13,7 @@ from polars.exceptions import PanicException
 from headrace.data.errors import HeadraceError, RunError, shown
 
 MOST_RECORD_BYTES = 16 * 2**20
+MOST_VALUE_BYTES = 2**30
 MOST_FIELDS = 20_000
 MOST_DEPTH = 40
 
@@ -115,6 +116,11 @@ def damaged(what: str) -> Iterator[None]:
             raise
         why = str(error).partition("\n")[0][:200] or "it ends too soon"
         raise FormatError(f"it is a damaged or incomplete {what} ({why})") from None
+
+
+def require_few_columns(count: int, line: int | None = None) -> None:
+    if count > MOST_FIELDS:
+        raise FormatError(f"it has {count:,} columns, and the limit is {MOST_FIELDS:,}", line)
 
 
 def too_long(what: str, line: int | None = None) -> FormatError:

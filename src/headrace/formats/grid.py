@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from headrace.formats.columns import folded
+from headrace.formats.columns import folded, wanted_columns
 from headrace.formats.headers import Line, require_names
 from headrace.formats.numbers import NumberSettings
 from headrace.formats.reader import Reader, SkipRows
@@ -23,8 +23,7 @@ class GridReader(NumberSettings, Reader):
     )
 
     def headers_wanted(self) -> set[str]:
-        named = (name if field.column is None else field.column for name, field in (self.fields or {}).items())
-        return {folded(name) for name in named if isinstance(name, str)}
+        return {folded(name) for name in wanted_columns(self.fields).values() if isinstance(name, str)}
 
     def check_header(self, lines: Sequence[Line]) -> None:
         """`lines` start with it. Where the user has said anything of the header, that stands."""

@@ -13,7 +13,7 @@ from headrace.data.parsing import datetime_type
 from headrace.data.text import json_lines, texts
 from headrace.data.types import BINARY, DATE, DOUBLE, LONG, MOST_DIGITS, NIL, STRING, keep_where, kind, type_name, utf8
 from headrace.formats.columns import columns_of
-from headrace.formats.document import MOST_FIELDS, FormatError
+from headrace.formats.document import FormatError, require_few_columns
 from headrace.formats.reader import Declared, Fields
 from headrace.formats.table import Part, failures_where, first_failures
 from headrace.formats.text_fields import FINER, Conversion, convert
@@ -27,8 +27,7 @@ class TypedFields:
     """`columns` are the indexes of those that it needs."""
 
     def __init__(self, fields: Fields | None, headers: Sequence[str], types: Sequence[pl.DataType]) -> None:
-        if len(headers) > MOST_FIELDS:
-            raise FormatError(f"it has {len(headers):,} columns, and the limit is {MOST_FIELDS:,}")
+        require_few_columns(len(headers))
         self._indexes = columns_of(fields, headers)
         self.columns = sorted(set(self._indexes.values()))
         for name, index in self._indexes.items():

@@ -7,12 +7,12 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
-from headrace.data.error_rows import REJECT_FIELDS
 from headrace.data.types import LONG, STRING
 from headrace.formats.csv.dialect import Shape
 from headrace.formats.csv.records import ExactRows, Records
 from headrace.formats.csv.scan import Scan, Units, beyond_ascii, kept_bytes
 from headrace.formats.csv.window import Window
+from headrace.formats.table import rejects_of
 
 _POWERS_OF_TEN = [10**exponent for exponent in range(1, 19)]
 _MOST_APART = 64
@@ -28,8 +28,7 @@ def read_fast(window: Window, shape: Shape) -> Records:
         del scan
         with suppress(pl.exceptions.PolarsError):
             values = _all_clean(data, shape, value_bytes).with_columns(line=pl.int_range(line_count, dtype=LONG))
-            rejects = pl.DataFrame(schema=REJECT_FIELDS)
-            return Records(values, rejects, window, window.offset(len(data)), line_count, 0)
+            return Records(values, rejects_of([]), window, window.offset(len(data)), line_count, 0)
         scan = Scan(data, shape)
     units = scan.units()
     try:

@@ -10,7 +10,7 @@ from headrace.formats.csv.dialect import Dialect
 from headrace.formats.csv.exact import Values
 from headrace.formats.csv.sniffing import Signs, filled_records, find_dialect
 from headrace.formats.csv.window import Window
-from headrace.formats.document import MOST_FIELDS, MOST_RECORD_BYTES, NOT_UTF8, Document, FormatError
+from headrace.formats.document import MOST_RECORD_BYTES, NOT_UTF8, Document, FormatError, require_few_columns
 from headrace.formats.headers import TOP_ROWS, Line, Row, find_header, title_note
 from headrace.formats.lines import text_start
 from headrace.formats.table import Found
@@ -102,8 +102,7 @@ def _checked(first: Top, below: Sequence[Row], dialect: Dialect, options: Option
     line = first.line.number
     if first.values is None:
         raise FormatError("a quoted value in the first record is not closed", line)
-    if len(first.values) > MOST_FIELDS:
-        raise FormatError(f"it has {len(first.values):,} columns, and the limit is {MOST_FIELDS:,}", line)
+    require_few_columns(len(first.values), line)
     if len(first.values) == 1 and not options.signs.separator and sum(len(row) > 1 for row in below) * 2 > len(below):
         raise FormatError(
             f"its first line has one value, but most others have more, separated by "

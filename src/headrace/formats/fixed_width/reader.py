@@ -13,7 +13,7 @@ from headrace.data.errors import quoted
 from headrace.data.frames import frame_of
 from headrace.data.types import STRING, keep_where
 from headrace.formats.columns import field_names, folded
-from headrace.formats.document import MOST_FIELDS, Document, FormatError
+from headrace.formats.document import Document, FormatError, require_few_columns
 from headrace.formats.headers import TOP_ROWS, Line, require_names
 from headrace.formats.lines import Lines
 from headrace.formats.numbers import NumberSettings
@@ -172,8 +172,7 @@ def _found_columns(records: pl.Series, has_header: bool, has_ruler: bool) -> dic
         for index, (start, stop) in enumerate(runs)
         if not (index and has_header and not header[start:stop].strip() and start - runs[index - 1][1] == 1)
     ]
-    if len(starts) > MOST_FIELDS:
-        raise FormatError(f"it has {len(starts):,} columns, and the limit is {MOST_FIELDS:,}")
+    require_few_columns(len(starts))
     if len(starts) == 1:
         raise FormatError(
             f"no blanks run down between its columns, as in {quoted(records[0][:60])}; declare the `fields`"

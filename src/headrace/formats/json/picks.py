@@ -9,7 +9,7 @@ import polars as pl
 from headrace.data.errors import quoted, suggest
 from headrace.data.nested import Way
 from headrace.data.types import DOUBLE, kind
-from headrace.formats.columns import field_names, folded
+from headrace.formats.columns import field_names, folded, wanted_columns
 from headrace.formats.document import FormatError
 from headrace.formats.json.exact import MisfitError
 from headrace.formats.json.shape import TEXT_KEY, Shape
@@ -57,7 +57,7 @@ def all_picks(record: Shape) -> dict[str, Pick]:
 def declared_picks(record: Shape, fields: Fields) -> tuple[dict[str, Pick], FormatError | None]:
     """And why, if no record has one of them."""
     picks, lacking = {}, None
-    wanted = {name: name if field.column is None else field.column for name, field in fields.items()}
+    wanted = wanted_columns(fields)
     asked = {key for key in wanted.values() if isinstance(key, str)}
     for name, field in fields.items():
         way = _way_to(wanted[name], record)

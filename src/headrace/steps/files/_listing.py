@@ -37,10 +37,15 @@ def cannot_look(folder: Path, error: OSError) -> str:
     return f"cannot look in {quoted(shown(folder))}: {reason(error)}"
 
 
+def printable(name: str) -> str:
+    """A file's name need not be Unicode."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
 def why_unlistable(path: Path) -> str | None:
     if why := fence.why_not_read(path):
         return f"{shown(path)} {why}"
-    name = os.fsencode(path).decode(errors="backslashreplace")
+    name = printable(str(path))
     return None if name == str(path) else f"the name of {name} is not UTF-8, so no row can hold it\nRename the file."
 
 

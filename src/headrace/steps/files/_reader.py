@@ -26,7 +26,7 @@ from headrace.formats.reader import Opener
 from headrace.formats.shelf import Shelf
 from headrace.formats.table import Found, Table, level_of, rejects_of
 from headrace.formats.union import Union
-from headrace.steps.files._listing import outdated
+from headrace.steps.files._listing import outdated, printable
 from headrace.steps.files._reading import Entry, FileReading, as_format_error, failing_run
 
 _MOST_PEEKED = 20
@@ -235,17 +235,12 @@ class _Opening:
             for note in table.found.notes:
                 self._notes.setdefault(note, document.name)
                 self._note_counts[note] += 1
-            yield Entry(_printable(document.name), self._tables.add(table), self._union.add(table.schema))
+            yield Entry(printable(document.name), self._tables.add(table), self._union.add(table.schema))
 
     def _failed(self, path: Path, name: str, error: FormatError) -> Entry:
         if self._context.trail is not None:
             self._context.trail.note_unread(path)
-        return Entry(_printable(name), rejects=rejects_of([(error.line, error.field, error.message, None)]))
-
-
-def _printable(name: str) -> str:
-    """A file's name need not be Unicode."""
-    return os.fsencode(name).decode(errors="backslashreplace")
+        return Entry(printable(name), rejects=rejects_of([(error.line, error.field, error.message, None)]))
 
 
 def _document(path: Path, context: Context) -> Document:

@@ -7,12 +7,10 @@ from headrace.data.types import BINARY, LONG, STRING, Schema
 from headrace.flow.context import Context
 from headrace.flow.engine import Engine
 from headrace.flow.settings import Charset
-from headrace.formats.document import NOT_UTF8, Document, FormatError
+from headrace.formats.document import MOST_VALUE_BYTES, NOT_UTF8, Document, FormatError
 from headrace.formats.packing import as_utf8
 from headrace.formats.table import Found, Part, Table, rejects_of
 from headrace.steps.files._reader import FileReader
-
-MOST_BYTES = 2**30
 
 
 class ReadFile(FileReader):
@@ -39,8 +37,8 @@ class ReadFile(FileReader):
         return {"content": BINARY if self.binary else STRING}
 
     def table(self, document: Document, scratch: Path | None) -> Table:
-        if document.size > MOST_BYTES:
-            raise FormatError(f"it is larger than {MOST_BYTES // 2**30} GB, which is the limit for one value")
+        if document.size > MOST_VALUE_BYTES:
+            raise FormatError(f"it is larger than {MOST_VALUE_BYTES // 2**30} GB, which is the limit for one value")
         document.read(0, 0)
         return _Whole(document, self.declared_schema())
 

@@ -12,12 +12,11 @@ from headrace.flow.context import Context
 from headrace.flow.settings import Settings
 from headrace.flow.step import Outputs, Schemas, WholeInputStep
 from headrace.formats.catalog import WrittenFormat, writer_class
+from headrace.formats.document import MOST_VALUE_BYTES
 from headrace.formats.writer import Target, Writer
 from headrace.spill.spool import Held
 from headrace.steps.files._formats import all_settings, own_settings
 from headrace.steps.files._writer import check_fields, without_refused
-
-MOST_BYTES = 2**30
 
 if TYPE_CHECKING:
 
@@ -89,6 +88,6 @@ class Serialize(_FormatSettings, _Own):
 def _document(writer: Writer, schema: Schema, frames: Iterable[pl.DataFrame], context: Context) -> bytes:
     target = Target(scratch=context.scratch)
     writer.fill(writer.output(target, schema), frames)
-    if sum(map(len, target.parts)) > MOST_BYTES:
-        raise RunError(f"the document is larger than {MOST_BYTES // 2**30} GB, which is the limit for one value")
+    if sum(map(len, target.parts)) > MOST_VALUE_BYTES:
+        raise RunError(f"the document is larger than {MOST_VALUE_BYTES // 2**30} GB, which is the limit for one value")
     return b"".join(target.parts)

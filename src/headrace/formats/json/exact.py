@@ -67,10 +67,8 @@ def record_of(text: str) -> dict[str, Any]:
 
 
 def complaint(error: json.JSONDecodeError) -> str:
-    if re.search(r",\s*$", error.doc[max(0, error.pos - 200) : error.pos]) and error.doc[error.pos : error.pos + 1] in (
-        "}",
-        "]",
-    ):
+    before, after = error.doc[max(0, error.pos - 200) : error.pos], error.doc[error.pos : error.pos + 1]
+    if before.rstrip().endswith(",") and after in ("}", "]"):
         return "a comma follows the last item"
     return error.msg[0].lower() + error.msg[1:].removesuffix(" at").removesuffix(" starting")
 

@@ -81,9 +81,8 @@ class Items(NamedTuple):
 
     def read(self, split: _Span) -> Chunk:
         data, is_array = self.document.read(split.start, split.stop), split.is_array
-        bounds = list(pairwise([0, *_ends(_signs_in(data, 0, int(is_array)), is_array).tolist()]))[
-            split.rows or slice(None)
-        ]
+        ends = _ends(_signs_in(data, 0, int(is_array)), is_array).tolist()
+        bounds = list(pairwise([0, *ends]))[split.rows or slice(None)]
         records = [data[start : end - is_array].lstrip(_BLANK + b",") for start, end in bounds]
         starts = [end - is_array - len(record) for (_, end), record in zip(bounds, records, strict=True) if record]
         line_ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))

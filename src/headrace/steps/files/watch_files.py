@@ -152,15 +152,14 @@ class _Watch:
                 return
             if facts.get(key, ())[:2] == stamp != facts.get(Trail.taken_fact(key)):
                 return
+            now = time.monotonic()
             if before is None or before.stamp != stamp:
                 wait = self._step.settle
                 if self._is_first_look:
                     # Only for what was there at the start is the disk's clock trusted.
                     wait = min(wait, max(_LEAST_WATCH, wait - (time.time() - status.st_ctime)))
-                before = _Seen(stamp, self._folder, time.monotonic() + wait, time.monotonic())
-            elif before.due <= (now := time.monotonic()) < before.since + _SETTLE_WHILE_OPEN and _is_being_written(
-                path
-            ):
+                before = _Seen(stamp, self._folder, now + wait, now)
+            elif before.due <= now < before.since + _SETTLE_WHILE_OPEN and _is_being_written(path):
                 before = before._replace(due=now + self._step.poll)
             self._settling[path] = before
 

@@ -33,9 +33,11 @@ def columns_of(fields: Fields | None, headers: Sequence[str], has_header: bool =
         return {name: index for index, name in enumerate(names)}
     as_written: dict[str, list[int]] = {}
     alike: dict[str, list[int]] = {}
+    near: dict[str, list[int]] = {}
     for index, header in enumerate(headers):
         as_written.setdefault(header, []).append(index)
         alike.setdefault(folded(header), []).append(index)
+        near.setdefault(loosely(header), []).append(index)
     by_name = {name: [index] for index, name in enumerate(names)}
 
     def index_of(wanted: str | int, field: str) -> int:
@@ -45,10 +47,11 @@ def columns_of(fields: Fields | None, headers: Sequence[str], has_header: bool =
                 advice = "; put a header that is a number in quotes" * (str(wanted) in headers)
                 raise FormatError(message + advice, None, field)
             return wanted
-        found = as_written.get(wanted) or alike.get(folded(wanted)) or by_name.get(wanted)
+        found = as_written.get(wanted) or alike.get(folded(wanted)) or by_name.get(wanted) or near.get(loosely(wanted))
         if found is None:
-            hint = suggest(wanted, names) or "It has none at all."
-            raise FormatError(f"there is no column {quoted(wanted)}. {hint}", None, field)
+            if not headers:
+                raise FormatError(f"it is empty, so there is no column {quoted(wanted)}", None, field)
+            raise FormatError(f"there is no column {quoted(wanted)}. {suggest(wanted, names)}", None, field)
         if len(found) > 1:
             indexes = " and ".join(map(str, found))
             message = f"columns {indexes} are both headed {quoted(wanted)}; set the field's `column` to one index"
@@ -63,3 +66,8 @@ def columns_of(fields: Fields | None, headers: Sequence[str], has_header: bool =
 
 def folded(header: str) -> str:
     return " ".join(header.casefold().split())
+
+
+def loosely(header: str) -> str:
+    """`Order ID` is `order_id`."""
+    return folded(header).replace(" ", "").replace("_", "") or header

@@ -100,7 +100,7 @@ def _by_table(
     reader: Reader, contents: Iterable[pl.Series], engine: Engine, scratch: Path | None, found: Found
 ) -> Iterator[Parsed]:
     union, notes = Union(), dict[str, None]()
-    union.add(reader.certain_schema() or {})
+    union.add(reader.certain_schema() or reader.padded_schema())
     shelf: Shelf[tuple[list[tuple[int, Table, dict[str, str]]], list[pl.DataFrame]]] = Shelf(scratch)
     for values in contents:
         tables, failures = [], []

@@ -5,7 +5,7 @@ import re
 import polars as pl
 
 from headrace.data.parsing import parse
-from headrace.data.types import DATE, LOCAL_DATETIME
+from headrace.data.types import DATE, LOCAL_DATETIME, keep_where
 
 _MONTH = "[A-Za-z]{3,9}"
 # A year of two digits is left out: it does not say its century.
@@ -38,6 +38,34 @@ def patterns_for(text: str) -> list[str]:
 
 def type_for(pattern: str) -> pl.DataType:
     return LOCAL_DATETIME if "%M" in pattern else DATE
+
+
+def in_any_spelling(text: pl.Series, dtype: pl.DataType, usual: str | None) -> pl.Series:
+    """Those that read one way only. Where the usual spelling has the day or the month first, none is taken that has
+    them the other way round, as that casts doubt on the rest. For a date, a time must be midnight.
+    """
+    values = parse(text, LOCAL_DATETIME)
+    order = usual[:2] if usual is not None and "%B" not in usual else ""
+    for day, patterns in _DAYS.items() if text.str.contains("[0-9]{4}").any() else ():
+        for shape, time in _TIMES.items() if text.str.contains(f"^{day}").any() else ():
+            own = keep_where(text, text.str.contains(f"^{day}{shape}$"))
+            read = {pattern[:2]: parse(own, LOCAL_DATETIME, pattern + time) for pattern in patterns}
+            first, last = read[patterns[0][:2]], read[patterns[-1][:2]]
+            taken = read[order] if len(read) > 1 and order in read else first.fill_null(last)
+            values = values.fill_null(keep_where(taken, (first == last).fill_null(True)))
+    return keep_where(values, values == values.dt.truncate("1d")).cast(DATE) if dtype == DATE else values
+
+
+def reads_two_ways(text: pl.Series) -> pl.Series:
+    return text.str.contains(r"^\s*(?:0?[1-9]|1[0-2])[-/.](?:0?[1-9]|1[0-2])[-/.][0-9]{4}(?: |$)")
+
+
+def is_no_day(text: pl.Series) -> pl.Series:
+    """Such as 31.02.2024."""
+    plain = text.str.replace_all("[/.]", "-")
+    days = (parse(plain, DATE, pattern).is_null() for pattern in ("%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y"))
+    has_shape = plain.str.contains(r"^(?:[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}|[0-9]{1,2}-[0-9]{1,2}-[0-9]{4})$")
+    return pl.select(pl.all_horizontal(has_shape, *days)).to_series()
 
 
 class DateSurvey:

@@ -1,11 +1,13 @@
 """The settings that delimited text and sheets have in common."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from headrace.formats.columns import folded, wanted_columns
+from headrace.data.errors import quoted
+from headrace.data.types import NIL, Schema, kind
+from headrace.formats.columns import columns_of, loosely, wanted_columns
 from headrace.formats.headers import Line, require_names
 from headrace.formats.numbers import NumberSettings
 from headrace.formats.reader import Reader, SkipRows
@@ -19,11 +21,45 @@ class GridReader(NumberSettings, Reader):
     keep_blank: bool = Field(default=False, description="Give a row of nils for a blank line, instead of skipping it.")
     extra_rows: Literal["error", "skip", "keep"] = Field(
         default="error",
-        description="What becomes of a row of units under the header, the header again, and a last row of totals.",
+        description="What becomes of a row of units under the header, the header again, and rows of totals.",
     )
+    aliases: dict[str, str] = Field(
+        default_factory=dict,
+        description="A header that some files have, to the one that it is to be taken for.",
+        examples=["{Client: Customer}"],
+    )
+    optional: list[str] = Field(default_factory=list, description="The `fields` that are nil where a file lacks them.")
+
+    @model_validator(mode="after")
+    def _has_a_required_field(self) -> Self:
+        for name in self.optional:
+            if name not in (self.fields or {}):
+                raise ValueError(f"`optional` names {quoted(name)}, and `fields` does not")
+        if self.optional and not self.header:
+            raise ValueError("`optional` needs a header, to tell which columns a file has")
+        if self.optional and set(self.optional) == set(self.fields or {}):
+            raise ValueError("not all `fields` can be `optional`, or any file at all would do")
+        return self
+
+    def columns(self, headers: Sequence[str]) -> dict[str, int]:
+        """The index of each field's column, if it has one."""
+        aliases = {loosely(alias): header for alias, header in self.aliases.items()}
+        headers = [aliases.get(loosely(header), header) for header in headers]
+        known, wanted = set(map(loosely, headers)), wanted_columns(self.fields)
+        lacking = [
+            name for name in self.optional if isinstance(each := wanted[name], str) and loosely(each) not in known
+        ]
+        fields = self.fields and {name: field for name, field in self.fields.items() if name not in lacking}
+        return columns_of(fields, headers, self.header)
+
+    def padded_schema(self) -> Schema:
+        types = (self.declared_schema() or {}) if self.optional else {}
+        return {name: NIL if kind(dtype) == "datetime" else dtype for name, dtype in types.items()}
 
     def headers_wanted(self) -> set[str]:
-        return {folded(name) for name in wanted_columns(self.fields).values() if isinstance(name, str)}
+        """Those that every file has."""
+        wanted = (each for name, each in wanted_columns(self.fields).items() if name not in self.optional)
+        return {loosely(each) for each in wanted if isinstance(each, str)} - set(map(loosely, self.aliases.values()))
 
     def check_header(self, lines: Sequence[Line]) -> None:
         """`lines` start with it. Where the user has said anything of the header, that stands."""

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from headrace.data.errors import counted, quoted
-from headrace.formats.columns import folded
+from headrace.formats.columns import loosely
 from headrace.formats.document import FormatError, UnsureError
 from headrace.formats.text_fields import NIL_MARKS
 
@@ -16,12 +16,14 @@ TOP_ROWS = 100
 Row = Sequence[str | None]
 
 _DATE = re.compile(r"(?:\d{1,4}([-/.])\d\d?\1\d{1,4}|\d\d?[ -][A-Za-z]+[ -]\d{4})(?:[T ].*)?")
-_NUMBER = re.compile(r"[-+(\u2212]?[$€£]?[.,]?\d[\d\s.,:/'+eE%)-]*|(?i:true|false)")
+_NUMBER = re.compile(r"[-+(\u2212]?[$€£]?[.,]?\d[\d\s.,:/'+eE%)€£$-]*|(?i:true|false)")
 _YEAR = re.compile("(?:1[89]|2[01])[0-9]{2}")
 _UNIT = re.compile(r"[\[(].*[\])]|(?![-?.:])[^\d\s]{1,6}[23]?")
 _TOTAL = re.compile(r"(?i:(?:grand |overall )?totals?|sum|summe|gesamt(?:summe|ergebnis)?|totale|totaal|合计|合計):?")
+SUBTOTAL = r"(?i:sub[- ]?total|zwischensumme|sous-total|subtota(?:al|le))"
 _MISSING = re.compile(r"[-.:?*]+|(?i:n\.?/?a\.?|none|null|nan|unknown|missing)")
 _MOST_COLUMNS_TRIED = 200
+_MOST_FOOTERS = 5
 
 
 class Line(NamedTuple):
@@ -85,9 +87,24 @@ def is_units(row: Row, below: Sequence[Row]) -> bool:
     )
 
 
-def is_total(row: Row) -> bool:
+def closing_rows(rows: Sequence[Row]) -> list[str]:
+    """What each of the last of these is, if they are a row of totals and any notes below that."""
+    for count, row in enumerate(reversed(rows[-_MOST_FOOTERS - 1 :])):
+        if _is_sums(row, _TOTAL):
+            return ["totals", *["notes"] * count]
+        if _filled(row) > 1:
+            break
+    return []
+
+
+def is_subtotal(row: Row) -> bool:
+    """Unlike `Total`, the word is nobody's name, and so may be anywhere."""
+    return _is_sums(row, rf"{SUBTOTAL}\b.*")
+
+
+def _is_sums(row: Row, label: str | re.Pattern[str]) -> bool:
     cells = [cell for cell in row if cell]
-    return len(cells) > 1 and bool(_TOTAL.fullmatch(cells[0])) and all(_kind(cell) == "number" for cell in cells[1:])
+    return len(cells) > 1 and bool(re.fullmatch(label, cells[0])) and all(_kind(cell) == "number" for cell in cells[1:])
 
 
 def extra_row_message(what: str) -> str:
@@ -156,7 +173,7 @@ def _rival(lines: Sequence[Line]) -> int | None:
 
 
 def _has_all(row: Row, wanted: Collection[str]) -> bool:
-    return {folded(cell) for cell in row if cell}.issuperset(wanted)
+    return {loosely(cell) for cell in row if cell}.issuperset(wanted)
 
 
 def _filled(row: Row) -> int:

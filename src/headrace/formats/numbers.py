@@ -1,8 +1,8 @@
 """Numbers as people write them: with a decimal comma, or with marks between the thousands."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cache
-from typing import Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 import polars as pl
 from pydantic import Field, model_validator
@@ -35,6 +35,11 @@ class NumberSettings(Settings):
     )
     thousands: Literal[".", ",", " ", "'"] | None = Field(
         default=None, description="The mark between thousands. Found from the file, unless set."
+    )
+    currency: list[Annotated[str, Field(pattern=r"^[^0-9.,()+-]+$")]] = Field(
+        default_factory=list,
+        description="Signs or codes to drop from beside the numbers of declared fields.",
+        examples=["[€, EUR]"],
     )
 
     @model_validator(mode="after")
@@ -73,6 +78,15 @@ def regrouped(text: pl.Series, marks: Marks) -> pl.Series:
             is_clear = text.str.contains(_pattern(other)) & text.str.contains(marks.decimal, literal=True)
             plain = respelled(text, other).zip_with(is_clear, plain)
     return plain
+
+
+def without_currency(text: pl.Series, signs: Sequence[str]) -> pl.Series:
+    """One sign, before the digits or after them."""
+    if not signs:
+        return text
+    sign = "|".join(map(pl.escape_regex, sorted(signs, key=len, reverse=True)))
+    before, after = rf"([-+(\u2212]?)\s*(?:{sign})\s*(.*[0-9].*)", rf"(.*[0-9][.,]?[-)]?)\s*(?:{sign})([-)]?)"
+    return text.str.replace(rf"^\s*(?:{before}|{after})\s*$", "${1}${2}${3}${4}")
 
 
 def with_plain_sign(text: pl.Series) -> pl.Series:

@@ -58,6 +58,10 @@ class Opener(Settings):
     def declared_schema(self) -> Schema | None:
         """None if it depends on the document, as the shape of a list or a dict does."""
 
+    def padded_schema(self) -> Schema:
+        """What to unite tables with, if they may lack declared fields. Only a table can say what a datetime is."""
+        return {}
+
     def certain_schema(self) -> Schema | None:
         """None also if it has a datetime, as only the document can say whether that has a zone."""
         schema = self.declared_schema()

@@ -11,7 +11,7 @@ from headrace.data.parsing import datetime_type
 from headrace.data.types import DATE, DOUBLE, LOCAL_DATETIME, LONG, NIL, STRING
 from headrace.formats.dates import DateSurvey, type_for
 from headrace.formats.habits import Habit
-from headrace.formats.numbers import UNKNOWN, Marks, NumberSettings, NumberSurvey, respelled
+from headrace.formats.numbers import UNKNOWN, Marks, NumberSettings, NumberSurvey, respelled, without_currency
 from headrace.formats.reader import Declared
 from headrace.formats.table import Found
 from headrace.formats.text_fields import Conversion, without_nil_marks
@@ -20,19 +20,17 @@ from headrace.formats.text_fields import Conversion, without_nil_marks
 class Survey:
     """Takes the values of all fields, a block at a time."""
 
-    def __init__(
-        self, declared: Mapping[str, Declared], settings: NumberSettings, has_semicolons: bool = False
-    ) -> None:
-        """Semicolons between values suggest decimal commas, and so make `1.234` doubtful."""
+    def __init__(self, declared: Mapping[str, Declared], settings: NumberSettings, doubts_points: bool = False) -> None:
+        """`doubts_points` is for where no commas between values suggest decimal points: `1.234` reads two ways."""
         self._declared = declared
         self._settings = settings
-        self._has_semicolons = has_semicolons
+        self._doubts_points = doubts_points
         self._fields: dict[str, _Field] = {}
 
     def see(self, texts: Mapping[str, pl.Series]) -> None:
         for name, text in texts.items():
             if name not in self._fields:
-                self._fields[name] = _Field(self._declared.get(name), self._settings.styles())
+                self._fields[name] = _Field(self._declared.get(name), self._settings)
             self._fields[name].see(text)
 
     def habits(self) -> dict[str, Habit]:
@@ -70,7 +68,7 @@ class Survey:
         decimals = {marks.decimal for marks in shown}
         marks = next((marks for marks in numbers.best if {marks.decimal} == decimals), numbers.best[0])
         if sign := numbers.doubtful_mark:
-            if decimals == {sign} or (sign == "." and not self._has_semicolons and decimals != {","}):
+            if decimals == {sign} or (sign == "." and not self._doubts_points and decimals != {","}):
                 marks, dtype = Marks(sign), dtype if field.declared else DOUBLE
             elif (grouped := Marks("," if sign == "." else ".", sign)) in shown and field.declared and dtype == LONG:
                 marks = grouped
@@ -79,7 +77,7 @@ class Survey:
                 outcome = "cannot be read" if field.declared else "stays text"
                 found.doubt(f"field {name} {outcome}: {quoted(numbers.example)} reads two ways; set `decimal`")
         if field.declared:
-            return Conversion(dtype, marks=marks)
+            return Conversion(dtype, marks=marks, currency=tuple(self._settings.currency))
         if marks == UNKNOWN or self._is_likelier_text(field, marks, shown):
             return Conversion(STRING)
         return Conversion(dtype, is_inferred=True, marks=marks)
@@ -92,7 +90,7 @@ class Survey:
         if marks.thousands == " " and not any(other.thousands == " " for other in shown):
             return True
         has_points = any(other.decimal == "." for other in shown)
-        return numbers.is_like_addresses or (marks == Marks(",") and has_points and not self._has_semicolons)
+        return numbers.is_like_addresses or (marks == Marks(",") and has_points and not self._doubts_points)
 
     def _report(self, used: set[Marks], found: Found) -> None:
         decimals = {marks.decimal for marks in used} - {""}
@@ -105,11 +103,12 @@ class Survey:
 
 
 class _Field:
-    def __init__(self, declared: Declared | None, styles: list[Marks]) -> None:
+    def __init__(self, declared: Declared | None, settings: NumberSettings) -> None:
         self.declared = declared
+        self._currency = settings.currency
         self.is_filled = False
         self.inference = Inference()
-        self.numbers = NumberSurvey(styles)
+        self.numbers = NumberSurvey(settings.styles())
         self.dates = DateSurvey(declared.type if declared else None)
         self.datetime: pl.DataType | None = None
         self.spoiler: str | None = None
@@ -126,7 +125,7 @@ class _Field:
         if declared is None:
             self._infer(text)
         elif declared.type.is_numeric():
-            self.numbers.see(text)
+            self.numbers.see(without_currency(text, self._currency))
         else:
             self.datetime = self.datetime or datetime_type(text, declared.format)
             if declared.format is None:
@@ -197,7 +196,7 @@ def _other(name: str, field: _Field, found: Found) -> Conversion:
         is_datetime = isinstance(declared.type, pl.Datetime)
         empty = pl.Series(dtype=STRING)
         dtype = (field.datetime or datetime_type(empty, declared.format)) if is_datetime else declared.type
-        return Conversion(dtype, declared.format, reads_two_ways=len(patterns) > 1)
+        return Conversion(dtype, declared.format)
     if field.spoiler is not None:
         found.doubt(f"field {name} is text, as {field.spoiler}")
     dtype = field.inference.dtype

@@ -12,10 +12,12 @@ from headrace.data.inference import parse_losslessly
 from headrace.data.parsing import parse
 from headrace.data.text import json_texts
 from headrace.data.types import BOOLEAN, DATE, LOCAL_DATETIME, LONG, NIL, STRING, keep_where, type_name
-from headrace.formats.numbers import PLAIN, Marks, regrouped, respelled, with_plain_sign
+from headrace.formats.dates import in_any_spelling, is_no_day, reads_two_ways
+from headrace.formats.numbers import PLAIN, Marks, regrouped, respelled, with_plain_sign, without_currency
 
 NIL_MARKS = ["", "NA", "N/A", "NULL"]
 FINER = " is finer than a microsecond; declare the field as a string to keep it"
+_TWO_WAYS = ' could have its day or its month first; set the field\'s `format`, such as "%d/%m/%Y"'
 _BOOLEAN_WORDS = {
     word: str(value) for value, words in ((True, "1 t y yes"), (False, "0 f n no")) for word in words.split()
 }
@@ -30,7 +32,11 @@ class Conversion(NamedTuple):
     marks: Marks = PLAIN
     takes_iso: bool = False
     """Beside a pattern that was found, not asked for."""
-    reads_two_ways: bool = False
+    currency: tuple[str, ...] = ()
+
+    @property
+    def takes_other_dates(self) -> bool:
+        return self.dtype in (DATE, LOCAL_DATETIME) and (self.pattern is None or self.takes_iso)
 
 
 class Converted(NamedTuple):
@@ -67,7 +73,7 @@ def convert(text: Mapping[str, pl.Series], conversions: Mapping[str, Conversion]
 
 def _convert(text: pl.Series, conversion: Conversion) -> tuple[pl.Series, pl.Series | None]:
     """The values, and the indexes of any that failed."""
-    values = _parsed(respelled(text, conversion.marks), conversion)
+    values = _parsed(respelled(without_currency(text, conversion.currency), conversion.marks), conversion)
     if values.null_count() == text.null_count():
         return values, None
     failed = (values.is_null() & text.is_not_null() & ~text.is_in(NIL_MARKS)).arg_true()
@@ -92,14 +98,19 @@ def _second_try(text: pl.Series, conversion: Conversion) -> pl.Series:
     """A declared type may take more for granted: other words for true and false, and other ways to write a number."""
     dtype, is_declared = conversion.dtype, not conversion.is_inferred
     if dtype.is_numeric():
-        text = regrouped(with_plain_sign(text) if is_declared else text, conversion.marks)
+        text = with_plain_sign(without_currency(text, conversion.currency)) if is_declared else text
+        text = regrouped(text, conversion.marks)
     if dtype == LONG and is_declared:
         # With three zeros, the point may be one between thousands.
         text = text.str.replace(r"([0-9])\.(?:0{1,2}|0{4,})$", "${1}")
     if dtype == BOOLEAN and is_declared:
         text = text.str.to_lowercase().replace(_BOOLEAN_WORDS)
     values = _parsed(text, conversion)
-    return values.fill_null(_parsed(text, conversion._replace(pattern=None))) if conversion.takes_iso else values
+    if conversion.takes_iso:
+        values = values.fill_null(_parsed(text, conversion._replace(pattern=None)))
+    if is_declared and conversion.takes_other_dates and values.has_nulls():
+        values = values.fill_null(in_any_spelling(text, dtype, conversion.pattern))
+    return values
 
 
 def _failures(stacked: pl.Series, failed: pl.Series, names: Sequence[str], conversion: Conversion) -> pl.DataFrame:
@@ -113,6 +124,11 @@ def _failures(stacked: pl.Series, failed: pl.Series, names: Sequence[str], conve
         reasons += keep_where(
             repeated("; for its marks, set `decimal` or `thousands`", STRING, len(text)), has_marks
         ).fill_null("")
+        has_sign = text.str.contains(r"^[-+(]?\p{Sc}\s*-?[0-9]|[0-9]\s*\p{Sc}[-)]?$")
+        reasons += keep_where(repeated("; to drop its sign, set `currency`", STRING, len(text)), has_sign).fill_null("")
+    if conversion.takes_other_dates and not conversion.is_inferred:
+        reasons = repeated(_TWO_WAYS, STRING, len(text)).zip_with(reads_two_ways(text), reasons)
+        reasons = repeated(" is not a day of the calendar", STRING, len(text)).zip_with(is_no_day(text), reasons)
     if isinstance(conversion.dtype, pl.Datetime):
         is_finer = text.str.contains(":[0-9]{2}[.,][0-9]{6}0*[1-9]")
         reasons = repeated(FINER, STRING, len(text)).zip_with(is_finer, reasons)
@@ -127,8 +143,6 @@ def _reason(name: str, conversion: Conversion) -> str:
     if is_inferred:
         wider = f"`{name}: double` or " * (dtype == LONG) + f"`{name}: string`"
         return f"{reason} like the first rows' values; set `infer: all`, or declare all `fields`, this one as {wider}"
-    if conversion.reads_two_ways:
-        return ' could have its day or its month first; set the field\'s `format`, such as "%d/%m/%Y"'
     if pattern is not None:
         return f"{reason} in the format {quoted(pattern)}"
     if dtype == DATE:

@@ -115,7 +115,8 @@ def test_under_start_a_row_gives_all_its_pages_or_none(project, serve):
         "it": request(site.url, paging={"by": "cursor", "next": "next"}),
         "got": step("dummy"),
     }
-    assert drain(project, flow := project.flow(steps, "source -> it -> got"), "source")["got.out"] == 0
+    flow = project.flow(steps, "source -> it -> got")
+    assert drain(project, flow, "source")["got.out"] == 0
     assert waiting(flow) == {"it.aside": 1}
     second[0] = {"next": None}
     KeptFlow.of(flow).change_queues("retry", ["it.aside"])

@@ -193,3 +193,27 @@ def test_more_rows_than_a_sheet_holds_are_refused(project):
 def test_a_day_before_1900_is_not_read_as_midnight(read):
     good, [bad] = read(xlsx([["id", "born"], [1, date(1950, 5, 1)], [2, date(1885, 3, 2)]]))
     assert (good, "before 1900" in bad["error_message"]) == ([{"id": 1, "born": "1950-05-01"}], True)
+
+
+def test_zeros_that_a_cells_format_shows_are_kept(read):
+    book = openpyxl.load_workbook(
+        io.BytesIO(xlsx(notes=[], data=[[], [None, "zip", "n"], [None, 1067, 7], [None, 80331, 8]]))
+    )
+    for cell in ("B3", "B4", "B9"):
+        book["data"][cell].number_format = "00000"
+    book.save(content := io.BytesIO())
+    assert read(content.getvalue()) == ([{"zip": "01067", "n": 7}, {"zip": "80331", "n": 8}], [])
+    assert values(read(content.getvalue(), fields={"zip": "long"})[0], "zip") == [1067, 80331]
+
+
+def test_real_numbers_do_not_say_what_a_point_means_in_text(read):
+    content = xlsx([["id", "n"], ["a", 10.5], ["b", "1.250"]])
+    good, [bad] = read(content, fields={"n": "double"})
+    assert (good, "set `decimal`" in bad["error_message"]) == ([{"n": 10.5}], True)
+    assert values(read(content, fields={"n": "double"}, decimal=",", thousands=".")[0], "n") == [10.5, 1250]
+
+
+def test_subtotals_and_totals_above_notes_are_not_read_as_data(read):
+    cells = [["name", "n"], ["Total", 1], ["b", 2], ["Subtotal", 3], ["c", 4], ["Total", 7], [], ["Exported on Monday"]]
+    good, bad = read(xlsx(cells))
+    assert (values(good, "n"), values(bad, "error_line")) == ([1, 2, 4], [4, 6, 8])

@@ -150,3 +150,28 @@ def test_a_link_in_the_way_is_replaced_and_what_it_led_to_is_spared(project):
     Path("done/a.csv").symlink_to("kept")
     project.run(acting(project, step("move_files", to="./done/", if_exists="replace")))
     assert tree(project) == {"done/kept": "kept", "done/a.csv": "A", "done/b.tar.gz": "BB"}
+
+
+@pytest.mark.parametrize(("settle", "listed"), [(None, ["a"]), ("1h", []), ("0s", ["a", "b"])])
+def test_a_file_that_is_still_being_written_is_left_for_the_next_run(project, settle, listed):
+    project.write("new/a", "1")
+    flow = project.flow(
+        {"it": step("list_files", path="./new/*", only_new=True, **{"settle": settle} if settle else {})}
+    )
+    with project.write("new/b", "1").open("a"):
+        project.run(flow)
+    assert values(project.rows("it"), "name") == listed
+    project.run(flow, overrides=["it.settle=0s"])
+    assert listed + values(project.rows("it"), "name") == ["a", "b"]
+
+
+def test_a_file_that_has_changed_since_it_was_listed_is_not_deleted(project):
+    project.write("new/a", "1")
+    code = (
+        "def transform(rows, context):\n    with open('new/a', 'a') as file:\n        file.write('2')\n    return rows"
+    )
+    steps = {"files": step("list_files", path="./new/*"), "job": step("python", code=code), "it": step("delete_files")}
+    assert "new/a has changed since it was listed, so it stays" in project.fail(
+        project.flow(steps, "files -> job -> it")
+    )
+    assert project.text("new/a") == "12"

@@ -339,3 +339,64 @@ def test_the_header_of_a_file_that_was_joined_on_is_not_data(project, times):
     assert (good, bad["error_line"], "`extra_rows`" in bad["error_message"]) == (TWO * (times + 1), 2 * times + 2, True)
     assert project.read(content, extra_rows="skip") == (good, [])
     assert project.read("a,b\nx,b\n") == ([{"a": "x", "b": "b"}], [])
+
+
+@pytest.mark.parametrize("repeats", [1, 2000], ids=["exactly", "fast"])
+def test_subtotals_and_totals_above_notes_are_not_read_as_data(project, repeats):
+    group = 'Total,1\n"Subtotals\nSubtotal,9",2\nSubtotal North,3\n'
+    content = "name,n\n" + group * repeats + "Total,3\n\nExported on Monday,\nPage 1\n"
+    good, bad = project.read(content)
+    assert values(good, "n") == [1, 2] * repeats
+    end = 4 * repeats + 1
+    assert values(bad, "error_line") == [*range(5, end + 1, 4), end + 1, end + 3, end + 4]
+    assert project.read(content, extra_rows="skip") == (good, [])
+
+
+def test_headers_may_drift_from_file_to_file(project):
+    project.write("a.csv", "Sales\n\nOrder ID,Customer\n1,Ada\n")
+    project.write("b.csv", "channel;CLIENT;orderid;at\nweb;Bo;2;2024-01-31 10:00\n")
+    fields = {"at": "datetime", "order_id": "long", "channel": "string", "customer": "string"}
+    settings = {"name": "*.csv", "fields": fields, "aliases": {"Client": "Customer"}}
+    good, bad = project.read(None, **settings, optional=["channel", "at"])
+    assert ([list(row.values()) for row in good], bad) == (
+        [[None, 1, None, "Ada"], ["2024-01-31T10:00:00", 2, "web", "Bo"]],
+        [],
+    )
+    good, [bad] = project.read(None, **settings)
+    assert (len(good), bad["error_field"]) == (1, "at")
+    assert 'WARNING it: no row is read of a.csv: there is no column "at"' in project.log
+
+
+def test_an_unreadable_file_can_fail_the_run_though_bad_rows_do_not(project):
+    project.write("a.csv", "n\n1\nx\n")
+    it = step("read_csv", path="./*.csv", fields={"n": "long"}, if_unreadable="fail")
+    flow = project.flow({"it": it, "bad": step("dummy")}, "it.error -> bad")
+    assert project.run(flow)["it.error"] == 1
+    project.write("b.csv", "")
+    assert 'b.csv: it is empty, so there is no column "n"' in project.fail(flow)
+
+
+def test_only_the_currency_that_is_named_is_dropped(project):
+    content = "n;amount\n1;1.955,13 €\n2;-EUR 5\n3;(€2,50)\n4;7,00€-\n5;$3\n6;1€2\n7;€\n"
+    good, bad = project.read(content, fields={"amount": "decimal(8,2)"}, currency=["€", "EUR"])
+    assert (values(good, "amount"), values(bad, "error_line")) == (["1955.13", "-5.00", "-2.50", "-7.00"], [6, 7, 8])
+    assert bad[0]["error_message"].endswith("to drop its sign, set `currency`")
+
+
+@pytest.mark.parametrize(
+    ("usual", "other", "outcome"),
+    [
+        ("2026-01-20", "14.03.2026", "2026-03-14"),
+        ("2026-01-20", "15 Mar 2026", "2026-03-15"),
+        ("2026-01-20", "2026-03-04 00:00:00", "2026-03-04"),
+        ("2026-01-20", "2026-03-04 00:00:01", "is not a date"),
+        ("2026-01-20", "04.03.2026", "could have its day or its month first"),
+        ("2026-01-20", "31.02.2026", "is not a day of the calendar"),
+        ("20.01.2026", "04/03/2026", "could have its day or its month first"),
+        ("20.01.2026", "14/03/2026", "2026-03-14"),
+        ("20.01.2026", "03/25/2026", "is not a date"),
+    ],
+)
+def test_a_declared_date_may_be_spelled_otherwise_where_that_reads_one_way(project, usual, other, outcome):
+    good, bad = project.read(f"n,day\n1,{usual}\n2,{usual}\n3,{usual}\n4,{other}\n", fields={"day": "date"})
+    assert outcome in [*values(good, "day"), *values(bad, "error_message")][3]

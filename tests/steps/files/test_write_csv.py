@@ -145,3 +145,11 @@ def test_a_source_with_no_records_leaves_no_old_rows_in_any_format(project, kind
             **({"fields": {"n": {"type": "long", "width": 3}}} if settings else {}),
         )
         assert (len(good), bad) == (count, [])
+
+
+def test_text_is_kept_from_becoming_a_formula_only_where_that_is_asked_for(project):
+    records = [{"=a": text, "n": -1} for text in ("=1+1", " @x", "-5", "'", "plain", None)]
+    project.written(records, "write_csv", "out.csv", escape_formulas=True)
+    assert project.text("out.csv") == "\"'=a\",n\n'=1+1,-1\n' @x,-1\n-5,-1\n'',-1\nplain,-1\n,-1\n"
+    project.written(records[:1], "write_csv", "out.csv")
+    assert project.text("out.csv") == "=a,n\n=1+1,-1\n"

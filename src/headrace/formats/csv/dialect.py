@@ -26,4 +26,6 @@ class Shape(NamedTuple):
     """The columns that are wanted only as longs, and whose values are expected to be written plainly."""
     headers: tuple[str, ...] = ()
     """A record with just these values is not data."""
-    skips_headers: bool = False
+    has_subtotals: bool = False
+    skips_extras: bool = False
+    """Rather than reject them."""

@@ -9,24 +9,20 @@ from pydantic import Field, model_validator
 from headrace.data.errors import quoted
 from headrace.data.types import LONG, NIL, STRING
 from headrace.flow.settings import Quote, Sign
-from headrace.formats.columns import columns_of
 from headrace.formats.csv.blocks import read_records
 from headrace.formats.csv.dialect import Shape
-from headrace.formats.csv.exact import ExactParser
-from headrace.formats.csv.layout import Layout, Options, cells_of, find_layout
+from headrace.formats.csv.extras import TAIL_BYTES, closing_of, mentions_subtotals
+from headrace.formats.csv.layout import Layout, Options, find_layout
 from headrace.formats.csv.records import Records, as_written
 from headrace.formats.csv.sniffing import Signs
 from headrace.formats.csv.table import SPARE, CsvTable, Extras, by_field
-from headrace.formats.csv.window import Window
 from headrace.formats.document import Document
 from headrace.formats.grid import GridReader
-from headrace.formats.headers import is_total, is_units
+from headrace.formats.headers import is_units
 from headrace.formats.reader import TextReader
 from headrace.formats.survey import Survey
 from headrace.formats.table import SAMPLE_BYTES, Found
 from headrace.formats.text_fields import Conversion
-
-_TAIL_BYTES = 2**16
 
 
 class CsvReader(GridReader, TextReader):
@@ -62,8 +58,8 @@ class CsvReader(GridReader, TextReader):
             # With one column a blank line is a nil, except after the last value.
             file, blank_count = _without_trailing_blanks(file, layout, b"")
             extras = extras._replace(blank_count=blank_count)
-        columns = columns_of(self.fields, layout.headers, self.header)
-        shape = self._shape(layout, columns)
+        columns = self.columns(layout.headers)
+        shape = self._shape(file, layout, columns)
         stop = file.line_start(layout.start + SAMPLE_BYTES, layout.dialect.eol)
         sample = read_records(file, layout.start, stop, shape)
         conversions, is_last_empty = self._surveyed(file, sample, shape, columns, found)
@@ -79,21 +75,23 @@ class CsvReader(GridReader, TextReader):
         record_bytes = (sample.end - layout.start) / max(1, count)
         return CsvTable(file, layout._replace(below=()), shape, columns, conversions, record_bytes, extras, found)
 
-    def _shape(self, layout: Layout, columns: Mapping[str, int]) -> Shape:
+    def _shape(self, file: Document, layout: Layout, columns: Mapping[str, int]) -> Shape:
         """A last column with no header is taken for a spare one, until its values have been seen."""
         width = len(layout.headers)
         has_spare = width > 1 and not layout.headers[-1] and self.header
         wanted = {*columns.values(), *([width - 1] if has_spare else [])}
         shape = Shape(layout.dialect, width, tuple(sorted(wanted)), self.keep_blank or width == 1, has_spare)
         if width > 1 and self.extra_rows != "keep":
-            return shape._replace(headers=layout.headers, skips_headers=self.extra_rows == "skip")
+            has_subtotals = self.header and mentions_subtotals(file.read(layout.start, layout.start + SAMPLE_BYTES))
+            skips = self.extra_rows == "skip"
+            return shape._replace(headers=layout.headers, has_subtotals=has_subtotals, skips_extras=skips)
         return shape
 
     def _surveyed(
         self, file: Document, sample: Records, shape: Shape, columns: Mapping[str, int], found: Found
     ) -> tuple[dict[str, Conversion], bool]:
         """How each field is to be read, and whether there is a spare column in which no value was seen."""
-        survey = Survey(self.fields or {}, self, has_semicolons=shape.dialect.separator == b";")
+        survey = Survey(self.fields or {}, self, doubts_points=shape.dialect.separator == b";")
         survey.see(by_field(sample, columns))
         is_spare_empty, end = sample.is_spare_empty(shape), sample.end
         if end < file.size and (self.infer == "all" or survey.is_in_doubt):
@@ -128,26 +126,14 @@ class CsvReader(GridReader, TextReader):
             else:
                 extras = extras._replace(units=(first.line.number, text))
         filled, blank_count = _without_trailing_blanks(file, layout, layout.dialect.separator)
-        if (start := _start_of_totals(filled, layout)) is not None:
-            text = as_written(file.read(start, filled.size))
-            file, extras = file._replace(size=start), extras._replace(blank_count=blank_count)
+        if closing := closing_of(filled, layout):
+            file, extras = file._replace(size=closing[0].start), extras._replace(blank_count=blank_count)
             if self.extra_rows == "skip":
-                found.add(f"skipped the row of totals, {quoted(text[:60])}")
+                for each in closing:
+                    found.add(f"skipped the row of {each.what}, {quoted(each.text[:60])}")
             else:
-                extras = extras._replace(totals=text)
+                extras = extras._replace(closing=closing)
         return file, layout, extras
-
-
-def _start_of_totals(file: Document, layout: Layout) -> int | None:
-    eol, quote = layout.dialect.eol, layout.dialect.quote
-    offset = max(layout.start, file.size - _TAIL_BYTES)
-    tail = file.read(offset, file.size).rstrip(b"\r\n")
-    at = tail.rfind(eol) + 1
-    # With an odd number of quotes, the line is the end of a longer record.
-    if not at or (quote and tail.count(quote, at) % 2):
-        return None
-    values, _ = ExactParser(layout.dialect).record(Window(file, offset + at, file.size, eol), 0)
-    return offset + at if is_total(cells_of(values)) else None
 
 
 def _plain_longs(sample: Records, indexes: Iterable[int]) -> frozenset[int]:
@@ -159,7 +145,7 @@ def _without_trailing_blanks(file: Document, layout: Layout, separator: bytes) -
     eol = layout.dialect.eol
     end, blanks = file.size, 0
     while end > layout.start:
-        tail = file.read(max(layout.start, end - _TAIL_BYTES), end)
+        tail = file.read(max(layout.start, end - TAIL_BYTES), end)
         kept = len(tail.rstrip(b" \r" + eol + separator))
         end, blanks = end - len(tail) + kept, blanks + tail.count(eol, kept)
         if kept:

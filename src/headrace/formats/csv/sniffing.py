@@ -103,6 +103,8 @@ def _likeliest_separator(window: Window, trials: list[_Trial], line: int) -> _Tr
         best = [trial for trial in best if trial.dialect.separator != b","]
     best = [trial for trial in best if trial.width == max(other.width for other in best)]
     if len(best) > 1:
+        if b"\0" in window.data:
+            raise FormatError("it holds zero bytes, so it is no text, or needs a `charset` such as utf-16", line)
         signs = " and ".join(quoted(trial.dialect.separator.decode()) for trial in best)
         raise FormatError(f"its records split equally well at {signs}; set `separator`", line)
     return best[0]

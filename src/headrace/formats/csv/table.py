@@ -1,6 +1,6 @@
 """A delimited file as a table, read in blocks that owe nothing to each other."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from headrace.flow.engine import Engine
 from headrace.flow.step import WrongGuessError
 from headrace.formats.csv.blocks import guess_start, read_records
 from headrace.formats.csv.dialect import Shape
+from headrace.formats.csv.extras import Closing
 from headrace.formats.csv.layout import Layout
 from headrace.formats.csv.records import Records
 from headrace.formats.document import Document
@@ -29,8 +30,8 @@ class Extras(NamedTuple):
 
     units: tuple[int, str] | None = None
     """The line and the text of a row that is to be a reject."""
-    totals: str | None = None
-    """The text of another, which is on the line after the blocks."""
+    closing: Sequence[Closing] = ()
+    """Others, which start on the line after the blocks."""
     blank_count: int = 0
 
 
@@ -88,11 +89,15 @@ class CsvTable(Table):
         if units is not None:
             part = part.with_rejects(rejects_of([(units[0], None, extra_row_message("units"), units[1])]))
         if split[1] >= self.file.size:
-            if (totals := self.extras.totals) is not None:
-                part = part.with_rejects(rejects_of([(cursor.line, None, extra_row_message("totals"), totals)]))
+            closing = self.extras.closing
+            part = part.with_rejects(
+                rejects_of((cursor.line + each.line, None, extra_row_message(each.what), each.text) for each in closing)
+            )
             if cursor.blank_count:
-                headers = " or repeated headers" if self.shape.skips_headers else ""
-                part = part._replace(notes=(f"skipped {counted(cursor.blank_count, 'blank line')}{headers}",))
+                headers = " or repeated headers" + " or subtotals" * self.shape.has_subtotals
+                part = part._replace(
+                    notes=(f"skipped {counted(cursor.blank_count, 'blank line')}{headers * self.shape.skips_extras}",)
+                )
         return part, cursor
 
     def onward(self, piece: _Block) -> Callable[[_Cursor | None], _Cursor]:

@@ -2,7 +2,8 @@
 
 import re
 from codecs import BOM_UTF8
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import IO, cast
 
 import polars as pl
@@ -28,6 +29,10 @@ class CsvWriter(Writer):
     )
     line_end: LineEnd = "lf"
     byte_order_mark: bool = Field(default=False, description="Start with the mark by which Excel knows UTF-8.")
+    escape_formulas: bool = Field(
+        default=False,
+        description="Put `'` before text that a spreadsheet would take for a formula. That changes the value.",
+    )
 
     @field_validator("separator")
     @classmethod
@@ -43,16 +48,27 @@ class CsvWriter(Writer):
         return line_end_of(existing) in (None, LINE_ENDS[self.line_end])
 
     def encoded(self, frame: pl.DataFrame) -> list[bytes]:
-        return encode(frame, self.separator, LINE_ENDS[self.line_end])
+        return self.ended_by(LINE_ENDS[self.line_end], frame)
+
+    def ended_by(self, line_end: str, frame: pl.DataFrame) -> list[bytes]:
+        if self.escape_formulas:
+            fields = {name: inert(each) if each.dtype == STRING else each for name, each in columns(frame).items()}
+            frame = frame_of(fields, frame.height)
+        return encode(frame, self.separator, line_end)
 
     def output(self, target: Target, schema: Schema) -> Output:
         line_end = line_end_of(target.existing) or LINE_ENDS[self.line_end]
-        is_blank = target.existing is not None and not self._has_columns(target.existing, list(schema))
-        names = header(schema, self.separator, line_end) if self.header else b""
+        headers = inert(pl.Series(list(schema), dtype=STRING)).to_list() if self.escape_formulas else list(schema)
+        is_blank = target.existing is not None and not self._has_columns(target.existing, headers)
+        names = header(headers, self.separator, line_end) if self.header else b""
         target.start(BOM_UTF8 * self.byte_order_mark + names, line_end.encode())
         if is_blank:
             target.write(names)
-        return Output(target) if line_end == LINE_ENDS[self.line_end] else _Encoding(target, self.separator, line_end)
+        return (
+            Output(target)
+            if line_end == LINE_ENDS[self.line_end]
+            else _Encoding(target, partial(self.ended_by, line_end))
+        )
 
     def _has_columns(self, file: Document, names: list[str]) -> bool:
         """Requires any that it has to be these."""
@@ -69,12 +85,18 @@ class CsvWriter(Writer):
 class _Encoding(Output):
     """For a file whose line ends are not those that the rows were encoded with."""
 
-    def __init__(self, target: Target, separator: str, line_end: str) -> None:
+    def __init__(self, target: Target, encoding: Callable[[pl.DataFrame], list[bytes]]) -> None:
         super().__init__(target)
-        self._signs = separator, line_end
+        self._encoding = encoding
 
     def add(self, frame: pl.DataFrame, encoded: list[bytes]) -> None:
-        super().add(frame, encode(frame, *self._signs))
+        super().add(frame, self._encoding(frame))
+
+
+def inert(text: pl.Series) -> pl.Series:
+    """With `'` before what a spreadsheet would take for a formula, and before any `'`, so that it can be undone."""
+    is_risky = text.str.contains(r"^(?:\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n'])")
+    return ("'" + text).zip_with(is_risky & ~text.str.contains(r"^-[0-9]+(?:\.[0-9]+)?$"), text)
 
 
 def header(names: Iterable[str], separator: str, line_end: str) -> bytes:

@@ -19,6 +19,7 @@ from python_calamine import (
 
 from headrace.data.types import STRING
 from headrace.formats.document import Document, FormatError, damaged
+from headrace.formats.excel.zeros import padded_cells
 from headrace.formats.packing import require_room
 
 MOST_CELLS = 100_000_000
@@ -46,6 +47,7 @@ class Workbook:
             file.seek(0)
             self._book = CalamineWorkbook.from_filelike(file)
         document.check()
+        self._document = document
         sheets = [sheet for sheet in self._book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         self.names = [sheet.name for sheet in sheets]
         self.visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
@@ -55,6 +57,18 @@ class Workbook:
             sheet = self._book.get_sheet_by_name(name, load_merged_cells=False)
             rows = sheet.to_python(nrows=most_rows, preserve_errors=True, empty_as_none=True)
         return Sheet(rows, *(sheet.start or (0, 0)))
+
+    def with_zeros(self, name: str) -> Sheet:
+        """A number that is shown with leading zeros is a code, and becomes that text."""
+        rows, top, left = sheet = self.sheet(name)
+        with _decoding(), self._document.open() as file:
+            for reference, width in padded_cells(ZipFile(file), name) if is_zipfile(file) else ():
+                if place := re.fullmatch("([A-Z]+)([0-9]+)", reference):
+                    row, at = int(place[2]) - 1 - top, column_index(place[1]) - left
+                    cell: Any = rows[row][at] if 0 <= row < len(rows) and 0 <= at < len(rows[row]) else None
+                    if type(cell) in (int, float) and cell % 1 == 0 and 0 <= cell < 10 ** (width - 1):
+                        rows[row][at] = f"{int(cell):0{width}}"
+        return sheet
 
 
 class Column(NamedTuple):
@@ -88,6 +102,10 @@ def column_of(cells: Sequence[Any], shown_digits: bool = False) -> Column:
         for cell in cells
     ]
     return Column(text, pl.Series(typed, dtype=STRING), errors)
+
+
+def column_index(letters: str) -> int:
+    return sum((ord(letter) - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters))) - 1
 
 
 def text_of(cell: Any) -> str | None:

@@ -17,10 +17,20 @@ from headrace.data.inference import infer
 from headrace.data.nested import merged_type
 from headrace.data.types import DOUBLE, LOCAL_DATETIME, LONG, NIL, STRING
 from headrace.flow.engine import Engine
-from headrace.formats.columns import columns_of, folded
+from headrace.formats.columns import folded, loosely
 from headrace.formats.document import Document, FormatError
 from headrace.formats.grid import GridReader
-from headrace.formats.headers import TOP_ROWS, Line, extra_row_message, find_header, is_total, is_units, title_note
+from headrace.formats.headers import (
+    SUBTOTAL,
+    TOP_ROWS,
+    Line,
+    closing_rows,
+    extra_row_message,
+    find_header,
+    is_subtotal,
+    is_units,
+    title_note,
+)
 from headrace.formats.survey import Survey
 from headrace.formats.table import Found, Part, Table, failures_where, first_failures, rejects_of
 from headrace.formats.text_fields import Conversion, convert, without_nil_marks
@@ -30,6 +40,7 @@ if TYPE_CHECKING:
 
 _RANGE = re.compile(r"\$?([A-Z]{1,3})\$?([1-9][0-9]{0,6})?(?::\$?([A-Z]{1,3})\$?([1-9][0-9]{0,6})?)?")
 _NOTES = re.compile("(?i:notes?|read ?me|about|info|instructions|cover)")
+_SUBTOTAL = re.compile(SUBTOTAL)
 _MOST_NOTES = 30
 _Rows = list[tuple[int, list[Any]]]
 """Each with its number on the sheet."""
@@ -55,10 +66,10 @@ class ExcelReader(GridReader):
         from headrace.formats.excel.cells import Workbook, column_of
 
         found, book = Found(), Workbook(document)
-        rows = self._within_range(book.sheet(self._sheet_name(book, found)))
+        rows = self._within_range(book.with_zeros(self._sheet_name(book, found)))
         headers, rows = self._header_and_data(rows, found)
         rows, rejects = self._without_extra_rows(self._without_blanks(rows, len(headers), found), headers, found)
-        columns = columns_of(self.fields, headers, self.header)
+        columns = self.columns(headers)
         if self.fields is None:
             columns = {
                 name: at for name, at in columns.items() if headers[at] or any(row[at] is not None for _, row in rows)
@@ -83,7 +94,7 @@ class ExcelReader(GridReader):
         filled = [name for name in names if tops[name]] or names[:1]
         if len(filled) > 1 and (wanted := self.headers_wanted()) and self.header:
             having = [
-                name for name in filled if any({folded(c or "") for c in top.cells} >= wanted for top in tops[name])
+                name for name in filled if any({loosely(c or "") for c in top.cells} >= wanted for top in tops[name])
             ]
             filled = having or filled
         tables = [name for name in filled if not _is_notes(name, tops[name])]
@@ -93,11 +104,13 @@ class ExcelReader(GridReader):
         return filled[0]
 
     def _within_range(self, sheet: "Sheet") -> _Rows:
+        from headrace.formats.excel.cells import column_index
+
         corners = _RANGE.fullmatch(self.range or "")
         left, top, right, bottom = corners.groups() if corners else (None,) * 4
         first = int(top or 1) + (self.skip_rows or 0)
-        start = _column_index(left) - sheet.left if left else 0
-        stop = max(0, _column_index(right) + 1 - sheet.left) if right else None
+        start = column_index(left) - sheet.left if left else 0
+        stop = max(0, column_index(right) + 1 - sheet.left) if right else None
         return [
             (line, [None] * -start + row[max(0, start) : stop] if left else row)
             for line, row in enumerate(sheet.rows, sheet.top + 1)
@@ -128,7 +141,13 @@ class ExcelReader(GridReader):
         if self.extra_rows != "keep" and self.header and len(tops := _lines(rows)) > 1:
             if is_units(tops[0].cells, [top.cells for top in tops[1:]]):
                 extras[tops[0].number] = "units", tops[0]
-            extras |= {last.number: ("totals", last) for last in _lines(rows[-1:]) if is_total(last.cells)}
+            labelled = (row for row in rows if _SUBTOTAL.match(str(next(filter(None, row[1]), ""))))
+            extras |= {
+                each.number: ("totals", each) for row in labelled for each in _lines([row]) if is_subtotal(each.cells)
+            }
+            last = _lines(rows[1:][-TOP_ROWS:])
+            kinds = closing_rows([each.cells for each in last])
+            extras |= {each.number: (what, each) for what, each in zip(reversed(kinds), reversed(last), strict=False)}
             again = [header or None for header in headers] if len(headers) > 1 else None
             extras |= {line: ("headers", Line(line, row, False)) for line, row in rows if row == again}
         rejects = []
@@ -138,12 +157,12 @@ class ExcelReader(GridReader):
                 found.add(f"skipped the row of {what}, {quoted(text[:60])}")
             else:
                 rejects.append((line.number, None, extra_row_message(what), text))
-        return [row for row in rows if row[0] not in extras] if extras else rows, rejects_of(rejects)
+        return [row for row in rows if row[0] not in extras] if extras else rows, rejects_of(rejects).sort("line")
 
     def _conversions(self, cells: Mapping[str, "Column"], found: Found) -> dict[str, tuple[Conversion, Conversion]]:
         """For each field, that of its cells of text and that of its others. Only text has other spellings."""
         declared = self.fields or {}
-        survey = Survey(declared, self)
+        survey = Survey(declared, self, doubts_points=True)
         survey.see({name: column.text.str.strip_chars(" ") for name, column in cells.items()})
         conversions = {}
         for name, own in survey.conversions(True, found).items():
@@ -226,7 +245,3 @@ def _is_notes(name: str, lines: list[Line]) -> bool:
     if len(lines) > _MOST_NOTES or any(len(row) > 1 for row in cells) or not cells:
         return False
     return bool(_NOTES.fullmatch(name)) or all(len(row[0].split()) > 3 for row in cells[1:] or cells)
-
-
-def _column_index(letters: str) -> int:
-    return sum((ord(letter) - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters))) - 1

@@ -1,14 +1,14 @@
 """A line for each field. Lists are JSON, and no cell can be taken for a spreadsheet's formula."""
 
 import json
-import re
 from typing import Any
 
+import polars as pl
+
+from headrace.formats.csv.writer import inert
 from headrace.profiler.document import Profile
 from headrace.profiler.metrics import METRICS
 from headrace.profiler.rows import field_rows, record_counts
-
-_FORMULA = re.compile(r"(?!-(?:[0-9]+(?:\.[0-9]+)?)\Z)(?:\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n'])")
 
 
 def rendered(profile: Profile, suffix: str) -> bytes:
@@ -23,4 +23,4 @@ def _cell(value: Any) -> str:
     if not isinstance(value, str | list):
         return "" if value is None else json.dumps(value)
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return '"' + "'" * bool(_FORMULA.match(text)) + text.replace('"', '""') + '"'
+    return '"' + str(inert(pl.Series([text]))[0]).replace('"', '""') + '"'

@@ -17,7 +17,13 @@ from headrace.store.history import Status
 
 Suffix = Literal["xlsx", "csv", "jsonl", "parquet"]
 
-_WRITERS: dict[Suffix, str] = {"xlsx": "excel", "csv": "csv", "jsonl": "json", "parquet": "parquet"}
+_WRITERS: dict[Suffix, dict[str, str]] = {
+    "xlsx": {"type": "write_excel"},
+    # What a browser downloads is opened in a spreadsheet.
+    "csv": {"type": "write_csv", "escape_formulas": "true"},
+    "jsonl": {"type": "write_json"},
+    "parquet": {"type": "write_parquet"},
+}
 
 
 class Exported(Sifting):
@@ -26,7 +32,7 @@ class Exported(Sifting):
 
 def export(rows: Path, wanted: Exported, scratch: Path) -> Path:
     name = f"rows.{wanted.format}"
-    _run(sifted(rows, wanted), {"type": f"write_{_WRITERS[wanted.format]}", "path": f"./{name}"}, scratch)
+    _run(sifted(rows, wanted), {**_WRITERS[wanted.format], "path": f"./{name}"}, scratch)
     return scratch / name
 
 

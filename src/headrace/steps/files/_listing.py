@@ -1,7 +1,10 @@
 """Files as rows, for the steps that list them and those that act on such rows."""
 
 import os
+import signal
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
@@ -57,7 +60,7 @@ def rows_of(files: Sequence[tuple[Path, Stamp]]) -> pl.DataFrame:
 def outdated(rows: pl.DataFrame) -> dict[str, str]:
     """If these are rows of a listing: the paths whose files are no longer as they say, each with a message.
 
-    Rows can wait for long in a flow that keeps running, and the new content has a row of its own.
+    Jobs take long, and so may rows that wait. The new content has a row of its own, or will in the next run.
     """
     had = dict(zip(rows.columns, rows.dtypes, strict=True))
     if any(had.get(name) != FIELDS[name] for name in ("path", "size", "modified")):
@@ -67,3 +70,20 @@ def outdated(rows: pl.DataFrame) -> dict[str, str]:
         if path and None not in listed and (stamp := stamp_of(Path(path))) and listed != [stamp[0], stamp[1] // 1000]:
             found[path] = f"{shown(Path(path))} has changed since it was listed"
     return found
+
+
+def is_being_written(path: Path) -> bool:
+    """Linux gives no lease on a file that is open for writing. It tells that only to the file's owner and to root."""
+    if sys.platform != "linux":
+        return False
+    import fcntl
+
+    with suppress(OSError), path.open("rb") as file:
+        try:
+            # Someone who opens it meanwhile causes a signal, and the usual one would end this process.
+            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        except BlockingIOError:
+            return True
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    return False

@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Literal
 
 import polars as pl
 from pydantic import Field, PrivateAttr
@@ -13,7 +14,7 @@ from headrace.data.batch import Batch
 from headrace.data.error_rows import ERROR_FIELDS, READER_ERROR_FIELDS
 from headrace.data.errors import RunError, counted, quoted, shown
 from headrace.data.frames import columns, frame_of
-from headrace.data.text import json_lines
+from headrace.data.text import escape_controls, json_lines
 from headrace.data.types import LONG, STRING, Schema
 from headrace.flow import fence
 from headrace.flow.context import Context
@@ -54,6 +55,10 @@ class FileReader(FedSource, Opener):
         description="The most that a compressed file may hold. Unless set, the larger of 256 MB and 250 times "
         "its size.",
         examples=["50GB"],
+    )
+    if_unreadable: Literal["error", "fail"] = Field(
+        default="error",
+        description="What a file that cannot be read at all does: make one error row, or fail the run.",
     )
 
     _is_never_checked_again: bool = PrivateAttr(False)
@@ -143,6 +148,7 @@ class FileReader(FedSource, Opener):
         if not paths:
             raise RunError(f"there is no file {shown(path)} yet")
         union, tables = Union(), []
+        union.add(self.padded_schema())
         for each in paths:
             with failing_run(str(each)):
                 if len(paths) > _MOST_PEEKED or not os.path.isfile(each):  # noqa: PTH113 - as above
@@ -167,6 +173,7 @@ class _Opening:
         self._step = step
         self._context = context
         self._union = Union()
+        self._union.add(step.padded_schema())
         self._tables: Shelf[Table] = Shelf(context.scratch, in_memory=1)
         self._entries: list[Entry] = []
         self._by_path: dict[Path, list[Entry]] = {}
@@ -238,8 +245,13 @@ class _Opening:
             yield Entry(printable(document.name), self._tables.add(table), self._union.add(table.schema))
 
     def _failed(self, path: Path, name: str, error: FormatError) -> Entry:
-        if self._context.trail is not None:
-            self._context.trail.note_unread(path)
+        context, why = self._context, f"{shown(Path(printable(name)))}: {error.message}"
+        if self._step.if_unreadable == "fail":
+            raise RunError(why)
+        if "error" in context.connected:
+            context.say("warning", escape_controls(f"no row is read of {why}"))
+        if context.trail is not None:
+            context.trail.note_unread(path)
         return Entry(printable(name), rejects=rejects_of([(error.line, error.field, error.message, None)]))
 
 

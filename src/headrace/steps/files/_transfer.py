@@ -128,8 +128,8 @@ class _Ordering(Transaction[Orders]):
 
     def stage(self, batch: Batch, encoded: Orders) -> Outputs:
         orders = encoded.paths.unique(maintain_order=True).rows()
-        if (trail := self._context.trail) is not None and self._step.goes_last:
-            self._keep_what_is_needed(orders, encoded.good.frame, trail)
+        if self._step.goes_last:
+            self._keep_what_is_needed(orders, encoded.good.frame, self._context.trail or Trail())
         known = pl.DataFrame(
             [(*order, *self._outcome(*order)) for order in orders],
             dict.fromkeys(("path", "to", "target", "refusal"), STRING),

@@ -1,3 +1,4 @@
+import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -6,9 +7,10 @@ from pydantic import Field
 
 from headrace.data.batch import Batch
 from headrace.data.errors import RunError, quoted, shown
+from headrace.data.text import escape_controls
 from headrace.flow.context import Context
 from headrace.flow.paths import paths_of
-from headrace.flow.settings import Formula, RowPlace
+from headrace.flow.settings import Duration, Formula, RowPlace
 from headrace.flow.slices import Slices
 from headrace.flow.step import FedSource, Schemas
 from headrace.flow.trail import key_of
@@ -16,6 +18,7 @@ from headrace.steps.files._listing import (
     FIELDS,
     cannot_look,
     files_of,
+    is_being_written,
     require_readable,
     rows_of,
     top_folder,
@@ -36,6 +39,13 @@ class ListFiles(FedSource):
     )
     only_new: bool = Field(
         default=False, description="Leave out the files that an earlier good run listed, unless they have changed."
+    )
+
+    settle: Duration | None = Field(
+        default=None,
+        description="Leave out the files that have changed within this time. On Linux, those that the same user has "
+        "open for writing are left out too, unless it is `0s`.",
+        examples=["1m"],
     )
 
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:
@@ -64,12 +74,19 @@ class ListFiles(FedSource):
             # It may be gone again already.
             with suppress(FileNotFoundError):
                 stamp = (status := path.stat()).st_size, status.st_mtime_ns
-                if listed.get(key := key_of(path)) != list(stamp):
+                if listed.get(key := key_of(path)) != list(stamp) and self._has_settled(path, context):
                     files.append((path, stamp))
                     listed |= {key: list(stamp)} if self.only_new else {}
         if self.only_new and files:
             context.memory.remember(context.step, listed)
         return Slices({"out": rows_of(files)}, context)
+
+    def _has_settled(self, path: Path, context: Context) -> bool:
+        is_fresh = self.settle and time.time() - path.stat().st_ctime < self.settle
+        if self.settle != 0 and (is_fresh or (path.is_file() and is_being_written(path))):
+            context.say("warning", escape_controls(f"{shown(path)} is left out, as it may still be being written"))
+            return False
+        return True
 
 
 def _files(pattern: Path, context: Context) -> list[Path]:

@@ -1,8 +1,6 @@
 import math
 import os
-import signal
 import stat
-import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -23,6 +21,7 @@ from headrace.steps.files._listing import (
     FIELDS,
     cannot_look,
     files_of,
+    is_being_written,
     require_readable,
     rows_of,
     top_folder,
@@ -159,7 +158,7 @@ class _Watch:
                     # Only for what was there at the start is the disk's clock trusted.
                     wait = min(wait, max(_LEAST_WATCH, wait - (time.time() - status.st_ctime)))
                 before = _Seen(stamp, self._folder, now + wait, now)
-            elif before.due <= now < before.since + _SETTLE_WHILE_OPEN and _is_being_written(path):
+            elif before.due <= now < before.since + _SETTLE_WHILE_OPEN and is_being_written(path):
                 before = before._replace(due=now + self._step.poll)
             self._settling[path] = before
 
@@ -170,20 +169,3 @@ def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
     if pattern[0] == "**":
         return any(_matches(parts[at:], pattern[1:] or ["*"]) for at in range(len(parts)))
     return fnmatchcase(parts[0], pattern[0].replace("[", "[[]")) and _matches(parts[1:], pattern[1:])
-
-
-def _is_being_written(path: Path) -> bool:
-    """Linux gives no lease on a file that is open for writing. It tells that only to the file's owner and to root."""
-    if sys.platform != "linux":
-        return False
-    import fcntl
-
-    with suppress(OSError), path.open("rb") as file:
-        try:
-            # Someone who opens it meanwhile causes a signal, and the usual one would end this process.
-            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
-            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-        except BlockingIOError:
-            return True
-        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-    return False

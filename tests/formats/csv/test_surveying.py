@@ -1,7 +1,7 @@
 """Passing over the blocks that keep to a field's habit must give the types that looking at every value does."""
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from headrace.data.types import LONG
@@ -16,19 +16,24 @@ SPELLINGS = [
     *("true", "FALSE", "2024-01-31", "2024-02-30", "2024-01-31T10:00:00", "2024-01-31T10:00:00Z"),
     *("01/02/2024", "31/01/2024", "01/31/2024", "31.01.2024", "abc", "", "NA", '"a\n1;2\nb"'),
 ]
+ROWS = 8
+# What a case costs is its number of blocks. With two threads, the last two go by habits that the first ones changed.
+BLOCKS, THREADS = 4, 2
 columns = st.tuples(
-    st.sampled_from(SPELLINGS), st.dictionaries(st.integers(1, 39), st.sampled_from(SPELLINGS), max_size=3)
+    st.sampled_from(SPELLINGS), st.dictionaries(st.integers(1, ROWS - 1), st.sampled_from(SPELLINGS), max_size=3)
 )
 
 
 @given(st.lists(columns, min_size=1, max_size=3), st.sampled_from([1, 2**15]))
+@example([("7", {2: "12345678901234567", 7: "1.5"})], 1)
 def test_habits_change_no_type(fields, least_fast_bytes):
-    lines = [";".join([str(row), *(odd.get(row, usual) for usual, odd in fields)]) for row in range(40)]
+    lines = [";".join([str(row), *(odd.get(row, usual) for usual, odd in fields)]) for row in range(ROWS)]
     file = Document.of("\n".join([";".join("wxyz"[: len(fields) + 1]), *lines]).encode())
     settings = CsvReader(infer="all", separator=";", quote='"', skip_rows=0, header=True, extra_rows="keep")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(reader, "SAMPLE_BYTES", 30)
-        patch.setattr(surveying, "BLOCK_BYTES", 70)
+        patch.setattr(reader, "SAMPLE_BYTES", 1)
+        patch.setattr(surveying, "BLOCK_BYTES", file.size // BLOCKS)
+        patch.setattr(surveying, "_MOST_THREADS", THREADS)
         patch.setattr(blocks, "LEAST_FAST_BYTES", least_fast_bytes)
         quick = settings.table(file, None)
         patch.setattr(Survey, "habits", lambda self: {})

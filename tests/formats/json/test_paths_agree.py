@@ -124,13 +124,12 @@ def is_json(text):
 @given(RECORDS, st.sampled_from([2**20, 7]))
 def test_an_array_and_its_objects_one_after_another_read_as_their_lines_do(records, sample):
     records = list(filter(is_json, records))
-    expected = read("\n".join(records), 1, lines=True)
-    assert read("[" + ",\n".join(records) + "]", 1, sample, infer="all") == expected
-    assert read("\n".join(records), 1, sample, infer="all", lines=False) == expected
-    assert (
-        read('{"a":[{"b":1}],"b":[' + ",\n".join(records) + '],"c":"]"}', 1, sample, infer="all", record="b")
-        == expected
-    )
+    # How records are found has no say in how they are decoded, so one form is enough for the costly fast path.
+    exact, array = 10**9, "[" + ",\n".join(records) + "]"
+    expected = read("\n".join(records), exact, lines=True)
+    assert read(array, 1, sample, infer="all") == expected
+    assert read("\n".join(records), exact, sample, infer="all", lines=False) == expected
+    assert read('{"a":[{"b":1}],"b":' + array + ',"c":"]"}', exact, sample, infer="all", record="b") == expected
 
 
 @given(

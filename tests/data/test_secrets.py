@@ -1,4 +1,10 @@
+import polars as pl
+import pytest
+from support import rows, step
+
 from headrace.data.secrets import Secrets
+
+TOKEN = "eyJhbGciOi." + ".".join(f"hunter{number}" for number in range(60))
 
 
 def test_only_old_tokens_are_forgotten():
@@ -8,3 +14,34 @@ def test_only_old_tokens_are_forgotten():
     secrets.add_token("password")
     assert len(secrets.values) <= 101
     assert secrets.mask("password <token 999> <token 960> <token 3>") == "*** *** *** <token 3>"
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        (f'"Bearer {TOKEN[:193]}" is not a long', '"Bearer ***" is not a long'),
+        (f'["\\"{TOKEN[:50]}\\" is odd"]', '["\\"***\\" is odd"]'),
+        (f"{TOKEN[:59]}… and {TOKEN[:18]}... and {TOKEN}", "***… and ***... and ***"),
+        (f'"{TOKEN[:10]}" and "{TOKEN[:20]}x"', f'"{TOKEN[:10]}" and "{TOKEN[:20]}x"'),
+    ],
+    ids=["quoted", "escaped", "dots", "only alike"],
+)
+def test_a_secret_that_was_cut_short_is_masked(text, masked):
+    secrets = Secrets([TOKEN])
+    assert secrets.mask(text) == masked
+    assert secrets.mask_values(pl.Series([text, None])).to_list() == [masked, None]
+    assert secrets.mask_values(pl.Series([[text]])).to_list() == [[text] if masked == text else None]
+
+
+def test_a_long_secret_in_an_error_reaches_no_log_and_no_history(project, monkeypatch):
+    monkeypatch.setenv("TOKEN", TOKEN)
+    steps = {
+        "a": rows({"key": {"secret": "TOKEN"}}),
+        "set_aside": step("calculate", fields={"x": "in.key as long"}),
+        "log": step("log"),
+        "fails": step("calculate", fields={"x": "time.with_zone(time.epoch, in.key)"}),
+    }
+    said = project.fail(project.flow(steps, "a -> set_aside", "set_aside.error -> log", "log -> fails"))
+    kept = b"".join(path.read_bytes() for path in project.state.rglob("*") if path.is_file())
+    assert b"hunter" not in kept + (said + project.log).encode()
+    assert 'there is no time zone "***"' in said

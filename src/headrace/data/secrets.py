@@ -4,12 +4,13 @@ import json
 import re
 import threading
 from base64 import b64encode
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from urllib.parse import quote, quote_plus
 
 import polars as pl
 
 from headrace.data.errors import quoted
+from headrace.data.flat import items_of
 from headrace.data.frames import columns, frame_of
 from headrace.data.text import escape_controls, texts
 from headrace.data.types import BINARY, STRING, keep_where
@@ -18,6 +19,10 @@ MASK = "***"
 
 _PRINTED_LENGTH = 30
 _MOST_TOKENS = 100
+# Messages cut a long value short before they are masked, and then close its quotes or add dots. A shorter beginning
+# than the least is too often that of other text as well, and no message shows more than the most.
+_LEAST_CUT, _MOST_CUT = 16, 1000
+_AFTER_A_CUT = ('"', "\\", "…", "...")
 # Tokens are added while a flow runs.
 _ADDING = threading.Lock()
 
@@ -57,20 +62,23 @@ class Secrets:
         return self._spellings
 
     def are_in(self, text: str) -> bool:
-        return self.mask(text) != text
+        return any(spelling in text for spelling in self._spellings)
 
     def mask(self, text: str) -> str:
-        return re.sub("|".join(map(re.escape, self._spellings)), MASK, text) if self._spellings else text
+        masks = {found: mask for found, mask in self._masks(text).items() if found in text}
+        return re.sub("|".join(map(re.escape, masks)), lambda found: masks[found[0]], text) if masks else text
 
     def mask_values(self, values: pl.Series) -> pl.Series:
         """Text has the secret starred out. A value of any other type that spells it becomes nil."""
         if not self._spellings:
             return values
+        text = values if values.dtype == STRING else texts(values)
+        masks = self._masks(self._beginnings_in(text))
         if values.dtype == STRING:
-            return values.str.replace_many(self._spellings, [MASK], leftmost=True)
-        spelled = texts(values).str.contains_any(self._spellings)
+            return values.str.replace_many(masks, leftmost=True)
+        spelled = text.str.contains_any(list(masks))
         if values.dtype == BINARY:
-            spelled |= values.bin.encode("hex").str.contains_any([text.encode().hex() for text in self._spellings])
+            spelled |= values.bin.encode("hex").str.contains_any([each.encode().hex() for each in self._spellings])
         return keep_where(values, ~spelled)
 
     def mask_rows(self, frame: pl.DataFrame) -> pl.DataFrame:
@@ -83,6 +91,22 @@ class Secrets:
                 masked += "*"
             fields[masked] = self.mask_values(values)
         return frame_of(fields, frame.height)
+
+    def _beginnings_in(self, text: pl.Series) -> set[str]:
+        sought = list({spelling[:_LEAST_CUT] for spelling in self._spellings if len(spelling) > _LEAST_CUT})
+        return set(items_of(text.str.extract_many(sought, overlapping=True)).unique()) if sought else set()
+
+    def _masks(self, beginnings: Container[str]) -> dict[str, str]:
+        """What to replace by what, the longest first: each spelling, and each cut of those that begin like these."""
+        cuts = {
+            spelling[:length] + sign: MASK + sign
+            for spelling in self._spellings
+            if spelling[:_LEAST_CUT] in beginnings
+            for length in range(_LEAST_CUT, min(len(spelling), _MOST_CUT + 1))
+            for sign in _AFTER_A_CUT
+        }
+        masks = cuts | dict.fromkeys(self._spellings, MASK)
+        return {found: masks[found] for found in sorted(masks, key=len, reverse=True)}
 
 
 def _spellings_of(value: str) -> set[str]:

@@ -51,6 +51,10 @@ def test_text(text, expected):
     regex.matching('(?U)\d')("٣")  =>  true
     regex.matching('a|ab')("ab")  =>  true
     regex.matching('a$')("a\n")  =>  false
+    regex.replacing('(?m)^(\w+)$', '<$1>')("a\r\nb\nc\rd")  =>  "<a>\r\n<b>\n<c>\r<d>"
+    regex.replacing('(?m)^(?=\w)(\w+)$', '<$1>')("a\r\nb\nc\rd")  =>  "<a>\r\n<b>\n<c>\r<d>"
+    regex.replacing('(?m)^|$', '|')("a\r\nb")  =>  "|a|\r\n|b|"
+    regex.replacing('(?md)$', '|')("a\r\nb")  =>  "a\r|\nb|"
     regex.matching('[a-z&&[^b]]+')("ab")  =>  false
     regex.matching('(?x) a b # both')("ab")  =>  true
     regex.matching('(?<c>.)\k<c>')("zz")  =>  true

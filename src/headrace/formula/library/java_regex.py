@@ -32,6 +32,8 @@ _POSIX_SETS = {
     "XDigit": "0-9a-fA-F",
     "Space": _SETS["s"],
 }
+# With (?m), a line may end in CR or CRLF too. Polars has a flag for that, and `regex` has to look around.
+_LINE_ANCHORS = {"(?R:^)": r"(?:\A|(?<=\n)|(?<=\r)(?!\n))", "(?R:$)": r"(?:\z|(?=\r)|(?<!\r)(?=\n))"}
 _PASSED_OVER = re.compile(r"\s+|#.*", re.ASCII)
 _TOKEN = re.compile(
     r"""\\Q(?P<quoted>.*?)(?:\\E|\Z)
@@ -49,7 +51,7 @@ _TOKEN = re.compile(
 class Pattern(NamedTuple):
     source: str
     text: str
-    """For Polars and for `regex` alike."""
+    """For Polars and, but for the anchors of lines, for `regex`."""
     groups: int
     names: dict[str, int]
     is_native: bool
@@ -62,9 +64,12 @@ class Pattern(NamedTuple):
     def compiled(self) -> "regex.Pattern[str]":
         import regex
 
+        text = self.text
+        for anchor, spelled_out in _LINE_ANCHORS.items():
+            text = text.replace(anchor, spelled_out)
         try:
             # Without -f, `(?i)ß` would match SS.
-            return regex.compile(f"(?-f){self.text}", regex.VERSION1)
+            return regex.compile(f"(?-f){text}", regex.VERSION1)
         except (regex.error, RecursionError, OverflowError, ValueError) as error:
             raise FormulaError(
                 f"{quoted(self.source[:200])} is not a pattern: {getattr(error, 'msg', 'it is too large')}"
@@ -196,8 +201,13 @@ class _Reader:
         elif text == "{":
             raise FormulaError("a { in this pattern starts no count such as {2,5}", hint="For a plain one, write \\{.")
         elif text in "^$":
-            return self._anchor(text if "m" in self._flags[-1] else r"\A" if text == "^" else r"\z")
+            return self._anchor(self._line_anchor(text))
         return _literal(text) if text in "]}" else text
+
+    def _line_anchor(self, sign: str) -> str:
+        if "m" not in self._flags[-1]:
+            return r"\A" if sign == "^" else r"\z"
+        return sign if "d" in self._flags[-1] else f"(?R:{sign})"
 
     def _anchor(self, text: str) -> str:
         self.anchors.add(len(self.parts))

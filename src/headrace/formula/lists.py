@@ -173,15 +173,12 @@ def walk(
         done = Walk(sizes, parents, at, [inner.evaluate(output.expr) for output in outputs])
         if (failures := inner.failures(block.checks)) is None:
             return finish(done), None
-        failed, errors, _ = failures
-        errors = placed(errors, failed.arg_true(), inner.height)
-        return finish(done), _firsts(
-            errors, parents, failed | done.outputs[0] if stops else failed, table.height, backwards
-        )
+        errors = placed(failures.errors, failures.failed.arg_true(), inner.height)
+        ends = failures.failed | done.outputs[0] if stops else failures.failed
+        return finish(done), _firsts(errors, parents, ends, table.height, backwards)
 
-    return run_block(program, block, run, [expr, *(output.expr for output in outputs)]), [
-        each.dtype for each in outputs
-    ]
+    reads = [expr, *(output.expr for output in outputs)]
+    return run_block(program, block, run, reads), [output.dtype for output in outputs]
 
 
 def run_block(

@@ -40,8 +40,8 @@ def folded(
             inner.run(block.stages)
             stays = inner.evaluate(goes_on.expr)
             if (failures := inner.failures(block.checks)) is not None:
-                errors.add(rows.filter(failures[0]), failures[1])
-                stays &= ~failures[0]
+                errors.add(rows.filter(failures.failed), failures.errors)
+                stays &= ~failures.failed
             done.add(rows.filter(~stays), so_far.filter(~stays))
             rows, so_far, index = rows.filter(stays), inner.evaluate(following.expr).filter(stays), index + 1
             table.weigh(so_far.estimated_size() / ITEM_BYTES)
@@ -78,7 +78,7 @@ def sorted_by(program: Program, lists: Value, comes_later: Callable[[Value, Valu
                 inner = table.inner(parents.gather(at), {name: items.gather(which) for name, which in pair.items()})
                 inner.run(block.stages)
                 if (failures := inner.failures(block.checks)) is not None:
-                    errors.add(parents.gather(at).filter(failures[0]), failures[1])
+                    errors.add(parents.gather(at).filter(failures.failed), failures.errors)
                 goes_after = inner.evaluate(is_later.expr).to_numpy() == left
                 low[at], high[at] = np.where(goes_after, middle + 1, low[at]), np.where(goes_after, high[at], middle)
             # Sorting the places keeps every item even if the comparison contradicts itself.

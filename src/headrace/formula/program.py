@@ -19,7 +19,7 @@ from headrace.data.text import as_json, as_text
 from headrace.data.types import STRING
 from headrace.formula.cursor import MOST_DEPTH, LimitError
 from headrace.formula.syntax import FormulaError
-from headrace.formula.tables import ITEM_BYTES, MOST_BYTES, Check, Kernel, Stage, Table, TooLargeError
+from headrace.formula.tables import ITEM_BYTES, MOST_BYTES, Check, Failures, Kernel, Stage, Table, TooLargeError
 from headrace.formula.values import Value, fixed, levels_of
 
 MOST_OPERATIONS = 30_000
@@ -246,7 +246,7 @@ class Program:
             pl.concat(piece.messages for piece in pieces),
         )
 
-    def run_on(self, table: Table) -> tuple[dict[str, pl.Series], tuple[pl.Series, pl.Series, pl.Series] | None]:
+    def run_on(self, table: Table) -> tuple[dict[str, pl.Series], Failures | None]:
         """Each result, and the failures."""
         table.run(self._top.stages)
         values = {name: table.evaluate(value.expr) for name, value in self.results.items()}
@@ -256,8 +256,7 @@ class Program:
         values, failures = self.run_on(Table({column: fields[name] for name, column in self.fields.items()}, height))
         if failures is None:
             return Computed(values, None, pl.Series(dtype=STRING), pl.Series(dtype=STRING))
-        failed, errors, results = failures
-        return Computed(values, failed, results, errors.struct.field("message"))
+        return Computed(values, failures.failed, failures.results, failures.errors.struct.field("message"))
 
     def _new_block(self, parent: Block | None) -> Block:
         block = Block(anchor := f"v{len(self._owners)}", parent)

@@ -44,6 +44,15 @@ class Check(NamedTuple):
     result: str
 
 
+class Failures(NamedTuple):
+    failed: pl.Series
+    """For every row, whether it did."""
+    errors: pl.Series
+    """For each row that failed: its first error."""
+    results: pl.Series
+    """For each row that failed: the result that this error is in."""
+
+
 Stage = dict[str, pl.Expr | Kernel]
 
 
@@ -112,15 +121,15 @@ class Table:
         values, rows = self._outer.whole(expr)
         return values, self._parents if rows is None else rows.gather(self._parents)
 
-    def failures(self, checks: Sequence[Check]) -> tuple[pl.Series, pl.Series, pl.Series] | None:
-        """If any row failed: which did, and for each of those its first error and the result that this is in."""
+    def failures(self, checks: Sequence[Check]) -> Failures | None:
+        """None if no row failed."""
         checks = [check for check in checks if self.evaluate(check.fails).any()]
         if not checks:
             return None
         failed = self.evaluate(pl.any_horizontal(check.fails for check in checks))
         few = self.inner(failed.arg_true())
         results = pl.coalesce(pl.when(check.fails).then(pl.lit(check.result)) for check in checks)
-        return failed, few.evaluate(first_error(checks)), few.evaluate(results)
+        return Failures(failed, few.evaluate(first_error(checks)), few.evaluate(results))
 
     def _fetch(self, exprs: Iterable[pl.Expr]) -> None:
         if self._outer is None:

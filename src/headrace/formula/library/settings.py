@@ -70,8 +70,8 @@ def with_settings(
             found.append(results[""])
             found_at.append(rows)
             if failures is not None:
-                errors.append(failures[1])
-                errors_at.append(rows.filter(failures[0]))
+                errors.append(failures.errors)
+                errors_at.append(rows.filter(failures.failed))
         why = placed(pl.concat(errors), pl.concat(errors_at), table.height) if errors else None
         return placed(pl.concat(found), pl.concat(found_at), table.height), why
 

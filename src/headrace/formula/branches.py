@@ -132,11 +132,10 @@ def entries(program: Program, mapping: Value, dtype: pl.DataType | None = None) 
         if dtype in (None, item_type(mapping.dtype)):
             return dicts.entries(mapping)
 
-        def retyped(pair: Value, _: Value) -> Value:
-            key, value = dicts.key_and_value(program, pair)
+        def retyped(key: Value, value: Value) -> Value:
             return dicts.entry(program, key, widened(program, value, dtype or NIL))
 
-        return lists.mapped(program, dicts.entries(mapping), retyped)
+        return dicts.for_each_entry(program, dicts.entries(mapping), retyped)
     mapping = program.keep(mapping)
     members = dicts.members(program, mapping)
     values: Sequence[Value] = list(members.values())

@@ -121,7 +121,7 @@ def as_list(program: Program, term: Term) -> Term:
     if member_types(value.dtype) is not None and value.is_fixed and not value.series().has_nulls():
         return Written(tuple(Written((string(key), member)) for key, member in dicts.members(program, value).items()))
     pairs = branches.entries(program, value)
-    return lists.mapped(program, pairs, lambda pair, _: as_value(program, Written(dicts.key_and_value(program, pair))))
+    return dicts.for_each_entry(program, pairs, lambda key, member: as_value(program, Written((key, member))))
 
 
 def as_dict(program: Program, term: Term) -> Value:

@@ -1,10 +1,11 @@
 """Columns of dicts: a struct where the keys are the same in every row, and a map where they are not."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import polars as pl
 
 from headrace.data.types import ANY_DICT, STRING
+from headrace.formula import lists
 from headrace.formula.program import Program
 from headrace.formula.syntax import FormulaError
 from headrace.formula.values import JSON, ZONED, Value, item_type, member_types
@@ -47,6 +48,11 @@ def key_and_value(program: Program, pair: Value) -> tuple[Value, Value]:
 def entries(mapping: Value) -> Value:
     """Of a map."""
     return Value(mapping.expr.map.entries(), pl.List(pl.Struct({"key": STRING, "value": item_type(mapping.dtype)})))
+
+
+def for_each_entry(program: Program, pairs: Value, body: Callable[[Value, Value], Value]) -> Value:
+    """Lists of what the body gives for each key and its value."""
+    return lists.mapped(program, pairs, lambda pair, _: body(*key_and_value(program, pair)))
 
 
 def map_of(program: Program, pairs: Value) -> Value:

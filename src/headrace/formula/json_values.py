@@ -81,7 +81,7 @@ def written(program: Program, value: Value, in_key_order: bool = False) -> pl.Ex
     elif value.kind == "list":
         text = joined(lists.mapped(program, value, lambda item, _: string(written(program, item, in_key_order))), "[]")
     elif isinstance(value.dtype, pl.Map):
-        pairs = lists.mapped(program, dicts.entries(value), lambda each, _: pair(*dicts.key_and_value(program, each)))
+        pairs = dicts.for_each_entry(program, dicts.entries(value), pair)
         text = joined(pairs.having(pairs.expr.list.sort()) if in_key_order else pairs, "{}")
     elif member_types(value.dtype) is not None:
         parts = [pair(string(key), member).expr for key, member in dicts.members(program, value).items()]

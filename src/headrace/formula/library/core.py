@@ -106,7 +106,7 @@ def _dict_literal(program: Program, value: Value, indent: str) -> pl.Expr:
         return string(f"\n{indent}  :" + name + " " + _literal(program, member, indent + "  "))
 
     if member_types(value.dtype) is None:
-        lines = lists.mapped(program, dicts.entries(value), lambda pair, _: line(*dicts.key_and_value(program, pair)))
+        lines = dicts.for_each_entry(program, dicts.entries(value), line)
     else:
         written = Written(tuple(line(string(key), member) for key, member in dicts.members(program, value).items()))
         lines = branches.widened(program, branches.as_value(program, written), pl.List(STRING))

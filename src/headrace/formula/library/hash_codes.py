@@ -55,9 +55,7 @@ def _sum_of_entries(program: Program, mapping: Value) -> pl.Expr:
         return long(hash_code(program, key) ^ hash_code(program, member))
 
     if member_types(mapping.dtype) is None:
-        return lists.mapped(
-            program, dicts.entries(mapping), lambda pair, _: code(*dicts.key_and_value(program, pair))
-        ).expr.list.sum()
+        return dicts.for_each_entry(program, dicts.entries(mapping), code).expr.list.sum()
     codes = (code(string(key), member).expr for key, member in dicts.members(program, mapping).items())
     return pl.when(mapping.expr.is_not_null()).then(pl.sum_horizontal(long(0).expr, *codes))
 

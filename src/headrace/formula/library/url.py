@@ -53,8 +53,6 @@ def query(program: Program, xs: Value) -> Value:
         return string(branches.widened(program, pairs, pl.List(STRING)).expr.list.join("&", ignore_nulls=True))
 
     if member_types(xs.dtype) is None:
-        return joined(
-            lists.mapped(program, dicts.entries(xs), lambda each, _: pair(*dicts.key_and_value(program, each)))
-        )
+        return joined(dicts.for_each_entry(program, dicts.entries(xs), pair))
     pairs = Written(tuple(pair(string(key), value) for key, value in dicts.members(program, xs).items()))
     return joined(branches.as_value(program, pairs)).where(xs.expr.is_not_null())

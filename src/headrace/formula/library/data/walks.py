@@ -73,11 +73,10 @@ def _replaced(program: Program, xs: Term, change: Callable[[Term, Value], Term])
             members = {key: changed(member, string(key)) for key, member in dicts.members(program, value).items()}
         return dicts.record(program, members, value)
 
-    def entry(pair: Value, _: Value) -> Value:
-        key, member = dicts.key_and_value(program, pair)
+    def entry(key: Value, member: Value) -> Value:
         return dicts.entry(program, key, changed(member, key))
 
-    return dicts.map_of(program, lists.mapped(program, dicts.entries(value), entry))
+    return dicts.map_of(program, dicts.for_each_entry(program, dicts.entries(value), entry))
 
 
 @PART.function("filter(collection xs, function p) -> collection")

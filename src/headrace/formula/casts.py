@@ -85,16 +85,8 @@ def cast(program: Program, value: Value, dtype: pl.DataType | None) -> Value:
         return boolean(truth(program, value).expr).where(value.expr.is_not_null())
     if source == "boolean" and target in NUMBERS:
         return cast(program, Value(value.expr.cast(LONG), LONG, bound=1), dtype)
-    if source in NUMBERS and target == "double":
-        return Value(value.expr.cast(DOUBLE), DOUBLE)
-    if source in NUMBERS and target == "long":
-        value = program.keep(value)
-        return _checked(program, value, Value(value.expr.cast(LONG, strict=False), LONG), "does not fit in")
-    if source == "long" and dtype == pl.Decimal(MOST_DIGITS, 0):
-        return Value(value.expr.cast(dtype), dtype, value.bound or 2**63)
-    if source in NUMBERS and target == "decimal":
-        # By way of text, a double is the number that it prints as, and no digit is rounded away.
-        return converted(program, value, dtype, lambda numbers: parse(texts(numbers), dtype))
+    if source in NUMBERS and target in NUMBERS:
+        return _other_number(program, value, dtype)
     if source in MOMENTS and dtype == DATE:
         return Value(moments.clock(program, value).cast(DATE), DATE)
     if source in MOMENTS and target in MOMENTS:
@@ -133,6 +125,18 @@ def _checked(program: Program, value: Value, result: Value, verb: str) -> Value:
     fails = result.expr.is_null() & value.expr.is_not_null()
     program.check(fails, value, f" {verb} a {type_name(result.dtype)}", code="CAST_ERROR")
     return result
+
+
+def _other_number(program: Program, value: Value, dtype: pl.DataType) -> Value:
+    if dtype == DOUBLE:
+        return Value(value.expr.cast(DOUBLE), DOUBLE)
+    if dtype == LONG:
+        value = program.keep(value)
+        return _checked(program, value, Value(value.expr.cast(LONG, strict=False), LONG), "does not fit in")
+    if value.dtype == LONG and dtype == pl.Decimal(MOST_DIGITS, 0):
+        return Value(value.expr.cast(dtype), dtype, value.bound or 2**63)
+    # By way of text, a double is the number that it prints as, and no digit is rounded away.
+    return converted(program, value, dtype, lambda numbers: parse(texts(numbers), dtype))
 
 
 def _text(program: Program, value: Value) -> Value:

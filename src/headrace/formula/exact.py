@@ -31,10 +31,7 @@ def bound(value: Value) -> int:
 
 def add(program: Program, a: Value, operator: str, b: Value) -> Value:
     """`+` or `-`."""
-    places = max(scale(a.dtype), scale(b.dtype))
-    dtype = _result_type(a, b, places)
-    if dtype != LONG:
-        a, b = rescale(program, a, places), rescale(program, b, places)
+    a, b, dtype = _at_one_scale(program, a, b)
     most = bound(a) + bound(b)
     if most <= _limit(dtype):
         x, y = _digits(a, dtype), _digits(b, dtype)
@@ -73,10 +70,7 @@ def cut_quotient(program: Program, a: Value, b: Value, were_cut: bool) -> Value:
 
 def remainder(program: Program, a: Value, b: Value) -> Value:
     """`%`, with the dividend's sign. Polars' own takes the divisor's."""
-    places = max(scale(a.dtype), scale(b.dtype))
-    dtype = _result_type(a, b, places)
-    if dtype != LONG:
-        a, b = rescale(program, a, places), rescale(program, b, places)
+    a, b, dtype = _at_one_scale(program, a, b)
     a, b = with_divisor_checked(program, a, " % ", b)
     x, y = _digits(a, dtype), _digits(b, dtype)
     return _from_digits(x - x.truncdiv(y) * y, dtype, min(bound(a), bound(b)))
@@ -127,6 +121,14 @@ def rescale(program: Program, a: Value, places: int) -> Value:
     a = program.keep(a)
     digits = _product(_digits(a, WIDE), pl.lit(factor, dtype=WIDE), most)
     return checked(program, digits, dtype, a, f" with {places} digits after the point")
+
+
+def _at_one_scale(program: Program, a: Value, b: Value) -> tuple[Value, Value, pl.DataType]:
+    """Both as the type of their sum, and that type."""
+    places = max(scale(a.dtype), scale(b.dtype))
+    if (dtype := _result_type(a, b, places)) == LONG:
+        return a, b, dtype
+    return rescale(program, a, places), rescale(program, b, places), dtype
 
 
 def _result_type(a: Value, b: Value, places: int) -> pl.DataType:

@@ -23,6 +23,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar, get_args
 
 from headrace.data.types import DATETIME, DOUBLE, LONG, STRING, type_named
@@ -55,6 +56,11 @@ class _Slot(NamedTuple):
     @property
     def is_setting(self) -> bool:
         return self.form not in (Value, Term, Function, Digits)
+
+    @property
+    def is_collection(self) -> bool:
+        declared = self.parameter.type
+        return not self.is_setting and declared is not None and declared.name in _COLLECTIONS
 
 
 @dataclass
@@ -108,35 +114,24 @@ class Member:
     def _forms(self) -> list[Any]:
         return [each.annotation for each in inspect.signature(self.implementation).parameters.values()][1:]
 
+    @cached_property
+    def _slots(self) -> list[_Slot]:
+        return list(map(_Slot, chain.from_iterable(self.parameter_lists), self._forms))
+
     def _invoke(self, program: Program, arguments: Sequence[Term]) -> Term:
-        parameters = [parameter for group in self.parameter_lists for parameter in group]
-        slots = list(map(_Slot, parameters, self._forms))
-        for slot, argument in zip(slots, arguments, strict=True):
-            if (
-                is_nil(argument)
-                and not slot.is_setting
-                and slot.parameter.type
-                and slot.parameter.type.name in _COLLECTIONS
-            ):
-                _look_through(program, arguments)
-                return nil(type_named(self.returns)) if self.returns in _SCALARS else nil()
-        if not any(slot.is_setting for slot in slots):
-            return self.implementation(
-                program, *(self._formed(program, *pair) for pair in zip(slots, arguments, strict=True))
-            )
-
-        def build(inside: Program, values: Sequence[Value], is_sample: bool) -> Value:
-            return self._with_fixed_settings(inside, slots, values, is_sample)
-
-        values = [program.keep(branches.as_value(program, argument)) for argument in arguments]
         declared = type_named(self.returns) if self.returns in _SCALARS else None
-        return with_settings(program, values, [slot.is_setting for slot in slots], build, declared)
+        if any(slot.is_collection and is_nil(argument) for slot, argument in zip(self._slots, arguments, strict=True)):
+            _look_through(program, arguments)
+            return nil() if declared is None else nil(declared)
+        are_settings = [slot.is_setting for slot in self._slots]
+        if not any(are_settings):
+            return self.implementation(program, *self._all_formed(program, arguments))
+        values = [program.keep(branches.as_value(program, argument)) for argument in arguments]
+        return with_settings(program, values, are_settings, self._with_fixed_settings, declared)
 
-    def _with_fixed_settings(
-        self, program: Program, slots: list[_Slot], values: Sequence[Value], is_sample: bool
-    ) -> Value:
+    def _with_fixed_settings(self, program: Program, values: Sequence[Value], is_sample: bool) -> Value:
         """In a sample, which is compiled only for its type, a setting that varies by row is nil."""
-        given = [self._formed(program, *pair) for pair in zip(slots, values, strict=True)]
+        slots, given = self._slots, self._all_formed(program, values)
         missing = [at for at, slot in enumerate(slots) if given[at] is None and type(None) not in get_args(slot.form)]
         if not missing:
             return branches.as_value(program, self.implementation(program, *given))
@@ -149,6 +144,9 @@ class Member:
             program.check(nil().expr.is_null(), f"{slots[missing[0]].parameter.name} cannot be nil", code="NIL_ERROR")
         return nil(dtype)
 
+    def _all_formed(self, program: Program, arguments: Sequence[Term]) -> list[Any]:
+        return [self._formed(program, slot, argument) for slot, argument in zip(self._slots, arguments, strict=True)]
+
     def _formed(self, program: Program, slot: _Slot, argument: Term) -> Any:
         if slot.form is Function and not isinstance(argument, Function):
             raise FormulaError(f"{self.name} needs a function as {slot.parameter.name}", hint="Such as (x) -> x > 0.")
@@ -156,13 +154,9 @@ class Member:
             return argument
         value = program.keep(branches.as_value(program, argument))
         if slot.form is Digits:
-            is_number = value.kind in NUMBERS
-            return digits_of(
-                program,
-                value
-                if is_number
-                else casts.cast(program, value, STRING if value.kind in ("string", "json") else LONG),
-            )
+            if value.kind not in NUMBERS:
+                value = casts.cast(program, value, STRING if value.kind in ("string", "json") else LONG)
+            return digits_of(program, value)
         return value.constant() if slot.is_setting else value
 
 

@@ -29,9 +29,8 @@ def in_python(program: Program, function: Callable[..., object], dtype: pl.DataT
         given = pl.DataFrame({str(at): table.evaluate(expr) for at, expr in enumerate(exprs)})
         distinct = given.filter(table.evaluate(taken)).unique()
         answers = [_answer(function, row) for row in distinct.iter_rows()]
-        at = given.join(distinct.with_columns(at=counting(len(answers))), given.columns, "left", maintain_order="left")[
-            "at"
-        ]
+        numbered = distinct.with_columns(at=counting(len(answers)))
+        at = given.join(numbered, given.columns, "left", maintain_order="left")["at"]
         messages = pl.Series([message for _, message in answers], dtype=STRING).gather(at)
         why = pl.when(messages.is_not_null()).then(error(pl.lit("ILLEGAL_ARGUMENT"), pl.lit(messages)))
         values = pl.Series([value for value, _ in answers], dtype=dtype).gather(at)

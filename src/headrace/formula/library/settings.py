@@ -4,6 +4,7 @@ The call is then compiled again for each distinct value, and runs on the rows th
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import polars as pl
@@ -64,7 +65,7 @@ def with_settings(
         found, found_at = [repeated(None, dtype, 0)], [pl.Series(dtype=pl.UInt32)]
         errors, errors_at = [], []
         for index, rows in enumerate(groups["rows"]):
-            inside = compiled(_Chosen([groups[key][index : index + 1] for key in keys.columns]))
+            inside = compiled(_Chosen.of([groups[key][index : index + 1] for key in keys.columns]))
             own = {column: data[name].gather(rows) for name, column in inside.fields.items()}
             results, failures = inside.run_on(table.inner(rows, own))
             found.append(results[""])
@@ -78,15 +79,13 @@ def with_settings(
     return Value(lists.fallible(program, run, [taken, *(value.expr for value in values)]), dtype)
 
 
+@dataclass(frozen=True)
 class _Chosen:
     """One value for each setting, as a key of the cache."""
 
-    def __init__(self, values: list[pl.Series]) -> None:
-        self.values = values
-        self._key = repr([one.to_list() for one in values])
+    key: str
+    values: list[pl.Series] = field(compare=False)
 
-    def __hash__(self) -> int:
-        return hash(self._key)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Chosen) and self._key == other._key
+    @classmethod
+    def of(cls, values: list[pl.Series]) -> "_Chosen":
+        return cls(repr([one.to_list() for one in values]), values)

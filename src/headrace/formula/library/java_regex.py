@@ -1,6 +1,7 @@
 """Patterns in Java's dialect, which tweakflow uses, put into the dialects of Polars and of the `regex` package."""
 
 import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -83,26 +84,16 @@ def translated(source: str) -> Pattern:
     reader = _Reader(source)
     if reader.repeats > MOST_REPEATS:
         raise FormulaError(f"a pattern's counts, multiplied and added, may come to {MOST_REPEATS:,} at most")
-    text, names = "".join(reader.parts), reader.names
-    consuming = "".join("(?:)" if at in reader.anchors else part for at, part in enumerate(reader.parts))
-    try:
-        if not reader.backtracks:
-            for form in (text, whole(text)):
-                pl.Series([""]).str.contains(form)
-            return Pattern(
-                source,
-                text,
-                reader.groups,
-                names,
-                True,
-                bool(reader.anchors),
-                pl.Series([""]).str.contains(consuming)[0],
-            )
-    except pl.exceptions.PolarsError:
-        pass
-    pattern = Pattern(source, text, reader.groups, names, is_native=False, looks_around=True, may_be_empty=True)
-    pattern.compiled()
-    return pattern
+    text = "".join(reader.parts)
+    slow = Pattern(source, text, reader.groups, reader.names, is_native=False, looks_around=True, may_be_empty=True)
+    if not reader.backtracks:
+        consuming = "".join("(?:)" if at in reader.anchors else part for at, part in enumerate(reader.parts))
+        # Polars refuses what it cannot match.
+        with suppress(pl.exceptions.PolarsError):
+            *_, may_be_empty = (pl.Series([""]).str.contains(form)[0] for form in (text, whole(text), consuming))
+            return slow._replace(is_native=True, looks_around=bool(reader.anchors), may_be_empty=may_be_empty)
+    slow.compiled()
+    return slow
 
 
 def whole(text: str) -> str:
@@ -115,19 +106,22 @@ def replacement(source: str, pattern: Pattern) -> list[str | int]:
     pieces: list[str | int] = []
     for found in re.finditer(r"\\(.)|\$\{(\w+)\}|\$([0-9]+)|([^\\$]+)|.", source, re.DOTALL):
         escaped, name, digits, plain = found.groups()
-        if digits:
-            # A further digit belongs to the number only while there is such a group.
-            size = max(
-                (size for size in range(1, min(len(digits), 4) + 1) if int(digits[:size]) <= pattern.groups), default=0
-            )
-            pieces += [int(digits[:size]), digits[size:]] if size else []
-        if (digits and not size) or (name and name not in pattern.names) or not any(found.groups()):
-            raise FormulaError(
-                f"{found[0]} in the replacement is no group of the pattern", hint="For a plain $, write \\$."
-            )
-        if not digits:
-            pieces.append(pattern.names[name] if name else escaped or plain)
+        if digits and (size := _digits_of_group(digits, pattern)):
+            pieces += [int(digits[:size]), digits[size:]]
+        elif name in pattern.names:
+            pieces.append(pattern.names[name])
+        elif escaped or plain:
+            pieces.append(escaped or plain)
+        else:
+            message = f"{found[0]} in the replacement is no group of the pattern"
+            raise FormulaError(message, hint="For a plain $, write \\$.")
     return pieces
+
+
+def _digits_of_group(digits: str, pattern: Pattern) -> int:
+    """How many of them are a group's number: a further one belongs to it only while there is such a group."""
+    sizes = range(1, min(len(digits), 4) + 1)
+    return max((size for size in sizes if int(digits[:size]) <= pattern.groups), default=0)
 
 
 class _Reader:
@@ -173,12 +167,7 @@ class _Reader:
 
     def _structure(self, text: str, kind: str | None) -> str:
         if kind == "flags":
-            on, _, off = text[2:-1].partition("-")
-            flags = "".join(set(self._flags[-1] + on) - set(off))
-            self._flags[len(self._flags) - (text[-1] == ")") :] = [flags]
-            self._counts += [1] * (text[-1] == ":")
-            on, off = (re.sub("[uUdsx]", "", letters) for letters in (on, off))
-            return f"(?{on}{'-' * bool(off)}{off}{text[-1]}".replace("(?)", "")
+            return self._set_flags(text)
         count, self._last_count = self._last_count, 1
         if kind == "repeat":
             self.backtracks |= len(text) > 1 and text[-1] == "+"
@@ -186,12 +175,7 @@ class _Reader:
         elif text == "(?":
             raise FormulaError("a (? in this pattern starts no group that Java has")
         elif text[0] == "(":
-            self._flags.append(self._flags[-1])
-            self._counts.append(1)
-            if text == "(" or text[-1] == ">" != text[2]:
-                self.groups += 1
-                self.names.update({text.partition("<")[2][:-1]: self.groups} if text != "(" else {})
-                return "("
+            return self._open_group(text)
         elif text == ")" and len(self._flags) > 1:
             self._flags.pop()
             self._last_count = self._counts.pop()
@@ -203,6 +187,31 @@ class _Reader:
         elif text in "^$":
             return self._anchor(self._line_anchor(text))
         return _literal(text) if text in "]}" else text
+
+    def _set_flags(self, text: str) -> str:
+        """`(?i)` holds for the rest of its group, and `(?i:` opens one."""
+        on, _, off = text[2:-1].partition("-")
+        flags = "".join(set(self._flags[-1] + on) - set(off))
+        if text[-1] == ":":
+            self._flags.append(flags)
+            self._counts.append(1)
+        else:
+            self._flags[-1] = flags
+        # These are applied here, or mean something else in the other dialects.
+        on, off = (re.sub("[uUdsx]", "", letters) for letters in (on, off))
+        return f"(?{on}{'-' * bool(off)}{off}{text[-1]}".replace("(?)", "")
+
+    def _open_group(self, text: str) -> str:
+        """A named group becomes a numbered one."""
+        self._flags.append(self._flags[-1])
+        self._counts.append(1)
+        named = re.fullmatch(r"\(\?P?<(\w+)>", text)
+        if text != "(" and not named:
+            return text
+        self.groups += 1
+        if named:
+            self.names[named[1]] = self.groups
+        return "("
 
     def _line_anchor(self, sign: str) -> str:
         if "m" not in self._flags[-1]:

@@ -126,16 +126,12 @@ def _of_values(old: Figures, new: Figures) -> _Found:
         yield "share", f"{spelled(most, is_text)} is {shares[0]} of its values, and was {shares[1]}"
     if "distinct_count" not in new:
         return
-    ratio = new["distinct_count"] / max(1, old["distinct_count"])
+    had, has = old["distinct_count"], new["distinct_count"]
     growth = new["count"] / old["count"]
-    if (
-        not (every(old, "value") and every(new, "value"))
-        and not min(1, growth) / _SPREAD < ratio < max(1, growth) * _SPREAD
-    ):
-        yield (
-            "distinct",
-            f"It has {counted(new['distinct_count'], 'different value')}, and had {old['distinct_count']:,}",
-        )
+    is_in_step = min(1, growth) / _SPREAD < has / max(1, had) < max(1, growth) * _SPREAD
+    are_all_listed = every(old, "value") and every(new, "value")
+    if not is_in_step and not are_all_listed:
+        yield "distinct", f"It has {counted(has, 'different value')}, and had {had:,}"
 
 
 def _of_numbers(old: Figures, new: Figures) -> _Found:

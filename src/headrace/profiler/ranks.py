@@ -106,9 +106,11 @@ class Ranked:
         def is_lone(gap: Fraction, rows: int) -> bool:
             return 3 * rows <= self.count and (gap > 10 * width or (rows > 2 and 3 * gap > width))
 
-        return inner[0] if is_lone(under, inner[0]) else start, inner[1] if is_lone(
-            over, self.count - inner[1]
-        ) else stop
+        if is_lone(under, inner[0]):
+            start = inner[0]
+        if is_lone(over, self.count - inner[1]):
+            stop = inner[1]
+        return start, stop
 
     def _gaps(self, start: int, stop: int) -> list[Fraction]:
         """Before these ranks, from their first to their last, and after them."""

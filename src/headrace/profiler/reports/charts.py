@@ -14,9 +14,9 @@ _CYCLES = {
     "months": (
         "By month",
         "month",
-        ["", *["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]],
+        ["", "Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"],
     ),
-    "weekdays": ("By weekday", "weekday", ["", *["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]]),
+    "weekdays": ("By weekday", "weekday", ["", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]),
     "hours": ("By hour", "hour", [f"{hour:02}:00" for hour in range(24)]),
 }
 

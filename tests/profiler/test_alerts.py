@@ -95,7 +95,7 @@ CASES = [
 
 
 def alerts_of(values, **options):
-    profile = profiled({"id": range(len(values)), "x": values}, **options)
+    profile = profiled({"id": range(len(values)), "x": values}, metrics={"id": ["count"]}, **options)
     return [(alert["kind"], sentence(alert, profile)) for alert in profile["alerts"]]
 
 

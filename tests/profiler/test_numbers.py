@@ -6,9 +6,9 @@ from fractions import Fraction
 
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
-from profile_support import TIGHT, figures, pairs, some
+from profile_support import TIGHT, few_examples, figures, pairs, some
 
 LONGS = st.one_of(st.integers(-5, 30), st.integers(-(2**63), 2**63 - 1))
 DOUBLES = st.one_of(st.integers(-30, 30).map(lambda n: n / 10), st.floats(allow_nan=False, allow_infinity=False))
@@ -54,8 +54,8 @@ def test_every_figure_is_what_exact_arithmetic_gives(column):
         assert some(found, "skewness", "kurtosis") == pytest.approx([skew, float(kurtosis)], abs=1e-12)
 
 
-@settings(max_examples=40)
-@given(COLUMNS)
+@few_examples
+@given(COLUMNS.filter(lambda column: len(column[0]) > TIGHT.batch_rows))
 def test_spilling_changes_no_digit(column):
     assert figures(*column, engine=TIGHT) == figures(*column)
 

@@ -2,15 +2,15 @@ import math
 
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
-from profile_support import ROOMY, TIGHT, profiled
+from profile_support import ROOMY, TIGHT, few_examples, profiled
 
 from headrace.profiler import records
 
 
-@settings(max_examples=60)
-@given(st.lists(st.tuples(st.sampled_from([1, 2, None]), st.sampled_from(["a", "", None])), min_size=1, max_size=20))
+@few_examples
+@given(st.lists(st.tuples(st.sampled_from([1, 2, None]), st.sampled_from(["a", "", None])), min_size=4, max_size=20))
 def test_duplicates_are_counted_and_the_first_is_named(rows):
     repeats = [line for line, row in enumerate(rows, 1) if row in rows[: line - 1]]
     fields = {

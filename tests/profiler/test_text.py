@@ -3,9 +3,9 @@ from collections import Counter
 
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
-from profile_support import TIGHT, figures, pairs, profiled, some
+from profile_support import TIGHT, few_examples, figures, pairs, profiled, some
 
 TEXTS = st.lists(st.text("aB07 \t.-/éÉ٣漢\0\u00a0\u200b😀", max_size=5), min_size=1, max_size=20)
 SIGNS = {"Lu": "A", "Ll": "a", "Lo": "a", "Nd": "9"}
@@ -41,8 +41,8 @@ def test_every_figure_is_what_python_finds(values):
     assert lists == [ranked(values, -1), ranked(values, 1), ranked(patterns, -1), ranked(patterns, 1)]
 
 
-@settings(max_examples=30)
-@given(TEXTS)
+@few_examples
+@given(TEXTS.filter(lambda values: len(values) > TIGHT.batch_rows))
 def test_spilling_changes_nothing(values):
     assert profiled({"x": values}, TIGHT) == profiled({"x": values})
 

@@ -66,8 +66,9 @@ def test_rounding_and_division_are_exact_or_fail(pairs, scale, mode):
     assert outcomes(f'decimals.round(in.x, {significant.prec}, "{mode}")', frame) == rounded
 
 
-@fewer
-@given(st.lists(st.tuples(instants, st.sampled_from(ZONES), st.integers(-14, 14)), min_size=10, max_size=20))
+# The time goes into compiling, so rows are cheaper than examples.
+@settings(max_examples=settings.default.max_examples // 16)
+@given(st.lists(st.tuples(instants, st.sampled_from(ZONES), st.integers(-14, 14)), min_size=60, max_size=80))
 def test_clocks_follow_their_zones(rows):
     frame = pl.DataFrame(rows, ["at", "zone", "n"], orient="row")
     local = [(at.astimezone(ZoneInfo(zone)), n) for at, zone, n in rows]

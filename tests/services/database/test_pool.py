@@ -185,6 +185,9 @@ def test_a_missing_driver_is_named(project, monkeypatch, url, module, advice):
     [
         ("shop.db", "not a database URL"),
         ("sqlite://shop.db", "three slashes"),
+        ("sqlite:///file:shop.db?uri=true", "not a file: URI"),
+        ("sqlite:///./shop.db?timeout=5&mode=ro", "SQLite would ignore its option `mode`"),
+        ("sqlite:///./shop.db?uri=true&immutable=1", "SQLite would ignore its option `immutable`"),
         ("jdbc:mysql://x", "JDBC"),
         ("mysql://a:hun@ter@h/x", "%40"),
     ],

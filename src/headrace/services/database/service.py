@@ -5,7 +5,7 @@ import re
 from collections.abc import Hashable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
-from urllib.parse import unquote
+from urllib.parse import parse_qs, unquote
 
 from pydantic import Field, field_validator
 
@@ -32,6 +32,7 @@ _HARMLESS_OPTIONS = {
     *("application_name", "charset", "client_encoding", "connect_timeout", "options"),
     *("ssl_verify_cert", "ssl_verify_identity", "sslmode", "target_session_attrs", "timeout"),
 }
+_SQLITE_OPTIONS = {"cached_statements", "check_same_thread", "detect_types", "isolation_level", "timeout", "uri"}
 _EXAMPLES = "As in sqlite:///./shop.db or postgresql://user@host/shop."
 
 
@@ -64,6 +65,8 @@ class Database(Service["Pool"]):
             raise ValueError(f"this is not a database URL\n{_EXAMPLES}")
         if re.match(r"sqlite[\w+]*://[^/]", url):
             raise ValueError("a SQLite URL has three slashes before the file's path\nAs in sqlite:///./shop.db.")
+        if re.match(r"sqlite(\+pysqlite)?:", url):
+            _check_sqlite_options(url)
         if re.match(r"[\w+]+://[^:/]*:[^@]*@[^?]*@", url):
             raise ValueError("its password has an @ in it\nWrite that as %40, or use the setting `password`.")
         return url
@@ -128,3 +131,13 @@ class Database(Service["Pool"]):
         from headrace.services.database.pool import Pool
 
         return Pool(self, run)
+
+
+def _check_sqlite_options(url: str) -> None:
+    """SQLite is given a whole path, and never a URI. So it would take a URI's options for a part of the file's name."""
+    path, _, query = url.partition("?")
+    if path.partition(":///")[2].startswith("file:"):
+        raise ValueError("a SQLite URL takes a path, and not a file: URI\nAs in sqlite:///./shop.db.")
+    for name in parse_qs(query):
+        if name not in _SQLITE_OPTIONS:
+            raise ValueError(f"SQLite would ignore its option `{name}`\nLeave it out. Steps that read change nothing.")

@@ -1,9 +1,12 @@
 import json
+import sqlite3
 
 import pytest
 from database_support import ALL, KNOWN, execute, on, read, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sqlalchemy.dialects import registry
+from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 from support import numbers, rows, step, values
 
 EVERY_TYPE = {
@@ -210,6 +213,39 @@ def test_an_upsert_goes_by_its_keys_alone_and_needs_only_the_columns_that_change
     )
     assert values(bad, "id") == [1]
     assert db.sql("SELECT * FROM t WHERE id < 2 ORDER BY id") == [(-1, "e1", "Bob"), (0, "e0", "Ann")]
+
+
+class Uncounted(SQLiteDialect_pysqlite):
+    """The DB-API lets a driver give -1 for every count, as DuckDB's does, and ODBC's with NOCOUNT."""
+
+    supports_statement_cache = True
+
+    class Cursor(sqlite3.Cursor):
+        rowcount = -1
+
+    class Connection(sqlite3.Connection):
+        def cursor(self):
+            return super().cursor(Uncounted.Cursor)
+
+    def connect(self, *args, **options):
+        return sqlite3.connect(*args, **options, factory=self.Connection)
+
+
+@pytest.mark.parametrize(
+    ("mode", "unmet", "left"),
+    [
+        ("upsert", [], [(1, "new"), (2, "old"), (3, "new")]),
+        ("update", [3], [(1, "new"), (2, "old")]),
+        ("delete", [3], [(2, "old")]),
+    ],
+)
+def test_keys_meet_their_rows_though_the_driver_gives_no_counts(db, monkeypatch, mode, unmet, left):
+    monkeypatch.setitem(registry.impls, "uncounted", lambda: Uncounted)
+    db.service = step("database", url="uncounted:///it.db")
+    db.sql("CREATE TABLE t (id int, v text)", "INSERT INTO t VALUES (1, 'old'), (2, 'old')")
+    it = write(mode=mode, keys=["id"], if_none="error" if mode == "delete" else None)
+    _, bad = db.gives(it, [{"id": 1, "v": "new"}, {"id": 3, "v": "new"}])
+    assert (values(bad, "id"), db.sql("SELECT * FROM t ORDER BY id")) == (unmet, left)
 
 
 @on("mariadb")

@@ -11,6 +11,7 @@ from headrace.data.frames import columns, frame_of
 from headrace.data.types import LONG
 from headrace.flow.refusals import RefusedError
 from headrace.services.database.link import Link
+from headrace.services.database.results import Row
 from headrace.services.database.statements import SLOT, Statement
 from headrace.services.database.tables import Table
 
@@ -33,6 +34,8 @@ class Changes:
         self._changed = [name for name in names if name not in keys]
         self._kept = keep_if_nil
         self._staged = f"headrace_{os.urandom(6).hex()}"
+        self._is_counted = link.service.flavor != "other"
+        """Whether the driver is known to say how many rows a statement changed. Until it is, each is looked for."""
 
     def apply(self, frame: pl.DataFrame) -> list[int]:
         """Returns the indexes of the rows that met none in the table. An upsert has inserted those."""
@@ -59,21 +62,34 @@ class Changes:
             yield done, frame.height, False
 
     def _one_by_one(self, frame: pl.DataFrame) -> list[int]:
-        link, quote = self._link, self._link.quote
-        where = " AND ".join(f"{quote(name)} = {SLOT}" for name in self._keys)
-        settings = ", ".join(f"{quote(name)} = {self._value(name, SLOT, quote(name))}" for name in self._changed)
-        action = f"DELETE FROM {self._table}" if self._mode == "delete" else f"UPDATE {self._table} SET {settings}"
-        is_idle = self._mode != "delete" and not settings
-        statement = Statement.own(f"{f'SELECT 1 FROM {self._table}' if is_idle else action} WHERE {where}")
-        insertion = link.insertion(self._table, [*self._changed, *self._keys])
-        had, missing = columns(frame), []
-        ordered = frame_of({name: had[name] for name in [*self._changed, *self._keys]}, frame.height)
-        for at, row in enumerate(link.rows(ordered)):
-            if not (link.fetch if is_idle else link.execute)(statement, row):
-                missing.append(at)
+        link, names = self._link, [*self._changed, *self._keys]
+        where = " AND ".join(f"{link.quote(name)} = {SLOT}" for name in self._keys)
+        search, change = Statement.own(f"SELECT 1 FROM {self._table} WHERE {where}"), self._change(where)
+        insertion, had, unmet = link.insertion(self._table, names), columns(frame), []
+        for at, row in enumerate(link.rows(frame_of({name: had[name] for name in names}, frame.height))):
+            if not self._meet(row, search, change):
+                unmet.append(at)
                 if self._mode == "upsert":
                     link.execute(insertion, row)
-        return missing
+        return unmet
+
+    def _change(self, where: str) -> Statement | None:
+        """None for an update of rows that have only their keys."""
+        if self._mode == "delete":
+            return Statement.own(f"DELETE FROM {self._table} WHERE {where}")
+        quote = self._link.quote
+        settings = ", ".join(f"{quote(name)} = {self._value(name, SLOT, quote(name))}" for name in self._changed)
+        return Statement.own(f"UPDATE {self._table} SET {settings} WHERE {where}") if settings else None
+
+    def _meet(self, row: Row, search: Statement, change: Statement | None) -> bool:
+        """Changes the table's rows that have this one's keys. Returns whether there were any."""
+        if change is None:
+            return bool(self._link.fetch(search, row))
+        if not self._is_counted and not self._link.fetch(search, row[len(self._changed) :]):
+            return False
+        count = self._link.execute(change, row)
+        self._is_counted = count is not None
+        return count != 0
 
     def _at_once(self, frame: pl.DataFrame) -> list[int]:
         """The temporary table has the table's types and collations. The outer join lets each column be nil."""

@@ -212,21 +212,22 @@ class Link(Catalog):
             return (text,)
         return text, arguments if self._dialect.positional else {f"p{at}": each for at, each in enumerate(arguments)}
 
-    def execute(self, statement: Statement | str, arguments: Row = ()) -> int:
-        """Returns how many rows it changed."""
+    def execute(self, statement: Statement | str, arguments: Row = ()) -> int | None:
+        """Returns how many rows it changed. A driver need not say."""
         statement = Statement.own(statement) if isinstance(statement, str) else statement
         with closing(self.driver.cursor()) as cursor:
             cursor.execute(*self.bound(statement, arguments))
             # SQLite runs a statement with RETURNING only as far as its rows are taken.
             while cursor.description and cursor.fetchmany(1000):
                 pass
-            return max(0, int(cursor.rowcount)) * (statement.words[:1] != ("SELECT",))
+            count = 0 if statement.words[:1] == ("SELECT",) else int(cursor.rowcount)
+        return None if count < 0 else count
 
     def run(self, statements: Sequence[Statement], values: Mapping[str, Any]) -> int:
         count = 0
         for statement in statements:
             with self.explained(f"line {statement.line} of the SQL: " * (len(statements) > 1)):
-                count += self.execute(statement, statement.arguments(values))
+                count += self.execute(statement, statement.arguments(values)) or 0
         return count
 
     def fetch(self, statement: Statement | str, arguments: Row = ()) -> list[Row]:

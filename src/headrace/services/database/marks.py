@@ -32,5 +32,6 @@ def locked_token(link: "Link", name: str) -> str:
 
 def put_token(link: "Link", name: str, token: str) -> None:
     table = table_of(link)
-    if not link.execute(f"UPDATE {table} SET token = {SLOT} WHERE name = {SLOT}", [token, name]):
+    count = link.execute(f"UPDATE {table} SET token = {SLOT} WHERE name = {SLOT}", [token, name])
+    if not (count or link.fetch(f"SELECT 1 FROM {table} WHERE name = {SLOT}", [name])):
         link.execute(f"INSERT INTO {table} (name, token) VALUES ({SLOT}, {SLOT})", [name, token])

@@ -161,7 +161,7 @@ class Sqlite(Link):
     def execute(self, statement: Statement | str, arguments: Row = ()) -> int:
         """The driver counts nothing for a statement that starts with WITH, or for a view that triggers change."""
         before = self.driver.total_changes
-        count = super().execute(statement, arguments)
+        count = super().execute(statement, arguments) or 0
         if count or self.driver.total_changes == before:
             return count
         return int(self.fetch("SELECT changes()")[0][0]) or 1

@@ -66,17 +66,12 @@ class Pool(Opened):
                 f"it runs outside a transaction, and step {next(iter(self._changed_by))} has begun one\n"
                 "Give it a later `phase`."
             )
-        with self._named():
-            link = self._connected(may_create=True)
-            try:
-                with link.explained(), context.room.stopped_by(lambda: _interrupt(link)):
-                    link.begin(is_writing=True)
-                    link.connection.commit()
-                    link.connection.execution_options(isolation_level="AUTOCOMMIT")
-                    self._run.note_lasting(f"What step {context.step} did outside a transaction stands.")
-                    yield link
-            finally:
-                _discard(link)
+        with self._used_once(may_create=True) as link, context.room.stopped_by(lambda: _interrupt(link)):
+            link.begin(is_writing=True)
+            link.connection.commit()
+            link.connection.execution_options(isolation_level="AUTOCOMMIT")
+            self._run.note_lasting(f"What step {context.step} did outside a transaction stands.")
+            yield link
 
     def run(
         self, link: Link, statements: Sequence[Statement], rows: Iterable[Mapping[str, Any]], context: Context
@@ -126,13 +121,8 @@ class Pool(Opened):
                 _discard(other)
 
     def try_out(self) -> bool:
-        with self._named():
-            link = self._connected()
-            try:
-                with link.explained():
-                    link.tables(None)
-            finally:
-                _discard(link)
+        with self._used_once() as link:
+            link.tables(None)
         return True
 
     def for_script(self, context: Any) -> object:
@@ -149,14 +139,9 @@ class Pool(Opened):
         return True
 
     def marked(self, name: str) -> str | None:
-        with self._named():
-            link = self._connected(may_create=True)
-            try:
-                with link.explained():
-                    link.begin(is_writing=True)
-                    return self._with_marks(link, lambda: marks.locked_token(link, name))
-            finally:
-                _discard(link)
+        with self._used_once(may_create=True) as link:
+            link.begin(is_writing=True)
+            return self._with_marks(link, lambda: marks.locked_token(link, name))
 
     def _with_marks(self, link: Link, work: Callable[[], Made]) -> Made:
         """Whatever goes wrong with that table is no fault of a row, so the rows wait."""
@@ -259,6 +244,16 @@ class Pool(Opened):
                 _discard(link)
             else:
                 link.connection.close()
+
+    @contextmanager
+    def _used_once(self, may_create: bool = False) -> Iterator[Link]:
+        with self._named():
+            link = self._connected(may_create)
+            try:
+                with link.explained():
+                    yield link
+            finally:
+                _discard(link)
 
     def _connected(self, may_create: bool = False) -> Link:
         if (file := self._service.file) is not None and not file.exists():

@@ -54,6 +54,17 @@ class Pace:
     next_start = 0.0
 
 
+class _Setback(NamedTuple):
+    """A try that failed in a way that may pass."""
+
+    failure: str
+    was_done: bool
+    """Whether it may have had its effect."""
+    is_outage: bool
+    asked: float | None = None
+    """How long the server asks to wait."""
+
+
 class _LostError(RefusedError):
     def __init__(self, message: str, was_sent: bool) -> None:
         super().__init__(message)
@@ -88,38 +99,38 @@ class Client:
     def send(self, request: Request, may_repeat: bool | None = None) -> Answer:
         """Raises RefusedError for an answer that is not accepted, or for none."""
         policy, tries, uncounted = self._policy, 0, 0
-        is_forbidden = may_repeat is False
-        if may_repeat is None:
-            may_repeat = request.method in _REPEATABLE or "idempotency-key" in request.headers
-        while True:
-            tries, asked = tries + 1, None
-            try:
-                answer = self._followed(request)
-                if 200 <= answer.status < 300 or answer.status in policy.accepted:
-                    return answer
-                failure, asked = self._failure(answer), _retry_after(answer.response.headers)
-                is_passing = answer.status in (408, 429) or (
-                    answer.status >= 500 and answer.status not in _NO_PASSING_FAULTS
-                )
-                # After a redirect, the first request has had its effect.
-                was_done = answer.status != 429 or answer.request.method != request.method
-                is_outage = answer.status in _OUTAGES
-            except _LostError as error:
-                failure, is_passing, was_done, is_outage = str(error), True, error.was_sent, not error.was_sent
-            uncounted += (is_waited_out := is_outage and policy.outlasts_outages)
-            if is_passing and asked is not None and asked <= policy.max_wait:
+        while isinstance(outcome := self._tried(request), _Setback):
+            failure, was_done, is_outage, asked = outcome
+            is_waited_out = is_outage and policy.outlasts_outages
+            tries, uncounted = tries + 1, uncounted + is_waited_out
+            if asked is not None and asked <= policy.max_wait:
                 # The server means all requests.
                 with self._lock:
                     self._pace.next_start = max(self._pace.next_start, time.monotonic() + asked)
-            if not is_passing:
-                raise RefusedError(failure)
-            if was_done and not (may_repeat or (is_waited_out and not is_forbidden)):
+            is_safe = (is_waited_out or _is_repeatable(request)) if may_repeat is None else may_repeat
+            if was_done and not is_safe:
                 raise RefusedError(f"{failure}; it may have had its effect, so only `safe_to_repeat` would resend it")
             if tries - uncounted > policy.retries:
                 raise RefusedError(failure + f" ({tries} tries)" * (tries > 1))
             if asked is not None and asked > policy.max_wait:
                 raise RefusedError(f"{failure}; it asks to wait {asked:,.0f}s, which is more than `max_wait`")
             self._back_off(failure, asked, tries, _LONGEST_IN_AN_OUTAGE if is_waited_out else _LONGEST_BACK_OFF)
+        return outcome
+
+    def _tried(self, request: Request) -> Answer | _Setback:
+        """Raises RefusedError where another try would not help."""
+        try:
+            answer = self._followed(request)
+        except _LostError as error:
+            return _Setback(str(error), was_done=error.was_sent, is_outage=not error.was_sent)
+        status = answer.status
+        if 200 <= status < 300 or status in self._policy.accepted:
+            return answer
+        if not (status in (408, 429) or (status >= 500 and status not in _NO_PASSING_FAULTS)):
+            raise RefusedError(self._failure(answer))
+        # After a redirect, the first request has had its effect.
+        was_done = status != 429 or answer.request.method != request.method
+        return _Setback(self._failure(answer), was_done, status in _OUTAGES, _retry_after(answer.response.headers))
 
     def _back_off(self, failure: str, asked: float | None, tries: int, longest: float) -> None:
         usual = min(longest, _FIRST_WAIT * 2 ** min(tries - 1, 16), self._policy.max_wait)
@@ -243,6 +254,10 @@ class Client:
                         f"HTTP_PROXY, HTTPS_PROXY or ALL_PROXY names a proxy that cannot be used\n{hint}"
                     ) from None
             return self._clients[is_trusted]
+
+
+def _is_repeatable(request: Request) -> bool:
+    return request.method in _REPEATABLE or "idempotency-key" in request.headers
 
 
 def _retry_after(headers: httpx2.Headers) -> float | None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, Self
 from pydantic import Field, model_validator
 
 from headrace.data.errors import CancelledError, PassingError, reason
+from headrace.data.hosts import is_loopback
 from headrace.flow.refusals import RefusedError
 from headrace.flow.service import Opened, OpenServices, Service
 from headrace.flow.settings import Duration
@@ -39,13 +40,9 @@ class Smtp(Service["Outbox"]):
     def _signs_in_safely(self) -> Self:
         if (self.username is None) != (self.password is None):
             raise ValueError("it needs both `username` and `password`, or neither")
-        if self.password is not None and self.security == "none" and not self.is_local:
+        if self.password is not None and self.security == "none" and not is_loopback(self.host):
             raise ValueError("with `security: none`, the password would cross the network unencrypted")
         return self
-
-    @property
-    def is_local(self) -> bool:
-        return self.host in ("localhost", "127.0.0.1", "::1")
 
     def secrets(self) -> Iterable[str | None]:
         return [self.password, self.tls.key_password]
@@ -140,7 +137,7 @@ class Outbox(Opened):
         import smtplib
 
         service = self._service
-        is_plain = service.is_local and service.tls == Tls()
+        is_plain = is_loopback(service.host) and service.tls == Tls()
         security = service.security or ("tls" if service.port == _PORTS["tls"] else "none" if is_plain else "starttls")
         port = service.port or _PORTS[security]
         if security == "tls":

@@ -17,7 +17,7 @@ from joserfc.errors import InvalidKeyIdError, JoseError
 from joserfc.jwk import Key, KeySet, import_key
 from joserfc.jws import JWSRegistry
 
-from headrace.server.access.roles import GRANTS, ROLES, Person, usual_grants
+from headrace.server.access.roles import ROLES, Person, usual_grants
 from headrace.server.answers import DeniedError
 from headrace.server.settings import OidcSettings, safe_url
 from headrace.services.tls import Tls
@@ -140,14 +140,9 @@ class Provider:
             raise DeniedError(
                 403, f"{name} is in no group that has a role here, by the claim `{settings.groups_claim}`"
             )
-        grants = (
-            grant
-            for grant in GRANTS
-            if (
-                groups.intersection(settings.grants[grant]) if grant in settings.grants else grant in usual_grants(role)
-            )
-        )
-        return Person.of(PREFIX + name, role, grants)
+        named = [grant for grant, holders in settings.grants.items() if groups.intersection(holders)]
+        usual = [grant for grant in usual_grants(role) if grant not in settings.grants]
+        return Person.of(PREFIX + name, role, named + usual)
 
     def _published(self, is_doubted: bool = False) -> _Published:
         """Keys are fetched again after a while, and for a token with a new one. They outlast a short outage."""

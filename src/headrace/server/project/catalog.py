@@ -48,12 +48,8 @@ class Catalog:
             name: (stamp_of(path), stamp_of(project_folder(path.parent) / PROJECT_FILE)) for name, path in paths.items()
         }
         spent = time.thread_time() - spent
-        self._known = {
-            name: old
-            if (old := (self._known or {}).get(name)) and old[0] == stamp
-            else (stamp, self._glanced(paths[name]))
-            for name, stamp in stamps.items()
-        }
+        known = {name: each for name, each in (self._known or {}).items() if each[0] == stamps.get(name)}
+        self._known = {name: known.get(name) or (stamp, self._glanced(paths[name])) for name, stamp in stamps.items()}
         self._good_until = time.monotonic() + spent * _REST_PER_LOOK
 
     def _glanced(self, path: Path) -> Glance:

@@ -89,16 +89,8 @@ class Target:
         link.execute(f"DELETE FROM {table.sql}")
 
     def _way(self, table: Table, schema: Schema) -> Way:
-        step, link, keys = self._step, self._link, []
-        if step.mode in ("upsert", "update", "delete"):
-            keys = [table.column(name).name for name in step.keys] or table.primary_key(link)
-            if not keys:
-                raise RunError(
-                    f"{table.name} has no primary key\nName the columns that say which row is meant in `keys`."
-                )
-            if step.keys and set(keys).isdisjoint(link.indexed_columns(table.name, table.schema)):
-                self._context.say("warning", f"{table.name} has no index on {', '.join(keys)}, so this may be slow")
-        fields = [name for name in schema if step.mode != "delete" or folded(name) in map(folded, keys)]
+        mode, keys = self._step.mode, self._keys(table)
+        fields = [name for name in schema if mode != "delete" or folded(name) in map(folded, keys)]
         met = {name: table.column(name, "for the field ") for name in fields}
         first: dict[str, str] = {}
         for field, column in met.items():
@@ -109,7 +101,18 @@ class Target:
         for key in keys:
             if key not in first:
                 raise RunError(f"its rows have no field for the key {key}")
-        if step.mode == "insert" or step.mode == "replace":
+        if mode == "insert" or mode == "replace":
             return Way(table, met, keys, None)
-        kept = {table.column(name).name for name in step.keep_if_nil}
-        return Way(table, met, keys, Changes(link, table, step.mode, keys, list(first), kept))
+        kept = {table.column(name).name for name in self._step.keep_if_nil}
+        return Way(table, met, keys, Changes(self._link, table, mode, keys, list(first), kept))
+
+    def _keys(self, table: Table) -> list[str]:
+        """The columns that say which row is meant. A mode that only adds rows has none."""
+        step, link = self._step, self._link
+        if step.mode in ("insert", "replace"):
+            return []
+        if not (keys := [table.column(name).name for name in step.keys] or table.primary_key(link)):
+            raise RunError(f"{table.name} has no primary key\nName the columns that say which row is meant in `keys`.")
+        if step.keys and set(keys).isdisjoint(link.indexed_columns(table.name, table.schema)):
+            self._context.say("warning", f"{table.name} has no index on {', '.join(keys)}, so this may be slow")
+        return keys

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote, urlencode
 from uuid import NAMESPACE_OID, uuid4, uuid5
 
+import polars as pl
+
 from headrace.data.batch import Batch
 from headrace.data.errors import FlowError, quoted
 from headrace.data.text import json_texts, texts
@@ -27,6 +29,7 @@ URL_PART = re.compile(r"\{([^{}]*)\}")
 
 _JSON = "application/json"
 _TEXT = "text/plain; charset=utf-8"
+_JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 
 
 class Requests:
@@ -90,28 +93,19 @@ class Requests:
         ]
 
     def _prepare(self, key: Key, leaf: Cell | Formula, batch: Batch, context: Context) -> None:
+        is_whole = key == ("body",)
         if isinstance(leaf, Formula):
-            values = self._values.series(key)
-            if key == ("body",):
-                kind = (
-                    _JSON
-                    if values.dtype.is_nested()
-                    else "application/octet-stream"
-                    if values.dtype == BINARY
-                    else _TEXT
-                )
-                self._plain = kind, (values if values.dtype == BINARY else texts(values)).to_list()
+            if is_whole:
+                self._plain = _whole_bodies(self._values.series(key))
             else:
-                self._json[key] = json_texts(values).to_list()
+                self._json[key] = json_texts(self._values.series(key)).to_list()
             return
         assert isinstance(leaf.node, Scalar), "a template's lists and mappings are its own"
         check_not_a_field(leaf.node.text, key, batch, context)
-        if key == ("body",):
+        if is_whole:
             self._plain = _TEXT, leaf.node.text
         else:
-            is_number = leaf.node.style == "plain" and re.fullmatch(
-                r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?", leaf.node.text
-            )
+            is_number = leaf.node.style == "plain" and _JSON_NUMBER.fullmatch(leaf.node.text)
             self._json[key] = leaf.node.text if is_number else json_texts(column([leaf.node]))[0]
 
     def _body(self, row: int) -> tuple[str, bytes | None]:
@@ -133,6 +127,13 @@ class Requests:
             members = (f"{quoted(name)}:{self._written(item, (*key, name), row)}" for name, item in part.items())
             return f"{{{','.join(members)}}}"
         return found if isinstance(found := self._json[key], str) else found[row]
+
+
+def _whole_bodies(values: pl.Series) -> tuple[str, list[str | bytes | None]]:
+    """Their content type, and each row's."""
+    if values.dtype == BINARY:
+        return "application/octet-stream", values.to_list()
+    return _JSON if values.dtype.is_nested() else _TEXT, texts(values).to_list()
 
 
 def _leaves(part: Part, key: Key) -> Iterator[tuple[Key, Cell | Formula]]:

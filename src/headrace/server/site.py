@@ -28,7 +28,8 @@ from headrace.server.running.switches import Switches
 from headrace.server.settings import ServerSettings
 from headrace.server.work import documents, steering
 from headrace.server.work.pool import Workers
-from headrace.store.history import History, open_history
+from headrace.store.history import History, Summary, open_history
+from headrace.store.run_folder import RunFolder
 
 _TICK = 0.5
 _log = logging.getLogger("headrace.server")
@@ -64,6 +65,9 @@ class Site:
 
     def history(self) -> AbstractContextManager[History]:
         return open_history(self.project.state)
+
+    def folder_of(self, run: Summary) -> RunFolder:
+        return RunFolder(self.project.state, run.run_id)
 
     @contextmanager
     def running(self) -> Iterator[None]:

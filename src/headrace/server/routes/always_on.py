@@ -63,7 +63,7 @@ def read_state(flow: str, site: TheSite, asker: Asker) -> State:
     path, is_running = _path(flow, site), site.keeper.is_running(flow)
     with site.history() as history:
         run = next(iter(history.search(1, None, flow, None, None)), None)
-        warnings = recent_warnings(history.folder(run.run_id).log, run, asker.may_read_data) if run else {}
+        warnings = recent_warnings(site.folder_of(run).log, run, asker.may_read_data) if run else {}
         text = history.flow_text(site.keeper.run_of(flow) or 0)
     statuses = site.workers.ask(site.fence, steering.statuses, path)
     queues = site.workers.ask(site.fence, steering.waiting, path)

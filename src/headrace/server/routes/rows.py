@@ -19,7 +19,6 @@ from headrace.server.work import exports
 from headrace.server.work.exports import Exported
 from headrace.server.work.rows import KeptPage, Sifted, kept_page
 from headrace.store.history import Summary
-from headrace.store.run_folder import RunFolder
 
 router = new_router("rows")
 
@@ -65,7 +64,7 @@ def profile_rows(run: TheRun, gate: str, request: Request, site: TheSite, scratc
 @router.get("/api/runs/{run_id}/profile", **needs("viewer", "read_data"))
 def read_profile(run: TheRun, site: TheSite) -> dict[str, JsonValue]:
     """What the run's `profile` step found, as in its JSON report."""
-    if not isinstance(found := RunFolder(site.project.state, run.run_id).result(), dict):
+    if not isinstance(found := site.folder_of(run).result(), dict):
         raise DeniedError(404, f"run {run.run_id} has left no profile")
     return found
 
@@ -73,7 +72,7 @@ def read_profile(run: TheRun, site: TheSite) -> dict[str, JsonValue]:
 @router.get("/api/runs/{run_id}/report", **needs("viewer", "read_data", response_class=HTMLResponse))
 def read_report(run: TheRun, site: TheSite, gate: str | None = None) -> HTMLResponse:
     """The run's profile as a page. With a `gate`, that of its rows."""
-    path = _profile_of(_kept(run, gate, site)[1]) if gate else RunFolder(site.project.state, run.run_id).result_file
+    path = _profile_of(_kept(run, gate, site)[1]) if gate else site.folder_of(run).result_file
     if not path.exists():
         raise DeniedError(404, f"run {run.run_id} has no such profile")
     return HTMLResponse(site.workers.ask(site.fence, exports.page_of, path), headers=_IN_A_FRAME)
@@ -85,7 +84,7 @@ def _kept(run: Summary, gate: str, site: Site) -> tuple[str, Path]:
         name = Run(run, site.project.state).gate_named(gate)
     except HeadraceError as error:
         raise DeniedError(404, str(error)) from None
-    return name, RunFolder(site.project.state, run.run_id).rows(list(run.gates).index(name))
+    return name, site.folder_of(run).rows(list(run.gates).index(name))
 
 
 def _profile_of(rows: Path) -> Path:

@@ -27,7 +27,6 @@ from headrace.server.work import steering
 from headrace.server.work.asking import Asked, Called
 from headrace.server.work.documents import Shown
 from headrace.store.history import Status, Summary
-from headrace.store.run_folder import RunFolder
 
 router = new_router("runs")
 
@@ -146,7 +145,7 @@ def read_flow_of_run(run: TheRun, site: TheSite, asker: Asker) -> Shown:
 @router.get("/api/runs/{run_id}/log", **needs("viewer"))
 def read_run_log(run: TheRun, site: TheSite, asker: Asker, offset: Offset = 0) -> Log:
     """A part of it. Without `read_data`, a line has only its time, its level and its step."""
-    return read_log(_folder(run, site).log, run, offset, asker.may_read_data)
+    return read_log(site.folder_of(run).log, run, offset, asker.may_read_data)
 
 
 @router.get("/api/runs/{run_id}/events", **needs("viewer", response_class=EventSourceResponse))
@@ -158,7 +157,7 @@ async def follow_run(
     last_event_id: Annotated[int | None, Header(ge=0, le=MOST_ID)] = None,
 ) -> AsyncIterable[ServerSentEvent]:
     """`run` whenever its status or counts change, `log` with new lines, and at last `end`."""
-    token, told, folder = site.door.token_of(request), None, _folder(run, site)
+    token, told, folder = site.door.token_of(request), None, site.folder_of(run)
     offset = offset if last_event_id is None else last_event_id
 
     def look() -> tuple[Report, Log, bool]:
@@ -179,7 +178,3 @@ async def follow_run(
             return
         await asyncio.sleep(_TICK if is_alive and log.next - offset < 2**16 else 0)
         offset = log.next
-
-
-def _folder(run: Summary, site: Site) -> RunFolder:
-    return RunFolder(site.project.state, run.run_id)

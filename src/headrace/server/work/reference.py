@@ -1,9 +1,9 @@
 """The help as JSON, with what a form needs. It loads every step, also those of other packages."""
 
 from functools import cache
-from typing import Self
+from typing import Any, Self, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from headrace.flow import reference, shapes
 from headrace.flow.deferred import Deferring
@@ -22,6 +22,12 @@ from headrace.formula import library
 
 class _Told(BaseModel):
     model_config = ConfigDict(from_attributes=True)
+
+
+def _fields_of(told: type) -> Any:
+    """A base with all that the command line's help has, to which a form's needs are added."""
+    fields: dict[str, Any] = get_type_hints(told)
+    return create_model(f"_{told.__name__}", **fields)
 
 
 class Shape(BaseModel):
@@ -44,14 +50,7 @@ class Shape(BaseModel):
         )
 
 
-class SettingHelp(BaseModel):
-    name: str
-    type: str
-    required: bool
-    default: str | None
-    description: str
-    examples: list[str]
-    is_common: bool
+class SettingHelp(_fields_of(reference.SettingHelp)):  # type: ignore[misc]
     runs_code: bool = Field(description="Whether a step that has it needs the grant `run_code`.")
     shapes: list[Shape] = Field(description="The forms that its value may take.")
     is_password: bool
@@ -61,19 +60,13 @@ class SettingHelp(BaseModel):
     takes_formulas: bool = Field(description="Whether `{formula: ...}` may stand for a value in it.")
 
 
-class ServiceHelp(BaseModel):
-    type: str
-    summary: str
+class ServiceHelp(_fields_of(reference.ServiceHelp)):  # type: ignore[misc]
     settings: list[SettingHelp]
 
 
-class StepHelp(ServiceHelp):
-    group: str
+class StepHelp(_fields_of(reference.StepHelp)):  # type: ignore[misc]
+    settings: list[SettingHelp]
     icon: str = Field(description="The name of one of the Tabler icons.")
-    inputs: list[str]
-    outputs: list[str]
-    more_inputs: str
-    more_outputs: str
     shown_first: list[str] = Field(description="If any, the only settings to show at once, but for required ones.")
     has_open_inputs: bool
 

@@ -119,9 +119,7 @@ def _settings(model: type[Settings], base: type[Settings] = Settings) -> list[Se
 def steps() -> list[StepHelp]:
     def told(name: str, kind: type[Step]) -> StepHelp:
         own = {key: getattr(kind, key) for key in ("icon", "shown_first", "has_open_inputs")}
-        return StepHelp.model_validate(
-            reference.describe_step(name)._asdict() | own | {"settings": _settings(kind, Step)}
-        )
+        return StepHelp(**reference.describe_step(name)._asdict() | own | {"settings": _settings(kind, Step)})
 
     return [told(name, kind) for name in step_types() if (kind := step_class(name))]
 

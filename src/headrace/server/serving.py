@@ -32,9 +32,13 @@ class _Server(uvicorn.Server):
     site: Site
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """It takes no lock: a second signal would run it again meanwhile, in the same thread, and wait for ever."""
+        self.should_exit = True
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Streams of events would else hold it up."""
         self.site.stopping.set()
-        self.should_exit = True
+        await super().shutdown(sockets)
 
 
 def serve(folder: Path, host: str, port: int, announce: Callable[[Site], None]) -> None:

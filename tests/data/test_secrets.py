@@ -45,3 +45,15 @@ def test_a_long_secret_in_an_error_reaches_no_log_and_no_history(project, monkey
     kept = b"".join(path.read_bytes() for path in project.state.rglob("*") if path.is_file())
     assert b"hunter" not in kept + (said + project.log).encode()
     assert 'there is no time zone "***"' in said
+
+
+@pytest.mark.parametrize("secret", ["hunter2", "hunter2 is a longer secret"])
+def test_masked_rows_hold_no_secret_in_bytes_that_nothing_shows(secret):
+    texts = [secret, "some other long text", secret]
+    frame = pl.DataFrame({"text": texts, "list": [[each] for each in texts], "dict": [{"a": each} for each in texts]})
+    frame = frame.with_columns(
+        bytes=pl.col("text").cast(pl.Binary), hidden=pl.when(pl.col("text") != secret).then("text")
+    )
+    masked = Secrets([secret]).mask_rows(frame.head(2))
+    assert masked.rows() == [("***", None, None, None, None), frame.row(1)]
+    assert secret.encode() not in masked.write_ipc(None).getvalue()

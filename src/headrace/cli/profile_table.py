@@ -11,10 +11,10 @@ import typer
 
 from headrace.cli.output import can_draw, print_table
 from headrace.cli.profile_terms import in_own_terms
-from headrace.data.errors import counted
+from headrace.data.errors import counted, shortened
 from headrace.profiler.document import Figures, Profile, missing
 from headrace.profiler.reports.charts import outline, value_text
-from headrace.profiler.wording import percent, rounded, sentence, short_place, shortened, visible
+from headrace.profiler.wording import percent, rounded, sentence, short_place, visible
 
 _LEVELS = " ▁▂▃▄▅▆▇█"
 _ASCII_LEVELS = " .:-=+*%#"

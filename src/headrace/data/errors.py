@@ -76,6 +76,11 @@ def quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
+def shortened(text: str, most: int) -> str:
+    """The dots also tell `Secrets` that what is before them may be the start of one."""
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
 def class_name(value: object) -> str:
     """With its package, since several have a `DataFrame`."""
     package = type(value).__module__.partition(".")[0]

@@ -89,8 +89,16 @@ class Secrets:
             masked = self.mask(name)
             while masked in fields:
                 masked += "*"
-            fields[masked] = self.mask_values(values)
+            fields[masked] = self._scrubbed(self.mask_values(values))
         return frame_of(fields, frame.height)
+
+    def _scrubbed(self, values: pl.Series) -> pl.Series:
+        """Arrow keeps the bytes of what has become nil or was left out, and would write them to a file."""
+        if values.dtype in (STRING, BINARY) or values.dtype.is_nested():
+            stored = values.to_frame().write_ipc(None).getvalue()
+            if any(value.encode() in stored for value in self.values if value):
+                return pl.Series(values.name, values.to_list(), values.dtype)
+        return values
 
     def _beginnings_in(self, text: pl.Series) -> set[str]:
         sought = list({spelling[:_LEAST_CUT] for spelling in self._spellings if len(spelling) > _LEAST_CUT})

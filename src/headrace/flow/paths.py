@@ -41,6 +41,13 @@ def matches(pattern: Path) -> list[Path]:
     return sorted(path for path in fence.within(paths) if not path.name.startswith("~$"))
 
 
+def closed_folders(pattern: Path) -> list[Path]:
+    """Those that its wildcards lead into and that cannot be read, so that `matches` finds nothing there."""
+    above = (folder for folder in pattern.parents if is_pattern(folder))
+    found = {path for folder in above for path in _expanded(folder.parts, here()) if path.name != "lost+found"}
+    return sorted(path for path in fence.within(found) if path.is_dir() and not os.access(path, os.R_OK | os.X_OK))
+
+
 def _expanded(parts: Sequence[str], folder: Path) -> Iterator[Path]:
     """`**` follows no link to a folder, which could lead to the same files again."""
     at = parts.index("**") if "**" in parts else len(parts)

@@ -10,7 +10,7 @@ from typing import BinaryIO, NamedTuple, Self
 
 from polars.exceptions import PanicException
 
-from headrace.data.errors import HeadraceError, RunError, shown
+from headrace.data.errors import HeadraceError, RunError, shortened, shown
 
 MOST_RECORD_BYTES = 16 * 2**20
 MOST_VALUE_BYTES = 2**30
@@ -114,7 +114,7 @@ def damaged(what: str) -> Iterator[None]:
     except (Exception, PanicException) as error:
         if isinstance(error, OSError) and error.errno and error.errno != errno.EINVAL:
             raise
-        why = str(error).partition("\n")[0][:200] or "it ends too soon"
+        why = shortened(str(error).partition("\n")[0], 200) or "it ends too soon"
         raise FormatError(f"it is a damaged or incomplete {what} ({why})") from None
 
 

@@ -5,12 +5,12 @@ from itertools import islice
 from typing import NamedTuple
 
 from headrace.data.batch import Batch
+from headrace.data.errors import shortened
 from headrace.data.frames import columns
 from headrace.data.text import json_lines
 from headrace.flow.crew import Crew, Stock
 from headrace.profiler.counts import plain
 from headrace.profiler.document import Plain, Reject
-from headrace.profiler.wording import shortened
 from headrace.spill.spool import Held
 
 _FIRST = 20

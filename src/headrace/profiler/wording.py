@@ -4,16 +4,12 @@ import json
 import math
 from collections.abc import Iterable
 
-from headrace.data.errors import quoted
+from headrace.data.errors import quoted, shortened
 from headrace.formats.document import plain_suffix
 from headrace.profiler.document import Alert, Example, Plain, Profile
 
 _MOST_QUOTED = 60
 _PLACES = {".parquet": "record", ".avro": "record", ".xlsx": "row", ".xls": "row", ".ods": "row"}
-
-
-def shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
 
 
 def spelled(value: Plain, is_text: bool = True, most: int = _MOST_QUOTED) -> str:

@@ -121,3 +121,9 @@ def test_under_start_a_row_gives_all_its_pages_or_none(project, serve):
     second[0] = {"next": None}
     KeptFlow.of(flow).change_queues("retry", ["it.aside"])
     assert drain(project, flow)["got.out"] == 2
+
+
+def test_a_misspelt_cursor_is_not_taken_for_the_last_page(project, serve):
+    site = serve(lambda seen: {"meta": {"next_cursor": "2", "prev_cursor": "0"}})
+    paging = {"by": "cursor", "next": "meta.next_cusror"}
+    assert 'did you mean "next_cursor"' in refusal(project, request(site.url, paging=paging))

@@ -436,3 +436,11 @@ def test_types_of_postgresqls_own_take_text_and_a_domain_has_its_limits(db):
     for mode in ("upsert", "replace"):
         assert len(db.gives(write(mode=mode), records)[1]) == 4
         assert db.sql("SELECT id, m, j FROM t") == [(1, "ok", {"a": 1})]
+
+
+@on(*KNOWN)
+@pytest.mark.parametrize("declared", ["bigint", "decimal(9,1)", "double precision"])
+def test_a_code_does_not_lose_its_zeros_or_its_plus_to_a_column_of_numbers(db, declared):
+    db.sql(f"CREATE TABLE t (n {declared})")
+    good, bad = db.gives(write(), [{"n": text} for text in ("00502", "+49301", "502", "0", "-7")])
+    assert (values(good, "n"), values(bad, "n")) == (["502", "0", "-7"], ["00502", "+49301"])

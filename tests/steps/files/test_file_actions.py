@@ -175,3 +175,14 @@ def test_a_file_that_has_changed_since_it_was_listed_is_not_deleted(project):
         project.flow(steps, "files -> job -> it")
     )
     assert project.text("new/a") == "12"
+
+
+@pytest.mark.parametrize("pattern", ["./new/**/*.csv", "./new/*/*.csv"])
+@pytest.mark.parametrize("kind", ["list_files", "read_csv"])
+def test_a_folder_that_a_pattern_cannot_look_in_is_not_passed_over(project, monkeypatch, kind, pattern):
+    project.write("new/open/a.csv", "n\n1\n")
+    (project.folder / "new/closed").mkdir()
+    # Root may read any folder.
+    monkeypatch.setattr(os, "access", lambda path, mode: Path(path).name != "closed")
+    said = project.fail(project.flow({"it": step(kind, path=pattern)}))
+    assert ("new/closed" in said, "cannot look in" in said) == (True, True)

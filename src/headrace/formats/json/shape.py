@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from headrace.data.errors import quoted
+from headrace.data.errors import quoted, shortened
 from headrace.data.types import BOOLEAN, DOUBLE, LONG, STRING
 from headrace.formats.json.exact import Fraction, MisfitError, UnlikeError, Whole, is_double, json_of
 
@@ -137,9 +137,10 @@ class Shape:
         if self.is_markup and own == "neutral":
             return None
         what = "nil" if kind == "nil" else f"a {'dict' if kind == 'map' else kind}"
+        shown = shortened(json_of(value), 200)
         if self._is_declared:
-            raise MisfitError(f"{json_of(value)[:200]} is not {what}")
-        raise UnlikeError(f"{json_of(value)[:200]} is not {what} like the first rows' values")
+            raise MisfitError(f"{shown} is not {what}")
+        raise UnlikeError(f"{shown} is not {what} like the first rows' values")
 
     def fitted_member(self, key: str, value: Any) -> Any:
         try:

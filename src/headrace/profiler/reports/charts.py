@@ -5,8 +5,9 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from headrace.data.errors import shortened
 from headrace.profiler.document import Figures, Plain
-from headrace.profiler.wording import rounded, shortened, spelled, visible
+from headrace.profiler.wording import rounded, spelled, visible
 
 _MOST_TICKS = 6
 _TICK_CHARACTERS = 44

@@ -9,12 +9,12 @@ from typing import Any
 
 from xlsxwriter import Workbook
 
-from headrace.data.errors import RunError
+from headrace.data.errors import RunError, shortened
 from headrace.formats.excel.writer import MOST_CHARACTERS, MOST_ROWS
 from headrace.profiler.document import Figures, Plain, Profile
 from headrace.profiler.metrics import METRICS, OWN, family_of
 from headrace.profiler.rows import field_rows, record_counts
-from headrace.profiler.wording import sentence, shortened
+from headrace.profiler.wording import sentence
 
 _WIDTHS = (8, 50)
 _WIDEST_SENTENCE = 120

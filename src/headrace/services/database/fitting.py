@@ -24,6 +24,9 @@ def fitted(values: pl.Series, column: Column) -> pl.Series:
     """Nil for each value that does not fit."""
     if values.null_count() == len(values):
         return values
+    if values.dtype == STRING and column.kind in ("integer", "decimal", "single", "double"):
+        # A code such as 00501 or +4930 is not the number that it reads as.
+        values = keep_where(values, ~values.str.contains(r"^(?:\+|-?0[0-9])"))
     match column.kind:
         case "any":
             return texts(values) if values.dtype.is_nested() else values

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable
+from difflib import get_close_matches
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -101,6 +102,9 @@ class Pages:
         way = self._paging.next
         found = _next_link(answer) if way is None else _found(answer, way)
         if found is _ABSENT and self._count == 1:
+            if way is not None and (meant := _near_key(answer, way)):
+                message = f"the answer has nothing at {quoted(way)}; did you mean {quoted(meant)}?"
+                raise RefusedError(message, "paging")
             lack = "no Link header" if way is None else f"nothing at {quoted(way)}"
             self._warn(f"a first page has {lack}, so it is taken for the last too")
         if found is _ABSENT or found is None or found is False or found == "":
@@ -117,6 +121,15 @@ class Pages:
         if digest in self._seen:
             raise RefusedError(f"{request} gives the same page again, so the pages would never end", "paging")
         self._seen.add(digest)
+
+
+def _near_key(answer: "Answer", way: str) -> str | None:
+    """An only page may lack the key, but then has no value under one that is spelled nearly alike."""
+    above, _, last = way.rpartition(".")
+    if not isinstance(beside := _found(answer, above), dict):
+        return None
+    filled = [key for key, value in beside.items() if value and type(value) in (str, int)]
+    return next(iter(get_close_matches(last, filled, cutoff=0.85)), None)
 
 
 def _next_link(answer: "Answer") -> object:

@@ -18,7 +18,7 @@ from headrace.data.text import escape_controls, json_lines
 from headrace.data.types import LONG, STRING, Schema
 from headrace.flow import fence
 from headrace.flow.context import Context
-from headrace.flow.paths import is_pattern, is_stream, matches, paths_of
+from headrace.flow.paths import closed_folders, is_pattern, is_stream, matches, paths_of
 from headrace.flow.settings import STANDARD_STREAM, Formula, RowPath, Size
 from headrace.flow.step import FedSource, Schemas, Site, Step
 from headrace.formats.document import Document, FormatError
@@ -182,6 +182,8 @@ class _Opening:
 
     def add(self, path: Path, kept: dict[str, pl.Series]) -> None:
         paths = matches(path) if is_pattern(path) else [path]
+        for folder in closed_folders(path):
+            self.refuse(str(folder), "cannot look in this folder")
         if not paths:
             self.refuse(str(path), "no file matches it")
         for each in paths:

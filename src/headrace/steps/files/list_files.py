@@ -1,3 +1,5 @@
+import errno
+import os
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -9,7 +11,7 @@ from headrace.data.batch import Batch
 from headrace.data.errors import RunError, quoted, shown
 from headrace.data.text import escape_controls
 from headrace.flow.context import Context
-from headrace.flow.paths import paths_of
+from headrace.flow.paths import closed_folders, paths_of
 from headrace.flow.settings import Duration, Formula, RowPlace
 from headrace.flow.slices import Slices
 from headrace.flow.step import FedSource, Schemas
@@ -91,6 +93,8 @@ class ListFiles(FedSource):
 
 def _files(pattern: Path, context: Context) -> list[Path]:
     paths = files_of(pattern)
+    for closed in closed_folders(pattern)[:1]:
+        raise RunError(cannot_look(closed, PermissionError(errno.EACCES, os.strerror(errno.EACCES))))
     if not paths:
         try:
             require_readable(folder := top_folder(pattern))

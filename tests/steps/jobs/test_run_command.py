@@ -43,6 +43,12 @@ def test_a_failure_is_an_error_row(project, it, said, code):
     assert (good, bad["error_message"], bad["exit_code"]) == ([], said, code)
 
 
+def test_no_end_of_a_secret_is_left_where_a_long_complaint_is_cut(project, monkeypatch):
+    monkeypatch.setenv("TOKEN", "correct-horse-battery-staple")
+    it = command("sh", "-c", 'printf "%s%0290d" "$KEY" 0 >&2; exit 1', env={"KEY": {"secret": "TOKEN"}})
+    assert f"exit code 1: ***{'0' * 290}\n" in project.fail(project.flow({"it": it}))
+
+
 def test_executors_work_side_by_side_and_rows_keep_their_order(project):
     # The first can end only once the second has begun.
     it = command(

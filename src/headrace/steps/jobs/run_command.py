@@ -92,7 +92,9 @@ class RunCommand(Adding, RowByRow):
             code, why = process.exit_code(), process.why_stopped()
             stdout, stderr = process.stdout.read_bytes(), process.stderr.read_bytes().decode(self.charset, "replace")
         if why is None and code not in self.ok_codes:
-            why = exit_in_words(code or 0) + f": {stderr.strip()[-_MOST_QUOTED:]}" * bool(stderr.strip())
+            # What is left of a secret after the cut would no longer be recognised.
+            said = context.opened.secrets.mask(stderr).strip()[-_MOST_QUOTED:]
+            why = exit_in_words(code or 0) + f": {said}" * bool(said)
         try:
             text = stdout.decode(self.charset)
         except UnicodeError:

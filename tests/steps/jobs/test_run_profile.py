@@ -1,13 +1,14 @@
 import sqlite3
 from contextlib import closing
 
+import pytest
 from job_support import formula, gates_of
 from support import step
 
 
-def job(project, reader=None, **top):
+def job(project, reader=None, profile=None, **top):
     project.write("a.csv", "n,day,price,Gross Sales\n1,2024-01-31,1.5,x\n3,2024-02-01,2.5,x\n")
-    steps = {"source": reader or step("read_csv", path="./a.csv"), "it": step("profile")}
+    steps = {"source": reader or step("read_csv", path="./a.csv"), "it": profile or step("profile")}
     project.flow(steps, "source -> it", "source.error -> it.rejected", file="jobs.flow.json", **top)
     return step("run_profile", job="./jobs.flow.json")
 
@@ -20,7 +21,6 @@ def test_results_have_their_fields_types_and_tables_are_lists(project):
         "year": "time.year(results.day.max)",
         "top": "results.`Gross Sales`.top_values",
         "bin": "results.n.histogram[0][:from]",
-        "none": "results.day.mean",
         "alert": "info.alerts[0]",
     }
     [row], _, _ = gates_of(project, job(project) | {"output": output})
@@ -32,8 +32,33 @@ def test_results_have_their_fields_types_and_tables_are_lists(project):
         "year": 2024,
         "top": [{"value": "x", "count": 2}],
         "bin": 1,
-        "none": None,
     }
+
+
+def test_a_metric_that_the_fields_type_lacks_is_an_error_and_one_with_no_value_is_nil(project):
+    project.write("text.csv", "n,price\n1,-5\n2,5 EUR\n")
+    project.write("none.csv", "n,price\n1,\n")
+    it = job(project) | {"source": formula("in.file"), "stop_on_fail": False, "executors": 2}
+    it["output"] = {"is_bad": "results.price.mean < 0", "least": "results.price.min", "spread": "results.n.stddev"}
+    it["error_output"] = {"mean": "results.price.mean", "type": "results.price.type"}
+    good, [bad], _ = gates_of(project, it, {"file": "text.csv"}, {"file": "none.csv"})
+    assert good == [{"is_bad": False, "least": None, "spread": None}]
+    assert (bad["mean"], bad["type"], bad["error_field"]) == (None, "string", "output.is_bad")
+    assert bad["error_message"].startswith('field "price" is a string, which has no metric mean\n')
+
+
+@pytest.mark.parametrize(
+    ("settings", "wanted", "said"),
+    [
+        ({"metrics": ["max"]}, "results.n.min", 'the job does not measure min for field "n"'),
+        ({"metrics": ["max"]}, "info.duplicate_record_count", "the job does not measure duplicate_record_count"),
+        ({"enabled": False}, "info.rejected_record_count", "the job has made no profile"),
+    ],
+)
+def test_what_the_job_did_not_measure_is_an_error(project, settings, wanted, said):
+    it = job(project, profile=step("profile", **settings)) | {"output": {"x": wanted}}
+    _, [bad], _ = gates_of(project, it)
+    assert bad["error_message"].splitlines()[0] == said
 
 
 def test_the_source_and_its_charset_come_from_the_row(project):

@@ -53,15 +53,15 @@ class Reporting(Adding, RowByRow):
         """Those of the run, if checking can tell."""
         return None
 
-    def names_for(self, outcome: Outcome | None) -> dict[str, Mapping[str, pl.Series]]:
-        """What formulas see of a run. With none, only its types matter."""
+    def names_for(self, outcome: Outcome | None, gate: str = "out") -> dict[str, Mapping[str, pl.Series]]:
+        """What the formulas for a gate see of a run. With none, only its types matter."""
         is_whole = outcome is not None and outcome.status == "FINISHED_OK"
         known = (outcome.gates if is_whole else None) if outcome else self.known_gates()
         counts = (outcome and outcome.gates) or {}
 
         def count(name: str) -> pl.Series | None:
-            gate = name if "." in name else f"{name}.out"
-            return None if known is not None and gate not in known else repeated(counts.get(gate), LONG, 1)
+            whole = name if "." in name else f"{name}.out"
+            return None if known is not None and whole not in known else repeated(counts.get(whole), LONG, 1)
 
         return {"run": _run_fields(outcome or Outcome(), 1), "gates": Space(count, known or ())}
 
@@ -131,7 +131,7 @@ class Reporting(Adding, RowByRow):
         formulas = self.output if gate == "out" else self.error_output
         if formulas is None:
             return self._with_run(gate, rows, _run_fields(outcome or Outcome(), len(rows)), context)
-        seeing = self.seeing(self.names_for(outcome), context)
+        seeing = self.seeing(self.names_for(outcome, gate), context)
         values = seeing.calculate(formulas, rows)[0] if outcome is None else computed(formulas, rows, seeing)
         return rows.with_frame(frame_of(values, len(rows)))
 

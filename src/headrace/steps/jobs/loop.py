@@ -52,8 +52,8 @@ class Loop(OfListedFlows):
             hint = "Use `until`, which is tested after each run."
             context.warn(context.fault(("while",), "`run.` and `gates.` are nil before the first run", hint))
 
-    def names_for(self, outcome: Outcome | None) -> dict[str, Mapping[str, pl.Series]]:
-        return super().names_for(outcome) | {"loop": {"count": repeated(outcome and outcome.result, LONG, 1)}}
+    def names_for(self, outcome: Outcome | None, gate: str = "out") -> dict[str, Mapping[str, pl.Series]]:
+        return super().names_for(outcome, gate) | {"loop": {"count": repeated(outcome and outcome.result, LONG, 1)}}
 
     def for_settings(self, outcome: Outcome | None, context: Context) -> Context:
         return self.seeing(self.names_for(outcome), context)

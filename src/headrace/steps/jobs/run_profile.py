@@ -6,7 +6,8 @@ from typing import Annotated
 import polars as pl
 from pydantic import Field
 
-from headrace.data.errors import shown
+from headrace.data.errors import quoted, shown
+from headrace.data.types import NIL, type_name
 from headrace.flow.context import Context
 from headrace.flow.deferred import Way
 from headrace.flow.graph import Gate
@@ -15,10 +16,15 @@ from headrace.flow.jobs import Order, Outcome, SettingError
 from headrace.flow.nodes import is_nil
 from headrace.flow.settings import Cell, Formula, Mark
 from headrace.formula.names import Space
-from headrace.profiler.metrics import METRICS
+from headrace.formula.syntax import FormulaError
+from headrace.profiler.document import Profile
+from headrace.profiler.metrics import METRICS, RECORD_METRICS, metrics_for
 from headrace.profiler.results import has_own_type, info_of, result_of
 from headrace.steps.jobs._flows import OfFlows
 from headrace.steps.jobs._starting import Starting
+
+_NO_PROFILE = "the job has made no profile"
+_ADD_METRIC = "Add it to the metrics of the job's `profile` step."
 
 
 class RunProfile(OfFlows, Starting):
@@ -67,16 +73,29 @@ class RunProfile(OfFlows, Starting):
         cells = targets | {f"{reader}.charset": self.charset}
         return self.order_with({name: cell.node for name, cell in cells.items() if cell and not is_nil(cell.node)})
 
-    def names_for(self, outcome: Outcome | None) -> dict[str, Mapping[str, pl.Series]]:
+    def names_for(self, outcome: Outcome | None, gate: str = "out") -> dict[str, Mapping[str, pl.Series]]:
         profile = outcome.result if outcome else None
         fields = profile["fields"] if profile else None if outcome else self._known_fields()
+        # A nil would let the row pass any threshold. At `error` it has failed already, and must still get there.
+        is_strict = gate == "out" and outcome is not None
+        facts = info_of(profile)
+
+        def info(name: str) -> pl.Series | None:
+            if is_strict and name in facts:
+                _require_info(profile, name)
+            return facts.get(name)
 
         def result(name: str) -> pl.Series | None:
             field, _, metric = name.rpartition(".")
-            return result_of(profile, field, metric) if field and (fields is None or field in fields) else None
+            if not field or (fields is not None and field not in fields):
+                return None
+            if is_strict and (metric in METRICS or metric == "type"):
+                _require_metric(profile, field, metric)
+            is_there = profile and (metric in profile["fields"][field] or metric == "alerts")
+            return result_of(profile if is_there else None, field, metric)
 
         names = (f"{field}.{metric}" for field in fields or ["FIELD"] for metric in METRICS)
-        return super().names_for(outcome) | {"info": info_of(profile), "results": Space(result, names)}
+        return super().names_for(outcome, gate) | {"info": Space(info, facts), "results": Space(result, names)}
 
     def has_steady_types(self, formulas: Mapping[str, Formula]) -> bool:
         return not any(has_own_type(word) for each in formulas.values() for word in re.findall(r"\w+", each.text))
@@ -101,3 +120,26 @@ class RunProfile(OfFlows, Starting):
             if is_needed and len(found) != 1:
                 raise SettingError(f"{shown(job.file.path)} must have one {what}, and has {len(found)}", "job")
         return "".join(readers[:1]), profiles[0]
+
+
+def _require_info(profile: Profile | None, name: str) -> None:
+    """Raises FormulaError unless the job has found it."""
+    if profile is None:
+        raise FormulaError(_NO_PROFILE)
+    if name in RECORD_METRICS and name not in profile:
+        raise FormulaError(f"the job does not measure {name}", hint=_ADD_METRIC)
+
+
+def _require_metric(profile: Profile | None, field: str, metric: str) -> None:
+    """Raises FormulaError unless the job has measured it, or the field has no values that could give it a type."""
+    if profile is None:
+        raise FormulaError(_NO_PROFILE)
+    figures = profile["fields"][field]
+    # A field's alerts are kept with those of the whole profile.
+    if metric in figures or metric == "alerts":
+        return
+    if metric in metrics_for(figures["type"]):
+        raise FormulaError(f"the job does not measure {metric} for field {quoted(field)}", hint=_ADD_METRIC)
+    if figures["type"] != type_name(NIL):
+        hint = "If the reader inferred that type, declare its `fields`."
+        raise FormulaError(f"field {quoted(field)} is a {figures['type']}, which has no metric {metric}", hint=hint)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, NamedTuple, TypeVar, Union, get_args, get_origin
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -55,6 +55,39 @@ def choices(annotation: Any) -> list[Any]:
     return [annotation]
 
 
+class _Allowed(NamedTuple):
+    """What a setting may be."""
+
+    types: list[Any]
+    model: type[Settings] | None
+    item: Any
+    """The annotation of its items, if it may be a list."""
+    value: Any
+    """That of its values, if it may be a mapping with any keys."""
+
+    @classmethod
+    def by(cls, annotation: Any) -> "_Allowed":
+        types = choices(annotation)
+        model = next((kind for kind in types if isinstance(kind, type) and issubclass(kind, Settings)), None)
+        members = {get_origin(kind): get_args(kind)[-1] for kind in types if get_origin(kind) in (list, dict)}
+        return cls(types, model, members.get(list), members.get(dict))
+
+    @property
+    def is_only_a_mapping(self) -> bool:
+        return self.model is not None or (self.value is not None and self.item is None)
+
+
+def _uses_row(node: Node) -> bool:
+    return (written := sole_entry(node, "formula")) is not None and uses_row(formula_of(written).text)
+
+
+def _formula_for_rows(node: Node, types: list[Any]) -> Node | None:
+    """Its text, if the setting is one. A path that uses no row is computed at once, so that checking knows it."""
+    if Formula not in types or is_nil(node) or (Path in types and not _uses_row(node)):
+        return None
+    return sole_entry(node, "formula") or (None if str in types else node)
+
+
 def _code(node: Node) -> Code:
     advice = "Put it after `|`, on lines of its own."
     if not isinstance(node, Scalar):
@@ -100,7 +133,7 @@ class SettingsReader:
     def _guarded(self, node: Node, annotation: Any, key: Key) -> Any:
         self.places.setdefault(key, node.place)
         try:
-            return self._value(node, choices(annotation), key)
+            return self._value(node, _Allowed.by(annotation), key)
         except FlowError as error:
             self._fail(error, key)
             return None
@@ -115,79 +148,86 @@ class SettingsReader:
             for fault in error.faults:
                 self._add(fault, key)
 
-    def _value(self, node: Node, allowed: list[Any], key: Key) -> Any:
-        if Raw in allowed:
+    def _value(self, node: Node, allowed: _Allowed, key: Key) -> Any:
+        """The types that take a node as it is written come first, as no `$(NAME)` may have been replaced in it."""
+        types, model = allowed.types, allowed.model
+        if Raw in types:
             return Raw(node)
-        if Cell in allowed:
+        if Cell in types:
             return Cell(self._cell(node))
-        if Template in allowed and not is_nil(node):
+        if Template in types and not is_nil(node):
             return Template(self._template(node, key))
-        if Code in allowed and not is_nil(node) and not (Formula in allowed and sole_entry(node, "formula")):
+        if Code in types and not is_nil(node) and not (Formula in types and sole_entry(node, "formula")):
             return _code(node)
-        if Invocation in allowed and not is_nil(node):
+        if Invocation in types and not is_nil(node):
             return self._invocation(node, key)
-        by_origin = {get_origin(choice) or choice: choice for choice in allowed}
-        model = next((kind for kind in by_origin if isinstance(kind, type) and issubclass(kind, Settings)), None)
         if key and model is not None and issubclass(model, Service):
-            node = self._resolved(node, is_text=False)
-            return (
-                None if is_nil(node) else service_named(node, model, self._resolver.services if self._resolver else {})
-            )
-        is_mapping = model is not None or (dict in by_origin and list not in by_origin)
-        if isinstance(node, Scalar) and node.style == "typed":
-            is_collection = (dict in by_origin or list in by_origin or model) and node.text[:1] in "[{"
-            if is_collection or re.match(r"\{\s*(secret|formula):", node.text):
-                node = read_yaml(node.text, node.place, self.faults)
-        written = sole_entry(node, "formula")
-        if Path in allowed and Formula in allowed:
-            if written is not None and uses_row(formula_of(written).text):
-                return self._formula(written, key)
-        elif Formula in allowed and not is_nil(node) and (written is not None or str not in allowed):
-            return self._formula(written or node, key)
-        if list in by_origin and written is not None and Formula in choices(get_args(by_origin[list])[0]):
-            node = Items(node.place, [node]) if uses_row(formula_of(written).text) else node
-        as_written = node
-        if not is_mapping:
+            return self._service(node, model)
+        node = self._as_yaml(node, allowed)
+        if (formula := _formula_for_rows(node, types)) is not None:
+            return self._formula(formula, key)
+        if Formula in choices(allowed.item) and _uses_row(node):
+            node = Items(node.place, [node])
+        return self._plain(node, allowed, key)
+
+    def _as_yaml(self, node: Node, allowed: _Allowed) -> Node:
+        """What is typed after `--set` is text, unless it starts as a collection, a secret or a formula would."""
+        if not isinstance(node, Scalar) or node.style != "typed":
+            return node
+        is_collection = (allowed.model or allowed.item or allowed.value) and node.text[:1] in "[{"
+        if is_collection or re.match(r"\{\s*(secret|formula):", node.text):
+            return read_yaml(node.text, node.place, self.faults)
+        return node
+
+    def _plain(self, written: Node, allowed: _Allowed, key: Key) -> Any:
+        """A value that is known before any row is."""
+        node, types = written, allowed.types
+        if not allowed.is_only_a_mapping:
             is_credential = not _CREDENTIALS.isdisjoint(key[:1] if self.step else ())
-            node = self._resolved(node, Path in allowed or allowed == [str], is_credential)
+            node = self._resolved(written, Path in types or types == [str], is_credential)
+        if is_nil(node) and key in self._settings:
+            return None
+        if allowed.model is not None:
+            return self._model(Entries(node.place, {}, {}) if is_nil(node) else node, allowed.model, key)
         if is_nil(node):
-            if model is None or key in self._settings:
-                if NoneType not in allowed and key not in self._settings:
-                    raise FlowError(Fault("it needs a value", node.place))
-                return None
-            node = Entries(node.place, {}, {})
-        if model is not None:
-            return self._model(node, model, key)
-        if dict in by_origin and (isinstance(node, Entries) or list not in by_origin):
-            return self._mapping(node, get_args(by_origin[dict])[1], key)
-        if list in by_origin:
-            [item_type] = get_args(by_origin[list])
+            if NoneType not in types:
+                raise FlowError(Fault("it needs a value", node.place))
+            return None
+        if allowed.value is not None and (isinstance(node, Entries) or allowed.item is None):
+            return self._mapping(node, allowed.value, key)
+        if allowed.item is not None:
             items = node.items if isinstance(node, Items) else [node]
-            return [self._guarded(item, item_type, (*key, index)) for index, item in enumerate(items)]
+            return [self._guarded(item, allowed.item, (*key, index)) for index, item in enumerate(items)]
+        return self._single(node, types, key, is_literal=node is written)
+
+    def _single(self, node: Node, types: list[Any], key: Key, is_literal: bool) -> Path | str | int:
         if not isinstance(node, Scalar):
             hint = "If that is text, put it in quotes."
             raise FlowError(Fault(f"expected one value, but found {shape(node)}", node.place, hint))
-        if Path in allowed and Formula in allowed and node.text == str(STANDARD_STREAM):
+        if Path in types and Formula in types and node.text == str(STANDARD_STREAM):
             return STANDARD_STREAM
-        if Path in allowed:
-            path = self._resolver.parameters.path(node.text, node) if self._resolver else resolve_path(node.text, node)
-            self.paths.append(path)
-            is_code = key[0] in self._code_settings
-            # Whoever wrote such a path was allowed to.
-            if not (is_code and node is as_written and self._resolver) and (why := fence.why_not_read(path)):
-                raise FlowError(Fault(f"{shown(path)} {why}", node.place))
-            if is_code and fence.is_by_stranger(path) and not path.is_dir():
-                message = f"{shown(path)} could have been written by someone who lacks the grant `run_code`"
-                raise FlowError(Fault(message, node.place, "Give it a name that ends in .py."))
+        if Path in types:
+            path = self._path(node, key[0] in self._code_settings, is_literal)
             return f"{path}/" if node.text.endswith("/") else path
-        if (
-            int in allowed
-            and str in allowed
-            and node.style != "quoted"
-            and re.fullmatch("0|[1-9][0-9]{0,8}", node.text)
-        ):
-            return int(node.text)
-        return node.text
+        is_number = node.style != "quoted" and re.fullmatch("0|[1-9][0-9]{0,8}", node.text)
+        return int(node.text) if int in types and str in types and is_number else node.text
+
+    def _path(self, node: Scalar, is_code: bool, is_literal: bool) -> Path:
+        """Refuses one that the fence keeps from this work."""
+        path = self._resolver.parameters.path(node.text, node) if self._resolver else resolve_path(node.text, node)
+        self.paths.append(path)
+        # Whoever wrote such a path was allowed to.
+        if not (is_code and is_literal and self._resolver) and (why := fence.why_not_read(path)):
+            raise FlowError(Fault(f"{shown(path)} {why}", node.place))
+        if is_code and fence.is_by_stranger(path) and not path.is_dir():
+            message = f"{shown(path)} could have been written by someone who lacks the grant `run_code`"
+            raise FlowError(Fault(message, node.place, "Give it a name that ends in .py."))
+        return path
+
+    def _service(self, node: Node, kind: type[Service[Any]]) -> Service[Any] | None:
+        if is_nil(node := self._resolved(node, is_text=False)):
+            return None
+        return service_named(node, kind, self._resolver.services if self._resolver else {})
 
     def _resolved(self, node: Node, is_text: bool, is_credential: bool = False) -> Node:
         return self._resolver.resolve(node, is_text, is_credential) if self._resolver else node

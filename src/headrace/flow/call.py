@@ -64,6 +64,10 @@ class Call(NamedTuple):
     until: str | None = None
     """For a preview: a step, after and beside which all is left out."""
 
+    @property
+    def has_stand_ins(self) -> bool:
+        return bool(self.given) or self.skips_actions
+
 
 def assignments(option: str, texts: Iterable[str]) -> list[Assignment]:
     return [Assignment.parse(text, Place(f"{option} {text.partition('=')[0].removesuffix(':')}")) for text in texts]

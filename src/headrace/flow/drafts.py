@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from headrace.data.errors import Fault, FlowError, HeadraceError, Place, nearest, quoted, shown, suggest
 from headrace.flow import fence
-from headrace.flow.graph import STEP_NAME, Gates, Hop
+from headrace.flow.graph import STEP_NAME, Gates, Hop, gates_reached
 from headrace.flow.nodes import Entries, Node, Scalar, shape
 from headrace.flow.reader import SettingsReader
 from headrace.flow.registry import step_class, step_types
@@ -62,8 +62,7 @@ class Draft(NamedTuple):
         return step.placed(gates).always_on(), resolver.constants
 
     def placed(self, hops_in: Iterable[Hop]) -> "Draft":
-        gates = tuple(dict.fromkeys(hop.target.name for hop in hops_in))
-        return self._replace(step=self.step and self.step.placed(gates))
+        return self._replace(step=self.step and self.step.placed(gates_reached(hops_in)))
 
     def replaced(self, step: Step) -> "Draft":
         return self._replace(step=step, awaited=(), timed=None)

@@ -94,6 +94,11 @@ def feeders(steps: Iterable[str], hops: Iterable[Hop]) -> dict[str, list[Hop]]:
     return found
 
 
+def gates_reached(hops_in: Iterable[Hop]) -> tuple[str, ...]:
+    """The input gates that one step's hops lead to."""
+    return tuple(dict.fromkeys(hop.target.name for hop in hops_in))
+
+
 def in_order(steps: Collection[str], hops: Sequence[Hop], first: Collection[str] = ()) -> list[str]:
     """Each step after all that feed it. Sources come in the order of the hops that unite them, or else of the file.
 

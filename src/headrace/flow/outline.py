@@ -62,6 +62,9 @@ class Outline:
         self._declare(project.file.services, self.resolver, None)
         self._add(file, self.resolver, _Level((Path(os.path.realpath(file.path)),)))
 
+    def label(self, gate: Gate) -> Gate:
+        return self.labels.get(gate, gate)
+
     def parameters_used(self) -> list[str]:
         """Of those that a call can set: the flow's own, and the project's."""
         own, *inner = (parameters.used() for parameters in self.parameters)

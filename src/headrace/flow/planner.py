@@ -1,7 +1,7 @@
 """A flow file and a call as a plan, or as every fault that can be found without running it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -18,7 +18,7 @@ from headrace.flow.context import Context, Findings
 from headrace.flow.drafts import Draft
 from headrace.flow.engine import Engine
 from headrace.flow.file import FlowFile
-from headrace.flow.graph import Gate, Gates, Hop, feeders, gate_named, in_order, only_fed_by, steps_above
+from headrace.flow.graph import Gate, Gates, Hop, feeders, gate_named, gates_reached, in_order, only_fed_by, steps_above
 from headrace.flow.nesting import Entrance
 from headrace.flow.nodes import Entries, Node
 from headrace.flow.outline import Outline
@@ -109,16 +109,7 @@ class _Planner:
             from headrace.flow.timetable import schedule_of
 
             schedule_of(flow.file, flow.project, outline.resolver, findings.faults)
-        drafts, hops = self._with_stand_ins()
-        hops = [self._led(hop, drafts[hop.target.step].step) for hop in hops]
-        try:
-            order = in_order(drafts, hops)
-        except FlowError as error:
-            findings.faults += error.faults
-            order, hops, outline.are_hops_whole = list(drafts), [], False
-        drafts = {name: drafts[name].placed(into) for name, into in feeders(drafts, hops).items()}
-        if flow.call.until is not None:
-            drafts, order, hops = self._up_to(flow.call.until, drafts, order, hops)
+        drafts, order, hops = self._graph()
         flow.drafts, flow.sources = drafts, [name for name, into in feeders(drafts, hops).items() if not into]
 
         disabled = [name for name, draft in drafts.items() if not draft.is_enabled]
@@ -137,18 +128,11 @@ class _Planner:
             check_structure(steps, hops, findings)
             self._check_entrances(steps)
             findings.faults += (faults_always_on if is_always_on else faults_to_the_end)(steps)
-        binding = self._bind(steps, {hop.source for hop in hops}, may_peek)
-        # A step whose settings cannot be read has no plan, but whoever mends them wants to know its input.
-        for name, into in feeders(active, hops).items():
-            if name not in steps:
-                binding.reach(name, dict.fromkeys(hop.target.name for hop in into), into)
-        flow.schemas = {outline.labels.get(gate, gate): schema for gate, schema in binding.schemas.items()}
+        schemas = self._schemas(steps, active, hops, may_peek)
+        flow.schemas = {outline.label(gate): schema for gate, schema in schemas.items()}
 
         findings.faults += [fault for parameters in outline.parameters for fault in parameters.faults]
-        self._awaited += [*outline.awaited, *(fault for draft in drafts.values() for fault in draft.awaited)]
-        if not (flow.call.given or flow.call.skips_actions):
-            self._awaited += [fault for parameters in outline.parameters for fault in parameters.unset]
-        (findings.warnings if may_await else findings.faults).extend(self._awaited)
+        (findings.warnings if may_await else findings.faults).extend(self._all_awaited(drafts.values()))
         if findings.faults:
             raise FlowError(*self._presentable(findings.faults))
         return Plan(
@@ -156,7 +140,7 @@ class _Planner:
             engine,
             steps,
             outline.labels,
-            binding.schemas,
+            schemas,
             outline.parameters[0].used(),
             outline.secrets,
             disabled,
@@ -182,7 +166,7 @@ class _Planner:
             # That module plans flows too.
             from headrace.flow.job_file import handler_faults
 
-            self._add_faults("on_failure", handler_faults(found, written.node.place))
+            self._findings.faults += under("on_failure", handler_faults(found, written.node.place))
         return found
 
     def _read(self, key: str, model: type[_Model], node: Node) -> tuple[_Model | None, bool]:
@@ -190,12 +174,22 @@ class _Planner:
         reader = SettingsReader(self._outline.resolver)
         with self._outline.resolver.parameters.noting() as awaited:
             found = reader.read(model, node)
-        self._add_faults(key, reader.faults)
+        self._findings.faults += under(key, reader.faults)
         self._awaited += awaited
         return found, not (awaited or reader.faults)
 
-    def _add_faults(self, key: str, faults: Sequence[Fault]) -> None:
-        self._findings.faults += under(key, faults)
+    def _graph(self) -> tuple[dict[str, Draft], list[str], list[Hop]]:
+        """The steps that the call leaves, their order, and their hops. A cycle leaves no hops."""
+        drafts, hops = self._with_stand_ins()
+        hops = [self._led(hop, drafts[hop.target.step].step) for hop in hops]
+        try:
+            order = in_order(drafts, hops)
+        except FlowError as error:
+            self._findings.faults += error.faults
+            order, hops, self._outline.are_hops_whole = list(drafts), [], False
+        drafts = {name: drafts[name].placed(into) for name, into in feeders(drafts, hops).items()}
+        until = self._flow.call.until
+        return (drafts, order, hops) if until is None else self._up_to(until, drafts, order, hops)
 
     def _up_to(
         self, last: str, drafts: Mapping[str, Draft], order: Sequence[str], hops: Sequence[Hop]
@@ -211,12 +205,12 @@ class _Planner:
         return own, order, [hop for hop in hops if hop.target.step in kept]
 
     def _led(self, hop: Hop, step: Step | None) -> Hop:
-        source = self._outline.labels.get(hop.source, hop.source).name
+        source = self._outline.label(hop.source).name
         return hop._replace(target=Gate(hop.target.step, step.gate_for(source, hop.target.name))) if step else hop
 
     def _with_stand_ins(self) -> tuple[dict[str, Draft], list[Hop]]:
         call, drafts = self._flow.call, dict(self._outline.drafts)
-        if not (call.given or call.skips_actions):
+        if not call.has_stand_ins:
             return drafts, self._outline.hops
         from headrace.flow.stand_ins import Given, Skipped
 
@@ -236,7 +230,7 @@ class _Planner:
     def _given(self) -> dict[str, dict[str, GivenRows]]:
         outline = self._outline
         gates = {
-            outline.labels.get(gate := Gate(name, each), gate): gate
+            outline.label(gate := Gate(name, each)): gate
             for name, draft in outline.drafts.items()
             for each in (draft.gates.outputs if draft.gates else ())
         }
@@ -267,17 +261,14 @@ class _Planner:
                 connected=connected[name],
                 is_by_stranger=draft.is_by_stranger,
             )
+            formulas, spaces = draft.reader.formulas, (draft.kind or Step).spaces
             if draft.step is None:
-                check_without_fields(
-                    draft.reader.formulas, replace(context, findings=self._findings), (draft.kind or Step).spaces
-                )
+                check_without_fields(formulas, replace(context, findings=self._findings), spaces)
                 continue
-            planned = PlannedStep(
-                name, draft.step, context, draft.reader.formulas, into[name], (draft.kind or Step).spaces
-            )
+            planned = PlannedStep(name, draft.step, context, formulas, into[name], spaces)
             if resting is not None:
-                gates = tuple(dict.fromkeys(hop.target.name for hop in into[name]))
-                planned = planned._replace(step=draft.step.always_on(), at=draft.timed and partial(draft.at, gates))
+                at = draft.timed and partial(draft.at, gates_reached(into[name]))
+                planned = planned._replace(step=draft.step.always_on(), at=at)
             steps[name] = planned
         return steps
 
@@ -293,12 +284,26 @@ class _Planner:
                     hint = "It takes them from a flow that has this one as a `subflow`, from a test, or from Python."
                     self._awaited.append(planned.context.fault((), "nothing gives it rows", hint))
 
-    def _bind(self, steps: Mapping[str, PlannedStep], connected: Collection[Gate], may_peek: bool) -> Binding:
-        binding = Binding(connected, self._findings)
+    def _schemas(
+        self, steps: Mapping[str, PlannedStep], active: Iterable[str], hops: Sequence[Hop], may_peek: bool
+    ) -> dict[Gate, Schema]:
+        binding = Binding({hop.source for hop in hops}, self._findings)
         first = min((planned.step.phase for planned in steps.values()), default=0)
         for planned in steps.values():
             binding.bind(planned, may_peek and planned.step.phase == first and not planned.after)
-        return binding
+        # A step whose settings cannot be read has no plan, but whoever mends them wants to know its input.
+        for name, into in feeders(active, hops).items():
+            if name not in steps:
+                binding.reach(name, gates_reached(into), into)
+        return binding.schemas
+
+    def _all_awaited(self, drafts: Iterable[Draft]) -> list[Fault]:
+        """With stand-ins, only what the steps that still run ask for."""
+        outline = self._outline
+        found = [*self._awaited, *outline.awaited, *(fault for draft in drafts for fault in draft.awaited)]
+        if not self._flow.call.has_stand_ins:
+            found += [fault for parameters in outline.parameters for fault in parameters.unset]
+        return found
 
     def _presentable(self, faults: Sequence[Fault]) -> list[Fault]:
         mask = self._outline.secrets.mask

@@ -7,7 +7,7 @@ from pathlib import Path
 from headrace.data.errors import Fault, FlowError
 from headrace.flow.documents import is_json, read_document
 from headrace.flow.file import FlowKeys
-from headrace.flow.nodes import Entries, Items, Node, Scalar, is_nil
+from headrace.flow.nodes import Entries, Items, Node, Scalar, entry_of, is_nil, overridden
 from headrace.flow.rewriting import rewritten
 from headrace.flow.writing import as_json, as_yaml
 
@@ -36,17 +36,9 @@ class Document:
         return list(node.values) if isinstance(node, Entries) else []
 
     def put(self, way: Sequence[str], value: Node) -> None:
-        if not way:
-            assert isinstance(value, Entries), "a flow is a mapping"
-            self._changed = value
-            return
-        parent = self.find(way[:-1])
-        if isinstance(parent, Items) and (at := _index(parent, way[-1])) is not None:
-            self.put(way[:-1], parent._replace(items=[*parent.items[:at], value, *parent.items[at + 1 :]]))
-            return
-        if not isinstance(parent, Entries):
-            parent = Entries(value.place, {}, {})
-        self.put(way[:-1], parent._replace(values=parent.values | {way[-1]: value}))
+        root = overridden(self._changed or self._original, way, value)
+        assert isinstance(root, Entries), "a flow is a mapping"
+        self._changed = root
 
     def append(self, way: Sequence[str], value: Node) -> None:
         node = self.find(way)
@@ -74,12 +66,8 @@ class Document:
     def find(self, way: Sequence[str]) -> Node | None:
         node: Node | None = self._changed or self._original
         for name in way:
-            if isinstance(node, Items) and (at := _index(node, name)) is not None:
-                node = node.items[at]
+            if isinstance(node, Items):
+                node = next((item for at, item in enumerate(node.items) if str(at) == name), None)
             else:
-                node = node.values.get(name) if isinstance(node, Entries) else None
+                node = entry_of(node, name)
         return node
-
-
-def _index(node: Items, name: str) -> int | None:
-    return next((at for at in range(len(node.items)) if str(at) == name), None)

@@ -12,9 +12,9 @@ from headrace.api.launch import Launch
 from headrace.api.profile_source import reader_for
 from headrace.api.values import node_of
 from headrace.data.errors import Fault, FlowError, Place
-from headrace.flow.call import Assignment, Call, overridden
+from headrace.flow.call import Assignment, Call
 from headrace.flow.documents import FORMAT_VERSION, is_json
-from headrace.flow.nodes import Entries, Items, Node, Scalar
+from headrace.flow.nodes import Entries, Items, Node, Scalar, overridden
 from headrace.flow.settings import STANDARD_STREAM
 from headrace.flow.writing import as_json, as_yaml
 from headrace.flow.yaml_nodes import read_yaml

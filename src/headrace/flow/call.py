@@ -12,7 +12,7 @@ from headrace.data.errors import Fault, FlowError, Place, quoted, shown
 from headrace.data.types import Schema
 from headrace.flow import fence
 from headrace.flow.documents import read_text
-from headrace.flow.nodes import Entries, Items, Node, Scalar, is_valid_text
+from headrace.flow.nodes import Node, Scalar, is_valid_text
 from headrace.flow.yaml_nodes import read_yaml
 
 GivenRows = Callable[[Schema | None], pl.DataFrame]
@@ -81,18 +81,3 @@ def read_overrides(path: Path) -> list[Assignment]:
         if line.strip() and not line.lstrip().startswith("#"):
             found.append(Assignment.parse(re.sub(r"=\s*", "=", line.rstrip(), count=1), Place(shown(path), number)))
     return found
-
-
-def overridden(node: Node | None, key: Sequence[str], value: Node) -> Node:
-    """A copy of the node with the value at this key. The node itself may be shared, by an alias."""
-    if not key:
-        return value
-    if isinstance(node, Items) and key[0] in map(str, range(len(node.items))):
-        items = list(node.items)
-        items[int(key[0])] = overridden(items[int(key[0])], key[1:], value)
-        return node._replace(items=items)
-    old = node if isinstance(node, Entries) else Entries(value.place, {}, {})
-    new = Entries(old.place, dict(old.values), dict(old.keys))
-    place = value.place if len(key) == 1 else old.keys.get(key[0], value.place)
-    new.put(key[0], place, overridden(old.values.get(key[0]), key[1:], value))
-    return new

@@ -5,7 +5,7 @@ from pathlib import Path
 from headrace.data.errors import Fault, FlowError, Place, reason, shown
 from headrace.flow import fence
 from headrace.flow.json_nodes import read_json
-from headrace.flow.nodes import Entries, Node, Scalar
+from headrace.flow.nodes import Node, Scalar, entry_of
 from headrace.flow.yaml_nodes import read_yaml
 
 FORMAT_VERSION = 1
@@ -34,7 +34,7 @@ def is_json(path: Path) -> bool:
 def read_document(text: str, path: Path, faults: list[Fault]) -> Node:
     place = Place(shown(path), 1, path.parent)
     node = read_json(text, place, faults) if is_json(path) else read_yaml(text, place, faults)
-    version = node.values.get("headrace") if isinstance(node, Entries) else None
+    version = entry_of(node, "headrace")
     if isinstance(version, Scalar) and version.text != str(FORMAT_VERSION):
         message = f"this file is in format {version.text}, and this Headrace reads format {FORMAT_VERSION}"
         raise FlowError(Fault(message, version.place, "If a newer Headrace wrote it, upgrade."))

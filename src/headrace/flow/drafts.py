@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from headrace.data.errors import Fault, FlowError, HeadraceError, Place, nearest, quoted, shown, suggest
 from headrace.flow import fence
 from headrace.flow.graph import STEP_NAME, Gates, Hop, gates_reached
-from headrace.flow.nodes import Entries, Node, Scalar, shape
+from headrace.flow.nodes import Entries, Node, Scalar, entry_of, shape
 from headrace.flow.reader import SettingsReader
 from headrace.flow.registry import step_class, step_types
 from headrace.flow.resolver import Resolver
@@ -98,7 +98,7 @@ def draft_step(name: str, node: Node, place: Place, resolver: Resolver, prefix: 
 def draft_service(
     name: str, node: Node, place: Place, resolver: Resolver, prefix: str, is_by_stranger: bool
 ) -> Declared:
-    written = node.values.get("type") if isinstance(node, Entries) else None
+    written = entry_of(node, "type")
     if not isinstance(node, Entries) or not isinstance(written, Scalar):
         hint = f"Choose from: {', '.join(SERVICE_TYPES)}."
         return Declared(None, None, [Fault(f"service {name}: it needs a `type`", place, hint)])
@@ -134,18 +134,16 @@ def _trespasses(service: Service[Any], read: Sequence[Path], vouched: Node | Non
 
 def kind_written(node: Node) -> type[Step] | None:
     """A step's class, if it names one. None of its settings is looked at."""
-    written = node.values.get("type") if isinstance(node, Entries) else None
-    with suppress(HeadraceError):
-        return step_class(written.text) if isinstance(written, Scalar) else None
+    if isinstance(written := entry_of(node, "type"), Scalar):
+        with suppress(HeadraceError):
+            return step_class(written.text)
     return None
 
 
 def code_settings(node: Node) -> list[str]:
     """Those by which a step, as it is written, would run code."""
     kind = kind_written(node)
-    return (
-        [name for name in kind.marked(Mark.CODE) if name in node.values] if kind and isinstance(node, Entries) else []
-    )
+    return [name for name in kind.marked(Mark.CODE) if entry_of(node, name) is not None] if kind else []
 
 
 def _of_service(name: str, fault: Fault) -> Fault:

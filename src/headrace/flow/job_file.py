@@ -10,7 +10,7 @@ from headrace.data.errors import Fault, FlowError, Place, quoted, shown, suggest
 from headrace.flow.call import Assignment, Call
 from headrace.flow.file import FlowFile
 from headrace.flow.jobs import RUN_FIELDS
-from headrace.flow.nodes import Entries, Items, Node, Scalar, is_nil
+from headrace.flow.nodes import Entries, Items, Node, Scalar, entry_of, is_nil
 from headrace.flow.parameters import resolve_path
 from headrace.flow.plan import OnFailure, Plan
 from headrace.flow.planner import CalledFlow
@@ -29,13 +29,13 @@ class JobFile:
         self._planned: dict[frozenset[str], tuple[CalledFlow, Plan | tuple[Fault, ...]]] = {}
 
     def step_types(self) -> dict[str, str]:
-        types = {name: _entry(raw.node, "type") for name, raw in self.file.keys.steps.items()}
+        types = {name: entry_of(raw.node, "type") for name, raw in self.file.keys.steps.items()}
         return {name: kind.text for name, kind in types.items() if isinstance(kind, Scalar)}
 
     def takes_path(self, target: str) -> bool:
         """Whether a parameter, or a `STEP.SETTING`, is one."""
         if target in self.file.keys.parameters:
-            kind = _entry(self.file.keys.parameters[target].node, "type")
+            kind = entry_of(self.file.keys.parameters[target].node, "type")
             return isinstance(kind, Scalar) and kind.text == "path"
         step, _, setting = target.partition(".")
         model = step_class(self.step_types()[step]) if step in self.step_types() else None
@@ -124,10 +124,6 @@ def near_paths(values: Mapping[str, Node], flows: Sequence[Path]) -> dict[str, N
         return node._replace(text=str(resolve_path(node.text, node)) + "/" * node.text.endswith("/"), style="quoted")
 
     return {name: whole(name, node) for name, node in values.items()}
-
-
-def _entry(node: Node, key: str) -> Node | None:
-    return node.values.get(key) if isinstance(node, Entries) else None
 
 
 def has_path(annotation: object) -> bool:

@@ -5,7 +5,7 @@ it means.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -56,9 +56,29 @@ def is_nil(node: Node) -> bool:
     return isinstance(node, Scalar) and node.style == "plain" and node.text in _NILS
 
 
+def entry_of(node: Node | None, key: str) -> Node | None:
+    """The value at that key, if the node is a mapping that has it."""
+    return node.values.get(key) if isinstance(node, Entries) else None
+
+
 def sole_entry(node: Node, key: str) -> Node | None:
     """The value of `{key: value}`, if the node is just that."""
     return node.values[key] if isinstance(node, Entries) and list(node.values) == [key] else None
+
+
+def overridden(node: Node | None, key: Sequence[str], value: Node) -> Node:
+    """A copy of the node with the value at this key. The node itself may be shared, by an alias."""
+    if not key:
+        return value
+    if isinstance(node, Items) and key[0] in map(str, range(len(node.items))):
+        items = list(node.items)
+        items[int(key[0])] = overridden(items[int(key[0])], key[1:], value)
+        return node._replace(items=items)
+    old = node if isinstance(node, Entries) else Entries(value.place, {}, {})
+    new = Entries(old.place, dict(old.values), dict(old.keys))
+    place = value.place if len(key) == 1 else old.keys.get(key[0], value.place)
+    new.put(key[0], place, overridden(old.values.get(key[0]), key[1:], value))
+    return new
 
 
 def secrets_named(node: Node) -> Iterator[str]:

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from headrace.data.errors import Fault, FlowError, quoted, shown, suggest
 from headrace.data.secrets import Secrets
 from headrace.flow import fence
-from headrace.flow.call import Call, overridden
+from headrace.flow.call import Call
 from headrace.flow.documents import read_text
 from headrace.flow.drafts import Draft, draft_service, draft_step
 from headrace.flow.file import FlowFile
 from headrace.flow.graph import Gate, Gates, Hop, read_hops
 from headrace.flow.nesting import Entrance, Exit, Inclusion
-from headrace.flow.nodes import Node, Scalar
+from headrace.flow.nodes import Node, Scalar, overridden
 from headrace.flow.parameters import Declaration, Parameters
 from headrace.flow.plan import RunIdentity
 from headrace.flow.project import Project

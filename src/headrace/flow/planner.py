@@ -13,14 +13,14 @@ from headrace.data.types import Schema
 from headrace.flow.always_on import faults_always_on, faults_to_the_end, is_meant_to_keep_running
 from headrace.flow.awake import AwakeSource
 from headrace.flow.binding import Binding, check_without_fields
-from headrace.flow.call import Call, GivenRows, overridden
+from headrace.flow.call import Call, GivenRows
 from headrace.flow.context import Context, Findings
 from headrace.flow.drafts import Draft
 from headrace.flow.engine import Engine
 from headrace.flow.file import FlowFile
 from headrace.flow.graph import Gate, Gates, Hop, feeders, gate_named, gates_reached, in_order, only_fed_by, steps_above
 from headrace.flow.nesting import Entrance
-from headrace.flow.nodes import Entries, Node
+from headrace.flow.nodes import Entries, Node, overridden
 from headrace.flow.outline import Outline
 from headrace.flow.plan import OnFailure, Plan, PlannedStep, RunIdentity
 from headrace.flow.project import Project

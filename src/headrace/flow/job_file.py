@@ -23,7 +23,9 @@ is_inside: ContextVar[bool] = ContextVar("is_inside", default=False)
 
 
 class JobFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, may_peek: bool = False) -> None:
+        """With `may_peek`, its plan has the fields that its sources would find now."""
+        self._may_peek = may_peek
         self.file = FlowFile(path)
         self._shared = Project.around(self.file.path.parent).parameter_names
         self._planned: dict[frozenset[str], tuple[CalledFlow, Plan | tuple[Fault, ...]]] = {}
@@ -80,14 +82,14 @@ class JobFile:
         names = frozenset(given).difference(self.file.keys.parameters)
         if names not in self._planned:
             call = Call([Assignment(name, Scalar(Place(name), "0", "typed")) for name in names])
-            self._planned[names] = self.planned(call, may_peek="profile" in self.step_types().values())
+            self._planned[names] = self.planned(call, self._may_peek)
         return self._planned[names]
 
 
-def job_file(path: Path) -> JobFile | None:
+def job_file(path: Path, may_peek: bool = False) -> JobFile | None:
     """None if it cannot be read as a flow, which the job itself will then say."""
     try:
-        return JobFile(path) if path.is_file() else None
+        return JobFile(path, may_peek) if path.is_file() else None
     except (OSError, FlowError):
         return None
 
@@ -97,14 +99,8 @@ def handler_faults(handler: OnFailure, place: Place) -> list[Fault]:
     if is_inside.get():
         return []
     if (job := job_file(handler.flow)) is None:
-        return [
-            Fault(
-                f"{shown(handler.flow)} is not a flow"
-                if handler.flow.exists()
-                else f"there is no file {shown(handler.flow)}",
-                place,
-            )
-        ]
+        name = shown(handler.flow)
+        return [Fault(f"{name} is not a flow" if handler.flow.exists() else f"there is no file {name}", place)]
     known = job.parameters(handler.parameters)
     unknown = [Fault(job.lacks(name), place, suggest(name, known)) for name in handler.parameters if name not in known]
     needed = (name for name in job.required() if name not in {*handler.parameters, *RUN_FIELDS})

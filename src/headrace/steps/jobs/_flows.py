@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import Field, PrivateAttr
 
@@ -21,6 +21,9 @@ from headrace.steps.jobs._starting import Launching, given
 
 
 class OfFlows(Launching):
+    needs_fields: ClassVar[bool] = False
+    """Whether checking looks at the job's input, to know the fields at its gates."""
+
     set: dict[str, Cell] = Field(
         default_factory=dict,
         description="Settings of the job's steps, as `--set` gives them.",
@@ -92,7 +95,7 @@ class OfFlows(Launching):
 
     def _seen(self, path: Path) -> JobFile | None:
         if path not in self._jobs:
-            self._jobs[path] = job_file(path)
+            self._jobs[path] = job_file(path, self.needs_fields)
         return self._jobs[path]
 
     def _check_parameters(self, jobs: Sequence[JobFile], context: Context) -> None:

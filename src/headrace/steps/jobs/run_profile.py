@@ -35,6 +35,7 @@ class RunProfile(OfFlows, Starting):
     icon = "report-analytics"
     shown_first = ("source", "parameters")
     spaces = ("run", "gates", "info", "results")
+    needs_fields = True
 
     job: Annotated[Path, Mark.PART] = Field(
         description="The flow's file, such as `headrace profile --save-job` writes.", examples=["./profile.flow.yaml"]

@@ -3,29 +3,25 @@
 It gives completion and help. It refuses only what is surely wrong: `headrace check` is the judge.
 """
 
-from collections.abc import Mapping
-from types import NoneType
-from typing import Annotated, Any, Literal, get_args, get_origin
-
-import polars as pl
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from headrace.data.types import TYPE_NAMES
 from headrace.flow.engine import Engine
 from headrace.flow.file import FlowKeys
 from headrace.flow.parameters import Declaration
 from headrace.flow.plan import OnFailure
-from headrace.flow.reader import choices
-from headrace.flow.reference import summary_of
+from headrace.flow.reference import field_shapes, summary_of
 from headrace.flow.registry import step_class, step_types
-from headrace.flow.service import Service
 from headrace.flow.service_names import SERVICE_TYPES, service_class
-from headrace.flow.settings import Raw, Settings, Template
-from headrace.flow.shapes import unit_of
+from headrace.flow.settings import Settings
+from headrace.flow.shapes import UNITS, Shape, shapes_of
 from headrace.flow.timetable import FlowSchedule
 
 Json = dict[str, Any]
 
 _SCALAR = {"type": ["string", "number", "boolean", "null"]}
+_TYPES = {"boolean": "boolean", "whole number": "integer", "number": "number"}
 _COMPUTED = {"$ref": "#/definitions/computed"}
 _DEFINITIONS = {
     "computed": {
@@ -62,10 +58,13 @@ def flow_schema() -> Json:
         FlowKeys,
         "A Headrace flow",
         headrace={"const": 1},
-        parameters={"type": ["object", "null"], "additionalProperties": {"anyOf": [_value(Declaration), _COMPUTED]}},
-        engine=_value(Engine),
-        on_failure=_value(OnFailure),
-        schedule=_value(FlowSchedule),
+        parameters={
+            "type": ["object", "null"],
+            "additionalProperties": {"anyOf": [_value(shapes_of(Declaration)), _COMPUTED]},
+        },
+        engine=_value(shapes_of(Engine)),
+        on_failure=_value(shapes_of(OnFailure)),
+        schedule=_value(shapes_of(FlowSchedule)),
         steps={"type": "object", "additionalProperties": _typed(kinds)},
         services=services_schema(),
         hops={"type": ["array", "string", "null"], "items": {"type": "string", "pattern": "->"}},
@@ -93,37 +92,34 @@ def _typed(kinds: Mapping[str, type[Settings]]) -> Json:
 def _mapping(model: type[Settings]) -> Json:
     properties = {}
     for name, field in model.by_name().items():
-        is_parsed = unit_of(Annotated[field.annotation, None, *field.metadata])
-        schema = _value(str if is_parsed else field.annotation)
+        shapes = field_shapes(field)
+        has_unit = any(shape.kind in UNITS.values() for shape in shapes)
         examples = "".join(f"\n\n{name}: {example}" for example in field.examples or ())
-        default = {"default": field.default} if isinstance(field.default, str | int | float) and not is_parsed else {}
-        properties[name] = {"description": (field.description or "") + examples, **default, **schema}
+        default = {"default": field.default} if isinstance(field.default, str | int | float) and not has_unit else {}
+        properties[name] = {"description": (field.description or "") + examples, **default, **_value(shapes)}
     required = [name for name, field in model.by_name().items() if field.is_required()]
     return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
 
 
-def _value(annotation: Any) -> Json:
-    forms: list[Json] = [_COMPUTED]
-    for choice in choices(annotation):
-        origin, arguments = get_origin(choice), get_args(choice)
-        if origin is Literal:
-            forms.append({"enum": list(arguments)})
-        elif origin is list:
-            forms += [{"type": "array", "items": _value(arguments[0])}, _value(arguments[0])]
-        elif origin is dict:
-            forms.append({"type": "object", "additionalProperties": _value(arguments[1])})
-        elif choice is pl.DataType:
-            forms += [{"enum": list(TYPE_NAMES)}, {"type": "string", "pattern": "^decimal"}]
-        elif choice in (bool, int, float):
-            forms.append({"type": {bool: "boolean", int: "integer", float: "number"}[choice]})
-        elif isinstance(choice, type) and issubclass(choice, Raw | Template):
-            return {}
-        elif isinstance(choice, type) and issubclass(choice, Service):
-            forms.append(_SCALAR)
-        elif isinstance(choice, type) and issubclass(choice, Settings):
-            forms.append(_mapping(choice))
-            if choice.shorthand:
-                forms.append({"not": {"type": "object"}, **_value(choice.model_fields[choice.shorthand].annotation)})
-        elif choice is not NoneType:
-            forms.append(_SCALAR)
-    return {"anyOf": forms}
+def _value(shapes: Sequence[Shape]) -> Json:
+    if any(shape.kind == "value" for shape in shapes):
+        return {}
+    return {"anyOf": [_COMPUTED, *(form for shape in shapes for form in _forms(shape))]}
+
+
+def _forms(shape: Shape) -> list[Json]:
+    if (model := shape.model) is not None:
+        if model.shorthand is None:
+            return [_mapping(model)]
+        short = _value(field_shapes(model.model_fields[model.shorthand]))
+        return [_mapping(model), {"not": {"type": "object"}, **short}]
+    match shape.kind:
+        case "choice":
+            return [{"enum": list(shape.options)}]
+        case "list":
+            return [{"type": "array", "items": _value(shape.members)}, _value(shape.members)]
+        case "mapping":
+            return [{"type": "object", "additionalProperties": _value(shape.members)}]
+        case "type":
+            return [{"enum": list(TYPE_NAMES)}, {"type": "string", "pattern": "^decimal"}]
+    return [{"type": _TYPES[shape.kind]} if shape.kind in _TYPES else _SCALAR]

@@ -50,7 +50,7 @@ _KINDS: dict[object, Kind] = {
     Invocation: "function",
     ErrorLimit: "count or percentage",
 }
-_UNITS: dict[object, Kind] = {units.seconds: "duration", units.size: "size", units.interval: "rate"}
+UNITS: dict[object, Kind] = {units.seconds: "duration", units.size: "size", units.interval: "rate"}
 
 
 class Shape(NamedTuple):
@@ -65,15 +65,15 @@ class Shape(NamedTuple):
 
 
 def shapes_of(annotation: Any) -> tuple[Shape, ...]:
-    if unit := unit_of(annotation):
+    if unit := _unit_of(annotation):
         return (Shape(unit),)
     return tuple(dict.fromkeys(_shape(choice) for choice in choices(annotation) if choice is not NoneType))
 
 
-def unit_of(annotation: Any) -> Kind | None:
+def _unit_of(annotation: Any) -> Kind | None:
     """For a number that is written with its unit."""
     parts = get_args(annotation) if get_origin(annotation) in (Annotated, Union, UnionType) else ()
-    return next(filter(None, (_UNITS.get(getattr(part, "func", None)) or unit_of(part) for part in parts)), None)
+    return next(filter(None, (UNITS.get(getattr(part, "func", None)) or _unit_of(part) for part in parts)), None)
 
 
 def _shape(choice: Any) -> Shape:

@@ -37,7 +37,8 @@ class Words:
         is_setting = option in ("--set", "--engine")
         if isinstance(value, Scalar) and not is_nil(value) and not self._secrets.are_in(value.text):
             text = value.text.replace("$(", "$$(") if is_setting else value.text
-            if text.isprintable() and not _MAY_BE_MORE.fullmatch(text):
+            # What was typed for this run is typed for the job too, so that both read a list as a list.
+            if value.style == "typed" or (text.isprintable() and not _MAY_BE_MORE.fullmatch(text)):
                 return f"{name}={text}"
         if option == "-p" and not isinstance(value, Scalar) and self._holds_secret(value):
             raise SettingError(f"parameter {name}: a secret can be a whole value, but no part of a list or a dict")

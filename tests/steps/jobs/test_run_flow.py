@@ -187,12 +187,14 @@ def test_a_secret_travels_in_the_environment_and_the_firing_line_can_be_pasted(p
 
 
 def test_a_job_has_its_parents_parameter_sets_and_project_values(project):
-    project.write("headrace.yaml", "parameters: {A: a, B: b}\nparameter_sets: {prod: {A: prod}}")
-    project.flow({"source": rows({"a": "$(A)", "b": "$(B)"})}, file="child.flow.json")
-    project.command(
-        "run", project.flow({"it": step("run_flow", flow="./child.flow.json")}), "--param-set", "prod", "-p", "B=own"
+    project.write(
+        "headrace.yaml", "parameters: {A: a, B: b, IDS: [1], KEYS: {a: 1}}\nparameter_sets: {prod: {A: prod}}"
     )
-    assert Run.load().children[0].rows("source").row(0) == ("prod", "own")
+    fields = {name: f"params.{name}" for name in ("A", "B", "IDS", "KEYS")}
+    project.flow({"source": step("generate", count=1, fields=fields)}, file="child.flow.json")
+    flow = project.flow({"it": step("run_flow", flow="./child.flow.json")})
+    project.run(flow, sets=["prod"], p=["B=007", "IDS=[2, 3]", "KEYS={a: 4}"])
+    assert Run.load().children[0].rows("source").row(0) == ("prod", "007", [2, 3], {"a": 4})
 
 
 def test_what_a_flow_remembers_is_its_own_whoever_starts_it(project):

@@ -92,26 +92,27 @@ class Queue:
     def put(self, item: Item) -> None:
         """In place of any that has its id."""
         is_late = item.id not in self.items and item.id < next(reversed(self.items), 0)
-        self._count(self.items.get(item.id), -1)
+        if (old := self.items.get(item.id)) is not None:
+            self._subtract(old)
         self.items[item.id] = item
-        self._count(item, 1)
+        self._add(item)
         if is_late:
             self.items = dict(sorted(self.items.items()))
 
     def drop(self, item_id: int) -> None:
-        self._count(self.items.pop(item_id), -1)
+        self._subtract(self.items.pop(item_id))
 
-    def _count(self, item: Item | None, sign: int) -> None:
-        if item is None:
-            return
-        self.version, self.rows, self.size = (
-            self.version + 1,
-            self.rows + sign * item.rows,
-            self.size + sign * item.size,
-        )
-        if sign > 0:
-            self.parcels.update(item.parcels)
-            return
+    def _add(self, item: Item) -> None:
+        self.version += 1
+        self.rows += item.rows
+        self.size += item.size
+        self.parcels.update(item.parcels)
+
+    def _subtract(self, item: Item) -> None:
+        self.version += 1
+        self.rows -= item.rows
+        self.size -= item.size
+        # Counter's own `-=` would look at every parcel in the queue.
         for parcel in item.parcels:
             if left := self.parcels[parcel] - 1:
                 self.parcels[parcel] = left

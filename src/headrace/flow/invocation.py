@@ -1,6 +1,6 @@
 """A setting such as `sum(in.a * in.b)`: a function of many rows, around a formula for one."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from headrace.data.errors import FlowError, nearest, quoted
 from headrace.flow.settings import Formula, Opaque
@@ -42,25 +42,11 @@ class Invocation(Opaque):
 
     def _read(self, found: list[Token]) -> None:
         signs = [token.text if token.kind == "sign" else None for token in found]
-        depth, commas, close = 0, [], None
-        for at, sign in enumerate(signs):
-            depth += (sign in ("(", "[", "{", "#{")) - (sign in (")", "]", "}"))
-            commas += [at] * (sign == "," and depth == 1)
-            if at and not depth:
-                close = at
-                break
+        commas, close = _commas_and_close(signs)
         if signs[1:2] != ["("] or found[0].kind != "word" or close != len(found) - 1:
             raise FormulaError("expected one function around a formula, such as sum(in.a * in.b)", hint=_AFTERWARDS)
         self.function, self._name = found[0].text, found[0].span
-        if signs[2:-1] == ["*"]:
-            raise FormulaError("a formula has no *", found[2].span, "Write count() to count the rows.")
-        if found[2].text.lower() == "distinct" and found[2].kind == "word":
-            raise FormulaError("a formula has no `distinct`", found[2].span, "Write count_distinct(FORMULA).")
-        for before, token, after in zip(signs, found[1:], signs[2:], strict=False):
-            if token.kind == "word" and token.text in _OF_ROWS and before != "." and after == "(":
-                raise FormulaError(f"{token.text} cannot be inside another function", token.span, _AFTERWARDS)
-            if token[:2] == ("word", "results") and after == ".":
-                raise FormulaError("`results.` cannot be used here", token.span)
+        _check_inside(found, signs)
         end = commas[0] if commas else close
         if commas:
             digits = "".join(token.text for token in found[end + 1 : close]).replace("_", "")
@@ -70,3 +56,28 @@ class Invocation(Opaque):
             self.rows = int(digits)
         if end > 2:
             self.argument = self.whole.part(Span(found[2].span.start, found[end - 1].span.end))
+
+
+def _commas_and_close(signs: Sequence[str | None]) -> tuple[list[int], int | None]:
+    """Where the commas between the outermost call's arguments are, and where its bracket closes."""
+    depth, commas = 0, []
+    for at, sign in enumerate(signs):
+        depth += (sign in ("(", "[", "{", "#{")) - (sign in (")", "]", "}"))
+        if sign == "," and depth == 1:
+            commas.append(at)
+        if at and not depth:
+            return commas, at
+    return commas, None
+
+
+def _check_inside(found: Sequence[Token], signs: Sequence[str | None]) -> None:
+    """Refuses what SQL would allow between the brackets, and a formula for one row cannot have."""
+    if signs[2:-1] == ["*"]:
+        raise FormulaError("a formula has no *", found[2].span, "Write count() to count the rows.")
+    if found[2].text.lower() == "distinct" and found[2].kind == "word":
+        raise FormulaError("a formula has no `distinct`", found[2].span, "Write count_distinct(FORMULA).")
+    for before, token, after in zip(signs, found[1:], signs[2:], strict=False):
+        if token.kind == "word" and token.text in _OF_ROWS and before != "." and after == "(":
+            raise FormulaError(f"{token.text} cannot be inside another function", token.span, _AFTERWARDS)
+        if token[:2] == ("word", "results") and after == ".":
+            raise FormulaError("`results.` cannot be used here", token.span)

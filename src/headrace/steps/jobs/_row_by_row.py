@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from headrace.data.batch import Batch
@@ -119,12 +120,12 @@ def _done(outputs: Outputs) -> Task:
     return outputs
 
 
+@dataclass
 class _Entry:
-    def __init__(self, task: Task, parcel: int, skips_after_failure: bool) -> None:
-        self.task = task
-        self.parcel = parcel
-        self.skips_after_failure = skips_after_failure
-        self.outputs: Outputs | None = None
+    task: Task
+    parcel: int
+    skips_after_failure: bool
+    outputs: Outputs | None = None
 
 
 class _Work:

@@ -46,15 +46,16 @@ def for_row(step: Own, row: Batch, context: Context, only: Collection[str] | Non
     return own
 
 
-def computed(formulas: Mapping[Name, Formula], row: Batch, context: Context) -> dict[Name, pl.Series]:
+def computed(
+    formulas: Mapping[Name, Formula], row: Batch, context: Context, as_conditions: bool = False
+) -> dict[Name, pl.Series]:
     """Raises SettingError. What is a constant for one run only may make a formula wrong for just that."""
     by_text = {repr(name): formula for name, formula in formulas.items()}
     try:
-        values, _, failed = context.calculate(by_text, row)
+        values, _, failed = (context.test_all if as_conditions else context.calculate)(by_text, row)
     except FlowError as error:
-        raise SettingError(
-            "\n".join(filter(None, (error.faults[0].message, error.faults[0].hint))), error.faults[0].setting
-        ) from None
+        fault = error.faults[0]
+        raise SettingError("\n".join(filter(None, (fault.message, fault.hint))), fault.setting) from None
     if len(failed):
         raise SettingError(failed.frame["error_message"][0], by_text[failed.frame["error_field"][0]].setting)
     return {name: values[repr(name)] for name in formulas}

@@ -5,16 +5,16 @@ import polars as pl
 from pydantic import Field, model_validator
 
 from headrace.data.batch import Batch
-from headrace.data.errors import FlowError, counted
+from headrace.data.errors import counted
 from headrace.data.frames import repeated
 from headrace.data.types import LONG
 from headrace.flow.context import Context
-from headrace.flow.jobs import FAILED, Outcome, SettingError
+from headrace.flow.jobs import FAILED, Outcome
 from headrace.flow.settings import Duration, Formula
 from headrace.formula.parser import spaces_named
 from headrace.steps.jobs._flows import OfListedFlows
 from headrace.steps.jobs._row_by_row import Task, pause
-from headrace.steps.jobs._row_settings import for_row
+from headrace.steps.jobs._row_settings import computed, for_row
 
 
 class Loop(OfListedFlows):
@@ -77,20 +77,18 @@ class Loop(OfListedFlows):
                 why += f"\nThe last failed: {last.error_message}" if last.error_code else ""
                 return self.failed(row, last._replace(error_code=FAILED), context, "max_runs", why)
             yield from pause(own.pause if last.result else 0)
-            last = (yield from own.ended(own.started(row, context, number=last.result), context))._replace(
-                result=last.result + 1
-            )
-            if last.error_code and not own.retry:
-                break
-            if self._holds(self.until, row, last, context) if self.until else not (self.while_ or last.error_code):
+            ended = yield from own.ended(own.started(row, context, number=last.result), context)
+            last = ended._replace(result=last.result + 1)
+            if (last.error_code and not own.retry) or self._is_done(row, last, context):
                 break
         return self.reported(row, last, context)
 
+    def _is_done(self, row: Batch, last: Outcome, context: Context) -> bool:
+        """With no condition at all, it only retries, and so is done at the first success."""
+        if self.until is not None:
+            return self._holds(self.until, row, last, context)
+        return self.while_ is None and not last.error_code
+
     def _holds(self, condition: Formula, row: Batch, last: Outcome, context: Context) -> bool:
-        try:
-            holds, _, failed = self.for_settings(last, context).test(condition, row)
-        except FlowError as error:
-            raise SettingError(error.faults[0].message, condition.setting) from None
-        if len(failed):
-            raise SettingError(failed.frame["error_message"][0], condition.setting)
+        [holds] = computed({"holds": condition}, row, self.for_settings(last, context), as_conditions=True).values()
         return bool(holds[0])

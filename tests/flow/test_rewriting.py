@@ -79,8 +79,9 @@ def test_any_change_reads_back_and_keeps_every_comment(changes):
     for step, setting, value in changes:
         flow.set(step, **{setting: value})
         expected["steps"][step][setting] = value
-    assert read(flow.text) == expected
-    assert [comment for comment in COMMENTS if f"# {comment}\n" not in flow.text] == []
+    text = flow.text
+    assert read(text) == expected
+    assert [comment for comment in COMMENTS if f"# {comment}\n" not in text] == []
 
 
 def test_a_change_is_not_spread_by_an_alias():

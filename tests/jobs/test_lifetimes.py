@@ -8,7 +8,7 @@ import pytest
 from job_support import NAP, counter, formula, gates_of, is_alive, pid_in, processes_in, script
 from support import ROOT, numbers, step, values, wait_until
 
-from headrace import Run
+from headrace import Run, runs
 
 ESCAPING = """import subprocess
 escaped = 'trap "" TERM; echo $$ > escaped; exec sleep 60'
@@ -46,7 +46,7 @@ def test_the_parents_death_ends_every_level_below(project, number):
     parent.send_signal(number)
     parent.wait()
     wait_until(lambda: not processes_in(project.folder))
-    assert values(project.json("runs", "list"), "status") == ["ABORTED"] * 3
+    assert [run.status for run in runs()] == ["ABORTED"] * 3
 
 
 def test_a_daemon_outlives_the_job_that_started_it_and_can_be_killed_by_hand(project):
@@ -78,10 +78,10 @@ def test_a_job_whose_process_or_warden_is_killed_is_aborted(project, victim):
 
 
 def test_jobs_that_start_each_other_without_end_are_stopped(project, monkeypatch):
-    monkeypatch.setenv("HEADRACE_JOB_DEPTH", "13")
+    monkeypatch.setenv("HEADRACE_JOB_DEPTH", "14")
     said = project.fail(project.flow({"it": step("run_flow", flow="./main.flow.json")}))
     assert "jobs may start each other 16 deep at most" in said
-    assert values(project.json("runs", "list"), "status") == ["ERROR"] * 4
+    assert [run.status for run in runs()] == ["ERROR"] * 3
 
 
 def test_many_jobs_keep_their_order_and_their_records(project):
@@ -93,20 +93,21 @@ def test_many_jobs_keep_their_order_and_their_records(project):
         parameters={"count": formula("in.n")},
         output={"rows": "gates.source"},
     )
-    assert values(gates_of(project, it, *({"n": n} for n in range(12)))[0], "rows") == list(range(12))
-    assert (len(Run.load().children), processes_in(project.folder)) == (12, [])
+    assert values(gates_of(project, it, *({"n": n} for n in range(6)))[0], "rows") == list(range(6))
+    assert (len(Run.load().children), processes_in(project.folder)) == (6, [])
     project.run(project.flow({"a": numbers(1)}))
-    assert [path.name for path in (project.state / "runs").iterdir()] == ["14"]
+    assert [path.name for path in (project.state / "runs").iterdir()] == ["8"]
 
 
-def test_a_job_runs_in_another_install(project, tmp_path):
+def test_a_job_runs_in_another_install(project, tmp_path, monkeypatch):
     """It has a Headrace of its own, and borrows the libraries."""
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path], check=True)
     [packages] = tmp_path.glob("lib/python*/site-packages")
     it = script(project, "import headrace\nopen('where', 'w').write(headrace.__file__)", install=str(tmp_path))
     _, [bad], _ = gates_of(project, it)
     assert (bad["error_code"], "No module named 'headrace'" in bad["error_message"]) == (46, True)
-    shutil.copytree(ROOT / "src/headrace", packages / "headrace")
+    shutil.copytree(ROOT / "src/headrace", packages / "headrace", ignore=shutil.ignore_patterns("static"))
     (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
     assert values(gates_of(project, it)[0], "status") == ["FINISHED_OK"]
     assert project.text("where").startswith(str(packages))

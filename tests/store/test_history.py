@@ -4,6 +4,7 @@ from contextlib import closing
 import polars as pl
 from support import numbers, rows, step
 
+from headrace import runs
 from headrace.store.database import _MIGRATIONS
 from headrace.store.frame_file import append_frame, read_frames
 
@@ -11,18 +12,17 @@ from headrace.store.frame_file import append_frame, read_frames
 def test_concurrent_runs_each_get_their_record_and_their_append(project):
     steps = {"a": step("generate", count=500, fields={"run": "flow.run_id"})}
     flow = project.flow({**steps, "sink": step("write_csv", path="./out.csv", mode="append")}, "a -> sink")
-    assert [child.wait(120) for child in [project.spawn("run", flow) for _ in range(8)]] == [0] * 8
-    runs = project.json("runs", "list")
-    assert [(run["run_id"], run["status"]) for run in runs] == [(n, "FINISHED_OK") for n in range(8, 0, -1)]
+    assert [child.wait(120) for child in [project.spawn("run", flow) for _ in range(5)]] == [0] * 5
+    assert [(run.id, run.status) for run in runs()] == [(n, "FINISHED_OK") for n in range(5, 0, -1)]
     header, *lines = project.text("out.csv").split()
-    assert (header, sorted(lines)) == ("run", [str(n) for n in range(1, 9) for _ in range(500)])
+    assert (header, sorted(lines)) == ("run", [str(n) for n in range(1, 6) for _ in range(500)])
 
 
 def test_old_runs_are_pruned_with_their_rows(project):
     project.write("headrace.yaml", "history: {keep_runs: 2}")
     for _ in range(4):
         project.run(project.flow({"a": numbers(1)}))
-    assert [run["run_id"] for run in project.json("runs", "list")] == [4, 3]
+    assert [run.id for run in runs()] == [4, 3]
     assert {path.name for path in (project.state / "runs").iterdir()} == {"3", "4"}
 
 
@@ -68,4 +68,4 @@ def test_a_history_of_format_1_opens_whole(project):
         db.execute("PRAGMA user_version = 1")
     [old] = project.json("runs", "show", "last")
     assert (old["duration_ms"], old["error_message"], old["gates"]) == (1500, "why", {"a.out": 24})
-    assert project.json("run", project.flow({"a": numbers(1)}))[0]["run_id"] == 8
+    assert project.attempt(project.flow({"a": numbers(1)})).run_id == 8

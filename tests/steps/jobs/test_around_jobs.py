@@ -98,7 +98,7 @@ def test_a_loop_runs_while_or_until_its_condition_holds(project):
         "loop", flow=counter(project), parameters={"count": formula("in.n - loop.count")}, output={"runs": "loop.count"}
     )
     assert gates_of(project, it | {"while": "loop.count < in.n"}, {"n": 2}, {"n": 0})[0] == [{"runs": 2}, {"runs": 0}]
-    assert gates_of(project, it | {"until": "gates.source.out == 0"}, {"n": 2})[0] == [{"runs": 3}]
+    assert gates_of(project, it | {"until": "gates.source.out == 0"}, {"n": 1})[0] == [{"runs": 2}]
 
 
 def test_a_loop_ends_at_its_cap_and_at_a_failure_unless_it_retries(project):

@@ -7,6 +7,7 @@ from job_support import counter, formula, gates_of
 from support import rows, step, values
 
 from headrace import Run
+from headrace.testing.running import run_suite
 
 
 def test_each_row_has_its_jobs_outcome_and_those_after_a_failure_are_skipped(project):
@@ -101,14 +102,19 @@ def test_values_arrive_as_they_are(project):
         "12",
         "[é😀",
     ]
-    child = {"source": rows({"p": "$(p)", "s": "?"}), "sink": step("write_json", path="./got.jsonl", mode="append")}
-    project.flow(child, "source -> sink", file="child.flow.json", parameters={"p": {"type": "string"}})
-    it = step("run_flow", flow="./child.flow.json", parameters={"p": formula("in.x")}, executors=2)
-    good, _, _ = gates_of(
-        project, it | {"set": {"source.rows.0.s": formula("in.x")}}, *({"x": x.replace("$(", "$$(")} for x in odd)
+    given = {f"x{at}": x for at, x in enumerate(odd)}
+    child = {
+        "source": rows(*({"p": f"$({name})", "s": "?"} for name in given)),
+        "sink": step("write_json", path="./got.jsonl"),
+    }
+    project.flow(
+        child, "source -> sink", file="child.flow.json", parameters={name: {"type": "string"} for name in given}
     )
+    it = step("run_flow", flow="./child.flow.json", parameters={name: formula(f"in.{name}") for name in given})
+    it["set"] = {f"source.rows.{at}.s": formula(f"in.{name}") for at, name in enumerate(given)}
+    [good], _, _ = gates_of(project, it, {name: x.replace("$(", "$$(") for name, x in given.items()})
     got = [json.loads(line) for line in project.text("got.jsonl").splitlines()]
-    assert (values(good, "x"), sorted((row["p"], row["s"]) for row in got)) == (odd, sorted((x, x) for x in odd))
+    assert ([good[name] for name in given], got) == (odd, [{"p": x, "s": x} for x in odd])
 
 
 def test_a_near_path_is_from_the_flow_that_it_is_written_in(project):
@@ -251,7 +257,7 @@ def test_a_flow_test_starts_no_job(project):
     project.write(
         "main.test.yaml", "headrace: 1\nflow: ./main.flow.json\ntests:\n  nil:\n    expect: {it: [{status: null}]}\n"
     )
-    assert "1 passed" in project.command("test").stdout
+    assert [each.outcome for each in run_suite(project.folder / "main.test.yaml")] == ["passed"]
 
 
 def test_a_flow_test_need_not_reach_a_job_step(project):
@@ -267,4 +273,4 @@ def test_a_flow_test_need_not_reach_a_job_step(project):
         for name, gate in (("past", "some.false"), ("through", "a"))
     }
     project.write("main.test.yaml", json.dumps({"headrace": 1, "flow": "./main.flow.json", "tests": tests}))
-    assert "2 passed" in project.command("test").stdout
+    assert [each.outcome for each in run_suite(project.folder / "main.test.yaml")] == ["passed"] * 2

@@ -22,6 +22,7 @@ pytest.register_assert_rewrite(
 from cluster_support import _spare_cluster, cluster, frail  # noqa: E402, F401
 from database_support import db, mariadb_server, postgresql_server  # noqa: E402, F401
 from editor_support import open_editor  # noqa: E402, F401
+from mail_support import listen  # noqa: E402, F401
 from server_support import own_site, site  # noqa: E402, F401
 from support import Project  # noqa: E402
 from web_support import serve  # noqa: E402, F401

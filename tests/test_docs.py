@@ -1,16 +1,26 @@
+"""Every flow that the manual shows is run: here, as an example, or by the editor's tutorial."""
+
 import re
 import runpy
 import shutil
 
 import pytest
+from docs_support import PAGES, blocks_of, commands_in, copy_example, shown_in
 from formula_support import agrees, result
-from support import ROOT, rows, step
+from ruamel.yaml import YAML
+from support import ROOT, rows, step, values
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-FLOWS = [flow for page in PAGES for flow in re.findall(r"```yaml\n(headrace: .*?)```", page.read_text(), re.DOTALL)]
+FLOWS = [block for page in PAGES for block in blocks_of(page) if re.search("^steps:", block, re.M)]
+ON_MOVIES = [flow for flow in FLOWS if flow.startswith("headrace: ")]
+LISTINGS = [block for page in PAGES for block in blocks_of(page) if block.startswith("# examples/")]
 
 
-@pytest.mark.parametrize("name", ["steps", "functions"])
+def test_each_flow_that_has_a_name_or_is_a_part_has_its_own_test():
+    starts = {re.match(r"(?:# )?([\w/]+)", flow)[1] for flow in FLOWS if flow not in (*ON_MOVIES, *LISTINGS)}
+    assert starts == {"all", "clean", "gaps", "inbox", "orders", "parts/good", "report", "services"}
+
+
+@pytest.mark.parametrize("name", ["steps", "functions", "commands"])
 def test_a_reference_page_is_what_make_docs_writes(name):
     page = runpy.run_path(str(ROOT / f"scripts/{name}_page.py"))["page"]()
     assert (ROOT / f"docs/{name}.md").read_text() == page + "\n"
@@ -23,14 +33,31 @@ def test_every_formula_in_the_guide_gives_what_it_shows(formula, shown):
     assert agrees(result(formula), shown)
 
 
-@pytest.mark.parametrize("flow", FLOWS, ids=range(len(FLOWS)))
-def test_every_flow_in_the_docs_runs(project, flow):
+@pytest.mark.parametrize("flow", ON_MOVIES, ids=range(len(ON_MOVIES)))
+def test_every_flow_on_the_movies_runs(project, flow):
     shutil.copy(ROOT / "examples/validate/movies.csv", project.folder)
     assert project.run(project.write("doc.flow.yaml", flow))["movies.out"] == 24
 
 
-def shown_in(page, start):
-    return re.search(rf"```\w+\n({start}.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[1]
+@pytest.mark.parametrize("listing", LISTINGS, ids=lambda listing: listing.split()[1])
+def test_an_example_is_shown_as_it_is(listing):
+    name, _, text = listing.removeprefix("# ").partition("\n")
+    assert text == (ROOT / name).read_text()
+
+
+def test_the_tutorial_goes_on_in_the_terminal(project):
+    page = ROOT / "docs/tutorial.md"
+    movies, (message,) = blocks_of(page, "csv")[0], blocks_of(page, "text")
+    project.write("movies.csv", movies)
+    for name, text in zip(("validate.flow", "clean.flow", "clean.test"), blocks_of(page), strict=True):
+        project.write(f"{name}.yaml", text)
+    *first, clean, test = commands_in(page)
+    assert len([project.command(*words) for words in first][-1].stdout.splitlines()) == 1 + 4
+    project.write("movies.csv", movies + "1995,good,Casino\n")
+    assert project.fail(project.folder / "validate.flow.yaml") == message.strip()
+    gates = project.json(*clean)[0]["gates"]
+    assert [gates[f"{name}.out"] for name in ("good", "invalid", "unreadable")] == [4, 3, 1]
+    assert "1 passed" in project.command(*test).stdout
 
 
 def test_the_python_example_runs(project):
@@ -45,17 +72,11 @@ def test_the_test_example_passes_in_the_starter_project(project):
 
 
 def test_the_job_example_sorts_files_by_how_their_jobs_went(project):
-    project.flow(
-        {"source": step("read_csv", path="$(source)")}, file="load.flow.yaml", parameters={"source": {"type": "path"}}
-    )
-    project.flow({"a": rows({"n": 1})}, file="alarm.flow.yaml")
-    project.write("in/good.csv", "a,b\n1,2\n")
-    project.write("in/bad.csv", "a,b\n1,2\n3,4\n5\n")
+    copy_example("quality_gate", project.folder)
+    (project.folder / "samples").rename(project.folder / "in")
     project.run(project.write("all.flow.yaml", shown_in("jobs.md", "# all")))
-    assert sorted(path.relative_to(project.folder).as_posix() for path in project.folder.glob("*/*.csv")) == [
-        "done/good.csv",
-        "failed/bad.csv",
-    ]
+    places = {path.stem: path.parent.name for path in project.folder.glob("*/*.csv")}
+    assert places == {"monday": "done", "tuesday": "failed", "wednesday": "done", "thursday": "done"}
 
 
 def test_the_always_on_example_loads_a_file_and_moves_it(project):
@@ -72,12 +93,68 @@ def test_the_subflow_example_has_the_gates_that_it_claims(project):
     assert (counts["good.out"], counts["good.others"]) == (1, 1)
 
 
-@pytest.mark.parametrize("start", ["# orders", "# report"])
-def test_the_flows_that_need_a_server_pass_checking(project, start):
-    project.command("check", project.write("doc.flow.yaml", shown_in("http.md", start)))
+def test_the_profile_example_warns_of_a_field_with_gaps(project):
+    project.write("customers.csv", "id,city\n1,\n2,Eastwick\n")
+    project.run(project.write("gaps.flow.yaml", shown_in("profiling.md", "# gaps")))
+    assert values(project.rows("gaps"), "field") == ["city"]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_http_example_pages_through_each_customers_orders(project, serve, monkeypatch):
+    def answer(seen):
+        if seen.path == "/token":
+            return {"access_token": "a-token", "token_type": "Bearer"}
+        return {
+            "data": [{"id": int(seen.query.get("cursor", 1))}],
+            "meta": {"next_cursor": "cursor" not in seen.query and 2},
+        }
+
+    monkeypatch.setenv("SHOP_SECRET", "open-sesame")
+    project.write("customers.csv", "id,last_seen\n7,2026-01-31\n")
+    site, flow = serve(answer), shown_in("http.md", "# orders")
+    project.run(project.write("doc.flow.yaml", re.sub(r"https://\w+.example.com", site.url, flow)))
+    assert values(project.rows("result"), "order_id") == [1, 2]
+    assert site.seen[1].target == "/customers/7/orders?since=2026-01-31&limit=100"
+
+
+def test_the_mail_example_sends_the_workbook(project, listen):
+    inbox, flow = listen(), YAML().load(shown_in("http.md", "# report"))
+    project.write("orders.csv", "n\n1\n")
+    project.run(project.flow(flow["steps"], *flow["hops"], services=inbox.services))
+    assert [part.get_filename() for part in inbox.messages[0].iter_attachments()] == ["orders.xlsx"]
+
+
+@pytest.mark.parametrize("start", ["# With the hop tables", "orders: ", "# With the hop last"])
+def test_the_steps_that_the_page_on_databases_shows_give_a_row(db, start):
+    db.sql("CREATE TABLE orders (changed_at timestamp, changed int)", "INSERT INTO orders VALUES ('2026-01-31', NULL)")
+    steps = YAML().load(text := shown_in("databases.md", start))
+    hops, services = re.findall(r"\w+ -> \w+", text), dict.fromkeys(("db", "shop", "mart"), db.service)
+    counts = db.project.run(
+        db.project.flow({"tables": step("list_tables", database="db"), **steps}, *hops, services=services)
+    )
+    assert counts[f"{list(steps)[-1]}.out"] == 1
+
+
+@pytest.mark.parametrize("db", ["postgresql"], indirect=True)
+def test_the_service_example_reaches_its_database(db, monkeypatch):
+    db.sql("CREATE TABLE orders AS SELECT 1 AS n")
+    monkeypatch.setenv("DB_PASSWORD", db.service["password"])
+    flow = shown_in("flows.md", "services:").replace("postgresql://loader@$(HOST)/shop", db.service["url"])
+    assert db.project.run(db.project.yaml(flow))["orders.out"] == 1
+
+
+def anchors_of(page):
+    headings = re.findall("^#+ (.*)", re.sub("(?s)```.*?```", "", page.read_text()), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!https:)([^)#]+)", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for link, anchor in re.findall(r"\]\((?!https:)([^)#\s]*)(?:#([^)]+))?\)", page.read_text()):
+        target = page.parent / link if link else page
+        assert target.exists()
+        assert not anchor or anchor in anchors_of(target)
+
+
+def test_the_readme_lists_every_page():
+    listed = set(re.findall(r"\]\((docs/[^)#]+\.md)", (ROOT / "README.md").read_text().partition("## Manual")[2]))
+    assert listed == {str(page.relative_to(ROOT)) for page in ROOT.glob("docs/**/*.md")}

@@ -1,30 +1,81 @@
 import csv
 import json
 import re
-import shutil
 import sqlite3
+import subprocess
+import sys
 from collections import Counter
 from contextlib import closing
 
 import openpyxl
+import sqlalchemy as sa
+from database_support import on
+from docs_support import commands_in, copy_example
 from support import ROOT
 
 
-def followed(project, name):
-    """What each command in an example's README gives."""
-    shutil.copytree(
-        ROOT / "examples" / name,
-        project.folder,
-        dirs_exist_ok=True,
-        ignore=shutil.ignore_patterns("out", ".headrace", "*.db"),
-    )
-    return [
-        project.command(*line.split())
-        for line in re.findall(r"^    headrace (.*?) +#", project.text("README.md"), re.M)
+def followed(project, name, *more):
+    """What each command gives on the page that the examples' index names for it."""
+    copy_example(name, project.folder)
+    page = re.search(rf"\[`{name}`]\((.*?)\)", (ROOT / "examples/README.md").read_text())[1]
+    return [project.command(*words, *more) for words in commands_in(ROOT / "examples" / page)]
+
+
+def test_the_index_lists_every_example():
+    listed = re.findall(r"^\| \[`(\w+)`]", (ROOT / "examples/README.md").read_text(), re.M)
+    assert sorted(listed) == sorted(path.name for path in ROOT.glob("examples/[a-z]*"))
+
+
+def given(db):
+    url = sa.make_url(db.service["url"]).set(password=db.service.get("password"))
+    return "-p", f"url={url.render_as_string(hide_password=False)}"
+
+
+@on("sqlite", "postgresql")
+def test_every_row_of_the_monthly_exports_is_in_the_table_or_among_the_rejects(db):
+    followed(db.project, "monthly_exports", *given(db))
+    loaded = db.sql("SELECT order_id, day, postcode, amount, channel FROM sales ORDER BY 1")
+    assert [(n, str(day), code, float(amount), channel) for n, day, code, amount, channel in loaded] == [
+        (1001, "2026-01-05", "01067", 1250, None),
+        (1002, "2026-01-19", "80331", 86.4, None),
+        (1004, "2026-02-02", "01067", 1310.5, "web"),
+        (1006, "2026-02-23", "80331", 74, "web"),
+        (1007, "2026-03-09", "01067", 1198.25, "web"),
+        (1009, "2026-03-31", "20095", 212, "shop"),
+    ]
+    book = openpyxl.load_workbook(db.project.folder / "rejects.xlsx")
+    assert {sheet.title: [row[0] for row in sheet.values][1:] for sheet in book} == {
+        "Unreadable": ["csv"],
+        "Invalid": [1003],
+        "Repeated": [1006],
+        "Refused": [1008],
+    }
+    db.project.write("exports/2026-02.csv", "order,total\n1,2\n")
+    assert "2026-02.csv" in db.project.fail(db.project.folder / "merge.flow.yaml", p=given(db)[1:])
+    assert len(db.sql("SELECT * FROM sales")) == 6
+
+
+@on("sqlite", "postgresql")
+def test_the_sync_fetches_all_orders_and_then_those_that_changed(db, monkeypatch):
+    monkeypatch.setenv("SHOP_SECRET", "open-sesame")
+    words = [sys.executable, ROOT / "examples/api_sync/shop_api.py", "0"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as shop:
+        try:
+            runs = followed(db.project, "api_sync", *given(db), "-p", f"api={shop.stdout.readline().strip()}", "--json")
+        finally:
+            shop.kill()
+    gates = [json.loads(run.stdout)["gates"] for run in runs]
+    assert [(each["pages.out"], each["load.out"]) for each in gates] == [(3, 5), (1, 2)]
+    assert [(state, float(amount)) for state, amount in db.sql("SELECT state, amount FROM orders ORDER BY id")] == [
+        ("paid" if n < 3 else "open", 10 * n + 0.5) for n in range(1, 6)
     ]
 
 
-def test_the_database_example_does_what_its_readme_says(project):
+def test_the_validate_example_shows_five_invalid_films(project):
+    assert len(followed(project, "validate")[-1].stdout.splitlines()) == 1 + 5
+
+
+def test_the_database_example_does_what_its_page_says(project):
     create, _, insert, read, query = followed(project, "database")
     assert 'name="ADDRESS"' in create.stderr
     assert 'id=4 why="NOT NULL constraint failed: ADDRESS.STREET_NAME"' in insert.stderr
@@ -59,6 +110,7 @@ def test_the_quality_gate_loads_the_good_files_and_sets_the_others_aside(project
     with closing(sqlite3.connect(project.folder / "out/shop.db")) as db:
         assert [row[0] for row in db.execute("SELECT order_id FROM orders")] == [101, 102, 103, 104, 113, 114, 115]
     assert (shown.stdout.count("profile.flow.yaml"), shown.stdout.count("load.flow.yaml")) == (4, 2)
+    assert len(list(project.folder.glob("out/reports/*.html"))) == 4
 
 
 def test_the_enrichment_example_counts_nine_every_way(project):

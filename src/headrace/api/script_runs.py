@@ -102,28 +102,30 @@ class _Interrupting:
     def __init__(self, folder: RunFolder, timeout: float | None) -> None:
         self._folder = folder
         self._timeout = timeout
-        self._is_over = threading.Event()
+        # No Event: setting one takes a lock, which the code that a signal interrupts may hold.
+        self._is_over = False
 
     def __enter__(self) -> None:
         self._handlers = {number: signal.signal(number, self._interrupt) for number in stop_signals()}
         threading.Thread(target=self._watch, daemon=True).start()
 
     def __exit__(self, *_error: object) -> None:
-        self._is_over.set()
+        self._is_over = True
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
 
     def _interrupt(self, number: int, _frame: object) -> None:
         # A second Ctrl+C is meant. The warden's signal and this watcher's are for one cause.
-        if number == signal.SIGINT or not self._is_over.is_set():
-            self._is_over.set()
+        if number == signal.SIGINT or not self._is_over:
+            self._is_over = True
             raise KeyboardInterrupt
 
     def _watch(self) -> None:
         deadline = time.monotonic() + (self._timeout or float("inf"))
-        while not self._is_over.wait(_TICK):
+        while not self._is_over:
             if time.monotonic() >= deadline:
                 self._folder.ask_to_stop(Status.TIMEOUT, f"it took longer than its timeout of {self._timeout:g}s")
             if self._folder.stop.exists():
                 signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
                 return
+            time.sleep(_TICK)

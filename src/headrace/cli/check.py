@@ -18,8 +18,8 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Report every fault that can be found without running. Writes nothing."""
-    for path in (path for path in flows if path.suffix == ".py"):
-        raise FlowError(Fault("a script cannot be checked without running it", Place(str(path))))
+    if scripts := [path for path in flows if path.suffix == ".py"]:
+        raise FlowError(Fault("a script cannot be checked without running it", Place(str(scripts[0]))))
     call = calls.make_call(parameters, parameter_sets, settings, overrides, engine)
     report = calls.launch_of(flows, call, workdir).check(will_run=False)
     faults = report.faults

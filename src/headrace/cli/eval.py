@@ -1,12 +1,12 @@
 """`headrace eval`."""
 
-import gc
 import sys
 from typing import Annotated
 
 import typer
 
 from headrace.cli.output import EXIT_FAILED, EXIT_INVALID, AsJson, complain, print_json, print_utf8
+from headrace.cli.process import collect_garbage
 from headrace.data.errors import FlowError
 
 
@@ -20,8 +20,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Evaluate a formula, with the compiler that flows use."""
-    gc.freeze()
-    gc.enable()
+    collect_garbage()
     if formula is not None:
         raise typer.Exit(_answer(formula, as_json))
     if not sys.stdin.isatty():

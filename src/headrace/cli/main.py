@@ -60,7 +60,7 @@ def application(word: str = "") -> typer.Typer:
 
 
 def main() -> None:
-    # Importing makes many objects and no garbage. The commands that run for long turn this back on.
+    # The commands that run for long call `collect_garbage`.
     gc.disable()
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:

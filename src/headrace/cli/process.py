@@ -1,5 +1,6 @@
-"""Signals, which only the command line may take: a library must leave them to its host."""
+"""Signals and the garbage collector, which only the command line may set: a library must leave them to its host."""
 
+import gc
 import signal
 from typing import TYPE_CHECKING
 
@@ -8,6 +9,12 @@ from headrace.runners.signals import stop_signals
 if TYPE_CHECKING:
     from headrace.runners.always_on.runner import StartOptions
     from headrace.runners.local.runner import RunOptions
+
+
+def collect_garbage() -> None:
+    """From now on. It is off while a command imports, which makes many objects and no garbage."""
+    gc.freeze()
+    gc.enable()
 
 
 def stop_on_signals(options: "RunOptions | StartOptions") -> None:

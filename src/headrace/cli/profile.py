@@ -1,6 +1,5 @@
 """`headrace profile`."""
 
-import gc
 import json
 import os
 import re
@@ -12,7 +11,7 @@ import typer
 
 from headrace.cli import calls
 from headrace.cli.output import EXIT_FAILED, EXIT_STATUSES, AsJson, complain, print_json, print_utf8
-from headrace.cli.process import stop_on_signals
+from headrace.cli.process import collect_garbage, stop_on_signals
 from headrace.cli.profile_terms import in_own_terms
 from headrace.cli.progress import Console
 from headrace.data.errors import Fault, FlowError, Place, RunError, shown
@@ -148,8 +147,7 @@ def _run(job: "ProfileJob", reports: Sequence[Path], engine: Sequence["Assignmen
         launch = job.with_settings(Setting("profile.report", [*reports, own], "--out")).launch(engine)
         if faults := launch.check(will_run=True).faults:
             raise FlowError(*(_of_option(fault) for fault in faults))
-        gc.freeze()
-        gc.enable()
+        collect_garbage()
         options = RunOptions(
             0, show_log=lambda text: console.log(in_own_terms(text)), show_progress=console.progress, state=Path(state)
         )

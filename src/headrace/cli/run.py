@@ -1,6 +1,5 @@
 """`headrace run`."""
 
-import gc
 import shlex
 import sys
 from contextlib import suppress
@@ -11,7 +10,7 @@ import typer
 
 from headrace.cli import calls
 from headrace.cli.output import EXIT_STATUSES, AsJson, complain, print_json
-from headrace.cli.process import stop_on_signals
+from headrace.cli.process import collect_garbage, stop_on_signals
 from headrace.cli.summary import print_summary
 from headrace.data import units
 from headrace.data.errors import Fault, FlowError, Place, quoted
@@ -75,8 +74,7 @@ def run(
         calls.change_folder(workdir)
         turns = Turns([*paths, *filter(None, [class_name])], call, options, record, here)
         turns.prepare(charset, folders, variables or (), macros, strict)
-    gc.freeze()
-    gc.enable()
+    collect_garbage()
     stop_on_signals(options)
     for summary, project in turns.run(as_json):
         if as_json:

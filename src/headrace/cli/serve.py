@@ -1,6 +1,5 @@
 """`headrace serve`."""
 
-import gc
 import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from headrace.cli.output import complain
+from headrace.cli.process import collect_garbage
 from headrace.data.errors import HeadraceError
 
 if TYPE_CHECKING:
@@ -46,6 +46,5 @@ def serve(
     if not folder.is_dir():
         raise HeadraceError(f"there is no folder {folder}")
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
-    gc.freeze()
-    gc.enable()
+    collect_garbage()
     serving.serve(folder, host, port, announce)

@@ -1,6 +1,5 @@
 """`headrace start`."""
 
-import gc
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +9,7 @@ import typer
 
 from headrace.cli import calls
 from headrace.cli.output import EXIT_STATUSES, AsJson, complain, print_json
-from headrace.cli.process import stop_on_signals
+from headrace.cli.process import collect_garbage, stop_on_signals
 from headrace.cli.summary import print_summary
 from headrace.runners.tuning import tune_for_batches
 
@@ -49,8 +48,7 @@ def start(
         # Under a server, standard error goes into the log, which has these lines already.
         if record is None:
             options.show_log = Console().log
-        gc.freeze()
-        gc.enable()
+        collect_garbage()
         stop_on_signals(options)
         summary = start_flow(launch.flows[0], options)
     if as_json:

@@ -21,7 +21,7 @@ from headrace.store.history import Lineage, Summary
 from headrace.store.run_folder import RunFolder
 
 if TYPE_CHECKING:
-    from headrace.api.scripts import ScriptOptions, Strictness
+    from headrace.api.scripts import Program, ScriptOptions, Strictness
 
 
 class Turns:
@@ -43,6 +43,7 @@ class Turns:
         flows = [target for target in targets if isinstance(target, Path) and not _is_script(target)]
         self._launch = Launch(flows, call, has_scripts=len(flows) < len(targets))
         self._scripts: ScriptOptions | None = None
+        self._programs: Iterator[Program] = iter(())
 
     def prepare(
         self, charset: str | None, include: Sequence[Path], variables: Sequence[str], macros: bool, strict: "Strictness"

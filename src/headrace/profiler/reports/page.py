@@ -9,11 +9,11 @@ from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from headrace.data.errors import counted
+from headrace.data.errors import counted, shortened
 from headrace.profiler.document import Alert, Profile, missing
 from headrace.profiler.metrics import family_of
 from headrace.profiler.reports.charts import charts_of, outline, value_text
-from headrace.profiler.wording import percent, rounded, short_place, shortened, spelled, visible
+from headrace.profiler.wording import percent, rounded, short_place, spelled, visible
 
 _OUTLINE_BARS = 10
 _MOST_APART = 5

@@ -93,8 +93,8 @@ class ListFiles(FedSource):
 
 def _files(pattern: Path, context: Context) -> list[Path]:
     paths = files_of(pattern)
-    for closed in closed_folders(pattern)[:1]:
-        raise RunError(cannot_look(closed, PermissionError(errno.EACCES, os.strerror(errno.EACCES))))
+    if closed := closed_folders(pattern):
+        raise RunError(cannot_look(closed[0], PermissionError(errno.EACCES, os.strerror(errno.EACCES))))
     if not paths:
         try:
             require_readable(folder := top_folder(pattern))

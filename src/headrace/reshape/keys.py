@@ -8,12 +8,18 @@ from headrace.data.frames import frame_of
 from headrace.data.text import as_json
 from headrace.data.types import BOOLEAN, DOUBLE, NIL, keep_where
 
+# Strings are matched too, so that nothing within one is taken for a number.
+_STRING_OR_MINUS_ZERO = r'("(?:[^"\\]|\\.)*")|-(0\.0\b)'
+
 
 def comparable(values: pl.Series) -> pl.Series:
     """Equal just where the values are. A dict's keys may be in any order, and NaN equals itself."""
     if values.dtype.is_nested():
-        text = values.to_frame("value").with_columns(value=as_json(pl.col("value"), values.dtype, is_sorted=True))
-        return keep_where(text["value"], values.is_not_null())
+        as_text = as_json(pl.col("value"), values.dtype, is_sorted=True)
+        text = values.to_frame("value").with_columns(value=as_text).to_series()
+        if text.str.contains(r"-0\.0\b").any():
+            text = text.str.replace_all(_STRING_OR_MINUS_ZERO, "$1$2")
+        return keep_where(text, values.is_not_null())
     if values.dtype == DOUBLE:
         # -0.0 ties with 0.0, and which of the two Polars then gives depends on its threads.
         return pl.select(pl.when(values == 0).then(0.0).otherwise(values)).to_series()

@@ -28,6 +28,19 @@ def test_rows_with_no_content_become_a_list(project):
     ]
 
 
+@pytest.mark.parametrize("same", ["in.x", "[in.x]", "{(in.p) 1, (in.q) 1}"])
+@pytest.mark.parametrize("by", [["same"], []])
+def test_rows_agree_whatever_the_sign_of_a_zero_or_the_order_of_a_dicts_keys(project, same, by):
+    steps = {
+        "source": rows({"x": 0.0, "p": "a", "q": "b"}, {"x": -0.0, "p": "b", "q": "a"}),
+        "made": step("calculate", fields={"same": same, "content": "in.p"}),
+        "it": merge(by=by),
+    }
+    project.run(project.flow(steps, "source -> made -> it"))
+    [row] = project.rows("it")
+    assert (row["content"], row["same"]) == ("a\nb", project.rows("made")[0]["same"])
+
+
 def test_fragments_are_put_together_in_their_order(project):
     records = [fragment("x", 2, 3, content="c"), fragment("y", 2, 2, content="B"), fragment("x", 0, 3, content="a")]
     records += [

@@ -14,3 +14,15 @@ def test_the_order_of_a_dicts_keys_does_not_count(project):
     }
     project.run(project.flow(steps, "a -> b", "b -> it"))
     assert values(project.rows("it"), "q") == ["y", "z"]
+
+
+def test_the_sign_of_a_zero_does_not_count_within_a_list_or_a_dict(project):
+    records = [{"n": 1, "x": 0.0, "s": "0.0]"}, {"n": 2, "x": -0.0, "s": "0.0]"}, {"n": 3, "x": -0.0, "s": "-0.0]"}]
+    records += [{"n": 4, "x": 0.05, "s": "0.0]"}, {"n": 5, "x": -0.05, "s": "0.0]"}]
+    steps = {
+        "a": step("rows", rows=records),
+        "b": step("calculate", fields={"d": "{:quote '\"', :s in.s, :xs [in.x, in.x], :x in.x}"}),
+        "it": step("distinct", by=["d"]),
+    }
+    project.run(project.flow(steps, "a -> b", "b -> it"))
+    assert values(project.rows("it"), "n") == [1, 3, 4, 5]

@@ -8,11 +8,11 @@ import polars as pl
 from headrace.data.batch import Batch, united_schema
 from headrace.data.flat import grouped, starts_of
 from headrace.data.frames import columns, frame_of, repeated
-from headrace.data.text import json_texts
 from headrace.data.types import BINARY, LONG, NIL, STRING, keep_where, type_name
 from headrace.flow.context import Context
 from headrace.flow.paths import refused
 from headrace.flow.step import Outputs
+from headrace.reshape.keys import comparable
 from headrace.spill.depot import bare
 
 _SERIAL = pl.col("serial")
@@ -107,12 +107,7 @@ _NO_ORDER = pl.DataFrame(schema={"row": LONG, "bin": LONG, "serial": LONG})
 
 def _one_value(values: pl.Series, owners: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Each bin's first value that is not nil, and whether it has no other."""
-    spelled = (
-        keep_where(json_texts(values), values.is_not_null())
-        if values.dtype.is_nested() or values.dtype == NIL
-        else values
-    )
-    frame = pl.DataFrame({"owner": owners, "value": spelled}).with_row_index("row")
+    frame = pl.DataFrame({"owner": owners, "value": comparable(values)}).with_row_index("row")
     value = pl.col("value")
     found = frame.group_by("owner", maintain_order=True).agg(
         row=pl.col("row").filter(value.is_not_null()).first(), agrees=value.drop_nulls().n_unique() <= 1

@@ -7,13 +7,16 @@ from headrace.data.text import json_texts
 from headrace.flow.context import Context
 from headrace.flow.paths import refused, united
 from headrace.flow.settings import Formula
+from headrace.reshape.keys import comparable
 
 ENRICHMENT_ID = "enrichment_id"
 
 
 def key_texts(values: pl.Series) -> pl.Series:
     """Equal where formulas take the values for equal: 1 is 1.0, and is not "1"."""
-    text = json_texts(values)
+    if values.dtype.is_nested():
+        return comparable(values).fill_null("null")
+    text = json_texts(comparable(values))
     if values.dtype.is_numeric() and not values.dtype.is_integer():
         return text.str.strip_chars('"').str.replace(r"^(-?\d+)\.0*$|^(-?\d+\.\d*?[1-9])0+$", "$1$2")
     return text

@@ -114,8 +114,7 @@ class ClusterPhase(Phase):
 
     def _open(self, name: str) -> Schemas:
         if (site := self._sites[name]) != Site.ANY:
-            schemas: Schemas = self._spot(site).call(methodcaller("open", name))
-            return schemas
+            return self._spot(site).call(lambda seat: seat.stations[name].open())
         self._sources[name] = self._far_source(name, None)
         return self._sources[name].schemas
 

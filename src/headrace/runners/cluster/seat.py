@@ -11,7 +11,7 @@ from headrace.data.batch import Batch
 from headrace.data.errors import CancelledError
 from headrace.flow.graph import Hop
 from headrace.flow.plan import PlannedStep
-from headrace.flow.step import Outputs, Reading, Schemas, Source
+from headrace.flow.step import Outputs, Source
 from headrace.runners.cluster.floor import Course, Floor, OverError, Waiting
 from headrace.runners.cluster.task import LostError
 from headrace.runners.local.shared import Shared
@@ -26,7 +26,6 @@ class Seat(Floor):
 
     def __init__(self, shared: Shared, steps: Sequence[PlannedStep], stations: Stations, folder: Path | None) -> None:
         super().__init__(shared, steps, stations, folder)
-        self._readings: dict[str, Reading[Any, Any, Any]] = {}
         self._giving: Settling | Generator[Outputs, None, None] | None = None
         self._items: Iterator[Any] = iter(())
         self._changed = threading.Condition()
@@ -35,10 +34,6 @@ class Seat(Floor):
         self._waves = Waves()
         self._seen: set[tuple[int, int]] = set()
         self._busy = 0
-
-    def open(self, name: str) -> Schemas:
-        self._readings[name] = self.stations[name].open()
-        return self._readings[name].schemas
 
     def feed(self, step: str, name: str, batches: Sequence[Batch]) -> None:
         with blamed_on(step):
@@ -49,8 +44,7 @@ class Seat(Floor):
         """How many waves it takes, if that is known."""
         station = self.stations[name]
         if isinstance(station.step, Source):
-            reading = self._readings.pop(name) if name in self._readings else station.open()
-            self._giving = Settling(reading, station.context)
+            self._giving = station.settling()
             self._items = iter(self._giving.splits)
             return length_hint(self._giving.splits) or None
         self._giving = station.finish()

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from headrace.data.batch import Batch
 from headrace.flow.context import Context
-from headrace.flow.step import FedSource, Outputs, Reading, Schemas, Source, WrongGuessError
+from headrace.flow.step import Outputs, Reading, Schemas, Source, WrongGuessError
 from headrace.formats.shelf import Shelf
 from headrace.runners.cluster.dispatch import Dispatch, Handle
 from headrace.runners.cluster.floor import Passage, Start
-from headrace.runners.local.stations import blamed_on
+from headrace.runners.local.stations import blamed_on, reading_of
 from headrace.runners.local.waves import Wave
 from headrace.runners.tally import Sheet
 from headrace.spill.spool import Held
@@ -59,11 +58,7 @@ def _open(
     step: Source, context: Context, rows: Sequence[Any] | None, _floor: object
 ) -> tuple[Shelf[_Opened], Schemas, int]:
     with blamed_on(context.step):
-        if isinstance(step, FedSource) and rows is not None:
-            batches: Sequence[Batch] = rows
-            reading = step.open_for(Held.of(context.room, batches).drain(), context)
-        else:
-            reading = step.open(context)
+        reading = reading_of(step, None if rows is None else Held.of(context.room, rows).drain(), context)
         shelf, splits = Shelf[_Opened](context.scratch), reading.far_splits()
         shelf.add((reading, splits))
     return shelf, reading.schemas, len(splits)

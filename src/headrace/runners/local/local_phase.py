@@ -4,18 +4,17 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import chain
-from typing import Any
 
 from headrace.data.batch import Batch
 from headrace.flow.binding import Binding
 from headrace.flow.graph import Gate, Hop
 from headrace.flow.plan import PlannedStep
-from headrace.flow.step import Outputs, Reading, Schemas, Source, WholeInputStep
+from headrace.flow.step import Outputs, Schemas, Source, WholeInputStep
 from headrace.runners.local.crossing import Arrivals, Crossing
 from headrace.runners.local.network import Network
 from headrace.runners.local.phase import Item, Phase
 from headrace.runners.local.shared import Shared
-from headrace.runners.local.stations import Settling, blamed_on
+from headrace.runners.local.stations import blamed_on
 from headrace.runners.local.waves import Wave, Waves
 from headrace.runners.tally import Sheet
 from headrace.store.staging import Staging
@@ -33,11 +32,9 @@ class LocalPhase(Phase):
         """It takes the `crossings` of earlier phases, and leaves its own there."""
         super().__init__(shared, binding, steps, staging)
         self._crossings = crossings
-        self._readings: dict[str, Reading[Any, Any, Any]] = {}
 
     def _open(self, name: str) -> Schemas:
-        self._readings[name] = self._stations[name].open()
-        return self._readings[name].schemas
+        return self._stations[name].open()
 
     def _begin(self) -> None:
         plan, tally, schemas = self._shared.plan, self._shared.tally, self._binding.schemas
@@ -54,13 +51,13 @@ class LocalPhase(Phase):
         name, station = planned.name, self._stations[planned.name]
         self._resume(name)
         if isinstance(station.step, Source):
-            self._read(name, self._readings.pop(name) if name in self._readings else station.open())
+            self._read(name)
         else:
             self._finish(name)
         station.partials.clear()
 
-    def _read(self, name: str, reading: Reading[Any, Any, Any]) -> None:
-        with closing(Settling(reading, self._stations[name].context)) as settling:
+    def _read(self, name: str) -> None:
+        with closing(self._stations[name].settling()) as settling:
             self._send(name, settling.splits, lambda wave, split, _sheet: [settling.outputs(wave, split)])
         if name not in self._stopped_early:
             settling.finish()

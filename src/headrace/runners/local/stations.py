@@ -11,7 +11,18 @@ from headrace.data.errors import CancelledError, FlowError, RunError, StepError,
 from headrace.flow.context import Context
 from headrace.flow.plan import PlannedStep
 from headrace.flow.sink import Sink, Transaction
-from headrace.flow.step import BatchStep, FedSource, OrderedStep, Outputs, Reading, Source, State, Step, WholeInputStep
+from headrace.flow.step import (
+    BatchStep,
+    FedSource,
+    OrderedStep,
+    Outputs,
+    Reading,
+    Schemas,
+    Source,
+    State,
+    Step,
+    WholeInputStep,
+)
 from headrace.runners.local.shared import Shared
 from headrace.runners.local.waves import Wave
 from headrace.runners.tally import Sheet
@@ -34,6 +45,11 @@ def blamed_on(step: str) -> Iterator[None]:
         raise StepError(f"step {step}: {type(error).__name__}: {error}\n{hint}") from error
 
 
+def reading_of(step: Source, rows: Iterable[Batch] | None, context: Context) -> Reading[Any, Any, Any]:
+    """`rows` is None if no hop leads to it."""
+    return step.open_for(rows, context) if isinstance(step, FedSource) and rows is not None else step.open(context)
+
+
 class Station:
     """Holds what a step may not: its state, its transaction, or what it has made of its input so far."""
 
@@ -45,14 +61,17 @@ class Station:
         self.is_reached = False
         self._is_fed = is_fed
         self._state: State = {}
+        self._reading: Reading[Any, Any, Any] | None = None
 
-    def open(self) -> Reading[Any, Any, Any]:
-        """For a source. One that a hop leads to is opened for the rows that it holds."""
-        assert isinstance(self.step, Source), "only a source is opened"
-        with blamed_on(self.context.step):
-            if isinstance(self.step, FedSource) and self._is_fed:
-                return self.step.open_for(self.partials["in"].drain(), self.context)
-            return self.step.open(self.context)
+    def open(self) -> Schemas:
+        """For a source, ahead of its turn."""
+        self._reading = self._opened()
+        return self._reading.schemas
+
+    def settling(self) -> "Settling":
+        """For a source whose turn it is. One that a hop leads to is opened only now, for the rows that it holds."""
+        reading, self._reading = self._reading, None
+        return Settling(self._opened() if reading is None else reading, self.context)
 
     def take(self, wave: Wave, batches: Mapping[str, Batch], sheet: Sheet) -> list[Outputs]:
         """Every wave that could reach the step must come here, with or without a batch, to take its turn."""
@@ -83,6 +102,11 @@ class Station:
                 yield from self.step.merge(self.partials, self.context)
             elif isinstance(self.step, OrderedStep):
                 yield from self.step.finish(self._state, self.context)
+
+    def _opened(self) -> Reading[Any, Any, Any]:
+        assert isinstance(self.step, Source), "only a source is opened"
+        with blamed_on(self.context.step):
+            return reading_of(self.step, self.partials["in"].drain() if self._is_fed else None, self.context)
 
 
 class Stations(dict[str, Station]):

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from io import BytesIO
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import polars as pl
 
@@ -11,6 +11,8 @@ from headrace.data.frames import columns, frame_of, with_fields
 from headrace.data.nested import leaves
 from headrace.data.types import BINARY, STRING
 from headrace.spill.room import Room
+
+Item = TypeVar("Item")
 
 # Polars leaves out of its estimate the 16 bytes that point to each text, or hold a short one.
 _VIEW_BYTES = 16
@@ -162,11 +164,16 @@ def joined(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
 
 def in_lots(frames: Iterable[pl.DataFrame], size: int) -> Iterator[list[pl.DataFrame]]:
     """Neighbours together, up to about that many bytes."""
-    lot: list[pl.DataFrame] = []
+    return lots_of(((frame, size_of(frame)) for frame in frames), size)
+
+
+def lots_of(weighed: Iterable[tuple[Item, int]], size: int) -> Iterator[list[Item]]:
+    """As `in_lots`, for anything that comes with its bytes."""
+    lot: list[Item] = []
     total = 0
-    for frame in frames:
-        lot.append(frame)
-        if (total := total + size_of(frame)) >= size:
+    for item, own in weighed:
+        lot.append(item)
+        if (total := total + own) >= size:
             yield lot
             lot, total = [], 0
     if lot:

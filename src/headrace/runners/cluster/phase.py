@@ -1,5 +1,6 @@
 """A phase whose waves are carried by a cluster."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from itertools import count
@@ -28,6 +29,7 @@ from headrace.runners.local.shared import Shared
 from headrace.runners.local.stations import blamed_on
 from headrace.runners.local.waves import Wave, Waves
 from headrace.runners.tally import Sheet
+from headrace.spill.pile import lots_of
 from headrace.store.staging import Staging
 
 if TYPE_CHECKING:
@@ -183,7 +185,9 @@ class ClusterPhase(Phase):
         self._current = (name, Waves(), 0)
         with blamed_on(name):
             try:
-                laters = step.merge_apart(_Stocks(stocks), self._cluster.crew(), self._stations[name].context)
+                laters = step.merge_apart(
+                    defaultdict(Stock, stocks), self._cluster.crew(), self._stations[name].context
+                )
             except UnspreadableError as error:
                 laters = error
         if isinstance(laters, UnspreadableError):
@@ -200,7 +204,7 @@ class ClusterPhase(Phase):
         spot = self._spot(site)
         while stocks:
             partial_name, stock = stocks.popitem()
-            for lot in _lots(stock):
+            for lot in lots_of(zip(stock.batches, stock.sizes, strict=True), _FED_AT_ONCE):
                 spot.feed(name, partial_name, lot)
         self._current = (name, Waves(), 0)
         if (total := spot.call(methodcaller("begin_giving", name))) != 0:
@@ -242,11 +246,6 @@ class ClusterPhase(Phase):
             self._cluster.crossings.append(stream.crossing)
 
 
-class _Stocks(dict[str, Stock]):
-    def __missing__(self, name: str) -> Stock:
-        return Stock()
-
-
 class _Spent(list[Any]):
     """It lets go of each item as it gives it, so that Dask can drop the rows."""
 
@@ -254,16 +253,6 @@ class _Spent(list[Any]):
         self.reverse()
         while self:
             yield self.pop()
-
-
-def _lots(stock: Stock) -> Iterable[list[Any]]:
-    lot, total = [], 0
-    for batch, size in zip(stock.batches, stock.sizes, strict=True):
-        lot.append(batch)
-        if (total := total + size) >= _FED_AT_ONCE:
-            yield lot
-            lot, total = [], 0
-    yield from [lot] * bool(lot)
 
 
 def _as_it_is(_wave: Wave, start: Start, _sheet: Sheet) -> Start:

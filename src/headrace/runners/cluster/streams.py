@@ -31,11 +31,10 @@ class FarCrossing:
 
     origin: str
     waves: list[FarArrivals] = field(default_factory=list)
-    hops: set[Hop] = field(default_factory=set)
 
-    def add(self, arrivals: FarArrivals) -> None:
-        self.waves.append(arrivals)
-        self.hops.update(arrivals)
+    @property
+    def hops(self) -> set[Hop]:
+        return {hop for arrivals in self.waves for hop in arrivals}
 
 
 @dataclass
@@ -82,7 +81,7 @@ class Carrier:
         for hop in () if is_waiting else stored.keys() - arrivals.keys():
             stored[hop].unlink()
         if arrivals:
-            sheet.in_order.append(partial(stream.crossing.add, arrivals))
+            sheet.in_order.append(partial(stream.crossing.waves.append, arrivals))
 
     def _carried(
         self, stream: Stream, at: int, wave: Wave, course: Course, sheet: Sheet

@@ -70,14 +70,17 @@ def masks(heights: Sequence[int], rows: Pile) -> Iterator[pl.Series]:
 
 def firsts(room: Room, keys: Iterable[pl.DataFrame], keep: Keep = "first") -> Pile:
     """The `row` of each key's first appearance, or its last."""
-    pile = Pile.of(
-        room, (one_of_each(frame, keep) if has_repeats(frame.drop("row")) else frame for frame in numbered(keys))
-    )
+    pile = Pile.of(room, (thinned(frame, keep) for frame in numbered(keys)))
     found = Pile(room)
     for [part] in partitions([pile], keys_in(pile.frame(0))):
-        rows = part.whole() if part.fits else joined([one_of_each(frame, keep) for frame in part.only(["row"])])
-        found.add(one_of_each(rows, keep).select("row"))
+        rows = part.whole() if part.fits else joined([_one_of_each(frame, keep) for frame in part.only(["row"])])
+        found.add(_one_of_each(rows, keep).select("row"))
     return found
+
+
+def thinned(frame: pl.DataFrame, keep: Keep) -> pl.DataFrame:
+    """One batch's keys and `row`, without their repeats if that pays."""
+    return _one_of_each(frame, keep) if has_repeats(frame.drop("row")) else frame
 
 
 def has_repeats(keys: pl.DataFrame) -> bool:
@@ -85,7 +88,7 @@ def has_repeats(keys: pl.DataFrame) -> bool:
     return not keys.width or cast("int", keys.hash_rows().approx_n_unique()) * 2 < keys.height
 
 
-def one_of_each(frame: pl.DataFrame, keep: Keep) -> pl.DataFrame:
+def _one_of_each(frame: pl.DataFrame, keep: Keep) -> pl.DataFrame:
     if keys := keys_in(frame):
         return frame.unique(keys, keep=keep, maintain_order=True)
     return frame.head(1) if keep == "first" else frame.tail(1)

@@ -9,7 +9,8 @@ from headrace.data.flat import counting, mask_of
 from headrace.data.frames import columns
 from headrace.flow.crew import Addressed, Crew, Far, Share, Stock
 from headrace.reshape.keys import keys_in, keys_of
-from headrace.reshape.rows import Keep, firsts, from_row, has_repeats, one_of_each
+from headrace.reshape.rows import Keep, firsts, from_row, thinned
+from headrace.spill.partitions import parts_by_key
 from headrace.spill.pile import joined
 from headrace.spill.room import Room
 
@@ -19,7 +20,7 @@ _SALT = 1_000_003
 
 def by_key(frame: pl.DataFrame, count: int) -> Addressed:
     keys = keys_in(frame)
-    return frame, (frame.select(keys).hash_rows() + _SALT).hash() % count if keys else counting(frame.height) * 0
+    return frame, parts_by_key(frame.select(keys), count, _SALT) if keys else counting(frame.height) * 0
 
 
 def homeward(frame: pl.DataFrame, rows: pl.Series, starts: Sequence[int]) -> Addressed:
@@ -61,8 +62,7 @@ def far_firsts(crew: Crew, stock: Stock, names: Sequence[str], keep: Keep, room:
     """For each batch, the `row` of those that are the first of their key, or the last."""
 
     def keyed(batch: Batch, first: int) -> pl.DataFrame:
-        keys = keys_of_batch(batch, names)
-        return one_of_each(from_row(keys, first), keep) if has_repeats(keys) else from_row(keys, first)
+        return thinned(from_row(keys_of_batch(batch, names), first), keep)
 
     found = solved(crew, stock, keyed, lambda keys: joined(list(firsts(room, [keys], keep).drain())))
     return [share.rows for share in found]

@@ -19,6 +19,11 @@ def partitions(piles: Sequence[Pile], keys: Sequence[str], depth: int = 0) -> It
             yield from partitions(parts, keys, depth + 1)
 
 
+def parts_by_key(keys: pl.DataFrame, count: int, seed: int) -> pl.Series:
+    """Each row's, from 0. It is hashed again, as Polars' seed alone does not part all that another put together."""
+    return (keys.hash_rows() + seed).hash() % count
+
+
 def _has_one_key(pile: Pile, keys: Sequence[str]) -> bool:
     seen: list[pl.DataFrame] = []
     for frame in pile.only(keys) if keys else ():
@@ -32,9 +37,8 @@ def _divided(pile: Pile, keys: Sequence[str], count: int, seed: int) -> list[Pil
     parts = pile.parts(count)
     for lot in in_lots(pile.drain(), pile.room.piece // 2):
         frame = joined(lot)
-        # Hashed again, as Polars' seed alone does not part all that another seed put together.
-        numbers = (frame.select(keys).hash_rows() + seed).hash() % count
-        found = frame.with_columns(part=numbers).partition_by("part", as_dict=True, include_key=False)
+        numbered = frame.with_columns(part=parts_by_key(frame.select(keys), count, seed))
+        found = numbered.partition_by("part", as_dict=True, include_key=False)
         for number, part in enumerate(parts):
             if (number,) in found or not part.heights:
                 part.add(found.get((number,), frame.clear()))

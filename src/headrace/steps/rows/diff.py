@@ -17,7 +17,7 @@ from headrace.reshape.matching import Matching
 from headrace.reshape.rows import along, firsts, masks
 from headrace.spill.pile import Pile
 from headrace.spill.spool import Held
-from headrace.steps.rows._keyed import common_types, filled, keys_as, to_match
+from headrace.steps.rows._keyed import common_types, filled, keyed, to_match
 from headrace.steps.rows._names import names_where
 
 
@@ -59,10 +59,7 @@ class Diff(WholeInputStep):
             olds.add(frame.filter(is_first))
             yield {"error": self._repeated("old", batch.filter(~is_first), errors, context)}
         matching = Matching(olds, does_nil_match=True)
-        keys = (_exactly(batch, types).frame for batch in new)
-        pairs = matching.pairs(
-            keys_as(list(types.values()), [columns(each)[name] for name in self.keys], each.height) for each in keys
-        )
+        pairs = matching.pairs(keyed(_exactly(batch, types), self.keys, list(types.values())) for batch in new)
         for batch, is_first, before in zip(new, self._are_first(new, context), along(new.heights, pairs), strict=True):
             outputs = self._sorted_out(batch.filter(is_first), before.filter(is_first), compared)
             yield {**outputs, "error": self._repeated("new", batch.filter(~is_first), errors, context)}

@@ -19,6 +19,7 @@ from headrace.spill.pile import joined, size_of
 MOST_COPIED = 64 * 2**20
 
 Keyed = Callable[[Batch], pl.DataFrame]
+_Numbered = Callable[[Batch, int], pl.DataFrame]
 
 
 class Met(NamedTuple):
@@ -36,16 +37,24 @@ def met(crew: Crew, left: Stock, left_keys: Keyed, right: Stock, right_rows: Key
     def numbered(batch: Batch, first: int) -> pl.DataFrame:
         return from_row(right_rows(batch), first, "match")
 
-    if sum(right.sizes) <= min(MOST_COPIED, crew.most):
-        whole = crew.fold(lambda frames: joined(frames).rechunk(), crew.map(numbered, right.batches, right.firsts))
+    is_small = sum(right.sizes) <= min(MOST_COPIED, crew.most)
+    return (_by_copying if is_small else _by_exchange)(crew, left, left_keys, right, numbered)
 
-        def known(frames: list[pl.DataFrame]) -> pl.DataFrame:
-            found = needed(whole.select(*keys_in(whole), "match"), joined(frames))
-            return found.select(names).unique() if (names := keys_in(found)) else pl.DataFrame(height=found.height)
 
-        [matched] = crew.map(_matched, [whole], [crew.fold(known, crew.map(left_keys, left.batches))])
-        return Met([whole] * len(left.batches), [matched] * len(right.batches), *crew.fetch(_has_repeats, [whole]))
+def _by_copying(crew: Crew, left: Stock, left_keys: Keyed, right: Stock, numbered: _Numbered) -> Met:
+    """Every left batch gets all the right rows."""
+    whole = crew.fold(lambda frames: joined(frames).rechunk(), crew.map(numbered, right.batches, right.firsts))
 
+    def known(frames: list[pl.DataFrame]) -> pl.DataFrame:
+        found = needed(whole.select(*keys_in(whole), "match"), joined(frames))
+        return found.select(names).unique() if (names := keys_in(found)) else pl.DataFrame(height=found.height)
+
+    [matched] = crew.map(_matched, [whole], [crew.fold(known, crew.map(left_keys, left.batches))])
+    return Met([whole] * len(left.batches), [matched] * len(right.batches), *crew.fetch(_has_repeats, [whole]))
+
+
+def _by_exchange(crew: Crew, left: Stock, left_keys: Keyed, right: Stock, numbered: _Numbered) -> Met:
+    """The left keys and the right rows meet in shares, and each batch gets its answer from those."""
     height, starts = sum(left.heights) + sum(right.heights), right.firsts
     parts = crew.share_count(height * sum(right.sizes) / sum(right.heights), height)
 

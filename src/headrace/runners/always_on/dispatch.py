@@ -12,8 +12,9 @@ from headrace.flow.awake import AwakeSource
 from headrace.flow.step import FedSource
 from headrace.runners.always_on import orders
 from headrace.runners.always_on.intake import Intake
+from headrace.runners.always_on.plant import Plant
 from headrace.runners.always_on.post import Alarm, Post
-from headrace.runners.always_on.station import Plant, Station
+from headrace.runners.always_on.station import Station
 from headrace.runners.local.stations import blamed_on
 
 # After a turn, rows gather for so long, unless many wait already.

@@ -10,9 +10,9 @@ from headrace.flow.context import Level
 from headrace.flow.graph import Gate
 from headrace.flow.plan import Plan
 from headrace.flow.project import Project
-from headrace.runners.always_on.giving import stamped
+from headrace.runners.always_on.batches import stamped
 from headrace.runners.always_on.orders import LAYOUT
-from headrace.runners.always_on.station import Plant
+from headrace.runners.always_on.plant import Plant
 from headrace.runners.always_on.wiring import Wiring
 from headrace.store.change import Change, intents
 from headrace.store.encoding import Encoded

@@ -8,17 +8,14 @@ from typing import NamedTuple
 import polars as pl
 
 from headrace.data.batch import Batch
-from headrace.data.error_rows import ERROR_FIELDS
-from headrace.data.frames import repeated
 from headrace.flow.nesting import Exit
 from headrace.flow.plan import PlannedStep
 from headrace.flow.step import FedSource, Outputs
+from headrace.runners.always_on.batches import concatenated, in_items, parcels_in, stamped, with_input
 from headrace.runners.always_on.gates import newest
-from headrace.runners.always_on.taking import concatenated, joined_up
 from headrace.runners.always_on.wiring import Wires
 from headrace.store.change import Change
 from headrace.store.encoding import Encoded
-from headrace.store.queues import MOST_ROWS
 
 _MOST_HELD = 1000
 
@@ -97,7 +94,7 @@ class Giving:
         others = [each.marks["serial"] for name, each in outputs.items() if name != gate and "serial" in each.marks]
         is_split = batch.marks["serial"].is_in(pl.concat([batch.marks["serial"].clear(), *others]).implode())
         self._wait(queue, batch.filter(is_split), came, None, about)
-        self._wait(queue, _with_input(batch.filter(~is_split), came.rows), came, back, about)
+        self._wait(queue, with_input(batch.filter(~is_split), came.rows), came, back, about)
 
     def _way_back(self, batch: Batch) -> str | None:
         """An `output` step only passes on the rows that failed before it."""
@@ -125,40 +122,3 @@ def _shared_out(batches: Sequence[Batch], parcels: Sequence[int]) -> Iterator[tu
         end = len(parcels) if batch is batches[-1] else max(told, own[-1] + 1 if own else 0)
         yield batch, [*(parcels[at] for at in own if at < told), *parcels[told:end]]
         told = end
-
-
-def in_items(batch: Batch, size: int) -> list[Batch]:
-    rows = int(len(batch) * 2 * size / max(1, batch.frame.estimated_size()))
-    return list(batch.slices(max(1, min(MOST_ROWS, rows))))
-
-
-def parcels_in(batch: Batch) -> list[int]:
-    return batch.marks["parcel"].unique(maintain_order=True).to_list()
-
-
-def input_of(batch: Batch) -> Batch:
-    """Error rows as the rows that they were made of, each once."""
-    batch = batch.filter(batch.marks["serial"].is_first_distinct())
-    marks = batch.marks.select("parcel", "position", "serial")
-    if "input" in batch.marks.columns:
-        return Batch(batch.marks["input"].struct.unnest(), marks, batch.origin)
-    fields = [values for values in batch.frame if values.name not in ERROR_FIELDS]
-    return Batch(pl.DataFrame(fields) if fields else pl.DataFrame(height=len(batch)), marks, batch.origin)
-
-
-def _with_input(errors: Batch, rows: Sequence[Batch]) -> Batch:
-    for given in joined_up((Batch(each.frame, each.marks, errors.origin) for each in rows), 2**62):
-        serials = given.marks["serial"]
-        if len(errors) and given.frame.width and errors.marks["serial"].is_in(serials.implode()).all():
-            places = errors.marks["serial"].replace_strict(serials, range(len(serials)))
-            return Batch(errors.frame, errors.marks.with_columns(input=given.frame[places].to_struct()), errors.origin)
-    return errors
-
-
-def stamped(batch: Batch, parcels: Sequence[int], may_be_older: bool = False, kept: Sequence[str] = ()) -> Batch:
-    """A row that has waited in a depot becomes part of a parcel that is passing now."""
-    last = repeated(parcels[-1], pl.UInt32(), len(batch)).alias("parcel")
-    own = last if len(parcels) == 1 else batch.marks["parcel"]
-    if may_be_older and len(parcels) > 1:
-        own = own.zip_with(own.is_in(pl.Series(parcels, dtype=own.dtype).implode()), last)
-    return Batch(batch.frame, pl.DataFrame([own, *(batch.marks[name] for name in ("position", *kept))]), batch.origin)

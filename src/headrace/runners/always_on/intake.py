@@ -11,7 +11,8 @@ from headrace.data.batch import Batch, Origin
 from headrace.data.errors import PassingError
 from headrace.data.types import LONG
 from headrace.flow.trail import key_within
-from headrace.runners.always_on.station import Station, intake_owner
+from headrace.runners.always_on.plant import intake_owner
+from headrace.runners.always_on.station import Station
 from headrace.store.change import Change
 from headrace.store.encoding import Encoded
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from headrace.data.errors import HeadraceError
-from headrace.runners.always_on.giving import input_of, stamped
+from headrace.runners.always_on.batches import input_of, stamped
 from headrace.runners.always_on.trail import record_unread
 from headrace.store.change import Change, intents
 from headrace.store.encoding import Encoded

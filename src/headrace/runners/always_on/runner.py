@@ -17,8 +17,9 @@ from headrace.runners.always_on.depots import Entries
 from headrace.runners.always_on.dispatch import Dispatcher
 from headrace.runners.always_on.edits import adopt, check_waiting_rows, left_behind
 from headrace.runners.always_on.gates import Gates
+from headrace.runners.always_on.plant import JobLedger, Plant
 from headrace.runners.always_on.space import Space
-from headrace.runners.always_on.station import JobLedger, Plant, Station
+from headrace.runners.always_on.station import Station
 from headrace.runners.always_on.trail import forget_passed
 from headrace.runners.always_on.wiring import Wiring
 from headrace.runners.run_log import RollingLog

@@ -1,10 +1,10 @@
-"""One step of a flow that keeps running: what lasts from turn to turn, and what all steps have in common."""
+"""One step of a flow that keeps running: what lasts from turn to turn."""
 
 import os
 from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from headrace.data.batch import Batch
 from headrace.data.text import escape_controls
@@ -12,73 +12,13 @@ from headrace.data.types import shape_of
 from headrace.flow.awake import AwakeSource
 from headrace.flow.context import Level
 from headrace.flow.graph import Gate
-from headrace.flow.jobs import Jobs
-from headrace.flow.plan import Plan, PlannedStep
+from headrace.flow.plan import PlannedStep
 from headrace.flow.service import OpenServices
-from headrace.runners.always_on.depots import Entries
-from headrace.runners.always_on.gates import Gates
-from headrace.runners.always_on.space import Space
-from headrace.runners.always_on.wiring import Wiring
-from headrace.runners.run_log import RunLog
-from headrace.store.change import Change, Intent
-from headrace.store.journal import Journal
-from headrace.store.queues import Queues
+from headrace.runners.always_on.plant import Plant
+from headrace.store.change import Intent
 from headrace.store.temporary import Temporary
 
 StepStatus = Literal["running", "stopped", "disabled"]
-
-
-class Plant(NamedTuple):
-    plan: Plan
-    flow: str
-    run_id: int
-    wiring: Wiring
-    queues: Queues
-    entries: Entries
-    gates: Gates
-    log: RunLog
-    journal: Journal
-    services: OpenServices
-    jobs: Jobs
-    space: Space
-    fullness: dict[str, tuple[int, bool]]
-    """Of hops with parcels that are held, as of a version of the queues."""
-
-    def is_full(self, hop: str) -> bool:
-        """Rows that wait for what has been set aside do not count, or that would block all others."""
-        queues, limits = self.queues.queues, self.wiring.limits[hop]
-        if not limits.are_reached(max(queues[hop].rows, len(queues[hop].items)), queues[hop].size):
-            return False
-        wires = self.wiring.wires.get(self.wiring.takers[hop])
-        if not (holding := [queues[name] for name in (wires.holding if wires else ()) if queues[name].items]):
-            return True
-        with self.queues.changed:
-            if self.fullness.get(hop, (-1,))[0] != (version := sum(each.version for each in (queues[hop], *holding))):
-                held = set[int]().union(*(queue.parcels for queue in holding))
-                items = [item for item in queues[hop].items.values() if not held.issuperset(item.parcels)]
-                rows, size = sum(item.rows for item in items), sum(item.size for item in items)
-                self.fullness[hop] = version, limits.are_reached(max(rows, len(items)), size)
-            return self.fullness[hop][1]
-
-
-def intake_owner(step: str) -> str:
-    return f"{step}./intake"
-
-
-class JobLedger:
-    """A key starts with that of its row."""
-
-    OWNER = "/jobs"
-
-    def __init__(self, queues: Queues) -> None:
-        self._queues = queues
-
-    def job_of(self, key: str) -> int | None:
-        return self._queues.facts[self.OWNER].get(key)
-
-    def note_job(self, key: str, run_id: int) -> None:
-        (change := Change(self._queues)).note(self.OWNER, key, run_id)
-        change.commit()
 
 
 class Station:

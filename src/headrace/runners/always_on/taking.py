@@ -11,6 +11,7 @@ import polars as pl
 from headrace.data.batch import Batch, united_schema
 from headrace.data.types import Schema
 from headrace.flow.step import Grain, Step
+from headrace.runners.always_on.batches import joined_up
 from headrace.runners.always_on.wiring import WHOLE, Wires
 from headrace.store.change import Change
 from headrace.store.queues import Item, Queues
@@ -234,34 +235,6 @@ class Taking:
         rest.taken.append(taken.marks["serial"])
         self.rows += len(taken)
         return taken, chosen
-
-
-def joined_up(batches: Iterator[Batch], size: int) -> Iterator[Batch]:
-    """Neighbours of one origin and one schema as one batch, up to about that many bytes."""
-    held, total = list[Batch](), 0.0
-    for batch in batches:
-        if held and (total > size or not _can_join(held[0], batch)):
-            yield concatenated(held)
-            held, total = [], 0
-        held.append(batch)
-        total += batch.frame.estimated_size()
-    if held:
-        yield concatenated(held)
-
-
-def concatenated(batches: Sequence[Batch]) -> Batch:
-    if len(batches) == 1:
-        return batches[0]
-    marks, first = pl.concat([batch.marks for batch in batches], rechunk=True), batches[0]
-    frames = [batch.frame for batch in batches]
-    return Batch(
-        pl.concat(frames, rechunk=True) if first.frame.width else pl.DataFrame(height=marks.height), marks, first.origin
-    )
-
-
-def _can_join(first: Batch, other: Batch) -> bool:
-    is_alike = first.frame.columns == other.frame.columns and first.frame.dtypes == other.frame.dtypes
-    return is_alike and first.origin == other.origin and first.marks.columns == other.marks.columns
 
 
 def _conformed(batches: Iterator[Batch], schema: Schema) -> Iterator[Batch]:

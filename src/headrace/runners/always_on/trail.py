@@ -6,7 +6,7 @@ from pathlib import Path
 from headrace.data.batch import Batch
 from headrace.data.types import STRING
 from headrace.flow.trail import Trail, key_within
-from headrace.runners.always_on.station import Plant, intake_owner
+from headrace.runners.always_on.plant import Plant, intake_owner
 from headrace.store.change import Change
 
 _OWNER = "/read"

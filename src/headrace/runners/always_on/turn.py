@@ -17,9 +17,11 @@ from headrace.flow.sink import Sink
 from headrace.flow.step import Grain, Outputs, Source
 from headrace.flow.trail import Trail
 from headrace.runners.always_on import trail
+from headrace.runners.always_on.batches import in_items, parcels_in
 from headrace.runners.always_on.depots import DurableDepots
-from headrace.runners.always_on.giving import Came, Giving, in_items, parcels_in
-from headrace.runners.always_on.station import JobLedger, Station
+from headrace.runners.always_on.giving import Came, Giving
+from headrace.runners.always_on.plant import JobLedger
+from headrace.runners.always_on.station import Station
 from headrace.runners.always_on.taking import Allowance, Lot, Part, Taking
 from headrace.runners.always_on.trial import try_apart
 from headrace.runners.always_on.wiring import aside_queue

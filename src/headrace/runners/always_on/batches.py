@@ -1,0 +1,73 @@
+"""Batches on their way into the queues' items and out of them: cut, joined, and marked."""
+
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from headrace.data.batch import Batch
+from headrace.data.error_rows import ERROR_FIELDS
+from headrace.data.frames import repeated
+from headrace.store.queues import MOST_ROWS
+
+
+def joined_up(batches: Iterator[Batch], size: int) -> Iterator[Batch]:
+    """Neighbours of one origin and one schema as one batch, up to about that many bytes."""
+    held, total = list[Batch](), 0.0
+    for batch in batches:
+        if held and (total > size or not _can_join(held[0], batch)):
+            yield concatenated(held)
+            held, total = [], 0
+        held.append(batch)
+        total += batch.frame.estimated_size()
+    if held:
+        yield concatenated(held)
+
+
+def concatenated(batches: Sequence[Batch]) -> Batch:
+    if len(batches) == 1:
+        return batches[0]
+    frame = pl.concat([batch.frame for batch in batches], rechunk=True)
+    return Batch(frame, pl.concat([batch.marks for batch in batches], rechunk=True), batches[0].origin)
+
+
+def _can_join(first: Batch, other: Batch) -> bool:
+    is_alike = first.frame.columns == other.frame.columns and first.frame.dtypes == other.frame.dtypes
+    return is_alike and first.origin == other.origin and first.marks.columns == other.marks.columns
+
+
+def in_items(batch: Batch, size: int) -> list[Batch]:
+    rows = int(len(batch) * 2 * size / max(1, batch.frame.estimated_size()))
+    return list(batch.slices(max(1, min(MOST_ROWS, rows))))
+
+
+def parcels_in(batch: Batch) -> list[int]:
+    return batch.marks["parcel"].unique(maintain_order=True).to_list()
+
+
+def input_of(batch: Batch) -> Batch:
+    """Error rows as the rows that they were made of, each once."""
+    batch = batch.filter(batch.marks["serial"].is_first_distinct())
+    marks = batch.marks.select("parcel", "position", "serial")
+    if "input" in batch.marks.columns:
+        return Batch(batch.marks["input"].struct.unnest(), marks, batch.origin)
+    fields = [values for values in batch.frame if values.name not in ERROR_FIELDS]
+    return Batch(pl.DataFrame(fields) if fields else pl.DataFrame(height=len(batch)), marks, batch.origin)
+
+
+def with_input(errors: Batch, rows: Sequence[Batch]) -> Batch:
+    """Error rows with the rows that they were made of as a mark, for `input_of`."""
+    for given in joined_up((Batch(each.frame, each.marks, errors.origin) for each in rows), 2**62):
+        serials = given.marks["serial"]
+        if len(errors) and given.frame.width and errors.marks["serial"].is_in(serials.implode()).all():
+            places = errors.marks["serial"].replace_strict(serials, range(len(serials)))
+            return Batch(errors.frame, errors.marks.with_columns(input=given.frame[places].to_struct()), errors.origin)
+    return errors
+
+
+def stamped(batch: Batch, parcels: Sequence[int], may_be_older: bool = False, kept: Sequence[str] = ()) -> Batch:
+    """A row that has waited in a depot becomes part of a parcel that is passing now."""
+    last = repeated(parcels[-1], pl.UInt32(), len(batch)).alias("parcel")
+    own = last if len(parcels) == 1 else batch.marks["parcel"]
+    if may_be_older and len(parcels) > 1:
+        own = own.zip_with(own.is_in(pl.Series(parcels, dtype=own.dtype).implode()), last)
+    return Batch(batch.frame, pl.DataFrame([own, *(batch.marks[name] for name in ("position", *kept))]), batch.origin)

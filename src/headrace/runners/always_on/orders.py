@@ -12,7 +12,7 @@ from headrace.runners.always_on.batches import input_of, stamped
 from headrace.runners.always_on.trail import record_unread
 from headrace.store.change import Change, intents
 from headrace.store.encoding import Encoded
-from headrace.store.queues import Queues, is_owned, owned
+from headrace.store.queues import Item, Queues, is_owned, owned
 
 Verb = Literal["retry", "empty", "move", "start", "stop", "enable", "disable", "once"]
 
@@ -100,25 +100,43 @@ def carry_out(queues: Queues, order: Order) -> int:
         )
     change, count = Change(queues), 0
     for item in [item for name in order.names for item in queues.queues[name].items.values()]:
-        if order.verb == "move" and " -> " in item.queue:
-            change.move(item, order.target)
-        elif order.verb == "empty":
-            change.remove(item)
-            if item.queue in queues.facts[LAYOUT]["unread"]:
-                record_unread(item.parcels, change)
-        elif order.verb == "move" and (batch := queues.load(item)) is not None:
-            parcels = item.parcels or queues.new_parcels(1)
-            change.add(order.target, Encoded.of(stamped(batch, parcels)), parcels)
-            change.remove(item)
-        elif item.back and item.back in queues.facts[LAYOUT]["limits"] and (batch := queues.load(item)) is not None:
-            is_as_it_came = item.note is not None or item.queue.endswith(".skipped")
-            change.add(item.back, Encoded.of(batch if is_as_it_came else input_of(batch)), item.parcels)
-            change.remove(item)
+        if order.verb == "empty":
+            count += _empty(queues, item, change)
+        elif order.verb == "move":
+            count += _move(queues, item, order.target, change)
         else:
-            continue
-        count += item.rows
+            count += _retry(queues, item, change)
     change.commit()
     return count
+
+
+def _empty(queues: Queues, item: Item, change: Change) -> int:
+    change.remove(item)
+    if item.queue in queues.facts[LAYOUT]["unread"]:
+        record_unread(item.parcels, change)
+    return item.rows
+
+
+def _move(queues: Queues, item: Item, target: str, change: Change) -> int:
+    if " -> " in item.queue:
+        change.move(item, target)
+        return item.rows
+    if (batch := queues.load(item)) is None:
+        return 0
+    parcels = item.parcels or queues.new_parcels(1)
+    change.add(target, Encoded.of(stamped(batch, parcels)), parcels)
+    change.remove(item)
+    return item.rows
+
+
+def _retry(queues: Queues, item: Item, change: Change) -> int:
+    """Rows stay if their way back is not known, or is no longer in the flow."""
+    if not item.back or item.back not in queues.facts[LAYOUT]["limits"] or (batch := queues.load(item)) is None:
+        return 0
+    is_as_it_came = item.note is not None or item.queue.endswith(".skipped")
+    change.add(item.back, Encoded.of(batch if is_as_it_came else input_of(batch)), item.parcels)
+    change.remove(item)
+    return item.rows
 
 
 def _set_status(queues: Queues, order: Order) -> int:

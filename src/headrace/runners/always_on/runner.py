@@ -165,11 +165,8 @@ class _Run:
                     return Status.ERROR, stuck
                 wait = dispatcher.dispatch()
                 if self._options.until_idle and dispatcher.is_idle:
-                    return (
-                        (Status.ERROR, stuck)
-                        if (stuck := dispatcher.stuck(is_idle=True))
-                        else (Status.FINISHED_OK, None)
-                    )
+                    stuck = dispatcher.stuck(is_idle=True)
+                    return Status.ERROR if stuck else Status.FINISHED_OK, stuck
                 changed.wait(min(wait, _TICK))
 
     def _tick(self, dispatcher: Dispatcher) -> None:

@@ -143,9 +143,17 @@ class Taking:
         return is_alike and gates[item.queue] == gates[first.queue]
 
     def _of_parcels(self) -> Iterator[Lot]:
-        by_parcel, places = self._by_parcel(), {queue: at for at, queue in enumerate(self._wires.inputs)}
-        inputs = self._wires.inputs
-        gates = list(dict.fromkeys(inputs.values()))
+        by_parcel, inputs = self._by_parcel(), self._wires.inputs
+        gates, places = list(dict.fromkeys(inputs.values())), {queue: at for at, queue in enumerate(inputs)}
+        for parcels in self._alike(by_parcel):
+            firsts = {item: at for at, parcel in reversed(list(enumerate(parcels))) for item in by_parcel[parcel]}
+            items = sorted(
+                firsts, key=lambda item: (gates.index(inputs[item.queue]), firsts[item], places[item.queue], item.id)
+            )
+            yield Lot(parcels, len(parcels), self._pieces(items, set(parcels)), items)
+
+    def _alike(self, by_parcel: Mapping[int, Sequence[Item]]) -> Iterator[list[int]]:
+        """The parcels, with those neighbours together that the step may be given at once."""
         likenesses: dict[Item, dict[int, object]] = {}
         kinds: dict[tuple[Item, ...], frozenset[tuple[str, int]]] = {}
 
@@ -163,13 +171,7 @@ class Taking:
                 likenesses[items[0]] = self._likenesses(items[0])
             return kinds[items], likenesses[items[0]].get(parcel, (parcel,))
 
-        for _, alike in groupby(by_parcel, likeness):
-            parcels = list(alike)
-            firsts = {item: at for at, parcel in reversed(list(enumerate(parcels))) for item in by_parcel[parcel]}
-            items = sorted(
-                firsts, key=lambda item: (gates.index(inputs[item.queue]), firsts[item], places[item.queue], item.id)
-            )
-            yield Lot(parcels, len(parcels), self._pieces(items, set(parcels)), items)
+        return (list(alike) for _, alike in groupby(by_parcel, likeness))
 
     def _pieces(self, items: Sequence[Item], parcels: set[int]) -> Iterator[tuple[Item, Batch]]:
         return ((item, self._take(item, parcels, None)[0]) for item in items)

@@ -1,6 +1,7 @@
 """One turn of a step: it takes rows, works on them, and commits its input, output, state and effects together."""
 
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -63,19 +64,7 @@ class Turn:
         step, start = self._step, time.monotonic()
         with self._committing(is_overdue):
             for lot in self.taking.lots():
-                self._check_not_late(lot)
-                self._context.trail = self._trail = trail.trail_for(self._plant, self._station.name, lot.parcels[0])
-                errors, given, rows = self.giving.counts["error"], self.giving.counts.total(), self.taking.rows
-                kept: list[Batch] = []
-                came = Came(lot.parcels, kept, len(lot.items) == 1 and lot.items[0].rows == len(lot.items[0].parcels))
-                parts = self._parts(lot, kept)
-                self._give(self._outputs(parts, lot.parcels[0]), came)
-                for _ in parts:
-                    pass
-                among = self.giving.counts.total() - given if isinstance(step, Source) else self.taking.rows - rows
-                self._check_limit(self.giving.counts["error"] - errors, among)
-                self._check_read(came, among - (self.giving.counts["error"] - errors))
-                trail.record(self._plant, self._station.name, lot.parcels, self._trail, self._change)
+                self._work_on(lot)
                 if isinstance(step, Sink) or step.files() or time.monotonic() - start > _LONGEST_SHARE:
                     break
             if self.taking.rows and self.shapes != self._station.fact("shapes"):
@@ -116,34 +105,48 @@ class Turn:
 
     def set_aside(self, why: str) -> str | None:
         """The first lot. Returns where its first row is from, if it has one."""
-        where, size = None, self._context.engine.batch_bytes
+        where = None
         with self._committing():
-            lot, empties = next(self.taking.lots()), list[tuple[Item, Batch]]()
-            for piece in lot.pieces:
-                empties.append(piece)
-                where = where or (piece[1].where(0) if len(piece[1]) else None)
-                while where and empties:
-                    item, batch = empties.pop(0)
-                    for part in in_items(batch, size):
-                        parcels = lot.parcels if lot.items else parcels_in(part)
-                        if parcels:
-                            self._change.add(
-                                aside_queue(self._station.name), Encoded.of(part), parcels, item.queue, why
-                            )
+            # Empty batches are set aside only along with rows.
+            lot, held = next(self.taking.lots()), deque[tuple[Item, Batch]]()
+            for item, batch in lot.pieces:
+                held.append((item, batch))
+                where = where or (batch.where(0) if len(batch) else None)
+                while where and held:
+                    self._put_aside(lot, *held.popleft(), why)
         return where
 
     def try_with_no_rows(self) -> None:
         """If it fails even so, no row is at fault."""
         with self._working():
-            parts = [
-                (gate, batch.cleared()) for lot in [next(self.taking.lots())] for gate, batch in self._parts(lot, [])
-            ]
-            for _ in self._work.outputs(parts):
-                pass
+            parts = [(gate, batch.cleared()) for gate, batch in self._parts(next(self.taking.lots()), [])]
+            deque(self._work.outputs(parts), maxlen=0)
 
     def try_apart(self) -> None:
         with self._working():
             try_apart(self._step, self._context, self._work.state, (self._parts(lot, []) for lot in self.taking.lots()))
+
+    def _work_on(self, lot: Lot) -> None:
+        name, counts = self._station.name, self.giving.counts
+        self._check_not_late(lot)
+        self._context.trail = self._trail = trail.trail_for(self._plant, name, lot.parcels[0])
+        errors_before, given_before, taken_before = counts["error"], counts.total(), self.taking.rows
+        kept: list[Batch] = []
+        came = Came(lot.parcels, kept, len(lot.items) == 1 and lot.items[0].rows == len(lot.items[0].parcels))
+        parts = self._parts(lot, kept)
+        self._give(self._outputs(parts, lot.parcels[0]), came)
+        # A row counts as taken only once it has been loaded, and the step may not have asked for all.
+        deque(parts, maxlen=0)
+        errors = counts["error"] - errors_before
+        rows = counts.total() - given_before if isinstance(self._step, Source) else self.taking.rows - taken_before
+        self._check_limit(errors, rows)
+        self._check_read(came, rows - errors)
+        trail.record(self._plant, name, lot.parcels, self._trail, self._change)
+
+    def _put_aside(self, lot: Lot, item: Item, batch: Batch, why: str) -> None:
+        for part in in_items(batch, self._context.engine.batch_bytes):
+            if parcels := lot.parcels if lot.items else parcels_in(part):
+                self._change.add(aside_queue(self._station.name), Encoded.of(part), parcels, item.queue, why)
 
     def _outputs(self, parts: Iterator[Part], parcel: int) -> Iterator[Outputs]:
         """The fields of a parcel that has no rows here must not become a file's header or a table's columns."""

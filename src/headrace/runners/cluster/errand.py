@@ -74,11 +74,11 @@ def run_on_node(
         warn = partial(RunLog(folder.log, options.log_level, options.show_log, secrets).say, "warning")
         try:
             with closing(Membership(placement, folder)) as membership:
-                membership.join(Engine().memory, bool(secrets.values), warn, stopped=lambda: _asked(folder, options))
+                membership.join(Engine().memory, bool(secrets.values), warn, stopped=lambda: options.stop_asked(folder))
                 check_paths(membership.dispatch, membership.workers, None, folder)
                 _see_through(membership, folder, open_outpost(folder, name), workdir, options, secrets)
         except (HeadraceError, CancelledError) as error:
-            status, why = _asked(folder, options) or (Status.ERROR, secrets.mask(str(error)))
+            status, why = options.stop_asked(folder) or (Status.ERROR, secrets.mask(str(error)))
             if folder.outpost.exists():
                 rescue(history, run.run_id)
             return history.end(run, Status(status), why, RunError.__name__ if status == Status.ERROR else None)
@@ -96,12 +96,8 @@ def _see_through(
     lease.take(lambda: Errand(words, far, workdir, environment, spellings))
     offset, is_over = 0, False
     while not is_over:
-        more, is_over = lease.visit(methodcaller("look", offset, _asked(folder, options)))
+        more, is_over = lease.visit(methodcaller("look", offset, options.stop_asked(folder)))
         offset += len(more)
         with folder.log.open("ab") as log:
             log.write(more)
         options.show_log(more.decode(errors="replace"))
-
-
-def _asked(folder: RunFolder, options: RunOptions) -> tuple[str, str] | None:
-    return folder.asked() or ((Status.ABORTED, "the run was interrupted") if options.is_interrupted else None)

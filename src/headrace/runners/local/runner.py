@@ -29,6 +29,7 @@ from headrace.store.doubts import Doubts
 from headrace.store.history import History, Lineage, Status, Summary, now, open_history
 from headrace.store.journal import HalfPublishedError
 from headrace.store.memory import FlowMemory
+from headrace.store.run_folder import RunFolder
 from headrace.store.staging import Staging
 
 if TYPE_CHECKING:
@@ -61,11 +62,27 @@ class RunOptions:
     is_interrupted: bool = False
     """Setting it, even from a signal handler, aborts the run. A phase that is being published is finished first."""
 
+    def stop_asked(self, *folders: RunFolder) -> tuple[str, str] | None:
+        """The status to end with, and why. Folders go first, as a warden tells of a timeout by the same signal."""
+        for folder in folders:
+            if asked := folder.asked():
+                return asked
+        return (Status.ABORTED, "the run was interrupted") if self.is_interrupted else None
+
 
 class _StoppedError(RunError):
     def __init__(self, status: Status, message: str) -> None:
         super().__init__(message)
         self.status = status
+
+
+def _outcome(error: BaseException) -> tuple[Status, str | None]:
+    """The status of a run that it ends, and the kind of error that is recorded."""
+    status = error.status if isinstance(error, _StoppedError) else Status.ERROR
+    if isinstance(error, KeyboardInterrupt):
+        status = Status.ABORTED
+    kind = FlowError if isinstance(error, FlowError) else RunError
+    return status, kind.__name__ if status == Status.ERROR else None
 
 
 def run_flow(flow: CalledFlow, options: RunOptions) -> Summary:
@@ -124,23 +141,31 @@ class _Run:
     def run(self, completed: int | None) -> Summary:
         status, message, exception, is_cleared = Status.FINISHED_OK, None, None, True
         try:
-            self._history.update(self._summary())
-            self._announce(completed)
-            self._doubts.check()
-            if (cluster := self._cluster) is not None:
-                self._watch(lambda: cluster.join(self._shared), cluster.cancel)
-            for steps in self._plan.phases():
-                self._run_phase(steps)
-                self._published.append(steps[0].step.phase)
-            self._shared.sum_up()
+            self._run_phases(completed)
         except BaseException as error:
-            status = error.status if isinstance(error, _StoppedError) else Status.ERROR
-            status = Status.ABORTED if isinstance(error, KeyboardInterrupt) else status
-            is_cleared = not isinstance(error, HalfPublishedError)
-            message = self._explained(error)
-            exception = (
-                (FlowError if isinstance(error, FlowError) else RunError).__name__ if status == Status.ERROR else None
-            )
+            status, exception = _outcome(error)
+            message, is_cleared = self._explained(error), not isinstance(error, HalfPublishedError)
+        self._close()
+        if is_cleared:
+            self._folder.clear_temporary_files()
+        summary = self._summary()._replace(
+            status=status, end_time=now(), error_message=message, error_exception=exception
+        )
+        self._end(summary, is_cleared)
+        return summary
+
+    def _run_phases(self, completed: int | None) -> None:
+        self._history.update(self._summary())
+        self._announce(completed)
+        self._doubts.check()
+        if (cluster := self._cluster) is not None:
+            self._watch(lambda: cluster.join(self._shared), cluster.cancel)
+        for steps in self._plan.phases():
+            self._run_phase(steps)
+            self._published.append(steps[0].step.phase)
+        self._shared.sum_up()
+
+    def _close(self) -> None:
         self._services.close()
         if self._cluster is not None:
             self._cluster.close()
@@ -148,17 +173,15 @@ class _Run:
         for run_id in self._jobs.close() if self._jobs else ():
             with suppress(OSError):
                 self._log.say("warning", f"run {run_id} was still going and is no daemon, so it was stopped")
-        if is_cleared:
-            self._folder.clear_temporary_files()
-        summary = self._summary()._replace(
-            status=status, end_time=now(), error_message=message, error_exception=exception
-        )
-        has_failed = status in (Status.ERROR, Status.TIMEOUT) and not self._plan.is_rehearsal
+
+    def _end(self, summary: Summary, is_cleared: bool) -> None:
+        """Records it, and runs `on_failure`."""
+        has_failed = summary.status in (Status.ERROR, Status.TIMEOUT) and not self._plan.is_rehearsal
         handler = self._plan.on_failure if has_failed else None
         try:
             # A run that is not cleared is not pruned either.
             self._history.update(summary, is_cleared and handler is None)
-            self._log.say("info", f"run {summary.run_id} ended: {status}", is_shown=False)
+            self._log.say("info", f"run {summary.run_id} ended: {summary.status}", is_shown=False)
         except (OSError, sqlite3.Error) as error:
             # What became of the outputs stands, whether or not it can be recorded.
             self._options.show_log(f"The end of run {summary.run_id} could not be recorded: {error}\n")
@@ -167,17 +190,14 @@ class _Run:
 
             self._options.is_interrupted = False
             run_on_failure(handler, summary, self._launcher(), self._log.say, self._stop_status)
-        return summary
 
     def _asked(self) -> tuple[str, str] | None:
         """A flow in a list or a script is stopped with that."""
         above = self._options.lineage
-        return self._folder.asked() or (self._history.folder(above.run_id).asked() if above else None)
+        return self._options.stop_asked(self._folder, *([self._history.folder(above.run_id)] if above else []))
 
     def _stop_status(self) -> str | None:
-        """Once it has failed. Its warden tells a job of its timeout by the same signal that would interrupt it."""
-        asked = self._asked()
-        return asked[0] if asked else Status.ABORTED if self._options.is_interrupted else None
+        return asked[0] if (asked := self._asked()) else None
 
     def _new_cluster(self) -> "Cluster | None":
         if (placement := self._options.placement) is None:
@@ -274,8 +294,6 @@ class _Run:
     def _check_stop(self) -> None:
         if asked := self._asked():
             raise _StoppedError(Status(asked[0]), asked[1])
-        if self._options.is_interrupted:
-            raise _StoppedError(Status.ABORTED, "the run was interrupted")
         if self._deadline is not None and time.monotonic() >= self._deadline:
             raise _StoppedError(Status.TIMEOUT, f"the run took longer than its timeout of {self._options.timeout:g}s")
 

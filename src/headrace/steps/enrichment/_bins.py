@@ -45,13 +45,8 @@ class Merging(NamedTuple):
     def merged(self, batches: Sequence[Batch], bins: pl.DataFrame) -> Outputs:
         """The batches have the rows of those entries, in the order of their serial numbers."""
         schema, last = united_schema([batch.schema for batch in batches]), batches[-1]
-        rows = Batch(
-            pl.concat([batch.conformed(schema).frame for batch in batches])
-            if schema
-            else pl.DataFrame(height=bins.height),
-            pl.concat([bare(batch).marks for batch in batches]),
-            last.origin,
-        )
+        frame = pl.concat([batch.conformed(schema).frame for batch in batches])
+        rows = Batch(frame, pl.concat([bare(batch).marks for batch in batches]), last.origin)
         order = bins.sort("serial").with_row_index("row").sort("bin", "place") if bins.height else _NO_ORDER
         owners, sizes = order["bin"].rle_id().cast(LONG), order["bin"].rle().struct.field("len").cast(LONG)
         marks = rows.marks[order.filter(pl.col("bin") == _SERIAL)["row"]]

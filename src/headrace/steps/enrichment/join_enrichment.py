@@ -16,12 +16,13 @@ from headrace.flow.settings import Code, Duration
 from headrace.flow.step import Grain, Outputs, Schemas, WholeInputStep
 from headrace.spill.depot import Depot, bare
 from headrace.spill.spool import Held
+from headrace.steps.enrichment._holding import Holding
 from headrace.steps.enrichment._keys import ENRICHMENT_ID, key_texts
 from headrace.steps.enrichment._pairs import SIDES, Pairs, PairsQuery
 from headrace.steps.rows._keyed import common_types, filled
 
 
-class JoinEnrichment(WholeInputStep):
+class JoinEnrichment(Holding, WholeInputStep):
     """Bring the halves that `fork_enrichment` made together again. Several enrichment rows give a row each."""
 
     icon = "git-merge"
@@ -59,9 +60,6 @@ class JoinEnrichment(WholeInputStep):
     def patience(self) -> float:
         return self.timeout
 
-    def depot(self, name: str) -> str:
-        return f"{name}.held"
-
     def shapes_errors(self) -> bool:
         return True
 
@@ -77,7 +75,7 @@ class JoinEnrichment(WholeInputStep):
         return {"out": self._combined(*(Batch.empty(inputs[side]) for side in SIDES)).schema, **errors}
 
     def merge(self, partials: Mapping[str, Held], context: Context) -> Iterator[Outputs]:
-        depot = context.depots.get(self.depot(context.step)) if context.is_always_on else None
+        depot = self.held(context) if context.is_always_on else None
         if depot is not None:
             self._recall(depot, partials, context)
         has_both = all(partials[side].schema is not None for side in SIDES)
@@ -102,11 +100,11 @@ class JoinEnrichment(WholeInputStep):
             yield from self._given_up(depot, depot.entries.head(len(depot) - self.max_waiting), why, context)
 
     def due(self, context: Context) -> float | None:
-        oldest = context.depots.get(self.depot(context.step)).oldest
+        oldest = self.held(context).oldest
         return oldest and oldest + self.timeout
 
     def on_time(self, context: Context) -> Iterator[Outputs]:
-        depot = context.depots.get(self.depot(context.step))
+        depot = self.held(context)
         return self._given_up(depot, depot.older_than(self.timeout), self._timed_out(), context)
 
     def _combined(self, original: Batch, enrichment: Batch) -> Batch:

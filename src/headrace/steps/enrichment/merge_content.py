@@ -15,6 +15,7 @@ from headrace.flow.settings import Duration, Formula
 from headrace.flow.step import Grain, OrderedStep, Outputs, Schemas, State
 from headrace.spill.depot import Depot, bare
 from headrace.steps.enrichment._bins import Merging, as_bins, as_fragments
+from headrace.steps.enrichment._holding import Holding
 from headrace.steps.enrichment._keys import ENRICHMENT_ID, key_texts, keyed
 
 _PARTS = ("fragment_id", "fragment_index", "fragment_count")
@@ -22,7 +23,7 @@ _USUAL_ROWS = 1000
 _USUAL_AGE_OF_BINS, _USUAL_AGE_OF_FRAGMENTS = 60, 600
 
 
-class MergeContent(OrderedStep):
+class MergeContent(Holding, OrderedStep):
     """Gather rows into bins, or put fragments back together, and give one row for each."""
 
     icon = "stack-2"
@@ -85,15 +86,12 @@ class MergeContent(OrderedStep):
     def grain(self) -> Grain:
         return Grain.ROWS
 
-    def depot(self, name: str) -> str:
-        return f"{name}.held"
-
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:
         self._labelled(empty := Batch.empty(inputs["in"]), context)
         return {"out": self._merging(inputs["in"], context).merged([empty], pl.DataFrame())["out"].schema}
 
     def process(self, gate: str, batch: Batch, state: State, context: Context) -> Outputs:
-        depot = context.depots.get(self.depot(context.step))
+        depot = self.held(context)
         keys, labels, good, failed = self._labelled(batch, context)
         depot.put(good, keys, labels | {"rules": repeated(self._rules, LONG, len(good))})
         ready = self._ready(depot.under(keys), bool(labels), context) if len(good) else depot.entries.clear()
@@ -101,17 +99,17 @@ class MergeContent(OrderedStep):
         return {"out": outputs["out"], "error": united(bare(failed), outputs["error"].conformed(failed.schema))}
 
     def finish(self, state: State, context: Context) -> Iterator[Outputs]:
-        depot = context.depots.get(self.depot(context.step))
+        depot = self.held(context)
         return self._released(depot, depot.entries["key"], "before the run ended", context)
 
     def due(self, context: Context) -> float | None:
-        depot = context.depots.get(self.depot(context.step))
+        depot = self.held(context)
         if len(depot) > self.max_waiting or self._outdated(depot).height:
             return 0
         return None if (age := self._age(depot)) is None or depot.oldest is None else depot.oldest + age
 
     def on_time(self, context: Context) -> Iterator[Outputs]:
-        depot = context.depots.get(self.depot(context.step))
+        depot = self.held(context)
         if (outdated := self._outdated(depot)).height:
             return (self.process("in", bare(rows), {}, context) for rows in depot.take(outdated))
         if (over := len(depot) - self.max_waiting) > 0:

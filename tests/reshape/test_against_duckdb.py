@@ -45,15 +45,17 @@ def plain(value):
     return "NaN" if value != value else float(f"{value:.12g}") if isinstance(value, float) else value
 
 
-def duck(query, **inputs):
+def duck(*queries, **inputs):
     with duckdb.connect() as db:
         for table, rows in inputs.items():
             db.execute(f"CREATE TABLE {table} (id BIGINT, {', '.join(f'{k} {v[1]}' for k, v in VALUES.items())})")
-            for at, row in enumerate(rows):
-                # Bound as it is, NaN would become NULL.
-                texts = [str(value) if isinstance(value, float) else value for value in row]
-                db.execute(f"INSERT INTO {table} VALUES (?, ?, ?, ?, ?, ?, ?)", [at, *texts])
-        return plain(db.execute(query).fetchall())
+            # Bound as it is, NaN would become NULL.
+            cells = [
+                str(each) if isinstance(each, float) else each for at, row in enumerate(rows) for each in (at, *row)
+            ]
+            if rows:
+                db.execute(f"INSERT INTO {table} VALUES {', '.join(['(?, ?, ?, ?, ?, ?, ?)'] * len(rows))}", cells)
+        return [plain(db.execute(query).fetchall()) for query in queries]
 
 
 def ours(kind, step, gates=("out",), **inputs):
@@ -78,7 +80,7 @@ def order_by(orders):
 @given(tables, orders.filter(bool))
 def test_sort(rows, orders):
     expected = duck(f"FROM t ORDER BY {', '.join(order_by(orders))}, id", t=rows)
-    assert ours("sort", {"by": ["".join(order) for order in orders]}, t=rows) == [expected]
+    assert ours("sort", {"by": ["".join(order) for order in orders]}, t=rows) == expected
 
 
 @some
@@ -98,9 +100,9 @@ def test_group(rows, by, any_field, number, needs_all_values):
         pairs[f"count_distinct(in.{any_field})"] = f"count(DISTINCT {any_field})"
         pairs[f"list(in.{any_field})"] = f"coalesce(list({any_field} ORDER BY id), [])"
     expected = duck(f"SELECT {', '.join([*by, *pairs.values()])} FROM t GROUP BY ALL ORDER BY min(id)", t=rows)
-    assert ours("group", {"by": by, "aggregates": {f"a{at}": call for at, call in enumerate(pairs)}}, t=rows) == [
-        expected
-    ]
+    assert (
+        ours("group", {"by": by, "aggregates": {f"a{at}": call for at, call in enumerate(pairs)}}, t=rows) == expected
+    )
 
 
 @some
@@ -108,9 +110,8 @@ def test_group(rows, by, any_field, number, needs_all_values):
 def test_distinct(rows, by, keep):
     way = "DESC" * (keep == "last")
     query = f"FROM t QUALIFY row_number() OVER (PARTITION BY {', '.join(by)} ORDER BY id {way}) {{}} 1 ORDER BY id"
-    assert ours("distinct", {"by": by, "keep": keep}, ("out", "duplicates"), t=rows) == [
-        duck(query.format(sign), t=rows) for sign in "=>"
-    ]
+    expected = duck(*map(query.format, "=>"), t=rows)
+    assert ours("distinct", {"by": by, "keep": keep}, ("out", "duplicates"), t=rows) == expected
 
 
 @pytest.mark.parametrize("how", ["inner", "left", "right", "full", "semi", "anti", "cross"])
@@ -129,7 +130,7 @@ def test_join(how, left, right, by):
         f"FROM r WHERE {how not in ('right', 'full')} AND NOT EXISTS (FROM l WHERE {on}) ORDER BY id",
     ]
     found = ours("join", {"keys": by, "how": how}, ("out", "unmatched", "unmatched_right"), l=left, r=right)
-    assert found == [duck(query, l=left, r=right) for query in queries]
+    assert found == duck(*queries, l=left, r=right)
 
 
 @some
@@ -154,9 +155,7 @@ def test_window(rows, by, orders, any_field, number, reach):
             pairs[form.format(name, field)] = f"{name}({field}) OVER ({ordered} ROWS BETWEEN {between})"
     expected = duck(f"SELECT *, {', '.join(pairs.values())} FROM t ORDER BY id", t=rows)
     fields = {f"w{at}": call for at, call in enumerate(pairs)}
-    assert ours("window", {"by": by, "order": ["".join(each) for each in orders], "fields": fields}, t=rows) == [
-        expected
-    ]
+    assert ours("window", {"by": by, "order": ["".join(each) for each in orders], "fields": fields}, t=rows) == expected
 
 
 @some

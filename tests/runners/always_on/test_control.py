@@ -23,8 +23,9 @@ def simple(project, source=None, **sink):
 
 def test_rows_wait_before_a_stopped_step_until_it_is_started_or_run_once(project):
     with running(project, flow := simple(project), stopped=["sink"]) as kept:
-        for _ in range(3):
-            project.command("control", flow, "once", "source")
+        project.command("control", flow, "once", "source")
+        for _ in range(2):
+            kept.change_steps("once", ["source"])
         wait_until(lambda: waiting(flow) == {HOP: 9})
         kept.change_steps("once", ["sink"])
         wait_until(lambda: waiting(flow) == {HOP: 6})

@@ -124,14 +124,23 @@ def test_any_flow_gives_what_it_gives_on_one_machine(
 
 @pytest.mark.parametrize("how", ["inner", "full", "anti"])
 @pytest.mark.parametrize("most_copied", [0, 10**6], ids=["both sides travel", "the right side is copied"])
-def test_the_steps_that_need_all_rows_are_spread(project, cluster, monkeypatch, how, most_copied):
+def test_a_join_is_spread(project, cluster, monkeypatch, how, most_copied):
     monkeypatch.setattr(far_matching, "MOST_COPIED", most_copied)
+    project.write("in.csv", CSV.replace("broken\n", ""))
+    steps = {"source": SOURCE, "few": step("filter", condition="in.k != 2"), "it": step("join", keys=["k"], how=how)}
+    flow = project.flow(steps, "source -> few", "few.true -> it.right", "source -> it.left")
+    assert agreed(project, cluster, flow, ["batch_rows=14"])["counts"]["it.out"] > 0
+    assert said_to_be_alone(project) == []
+    wait_until(lambda: not cluster.tasks())
+
+
+def test_the_steps_that_need_all_rows_are_spread(project, cluster):
     project.write("in.csv", CSV)
     steps = {
         "source": SOURCE,
         "some": step("distinct", by=["k", "note"]),
         "few": step("filter", condition="in.k != 2"),
-        "joined": step("join", keys=["k"], how=how),
+        "joined": step("join", keys=["k"], how="full"),
         "sorted": step("sort", by=["k desc", "note"]),
         "ranked": step("window", by=["note"], fields={"at": "row_number()"}),
         "sink": step("write_csv", path="./out/rows.csv"),

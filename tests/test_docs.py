@@ -17,7 +17,7 @@ LISTINGS = [block for page in PAGES for block in blocks_of(page) if block.starts
 
 def test_each_flow_that_has_a_name_or_is_a_part_has_its_own_test():
     starts = {re.match(r"(?:# )?([\w/]+)", flow)[1] for flow in FLOWS if flow not in (*ON_MOVIES, *LISTINGS)}
-    assert starts == {"all", "clean", "gaps", "inbox", "orders", "parts/good", "report", "services"}
+    assert starts == {"all", "clean", "gaps", "inbox", "orders", "parts/good", "report", "services", "steps"}
 
 
 @pytest.mark.parametrize("name", ["steps", "functions", "commands"])

@@ -182,9 +182,25 @@ def test_checking_gives_faults_and_the_fields_as_far_as_they_are_known(site):
 def test_detecting_gives_a_step_that_reads_the_file(site):
     site.write("sub/2024.csv", "Title;Price\nHeat;1,5\n")
     reader = site.dev.post("drafts/detect", flow="sub/new.flow.yaml", path="./*.csv")["step"]
-    assert (reader["separator"], reader["fields"]) == (";", {"Title": "string", "Price": "double"})
+    assert reader == {"type": "read_csv", "path": "./*.csv", "fields": {"Title": "string", "Price": "double"}}
+    assert site.dev.post("drafts/detect", flow="sub/new.flow.yaml", path="./2024.csv")["step"]["separator"] == ";"
     assert preview(site, {"it": reader}, flow="sub/new.flow.json")["rows"] == [{"Title": "Heat", "Price": 1.5}]
     assert site.dev.get("files", folder="sub") == [{"name": "2024.csv", "is_folder": False}]
+
+
+def test_detecting_a_pattern_holds_no_file_to_the_spellings_of_another(site):
+    site.write("months/1.csv", "July\n\nThe Day;n\n07/27/2025;1.234,5\n")
+    site.write("months/2.csv", "the_day,n,Sales Channel\n04/08/2025,1.250,web\n27/08/2025,2,shop\n")
+    found = site.dev.post("drafts/detect", flow="new.flow.yaml", path="./months/*.csv", plain_names=True)
+    assert [list(row.values()) for row in preview(site, {"it": found["step"]})["rows"]] == [
+        ["2025-07-27", 1234.5, None],
+        ["2025-08-04", 1.25, "web"],
+        ["2025-08-27", 2, "shop"],
+    ]
+    assert (found["step"]["optional"], "only some have Sales Channel" in found["notes"][-1]) == (
+        ["sales_channel"],
+        True,
+    )
 
 
 def preview(site, steps, *hops, user="dev", gate="it", flow="unsaved.flow.json", status=None, top=None, **more):

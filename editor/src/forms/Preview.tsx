@@ -63,19 +63,20 @@ export function Preview({ session, gate, onGate, isOfEdited }: Props) {
   ]);
 
   // One at a time, as the server would go on with one that is given up. The last stays in view until the next is there.
-  const [data, setData] = useState<Schemas["Preview"]>();
+  const [last, setLast] = useState<{ gate: string; data: Schemas["Preview"] }>();
+  const data = last?.gate === gateName(gate) ? last.data : undefined;
   const { mutate, isPending, variables, error } = useMutation<
     Schemas["Preview"],
     Error,
-    { subject: string; isAskedFor: boolean }
+    { subject: string; gate: Gate; isAskedFor: boolean }
   >({
-    mutationFn: ({ isAskedFor }) => previewed(session, gate, ROWS, isAskedFor),
-    onSuccess: setData,
+    mutationFn: (asked) => previewed(session, asked.gate, ROWS, asked.isAskedFor),
+    onSuccess: (data, asked) => setLast({ gate: gateName(asked.gate), data }),
   });
   const tried = variables?.subject;
-  const askFor = () => mutate({ subject, isAskedFor: true });
+  const askFor = () => mutate({ subject, gate, isAskedFor: true });
   const isDue = isLive && isChecked && !fault && !isPending && tried !== subject;
-  const refresh = useEffectEvent(() => mutate({ subject, isAskedFor: false }));
+  const refresh = useEffectEvent(() => mutate({ subject, gate, isAskedFor: false }));
   useEffect(() => {
     const timer = isDue ? setTimeout(refresh, PAUSE) : undefined;
     return () => clearTimeout(timer);

@@ -78,9 +78,9 @@ export function StepForm({ help, step, onChange, wanted }: Props) {
   };
   const isFirst = (setting: SettingHelp) =>
     setting.name === wanted || (help !== undefined && isMainSetting(help, setting));
-  const settings = help?.settings.filter(
-    ({ name, runs_code }) => runCode || !runs_code || get(step, name) !== undefined,
-  );
+  const applies = ({ runs_code, formats }: SettingHelp) =>
+    (runCode || !runs_code) && (!formats.length || formats.includes(textOf(get(step, "format"))));
+  const settings = help?.settings.filter((setting) => applies(setting) || get(step, setting.name) !== undefined);
   const isOfNoSetting = ({ setting }: { setting: string | null }) =>
     !help?.settings.some(({ name }) => name === setting?.split(/[.[]/)[0]);
   const general = findings.filter(isOfNoSetting);

@@ -7,7 +7,7 @@ import type { Asked, Schemas } from "../api/types";
 import { FormScope } from "../forms/scope";
 import { SettingsForm } from "../forms/SettingsForm";
 import { typeOf } from "../model/gates";
-import { entries, get, inBrief, keys, type Mapping, mapping, type Value } from "../model/tree";
+import { entries, get, inBrief, keys, type Mapping, mapping, textOf, type Value } from "../model/tree";
 import { complain, confirm, tell } from "../ui/dialogs";
 import { Failure } from "../ui/Failure";
 import { DialogForm } from "../ui/Form";
@@ -26,6 +26,8 @@ interface Props {
   /** With no value, it is removed. */
   onSave: (name: string, value: Mapping | undefined) => unknown;
 }
+
+const URL_PASSWORD = /(?<=:\/\/[^:/]*:)(?!\$\().+(?=@)/;
 
 export function entryNameFault(name: string, taken: readonly string[]): string | undefined {
   if (name && !/^\w[\w-]{0,99}$/.test(name)) return "A name is made of letters, digits, _ and -.";
@@ -113,6 +115,12 @@ function ServiceForm({ name: old, services, asked, isEditable, onSave }: Props &
         </Group>
       )}
       {form}
+      {URL_PASSWORD.test(textOf(get(value, "url"))) && (
+        <div className="fault message" data-tone="warning" role="alert">
+          A password in the URL is saved as it is, for anyone who can read the project's files. Take it out, and choose
+          a secret for Password.
+        </div>
+      )}
       <Failure error={testing.error ?? (testing.data?.works === false ? inWords(testing.data) : null)} />
     </DialogForm>
   );
@@ -137,7 +145,7 @@ export function ServiceList(props: Props) {
     cells: [
       typeOf(value),
       inBrief(get(value, "description") ?? get(value, "url") ?? get(value, "host") ?? get(value, "token_url")).replace(
-        /(?<=:\/\/[^:/]*:).*(?=@)/,
+        URL_PASSWORD,
         "…",
       ),
     ],

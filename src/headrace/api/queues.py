@@ -11,7 +11,7 @@ import polars as pl
 
 from headrace.api.run import Folder, state_around
 from headrace.data.errors import FlowError, HeadraceError, quoted, reason, shown, suggest
-from headrace.data.frames import repeated, with_fields
+from headrace.data.frames import columns, frame_of, repeated
 from headrace.data.secrets import Secrets
 from headrace.data.types import STRING
 from headrace.flow.call import Call
@@ -95,13 +95,15 @@ class KeptFlow:
         raise HeadraceError(f"{self.name} has no queue or step {quoted(text)}\n{suggest(text, owners)}")
 
     def rows(self, queue: str) -> Iterator[pl.DataFrame]:
-        """Oldest first. Those that were set aside have the reason as `set_aside_for`."""
+        """Oldest first. What went wrong comes first: for those that were set aside, as `set_aside_for`."""
         secrets = self._secrets()
         with self._opened() as queues:
             for item in queues.queues[queue].items.values():
                 if item.rows and (batch := queues.load(item)) is not None:
                     why = {"set_aside_for": repeated(item.note, STRING, len(batch))} if item.note else {}
-                    yield secrets.mask_rows(with_fields(batch.frame, why))
+                    fields = columns(batch.frame) | why
+                    first = {name: fields[name] for name in ("set_aside_for", "error_message") if name in fields}
+                    yield secrets.mask_rows(frame_of(first | fields, len(batch)))
 
     def change_queues(self, verb: Verb, names: Sequence[str], target: str = "") -> int:
         """Returns how many rows that changed."""

@@ -3,7 +3,7 @@
 from headrace.data.batch import Batch, renumbered
 from headrace.data.errors import RunError
 from headrace.flow.context import Context
-from headrace.flow.paths import refused
+from headrace.flow.refusals import refused
 from headrace.flow.settings import FieldType, Formula, Mark, Settings
 from headrace.flow.sink import Sink, Transaction
 from headrace.flow.slices import Slices

@@ -83,6 +83,8 @@ class Findings:
 
     faults: list[Fault] = field(default_factory=list)
     warnings: list[Fault] = field(default_factory=list)
+    is_for_no_run: bool = False
+    """A step may then give the fields that are likely, as no row will have to have them."""
 
 
 @dataclass

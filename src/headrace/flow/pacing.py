@@ -35,7 +35,9 @@ class QueueLimits(Settings):
 
 class Schedule(Settings):
     every: Duration | None = Field(default=None, ge=0.01, description="From the start of one firing to the next.")
-    cron: str | None = Field(default=None, description="Five fields, or six with the seconds first.")
+    cron: str | None = Field(
+        default=None, description="Five fields, or six with the seconds first.", examples=["30 6 * * MON-FRI"]
+    )
     zone: str | None = Field(default=None, description="The time zone of `cron`. Unless set, UTC.")
     catch_up: bool = Field(default=True, description="Fire once for the times that were missed while it was down.")
 

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from headrace.data.batch import Batch, unite
-from headrace.data.error_rows import error_rows
+from headrace.data.batch import Batch
 from headrace.data.errors import here
 from headrace.data.flat import counting
 from headrace.data.frames import repeated
@@ -18,6 +17,7 @@ from headrace.data.types import LONG, NIL, STRING, type_name
 from headrace.flow import fence
 from headrace.flow.context import Context
 from headrace.flow.parameters import folder_of
+from headrace.flow.refusals import refused, united
 from headrace.flow.settings import STANDARD_STREAM, Formula
 from headrace.formula.syntax import FormulaError
 
@@ -96,18 +96,6 @@ def checked_paths(setting: Formula, text: pl.Series, context: Context) -> tuple[
         return found
     places = text.replace_strict(different, counting(len(different)), return_dtype=LONG)
     return found[0].gather(places), found[1].gather(places)
-
-
-def refused(batch: Batch, context: Context, field: pl.Series | str | None, message: pl.Series | str) -> Batch:
-    """These rows as error rows."""
-    fields, messages = (
-        each if isinstance(each, pl.Series) else repeated(each, STRING, len(batch)) for each in (field, message)
-    )
-    return error_rows(batch, context.step, fields, messages)
-
-
-def united(first: Batch, second: Batch) -> Batch:
-    return unite([first, second], first.schema)
 
 
 def _own_start(formula: Formula) -> str:

@@ -103,6 +103,7 @@ class _Planner:
 
     def plan(self, may_peek: bool, may_await: bool) -> Plan:
         flow, outline, findings = self._flow, self._outline, self._findings
+        findings.is_for_no_run = may_await
         engine = self._engine()
         on_failure = self._on_failure()
         if may_await and flow.file.keys.schedule is not None:

@@ -1,16 +1,17 @@
-"""For steps that handle rows one at a time: which of a batch's rows failed, and why."""
+"""Which of a batch's rows a step has refused, and why."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import polars as pl
 
-from headrace.data.batch import Batch
+from headrace.data.batch import Batch, unite
+from headrace.data.error_rows import error_rows
 from headrace.data.errors import RunError
 from headrace.data.flat import counting, placed
+from headrace.data.frames import repeated
 from headrace.data.types import LONG, STRING
 from headrace.flow.context import Context
-from headrace.flow.paths import refused
 from headrace.flow.settings import Formula
 
 
@@ -43,6 +44,18 @@ def calculated(
     reasons = map(Refusal, failed.frame["error_field"], failed.frame["error_message"])
     values = {name: placed(each, good.marks["position"], len(batch)) for name, each in values.items()}
     return values, dict(zip(failed.marks["position"], reasons, strict=True))
+
+
+def refused(batch: Batch, context: Context, field: pl.Series | str | None, message: pl.Series | str) -> Batch:
+    """These rows as error rows."""
+    fields, messages = (
+        each if isinstance(each, pl.Series) else repeated(each, STRING, len(batch)) for each in (field, message)
+    )
+    return error_rows(batch, context.step, fields, messages)
+
+
+def united(first: Batch, second: Batch) -> Batch:
+    return unite([first, second], first.schema)
 
 
 def refused_rows(batch: Batch, refusals: Refusals, context: Context) -> Batch:

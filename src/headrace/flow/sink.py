@@ -27,6 +27,9 @@ class Transaction(ABC, Generic[Encoded]):
     def stage_nothing(self) -> None:
         """Called if not even an empty batch came, and no source failed: there were no records, and so no fields."""
 
+    def spare(self) -> None:
+        """Called if no row came because a source failed. What was there is then better than nothing."""
+
     def prepare(self) -> None:
         """Does all that can still fail."""
 

@@ -19,6 +19,9 @@ class StagedFile(Protocol):
     def leave_gap(self, size: int) -> tuple[Path, int]:
         """For bytes that another process will write: where, and at what offset."""
 
+    def withdraw(self) -> None:
+        """Leaves the file as it is after all."""
+
     def finish(self) -> None:
         """Closes it now, and not when the phase ends."""
 

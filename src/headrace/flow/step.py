@@ -17,6 +17,7 @@ from headrace.data.batch import Batch, Origin
 from headrace.data.types import Schema
 from headrace.flow.context import Context
 from headrace.flow.crew import Crew, Stock, UnspreadableError
+from headrace.flow.gaps import Gap
 from headrace.flow.pacing import QueueLimits, Schedule, apart
 from headrace.flow.service import Service
 from headrace.flow.settings import MaxErrors, Settings
@@ -93,6 +94,8 @@ class Step(Settings):
     """Whether it takes away what other steps of its phase may still need."""
     destroys: ClassVar[bool] = False
     """Whether that is gone for good. In a flow that keeps running, it then waits for all its parcel's error rows."""
+    minds_gaps: ClassVar[bool] = False
+    """Whether to ask `harm_of`."""
 
     description: str = Field(default="", description="A note for whoever reads the flow.")
     enabled: bool = Field(default=True, description="If false, it is left out, and so is what only it feeds.")
@@ -127,6 +130,14 @@ class Step(Settings):
 
     def names_runs(self) -> bool:
         """Whether `run_id` and `job` in its error rows are those of the run that it was concerned with."""
+        return False
+
+    def harm_of(self, gap: Gap, context: Context) -> str | None:
+        """Under `run`: what it would do wrong for want of those rows, if anything. A second line is a hint."""
+        return None
+
+    def may_lose_files(self) -> bool:
+        """Whether the user has said that a file which it cannot read is just an error row."""
         return False
 
     def gate_for(self, source: str, target: str) -> str:

@@ -10,7 +10,7 @@ import polars as pl
 
 from headrace.data.batch import Batch
 from headrace.data.error_rows import ERROR_FIELDS
-from headrace.data.errors import RunError, counted
+from headrace.data.errors import RunError, counted, shown
 from headrace.data.frames import columns, frame_of
 from headrace.data.text import json_lines
 from headrace.flow.graph import Gate
@@ -38,6 +38,8 @@ class Sheet:
         self.tapped: list[tuple[Gate, pl.DataFrame]] = []
         self.finished: dict[str, Collection[str]] = {}
         """The gates of steps that will give no more."""
+        self.unread: dict[str, str] = {}
+        """For a source, the first whole file that it could not read, and why."""
         self.in_order: list[Callable[[], object]] = []
         """What is left to do when the batch is counted."""
 
@@ -47,6 +49,7 @@ class Sheet:
         self.rows += other.rows
         self.tapped += other.tapped
         self.finished |= other.finished
+        self.unread = other.unread | self.unread
 
 
 class Tally:
@@ -60,6 +63,7 @@ class Tally:
         self.capture = capture
         self._partial: dict[Gate, list[pl.DataFrame]] = {}
         self.counts = dict.fromkeys(plan.gates, 0)
+        self.unread: dict[str, str] = {}
         self._plan = plan
         self._taken: Counter[str] = Counter()
         self._files = {gate: folder.rows(number) for number, gate in enumerate(self.counts)}
@@ -74,6 +78,8 @@ class Tally:
         sheet.counts[gate] += len(batch)
         if (room := self._room(gate)) != 0:
             sheet.rows.append((gate, batch.slice(0, room).frame))
+        if gate.name == "error" and isinstance(self._plan.steps[gate.step].step, Source):
+            sheet.unread = _unread(gate.step, batch.frame) | sheet.unread
         if self._plan.label(gate).name == "error" and self._leads_nowhere(gate):
             raise RunError(self._first_error(gate, batch))
         if gate.name in self._plan.steps[gate.step].step.guarded_outputs and self._leads_nowhere(gate):
@@ -83,6 +89,7 @@ class Tally:
 
     def add(self, sheet: Sheet) -> None:
         self._taken += sheet.taken
+        self.unread = sheet.unread | self.unread
         for gate, rows in sheet.tapped:
             self.taps[gate](rows)
         for gate, rows in sheet.rows:
@@ -133,11 +140,9 @@ class Tally:
             return 0
         return math.inf if limit is None or limit.is_percentage else limit.amount
 
-    def has_failed_source(self) -> bool:
-        """Whether one gave error rows and nothing else."""
-        steps = self._plan.steps.items()
-        sources = (name for name, planned in steps if isinstance(planned.step, Source) or not planned.hops_in)
-        return any(0 < self.counts.get(Gate(name, "error"), 0) == self.rows_made(name) for name in sources)
+    def errors(self) -> dict[str, int]:
+        """Of the steps that have any."""
+        return {gate.step: count for gate, count in self.counts.items() if count and gate.name == "error"}
 
     def rows_made(self, name: str) -> int:
         return sum(count for gate, count in self.counts.items() if gate.step == name)
@@ -175,6 +180,14 @@ class Tally:
             f"In the flow of {outer}, connect {name}, as to an `output` named error," if outer else f"Connect {name}"
         )
         return "\n".join([*lines, f"{where} to set such rows aside."])
+
+
+def _unread(step: str, errors: pl.DataFrame) -> dict[str, str]:
+    """A reader's error row for a whole file has no record's text."""
+    if not {"error_file", "error_text"} <= set(errors.columns):
+        return {}
+    files = errors.filter(pl.col("error_text").is_null() & pl.col("error_file").is_not_null())
+    return {step: f"{shown(Path(files['error_file'][0]))}: {files['error_message'][0]}"} if files.height else {}
 
 
 def _shortened(text: str) -> str:

@@ -62,6 +62,9 @@ class StagedFile:
                 self._unsent = 0
             return self.change.staged, self._file.seek(size, os.SEEK_CUR) - size
 
+    def withdraw(self) -> None:
+        self.is_started = False
+
     def finish(self) -> None:
         if self._file is not None and not self._file.closed:
             with _writing(self._named), self._file:

@@ -1,6 +1,7 @@
 """Jobs that are placed on a cluster, or on one of its workers."""
 
 import pytest
+from docs_support import shown_in
 from job_support import NAP, counter, formula, gates_of, is_alive, pid_in, script
 from support import rows, step, values, wait_until
 
@@ -70,3 +71,12 @@ def test_a_job_on_a_node_is_killed(project, cluster, kind):
     job = Run.load(2).kill()
     assert (job.status, job.error_message.partition("\n")[0], parent.wait(30)) == ("ABORTED", "it was killed", 1)
     assert not is_alive(pid)
+
+
+def test_the_jobs_that_the_manual_shows_run_where_it_says(project, cluster):
+    project.yaml("steps: {it: {type: generate}}", "orders.flow.yaml")
+    project.write("archive.py", "import os\nprint('on', os.environ['NODE'])")
+    flow = shown_in("cluster.md", "steps:").replace("tls://alpha:8786", cluster.address).replace("beta-0", "bee")
+    project.run(project.yaml(flow))
+    big, near = Run.load(project.last.run_id).children
+    assert (big.summary.workers > 0, "on bee\n" in near.log) == (True, True)

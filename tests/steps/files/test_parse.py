@@ -100,3 +100,10 @@ def test_declared_fields_are_checked_before_the_run(project):
         "c": step("filter", condition="in.m"),
     }
     assert 'there is no field "m"' in project.faults(project.flow(steps, "a -> b", "b -> c"))[0]
+
+
+def test_check_follows_declared_fields_though_only_a_run_can_say_if_a_datetime_has_a_zone(project):
+    it = step("parse", format="json", fields={"at": "datetime"})
+    steps = {"a": rows({"content": "{}"}), "it": it, "less": step("select", drop=["content"])}
+    flow = project.flow(steps, "a -> it -> less")
+    assert 'there is no field "content"' in project.command("check", flow, status=2).stderr

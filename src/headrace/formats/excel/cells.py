@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import date, datetime, time, timedelta
+from pathlib import Path
 from typing import Any, NamedTuple
 from zipfile import ZipFile, is_zipfile
 
@@ -69,6 +70,13 @@ class Workbook:
                     if type(cell) in (int, float) and cell % 1 == 0 and 0 <= cell < 10 ** (width - 1):
                         rows[row][at] = f"{int(cell):0{width}}"
         return sheet
+
+
+def sheet_names(path: Path) -> list[str]:
+    """None of what is no workbook."""
+    with suppress(FormatError), _decoding():
+        return list(CalamineWorkbook.from_path(path).sheet_names)
+    return []
 
 
 class Column(NamedTuple):

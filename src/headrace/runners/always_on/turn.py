@@ -13,7 +13,7 @@ from headrace.data.errors import PassingError, RunError, counted
 from headrace.data.text import json_lines
 from headrace.data.types import shape_of
 from headrace.flow.graph import Gate
-from headrace.flow.paths import refused
+from headrace.flow.refusals import refused
 from headrace.flow.sink import Sink
 from headrace.flow.step import Grain, Outputs, Source
 from headrace.flow.trail import Trail

@@ -140,13 +140,13 @@ class ClusterPhase(Phase):
     def _bind_at(self, spot: Spot) -> None:
         spot.call(methodcaller("bind", self._binding.schemas, ()))
 
-    def _prepare(self, has_failed_source: bool, is_last: bool) -> None:
+    def _prepare(self, starving: Collection[str], is_last: bool) -> None:
         self._assembly.finish()
         if (spot := self._worker_spot()) is not None:
-            self._staging.take_over(spot.prepare(has_failed_source))
+            self._staging.take_over(spot.prepare(starving))
         if is_last:
             self._cluster.sum_up()
-        super()._prepare(has_failed_source, is_last)
+        super()._prepare(starving, is_last)
 
     def _cross(self) -> None:
         earlier, self._cluster.crossings = self._cluster.crossings, []

@@ -1,6 +1,6 @@
 """What a run keeps on the one worker that has its seat: services, depots, and each phase's state."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from headrace.flow.call import Call
@@ -48,11 +48,11 @@ class Tenant:
         del self._lines[: len(lines)]
         return News(lines, list(self._shared.services.lasting), self._shared.plan.secrets.values)
 
-    def prepare(self, has_failed_source: bool) -> tuple[Staging, FlowMemory]:
+    def prepare(self, starving: Collection[str]) -> tuple[Staging, FlowMemory]:
         """The client publishes both."""
         assert self._staging is not None, "a phase is under way"
         self.seat.enter()
-        self.seat.stations.prepare(has_failed_source)
+        self.seat.stations.prepare(starving)
         self._staging.finish()
         return self._staging, self._shared.memory
 

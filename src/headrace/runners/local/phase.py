@@ -1,7 +1,7 @@
 """One phase of a run, up to the moment when its outputs can be published."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from operator import length_hint
 from typing import NamedTuple, TypeVar
@@ -10,6 +10,7 @@ from headrace.data.errors import CancelledError, FlowError
 from headrace.flow.binding import Binding
 from headrace.flow.plan import PlannedStep
 from headrace.flow.step import CallingStep, Schemas, Source
+from headrace.runners.gaps import check_gaps, starved
 from headrace.runners.local.network import Network, Route
 from headrace.runners.local.shared import Shared
 from headrace.runners.local.stations import Stations
@@ -51,20 +52,22 @@ class Phase(ABC):
         self._current: tuple[str, Waves, int] | None = None
 
     def run(self) -> None:
-        tally = self._shared.tally
+        plan, tally = self._shared.plan, self._shared.tally
         self._bind()
         self._begin()
         try:
             self._cross()
             for planned in self._steps:
+                check_gaps([planned], plan, tally)
                 self._take_turn(planned)
                 tally.check_limit(planned.name, is_done=True)
+            check_gaps(self._steps, plan, tally)
         except BaseException:
             with suppress(CancelledError, OSError):
                 tally.complete()
             raise
         tally.complete()
-        self._prepare(tally.has_failed_source(), self._steps == self._shared.plan.phases()[-1])
+        self._prepare(starved(plan, tally), self._steps == plan.phases()[-1])
 
     def commit(self) -> None:
         self._stations.commit()
@@ -103,8 +106,8 @@ class Phase(ABC):
     @abstractmethod
     def _take_turn(self, planned: PlannedStep) -> None: ...
 
-    def _prepare(self, has_failed_source: bool, is_last: bool) -> None:
-        self._stations.prepare(has_failed_source)
+    def _prepare(self, starving: Collection[str], is_last: bool) -> None:
+        self._stations.prepare(starving)
         if is_last:
             self._shared.memory.stage(self._staging)
         self._staging.prepare()

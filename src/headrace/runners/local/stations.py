@@ -1,7 +1,7 @@
 """Each kind of step as a place that waves pass through."""
 
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -136,9 +136,10 @@ class Stations(dict[str, Station]):
                 with blamed_on(name):
                     station.transaction = station.step.begin(self._staging, station.context)
 
-    def prepare(self, has_failed_source: bool) -> None:
-        if not has_failed_source:
-            self._each_transaction("stage_nothing", only_unreached=True)
+    def prepare(self, starving: Collection[str]) -> None:
+        """`starving` are the steps that have no rows because a source failed."""
+        self._each_transaction("spare", lambda name: name in starving)
+        self._each_transaction("stage_nothing", lambda name: not (name in starving or self[name].is_reached))
         self._each_transaction("prepare")
         self._shared.services.prepare()
 
@@ -152,9 +153,9 @@ class Stations(dict[str, Station]):
         self._shared.services.abort()
         self._each_transaction("abort")
 
-    def _each_transaction(self, action: str, only_unreached: bool = False) -> None:
+    def _each_transaction(self, action: str, is_meant: Callable[[str], bool] = bool) -> None:
         for name, station in self.items():
-            if station.transaction is not None and not (only_unreached and station.is_reached):
+            if station.transaction is not None and is_meant(name):
                 with blamed_on(name):
                     getattr(station.transaction, action)()
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
@@ -18,12 +18,17 @@ from headrace.flow.reader import SettingsReader
 from headrace.flow.settings import Settings
 from headrace.formats.detection import Detection, detect
 from headrace.formats.document import FormatError
+from headrace.formats.series import for_series
 from headrace.server.work.asking import Asked
 from headrace.server.work.trees import Tree, tree_of
 
+_FILES_AT_EACH_END = 12
+
 
 class Sought(Asked):
-    path: str = Field(description="As the reader's setting. Of a pattern, the first file is looked at.")
+    path: str = Field(
+        description="As the reader's setting. Of a pattern, the first 12 files and the last 12 are looked at."
+    )
     format: str | None = Field(default=None, description="Unless set, it is found.")
     settings: dict[Literal["charset", "separator", "skip_rows", "sheet", "record", "infer"], str] = Field(
         default={}, description="Those that are known already."
@@ -48,16 +53,31 @@ def detection(sought: Sought) -> Detected:
     source = reader.read(_Source, node_of({"path": sought.path}, place))
     if (faults := [*reader.faults, *outline.resolver.parameters.unset]) or source is None:
         raise FlowError(*(each._replace(message=outline.secrets.mask(each.message)) for each in faults))
-    found = _detected(source.path, sought, outline.secrets)
+    path, secrets = source.path, outline.secrets
+    paths = matches(path) if is_pattern(path) else []
+    found = _of_series(paths, sought, secrets) if paths else _detected(path, sought, secrets)
     step = {"type": f"read_{found.format}", "path": sought.path, **found.settings}
     if sought.plain_names and found.format in ("csv", "excel") and step.get("header", True) and "fields" in step:
-        step["fields"] = _plainly_named(step["fields"])
-    return Detected(step=step, tree=tree_of(node_of(step, place)), notes=list(map(outline.secrets.mask, found.notes)))
+        step |= _plainly_named(step["fields"], step.get("optional", []))
+    return Detected(step=step, tree=tree_of(node_of(step, place)), notes=list(map(secrets.mask, found.notes)))
+
+
+def _of_series(paths: Sequence[Path], sought: Sought, secrets: Secrets) -> Detection:
+    """Of the first files and the last."""
+    found, failures = dict[str, Detection](), list[HeadraceError]()
+    for path in dict.fromkeys([*paths[:_FILES_AT_EACH_END], *paths[-_FILES_AT_EACH_END:]]):
+        try:
+            found[shown(path)] = each = _detected(path, sought, secrets)
+            sought = sought.model_copy(update={"format": each.format})
+        except HeadraceError as error:
+            failures.append(error)
+    if not found:
+        raise failures[0]
+    series = for_series(found, sought.settings.keys())
+    return series._replace(notes=[*series.notes, *map(str, failures)])
 
 
 def _detected(path: Path, sought: Sought, secrets: Secrets) -> Detection:
-    if is_pattern(path):
-        path = next(iter(matches(path)), path)
     try:
         if why := fence.why_not_read(path) or ("is not a file" if not path.is_file() else None):
             raise HeadraceError(secrets.mask(f"{shown(path)} {why}"))
@@ -73,14 +93,15 @@ def _detected(path: Path, sought: Sought, secrets: Secrets) -> Detection:
     raise HeadraceError(secrets.mask(f"{shown(path)}: {why}"))
 
 
-def _plainly_named(fields: Mapping[str, Any]) -> dict[str, Any]:
+def _plainly_named(fields: Mapping[str, Any], optional: Sequence[str]) -> dict[str, Any]:
     """So that a formula needs no backticks. Headers that would get the same name keep their own."""
     names = {header: "_".join(re.findall(r"\w+", header)).lower() or header for header in fields}
     uses, named = Counter(names.values()), {}
+    names = {header: name if uses[name] == 1 else header for header, name in names.items()}
     for header, declared in fields.items():
-        name = names[header] if uses[names[header]] == 1 else header
+        name = names[header]
         more = declared if isinstance(declared, dict) else {"type": declared}
         named[name] = (
             declared if name == header else {"type": more["type"], "column": header.replace("$(", "$$(")} | more
         )
-    return named
+    return {"fields": named} | ({"optional": [names[header] for header in optional]} if optional else {})

@@ -53,6 +53,7 @@ class Shape(BaseModel):
 class SettingHelp(_fields_of(reference.SettingHelp)):  # type: ignore[misc]
     runs_code: bool = Field(description="Whether a step that has it needs the grant `run_code`.")
     shapes: list[Shape] = Field(description="The forms that its value may take.")
+    formats: list[str] = Field(description="If any, it is only for a step whose `format` is one of these.")
     is_password: bool
     names_parts: bool = Field(description="Whether it names flows, scripts or SQL.")
     names_gates: bool = Field(description="Whether its keys, or its items, are output gates.")
@@ -105,6 +106,7 @@ def _settings(model: type[Settings], base: type[Settings] = Settings) -> list[Se
         return SettingHelp(
             **about._asdict(),
             shapes=[Shape.of(shape, is_deferred) for shape in reference.field_shapes(field)],
+            formats=field.json_schema_extra.get("formats", []) if isinstance(field.json_schema_extra, dict) else [],
             is_password=about.name.endswith(PASSWORDS),
             names_parts=Mark.PART in field.metadata,
             names_gates=Mark.GATES in field.metadata,

@@ -6,6 +6,7 @@ from headrace.data.batch import Batch
 from headrace.data.errors import RunError
 from headrace.flow.adding import IfNone
 from headrace.flow.context import Context
+from headrace.flow.gaps import Gap
 from headrace.flow.refusals import Refusal, refused_rows, without_refused
 from headrace.flow.sink import Sink, Transaction
 from headrace.flow.staged import Files
@@ -22,7 +23,8 @@ class WriteTable(DatabaseStep, Sink[bytes | None]):
     """Write rows to a table, in the phase's transaction. A row that does not fit, or is refused, leaves by `error`."""
 
     icon = "database-import"
-    shown_first = ("mode", "keys")
+    shown_first = ("mode", "keys", "create")
+    minds_gaps = True
 
     table: str = Field(
         min_length=1, description="Fields meet its columns by name, ignoring case, underscores and spaces."
@@ -66,6 +68,9 @@ class WriteTable(DatabaseStep, Sink[bytes | None]):
 
     def grain(self) -> Grain:
         return Grain.PARCEL if self.replaces() else Grain.ROWS
+
+    def harm_of(self, gap: Gap, context: Context) -> str | None:
+        return "replace the table without its rows." if self.replaces() and gap.has_file and gap.gates else None
 
     def replaces(self) -> bool:
         return self.mode == "replace"

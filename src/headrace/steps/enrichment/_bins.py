@@ -10,7 +10,7 @@ from headrace.data.flat import grouped, starts_of
 from headrace.data.frames import columns, frame_of, repeated
 from headrace.data.types import BINARY, LONG, NIL, STRING, keep_where, type_name
 from headrace.flow.context import Context
-from headrace.flow.paths import refused
+from headrace.flow.refusals import refused
 from headrace.flow.step import Outputs
 from headrace.reshape.keys import comparable
 from headrace.spill.depot import bare

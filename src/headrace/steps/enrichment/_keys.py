@@ -5,7 +5,7 @@ import polars as pl
 from headrace.data.batch import Batch
 from headrace.data.text import json_texts
 from headrace.flow.context import Context
-from headrace.flow.paths import refused, united
+from headrace.flow.refusals import refused, united
 from headrace.flow.settings import Formula
 from headrace.reshape.keys import comparable
 

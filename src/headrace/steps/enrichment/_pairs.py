@@ -8,7 +8,7 @@ from headrace.data.batch import Batch, Origin
 from headrace.data.frames import columns, frame_of
 from headrace.data.types import LONG, Schema
 from headrace.flow.context import Context
-from headrace.flow.paths import refused
+from headrace.flow.refusals import refused
 from headrace.flow.settings import Code
 from headrace.flow.step import Outputs, Schemas
 from headrace.spill.spool import Held, Spool

@@ -4,7 +4,7 @@ from headrace.data.batch import Batch, united_schema
 from headrace.data.flat import counting
 from headrace.data.frames import columns
 from headrace.flow.context import Context
-from headrace.flow.paths import refused, united
+from headrace.flow.refusals import refused, united
 from headrace.flow.step import Outputs, Schemas, State
 from headrace.steps.enrichment._keys import keyed
 from headrace.steps.enrichment._metro import ByKey

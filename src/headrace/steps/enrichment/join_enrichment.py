@@ -11,7 +11,7 @@ from headrace.data.frames import columns, frame_of, repeated
 from headrace.data.text import texts
 from headrace.data.types import NIL, STRING, Schema
 from headrace.flow.context import Context
-from headrace.flow.paths import refused
+from headrace.flow.refusals import refused
 from headrace.flow.settings import Code, Duration
 from headrace.flow.step import Grain, Outputs, Schemas, WholeInputStep
 from headrace.spill.depot import Depot, bare

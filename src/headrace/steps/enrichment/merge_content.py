@@ -10,7 +10,7 @@ from headrace.data.batch import Batch
 from headrace.data.frames import columns, repeated
 from headrace.data.types import LONG, NIL, STRING, Schema, shape_of, type_name
 from headrace.flow.context import Context
-from headrace.flow.paths import refused, united
+from headrace.flow.refusals import refused, united
 from headrace.flow.settings import Duration, Formula
 from headrace.flow.step import Grain, OrderedStep, Outputs, Schemas, State
 from headrace.spill.depot import Depot, bare

@@ -2,7 +2,7 @@ import polars as pl
 
 from headrace.data.batch import Batch
 from headrace.flow.context import Context
-from headrace.flow.paths import refused, united
+from headrace.flow.refusals import refused, united
 from headrace.flow.step import Outputs, Schemas, State
 from headrace.spill.depot import row_size
 from headrace.steps.enrichment._keys import keyed

@@ -20,9 +20,17 @@ def all_settings(names: Iterable[str], class_of: Callable[[str], type[Settings]]
                 having.setdefault(setting, {})[name] = field
     fields: dict[str, Any] = {}
     for setting, by_format in having.items():
-        formats = ", ".join(f"`{name}`" for name in by_format)
+        alike: dict[str, list[str]] = {}
+        for name, field in by_format.items():
+            alike.setdefault(field.description, []).append(f"`{name}`")
+        description = " ".join(
+            f"For {', '.join(formats)}: {text[0].lower()}{text[1:]}" for text, formats in alike.items()
+        )
         annotation = reduce(or_, (field.annotation for field in by_format.values())) | None
-        fields[setting] = annotation, Field(default=None, description=f"As in the steps for {formats}.")
+        fields[setting] = (
+            annotation,
+            Field(default=None, description=description, json_schema_extra={"formats": list(by_format)}),
+        )
     return create_model("FormatSettings", __base__=Settings, **fields)
 
 

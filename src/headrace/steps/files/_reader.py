@@ -56,9 +56,10 @@ class FileReader(FedSource, Opener):
         "its size.",
         examples=["50GB"],
     )
-    if_unreadable: Literal["error", "fail"] = Field(
-        default="error",
-        description="What a file that cannot be read at all does: make one error row, or fail the run.",
+    if_unreadable: Literal["error", "fail"] | None = Field(
+        default=None,
+        description="What a file that cannot be read at all does. Unless set, it makes one error row, and fails the "
+        "run if a table would be replaced without it, or it would be deleted.",
     )
 
     _is_never_checked_again: bool = PrivateAttr(False)
@@ -68,6 +69,9 @@ class FileReader(FedSource, Opener):
         if not isinstance(self.path, Path):
             return ()
         return matches(self.path) if is_pattern(self.path) else [_STDIN if self.reads_standard_input() else self.path]
+
+    def may_lose_files(self) -> bool:
+        return self.if_unreadable == "error"
 
     def reads_standard_input(self) -> bool:
         return self.path == STANDARD_STREAM

@@ -18,8 +18,8 @@ from headrace.data.frames import frame_of, repeated
 from headrace.data.types import STRING
 from headrace.flow import fence
 from headrace.flow.context import Context
-from headrace.flow.paths import paths_of, refused, united
-from headrace.flow.refusals import RefusedError
+from headrace.flow.paths import paths_of
+from headrace.flow.refusals import RefusedError, refused, united
 from headrace.flow.settings import Formula, RowPath, RowPlace
 from headrace.flow.sink import Sink, Transaction
 from headrace.flow.staged import Files

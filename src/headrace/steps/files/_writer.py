@@ -13,7 +13,8 @@ from headrace.data.errors import RunError, quoted, shown
 from headrace.data.flat import mask_of
 from headrace.data.types import Schema
 from headrace.flow.context import Context
-from headrace.flow.paths import paths_of, refused, united
+from headrace.flow.paths import paths_of
+from headrace.flow.refusals import refused, united
 from headrace.flow.settings import RowPath
 from headrace.flow.sink import Sink, Transaction
 from headrace.flow.staged import Files
@@ -143,6 +144,10 @@ class _Writing(Transaction[Encoded]):
         self._files = files
         self._context = context
         self._schema: Schema | None = None
+        self._is_spared = False
+
+    def spare(self) -> None:
+        self._is_spared = isinstance(path := self._step.path, Path) and self._step.replaces() and path.is_file()
 
     def stage_nothing(self) -> None:
         """The last run's rows must not pass for this one's."""
@@ -157,10 +162,9 @@ class _Writing(Transaction[Encoded]):
         return self._schema
 
     def _warn_if_unwritten(self) -> None:
-        if self._schema is None and isinstance(path := self._step.path, Path):
-            self._context.say(
-                "warning", f"neither rows nor fields reached it, so {quoted(shown(path))} is left as it is"
-            )
+        if (self._schema is None or self._is_spared) and isinstance(path := self._step.path, Path):
+            what = "neither rows nor fields" if self._schema is None else "a source failed and no row"
+            self._context.say("warning", f"{what} reached it, so {quoted(shown(path))} is left as it is")
 
 
 class Streaming(_Writing):
@@ -189,6 +193,8 @@ class Streaming(_Writing):
         if self._output is not None:
             self._output.finish()
             self._target.finish()
+        if self._is_spared:
+            self._target.staged.withdraw()
 
     def abort(self) -> None:
         if self._output is not None:
@@ -226,7 +232,7 @@ class Gathering(_Writing):
 
     def prepare(self) -> None:
         self._warn_if_unwritten()
-        for path, indexes in self._frames.items():
+        for path, indexes in () if self._is_spared else self._frames.items():
             self.write(path, self._schema or {}, map(self._shelf.__getitem__, indexes))
 
     def write(self, path: Path, schema: Schema, frames: Iterable[pl.DataFrame]) -> None:

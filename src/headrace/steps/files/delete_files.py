@@ -1,5 +1,7 @@
 from pathlib import Path
 
+from headrace.flow.context import Context
+from headrace.flow.gaps import Gap
 from headrace.flow.staged import Files
 from headrace.steps.files._transfer import FileAction, Numbers
 
@@ -8,7 +10,10 @@ class DeleteFiles(FileAction):
     """Delete each row's file when the phase succeeds, and pass the row on."""
 
     icon = "trash"
-    goes_last = destroys = True
+    goes_last = destroys = minds_gaps = True
+
+    def harm_of(self, gap: Gap, context: Context) -> str | None:
+        return "perhaps delete it unread." if gap.has_file and not (gap.gates or gap.is_seen) else None
 
     def order(self, path: Path, to: str, files: Files, numbers: Numbers) -> None:
         files.delete(path)

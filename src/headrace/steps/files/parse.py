@@ -11,7 +11,7 @@ from headrace.data.frames import columns, frame_of
 from headrace.data.types import BINARY, NIL, STRING, Schema, type_name
 from headrace.flow.adding import Adding, IfNone
 from headrace.flow.context import Context
-from headrace.flow.paths import refused
+from headrace.flow.refusals import refused
 from headrace.flow.settings import Settings
 from headrace.flow.step import Grain, Outputs, Schemas, WholeInputStep
 from headrace.formats.catalog import ReadFormat, reader_class
@@ -33,7 +33,9 @@ else:
 
 
 class _Own(WholeInputStep):
-    field: str = Field(default="content", description="The text or binary field that holds the document.")
+    field: str = Field(
+        default="content", description="The text or binary field that holds the document. It is not passed on."
+    )
     format: ReadFormat = Field(description="The document's format.")
     if_none: IfNone = Field(
         default="error", description="What becomes of a row whose document has no records: `keep` gives it nils."
@@ -44,7 +46,7 @@ class Parse(_FormatSettings, Adding, _Own):
     """Turn each record of a document in a field into a row, with the input's other fields."""
 
     icon = "code-dots"
-    shown_first = ("field", "fields")
+    shown_first = ("field", "record", "fields", "if_none")
 
     @model_validator(mode="after")
     def _suits_the_format(self) -> Self:
@@ -52,8 +54,11 @@ class Parse(_FormatSettings, Adding, _Own):
         return self
 
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:
-        schema = inputs["in"]
-        if not self._has_documents(schema, context) or (read := self._reader().certain_schema()) is None:
+        schema, reader = inputs["in"], self._reader()
+        read = (
+            reader.declared_schema() if context.findings and context.findings.is_for_no_run else reader.certain_schema()
+        )
+        if not self._has_documents(schema, context) or read is None:
             return {}
         return {"out": self._joined(Batch.empty(schema), Batch.empty(read).frame, None, context).schema}
 

@@ -1,6 +1,8 @@
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
@@ -38,12 +40,46 @@ class _Sheets(Gathering):
         self._writer.require_room(self._heights[path])
         super().add(path, frame)
 
-    def write(self, path: Path, schema: Schema, frames: Iterable[pl.DataFrame]) -> None:
-        def assemble(sheets: Sequence[SheetRows]) -> None:
-            [(name, times)] = Counter(sheet.name.casefold() for sheet in sheets).most_common(1)
-            if times > 1:
-                raise RunError(f"two steps write the sheet {quoted(name)} of {shown(path)}")
-            with finished(self._step.target(path, self._files, self._context)) as target:
-                write_workbook(target, sheets)
+    def prepare(self) -> None:
+        """A sheet with nothing to say is written only with others that have something."""
+        if isinstance(path := self._step.path, Path) and (self._is_spared or self._schema is None):
+            self._gather(path, self._schema or {}, (), is_idle=True)
+        else:
+            super().prepare()
 
-        self._files.gather(path, SheetRows(self._writer.sheet, self._writer.header, schema, frames), assemble)
+    def write(self, path: Path, schema: Schema, frames: Iterable[pl.DataFrame]) -> None:
+        self._gather(path, schema, frames, is_idle=False)
+
+    def _gather(self, path: Path, schema: Schema, frames: Iterable[pl.DataFrame], is_idle: bool) -> None:
+        sheet = SheetRows(self._writer.sheet, self._writer.header, schema, frames)
+        part = _Part(sheet, is_idle, "mode" in self._step.model_fields_set)
+        self._files.gather(path, part, partial(self._assemble, path))
+
+    def _assemble(self, path: Path, parts: Sequence["_Part"]) -> None:
+        names = Counter(part.sheet.name.casefold() for part in parts)
+        [(name, times)] = names.most_common(1)
+        if times > 1:
+            raise RunError(f"two steps write the sheet {quoted(name)} of {shown(path)}")
+        if all(part.is_idle for part in parts):
+            self._warn_if_unwritten()
+            return
+        if not any(part.may_drop_others for part in parts):
+            _require_no_others(path, names)
+        with finished(self._step.target(path, self._files, self._context)) as target:
+            write_workbook(target, [part.sheet for part in parts])
+
+
+class _Part(NamedTuple):
+    sheet: SheetRows
+    is_idle: bool
+    may_drop_others: bool
+
+
+def _require_no_others(path: Path, names: Collection[str]) -> None:
+    from headrace.formats.excel.cells import sheet_names
+
+    if path.is_file() and (others := [each for each in sheet_names(path) if each.casefold() not in names]):
+        raise RunError(
+            f"{shown(path)} has the sheet {quoted(others[0])}, which would be lost, as a workbook is written whole\n"
+            "Write to another file, or set `mode: replace`."
+        )

@@ -16,7 +16,7 @@ from headrace.data.types import LONG, STRING
 from headrace.flow.adding import Adding
 from headrace.flow.context import Context
 from headrace.flow.jobs import RUN_FIELDS, JobError, Outcome
-from headrace.flow.paths import refused
+from headrace.flow.refusals import refused
 from headrace.flow.settings import Formula
 from headrace.flow.step import Outputs, Site
 from headrace.formula.names import Constants, Space

@@ -15,7 +15,7 @@ from headrace.flow.context import Context
 from headrace.flow.deferred import Deferred, Deferring, Way
 from headrace.flow.job_file import has_path
 from headrace.flow.jobs import JobError
-from headrace.flow.paths import refused
+from headrace.flow.refusals import refused
 from headrace.flow.step import CallingStep, Outputs, Schemas, Step
 from headrace.steps.jobs._row_settings import for_row, formulas_of
 

@@ -11,7 +11,7 @@ from headrace.data.frames import columns, repeated
 from headrace.data.text import texts
 from headrace.data.types import BOOLEAN, LONG, STRING
 from headrace.flow.context import Context
-from headrace.flow.paths import refused
+from headrace.flow.refusals import refused
 from headrace.flow.settings import Formula
 from headrace.flow.step import Outputs, PartlyFedStep, Schemas
 from headrace.spill.spool import Held

@@ -14,8 +14,8 @@ from headrace.flow.binding import refuse_error_clash
 from headrace.flow.context import Context
 from headrace.flow.jobs import Command, JobError, Process
 from headrace.flow.parameters import folder_of
-from headrace.flow.paths import refused
 from headrace.flow.reader import place_of
+from headrace.flow.refusals import refused
 from headrace.flow.settings import Charset, Duration, Mark, Size
 from headrace.flow.step import Outputs
 from headrace.steps.jobs._row_by_row import RowByRow, Task

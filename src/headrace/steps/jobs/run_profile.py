@@ -33,7 +33,7 @@ class RunProfile(OfFlows, Starting):
     """
 
     icon = "report-analytics"
-    shown_first = ("source", "parameters")
+    shown_first = ("source", "output", "parameters")
     spaces = ("run", "gates", "info", "results")
     needs_fields = True
 

@@ -33,7 +33,7 @@ class HttpRequest(Adding, CallingStep):
     """Send a request: once, or once for each input row. It adds `status` and `body`, and gives a row for each page."""
 
     icon = "world"
-    shown_first = ("method", "query", "headers", "body", "auth")
+    shown_first = ("method", "query", "headers", "body", "auth", "paging")
     acts = True
 
     url: str | Formula = Field(

@@ -8,7 +8,7 @@ from headrace.data.flat import items_of, places_of, starts_of
 from headrace.data.frames import columns, frame_of, repeated
 from headrace.data.types import ANY_LIST, LONG, NIL, keep_where, type_name
 from headrace.flow.context import Context
-from headrace.flow.paths import refused
+from headrace.flow.refusals import refused
 from headrace.flow.step import BatchStep, Outputs
 
 

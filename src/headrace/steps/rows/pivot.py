@@ -12,7 +12,7 @@ from headrace.data.parsing import parse
 from headrace.data.text import printed, texts
 from headrace.data.types import STRING, Schema
 from headrace.flow.context import Context
-from headrace.flow.paths import refused, united
+from headrace.flow.refusals import refused, united
 from headrace.flow.step import Outputs, Schemas
 from headrace.reshape.keys import key_names
 from headrace.spill.partitions import partitions

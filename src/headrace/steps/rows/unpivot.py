@@ -9,7 +9,7 @@ from headrace.data.flat import counting
 from headrace.data.frames import columns, frame_of, repeated
 from headrace.data.types import NIL, STRING, common_type, type_name, widen
 from headrace.flow.context import Context
-from headrace.flow.paths import refused
+from headrace.flow.refusals import refused
 from headrace.flow.step import BatchStep, Outputs
 
 

@@ -1,0 +1,13 @@
+"""Rows that a step has left out, as a later one sees it."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+
+class Gap(NamedTuple):
+    has_file: bool
+    """Whether a whole file is among them, and its reader was not told to pass over such."""
+    gates: Collection[str]
+    """The input gates that the step's other rows reach."""
+    is_seen: bool
+    """Whether its error rows come there too."""

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Installs a built wheel, and the last commit by its git URL, and runs the example with each outside the checkout,
-# and a job in each from the development install. Then it installs without Node.js, and adds the example package of steps.
+# Installs a built wheel, and the last commit by its git URL, each with an extra. It runs the example with each outside
+# the checkout, and a job in each from the development install.
+# Then it installs without Node.js, and adds the example package of steps.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 python=${PYTHON:-python3}
@@ -11,7 +12,7 @@ unset HEADRACE_HOME
 tries=0
 
 "$python" -m build --outdir dist "$root" > build.log 2>&1 || { cat build.log; exit 1; }
-for source in dist/headrace-*.whl "git+file://$root"; do
+for source in "$(echo dist/headrace-*.whl)[postgresql]" "headrace[mysql] @ git+file://localhost$root"; do
     rm -rf venv example
     mkdir example
     cp "$root"/examples/validate/{validate.flow.yaml,movies.csv} example
@@ -25,7 +26,9 @@ for source in dist/headrace-*.whl "git+file://$root"; do
     grep -qF 'headrace[cluster]' cluster.log
     venv/bin/headrace profile example/movies.csv --out example/movies.html > profile.log
     grep -q "Most frequent values" example/movies.html
+    venv/bin/python -c "import $(case $source in *mysql*) echo pymysql ;; *) echo psycopg ;; esac)"
     venv/bin/headrace init example/new > init.log
+    (cd example/new && ../../venv/bin/headrace run orders.flow.yaml --log-level error)
     venv/bin/headrace test example/new > test.log
     echo 'a password to try' | venv/bin/headrace users add ada --role admin --project example 2> users.log
     venv/bin/headrace serve example --port 0 --no-browser 2> serve.log &

@@ -135,7 +135,7 @@ def kept(site):
 
 
 def test_kept_rows_are_downloaded_as_they_are_searched_and_sorted(site, kept):
-    assert site.analyst.get(f"{kept}/file/a", format="csv", search="a", sort="n") == "n,price,word\n1,,A\n2,1.50,=a\n"
+    assert site.analyst.get(f"{kept}/file/a", format="csv", search="a", sort="n") == "n,price,word\n1,,A\n2,1.50,'=a\n"
     answer = site.client.get(f"{kept}/file/a.out?format=parquet", headers=site.analyst.headers)
     assert answer.headers["content-disposition"] == 'attachment; filename="a.out.parquet"'
     assert pl.read_parquet(io.BytesIO(answer.content))["price"].to_list() == [Decimal("1.50"), None, None]

@@ -34,6 +34,7 @@ const SETTING: SettingHelp = {
   description: "",
   default: null,
   examples: [],
+  formats: [],
   shapes: [SHAPE],
 };
 

@@ -50,7 +50,7 @@ export interface End {
   gate?: string;
 }
 
-export interface Editing {
+interface Editing {
   onMove: (places: ReadonlyMap<string, Point>) => void;
   /** To a point, if it was let go on the bare canvas. */
   onConnect: (from: End, to: End | Point) => void;

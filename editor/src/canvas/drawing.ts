@@ -19,7 +19,7 @@ export interface Drawing {
   labels: Label[];
 }
 
-export type Tone = "bad" | "doubt";
+type Tone = "bad" | "doubt";
 
 export interface Count {
   text: string;
@@ -28,7 +28,7 @@ export interface Count {
   tone?: Tone;
 }
 
-export interface StepMarks {
+interface StepMarks {
   notes?: { tone: Tone; text: string }[];
   status?: "running" | "stopped" | "disabled";
   /** For the gates that lead nowhere. */

@@ -11,7 +11,7 @@ import type { Schemas } from "../api/types";
 import { isMapping, type Mapping } from "../model/tree";
 import { keep, keptUnder, onKept, recall } from "./storage";
 
-export interface Revision {
+interface Revision {
   /** The last text that was typed or saved. */
   base: string;
   text: string;
@@ -96,7 +96,7 @@ export function revisionOf({ text, tree }: Schemas["Shown"], earlier: Mapping = 
     : { base: text, text, tree: earlier, stale: "tree", fault: UNREADABLE };
 }
 
-export function revise(flow: string, now: Revision, group?: string): void {
+function revise(flow: string, now: Revision, group?: string): void {
   const draft = draftOf(flow);
   if (!draft) return;
   const past = group && group === draft.group ? draft.past : [...draft.past, draft.now].slice(-MOST_UNDONE);

@@ -4,7 +4,7 @@ import { create } from "zustand";
 import type { Asked, Checked } from "../api/types";
 import { openTab } from "../shell/tabs";
 
-export interface Nest {
+interface Nest {
   /** The outermost flow, with the subflows on the way as they were when they were left. */
   asked: Asked;
   trail: { flow: string; step: string }[];

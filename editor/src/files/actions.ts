@@ -13,7 +13,7 @@ import { ask, confirm, tell } from "../ui/dialogs";
 import { chooseFile, download } from "../ui/files";
 import type { Action } from "../ui/menu";
 
-export function fileNamed(typed: string, ending = ".flow.yaml"): string {
+function fileNamed(typed: string, ending = ".flow.yaml"): string {
   return FLOW_ENDING.test(typed) ? typed : typed.replace(/(\.flow|\.ya?ml)$/i, "") + ending;
 }
 

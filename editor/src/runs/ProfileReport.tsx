@@ -2,7 +2,7 @@ import { useComputedColorScheme } from "@mantine/core";
 import { openModal } from "../ui/modals";
 
 /** The page comes from the server, and is kept apart from this one. */
-export function ProfileReport({ run, gate }: { run: number; gate?: string }) {
+function ProfileReport({ run, gate }: { run: number; gate?: string }) {
   const colorScheme = useComputedColorScheme();
   const query = gate ? `?${new URLSearchParams({ gate }).toString()}` : "";
   return (

@@ -94,15 +94,9 @@ function RunForm({ flow, tree, verb = "Run", first, act }: Options & { flow: str
           error={`A run takes files as they are saved. These have unsaved changes: ${unsaved.join(", ")}`}
         />
       )}
-      {parameters.length ? (
-        <Text size="xs" c="dimmed">
-          A parameter that is left empty has the value shown.
-        </Text>
-      ) : (
-        <Text size="xs" c="dimmed">
-          This flow has no parameters.
-        </Text>
-      )}
+      <Text size="xs" c="dimmed">
+        {parameters.length ? "A parameter that is left empty has the value shown." : "This flow has no parameters."}
+      </Text>
       {parameters.map((parameter) => (
         <TextInput
           key={parameter.name}

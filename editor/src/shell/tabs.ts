@@ -4,7 +4,7 @@ import { create } from "zustand";
 import { inPath } from "../api/client";
 import { keep, recall } from "../drafts/storage";
 
-export type Kind = "flow" | "run" | "history" | "settings";
+type Kind = "flow" | "run" | "history" | "settings";
 
 export interface Tab {
   kind: Kind;

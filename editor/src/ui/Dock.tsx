@@ -3,7 +3,7 @@ import { IconX } from "@tabler/icons-react";
 import type { ReactNode } from "react";
 import { IconButton } from "./IconButton";
 
-export interface Part {
+interface Part {
   name: string;
   count?: number;
   content: ReactNode;

@@ -1,7 +1,8 @@
 import { Button } from "@mantine/core";
+import { useCallbackRef } from "@mantine/hooks";
 import { IconPlus, IconRoute } from "@tabler/icons-react";
 import { useSuspenseQuery } from "@tanstack/react-query";
-import { useEffect, useMemo, useRef, useState } from "react";
+import { type MouseEvent, useEffect, useMemo, useRef, useState } from "react";
 import { hasQueues, keptMarks, useKept } from "../always-on/kept";
 import type { Finding } from "../api/types";
 import { Canvas } from "../canvas/Canvas";
@@ -12,7 +13,7 @@ import { openDraft } from "../drafts/disk";
 import { type Draft, type, useDrafts } from "../drafts/store";
 import { FlowDialog } from "../forms/FlowDialog";
 import { StepDialog } from "../forms/StepDialog";
-import { gateName, hopName } from "../model/hops";
+import { gateName, type Hop, hopName } from "../model/hops";
 import { attempt } from "../ui/dialogs";
 import { Empty } from "../ui/Empty";
 import { Split } from "../ui/Split";
@@ -45,7 +46,7 @@ function Editor({ flow, draft }: { flow: string; draft: Draft }) {
   const typing = useRef({ at: 0, group: "" });
 
   const configure: Configure = (step, setting) => setDialog({ step, setting });
-  const look = (target: Target) => {
+  const look = useCallbackRef((target: Target) => {
     if (target.kind === "hop") setLooked({ gate: target.hop.source, queue: hopName(target.hop) });
     if (target.kind === "gate") setLooked({ gate: target.gate, queue: gateName(target.gate) });
     const isAboutQueues =
@@ -54,19 +55,15 @@ function Editor({ flow, draft }: { flow: string; draft: Draft }) {
         kept?.queues.some(({ queue }) => target.kind === "gate" && queue.startsWith(target.gate.step)));
     if (isAboutQueues) setDock("Queues");
     else if (may.edit && may.readData) setDock("Preview");
-  };
+  });
   const commands = useCommands(session, kept, configure);
   const around: Surroundings = { session, commands, kept, configure, look };
 
-  // Every step and hop is drawn again when these change, so they reach the rest through a ref.
-  const latest = useRef(around);
-  useEffect(() => void (latest.current = around));
+  const changeGate = useCallbackRef((event: MouseEvent, hop: Hop) => openHopMenu(around, event, hop));
+  // Every step and hop is drawn again when these change.
   const gestures = useMemo(
-    (): Gestures => ({
-      look: (target) => latest.current.look(target),
-      changeGate: may.edit ? (event, hop) => openHopMenu(latest.current, event, hop) : undefined,
-    }),
-    [may.edit],
+    (): Gestures => ({ look, changeGate: may.edit ? changeGate : undefined }),
+    [look, changeGate, may.edit],
   );
   const shownQueue = dock === "Queues" || dock === "Preview" ? looked.queue : undefined;
   const marks = useMemo((): Marks => {
@@ -86,12 +83,11 @@ function Editor({ flow, draft }: { flow: string; draft: Draft }) {
     };
   }, [checked.findings, kept, drawing, shownQueue]);
 
+  const [addStep, addFlow] = [useCallbackRef(commands.addType), useCallbackRef(commands.addFlow)];
   useEffect(() => {
-    const addStep = (kind: string) => latest.current.commands.addType(kind);
-    const addFlow = (file: string) => latest.current.commands.addFlow(file);
     useOpenCanvas.setState({ canvas: isEditable ? { addStep, addFlow } : undefined });
     return () => useOpenCanvas.setState({ canvas: undefined });
-  }, [isEditable]);
+  }, [isEditable, addStep, addFlow]);
   useKeys((target) => {
     const id = target.closest(".react-flow__node")?.getAttribute("data-id");
     const own = id ? focusedOn(session, targetOf(id)) : session;

@@ -1,9 +1,9 @@
 import { acceptCompletion, autocompletion, type CompletionContext, startCompletion } from "@codemirror/autocomplete";
 import type { Text as Doc } from "@codemirror/state";
 import { keymap } from "@codemirror/view";
-import { useDebouncedValue } from "@mantine/hooks";
+import { useCallbackRef, useDebouncedValue } from "@mantine/hooks";
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
-import { use, useCallback, useEffect, useMemo, useRef } from "react";
+import { use, useCallback, useMemo } from "react";
 import { api, body } from "../api/client";
 import type { Schemas } from "../api/types";
 import { CodeEditor } from "../code/CodeEditor";
@@ -74,8 +74,7 @@ export function FormulaInput({ label, value, onChange, seesRow, isFunction, earl
     earlier,
     samples: seesRow ? samples : undefined,
   };
-  const latest = useRef(question);
-  useEffect(() => void (latest.current = question));
+  const latest = useCallbackRef(() => question);
 
   const [paused] = useDebouncedValue(JSON.stringify([text, earlier]), 200);
   const { data } = useQuery({
@@ -90,14 +89,13 @@ export function FormulaInput({ label, value, onChange, seesRow, isFunction, earl
   const extensions = useMemo(
     () => [
       FORMULA,
-      // eslint-disable-next-line react-hooks/refs -- it is read when a key is pressed
-      autocompletion({ override: [(context) => suggestions(context, flow, () => latest.current)], icons: false }),
+      autocompletion({ override: [(context) => suggestions(context, flow, latest)], icons: false }),
       keymap.of([
         { key: "Tab", run: acceptCompletion },
         { key: "Mod-i", run: startCompletion },
       ]),
     ],
-    [flow],
+    [flow, latest],
   );
   const underline = useCallback(
     (now: Doc) =>

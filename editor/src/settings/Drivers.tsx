@@ -2,9 +2,9 @@ import { useSuspenseQuery } from "@tanstack/react-query";
 import { useMay } from "../access/rights";
 import { api, body } from "../api/client";
 import { refresh } from "../api/queries";
-import { confirm, tell } from "../ui/dialogs";
+import { tell } from "../ui/dialogs";
 import { chooseFile } from "../ui/files";
-import { Listing } from "./Listing";
+import { deletion, Listing } from "./Listing";
 
 async function upload(): Promise<void> {
   const wheel = await chooseFile(".whl");
@@ -30,12 +30,7 @@ export function Drivers() {
     name,
     cells: [version, missing.join(", ") || "Nothing"],
     actions: [
-      administer && {
-        label: "Delete",
-        isDanger: true,
-        run: () =>
-          confirm(`Delete the driver ${name}?`, "Services that use it will not connect.", "Delete", () => remove(name)),
-      },
+      administer && deletion(`the driver ${name}`, "Services that use it will not connect.", () => remove(name)),
     ],
   }));
   return (

@@ -1,7 +1,7 @@
 import { Button, Group, Table, Text } from "@mantine/core";
 import { IconPlus } from "@tabler/icons-react";
 import type { ReactNode } from "react";
-import { attempt } from "../ui/dialogs";
+import { attempt, confirm } from "../ui/dialogs";
 import type { Action } from "../ui/menu";
 
 export interface Item {
@@ -17,6 +17,11 @@ interface Props {
   items: Item[];
   whenEmpty: string;
   add?: Action | false;
+}
+
+/** It asks first, and says what would follow. */
+export function deletion(what: string, consequence: string, remove: () => unknown): Action {
+  return { label: "Delete", isDanger: true, run: () => confirm(`Delete ${what}?`, consequence, "Delete", remove) };
 }
 
 /** Named things, each with what can be done to it. */

@@ -9,11 +9,10 @@ import { MappingInput } from "../forms/MappingInput";
 import { FormScope } from "../forms/scope";
 import { plainShape } from "../forms/values";
 import { entries, get, inBrief, keys, type Mapping, type Value } from "../model/tree";
-import { confirm } from "../ui/dialogs";
 import { DialogForm } from "../ui/Form";
 import { NameInput } from "../ui/inputs";
 import { openModal } from "../ui/modals";
-import { type Item, Listing } from "./Listing";
+import { deletion, type Item, Listing } from "./Listing";
 import { entryNameFault } from "./Services";
 
 const SHAPE = plainShape("mapping", [plainShape("value")]);
@@ -103,14 +102,7 @@ export function ParameterSets() {
           label: "Edit",
           run: () => edit(`Parameter set ${name}`, { initial: value, onSave: (values) => saveSet(values, name) }),
         },
-        may.edit && {
-          label: "Delete",
-          isDanger: true,
-          run: () =>
-            confirm(`Delete the set ${name}?`, "Runs and schedules that name it will be refused.", "Delete", () =>
-              remove(name),
-            ),
-        },
+        may.edit && deletion(`the set ${name}`, "Runs and schedules that name it will be refused.", () => remove(name)),
       ],
     })),
     ...Object.keys(all)

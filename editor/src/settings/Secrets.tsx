@@ -3,12 +3,11 @@ import { useSuspenseQuery } from "@tanstack/react-query";
 import { useState } from "react";
 import { api } from "../api/client";
 import { refresh, secretsQuery } from "../api/queries";
-import { confirm } from "../ui/dialogs";
 import { DialogForm } from "../ui/Form";
 import { NameInput } from "../ui/inputs";
 import { openModal } from "../ui/modals";
 import { moment } from "../ui/wording";
-import { Listing } from "./Listing";
+import { deletion, Listing } from "./Listing";
 
 interface Props {
   name?: string;
@@ -65,12 +64,7 @@ export function Secrets() {
     cells: [moment(changed), by],
     actions: [
       { label: "Replace", run: () => edit(name) },
-      {
-        label: "Delete",
-        isDanger: true,
-        run: () =>
-          confirm(`Delete the secret ${name}?`, "Flows that use it will not start.", "Delete", () => remove(name)),
-      },
+      deletion(`the secret ${name}`, "Flows that use it will not start.", () => remove(name)),
     ],
   }));
   return (

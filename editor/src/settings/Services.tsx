@@ -8,14 +8,14 @@ import { FormScope } from "../forms/scope";
 import { SettingsForm } from "../forms/SettingsForm";
 import { typeOf } from "../model/gates";
 import { entries, get, inBrief, keys, type Mapping, mapping, textOf, type Value } from "../model/tree";
-import { complain, confirm, tell } from "../ui/dialogs";
+import { complain, tell } from "../ui/dialogs";
 import { Failure } from "../ui/Failure";
 import { DialogForm } from "../ui/Form";
 import { NameInput } from "../ui/inputs";
 import { openModal } from "../ui/modals";
 import { Prose } from "../ui/Prose";
 import { sentence } from "../ui/wording";
-import { type Item, Listing } from "./Listing";
+import { deletion, type Item, Listing } from "./Listing";
 import { pickTable } from "./tables";
 
 interface Props {
@@ -157,14 +157,8 @@ export function ServiceList(props: Props) {
           run: () => pickTable({ ...asked, service: name }, copyName),
         },
       { label: isEditable ? "Edit" : "Show", run: () => edit(name) },
-      isEditable && {
-        label: "Delete",
-        isDanger: true,
-        run: () =>
-          confirm(`Delete the service ${name}?`, "Steps that use it will have a fault.", "Delete", () =>
-            onSave(name, undefined),
-          ),
-      },
+      isEditable &&
+        deletion(`the service ${name}`, "Steps that use it will have a fault.", () => onSave(name, undefined)),
     ],
   }));
   return (

@@ -5,11 +5,11 @@ import { Me, ROLES } from "../access/rights";
 import { api, body } from "../api/client";
 import { refresh } from "../api/queries";
 import type { User } from "../api/types";
-import { confirm, tell } from "../ui/dialogs";
+import { tell } from "../ui/dialogs";
 import { DialogForm } from "../ui/Form";
 import { NameInput } from "../ui/inputs";
 import { openModal } from "../ui/modals";
-import { Listing } from "./Listing";
+import { deletion, Listing } from "./Listing";
 
 const ABOUT_ROLES = {
   viewer: "Sees flows, runs and counts.",
@@ -129,11 +129,7 @@ export function Users() {
           label: "New password",
           run: () => openModal({ title: `A new password for ${user.name}`, children: reset }),
         },
-        user.name !== me.name && {
-          label: "Delete",
-          isDanger: true,
-          run: () => confirm(`Delete the user ${user.name}?`, "They are signed out at once.", "Delete", remove),
-        },
+        user.name !== me.name && deletion(`the user ${user.name}`, "They are signed out at once.", remove),
       ],
     };
   });

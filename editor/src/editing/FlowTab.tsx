@@ -13,6 +13,7 @@ import { openDraft } from "../drafts/disk";
 import { type Draft, type, useDrafts } from "../drafts/store";
 import { FlowDialog } from "../forms/FlowDialog";
 import { StepDialog } from "../forms/StepDialog";
+import { stepOf } from "../model/findings";
 import { gateName, type Hop, hopName } from "../model/hops";
 import { attempt } from "../ui/dialogs";
 import { Empty } from "../ui/Empty";
@@ -29,11 +30,6 @@ import { Toolbar } from "./Toolbar";
 import { useKeys } from "./useKeys";
 
 const PAUSE_IN_TYPING = 1000;
-
-/** The step of this flow that a finding is about, or inside of. */
-function stepOf({ step }: Finding): string | undefined {
-  return step?.split("/")[0];
-}
 
 function Editor({ flow, draft }: { flow: string; draft: Draft }) {
   const session = useSession(flow, draft);

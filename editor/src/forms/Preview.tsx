@@ -5,6 +5,7 @@ import { useEffect, useEffectEvent, useState } from "react";
 import { api, ApiError, body } from "../api/client";
 import type { Schemas } from "../api/types";
 import type { Session } from "../editing/session";
+import { stepOf } from "../model/findings";
 import { typeOf } from "../model/gates";
 import { type Gate, gateName, stepsAbove } from "../model/hops";
 import { entries, get } from "../model/tree";
@@ -53,7 +54,7 @@ export function Preview({ session, gate, onGate, isOfEdited }: Props) {
     .get(typeOf(step))
     ?.settings.some(({ name, type }) => type.includes("code") && get(step, name) != null);
   const isLive = !(isOfEdited && hasSql);
-  const fault = checked.findings.find((each) => each.severity === "error" && above.has(each.step?.split("/")[0] ?? ""));
+  const fault = checked.findings.find((each) => each.severity === "error" && above.has(stepOf(each) ?? ""));
   // All that the rows depend on, which the layout and the later steps are not.
   const subject = JSON.stringify([
     gate,

@@ -1,5 +1,6 @@
 import { Button, Group, Modal, Text } from "@mantine/core";
 import { type ReactNode, useCallback, useEffect } from "react";
+import { settingOf } from "../model/findings";
 import { useModals } from "../ui/modals";
 import { Split } from "../ui/Split";
 import { labelOf } from "../ui/wording";
@@ -19,7 +20,7 @@ interface Props {
 
 /** The dialog focuses its form, and the form fills, in any order. So it is done after each, until the user acts. */
 function focusSetting(form: HTMLElement, setting: string): () => void {
-  const row = `.setting[aria-label="${CSS.escape(labelOf(setting.split(/[.[]/)[0] ?? ""))}"]`;
+  const row = `.setting[aria-label="${CSS.escape(labelOf(settingOf({ setting }) ?? ""))}"]`;
   const focus = () => form.querySelector<HTMLElement>(`${row} :is(input, textarea, .cm-content, button)`)?.focus();
   const observer = new MutationObserver(focus);
   const over = new AbortController();

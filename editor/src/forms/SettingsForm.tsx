@@ -2,6 +2,7 @@ import { Button, Text } from "@mantine/core";
 import { IconChevronDown, IconChevronRight, IconTrash } from "@tabler/icons-react";
 import { type ReactNode, use, useState } from "react";
 import type { Finding, SettingHelp } from "../api/types";
+import { settingOf } from "../model/findings";
 import { get, inBrief, keys, type Mapping, put, texts, type Value } from "../model/tree";
 import { IconButton } from "../ui/IconButton";
 import { Prose } from "../ui/Prose";
@@ -40,7 +41,7 @@ export function SettingsForm({ settings, value, onChange, isFirst = () => true, 
   const strays = ownKeys
     ? keys(value).filter((key) => !ownKeys.includes(key) && !settings.some(({ name }) => name === key))
     : [];
-  const about = (name: string) => findings.filter((each) => ownKeys && each.setting?.split(/[.[]/)[0] === name);
+  const about = (name: string) => findings.filter((each) => ownKeys && settingOf(each) === name);
 
   const row = (setting: SettingHelp) => {
     const { name, description, required, shapes, examples } = setting;

@@ -4,6 +4,7 @@ import { use } from "react";
 import { useMay } from "../access/rights";
 import { flowQuery } from "../api/queries";
 import type { SettingHelp, StepHelp } from "../api/types";
+import { settingOf } from "../model/findings";
 import { declaredParameters } from "../model/parameters";
 import { flowsNamed, isMainSetting } from "../model/steps";
 import { asText, get, isMapping, type Mapping, put, textOf, type Value } from "../model/tree";
@@ -81,9 +82,7 @@ export function StepForm({ help, step, onChange, wanted }: Props) {
   const applies = ({ runs_code, formats }: SettingHelp) =>
     (runCode || !runs_code) && (!formats.length || formats.includes(textOf(get(step, "format"))));
   const settings = help?.settings.filter((setting) => applies(setting) || get(step, setting.name) !== undefined);
-  const isOfNoSetting = ({ setting }: { setting: string | null }) =>
-    !help?.settings.some(({ name }) => name === setting?.split(/[.[]/)[0]);
-  const general = findings.filter(isOfNoSetting);
+  const general = findings.filter((each) => !help?.settings.some(({ name }) => name === settingOf(each)));
   return (
     <>
       <SettingsForm

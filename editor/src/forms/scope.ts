@@ -19,7 +19,12 @@ export interface Scope {
   isReadOnly?: boolean;
 }
 
-export const FormScope = createContext<Scope>({ flow: "", fields: [], findings: [], services: new Map() });
+/** For a form that nothing checks, and that has no rows or services around it. */
+export function bareScope(flow: string, isReadOnly = false): Scope {
+  return { flow, fields: [], findings: [], services: new Map(), isReadOnly };
+}
+
+export const FormScope = createContext(bareScope(""));
 
 export interface WidgetProps {
   /** For those who cannot see where it stands. */

@@ -11,7 +11,7 @@ import { type Count, type Marks, type Target, useDrawing } from "../canvas/drawi
 import type { Gestures } from "../canvas/gestures";
 import { FlowText } from "../code/FlowText";
 import { openFlow } from "../editing/nesting";
-import { FormScope } from "../forms/scope";
+import { bareScope, FormScope } from "../forms/scope";
 import { SettingsDialog } from "../forms/SettingsDialog";
 import { StepForm, StepTitle } from "../forms/StepForm";
 import { typeOf } from "../model/gates";
@@ -241,7 +241,7 @@ export function RunTab({ id }: { id: number }) {
           about={`As it was in run ${String(id)}.`}
           onClose={() => setStep(undefined)}
         >
-          <FormScope value={{ flow: run.flow, fields: [], findings: [], services: new Map(), isReadOnly: true }}>
+          <FormScope value={bareScope(run.flow, true)}>
             <StepForm help={help} step={get(tree, "steps", step)} onChange={() => undefined} />
           </FormScope>
         </SettingsDialog>

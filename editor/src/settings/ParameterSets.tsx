@@ -6,7 +6,7 @@ import { api } from "../api/client";
 import { projectQuery, refresh } from "../api/queries";
 import type { SettingHelp } from "../api/types";
 import { MappingInput } from "../forms/MappingInput";
-import { FormScope } from "../forms/scope";
+import { bareScope, FormScope } from "../forms/scope";
 import { plainShape } from "../forms/values";
 import { entries, get, inBrief, keys, type Mapping, type Value } from "../model/tree";
 import { DialogForm } from "../ui/Form";
@@ -52,7 +52,7 @@ function ValuesForm({ initial, taken, onSave }: FormProps) {
   return (
     <DialogForm verb="Save" act={save} isReady={!taken || (Boolean(name) && !fault)}>
       {taken && <NameInput value={name} error={fault} onChange={setName} />}
-      <FormScope value={{ flow: "headrace.yaml", fields: [], findings: [], services: new Map() }}>
+      <FormScope value={bareScope("headrace.yaml")}>
         <MappingInput label="Parameters" setting={SETTING} shape={SHAPE} value={values} onChange={setValues} />
       </FormScope>
     </DialogForm>

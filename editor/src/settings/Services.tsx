@@ -4,7 +4,7 @@ import { useState } from "react";
 import { api, body } from "../api/client";
 import { useServiceTypes } from "../api/queries";
 import type { Asked, Schemas } from "../api/types";
-import { FormScope } from "../forms/scope";
+import { bareScope, FormScope } from "../forms/scope";
 import { SettingsForm } from "../forms/SettingsForm";
 import { typeOf } from "../model/gates";
 import { entries, get, inBrief, keys, type Mapping, mapping, textOf, type Value } from "../model/tree";
@@ -78,15 +78,7 @@ function ServiceForm({ name: old, services, asked, isEditable, onSave }: Props &
     </Group>
   );
   const form = (
-    <FormScope
-      value={{
-        flow: asked?.flow ?? "headrace.yaml",
-        fields: [],
-        findings: [],
-        services: new Map(),
-        isReadOnly: !isEditable,
-      }}
-    >
+    <FormScope value={bareScope(asked?.flow ?? "headrace.yaml", !isEditable)}>
       <Text size="xs" c="dimmed">
         <Prose text={help?.summary ?? ""} />
       </Text>

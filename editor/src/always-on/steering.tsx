@@ -8,7 +8,6 @@ import {
   IconPlayerStop,
   IconPlayerTrackNext,
 } from "@tabler/icons-react";
-import { useMutation } from "@tanstack/react-query";
 import { api, body, queries } from "../api/client";
 import { refresh } from "../api/queries";
 import type { Schemas } from "../api/types";
@@ -17,8 +16,8 @@ import { saveFlow } from "../editing/saving";
 import type { Session } from "../editing/session";
 import { askToRun } from "../runs/RunDialog";
 import { Status } from "../runs/Status";
+import { StopButton } from "../runs/StopButton";
 import { linkTo } from "../shell/tabs";
-import { complain } from "../ui/dialogs";
 import type { Section } from "../ui/menu";
 import { type Kept, keptMarks } from "./kept";
 
@@ -88,7 +87,6 @@ export function flowSteering(session: Session, kept: Kept, configure: Configure)
 
 /** Starts and stops the whole flow. */
 export function Switch({ session, kept }: { session: Session; kept: Kept }) {
-  const stopping = useMutation({ mutationFn: () => steer(session.flow, { verb: "stop" }), onError: complain });
   return (
     <>
       {kept?.run && (kept.is_running || kept.run.status === "ERROR") && (
@@ -98,14 +96,7 @@ export function Switch({ session, kept }: { session: Session; kept: Kept }) {
       )}
       {session.may.operate &&
         (kept?.is_running ? (
-          <Button
-            variant="default"
-            leftSection={<IconPlayerStop size={15} />}
-            loading={stopping.isPending}
-            onClick={() => stopping.mutate()}
-          >
-            Stop
-          </Button>
+          <StopButton stop={() => steer(session.flow, { verb: "stop" })} />
         ) : (
           <Button leftSection={<IconPlayerPlay size={15} />} onClick={() => void begin(session, kept, "start")}>
             Start…

@@ -1,36 +1,30 @@
-import { Anchor, Button, Table, Text } from "@mantine/core";
-import { IconChartHistogram, IconPencil, IconPlayerPlay, IconPlayerStop } from "@tabler/icons-react";
-import { useMutation, useQuery, useSuspenseQuery } from "@tanstack/react-query";
+import { Table } from "@mantine/core";
+import { useQuery, useSuspenseQuery } from "@tanstack/react-query";
 import { useMemo, useState } from "react";
 import { useMay } from "../access/rights";
-import { api, body, queries } from "../api/client";
-import { flowQuery, flowsQuery, refresh, useStepTypes } from "../api/queries";
+import { api, body } from "../api/client";
+import { useStepTypes } from "../api/queries";
 import type { Report } from "../api/types";
 import { Canvas } from "../canvas/Canvas";
 import { type Count, type Marks, type Target, useDrawing } from "../canvas/drawing";
 import type { Gestures } from "../canvas/gestures";
 import { FlowText } from "../code/FlowText";
-import { openFlow } from "../editing/nesting";
 import { bareScope, FormScope } from "../forms/scope";
 import { SettingsDialog } from "../forms/SettingsDialog";
 import { StepForm, StepTitle } from "../forms/StepForm";
 import { typeOf } from "../model/gates";
 import { type Gate, gateName } from "../model/hops";
 import { entries, get, isMapping, type Mapping } from "../model/tree";
-import { linkTo } from "../shell/tabs";
-import { attempt, complain } from "../ui/dialogs";
 import { Dock } from "../ui/Dock";
 import { Empty } from "../ui/Empty";
 import { Failure } from "../ui/Failure";
 import { openMenu } from "../ui/menu";
 import { Split } from "../ui/Split";
-import { counted, duration, moment, number } from "../ui/wording";
+import { counted, number } from "../ui/wording";
 import { History, useRuns } from "./History";
 import { KeptRows } from "./KeptRows";
 import { Log } from "./Log";
-import { showProfile } from "./ProfileReport";
-import { askToRun } from "./RunDialog";
-import { Status } from "./Status";
+import { RunBar } from "./RunBar";
 import "./runs.css";
 
 const NO_FLOW: Mapping = { entries: [] };
@@ -39,69 +33,6 @@ function countAt(run: Report, gate: Gate): Count | undefined {
   const rows = run.gates[gateName(gate)];
   if (rows === undefined) return undefined;
   return { text: number(rows), meaning: counted(rows, "row"), tone: rows && gate.gate === "error" ? "bad" : undefined };
-}
-
-function RunBar({ run, hasProfile }: { run: Report; hasProfile: boolean }) {
-  const may = useMay();
-  const exists = useQuery(flowsQuery).data?.some(({ flow }) => flow === run.flow);
-  const stopping = useMutation({
-    mutationFn: () => api.POST("/api/runs/{run_id}/stop", { params: { path: { run_id: run.run_id } } }),
-    onSuccess: () => refresh("run", run.run_id),
-    onError: complain,
-  });
-  const runAnew = async () => {
-    const { tree } = await queries.fetchQuery(flowQuery(run.flow));
-    askToRun(run.flow, isMapping(tree) ? tree : NO_FLOW);
-  };
-  const facts = [
-    moment(run.start_time),
-    run.duration_ms !== null && duration(run.duration_ms),
-    run.workers && counted(run.workers, "worker"),
-    run.started_by,
-  ].filter(Boolean);
-  return (
-    <div className="bar" role="toolbar" aria-label="Run">
-      <Text component="h2" size="sm" fw={600} truncate maw="30%" flex="none">
-        Run {run.run_id} of {run.flow}
-      </Text>
-      <span role="status" style={{ display: "flex" }}>
-        <Status status={run.status} />
-      </span>
-      {run.parent_id && (
-        <Anchor href={linkTo("run", run.parent_id)} size="xs">
-          A job of run {run.parent_id}
-        </Anchor>
-      )}
-      <Text size="xs" c="dimmed" className="fill" truncate title={facts.join("\n")}>
-        {facts.join(" · ")}
-      </Text>
-      {hasProfile && (
-        <Button variant="light" leftSection={<IconChartHistogram size={15} />} onClick={() => showProfile(run.run_id)}>
-          Profile report
-        </Button>
-      )}
-      {exists && (
-        <Button variant="default" leftSection={<IconPencil size={15} />} onClick={() => openFlow(run.flow)}>
-          Open the flow
-        </Button>
-      )}
-      {may.operate && run.status === "RUNNING" && (
-        <Button
-          variant="default"
-          leftSection={<IconPlayerStop size={15} />}
-          loading={stopping.isPending}
-          onClick={() => stopping.mutate()}
-        >
-          Stop
-        </Button>
-      )}
-      {may.operate && run.status !== "RUNNING" && exists && (
-        <Button variant="default" leftSection={<IconPlayerPlay size={15} />} onClick={() => attempt(runAnew)}>
-          New run…
-        </Button>
-      )}
-    </div>
-  );
 }
 
 export function RunTab({ id }: { id: number }) {

@@ -1,4 +1,4 @@
-import { Button, Group, Select } from "@mantine/core";
+import { Select } from "@mantine/core";
 import { IconKey } from "@tabler/icons-react";
 import { useQuery } from "@tanstack/react-query";
 import { use } from "react";
@@ -7,15 +7,19 @@ import { secretsQuery } from "../api/queries";
 import { asText, textOf } from "../model/tree";
 import { addSecret } from "../settings/Secrets";
 import { FormScope, type WidgetProps } from "./scope";
+import { WithButton } from "./WithButton";
 
 /** It takes no typing, lest a password be typed for a secret's name, which everyone can see. */
 export function SecretInput({ label, value, onChange }: WidgetProps) {
   const { isReadOnly } = use(FormScope);
   const names = useQuery({ ...secretsQuery, enabled: useMay().edit }).data?.map(({ name }) => name) ?? [];
   return (
-    <Group gap={6} wrap="nowrap">
+    <WithButton
+      verb="New secret…"
+      aria-label={`New secret for ${label}`}
+      onClick={() => addSecret(names, (name) => onChange(asText(name)))}
+    >
       <Select
-        flex={1}
         aria-label={label}
         placeholder={isReadOnly ? undefined : "Choose a secret"}
         nothingFoundMessage="No secret is stored yet."
@@ -25,16 +29,6 @@ export function SecretInput({ label, value, onChange }: WidgetProps) {
         value={textOf(value) || null}
         onChange={(name) => onChange(name ? asText(name) : undefined)}
       />
-      {!isReadOnly && (
-        <Button
-          variant="default"
-          flex="none"
-          aria-label={`New secret for ${label}`}
-          onClick={() => addSecret(names, (name) => onChange(asText(name)))}
-        >
-          New secret…
-        </Button>
-      )}
-    </Group>
+    </WithButton>
   );
 }

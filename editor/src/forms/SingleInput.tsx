@@ -1,13 +1,16 @@
-import { Autocomplete, Button, Group, PasswordInput, Select, Switch, Textarea, TextInput } from "@mantine/core";
+import { Autocomplete, PasswordInput, Select, Switch, Textarea, TextInput } from "@mantine/core";
 import { use, useState } from "react";
 import type { Shape } from "../api/types";
 import { CodeEditor } from "../code/CodeEditor";
 import { PYTHON, SQL } from "../code/languages";
 import { pickFile } from "../files/FilePicker";
 import { folderOf, fromFlow, literally } from "../model/paths";
-import { textOf } from "../model/tree";
+import { asText, textOf } from "../model/tree";
+import { addService } from "../settings/Services";
+import { attempt } from "../ui/dialogs";
 import { FormScope, type ShapedProps, type WidgetProps } from "./scope";
 import { asCode, codeOf, defaultOf, shownAs, typedAs } from "./values";
+import { WithButton } from "./WithButton";
 
 /** Steps agree on these names for the settings that name fields of their input. */
 export const NAMES_FIELDS = /^(by|keys|fields?|drop|keep|keep_if_nil|ignore|order|rename|cursor)$/;
@@ -62,11 +65,7 @@ export function SingleInput({ shape, ...props }: ShapedProps) {
       allowDeselect={!setting.required}
       clearable={!setting.required && !isReadOnly}
       clearButtonProps={{ "aria-label": `Clear ${label}` }}
-      nothingFoundMessage={
-        shape.kind === "service"
-          ? `There is no ${shape.options.join(" or ")} service. Add one under Settings.`
-          : undefined
-      }
+      nothingFoundMessage={shape.kind === "service" ? `There is no ${shape.options.join(" or ")} service.` : undefined}
       onChange={(word) => onChange(word === null ? undefined : toTree(word))}
     />
   );
@@ -88,8 +87,14 @@ export function SingleInput({ shape, ...props }: ShapedProps) {
     }
     case "choice":
       return choosing(shape.options);
-    case "service":
-      return choosing([...services].flatMap(([name, type]) => (shape.options.includes(type) ? [name] : [])));
+    case "service": {
+      const add = () => addService(shape.options, [...services.keys()], (name) => onChange(asText(name)));
+      return (
+        <WithButton verb="New service…" aria-label={`New service for ${label}`} onClick={() => attempt(add)}>
+          {choosing([...services].flatMap(([name, type]) => (shape.options.includes(type) ? [name] : [])))}
+        </WithButton>
+      );
+    }
     case "type":
       return typing(shape.options);
     case "code":
@@ -105,18 +110,13 @@ export function SingleInput({ shape, ...props }: ShapedProps) {
       );
     case "path":
       return (
-        <Group gap={6} wrap="nowrap">
-          <div className="fill">{typing()}</div>
-          {!isReadOnly && (
-            <Button
-              variant="default"
-              aria-label={`Browse for ${label}`}
-              onClick={() => pickFile(folderOf(flow), (file) => onChange(literally(fromFlow(flow, file))))}
-            >
-              Browse…
-            </Button>
-          )}
-        </Group>
+        <WithButton
+          verb="Browse…"
+          aria-label={`Browse for ${label}`}
+          onClick={() => pickFile(folderOf(flow), (file) => onChange(literally(fromFlow(flow, file))))}
+        >
+          {typing()}
+        </WithButton>
       );
     case "duration":
       return typing([], placeholder ?? "Such as 30s, 5m or 2h");

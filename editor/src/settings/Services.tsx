@@ -1,8 +1,9 @@
 import { Button, Group, Select, Text } from "@mantine/core";
-import { useMutation } from "@tanstack/react-query";
+import { useMutation, useSuspenseQuery } from "@tanstack/react-query";
 import { useState } from "react";
-import { api, body } from "../api/client";
-import { useServiceTypes } from "../api/queries";
+import { useMay } from "../access/rights";
+import { api, body, queries } from "../api/client";
+import { projectQuery, refresh, useServiceTypes } from "../api/queries";
 import type { Asked, Schemas } from "../api/types";
 import { bareScope, FormScope } from "../forms/scope";
 import { SettingsForm } from "../forms/SettingsForm";
@@ -25,6 +26,15 @@ interface Props {
   isEditable: boolean;
   /** With no value, it is removed. */
   onSave: (name: string, value: Mapping | undefined) => unknown;
+}
+
+interface FormProps extends Props {
+  /** Unless set, it is a new one. */
+  name?: string;
+  /** The types that a new one may have, unless any will do. */
+  among?: string[];
+  /** Names that it may not have, besides those of `services`. */
+  taken?: string[];
 }
 
 const URL_PASSWORD = /(?<=:\/\/[^:/]*:)(?!\$\().+(?=@)/;
@@ -56,12 +66,14 @@ async function triedUnsaved(asked: Asked | undefined, name: string, value: Mappi
   return tried({ flow, text }, name);
 }
 
-function ServiceForm({ name: old, services, asked, isEditable, onSave }: Props & { name?: string }) {
-  const types = useServiceTypes();
+function ServiceForm({ name: old, among, taken = [], services, asked, isEditable, onSave }: FormProps) {
+  const types = useServiceTypes().filter(({ type }) => !among || among.includes(type));
   const [name, setName] = useState(old ?? "");
-  const [value, setValue] = useState((old ? get(services, old) : mapping({ type: "database" })) as Mapping);
+  const [value, setValue] = useState(
+    (old ? get(services, old) : mapping({ type: among?.[0] ?? "database" })) as Mapping,
+  );
   const help = types.find(({ type }) => type === typeOf(value));
-  const fault = old ? undefined : entryNameFault(name, keys(services));
+  const fault = old ? undefined : entryNameFault(name, [...keys(services), ...taken]);
   const testing = useMutation({ mutationFn: () => triedUnsaved(asked, name || "service", value) });
   const change = (now: Mapping) => {
     testing.reset();
@@ -118,14 +130,17 @@ function ServiceForm({ name: old, services, asked, isEditable, onSave }: Props &
   );
 }
 
+function openForm(props: FormProps): void {
+  openModal({
+    title: props.name ? `Service ${props.name}` : "Add a service",
+    size: 860,
+    children: <ServiceForm {...props} />,
+  });
+}
+
 export function ServiceList(props: Props) {
   const { services, asked, isEditable, onSave } = props;
-  const edit = (name?: string) =>
-    openModal({
-      title: name ? `Service ${name}` : "Add a service",
-      size: 860,
-      children: <ServiceForm {...props} name={name} />,
-    });
+  const edit = (name?: string) => openForm({ ...props, name });
   const test = async (name: string) => {
     const outcome = await tried(asked, name);
     (outcome.works === false ? complain : tell)(inWords(outcome));
@@ -162,4 +177,26 @@ export function ServiceList(props: Props) {
       add={isEditable && { label: "Add a service", run: () => edit() }}
     />
   );
+}
+
+async function saveInProject(name: string, value: Mapping | undefined): Promise<void> {
+  const params = { path: { name } };
+  await (value
+    ? api.PUT("/api/services/{name}", { params, body: { tree: value } })
+    : api.DELETE("/api/services/{name}", { params }));
+  // An open flow may name it already, and then its text does not change to have it checked again.
+  void refresh("check");
+  await refresh("project");
+}
+
+/** To the project, for a setting that takes a service of these types. */
+export async function addService(among: string[], taken: string[], onNamed: (name: string) => void): Promise<void> {
+  const { tree } = await queries.fetchQuery(projectQuery);
+  const onSave: Props["onSave"] = (name, value) => saveInProject(name, value).then(() => onNamed(name));
+  openForm({ services: get(tree, "services"), among, taken, isEditable: true, onSave });
+}
+
+export function Services() {
+  const { tree } = useSuspenseQuery(projectQuery).data;
+  return <ServiceList services={get(tree, "services")} isEditable={useMay().edit} onSave={saveInProject} />;
 }

@@ -1,9 +1,5 @@
 import { Tabs, Text, Title } from "@mantine/core";
-import { useSuspenseQuery } from "@tanstack/react-query";
 import { useMay } from "../access/rights";
-import { api } from "../api/client";
-import { projectQuery, refresh } from "../api/queries";
-import { get, type Mapping } from "../model/tree";
 import { Boundary } from "../shell/Boundary";
 import { openTab } from "../shell/tabs";
 import { Prose } from "../ui/Prose";
@@ -11,20 +7,8 @@ import { Audit } from "./Audit";
 import { Drivers } from "./Drivers";
 import { ParameterSets } from "./ParameterSets";
 import { Secrets } from "./Secrets";
-import { ServiceList } from "./Services";
+import { Services } from "./Services";
 import { Users } from "./Users";
-
-function Services() {
-  const { tree } = useSuspenseQuery(projectQuery).data;
-  const onSave = async (name: string, value: Mapping | undefined) => {
-    const params = { path: { name } };
-    await (value
-      ? api.PUT("/api/services/{name}", { params, body: { tree: value } })
-      : api.DELETE("/api/services/{name}", { params }));
-    await refresh("project");
-  };
-  return <ServiceList services={get(tree, "services")} isEditable={useMay().edit} onSave={onSave} />;
-}
 
 const PAGES = [
   {

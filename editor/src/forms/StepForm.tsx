@@ -1,5 +1,5 @@
-import { Button, Group, Modal, Text } from "@mantine/core";
-import { useQuery } from "@tanstack/react-query";
+import { Modal, Text } from "@mantine/core";
+import { useMutation, useQuery } from "@tanstack/react-query";
 import { use } from "react";
 import { useMay } from "../access/rights";
 import { flowQuery } from "../api/queries";
@@ -9,7 +9,7 @@ import { declaredParameters } from "../model/parameters";
 import { flowsNamed, isMainSetting } from "../model/steps";
 import { asText, get, isMapping, type Mapping, put, textOf, type Value } from "../model/tree";
 import { pickTable } from "../settings/tables";
-import { attempt } from "../ui/dialogs";
+import { complain } from "../ui/dialogs";
 import { StepIcon } from "../ui/StepIcon";
 import { FieldsInput } from "./FieldsInput";
 import { MappingInput } from "./MappingInput";
@@ -17,6 +17,7 @@ import { RowsInput } from "./RowsInput";
 import { FormScope, type ShapedProps } from "./scope";
 import { Faults, SettingsForm } from "./SettingsForm";
 import { SingleInput } from "./SingleInput";
+import { WithButton } from "./WithButton";
 
 interface Props {
   help: StepHelp | undefined;
@@ -54,6 +55,13 @@ export function StepForm({ help, step, onChange, wanted }: Props) {
   const { runCode } = useMay();
   const [inner] = flowsNamed(flow, step, help);
   const service = textOf(get(step, "database"));
+  const picking = useMutation({
+    mutationFn: () =>
+      pickTable({ ...asked, service, schema_name: textOf(get(step, "schema")) || null }, (table) =>
+        onChange(put(step, "table", asText(table))),
+      ),
+    onError: complain,
+  });
   const widget = (props: ShapedProps) => {
     const { setting, shape } = props;
     if (setting.name === "fields" && shape.members[0]?.shorthand === "type")
@@ -62,19 +70,10 @@ export function StepForm({ help, step, onChange, wanted }: Props) {
       return <Parameters {...props} inner={inner} />;
     if (shape.kind === "list" && shape.members[0]?.kind === "mapping") return <RowsInput {...props} />;
     if (setting.name !== "table" || isReadOnly || !asked) return undefined;
-    const choose = () =>
-      pickTable({ ...asked, service, schema_name: textOf(get(step, "schema")) || null }, (table) =>
-        onChange(put(step, "table", asText(table))),
-      );
     return (
-      <Group gap={6} wrap="nowrap">
-        <div className="fill">
-          <SingleInput {...props} />
-        </div>
-        <Button variant="default" disabled={!service} onClick={() => attempt(choose)}>
-          Pick a table…
-        </Button>
-      </Group>
+      <WithButton verb="Pick a table…" disabled={!service} loading={picking.isPending} onClick={() => picking.mutate()}>
+        <SingleInput {...props} />
+      </WithButton>
     );
   };
   const isFirst = (setting: SettingHelp) =>

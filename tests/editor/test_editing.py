@@ -289,6 +289,7 @@ def test_a_field_that_is_renamed_is_still_read_from_its_column(site, open_editor
     editor.page.keyboard.type("title")
     editor.page.keyboard.press("Tab")
     expect(editor.field("Name 2 of Fields")).to_have_value("year")
+    expect(editor.text("The name title is taken, so year was not renamed.")).to_be_visible()
     editor.press("Auto-detect fields")
     expect(editor.dialog.locator(".ag-header-cell")).to_have_text(
         ["#", "title string", "year string", "t string", "y long"]

@@ -4,6 +4,7 @@ import { Autocomplete, Button, Group } from "@mantine/core";
 import { IconArrowDown, IconArrowUp, IconDotsVertical, IconDownload, IconPlus, IconTrash } from "@tabler/icons-react";
 import { type ReactNode, use, useState } from "react";
 import { flushSync } from "react-dom";
+import { tell } from "../ui/dialogs";
 import { IconButton } from "../ui/IconButton";
 import { openMenu } from "../ui/menu";
 import { FormScope } from "./scope";
@@ -116,7 +117,10 @@ export function KeyInput({ label, name, taken, options = [], onChange }: KeyProp
       spellCheck={false}
       readOnly={use(FormScope).isReadOnly}
       onFocus={() => setBefore(name)}
-      onBlur={() => setRefused(undefined)}
+      onBlur={() => {
+        if (refused) tell(`The name ${refused} is taken, so ${name} was not renamed.`);
+        setRefused(undefined);
+      }}
       onChange={(typed) => {
         const isFree = typed && (typed === name || !taken.includes(typed));
         setRefused(isFree ? undefined : typed);

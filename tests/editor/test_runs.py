@@ -78,7 +78,7 @@ def test_three_hundred_steps_are_laid_out_and_one_is_found(site, open_editor):
 def test_the_text_of_users_is_never_markup(site, open_editor):
     steps = {
         "constructor": {**rows({MARKUP: MARKUP, "__proto__": 1}), "description": MARKUP},
-        "say": step("log", message=MARKUP),
+        "say": step("log", message=MARKUP, level="warning"),
         "stop": step("fail", message=MARKUP),
     }
     name = f"{MARKUP.replace('/', '')} #?%.flow.json"
@@ -105,7 +105,8 @@ def test_the_text_of_users_is_never_markup(site, open_editor):
     editor.count("constructor.out -> say.in").click()
     is_text(editor.page.locator(".ag-header-cell[col-id='0']"))
     expect(editor.column(1)).to_have_text(["1"])
-    editor.page.get_by_role("tab", name="Log").click()
+    editor.check_screen("run-with-warning")
+    editor.page.get_by_role("tab", name="Log 1 warning").click()
     is_text(editor.page.get_by_role("log"))
 
 

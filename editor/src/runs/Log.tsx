@@ -1,5 +1,5 @@
 import { Button } from "@mantine/core";
-import { useQuery } from "@tanstack/react-query";
+import { queryOptions, useQuery } from "@tanstack/react-query";
 import { useEffect, useRef } from "react";
 import { api, body, queries } from "../api/client";
 import type { Report, Schemas } from "../api/types";
@@ -9,6 +9,7 @@ import { counted } from "../ui/wording";
 
 interface Read extends Required<Schemas["Log"]> {
   dropped: number;
+  warnings: number;
   hasMore: boolean;
 }
 
@@ -18,28 +19,42 @@ const MUCH = 2 ** 17;
 const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 
 async function readOn(run_id: number): Promise<Read> {
-  const old = queries.getQueryData<Read>(["log", run_id]) ?? { lines: [], next: 0, dropped: 0 };
+  const old = queries.getQueryData<Read>(["log", run_id]) ?? { lines: [], next: 0, dropped: 0, warnings: 0 };
   const { lines, next } = await body(
     api.GET("/api/runs/{run_id}/log", { params: { path: { run_id }, query: { offset: old.next } } }),
   );
   const all = [...old.lines, ...lines];
   const over = Math.max(0, all.length - MOST_LINES);
-  return { lines: all.slice(over), next, dropped: old.dropped + over, hasMore: next - old.next > MUCH };
+  const warnings = old.warnings + lines.filter(({ level }) => level === "warning").length;
+  return { lines: all.slice(over), next, warnings, dropped: old.dropped + over, hasMore: next - old.next > MUCH };
+}
+
+function logQuery(run_id: number) {
+  return queryOptions({
+    queryKey: ["log", run_id],
+    queryFn: () => readOn(run_id),
+    refetchOnWindowFocus: false,
+    structuralSharing: false,
+    gcTime: 0,
+  });
+}
+
+/** Reads on in the log once the run has ended, and says how many warnings it has had so far. */
+export function useWarnings({ run_id, status }: Report): string | undefined {
+  const { data, refetch } = useQuery({ ...logQuery(run_id), enabled: false });
+  useEffect(() => void (status !== "RUNNING" && refetch()), [status, refetch]);
+  return data?.warnings ? `${data.hasMore ? "at least " : ""}${counted(data.warnings, "warning")}` : undefined;
 }
 
 export function Log({ run: { run_id, status } }: { run: Report }) {
   const isRunning = status === "RUNNING";
   const { data, error, refetch } = useQuery({
-    queryKey: ["log", run_id],
-    queryFn: () => readOn(run_id),
+    ...logQuery(run_id),
     refetchInterval: isRunning && 700,
-    refetchOnWindowFocus: false,
-    structuralSharing: false,
-    gcTime: 0,
+    refetchOnMount: isRunning,
   });
   const frame = useRef<HTMLDivElement>(null);
   const isAtEnd = useRef(isRunning);
-  useEffect(() => void refetch(), [isRunning, refetch]);
   useEffect(() => void (isAtEnd.current && frame.current?.scrollTo(0, frame.current.scrollHeight)), [data]);
   if (!data) return error ? <Failure error={error} m="xs" /> : <Loading />;
   if (!data.lines.length) return <Empty title="The log is empty" />;

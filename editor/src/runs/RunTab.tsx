@@ -23,7 +23,7 @@ import { Split } from "../ui/Split";
 import { counted, number } from "../ui/wording";
 import { History, useRuns } from "./History";
 import { KeptRows } from "./KeptRows";
-import { Log } from "./Log";
+import { Log, useWarnings } from "./Log";
 import { RunBar } from "./RunBar";
 import "./runs.css";
 
@@ -60,6 +60,7 @@ export function RunTab({ id }: { id: number }) {
     staleTime: Infinity,
   });
   const jobs = useRuns({ parent_id: id }).data?.pages.flat().length;
+  const warnings = useWarnings(run);
   const drawing = useDrawing(tree);
   const [selected, setSelected] = useState<ReadonlySet<string>>(new Set());
   const [dock, setDock] = useState(may.readData && !then.error ? "Rows" : "Log");
@@ -118,7 +119,7 @@ export function RunTab({ id }: { id: number }) {
             name: "Rows",
             content: <KeptRows run={run} gate={gate} onGate={(own) => setGate(gateName(own))} />,
           },
-        { name: "Log", content: <Log run={run} /> },
+        { name: "Log", warning: warnings, content: <Log run={run} /> },
         Boolean(jobs) && { name: "Jobs", count: jobs, content: <History parent_id={id} /> },
         parameters.length > 0 && {
           name: "Parameters",

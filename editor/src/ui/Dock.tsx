@@ -1,4 +1,4 @@
-import { Tabs } from "@mantine/core";
+import { Badge, Tabs } from "@mantine/core";
 import { IconX } from "@tabler/icons-react";
 import type { ReactNode } from "react";
 import { IconButton } from "./IconButton";
@@ -6,6 +6,8 @@ import { IconButton } from "./IconButton";
 interface Part {
   name: string;
   count?: number;
+  /** What in it should not be missed. */
+  warning?: string;
   content: ReactNode;
 }
 
@@ -23,8 +25,8 @@ export function Dock({ parts: all, shown, onShow, onClose }: Props) {
   return (
     <Tabs className="column" pos="relative" value={current?.name} onChange={(name) => name && onShow(name)}>
       <Tabs.List px={6}>
-        {parts.map(({ name, count }) => (
-          <Tabs.Tab key={name} value={name} py={9}>
+        {parts.map(({ name, count, warning }) => (
+          <Tabs.Tab key={name} value={name} py={9} rightSection={warning && <Badge color="yellow">{warning}</Badge>}>
             {count ? `${name} (${String(count)})` : name}
           </Tabs.Tab>
         ))}

@@ -37,7 +37,8 @@ def test_steps_are_steered_from_their_menus_and_queues_are_viewed_retried_and_em
     expect(editor.count("share.out -> keep.in")).to_have_text("0")
 
     editor.count("share.error").click()
-    expect(editor.column(0)).to_have_text(["0"])
+    expect(editor.column(0)).to_have_text(["division by zero: 6 // 0"])
+    expect(editor.column(1)).to_have_text(["0"])
     editor.step("share").dblclick()
     editor.field("share").fill("6 // (in.n + 1)")
     editor.press("Done")

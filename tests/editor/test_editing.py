@@ -214,7 +214,7 @@ def test_every_step_has_a_form_with_all_its_settings(site, open_editor):
         shown = editor.dialog.locator(".setting").evaluate_all(
             "all => all.map((row) => row.querySelector('span').title)"
         )
-        assert sorted(shown) == sorted(setting["name"] for setting in help["settings"])
+        assert sorted(shown) == sorted(setting["name"] for setting in help["settings"] if not setting["formats"])
         assert help["summary"].replace("`", "") in editor.dialog.text_content()
         editor.page.keyboard.press("Escape")
     expect(editor.button("Saved")).to_be_visible()

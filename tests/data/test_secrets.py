@@ -57,3 +57,8 @@ def test_masked_rows_hold_no_secret_in_bytes_that_nothing_shows(secret):
     masked = Secrets([secret]).mask_rows(frame.head(2))
     assert masked.rows() == [("***", None, None, None, None), frame.row(1)]
     assert secret.encode() not in masked.write_ipc(None).getvalue()
+
+
+def test_nor_in_the_keys_of_a_dict():
+    masked = Secrets(["hunter2"]).mask_rows(pl.DataFrame({"a": [[{"hunter2": 1}]]}))
+    assert b"hunter2" not in masked.write_ipc(None).getvalue()

@@ -41,6 +41,8 @@ def test_a_file_that_could_not_be_read_is_deleted_only_by_its_error_row(project,
     delete = step("delete_files", path={"formula": "in.error_file"})
     project.run(project.flow({**steps, "delete": delete}, "files -> it", "it.error -> delete"))
     assert list(project.folder.glob("in/*")) == []
+    steps |= {"it": reader(), "delete": step("delete_files")}
+    assert project.run(project.flow(steps, "it.error -> bad", "files -> delete"))["bad.out"] == 1
 
 
 def test_a_row_that_was_set_aside_is_not_taken_for_removed(db, files):
@@ -64,6 +66,20 @@ def test_a_missing_input_with_declared_fields_leaves_the_old_output(project, nam
     project.run(project.flow(steps | others, "it -> out", "it.error -> bad", "none -> other"))
     assert (old.read_text(), project.text("other.csv"), project.files()) == ("old", "n\n", {name, "other.csv"})
     assert "is left as it is" in project.log
+
+
+def test_but_not_if_another_source_has_rows(project):
+    steps = {"it": reader(), "more": rows({"n": 1}), "test": step("filter", condition="in.n < 0"), "bad": step("dummy")}
+    project.write("out.csv", "n\n-5\n")
+    flow = project.flow(
+        steps | {"out": step("write_csv", path="./out.csv")},
+        "it -> test",
+        "more -> test",
+        "test.true -> out",
+        "it.error -> bad",
+    )
+    project.run(flow)
+    assert project.text("out.csv") == "n\n"
 
 
 def test_a_workbook_loses_no_sheet_unasked(project):

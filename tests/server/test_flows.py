@@ -201,6 +201,10 @@ def test_detecting_a_pattern_holds_no_file_to_the_spellings_of_another(site):
         ["sales_channel"],
         True,
     )
+    site.write("months/3.csv", "the_day,n\n01/09/2025,\n")
+    found = site.dev.post("drafts/detect", flow="new.flow.yaml", path="./months/*.csv")
+    assert found["step"]["fields"] == {"The Day": "date", "n": "double", "Sales Channel": "string"}
+    assert found["notes"][-1].startswith("months/3.csv: field the_day reads two ways")
 
 
 def preview(site, steps, *hops, user="dev", gate="it", flow="unsaved.flow.json", status=None, top=None, **more):

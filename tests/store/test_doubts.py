@@ -7,6 +7,8 @@ import pytest
 from database_support import on, write
 from support import step
 
+from headrace.store.memory import FlowMemory
+
 CRASH = """
 import os, sys
 from headrace.cli.main import main
@@ -38,6 +40,7 @@ def test_the_flow_does_not_load_the_rows_again_until_someone_has_looked(db, move
     message = db.project.fail(flow)
     assert "run 1 of this flow ended as it committed" in message
     assert db.sql("SELECT n FROM t") == [(1,)]
+    assert "ended as it committed" in db.project.command("start", flow, "--until-idle", status=2).stderr
     db.project.run(db.project.flow({"a": step("generate")}, file="other.flow.json"))
 
     db.sql("DELETE FROM t")
@@ -45,6 +48,13 @@ def test_the_flow_does_not_load_the_rows_again_until_someone_has_looked(db, move
     assert f"delete {note}." in message
     note.unlink()
     assert [db.project.run(flow)["load.out"] for _ in range(2)] == [1, 0]
+
+
+def test_nor_does_a_run_that_was_waiting_for_it(db, monkeypatch):
+    flow, claim = inbox(db, moves=False), FlowMemory.claim
+    monkeypatch.setattr(FlowMemory, "claim", lambda *arguments: (crash("before", flow), claim(*arguments))[1])
+    assert "run 2 of this flow ended as it committed" in db.project.fail(flow)
+    assert db.sql("SELECT n FROM t") == [(1,)]
 
 
 def test_there_is_no_doubt_once_the_journal_is_written(db):

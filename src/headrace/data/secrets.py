@@ -94,6 +94,8 @@ class Secrets:
 
     def _scrubbed(self, values: pl.Series) -> pl.Series:
         """Arrow keeps the bytes of what has become nil or was left out, and would write them to a file."""
+        if any(map(self.are_in, _keys_in(values.dtype))):
+            values = self.mask_values(texts(values))
         if values.dtype in (STRING, BINARY) or values.dtype.is_nested():
             stored = values.to_frame().write_ipc(None).getvalue()
             if any(value.encode() in stored for value in self.values if value):
@@ -115,6 +117,12 @@ class Secrets:
         }
         masks = cuts | dict.fromkeys(self._spellings, MASK)
         return {found: masks[found] for found in sorted(masks, key=len, reverse=True)}
+
+
+def _keys_in(dtype: object) -> list[str]:
+    if isinstance(dtype, pl.Struct):
+        return [key for field in dtype.fields for key in (field.name, *_keys_in(field.dtype))]
+    return _keys_in(dtype.inner) if isinstance(dtype, pl.List) else []
 
 
 def _spellings_of(value: str) -> set[str]:

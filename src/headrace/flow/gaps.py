@@ -11,3 +11,5 @@ class Gap(NamedTuple):
     """The input gates that the step's other rows reach."""
     is_seen: bool
     """Whether its error rows come there too."""
+    has_begun: bool
+    """Whether the step that is asked has dealt with any row."""

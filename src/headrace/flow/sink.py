@@ -28,7 +28,7 @@ class Transaction(ABC, Generic[Encoded]):
         """Called if not even an empty batch came, and no source failed: there were no records, and so no fields."""
 
     def spare(self) -> None:
-        """Called if no row came because a source failed. What was there is then better than nothing."""
+        """Called if no row came because a whole file could not be read. What was there is then better than nothing."""
 
     def prepare(self) -> None:
         """Does all that can still fail."""

@@ -6,7 +6,7 @@ from pathlib import Path
 Stamp = tuple[int, int]
 """A file's size, and when it was modified, in nanoseconds."""
 
-_ALL = ""
+_ALL, _GIVEN = "", "job "
 
 
 def key_of(path: Path) -> str:
@@ -39,6 +39,10 @@ class Trail:
     def note_reading(self, path: Path) -> None:
         self.read.setdefault(_real_key(path), stamp_of(path))
 
+    def note_given_to_job(self, path: Path) -> None:
+        """That does not say that it was read."""
+        self.read.setdefault(_GIVEN + _real_key(path), stamp_of(path))
+
     def note_unread(self, path: Path | None) -> None:
         """None is all that the reader would have read."""
         self.read[_ALL if path is None else _real_key(path)] = None
@@ -48,11 +52,13 @@ class Trail:
 
     def why_needed(self, path: Path, is_known_bad: bool) -> str | None:
         """A step that was given an error row may take a file that could not be read."""
-        if (key := _real_key(path)) not in self.read and _ALL not in self.read:
+        if self.read.get(_GIVEN + (key := _real_key(path)), now := stamp_of(path)) != now:
+            return "has changed since a job was given it"
+        if key not in self.read and _ALL not in self.read:
             return None
         if (stamp := self.read.get(key)) is None:
             return None if is_known_bad else "has not been read"
-        return None if stamp == stamp_of(path) else "has changed since it was read"
+        return None if stamp == now else "has changed since it was read"
 
     @staticmethod
     def taken_fact(key: str) -> str:

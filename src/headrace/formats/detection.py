@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
@@ -33,6 +34,8 @@ class Detection(NamedTuple):
     settings: dict[str, Any]
     """Those of the format's `read_` step, `fields` among them, that leave nothing to be found."""
     notes: list[str]
+    likely: Mapping[str, str | None] = {}
+    """For each field that is text for want of proof: its type if that were known, or None if it has no values."""
 
 
 def detect(path: Path, scratch: Path, format: str | None = None, **given: Any) -> Detection:
@@ -62,7 +65,8 @@ def detect(path: Path, scratch: Path, format: str | None = None, **given: Any) -
         fields[field] = {"type": kind, **more} if more else kind
     known = {key: value for key, value in given.items() if key in reader_class(name).model_fields and key != "infer"}
     settings = known | table.found.settings | ({"fields": fields} if fields else {})
-    return Detection(name, settings, notes + table.found.notes + _first_reject(table))
+    likely = {field: None for field, dtype in table.schema.items() if dtype == NIL} | table.found.two_ways
+    return Detection(name, settings, notes + table.found.notes + _first_reject(table), likely)
 
 
 def _first_reject(table: Table) -> list[str]:

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from headrace.data.errors import quoted
 from headrace.data.types import NIL, Schema, kind
-from headrace.formats.columns import columns_of, loosely, wanted_columns
+from headrace.formats.columns import columns_of, field_names, loosely, wanted_columns
 from headrace.formats.headers import Line, require_names
 from headrace.formats.numbers import NumberSettings
 from headrace.formats.reader import Reader, SkipRows
@@ -45,7 +45,7 @@ class GridReader(NumberSettings, Reader):
         """The index of each field's column, if it has one."""
         aliases = {loosely(alias): header for alias, header in self.aliases.items()}
         headers = [aliases.get(loosely(header), header) for header in headers]
-        known, wanted = set(map(loosely, headers)), wanted_columns(self.fields)
+        known, wanted = set(map(loosely, field_names(headers))), wanted_columns(self.fields)
         lacking = [
             name for name in self.optional if isinstance(each := wanted[name], str) and loosely(each) not in known
         ]

@@ -16,7 +16,7 @@ TOP_ROWS = 100
 Row = Sequence[str | None]
 
 _DATE = re.compile(r"(?:\d{1,4}([-/.])\d\d?\1\d{1,4}|\d\d?[ -][A-Za-z]+[ -]\d{4})(?:[T ].*)?")
-_NUMBER = re.compile(r"[-+(\u2212]?[$€£]?[.,]?\d[\d\s.,:/'+eE%)€£$-]*|(?i:true|false)")
+_NUMBER = re.compile(r"[-+(\u2212]?[$€£]?[.,]?\d[\d\s.,:/'+eE%)-]*|(?i:true|false)")
 _YEAR = re.compile("(?:1[89]|2[01])[0-9]{2}")
 _UNIT = re.compile(r"[\[(].*[\])]|(?![-?.:])[^\d\s]{1,6}[23]?")
 _TOTAL = re.compile(r"(?i:(?:grand |overall )?totals?|sum|summe|gesamt(?:summe|ergebnis)?|totale|totaal|合计|合計):?")
@@ -87,24 +87,27 @@ def is_units(row: Row, below: Sequence[Row]) -> bool:
     )
 
 
-def closing_rows(rows: Sequence[Row]) -> list[str]:
+def closing_rows(rows: Sequence[Row], currency: Sequence[str]) -> list[str]:
     """What each of the last of these is, if they are a row of totals and any notes below that."""
     for count, row in enumerate(reversed(rows[-_MOST_FOOTERS - 1 :])):
-        if _is_sums(row, _TOTAL):
+        if _is_sums(row, _TOTAL, currency):
             return ["totals", *["notes"] * count]
         if _filled(row) > 1:
             break
     return []
 
 
-def is_subtotal(row: Row) -> bool:
+def is_subtotal(row: Row, currency: Sequence[str]) -> bool:
     """Unlike `Total`, the word is nobody's name, and so may be anywhere."""
-    return _is_sums(row, rf"{SUBTOTAL}\b.*")
+    return _is_sums(row, rf"{SUBTOTAL}\b.*", currency)
 
 
-def _is_sums(row: Row, label: str | re.Pattern[str]) -> bool:
+def _is_sums(row: Row, label: str | re.Pattern[str], currency: Sequence[str]) -> bool:
     cells = [cell for cell in row if cell]
-    return len(cells) > 1 and bool(re.fullmatch(label, cells[0])) and all(_kind(cell) == "number" for cell in cells[1:])
+    if len(cells) < 2 or not re.fullmatch(label, cells[0]):
+        return False
+    sign = "|".join(map(re.escape, [*sorted(currency, key=len, reverse=True), *"$€£"]))
+    return all(_kind(re.sub(rf"\s*(?:{sign})\s*", "", cell)) == "number" for cell in cells[1:])
 
 
 def extra_row_message(what: str) -> str:

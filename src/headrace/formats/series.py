@@ -25,7 +25,8 @@ def for_series(found: Mapping[str, Detection], given: Collection[str]) -> Detect
         for header, declared in own.items():
             name = headers.setdefault(loosely(header), header)
             name = header if name in own else name
-            types.setdefault(name, {})[declared["type"] if isinstance(declared, dict) else declared] = None
+            kind = each.likely.get(header, declared["type"] if isinstance(declared, dict) else declared)
+            types.setdefault(name, {}).update({kind: None} if kind else {})
             files[name] += 1
     settings = {name: value for name, value in first.settings.items() if name in given or name not in _OF_ONE_FILE}
     settings["fields"] = {
@@ -40,4 +41,7 @@ def for_series(found: Mapping[str, Detection], given: Collection[str]) -> Detect
     if (lacking := [name for name in types if files[name] < len(found)]) and first.format in ("csv", "excel"):
         settings["optional"] = lacking
         notes.append(f"only some have {', '.join(lacking)}; if a column was renamed, use `aliases`")
+    for file, each in found.items():
+        unsure = (name for name, kind in each.likely.items() if kind)
+        notes += [f"{file}: field {name} reads two ways, so it needs a `format` or `decimal`" for name in unsure]
     return Detection(first.format, settings, notes)

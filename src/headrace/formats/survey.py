@@ -8,7 +8,7 @@ import polars as pl
 from headrace.data.errors import quoted
 from headrace.data.inference import Inference, is_exact_double
 from headrace.data.parsing import datetime_type
-from headrace.data.types import DATE, DOUBLE, LOCAL_DATETIME, LONG, NIL, STRING
+from headrace.data.types import DATE, DOUBLE, LOCAL_DATETIME, LONG, NIL, STRING, kind
 from headrace.formats.dates import DateSurvey, type_for
 from headrace.formats.habits import Habit
 from headrace.formats.numbers import UNKNOWN, Marks, NumberSettings, NumberSurvey, respelled, without_currency
@@ -73,7 +73,7 @@ class Survey:
             elif (grouped := Marks("," if sign == "." else ".", sign)) in shown and field.declared and dtype == LONG:
                 marks = grouped
             else:
-                marks = UNKNOWN
+                marks, found.two_ways[name] = UNKNOWN, "double"
                 outcome = "cannot be read" if field.declared else "stays text"
                 found.doubt(f"field {name} {outcome}: {quoted(numbers.example)} reads two ways; set `decimal`")
         if field.declared:
@@ -182,6 +182,7 @@ def _spoiler(text: pl.Series, plain: pl.Series) -> str | None:
 def _other(name: str, field: _Field, found: Found) -> Conversion:
     declared, patterns = field.declared, field.dates.patterns
     if len(patterns) > 1:
+        found.two_ways[name] = kind(type_for(patterns[0]))
         outcome, advice = ("cannot be read", "set its") if declared else ("stays text", "declare it with a")
         found.doubt(f"field {name} {outcome}: {quoted(field.dates.example)} reads two ways; {advice} `format`")
     elif patterns:

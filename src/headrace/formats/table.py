@@ -39,6 +39,8 @@ class Found:
     """The same for each field, beside its type."""
     notes: list[str] = field(default_factory=list)
     """For the log."""
+    two_ways: dict[str, str] = field(default_factory=dict)
+    """The fields that are text only as their values read two ways, each with the type that it would have."""
 
     def add(self, note: str, **settings: Any) -> None:
         self.notes.append(note)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from headrace.data.errors import RunError, counted
 from headrace.flow.gaps import Gap
-from headrace.flow.graph import Gate, Hop, steps_above
+from headrace.flow.graph import Hop, steps_above
 from headrace.flow.plan import Plan, PlannedStep
 from headrace.flow.step import Source
 from headrace.runners.tally import Tally
@@ -14,23 +14,28 @@ def check_gaps(steps: Iterable[PlannedStep], plan: Plan, tally: Tally) -> None:
     for planned in (each for each in steps if each.step.minds_gaps):
         for name, count in tally.errors().items():
             unread = None if plan.steps[name].step.may_lose_files() else tally.unread.get(name)
-            gap = Gap(
-                unread is not None, _reached(planned, name, plan, False), bool(_reached(planned, name, plan, True))
-            )
+            gates, is_seen = _reached(planned, name, plan, False), bool(_reached(planned, name, plan, True))
+            gap = Gap(unread is not None, gates, is_seen, tally.rows_made(planned.name) > 0)
             if name != planned.name and (harm := planned.step.harm_of(gap, planned.context)):
                 what = unread or counted(count, "error row")
                 hint = f"\nTo go on without such a file, give {name} `if_unreadable: error`." * ("\n" not in harm)
                 raise RunError(f"step {name}: {what}\nSo step {planned.name} would {harm}{hint}")
 
 
-def starved(plan: Plan, tally: Tally) -> set[str]:
-    """The steps that gave no row, below a source that gave only error rows."""
-    steps = plan.steps
-    sources = (name for name in tally.errors() if isinstance(steps[name].step, Source) or not steps[name].hops_in)
-    if not (failed := {name for name in sources if tally.counts[Gate(name, "error")] == tally.rows_made(name)}):
-        return set()
+def starved(plan: Plan, tally: Tally) -> dict[str, bool]:
+    """The steps that gave no row as their sources gave only error rows, and whether one of those is a whole file's."""
+    steps, errors = plan.steps, tally.errors()
+    sources = {name for name, planned in steps.items() if isinstance(planned.step, Source) or not planned.hops_in}
+    if not (failed := {name for name in sources if errors.get(name) == tally.rows_made(name)}):
+        return {}
+    # A listing that feeds a reader gives rows, but none of the data.
     above = steps_above(steps, plan.hops)
-    return {name for name in steps if above[name] & failed and not tally.rows_made(name)}
+    giving = {name for name in sources - failed if tally.rows_made(name)}.difference(*(above[name] for name in failed))
+    return {
+        name: not tally.unread.keys().isdisjoint(above[name])
+        for name in steps
+        if above[name] & failed and not (above[name] & giving or tally.rows_made(name))
+    }
 
 
 def _reached(target: PlannedStep, source: str, plan: Plan, by_error: bool) -> set[str]:

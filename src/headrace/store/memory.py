@@ -8,6 +8,7 @@ from typing import Any
 
 from headrace.data.errors import RunError
 from headrace.flow.context import Memory
+from headrace.store.journal import Journal
 from headrace.store.locks import hold
 from headrace.store.staging import Staging
 
@@ -36,7 +37,10 @@ class FlowMemory(Memory):
             except sqlite3.OperationalError as error:
                 if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
                     raise RunError(f"cannot lock what the step remembers in {self._folder}: {error}") from None
-        return step in self._claims
+                return False
+            # The run that had it may have died while it published.
+            Journal(self._folder.parent).recover()
+        return True
 
     def release(self) -> None:
         """Once what was remembered is published, or given up."""

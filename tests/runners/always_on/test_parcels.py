@@ -279,7 +279,7 @@ def test_a_file_that_was_replaced_after_its_job_stays_whatever_fields_its_row_ha
     drain(project, flow, stopped=["job"])
     assert project.text("in/a.csv") == "n\n22\n"
     assert values(rows_in(flow, "delete.error"), "error_message") == [
-        "in/a.csv has changed since it was read, so it stays"
+        "in/a.csv has changed since a job was given it, so it stays"
     ]
 
 

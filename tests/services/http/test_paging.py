@@ -69,8 +69,8 @@ def test_a_cursor_is_sent_back_until_there_is_none(project, serve, last):
 
 
 def test_a_cursor_that_no_first_page_has_is_warned_of(project, serve):
-    bodies(project, serve(lambda seen: {"next": "a"}).url, {"by": "cursor", "next": "nxt"})
-    assert 'nothing at "nxt"' in project.log
+    bodies(project, serve(lambda seen: {"next": "a"}).url, {"by": "cursor", "next": "after"})
+    assert 'nothing at "after"' in project.log
     bodies(project, serve().url, "link")
     assert "no Link header" in project.log
 

@@ -348,7 +348,7 @@ def test_replace_keeps_the_old_rows_unless_it_has_new_ones_and_the_run_succeeds(
 def test_a_source_with_no_records_empties_a_table_and_one_that_failed_does_not(db):
     db.sql("CREATE TABLE t AS SELECT 7 AS n")
     steps = {
-        "a": step("read_json", path="./in.json"),
+        "a": step("read_json", path="./in.json", if_unreadable="error"),
         "t": write(mode="replace", allow_empty=True),
         "bad": step("dummy"),
     }

@@ -165,6 +165,11 @@ def test_a_file_that_is_still_being_written_is_left_for_the_next_run(project, se
     assert listed + values(project.rows("it"), "name") == ["a", "b"]
 
 
+def test_a_listing_that_may_stand_for_all_files_does_not_leave_one_out(project):
+    with project.write("new/a", "1").open("a"):
+        assert "new/a is still being written" in project.fail(project.flow({"it": step("list_files", path="./new/*")}))
+
+
 def test_a_file_that_has_changed_since_it_was_listed_is_not_deleted(project):
     project.write("new/a", "1")
     code = (

@@ -367,6 +367,12 @@ def test_headers_may_drift_from_file_to_file(project):
     assert 'WARNING it: no row is read of a.csv: there is no column "at"' in project.log
 
 
+def test_an_optional_field_finds_a_column_by_the_name_that_it_was_given(project):
+    fields = dict.fromkeys(("id", "name_2", "column_3"), "string")
+    good, _ = project.read("id,name,name,,z\n1,a,b,c,d\n", fields=fields, optional=["name_2", "column_3"])
+    assert good == [{"id": "1", "name_2": "b", "column_3": "c"}]
+
+
 def test_an_unreadable_file_can_fail_the_run_though_bad_rows_do_not(project):
     project.write("a.csv", "n\n1\nx\n")
     it = step("read_csv", path="./*.csv", fields={"n": "long"}, if_unreadable="fail")
@@ -378,8 +384,12 @@ def test_an_unreadable_file_can_fail_the_run_though_bad_rows_do_not(project):
 
 def test_only_the_currency_that_is_named_is_dropped(project):
     content = "n;amount\n1;1.955,13 €\n2;-EUR 5\n3;(€2,50)\n4;7,00€-\n5;$3\n6;1€2\n7;€\n"
+    content += "Subtotal;€ 30,75\nTotal;30,75 EUR\n"
     good, bad = project.read(content, fields={"amount": "decimal(8,2)"}, currency=["€", "EUR"])
-    assert (values(good, "amount"), values(bad, "error_line")) == (["1955.13", "-5.00", "-2.50", "-7.00"], [6, 7, 8])
+    assert (values(good, "amount"), values(bad, "error_line")) == (
+        ["1955.13", "-5.00", "-2.50", "-7.00"],
+        [6, 7, 8, 9, 10],
+    )
     assert bad[0]["error_message"].endswith("to drop its sign, set `currency`")
 
 

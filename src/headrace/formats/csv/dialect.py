@@ -27,5 +27,6 @@ class Shape(NamedTuple):
     headers: tuple[str, ...] = ()
     """A record with just these values is not data."""
     has_subtotals: bool = False
+    currency: tuple[str, ...] = ()
     skips_extras: bool = False
     """Rather than reject them."""

@@ -1,6 +1,7 @@
 """Records that are not data: the header again, and totals."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -31,7 +32,7 @@ class Closing(NamedTuple):
     text: str
 
 
-def closing_of(file: Document, layout: Layout) -> list[Closing]:
+def closing_of(file: Document, layout: Layout, currency: Sequence[str]) -> list[Closing]:
     eol, quote = layout.dialect.eol, layout.dialect.quote
     offset = max(layout.start, file.size - TAIL_BYTES)
     lines, start = file.read(offset, file.size).rstrip(b"\r\n").split(eol), offset
@@ -45,7 +46,7 @@ def closing_of(file: Document, layout: Layout) -> list[Closing]:
             if any(cells := cells_of(values)):
                 filled.append((number, start, cells))
         start += len(line) + 1
-    kinds = closing_rows([cells for *_, cells in filled])
+    kinds = closing_rows([cells for *_, cells in filled], currency)
     last = filled[len(filled) - len(kinds) :]
     return [
         Closing(what, start, number - last[0][0], as_written(lines[number]))
@@ -95,6 +96,6 @@ def _subtotals(records: Records, shape: Shape) -> pl.Series:
     data, found, line, last = window.data, [], 0, 0
     for start in dict.fromkeys(data.rfind(eol, 0, word.start()) + 1 for word in _SUBTOTAL.finditer(data)):
         line, last = line + data.count(eol, last, start), start
-        found += [line] * is_subtotal(cells_of(parser.record(window, start).values))
+        found += [line] * is_subtotal(cells_of(parser.record(window, start).values), shape.currency)
     lines = records.values["line"]
     return lines.filter(lines.is_in(pl.Series(found, dtype=LONG).implode()))

@@ -83,8 +83,8 @@ class CsvReader(GridReader, TextReader):
         shape = Shape(layout.dialect, width, tuple(sorted(wanted)), self.keep_blank or width == 1, has_spare)
         if width > 1 and self.extra_rows != "keep":
             has_subtotals = self.header and mentions_subtotals(file.read(layout.start, layout.start + SAMPLE_BYTES))
-            skips = self.extra_rows == "skip"
-            return shape._replace(headers=layout.headers, has_subtotals=has_subtotals, skips_extras=skips)
+            shape = shape._replace(headers=layout.headers, has_subtotals=has_subtotals, currency=tuple(self.currency))
+            return shape._replace(skips_extras=self.extra_rows == "skip")
         return shape
 
     def _surveyed(
@@ -126,7 +126,7 @@ class CsvReader(GridReader, TextReader):
             else:
                 extras = extras._replace(units=(first.line.number, text))
         filled, blank_count = _without_trailing_blanks(file, layout, layout.dialect.separator)
-        if closing := closing_of(filled, layout):
+        if closing := closing_of(filled, layout, self.currency):
             file, extras = file._replace(size=closing[0].start), extras._replace(blank_count=blank_count)
             if self.extra_rows == "skip":
                 for each in closing:

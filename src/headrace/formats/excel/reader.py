@@ -142,11 +142,10 @@ class ExcelReader(GridReader):
             if is_units(tops[0].cells, [top.cells for top in tops[1:]]):
                 extras[tops[0].number] = "units", tops[0]
             labelled = (row for row in rows if _SUBTOTAL.match(str(next(filter(None, row[1]), ""))))
-            extras |= {
-                each.number: ("totals", each) for row in labelled for each in _lines([row]) if is_subtotal(each.cells)
-            }
+            sums = (each for row in labelled for each in _lines([row]) if is_subtotal(each.cells, self.currency))
+            extras |= {each.number: ("totals", each) for each in sums}
             last = _lines(rows[1:][-TOP_ROWS:])
-            kinds = closing_rows([each.cells for each in last])
+            kinds = closing_rows([each.cells for each in last], self.currency)
             extras |= {each.number: (what, each) for what, each in zip(reversed(kinds), reversed(last), strict=False)}
             again = [header or None for header in headers] if len(headers) > 1 else None
             extras |= {line: ("headers", Line(line, row, False)) for line, row in rows if row == again}

@@ -24,6 +24,7 @@ from headrace.runners.always_on.trail import forget_passed
 from headrace.runners.always_on.wiring import Wiring
 from headrace.runners.run_log import RollingLog
 from headrace.store.change import intents
+from headrace.store.doubts import Doubts
 from headrace.store.history import History, Lineage, Status, Summary, now, open_history
 from headrace.store.queues import Queues, owned, queues_folder
 from headrace.store.temporary import Temporary
@@ -62,6 +63,7 @@ def start_flow(flow: CalledFlow, options: StartOptions) -> Summary:
             )
             raise HeadraceError(f"{name} is running already{next(runs, '')}, and only one process may have its queues")
         history.recover()
+        Doubts(history, flow.file.path).check()
         with closing(Queues(folder)) as queues:
             queues.take_over(name)
             check_waiting_rows(queues, plan, Wiring(plan), flow.call.parameter_sets)

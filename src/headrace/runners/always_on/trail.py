@@ -22,10 +22,10 @@ def trail_for(plant: Plant, step: str, parcel: int) -> Trail:
 
 
 def note_given_to_job(batch: Batch, trail: Trail) -> None:
-    """A job that is given a row of a listing counts as a reader of that file."""
+    """A job that is given a row of a listing may read that file."""
     if batch.schema.get("path") == STRING and "modified" in batch.schema:
         for path in batch.frame["path"].drop_nulls():
-            trail.note_reading(Path(path))
+            trail.note_given_to_job(Path(path))
 
 
 def record(plant: Plant, step: str, parcels: Sequence[int], trail: Trail, change: Change) -> None:

@@ -1,7 +1,7 @@
 """A phase whose waves are carried by a cluster."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import count
 from operator import methodcaller
@@ -140,7 +140,7 @@ class ClusterPhase(Phase):
     def _bind_at(self, spot: Spot) -> None:
         spot.call(methodcaller("bind", self._binding.schemas, ()))
 
-    def _prepare(self, starving: Collection[str], is_last: bool) -> None:
+    def _prepare(self, starving: Mapping[str, bool], is_last: bool) -> None:
         self._assembly.finish()
         if (spot := self._worker_spot()) is not None:
             self._staging.take_over(spot.prepare(starving))

@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from headrace.data.errors import CancelledError, HeadraceError
@@ -84,7 +84,7 @@ class WorkerSpot:
         task = self._dispatch.start_once(self.worker.address, self.lease.name, work)
         return self._dispatch.results([task], is_needless)[0]
 
-    def prepare(self, starving: Collection[str]) -> Staging:
+    def prepare(self, starving: Mapping[str, bool]) -> Staging:
         staging, memory = self.lease.visit(lambda tenant: tenant.prepare(starving))
         self._shared.memory.take_over(memory)
         self.listen()

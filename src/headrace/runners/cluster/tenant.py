@@ -1,6 +1,6 @@
 """What a run keeps on the one worker that has its seat: services, depots, and each phase's state."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from headrace.flow.call import Call
@@ -48,7 +48,7 @@ class Tenant:
         del self._lines[: len(lines)]
         return News(lines, list(self._shared.services.lasting), self._shared.plan.secrets.values)
 
-    def prepare(self, starving: Collection[str]) -> tuple[Staging, FlowMemory]:
+    def prepare(self, starving: Mapping[str, bool]) -> tuple[Staging, FlowMemory]:
         """The client publishes both."""
         assert self._staging is not None, "a phase is under way"
         self.seat.enter()

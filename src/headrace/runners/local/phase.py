@@ -1,7 +1,7 @@
 """One phase of a run, up to the moment when its outputs can be published."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from operator import length_hint
 from typing import NamedTuple, TypeVar
@@ -106,7 +106,7 @@ class Phase(ABC):
     @abstractmethod
     def _take_turn(self, planned: PlannedStep) -> None: ...
 
-    def _prepare(self, starving: Collection[str], is_last: bool) -> None:
+    def _prepare(self, starving: Mapping[str, bool], is_last: bool) -> None:
         self._stations.prepare(starving)
         if is_last:
             self._shared.memory.stage(self._staging)

@@ -234,6 +234,8 @@ class _Run:
         note, done_before = None, 0
         try:
             self._watch(phase.run, phase.cancel, phase.progress)
+            # This run may have waited for the one that left a note.
+            self._doubts.check()
             if self._could_load_twice(steps, staging):
                 note, done_before = self._doubts.note(self._started.run_id), len(lasting)
                 staging.delete_own(note)

@@ -1,7 +1,7 @@
 """Each kind of step as a place that waves pass through."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -136,9 +136,9 @@ class Stations(dict[str, Station]):
                 with blamed_on(name):
                     station.transaction = station.step.begin(self._staging, station.context)
 
-    def prepare(self, starving: Collection[str]) -> None:
-        """`starving` are the steps that have no rows because a source failed."""
-        self._each_transaction("spare", lambda name: name in starving)
+    def prepare(self, starving: Mapping[str, bool]) -> None:
+        """See `gaps.starved`."""
+        self._each_transaction("spare", lambda name: starving.get(name, False))
         self._each_transaction("stage_nothing", lambda name: not (name in starving or self[name].is_reached))
         self._each_transaction("prepare")
         self._shared.services.prepare()

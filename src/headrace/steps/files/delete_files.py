@@ -13,7 +13,8 @@ class DeleteFiles(FileAction):
     goes_last = destroys = minds_gaps = True
 
     def harm_of(self, gap: Gap, context: Context) -> str | None:
-        return "perhaps delete it unread." if gap.has_file and not (gap.gates or gap.is_seen) else None
+        is_blind = gap.has_file and gap.has_begun and not (gap.gates or gap.is_seen)
+        return "perhaps delete it unread." if is_blind else None
 
     def order(self, path: Path, to: str, files: Files, numbers: Numbers) -> None:
         files.delete(path)

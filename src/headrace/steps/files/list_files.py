@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import Field
 
 from headrace.data.batch import Batch
-from headrace.data.errors import RunError, quoted, shown
+from headrace.data.errors import PassingError, RunError, quoted, shown
 from headrace.data.text import escape_controls
 from headrace.flow.context import Context
 from headrace.flow.paths import closed_folders, paths_of
@@ -45,8 +45,8 @@ class ListFiles(FedSource):
 
     settle: Duration | None = Field(
         default=None,
-        description="Leave out the files that have changed within this time. On Linux, those that the same user has "
-        "open for writing are left out too, unless it is `0s`.",
+        description="Leave out the files that have changed within this time, or are open for writing; `0s` leaves out "
+        "none. Unless this or `only_new` is set, such an open file fails the run.",
         examples=["1m"],
     )
 
@@ -85,10 +85,15 @@ class ListFiles(FedSource):
 
     def _has_settled(self, path: Path, context: Context) -> bool:
         is_fresh = self.settle and time.time() - path.stat().st_ctime < self.settle
-        if self.settle != 0 and (is_fresh or (path.is_file() and is_being_written(path))):
-            context.say("warning", escape_controls(f"{shown(path)} is left out, as it may still be being written"))
-            return False
-        return True
+        if self.settle == 0 or not (is_fresh or (path.is_file() and is_being_written(path))):
+            return True
+        # Only with one of those is a listing known not to stand for all files.
+        if self.settle is None and not self.only_new:
+            raise PassingError(
+                f"{shown(path)} is still being written\nSet `settle` to leave such files out, or to 0s to take them."
+            )
+        context.say("warning", escape_controls(f"{shown(path)} is left out, as it may still be being written"))
+        return False
 
 
 def _files(pattern: Path, context: Context) -> list[Path]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 
 class Gap(NamedTuple):
+    step: str
     has_file: bool
     """Whether a whole file is among them, and its reader was not told to pass over such."""
     gates: Collection[str]
@@ -13,3 +14,7 @@ class Gap(NamedTuple):
     """Whether its error rows come there too."""
     has_begun: bool
     """Whether the step that is asked has dealt with any row."""
+
+    @property
+    def file_hint(self) -> str:
+        return f"To go on without such a file, give {self.step} `if_unreadable: error`."

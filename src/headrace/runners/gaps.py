@@ -15,11 +15,10 @@ def check_gaps(steps: Iterable[PlannedStep], plan: Plan, tally: Tally) -> None:
         for name, count in tally.errors().items():
             unread = None if plan.steps[name].step.may_lose_files() else tally.unread.get(name)
             gates, is_seen = _reached(planned, name, plan, False), bool(_reached(planned, name, plan, True))
-            gap = Gap(unread is not None, gates, is_seen, tally.rows_made(planned.name) > 0)
+            gap = Gap(name, unread is not None, gates, is_seen, tally.rows_made(planned.name) > 0)
             if name != planned.name and (harm := planned.step.harm_of(gap, planned.context)):
                 what = unread or counted(count, "error row")
-                hint = f"\nTo go on without such a file, give {name} `if_unreadable: error`." * ("\n" not in harm)
-                raise RunError(f"step {name}: {what}\nSo step {planned.name} would {harm}{hint}")
+                raise RunError(f"step {name}: {what}\nSo step {planned.name} would {harm}")
 
 
 def starved(plan: Plan, tally: Tally) -> dict[str, bool]:

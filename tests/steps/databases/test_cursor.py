@@ -256,6 +256,12 @@ def test_keys_tell_a_late_row_from_one_with_its_value(db):
     assert taken(db, it | {"lookback": 0}, "(1, 4)") == []
 
 
+def test_a_column_may_be_named_like_a_pattern(db):
+    db.sql('CREATE TABLE t ("*" int, n int, "^n$" int)')
+    it = read(table="t", cursor="*")
+    assert (taken(db, it, "(2, 2, 0)"), taken(db, it, "(1, 1, 0)")) == ([2], [1])
+
+
 def test_a_bulk_of_ties_below_the_highest_is_not_read_again(db, monkeypatch):
     monkeypatch.setattr(_cursor, "_RECENT_ROWS", 3)
     db.sql("CREATE TABLE t (c int, n int)")

@@ -70,7 +70,8 @@ class WriteTable(DatabaseStep, Sink[bytes | None]):
         return Grain.PARCEL if self.replaces() else Grain.ROWS
 
     def harm_of(self, gap: Gap, context: Context) -> str | None:
-        return "replace the table without its rows." if self.replaces() and gap.has_file and gap.gates else None
+        is_short = self.replaces() and gap.has_file and gap.gates
+        return f"replace the table without its rows.\n{gap.file_hint}" if is_short else None
 
     def replaces(self) -> bool:
         return self.mode == "replace"

@@ -14,7 +14,7 @@ class DeleteFiles(FileAction):
 
     def harm_of(self, gap: Gap, context: Context) -> str | None:
         is_blind = gap.has_file and gap.has_begun and not (gap.gates or gap.is_seen)
-        return "perhaps delete it unread." if is_blind else None
+        return f"perhaps delete it unread.\n{gap.file_hint}" if is_blind else None
 
     def order(self, path: Path, to: str, files: Files, numbers: Numbers) -> None:
         files.delete(path)

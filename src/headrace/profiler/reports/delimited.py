@@ -14,13 +14,25 @@ from headrace.profiler.rows import field_rows, record_counts
 def rendered(profile: Profile, suffix: str) -> bytes:
     rows, counts = field_rows(profile), record_counts(profile)
     names = ["field", "type", *(name for name in (*METRICS, "drift") if any(name in row for row in rows)), *counts]
-    lines = [names, *([_cell((row | counts).get(name)) for name in names] for row in rows)]
+    lines = [names, *(_cells([(row | counts).get(name) for name in names]) for row in rows)]
     return "".join(("\t" if suffix == ".tsv" else ",").join(line) + "\n" for line in lines).encode()
 
 
-def _cell(value: Any) -> str:
+def _cells(values: list[Any]) -> list[str]:
     """All text is in quotes, so that a reader keeps its spaces, and tells it from a nil if it is empty."""
-    if not isinstance(value, str | list):
-        return "" if value is None else json.dumps(value)
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return '"' + str(inert(pl.Series([text]))[0]).replace('"', '""') + '"'
+    texts = inert(pl.Series(list(map(_text, values)), dtype=pl.String))
+    return [_bare(value) if text is None else _in_quotes(text) for value, text in zip(values, texts, strict=True)]
+
+
+def _text(value: Any) -> str | None:
+    if isinstance(value, list):
+        return json.dumps(value, ensure_ascii=False)
+    return value if isinstance(value, str) else None
+
+
+def _bare(value: Any) -> str:
+    return "" if value is None else json.dumps(value)
+
+
+def _in_quotes(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'

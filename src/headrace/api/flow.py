@@ -18,6 +18,7 @@ from headrace.api.run import Run, RunFailedError
 from headrace.api.values import Value, node_of
 from headrace.data.errors import Fault, FlowError, Place, RunError, class_name, quoted, suggest
 from headrace.data.files import write_whole
+from headrace.data.schemes import refuse_unknown_scheme
 from headrace.data.types import Schema
 from headrace.flow.call import Assignment, Call, StandIn
 from headrace.flow.context import Level
@@ -45,7 +46,7 @@ class Flow:
 
     @classmethod
     def load(cls, path: File) -> Self:
-        return cls.from_text(read_text(Path(path).absolute()), path)
+        return cls.from_text(read_text(_local(path)), path)
 
     @classmethod
     def from_text(cls, text: str, path: File = "unnamed.flow.yaml") -> Self:
@@ -127,7 +128,7 @@ class Flow:
 
     def save(self, path: File | None = None) -> Self:
         """As JSON if the name ends in `.json`, else as YAML. The flow then has that path, and `./` means its folder."""
-        path = self.path if path is None else Path(path).absolute()
+        path = self.path if path is None else _local(path)
         write_whole(path, (text := self._document.text(path)).encode())
         self._begin(path, text, path)
         return self
@@ -215,6 +216,11 @@ class Flow:
             secrets=ambient.secrets.values,
         )
         return Launch([self.path], call, {self.path: self.text})
+
+
+def _local(path: File) -> Path:
+    refuse_unknown_scheme(os.fspath(path), Place("path"))
+    return Path(path).absolute()
 
 
 def _options(

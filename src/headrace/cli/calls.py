@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from headrace.cli.paths import local_path
 from headrace.data.errors import Fault, FlowError, Place, reason
 
 if TYPE_CHECKING:
     from headrace.api.launch import Launch
     from headrace.flow.call import Call
 
-Flows = Annotated[list[Path], typer.Argument(metavar="FLOW", help="Flow files, in YAML or JSON.")]
+Flows = Annotated[list[Path], typer.Argument(metavar="FLOW", parser=local_path, help="Flow files, in YAML or JSON.")]
 Parameters = Annotated[
     list[str] | None,
     typer.Option(
@@ -33,7 +34,10 @@ Sets = Annotated[
 OverrideFiles = Annotated[
     list[Path] | None,
     typer.Option(
-        "--overrides", metavar="FILE", help="A file with a STEP.SETTING=VALUE on each line, and # comments. --set wins."
+        "--overrides",
+        metavar="FILE",
+        parser=local_path,
+        help="A file with a STEP.SETTING=VALUE on each line, and # comments. --set wins.",
     ),
 ]
 EngineSettings = Annotated[
@@ -49,7 +53,9 @@ LogLevel = Annotated[
 Workdir = Annotated[
     Path | None,
     typer.Option(
-        metavar="DIR", help="The working directory, for paths in flows and in values. FLOW is found from where you are."
+        metavar="DIR",
+        parser=local_path,
+        help="The working directory, for paths in flows and in values. FLOW is found from where you are.",
     ),
 ]
 

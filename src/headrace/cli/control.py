@@ -6,11 +6,14 @@ from typing import Annotated, Literal
 import typer
 
 from headrace.cli.output import AsJson, print_json, print_table
+from headrace.cli.paths import local_path
 from headrace.data.errors import HeadraceError
 
 
 def control(
-    path: Annotated[Path, typer.Argument(metavar="FLOW", help="A flow that has been started, now or before.")],
+    path: Annotated[
+        Path, typer.Argument(metavar="FLOW", parser=local_path, help="A flow that has been started, now or before.")
+    ],
     verb: Annotated[
         Literal["status", "start", "stop", "enable", "disable", "once"],
         typer.Argument(metavar="VERB", help="status, start, stop, enable, disable or once."),

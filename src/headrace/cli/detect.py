@@ -9,13 +9,16 @@ from typing import Annotated, Any
 import typer
 
 from headrace.cli.output import EXIT_FAILED, AsJson, complain, print_json, print_utf8
+from headrace.cli.paths import local_path
 from headrace.data.errors import HeadraceError, reason
 
 _Text = Annotated[str | None, typer.Option(metavar="TEXT", help="As the reader's setting.")]
 
 
 def detect(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="The file to look at, or - for standard input.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", parser=local_path, help="The file to look at, or - for standard input.")
+    ],
     format: Annotated[
         str | None, typer.Option(metavar="NAME", help="csv, json, excel and so on, if it is not to be found.")
     ] = None,

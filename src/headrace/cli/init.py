@@ -7,12 +7,15 @@ from typing import Annotated
 
 import typer
 
+from headrace.cli.paths import local_path
 from headrace.data.errors import HeadraceError, shown
 
 _SCHEMAS = ".schemas"
 
 
-def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Made if it is not there.")] = Path()) -> None:
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", parser=local_path, help="Made if it is not there.")] = Path(),
+) -> None:
     """Make a starter project: a flow, its test, and the schemas that give text editors completion."""
     from importlib.resources import files
 

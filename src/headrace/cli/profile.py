@@ -11,10 +11,12 @@ import typer
 
 from headrace.cli import calls
 from headrace.cli.output import EXIT_FAILED, EXIT_STATUSES, AsJson, complain, print_json, print_utf8
+from headrace.cli.paths import local_path
 from headrace.cli.process import collect_garbage, stop_on_signals
 from headrace.cli.profile_terms import in_own_terms
 from headrace.cli.progress import Console
 from headrace.data.errors import Fault, FlowError, Place, RunError, shown
+from headrace.data.schemes import unknown_scheme, why_not_a_path
 from headrace.runners.tuning import tune_for_batches
 
 if TYPE_CHECKING:
@@ -34,16 +36,24 @@ def profile(
     table: Annotated[str | None, typer.Option(metavar="NAME", help="The table or view to profile.")] = None,
     out: Annotated[
         list[Path] | None,
-        typer.Option(metavar="FILE", help="A report: .html, .json, .xml, .csv, .tsv or .xlsx. May be repeated."),
+        typer.Option(
+            metavar="FILE",
+            parser=local_path,
+            help="A report: .html, .json, .xml, .csv, .tsv or .xlsx. May be repeated.",
+        ),
     ] = None,
-    compare: Annotated[Path | None, typer.Option(metavar="OLD.json", help="Show what has drifted since.")] = None,
+    compare: Annotated[
+        Path | None, typer.Option(metavar="OLD.json", parser=local_path, help="Show what has drifted since.")
+    ] = None,
     suggest: Annotated[
         bool, typer.Option("--suggest", help="Print a `validate` step for such rows, in place of the table.")
     ] = False,
     save_job: Annotated[
         Path | None,
         typer.Option(
-            metavar="FLOW", help="Also write the flow that does the same. It replaces no file, and holds no password."
+            metavar="FLOW",
+            parser=local_path,
+            help="Also write the flow that does the same. It replaces no file, and holds no password.",
         ),
     ] = None,
     fields: Annotated[
@@ -116,9 +126,10 @@ def profile(
 
 def _check_source(source: str, table: str | None) -> None:
     """No message may show it, as it may hold a password."""
-    if re.match(r"[\w+:]+://", source):
+    if scheme := unknown_scheme(source):
         if table is None:
-            raise FlowError(Fault("a URL is a database's, and needs --table NAME", Place("SOURCE")))
+            hint = "Give the path of a local file. A database's URL needs --table NAME."
+            raise FlowError(Fault(f"as a file's path, it {why_not_a_path(scheme)}", Place("SOURCE"), hint))
     elif re.search(r"(?i):[^@]*@|(?:password|pwd)\s*=", source) and not os.path.lexists(source):
         hint = "A URL is written as postgresql://user@host/shop."
         raise FlowError(Fault("this is neither a file nor a database's URL", Place("SOURCE"), hint))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from headrace.cli.output import EXIT_FAILED, AsJson, complain, print_json, print_table
+from headrace.cli.paths import local_path
 from headrace.cli.rows import print_frames
 from headrace.data.errors import HeadraceError, counted
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(rich_markup_mode=None, help="What waits in the flows that `start` keeps running.")
 
-Flow = Annotated[Path, typer.Argument(metavar="FLOW", help="The flow's file.")]
+Flow = Annotated[Path, typer.Argument(metavar="FLOW", parser=local_path, help="The flow's file.")]
 Queue = Annotated[str, typer.Argument(metavar="QUEUE", help="As `list` names it, or a step for all of its queues.")]
 
 _MOST_SHOWN = 300
@@ -30,7 +31,9 @@ def _alone(context: typer.Context, as_json: AsJson = False) -> None:
 
 @app.command("list")
 def list_queues(
-    path: Annotated[Path | None, typer.Argument(metavar="FLOW", help="Unless named, all of the project.")] = None,
+    path: Annotated[
+        Path | None, typer.Argument(metavar="FLOW", parser=local_path, help="Unless named, all of the project.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """List the hops with their rows, and all other rows that wait."""

@@ -10,6 +10,7 @@ import typer
 
 from headrace.cli import calls
 from headrace.cli.output import EXIT_STATUSES, AsJson, complain, print_json
+from headrace.cli.paths import local_path
 from headrace.cli.process import collect_garbage, stop_on_signals
 from headrace.cli.summary import print_summary
 from headrace.data import units
@@ -23,7 +24,8 @@ if TYPE_CHECKING:
 
 def run(
     paths: Annotated[
-        list[Path] | None, typer.Argument(metavar="FLOW", help="Flow files, in YAML or JSON, or Python scripts.")
+        list[Path] | None,
+        typer.Argument(metavar="FLOW", parser=local_path, help="Flow files, in YAML or JSON, or Python scripts."),
     ] = None,
     parameters: calls.Parameters = None,
     parameter_sets: calls.ParameterSets = None,
@@ -43,11 +45,15 @@ def run(
     ] = None,
     node: Annotated[str | None, typer.Option(metavar="NAME", help="Use only this worker of the cluster.")] = None,
     log_level: calls.LogLevel = "info",
-    python_path: Annotated[list[Path] | None, typer.Option(metavar="DIR", help="A folder to import from.")] = None,
+    python_path: Annotated[
+        list[Path] | None, typer.Option(metavar="DIR", parser=local_path, help="A folder to import from.")
+    ] = None,
     class_name: Annotated[
         str | None, typer.Option("--class", metavar="MODULE:NAME", help="A class to make, and whose `run` to call.")
     ] = None,
-    include: Annotated[list[Path] | None, typer.Option(metavar="DIR", help="A folder of scripts to run first.")] = None,
+    include: Annotated[
+        list[Path] | None, typer.Option(metavar="DIR", parser=local_path, help="A folder of scripts to run first.")
+    ] = None,
     variables: Annotated[
         list[str] | None, typer.Option("--var", metavar="NAME=VALUE", help="A script's global.")
     ] = None,

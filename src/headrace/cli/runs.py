@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from headrace.cli.output import EXIT_FAILED, AsJson, can_draw, complain, print_json, print_table
+from headrace.cli.paths import local_path
 from headrace.cli.rows import print_frames
 from headrace.cli.summary import duration, print_summary
 from headrace.data.errors import HeadraceError
@@ -22,7 +23,8 @@ app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="The project
 RunId = Annotated[str, typer.Argument(metavar="ID", help="A run's id, or `last`.")]
 Limit = Annotated[int | None, typer.Option(min=1, metavar="N", help="Show only the first N.")]
 ProjectFolder = Annotated[
-    Path | None, typer.Option("--project", metavar="DIR", help="The project, if not the one around here.")
+    Path | None,
+    typer.Option("--project", metavar="DIR", parser=local_path, help="The project, if not the one around here."),
 ]
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from headrace.cli.output import complain
+from headrace.cli.paths import local_path
 from headrace.cli.process import collect_garbage
 from headrace.data.errors import HeadraceError
 
@@ -15,7 +16,9 @@ if TYPE_CHECKING:
 
 
 def serve(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The project, or a folder in it.")] = Path(),
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", parser=local_path, help="The project, or a folder in it.")
+    ] = Path(),
     host: Annotated[
         str, typer.Option(metavar="ADDRESS", help="Where to listen. Off loopback, it needs users, and TLS or a proxy.")
     ] = "127.0.0.1",

@@ -9,13 +9,14 @@ import typer
 
 from headrace.cli import calls
 from headrace.cli.output import EXIT_STATUSES, AsJson, complain, print_json
+from headrace.cli.paths import local_path
 from headrace.cli.process import collect_garbage, stop_on_signals
 from headrace.cli.summary import print_summary
 from headrace.runners.tuning import tune_for_batches
 
 
 def start(
-    path: Annotated[Path, typer.Argument(metavar="FLOW", help="A flow file, in YAML or JSON.")],
+    path: Annotated[Path, typer.Argument(metavar="FLOW", parser=local_path, help="A flow file, in YAML or JSON.")],
     until_idle: Annotated[
         bool, typer.Option("--until-idle", help="Look for files once, and end when no more rows can move.")
     ] = False,

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from headrace.cli.output import EXIT_FAILED, EXIT_INVALID, AsJson, harmless, print_json
+from headrace.cli.paths import local_path
 from headrace.data.errors import HeadraceError, counted, quoted, shown
 
 _MARKS = {"passed": ("ok", "green"), "failed": ("FAILED", "red"), "invalid": ("INVALID", "red")}
@@ -16,12 +17,16 @@ _MARKS = {"passed": ("ok", "green"), "failed": ("FAILED", "red"), "invalid": ("I
 def run_tests(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="PATH", help="Test files, flows or folders. The whole project, unless given."),
+        typer.Argument(
+            metavar="PATH", parser=local_path, help="Test files, flows or folders. The whole project, unless given."
+        ),
     ] = None,
     match: Annotated[
         str, typer.Option("--match", "-k", metavar="TEXT", help="Only tests with this in their name.")
     ] = "",
-    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the results as JUnit XML too.")] = None,
+    junit: Annotated[
+        Path | None, typer.Option(metavar="FILE", parser=local_path, help="Write the results as JUnit XML too.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Run the flow tests, in files named NAME.test.yaml. No writer or action runs."""

@@ -12,6 +12,7 @@ from pydantic import Field, field_validator
 
 from headrace.data.errors import Fault, FlowError, Place, here, nearest, quoted, shown
 from headrace.data.frames import repeated
+from headrace.data.schemes import refuse_unknown_scheme
 from headrace.data.secrets import MASK, Secrets
 from headrace.data.text import texts
 from headrace.data.types import BOOLEAN, NIL, STRING, TYPE_NAMES, common_type, kind, type_named
@@ -62,6 +63,7 @@ def folder_of(path: str, place: Place | None) -> Path:
 def resolve_path(text: str, node: Node) -> Path:
     if not text or "\0" in text:
         raise FlowError(Fault(f"{quoted(text)} is not a path", node.place))
+    refuse_unknown_scheme(text, node.place)
     path = folder_of(text, node.place) / os.path.expanduser(text)  # noqa: PTH111 - Path.expanduser raises for a name such as ~$book.xlsx
     return path.parent.resolve() / path.name if ".." in path.parts else path
 

@@ -9,9 +9,11 @@ from pathlib import Path
 import polars as pl
 
 from headrace.data.batch import Batch
+from headrace.data.credentials import mask_urls
 from headrace.data.errors import here
 from headrace.data.flat import counting
 from headrace.data.frames import repeated
+from headrace.data.schemes import unknown_scheme, why_not_a_path
 from headrace.data.text import json_texts
 from headrace.data.types import LONG, NIL, STRING, type_name
 from headrace.flow import fence
@@ -83,6 +85,10 @@ def checked_paths(setting: Formula, text: pl.Series, context: Context) -> tuple[
     start, different = re.compile(_own_start(setting)), text.unique() if len(text) > 1 else text
     full, ends = list[str | None](), list[str | None]()
     for each in different.to_list():
+        if each and (scheme := unknown_scheme(each)):
+            full.append(None)
+            ends.append(f" {why_not_a_path(scheme)}")
+            continue
         # A value such as ../../x must not lead out of the folder that the formula puts it in.
         is_astray = each is not None and _WAY_UP.search(start.sub("", each, count=1)) is not None
         is_path = not is_astray and each and "\0" not in each
@@ -91,7 +97,13 @@ def checked_paths(setting: Formula, text: pl.Series, context: Context) -> tuple[
         full.append(None if why else path)
         ends.append(why and f" {why}")
     whys = pl.Series(ends, dtype=STRING)
-    found = pl.Series(full, dtype=STRING), json_texts(different) + whys if any(ends) else whys
+    if any(ends):
+        named = [
+            mask_urls(each, is_one_url=True) if each and end else each
+            for each, end in zip(different, ends, strict=True)
+        ]
+        whys = json_texts(pl.Series(named, dtype=STRING)) + whys
+    found = pl.Series(full, dtype=STRING), whys
     if len(text) <= 1:
         return found
     places = text.replace_strict(different, counting(len(different)), return_dtype=LONG)

@@ -126,11 +126,11 @@ def test_a_switch_of_the_project_stays_a_switch(project):
 
 
 def test_a_secret_is_masked_however_it_is_respelled(project, monkeypatch):
-    monkeypatch.setenv("URL", "https://me:hunter2@host/x.csv")
+    monkeypatch.setenv("FILE", "./a/..//hunter2/x.csv")
     monkeypatch.setenv("WORD", 'hunter2"x')
     monkeypatch.setenv("PIN", "48151623")
     steps = {
-        "file": step("read_csv", path={"secret": "URL"}),
+        "file": step("read_csv", path={"secret": "FILE"}),
         "cast": step("generate", fields={"a": "params.word as long"}),
         "sums": step("generate", fields={"a": "params.pin * 1.0"}),
         "name": step("select", rename={"a": "$(word)"}),

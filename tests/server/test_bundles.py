@@ -140,8 +140,9 @@ def test_those_who_may_not_edit_see_no_written_password(site):
     site.flow({"a": numbers(1)}, services={"api": {"type": "bearer", "token": "hunter2"}})
     site.write("headrace.yaml", "parameter_sets: {prod: {PASSWORD: hunter2}}\n")
     run = site.operator.run("main.flow.json")
-    for path in ("flows/main.flow.json", f"runs/{run['run_id']}/flow", "project"):
+    for path in ("flows/main.flow.json", "project"):
         assert ("hunter2" in str(site.operator.get(path)), "hunter2" in str(site.dev.get(path))) == (False, True)
+    assert site.dev.get(f"runs/{run['run_id']}/flow")["document"]["services"]["api"]["token"] == "***"
     site.write("main.flow.yaml", "headrace: 1\nservices: {api: {type: bearer, token: *hunter2}}\n")
     assert "hunter2" not in site.operator.get("flows/main.flow.yaml", 403) + site.operator.post(
         "runs", 422, flow="main.flow.yaml"

@@ -15,6 +15,7 @@ from headrace.api.scripts import Program
 from headrace.data.errors import HeadraceError, exit_in_words, shown
 from headrace.data.secrets import Secrets
 from headrace.flow.jobs import exception_name
+from headrace.flow.masked_text import masked_script
 from headrace.runners.local.runner import RunOptions
 from headrace.runners.run_log import RunLog
 from headrace.runners.signals import stop_signals
@@ -29,7 +30,7 @@ def run_program(program: Program, options: RunOptions, secrets: Secrets) -> Summ
     lineage = options.lineage
     with open_history(lineage.state if lineage else program.project.state) as history:
         history.recover()
-        with history.new_run(program.name, program.text, lineage) as started:
+        with history.new_run(program.name, masked_script(program.text, secrets.values), lineage) as started:
             folder = history.folder(started.run_id)
             log = RunLog(folder.log, options.log_level, options.show_log, secrets)
             log.say("info", f"run {started.run_id} of {started.flow} started", is_shown=False)

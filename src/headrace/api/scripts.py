@@ -117,6 +117,7 @@ class Program:
             return [self._value(name, item) for item in node.items]
         if isinstance(node, Entries):
             return {key: self._value(name, each) for key, each in node.values.items()}
+        self._options.secrets.add_urls(node.text)
         return node.text if node.style == "typed" else column([node])[0]
 
 

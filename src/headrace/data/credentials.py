@@ -8,7 +8,7 @@ from urllib.parse import unquote, unquote_plus
 
 MASK = "***"
 
-MAY_HOLD_CREDENTIAL = r"://[^\s/]*[:@]|[?&;] ?[\w.%-]+="
+MAY_HOLD_CREDENTIAL = r"://\S*@|[?&;] ?[\w.%-]+="
 """A pattern for Polars. Text that does not match it has no credential in a URL."""
 
 _NAME = re.compile(

@@ -1,11 +1,13 @@
 """The rows that leave by the gate `error`."""
 
+from collections.abc import Mapping
 from functools import cache
 
 import polars as pl
 
 from headrace.data.batch import Batch, Origin
 from headrace.data.frames import frame_of, repeated
+from headrace.data.secrets import Secrets
 from headrace.data.types import LONG, STRING, Schema
 
 ERROR_FIELDS: Schema = {"error_step": STRING, "error_field": STRING, "error_message": STRING}
@@ -18,6 +20,21 @@ def error_rows(batch: Batch, step: str, fields: pl.Series, messages: pl.Series) 
     """Input rows, each with what went wrong."""
     added = (repeated(step, STRING, len(batch)), fields, messages)
     return batch.with_fields(dict(zip(ERROR_FIELDS, added, strict=True)))
+
+
+def with_errors_masked(outputs: Mapping[str, Batch], secrets: Secrets) -> Mapping[str, Batch]:
+    """What a step gives, with secrets masked in what Headrace says about each error row.
+
+    Every runner passes a step's outputs through this. The row's own fields, and a reader's `error_text`, stay as they
+    are, so that the row can be repaired and loaded again.
+    """
+    if secrets.is_empty or not (errors := outputs.get("error")):
+        return outputs
+    schema = errors.schema
+    is_of_a_reader = READER_ERROR_FIELDS.keys() <= schema.keys()
+    names = ("error_field", "error_message", "error_file") if is_of_a_reader else ("error_field", "error_message")
+    masked = {name: secrets.mask_values(errors.frame[name]) for name in names if schema.get(name) == STRING}
+    return {**outputs, "error": errors.with_fields(masked)}
 
 
 @cache

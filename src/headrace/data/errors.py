@@ -6,6 +6,8 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
 
+from headrace.data.credentials import mask_urls
+
 _MOST_LISTED = 12
 
 lent_folder: ContextVar[Path | None] = ContextVar("lent_folder", default=None)
@@ -38,7 +40,7 @@ class Fault(NamedTuple):
         named = (("step", self.step), ("setting", self.setting))
         subject = ", ".join(f"{kind} {name}" for kind, name in named if name)
         first = ": ".join(str(part) for part in (self.place, subject, self.message) if part)
-        return "\n".join(part for part in (first, self.excerpt, self.hint) if part)
+        return "\n".join(part for part in (mask_urls(first), self.excerpt, self.hint and mask_urls(self.hint)) if part)
 
 
 class HeadraceError(Exception):

@@ -5,20 +5,25 @@ import re
 import threading
 from base64 import b64encode
 from collections.abc import Container, Iterable
+from typing import Any
 from urllib.parse import quote, quote_plus
 
 import polars as pl
 
+from headrace.data.credentials import MASK, MAY_HOLD_CREDENTIAL, is_distinctive, mask_urls, url_credential_values
 from headrace.data.errors import quoted
 from headrace.data.flat import items_of
 from headrace.data.frames import columns, frame_of
 from headrace.data.text import escape_controls, texts
 from headrace.data.types import BINARY, STRING, keep_where
 
-MASK = "***"
+__all__ = ["MASK", "Secrets"]
 
 _PRINTED_LENGTH = 30
 _MOST_TOKENS = 100
+# Every row may have a signed URL of its own. Those past these limits are masked only in URLs, and in their answers.
+_MOST_FROM_ROWS, _LONGEST_FROM_ROWS = 100, 256
+_LEAST_ECHOED = 4
 # Messages cut a long value short before they are masked, and then close its quotes or add dots. A shorter beginning
 # than the least is too often that of other text as well, and no message shows more than the most.
 _LEAST_CUT, _MOST_CUT = 16, 1000
@@ -28,13 +33,25 @@ _ADDING = threading.Lock()
 
 
 class Secrets:
-    """The secret values that a flow has been given."""
+    """The secret values that a flow has been given, and the credentials that are written into it.
+
+    A secret is masked wherever it occurs. So is a credential, unless it is as trivial as `1` or `postgres`.
+    """
 
     def __init__(self, values: Iterable[str] = ()) -> None:
         self.values: list[str] = []
         self._spellings: list[str] = []
         self._tokens: list[str] = []
+        self._credentials: set[str] = set()
+        self._trivial: set[str] = set()
+        self._count_from_rows = 0
+        self._expects_urls = False
         self.add_all(values)
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether there is nothing to mask in rows."""
+        return not (self._spellings or self._expects_urls)
 
     def add_all(self, values: Iterable[str]) -> None:
         for value in values:
@@ -44,7 +61,37 @@ class Secrets:
     def add(self, value: str) -> None:
         with _ADDING:
             self.values = list(dict.fromkeys([*self.values, value]))
+            self._credentials = self._credentials - {value}
             self._spellings = sorted({*self._spellings, *_spellings_of(value)}, key=len, reverse=True)
+
+    def add_credential(self, value: str, name: str = "") -> None:
+        """Adds a password or a key that was written out. `name` is that of its setting or its query parameter."""
+        if not is_distinctive(value, name):
+            if len(value) >= _LEAST_ECHOED and name.lower() != "key":
+                self._trivial = self._trivial | {value}
+        elif value not in self.values:
+            self.add(value)
+            self._credentials = self._credentials | {value}
+
+    def add_urls(self, text: str) -> None:
+        """Adds the credentials of any URL in a setting or a parameter."""
+        for name, value in url_credential_values(text):
+            self.expect_urls()
+            self.add_credential(value, name)
+
+    def add_row_url(self, url: str) -> None:
+        """The same for a URL that was computed for a row."""
+        for name, value in url_credential_values(url) if self._count_from_rows < _MOST_FROM_ROWS else ():
+            if len(value) <= _LONGEST_FROM_ROWS and is_distinctive(value, name) and value not in self.values:
+                self._count_from_rows += 1
+                self.add_credential(value, name)
+
+    def expect_urls(self) -> None:
+        """From now on, credentials in URLs are masked in rows too. In messages they always are."""
+        self._expects_urls = True
+
+    def without_credentials(self) -> "Secrets":
+        return Secrets(value for value in self.values if value not in self._credentials)
 
     def add_token(self, token: str) -> None:
         """A flow that keeps running gets ever new ones, and the oldest have long expired."""
@@ -66,10 +113,35 @@ class Secrets:
 
     def mask(self, text: str) -> str:
         masks = {found: mask for found, mask in self._masks(text).items() if found in text}
-        return re.sub("|".join(map(re.escape, masks)), lambda found: masks[found[0]], text) if masks else text
+        if masks:
+            text = re.sub("|".join(map(re.escape, masks)), lambda found: masks[found[0]], text)
+        return mask_urls(text)
+
+    def mask_answer(self, text: str, url: str) -> str:
+        """For what a server said of a request to this URL. It may repeat any credential, even a trivial one."""
+        sent = Secrets()
+        sent.add_urls(url)
+        text = sent.mask(self.mask(text))
+        words = sorted(self._trivial | sent._trivial, key=len, reverse=True)
+        return re.sub(rf"(?<!\w)(?:{'|'.join(map(re.escape, words))})(?!\w)", MASK, text) if words else text
 
     def mask_values(self, values: pl.Series) -> pl.Series:
         """Text has the secret starred out. A value of any other type that spells it becomes nil."""
+        values = self._without_spellings(values)
+        return _with_urls_masked(values) if self._expects_urls else values
+
+    def mask_rows(self, frame: pl.DataFrame) -> pl.DataFrame:
+        if self.is_empty:
+            return frame
+        fields: dict[str, pl.Series] = {}
+        for name, values in columns(frame).items():
+            masked = self.mask(name)
+            while masked in fields:
+                masked += "*"
+            fields[masked] = self._scrubbed(self.mask_values(values))
+        return frame_of(fields, frame.height)
+
+    def _without_spellings(self, values: pl.Series) -> pl.Series:
         if not self._spellings:
             return values
         text = values if values.dtype == STRING else texts(values)
@@ -81,24 +153,14 @@ class Secrets:
             spelled |= values.bin.encode("hex").str.contains_any([each.encode().hex() for each in self._spellings])
         return keep_where(values, ~spelled)
 
-    def mask_rows(self, frame: pl.DataFrame) -> pl.DataFrame:
-        if not self._spellings:
-            return frame
-        fields: dict[str, pl.Series] = {}
-        for name, values in columns(frame).items():
-            masked = self.mask(name)
-            while masked in fields:
-                masked += "*"
-            fields[masked] = self._scrubbed(self.mask_values(values))
-        return frame_of(fields, frame.height)
-
     def _scrubbed(self, values: pl.Series) -> pl.Series:
         """Arrow keeps the bytes of what has become nil or was left out, and would write them to a file."""
         if any(map(self.are_in, _keys_in(values.dtype))):
             values = self.mask_values(texts(values))
         if values.dtype in (STRING, BINARY) or values.dtype.is_nested():
             stored = values.to_frame().write_ipc(None).getvalue()
-            if any(value.encode() in stored for value in self.values if value):
+            may_have_url = self._expects_urls and (b"://" in stored or b"?" in stored or b"&" in stored)
+            if may_have_url or any(value.encode() in stored for value in self.values if value):
                 return pl.Series(values.name, values.to_list(), values.dtype)
         return values
 
@@ -117,6 +179,22 @@ class Secrets:
         }
         masks = cuts | dict.fromkeys(self._spellings, MASK)
         return {found: masks[found] for found in sorted(masks, key=len, reverse=True)}
+
+
+def _with_urls_masked(values: pl.Series) -> pl.Series:
+    if values.dtype != STRING and not values.dtype.is_nested():
+        return values
+    if not (values if values.dtype == STRING else texts(values)).str.contains(MAY_HOLD_CREDENTIAL).any():
+        return values
+    return pl.Series(values.name, _urls_masked_in(values.to_list()), values.dtype)
+
+
+def _urls_masked_in(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_urls_masked_in(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _urls_masked_in(each) for key, each in value.items()}
+    return mask_urls(value) if isinstance(value, str) else value
 
 
 def _keys_in(dtype: object) -> list[str]:

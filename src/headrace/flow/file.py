@@ -48,5 +48,6 @@ class FlowFile:
         self.faults += reader.faults
         if keys is None:
             raise FlowError(*self.faults)
+        self.document = document
         self.keys = keys
         self.places = reader.places

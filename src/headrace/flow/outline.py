@@ -9,6 +9,7 @@ from headrace.data.errors import Fault, FlowError, quoted, shown, suggest
 from headrace.data.secrets import Secrets
 from headrace.flow import fence
 from headrace.flow.call import Call
+from headrace.flow.credentials import note_credentials
 from headrace.flow.documents import read_text
 from headrace.flow.drafts import Draft, draft_service, draft_step
 from headrace.flow.file import FlowFile
@@ -59,6 +60,8 @@ class Outline:
         self._files = {each.path: each for each in unsaved}
         self._layers = self._shared_layers()
         self.resolver = self._resolver(file, dict(call.parameters))
+        if file.keys.on_failure is not None:
+            note_credentials(file.keys.on_failure.node, ("on_failure",), self.resolver.parameters)
         self._declare(project.file.services, self.resolver, None)
         self._add(file, self.resolver, _Level((Path(os.path.realpath(file.path)),)))
 
@@ -127,6 +130,7 @@ class Outline:
         for target, value in self._call.overrides:
             if target.startswith(start):
                 node = overridden(node, target.split(".")[1:], value)
+        note_credentials(node, ("steps", name), resolver.parameters)
         draft = draft_step(name, node, file.places["steps", name], resolver, level.prefix, is_by_stranger)
         step = draft.step
         if step is not None and level.phase:
@@ -177,10 +181,11 @@ class Outline:
         for name, raw in services.items():
             entry = f"service {name}"
             is_by_stranger = file.is_by_stranger if file else fence.is_by_stranger(entry)
+            note_credentials(raw.node, ("services", name), resolver.parameters)
             found = draft_service(name, raw.node, raw.node.place, resolver, prefix, is_by_stranger)
             resolver.services[name] = found if file else found._replace(entries=[entry, *found.entries])
             for secret in filter(None, found.service.secrets() if found.service and not found.awaited else ()):
-                self.secrets.add(secret)
+                self.secrets.add_credential(secret)
         return [fault for name in services for fault in resolver.services[name].faults]
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import polars as pl
 from pydantic import Field, field_validator
 
+from headrace.data.credentials import is_credential_name, is_url, mask_urls
 from headrace.data.errors import Fault, FlowError, Place, here, nearest, quoted, shown
 from headrace.data.frames import repeated
 from headrace.data.schemes import refuse_unknown_scheme
@@ -115,6 +116,8 @@ class Parameters(Mapping[str, pl.Series]):
             for name, node in layer.items():
                 self._given.setdefault(name, []).append(node)
         self._resolved: dict[str, _Resolved] = {}
+        self.credentials: dict[str, str] = {}
+        """Those that are a password or a key, or a part of one, each with the name of that."""
         self._met: list[str] | None = None
         for name in declared:
             self._lookup(name)
@@ -131,9 +134,15 @@ class Parameters(Mapping[str, pl.Series]):
     def used(self) -> dict[str, str | None]:
         """The text of each parameter that has been asked for, fit to be recorded."""
         return {
-            name: MASK if found.secret else found.text and self.secrets.mask(found.text)
+            name: MASK if found.secret else found.text and self._masked(name, found.text)
             for name, found in self._resolved.items()
         }
+
+    def note_credential(self, name: str, used_as: str) -> None:
+        """Has a parameter's value masked, as it is a password or a key. That does not count as a use of it."""
+        self.credentials[name] = used_as
+        if (found := self._resolved.get(name)) and found.text and not found.unset:
+            self.secrets.add_credential(found.text, used_as)
 
     def are_set(self, names: Iterable[str]) -> bool:
         """Whether all of these have a value. Each now counts as used."""
@@ -203,6 +212,16 @@ class Parameters(Mapping[str, pl.Series]):
                 self.secrets.add(spelling)
         return path
 
+    def _masked(self, name: str, text: str) -> str:
+        return MASK if name in self.credentials else self.secrets.mask(mask_urls(text, is_url(text)))
+
+    def _note_credentials(self, name: str) -> None:
+        value, text, *_ = self._resolved[name]
+        self.secrets.add_urls(text or "")
+        is_named_as_one = value.dtype == STRING and is_credential_name(name)
+        if name in self.credentials or is_named_as_one:
+            self.note_credential(name, self.credentials.get(name, name))
+
     def _undefined(self, name: str, node: Scalar) -> Fault:
         match = nearest(name, self._given)
         hint = (
@@ -218,6 +237,7 @@ class Parameters(Mapping[str, pl.Series]):
         if name not in self._resolved:
             try:
                 self._resolved[name] = self._resolve(name, self._given[name])
+                self._note_credentials(name)
             except FlowError as error:
                 faults = tuple(fault._replace(message=f"parameter {name}: {fault.message}") for fault in error.faults)
                 self.faults += () if isinstance(error, UnsetError) else faults

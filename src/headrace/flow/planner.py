@@ -19,6 +19,7 @@ from headrace.flow.drafts import Draft
 from headrace.flow.engine import Engine
 from headrace.flow.file import FlowFile
 from headrace.flow.graph import Gate, Gates, Hop, feeders, gate_named, gates_reached, in_order, only_fed_by, steps_above
+from headrace.flow.masked_text import masked_flow
 from headrace.flow.nesting import Entrance
 from headrace.flow.nodes import Entries, Node, overridden
 from headrace.flow.outline import Outline
@@ -40,6 +41,7 @@ class CalledFlow:
         """`unsaved` are taken in place of its subflows' files."""
         self.file = file
         self._unsaved = unsaved
+        self._credential_parameters: Collection[str] = ()
         self.call = call
         self.project = Project.around(file.path.parent)
         self.parameters_used: Collection[str] = ()
@@ -50,6 +52,11 @@ class CalledFlow:
         self.sources: Sequence[str] = ()
         self.subflows: Mapping[str, Gates] = {}
         """These seven are known once it has been planned, even if that failed. The gates are as users know them."""
+
+    @property
+    def masked_text(self) -> str:
+        """The flow's text for the history, without the credentials that are written in it."""
+        return masked_flow(self.file, self.secrets.values, self._credential_parameters)
 
     def outline(self, run: RunIdentity | None = None) -> Outline:
         return Outline(self.file, self.project, self.call, run or RunIdentity(0, datetime.now(UTC)), self._unsaved)
@@ -72,6 +79,7 @@ class CalledFlow:
             return _Planner(self, outline).plan(may_peek, may_await)
         finally:
             self.step_names, self.secrets = outline.names, outline.secrets
+            self._credential_parameters = outline.parameters[0].credentials
             self.parameters_used, self.subflows = outline.parameters_used(), outline.subflows
 
 

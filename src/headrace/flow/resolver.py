@@ -10,6 +10,7 @@ from headrace.data.errors import Fault, FlowError, Place
 from headrace.data.frames import repeated
 from headrace.data.text import texts
 from headrace.data.types import DATETIME
+from headrace.flow.credentials import note_formula
 from headrace.flow.nodes import Entries, Items, Node, Scalar, shape, sole_entry
 from headrace.flow.parameters import Parameters, UnsetError
 from headrace.flow.service_names import Declared
@@ -75,6 +76,18 @@ class Resolver:
 
     def resolve(self, node: Node, is_text: bool, is_credential: bool = False) -> Node:
         """Raises UnsetError for a parameter with no value, unless any text will do in its place for now."""
+        resolved = self._resolved(node, is_text, is_credential)
+        if isinstance(resolved, Scalar):
+            self.parameters.secrets.add_urls(resolved.text)
+        return resolved
+
+    def note_parameters(self, formula: Formula) -> bool:
+        """Marks the formula's parameters as used, and says whether all have a value."""
+        note_formula(formula.text, self.parameters)
+        self.clock_uses += uses_clock(formula.text)
+        return self.parameters.are_set(sorted(parameters_named(formula.text).intersection(self.parameters)))
+
+    def _resolved(self, node: Node, is_text: bool, is_credential: bool) -> Node:
         if (name := sole_entry(node, "secret")) is not None:
             if not is_credential:
                 self.parameters.meet(name)
@@ -94,11 +107,6 @@ class Resolver:
         if not is_set and not is_text:
             raise UnsetError
         return expanded
-
-    def note_parameters(self, formula: Formula) -> bool:
-        """Marks the formula's parameters as used, and says whether all have a value."""
-        self.clock_uses += uses_clock(formula.text)
-        return self.parameters.are_set(sorted(parameters_named(formula.text).intersection(self.parameters)))
 
 
 def node_for(value: pl.Series, place: Place) -> Node:

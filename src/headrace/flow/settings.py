@@ -11,6 +11,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import CoreSchema, core_schema
 
 from headrace.data import units
+from headrace.data.credentials import url_credentials
 from headrace.data.errors import Fault, Place, quoted
 from headrace.data.types import type_named
 from headrace.flow.nodes import Node, Scalar
@@ -88,10 +89,17 @@ class Formula(Opaque):
             if self._is_block and place is not None and place.line is not None:
                 place = place._replace(line=place.line + 1 + self.text.count("\n", 0, start))
             first = max(self.text.rfind("\n", 0, start) + 1, start - _EXCERPT_WIDTH // 2)
-            line = self.text[first : start + _EXCERPT_WIDTH].partition("\n")[0].replace("\t", " ")
+            line = _starred(self.text)[first : start + _EXCERPT_WIDTH].partition("\n")[0].replace("\t", " ")
             width = max(1, min(error.span.end - start, len(line) - (start - first)))
             excerpt = f"    {line}\n    {' ' * (start - first)}{'^' * width}"
         return Fault(error.message, place, error.hint, step, self.setting or None, excerpt)
+
+
+def _starred(text: str) -> str:
+    """With a star for each character of a credential in a URL, so that what is underlined stays in its place."""
+    for _, start, end in url_credentials(text):
+        text = text[:start] + "*" * (end - start) + text[end:]
+    return text
 
 
 class Code(Opaque):

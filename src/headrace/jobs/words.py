@@ -41,7 +41,11 @@ class Words:
             if value.style == "typed" or (text.isprintable() and not _MAY_BE_MORE.fullmatch(text)):
                 return f"{name}={text}"
         if option == "-p" and not isinstance(value, Scalar) and self._holds_secret(value):
-            raise SettingError(f"parameter {name}: a secret can be a whole value, but no part of a list or a dict")
+            # A list of URLs with keys in them has no other way to the job than the command line.
+            plain = Words(self._secrets.without_credentials())
+            if plain._holds_secret(value):
+                raise SettingError(f"parameter {name}: a secret can be a whole value, but no part of a list or a dict")
+            return plain._word(option, name, value)
         return f"{name}:={self._yaml(value, is_setting)}"
 
     def _yaml(self, node: Node, is_setting: bool) -> str:

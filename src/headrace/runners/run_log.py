@@ -8,6 +8,7 @@ from typing import get_args
 
 import polars as pl
 
+from headrace.data.credentials import mask_urls
 from headrace.data.secrets import Secrets
 from headrace.data.text import escape_controls
 from headrace.flow.context import Level, Log
@@ -33,7 +34,8 @@ class RunLog(Log):
     def write(self, level: Level, step: str | None, lines: pl.Series) -> None:
         if self.wants(level) and len(lines):
             prefix = _prefix(level, step)
-            self._put(level, prefix + self._secrets.mask_values(lines).str.join("\n" + prefix)[0] + "\n")
+            text = self._secrets.mask_values(lines).str.join("\n" + prefix)[0]
+            self._put(level, prefix + mask_urls(text) + "\n")
 
     def say(self, level: Level, message: str, is_shown: bool = True) -> None:
         """A message of the runner's own."""

@@ -64,6 +64,7 @@ class Tally:
         self._partial: dict[Gate, list[pl.DataFrame]] = {}
         self.counts = dict.fromkeys(plan.gates, 0)
         self.unread: dict[str, str] = {}
+        self.secrets = plan.secrets
         self._plan = plan
         self._taken: Counter[str] = Counter()
         self._files = {gate: folder.rows(number) for number, gate in enumerate(self.counts)}
@@ -151,14 +152,14 @@ class Tally:
         return gate not in self._connected and gate not in self.taps
 
     def _keep(self, gate: Gate, rows: pl.DataFrame) -> None:
-        append_frame(self._files[gate], self._plan.secrets.mask_rows(rows))
+        append_frame(self._files[gate], self.secrets.mask_rows(rows))
 
     def _room(self, gate: Gate) -> int | None:
         return None if self.capture is None else max(0, self.capture - self.counts[gate])
 
     def _first_error(self, gate: Gate, batch: Batch) -> str:
         [first] = self.aside.whole([(gate, batch.frame.head(1))]) if self.aside else [batch.frame.head(1)]
-        fields = {name: self._plan.secrets.mask_values(values) for name, values in columns(first).items()}
+        fields = {name: self.secrets.mask_values(values) for name, values in columns(first).items()}
         # A subflow's `error` gate may be given rows of any kind.
         step, field, message = (fields[name][0] if name in fields else None for name in ERROR_FIELDS)
         step = step if gate in self._plan.labels and step else gate.step

@@ -83,7 +83,9 @@ def _problems(suite: Suite, name: str, log: Callable[[str], None]) -> list[str]:
     problems = []
     for text, expected in case.expect.items():
         rows = seen[gates[text]]
-        if lines := differences(expected, plan.secrets.mask_rows(joined(rows.frames)), rows.count):
+        # A test may expect a credential that is written in the flow, or the *** that is shown for it.
+        lines = differences(expected, plan.secrets.mask_rows(frame := joined(rows.frames)), rows.count)
+        if lines and (plan.secrets.is_empty or differences(expected, frame, rows.count)):
             problems.append("\n    ".join([f"{places['expect', text]}: gate {gates[text]}", *lines]))
     return problems
 

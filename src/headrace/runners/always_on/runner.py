@@ -72,7 +72,7 @@ def start_flow(flow: CalledFlow, options: StartOptions) -> Summary:
                     raise FlowError(Fault(f"step {step} is disabled", Place("--once")))
             for own in (folder / "steps").glob("*"):
                 Temporary(own, 0).clear_temporary_files()
-            with history.new_run(name, flow.file.text, options.lineage) as started:
+            with history.new_run(name, flow.masked_text, options.lineage) as started:
                 if options.lineage is None:
                     history.prune(project.file.history.keep_runs)
                 plan = flow.plan(RunIdentity(started.run_id, started.start_time))

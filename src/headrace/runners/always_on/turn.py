@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from itertools import chain
 
 from headrace.data.batch import Batch
-from headrace.data.error_rows import ERROR_FIELDS, READER_ERROR_FIELDS
+from headrace.data.error_rows import ERROR_FIELDS, READER_ERROR_FIELDS, with_errors_masked
 from headrace.data.errors import PassingError, RunError, counted
 from headrace.data.text import json_lines
 from headrace.data.types import shape_of
@@ -174,7 +174,7 @@ class Turn:
             self.room.check()
             if isinstance(self._step, Source) and not self._station.wires.depot and self._plant.space.is_short():
                 raise PassingError("the queues' disk has no room for all that it reads")
-            self.giving.add(outputs, came)
+            self.giving.add(with_errors_masked(outputs, self._plant.plan.secrets), came)
 
     def _as_errors(self, batch: Batch, why: str) -> Batch:
         """In the fields that the step's own error rows have, where a hop leads them on."""

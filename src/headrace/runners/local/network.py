@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from headrace.data.batch import Batch, unite, united_schema
+from headrace.data.error_rows import with_errors_masked
 from headrace.data.types import Schema
 from headrace.flow.graph import Gate, Hop
 from headrace.flow.plan import PlannedStep
@@ -73,7 +74,7 @@ class Network:
 
     def leave(self, step: str, made: Iterable[Outputs], sheet: Sheet, arrivals: Arrivals) -> None:
         for outputs in made:
-            for name, batch in outputs.items():
+            for name, batch in with_errors_masked(outputs, self._tally.secrets).items():
                 gate = Gate(step, name)
                 self._tally.note(sheet, gate, batch)
                 for hop in self._hops_from.get(gate, ()):

@@ -90,7 +90,7 @@ def run_flow(flow: CalledFlow, options: RunOptions) -> Summary:
     project, lineage = flow.project, options.lineage
     with open_history(lineage.state if lineage else options.state or project.state) as history:
         completed = history.recover()
-        with history.new_run(project.name_of(flow.file.path), flow.file.text, lineage) as started:
+        with history.new_run(project.name_of(flow.file.path), flow.masked_text, lineage) as started:
             try:
                 plan = flow.plan(RunIdentity(started.run_id, started.start_time))
                 taps = {plan.gate_named(name): tap for name, tap in options.taps.items()}

@@ -1,12 +1,14 @@
 """Flows that keep running: their steps and their queues."""
 
 import time
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal
 
 from fastapi import Query, Request, Response
 from pydantic import BaseModel, Field
 
+from headrace.data.credentials import MASK
 from headrace.data.errors import HeadraceError
 from headrace.server.access.roles import Person
 from headrace.server.answers import Body, DeniedError
@@ -64,7 +66,8 @@ def read_state(flow: str, site: TheSite, asker: Asker) -> State:
     with site.history() as history:
         run = next(iter(history.search(1, None, flow, None, None)), None)
         warnings = recent_warnings(site.folder_of(run).log, run, asker.may_read_data) if run else {}
-        text = history.flow_text(site.keeper.run_of(flow) or 0)
+        own_id = site.keeper.run_of(flow) or 0
+        text, own = history.flow_text(own_id), history.run(own_id)
     statuses = site.workers.ask(site.fence, steering.statuses, path)
     queues = site.workers.ask(site.fence, steering.waiting, path)
     for queue in queues if not asker.may_read_data else ():
@@ -72,7 +75,7 @@ def read_state(flow: str, site: TheSite, asker: Asker) -> State:
     return State(
         is_running=is_running,
         is_disabled=flow in site.switches.disabled(),
-        is_outdated=bool(text) and text != getattr(site.files.read(path), "text", None),
+        is_outdated=bool(text) and own is not None and _has_changed(path, text, own.start_time, site),
         run=run and Report.of(run, asker),
         steps={
             name: StepState.model_validate({"status": each, "warnings": warnings.get(name, [])})
@@ -124,6 +127,13 @@ def change_queue(flow: str, command: QueueCommand, request: Request, site: TheSi
     changed = site.workers.ask(site.fence, steering.change_queue, *order)
     about(request, f"{request.state.subject}: {changed.rows} rows")
     return changed
+
+
+def _has_changed(path: Path, kept_text: str, start: datetime, site: Site) -> bool:
+    """The history has *** for each password. A change to one of those shows only in when the file was changed."""
+    if (saved := site.files.read(path)) is None:
+        return True
+    return saved.text != kept_text and (MASK not in kept_text or path.stat().st_ctime > start.timestamp())
 
 
 def _path(flow: str, site: Site) -> Path:

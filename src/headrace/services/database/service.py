@@ -9,6 +9,7 @@ from urllib.parse import parse_qs, unquote
 
 from pydantic import Field, field_validator
 
+from headrace.data.credentials import url_credential_values
 from headrace.flow.parameters import folder_of
 from headrace.flow.service import OpenServices, Service
 from headrace.flow.settings import Duration
@@ -121,11 +122,7 @@ class Database(Service["Pool"]):
         )
 
     def secrets(self) -> Iterable[str | None]:
-        written = re.findall(r"^[\w+]+://[^:/]*:([^@]*)@", self.whole_url)
-        written += re.findall(r"(?i)[?&]\w*(?:password|passwd|pwd|token)=([^&]*)", self.whole_url)
-        written += re.findall(r"(?i)[=;] *(?:pwd|password)=([^;&]*)", unquote(self.whole_url))
-        written += re.findall(r"(?i)[?&]odbc_connect=([^&]*)", self.whole_url)
-        return [self.password, *written, *map(unquote, written)]
+        return [self.password, *(value for _, value in url_credential_values(self.whole_url))]
 
     def open(self, run: OpenServices) -> "Pool":
         from headrace.services.database.pool import Pool

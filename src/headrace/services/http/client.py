@@ -231,7 +231,8 @@ class Client:
 
     def _failure(self, answer: Answer) -> str:
         # A secret must be found before the text is cut or changed.
-        text = " ".join(self._secrets.mask(answer.body[: 2**16].decode(errors="replace")).split())
+        body = answer.body[: 2**16].decode(errors="replace")
+        text = " ".join(self._secrets.mask_answer(body, str(answer.request.url)).split())
         said = f": {text[:_MOST_SHOWN]}{'...' * (len(text) > _MOST_SHOWN)}" * bool(text)
         if answer.response.has_redirect_location:
             said = f": it has moved to {answer.response.headers['location'].partition('?')[0]}"

@@ -1,5 +1,6 @@
 """A request, its answer, and the requests that may follow from one."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import quote, unquote_plus, urlencode
@@ -70,7 +71,11 @@ class Answer(NamedTuple):
 
 def has_secret(url: str, secrets: Secrets) -> bool:
     """In a part that messages would show."""
-    return secrets.mask(url).partition("?")[0] != url.partition("?")[0]
+    return _shown_part(secrets.mask(url)) != _shown_part(url)
+
+
+def _shown_part(url: str) -> str:
+    return re.sub(r"://[^/]*@", "://", re.split("[?#]", url)[0], count=1)
 
 
 def address(text: str, base: httpx2.URL | None = None) -> httpx2.URL:

@@ -92,6 +92,9 @@ class Reporting(Adding, RowByRow):
     def failed(
         self, row: Batch, outcome: Outcome, context: Context, field: str | None = None, message: str | None = None
     ) -> Outputs:
+        # With `prefix`, `into` or `error_output`, the message is also in a field that the runner does not mask.
+        if outcome.error_message:
+            outcome = outcome._replace(error_message=context.opened.secrets.mask(outcome.error_message))
         try:
             mapped = self._mapped("error", row, outcome, context)
         except JobError as error:

@@ -45,7 +45,7 @@ def listen(step: "HttpListen", intake: Intake, context: Context) -> None:
         why = reason(error).partition(" (while")[0] if isinstance(error, OSError) else "that is no host's name"
         raise RunError(f"cannot listen on {step.host}, port {step.port}: {why}") from None
     if step.token is not None:
-        context.opened.secrets.add(step.token)
+        context.opened.secrets.add_credential(step.token)
     host = f"[{step.host}]" if ":" in step.host else step.host
     context.say("info", f"listening on http{'s' * bool(tls)}://{host}:{step.port}{step.path}")
     with listening, asyncio.Runner(loop_factory=_new_loop) as runner:

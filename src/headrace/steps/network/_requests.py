@@ -63,6 +63,7 @@ class Requests:
         text = values.one(("url",), row) or ""
         if step.path_params:
             text = URL_PART.sub(lambda found: self._part(found[1], row), text)
+        self._secrets.add_row_url(text)
         url = address(text)
         content_type, body = self._body(row)
         headers = {} if body is None else {"content-type": content_type}

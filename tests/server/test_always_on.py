@@ -188,6 +188,15 @@ def test_it_can_be_watched_and_stopped_whatever_becomes_of_its_files(own_site):
     assert not flow.do("stop")["is_running"]
 
 
+def test_a_flow_with_a_password_is_outdated_only_once_it_is_changed(site):
+    steps = {"source": numbers(1), "get": step("http_listen", port=free_port(), token="hunter2")}
+    flow = Kept(site, "guarded", steps)
+    assert not flow.do("start")["is_outdated"]
+    site.write(flow.name, site.text(flow.name).replace("hunter2", "hunter3"))
+    assert flow.state["is_outdated"]
+    flow.do("stop")
+
+
 def test_a_start_is_not_lost_to_a_flow_that_is_being_run_once(site):
     flow = Kept(site, "slow", {"source": numbers(1), "wait": step("sleep", duration="1h")}, "source -> wait")
     flow.do("once")

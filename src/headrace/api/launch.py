@@ -10,6 +10,7 @@ from headrace.data.errors import Fault, FlowError
 from headrace.data.types import type_name
 from headrace.flow.call import Call
 from headrace.flow.file import FlowFile
+from headrace.flow.parameter_sets import parameter_faults, schedule_faults
 from headrace.flow.plan import Plan
 from headrace.flow.planner import CalledFlow, check_call
 from headrace.runners.local.runner import RunOptions, run_flow
@@ -61,6 +62,10 @@ class Launch:
             report.warnings += plan.warnings
         if len(self.flows) == len(self._paths) and not self._has_scripts:
             report.faults += check_call(self.flows, self._call)
+        elif self._has_scripts:
+            report.faults += parameter_faults(self.flows, self._call._replace(parameters=()))
+        if not will_run:
+            report.faults += [fault for flow in self.flows for fault in schedule_faults(flow)]
         report.faults = list(dict.fromkeys(report.faults))
         return report
 

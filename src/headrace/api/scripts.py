@@ -17,6 +17,7 @@ from headrace.flow.call import Assignment, Call
 from headrace.flow.cells import column
 from headrace.flow.jobs import CLASS_NAME
 from headrace.flow.nodes import Entries, Items, Node, Scalar, sole_entry
+from headrace.flow.parameter_sets import parameter_set_faults
 from headrace.flow.parameters import Parameters, PythonValues
 from headrace.flow.project import Project
 
@@ -55,6 +56,9 @@ class Program:
         self._paths = [path for folder in options.include for path in _scripts_in(folder) if path != target]
         self._paths += [target] if isinstance(target, Path) else []
         self._texts = [self._source(path) for path in self._paths]
+        own = [*self._paths, *(_module_files(target) if isinstance(target, str) else ())]
+        if faults := parameter_set_faults(self.project, call.parameter_sets, scripts=own):
+            raise FlowError(*faults)
 
     @property
     def text(self) -> str:
@@ -136,6 +140,12 @@ def _parameters(project: Project, call: Call, secrets: Secrets) -> Parameters:
     if not parameters.are_set(name for name, _ in call.parameters):
         raise FlowError(*parameters.faults, *parameters.unset)
     return parameters
+
+
+def _module_files(target: str) -> list[Path]:
+    """Where a class's module may be, found without importing it."""
+    name = target.partition(":")[0].replace(".", "/")
+    return [Path(folder, each).absolute() for folder in sys.path for each in (f"{name}.py", f"{name}/__init__.py")]
 
 
 def _scripts_in(folder: Path) -> list[Path]:

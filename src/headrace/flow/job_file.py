@@ -11,6 +11,7 @@ from headrace.flow.call import Assignment, Call
 from headrace.flow.file import FlowFile
 from headrace.flow.jobs import RUN_FIELDS
 from headrace.flow.nodes import Entries, Items, Node, Scalar, entry_of, is_nil
+from headrace.flow.parameter_sets import unused_names
 from headrace.flow.parameters import resolve_path
 from headrace.flow.plan import OnFailure, Plan
 from headrace.flow.planner import CalledFlow
@@ -27,7 +28,8 @@ class JobFile:
         """With `may_peek`, its plan has the fields that its sources would find now."""
         self._may_peek = may_peek
         self.file = FlowFile(path)
-        self._shared = Project.around(self.file.path.parent).parameter_names
+        self._project = Project.around(self.file.path.parent)
+        self._shared = self._project.parameter_names
         self._planned: dict[frozenset[str], tuple[CalledFlow, Plan | tuple[Fault, ...]]] = {}
 
     def step_types(self) -> dict[str, str]:
@@ -47,7 +49,9 @@ class JobFile:
     def parameters(self, given: Collection[str] = ()) -> Collection[str]:
         """Those that it has. One that it uses and does not declare is known only if it is among those given."""
         flow, _ = self._plan(given)
-        return {*self.file.keys.parameters, *flow.parameters_used, *self._shared}
+        own = {*self.file.keys.parameters, *flow.parameters_used}
+        unused = unused_names(self._project, self._shared.intersection(given), own, [self.file])
+        return own | self._shared.difference(unused.names)
 
     def required(self) -> list[str]:
         nodes = {name: raw.node for name, raw in self.file.keys.parameters.items() if name not in self._shared}

@@ -23,6 +23,7 @@ from headrace.flow.masked_text import masked_flow
 from headrace.flow.nesting import Entrance
 from headrace.flow.nodes import Entries, Node, overridden
 from headrace.flow.outline import Outline
+from headrace.flow.parameter_sets import parameter_faults
 from headrace.flow.plan import OnFailure, Plan, PlannedStep, RunIdentity
 from headrace.flow.project import Project
 from headrace.flow.reader import SettingsReader, under
@@ -85,13 +86,7 @@ class CalledFlow:
 
 def check_call(flows: Sequence[CalledFlow], call: Call) -> list[Fault]:
     """What the call names and none of the flows has. They must have been planned."""
-    faults = []
-    used = [name for flow in flows for name in (*flow.parameters_used, *flow.project.parameter_names)]
-    for name, value in call.parameters:
-        if name not in used:
-            faults.append(
-                Fault(f"nothing declares or uses a parameter {quoted(name)}", value.place, suggest(name, used))
-            )
+    faults = parameter_faults(flows, call)
     steps = [name for flow in flows for name in flow.step_names]
     for name, value in call.overrides:
         step, _, setting = name.partition(".")

@@ -18,6 +18,7 @@ from headrace.flow import fence
 from headrace.flow.call import Call
 from headrace.flow.jobs import BAD_SETTING, FAILED, Command, JobError, Ledger, Order, Outcome, SettingError
 from headrace.flow.nodes import Node, Scalar, sole_entry
+from headrace.flow.parameter_sets import checked_environment
 from headrace.flow.placement import PARENT, WayIn
 from headrace.flow.project import Project, project_folder
 from headrace.jobs.commands import Program
@@ -86,6 +87,7 @@ class Launcher:
                 self._ledger.note_job(order.key, run.run_id)
             self._jobs = {run_id: each for run_id, each in self._jobs.items() if not each.has_ended()}
             environment = child_environment(Lineage(self._state, run.run_id), self._secrets.values) | words.environment
+            environment |= checked_environment(self._project, self._call.parameter_sets)
             environment |= way_in.environment if way_in else {}
             environment |= fence.steered() if order.is_steered else {}
             try:

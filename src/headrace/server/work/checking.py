@@ -8,6 +8,7 @@ from headrace.data.errors import Fault, FlowError
 from headrace.data.types import Schema, type_name
 from headrace.flow import fence
 from headrace.flow.graph import Gate
+from headrace.flow.parameter_sets import schedule_faults
 from headrace.flow.plan import Plan
 from headrace.flow.planner import check_call
 from headrace.server.answers import Finding
@@ -54,7 +55,7 @@ def check(asked: Asked, may_read_data: bool) -> Checked:
     }
     return Checked(
         findings=[
-            *map(Finding.of, [*faults, *check_call([flow], flow.call)]),
+            *map(Finding.of, [*faults, *check_call([flow], flow.call), *schedule_faults(flow)]),
             *(Finding.of(each, "warning") for each in warnings),
         ],
         gates={name: StepGates(**own._asdict()) for name, own in gates.items()},

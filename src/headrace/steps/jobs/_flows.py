@@ -14,6 +14,7 @@ from headrace.flow.deferred import Deferred, Way
 from headrace.flow.job_file import JobFile, is_inside, job_file, near_paths
 from headrace.flow.jobs import Order
 from headrace.flow.nodes import Node
+from headrace.flow.parameter_sets import parameter_faults
 from headrace.flow.parameters import folder_of
 from headrace.flow.plan import Plan
 from headrace.flow.settings import Cell, Mark
@@ -124,7 +125,10 @@ class OfFlows(Launching):
         parameters, settings = (
             [Assignment(*pair) for pair in self.fixed_items(name).items()] for name in ("parameters", "set")
         )
-        if isinstance(faults := job.planned(Call(parameters, self.fixed("parameter_sets") or (), settings))[1], Plan):
+        sets = self.fixed("parameter_sets") or ()
+        flow, faults = job.planned(Call(parameters, sets, settings))
+        context.refuse(*parameter_faults([flow], Call(parameter_sets=sets)))
+        if isinstance(faults, Plan):
             return
         own = {node.place for _, node in (*parameters, *settings)}
         for fault in faults:

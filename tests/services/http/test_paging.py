@@ -43,9 +43,10 @@ def test_the_pages_of_several_rows_are_fetched_side_by_side(project, serve):
     assert bodies(project, serve(answer).url, "page", records=numbers(3)) == [["1"], ["2"]] * 3
 
 
-def test_an_accepted_status_among_the_pages_is_a_row(project, serve):
-    site = serve(lambda seen: [1] if seen.query["page"] == "1" else (403, b""))
-    assert values(outcome(project, request(site.url, paging="page", accept_status=403))[0], "status") == [200, 403]
+def test_an_accepted_status_is_a_row_if_it_is_the_first_answer(project, serve):
+    site = serve(lambda seen: (404, b""))
+    assert values(outcome(project, request(site.url, paging="page", accept_status=404))[0], "status") == [404]
+    assert "404" in refusal(project, request(site.url, paging="page"))
 
 
 def test_a_first_page_in_the_query_is_not_overwritten(project, serve):
@@ -69,7 +70,7 @@ def test_a_cursor_is_sent_back_until_there_is_none(project, serve, last):
 
 
 def test_a_cursor_that_no_first_page_has_is_warned_of(project, serve):
-    bodies(project, serve(lambda seen: {"next": "a"}).url, {"by": "cursor", "next": "after"})
+    bodies(project, serve(lambda seen: {"data": [1]}).url, {"by": "cursor", "next": "after"})
     assert 'nothing at "after"' in project.log
     bodies(project, serve().url, "link")
     assert "no Link header" in project.log
@@ -86,7 +87,6 @@ def test_pages_and_offsets_are_counted_until_one_is_empty(project, serve):
 @pytest.mark.parametrize(
     ("answer", "paging", "pages", "words"),
     [
-        (lambda seen: [1], "page", 1, "the same page again"),
         (lambda seen: {"c": "a"}, {"by": "cursor", "next": "c"}, 1, "the same page again"),
         (lambda seen: [seen.target], {"by": "page", "max_pages": 3}, 3, "max_pages"),
         (lambda seen: {"c": seen.target}, {"by": "cursor", "next": "c", "max_pages": 3}, 3, "max_pages"),

@@ -152,6 +152,10 @@ def test_large_answers_leave_in_small_batches(project, serve):
         ({"rate_limit": "10"}, "10/s"),
         ({"auth": "nosuch"}, "basic or bearer or oauth2"),
         ({"paging": "cursor"}, "it needs `next`"),
+        ({"paging": {"by": "cursor", "next": "a", "next_header": "B"}}, "not both"),
+        ({"paging": {"by": "cursor", "next_header": "Link"}}, "`paging: link`"),
+        ({"paging": {"by": "page", "next_header": "B"}}, "no meaning"),
+        ({"paging": {"by": "none", "max_pages": 2}}, "no meaning"),
         ({"response_headers": {"n": "ETag"}}, "prefix"),
     ],
 )

@@ -42,7 +42,6 @@ class Policy(NamedTuple):
     max_size: int = 64 * 10**6
     interval: float = 0
     """The least time from the start of one request to that of the next."""
-    accepted: Collection[int] = ()
     redirects: int = 10
     outlasts_outages: bool = False
     """Whether a try does not count where the server cannot be reached, or says that it cannot take requests now."""
@@ -63,6 +62,14 @@ class _Setback(NamedTuple):
     is_outage: bool
     asked: float | None = None
     """How long the server asks to wait."""
+
+
+class StatusError(RefusedError):
+    """An answer whose status is not accepted, and would be the same at another try."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 class _LostError(RefusedError):
@@ -96,10 +103,10 @@ class Client:
         for client in list(self._clients.values()):
             client.close()
 
-    def send(self, request: Request, may_repeat: bool | None = None) -> Answer:
-        """Raises RefusedError for an answer that is not accepted, or for none."""
+    def send(self, request: Request, may_repeat: bool | None = None, accepted: Collection[int] = ()) -> Answer:
+        """Raises RefusedError for an answer whose status is neither 2xx nor among `accepted`, or for none."""
         policy, tries, uncounted = self._policy, 0, 0
-        while isinstance(outcome := self._tried(request), _Setback):
+        while isinstance(outcome := self._tried(request, accepted), _Setback):
             failure, was_done, is_outage, asked = outcome
             is_waited_out = is_outage and policy.outlasts_outages
             tries, uncounted = tries + 1, uncounted + is_waited_out
@@ -117,17 +124,17 @@ class Client:
             self._back_off(failure, asked, tries, _LONGEST_IN_AN_OUTAGE if is_waited_out else _LONGEST_BACK_OFF)
         return outcome
 
-    def _tried(self, request: Request) -> Answer | _Setback:
+    def _tried(self, request: Request, accepted: Collection[int]) -> Answer | _Setback:
         """Raises RefusedError where another try would not help."""
         try:
-            answer = self._followed(request)
+            answer = self._followed(request, accepted)
         except _LostError as error:
             return _Setback(str(error), was_done=error.was_sent, is_outage=not error.was_sent)
         status = answer.status
-        if 200 <= status < 300 or status in self._policy.accepted:
+        if 200 <= status < 300 or status in accepted:
             return answer
         if not (status in (408, 429) or (status >= 500 and status not in _NO_PASSING_FAULTS)):
-            raise RefusedError(self._failure(answer))
+            raise StatusError(self._failure(answer), status)
         # After a redirect, the first request has had its effect.
         was_done = status != 429 or answer.request.method != request.method
         return _Setback(self._failure(answer), was_done, status in _OUTAGES, _retry_after(answer.response.headers))
@@ -150,7 +157,7 @@ class Client:
             has_waited = True
         raise CancelledError
 
-    def _followed(self, first: Request) -> Answer:
+    def _followed(self, first: Request, accepted: Collection[int]) -> Answer:
         request = first
         for _ in range(self._policy.redirects + 1):
             try:
@@ -158,11 +165,7 @@ class Client:
             except _LostError as error:
                 error.was_sent |= request.method != first.method
                 raise
-            if (
-                not answer.response.has_redirect_location
-                or answer.status in self._policy.accepted
-                or not self._policy.redirects
-            ):
+            if not answer.response.has_redirect_location or answer.status in accepted or not self._policy.redirects:
                 return answer
             if answer.status in (301, 302) and request.method not in ("GET", "HEAD"):
                 # Browsers would go on with a GET, whose success would hide that nothing was done.

@@ -11,9 +11,14 @@ from headrace.data.errors import CancelledError, RunError, quoted
 from headrace.data.text import escape_controls
 from headrace.flow.context import Context, Level
 from headrace.flow.refusals import Refusal, RefusedError
-from headrace.services.http.client import THREAD_NAME, Client, Pace, Policy
-from headrace.services.http.paging import Pages
+from headrace.flow.settings import Formula
+from headrace.services.http.announcements import is_position
+from headrace.services.http.client import THREAD_NAME, Client, Pace, Policy, StatusError
+from headrace.services.http.counted_pages import CountedPages
+from headrace.services.http.linked_pages import LinkedPages
+from headrace.services.http.pages import Outcome, Pages
 from headrace.services.http.request import Answer, Request
+from headrace.services.http.unpaged import check_is_whole
 from headrace.steps.network._requests import Requests
 
 if TYPE_CHECKING:
@@ -49,7 +54,6 @@ class Fetching:
             max_wait=step.max_wait,
             max_size=step.max_size,
             interval=step.rate_limit or 0,
-            accepted=step.accept_status,
             # With a URL from the row, one host that is gone for good would hold up all the others.
             outlasts_outages=context.is_always_on
             and isinstance(step.url, str)
@@ -62,6 +66,9 @@ class Fetching:
         self._free = concurrency = step.concurrency or (8 if step.only_reads else 1)
         # Reading goes on past a slow row. A request with an effect waits, in case that row fails the run.
         self._most_rows = 4 * concurrency if step.only_reads and concurrency > 1 else concurrency
+        # A flow whose rows each name a page does its own paging.
+        from_rows = [name for name, value in {**step.query, **step.path_params}.items() if isinstance(value, Formula)]
+        self._expects_whole_answers = step.paging is None and not any(map(is_position, from_rows))
         self._rows = deque[_Row]()
         self._changed = threading.Condition()
         self._held = self._failed = 0
@@ -130,15 +137,20 @@ class Fetching:
             self._changed.notify_all()
 
     def _fetch_all(self, row: _Row, first: Request) -> None:
-        pages = Pages(self._step.paging, self._warn) if self._step.paging else None
         try:
-            request: Request | None = pages.first(first) if pages else first
+            pages = self._pages(first)
+            request: Request | None = pages.first if pages else first
             while request is not None:
                 request = self._fetch(row, request, pages)
         except BaseException as error:
             self._end(row, error)
         else:
             self._end(row, None)
+
+    def _pages(self, first: Request) -> Pages | None:
+        if (paging := self._step.paging) is None or not self._step.follows_pages:
+            return None
+        return CountedPages(paging, first, self._warn) if paging.is_counted else LinkedPages(paging, first, self._warn)
 
     def _fetch(self, row: _Row, request: Request, pages: Pages | None) -> Request | None:
         """Once a batch's bytes are waiting, only the row that is waited for may ask for more."""
@@ -154,11 +166,23 @@ class Fetching:
             self._free -= 1
         page = None
         try:
-            answer = self._client.send(request, self._step.safe_to_repeat)
-            is_given, following = pages.after(request, answer) if pages else (True, None)
+            # The body of an error is no page, so `accept_status` makes a row only of the first answer.
+            accepted = () if pages and pages.answers else self._step.accept_status
+            try:
+                answer = self._client.send(request, self._step.safe_to_repeat, accepted)
+            except StatusError as error:
+                if pages is None:
+                    raise
+                pages.after_error(error, self._step.accept_status)
+                return None
+            if self._expects_whole_answers:
+                check_is_whole(answer)
+            outcome = pages.after(request, answer) if pages else Outcome(is_page=True)
             headers = [answer.response.headers.get(name) for name in self._step.response_headers.values()]
-            page = Page(answer.status, self._body(answer), headers) if is_given else None
-            return following
+            page = Page(answer.status, self._body(answer), headers) if outcome.is_page else None
+            if outcome.failure is not None:
+                raise outcome.failure
+            return outcome.following
         finally:
             with self._changed:
                 if page is not None:

@@ -63,7 +63,8 @@ class HttpRequest(Adding, CallingStep):
     paging: Paging | None = Field(
         default=None,
         description="How to get further pages: `by` `link`, `cursor`, `page` or `offset`, with `param`, `next`, "
-        "`items`, `start` and `max_pages` (10,000).",
+        "`next_header`, `items`, `start`, `ignore` and `max_pages` (10,000). `none` takes only the first page. Unless "
+        "set, an answer that announces more pages makes an error row.",
         examples=["link", "{by: cursor, next: meta.next}", "{by: page, items: data}"],
     )
     binary: bool = Field(default=False, description="Give `body` as the bytes that came, instead of text.")
@@ -129,7 +130,7 @@ class HttpRequest(Adding, CallingStep):
             raise ValueError("it can send a `body` or a `form`, but not both")
         if self.auth is not None and "authorization" in map(str.lower, self.headers):
             raise ValueError("`auth` sets the header Authorization, and so does `headers`")
-        if self.idempotency_key and (self.paging or "idempotency-key" in map(str.lower, self.headers)):
+        if self.idempotency_key and (self.follows_pages or "idempotency-key" in map(str.lower, self.headers)):
             raise ValueError("`idempotency_key` goes neither with `paging` nor with that header in `headers`")
         if not self.response_headers.keys().isdisjoint(["status", "body"]):
             raise ValueError("it adds `status` and `body` itself, so `response_headers` needs other names")
@@ -146,6 +147,10 @@ class HttpRequest(Adding, CallingStep):
     @property
     def only_reads(self) -> bool:
         return self.verb in ("GET", "HEAD", "OPTIONS")
+
+    @property
+    def follows_pages(self) -> bool:
+        return self.paging is not None and self.paging.by != "none"
 
     def rows_at_once(self) -> tuple[int, int]:
         """After a crash, all of those are sent again."""

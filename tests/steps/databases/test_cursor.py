@@ -8,8 +8,9 @@ from database_support import KNOWN, on, read
 from servers import PASSWORD
 from support import rows, step, values
 
-from headrace.steps.databases import _cursor
+from headrace.steps.databases import _cursor, _seen
 from headrace.steps.databases._digests import digests_of
+from headrace.steps.databases._volatile import volatile_columns
 from headrace.store.memory import FlowMemory
 
 SMALL = ["batch_rows=2", "parallelism=3"]
@@ -155,7 +156,7 @@ def test_an_error_row_is_given_once(db):
 
 
 @on(*KNOWN)
-def test_a_changed_tie_is_new_only_if_what_tells_it_apart_has_changed(db):
+def test_a_changed_tie_is_given_again_unless_keys_are_named(db):
     db.sql("CREATE TABLE t (id int PRIMARY KEY, c int, n int)", "INSERT INTO t VALUES (1, 5, 10)")
     steps = {
         "by_table": read(table="t", cursor="c"),
@@ -167,7 +168,178 @@ def test_a_changed_tie_is_new_only_if_what_tells_it_apart_has_changed(db):
         db.sql(f"UPDATE t SET {change}")
         db.run(steps)
         found.append([values(db.project.rows(name), "n") for name in steps])
-    assert found == [[[10], [10], [10]], [[], [], [11]], [[11], [11], [11]]]
+    assert found == [[[10], [10], [10]], [[11], [], [11]], [[11], [11], [11]]]
+
+
+def at(second):
+    return f"'2024-01-31 12:00:{second:02}'"
+
+
+def table_or_sql(source, **settings):
+    return read(**{"table": "t"} if source == "table" else {"sql": "SELECT * FROM t"}, **settings)
+
+
+@on(*KNOWN)
+@pytest.mark.parametrize("source", ["table", "sql"])
+def test_a_second_update_within_one_value_is_given_also_behind_newer_rows(db, source):
+    db.sql("CREATE TABLE t (id int PRIMARY KEY, c timestamp, n int)")
+    it = table_or_sql(source, cursor="c")
+    assert taken(db, it, f"(1, {at(0)}, 10)", f"(2, {at(0)}, 20)") == [10, 20]
+    db.sql("UPDATE t SET n = 11 WHERE id = 1")
+    assert taken(db, it, f"(3, {at(1)}, 30)", f"(4, {at(2)}, 40)", engine=SMALL) == [11, 30, 40]
+    db.sql("UPDATE t SET n = 12 WHERE id = 1", "UPDATE t SET n = 41 WHERE id = 4")
+    assert taken(db, it, f"(5, {at(1)}, 50)", f"(6, {at(3)}, 60)", engine=SMALL) == [12, 50, 41, 60]
+    assert taken(db, it) == []
+
+
+@on(*KNOWN)
+@pytest.mark.parametrize(
+    ("source", "constraint"),
+    [
+        ("table", ", PRIMARY KEY (id)"),
+        ("table", ", PRIMARY KEY (other, id)"),
+        ("table", ", PRIMARY KEY (other), UNIQUE (id)"),
+        ("table", ""),
+        ("sql", ""),
+    ],
+)
+def test_an_id_cursor_gives_a_changed_row_only_once(db, source, constraint):
+    db.sql(f"CREATE TABLE t (id int, other int, n int{constraint})")
+    it = table_or_sql(source, cursor="id")
+    assert taken(db, it, "(1, 1, 1)", "(3, 3, 3)", "(4, 4, 4)", "(5, 5, 5)") == [1, 3, 4, 5]
+    db.sql("UPDATE t SET n = -n WHERE id IN (1, 5)")
+    assert taken(db, it, "(2, 2, 2)", "(6, 6, 6)") == [2, 6]
+
+
+@on(*KNOWN)
+def test_a_late_row_with_a_repeated_value_is_given_and_identical_ones_are_counted(db):
+    db.sql("CREATE TABLE t (c int, n int)")
+    it = read("SELECT * FROM t ORDER BY n", cursor="c")
+    assert taken(db, it, "(1, 5)", "(2, 6)") == [5, 6]
+    assert taken(db, it, "(1, 4)") == [4]
+    assert taken(db, it, "(1, 5)", "(1, 5)", "(3, 7)", engine=SMALL) == [5, 5, 7]
+    db.sql("DELETE FROM t WHERE n = 4")
+    assert taken(db, it, "(1, 3)") == [3]
+    assert taken(db, it) == []
+
+
+def test_a_late_row_that_cannot_be_told_from_a_changed_one_is_not_lost(db):
+    db.sql("CREATE TABLE t (c int, n int)")
+    it = read(table="t", cursor="c")
+    assert taken(db, it, "(NULL, 7)", "(NULL, 8)", "(1, 1)", "(2, 2)", "(3, 3)") == [7, 8, 1, 2, 3]
+    db.sql("UPDATE t SET n = -n WHERE c < 2")
+    assert taken(db, it) == []
+    db.sql("UPDATE t SET n = -n WHERE c < 2")
+    assert sorted(taken(db, it, "(1, 4)")) == [1, 4]
+    assert "up to 1 are given again" in db.project.log
+
+
+VOLATILE = {
+    "sqlite": "random() AS r, strftime('%f', 'now') AS seen",
+    "postgresql": "random() AS r, now(), clock_timestamp() - c AS waited",
+    "mariadb": "rand() r, now(6) AS seen",
+}
+
+
+@on(*KNOWN)
+@pytest.mark.parametrize("source", ["view", "sql"])
+def test_volatile_columns_repeat_no_row_and_hide_no_change(db, source):
+    query = f"SELECT c, n, {VOLATILE[db.kind]} FROM t"
+    db.sql("CREATE TABLE t (c timestamp, n int)", f"CREATE VIEW v AS {query}")
+    it = read(**{"table": "v"} if source == "view" else {"sql": query}, cursor="c")
+    assert taken(db, it, f"({at(0)}, 1)") == [1]
+    assert taken(db, it, f"({at(0)}, 2)", f"({at(1)}, 3)") == [2, 3]
+    db.sql("UPDATE t SET n = 4 WHERE n = 3")
+    assert taken(db, it, f"({at(0)}, 0)") == [0, 4]
+    assert taken(db, it) == []
+
+
+@on(*KNOWN)
+def test_a_volatile_column_that_the_sql_does_not_show_repeats_no_row(db):
+    db.sql("CREATE TABLE t (c timestamp, n int)", f"CREATE VIEW v AS SELECT c, n, {VOLATILE[db.kind]} FROM t")
+    it = read("SELECT * FROM v", cursor="c")
+    assert taken(db, it, *(f"({at(n)}, {n})" for n in (1, 3, 4))) == [1, 3, 4]
+    assert taken(db, it) == []
+    assert taken(db, it, f"({at(2)}, 2)", f"({at(5)}, 5)") == [2, 5]
+
+
+@pytest.mark.parametrize(
+    ("sql", "names", "expected"),
+    [
+        ("SELECT a, now() AS b FROM t WHERE a < now() ORDER BY random(), a", "a b", "b"),
+        ('SELECT a, round(extract(epoch FROM now() - a), 1) "B" FROM t', "a B", "B"),
+        ("SELECT now() - a, a, current_date FROM t", "?column? a current_date", "?column? current_date"),
+        ("SELECT a, random() FROM t", "a random()", "random()"),
+        ("WITH w AS (SELECT a, rand() AS r FROM t) SELECT a, w.r * 2 AS b FROM w", "a b", "b"),
+        ("SELECT \0 AS a, CAST(\0 AS text) b, \0 * n AS c FROM t", "a b c", "a b"),
+        ("SELECT 'now()' AS a, /* now() */ b, age, uuid, date(c) AS d -- rand()\nFROM t", "a b age uuid d", ""),
+    ],
+)
+def test_volatile_columns_are_found_in_the_sql(sql, names, expected):
+    assert volatile_columns(sql, names.split(), "postgresql") == set(expected.split())
+
+
+@on(*KNOWN)
+@pytest.mark.parametrize("source", ["table", "sql"])
+def test_adding_or_dropping_a_column_repeats_no_row_and_hides_no_change(db, source):
+    db.sql("CREATE TABLE t (id int PRIMARY KEY, c timestamp, n int, old int)")
+    it = table_or_sql(source, cursor="c")
+    assert taken(db, it, f"(2, {at(0)}, 2, 0)", f"(4, {at(1)}, 4, 0)") == [2, 4]
+    db.sql("ALTER TABLE t ADD COLUMN added int DEFAULT 7")
+    assert taken(db, it, f"(3, {at(1)}, 3, 0, 0)") == [3]
+    db.sql("ALTER TABLE t DROP COLUMN old", "UPDATE t SET n = 5 WHERE id = 4")
+    assert taken(db, it, f"(1, {at(0)}, 1, 0)") == [1, 5]
+    assert taken(db, it) == []
+
+
+@pytest.mark.parametrize("source", ["table", "sql"])
+def test_dropping_a_column_repeats_none_of_many_remembered_rows(db, monkeypatch, source):
+    monkeypatch.setattr(_seen, "_MOST_CELLS", 1)
+    db.sql("CREATE TABLE t (id int PRIMARY KEY, c timestamp, n int, old int)")
+    it = table_or_sql(source, cursor="c")
+    assert taken(db, it, f"(1, {at(0)}, 1, 0)", f"(3, {at(2)}, 3, 0)") == [1, 3]
+    db.sql("ALTER TABLE t DROP COLUMN old")
+    assert taken(db, it, f"(2, {at(1)}, 2)", f"(4, {at(3)}, 4)") == [2, 4]
+
+
+# What 0.1.0 stored after it had read the first five rows of the next test.
+ID, C, N = "00737482b4083aa3854212fd", "b63795af8722c2da7d730598", "f8f8d28526e44d7ab6007e0f"
+RELEASED = {
+    "table": {
+        "sort": "number",
+        "floor": "20",
+        "columns": [ID, C],
+        "given": "cNLKfjxacB91stSawK1fJynKq0Nt1hnC",
+        "recent_floor": None,
+        "recent_columns": [ID, C],
+        "recent": "NQH4fyORcUxUeU9xwS8IsA==",
+    },
+    "sql": {
+        "sort": "number",
+        "floor": "20",
+        "columns": [ID, C, N],
+        "given": "6qa0R1wqehM7ys56xnZ5V1PGqVNiW66r",
+        "recent_floor": None,
+        "recent_columns": [C],
+        "recent": "NzVekINeOno3NV6Qg146eg==",
+    },
+}
+
+
+@on(*KNOWN)
+@pytest.mark.parametrize("source", ["table", "sql"])
+def test_a_cursor_that_the_released_version_stored_carries_on(db, monkeypatch, source):
+    db.sql(
+        "CREATE TABLE t (id int PRIMARY KEY, c int, n int)",
+        "INSERT INTO t VALUES (1, NULL, 1), (2, 10, 2), (3, 10, 3), (4, 20, 4), (5, 20, 5)",
+    )
+    it, new_rows = table_or_sql(source, cursor="c"), _cursor.Poll.new_rows
+    with monkeypatch.context() as patch:
+        patch.setattr(_cursor.Poll, "new_rows", lambda poll, _: new_rows(poll, _cursor.Mark(**RELEASED[source])))
+        assert taken(db, it) == []
+        assert taken(db, it, "(6, 10, 6)", "(7, 15, 7)", "(8, 20, 8)", "(9, 30, 9)") == [6, 7, 8, 9]
+    db.sql("UPDATE t SET n = 44 WHERE id = 4")
+    assert taken(db, it) == [44]
 
 
 @on(*KNOWN)
@@ -177,8 +349,14 @@ def test_editing_the_query_keeps_the_cursor(db):
     wider = read("SELECT n * 2 AS twice, n, c FROM t", cursor="c")
     assert taken(db, wider, "(2, 3)") == [3]
     assert taken(db, wider) == []
-    assert sorted(taken(db, read("SELECT c, n FROM t", cursor="c"))) == [2, 3]
-    assert "up to 2 of the newest are given again" in db.project.log
+    assert taken(db, read("SELECT c, n FROM t", cursor="c"), "(2, 4)") == [4]
+
+
+def test_taking_away_one_of_the_keys_gives_the_ties_again(db):
+    db.sql("CREATE TABLE t (id int, c int, n int)")
+    assert taken(db, read("SELECT * FROM t", cursor="c", keys=["id"]), "(1, 1, 1)", "(2, 2, 2)") == [1, 2]
+    assert taken(db, read("SELECT c, n FROM t", cursor="c")) == [2]
+    assert "up to 1 of the newest are given again" in db.project.log
 
 
 def test_a_row_is_known_again_whatever_types_its_neighbours_have(db):

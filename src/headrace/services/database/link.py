@@ -1,7 +1,7 @@
 """One connection, and what any database can be asked through it. Subclasses know better ways for their own."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
 from itertools import chain, islice
@@ -23,6 +23,9 @@ from headrace.services.database.statements import SLOT, Listed, Statement, rende
 
 Chunk = Callable[[], pl.DataFrame]
 """Gives some rows of a result as a raw frame. It may be called side by side with others."""
+
+OpenTransactions = Mapping[str, Sequence[str]]
+"""The name of each, with any other names by which an earlier look may have known it."""
 
 _SAVEPOINT = "headrace"
 _FETCHED_AT_ONCE = 64
@@ -105,6 +108,14 @@ class Link(Catalog):
     def recover(self) -> bool:
         """After a query has failed: whether more can be asked."""
         return False
+
+    def open_transactions(self, query: Statement, arguments: Row, known: Collection[str]) -> OpenTransactions | None:
+        """Other sessions' transactions that may yet commit low values to the query's one column.
+
+        Later queries see the commits of all others. `known` has the names from an earlier look. The result is empty
+        for a kind of database that cannot tell, and None if this one has refused to.
+        """
+        return {}
 
     @contextmanager
     def explained(self, where: str = "") -> Iterator[None]:

@@ -1,7 +1,7 @@
 """PostgreSQL through psycopg. Values travel as text, and in bulk by COPY."""
 
 import re
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import lru_cache, partial
 from typing import Any
@@ -14,8 +14,9 @@ from psycopg.types.string import TextLoader
 
 from headrace.flow.engine import Engine
 from headrace.services.database import copy_text
+from headrace.services.database import postgresql_transactions as transactions
 from headrace.services.database.columns import Column
-from headrace.services.database.link import Chunk, Link, Result
+from headrace.services.database.link import Chunk, Link, OpenTransactions, Result
 from headrace.services.database.postgresql_types import columns_of, type_for
 from headrace.services.database.results import Row
 from headrace.services.database.service import Database
@@ -26,6 +27,7 @@ _REFUSALS = ("22", "23", "27", "44", "P0001", "54000")
 # Connections; a standby; deadlocks; resources; a lock; shutting down; the system.
 _OUTAGES = ("08", "25006", "40", "53", "55P03", "57P", "58")
 _SETTINGS = {"DateStyle": "ISO", "bytea_output": "hex", "extra_float_digits": "3", "standard_conforming_strings": "on"}
+_START_READING = "SAVEPOINT headrace_reading; SET TRANSACTION READ ONLY"
 _TEST_FOR_NIL = re.compile(r"(?i)\s+IS\s+(NOT\s+)?NULL\b")
 _CHUNK_BYTES = 4 * 2**20
 
@@ -52,6 +54,8 @@ class Postgresql(Link):
     def start(self) -> None:
         settings = _SETTINGS | {"lock_timeout": str(max(1, round(self.service.timeout * 1000)))}
         settings |= {} if self.is_writing else {"transaction_read_only": "on"}
+        if not self.is_writing and self.driver.info.parameter_status("application_name") == "headrace":
+            settings["application_name"] = f"'{transactions.READ_ONLY_APPLICATION}'"
         self.driver.execute("; ".join(f"SET LOCAL {name} = {value}" for name, value in settings.items()))
 
     def prepare(self) -> None:
@@ -64,7 +68,7 @@ class Postgresql(Link):
     def reading(self) -> Iterator[None]:
         """A query that fails, or that is not read to its end, would otherwise end the transaction."""
         self._described = None
-        self.driver.execute("SAVEPOINT headrace_reading; SET TRANSACTION READ ONLY")
+        self.driver.execute(_START_READING)
         try:
             yield
         finally:
@@ -74,6 +78,26 @@ class Postgresql(Link):
     def recover(self) -> bool:
         self.driver.execute("ROLLBACK TO headrace_reading; SET TRANSACTION READ ONLY")
         return True
+
+    def open_transactions(self, query: Statement, arguments: Row, known: Collection[str]) -> OpenTransactions | None:
+        try:
+            [(is_standby, isolation)] = self.fetch(
+                "SELECT pg_is_in_recovery(), current_setting('transaction_isolation')"
+            )
+            has_one_snapshot = isolation in ("repeatable read", "serializable")
+            if has_one_snapshot and not self.is_writing:
+                self.driver.execute("ROLLBACK; BEGIN ISOLATION LEVEL READ COMMITTED")
+                self.start()
+                self.driver.execute(_START_READING)
+            if is_standby:
+                return transactions.on_standby(self.driver, known)
+            empty = self.driver.execute(*self.bound(query.within("SELECT * FROM (", "\n) q LIMIT 0"), arguments))
+            found = transactions.on_primary(self.driver, (empty.pgresult.ftable(0), empty.pgresult.ftablecol(0)), known)
+        # The views may be withheld from this user, or missing from a server that only speaks PostgreSQL's protocol.
+        except (psycopg.ProgrammingError, psycopg.NotSupportedError):
+            self.recover()
+            return None
+        return {**found, **transactions.hidden_by_snapshot(known)} if has_one_snapshot and self.is_writing else found
 
     @staticmethod
     def reason(error: BaseException) -> str:

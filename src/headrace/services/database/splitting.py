@@ -145,6 +145,17 @@ def _token(flavor: Flavor, delimiter: str) -> re.Pattern[str]:
     )
 
 
+def tokens_of(text: str, flavor: Flavor) -> Iterator[str]:
+    """The words, signs and quoted texts of some SQL, without its comments."""
+    at = 0
+    while found := _token(flavor, ";").match(text, at):
+        at = found.end()
+        if found.lastgroup == "comment":
+            at = len(text) if (end := text.find("*/", at)) < 0 else end + 2
+        elif found.lastgroup != "space":
+            yield found[0]
+
+
 def in_one_transaction(statements: Sequence[Statement]) -> list[Statement]:
     """A script without its own BEGIN and COMMIT. Raises ValueError for what it could not then do as it says."""
     kept = []

@@ -5,11 +5,11 @@ for just those rows, and leaves out the ones that it has digests of. The new flo
 and the database says of each row whether it reaches that. So a row that is committed meanwhile is in step with it too.
 
 A slow transaction's rows appear below the floor. Unless `lookback` lowers the floor for them, a run also leaves the
-digests of the *recent* rows just below it. Those are of the cursor and the keys alone, so no other change to such a row
-has it given again.
+digests of the *recent* rows just below it. Those have a floor of their own, which open transactions keep from rising.
 """
 
-from collections.abc import Generator, Sequence
+import re
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -22,20 +22,27 @@ from headrace.data.errors import RunError, quoted, suggest
 from headrace.data.types import LONG
 from headrace.flow.context import Context
 from headrace.services.database.columns import Column
-from headrace.services.database.results import Row
+from headrace.services.database.results import HELD_SHARE, Row
 from headrace.services.database.statements import Statement
-from headrace.steps.databases._digests import NO_DIGESTS, Digests, Given, digests_of, packed, spelling, unpacked
+from headrace.spill.pile import Pile
+from headrace.steps.databases._digests import unpacked
 from headrace.steps.databases._found import Finding
+from headrace.steps.databases._holds import Holds, after_waiting, carried_over, names_in
+from headrace.steps.databases._identity import identity_of
 from headrace.steps.databases._remembered import digest
 from headrace.steps.databases._scale import Scale, Sort, declared_sort, lookback_of, sampled_sort
+from headrace.steps.databases._seen import Digester, Mask, Recorder, Seen, Stored
 
 if TYPE_CHECKING:
-    from headrace.services.database.link import Link
+    from headrace.services.database.link import Link, OpenTransactions
+    from headrace.services.database.tables import Table
 
 _MANY_DIGESTS, _MOST_DIGESTS = 100_000, 5_000_000
 _RECENT_ROWS = 10_000
 _TIE, _RECENT = 1, 2
+_SHORT_WAIT = 1.0
 _FEWER = "Choose a cursor with fewer ties and nils, or a shorter `lookback`."
+_ID_NAME = re.compile(r"(?i:(?:.*_)?id)|.*[a-z]I[dD]")
 
 
 class Following(Finding):
@@ -52,13 +59,14 @@ class Following(Finding):
     lookback: str | None = Field(
         default=None,
         description="How far below the highest `cursor` to look for rows that were committed late: a duration for a "
-        "date or a datetime, and a count for a number. Unless set, it looks among the newest 10,000 rows.",
+        "date or a datetime, and a count for a number. Unless set, it looks among the newest 10,000 rows, and on "
+        "PostgreSQL as far back as the oldest open transaction.",
         examples=["5m", "1000"],
     )
     keys: list[str] = Field(
         default_factory=list,
-        description="The columns that tell apart rows with the same `cursor`. Unless set, the primary key of a "
-        "`table`, or else all.",
+        description="The columns that tell apart rows with the same `cursor`. If set, a row whose other columns "
+        "change is not given again until its `cursor` rises.",
     )
 
     @field_validator("lookback")
@@ -97,6 +105,12 @@ class Mark(NamedTuple):
     recent_columns: Sequence[str] = ()
     """Empty if the run has looked for no recent rows."""
     recent: str = ""
+    given_contents: Mapping[str, Any] | None = None
+    recent_contents: Mapping[str, Any] | None = None
+    holds: Holds | None = None
+    """The open transactions that kept `recent_floor` from rising."""
+    unheld_floor: str | None = None
+    """Where `recent_floor` would be without `holds`, if there are any."""
 
 
 class _Floors(NamedTuple):
@@ -109,53 +123,161 @@ class Poll:
     """One run's look at a query."""
 
     def __init__(
-        self, step: Following, query: tuple[Statement, Row], primary_key: Sequence[str], link: "Link", context: Context
+        self, step: Following, query: tuple[Statement, Row], table: "Table | None", link: "Link", context: Context
     ) -> None:
         self._step, self._query, self._link, self._context = step, query, link, context
         self._flavor = step.database.flavor
         with link.query(*self._around("*", "1 = 0")) as (self.columns, _):
             self._cursor = step.cursor_column(self.columns)
         self._name = f"q.{link.quote(self._cursor.name)}"
-        self._keys = step.keys or primary_key
-        self._places = {digest(column.name): at for at, column in enumerate(self.columns)}
+        self._identity = identity_of(table or query[0], self.columns, self._cursor, step.keys, link)
+        self._digester = Digester(self.columns, link.decoded, self._flavor == "sqlite")
         self.mark = Mark()
         """Where the next run starts, once all of `new_rows` are taken."""
 
     def new_rows(self, last: Mark) -> Generator[pl.DataFrame, None, None]:
         """As raw frames, none of them empty."""
-        scale, keys = self._scale(last), [self._cursor.name, *self._keys]
-        identity = _identity(keys if self._keys else [column.name for column in self.columns])
+        scale = self._scale(last)
         looks_back = scale is not None and scale.can_rank and self._step.lookback is None
-        recent_identity = _identity(keys) if looks_back else []
         now = self._floors(scale, last, looks_back)
-        then = self._raised(scale, now, looks_back) if scale else now
-        given, seen, kept, recent, count = self._given(last), unpacked(last.recent), [NO_DIGESTS], [NO_DIGESTS], 0
-        with closing(self._rows(scale, now, then)) as frames:
+        then, holds, unheld_floor = now, None, None
+        if scale is not None:
+            earlier = (last.holds or []) if now.recent == last.recent_floor else []
+            # A transaction that has begun since the last run cannot reach as far back as those that were open then.
+            start = now._replace(recent=last.unheld_floor) if earlier else now
+            then = self._raised(scale, start, looks_back)
+            if looks_back and (holds := self._holds(scale, earlier, start, then)):
+                then, unheld_floor = then._replace(recent=holds[0][0]), then.recent
+
+        keys, contents = (
+            _stored_names([self._cursor.name, *self._identity.keys]),
+            _stored_names(self._identity.contents),
+        )
+        ties = Recorder(self._digester, keys, contents)
+        recent = Recorder(self._digester, keys if looks_back else [], contents)
+        with closing(self._recorded(self._rows(scale, now, then), ties, recent)) as frames:
+            yield from self._unseen(frames, last, scale)
+        stored_ties, stored_recent = ties.stored(), recent.stored()
+        self.mark = Mark(
+            sort=scale.sort if scale else None,
+            floor=then.ties,
+            columns=stored_ties.key_columns,
+            given=stored_ties.keys,
+            given_contents=stored_ties.contents,
+            recent_floor=then.recent,
+            recent_columns=stored_recent.key_columns,
+            recent=stored_recent.keys,
+            recent_contents=stored_recent.contents,
+            holds=holds or None,
+            unheld_floor=unheld_floor,
+        )
+        if self.mark != last:
+            for count, advice in [(ties.count, _FEWER), (recent.count, _about(holds))]:
+                if count > _MANY_DIGESTS:
+                    self._warn(f"each run must read {count:,} rows again to tell new ones from them. {advice}")
+
+    def _recorded(
+        self, frames: Generator[pl.DataFrame, None, None], ties: Recorder, recent: Recorder
+    ) -> Generator[tuple[pl.DataFrame, pl.DataFrame], None, None]:
+        """Each frame's rows below this run's floor, and its others. Those that the next run will read are recorded."""
+        with closing(frames):
             for flagged in frames:
                 raw, is_late, fate = flagged[:, :-2], flagged[:, -2].cast(LONG) == 1, flagged[:, -1].cast(LONG)
-                kept.append(self._digests(raw.filter(fate == _TIE), identity))
-                recent.append(self._digests(raw.filter(fate == _RECENT), recent_identity))
-                if (count := count + len(kept[-1])) > _MOST_DIGESTS:
-                    raise RunError(f"it would have to remember more than {_MOST_DIGESTS:,} rows\n{_FEWER}")
-                late, raw = raw.filter(is_late), raw.filter(~is_late)
-                late = late.filter(pl.Series(~np.isin(self._digests(late, last.recent_columns), seen)))
-                if given.left:
-                    raw = raw.filter(pl.Series(~given.take(self._digests(raw, last.columns))))
-                if late.height or raw.height:
-                    yield pl.concat([late, raw])
-        self.mark = Mark(
-            scale.sort if scale else None,
-            then.ties,
-            identity,
-            packed(np.concatenate(kept)),
-            then.recent,
-            recent_identity,
-            packed(np.concatenate(recent)),
-        )
-        if count > _MANY_DIGESTS and self.mark != last:
-            self._context.say(
-                "warning", f"each run must read {count:,} rows again to tell new ones from them. {_FEWER}"
+                ties.add(raw.filter(fate == _TIE))
+                recent.add(raw.filter(fate == _RECENT))
+                if max(ties.count, recent.count) > _MOST_DIGESTS:
+                    raise _too_many(_FEWER)
+                yield raw.filter(is_late), raw.filter(~is_late)
+
+    def _unseen(
+        self, frames: Iterator[tuple[pl.DataFrame, pl.DataFrame]], last: Mark, scale: Scale | None
+    ) -> Iterator[pl.DataFrame]:
+        """The rows to give. To keep their order, all that follow an undecided row wait until the last is read."""
+        recent, ties = self._seen(last)
+        waiting, undecided = Pile(self._context.room, HELD_SHARE), list[tuple[Seen, Mask]]()
+        for pair in frames:
+            for seen, rows in zip((recent, ties), pair, strict=True):
+                raw, is_undecided = seen.match(rows)
+                if raw.height and (undecided or is_undecided.any()):
+                    waiting.add(raw)
+                    undecided.append((seen, is_undecided))
+                elif raw.height:
+                    yield raw
+        if not undecided:
+            return
+        verdicts = self._verdicts(recent, ties, scale)
+        for raw, (seen, is_undecided) in zip(waiting.drain(), undecided, strict=True):
+            is_given = ~is_undecided
+            is_given[is_undecided], verdicts[seen] = np.split(verdicts[seen], [is_undecided.sum()])
+            if is_given.any():
+                yield raw.filter(pl.Series(is_given))
+
+    def _seen(self, last: Mark) -> tuple[Seen, Seen]:
+        """The recent rows and the ties that the last run remembered."""
+        ties = Stored(last.columns, last.given, last.given_contents)
+        if last.given and not self._digester.has(last.columns):
+            count, ties = len(unpacked(last.given)), Stored()
+            self._warn(f"a column is gone that told rows apart, so up to {count:,} of the newest are given again")
+        stable = set(_stored_names(self._identity.contents or [column.name for column in self.columns]))
+        recent = Stored(last.recent_columns, last.recent, last.recent_contents)
+        return Seen(self._digester, recent, stable), Seen(self._digester, ties, stable)
+
+    def _verdicts(self, recent: Seen, ties: Seen, scale: Scale | None) -> dict[Seen, Mask]:
+        """Which of the undecided rows to give."""
+        if self._identity.keys:
+            gives_changed = dict.fromkeys([recent, ties], bool(self._identity.contents))
+        elif recent.has_mostly_changed():
+            # That is a volatile column that the SQL does not show, or a backfill, and no update within one value.
+            gives_changed = dict.fromkeys([recent, ties], False)
+        elif (scale and scale.sort == "time") or recent.has_repeated_keys or ties.has_repeated_keys:
+            gives_changed = dict.fromkeys([recent, ties], True)
+        else:
+            # No two rows share a value, as with an id. But it could also be a time in seconds.
+            gives_changed = {recent: False, ties: not _ID_NAME.fullmatch(self._cursor.name)}
+        decided = {seen: seen.decide(gives) for seen, gives in gives_changed.items()}
+        if repeats := sum(count for _, count in decided.values()):
+            self._warn(
+                f"it cannot tell new rows from changed ones with the same cursor value, so up to {repeats:,} are "
+                "given again. Set `keys`."
             )
+        return {seen: is_given for seen, (is_given, _) in decided.items()}
+
+    def _holds(self, scale: Scale, earlier: Holds, start: _Floors, unheld: _Floors) -> Holds:
+        """The open transactions that keep the next run's floor below `unheld`.
+
+        They must be found after the highest values are read, and before the rows are.
+        """
+        if not earlier and start.recent == unheld.recent:
+            return []
+        found = self._open_transactions(names_in(earlier))
+        if found is None:
+            self._warn(
+                "it cannot read pg_locks and pg_stat_activity, so it finds late commits only among the newest "
+                f"{_RECENT_ROWS:,} rows. Grant SELECT on those views, or set `lookback`."
+            )
+            return []
+        new = [[start.recent, list(found)]] if start.recent != unheld.recent else []
+        holds = carried_over([*earlier, *new], found)
+        if holds and (count := self._count(scale, holds[0][0], unheld.ties)) > _MANY_DIGESTS:
+            # Most transactions are short, and waiting for them costs less than remembering so many rows.
+            seconds = self._step.database.timeout if count > _MOST_DIGESTS else _SHORT_WAIT
+            holds = after_waiting(holds, seconds, lambda known: self._open_transactions(known) or {})
+            if holds and count > _MOST_DIGESTS and self._count(scale, holds[0][0], unheld.ties) > _MOST_DIGESTS:
+                raise _too_many(_about(holds))
+        return holds
+
+    def _open_transactions(self, known: Collection[str]) -> "OpenTransactions | None":
+        self._context.room.check()
+        return self._link.open_transactions(*self._around(self._name, "1 = 1"), known)
+
+    def _count(self, scale: Scale, floor: str | None, ceiling: str | None) -> int:
+        """The rows from the floor to below the ceiling. It stops counting once they are too many."""
+        (above, low), (below, high) = _reaching(scale, ">=", floor), _reaching(scale, "<", ceiling)
+        rows, values = self._around("1", f"{above} AND {below} LIMIT {_MOST_DIGESTS + 1}", after=[*low, *high])
+        return int(self._link.fetch(rows.within("SELECT count(*) FROM (", ") counted"), values)[0][0])
+
+    def _warn(self, message: str) -> None:
+        self._context.say("warning", message)
 
     def _scale(self, last: Mark) -> Scale | None:
         """None as long as SQLite has no value to tell it by."""
@@ -183,7 +305,7 @@ class Poll:
         if last.floor is None:
             start = scale.start(self._step.cursor_start) if scale and self._step.cursor_start is not None else None
             return _Floors(start, start)
-        knows_recent = last.recent_columns and all(name in self._places for name in last.recent_columns)
+        knows_recent = last.recent_columns and self._digester.has(last.recent_columns)
         return _Floors(last.floor, last.recent_floor if looks_back and knows_recent else last.floor)
 
     def _raised(self, scale: Scale, floors: _Floors, looks_back: bool) -> _Floors:
@@ -201,22 +323,12 @@ class Poll:
         (selected, rest), (above, values) = scale.highest(count), _reaching(scale, ">", floor)
         return [value for [value] in self._fetch(selected, f"{above} {rest}", values) if value is not None]
 
-    def _given(self, last: Mark) -> Given:
-        given = Given(last.given)
-        if given.left and not all(name in self._places for name in last.columns):
-            self._context.say(
-                "warning",
-                f"a column is gone that told rows apart, so up to {given.left:,} of the newest are given again",
-            )
-            return Given()
-        return given
-
     def _rows(self, scale: Scale | None, now: _Floors, then: _Floors) -> Generator[pl.DataFrame, None, None]:
         """Each row ends with 1 if it is below the floor, and with what it is to the next run.
 
         With OR, one query could not use an index.
         """
-        ties = [f"q.{self._link.quote(key)}" for key in self._keys if key != self._cursor.name]
+        ties = [f"q.{self._link.quote(key)}" for key in self._identity.keys if key != self._cursor.name]
         is_off = scale.is_off if scale else f"{self._name} IS NULL"
         flags = "q.*, {} AS headrace_late, {} AS headrace_fate".format
         queries = [self._around(flags(0, _TIE), is_off + f" ORDER BY {', '.join(ties)}" * bool(ties))]
@@ -236,14 +348,6 @@ class Poll:
                     self._context.room.check()
                     yield chunk()
 
-    def _digests(self, raw: pl.DataFrame, names: Sequence[str]) -> Digests:
-        if raw.is_empty():
-            return NO_DIGESTS
-        places, is_sqlite = (self._places[name] for name in names), self._flavor == "sqlite"
-        return digests_of(
-            [spelling(raw.to_series(at), self.columns[at], self._link.decoded, is_sqlite) for at in places]
-        )
-
     def _fetch(self, selected: str, condition: str, after: Row = ()) -> list[Row]:
         with self._link.query(*self._around(selected, condition, after=after)) as (_, rows):
             return list(rows)
@@ -257,8 +361,20 @@ class Poll:
         return Statement(pieces, names, head.words), [*before, *values, *after]
 
 
-def _identity(names: Sequence[str]) -> list[str]:
+def _stored_names(names: Sequence[str]) -> list[str]:
     return sorted(set(map(digest, names)))
+
+
+def _too_many(advice: str) -> RunError:
+    return RunError(f"it would have to remember more than {_MOST_DIGESTS:,} rows\n{advice}")
+
+
+def _about(holds: Holds | None) -> str:
+    """Advice on the transactions that hold the lowest floor."""
+    if not holds:
+        return _FEWER
+    names = ", ".join(holds[0][1][:5])
+    return f"Open transactions may still commit rows among them: {names}. End those, or set `lookback`."
 
 
 def _reaching(scale: Scale, sign: str, floor: str | None) -> tuple[str, Row]:

@@ -18,6 +18,8 @@ from headrace.services.database.results import Decoder
 Digests = NDArray[np.uint64]
 
 NO_DIGESTS: Digests = np.empty(0, np.uint64)
+CELL = np.dtype("<u4")
+"""The digest of one value is stored at half the size of a row's."""
 
 _WORD = np.dtype("<u8")
 # As Python spells a double that is not a whole number of up to 16 digits.
@@ -76,6 +78,12 @@ def digests_of(spellings: Sequence[pl.Series]) -> Digests:
     return np.add.reduceat(_scrambled(_scrambled(words) + places * np.uint64(0x9E3779B97F4A7C15)), starts)
 
 
+def folded(cells: NDArray[np.uint32]) -> Digests:
+    """One for each row of a table of cells' digests."""
+    places = np.arange(1, cells.shape[1] + 1, dtype=np.uint64) << np.uint64(32)
+    return np.asarray(_scrambled(cells.astype(np.uint64) + places).sum(axis=1), np.uint64)
+
+
 def _scrambled(words: Digests) -> Digests:
     """The last step of SplitMix64."""
     words = (words ^ (words >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -84,8 +92,7 @@ def _scrambled(words: Digests) -> Digests:
 
 
 def packed(digests: Digests) -> str:
-    """The same text for the same digests in any order."""
-    return b64encode(np.sort(digests).astype(_WORD).tobytes()).decode()
+    return b64encode(digests.astype(_WORD).tobytes()).decode()
 
 
 def unpacked(text: str) -> Digests:
@@ -95,19 +102,23 @@ def unpacked(text: str) -> Digests:
 class Given:
     """The digests of rows that were given before. Each answers for one row only."""
 
-    def __init__(self, text: str = "") -> None:
-        self._digests, self._counts = np.unique(unpacked(text), return_counts=True)
+    def __init__(self, digests: Digests) -> None:
+        self._digests, self._counts = np.unique(digests, return_counts=True)
         self.left = int(self._counts.sum())
 
     def take(self, digests: Digests) -> NDArray[np.bool_]:
+        """Which of these it still has. Those are used up."""
+        is_left = self.has_left(digests)
+        np.subtract.at(self._counts, np.searchsorted(self._digests, digests[is_left]), 1)
+        self.left -= int(is_left.sum())
+        return is_left
+
+    def has_left(self, digests: Digests) -> NDArray[np.bool_]:
         """Which of these it still has."""
         order = np.argsort(digests, kind="stable")
         ordered = digests[order]
         repeats = np.arange(len(ordered)) - np.searchsorted(ordered, ordered)
         at = np.minimum(np.searchsorted(self._digests, ordered), len(self._digests) - 1)
-        is_met = (self._digests[at] == ordered) & (repeats < self._counts[at])
-        np.subtract.at(self._counts, at[is_met], 1)
-        self.left -= int(is_met.sum())
-        was_given = np.empty(len(digests), np.bool_)
-        was_given[order] = is_met
-        return was_given
+        is_left = np.empty(len(digests), np.bool_)
+        is_left[order] = (self._digests[at] == ordered) & (repeats < self._counts[at])
+        return is_left

@@ -182,10 +182,10 @@ class _NewRows(_Rows):
 
         step, context = self._step, self._context
         if step.table is None:
-            poll = Poll(step, self._query(link), (), link, context)
+            poll = Poll(step, self._query(link), None, link, context)
         else:
             table = existing_table(link, step.table, step.schema_)
-            poll = Poll(step, (Statement.own(f"SELECT * FROM {table.sql}"), ()), table.primary_key(link), link, context)
+            poll = Poll(step, (Statement.own(f"SELECT * FROM {table.sql}"), ()), table, link, context)
         if (kept := self._memory.recall(context)) is None:
             start = "its first row" if step.cursor_start is None else "`cursor_start`"
             context.say("info", f"it has no cursor yet for this database and these parameters, and starts at {start}")

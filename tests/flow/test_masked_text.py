@@ -100,6 +100,13 @@ def test_a_parameter_that_a_service_of_the_project_takes_as_its_password(project
         assert '"x": "***",\n  "y": "abc"' in history.flow_text(project.last.run_id)
 
 
+def test_a_parameter_that_fills_a_credential_in_a_url(project):
+    get = step("http_request", url="http://host/{id}?sig={k}", path_params={"id": "params.id", "k": "params.k"})
+    text = masked(project.flow({"get": get}, parameters={"id": "a", "k": "b"}))
+    assert '"id": "a",\n  "k": "***"' in text
+    assert "http://host/{id}?sig={k}" in text
+
+
 def test_a_scripts_text_is_masked_too(project):
     project.write("a.py", 'url = "https://bob:hush@host/?page=1"\ndict(password="hush", name="bob")\n')
     [run] = project.json("run", "a.py")

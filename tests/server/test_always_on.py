@@ -4,6 +4,7 @@ import socket
 
 import pytest
 from always_on_support import READ, WATCH
+from servers import free_port
 from support import numbers, step, values, wait_until
 
 NOTE_PID = (

@@ -170,7 +170,7 @@ export function RunTab({ id }: { id: number }) {
       {step !== undefined && (
         <SettingsDialog
           title={<StepTitle help={help} name={step} />}
-          about={`As it was in run ${String(id)}.`}
+          about={`As it was in run ${String(id)}, with *** for any password or key.`}
           onClose={() => setStep(undefined)}
         >
           <FormScope value={bareScope(run.flow, true)}>

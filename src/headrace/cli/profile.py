@@ -126,11 +126,11 @@ def profile(
 
 def _check_source(source: str, table: str | None) -> None:
     """No message may show it, as it may hold a password."""
-    if scheme := unknown_scheme(source):
-        if table is None:
-            hint = "Give the path of a local file. A database's URL needs --table NAME."
-            raise FlowError(Fault(f"as a file's path, it {why_not_a_path(scheme)}", Place("SOURCE"), hint))
-    elif re.search(r"(?i):[^@]*@|(?:password|pwd)\s*=", source) and not os.path.lexists(source):
+    if table is None and (scheme := unknown_scheme(source)):
+        hint = "Give the path of a local file. A database's URL needs --table NAME."
+        raise FlowError(Fault(f"as a file's path, it {why_not_a_path(scheme)}", Place("SOURCE"), hint))
+    may_hold_password = re.search(r"(?i):[^@]*@|(?:password|pwd)\s*=", source)
+    if may_hold_password and not re.match(r"[\w+:]+://", source) and not os.path.lexists(source):
         hint = "A URL is written as postgresql://user@host/shop."
         raise FlowError(Fault("this is neither a file nor a database's URL", Place("SOURCE"), hint))
 

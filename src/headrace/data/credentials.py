@@ -27,14 +27,12 @@ _HARMLESS_NAME = re.compile(
 _USER_PARTS = [
     re.compile(
         rf"://(?P<user>[^:/?#\[{end}]{{0,256}})"
-        rf"(?::(?P<password>[^@{end}]{{0,4096}}(?:@[^@/?#\s{end}]{{0,256}}){{0,8}}))?@"
+        rf"(?::(?P<password>(?:(?!://)[^@{end}])*+(?:@[^@/?#\s{end}]{{0,256}}){{0,8}}))?@"
     )
     for end in (r'\s"', r"\n")
 ]
-_QUERY_PAIRS = [
-    re.compile(rf"(?P<sign>[?&]|; ?)(?P<name>[\w.%-]{{1,64}})=(?=(?P<value>[^&={end}][^&{end}]{{0,8192}}))")
-    for end in (r"#\s\"'<>\\", r"\n")
-]
+_QUERY_VALUES = [re.compile(rf"[^&={end}][^&{end}]*") for end in (r"#\s\"'<>\\", r"\n")]
+_QUERY_NAME = re.compile(r"(?P<sign>[?&]|; ?)(?P<name>[\w.%-]{1,64})=")
 _ONE_URL = re.compile(r"[A-Za-z][\w+.:-]*://[^\n]*\Z")
 _WEB_SCHEME = re.compile(r"(?i)(?:https?|wss?)\Z")
 _PORT = re.compile(r"(?:[0-9]+|\$\([^()]*\)|\{[^{}]*\})(?:[/?#]|\Z)")
@@ -125,11 +123,13 @@ def _in_user_parts(text: str, is_one_url: bool) -> Iterator[Credential]:
 
 
 def _in_queries(text: str, is_one_url: bool) -> Iterator[Credential]:
-    for found in _QUERY_PAIRS[is_one_url].finditer(text):
-        is_in_query = found["sign"] in "?&"
-        if is_credential_name(name := unquote(found["name"]), is_in_query):
+    position = 0
+    while found := _QUERY_NAME.search(text, position):
+        position, name, is_in_query = found.end(), unquote(found["name"]), found["sign"] in "?&"
+        if is_credential_name(name, is_in_query) and (rest := _QUERY_VALUES[is_one_url].match(text, position)):
             # The options of an ODBC or JDBC string are separated by semicolons.
-            value = found["value"] if is_in_query else found["value"].partition(";")[0]
+            value = rest[0] if is_in_query else rest[0].partition(";")[0]
             # Punctuation at the end belongs to the sentence that quotes the URL.
             if value := value if is_one_url else value.rstrip(".,:;"):
-                yield Credential(name, found.start("value"), found.start("value") + len(value))
+                yield Credential(name, position, position + len(value))
+                position += len(value)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from headrace.data.credentials import Credential, is_credential_name, is_url, url_credentials, without_overlaps
-from headrace.flow.nodes import Entries, Items, Node, Scalar, is_nil, sole_entry
+from headrace.flow.nodes import Entries, Items, Node, Scalar, entry_of, is_nil, sole_entry
 from headrace.flow.parameters import Parameters
 from headrace.formula.lexer import tokens
 from headrace.formula.syntax import FormulaError
@@ -75,6 +75,7 @@ def note_credentials(node: Node, way: Way, parameters: Parameters) -> None:
         for item in node.items:
             note_credentials(item, way, parameters)
     elif isinstance(node, Entries):
+        _note_path_params(node, parameters)
         for key, value in () if sole_entry(node, "secret") else node.values.items():
             note_credentials(value, (*way, key), parameters)
     elif not is_nil(node):
@@ -94,6 +95,15 @@ def joined_parts(formula: str) -> list[str]:
     with suppress(FormulaError):
         return "".join(_pieces(formula)).split("\0")
     return []
+
+
+def _note_path_params(step: Entries, parameters: Parameters) -> None:
+    """In `?api_key={k}`, the formula `k` of `path_params` gives the credential."""
+    url = step.values.get("url")
+    for name, start, end in url_credentials(text := url.text) if isinstance(url, Scalar) else ():
+        formula = entry_of(step.values.get("path_params"), text[start:end].strip("{}"))
+        if isinstance(formula, Scalar) and len(parts := joined_parts(formula.text)) == 1:
+            _note([Credential(name, 0, len(parts[0]))], parts[0], parameters)
 
 
 def _pieces(formula: str) -> Iterator[str]:

@@ -8,13 +8,11 @@ A slow transaction's rows appear below the floor. Unless `lookback` lowers the f
 digests of the *recent* rows just below it. Those have a floor of their own, which open transactions keep from rising.
 """
 
-import re
-from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Mapping, Sequence
 from contextlib import closing
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-import numpy as np
 import polars as pl
 from pydantic import Field, field_validator, model_validator
 
@@ -22,16 +20,16 @@ from headrace.data.errors import RunError, quoted, suggest
 from headrace.data.types import LONG
 from headrace.flow.context import Context
 from headrace.services.database.columns import Column
-from headrace.services.database.results import HELD_SHARE, Row
+from headrace.services.database.results import Row
 from headrace.services.database.statements import Statement
-from headrace.spill.pile import Pile
 from headrace.steps.databases._digests import unpacked
 from headrace.steps.databases._found import Finding
 from headrace.steps.databases._holds import Holds, after_waiting, carried_over, names_in
 from headrace.steps.databases._identity import identity_of
 from headrace.steps.databases._remembered import digest
 from headrace.steps.databases._scale import Scale, Sort, declared_sort, lookback_of, sampled_sort
-from headrace.steps.databases._seen import Digester, Mask, Recorder, Seen, Stored
+from headrace.steps.databases._seen import Digester, Recorder, Seen, Stored
+from headrace.steps.databases._unseen import unseen_rows
 
 if TYPE_CHECKING:
     from headrace.services.database.link import Link, OpenTransactions
@@ -42,7 +40,6 @@ _RECENT_ROWS = 10_000
 _TIE, _RECENT = 1, 2
 _SHORT_WAIT = 1.0
 _FEWER = "Choose a cursor with fewer ties and nils, or a shorter `lookback`."
-_ID_NAME = re.compile(r"(?i:(?:.*_)?id)|.*[a-z]I[dD]")
 
 
 class Following(Finding):
@@ -156,7 +153,7 @@ class Poll:
         ties = Recorder(self._digester, keys, contents)
         recent = Recorder(self._digester, keys if looks_back else [], contents)
         with closing(self._recorded(self._rows(scale, now, then), ties, recent)) as frames:
-            yield from self._unseen(frames, last, scale)
+            yield from unseen_rows(frames, self._seen(last), self._identity, scale, self._context)
         stored_ties, stored_recent = ties.stored(), recent.stored()
         self.mark = Mark(
             sort=scale.sort if scale else None,
@@ -189,29 +186,6 @@ class Poll:
                     raise _too_many(_FEWER)
                 yield raw.filter(is_late), raw.filter(~is_late)
 
-    def _unseen(
-        self, frames: Iterator[tuple[pl.DataFrame, pl.DataFrame]], last: Mark, scale: Scale | None
-    ) -> Iterator[pl.DataFrame]:
-        """The rows to give. To keep their order, all that follow an undecided row wait until the last is read."""
-        recent, ties = self._seen(last)
-        waiting, undecided = Pile(self._context.room, HELD_SHARE), list[tuple[Seen, Mask]]()
-        for pair in frames:
-            for seen, rows in zip((recent, ties), pair, strict=True):
-                raw, is_undecided = seen.match(rows)
-                if raw.height and (undecided or is_undecided.any()):
-                    waiting.add(raw)
-                    undecided.append((seen, is_undecided))
-                elif raw.height:
-                    yield raw
-        if not undecided:
-            return
-        verdicts = self._verdicts(recent, ties, scale)
-        for raw, (seen, is_undecided) in zip(waiting.drain(), undecided, strict=True):
-            is_given = ~is_undecided
-            is_given[is_undecided], verdicts[seen] = np.split(verdicts[seen], [is_undecided.sum()])
-            if is_given.any():
-                yield raw.filter(pl.Series(is_given))
-
     def _seen(self, last: Mark) -> tuple[Seen, Seen]:
         """The recent rows and the ties that the last run remembered."""
         ties = Stored(last.columns, last.given, last.given_contents)
@@ -221,26 +195,6 @@ class Poll:
         stable = set(_stored_names(self._identity.contents or [column.name for column in self.columns]))
         recent = Stored(last.recent_columns, last.recent, last.recent_contents)
         return Seen(self._digester, recent, stable), Seen(self._digester, ties, stable)
-
-    def _verdicts(self, recent: Seen, ties: Seen, scale: Scale | None) -> dict[Seen, Mask]:
-        """Which of the undecided rows to give."""
-        if self._identity.keys:
-            gives_changed = dict.fromkeys([recent, ties], bool(self._identity.contents))
-        elif recent.has_mostly_changed():
-            # That is a volatile column that the SQL does not show, or a backfill, and no update within one value.
-            gives_changed = dict.fromkeys([recent, ties], False)
-        elif (scale and scale.sort == "time") or recent.has_repeated_keys or ties.has_repeated_keys:
-            gives_changed = dict.fromkeys([recent, ties], True)
-        else:
-            # No two rows share a value, as with an id. But it could also be a time in seconds.
-            gives_changed = {recent: False, ties: not _ID_NAME.fullmatch(self._cursor.name)}
-        decided = {seen: seen.decide(gives) for seen, gives in gives_changed.items()}
-        if repeats := sum(count for _, count in decided.values()):
-            self._warn(
-                f"it cannot tell new rows from changed ones with the same cursor value, so up to {repeats:,} are "
-                "given again. Set `keys`."
-            )
-        return {seen: is_given for seen, (is_given, _) in decided.items()}
 
     def _holds(self, scale: Scale, earlier: Holds, start: _Floors, unheld: _Floors) -> Holds:
         """The open transactions that keep the next run's floor below `unheld`.

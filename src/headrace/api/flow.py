@@ -13,7 +13,7 @@ import polars as pl
 from headrace.api.ambient import ambient
 from headrace.api.document import Document
 from headrace.api.frames import Rows, frame_from
-from headrace.api.launch import Launch, Report
+from headrace.api.launch import Launch, Report, resumed
 from headrace.api.run import Run, RunFailedError
 from headrace.api.values import Value, node_of
 from headrace.data.errors import Fault, FlowError, Place, RunError, class_name, quoted, suggest
@@ -142,7 +142,8 @@ class Flow:
         overrides: Mapping[str, Value] | None = None,
     ) -> Report:
         """Every fault that can be found without running it. It writes nothing."""
-        launch = self._launch(parameters, inputs, parameter_sets, overrides, None)
+        call = self._call(parameters, inputs, parameter_sets, overrides, None)
+        launch = Launch([self.path], call, {self.path: self.text})
         report = launch.check(will_run=False)
         report.fields = launch.fields()
         return report
@@ -162,20 +163,25 @@ class Flow:
         log: Callable[[str], object] | None = None,
         cluster: str | None = None,
         node: str | None = None,
+        resume: bool = False,
         check: bool = True,
     ) -> Run:
         """Raises FlowError if it cannot start, and, with `check`, RunFailedError if it does not finish.
 
         `inputs` has rows for `input` steps, or for any `STEP[.GATE]`, whose step then does not run. `outputs` names
         gates to take all the rows of, beside the `output` steps. `overrides` are by `STEP.SETTING`. `timeout` is in
-        seconds. `log` takes the log's text in place of standard error. `cluster` and `node` are as the options.
+        seconds. `log` takes the log's text in place of standard error. `cluster`, `node` and `resume` are as
+        the command's options.
         """
         capture = ambient.capture if capture == _USUAL_CAPTURE else capture
         options = _options(capture, timeout, log_level or ambient.log_level, log or sys.stderr.write)
         options.lineage = ambient.lineage
         options.placement = placement_of(cluster, node, "") or ambient.placement
-        launch = self._launch(parameters, inputs, parameter_sets, overrides, engine)
-        launch.prepare()
+        call = self._call(parameters, inputs, parameter_sets, overrides, engine)
+        if resume:
+            options.resume, call = resumed(self.path, call)
+        launch = Launch([self.path], call, {self.path: self.text})
+        launch.prepare(options.lineage, options.show_log)
         [plan], asked = launch.plans, _listed(outputs)
         exits = [name for name, each in plan.steps.items() if isinstance(each.step, Exit) and "/" not in name]
         gates = {name: str(plan.label(plan.gate_named(name, Place("outputs")))) for name in (*exits, *asked)}
@@ -198,16 +204,16 @@ class Flow:
         if name not in self.steps:
             raise FlowError(Fault(f"there is no step {quoted(name)}", hint=suggest(name, self.steps)))
 
-    def _launch(
+    def _call(
         self,
         parameters: Mapping[str, Value] | None,
         inputs: Mapping[str, Rows] | None,
         sets: Sequence[str],
         overrides: Mapping[str, Value] | None,
         engine: Mapping[str, Value] | None,
-    ) -> Launch:
+    ) -> Call:
         known = Project.around(self.path.parent.resolve()).file.parameter_sets if ambient.parameter_sets else {}
-        call = Call(
+        return Call(
             _assignments("parameters", parameters),
             [*_listed(sets), *(name for name in ambient.parameter_sets if name in known)],
             _assignments("overrides", overrides),
@@ -215,7 +221,6 @@ class Flow:
             [_stand_in(gate, rows) for gate, rows in _by_name("inputs", inputs)],
             secrets=ambient.secrets.values,
         )
-        return Launch([self.path], call, {self.path: self.text})
 
 
 def _local(path: File) -> Path:

@@ -1,7 +1,7 @@
 """Flows that share one call: checked together, and then run in turn."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,7 +13,12 @@ from headrace.flow.file import FlowFile
 from headrace.flow.parameter_sets import parameter_faults, schedule_faults
 from headrace.flow.plan import Plan
 from headrace.flow.planner import CalledFlow, check_call
+from headrace.flow.project import Project
+from headrace.runners.failures import end_refused, stand_in_flow
+from headrace.runners.local.resuming import run_to_resume
 from headrace.runners.local.runner import RunOptions, run_flow
+from headrace.store.history import Lineage, open_history
+from headrace.store.saved_run import SavedRun
 
 
 @dataclass
@@ -41,6 +46,7 @@ class Launch:
         self._has_scripts = has_scripts
         self.flows: list[CalledFlow] = []
         self.plans: list[Plan] = []
+        self._refused: list[CalledFlow] = []
         self._paths = paths
         self._call = call
         self._texts = texts or {}
@@ -54,10 +60,11 @@ class Launch:
                 file = FlowFile(path, self._texts.get(path), None if os.path.lexists(path) else False)
                 self.flows.append(CalledFlow(file, self._call))
                 # A flow that runs later may read what an earlier one writes, and one that keeps running, anything.
-                is_next = not (index or self._has_scripts or self._call.is_always_on)
+                is_next = not (index or self._has_scripts or self._call.is_always_on or self._call.is_resumed)
                 self.plans.append(plan := self.flows[-1].plan(may_peek=is_next or not will_run, may_await=not will_run))
             except FlowError as error:
                 report.faults += error.faults
+                self._refused += self.flows[len(self.plans) + len(self._refused) :]
                 continue
             report.warnings += plan.warnings
         if len(self.flows) == len(self._paths) and not self._has_scripts:
@@ -78,11 +85,44 @@ class Launch:
             if gate in plan.schemas
         }
 
-    def prepare(self) -> None:
-        """Raises FlowError with every fault."""
+    def prepare(self, lineage: Lineage | None = None, show_log: Callable[[str], object] = lambda text: None) -> None:
+        """Raises FlowError with every fault. `lineage` is the record that a server or a parent has made for the run."""
         if faults := self.check(will_run=True).faults:
-            raise FlowError(*faults)
+            error = FlowError(*faults)
+            self._record_refusal(error, lineage, show_log)
+            raise error
+
+    def _record_refusal(self, error: FlowError, lineage: Lineage | None, show_log: Callable[[str], object]) -> None:
+        """It is a failed run if the data is at fault, or if the run has a record, as a scheduled one has."""
+        if lineage is not None and lineage.is_own:
+            refused = self.flows or [stand_in_flow(path, self._call) for path in self._paths]
+        else:
+            refused = [flow for flow in self._refused if _is_sound(flow)]
+        for flow in refused[:1]:
+            with (
+                open_history(lineage.state if lineage else flow.project.state) as history,
+                history.new_run(flow.name, flow.masked_text if self.flows else "", lineage) as started,
+            ):
+                end_refused(history, started, flow, error, show_log)
+                if lineage is None:
+                    history.prune(flow.project.file.history.keep_runs)
 
     def run(self, flow: CalledFlow, options: RunOptions) -> Run:
         """What becomes of the run is in its status, not raised."""
         return Run(run_flow(flow, options), options.lineage.state if options.lineage else flow.project.state)
+
+
+def _is_sound(flow: CalledFlow) -> bool:
+    """True if it has no fault as long as nothing looks at its input."""
+    try:
+        flow.plan()
+    except FlowError:
+        return False
+    return True
+
+
+def resumed(path: Path, call: Call) -> tuple[SavedRun, Call]:
+    """The run of a flow that `--resume` goes on with, and its call with these values on top. Raises FlowError."""
+    project = Project.around(path.parent.resolve())
+    run = run_to_resume(project.state, project.name_of(path))
+    return run, run.call(call)

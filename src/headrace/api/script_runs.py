@@ -16,6 +16,7 @@ from headrace.data.errors import HeadraceError, exit_in_words, shown
 from headrace.data.secrets import Secrets
 from headrace.flow.jobs import exception_name
 from headrace.flow.masked_text import masked_script
+from headrace.runners.failures import end_failed, stand_in_flow
 from headrace.runners.local.runner import RunOptions
 from headrace.runners.run_log import RunLog
 from headrace.runners.signals import stop_signals
@@ -44,6 +45,8 @@ def run_program(program: Program, options: RunOptions, secrets: Secrets) -> Summ
                 return summary._replace(status=status, end_time=now())
             log.say("info", f"run {started.run_id} ended: {status}", is_shown=False)
             summary = history.end(summary, status, message and secrets.mask(message), exception)
+            if status != Status.FINISHED_OK and program.project.file.on_failure is not None:
+                end_failed(history, summary, stand_in_flow(program.project.folder / "script", program.call), log)
         if lineage is None:
             history.prune(program.project.file.history.keep_runs)
     return summary

@@ -47,6 +47,7 @@ class Program:
         """Runs none of it. Raises FlowError."""
         self.project = Project.around(target.parent.resolve() if isinstance(target, Path) else Path.cwd())
         self.name = self.project.name_of(target) if isinstance(target, Path) else target
+        self.call = call
         self._target = target
         self._options = options
         self.parameters = _parameters(self.project, call, options.secrets)

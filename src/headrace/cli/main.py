@@ -28,6 +28,7 @@ _COMMANDS = {
     "runs": "runs.app",
     "queues": "queues.app",
     "control": "control.control",
+    "settle": "settle.settle",
     "serve": "serve.serve",
     "users": "users.app",
 }

@@ -18,8 +18,10 @@ from headrace.data.errors import Fault, FlowError, Place, quoted
 from headrace.runners.tuning import tune_for_batches
 
 if TYPE_CHECKING:
+    from headrace.flow.call import Call
     from headrace.flow.project import Project
     from headrace.store.history import Summary
+    from headrace.store.saved_run import SavedRun
 
 
 def run(
@@ -36,6 +38,9 @@ def run(
     timeout: Annotated[
         str | None, typer.Option(metavar="DURATION", help="Stop each run after, say, 30s or 2h.")
     ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on with the flow's failed run from its failed phase, as it was called.")
+    ] = False,
     capture: Annotated[str, typer.Option(metavar="N|all", help="How many rows to keep at each gate.")] = "1000",
     cluster: Annotated[
         str | None,
@@ -77,6 +82,9 @@ def run(
     with refusal_recorded(record, secrets):
         options = RunOptions(_capture(capture), _timeout(timeout), log_level, placement=placement_of(cluster, node))
         call = calls.make_call(parameters, parameter_sets, settings, overrides, engine)._replace(secrets=secrets)
+        if resume:
+            options.resume, call = _resumed(paths, call)
+            workdir = workdir or Path(options.resume.workdir)
         calls.change_folder(workdir)
         turns = Turns([*paths, *filter(None, [class_name])], call, options, record, here)
         turns.prepare(charset, folders, variables or (), macros, strict)
@@ -92,6 +100,14 @@ def run(
             complain(summary.error_message)
         if summary.status in EXIT_STATUSES:
             raise typer.Exit(EXIT_STATUSES[summary.status])
+
+
+def _resumed(paths: list[Path], call: "Call") -> tuple["SavedRun", "Call"]:
+    from headrace.api.launch import resumed
+
+    if len(paths) != 1 or paths[0].suffix == ".py":
+        raise FlowError(Fault("it takes one flow, and no script", Place("--resume")))
+    return resumed(paths[0], call)
 
 
 def _capture(text: str) -> int | None:

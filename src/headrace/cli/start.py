@@ -44,7 +44,7 @@ def start(
     with refusal_recorded(record, secrets):
         call = calls.make_call(parameters, parameter_sets, settings, overrides, engine)._replace(is_always_on=True)
         launch = calls.launch_of([path], call, workdir)
-        launch.prepare()
+        launch.prepare(record)
         options = StartOptions(until_idle, once or (), stopped or (), log_level, lineage=record)
         # Under a server, standard error goes into the log, which has these lines already.
         if record is None:

@@ -49,7 +49,7 @@ class Turns:
         self, charset: str | None, include: Sequence[Path], variables: Sequence[str], macros: bool, strict: "Strictness"
     ) -> None:
         """Raises FlowError."""
-        self._launch.prepare()
+        self._launch.prepare(self._options.lineage, (lambda text: None) if self.is_one_job else Console().log)
         if not (scripts := list(filter(_is_script, self._targets))):
             if charset or include or variables or macros or strict != "warning":
                 raise FlowError(Fault("--charset, --include, --var, --macros and --strict are for scripts"))

@@ -130,6 +130,11 @@ class Secrets:
         values = self._without_spellings(values)
         return _with_urls_masked(values) if self._expects_urls else values
 
+    def are_in_rows(self, frame: pl.DataFrame) -> bool:
+        """True if a file of these rows would spell a secret, even in bytes that Arrow keeps out of sight."""
+        stored = frame.write_ipc(None).getvalue() if self.values and frame.width else b""
+        return any(value.encode() in stored for value in self.values if value)
+
     def mask_rows(self, frame: pl.DataFrame) -> pl.DataFrame:
         if self.is_empty:
             return frame

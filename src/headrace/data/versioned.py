@@ -23,5 +23,9 @@ def read_entries(path: Path) -> dict[str, Any]:
     return dict(found["entries"])
 
 
+def entries_bytes(entries: dict[str, Any]) -> bytes:
+    return json.dumps({"version": _VERSION, "entries": entries}, indent=1).encode()
+
+
 def write_entries(path: Path, entries: dict[str, Any]) -> None:
-    write_whole(path, json.dumps({"version": _VERSION, "entries": entries}, indent=1).encode(), 0o600)
+    write_whole(path, entries_bytes(entries), 0o600)

@@ -10,7 +10,7 @@ from headrace.flow.awake import AwakeSource
 from headrace.flow.graph import steps_above
 from headrace.flow.plan import PlannedStep
 from headrace.flow.service import Service
-from headrace.flow.step import FedSource, Grain, Step, WholeInputStep
+from headrace.flow.step import Grain, Step, WholeInputStep
 
 # By then, every part of a date and a time is another.
 _MUCH_LATER = timedelta(days=400, hours=13, minutes=1, seconds=1)
@@ -71,14 +71,14 @@ def _of_depots(steps: Mapping[str, PlannedStep]) -> Iterator[Fault]:
         if planned.step.depot(name) and not any(reads_files(steps[each].step) for each in above[name])
     ]
     for name, planned in steps.items():
-        for keeper in keepers if planned.step.goes_last else ():
+        for keeper in keepers if planned.step.effects().removes_files else ():
             if keeper not in above[name] and above[keeper] & above[name]:
                 message = f"it could take a file away while that file's row still waits in step {keeper}"
                 yield planned.context.fault((), message, f"Give it the rows that have been through {keeper}.")
 
 
 def reads_files(step: Step) -> bool:
-    return isinstance(step, FedSource) and step.can_fail
+    return step.effects().files == "read"
 
 
 def _of_parcels(steps: Mapping[str, PlannedStep]) -> Iterator[Fault]:

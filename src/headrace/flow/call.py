@@ -61,6 +61,8 @@ class Call(NamedTuple):
     secrets: Sequence[str] = ()
     """Those of the caller, which a value that it gives may hold."""
     is_always_on: bool = False
+    is_resumed: bool = False
+    """True if it goes on with an unfinished run, whose first phase may be long past."""
     until: str | None = None
     """For a preview: a step, after and beside which all is left out."""
 

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -15,6 +16,7 @@ from headrace.data.errors import Fault, FlowError, PassingError, Place, quoted, 
 from headrace.data.text import escape_controls
 from headrace.flow.engine import Engine
 from headrace.flow.jobs import Jobs
+from headrace.flow.own_outputs import OwnOutputs
 from headrace.flow.reader import Key, key_name, place_of
 from headrace.flow.service import OpenServices
 from headrace.flow.service_names import Declared
@@ -56,11 +58,23 @@ class Memory:
         """False while another run has it."""
         return True
 
+    def wait_for(self, step: str, say: Callable[[str], object], check_stop: Callable[[], object]) -> None:
+        """Claims it, once no other run has it. Raises PassingError if that takes too long."""
+        if self.claim(step):
+            return
+        say("it waits for another run of this flow, which is taking what is new")
+        end = time.monotonic() + _LONGEST_WAIT
+        while not self.claim(step):
+            check_stop()
+            if time.monotonic() > end:
+                raise PassingError("another run of this flow is still taking what is new\nLet that end first.")
+            time.sleep(0.1)
+
     def recall(self, step: str) -> Any:
         return None
 
     def remember(self, step: str, value: Any) -> None:
-        """It is kept only if the whole run succeeds."""
+        """It is saved in the commit that has the last effect of the step's rows."""
 
     def leave_result(self, value: Any) -> None:
         """For the run that started this one, and for the editor. It must hold no secret."""
@@ -121,8 +135,9 @@ class Context:
     """In a flow that keeps running, what tells its queues from all others."""
     failed_parcels: set[int] = field(default_factory=set)
     """For the step to note those of which a row has failed. The runner keeps each until the parcel has passed."""
-    trail: Trail | None = None
-    """In a flow that keeps running."""
+    trail: Trail = field(default_factory=Trail)
+    """For a step to note the files that it lists, reads or takes away."""
+    own_outputs: OwnOutputs = field(default_factory=OwnOutputs)
     is_overdue: bool = False
     """Whether the step's patience with the rest of the parcel in hand has run out."""
     _calculations: dict[Hashable, Calculation] = field(default_factory=dict, init=False)
@@ -160,14 +175,7 @@ class Context:
 
     def recall(self, key: str) -> Any:
         """What earlier runs remembered. Two runs that took it at once would both give the same rows as new."""
-        if not self.memory.claim(key):
-            self.say("info", "it waits for another run of this flow, which is taking what is new")
-            end = time.monotonic() + _LONGEST_WAIT
-            while not self.memory.claim(key):
-                self.room.check()
-                if time.monotonic() > end:
-                    raise PassingError("another run of this flow is still taking what is new\nLet that end first.")
-                time.sleep(0.1)
+        self.memory.wait_for(key, partial(self.say, "info"), self.room.check)
         return self.memory.recall(key)
 
     def say(self, level: Level, message: str) -> None:

@@ -51,6 +51,8 @@ class Draft(NamedTuple):
     """Its settings, if they use `time.now`."""
     runs_code: bool = False
     is_by_stranger: bool = False
+    varies_by_run: bool = False
+    """True if a setting has a formula over the run's id, the time or a random value."""
 
     def at(self, gates: tuple[str, ...], moment: datetime) -> tuple[Step, Constants]:
         """As it is then, in a flow that keeps running. Raises FlowError."""
@@ -76,7 +78,7 @@ def draft_step(name: str, node: Node, place: Place, resolver: Resolver, prefix: 
     except FlowError as error:
         reader.faults += [fault._replace(step=prefix + name) for fault in error.faults]
         return Draft(None, None, None, reader, resolver)
-    clock_uses = resolver.clock_uses
+    clock_uses, run_uses = resolver.clock_uses, resolver.run_uses
     with resolver.parameters.noting() as awaited:
         step = reader.read(kind, settings)
     inputs = None if kind.has_open_inputs else step.input_gates() if step else kind.inputs
@@ -86,9 +88,8 @@ def draft_step(name: str, node: Node, place: Place, resolver: Resolver, prefix: 
         reader.faults.append(Fault(message, place, step=prefix + name, setting=code[0]))
     elif step is not None:
         timed = settings if resolver.clock_uses > clock_uses else None
-        return Draft(
-            step, kind, Gates(inputs, step.output_gates()), reader, resolver, step.enabled, awaited, timed, bool(code)
-        )
+        draft = Draft(step, kind, Gates(inputs, step.output_gates()), reader, resolver, step.enabled, awaited, timed)
+        return draft._replace(runs_code=bool(code), varies_by_run=resolver.run_uses > run_uses)
     switch = Entries(place, {key: value for key, value in settings.values.items() if key == "enabled"}, settings.keys)
     is_enabled = (SettingsReader(resolver).read(_Switch, switch) or _Switch()).enabled
     gates = None if kind.more_outputs else Gates(inputs, kind.fixed_outputs())

@@ -183,6 +183,8 @@ class Outline:
             is_by_stranger = file.is_by_stranger if file else fence.is_by_stranger(entry)
             note_credentials(raw.node, ("services", name), resolver.parameters)
             found = draft_service(name, raw.node, raw.node.place, resolver, prefix, is_by_stranger)
+            if found.service is not None:
+                found.service.within(self._project.folder)
             resolver.services[name] = found if file else found._replace(entries=[entry, *found.entries])
             for secret in filter(None, found.service.secrets() if found.service and not found.awaited else ()):
                 self.secrets.add_credential(secret)

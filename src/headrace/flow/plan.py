@@ -14,6 +14,7 @@ from headrace.data.frames import repeated
 from headrace.data.secrets import Secrets
 from headrace.data.types import DATETIME, LONG, Schema
 from headrace.flow.context import Context
+from headrace.flow.effect_plan import EffectPlan
 from headrace.flow.engine import Engine
 from headrace.flow.graph import Gate, Hop, gate_named
 from headrace.flow.project import Project
@@ -71,14 +72,18 @@ class Plan:
     parameters: Mapping[str, str | None]
     """The ones that it declares or uses, with secrets masked."""
     secrets: Secrets
-    disabled: Sequence[str]
+    effects: EffectPlan
     left_out: Mapping[str, Step]
     """The disabled steps, and those that only they feed. One whose settings are wrong is blank."""
     warnings: Sequence[Fault]
     is_rehearsal: bool = False
-    on_failure: OnFailure | None = None
+    parameter_sets: Sequence[str] = ()
     resting_hops: Sequence[Hop] = ()
     """Those to and from the steps that are left out, where rows wait in a flow that keeps running."""
+
+    @property
+    def disabled(self) -> Sequence[str]:
+        return self.effects.disabled
 
     @property
     def hops(self) -> list[Hop]:

@@ -16,16 +16,17 @@ from headrace.flow.binding import Binding, check_without_fields
 from headrace.flow.call import Call, GivenRows
 from headrace.flow.context import Context, Findings
 from headrace.flow.drafts import Draft
+from headrace.flow.effect_plan import EffectPlan
 from headrace.flow.engine import Engine
 from headrace.flow.file import FlowFile
-from headrace.flow.graph import Gate, Gates, Hop, feeders, gate_named, gates_reached, in_order, only_fed_by, steps_above
+from headrace.flow.graph import Gate, Gates, Hop, feeders, gate_named, gates_reached, in_order, steps_above
 from headrace.flow.masked_text import masked_flow
 from headrace.flow.nesting import Entrance
 from headrace.flow.nodes import Entries, Node, overridden
 from headrace.flow.outline import Outline
 from headrace.flow.parameter_sets import parameter_faults
 from headrace.flow.plan import OnFailure, Plan, PlannedStep, RunIdentity
-from headrace.flow.project import Project
+from headrace.flow.project import Project, flow_key
 from headrace.flow.reader import SettingsReader, under
 from headrace.flow.settings import Settings
 from headrace.flow.step import Step
@@ -45,6 +46,9 @@ class CalledFlow:
         self._credential_parameters: Collection[str] = ()
         self.call = call
         self.project = Project.around(file.path.parent)
+        self.name = self.project.name_of(file.path)
+        """What the history and the project's state call it."""
+        self.on_failure: OnFailure | None = None
         self.parameters_used: Collection[str] = ()
         self.step_names: Collection[str] = ()
         self.secrets = Secrets()
@@ -52,7 +56,7 @@ class CalledFlow:
         self.schemas: Mapping[Gate, Schema] = {}
         self.sources: Sequence[str] = ()
         self.subflows: Mapping[str, Gates] = {}
-        """These seven are known once it has been planned, even if that failed. The gates are as users know them."""
+        """These eight are known once it has been planned, even if that failed. The gates are as users know them."""
 
     @property
     def masked_text(self) -> str:
@@ -108,7 +112,7 @@ class _Planner:
         flow, outline, findings = self._flow, self._outline, self._findings
         findings.is_for_no_run = may_await
         engine = self._engine()
-        on_failure = self._on_failure()
+        self._on_failure()
         if may_await and flow.file.keys.schedule is not None:
             from headrace.flow.timetable import schedule_of
 
@@ -116,22 +120,27 @@ class _Planner:
         drafts, order, hops = self._graph()
         flow.drafts, flow.sources = drafts, [name for name, into in feeders(drafts, hops).items() if not into]
 
-        disabled = [name for name, draft in drafts.items() if not draft.is_enabled]
-        left_out = only_fed_by(disabled, order, hops)
-        for name, draft in drafts.items():
-            (findings.warnings if name in left_out and draft.gates else findings.faults).extend(draft.reader.faults)
         is_always_on = flow.call.is_always_on or (
             may_await and any(is_meant_to_keep_running(draft.step) for draft in drafts.values())
         )
+        effects = EffectPlan(drafts, order, hops, is_always_on)
+        left_out = effects.left_out
+        for name, draft in drafts.items():
+            (findings.warnings if name in left_out and draft.gates else findings.faults).extend(draft.reader.faults)
         resting = [hop for hop in hops if hop.source.step in left_out or hop.target.step in left_out]
         hops = [hop for hop in hops if hop not in resting]
         active = {name: draft for name, draft in drafts.items() if name not in left_out}
+        active |= {name: active[name]._replace(step=step) for name, step in effects.overwrites.appending.items()}
         steps = self._steps(active, hops, resting if is_always_on else None, engine)
+        records = flow.project.state / "outputs" / flow_key(flow.name)
+        for name, outputs in effects.own_outputs(flow.project.folder, records).items():
+            steps[name].context.own_outputs = outputs
         steps = with_turns(steps, order, hops)
         if outline.are_hops_whole:
             check_structure(steps, hops, findings)
             self._check_entrances(steps)
             findings.faults += (faults_always_on if is_always_on else faults_to_the_end)(steps)
+            findings.faults += () if flow.call.skips_actions else effects.faults()
         schemas = self._schemas(steps, active, hops, may_peek)
         flow.schemas = {outline.label(gate): schema for gate, schema in schemas.items()}
 
@@ -147,11 +156,11 @@ class _Planner:
             schemas,
             outline.parameters[0].used(),
             outline.secrets,
-            disabled,
+            effects,
             {name: drafts[name].step or Step.model_construct() for name in left_out},
             self._presentable(findings.warnings),
             flow.call.skips_actions,
-            on_failure,
+            flow.call.parameter_sets,
             resting,
         )
 
@@ -162,16 +171,20 @@ class _Planner:
             node = overridden(node, [name], value)
         return self._read("engine", Engine, node)[0] or Engine()
 
-    def _on_failure(self) -> OnFailure | None:
-        if (written := self._flow.file.keys.on_failure) is None:
-            return None
+    def _on_failure(self) -> None:
+        """Finds the flow's own, or else the project's. That is known even if the flow has other faults."""
+        flow = self._flow
+        shared = None if flow.call.skips_actions else flow.project.file.on_failure
+        if (written := flow.file.keys.on_failure or shared) is None:
+            return
         found, is_whole = self._read("on_failure", OnFailure, written.node)
-        if found is not None and is_whole:
-            # That module plans flows too.
-            from headrace.flow.job_file import handler_faults
+        if found is None or not is_whole or (written is shared and found.flow.resolve() == flow.file.path.resolve()):
+            return
+        # That module plans flows too.
+        from headrace.flow.job_file import handler_faults
 
-            self._findings.faults += under("on_failure", handler_faults(found, written.node.place))
-        return found
+        self._findings.faults += under("on_failure", handler_faults(found, written.node.place))
+        flow.on_failure = found
 
     def _read(self, key: str, model: type[_Model], node: Node) -> tuple[_Model | None, bool]:
         """A top-level key's settings, and whether they have no fault and await no value."""

@@ -27,6 +27,7 @@ class ProjectFile(Settings):
     parameter_sets: dict[str, dict[str, Raw]] = Field(default_factory=dict)
     services: dict[str, Raw] = Field(default_factory=dict)
     history: HistorySettings = Field(default_factory=HistorySettings)
+    on_failure: Raw | None = Field(default=None, description="A flow to run when a run fails that has none of its own.")
     server: Raw | None = Field(default=None, description="For `headrace serve`.")
 
 
@@ -38,6 +39,13 @@ def project_folder(start: Path) -> Path:
 def state_folder(project: Path) -> Path:
     home = os.environ.get("HEADRACE_HOME")
     return Path(home).absolute() if home else project / ".headrace"
+
+
+def flow_key(name: str) -> str:
+    """What a flow's folders are called in the project's state, given its name in the history."""
+    from hashlib import sha256
+
+    return sha256(name.encode()).hexdigest()[:16]
 
 
 def _nodes(values: Mapping[str, Raw]) -> Mapping[str, Node]:

@@ -18,7 +18,7 @@ from headrace.flow.settings import Formula
 from headrace.formula.calculation import Calculation
 from headrace.formula.lexer import tokens
 from headrace.formula.names import CLOCK, Constants, Scope
-from headrace.formula.parser import parameters_named, uses_clock
+from headrace.formula.parser import parameters_named, spaces_named, uses_clock
 from headrace.formula.syntax import FormulaError
 
 _ADVICE = "Put it in quotes, or after `|` on a line of its own."
@@ -67,6 +67,8 @@ class Resolver:
         self.services: dict[str, Declared] = {}
         self.clock_uses = 0
         """How many of the formulas so far have `time.now`."""
+        self.run_uses = 0
+        """How many of them may have another value in another run, whatever the parameters are."""
 
     def at(self, moment: datetime) -> "Resolver":
         """For which `time.now` is that."""
@@ -85,6 +87,7 @@ class Resolver:
         """Marks the formula's parameters as used, and says whether all have a value."""
         note_formula(formula.text, self.parameters)
         self.clock_uses += uses_clock(formula.text)
+        self.run_uses += uses_clock(formula.text) or not spaces_named(formula.text).isdisjoint(("flow", "uuid"))
         return self.parameters.are_set(sorted(parameters_named(formula.text).intersection(self.parameters)))
 
     def _resolved(self, node: Node, is_text: bool, is_credential: bool) -> Node:

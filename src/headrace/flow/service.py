@@ -11,29 +11,14 @@ from pydantic import Field, PrivateAttr
 
 from headrace.data.errors import CancelledError, Place, RunError
 from headrace.data.secrets import Secrets
+from headrace.flow.participant import Participant, ParticipantId
 from headrace.flow.settings import Settings
 
 Handle = TypeVar("Handle", bound="Opened")
 
 
-class Opened:
-    """A service in use. After each phase all prepare and then all commit, or all abort."""
-
-    def prepare(self) -> None:
-        """Does all that can still fail."""
-
-    def mark(self, name: str, token: str) -> bool:
-        """Notes the token under that name, with whatever is to be committed. False if nothing is."""
-        return False
-
-    def marked(self, name: str) -> str | None:
-        """The token that was last committed, once any commit that is under way has ended."""
-        return None
-
-    def commit(self) -> None: ...
-
-    def abort(self) -> None:
-        """Never raises."""
+class Opened(Participant):
+    """A service in use. It takes part in the commit of each phase, and its `abort` never raises."""
 
     def try_out(self) -> bool:
         """Reaches its server and signs in, and changes nothing. False if it has none. Raises RunError."""
@@ -52,8 +37,6 @@ class Service(Settings, Generic[Handle]):
 
     has_transactions: ClassVar[bool] = False
     """Whether what a step does through it can show to other steps, so that their order matters."""
-    outlasts_run: ClassVar[bool] = False
-    """Whether what is committed through it is still there for the next run."""
     is_shared: ClassVar[bool] = False
     """Whether steps that commit apart from each other can still use one handle, side by side."""
 
@@ -62,6 +45,7 @@ class Service(Settings, Generic[Handle]):
     _name: str = PrivateAttr("")
     _prefix: str = PrivateAttr("")
     _state: Path | None = PrivateAttr(None)
+    _project: Path | None = PrivateAttr(None)
     _places: Mapping[tuple[str | int, ...], Place] = PrivateAttr(default_factory=dict)
 
     def declared(
@@ -71,6 +55,11 @@ class Service(Settings, Generic[Handle]):
         self._name, self._places, self._prefix, self._state = name, places, prefix, state
         return self
 
+    def within(self, project: Path) -> Self:
+        """Tells it the folder of the project whose flow declares it."""
+        self._project = project
+        return self
+
     @property
     def name(self) -> str:
         return self._name
@@ -78,6 +67,18 @@ class Service(Settings, Generic[Handle]):
     def identity(self) -> Hashable:
         """Services that are alike in this are opened as one. A subflow's may differ from one use to the next."""
         return self._name, self._places.get(()), repr(self)
+
+    def durable_id(self) -> str | None:
+        """For a service whose commits outlast the run: a digest of where it stores them, with no secret in it."""
+        return None
+
+    def participant_id(self) -> ParticipantId:
+        return ParticipantId("service", self._prefix + self._name, self.durable_id() or "")
+
+    @property
+    def ends_with_run(self) -> bool:
+        """True if it holds rows for other steps, but only until the run ends."""
+        return self.has_transactions and self.durable_id() is None
 
     def objection_always_on(self) -> str | None:
         return None
@@ -117,8 +118,10 @@ class OpenServices:
         """Nothing may be changed for good, as in a flow's test."""
         self.lasting: dict[str, None] = {}
         """What this phase has done that its failure would not undo, in sentences."""
+        self._of_commits: set[str] = set()
+        self._warnings: dict[str, bool] = {}
         self._opened: dict[Hashable, Opened] = {}
-        self._names: dict[Hashable, str] = {}
+        self._ids: dict[Hashable, ParticipantId] = {}
         self._lock = threading.Lock()
         self._is_closed = False
 
@@ -133,25 +136,35 @@ class OpenServices:
             if self._is_closed:
                 raise CancelledError
             if (key := service.identity()) not in self._opened:
-                self._opened[key], self._names[key] = service.open(self), service.name
+                self._opened[key], self._ids[key] = service.open(self), service.participant_id()
             found: Any = self._opened[key]
         handle: Handle = found
         return handle
 
+    def warn_once(self, message: str) -> None:
+        """The runner logs it after the commit."""
+        self._warnings.setdefault(message, False)
+
+    def new_warnings(self) -> list[str]:
+        found = [message for message, is_logged in self._warnings.items() if not is_logged]
+        self._warnings |= dict.fromkeys(found, True)
+        return found
+
     def note_lasting(self, sentence: str) -> None:
         self.lasting[sentence] = None
 
-    def mark(self, name: str, token: str) -> list[str]:
-        """The names of those that have anything to commit."""
-        return [self._names[key] for key, each in self._opened.items() if each.mark(name, token)]
+    def note_commit(self, sentence: str) -> None:
+        """As `note_lasting`, for what the settling of the commit may yet make untrue."""
+        self._of_commits.add(sentence)
+        self.note_lasting(sentence)
 
-    def prepare(self) -> None:
-        for each in self._all():
-            each.prepare()
+    def forget_commits(self) -> None:
+        while self._of_commits:
+            self.lasting.pop(self._of_commits.pop(), None)
 
-    def commit(self) -> None:
-        for each in self._all():
-            each.commit()
+    def participants(self) -> dict[ParticipantId, Participant]:
+        """Those that are open."""
+        return {self._ids[key]: each for key, each in self._opened.items()}
 
     def abort(self) -> None:
         for each in self._all():

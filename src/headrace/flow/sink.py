@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 from headrace.data.batch import Batch
 from headrace.flow.context import Context
+from headrace.flow.participant import CommitToken
 from headrace.flow.staged import Files
 from headrace.flow.step import Outputs, Step
 
@@ -33,15 +34,26 @@ class Transaction(ABC, Generic[Encoded]):
     def prepare(self) -> None:
         """Does all that can still fail."""
 
+    def record_token(self, token: CommitToken) -> None:
+        """For an `ExactlyOnceSink`: keeps the token, for `commit` to store atomically with the rows.
+
+        It is called after `prepare`, unless the commit changes nothing else, and so can never be in doubt.
+        """
+        raise NotImplementedError
+
     def commit(self) -> None:
-        """Makes it so."""
+        """Makes the staged rows take effect."""
 
     def abort(self) -> None:
         """Undoes what was staged. Staged files need no undoing."""
 
 
 class Sink(Step, Generic[Encoded]):
-    """Changes something outside the flow, if its phase succeeds."""
+    """Changes something outside the flow, if its phase succeeds.
+
+    What it stages as files, or changes through a database service, takes effect exactly once. What its transaction's
+    own `commit` does takes effect at least once, unless it is an `ExactlyOnceSink`.
+    """
 
     acts = True
 
@@ -56,3 +68,11 @@ class Sink(Step, Generic[Encoded]):
     @abstractmethod
     def begin(self, files: Files, context: Context) -> Transaction[Encoded]:
         """Called when the step's phase starts."""
+
+
+class ExactlyOnceSink(Sink[Encoded]):
+    """A sink whose transaction stores a commit's token with its rows, so that a crash never repeats them."""
+
+    @abstractmethod
+    def has_committed(self, token: CommitToken, context: Context) -> bool:
+        """True if a transaction has committed that token. Called after a crash, perhaps in another process."""

@@ -17,7 +17,7 @@ from headrace.data.batch import Batch, Origin
 from headrace.data.types import Schema
 from headrace.flow.context import Context
 from headrace.flow.crew import Crew, Stock, UnspreadableError
-from headrace.flow.gaps import Gap
+from headrace.flow.effects import Effects, Writes
 from headrace.flow.pacing import QueueLimits, Schedule, apart
 from headrace.flow.service import Service
 from headrace.flow.settings import MaxErrors, Settings
@@ -90,12 +90,6 @@ class Step(Settings):
     """Among steps that take turns at a service, the lower go first where hops allow."""
     mixes_parcels: ClassVar[bool] = False
     """Whether it makes one row of those of several parcels. A parcel that it makes no row of then ends there."""
-    goes_last: ClassVar[bool] = False
-    """Whether it takes away what other steps of its phase may still need."""
-    destroys: ClassVar[bool] = False
-    """Whether that is gone for good. In a flow that keeps running, it then waits for all its parcel's error rows."""
-    minds_gaps: ClassVar[bool] = False
-    """Whether to ask `harm_of`."""
 
     description: str = Field(default="", description="A note for whoever reads the flow.")
     enabled: bool = Field(default=True, description="If false, it is left out, and so is what only it feeds.")
@@ -132,13 +126,9 @@ class Step(Settings):
         """Whether `run_id` and `job` in its error rows are those of the run that it was concerned with."""
         return False
 
-    def harm_of(self, gap: Gap, context: Context) -> str | None:
-        """Under `run`: what it would do wrong for want of those rows, if anything. A second line is a hint."""
-        return None
-
-    def may_lose_files(self) -> bool:
-        """Whether the user has said that a file which it cannot read is just an error row."""
-        return False
+    def effects(self) -> Effects:
+        """What it reads and changes outside the flow."""
+        return Effects(Writes.CUMULATIVE if self.acts else Writes.IDEMPOTENT if self.files() else Writes.NOTHING)
 
     def gate_for(self, source: str, target: str) -> str:
         """The input gate that a hop really leads to, given the names of the gates at its ends."""

@@ -1,12 +1,15 @@
-"""What the steps of a flow that keeps running have done with one parcel's files. Rows can wait for long there."""
+"""Which files a run, or one parcel of a flow that keeps running, has listed, read and taken away."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
+
+from headrace.flow.effects import Cause
 
 Stamp = tuple[int, int]
 """A file's size, and when it was modified, in nanoseconds."""
 
-_ALL, _GIVEN = "", "job "
+_ALL, _GIVEN, _LISTED = "", "job ", "listed "
 
 
 def key_of(path: Path) -> str:
@@ -21,6 +24,11 @@ def key_within(project: Path, path: Path) -> str:
     return key_of(path.relative_to(project) if path.is_relative_to(project) else path)
 
 
+def real_key(path: Path) -> str:
+    """The same for each link that leads to a file."""
+    return key_of(Path(os.path.realpath(path)))
+
+
 def stamp_of(path: Path) -> Stamp | None:
     try:
         status = path.stat()
@@ -30,29 +38,62 @@ def stamp_of(path: Path) -> Stamp | None:
 
 
 class Trail:
+    """What steps note about files, so that none is taken away with rows that are nowhere else."""
+
     def __init__(self) -> None:
         self.read: dict[str, Stamp | None] = {}
         """None for a file that could not be."""
+        self.opened: set[str] = set()
+        """The files that have given rows, even if a part of them could not be read."""
+        self.empty: list[tuple[str, Cause, str]] = []
+        """The readers that had nothing to read, each with why and with a message."""
         self.taken: dict[Path, Stamp | None] = {}
         """Those that are moved or deleted."""
+        self.in_flight: Mapping[str, Stamp | None] = {}
+        """Under `start`: what this step has noted for parcels that are still on their way."""
+        self.has_skipped = False
+        """True once a file has been left out for being on its way."""
+
+    def add(self, other: "Trail") -> None:
+        """What another process has noted for the same run."""
+        self.read = other.read | self.read | {key: None for key, stamp in other.read.items() if stamp is None}
+        self.opened |= other.opened
+        self.empty += other.empty
+
+    def take_listed(self, path: Path, size: int, microseconds: int) -> bool:
+        """Notes a file that is about to be listed. False if it is on its way already, and must be left out."""
+        if self.in_flight.get(key := _LISTED + real_key(path)) == (size, microseconds):
+            self.has_skipped = True
+            return False
+        self.read[key] = size, microseconds
+        return True
+
+    def is_in_flight(self, path: Path) -> bool:
+        """True if an earlier parcel has the rows of the file as it is now."""
+        is_so = bool(self.in_flight) and self.in_flight.get(real_key(path), ()) in (stamp_of(path), None)
+        self.has_skipped |= is_so
+        return is_so
 
     def note_reading(self, path: Path) -> None:
-        self.read.setdefault(_real_key(path), stamp_of(path))
+        self.read.setdefault(real_key(path), stamp_of(path))
+
+    def note_opened(self, path: Path) -> None:
+        self.opened.add(real_key(path))
 
     def note_given_to_job(self, path: Path) -> None:
         """That does not say that it was read."""
-        self.read.setdefault(_GIVEN + _real_key(path), stamp_of(path))
+        self.read.setdefault(_GIVEN + real_key(path), stamp_of(path))
 
     def note_unread(self, path: Path | None) -> None:
         """None is all that the reader would have read."""
-        self.read[_ALL if path is None else _real_key(path)] = None
+        self.read[_ALL if path is None else real_key(path)] = None
 
     def note_taken(self, path: Path) -> None:
         self.taken[path] = stamp_of(path)
 
     def why_needed(self, path: Path, is_known_bad: bool) -> str | None:
         """A step that was given an error row may take a file that could not be read."""
-        if self.read.get(_GIVEN + (key := _real_key(path)), now := stamp_of(path)) != now:
+        if self.read.get(_GIVEN + (key := real_key(path)), now := stamp_of(path)) != now:
             return "has changed since a job was given it"
         if key not in self.read and _ALL not in self.read:
             return None
@@ -64,7 +105,3 @@ class Trail:
     def taken_fact(key: str) -> str:
         """The name under which a watching step is told that this flow took a file away."""
         return f"{key} taken"
-
-
-def _real_key(path: Path) -> str:
-    return key_of(Path(os.path.realpath(path)))

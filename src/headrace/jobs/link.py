@@ -56,6 +56,10 @@ def refusal_recorded(record: Lineage | None, secrets: Sequence[str]) -> Iterator
         yield
     except HeadraceError as error:
         if record is not None:
-            with open_history(record.state) as history, history.new_run("", "", record) as started:
-                history.end(started, Status.ERROR, Secrets(secrets).mask(str(error)), exception_name(error))
+            with (
+                open_history(record.state) as history,
+                history.new_run("", history.flow_text(record.run_id), record) as started,
+            ):
+                if started.status == Status.RUNNING:
+                    history.end(started, Status.ERROR, Secrets(secrets).mask(str(error)), exception_name(error))
         raise

@@ -10,12 +10,14 @@ import polars as pl
 
 from headrace.data.batch import Batch
 from headrace.data.error_rows import ERROR_FIELDS
-from headrace.data.errors import RunError, counted, shown
+from headrace.data.errors import RunError, counted
 from headrace.data.frames import columns, frame_of
 from headrace.data.text import json_lines
+from headrace.flow.completeness import IncompleteInput, lost_input, unreadable_files
 from headrace.flow.graph import Gate
 from headrace.flow.plan import Plan
 from headrace.flow.step import Source
+from headrace.flow.trail import real_key
 from headrace.runners.aside import Aside
 from headrace.spill.pile import compacted, joined
 from headrace.store.frame_file import append_frame
@@ -38,8 +40,10 @@ class Sheet:
         self.tapped: list[tuple[Gate, pl.DataFrame]] = []
         self.finished: dict[str, Collection[str]] = {}
         """The gates of steps that will give no more."""
-        self.unread: dict[str, str] = {}
-        """For a source, the first whole file that it could not read, and why."""
+        self.lost: dict[str, IncompleteInput] = {}
+        """For each step, the first whole file or page that it could not read."""
+        self.unread_files: set[str] = set()
+        """The keys of all such files, unless their reader was told to pass over them."""
         self.in_order: list[Callable[[], object]] = []
         """What is left to do when the batch is counted."""
 
@@ -49,7 +53,8 @@ class Sheet:
         self.rows += other.rows
         self.tapped += other.tapped
         self.finished |= other.finished
-        self.unread = other.unread | self.unread
+        self.lost = other.lost | self.lost
+        self.unread_files |= other.unread_files
 
 
 class Tally:
@@ -63,7 +68,8 @@ class Tally:
         self.capture = capture
         self._partial: dict[Gate, list[pl.DataFrame]] = {}
         self.counts = dict.fromkeys(plan.gates, 0)
-        self.unread: dict[str, str] = {}
+        self.lost: dict[str, IncompleteInput] = {}
+        self.unread_files: set[str] = set()
         self.secrets = plan.secrets
         self._plan = plan
         self._taken: Counter[str] = Counter()
@@ -79,8 +85,8 @@ class Tally:
         sheet.counts[gate] += len(batch)
         if (room := self._room(gate)) != 0:
             sheet.rows.append((gate, batch.slice(0, room).frame))
-        if gate.name == "error" and isinstance(self._plan.steps[gate.step].step, Source):
-            sheet.unread = _unread(gate.step, batch.frame) | sheet.unread
+        if gate.name == "error":
+            self._note_losses(sheet, gate.step, batch.frame)
         if self._plan.label(gate).name == "error" and self._leads_nowhere(gate):
             raise RunError(self._first_error(gate, batch))
         if gate.name in self._plan.steps[gate.step].step.guarded_outputs and self._leads_nowhere(gate):
@@ -90,7 +96,8 @@ class Tally:
 
     def add(self, sheet: Sheet) -> None:
         self._taken += sheet.taken
-        self.unread = sheet.unread | self.unread
+        self.lost = sheet.lost | self.lost
+        self.unread_files |= sheet.unread_files
         for gate, rows in sheet.tapped:
             self.taps[gate](rows)
         for gate, rows in sheet.rows:
@@ -148,6 +155,13 @@ class Tally:
     def rows_made(self, name: str) -> int:
         return sum(count for gate, count in self.counts.items() if gate.step == name)
 
+    def _note_losses(self, sheet: Sheet, step: str, errors: pl.DataFrame) -> None:
+        effects = self._plan.effects.graph.effects[step]
+        if (lost := lost_input(step, effects, errors)) is not None:
+            sheet.lost.setdefault(step, lost)
+            if effects.files == "read" and not effects.tolerates_unreadable:
+                sheet.unread_files.update(real_key(Path(name)) for name in unreadable_files(errors)["error_file"])
+
     def _leads_nowhere(self, gate: Gate) -> bool:
         return gate not in self._connected and gate not in self.taps
 
@@ -181,14 +195,6 @@ class Tally:
             f"In the flow of {outer}, connect {name}, as to an `output` named error," if outer else f"Connect {name}"
         )
         return "\n".join([*lines, f"{where} to set such rows aside."])
-
-
-def _unread(step: str, errors: pl.DataFrame) -> dict[str, str]:
-    """A reader's error row for a whole file has no record's text."""
-    if not {"error_file", "error_text"} <= set(errors.columns):
-        return {}
-    files = errors.filter(pl.col("error_text").is_null() & pl.col("error_file").is_not_null())
-    return {step: f"{shown(Path(files['error_file'][0]))}: {files['error_message'][0]}"} if files.height else {}
 
 
 def _shortened(text: str) -> str:

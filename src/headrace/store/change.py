@@ -2,9 +2,8 @@
 
 Output that is too large to hold is written as it comes, under the turn's token, and shows only at the commit.
 
-A turn that also changes a file or a database cannot commit both at once. It first stores its change as an *intent*.
-Its effect then commits with the token as a mark, and the intent is carried out. After a crash, the mark tells whether
-to carry the intent out or to drop it.
+A turn that also changes a file or a database first stores its change as an *intent*, with the record of the commit.
+The intent is carried out once the others have committed, if need be after a crash.
 """
 
 import os
@@ -36,8 +35,8 @@ _STATEMENTS = {
 class Intent(NamedTuple):
     step: str
     token: str
-    marks: Sequence[str | None]
-    """The services that hold its marks. None stands for the files."""
+    record: Any
+    """Of the pending commit."""
 
 
 class Change:
@@ -87,11 +86,12 @@ class Change:
         if value is not None or name in self._queues.facts[owner]:
             self._facts[owner, name] = None if value is None else value_bytes(value)
 
-    def intend(self, step: str, marks: Sequence[str | None]) -> None:
+    def intend(self, step: str, record: object) -> None:
         with self._queues.writing() as db:
             self._write_held(db, self.token)
             change = value_bytes((self._actions, self._facts))
-            db.execute("INSERT INTO intents VALUES (?, ?, ?, ?)", (step, self.token, value_bytes(list(marks)), change))
+            db.execute("INSERT INTO intents VALUES (?, ?, ?, ?)", (step, self.token, value_bytes(record), change))
+        self._has_written = True
 
     def commit(self) -> None:
         if not (self._held or self._actions or self._facts or self._has_written):
@@ -113,6 +113,7 @@ class Change:
                     queues.facts[owner].pop(name, None)
                 else:
                     queues.facts[owner][name] = value_from(value)
+        self._has_written = False
 
     def discard(self) -> None:
         if self._has_written:
@@ -149,4 +150,4 @@ class Change:
 
 def intents(queues: Queues) -> dict[str, Intent]:
     found = queues.select("SELECT step, turn, marks FROM intents")
-    return {step: Intent(step, token, value_from(marks)) for step, token, marks in found}
+    return {step: Intent(step, token, value_from(record)) for step, token, record in found}

@@ -65,6 +65,7 @@ class HalfPublishedError(RunError):
 class Journal:
     def __init__(self, state: Path) -> None:
         state = state / ABOVE if (state / ABOVE).is_symlink() else state
+        self.state = state.resolve() if state.name == ABOVE else state
         self._path = state / "journal.json"
         self._lock = state / "journal.lock"
 
@@ -85,6 +86,13 @@ class Journal:
                     self._path.unlink()
                     raise RunError(f"cannot write {shown(Path(entry.target))}: {reason(error)}") from None
             self._close(entries, removals, run_id)
+
+    def holds(self, changes: Sequence[Change]) -> bool:
+        """True if it is yet to complete these."""
+        with suppress(FileNotFoundError):
+            staged = {entry["staged"] for entry in json.loads(self._path.read_bytes())["entries"]}
+            return any(str(change.staged) in staged for change in changes)
+        return False
 
     def recover(self) -> int | None:
         """Completes a journal that a crash left, and returns its run's id."""

@@ -1,13 +1,19 @@
-"""What steps remember from one good run of a flow to the next."""
+"""Saved progress: the cursors and the lists of files by which a source gives only what is new.
+
+Progress is kept apart for each *scope*: a combination of parameter sets, with the databases that the rows go to.
+"""
 
 import json
 import sqlite3
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from headrace.data.errors import RunError
 from headrace.flow.context import Memory
+from headrace.flow.plan import Plan
+from headrace.store.checkpoints import Checkpoints, UnfinishedRunError
 from headrace.store.journal import Journal
 from headrace.store.locks import hold
 from headrace.store.staging import Staging
@@ -15,70 +21,106 @@ from headrace.store.staging import Staging
 _VERSION = 1
 
 
-class FlowMemory(Memory):
-    """It is published with the last phase's outputs, so a crash cannot leave one without the other."""
+class Scope(NamedTuple):
+    """An environment, as far as progress is concerned."""
 
-    def __init__(self, state: Path, flow: str, leave_result: Callable[[Any], None] | None = None) -> None:
+    parameter_sets: Sequence[str] = ()
+    databases: Sequence[str] = ()
+
+    def continues(self, other: "Scope") -> bool:
+        """True for the same environment, also after an edit has added a database or taken one away."""
+        mine, theirs = set(self.databases), set(other.databases)
+        is_edit = bool(mine and theirs) and (mine <= theirs or theirs <= mine)
+        return list(self.parameter_sets) == list(other.parameter_sets) and (mine == theirs or is_edit)
+
+
+class FlowMemory(Memory):
+    """One run's view of a flow's saved progress. A key starts with the name of its step."""
+
+    def __init__(self, state: Path, flow: str, plan: Plan, leave_result: Callable[[Any], None] | None = None) -> None:
         self._leave_result = leave_result
+        self._state = state
         self._folder = state / "memory"
         self._flow = flow
-        self._new: dict[str, Any] = {}
-        self._claims: dict[str, sqlite3.Connection] = {}
+        self._sets = sorted(set(plan.parameter_sets))
+        self._databases = {name: each.databases for name, each in plan.effects.acknowledgements.items()}
+        self._claims: dict[str, sqlite3.Connection | None] = {}
+        self.unsaved: dict[str, dict[str, Any]] = {}
+        """What waits for its commit: the content of each file, by its path in the folder."""
         self.was_asked = False
 
     def __getstate__(self) -> dict[str, object]:
-        return {**self.__dict__, "_claims": {}}
+        """The locks stay with this process, which holds them for the other too."""
+        return {**self.__dict__, "_claims": dict.fromkeys(self._claims), "unsaved": {}}
 
     def claim(self, step: str) -> bool:
         if step not in self._claims:
             self._folder.mkdir(parents=True, exist_ok=True)
             try:
-                self._claims[step] = hold(self._path(step).with_suffix(".lock"), longest_wait=0)
+                self._claims[step] = hold(self._folder / f"{_digest(self._name_of(step))}.lock", longest_wait=0)
             except sqlite3.OperationalError as error:
                 if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
                     raise RunError(f"cannot lock what the step remembers in {self._folder}: {error}") from None
                 return False
             # The run that had it may have died while it published.
-            Journal(self._folder.parent).recover()
+            Journal(self._state).recover()
         return True
 
     def release(self) -> None:
         """Once what was remembered is published, or given up."""
         while self._claims:
-            self._claims.popitem()[1].close()
+            if (lock := self._claims.popitem()[1]) is not None:
+                lock.close()
 
     def recall(self, step: str) -> Any:
         self.was_asked = True
-        if not (path := self._path(step)).exists():
-            return None
+        for checkpoint in Checkpoints(self._state, self._flow).all():
+            if checkpoint.is_owed and self._name_of(step) in checkpoint.progress:
+                raise UnfinishedRunError(checkpoint, self._flow)
+        own, scope = self._folder / _digest(self._flow, step), self._scope(step)
+        found = [each for each in _read(own.glob("*.json")) if scope.continues(Scope(*each["scope"]))]
+        # Progress that was saved with no scope counts for each scope that has none of its own.
+        found = found or list(_read(filter(Path.exists, [own.with_suffix(".json")])))
+        return max(found, key=lambda each: each.get("saved", 0))["value"] if found else None
+
+    def remember(self, step: str, value: Any) -> None:
+        content = {"version": _VERSION, "flow": self._flow, "step": step, "scope": self._scope(step), "value": value}
+        self.unsaved[self._name_of(step)] = content
+
+    def leave_result(self, value: Any) -> None:
+        if self._leave_result is not None:
+            self._leave_result(value)
+
+    def stage(self, staging: Staging, is_due: Callable[[str], bool] = bool) -> None:
+        """Adds to a commit the progress of each step that is due."""
+        for name in [name for name, content in self.unsaved.items() if is_due(step_of(content))]:
+            content = self.unsaved.pop(name) | {"saved": time.time()}
+            staging.stage_own(self._folder / name, json.dumps(content).encode())
+
+    def _scope(self, key: str) -> Scope:
+        return Scope(self._sets, self._databases.get(key.partition(".")[0], ()))
+
+    def _name_of(self, key: str) -> str:
+        return f"{_digest(self._flow, key)}/{_digest(*self._scope(key))}.json"
+
+
+def step_of(content: Mapping[str, Any]) -> str:
+    """The step whose progress it is."""
+    return str(content["step"]).partition(".")[0]
+
+
+def _digest(*parts: object) -> str:
+    from hashlib import sha256
+
+    return sha256(json.dumps(parts).encode()).hexdigest()[:32]
+
+
+def _read(paths: Iterator[Path]) -> Iterator[dict[str, Any]]:
+    for path in paths:
         try:
             kept = json.loads(path.read_bytes())
         except ValueError:
             raise RunError(f"{path} is damaged\nDelete it, and the step will have forgotten earlier runs.") from None
         if kept["version"] != _VERSION:
             raise RunError(f"a newer Headrace wrote {path}. Upgrade to read it.")
-        return kept["value"]
-
-    def remember(self, step: str, value: Any) -> None:
-        self._new[step] = value
-
-    def leave_result(self, value: Any) -> None:
-        if self._leave_result is not None:
-            self._leave_result(value)
-
-    @property
-    def has_news(self) -> bool:
-        return bool(self._new)
-
-    def take_over(self, other: "FlowMemory") -> None:
-        self._new |= other._new
-
-    def stage(self, staging: Staging) -> None:
-        for step, value in self._new.items():
-            kept = {"version": _VERSION, "flow": self._flow, "step": step, "value": value}
-            staging.stage(self._path(step)).start(header=json.dumps(kept).encode(), line_end=b"")
-
-    def _path(self, step: str) -> Path:
-        from hashlib import sha256
-
-        return self._folder / f"{sha256(json.dumps([self._flow, step]).encode()).hexdigest()[:32]}.json"
+        yield kept

@@ -9,7 +9,6 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from hashlib import sha256
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ import polars as pl
 from headrace.data.batch import Batch, Origin
 from headrace.data.errors import CancelledError, PassingError
 from headrace.data.types import LONG
+from headrace.flow.project import flow_key
 from headrace.store.database import connect, transaction
 from headrace.store.encoding import frame_from, numbers_from, value_from
 from headrace.store.locks import hold, is_held
@@ -121,7 +121,7 @@ class Queue:
 
 
 def queues_folder(state: Path, flow: str) -> Path:
-    return state / "queues" / sha256(flow.encode()).hexdigest()[:16]
+    return state / "queues" / flow_key(flow)
 
 
 def queues_folders(state: Path) -> list[Path]:

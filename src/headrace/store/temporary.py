@@ -3,8 +3,11 @@
 import json
 import os
 import shutil
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
+
+from headrace.store.journal import sync_folder
 
 
 class Temporary:
@@ -20,11 +23,20 @@ class Temporary:
             print(json.dumps(str(path)), file=listing)
         return path
 
+    def hand_over(self, kept: Collection[Path]) -> None:
+        """Leaves these files to someone else, even after a crash, and deletes the others that are listed."""
+        self._clear_listed(kept)
+        sync_folder(self.staged.parent)
+
     def clear_temporary_files(self) -> None:
+        self._clear_listed(())
+        shutil.rmtree(self.scratch, ignore_errors=True)
+
+    def _clear_listed(self, kept: Collection[Path]) -> None:
         if self.staged.exists():
             for line in self.staged.read_text(encoding="ascii").splitlines():
                 # A crash can cut the last line short; its file was not made yet.
                 with suppress(json.JSONDecodeError, OSError):
-                    Path(json.loads(line)).unlink()
+                    if (path := Path(json.loads(line))) not in kept:
+                        path.unlink()
             self.staged.unlink(missing_ok=True)
-        shutil.rmtree(self.scratch, ignore_errors=True)

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from headrace.data.errors import HeadraceError
 from headrace.runners.always_on.batches import input_of, stamped
+from headrace.runners.always_on.completeness import record_dropped
 from headrace.runners.always_on.trail import record_unread
 from headrace.store.change import Change, intents
 from headrace.store.encoding import Encoded
@@ -114,6 +115,8 @@ def _empty(queues: Queues, item: Item, change: Change) -> int:
     change.remove(item)
     if item.queue in queues.facts[LAYOUT]["unread"]:
         record_unread(item.parcels, change)
+    for step in queues.facts[LAYOUT]["queues"].get(item.queue, ()) if item.rows else ():
+        record_dropped(step, item.parcels, queues, change)
     return item.rows
 
 

@@ -1,10 +1,12 @@
 """A flow that keeps running, from taking its queues to its record's end."""
 
+import os
 import sqlite3
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from headrace.data.errors import Fault, FlowError, HeadraceError, PassingError, Place, counted, quoted, suggest
@@ -20,11 +22,12 @@ from headrace.runners.always_on.gates import Gates
 from headrace.runners.always_on.plant import JobLedger, Plant
 from headrace.runners.always_on.space import Space
 from headrace.runners.always_on.station import Station
-from headrace.runners.always_on.trail import forget_passed
+from headrace.runners.always_on.trail import adopt_listings, forget_passed
 from headrace.runners.always_on.wiring import Wiring
-from headrace.runners.run_log import RollingLog
+from headrace.runners.failures import handler_for
+from headrace.runners.run_log import RollingLog, RunLog
+from headrace.runners.settling import Settling
 from headrace.store.change import intents
-from headrace.store.doubts import Doubts
 from headrace.store.history import History, Lineage, Status, Summary, now, open_history
 from headrace.store.queues import Queues, owned, queues_folder
 from headrace.store.temporary import Temporary
@@ -63,7 +66,7 @@ def start_flow(flow: CalledFlow, options: StartOptions) -> Summary:
             )
             raise HeadraceError(f"{name} is running already{next(runs, '')}, and only one process may have its queues")
         history.recover()
-        Doubts(history, flow.file.path).check()
+        _settle_runs(flow, plan, folder, options)
         with closing(Queues(folder)) as queues:
             queues.take_over(name)
             check_waiting_rows(queues, plan, Wiring(plan), flow.call.parameter_sets)
@@ -78,6 +81,17 @@ def start_flow(flow: CalledFlow, options: StartOptions) -> Summary:
                 plan = flow.plan(RunIdentity(started.run_id, started.start_time))
                 summary = _Run(flow, plan, started, history, queues, options).run()
     return summary
+
+
+def _settle_runs(flow: CalledFlow, plan: Plan, folder: Path, options: StartOptions) -> None:
+    """`run` and `start` share a flow's progress and its files."""
+    log = RunLog(Path(os.devnull), options.log_level, options.show_log, plan.secrets)
+    settling = Settling(flow, plan, flow.project.state, temporary := Temporary(folder, 0), log)
+    try:
+        settling.settle_all()
+    finally:
+        temporary.clear_temporary_files()
+    settling.require_no_unfinished_run()
 
 
 def _check_names(plan: Plan, named: Mapping[str, Sequence[str]]) -> None:
@@ -119,6 +133,7 @@ class _Run:
         plant, options = self._plant, self._options
         self._history.update(self._summary())
         adopt(plant, self._log.say)
+        adopt_listings(plant)
         orders.carry_out(self._queues, orders.Order("stop", options.stopped))
         doubts = intents(self._queues)
         stations = [Station(plant, planned, doubts.get(name)) for name, planned in self._plan.steps.items()]
@@ -167,9 +182,19 @@ class _Run:
                     return Status.ERROR, stuck
                 wait = dispatcher.dispatch()
                 if self._options.until_idle and dispatcher.is_idle:
-                    stuck = dispatcher.stuck(is_idle=True)
+                    stuck = dispatcher.stuck(is_idle=True) or self._failed_rows()
                     return Status.ERROR if stuck else Status.FINISHED_OK, stuck
                 changed.wait(min(wait, _TICK))
+
+    def _failed_rows(self) -> str | None:
+        """Says which rows wait for a person, if any do."""
+        counts = {name: self._queues.queues[name].rows for name in self._plant.wiring.failure_queues()}
+        if not (found := [f"{counted(rows, 'row')} at {name}" for name, rows in counts.items() if rows]):
+            return None
+        return (
+            f"rows wait for you: {', '.join(found)}\n"
+            "`headrace queues show` prints them. Then use `queues retry` or `queues empty`, or connect the gate."
+        )
 
     def _tick(self, dispatcher: Dispatcher) -> None:
         """None of this may end the flow, as on a full disk."""
@@ -217,7 +242,7 @@ class _Run:
         summary = self._summary()._replace(
             status=status, end_time=now(), error_message=message, error_exception=exception
         )
-        handler = self._plan.on_failure if status == Status.ERROR else None
+        handler = handler_for(summary, self._flow) if status == Status.ERROR else None
         try:
             self._history.update(summary, handler is None)
             self._gates.save()

@@ -7,18 +7,25 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from itertools import chain
 
+from headrace.commit import coordinator
+from headrace.commit.coordinator import Coordinator
+from headrace.commit.pending import QUEUES
 from headrace.data.batch import Batch
 from headrace.data.error_rows import ERROR_FIELDS, READER_ERROR_FIELDS, with_errors_masked
 from headrace.data.errors import PassingError, RunError, counted
 from headrace.data.text import json_lines
 from headrace.data.types import shape_of
+from headrace.flow.completeness import WHOLE_INPUTS, is_bound_for, require_complete
 from headrace.flow.graph import Gate
+from headrace.flow.participant import Participant, ParticipantId
 from headrace.flow.refusals import refused
 from headrace.flow.sink import Sink
 from headrace.flow.step import Grain, Outputs, Source
 from headrace.flow.trail import Trail
 from headrace.runners.always_on import trail
 from headrace.runners.always_on.batches import in_items, parcels_in
+from headrace.runners.always_on.commit_log import IntentLog, QueueParticipant
+from headrace.runners.always_on.completeness import TurnMisses, missing_from
 from headrace.runners.always_on.depots import DurableDepots
 from headrace.runners.always_on.giving import Came, Giving
 from headrace.runners.always_on.plant import JobLedger
@@ -27,8 +34,9 @@ from headrace.runners.always_on.taking import Allowance, Lot, Part, Taking
 from headrace.runners.always_on.trial import try_apart
 from headrace.runners.always_on.wiring import aside_queue
 from headrace.runners.always_on.work import Work
+from headrace.runners.output_records import stage_output_records
 from headrace.spill.room import Room
-from headrace.store.change import Change, Intent
+from headrace.store.change import Change
 from headrace.store.encoding import Encoded, value_bytes, value_from
 from headrace.store.memory import FlowMemory
 from headrace.store.queues import Item
@@ -52,10 +60,11 @@ class Turn:
         self._change = Change(plant.queues)
         self.giving = Giving(station.planned, station.wires, self._change, plant.wiring.telling, station.told)
         self._staging = Staging(station.temporary, plant.journal)
-        self._memory = FlowMemory(plant.plan.project.state, plant.flow)
+        self._memory = FlowMemory(plant.plan.project.state, plant.flow, plant.plan)
         self._depots = DurableDepots(plant.queues, plant.entries)
         self._work = Work(self._step, self._context, {})
         self._trail = Trail()
+        self._misses = TurnMisses(station.name, plant.plan.effects.graph.effects[station.name])
         self._row_keys: set[str | None] = set()
         share = engine.model_copy(update={"memory": engine.memory // engine.parallelism})
         self.room = Room(share, station.temporary.scratch)
@@ -74,15 +83,16 @@ class Turn:
         """`due` is when its schedule next wants it."""
         with self._committing():
             came, empties = Came(self._plant.queues.new_parcels(1)), list[Outputs]()
+            self._context.trail = self._trail = trail.trail_for(self._plant, self._station.name, came.parcels[0])
             for outputs in self._work.outputs(None):
                 empties.append(outputs)
                 if self.giving.counts or any(map(len, outputs.values())):
                     self._give(empties, came)
                     empties.clear()
             # A source that gives only what is new makes no parcel of nothing.
-            self._give(() if self._memory.was_asked else empties, came)
+            self._give(() if self._memory.was_asked or self._trail.has_skipped else empties, came)
             self._check_limit(self.giving.counts["error"], self.giving.counts.total())
-            trail.record(self._plant, self._station.name, came.parcels, self._trail, self._change)
+            self._record_trail(came.parcels)
             # A frequent poll that finds nothing need not write.
             if self.giving.counts or (due or 0) > time.time() + _SOON:
                 self._change.note(self._station.name, "due", due and (due, repr(self._step.schedule)))
@@ -129,6 +139,7 @@ class Turn:
     def _work_on(self, lot: Lot) -> None:
         name, counts = self._station.name, self.giving.counts
         self._check_not_late(lot)
+        self._check_complete(lot)
         self._context.trail = self._trail = trail.trail_for(self._plant, name, lot.parcels[0])
         errors_before, given_before, taken_before = counts["error"], counts.total(), self.taking.rows
         kept: list[Batch] = []
@@ -141,7 +152,23 @@ class Turn:
         rows = counts.total() - given_before if isinstance(self._step, Source) else self.taking.rows - taken_before
         self._check_limit(errors, rows)
         self._check_read(came, rows - errors)
-        trail.record(self._plant, name, lot.parcels, self._trail, self._change)
+        self._record_trail(lot.parcels)
+
+    def _record_trail(self, parcels: Sequence[int]) -> None:
+        trail.record(self._plant, self._station.name, parcels, self._trail, self._change)
+        if self._station.wires.reports_misses:
+            self._misses.add_empty(self._trail, parcels)
+
+    def _check_complete(self, lot: Lot) -> None:
+        """For a step that takes a whole parcel."""
+        plan, name = self._plant.plan, self._station.name
+        if self._station.wires.minds_misses:
+            missing = missing_from(lot.parcels[0], plan.steps, self._plant.queues)
+            require_complete(name, plan.effects.graph, missing)
+            self._work.lacks_whole_input = any(
+                each.cause in WHOLE_INPUTS and is_bound_for(each.step, Gate(name, "in"), plan.effects.graph)
+                for each in missing
+            )
 
     def _put_aside(self, lot: Lot, item: Item, batch: Batch, why: str) -> None:
         for part in in_items(batch, self._context.engine.batch_bytes):
@@ -174,7 +201,9 @@ class Turn:
             self.room.check()
             if isinstance(self._step, Source) and not self._station.wires.depot and self._plant.space.is_short():
                 raise PassingError("the queues' disk has no room for all that it reads")
-            self.giving.add(with_errors_masked(outputs, self._plant.plan.secrets), came)
+            self.giving.add(outputs := with_errors_masked(outputs, self._plant.plan.secrets), came)
+            if self._station.wires.reports_misses and "error" in self._station.wires.outputs and outputs.get("error"):
+                self._misses.add_errors(outputs["error"], came.parcels)
 
     def _as_errors(self, batch: Batch, why: str) -> Batch:
         """In the fields that the step's own error rows have, where a hop leads them on."""
@@ -213,7 +242,7 @@ class Turn:
         """What is not committed in it is undone."""
         station, context = self._station, self._context
         station.temporary.scratch.mkdir(exist_ok=True)
-        context.room, context.files, context.memory = self.room, self._staging, self._memory
+        context.room, context.files, context.memory = self.room, self._staging.of_step(station.name), self._memory
         context.depots, context.is_overdue = self._depots, is_overdue
         context.trail = self._trail
         context.failed_parcels = set(station.fact("failed_parcels", ()))
@@ -227,53 +256,48 @@ class Turn:
             self._work = Work(self._step, context, value_from(saved) if saved else {})
             yield
         finally:
-            context.opened.abort()
-            context.opened.lasting.clear()
-            self._memory.release()
-            if station.intent is None:
+            try:
                 self._undo()
+            finally:
+                context.opened.lasting.clear()
+                self._memory.release()
+
+    def _participants(self) -> dict[ParticipantId, Participant]:
+        own = {} if self._work.sink is None else {ParticipantId("sink", self._station.name): self._work.sink}
+        return {**self._context.opened.participants(), **own}
 
     def _undo(self) -> None:
-        if self._work.transaction is not None:
-            self._work.transaction.abort()
-        self._staging.discard()
+        """All that is not committed, but for what the record of a commit in doubt holds."""
+        coordinator.abort(self._participants(), self._staging)
         self._station.temporary.clear_temporary_files()
-        self._change.abandon()
+        if self._station.intent is None:
+            self._change.abandon()
 
     @contextmanager
     def _committing(self, is_overdue: bool = False) -> Iterator[None]:
-        station, change, services = self._station, self._change, self._context.opened
+        station, plant, staging = self._station, self._plant, self._staging
         with self._working(is_overdue):
             yield
             self._record()
-            marks: list[str | None] = [*services.mark(station.mark_name, change.token)]
-            services.prepare()
-            self._memory.stage(self._staging)
-            if self._staging.has_changes:
-                self._staging.stage(station.folder / "mark").start(header=change.token.encode(), line_end=b"")
-                marks.append(None)
-            self._staging.prepare()
+            staging.finish()
+            stage_output_records(plant.plan, staging)
+            self._memory.stage(staging)
+            commit = Coordinator(staging, IntentLog(station, self._change))
+            commit.prepare({**self._participants(), QUEUES: QueueParticipant(plant.queues, self._change, self._depots)})
+            for message in self._context.opened.new_warnings():
+                station.say("warning", message)
             self.room.check()
             station.left = {}
-            if marks:
-                change.intend(station.name, marks)
-                station.intent = Intent(station.name, change.token, marks)
-            services.commit()
-            if self._work.transaction is not None:
-                self._work.transaction.commit()
-            self._staging.publish()
-            with self._plant.queues.changed:
-                change.commit()
-                self._depots.keep()
-            station.intent, self._work.transaction, self._change = None, None, Change(self._plant.queues)
+            commit.commit()
             station.told, station.left = self.giving.told, self.taking.left()
-            self._plant.gates.add(station.name, self.giving.counts, self.giving.newest)
+            plant.gates.add(station.name, self.giving.counts, self.giving.newest)
 
     def _record(self) -> None:
         station, change, queues = self._station, self._change, self._plant.queues
         self.giving.flush()
         self.taking.record(change)
         self._depots.record(change)
+        self._misses.record(queues, change)
         try:
             change.note(station.name, "state", value_bytes(self._work.state) if self._work.state else None)
         except Exception as error:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from headrace.data.types import Schema
 from headrace.flow.always_on import reads_files
+from headrace.flow.completeness import need_of
 from headrace.flow.graph import Gate, Hop, feeders, in_order, steps_above
 from headrace.flow.pacing import QueueLimits
 from headrace.flow.plan import Plan, PlannedStep
@@ -51,6 +52,12 @@ class Wires(NamedTuple):
     steady_gates: Collection[str]
     """Those whose fields are the same for all parcels."""
     limits: QueueLimits
+    minds_misses: bool
+    """Whether it must know which rows its parcel has missed."""
+    reports_misses: bool
+    """Whether such a step comes after it."""
+    skips_files_in_flight: bool
+    """Whether the files that it finds stay in place until their parcel has passed, and so must not be given again."""
 
 
 class Wiring:
@@ -63,10 +70,13 @@ class Wiring:
         self._order = in_order(self._phases, self._hops)
         self._above = steps_above(self._order, self._hops)
         self._finishers = self._who_finishes_first()
+        self._minding = {
+            name for name, each in plan.steps.items() if each.step.replaces() or need_of(name, plan.effects.graph)
+        }
         self.wires = {name: self._wires(planned) for name, planned in plan.steps.items()}
         self.takers = {hop_queue(hop): hop.target.step for hop in self._hops}
         self.limits = {queue: steps[taker].queue or QueueLimits() for queue, taker in self.takers.items()}
-        self.takes_files_away = any(step.goes_last for step in steps.values())
+        self.takes_files_away = any(each.removes_files for each in plan.effects.graph.effects.values())
         whole = [name for name, wires in self.wires.items() if wires.grain in WHOLE]
         told = set[str]().union(*map(self._with_above, whole))
         self.telling = {queue for queue, taker in self.takers.items() if taker in told}
@@ -97,7 +107,7 @@ class Wiring:
         found = {name: {other for other in phases if phases[other] < phases[name]} for name in self._order}
         for name, planned in steps.items():
             found[name].update(*(self._with_above(other) for other in planned.after if other not in self._above[name]))
-        for name in (name for name, planned in steps.items() if planned.step.goes_last):
+        for name in self._plan.effects.graph.active(lambda effects: effects.removes_files):
             behind = self._behind(name, found)
             found[name] |= {other for other in phases if phases[other] == phases[name] and other not in behind}
         return found
@@ -122,15 +132,14 @@ class Wiring:
                 outputs.setdefault(hop.source.name, []).append(hop_queue(hop))
         finishers = self._finishers[name]
         awaited = finishers | (self._above[name] if grain in WHOLE else set())
-        # As a run that fails publishes nothing more, a parcel with rows set aside goes no further than its phase.
-        holding = [aside_queue(other) for other in finishers if step.goes_last or self._phases[other] < step.phase]
+        effects = plan.effects.graph.effects[name]
+        # A run that fails publishes nothing more. So a parcel with rows that wait for a person goes no further than
+        # its phase, and its files stay where they are.
+        failing = {other for other in finishers if effects.removes_files or self._phases[other] < step.phase}
         if isinstance(step, WholeInputStep | Sink) and step.grain() is Grain.PARCEL:
             # Without those rows, a sum would be wrong, a join would find no match, and a file would be cut short.
-            holding += map(aside_queue, self._above[name])
-        for other in finishers & plan.steps.keys() if step.goes_last else ():
-            # An error row may have only a part of its record, or only the name of its file.
-            if step.destroys or not self._reads(self._with_above(other)):
-                holding += self._dead_ends(other).values()
+            failing |= self._above[name]
+        holding = [queue for other in sorted(failing) for queue in self._failures_of(other)]
         return Wires(
             grain,
             {hop_queue(hop): hop.target.name for hop in planned.hops_in},
@@ -141,9 +150,31 @@ class Wiring:
             holding,
             self._queues_into(self._above[name]),
             step.depot(name),
-            not (self._reads(self._above[name]) or step.goes_last),
+            not (self._reads(self._above[name]) or effects.removes_files),
             {gate for gate in outputs if Gate(name, gate) in plan.schemas},
             step.queue or QueueLimits(),
+            name in self._minding,
+            any(name in self._above[other] for other in self._minding),
+            self._names_files(name),
+        )
+
+    def failure_queues(self) -> list[str]:
+        """All whose rows wait for a person."""
+        return [queue for name in self._phases for queue in self._failures_of(name)]
+
+    def _failures_of(self, name: str) -> list[str]:
+        return [aside_queue(name), *(self._dead_ends(name).values() if name in self._plan.steps else ())]
+
+    def _names_files(self, name: str) -> bool:
+        """True if it finds the files that a later step takes away. A reader that a hop leads to is told of its own."""
+        own, graph = self._plan.effects.acknowledgements.get(name), self._plan.effects.graph
+        if own is None or not own.removers & own.consumers:
+            return False
+        if graph.effects[name].files == "read":
+            return graph.is_root(name)
+        readers = set(graph.active(lambda effects: effects.files == "read"))
+        return graph.is_root(name) or not own.removers.isdisjoint(
+            graph.below(name, lambda hop: hop.target.step not in readers)
         )
 
     def _dead_ends(self, name: str) -> dict[str, str]:

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from headrace.commit.sinks import SinkParticipant
 from headrace.data.batch import Batch
 from headrace.flow.context import Context
-from headrace.flow.sink import Sink, Transaction
+from headrace.flow.sink import Sink
 from headrace.flow.step import (
     BatchStep,
     FedSource,
@@ -29,7 +30,9 @@ class Work:
 
     def __init__(self, step: Step, context: Context, state: State) -> None:
         self.state = state
-        self.transaction: Transaction[Any] | None = None
+        self.sink: SinkParticipant | None = None
+        self.lacks_whole_input = False
+        """True if a file that was bound for the step could not be read. A writer with no rows then keeps its file."""
         self._step, self._context = step, context
 
     def outputs(self, parts: Iterable[tuple[str, Batch]] | None, parcel: int = 0) -> Iterator[Outputs]:
@@ -46,10 +49,18 @@ class Work:
         elif isinstance(step, BatchStep):
             yield from (step.process(batch, context) for _, batch in parts or ())
         elif isinstance(step, Sink):
-            assert context.files is not None, "a sink is never tried apart"
-            self.transaction = transaction = step.begin(context.files, context)
-            yield from (transaction.stage(batch, step.encode(batch, context)) for _, batch in parts or ())
-            transaction.prepare()
+            yield from self._staged(step, parts or ())
+
+    def _staged(self, step: Sink[Any], parts: Iterable[tuple[str, Batch]]) -> Iterator[Outputs]:
+        context, rows = self._context, 0
+        assert context.files is not None, "a sink is never tried apart"
+        self.sink = SinkParticipant(step, transaction := step.begin(context.files, context), context)
+        for _, batch in parts:
+            rows += len(batch)
+            yield transaction.stage(batch, step.encode(batch, context))
+        if self.lacks_whole_input and not rows:
+            transaction.spare()
+        transaction.prepare()
 
     def _read(self, reading: Reading[Any, Any, Any]) -> Iterator[Outputs]:
         cursor = None

@@ -18,7 +18,7 @@ from headrace.data.errors import (
 )
 from headrace.flow.context import Level
 from headrace.flow.step import CallingStep, Grain
-from headrace.runners.always_on.doubt import settle
+from headrace.runners.always_on.commit_log import settle
 from headrace.runners.always_on.station import Station
 from headrace.runners.always_on.taking import Allowance
 from headrace.runners.always_on.trial import DeadlyError

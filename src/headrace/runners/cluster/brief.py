@@ -17,6 +17,7 @@ from headrace.flow.service import OpenServices
 from headrace.flow.stand_ins import Given
 from headrace.runners.cluster.floor import Floor
 from headrace.runners.cluster.task import Line, said, serving
+from headrace.runners.local.inputs import RunInputs
 from headrace.runners.local.shared import Shared
 from headrace.runners.local.stations import Stations
 from headrace.runners.tally import Tally
@@ -75,11 +76,13 @@ class Brief:
         room = Room(plan.engine.model_copy(update={"memory": memory}), scratch)
         tally = Tally(plan, self.folder, self.capture, cast("Any", dict.fromkeys(self.taps)))
         services = OpenServices(plan.secrets, scratch, plan.is_rehearsal)
-        return Shared(plan, log, tally, self.memory, room, services, cast("Jobs", jobs), Depots(room))
+        return Shared(
+            plan, log, tally, self.memory, room, services, cast("Jobs", jobs), Depots(room), RunInputs(plan, tally)
+        )
 
     def staging(self) -> Staging:
         """It is the client that publishes."""
-        return Staging(self.folder, Journal(self.folder.path), self.new_mode)
+        return Staging(self.folder, Journal(self.folder.state), self.new_mode)
 
     def floor(self) -> Floor:
         shared, steps = self.shared(Relayed(self.levels)), self.plan.phases()[self.phase]

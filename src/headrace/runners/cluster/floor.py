@@ -165,7 +165,7 @@ class Floor:
             report.hops = {hop: weight(batches) for hop, batches in arrivals.items()}
             passage.rows |= arrivals
             for key in filter(self._stores, list(passage.rows)):
-                report.stored[key] = self._stored(passage.rows.pop(key))
+                report.stored[key] = self.stored(passage.rows.pop(key))
         except OverError:
             wave.end(None)
             report.is_over = True
@@ -179,7 +179,7 @@ class Floor:
         """By a later phase, the files that rows were read from may be gone."""
         return isinstance(key, Hop) and key.target.step not in self.stations
 
-    def _stored(self, rows: object) -> Path:
+    def stored(self, rows: object) -> Path:
         with (path := self.shared.room.new_path()).open("xb") as file:
             pickle.dump(rows, file, pickle.HIGHEST_PROTOCOL)
         return path

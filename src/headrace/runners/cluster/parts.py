@@ -11,7 +11,7 @@ from headrace.data.errors import RunError, reason, shown
 from headrace.runners.cluster.dispatch import Dispatch, Handle
 from headrace.runners.cluster.floor import Part
 from headrace.runners.local.stations import Stations, blamed_on
-from headrace.store.staging import start_writing_back
+from headrace.store.staged_file import start_writing_back
 
 _CHUNK = 2**20
 # Else a worker would only get to it between streams.

@@ -1,10 +1,13 @@
 """A phase whose waves are carried by a cluster."""
 
+import pickle
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import count
 from operator import methodcaller
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from headrace.data.batch import Batch, united_schema
@@ -12,10 +15,12 @@ from headrace.data.types import Schema
 from headrace.flow.binding import Binding
 from headrace.flow.crew import Stock, UnspreadableError
 from headrace.flow.graph import Gate, Hop
+from headrace.flow.participant import Participant, ParticipantId
 from headrace.flow.plan import PlannedStep
 from headrace.flow.sink import Sink
 from headrace.flow.step import Later, OrderedStep, Outputs, Schemas, Site, Source, Step, WholeInputStep
-from headrace.runners.cluster.floor import Passage, Start, Waiting
+from headrace.runners.cluster.dispatch import Handle, Work
+from headrace.runners.cluster.floor import Floor, Passage, Start, Waiting
 from headrace.runners.cluster.legs import Leg, legs_of
 from headrace.runners.cluster.parts import Assembly
 from headrace.runners.cluster.seat import Seat
@@ -30,6 +35,7 @@ from headrace.runners.local.stations import blamed_on
 from headrace.runners.local.waves import Wave, Waves
 from headrace.runners.tally import Sheet
 from headrace.spill.pile import lots_of
+from headrace.store.checkpoints import read_rows, write_rows
 from headrace.store.staging import Staging
 
 if TYPE_CHECKING:
@@ -58,15 +64,16 @@ class ClusterPhase(Phase):
         self._spots: dict[Site, Spot] = {Site.CLIENT: ClientSpot(self._dispatch, self._seat)}
         self._assembly = Assembly(self._dispatch, self._stations)
         self._sources: dict[str, FarSource] = {}
+        self._remote: dict[ParticipantId, Participant] = {}
         self._may_repeat = cluster.may_repeat(steps)
 
-    def run(self) -> None:
+    def run(self, waiting_rows: Path | None) -> None:
         restore, earlier = self._shared.tally.checkpoint(), self._cluster.crossings.copy()
         try:
             self._cluster.begin(self._index)
             for name, site in self._sites.items():
                 self._announce(name, site)
-            super().run()
+            super().run(waiting_rows)
         except LostError as error:
             if not self._may_repeat:
                 raise
@@ -75,19 +82,46 @@ class ClusterPhase(Phase):
             self._cluster.start_over(error)
             raise AgainError from None
 
-    def commit(self) -> None:
+    def participants(self) -> dict[ParticipantId, Participant]:
+        return super().participants() | self._remote
+
+    def close(self) -> None:
         if (spot := self._worker_spot()) is not None:
-            try:
-                spot.commit()
-            except ClusterError:
-                self._doubt(lambda step: step.acts, "What step {} did may have been committed.")
-                raise
-        super().commit()
+            # All is committed, so losing the worker now matters only to a later phase that needs it.
+            with suppress(ClusterError):
+                spot.end_phase()
+        super().close()
 
     def abort(self) -> None:
         if not self._cluster.vacate():
             self._doubt(lambda step: not isinstance(step, Sink | Source), "What step {} has done may stand.")
+            if self._remote:
+                self._doubt(lambda step: isinstance(step, Sink), "What step {} did may have been committed.")
         super().abort()
+
+    def save_waiting_rows(self, path: Path) -> bool:
+        stored = [(each.origin, [_paths(wave) for wave in each.waves]) for each in self._cluster.crossings]
+
+        def save(floor: Floor) -> bool:
+            streams = ((origin, map(_loaded, waves)) for origin, waves in stored)
+            return write_rows(path, streams, floor.shared.plan.secrets)
+
+        return bool(self._on_a_worker(save))
+
+    def _restore_waiting_rows(self, path: Path) -> None:
+        def restored(floor: Floor) -> list[tuple[str, list[dict[Hop, Path]]]]:
+            return [
+                (origin, [{hop: floor.stored(batches) for hop, batches in wave.items()} for wave in waves])
+                for origin, waves in read_rows(path, floor.shared.plan)
+            ]
+
+        for origin, waves in self._on_a_worker(restored):
+            handles = [{hop: Handle(stored) for hop, stored in wave.items()} for wave in waves]
+            self._cluster.crossings.append(FarCrossing(origin, handles))
+
+    def _on_a_worker(self, work: Work) -> Any:
+        [made] = self._dispatch.results([self._dispatch.start("checkpoint", work)])
+        return made.at()
 
     def _doubt(self, is_concerned: Callable[[Step], bool], sentence: str) -> None:
         """Of the steps on a worker that cannot be asked."""
@@ -140,13 +174,13 @@ class ClusterPhase(Phase):
     def _bind_at(self, spot: Spot) -> None:
         spot.call(methodcaller("bind", self._binding.schemas, ()))
 
-    def _prepare(self, starving: Mapping[str, bool], is_last: bool) -> None:
+    def _prepare(self, starving: Mapping[str, bool]) -> None:
         self._assembly.finish()
         if (spot := self._worker_spot()) is not None:
-            self._staging.take_over(spot.prepare(starving))
-        if is_last:
+            self._remote = spot.prepare(starving, self._staging)
+        if self.is_last:
             self._cluster.sum_up()
-        super()._prepare(starving, is_last)
+        super()._prepare(starving)
 
     def _cross(self) -> None:
         earlier, self._cluster.crossings = self._cluster.crossings, []
@@ -253,6 +287,15 @@ class _Spent(list[Any]):
         self.reverse()
         while self:
             yield self.pop()
+
+
+def _paths(wave: FarArrivals) -> dict[Hop, Path]:
+    """Rows that wait for a later phase are always in the scratch folder."""
+    return {hop: handle.future for hop, handle in wave.items()}
+
+
+def _loaded(wave: Mapping[Hop, Path]) -> dict[Hop, list[Batch]]:
+    return {hop: pickle.loads(path.read_bytes()) for hop, path in wave.items()}
 
 
 def _as_it_is(_wave: Wave, start: Start, _sheet: Sheet) -> Start:

@@ -1,11 +1,13 @@
 """A source whose splits are read and settled by any worker."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from headrace.flow.context import Context
 from headrace.flow.step import Outputs, Reading, Schemas, Source, WrongGuessError
+from headrace.flow.trail import Trail
 from headrace.formats.shelf import Shelf
 from headrace.runners.cluster.dispatch import Dispatch, Handle
 from headrace.runners.cluster.floor import Passage, Start
@@ -29,7 +31,8 @@ class FarSource:
         [made] = dispatch.results([dispatch.start("open", partial(_open, step, context, rows))])
         for line in made.lines:
             context.log.write(*line)
-        self._shelf, self.schemas, self.count = made.at()
+        self._shelf, self.schemas, self.count, trail = made.at()
+        context.trail.add(trail)
 
     def start(self, wave: Wave, index: int, sheet: Sheet) -> Start:
         """Has the split read, and finds the cursor that it is to be settled with."""
@@ -56,12 +59,13 @@ def _given(outputs: Any, _passage: Passage) -> list[Outputs]:
 
 def _open(
     step: Source, context: Context, rows: Sequence[Any] | None, _floor: object
-) -> tuple[Shelf[_Opened], Schemas, int]:
+) -> tuple[Shelf[_Opened], Schemas, int, Trail]:
+    context = replace(context, trail=Trail())
     with blamed_on(context.step):
         reading = reading_of(step, None if rows is None else Held.of(context.room, rows).drain(), context)
         shelf, splits = Shelf[_Opened](context.scratch), reading.far_splits()
         shelf.add((reading, splits))
-    return shelf, reading.schemas, len(splits)
+    return shelf, reading.schemas, len(splits), context.trail
 
 
 def _split(shelf: Shelf[_Opened], index: int, context: Context) -> tuple[Reading[Any, Any, Any], Any]:

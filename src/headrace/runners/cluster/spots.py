@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from headrace.data.errors import CancelledError, HeadraceError
+from headrace.flow.participant import CommitToken, Participant, ParticipantId
 from headrace.runners.cluster.dispatch import Dispatch, Handle, Work, Worker, packed
 from headrace.runners.cluster.floor import Course
 from headrace.runners.cluster.lease import Lease
@@ -43,6 +44,24 @@ class ClientSpot:
         return done(self._seat, payload, self._dispatch.results(given))
 
 
+class _Remote(Participant):
+    """A participant on a worker. That aborts it when it is closed, or when it loses its client."""
+
+    def __init__(self, lease: Lease[Tenant], name: ParticipantId, has_changes: bool) -> None:
+        self._lease, self._name, self._has_changes = lease, name, has_changes
+
+    def has_changes(self) -> bool:
+        return self._has_changes
+
+    def prepare(self, token: CommitToken | None) -> bool:
+        name = self._name
+        return self._lease.visit(lambda tenant: tenant.participant(name).prepare(token))
+
+    def commit(self) -> None:
+        name = self._name
+        self._lease.visit(lambda tenant: tenant.participant(name).commit())
+
+
 class WorkerSpot:
     def __init__(self, dispatch: Dispatch, worker: Worker, shared: Shared) -> None:
         self.worker = worker
@@ -76,19 +95,21 @@ class WorkerSpot:
         self.call(lambda seat: seat.end_stream(stream))
         self.listen()
 
-    def commit(self) -> None:
+    def end_phase(self) -> None:
         with self._hearing:
-            self._heed(self.lease.visit(Tenant.commit))
+            self._heed(self.lease.visit(Tenant.end_phase))
 
     def _done(self, work: Work, is_needless: Callable[[], bool] = bool) -> Made:
         task = self._dispatch.start_once(self.worker.address, self.lease.name, work)
         return self._dispatch.results([task], is_needless)[0]
 
-    def prepare(self, starving: Mapping[str, bool]) -> Staging:
-        staging, memory = self.lease.visit(lambda tenant: tenant.prepare(starving))
-        self._shared.memory.take_over(memory)
+    def prepare(self, starving: Mapping[str, bool], staging: Staging) -> dict[ParticipantId, Participant]:
+        """Takes over its files and its progress, and returns its participants."""
+        prepared = self.lease.visit(lambda tenant: tenant.prepare(starving))
+        staging.take_over(prepared.staging)
+        self._shared.memory.unsaved |= prepared.progress
         self.listen()
-        return staging
+        return {name: _Remote(self.lease, name, changes) for name, changes in prepared.participants.items()}
 
     def listen(self) -> None:
         """Writes what its steps have logged, and notes what they have done for good."""

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, Protocol
 from distributed import Worker, get_worker, secede
 
 from headrace.data.errors import CancelledError, FlowError, HeadraceError, RunError, StepError, file_and_reason
+from headrace.flow.participant import CommitRefusedError
 
 Line = tuple[Any, str | None, Any]
 """The arguments of `Log.write`."""
@@ -51,7 +52,15 @@ class Failure(NamedTuple):
 
         cause = error.__cause__ or error
         trace = None if isinstance(cause, HeadraceError | OSError) else "".join(traceback.format_exception(cause))
-        for kind in (FlowError, LostError, ClusterError, StepError, CancelledError, UnspreadableError):
+        for kind in (
+            FlowError,
+            LostError,
+            ClusterError,
+            StepError,
+            CommitRefusedError,
+            CancelledError,
+            UnspreadableError,
+        ):
             if isinstance(error, kind):
                 return cls(kind, error.args, trace)
         text = str(error) if isinstance(error, HeadraceError) else f"{type(error).__name__}: {error}"

@@ -1,16 +1,18 @@
 """What a run keeps on the one worker that has its seat: services, depots, and each phase's state."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import polars as pl
 
 from headrace.flow.call import Call
+from headrace.flow.participant import Participant, ParticipantId
 from headrace.jobs.launcher import Launcher
 from headrace.runners.cluster.brief import Brief, Relayed
 from headrace.runners.cluster.imports import OwnImports
 from headrace.runners.cluster.seat import Seat
 from headrace.runners.cluster.task import Line
 from headrace.runners.local.stations import Stations
-from headrace.store.memory import FlowMemory
 from headrace.store.staging import Staging
 
 _LONGEST_STOP = 2.0
@@ -20,6 +22,16 @@ class News(NamedTuple):
     lines: list[Line]
     lasting: list[str]
     secrets: Sequence[str]
+
+
+class Prepared(NamedTuple):
+    """A worker's share of a commit."""
+
+    staging: Staging
+    progress: dict[str, dict[str, Any]]
+    """The client publishes these two."""
+    participants: dict[ParticipantId, bool]
+    """Each with whether it `has_changes`."""
 
 
 class Tenant:
@@ -46,21 +58,28 @@ class Tenant:
     def news(self) -> News:
         lines = self._lines.copy()
         del self._lines[: len(lines)]
+        lines += [("warning", None, pl.Series([each])) for each in self._shared.services.new_warnings()]
         return News(lines, list(self._shared.services.lasting), self._shared.plan.secrets.values)
 
-    def prepare(self, starving: Mapping[str, bool]) -> tuple[Staging, FlowMemory]:
-        """The client publishes both."""
+    def prepare(self, starving: Mapping[str, bool]) -> Prepared:
         assert self._staging is not None, "a phase is under way"
         self.seat.enter()
         self.seat.stations.prepare(starving)
         self._staging.finish()
-        return self._staging, self._shared.memory
+        memory = self._shared.memory
+        progress, memory.unsaved = memory.unsaved, {}
+        participants = {name: each.has_changes() for name, each in self.seat.stations.participants().items()}
+        # From here on, only the client may discard the files.
+        return Prepared(self._staging.let_go(), progress, participants)
+
+    def participant(self, name: ParticipantId) -> Participant:
+        self.seat.enter()
+        return self.seat.stations.participants()[name]
 
     def sum_up(self) -> None:
         self._shared.sum_up()
 
-    def commit(self) -> News:
-        self.seat.stations.commit()
+    def end_phase(self) -> News:
         news, self._staging = self.news(), None
         self._shared.services.lasting.clear()
         return news

@@ -36,7 +36,13 @@ class Crossing:
         return len(self._waves)
 
     def __iter__(self) -> Iterator[Arrivals]:
-        batches = self._spool.drain()
+        """For the last time."""
+        return self._in_waves(self._spool.drain())
+
+    def waves(self) -> Iterator[Arrivals]:
+        return self._in_waves(iter(self._spool))
+
+    def _in_waves(self, batches: Iterator[Batch]) -> Iterator[Arrivals]:
         for wave in self._waves:
             arrivals: Arrivals = {}
             for hop in wave:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import chain
+from pathlib import Path
 
 from headrace.data.batch import Batch
 from headrace.flow.binding import Binding
@@ -17,6 +18,7 @@ from headrace.runners.local.shared import Shared
 from headrace.runners.local.stations import blamed_on
 from headrace.runners.local.waves import Wave, Waves
 from headrace.runners.tally import Sheet
+from headrace.store.checkpoints import read_rows, write_rows
 from headrace.store.staging import Staging
 
 
@@ -32,6 +34,15 @@ class LocalPhase(Phase):
         """It takes the `crossings` of earlier phases, and leaves its own there."""
         super().__init__(shared, binding, steps, staging)
         self._crossings = crossings
+
+    def save_waiting_rows(self, path: Path) -> bool:
+        return write_rows(path, ((each.origin, each.waves()) for each in self._crossings), self._shared.plan.secrets)
+
+    def _restore_waiting_rows(self, path: Path) -> None:
+        for origin, waves in read_rows(path, self._shared.plan):
+            self._crossings.append(crossing := Crossing(origin, self._shared.room))
+            for wave in waves:
+                crossing.add(wave)
 
     def _open(self, name: str) -> Schemas:
         return self._stations[name].open()

@@ -4,13 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from operator import length_hint
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from headrace.data.errors import CancelledError, FlowError
 from headrace.flow.binding import Binding
+from headrace.flow.participant import Participant, ParticipantId
 from headrace.flow.plan import PlannedStep
 from headrace.flow.step import CallingStep, Schemas, Source
-from headrace.runners.gaps import check_gaps, starved
 from headrace.runners.local.network import Network, Route
 from headrace.runners.local.shared import Shared
 from headrace.runners.local.stations import Stations
@@ -51,27 +52,41 @@ class Phase(ABC):
         self._stopped_early: set[str] = set()
         self._current: tuple[str, Waves, int] | None = None
 
-    def run(self) -> None:
-        plan, tally = self._shared.plan, self._shared.tally
+    @property
+    def number(self) -> int:
+        return self._steps[0].step.phase
+
+    @property
+    def is_last(self) -> bool:
+        return self.number == self._shared.plan.phases()[-1][0].step.phase
+
+    def run(self, waiting_rows: Path | None) -> None:
+        """`waiting_rows` are those of a checkpoint, for the first phase of a run that is resumed."""
+        tally, inputs = self._shared.tally, self._shared.inputs
+        if waiting_rows is not None:
+            self._restore_waiting_rows(waiting_rows)
         self._bind()
         self._begin()
         try:
             self._cross()
             for planned in self._steps:
-                check_gaps([planned], plan, tally)
+                inputs.require_complete([planned])
                 self._take_turn(planned)
                 tally.check_limit(planned.name, is_done=True)
-            check_gaps(self._steps, plan, tally)
+            inputs.require_complete(self._steps)
         except BaseException:
             with suppress(CancelledError, OSError):
                 tally.complete()
             raise
         tally.complete()
-        self._prepare(starved(plan, tally), self._steps == plan.phases()[-1])
+        self._prepare(inputs.starved())
 
-    def commit(self) -> None:
-        self._stations.commit()
-        self._staging.publish()
+    def participants(self) -> dict[ParticipantId, Participant]:
+        """All that commit with it, but the files."""
+        return self._stations.participants()
+
+    def close(self) -> None:
+        """Called once it has committed."""
         self._shared.services.lasting.clear()
 
     def abort(self) -> None:
@@ -92,6 +107,10 @@ class Phase(ABC):
         return Progress(name, self._shared.tally.rows_made(name), fraction)
 
     @abstractmethod
+    def save_waiting_rows(self, path: Path) -> bool:
+        """Writes the rows that wait for later phases, for a checkpoint. False if they hold a secret."""
+
+    @abstractmethod
     def _open(self, name: str) -> Schemas:
         """A source that no hop leads to."""
 
@@ -106,11 +125,11 @@ class Phase(ABC):
     @abstractmethod
     def _take_turn(self, planned: PlannedStep) -> None: ...
 
-    def _prepare(self, starving: Mapping[str, bool], is_last: bool) -> None:
+    @abstractmethod
+    def _restore_waiting_rows(self, path: Path) -> None: ...
+
+    def _prepare(self, starving: Mapping[str, bool]) -> None:
         self._stations.prepare(starving)
-        if is_last:
-            self._shared.memory.stage(self._staging)
-        self._staging.prepare()
 
     def _bind(self) -> None:
         """Opens the sources, and checks the steps against what those turn out to give."""

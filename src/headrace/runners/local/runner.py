@@ -1,35 +1,42 @@
 """A run from its record in the history to its last phase's outputs."""
 
+import shlex
 import sqlite3
 import threading
 import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
+from headrace.commit.coordinator import Coordinator
+from headrace.commit.recovery import InDoubtError
+from headrace.commit.run_commits import RunCommitLog
 from headrace.data.errors import FlowError, HeadraceError, RunError, reason
 from headrace.flow.binding import Binding
 from headrace.flow.context import Depots, Findings, Level
-from headrace.flow.graph import Gate
 from headrace.flow.placement import Placement
-from headrace.flow.plan import Plan, PlannedStep, RunIdentity
+from headrace.flow.plan import PlannedStep, RunIdentity
 from headrace.flow.planner import CalledFlow
 from headrace.flow.service import OpenServices
+from headrace.runners.failures import end_refused, handler_for
+from headrace.runners.local.committing import Committing
 from headrace.runners.local.crossing import Crossing
+from headrace.runners.local.inputs import RunInputs
 from headrace.runners.local.local_phase import LocalPhase
 from headrace.runners.local.phase import AgainError, Phase, Progress
 from headrace.runners.local.shared import Shared
 from headrace.runners.run_log import RunLog
 from headrace.runners.tally import Tally, Tap
 from headrace.spill.room import Room
-from headrace.store.doubts import Doubts
+from headrace.store.checkpoints import Checkpoint, UnfinishedRunError
 from headrace.store.history import History, Lineage, Status, Summary, now, open_history
 from headrace.store.journal import HalfPublishedError
 from headrace.store.memory import FlowMemory
 from headrace.store.run_folder import RunFolder
+from headrace.store.saved_run import SavedRun
 from headrace.store.staging import Staging
 
 if TYPE_CHECKING:
@@ -59,6 +66,8 @@ class RunOptions:
     """For a job, or a flow that a script runs: its place in the history of the run above it."""
     placement: Placement | None = None
     """The cluster to run on."""
+    resume: SavedRun | None = None
+    """The unfinished run to go on with, in place of beginning anew."""
     is_interrupted: bool = False
     """Setting it, even from a signal handler, aborts the run. A phase that is being published is finished first."""
 
@@ -76,6 +85,10 @@ class _StoppedError(RunError):
         self.status = status
 
 
+class _ExplainedError(RunError):
+    """A failure whose message says already what has become of the outputs."""
+
+
 def _outcome(error: BaseException) -> tuple[Status, str | None]:
     """The status of a run that it ends, and the kind of error that is recorded."""
     status = error.status if isinstance(error, _StoppedError) else Status.ERROR
@@ -90,13 +103,12 @@ def run_flow(flow: CalledFlow, options: RunOptions) -> Summary:
     project, lineage = flow.project, options.lineage
     with open_history(lineage.state if lineage else options.state or project.state) as history:
         completed = history.recover()
-        with history.new_run(project.name_of(flow.file.path), flow.masked_text, lineage) as started:
+        with history.new_run(flow.name, flow.masked_text, lineage) as started:
             try:
-                plan = flow.plan(RunIdentity(started.run_id, started.start_time))
-                taps = {plan.gate_named(name): tap for name, tap in options.taps.items()}
+                run = _Run(flow, started, history, options, options.resume)
             except HeadraceError as error:
-                return history.end(started, Status.ERROR, str(error), FlowError.__name__)
-            summary = _Run(flow, plan, started, history, options, taps).run(completed)
+                return end_refused(history, started, flow, error, options.show_log)
+            summary = run.run(completed)
         if lineage is None:
             with suppress(sqlite3.Error):
                 history.prune(project.file.history.keep_runs)
@@ -107,35 +119,39 @@ class _Run:
     def __init__(
         self,
         flow: CalledFlow,
-        plan: Plan,
         started: Summary,
         history: History,
         options: RunOptions,
-        taps: Mapping[Gate, Tap],
+        resumed: SavedRun | None,
+        parent: "_Run | None" = None,
     ) -> None:
-        self._plan = plan
+        """Raises FlowError. A run with a `parent` finishes an earlier one, so that the parent can begin."""
+        identity = resumed.identity if resumed else RunIdentity(started.run_id, started.start_time)
+        self._plan = plan = flow.plan(identity)
+        taps = {plan.gate_named(name): tap for name, tap in options.taps.items()}
+        self._flow, self._history, self._options, self._parent = flow, history, options, parent
         self._started = started._replace(parameters=plan.parameters)
-        self._history = history
-        self._options = options
         self._folder = folder = history.folder(started.run_id)
         self._log = RunLog(folder.log, options.log_level, options.show_log, plan.secrets)
-        self._tally = Tally(plan, folder, options.capture, taps)
+        self._tally = tally = Tally(plan, folder, options.capture, taps)
         self._binding = Binding({hop.source for hop in plan.hops}, Findings())
-        self._room = Room(plan.engine, folder.scratch)
-        self._services = OpenServices(plan.secrets, folder.scratch, plan.is_rehearsal)
-        self._flow = flow
+        self._room = room = Room(plan.engine, folder.scratch)
+        self._services = services = OpenServices(plan.secrets, folder.scratch, plan.is_rehearsal)
         # What a flow remembers is its own project's, whoever starts it.
-        name = flow.project.name_of(flow.file.path)
+        state = options.state or flow.project.state
         # A profile shows values, so a run that is to keep no rows leaves one only for its parent.
         is_kept = started.parent_id is not None or options.capture != 0
-        memory = FlowMemory(options.state or flow.project.state, name, folder.leave_result if is_kept else None)
+        memory = FlowMemory(state, flow.name, plan, folder.leave_result if is_kept else None)
         self._cluster = self._new_cluster()
         self._jobs = self._launcher() if any(each.step.has_jobs for each in plan.steps.values()) else None
-        jobs, depots = cast("Jobs", self._jobs), Depots(self._room)
-        self._shared = Shared(plan, self._log, self._tally, memory, self._room, self._services, jobs, depots)
-        self._doubts = Doubts(history, flow.file.path)
+        jobs, inputs = cast("Jobs", self._jobs), RunInputs(plan, tally)
+        self._shared = Shared(plan, self._log, tally, memory, room, services, jobs, Depots(room), inputs)
+        origin = resumed or SavedRun.of(identity, flow.call, plan)
+        self._committing = Committing(flow, self._shared, origin, folder, state)
         self._crossings: list[Crossing] = []
-        self._deadline = None if options.timeout is None else time.monotonic() + options.timeout
+        self._deadline: float | None = None if options.timeout is None else time.monotonic() + options.timeout
+        if parent is not None:
+            self._deadline = parent._deadline
         self._published: list[int] = []
 
     def run(self, completed: int | None) -> Summary:
@@ -157,13 +173,47 @@ class _Run:
     def _run_phases(self, completed: int | None) -> None:
         self._history.update(self._summary())
         self._announce(completed)
-        self._doubts.check()
+        if not self._begin():
+            self._log.say("info", f"run {self._committing.origin.run_id} has nothing left to do")
+            return
         if (cluster := self._cluster) is not None:
             self._watch(lambda: cluster.join(self._shared), cluster.cancel)
-        for steps in self._plan.phases():
-            self._run_phase(steps)
+        resumed, waiting_rows = self._committing.resumed, self._committing.waiting_rows
+        phases = self._plan.phases()
+        if resumed is not None and resumed.phase is not None:
+            phases = [steps for steps in phases if steps[0].step.phase > resumed.phase]
+            self._log.say("info", f"it resumes run {resumed.origin.run_id} after phase {resumed.phase}")
+            if not phases:
+                raise UnfinishedRunError(resumed._replace(obstacle="the flow has no later phase now"), self._flow.name)
+        for steps in phases:
+            self._run_phase(steps, waiting_rows)
             self._published.append(steps[0].step.phase)
+            waiting_rows = None
         self._shared.sum_up()
+
+    def _begin(self) -> bool:
+        """Sees to what earlier runs have left undone. False if that was all there is to do."""
+        if self._parent is not None:
+            return self._committing.take_over()
+        if self._options.resume is not None:
+            return self._committing.begin_resumed(self._check_stop)
+        while (earlier := self._committing.begin_anew(self._check_stop)) is not None:
+            self._finish_earlier(earlier)
+        return True
+
+    def _finish_earlier(self, earlier: Checkpoint) -> None:
+        """As a run of its own, since the two may write files that are named for their ids."""
+        flow, history, number = self._flow, self._history, earlier.origin.run_id
+        self._log.say("info", f"run {number} stopped with rows on their way, so it is finished first")
+        with history.new_run(flow.name, flow.masked_text, Lineage(history.state, self._started.run_id)) as started:
+            child = _Run(flow, started, history, self._options, earlier.origin, self)
+            summary = child.run(None)
+        self._check_stop()
+        if summary.status != Status.FINISHED_OK:
+            raise _ExplainedError(
+                f"run {number} must be finished before any new input is taken, and that has failed again\n"
+                f"{summary.error_message}\nTo give it up: headrace settle {shlex.quote(flow.name)} --abandon"
+            )
 
     def _close(self) -> None:
         self._services.close()
@@ -176,8 +226,7 @@ class _Run:
 
     def _end(self, summary: Summary, is_cleared: bool) -> None:
         """Records it, and runs `on_failure`."""
-        has_failed = summary.status in (Status.ERROR, Status.TIMEOUT) and not self._plan.is_rehearsal
-        handler = self._plan.on_failure if has_failed else None
+        handler = handler_for(summary, self._flow) if self._parent is None else None
         try:
             # A run that is not cleared is not pruned either.
             self._history.update(summary, is_cleared and handler is None)
@@ -193,6 +242,8 @@ class _Run:
 
     def _asked(self) -> tuple[str, str] | None:
         """A flow in a list or a script is stopped with that."""
+        if self._parent is not None:
+            return self._folder.asked() or self._parent._asked()
         above = self._options.lineage
         return self._options.stop_asked(self._folder, *([self._history.folder(above.run_id)] if above else []))
 
@@ -221,42 +272,60 @@ class _Run:
             log.say("warning", f"run {completed} stopped while it was publishing; its files are now all in place")
         for name in plan.left_out:
             why = "it is disabled" if name in plan.disabled else "only disabled steps feed it"
+            if name in plan.effects.withheld:
+                why = f"the files must stay for step {plan.effects.withheld[name]}, which is disabled"
             log.say("info", f"step {name} is left out: {why}")
+        for name, each in plan.effects.acknowledgements.items():
+            if each.saves_progress and each.blocked_by:
+                log.say("info", f"step {name} saves no progress, as step {each.blocked_by} is disabled")
         for warning in plan.warnings:
             if warning.step not in plan.left_out:
                 log.say("warning", str(warning))
         log.say("debug", f"engine: {plan.engine}")
 
-    def _run_phase(self, steps: Sequence[PlannedStep]) -> None:
-        staging, lasting = Staging(self._folder, self._history.journal), self._services.lasting
+    def _run_phase(self, steps: Sequence[PlannedStep], waiting_rows: Path | None) -> None:
+        staging = Staging(self._folder, self._history.journal)
         parts = self._shared, self._binding, steps, staging
         phase: Phase = self._cluster.phase(*parts) if self._cluster else LocalPhase(*parts, self._crossings)
-        note, done_before = None, 0
-        try:
-            self._watch(phase.run, phase.cancel, phase.progress)
-            # This run may have waited for the one that left a note.
-            self._doubts.check()
-            if self._could_load_twice(steps, staging):
-                note, done_before = self._doubts.note(self._started.run_id), len(lasting)
-                staging.delete_own(note)
-            phase.commit()
-        except HalfPublishedError:
-            raise
-        except BaseException as error:
-            phase.abort()
-            if note is not None and isinstance(error, RunError) and len(lasting) == done_before:
-                note.unlink()
-            if not isinstance(error, AgainError):
-                raise
-        else:
-            return
-        self._run_phase(steps)
+        with closing(self._committing.new_log(self._history.journal)) as log:
+            coordinator = Coordinator(staging, log)
 
-    def _could_load_twice(self, steps: Sequence[PlannedStep], staging: Staging) -> bool:
-        """Whether only its files' publishing keeps the next run from what this phase is about to commit."""
-        moves_on = staging.has_removals or (self._shared.memory.has_news and steps == self._plan.phases()[-1])
-        uses = (use for each in steps for use in each.step.uses(each.context))
-        return moves_on and any(changes and service.outlasts_run for service, changes in uses)
+            def work() -> None:
+                phase.run(waiting_rows)
+                self._committing.prepare(phase, staging, coordinator)
+
+            try:
+                self._watch(work, phase.cancel, phase.progress)
+                coordinator.commit()
+            except AgainError:
+                phase.abort()
+            except BaseException as error:
+                phase.abort()
+                self._recover(error, log)
+                return
+            else:
+                phase.close()
+                return
+        self._run_phase(steps, waiting_rows)
+
+    def _recover(self, error: BaseException, log: RunCommitLog) -> None:
+        """Raises the error, unless its phase turns out to have been committed, and could be completed."""
+        if isinstance(error, HalfPublishedError):
+            raise error
+        if log.pending is not None:
+            try:
+                is_committed = self._committing.settle(log)
+            except InDoubtError as doubt:
+                raise _ExplainedError(f"{self._message_of(error)}\n{doubt}") from error
+            self._services.forget_commits()
+            if is_committed and self._cluster is None and isinstance(error, Exception):
+                self._log.say("warning", f"the commit was interrupted, and then completed: {self._message_of(error)}")
+                return
+            if is_committed:
+                raise _ExplainedError(f"{self._message_of(error)}\nIts phase was committed all the same.") from error
+        if self._started.parent_id is None and self._options.state is None:
+            self._committing.note_failure()
+        raise error
 
     def _watch(
         self, run: Callable[[], None], cancel: Callable[[], None], look: Callable[[], Progress | None] = lambda: None
@@ -306,13 +375,15 @@ class _Run:
             gates=gates, workers=None if self._cluster is None else self._cluster.worker_count
         )
 
+    def _message_of(self, error: BaseException) -> str:
+        if isinstance(error, OSError):
+            return f"cannot keep the run's rows and log in {self._folder.path}: {reason(error)}"
+        return str(error) if isinstance(error, HeadraceError) else f"{type(error).__name__}: {error}"
+
     def _explained(self, error: BaseException) -> str:
         """The run's error message, which is also logged."""
-        if isinstance(error, OSError):
-            message = f"cannot keep the run's rows and log in {self._folder.path}: {reason(error)}"
-        else:
-            message = str(error) if isinstance(error, HeadraceError) else f"{type(error).__name__}: {error}"
-        if not isinstance(error, HalfPublishedError):
+        message = self._message_of(error)
+        if not isinstance(error, HalfPublishedError | _ExplainedError):
             before, other = ", ".join(map(str, self._published)), "other " * bool(self._services.lasting)
             phases = f"phase{'s' * (len(self._published) > 1)} {before}"
             changed = f"Only {phases} changed any {other}output." if before else f"No {other}output was changed."

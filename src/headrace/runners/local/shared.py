@@ -7,6 +7,7 @@ from headrace.flow.context import Depots, Log
 from headrace.flow.jobs import Jobs
 from headrace.flow.plan import Plan
 from headrace.flow.service import OpenServices
+from headrace.runners.local.inputs import RunInputs
 from headrace.runners.tally import Tally
 from headrace.spill.room import Room
 from headrace.store.memory import FlowMemory
@@ -21,6 +22,7 @@ class Shared(NamedTuple):
     services: OpenServices
     jobs: Jobs
     depots: Depots
+    inputs: RunInputs
 
     def sum_up(self) -> None:
         """Once the last phase is over."""

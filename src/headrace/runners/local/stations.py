@@ -6,9 +6,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from headrace.commit import coordinator
+from headrace.commit.sinks import LoggedTransaction, SinkParticipant, logged_sinks
 from headrace.data.batch import Batch
 from headrace.data.errors import CancelledError, FlowError, RunError, StepError, file_and_reason
 from headrace.flow.context import Context
+from headrace.flow.participant import CommitToken, Participant, ParticipantId
 from headrace.flow.plan import PlannedStep
 from headrace.flow.sink import Sink, Transaction
 from headrace.flow.step import (
@@ -109,12 +112,30 @@ class Station:
             return reading_of(self.step, self.partials["in"].drain() if self._is_fed else None, self.context)
 
 
+class _BlamedSink(SinkParticipant):
+    """A sink whose failures name its step."""
+
+    def prepare(self, token: CommitToken | None) -> bool:
+        with blamed_on(self._context.step):
+            return super().prepare(token)
+
+    def commit(self) -> None:
+        with blamed_on(self._context.step):
+            super().commit()
+
+    def abort(self) -> None:
+        with blamed_on(self._context.step):
+            super().abort()
+
+
 class Stations(dict[str, Station]):
     """Those of one phase, with all that they commit or undo together."""
 
     def __init__(self, shared: Shared, steps: Sequence[PlannedStep], staging: Staging) -> None:
         self._shared = shared
         self._staging = staging
+        self._sinks: dict[ParticipantId, Participant] = {}
+        self._logged = {} if shared.plan.is_rehearsal else logged_sinks(steps)
         for planned in steps:
             context = replace(
                 planned.context,
@@ -122,7 +143,8 @@ class Stations(dict[str, Station]):
                 memory=shared.memory,
                 room=shared.room,
                 opened=shared.services,
-                files=None if shared.plan.is_rehearsal else staging,
+                files=None if shared.plan.is_rehearsal else staging.of_step(planned.name),
+                trail=shared.inputs.trail,
                 jobs=shared.jobs,
                 depots=shared.depots,
                 failed_parcels=set(),
@@ -134,24 +156,26 @@ class Stations(dict[str, Station]):
         for name in names:
             if isinstance((station := self[name]).step, Sink):
                 with blamed_on(name):
-                    station.transaction = station.step.begin(self._staging, station.context)
+                    station.transaction = station.step.begin(self._staging.of_step(name), station.context)
+                    if name in self._logged:
+                        log = self._staging.new_redo_log(self._logged[name], name)
+                        station.transaction = LoggedTransaction(station.transaction, log)
+                self._sinks[ParticipantId("sink", name)] = _BlamedSink(
+                    station.step, station.transaction, station.context
+                )
 
     def prepare(self, starving: Mapping[str, bool]) -> None:
-        """See `gaps.starved`."""
+        """Has the sinks finish their work. See `RunInputs.starved`."""
         self._each_transaction("spare", lambda name: starving.get(name, False))
         self._each_transaction("stage_nothing", lambda name: not (name in starving or self[name].is_reached))
         self._each_transaction("prepare")
-        self._shared.services.prepare()
 
-    def commit(self) -> None:
-        """All but the files."""
-        self._shared.services.commit()
-        self._each_transaction("commit")
+    def participants(self) -> dict[ParticipantId, Participant]:
+        """All of this process but the files."""
+        return self._shared.services.participants() | self._sinks
 
     def abort(self) -> None:
-        self._staging.discard()
-        self._shared.services.abort()
-        self._each_transaction("abort")
+        coordinator.abort(self.participants(), self._staging)
 
     def _each_transaction(self, action: str, is_meant: Callable[[str], bool] = bool) -> None:
         for name, station in self.items():

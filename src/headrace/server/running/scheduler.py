@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from headrace.data.errors import HeadraceError
 from headrace.flow.call import Call
 from headrace.flow.fence import Fence
 from headrace.flow.timetable import FlowSchedule
@@ -60,11 +61,21 @@ class Scheduler:
         with open_history(Path(self._fence.state)) as history:
             return any(run.flow == flow for run in history.under_way())
 
+    def _require_enabled(self, flow: str) -> None:
+        """Any other fault is left to the run itself, which records it and runs `on_failure`."""
+        try:
+            self._check(flow)
+        except DeniedError as error:
+            if error.status in (404, 409):
+                raise
+        except HeadraceError:
+            return
+
     def _is_done_with(self, flow: str, schedule: FlowSchedule) -> bool:
         """It is, once it has started or has proved to be disabled or gone. Its limits are those of whoever saved it."""
         timeout = ["--timeout", f"{schedule.timeout:f}s"] if schedule.timeout else []
         try:
-            self._check(flow)
+            self._require_enabled(flow)
             words = [*words_of(Call(parameter_sets=schedule.parameter_sets)), *timeout]
             self._children.start("run", flow, words, self._fence, STARTER)
         except Exception as error:

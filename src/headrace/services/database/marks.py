@@ -1,4 +1,4 @@
-"""A table in which a flow that keeps running notes each commit, so that after a crash it can tell what went in."""
+"""The table of commit tokens, by which a flow can tell after a crash whether its last commit took effect."""
 
 from typing import TYPE_CHECKING
 

@@ -6,13 +6,14 @@ of the phase's own. The plan has such steps take turns.
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from headrace.data.errors import CancelledError, RunError, shown
 from headrace.flow.context import Context
+from headrace.flow.participant import CommitRefusedError, CommitToken
 from headrace.flow.refusals import RefusedError
 from headrace.flow.service import Opened, OpenServices
 from headrace.services.database import marks
@@ -20,8 +21,6 @@ from headrace.services.database.engines import engine_for
 from headrace.services.database.link import DatabaseError, Link, OutageError
 from headrace.services.database.service import Database
 from headrace.services.database.statements import Statement
-
-Made = TypeVar("Made")
 
 _LONGEST_WAIT_TO_ABORT = 1.0
 
@@ -109,13 +108,18 @@ class Pool(Opened):
             raise DatabaseError(str(error)) from None
 
     def create_table(self, link: Link, table: str, columns: str) -> None:
-        self._execute_ddl(link, f"CREATE TABLE {table} ({columns})")
+        self._execute_ddl(link, f"CREATE TABLE {table} ({columns})", is_apart=not link.has_transactional_ddl)
         self._undoing += [] if link.has_transactional_ddl else [f"DROP TABLE {table}"]
 
-    def _execute_ddl(self, link: Link, statement: str) -> None:
-        other = link if link.has_transactional_ddl else self._connected()
+    def _execute_ddl(self, link: Link, statement: str, is_apart: bool) -> None:
+        """If it `is_apart` from the link's transaction, it is committed at once."""
+        other = self._connected() if is_apart else link
         try:
+            if is_apart:
+                other.connection.begin()
             other.execute(statement)
+            if is_apart:
+                other.connection.commit()
         finally:
             if other is not link:
                 _discard(other)
@@ -130,39 +134,47 @@ class Pool(Opened):
 
         return context.kept(self, lambda: ScriptDatabase(self, context))
 
-    def mark(self, name: str, token: str) -> bool:
+    def has_changes(self) -> bool:
+        return self._changing is not None and self._service.durable_id() is not None and not self._run.is_rehearsal
+
+    def prepare(self, token: CommitToken | None) -> bool:
         if (link := self._changing) is None:
             return False
         with self._named(), link.explained():
             _check_whole(link)
-            self._with_marks(link, lambda: marks.put_token(link, name, token))
-        return True
+            has_token = token is not None and self._store(token, link)
+            link.prepare()
+            _check_whole(link)
+        return has_token
 
-    def marked(self, name: str) -> str | None:
+    def has_committed(self, token: CommitToken) -> bool:
         with self._used_once(may_create=True) as link:
             link.begin(is_writing=True)
-            return self._with_marks(link, lambda: marks.locked_token(link, name))
+            self._require_marks(link)
+            return marks.locked_token(link, token.key) == token.value
 
-    def _with_marks(self, link: Link, work: Callable[[], Made]) -> Made:
-        """Whatever goes wrong with that table is no fault of a row, so the rows wait."""
+    def _store(self, token: CommitToken, link: Link) -> bool:
+        """False if this user may not write to the table of tokens."""
         try:
-            with link.explained():
-                if not link.has_table(marks.MARKS, link.connection.dialect.default_schema_name):
-                    self._execute_ddl(link, marks.definition(link))
-                return work()
+            # Making the table fails if another run has just made it.
+            with suppress(DatabaseError, RefusedError), link.savepoint():
+                self._require_marks(link)
+            with link.savepoint():
+                marks.put_token(link, token.key, token.value)
         except (DatabaseError, RefusedError) as error:
-            if isinstance(error, OutageError):
-                raise
-            raise OutageError(
-                f"cannot note the commit in {marks.MARKS}: {error}\n"
-                f"That keeps a crash from repeating rows. Let this user write to it: {marks.definition(link)}"
-            ) from None
+            if link.connection.invalidated or link.is_spoiled or not link.has_savepoints:
+                raise OutageError(f"cannot note the commit in {marks.MARKS}: {error}\n{_marks_hint(link)}") from None
+            self._run.warn_once(
+                f"database {self._service.name}: cannot note commits in {marks.MARKS}, so one that a crash cuts short "
+                f"will need `headrace settle`: {error}. {_marks_hint(link)}"
+            )
+            return False
+        return True
 
-    def prepare(self) -> None:
-        if (link := self._changing) is not None:
-            with self._named(), link.explained():
-                link.prepare()
-                _check_whole(link)
+    def _require_marks(self, link: Link) -> None:
+        if not link.has_table(marks.MARKS, link.connection.dialect.default_schema_name):
+            # Other commits must not have to wait for this one. But SQLite allows no second connection that writes.
+            self._execute_ddl(link, marks.definition(link), is_apart=self.flavor != "sqlite")
 
     def commit(self) -> None:
         if (link := self._changing) is None:
@@ -174,12 +186,13 @@ class Pool(Opened):
         try:
             with self._named(), link.explained("the commit failed: "):
                 link.connection.commit()
-        except RunError:
-            if link.connection.invalidated:
-                self._undoing.clear()
-                self._run.note_lasting(f"Database {name} may have committed before the connection was lost.")
+        except RunError as error:
+            if not link.connection.invalidated:
+                raise CommitRefusedError(*error.args) from error
+            self._undoing.clear()
+            self._run.note_commit(f"Database {name} may have committed before the connection was lost.")
             raise
-        self._run.note_lasting(f"Database {name} had committed by then.")
+        self._run.note_commit(f"Database {name} had committed by then.")
         self._undoing, self._is_new_file = [], False
         self._end()
 
@@ -272,6 +285,10 @@ class Pool(Opened):
             yield
         except (DatabaseError, RefusedError) as error:
             raise RunError(f"database {self._service.name}: {error}") from None
+
+
+def _marks_hint(link: Link) -> str:
+    return f"Let this user write to it: {marks.definition(link)}"
 
 
 def _check_whole(link: Link) -> None:

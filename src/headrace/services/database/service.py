@@ -5,7 +5,7 @@ import re
 from collections.abc import Hashable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
-from urllib.parse import parse_qs, unquote
+from urllib.parse import parse_qs, parse_qsl, unquote
 
 from pydantic import Field, field_validator
 
@@ -34,6 +34,9 @@ _HARMLESS_OPTIONS = {
     *("ssl_verify_cert", "ssl_verify_identity", "sslmode", "target_session_attrs", "timeout"),
 }
 _SQLITE_OPTIONS = {"cached_statements", "check_same_thread", "detect_types", "isolation_level", "timeout", "uri"}
+_LOCATING_OPTIONS = {"database", "dbname", "host", "hostaddr", "options", "port", "service", "unix_socket"}
+_USUAL_PORTS = {"postgresql": 5432, "mysql": 3306}
+_SECRET_OPTION = re.compile(r"(?i)\w*(?:password|passwd|pwd|token)=[^;&]*")
 _EXAMPLES = "As in sqlite:///./shop.db or postgresql://user@host/shop."
 
 
@@ -41,7 +44,6 @@ class Database(Service["Pool"]):
     """A pool of connections to a database. All that one phase changes in it is one transaction."""
 
     has_transactions = True
-    outlasts_run = True
 
     url: str | None = Field(
         default=None,
@@ -113,6 +115,19 @@ class Database(Service["Pool"]):
             return self.file or super().identity()
         return self.url, self.password
 
+    def durable_id(self) -> str | None:
+        """A new user, password or driver leaves it the same database, and so does moving the project with its file."""
+        from hashlib import blake2b
+
+        if self.flavor != "sqlite":
+            where = _location(self.whole_url, self.flavor)
+        elif (file := self.file) is None:
+            return None
+        else:
+            project = self._project and self._project.resolve()
+            where = str(file.relative_to(project) if project and file.is_relative_to(project) else file)
+        return blake2b(os.fsencode(where), digest_size=12).hexdigest()
+
     def objection_always_on(self) -> str | None:
         is_in_memory = self.flavor == "sqlite" and self.file is None
         return (
@@ -128,6 +143,16 @@ class Database(Service["Pool"]):
         from headrace.services.database.pool import Pool
 
         return Pool(self, run)
+
+
+def _location(url: str, flavor: Flavor) -> str:
+    """The parts of a URL that say where its tables are. In other dialects, the user often decides the schema."""
+    address, _, query = url.partition("://")[2].partition("?")
+    user, _, address = address.rpartition("@")
+    if flavor == "other":
+        return f"{user.partition(':')[0]}@{address}?{_SECRET_OPTION.sub('', unquote(query))}"
+    options = sorted(pair for pair in parse_qsl(query) if pair[0] in _LOCATING_OPTIONS)
+    return f"{flavor} {re.sub(f':{_USUAL_PORTS[flavor]}(?=/|$)', '', address)} {options}"
 
 
 def _check_sqlite_options(url: str) -> None:

@@ -6,6 +6,7 @@ from pydantic import Field
 from headrace.data.batch import Batch, Origin
 from headrace.data.types import STRING
 from headrace.flow.context import Context
+from headrace.flow.effects import Effects
 from headrace.flow.step import IndependentReading, Outputs, Schemas, Source, Step
 from headrace.services.database.marks import MARKS
 from headrace.steps.databases._remembered import Remembered, digest
@@ -31,6 +32,9 @@ class ListTables(DatabaseStep, Source):
 
     def always_on(self) -> Step:
         return self if "only_new" in self.model_fields_set else self.model_copy(update={"only_new": True})
+
+    def effects(self) -> Effects:
+        return Effects(saves_progress=self.only_new)
 
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:
         return {"out": _FIELDS}

@@ -14,6 +14,7 @@ from headrace.data.frames import columns, frame_of
 from headrace.data.text import json_lines, json_texts
 from headrace.data.types import Schema
 from headrace.flow.context import Context
+from headrace.flow.effects import Effects
 from headrace.flow.refusals import Refusal, Refusals, RefusedError, without_refused
 from headrace.flow.settings import Formula
 from headrace.flow.step import CallingStep, Outputs, Reading, Schemas, Source, Step
@@ -93,6 +94,9 @@ class ReadSql(Following, SqlStep):
 
 class _Once(ReadSql, Source):
     inputs = ()
+
+    def effects(self) -> Effects:
+        return Effects(saves_progress=self.cursor is not None)
 
     def inputs_on_disk(self) -> Iterable[Path]:
         return filter(None, [self.database.file])

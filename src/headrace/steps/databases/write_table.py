@@ -6,7 +6,7 @@ from headrace.data.batch import Batch
 from headrace.data.errors import RunError
 from headrace.flow.adding import IfNone
 from headrace.flow.context import Context
-from headrace.flow.gaps import Gap
+from headrace.flow.effects import Cause, CompleteInput, Effects, Writes
 from headrace.flow.refusals import Refusal, refused_rows, without_refused
 from headrace.flow.sink import Sink, Transaction
 from headrace.flow.staged import Files
@@ -24,7 +24,6 @@ class WriteTable(DatabaseStep, Sink[bytes | None]):
 
     icon = "database-import"
     shown_first = ("mode", "keys", "create")
-    minds_gaps = True
 
     table: str = Field(
         min_length=1, description="Fields meet its columns by name, ignoring case, underscores and spaces."
@@ -50,6 +49,9 @@ class WriteTable(DatabaseStep, Sink[bytes | None]):
         default=None, description="Make the table if it is not there. Unless set, true for `insert` and `replace`."
     )
     allow_empty: bool = Field(default=False, description="Let `replace` leave the table with no rows.")
+    allow_incomplete: bool = Field(
+        default=False, description="Let `replace` go on without the rows of a file, a page or a disabled step."
+    )
 
     @model_validator(mode="after")
     def _suits_the_mode(self) -> Self:
@@ -58,6 +60,7 @@ class WriteTable(DatabaseStep, Sink[bytes | None]):
             "if_none": ("update", "delete"),
             "create": ("insert", "replace", "upsert"),
             "allow_empty": ("replace",),
+            "allow_incomplete": ("replace",),
         }
         for setting, modes in suited.items():
             if getattr(self, setting) and self.mode not in modes:
@@ -69,9 +72,13 @@ class WriteTable(DatabaseStep, Sink[bytes | None]):
     def grain(self) -> Grain:
         return Grain.PARCEL if self.replaces() else Grain.ROWS
 
-    def harm_of(self, gap: Gap, context: Context) -> str | None:
-        is_short = self.replaces() and gap.has_file and gap.gates
-        return f"replace the table without its rows.\n{gap.file_hint}" if is_short else None
+    def effects(self) -> Effects:
+        causes = (Cause.UNREADABLE, Cause.NO_BYTES, Cause.DISABLED)
+        need = CompleteInput("in", causes, "replace the table without its rows", "allow_incomplete")
+        return Effects(
+            Writes.CUMULATIVE if self.mode == "insert" else Writes.IDEMPOTENT,
+            needs=need if self.replaces() and not self.allow_incomplete else None,
+        )
 
     def replaces(self) -> bool:
         return self.mode == "replace"

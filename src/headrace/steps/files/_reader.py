@@ -18,6 +18,7 @@ from headrace.data.text import escape_controls, json_lines
 from headrace.data.types import LONG, STRING, Schema
 from headrace.flow import fence
 from headrace.flow.context import Context
+from headrace.flow.effects import Cause, Effects
 from headrace.flow.paths import closed_folders, is_pattern, is_stream, matches, paths_of
 from headrace.flow.settings import STANDARD_STREAM, Formula, RowPath, Size
 from headrace.flow.step import FedSource, Schemas, Site, Step
@@ -59,8 +60,9 @@ class FileReader(FedSource, Opener):
     if_unreadable: Literal["error", "fail"] | None = Field(
         default=None,
         description="What a file that cannot be read at all does. Unless set, it makes one error row, and fails the "
-        "run if a table would be replaced without it, or it would be deleted.",
+        "run if a table would be replaced without it. The file is then neither moved nor deleted.",
     )
+    include_outputs: bool = Field(default=False, description="Let a pattern match the files that this flow writes.")
 
     _is_never_checked_again: bool = PrivateAttr(False)
     """A run that ends follows the fields once more when the files have been opened."""
@@ -70,8 +72,13 @@ class FileReader(FedSource, Opener):
             return ()
         return matches(self.path) if is_pattern(self.path) else [_STDIN if self.reads_standard_input() else self.path]
 
-    def may_lose_files(self) -> bool:
-        return self.if_unreadable == "error"
+    def effects(self) -> Effects:
+        return Effects(
+            files="read",
+            path=self.path if isinstance(self.path, Path) and not is_stream(self.path) else None,
+            includes_outputs=self.include_outputs,
+            tolerates_unreadable=self.if_unreadable == "error",
+        )
 
     def reads_standard_input(self) -> bool:
         return self.path == STANDARD_STREAM
@@ -107,7 +114,7 @@ class FileReader(FedSource, Opener):
     def open(self, context: Context) -> FileReading:
         assert isinstance(self.path, Path), "checking refuses a formula with no input"
         files = _Opening(self, context)
-        files.add(self.path, {})
+        files.add(self.path, {}, skips_in_flight=True)
         return files.opened({})
 
     def open_for(self, rows: Iterable[Batch], context: Context) -> FileReading:
@@ -148,7 +155,7 @@ class FileReader(FedSource, Opener):
 
     def _peek(self, path: Path, context: Context) -> Schema | None:
         """None where only a run can tell."""
-        paths = matches(path) if is_pattern(path) else [path] if os.path.exists(path) else []  # noqa: PTH110 - Path.exists can raise
+        paths = _files_of(path, context) if is_pattern(path) or os.path.exists(path) else []  # noqa: PTH110 - Path.exists can raise
         if not paths:
             raise RunError(f"there is no file {shown(path)} yet")
         union, tables = Union(), []
@@ -184,13 +191,15 @@ class _Opening:
         self._notes: dict[str, str] = {}
         self._note_counts: Counter[str] = Counter()
 
-    def add(self, path: Path, kept: dict[str, pl.Series]) -> None:
-        paths = matches(path) if is_pattern(path) else [path]
+    def add(self, path: Path, kept: dict[str, pl.Series], skips_in_flight: bool = False) -> None:
+        paths = _files_of(path, self._context)
         for folder in closed_folders(path):
             self.refuse(str(folder), "cannot look in this folder")
         if not paths:
             self.refuse(str(path), "no file matches it")
         for each in paths:
+            if skips_in_flight and self._context.trail.is_in_flight(each):
+                continue
             if each not in self._by_path:
                 self._by_path[each] = list(self._open(each))
             self._entries += [entry._replace(kept=kept) for entry in self._by_path[each]]
@@ -208,6 +217,8 @@ class _Opening:
 
     def opened(self, kept: Schema) -> FileReading:
         context = self._context
+        if not self._entries:
+            context.trail.empty.append((context.step, Cause.NO_FILES, "it was given no file to read"))
         for note, name in self._notes.items():
             others = self._note_counts[note] - 1
             where = shown(Path(name)) + f" and {counted(others, 'other')}" * bool(others) + ": "
@@ -221,14 +232,12 @@ class _Opening:
                 context.say(level_of(note), note)
         step = self._step
         schemas = step.gates(self._union.schema or step.declared_schema(), kept, context)
-        return FileReading(
-            self._entries, self._tables, self._union, context.engine, schemas, step.file_field, step.line_field
-        )
+        added, is_tolerant = (step.file_field, step.line_field), step.if_unreadable == "error"
+        return FileReading(self._entries, self._tables, self._union, context.engine, schemas, *added, is_tolerant)
 
     def _open(self, path: Path) -> Iterator[Entry]:
         step, context = self._step, self._context
-        if context.trail is not None:
-            context.trail.note_reading(path)
+        context.trail.note_reading(path)
         try:
             with as_format_error(path):
                 documents: Sequence[Document] = step.documents(_document(path, context), context)
@@ -243,6 +252,10 @@ class _Opening:
             except FormatError as error:
                 yield self._failed(path, document.name, error)
                 continue
+            context.trail.note_opened(path)
+            if not document.size:
+                why = f"{shown(Path(printable(document.name)))} has no bytes"
+                context.trail.empty.append((context.step, Cause.NO_BYTES, why))
             if not table.schema:
                 context.say("warning", f"{quoted(shown(Path(document.name)))} is empty, or has no record with a field")
             for note in table.found.notes:
@@ -256,9 +269,17 @@ class _Opening:
             raise RunError(why)
         if "error" in context.connected:
             context.say("warning", escape_controls(f"no row is read of {why}"))
-        if context.trail is not None:
+        if self._step.if_unreadable is None:
             context.trail.note_unread(path)
         return Entry(printable(name), rejects=rejects_of([(error.line, error.field, error.message, None)]))
+
+
+def _files_of(path: Path, context: Context) -> list[Path]:
+    if not is_pattern(path):
+        return [path]
+    if len(paths := context.own_outputs.without(found := matches(path))) < len(found):
+        context.say("info", f"it leaves out {counted(len(found) - len(paths), 'file')} that this flow writes")
+    return paths
 
 
 def _document(path: Path, context: Context) -> Document:

@@ -49,6 +49,7 @@ class FileReading(Reading[_Split, Any, Any]):
     schemas: Schemas
     file_field: str | None
     line_field: str | None
+    tolerates_unreadable: bool
     _last: tuple[int, Table] | None = None
 
     def splits(self) -> Iterable[_Split]:
@@ -84,7 +85,7 @@ class FileReading(Reading[_Split, Any, Any]):
             part = self.union.conformed(part, entry.names)
         for note in part.notes:
             context.say("info", f"{origin.name}: " * (len(self.entries) > 1) + note)
-        if context.trail is not None and part.rejects["text"].has_nulls():
+        if not self.tolerates_unreadable and part.rejects["text"].has_nulls():
             context.trail.note_unread(Path(entry.name))
         errors = {"error": reader_error_rows(part.rejects, context.step, entry.name, origin)}
         if "out" not in self.schemas and part.lines.is_empty():

@@ -18,6 +18,7 @@ from headrace.data.frames import frame_of, repeated
 from headrace.data.types import STRING
 from headrace.flow import fence
 from headrace.flow.context import Context
+from headrace.flow.effects import Effects, Writes
 from headrace.flow.paths import paths_of
 from headrace.flow.refusals import RefusedError, refused, united
 from headrace.flow.settings import Formula, RowPath, RowPlace
@@ -39,6 +40,9 @@ class Orders(NamedTuple):
 
 
 class FileAction(Sink[Orders]):
+    action: ClassVar[Literal["move", "delete"] | None] = None
+    """How it takes files away, if it does."""
+
     path: RowPath | None = Field(
         default=None, description="The file that each row stands for. Unless set, it is the row's field `path`."
     )
@@ -46,6 +50,9 @@ class FileAction(Sink[Orders]):
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:
         self.encode(Batch.empty(inputs["in"]), context)
         return super().schemas(inputs, context)
+
+    def effects(self) -> Effects:
+        return Effects(Writes.CUMULATIVE, self.action, self.path if isinstance(self.path, Path) else None)
 
     def may_repeat(self) -> bool:
         return True
@@ -67,8 +74,6 @@ class FileAction(Sink[Orders]):
 
 
 class Transfer(FileAction):
-    is_move: ClassVar[bool]
-
     to: RowPlace = Field(
         description="A folder, or a file's new path. It is a folder if it is one already, ends in `/`, or is the same "
         "for all rows and has no suffix.",
@@ -109,7 +114,7 @@ class Transfer(FileAction):
             raise RefusedError(f"another file of this phase is bound for {shown(target)}; set `if_exists: rename`")
         elif self.if_exists == "fail" and os.path.lexists(target):
             raise RefusedError(f"{shown(target)} exists; set `if_exists` to `rename` or `replace`")
-        files.copy(path, target, is_move=self.is_move, may_replace=self.if_exists == "replace")
+        files.copy(path, target, is_move=self.action == "move", may_replace=self.if_exists == "replace")
         return target
 
     def with_outcomes(self, batch: Batch, targets: pl.Series) -> Batch:
@@ -128,8 +133,10 @@ class _Ordering(Transaction[Orders]):
 
     def stage(self, batch: Batch, encoded: Orders) -> Outputs:
         orders = encoded.paths.unique(maintain_order=True).rows()
-        if self._step.goes_last:
-            self._keep_what_is_needed(orders, encoded.good.frame, self._context.trail or Trail())
+        if self._step.action is not None:
+            # A run that ends may not have read the files yet. It takes back such orders before it commits.
+            trail = self._context.trail if self._context.is_always_on else Trail()
+            self._keep_what_is_needed(orders, encoded.good.frame, trail)
         known = pl.DataFrame(
             [(*order, *self._outcome(*order)) for order in orders],
             dict.fromkeys(("path", "to", "target", "refusal"), STRING),

@@ -13,7 +13,8 @@ from headrace.data.errors import RunError, quoted, shown
 from headrace.data.flat import mask_of
 from headrace.data.types import Schema
 from headrace.flow.context import Context
-from headrace.flow.paths import paths_of
+from headrace.flow.effects import Effects, Writes
+from headrace.flow.paths import is_stream, paths_of
 from headrace.flow.refusals import refused, united
 from headrace.flow.settings import RowPath
 from headrace.flow.sink import Sink, Transaction
@@ -40,8 +41,9 @@ class FileWriter(Sink[Encoded], Writer):
     )
     mode: Literal["replace", "append"] = Field(
         default="replace",
-        description="To be appended to, a file must have the same fields in the same order. Under `start` it is "
-        "`append` unless set, and a file that cannot be appended to must be new.",
+        description="To be appended to, a file must have the same fields in the same order. Unless it is set, a file "
+        "that the flow reads, or that has an earlier increment, is not replaced. Under `start` it is `append` unless "
+        "set, and a file that cannot be appended to must be new.",
     )
 
     _is_careful: bool = PrivateAttr(False)
@@ -63,6 +65,16 @@ class FileWriter(Sink[Encoded], Writer):
         step = self.model_copy(update={"mode": "append"})
         step._is_careful = True
         return step
+
+    def effects(self) -> Effects:
+        path = self.path if isinstance(self.path, Path) else None
+        is_unasked = self.replaces() and "mode" not in self.model_fields_set and not (path and is_stream(path))
+        can_append = is_unasked and path is not None and self._is_appendable(path)
+        return Effects(
+            Writes.IDEMPOTENT if self.replaces() else Writes.CUMULATIVE,
+            replaces_unasked=is_unasked,
+            appending=self.model_copy(update={"mode": "append"}) if can_append else None,
+        )
 
     def cluster_site(self) -> Site:
         if not isinstance(self.path, Path) or self.path.suffix.lower() in PACKED_SUFFIXES:

@@ -5,4 +5,3 @@ class CopyFiles(Transfer):
     """Copy each row's file, and pass the row on. The copies appear when the phase succeeds."""
 
     icon = "copy"
-    is_move = False

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 from pydantic import Field
 
@@ -11,11 +12,12 @@ from headrace.data.batch import Batch
 from headrace.data.errors import PassingError, RunError, quoted, shown
 from headrace.data.text import escape_controls
 from headrace.flow.context import Context
-from headrace.flow.paths import closed_folders, paths_of
+from headrace.flow.effects import Effects
+from headrace.flow.paths import closed_folders, is_pattern, paths_of
 from headrace.flow.settings import Duration, Formula, RowPlace
 from headrace.flow.slices import Slices
 from headrace.flow.step import FedSource, Schemas
-from headrace.flow.trail import key_of
+from headrace.flow.trail import Stamp, key_of
 from headrace.steps.files._listing import (
     FIELDS,
     cannot_look,
@@ -42,13 +44,21 @@ class ListFiles(FedSource):
     only_new: bool = Field(
         default=False, description="Leave out the files that an earlier good run listed, unless they have changed."
     )
-
+    max_files: int | None = Field(default=None, ge=1, description="Give only the first so many files of each listing.")
+    include_outputs: bool = Field(default=False, description="Let a pattern match the files that this flow writes.")
+    if_missing: Literal["fail", "skip"] = Field(
+        default="fail", description="What a folder that is not there does. With `skip`, it counts as empty."
+    )
     settle: Duration | None = Field(
         default=None,
         description="Leave out the files that have changed within this time, or are open for writing; `0s` leaves out "
         "none. Unless this or `only_new` is set, such an open file fails the run.",
         examples=["1m"],
     )
+
+    def effects(self) -> Effects:
+        path = self.path if isinstance(self.path, Path) else None
+        return Effects(files="list", path=path, includes_outputs=self.include_outputs, saves_progress=self.only_new)
 
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:
         if "in" in inputs:
@@ -71,12 +81,15 @@ class ListFiles(FedSource):
 
     def _listing(self, patterns: Sequence[Path], context: Context) -> Slices:
         listed = context.recall(context.step) or {} if self.only_new else {}
-        files = []
-        for path in (path for pattern in patterns for path in _files(pattern, context)):
+        files: list[tuple[Path, Stamp]] = []
+        for path in (path for pattern in patterns for path in self._files(pattern, context)):
+            if len(files) == self.max_files:
+                break
             # It may be gone again already.
             with suppress(FileNotFoundError):
                 stamp = (status := path.stat()).st_size, status.st_mtime_ns
-                if listed.get(key := key_of(path)) != list(stamp) and self._has_settled(path, context):
+                is_new = listed.get(key := key_of(path)) != list(stamp) and self._has_settled(path, context)
+                if is_new and context.trail.take_listed(path, stamp[0], stamp[1] // 1000):
                     files.append((path, stamp))
                     listed |= {key: list(stamp)} if self.only_new else {}
         if self.only_new and files:
@@ -95,18 +108,25 @@ class ListFiles(FedSource):
         context.say("warning", escape_controls(f"{shown(path)} is left out, as it may still be being written"))
         return False
 
+    def _files(self, pattern: Path, context: Context) -> list[Path]:
+        paths = files_of(pattern)
+        if closed := closed_folders(pattern):
+            raise RunError(cannot_look(closed[0], PermissionError(errno.EACCES, os.strerror(errno.EACCES))))
+        if not paths:
+            try:
+                require_readable(folder := top_folder(pattern))
+            except (FileNotFoundError, NotADirectoryError):
+                self._report_missing(folder, context)
+            except OSError as error:
+                raise RunError(cannot_look(folder, error)) from None
+            if not is_pattern(pattern) and not pattern.suffix and folder != pattern and folder.is_dir():
+                self._report_missing(pattern, context)
+        for why in filter(None, map(why_unlistable, paths)):
+            raise RunError(why)
+        return paths if paths == [pattern] else context.own_outputs.without(paths)
 
-def _files(pattern: Path, context: Context) -> list[Path]:
-    paths = files_of(pattern)
-    if closed := closed_folders(pattern):
-        raise RunError(cannot_look(closed[0], PermissionError(errno.EACCES, os.strerror(errno.EACCES))))
-    if not paths:
-        try:
-            require_readable(folder := top_folder(pattern))
-        except (FileNotFoundError, NotADirectoryError):
-            context.say("warning", f"there is no folder {quoted(shown(folder))}")
-        except OSError as error:
-            raise RunError(cannot_look(folder, error)) from None
-    for why in filter(None, map(why_unlistable, paths)):
-        raise RunError(why)
-    return paths
+    def _report_missing(self, folder: Path, context: Context) -> None:
+        message = f"there is no folder {quoted(shown(folder))}"
+        if self.if_missing == "fail":
+            raise RunError(f"{message}\nMake it, or set `if_missing: skip` to take it for an empty one.")
+        context.say("info", message)

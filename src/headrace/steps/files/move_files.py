@@ -5,5 +5,4 @@ class MoveFiles(Transfer):
     """Move each row's file when the phase succeeds, and pass the row on."""
 
     icon = "folder-share"
-    is_move = True
-    goes_last = True
+    action = "move"

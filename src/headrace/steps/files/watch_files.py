@@ -4,7 +4,6 @@ import stat
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +13,8 @@ from headrace.data.errors import shown
 from headrace.data.text import escape_controls
 from headrace.flow.awake import AwakeSource, Intake
 from headrace.flow.context import Context
+from headrace.flow.effects import Effects
+from headrace.flow.patterns import is_match
 from headrace.flow.settings import Duration, Formula, RowPlace
 from headrace.flow.step import Schemas, Step
 from headrace.flow.trail import Stamp, Trail
@@ -55,17 +56,20 @@ class WatchFiles(AwakeSource):
             context.refuse(context.fault(("path",), "it has no input rows for a formula to see"))
         return {"out": FIELDS}
 
+    def effects(self) -> Effects:
+        return Effects(files="list", path=self.path if isinstance(self.path, Path) else None)
+
     def objection_always_on(self, others: Sequence[Step]) -> str | None:
         pattern = Path(str(self.path))
         pattern = pattern / "*" if os.path.isdir(pattern) else pattern  # noqa: PTH112 - Path.is_dir can raise
         for step in others:
             places = [Path(str(step.to).removesuffix("*"), pattern.name)] if isinstance(step, Transfer) else []
-            for path in (path for path in (*step.files(), *places) if _matches(path.parts, pattern.parts)):
+            for path in (path for path in (*step.files(), *places) if is_match(path, pattern)):
                 return f"this flow writes {shown(path)}, and would take it in again\nWrite it elsewhere."
         return None
 
     def glimpse(self) -> Step:
-        return ListFiles.model_construct(path=self.path, phase=self.phase)
+        return ListFiles.model_construct(path=self.path, phase=self.phase, if_missing="skip")
 
     def serve(self, intake: Intake, context: Context) -> None:
         watch = _Watch(self, intake, context)
@@ -104,7 +108,8 @@ class _Watch:
         try:
             status = folder.stat()
             require_readable(folder)
-            self._folder, paths = (status.st_dev, status.st_ino), files_of(self._pattern)
+            self._folder = status.st_dev, status.st_ino
+            paths = self._context.own_outputs.without(files_of(self._pattern))
         except OSError as error:
             self._folder = None
             warnings.add(cannot_look(folder, error))
@@ -161,11 +166,3 @@ class _Watch:
             elif before.due <= now < before.since + _SETTLE_WHILE_OPEN and is_being_written(path):
                 before = before._replace(due=now + self._step.poll)
             self._settling[path] = before
-
-
-def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
-    if not (parts and pattern):
-        return not (parts or pattern)
-    if pattern[0] == "**":
-        return any(_matches(parts[at:], pattern[1:] or ["*"]) for at in range(len(parts)))
-    return fnmatchcase(parts[0], pattern[0].replace("[", "[[]")) and _matches(parts[1:], pattern[1:])

@@ -12,6 +12,7 @@ from headrace.data.errors import Place
 from headrace.data.text import escape_controls
 from headrace.flow.context import Context
 from headrace.flow.deferred import Deferred
+from headrace.flow.effects import Effects, Writes
 from headrace.flow.engine import Engine
 from headrace.flow.jobs import Order, Outcome
 from headrace.flow.nodes import Entries, Node, Scalar, is_nil
@@ -141,6 +142,11 @@ class Starting(Launching):
                         ("output", name), message, "Map it in a `monitor_run` step." * (space == "gates") or None
                     )
                 )
+
+    def effects(self) -> Effects:
+        if self.fixed("mode") == "sync":
+            return Effects(Writes.CUMULATIVE)
+        return Effects(Writes.CUMULATIVE, jobs="daemon" if self.fixed("daemon") else "background")
 
     def at_once(self) -> int:
         return 1 if self.mode == "async" else self.executors or 1

@@ -5,6 +5,7 @@ from pydantic import Field
 
 from headrace.data.batch import Batch
 from headrace.flow.context import Context
+from headrace.flow.effects import Effects
 from headrace.flow.settings import Duration
 from headrace.steps.jobs._finding import Finding
 from headrace.steps.jobs._row_by_row import Task, pause
@@ -23,6 +24,9 @@ class MonitorRun(Finding):
     timeout: Duration | None = Field(
         default=None, gt=0, description="Then the row leaves by `error` as `RUNNING`, and the run goes on."
     )
+
+    def effects(self) -> Effects:
+        return Effects(jobs=None if self.fixed("wait") is False else "awaited")
 
     def handle(self, row: Batch, context: Context) -> Task:
         deadline = time.monotonic() + (self.timeout or math.inf)

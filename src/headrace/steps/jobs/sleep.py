@@ -2,6 +2,7 @@ from pydantic import Field
 
 from headrace.data.batch import Batch
 from headrace.flow.context import Context
+from headrace.flow.effects import Effects
 from headrace.flow.settings import Duration
 from headrace.steps.jobs._row_by_row import RowByRow, Task, pause
 
@@ -12,6 +13,9 @@ class Sleep(RowByRow):
     icon = "zzz"
 
     duration: Duration = Field(description="How long.", examples=["30s", "{formula: in.delay}"])
+
+    def effects(self) -> Effects:
+        return Effects()
 
     def handle(self, row: Batch, context: Context) -> Task:
         yield from pause(self.duration)

@@ -12,6 +12,7 @@ from headrace.data.errors import quoted
 from headrace.data.types import BINARY, LONG, STRING, Schema
 from headrace.flow.adding import Adding
 from headrace.flow.context import Context
+from headrace.flow.effects import Effects, Writes
 from headrace.flow.refusals import Refusal, refused_rows
 from headrace.flow.settings import Charset, Duration, Formula, Size, Template
 from headrace.flow.step import CallingStep, Outputs
@@ -167,6 +168,10 @@ class HttpRequest(Adding, CallingStep):
             context.refuse(context.fault(("url",), f"{{{name}}} has no value", hint))
         for name in self.path_params.keys() - parts if "$(" not in self.url else ():
             context.refuse(context.fault(("path_params", name), f"the URL has no {{{name}}}"))
+
+    def effects(self) -> Effects:
+        writes = Writes.NOTHING if self.only_reads else Writes.CUMULATIVE
+        return Effects(writes, errors_lose_input=self.follows_pages or not self.input_gates())
 
     def schema_for(self, batch: Batch, context: Context) -> Schema:
         Requests(self, batch, context)

@@ -10,7 +10,7 @@ from headrace.data.frames import columns, frame_of, repeated
 from headrace.data.text import texts
 from headrace.data.types import BOOLEAN, NIL, STRING, Schema, common_type, widen
 from headrace.flow.context import Context
-from headrace.flow.gaps import Gap
+from headrace.flow.effects import Cause, CompleteInput, Effects
 from headrace.flow.refusals import refused
 from headrace.flow.step import Outputs, Schemas, WholeInputStep
 from headrace.reshape.keys import comparable, key_frames
@@ -32,7 +32,6 @@ class Diff(WholeInputStep):
     icon = "git-compare"
     inputs = ("old", "new")
     outputs = ("added", "changed", "removed", "same")
-    minds_gaps = True
 
     keys: list[str] = Field(
         min_length=1, description="The fields that identify a row. Nil equals nil.", examples=["[id]"]
@@ -41,13 +40,12 @@ class Diff(WholeInputStep):
     ignore: list[str] = Field(default_factory=list, description="Fields not to compare.", examples=["[loaded_at]"])
     prefix: str = Field(default="", description="Put before the names `changed_fields` and `old`.")
     allow_errors: bool = Field(
-        default=False, description="Go on though error rows are missing from `new`, and so count as `removed`."
+        default=False, description="Go on though `new` is incomplete, so that the missing rows count as `removed`."
     )
 
-    def harm_of(self, gap: Gap, context: Context) -> str | None:
-        if "new" in gap.gates and "removed" in context.connected and not (gap.is_seen or self.allow_errors):
-            return "take what is missing for removed.\nTo have that, set its `allow_errors`."
-        return None
+    def effects(self) -> Effects:
+        need = CompleteInput("new", tuple(Cause), "take what is missing for removed", "allow_errors", output="removed")
+        return Effects(needs=None if self.allow_errors else need)
 
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:
         old, new = inputs["old"], inputs["new"]

@@ -3,6 +3,7 @@ from pydantic import Field
 from headrace.data.batch import Batch
 from headrace.data.flat import counting
 from headrace.flow.context import Context
+from headrace.flow.effects import Effects
 from headrace.flow.step import OrderedStep, Outputs, State
 
 
@@ -15,6 +16,9 @@ class Limit(OrderedStep):
 
     count: int = Field(ge=0, le=10**18, description="How many rows.")
     skip: int = Field(default=0, ge=0, le=10**18, description="How many to send to `rest` before those.")
+
+    def effects(self) -> Effects:
+        return Effects(overflow_gate="rest")
 
     def reads(self, gate: str) -> tuple[()]:
         return ()

@@ -9,6 +9,7 @@ from headrace.data.batch import Batch, Origin
 from headrace.data.errors import FlowError, RunError, quoted
 from headrace.data.types import Schema, common_type, kind, type_name
 from headrace.flow.context import Context
+from headrace.flow.effects import Effects, Writes
 from headrace.flow.graph import check_gate_names
 from headrace.flow.service import Service
 from headrace.flow.settings import Code, FieldType, Mark
@@ -64,6 +65,10 @@ class Python(Step):
 
     def imports_from(self) -> list[Path]:
         return [self.file.parent] if self.file else []
+
+    def effects(self) -> Effects:
+        """Its code may do anything."""
+        return Effects(Writes.CUMULATIVE)
 
     def may_repeat(self) -> bool:
         return False

@@ -1,0 +1,88 @@
+"""What a flow's runs have left unfinished, and how a person settles that."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from headrace.commit.decisions import Decisions
+from headrace.commit.pending import QUEUES, PendingCommit
+from headrace.commit.run_commits import RunCommits
+from headrace.data.errors import HeadraceError
+from headrace.flow.project import Project
+from headrace.runners.always_on.commit_log import pending_of
+from headrace.store.change import intents
+from headrace.store.checkpoints import Checkpoint, Checkpoints
+from headrace.store.queues import Queues, queues_folder
+
+
+class Unfinished(NamedTuple):
+    """A commit that was cut short, or a run that has stopped between two phases."""
+
+    kind: Literal["commit", "run"]
+    of: str
+    """The run, or under `start` the step."""
+    detail: str
+
+
+class UnfinishedWork:
+    """That of one flow. The flow's file need not be there any more."""
+
+    def __init__(self, path: Path) -> None:
+        project = Project.around(path.absolute().parent.resolve())
+        self.name = project.name_of(path.absolute())
+        self._state = project.state
+        self._commits, self._checkpoints = RunCommits(project.state, self.name), Checkpoints(project.state, self.name)
+        self._notes = self._commits.notes(path)
+
+    def all(self) -> list[Unfinished]:
+        return [
+            *(Unfinished("commit", of, _described(pending)) for of, pending in self._pending()),
+            *(Unfinished("commit", f"run {note.suffix[1:]}", "a database may have committed") for note in self._notes),
+            *(Unfinished("run", f"run {each.origin.run_id}", _stopped(each)) for each in self._stopped()),
+        ]
+
+    def decide(self, is_committed: bool) -> None:
+        """Says what has become of the commit that was cut short. The flow's next run, or its step, acts on that."""
+        pending = self._pending()
+        if not (pending or self._notes):
+            raise HeadraceError(f"{self.name} has no commit that was cut short")
+        if self._notes and is_committed:
+            raise HeadraceError(
+                "that run kept nothing by which its commit could be completed\n"
+                "Take its rows out, or move its files away, and then use --rolled-back."
+            )
+        for note in self._notes:
+            note.unlink()
+        # They are settled in this order, so the first is the one that the flow's message is about.
+        for _, each in pending[: 0 if self._notes else 1]:
+            Decisions(self._state).record(each.token, is_committed)
+
+    def abandon(self) -> list[int]:
+        """Forgets the runs that have stopped between phases, and returns their ids."""
+        if not (stopped := self._stopped()):
+            raise HeadraceError(f"{self.name} has no unfinished run")
+        for each in stopped:
+            self._checkpoints.remove(each.origin)
+        return [each.origin.run_id for each in stopped]
+
+    def _pending(self) -> list[tuple[str, PendingCommit]]:
+        found = [(f"run {log.origin.run_id}", log.pending) for log in self._commits.cut_short() if log.pending]
+        if ((folder := queues_folder(self._state, self.name)) / "queues.db").exists():
+            with closing(Queues(folder)) as queues:
+                # One whose step has no trouble is only under way, or is settled as soon as the flow starts.
+                own = {step: each for step, each in intents(queues).items() if queues.facts[step].get("trouble")}
+                found += [(f"step {step}", pending_of(intent, "")) for step, intent in own.items()]
+        return found
+
+    def _stopped(self) -> list[Checkpoint]:
+        return [each for each in self._checkpoints.all() if not each.is_alive]
+
+
+def _described(pending: PendingCommit) -> str:
+    return "it was committing to " + ", then ".join(str(each.id) for each in pending.members if each.id != QUEUES)
+
+
+def _stopped(checkpoint: Checkpoint) -> str:
+    where = "in its first phase" if checkpoint.phase is None else f"after phase {checkpoint.phase}"
+    owed = f", and is not done with the rows of {', '.join(checkpoint.owed)}" if checkpoint.is_owed else ""
+    return f"it stopped {where}{owed}"

@@ -1,0 +1,44 @@
+"""`headrace settle`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from headrace.cli.output import AsJson, complain, print_json, print_table
+from headrace.data.errors import HeadraceError
+
+
+def settle(
+    path: Annotated[Path, typer.Argument(metavar="FLOW", help="The flow's file.")],
+    committed: Annotated[
+        bool, typer.Option("--committed", help="The rows of the commit that was cut short have arrived.")
+    ] = False,
+    rolled_back: Annotated[
+        bool, typer.Option("--rolled-back", help="They have not arrived, or you have taken them out.")
+    ] = False,
+    abandon: Annotated[
+        bool, typer.Option("--abandon", help="Give up the runs that stopped between phases, with the rows they hold.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show a flow's unfinished runs and commits, or settle what Headrace cannot settle by itself."""
+    from headrace.api.unfinished import UnfinishedWork
+
+    work = UnfinishedWork(path)
+    if committed + rolled_back + abandon > 1:
+        raise HeadraceError("it takes only one of --committed, --rolled-back and --abandon")
+    if committed or rolled_back:
+        work.decide(committed)
+        then = "completes that commit" if committed else "takes those rows again"
+        complain(f"Noted. When {work.name} next runs, it {then}.")
+    elif abandon:
+        runs = ", ".join(map(str, work.abandon()))
+        complain(f"Gave up run {runs}. The next run takes any files and new rows that it was not done with.")
+    elif as_json:
+        for each in work.all():
+            print_json(each._asdict())
+    elif found := work.all():
+        print_table(("unfinished", "of", "state"), found)
+    else:
+        complain(f"{work.name} has nothing unfinished")

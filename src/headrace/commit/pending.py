@@ -1,0 +1,43 @@
+"""The record of a commit that is under way, from which it can be settled after a crash."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+from headrace.flow.participant import CommitToken, ParticipantId
+from headrace.store.prepared_files import PreparedFiles
+
+FILES, QUEUES = ParticipantId("files"), ParticipantId("queues")
+
+
+class Member(NamedTuple):
+    """A participant that has changes in the commit."""
+
+    id: ParticipantId
+    has_token: bool = True
+    """False if it could not store the token. Only a person can then tell whether it has committed."""
+    redo: Mapping[str, str] = {}
+    """For each sink that made its changes, the file of the rows with which they can be made again."""
+
+
+class PendingCommit(NamedTuple):
+    token: CommitToken
+    members: Sequence[Member]
+    """In the order in which they commit. Once the first has, the others must follow."""
+    files: PreparedFiles | None = None
+    """What is needed to publish the files later, unless they are the first."""
+
+    def token_of(self, member: Member) -> CommitToken:
+        return self.token.for_member(self.members.index(member))
+
+    def as_json(self) -> dict[str, Any]:
+        """With nothing but lists, mappings, text and numbers in it."""
+        return {
+            "token": list(self.token),
+            "members": [[list(each.id), each.has_token, dict(each.redo)] for each in self.members],
+            "files": self.files and self.files.as_json(),
+        }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        members = [Member(ParticipantId(*names), *rest) for names, *rest in stored["members"]]
+        return cls(CommitToken(*stored["token"]), members, stored["files"] and PreparedFiles.from_json(stored["files"]))

@@ -1,0 +1,129 @@
+"""Settles a commit that a crash or a lost connection has cut short.
+
+The first participant is asked for the commit's token. If it has not committed, nobody has, and the commit is rolled
+back. If it has, each of the others is brought to commit too. Where neither can be done, a person decides.
+"""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from headrace.commit.coordinator import CommitLog, FileParticipant, finish, roll_back
+from headrace.commit.decisions import Decisions
+from headrace.commit.pending import FILES, QUEUES, Member, PendingCommit
+from headrace.commit.sinks import SinkParticipant, redone
+from headrace.data.errors import HeadraceError, RunError, file_and_reason
+from headrace.flow.context import Context, Log
+from headrace.flow.participant import Participant, ParticipantId
+from headrace.flow.plan import Plan
+from headrace.flow.service import OpenServices, Service
+from headrace.flow.sink import Sink
+from headrace.store.journal import HalfPublishedError, Journal
+from headrace.store.staging import Staging
+from headrace.store.temporary import Temporary
+
+
+class InDoubtError(RunError):
+    """A commit that was cut short can be neither completed nor rolled back, for now."""
+
+
+@dataclass
+class Recovery:
+    """What one process has for settling the commits of a flow."""
+
+    plan: Plan
+    flow: str
+    state: Path
+    services: OpenServices
+    temporary: Temporary
+    log: Log
+
+    def settle(self, log: CommitLog, journal: Journal, queues: Participant | None = None) -> bool:
+        """Returns whether the commit has taken effect. Raises InDoubtError."""
+        pending, decisions = log.pending, Decisions(self.state)
+        assert pending is not None, "only a commit with a record is settled"
+        journal.recover()
+        files = FileParticipant(Staging(self.temporary, journal), log)
+        (first, *others), decision = pending.members, decisions.of(pending.token)
+        if (is_committed := decision) is None:
+            with self._asking(f"it is not known whether {first.id} has committed", is_decided=False):
+                is_committed = self._has_committed(first, pending, files)
+        for member in (each for each in others if is_committed and each.id != QUEUES):
+            with self._asking(f"{first.id} has committed, but {member.id} cannot follow", decision is not None):
+                if not self._has_committed(member, pending, files):
+                    self._roll_forward(member, pending, journal)
+        if is_committed and queues is not None:
+            queues.commit()
+        (finish if is_committed and decision is None else roll_back)(log)
+        decisions.forget(pending.token)
+        return bool(is_committed)
+
+    @contextmanager
+    def _asking(self, trouble: str, is_decided: bool) -> Iterator[None]:
+        try:
+            yield
+        except HalfPublishedError:
+            raise
+        except (HeadraceError, OSError) as error:
+            why = file_and_reason(error) if isinstance(error, OSError) else str(error)
+            if is_decided:
+                self.log.say("warning", f"{trouble}, so the decision of `headrace settle` stands: {why}")
+                return
+            command = f"headrace settle {shlex.quote(self.flow)}"
+            raise InDoubtError(
+                f"a commit was cut short, and {trouble}: {why}\n"
+                "No more rows are taken until that is settled, which is tried each time. Or look for yourself:\n"
+                f"  If the rows have arrived, to go on without what cannot follow: {command} --committed\n"
+                f"  If none has arrived, or you have taken them out: {command} --rolled-back"
+            ) from error
+        finally:
+            self.services.abort()
+
+    def _has_committed(self, member: Member, pending: PendingCommit, files: FileParticipant) -> bool:
+        if not member.has_token:
+            raise RunError("it could not store the commit's token")
+        if member.id == FILES:
+            return files.has_committed(pending.token_of(member))
+        if member.id.kind == "service":
+            return bool(self.services.get(self._service(member.id)).has_committed(pending.token_of(member)))
+        sink, context = self._sink(member.id.name)
+        return SinkParticipant(sink, None, context).has_committed(pending.token_of(member))
+
+    def _roll_forward(self, member: Member, pending: PendingCommit, journal: Journal) -> None:
+        if member.id == FILES and pending.files is not None:
+            pending.files.publish(journal, self.temporary.run_id)
+            return
+        if not member.redo:
+            raise RunError("its changes were undone, and cannot be made again")
+        # Any files that the sinks stage are in the record already.
+        spare = Staging(self.temporary, journal)
+        with ExitStack() as stack:
+            stack.callback(spare.discard)
+            participants: list[Participant] = []
+            for step, path in member.redo.items():
+                sink, context = self._sink(step)
+                participants.append(redone(sink, Path(path), spare.of_step(step), context))
+                stack.callback(participants[-1].abort)
+            own = participants[0] if member.id.kind == "sink" else self.services.get(self._service(member.id))
+            own.prepare(pending.token_of(member))
+            own.commit()
+
+    def _service(self, wanted: ParticipantId) -> Service[Any]:
+        declared = [each for planned in self.plan.steps.values() for each in planned.context.services.items()]
+        for name, each in sorted(declared, key=lambda pair: pair[0] != wanted.name):
+            # Version 0.1 stored only the service's name.
+            if (
+                (each.service and each.service.durable_id()) == wanted.identity
+                if wanted.identity
+                else name == wanted.name
+            ):
+                return each.usable()
+        raise RunError("the flow does not have that service now, with these parameters")
+
+    def _sink(self, name: str) -> tuple[Sink[Any], Context]:
+        if (planned := self.plan.steps.get(name)) is None or not isinstance(planned.step, Sink):
+            raise RunError(f"the flow does not have step {name} now")
+        return planned.step, replace(planned.context, opened=self.services, log=self.log)

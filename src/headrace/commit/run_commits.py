@@ -1,0 +1,119 @@
+"""The commit log of runs that end. A flow that keeps running has its own in its queues.
+
+Several runs of a flow may commit at once, so each takes a numbered *slot*. A slot has a lock, which is held while its
+commit is under way; a key, under which databases store the slot's tokens; and the record.
+"""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from hashlib import sha256
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from headrace.commit.coordinator import CommitLog
+from headrace.commit.pending import PendingCommit
+from headrace.data.files import write_whole
+from headrace.data.versioned import read_entries, write_entries
+from headrace.flow.participant import CommitToken
+from headrace.flow.project import flow_key
+from headrace.store.journal import Journal, sync_folder
+from headrace.store.locks import hold
+from headrace.store.saved_run import SavedRun
+
+
+class Record(NamedTuple):
+    """A pending commit of a run."""
+
+    slot: Path
+    pending: PendingCommit
+    origin: SavedRun
+    journal: Journal
+    """The one that its files are published by."""
+
+
+class RunCommitLog(CommitLog):
+    """The log of one commit. Close it once the commit has ended, whether or not that is settled."""
+
+    def __init__(self, folder: Path, origin: SavedRun, journal: Journal) -> None:
+        self._folder, self.origin, self.journal = folder, origin, journal
+        self._slot = folder
+        self._lock: sqlite3.Connection | None = None
+
+    @classmethod
+    def of(cls, record: Record) -> "RunCommitLog":
+        """Waits for the process that is committing, if there is one. `pending` is None if that has finished."""
+        log = cls(record.slot.parent, record.origin, record.journal)
+        log._slot, log._lock = record.slot, hold(record.slot.with_suffix(".lock"))
+        if (now := _read(record.slot)) is not None and now.pending.token == record.pending.token:
+            log.pending = now.pending
+        return log
+
+    def new_token(self) -> CommitToken:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._slot = next(filter(self._take, (self._folder / f"{number}.json" for number in count())))
+        if not (key := self._slot.with_suffix(".key")).exists():
+            write_whole(key, f"run-{os.urandom(16).hex()}".encode())
+        return CommitToken(key.read_text(encoding="ascii"), os.urandom(16).hex())
+
+    @property
+    def token_file(self) -> Path:
+        return self._slot.with_suffix(".token")
+
+    def write(self, pending: PendingCommit) -> None:
+        write_entries(self._slot, {"origin": self.origin, "journal": str(self.journal.state), **pending.as_json()})
+        sync_folder(self._folder)
+        self.pending = pending
+
+    def erase(self) -> None:
+        self._slot.unlink(missing_ok=True)
+        self.pending = None
+
+    def close(self) -> None:
+        if self._lock is not None:
+            self._lock.close()
+
+    def _take(self, slot: Path) -> bool:
+        try:
+            self._lock = hold(slot.with_suffix(".lock"), longest_wait=0)
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                raise
+            return False
+        if is_in_doubt := slot.exists():
+            self.close()
+        return not is_in_doubt
+
+
+class RunCommits:
+    """The commits of one flow's runs."""
+
+    def __init__(self, state: Path, flow: str) -> None:
+        self._state = state
+        self._folder = state / "commits" / flow_key(flow)
+
+    def new_log(self, origin: SavedRun, journal: Journal) -> RunCommitLog:
+        return RunCommitLog(self._folder, origin, journal)
+
+    def records(self) -> list[Record]:
+        """Of the commits that are under way or were cut short."""
+        return list(filter(None, map(_read, sorted(self._folder.glob("*.json")))))
+
+    def cut_short(self) -> Iterator[RunCommitLog]:
+        """The log of each commit that was cut short. No other process can settle it until the next is asked for."""
+        for record in self.records():
+            with closing(RunCommitLog.of(record)) as log:
+                if log.pending is not None:
+                    yield log
+
+    def notes(self, flow: Path) -> list[Path]:
+        """The empty files by which version 0.1 marked a commit in doubt. Each one's suffix is a run's id."""
+        return list((self._state / "doubts").glob(f"{sha256(os.fsencode(flow.resolve())).hexdigest()[:16]}.*"))
+
+
+def _read(slot: Path) -> Record | None:
+    if not (stored := read_entries(slot)):
+        return None
+    return Record(slot, PendingCommit.from_json(stored), SavedRun(*stored["origin"]), Journal(Path(stored["journal"])))

@@ -1,0 +1,205 @@
+"""When each source may be acknowledged, as it follows from the plan.
+
+To acknowledge a source is to save its progress, or to move or delete its files, so that no later run gives the same
+rows. That is safe only in the commit that has the last effect of those rows, and only if all of them have arrived.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from headrace.data.errors import Fault
+from headrace.flow.effect_graph import EffectGraph, services_of
+from headrace.flow.effects import Writes
+from headrace.flow.graph import Gate
+from headrace.flow.patterns import overlap
+
+MakeFault = Callable[[str, tuple[str, ...], str, str], Fault]
+"""Takes a step's name, the key of a setting, a message and a hint."""
+
+
+@dataclass(frozen=True)
+class Acknowledgement:
+    """How one source is acknowledged."""
+
+    source: str
+    saves_progress: bool
+    removers: frozenset[str]
+    """The steps that move or delete its files."""
+    pattern: Path | None
+    """Its files, if a setting names them."""
+    consumers: frozenset[str]
+    """The steps that its rows can reach."""
+    databases: tuple[str, ...]
+    """The `durable_id` of each that its rows are written to."""
+    first_phase: int | None
+    """The first in which its rows, or the removal of its files, change anything."""
+    last_phase: int
+    """The last that needs its rows. Its progress is saved in that phase's commit."""
+    blocked_by: str | None = None
+    """A disabled step that keeps some of its rows from their destination. It is then not acknowledged."""
+
+    def is_owed_after(self, phase: int) -> bool:
+        """True if a run that ends after that phase must be finished, or else its rows would be lost or repeated."""
+        return self.blocked_by is None and self.first_phase is not None and self.first_phase <= phase < self.last_phase
+
+
+def acknowledgements(graph: EffectGraph, rows_can_wait: bool) -> dict[str, Acknowledgement]:
+    """By source. Where `rows_can_wait` in queues, a disabled step keeps none of them from its destination."""
+    removers: dict[str, set[str]] = {name: set() for name in graph.active(lambda effects: effects.saves_progress)}
+    for remover in graph.active(lambda effects: effects.removes_files):
+        for source in _sources_of_files(remover, graph):
+            removers.setdefault(source, set()).add(remover)
+    found = {source: _acknowledgement(source, own, graph) for source, own in removers.items()}
+    return found if rows_can_wait else _with_blocks(found, graph)
+
+
+def acknowledgement_faults(
+    found: Mapping[str, Acknowledgement], graph: EffectGraph, fault: MakeFault
+) -> Iterator[Fault]:
+    """The ways in which a flow would lose or repeat rows, however well its run went."""
+    reported = set[str | None]()
+    for each in found.values():
+        for check in (_repeats,) if each.blocked_by else (_cuts, _unawaited_jobs):
+            for problem in check(each, graph, fault):
+                if problem.step not in reported:
+                    reported.add(problem.step)
+                    yield problem
+
+
+def _sources_of_files(remover: str, graph: EffectGraph) -> set[str]:
+    """The steps that name the files which it takes, and the readers whose own patterns match those files."""
+    above, effects = graph.above(remover), graph.effects
+    sources = {name for name in above - graph.left_out if effects[name].finds_files}
+    patterns = [path for name in (remover, *sources) if (path := effects[name].path) is not None]
+    readers = {
+        name
+        for name, own in effects.items()
+        if own.finds_files and own.path is not None and graph.phase(name) <= graph.phase(remover)
+        if any(overlap(own.path, pattern) for pattern in patterns)
+    }
+    return readers | (sources or {name for name in above - graph.left_out if graph.is_root(name)})
+
+
+def _acknowledgement(source: str, removers: Collection[str], graph: EffectGraph) -> Acknowledgement:
+    consumers = graph.below(source)
+    running = consumers - graph.left_out
+    changing = {*filter(graph.is_destination, running), *removers}
+    last = max(map(graph.phase, {source, *running, *removers}))
+    if any(_is_overwritten(name, consumers, graph) for name in changing):
+        # A later phase may take the rows from there, as from a staging table.
+        last = max(map(graph.phase, graph.active(bool)))
+    writers = (graph.steps[name] for name in consumers if graph.steps[name].acts)
+    databases = {service.durable_id() for step in writers for service in services_of(step)}
+    return Acknowledgement(
+        source,
+        graph.effects[source].saves_progress,
+        frozenset(removers),
+        graph.effects[source].path,
+        frozenset(consumers),
+        tuple(sorted(filter(None, databases))),
+        min(map(graph.phase, changing), default=None),
+        last,
+    )
+
+
+def _is_overwritten(writer: str, consumers: Collection[str], graph: EffectGraph) -> bool:
+    """True if the next run may take away what it wrote: itself, or by a step that changes its database first."""
+    step = graph.steps[writer]
+    own = {service.identity() for service in services_of(step) if service.has_transactions}
+    earlier = (
+        graph.steps[name]
+        for name in graph.active(lambda effects: effects.writes != Writes.NOTHING)
+        if name not in consumers and graph.phase(name) <= step.phase
+    )
+    is_replaced = step.replaces() and writer not in graph.varying
+    return is_replaced or any(service.identity() in own for other in earlier for service in services_of(other))
+
+
+def _with_blocks(found: Mapping[str, Acknowledgement], graph: EffectGraph) -> dict[str, Acknowledgement]:
+    losing = [hop for hop, gates in graph.cut_off() if any(graph.is_destination(gate.step) for gate in gates)]
+    blocks: dict[str, str] = {}
+    for source, each in found.items():
+        if source in graph.left_out and any(map(graph.is_destination, each.consumers)):
+            blocks[source] = source
+        for hop in (hop for hop in losing if hop.source.step == source or hop.source.step in each.consumers):
+            blocks.setdefault(source, hop.target.step)
+    # A step that takes the files of several sources is left out for all of them.
+    while more := {
+        source: blocks[other]
+        for source, each in found.items()
+        for other in blocks
+        if source not in blocks and each.removers & found[other].removers
+    }:
+        blocks |= more
+    return {source: replace(each, blocked_by=blocks.get(source)) for source, each in found.items()}
+
+
+def _repeats(own: Acknowledgement, graph: EffectGraph, fault: MakeFault) -> Iterator[Fault]:
+    """A source that is not acknowledged gives the same rows in the next run."""
+    if own.source in graph.left_out:
+        return
+    for name in _in_order(graph.below(own.source, lambda hop: _runs_without(own.removers, hop.target, graph)), graph):
+        if graph.effects[name].writes == Writes.CUMULATIVE:
+            yield fault(
+                name,
+                (),
+                f"it would get the same rows at every run, as step {own.source} must keep them for step "
+                f"{own.blocked_by}, which is disabled",
+                f"Enable {own.blocked_by}, or disable this step too. If {own.blocked_by} is never to have these "
+                "rows, remove the hop into it.",
+            )
+
+
+def _runs_without(removers: Collection[str], target: Gate, graph: EffectGraph) -> bool:
+    return target.step not in graph.left_out and target.step not in removers
+
+
+def _cuts(own: Acknowledgement, graph: EffectGraph, fault: MakeFault) -> Iterator[Fault]:
+    """Rows beyond a count would be acknowledged with the others."""
+    has_destination = any(map(graph.is_destination, own.consumers - graph.left_out))
+    for name in _in_order(own.consumers - graph.left_out, graph):
+        gate = graph.effects[name].overflow_gate
+        if gate is None or any(map(graph.is_active, graph.hops_from(Gate(name, gate)))):
+            continue
+        below = graph.below(name, graph.is_active)
+        if has_destination and not any(map(graph.is_destination, below)):
+            continue
+        cuts_whole_files = not any(graph.effects[each].files == "read" for each in graph.above(name))
+        if own.saves_progress:
+            what = f"step {own.source} would not give them again"
+        elif blind := _in_order(own.removers - (below if cuts_whole_files else set()), graph):
+            what = f"step {blind[0]} would {graph.effects[blind[0]].files} their files all the same"
+        else:
+            continue
+        hint = f"If that is meant, connect {name}.{gate}, as to a `dummy`."
+        if graph.effects[own.source].files == "list":
+            hint += f" To take a few files at a time, set `max_files` on {own.source} instead."
+        yield fault(name, (), f"the rows that it leaves out would be lost, as {what}", hint)
+
+
+def _unawaited_jobs(own: Acknowledgement, graph: EffectGraph, fault: MakeFault) -> Iterator[Fault]:
+    """A row leaves such a step before its job has done anything, and the job may yet fail or be stopped."""
+    for name in _in_order(own.consumers - graph.left_out, graph):
+        if (jobs := graph.effects[name].jobs) not in ("background", "daemon"):
+            continue
+        waits = [
+            graph.phase(each) for each in graph.below(name, graph.is_active) if graph.effects[each].jobs == "awaited"
+        ]
+        early = [
+            each
+            for each in _in_order(own.removers - graph.above(name), graph)
+            if not any(phase <= graph.phase(each) for phase in waits)
+        ]
+        if early:
+            what = f"step {early[0]} would {graph.effects[early[0]].files} their files"
+        elif jobs == "background" and not waits:
+            what = f"step {own.source} would not give their rows again"
+        else:
+            continue
+        hint = "Set `mode: sync`, with `executors` for several at once, or lead its rows through a `monitor_run`."
+        yield fault(name, ("mode",), f"nothing waits for its jobs to succeed, and {what}", hint)
+
+
+def _in_order(names: Collection[str], graph: EffectGraph) -> Sequence[str]:
+    return [name for name in graph.steps if name in names]

@@ -1,0 +1,127 @@
+"""A flow's steps with their effects, and where each one's rows can go."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from headrace.flow.effects import Effects, Writes
+from headrace.flow.graph import Gate, Hop
+from headrace.flow.nesting import Exit
+from headrace.flow.service import Service
+from headrace.flow.step import Step
+
+
+class EffectGraph:
+    """The whole flow as it is written, with the steps that are disabled."""
+
+    def __init__(
+        self, steps: Mapping[str, Step | None], hops: Sequence[Hop], left_out: Collection[str], varying: Collection[str]
+    ) -> None:
+        """A step is None if its settings are wrong. Those in `varying` have a setting that differs from run to run."""
+        self.steps = {name: step or Step.model_construct() for name, step in steps.items()}
+        self.hops = hops
+        self.left_out = set(left_out)
+        self.varying = varying
+        self.effects = {name: _effects(name, step, name in varying) for name, step in steps.items()}
+        self._out, self._in = defaultdict[str, list[Hop]](list), defaultdict[str, list[Hop]](list)
+        for hop in hops:
+            self._out[hop.source.step].append(hop)
+            self._in[hop.target.step].append(hop)
+
+    def active(self, is_meant: Callable[[Effects], object]) -> list[str]:
+        """The steps that run, and have such effects."""
+        return [name for name, effects in self.effects.items() if name not in self.left_out and is_meant(effects)]
+
+    def phase(self, step: str) -> int:
+        return self.steps[step].phase
+
+    def is_destination(self, step: str) -> bool:
+        """True for a step that takes rows out of the flow. Moving or deleting their file does not count."""
+        return self.effects[step].writes != Writes.NOTHING and not self.effects[step].removes_files
+
+    def is_guarded(self, gate: Gate) -> bool:
+        """True for `error` and its like, where a row fails the run if it can go nowhere."""
+        return gate.name == "error" or gate.name in self.steps[gate.step].guarded_outputs
+
+    def is_active(self, hop: Hop) -> bool:
+        return hop.source.step not in self.left_out and hop.target.step not in self.left_out
+
+    def hops_from(self, origin: str | Gate) -> list[Hop]:
+        if isinstance(origin, Gate):
+            return [hop for hop in self._out[origin.step] if hop.source == origin]
+        return self._out[origin]
+
+    def gates_below(self, hops: Iterable[Hop], follows: Callable[[Hop], bool] = bool) -> set[Gate]:
+        """The input gates that rows on these hops can reach."""
+        found, seen, waiting = set[Gate](), set[str](), list(hops)
+        while waiting:
+            if follows(hop := waiting.pop()):
+                found.add(hop.target)
+                if hop.target.step not in seen:
+                    seen.add(hop.target.step)
+                    waiting += self._out[hop.target.step] + self._through_services.get(hop.target.step, [])
+        return found
+
+    def below(self, origin: str | Gate, follows: Callable[[Hop], bool] = bool) -> set[str]:
+        """The steps that the rows of a step, or of one of its gates, can reach."""
+        return {gate.step for gate in self.gates_below(self.hops_from(origin), follows)}
+
+    def above(self, step: str) -> set[str]:
+        """The steps whose rows can reach it."""
+        found, waiting = set[str](), [step]
+        while waiting:
+            sources = {hop.source.step for hop in self._in[waiting.pop()]} - found
+            found |= sources
+            waiting += sources
+        return found
+
+    def is_root(self, step: str) -> bool:
+        return not self._in[step]
+
+    def cut_off(self) -> Iterable[tuple[Hop, set[Gate]]]:
+        """Each hop from a step that runs into one that is left out, with the gates that its rows fail to reach."""
+        for hop in self.hops:
+            if hop.source.step not in self.left_out and hop.target.step in self.left_out:
+                reached = self.gates_below(self.hops_from(hop.source), self.is_active)
+                if reached or not self.is_guarded(hop.source):
+                    yield hop, self.gates_below([hop]) - reached
+
+    @cached_property
+    def _through_services(self) -> dict[str, list[Hop]]:
+        """Rows also travel without a hop, by a metro line or a database in memory."""
+        users = defaultdict[Hashable, list[str]](list)
+        for name, step in self.steps.items():
+            for service in services_of(step):
+                if service.ends_with_run:
+                    users[service.identity()].append(name)
+        return {
+            name: [
+                hop._replace(source=Gate(name, ""), target=Gate(other, ""))
+                for hop in self._in[name][:1]
+                for other in names
+                if other != name and self.phase(other) >= self.phase(name)
+            ]
+            for names in users.values()
+            for name in names
+            if self.steps[name].acts or self.steps[name].depot(name)
+        }
+
+
+def services_of(step: Step) -> list[Service[Any]]:
+    """Those that its settings name."""
+    return [value for _, value in step if isinstance(value, Service)]
+
+
+def _effects(name: str, step: Step | None, is_varying: bool) -> Effects:
+    if step is None:
+        return Effects(Writes.CUMULATIVE)
+    effects = step.effects()
+    if isinstance(step, Exit) and "/" not in name:
+        return replace(effects, writes=Writes.IDEMPOTENT)
+    if any(service.ends_with_run for service in services_of(step)):
+        return replace(effects, writes=Writes.NOTHING)
+    if is_varying and effects.writes == Writes.IDEMPOTENT:
+        return replace(effects, writes=Writes.CUMULATIVE)
+    return effects

@@ -1,0 +1,70 @@
+"""All that follows from the effects which a flow's steps declare. The three runners share these conclusions."""
+
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from headrace.data.errors import Fault
+from headrace.flow.acknowledgement import acknowledgement_faults, acknowledgements
+from headrace.flow.completeness import completeness_faults
+from headrace.flow.drafts import Draft
+from headrace.flow.effect_graph import EffectGraph
+from headrace.flow.effects import Writes
+from headrace.flow.graph import Hop, only_fed_by
+from headrace.flow.overwrites import Overwrites
+from headrace.flow.own_outputs import OwnOutputs
+from headrace.flow.reader import key_name, place_of
+
+
+class EffectPlan:
+    """Which steps run, when their sources are acknowledged, and which files they must not replace or take in."""
+
+    def __init__(
+        self, drafts: Mapping[str, Draft], order: Sequence[str], hops: Sequence[Hop], is_always_on: bool
+    ) -> None:
+        self._places = {name: draft.reader.places for name, draft in drafts.items()}
+        self._is_always_on = is_always_on
+        self.disabled = [name for name, draft in drafts.items() if not draft.is_enabled]
+        steps = {
+            name: each.step and (each.step.always_on() if is_always_on else each.step) for name, each in drafts.items()
+        }
+        varying = {name for name, draft in drafts.items() if draft.varies_by_run}
+        self.graph = EffectGraph(steps, hops, only_fed_by(self.disabled, order, hops), varying)
+        self.acknowledgements = acknowledgements(self.graph, is_always_on)
+        self.withheld = {
+            name: each.blocked_by
+            for each in self.acknowledgements.values()
+            if each.blocked_by
+            for name in each.removers
+        }
+        """The steps that would take away files whose rows do not all arrive, each with the disabled step to blame."""
+        self.left_out = only_fed_by([*self.disabled, *self.withheld], order, hops)
+        self.graph.left_out = set(self.left_out)
+        self.overwrites = Overwrites(self.graph, self.acknowledgements)
+
+    def faults(self) -> Iterator[Fault]:
+        yield from acknowledgement_faults(self.acknowledgements, self.graph, self._fault)
+        yield from completeness_faults(self.graph, self._is_always_on, self._fault)
+        yield from self.overwrites.faults(self._fault)
+
+    def own_outputs(self, project: Path, records: Path) -> dict[str, OwnOutputs]:
+        """For each step that finds files. What an earlier phase writes is meant to be found.
+
+        A listing that feeds no reader, as for clearing old reports away, leaves out only what is made of its own rows.
+        """
+        graph, found = self.graph, {}
+        makers = [name for name, effects in graph.effects.items() if effects.writes != Writes.NOTHING]
+        for name in graph.active(lambda effects: effects.finds_files and not effects.includes_outputs):
+            below = graph.below(name)
+            is_read = any(graph.effects[each].files == "read" for each in (name, *below))
+            earlier = {each for each in makers if graph.phase(each) < graph.phase(name)}
+            writers = {each for each in makers if each in below or (is_read and each not in earlier)}
+            planned = self._files_of(writers) - self._files_of(earlier)
+            found[name] = OwnOutputs(writers, planned, graph.effects[name].path, project, records)
+        return found
+
+    def _files_of(self, writers: Collection[str]) -> set[str]:
+        return {os.path.realpath(path) for name in writers for path in self.graph.steps[name].files()}
+
+    def _fault(self, step: str, key: tuple[str, ...], message: str, hint: str) -> Fault:
+        return Fault(message, place_of(key, self._places[step]), hint, step, key_name(key) or None)

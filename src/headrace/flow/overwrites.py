@@ -1,0 +1,76 @@
+"""Keeps a writer whose `mode` is not set from replacing a file whose rows could not be had again."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from headrace.data.errors import Fault, shown
+from headrace.flow.acknowledgement import Acknowledgement, MakeFault
+from headrace.flow.effect_graph import EffectGraph
+from headrace.flow.effects import Writes
+from headrace.flow.step import Step
+
+MODE_HINT = "Set `mode: append`, put `flow.run_id` in the path, or set `mode: replace` if the old rows may go."
+
+
+class Overwrites:
+    """What follows for the writers of a flow that is run to its end."""
+
+    def __init__(self, graph: EffectGraph, acknowledgements: Mapping[str, Acknowledgement]) -> None:
+        self._graph = graph
+        self._writers = graph.active(lambda effects: effects.replaces_unasked)
+        self.appending: dict[str, Step] = {}
+        """The writers of an increment's error rows, in the mode `append`."""
+        self.of_increments: dict[str, str] = {}
+        """The other writers of an increment, which may only make new files, each with its source."""
+        self._of_progress: set[str] = set()
+        for each in acknowledgements.values():
+            if each.saves_progress or self._empties_an_inbox(each):
+                self._add(each)
+
+    def faults(self, fault: MakeFault) -> Iterator[Fault]:
+        """Those that the plan shows. A path that comes from a row or differs by run is checked before the commit."""
+        graph = self._graph
+        for writer in (name for name in self._writers if name not in self.appending):
+            for path in graph.steps[writer].files():
+                if writer in self._of_progress and writer not in graph.varying:
+                    source = self.of_increments[writer]
+                    message = f"step {source} gives only what is new, and each run would replace the rows of the last"
+                    yield fault(writer, ("mode",), message, MODE_HINT)
+                elif reader := self._reader_of(path, writer):
+                    message = f"it would replace {shown(path)}, which step {reader} reads"
+                    yield fault(writer, ("path",), message, "Write to another file, or set `mode: replace`.")
+
+    def _add(self, own: Acknowledgement) -> None:
+        graph = self._graph
+        of_good_rows = graph.below(own.source, lambda hop: not graph.is_guarded(hop.source))
+        for writer in (name for name in self._writers if name in own.consumers):
+            appending = graph.effects[writer].appending
+            if writer not in of_good_rows and appending is not None:
+                self.appending[writer] = appending
+            elif own.saves_progress or writer not in self.of_increments:
+                self.of_increments[writer] = own.source
+                self._of_progress |= {writer} if own.saves_progress else set()
+
+    def _empties_an_inbox(self, own: Acknowledgement) -> bool:
+        """True if it lists files that are then deleted, and that no earlier phase can have made."""
+        graph = self._graph
+        makers = graph.active(lambda effects: effects.writes != Writes.NOTHING)
+        return (
+            graph.effects[own.source].files == "list"
+            and any(graph.effects[name].files == "delete" for name in own.removers)
+            and not any(graph.phase(name) < graph.phase(own.source) for name in makers)
+        )
+
+    def _reader_of(self, path: Path, writer: str) -> str | None:
+        """The step that reads the file as it was before the run."""
+        graph, real = self._graph, os.path.realpath(path)
+        for reader in graph.active(lambda effects: effects.files == "read" and effects.path is not None):
+            if (
+                graph.phase(reader) <= graph.phase(writer)
+                and os.path.realpath(graph.effects[reader].path or "") == real
+            ):
+                earlier = (graph.steps[name] for name in graph.active(bool) if graph.phase(name) < graph.phase(reader))
+                if not any(os.path.realpath(each) == real for step in earlier for each in step.files()):
+                    return reader
+        return None

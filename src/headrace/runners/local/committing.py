@@ -1,0 +1,149 @@
+"""A run's commits: what each phase acknowledges, its checkpoint, and settling those that were cut short."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from headrace.commit.coordinator import Coordinator
+from headrace.commit.run_commits import RunCommitLog, RunCommits
+from headrace.data.errors import RunError
+from headrace.data.files import write_whole
+from headrace.flow.planner import CalledFlow
+from headrace.flow.trail import key_of
+from headrace.runners.local import resuming
+from headrace.runners.local.file_checks import check_replacements, keep_unread_files
+from headrace.runners.local.phase import Phase
+from headrace.runners.local.shared import Shared
+from headrace.runners.output_records import stage_output_records
+from headrace.runners.settling import Settling
+from headrace.store.checkpoints import Checkpoint, Checkpoints
+from headrace.store.journal import Journal
+from headrace.store.prepared_files import PreparedFiles
+from headrace.store.run_folder import RunFolder
+from headrace.store.saved_run import SavedRun
+from headrace.store.staging import Staging
+
+# Runs with other parameters seldom share a lock, and the lock files stay few.
+_LOCK_DIGITS = 4
+
+
+class Committing:
+    """The commits of one run."""
+
+    def __init__(self, flow: CalledFlow, shared: Shared, origin: SavedRun, folder: RunFolder, state: Path) -> None:
+        """`state` is the folder with the flow's progress."""
+        self.origin = origin
+        self.resumed: Checkpoint | None = None
+        self._flow, self._shared, self._plan, self._folder, self._state = flow, shared, shared.plan, folder, state
+        self._commits, self._checkpoints = RunCommits(state, flow.name), Checkpoints(state, flow.name)
+        self._settling = Settling(flow, shared.plan, state, folder, shared.log)
+
+    def begin_anew(self, check_stop: Callable[[], object]) -> Checkpoint | None:
+        """Readies a new run. Returns the checkpoint of any earlier run that must be finished first."""
+        if self._plan.effects.acknowledgements:
+            self._lock(check_stop)
+        self._settling.settle_all()
+        self._settling.require_no_queued_files()
+        return resuming.run_to_finish_first(self._checkpoints, self.origin, self._plan, self._flow.name)
+
+    def begin_resumed(self, check_stop: Callable[[], object]) -> bool:
+        """Readies the rest of the run `origin`. False if nothing is left of that."""
+        self._lock(check_stop)
+        is_rolled_back = self._settling.settle_all().get(self.origin.key) is False
+        return self.take_over() or is_rolled_back
+
+    def take_over(self) -> bool:
+        """Restores the checkpoint of the run `origin`. False if it has none."""
+        if (checkpoint := self._checkpoints.of(self.origin)) is None:
+            return False
+        resuming.require_resumable(checkpoint, self._plan, self._flow.name)
+        self.resumed = checkpoint
+        if checkpoint.phase is not None:
+            self._shared.memory.unsaved |= checkpoint.progress
+            self._shared.inputs.restore(checkpoint.inputs)
+        return True
+
+    @property
+    def waiting_rows(self) -> Path | None:
+        """The file of the rows that the resumed run had left for its later phases."""
+        return self._checkpoints.rows_path(self.origin) if self.resumed and self.resumed.hops else None
+
+    def new_log(self, journal: Journal) -> RunCommitLog:
+        return self._commits.new_log(self.origin, journal)
+
+    def prepare(self, phase: Phase, staging: Staging, coordinator: Coordinator) -> None:
+        """Adds all that is committed with the phase's outputs, and has every participant prepare."""
+        plan, shared = self._plan, self._shared
+        staging.finish()
+        check_replacements(plan, staging, shared.inputs)
+        keep_unread_files(plan, staging, shared.inputs, shared.log)
+        stage_output_records(plan, staging)
+        shared.inputs.written.update(key_of(change.target) for _, change in staging.written())
+        self._stage_progress(phase, staging)
+        self._stage_checkpoint(phase, staging)
+        self._require_no_rival(staging.prepared())
+        coordinator.prepare(phase.participants())
+        for message in shared.services.new_warnings():
+            shared.log.say("warning", message)
+
+    def settle(self, log: RunCommitLog) -> bool:
+        """For a commit of this run that has failed halfway: whether it has taken effect. Raises InDoubtError."""
+        return self._settling.settle(log)
+
+    def note_failure(self) -> None:
+        """Lets `--resume` find the parameters of a run that has failed in its first phase."""
+        with suppress(OSError):
+            if not (path := self._checkpoints.path(self.origin)).exists():
+                write_whole(path, Checkpoint(self.origin, self._owner).as_bytes())
+
+    @property
+    def _owner(self) -> tuple[str, int]:
+        return str(self._folder.state), self._folder.run_id
+
+    def _lock(self, check_stop: Callable[[], object]) -> None:
+        """Two runs with the same call would take the same input."""
+        say = partial(self._shared.log.say, "info")
+        self._shared.memory.wait_for(f".{self.origin.call_key[:_LOCK_DIGITS]}", say, check_stop)
+
+    def _stage_progress(self, phase: Phase, staging: Staging) -> None:
+        acknowledgements = self._plan.effects.acknowledgements
+
+        def is_due(source: str) -> bool:
+            if (own := acknowledgements.get(source)) is None:
+                return phase.is_last
+            return own.blocked_by is None and own.last_phase <= phase.number
+
+        self._shared.memory.stage(staging, is_due)
+
+    def _stage_checkpoint(self, phase: Phase, staging: Staging) -> None:
+        path, rows = self._checkpoints.path(self.origin), self._checkpoints.rows_path(self.origin)
+        if phase.is_last or self._plan.is_rehearsal:
+            staging.delete_own(path)
+            staging.delete_own(rows)
+            return
+        plan, inputs, givers = self._plan, self._shared.inputs, self._shared.inputs.givers()
+        owed = {
+            source: "" if not each.removers else None if each.pattern is None else plan.secrets.mask(str(each.pattern))
+            for source, each in plan.effects.acknowledgements.items()
+            if each.is_owed_after(phase.number) and source in givers
+        }
+        hops, obstacle = resuming.hops_after(phase.number, plan), resuming.obstacle_after(phase.number, plan)
+        if hops and obstacle is None and not phase.save_waiting_rows(staging.name_for_own(rows)):
+            obstacle = "the rows that waited for a later phase held a secret, and so were not stored"
+        state = self._shared.memory.unsaved, hops, obstacle, inputs.as_json()
+        staging.stage_own(path, Checkpoint(self.origin, self._owner, phase.number, owed, *state).as_bytes())
+
+    def _require_no_rival(self, own: PreparedFiles) -> None:
+        """A run that this one has waited for may have died in its commit, before its progress was saved."""
+
+        def acknowledged(files: PreparedFiles) -> set[str]:
+            saved = (each.target for each in files.changes if each.target.is_relative_to(self._state / "memory"))
+            return {*map(str, saved), *(removal.target for removal in files.removals)}
+
+        for record in self._commits.records():
+            if record.pending.files is not None and acknowledged(record.pending.files) & acknowledged(own):
+                raise RunError(
+                    f"run {record.origin.run_id} has taken the same input, and has not ended its commit\n"
+                    "Run the flow again, which settles that first."
+                )

@@ -1,0 +1,75 @@
+"""Checks a phase's files against what the run has read, just before the commit. Only then is all of that known."""
+
+from pathlib import Path
+
+from headrace.data.errors import RunError, shown
+from headrace.flow.context import Log
+from headrace.flow.graph import Gate
+from headrace.flow.overwrites import MODE_HINT
+from headrace.flow.patterns import as_pattern, is_match
+from headrace.flow.plan import Plan
+from headrace.flow.trail import key_of, real_key, stamp_of
+from headrace.runners.local.inputs import RunInputs
+from headrace.store.staging import FileOrder, Staging
+
+
+def check_replacements(plan: Plan, staging: Staging, inputs: RunInputs) -> None:
+    """Raises RunError if a writer with no `mode` would replace an earlier increment, or a file that was read."""
+    effects, sources = plan.effects.graph.effects, plan.effects.overwrites.of_increments
+    for writer, change in staging.written():
+        key, name = key_of(change.target), shown(change.target)
+        if change.append or not effects[writer].replaces_unasked or key in inputs.written or not change.target.exists():
+            continue
+        if writer in sources:
+            why = f"step {sources[writer]} will not give its rows again"
+            raise RunError(f"step {writer}: it would replace {name}, and {why}\n{MODE_HINT}")
+        if key in inputs.trail.read:
+            hint = "Write to another file, or set `mode: replace`."
+            raise RunError(f"step {writer}: it would replace {name}, which this flow reads\n{hint}")
+
+
+def keep_unread_files(plan: Plan, staging: Staging, inputs: RunInputs, log: Log) -> None:
+    """Takes back each order to move or delete a file that has given no rows. Raises RunError if one has given some."""
+    removers: dict[str, _Remover] = {}
+
+    def must_stay(order: FileOrder) -> bool:
+        if order.removal is None:
+            return False
+        if order.step not in removers:
+            removers[order.step] = _Remover(order.step, plan, inputs)
+        if why := removers[order.step].why_it_stays(order.source):
+            log.say("warning", f"step {order.step} leaves {shown(order.source)} where it is, as {why}")
+        return why is not None
+
+    staging.withdraw(must_stay)
+
+
+class _Remover:
+    """A step that moves or deletes files."""
+
+    def __init__(self, name: str, plan: Plan, inputs: RunInputs) -> None:
+        graph = plan.effects.graph
+        readers = graph.active(lambda effects: effects.files == "read")
+        self._name, self._inputs, self._verb = name, inputs, graph.effects[name].files
+        self._takes_error_rows = any(name in graph.below(Gate(reader, "error")) for reader in readers)
+        self._patterns = {
+            source: as_pattern(each.pattern)
+            for source, each in plan.effects.acknowledgements.items()
+            if name in each.removers and source in readers and each.pattern is not None
+        }
+
+    def why_it_stays(self, path: Path) -> str | None:
+        key, trail = real_key(path), self._inputs.trail
+        if self._inputs.is_unread(key) and not self._takes_error_rows:
+            if key in trail.opened:
+                hint = "To go on without that part, give its reader `if_unreadable: error`."
+                raise RunError(
+                    f"step {self._name}: it would {self._verb} {shown(path)}, of which a part is unread\n{hint}"
+                )
+            return "it could not be read"
+        if key not in trail.read:
+            readers = (reader for reader, pattern in self._patterns.items() if is_match(path, pattern))
+            return next((f"step {reader} has not read it" for reader in readers), None)
+        if trail.read[key] not in (None, stamp_of(path)) and key not in self._inputs.written:
+            raise RunError(f"step {self._name}: {shown(path)} has changed since it was read, so it must stay")
+        return None

@@ -1,0 +1,77 @@
+"""What a run has read so far, and which rows it has missed."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from headrace.flow.completeness import WHOLE_INPUTS, IncompleteInput, require_complete
+from headrace.flow.effects import Cause
+from headrace.flow.graph import steps_above
+from headrace.flow.plan import Plan, PlannedStep
+from headrace.flow.step import Source
+from headrace.flow.trail import Trail
+from headrace.runners.tally import Tally
+
+
+class RunInputs:
+    """Of one run, together with the phases that it has taken over from a checkpoint."""
+
+    def __init__(self, plan: Plan, tally: Tally) -> None:
+        self.trail = Trail()
+        self.written: set[str] = set()
+        """The keys of the files that its committed phases have written."""
+        self._plan, self._tally = plan, tally
+        self._earlier_missing: list[IncompleteInput] = []
+        self._earlier_givers: set[str] = set()
+
+    def missing(self) -> list[IncompleteInput]:
+        errors = (IncompleteInput.of_errors(*each) for each in self._tally.errors().items())
+        empty = (IncompleteInput(*each) for each in self.trail.empty)
+        return [*self._earlier_missing, *self._tally.lost.values(), *empty, *errors]
+
+    def givers(self) -> set[str]:
+        """The steps that have given any rows but error rows."""
+        counts = self._tally.counts.items()
+        return self._earlier_givers | {gate.step for gate, count in counts if count and gate.name != "error"}
+
+    def is_unread(self, key: str) -> bool:
+        """True for a file of which some or all could not be read, unless its reader was told to pass over such."""
+        return self.trail.read.get(key, ()) is None or key in self._tally.unread_files
+
+    def require_complete(self, steps: Iterable[PlannedStep]) -> None:
+        """Raises RunError if one of them needs rows that are missing."""
+        graph = self._plan.effects.graph
+        for planned in (each for each in steps if graph.effects[each.name].needs):
+            require_complete(planned.name, graph, self.missing())
+
+    def starved(self) -> dict[str, bool]:
+        """The steps that gave no row as their sources could give none, and whether each lacks a whole input."""
+        steps, givers, missing = self._plan.steps, self.givers(), self.missing()
+        sources = {name for name, planned in steps.items() if isinstance(planned.step, Source) or not planned.hops_in}
+        if not (failed := {each.step for each in missing if each.cause != Cause.NO_FILES} & sources - givers):
+            return {}
+        # A listing that feeds a reader gives rows, but none of the data.
+        above = steps_above(steps, self._plan.hops)
+        giving = (sources & givers).difference(*(above[name] for name in failed))
+        whole = {each.step for each in missing if each.cause in WHOLE_INPUTS}
+        return {
+            name: not whole.isdisjoint(above[name])
+            for name in steps
+            if above[name] & failed and not (above[name] & giving or self._tally.rows_made(name))
+        }
+
+    def as_json(self) -> dict[str, Any]:
+        """For a checkpoint."""
+        mask = self._plan.secrets.mask
+        return {
+            "missing": [[step, cause, mask(detail)] for step, cause, detail in self.missing()],
+            "givers": sorted(self.givers()),
+            "read": self.trail.read | dict.fromkeys(self._tally.unread_files),
+            "opened": sorted(self.trail.opened),
+            "written": sorted(self.written),
+        }
+
+    def restore(self, stored: Mapping[str, Any]) -> None:
+        self._earlier_missing = [IncompleteInput.stored(*each) for each in stored["missing"]]
+        self._earlier_givers, self.written = set(stored["givers"]), set(stored["written"])
+        self.trail.read = {key: stamp and (stamp[0], stamp[1]) for key, stamp in stored["read"].items()}
+        self.trail.opened = set(stored["opened"])

@@ -1,0 +1,82 @@
+"""Which unfinished runs a flow has, and whether they can be resumed."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from pathlib import Path
+
+from headrace.commit.run_commits import RunCommits
+from headrace.data.errors import Fault, FlowError, Place, RunError
+from headrace.flow.patterns import overlap
+from headrace.flow.plan import Plan
+from headrace.store.checkpoints import Checkpoint, Checkpoints, UnfinishedRunError, hop_name
+from headrace.store.saved_run import SavedRun
+
+
+def run_to_resume(state: Path, flow: str) -> SavedRun:
+    """The oldest that must be finished, or else the newest that has failed. Raises FlowError if there is none."""
+    stopped = [each for each in Checkpoints(state, flow).all() if not each.is_alive]
+    found = [
+        *(each.origin for each in stopped if each.is_owed),
+        *(record.origin for record in RunCommits(state, flow).records()),
+        *(each.origin for each in reversed(stopped)),
+    ]
+    if not found:
+        raise FlowError(Fault(f"{flow} has no unfinished run", Place("--resume"), "Run it without that option."))
+    return found[0]
+
+
+def run_to_finish_first(checkpoints: Checkpoints, own: SavedRun, plan: Plan, flow: str) -> Checkpoint | None:
+    """For a new run: an earlier one with the same call that must be finished. Those that need not be are forgotten.
+
+    Raises UnfinishedRunError if one with another call must be, and has taken the same files. Saved progress is
+    checked when a step asks for it.
+    """
+    found = None
+    for each in checkpoints.all():
+        if not each.is_owed:
+            if each.origin.parameter_sets == own.parameter_sets and not each.is_alive:
+                checkpoints.remove(each.origin)
+        elif each.origin.call_key == own.call_key and each.obstacle is None and not each.is_alive:
+            found = found or each
+        elif _shares_files(each, plan):
+            raise UnfinishedRunError(each, flow)
+    return found
+
+
+def require_resumable(checkpoint: Checkpoint, plan: Plan, flow: str) -> None:
+    """Raises RunError. The flow may have been edited since, as long as the same hops lead on from that phase."""
+    if checkpoint.phase is None:
+        return
+    if (why := checkpoint.obstacle) is None and set(checkpoint.hops) != set(hops_after(checkpoint.phase, plan)):
+        changed = sorted(set(checkpoint.hops) ^ set(hops_after(checkpoint.phase, plan)))[0]
+        why = f"the hop {changed} has been added, removed, or moved to other phases"
+    if why is not None and checkpoint.is_owed:
+        raise UnfinishedRunError(checkpoint._replace(obstacle=why), flow)
+    if why is not None:
+        raise RunError(f"run {checkpoint.origin.run_id} cannot be resumed, as {why}\nRun the flow anew.")
+
+
+def hops_after(phase: int, plan: Plan) -> list[str]:
+    """Those on which rows wait when that phase has ended."""
+    phase_of = plan.effects.graph.phase
+    return [hop_name(hop) for hop in plan.hops if phase_of(hop.source.step) <= phase < phase_of(hop.target.step)]
+
+
+def obstacle_after(phase: int, plan: Plan) -> str | None:
+    """Why another process could not go on after that phase."""
+    sides = defaultdict[Hashable, set[bool]](set)
+    for planned in plan.steps.values():
+        for service in (service for service, _ in planned.step.uses(planned.context) if service.ends_with_run):
+            sides[service.identity()].add(planned.step.phase <= phase)
+            if len(sides[service.identity()]) > 1:
+                return f"what the service {service.name} held for a later phase has ended with it"
+    return None
+
+
+def _shares_files(checkpoint: Checkpoint, plan: Plan) -> bool:
+    """Where no setting names the files, they may be any. But runs that go side by side are then meant to."""
+    theirs = [Path(pattern) for pattern in checkpoint.owed.values() if pattern]
+    if not theirs:
+        return None in checkpoint.owed.values() and not checkpoint.is_alive
+    own = (effects.path for effects in plan.effects.graph.effects.values() if effects.path is not None)
+    return any(overlap(mine, other) for mine in own for other in theirs)

@@ -1,0 +1,147 @@
+"""Checkpoints: how far an unfinished run has come, with all that its later phases need."""
+
+import os
+import pickle
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from headrace.data.batch import Batch, Origin
+from headrace.data.errors import RunError
+from headrace.data.secrets import Secrets
+from headrace.data.versioned import entries_bytes, read_entries
+from headrace.flow.graph import Hop
+from headrace.flow.plan import Plan
+from headrace.flow.project import flow_key
+from headrace.store.encoding import frame_bytes, frame_from
+from headrace.store.run_folder import RunFolder
+from headrace.store.saved_run import SavedRun
+
+Wave = Mapping[Hop, Sequence[Batch]]
+"""The batches that were made of one batch of a source, by the hop that they wait on."""
+
+
+class Checkpoint(NamedTuple):
+    """The state of a run after one of its phases."""
+
+    origin: SavedRun
+    """The run that began the work. One that resumes it has the same."""
+    owner: tuple[str, int]
+    """The state folder and the id of the run that wrote it."""
+    phase: int | None = None
+    """The last that was committed, if any."""
+    owed: Mapping[str, str | None] = {}
+    """The sources that have had effects and are not yet done with, each with the pattern of files to be removed.
+
+    That is empty if none are, and None if no setting names them.
+    """
+    progress: Mapping[str, dict[str, Any]] = {}
+    """What is to be saved with a later phase."""
+    hops: Sequence[str] = ()
+    """Those that lead to later phases."""
+    obstacle: str | None = None
+    """Why it cannot be resumed."""
+    inputs: Mapping[str, Any] = {}
+    """What the phases so far have read, and what they have missed."""
+
+    @property
+    def is_owed(self) -> bool:
+        """True if rows would be lost or repeated unless the run is finished."""
+        return bool(self.owed)
+
+    @property
+    def is_alive(self) -> bool:
+        return RunFolder(Path(self.owner[0]), self.owner[1]).is_alive()
+
+    def as_bytes(self) -> bytes:
+        return entries_bytes(self._asdict())
+
+
+class UnfinishedRunError(RunError):
+    """A run must not begin, as it would take the same input as one that has stopped halfway."""
+
+    def __init__(self, checkpoint: Checkpoint, flow: str) -> None:
+        name, sources = shlex.quote(flow), ", ".join(checkpoint.owed)
+        finish = f"It cannot be resumed, as {checkpoint.obstacle}" if checkpoint.obstacle else None
+        super().__init__(
+            f"run {checkpoint.origin.run_id} has committed phase {checkpoint.phase}, and is not done with the rows of "
+            f"step {sources}. Another run could repeat or lose them\n"
+            f"{finish or f'To finish it: headrace run {name} --resume'}\n"
+            f"To give it up: headrace settle {name} --abandon"
+        )
+
+
+class Checkpoints:
+    """Those of one flow."""
+
+    def __init__(self, state: Path, flow: str) -> None:
+        self._folder = state / "checkpoints" / flow_key(flow)
+
+    def path(self, origin: SavedRun) -> Path:
+        return self._folder / f"{origin.key}.json"
+
+    def rows_path(self, origin: SavedRun) -> Path:
+        """The file of the rows that wait for later phases."""
+        return self._folder / f"{origin.key}.rows"
+
+    def all(self) -> list[Checkpoint]:
+        """Oldest first."""
+        found = filter(None, map(_read, self._folder.glob("*.json")))
+        return sorted(found, key=lambda each: each.origin.identity.start_time)
+
+    def of(self, origin: SavedRun) -> Checkpoint | None:
+        return _read(self.path(origin))
+
+    def remove(self, origin: SavedRun) -> None:
+        for path in (self.path(origin), self.rows_path(origin)):
+            path.unlink(missing_ok=True)
+
+
+def _read(path: Path) -> Checkpoint | None:
+    if not (stored := read_entries(path)):
+        return None
+    return Checkpoint(**stored)._replace(origin=SavedRun(*stored["origin"]))
+
+
+def hop_name(hop: Hop) -> str:
+    return f"{hop.source} -> {hop.target}"
+
+
+def write_rows(path: Path, streams: Iterable[tuple[str, Iterable[Wave]]], secrets: Secrets) -> bool:
+    """Stores the waves of each stream, which is named for its first step. False, and none, if a row has a secret."""
+    with path.open("wb") as file:
+        for number, (origin, waves) in enumerate(streams):
+            for wave in waves:
+                if any(secrets.are_in_rows(each.frame) for own in wave.values() for each in own):
+                    file.truncate(0)
+                    return False
+                batches = [
+                    (hop_name(hop), *each.origin, len(each), frame_bytes(each.frame), frame_bytes(each.marks))
+                    for hop, own in wave.items()
+                    for each in own
+                ]
+                # Only text, numbers and bytes, so that every later version can read it.
+                pickle.dump(((number, origin), batches), file, protocol=4)
+        file.flush()
+        os.fsync(file.fileno())
+    return True
+
+
+def read_rows(path: Path, plan: Plan) -> Iterator[tuple[str, Iterator[dict[Hop, list[Batch]]]]]:
+    """What `write_rows` has stored. Each stream must be used up before the next is asked for."""
+    by_name = {hop_name(hop): hop for hop in plan.hops}
+
+    def wave_of(batches: Iterable[tuple[Any, ...]]) -> dict[Hop, list[Batch]]:
+        wave: dict[Hop, list[Batch]] = {}
+        for hop, name, is_file, height, fields, marks in batches:
+            batch = Batch(frame_from(fields, height), frame_from(marks, height), Origin(name, is_file))
+            wave.setdefault(by_name[hop], []).append(batch)
+        return wave
+
+    with path.open("rb") as file:
+        records = iter(lambda: pickle.load(file) if file.peek(1) else None, None)
+        for (_, origin), own in groupby(records, lambda record: record[0]):
+            # The step may have been renamed since, and the name only says whose progress is shown.
+            yield origin if origin in plan.steps else next(iter(plan.steps)), (wave_of(batches) for _, batches in own)

@@ -1,0 +1,103 @@
+"""How a run was called, stored so that another process can finish it."""
+
+import json
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from headrace.data.errors import Fault, FlowError, Place, here
+from headrace.data.secrets import MASK
+from headrace.data.types import type_name, type_named
+from headrace.flow.call import Assignment, Call
+from headrace.flow.nodes import Entries, Items, Node, Scalar, sole_entry
+from headrace.flow.plan import Plan, RunIdentity
+
+_OPTIONS = {"parameters": "-p", "overrides": "--set", "engine": "--engine"}
+
+
+class SavedRun(NamedTuple):
+    """A run's identity and its call, as values that JSON can hold."""
+
+    run_id: int
+    start_time: str
+    workdir: str
+    parameter_sets: Sequence[str]
+    assignments: dict[str, list[list[Any]]]
+    """By the call's list, each name with its value. Of one that holds a secret, there is only the masked text."""
+
+    @classmethod
+    def of(cls, identity: RunIdentity, call: Call, plan: Plan) -> "SavedRun":
+        def stored(kind: str, name: str, value: Node) -> dict[str, Any] | str:
+            masked = [plan.secrets.mask(text) for text in _texts(value)]
+            is_password = kind == "parameters" and plan.parameters.get(name) == MASK and not sole_entry(value, "secret")
+            return MASK if is_password else _plain(value) if masked == list(_texts(value)) else " ".join(masked)
+
+        assignments = {
+            kind: [[name, stored(kind, name, value)] for name, value in getattr(call, kind)] for kind in _OPTIONS
+        }
+        start = identity.start_time.isoformat()
+        return cls(identity.run_id, start, str(here()), list(call.parameter_sets), assignments)
+
+    @property
+    def identity(self) -> RunIdentity:
+        return RunIdentity(self.run_id, datetime.fromisoformat(self.start_time))
+
+    @property
+    def key(self) -> str:
+        """Tells it from every other run, even one of another history."""
+        return f"{self.run_id}-{self.identity.start_time.timestamp() * 1000:.0f}"
+
+    @property
+    def call_key(self) -> str:
+        """The same for runs with the same parameters and settings."""
+        from hashlib import sha256
+
+        given = [dict(map(tuple, self.assignments[kind])) for kind in ("parameters", "overrides")]
+        return sha256(json.dumps([self.parameter_sets, given], sort_keys=True).encode()).hexdigest()
+
+    def call(self, more: Call) -> Call:
+        """Its call, with the values of another on top. Raises FlowError if that lacks one that was not stored."""
+        lists: dict[str, Any] = {}
+        for kind, option in _OPTIONS.items():
+            given = [name for name, _ in getattr(more, kind)]
+            for name in (
+                name for name, value in self.assignments[kind] if isinstance(value, str) and name not in given
+            ):
+                message = f"run {self.run_id} was given a secret in {option} {name}, which was not stored"
+                raise FlowError(Fault(message, Place("--resume"), "Give it again."))
+            place = Place(f"run {self.run_id}")
+            own = [
+                Assignment(name, _node(value, place))
+                for name, value in self.assignments[kind]
+                if isinstance(value, dict)
+            ]
+            lists[kind] = [*own, *getattr(more, kind)]
+        return more._replace(parameter_sets=more.parameter_sets or self.parameter_sets, is_resumed=True, **lists)
+
+
+def _texts(node: Node) -> Iterator[str]:
+    if isinstance(node, Scalar):
+        yield node.text
+        return
+    for each in node.items if isinstance(node, Items) else node.values.values():
+        yield from _texts(each)
+
+
+def _plain(node: Node) -> dict[str, Any]:
+    if isinstance(node, Items):
+        return {"items": list(map(_plain, node.items))}
+    if isinstance(node, Entries):
+        return {"entries": [[key, _plain(each)] for key, each in node.values.items()]}
+    folder = node.place.folder and str(node.place.folder)
+    return {"text": node.text, "style": node.style, "type": node.dtype and type_name(node.dtype), "folder": folder}
+
+
+def _node(plain: dict[str, Any], place: Place) -> Node:
+    if "items" in plain:
+        return Items(place, [_node(each, place) for each in plain["items"]])
+    if "entries" in plain:
+        values = {key: _node(each, place) for key, each in plain["entries"]}
+        return Entries(place, values, dict.fromkeys(values, place))
+    place = place._replace(folder=plain["folder"] and Path(plain["folder"]))
+    return Scalar(place, plain["text"], plain["style"], dtype=plain["type"] and type_named(plain["type"]))

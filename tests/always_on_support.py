@@ -25,11 +25,19 @@ def _start(project, path, options, **call):
     return project.last
 
 
-def drain(project, path, *once, stopped=(), status="FINISHED_OK", **call):
-    """As `start --until-idle`. Gives the counts, or the error."""
+def drain(project, path, *once, stopped=(), status=None, **call):
+    """As `start --until-idle`. Gives the counts, or with a `status` the error.
+
+    With none, it must fail just if rows wait for a person.
+    """
     summary = _start(project, path, StartOptions(True, once, stopped), **call)
-    assert summary.status == status, summary.error_message
-    return summary.error_message or summary.gates
+    if status is not None:
+        assert summary.status == status, summary.error_message
+        return summary.error_message
+    has_failed_rows = any(name.endswith((".error", ".aside", ".skipped")) for name in waiting(path))
+    assert summary.status == ("ERROR" if has_failed_rows else "FINISHED_OK"), summary.error_message
+    assert not has_failed_rows or summary.error_message.startswith("rows wait for you"), summary.error_message
+    return summary.gates
 
 
 @contextmanager

@@ -9,6 +9,7 @@ pytest.register_assert_rewrite(
     "support",
     "always_on_support",
     "cluster_support",
+    "commit_support",
     "crashing",
     "formula_support",
     "job_support",
@@ -20,6 +21,7 @@ pytest.register_assert_rewrite(
 )
 
 from cluster_support import _spare_cluster, cluster, frail  # noqa: E402, F401
+from commit_support import plugged_cluster, runner  # noqa: E402, F401
 from database_support import db, mariadb_server, postgresql_server  # noqa: E402, F401
 from editor_support import open_editor  # noqa: E402, F401
 from mail_support import listen  # noqa: E402, F401

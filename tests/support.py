@@ -165,7 +165,7 @@ class Project:
     def command(self, *words, status=0, **options):
         words = [*HEADRACE, *map(str, words)]
         done = subprocess.run(words, cwd=self.folder, capture_output=True, encoding="utf-8", timeout=120, **options)
-        assert done.returncode == status, done.stderr
+        assert status in (None, done.returncode), done.stderr
         assert "Traceback" not in done.stderr
         return done
 

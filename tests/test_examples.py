@@ -130,7 +130,10 @@ def test_the_metro_example_gets_a_row_back_once_and_meets_at_one_exit(project):
 
 
 def test_the_inbox_example_loads_rejects_and_moves(project):
-    assert '"twelve"' in followed(project, "inbox")[-1].stdout
+    copy_example("inbox", project.folder)
+    commands = commands_in(ROOT / "examples/inbox/README.md")
+    done = [project.command(*words, status=int(at == 1)) for at, words in enumerate(commands)]
+    assert '"twelve"' in done[3].stdout
     with closing(sqlite3.connect(project.folder / "out/shop.db")) as db:
         assert [row[0] for row in db.execute("SELECT order_id FROM orders")] == [101, 103, 106]
     assert [row["order_id"] for row in csv.DictReader(project.text("out/rejects.csv").splitlines())] == ["102", "104"]

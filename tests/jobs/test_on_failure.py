@@ -4,7 +4,9 @@ import pytest
 from job_support import gates_of, processes_in
 from support import numbers, rows, step, wait_until
 
-from headrace import Run
+from headrace import Run, runs
+
+STOP = {"a": numbers(1), "stop": step("fail")}
 
 
 def alarm(project):
@@ -61,3 +63,46 @@ def test_checking_finds_a_wrong_one(project, written, said):
 def test_checking_knows_its_parameters(project):
     handler = {"flow": alarm(project), "parameters": {"too": "ops"}}
     assert 'Did you mean "to"?' in project.faults(project.flow({"a": numbers(1)}, on_failure=handler))[0]
+
+
+def for_project(project):
+    project.write("headrace.yaml", f"on_failure: {{flow: {alarm(project)}, parameters: {{to: all}}}}\n")
+
+
+def alarms():
+    return [run for run in runs() if run.flow == "alarm.flow.json"]
+
+
+def test_a_check_that_the_data_fails_is_a_failed_run(project):
+    project.write("feed.csv", "id,amt\n1,2\n")
+    steps = {"read": step("read_csv", path="./feed.csv"), "twice": step("calculate", fields={"x": "in.amount * 2"})}
+    project.command("run", project.flow(steps, "read -> twice", on_failure=alarm(project)), status=2)
+    assert (Run.load().status, "amount" in json.loads(project.text("alarm.jsonl"))["why"]) == ("ERROR", True)
+
+
+def test_a_fault_of_the_flow_itself_is_none(project):
+    project.command("run", project.flow({"it": step("nonesuch")}, on_failure=alarm(project)), status=2)
+    assert runs() == []
+
+
+def test_the_projects_is_for_runs_that_have_none_and_is_run_once_for_a_job_and_its_parent(project):
+    for_project(project)
+    project.flow(STOP, "a -> stop", file="jobs/child.flow.json")
+    project.fail(project.flow({"job": step("run_flow", flow="./jobs/child.flow.json")}))
+    assert ([run.parent_id for run in alarms()], json.loads(project.text("alarm.jsonl"))["to"]) == ([1], "all")
+    project.fail(project.flow(STOP, "a -> stop", on_failure=alarm(project)))
+    assert (len(alarms()), json.loads(project.text("alarm.jsonl"))["to"]) == (2, "nobody")
+
+
+def test_the_projects_is_run_for_a_script_and_under_start(project):
+    for_project(project)
+    project.command("run", project.write("it.py", "raise SystemExit('no luck')"), status=1)
+    assert "no luck" in json.loads(project.text("alarm.jsonl"))["why"]
+    project.command("start", project.flow(STOP, "a -> stop"), "--until-idle", "--once", "a", status=1)
+    assert "rows wait for you" in json.loads(project.text("alarm.jsonl"))["why"]
+
+
+def test_the_projects_is_not_run_for_its_own_failure(project):
+    for_project(project)
+    project.fail(project.flow(STOP, "a -> stop", file="alarm.flow.json"))
+    assert len(runs()) == 1

@@ -85,7 +85,7 @@ def test_each_phase_publishes_before_the_next_and_stays_published(project):
 def test_a_file_can_be_rewritten_in_place(project):
     project.write("out.csv", "n\n" + "1\n" * 50)
     steps = {"a": step("read_csv", path="./out.csv"), "it": step("calculate", fields={"n": "in.n + 1"}), "sink": SINK}
-    project.run(project.flow(steps, "a -> it", "it -> sink"), engine=SMALL)
+    project.run(project.flow(steps, "a -> it", "it -> sink"), engine=SMALL, overrides=["sink.mode=replace"])
     assert project.text("out.csv") == "n\n" + "2\n" * 50
 
 

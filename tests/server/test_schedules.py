@@ -75,3 +75,16 @@ def test_a_wrong_schedule_is_told_and_holds_up_no_other(site):
         True,
         False,
     )
+
+
+def test_a_scheduled_run_that_cannot_start_has_on_failure_run(own_site):
+    site = own_site
+    steps = {"a": step("generate", fields={"why": "params.error_message"})}
+    steps["out"] = step("write_csv", path="./alarm.csv", mode="append")
+    site.flow(steps, "a -> out", file="alarm.flow.json", parameters={"error_message": ""})
+    site.write("headrace.yaml", site.text("headrace.yaml") + "\non_failure: ./alarm.flow.json\n")
+    site.flow({"it": step("nonesuch")}, file="fragile.flow.json", schedule={"every": "1s"})
+    site.start()
+    wait_until(lambda: (site.folder / "alarm.csv").exists() and "nonesuch" in site.text("alarm.csv"))
+    site.write("fragile.flow.json", "{")
+    wait_until(lambda: "JSON" in site.text("alarm.csv"))

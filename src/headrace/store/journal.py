@@ -111,7 +111,7 @@ class Journal:
         entries = [_Entry(**entry) for entry in journal["entries"]]
         for entry in entries:
             try:
-                if Path(entry.staged).exists():
+                if _is_there(Path(entry.staged)):
                     _make(entry)
             except OSError as error:
                 raise self._stuck(entry, error, run_id) from None
@@ -206,8 +206,14 @@ def _undo(entry: _Entry) -> None:
         os.truncate(entry.target, entry.length)
 
 
+def _is_there(path: Path) -> bool:
+    """Raises OSError if its folder is not, as on a disk that is not mounted. The file may then come back."""
+    path.parent.stat()
+    return os.path.lexists(path)
+
+
 def _remove(removal: Removal) -> None:
-    if removal.is_current():
+    if _is_there(Path(removal.target)) and removal.is_current():
         Path(removal.target).unlink()
 
 

@@ -1,5 +1,3 @@
-import os
-import re
 import shutil
 import socket
 import sqlite3
@@ -281,19 +279,6 @@ def test_sql_and_code_that_change_a_database_take_effect_once(db, when):
         died_at(db.project, flow, "headrace.services.database.pool:Pool.commit", when)
         drain(db.project, flow)
     assert db.sql("SELECT n FROM t") == [(0,), (1,), (9,)]
-
-
-@on("postgresql")
-def test_rows_wait_until_the_user_may_note_its_commits(db):
-    user = f"u{os.urandom(4).hex()}"
-    db.sql(f"CREATE ROLE {user} LOGIN PASSWORD 'word'", "CREATE TABLE t (n bigint)", f"GRANT ALL ON t TO {user}")
-    db.sql("REVOKE CREATE ON SCHEMA public FROM PUBLIC")
-    db.service |= {"url": db.service["url"].replace("loader", user), "password": "word"}
-    with running(db.project, flow := db.flow({"source": numbers(2), "it": write()}, "source -> it"), "source"):
-        wait_until(lambda: "cannot note the commit" in db.project.log)
-        db.sql(re.search("CREATE TABLE .*", db.project.log)[0], f"GRANT ALL ON headrace_marks TO {user}")
-        wait_until(lambda: not waiting(flow))
-    assert db.sql("SELECT n FROM t") == [(0,), (1,)]
 
 
 def test_a_subflows_error_rows_wait_under_its_name(project):

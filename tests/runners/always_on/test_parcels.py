@@ -88,7 +88,7 @@ def test_time_goes_on_in_formulas_and_paths(project):
     assert values(ticks, "at") == sorted(set(values(ticks, "at")))
 
 
-def test_rows_that_are_tried_again_never_replace_the_rest_of_their_parcel(project):
+def test_a_file_is_replaced_only_once_the_rows_that_failed_have_been_tried_again(project):
     steps = {"watch": WATCH, "read": READ, "it": step("calculate", fields={"n": "12 // (in.n - params.bad)"})}
     flow = project.flow(
         steps | {"sink": OUT | {"mode": "replace"}},
@@ -101,7 +101,7 @@ def test_rows_that_are_tried_again_never_replace_the_rest_of_their_parcel(projec
     drain(project, flow, p=["bad=2"])
     KeptFlow.of(flow).change_queues("retry", ["it.error"])
     drain(project, flow, p=["bad=0"])
-    assert (lines(project), waiting(flow)) == (["-12", "12"], {"sink.aside": 1})
+    assert (lines(project), waiting(flow)) == (["-12", "12", "6"], {})
 
 
 def test_a_join_needs_both_sides_from_one_source(project):
@@ -323,7 +323,7 @@ def test_a_file_that_was_replaced_after_it_was_read_is_not_deleted_for_the_old_r
     assert files_in(project) == ["a"]
 
 
-def test_one_unreadable_file_of_a_listing_keeps_no_other_from_being_moved(project):
+def test_an_unreadable_file_of_a_listing_stays_when_its_error_row_is_dropped_and_the_others_are_moved(project):
     steps = {
         "list": step("list_files", path="./in/"),
         "read": READ,
@@ -332,7 +332,10 @@ def test_one_unreadable_file_of_a_listing_keeps_no_other_from_being_moved(projec
     }
     land(project, a=[1])
     project.write("in/b.csv", b"PAR1\x15")
-    drain(project, project.flow(steps, "list -> read", "read -> sink", "list -> done"), "list")
+    drain(project, flow := project.flow(steps, "list -> read", "read -> sink", "list -> done"), "list")
+    assert files_in(project) == ["a", "b"]
+    KeptFlow.of(flow).change_queues("empty", ["read.error"])
+    drain(project, flow)
     assert (lines(project), files_in(project), files_in(project, "done")) == (["1"], ["b"], ["a"])
 
 

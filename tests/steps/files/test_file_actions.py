@@ -32,7 +32,8 @@ def inbox(project):
 
 
 def test_a_listing_has_each_files_facts(project):
-    project.run(project.flow({"it": step("list_files", path="./in"), "none": step("list_files", path="./gone/*")}))
+    none = step("list_files", path="./gone/*", if_missing="skip")
+    project.run(project.flow({"it": step("list_files", path="./in"), "none": none}))
     first = {
         "path": str(project.folder / "in/a.csv"),
         "name": "a.csv",
@@ -77,7 +78,7 @@ def test_only_new_moves_on_only_when_the_whole_run_is_good(project):
 @pytest.mark.parametrize("to", ["./done/", "./done", {"formula": '"./done/" .. in.name'}])
 def test_a_move_keeps_content_and_time(project, monkeypatch, to, can_link):
     if not can_link:
-        monkeypatch.setattr(staging, "_linked", lambda *_: False)
+        monkeypatch.setattr(staging, "linked", lambda *_: False)
     project.run(acting(project, step("move_files", to=to, into="now")))
     assert tree(project) == {"done/a.csv": "A", "done/b.tar.gz": "BB"}
     assert (Path("done/a.csv").stat().st_mtime_ns, project.rows("it")[0]["now"]) == (
@@ -135,7 +136,7 @@ def test_many_rows_may_name_one_file_and_a_missing_one_is_an_error_row(project):
 
 def test_a_file_that_this_phase_writes_is_not_moved_stale(project):
     flow = acting(project, step("move_files", to="./done/"), "files -> out", out=step("write_csv", path="./in/a.csv"))
-    assert "Give one of the two steps a later `phase`" in project.fail(flow)
+    assert "Give one of the two steps a later `phase`" in project.fail(flow, overrides=["files.include_outputs=true"])
 
 
 def test_a_file_that_changes_meanwhile_is_not_deleted(project, monkeypatch):

@@ -169,7 +169,7 @@ def test_a_reader_with_an_input_reads_once_for_each_row(project):
 
 def test_with_no_input_rows_declared_fields_still_give_a_header(project):
     steps = {
-        "files": step("list_files", path="./in/*"),
+        "files": step("list_files", path="./in/*", if_missing="skip"),
         "it": step("read_csv", path={"formula": "in.path"}, fields={"t": "datetime"}),
         "out": step("write_csv", path="./out.csv", phase=1),
     }

@@ -1,37 +1,43 @@
-"""Kills a flow that keeps running again and again, and checks that no row is lost or repeated."""
+"""Kills a flow again and again, under `start` and under `run`, and checks that no row is lost or repeated."""
 
 import argparse
 import sqlite3
 import sys
 import tempfile
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
 
-from crashing import crash
+from crashing import crash, crash_runs
 from servers import PASSWORD, Postgresql
+
+CRASHES = {"start": crash, "run": crash_runs}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--kills", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--database", choices=["sqlite", "postgresql"], default="postgresql")
+    parser.add_argument("--command", choices=list(CRASHES), action="append", help="Unless given, both.")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        if options.database == "postgresql":
-            with Postgresql() as server:
+    for command in options.command or CRASHES:
+        with ExitStack() as stack:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            if options.database == "postgresql":
+                server = stack.enter_context(Postgresql())
                 service = {"type": "database", "url": server.url("postgres"), "password": PASSWORD}
-                rows, cuts = crash(folder, service, server.execute, options.kills, options.seed)
-        else:
-            with closing(sqlite3.connect(folder / "db.db")) as db:
-                rows, cuts = crash(folder, {"type": "database"}, db.execute, options.kills, options.seed)
-    print(
-        f"{options.kills} kills, {cuts['turn']} in a step's turn and {cuts['commit']} in a commit to the table or the "
-        f"files: each of {rows:,} rows is in the file once, and in {options.database} once"
-    )
+                select = server.execute
+            else:
+                service = {"type": "database"}
+                select = stack.enter_context(closing(sqlite3.connect(folder / "db.db"))).execute
+            rows, cuts = CRASHES[command](folder, service, select, options.kills, options.seed)
+        others = f"{cuts['turn']} in a step's turn" if command == "start" else f"{cuts['between']} between two phases"
+        print(
+            f"{command}: {options.kills} kills, {cuts['commit']} in a commit and {others}: each of {rows:,} rows is in "
+            f"the file once, and in {options.database} once"
+        )
 
 
 if __name__ == "__main__":

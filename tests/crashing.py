@@ -1,4 +1,4 @@
-"""Kills a flow that keeps running at random moments, and then counts its rows. The benchmark has the long form."""
+"""Kills a flow at random moments, and then counts its rows. The benchmark has the long form."""
 
 import json
 import os
@@ -36,7 +36,7 @@ HOPS = [
 
 
 def crash(folder, database, select, kills, seed):
-    """`select` runs a query there. Returns the number of rows, and how many kills cut a turn or a commit short."""
+    """Under `start`. `select` runs a query there. Returns the number of rows, and how many kills cut a turn or a commit short."""
     flow = {"headrace": 1, "services": {"db": database}, "engine": {"batch_rows": 1500}, "steps": STEPS, "hops": HOPS}
     (folder / "crash.flow.json").write_text(json.dumps(flow))
     (folder / "inbox").mkdir()
@@ -65,9 +65,54 @@ def crash(folder, database, select, kills, seed):
     assert [row[:2] for row in in_file] == [(n, 2 * n) for n in range(rows)]
     assert sorted(row[2] for row in in_file) == list(range(1, rows + 1))
     assert sorted(select("SELECT id, twice, sequence FROM seen")) == in_file
+    _check_files(folder, files)
+    return rows, cuts
+
+
+def crash_runs(folder, database, select, kills, seed):
+    """The same under `run`, with a second phase. Returns the number of rows, and where the kills fell."""
+    steps = STEPS | {"watch": {"type": "list_files", "path": "./inbox/*.csv"}, "number": {"type": "dummy"}}
+    steps |= {name: steps[name] | {"phase": 1} for name in ("file", "done")}
+    flow = {"headrace": 1, "services": {"db": database}, "engine": {"batch_rows": 1500}, "steps": steps, "hops": HOPS}
+    (folder / "crash.flow.json").write_text(json.dumps(flow))
+    (folder / "inbox").mkdir()
+    command = [sys.executable, "-m", "headrace", "run", "crash.flow.json", "--log-level", "warning"]
+    draw, rows, files, cuts = random.Random(seed), 0, 0, Counter()
+    while cuts["all"] < kills:
+        size = draw.choice([1, 50, 4000])
+        (folder / f"inbox/{files:05}.csv").write_text("id\n" + "".join(f"{n}\n" for n in range(rows, rows + size)))
+        rows, files = rows + size, files + 1
+        # Most of a run's time goes to starting Python, so a kill is timed from a later event.
+        event, delay = draw.choice([("runs/*/alive", 0.6), ("commits/*/*.json", 0.01), ("checkpoints/*/*.json", 0.05)])
+        before = set(folder.glob(f".headrace/{event}"))
+        with subprocess.Popen(
+            command, cwd=folder, stderr=subprocess.PIPE, text=True, start_new_session=True
+        ) as process:
+            while process.poll() is None and set(folder.glob(f".headrace/{event}")) <= before:
+                time.sleep(0.001)
+            time.sleep(draw.uniform(0, delay))
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+            said = process.stderr.read()
+        assert process.returncode in (0, -signal.SIGKILL), said
+        if process.returncode:
+            is_in_commit = (
+                any(folder.glob(".headrace/commits/*/*.json")) or (folder / ".headrace/journal.json").exists()
+            )
+            is_between = not is_in_commit and any(folder.glob(".headrace/checkpoints/*/*.json"))
+            cuts += Counter(all=1, commit=int(is_in_commit), between=int(is_between))
+    subprocess.run(command, cwd=folder, check=True, timeout=300)
+
+    header, *lines = (folder / "out.csv").read_text().splitlines()
+    assert (header, lines) == ("id,twice", [f"{n},{2 * n}" for n in range(rows)])
+    assert sorted(select("SELECT id, twice FROM seen")) == [(n, 2 * n) for n in range(rows)]
+    _check_files(folder, files)
+    return rows, cuts
+
+
+def _check_files(folder, files):
     assert (len(list((folder / "done").iterdir())), list((folder / "inbox").iterdir())) == (files, [])
     assert list(folder.glob("**/.headrace-*")) == []
-    return rows, cuts
 
 
 def _cut_short(folder):

@@ -1,14 +1,12 @@
 """Steps of the kinds that no built-in one is yet, added through an entry point as another package would."""
 
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import polars as pl
 
 from headrace.data.batch import Batch, Origin
 from headrace.data.errors import RunError
-from headrace.flow.sink import ExactlyOnceSink, Sink, Transaction
+from headrace.flow.sink import Sink, Transaction
 from headrace.flow.step import BatchStep, OrderedStep, WholeInputStep
 
 
@@ -95,43 +93,3 @@ class _Entries(Transaction):
 
     def abort(self):
         self._note("abort")
-
-
-class Archive(ExactlyOnceSink):
-    """Add the field `id` to a SQLite file, through a connection of its own."""
-
-    path: Path
-
-    def encode(self, batch, context):
-        return batch.frame["id"].to_list()
-
-    def begin(self, files, context):
-        return _Archiving(self)
-
-    def has_committed(self, token, context):
-        with closing(self.connect()) as db:
-            return bool(db.execute("SELECT 1 FROM tokens WHERE key = ? AND value = ?", token).fetchall())
-
-    def connect(self):
-        db = sqlite3.connect(self.path)
-        db.executescript(
-            "CREATE TABLE IF NOT EXISTS t (id); CREATE TABLE IF NOT EXISTS tokens (key PRIMARY KEY, value)"
-        )
-        return db
-
-
-class _Archiving(Transaction):
-    def __init__(self, step):
-        self._step, self._ids, self._tokens = step, [], []
-
-    def stage(self, batch, encoded):
-        self._ids += encoded
-        return {"out": batch}
-
-    def record_token(self, token):
-        self._tokens.append(token)
-
-    def commit(self):
-        with closing(self._step.connect()) as db, db:
-            db.executemany("INSERT INTO t VALUES (?)", [(each,) for each in self._ids])
-            db.executemany("INSERT OR REPLACE INTO tokens VALUES (?, ?)", self._tokens)

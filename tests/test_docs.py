@@ -17,7 +17,7 @@ LISTINGS = [block for page in PAGES for block in blocks_of(page) if block.starts
 
 def test_each_flow_that_has_a_name_or_is_a_part_has_its_own_test():
     starts = {re.match(r"(?:# )?([\w/]+)", flow)[1] for flow in FLOWS if flow not in (*ON_MOVIES, *LISTINGS)}
-    assert starts == {"all", "clean", "gaps", "inbox", "orders", "parts/good", "report", "services", "steps"}
+    assert starts == {"all", "clean", "gaps", "inbox", "nightly", "orders", "parts/good", "report", "services", "steps"}
 
 
 @pytest.mark.parametrize("name", ["steps", "functions", "commands"])
@@ -84,6 +84,18 @@ def test_the_always_on_example_loads_a_file_and_moves_it(project):
     flow = project.write("inbox.flow.yaml", shown_in("always-on.md", "# inbox"))
     [summary] = project.json("start", flow, "--until-idle")
     assert (summary["gates"]["load.out"], project.text("done/a.csv")) == (1, "n\n1\n")
+
+
+def test_the_delivery_example_loads_a_file_once_though_its_move_fails(project):
+    project.write("inbox/a.csv", "n\n1\n")
+    obstacle = project.write("done/a.csv", "")
+    project.fail(flow := project.write("nightly.flow.yaml", shown_in("delivery.md", "# nightly")))
+    obstacle.unlink()
+    assert (project.run(flow)["load.out"], project.text("done/a.csv")) == (0, "n\n1\n")
+
+
+def test_the_sink_example_is_the_one_that_is_tested():
+    assert shown_in("python.md", "import sqlite3") == (ROOT / "tests/archive_sink.py").read_text()
 
 
 def test_the_subflow_example_has_the_gates_that_it_claims(project):

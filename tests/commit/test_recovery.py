@@ -23,6 +23,7 @@ from commit_support import (
     sql,
     supply,
 )
+from crashing import crash_runs
 from database_support import KNOWN, on, write
 from support import step
 
@@ -61,6 +62,12 @@ def test_the_next_run_settles_a_commit_by_its_token(db, when, outcome):
     assert db.sql("SELECT id FROM t ORDER BY id") == [(1,), (2,)]
     assert (names_in(project, "in"), names_in(project, "done")) == ([], ["001.csv"])
     assert list(project.folder.glob("**/.headrace-*")) == []
+
+
+@on("sqlite", "postgresql")
+def test_kills_at_random_moments_lose_and_repeat_nothing(db):
+    _, cuts = crash_runs(db.project.folder, db.service, db.sql, kills=5, seed=7)
+    assert cuts["all"] == 5
 
 
 def test_start_settles_the_commit_of_a_run(project):

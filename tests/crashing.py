@@ -19,7 +19,7 @@ STEPS = {
     "join": {"type": "join_enrichment"},
     "number": {"type": "sequence"},
     "table": {"type": "write_table", "database": "db", "table": "seen"},
-    "file": {"type": "write_csv", "path": "./out.csv"},
+    "file": {"type": "write_csv", "path": "./out.csv", "mode": "append"},
     "done": {"type": "move_files", "to": "./done/"},
 }
 HOPS = [
@@ -36,7 +36,7 @@ HOPS = [
 
 
 def crash(folder, database, select, kills, seed):
-    """Under `start`. `select` runs a query there. Returns the number of rows, and how many kills cut a turn or a commit short."""
+    """Under `start`. `select` runs a query in the database. Returns the number of rows, and where the kills fell."""
     flow = {"headrace": 1, "services": {"db": database}, "engine": {"batch_rows": 1500}, "steps": STEPS, "hops": HOPS}
     (folder / "crash.flow.json").write_text(json.dumps(flow))
     (folder / "inbox").mkdir()

@@ -51,7 +51,7 @@ def without_tokens(db):
 
 @on(*KNOWN)
 @pytest.mark.parametrize(
-    ("when", "outcome"), [("Staging.hand_over", "changed nothing"), ("Pool.commit", "now complete")]
+    ("when", "outcome"), [("Staging.hand_over", "changed nothing"), ("Pool.commit", "now committed")]
 )
 def test_the_next_run_settles_a_commit_by_its_token(db, when, outcome):
     project = db.project
@@ -91,6 +91,62 @@ def test_a_second_database_is_brought_to_commit_with_just_the_rows_that_it_took(
     supply(project, 4)
     project.run(flow)
     assert (ids(project), ids(project, "copy"), ids(project, "out.csv")) == ([1, 2, 3, 4], [1, 3, 4], [2])
+
+
+def test_and_into_the_table_that_its_own_run_had_named(project):
+    supply(project, 1)
+    steps = {"source": NEW_ROWS, "load": LOAD, "copy": LOAD | {"database": "copy", "table": "$(table)"}}
+    flow = flow_of(project, steps, "source -> load", "source -> copy")
+    killed(project, "Pool.commit", "run", flow, "-p", "table=t")
+    project.run(flow, p=["table=other"])
+    assert (ids(project, "copy"), sql(project, "copy", "SELECT * FROM other")) == ([1], [])
+
+
+def test_a_table_that_its_run_had_spared_is_not_emptied_by_that(project):
+    supply(project, 1)
+    project.write("bad.csv", b"PAR1\x15")
+    sql(project, "copy", "CREATE TABLE t (id)", "INSERT INTO t VALUES (7)")
+    copy = LOAD | {"database": "copy"}
+    steps = {"source": NEW_ROWS, "load": LOAD, "copy": copy | {"table": "more"}, "bad": step("dummy")}
+    steps["read"] = step("read_csv", path="./bad.csv", if_unreadable="error")
+    steps["replace"] = copy | {"mode": "replace", "allow_empty": True}
+    flow = flow_of(project, steps, "source -> load", "source -> copy", "read -> replace", "read.error -> bad")
+    killed(project, "Pool.commit", "run", flow)
+    project.run(flow)
+    assert (ids(project, "copy"), sql(project, "copy", "SELECT id FROM more")) == ([7], [(1,)])
+
+
+def test_no_redo_log_is_left_of_a_database_that_did_not_change(project):
+    supply(project, 1)
+    steps = {"source": NEW_ROWS, "load": LOAD, "none": step("rows", rows=[]), "copy": LOAD | {"database": "copy"}}
+    project.run(flow_of(project, steps, "source -> load", "none -> copy"))
+    assert list(project.folder.glob("**/.headrace-*")) == []
+
+
+def test_a_database_whose_file_is_away_is_not_taken_for_an_empty_one(project):
+    killed(project, "Pool.commit", "run", flow := inbox(project))
+    (project.folder / "mart.db").rename(project.folder / "away.db")
+    assert "it is not known whether service mart has committed" in project.fail(flow)
+    (project.folder / "away.db").rename(project.folder / "mart.db")
+    project.run(flow)
+    assert ids(project) == [1, 2]
+
+
+def test_a_staged_file_that_is_gone_is_made_again_or_given_up_alone(project):
+    supply(project, 1)
+    steps = {"source": FILES, "read": READ, "load": LOAD, "out": OUT, "done": MOVE}
+    killed(
+        project,
+        "Pool.commit",
+        "run",
+        flow := flow_of(project, steps, "source -> read -> load -> out", "source -> done"),
+    )
+    for staged in project.folder.glob(".headrace-*"):
+        staged.unlink()
+    assert "is gone, which was to become out.csv" in project.fail(flow)
+    project.command("settle", flow, "--committed")
+    project.run(flow)
+    assert (ids(project), ids(project, "out.csv"), project.text("done/001.csv")) == ([1], [], "id,n\n1,1\n")
 
 
 def test_a_person_decides_where_a_second_database_cannot_follow(project):
@@ -161,18 +217,19 @@ def test_a_run_whose_commit_got_no_answer_asks_and_goes_on(project, monkeypatch)
     assert (ids(project), names_in(project, "done"), "then completed" in project.log) == ([1, 2], ["001.csv"], True)
 
 
-def test_a_commit_is_not_settled_by_asking_another_database(project):
+def test_a_commit_is_settled_with_the_parameters_of_its_own_run(project):
     services = {"mart": step("database", url="sqlite:///./$(target).db")}
     flow = inbox(project, services=services, parameters={"target": "test"})
     killed(project, "Pool.commit", "run", flow, "-p", "target=live")
-    assert "the flow does not have that service now" in project.fail(flow)
-    project.command("run", flow, "--resume")
+    project.run(flow)
     assert (ids(project, "live"), ids(project, "test"), names_in(project, "done")) == ([1, 2], [], ["001.csv"])
 
 
-def test_a_run_that_waited_for_one_that_died_in_its_commit_loads_nothing(project, monkeypatch):
+@pytest.mark.parametrize("phase", [0, 1])
+def test_a_run_that_waited_for_one_that_died_in_its_commit_loads_nothing(project, monkeypatch, phase):
     supply(project, 1)
-    flow = flow_of(project, {"source": NEW_FILES, "read": READ, "load": LOAD}, "source -> read -> load")
+    steps = {"source": NEW_FILES, "read": READ, "load": LOAD, "later": step("dummy", phase=phase)}
+    flow = flow_of(project, steps, "source -> read -> load -> later")
 
     def claim(self, key, real=FlowMemory.claim):
         if key == "source":
@@ -182,7 +239,7 @@ def test_a_run_that_waited_for_one_that_died_in_its_commit_loads_nothing(project
     with monkeypatch.context() as patched:
         patched.setattr(FlowMemory, "claim", claim)
         assert "run 2 has taken the same input" in project.fail(flow)
-    assert (project.run(flow)["load.out"], ids(project)) == (0, [1])
+    assert (project.run(flow, p=["obstacle=other"])["load.out"], ids(project)) == (0, [1])
 
 
 def test_an_append_that_has_no_room_fails_before_the_database_commits(project):

@@ -139,7 +139,7 @@ def test_a_run_can_be_given_up(project):
         "of": "run 1",
         "detail": "it stopped after phase 0, and is not done with the rows of source",
     }
-    project.command("settle", flow, "--abandon")
+    project.command("settle", flow, "--abandon", 1)
     cleared(project)
     sql(project, "mart", "DELETE FROM t")
     assert project.run(flow)["load.out"] == 1
@@ -170,3 +170,39 @@ def test_a_later_phase_still_knows_that_its_input_is_incomplete(project):
     steps = {"read": step("read_csv", path="./in/*.csv"), "load": LOAD | {"mode": "replace", "phase": 1}}
     project.fail(flow := flow_of(project, steps, "read -> load"))
     assert "in/002.csv has no bytes" in project.command("run", flow, "--resume", status=1).stderr
+
+
+def test_nor_a_key_that_was_set_or_a_secret_in_a_files_name(project, monkeypatch):
+    monkeypatch.setenv("NAME", "correct-horse.csv")
+    project.write("correct-horse.csv", "id\n1\n")
+    steps = {"a": step("read_csv", path={"secret": "NAME"}), "get": step("http_request", url="http://x", enabled=False)}
+    project.fail(stumbling(project, steps, "a -> later"), overrides=["get.headers:={X-Api-Key: sunshine}"])
+    stored = b"".join(path.read_bytes() for path in project.state.glob("checkpoints/*/*"))
+    assert (b"get.headers" in stored, b"sunshine" in stored, b"correct-horse" in stored) == (True, False, False)
+
+
+def test_a_run_whose_input_start_has_taken_since_is_not_resumed(project):
+    supply(project, 1)
+    steps = {"source": NEW_FILES, "read": READ, "load": LOAD | {"phase": 1}}
+    project.fail(flow := stumbling(project, steps, "source -> read -> later -> load"))
+    cleared(project)
+    project.command("start", flow, "--until-idle", "--once", "source")
+    project.command("run", flow, "--resume", status=2)
+    assert ids(project) == [1]
+
+
+def test_a_run_in_another_working_directory_does_not_finish_it_there(project):
+    project.write("a/in/1.csv", "id\n1\n")
+    project.write("b/in/2.csv", "id\n2\n")
+    steps = {
+        "source": FILES | {"path": "in/*.csv"},
+        "read": READ,
+        "load": LOAD,
+        "done": MOVE | {"to": "done/", "phase": 1},
+    }
+    flow = stumbling(project, steps, "source -> read -> load", "source -> later -> done")
+    project.command("run", flow, "--workdir", "a", status=1)
+    cleared(project)
+    project.command("run", flow, "--workdir", "b")
+    project.command("run", flow, "--resume")
+    assert (ids(project), names_in(project, "a/done"), names_in(project, "b/done")) == ([1, 2], ["1.csv"], ["2.csv"])

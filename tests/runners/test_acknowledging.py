@@ -136,17 +136,18 @@ def test_under_start_a_file_that_is_on_its_way_is_not_taken_again(project, sourc
     supply(project, 4)
     drain(project, flow, "source")
     assert ids(project, "out.csv") == [1, 2, 3, 4]
-    assert "files that `start` has taken still wait" in project.fail(flow)
+    assert "rows that `start` has taken still wait" in project.fail(flow)
 
 
-def test_runs_that_overlap_do_not_both_take_a_file(project):
+@pytest.mark.parametrize("given", [[], ["obstacle=other"]], ids=["the same call", "another"])
+def test_runs_that_overlap_do_not_both_take_a_file(project, given):
     code = "import os, time\ndef transform(rows, _):\n    open('begun', 'w').close()\n"
     code += "    while not os.path.exists('go'): time.sleep(0.01)\n    return rows"
     steps = {"source": FILES, "read": READ, "load": LOAD, "hold": step("python", code=code)}
     flow = flow_of(project, steps | {"last": MOVE | {"phase": 1}}, "source -> read -> load", "source -> hold -> last")
     first = project.spawn("run", flow)
     wait_until((project.folder / "begun").exists)
-    project.run(flow, on_log=lambda text: "waits for another run" in text and project.write("go", ""))
+    project.run(flow, p=given, on_log=lambda text: "waits for another run" in text and project.write("go", ""))
     assert (first.wait(), ids(project)) == (0, [1, 2, 3])
 
 

@@ -19,8 +19,8 @@ from headrace.flow.file import FlowFile
 from headrace.flow.planner import CalledFlow
 from headrace.flow.project import Project, project_folder
 from headrace.runners.always_on import orders
-from headrace.runners.always_on.orders import LAYOUT, Order, Verb
-from headrace.store.queues import Queues, is_owned, queues_folder, queues_folders
+from headrace.runners.always_on.orders import Order, Verb
+from headrace.store.queues import LAYOUT, Queues, is_owned, queues_folder, queues_folders
 
 
 class Waiting(NamedTuple):

@@ -25,7 +25,7 @@ class Unfinished(NamedTuple):
 
 
 class UnfinishedWork:
-    """That of one flow. The flow's file need not be there any more."""
+    """What one flow has left unfinished. The flow's file need not be there any more."""
 
     def __init__(self, path: Path) -> None:
         project = Project.around(path.absolute().parent.resolve())
@@ -53,17 +53,15 @@ class UnfinishedWork:
             )
         for note in self._notes:
             note.unlink()
-        # They are settled in this order, so the first is the one that the flow's message is about.
-        for _, each in pending[: 0 if self._notes else 1]:
-            Decisions(self._state).record(each.token, is_committed)
+        if not self._notes:
+            # They are settled in this order, so the first is the one that the flow's message is about.
+            Decisions(self._state).record(pending[0][1].token, is_committed)
 
-    def abandon(self) -> list[int]:
-        """Forgets the runs that have stopped between phases, and returns their ids."""
-        if not (stopped := self._stopped()):
-            raise HeadraceError(f"{self.name} has no unfinished run")
-        for each in stopped:
-            self._checkpoints.remove(each.origin)
-        return [each.origin.run_id for each in stopped]
+    def abandon(self, run_id: int) -> None:
+        """Forgets a run that has stopped between phases, with the rows that it holds."""
+        if not (found := [each for each in self._stopped() if each.origin.run_id == run_id]):
+            raise HeadraceError(f"{self.name} has no unfinished run {run_id}\nWith no option, this command lists them.")
+        self._checkpoints.remove(found[0].origin)
 
     def _pending(self) -> list[tuple[str, PendingCommit]]:
         found = [(f"run {log.origin.run_id}", log.pending) for log in self._commits.cut_short() if log.pending]

@@ -18,23 +18,24 @@ def settle(
         bool, typer.Option("--rolled-back", help="They have not arrived, or you have taken them out.")
     ] = False,
     abandon: Annotated[
-        bool, typer.Option("--abandon", help="Give up the runs that stopped between phases, with the rows they hold.")
-    ] = False,
+        int | None,
+        typer.Option(metavar="RUN", help="Give up a run that stopped between phases, with the rows it holds."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show a flow's unfinished runs and commits, or settle what Headrace cannot settle by itself."""
     from headrace.api.unfinished import UnfinishedWork
 
     work = UnfinishedWork(path)
-    if committed + rolled_back + abandon > 1:
+    if committed + rolled_back + (abandon is not None) > 1:
         raise HeadraceError("it takes only one of --committed, --rolled-back and --abandon")
     if committed or rolled_back:
         work.decide(committed)
         then = "completes that commit" if committed else "takes those rows again"
         complain(f"Noted. When {work.name} next runs, it {then}.")
-    elif abandon:
-        runs = ", ".join(map(str, work.abandon()))
-        complain(f"Gave up run {runs}. The next run takes any files and new rows that it was not done with.")
+    elif abandon is not None:
+        work.abandon(abandon)
+        complain(f"Gave up run {abandon}. The next run takes any files and new rows that it was not done with.")
     elif as_json:
         for each in work.all():
             print_json(each._asdict())

@@ -86,6 +86,7 @@ class Coordinator:
         self._token = self.log.new_token() if len(changing) > 1 else None
         tokens = {name: self._token and self._token.for_member(at) for at, name in enumerate(changing)}
         has_token = {name: each.prepare(tokens.get(name)) for name, each in everyone.items()}
+        staging.redo_logs = {name: logs for name, logs in staging.redo_logs.items() if name in changing}
         redo = {name: {step: str(path) for step, path in logs.items()} for name, logs in staging.redo_logs.items()}
         self._members = [Member(name, has_token[name], redo.get(name, {})) for name in changing]
 

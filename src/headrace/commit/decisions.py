@@ -9,7 +9,7 @@ _WORDS = {True: b"committed", False: b"rolled back"}
 
 
 class Decisions:
-    """Those of one project. Recovery takes a decision in place of the first participant's answer."""
+    """The decisions in one project. Recovery takes a decision in place of the first participant's answer."""
 
     def __init__(self, state: Path) -> None:
         self._folder = state / "commits"

@@ -5,7 +5,7 @@ back. If it has, each of the others is brought to commit too. Where neither can 
 """
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,7 +15,7 @@ from headrace.commit.coordinator import CommitLog, FileParticipant, finish, roll
 from headrace.commit.decisions import Decisions
 from headrace.commit.pending import FILES, QUEUES, Member, PendingCommit
 from headrace.commit.sinks import SinkParticipant, redone
-from headrace.data.errors import HeadraceError, RunError, file_and_reason
+from headrace.data.errors import HeadraceError, RunError, file_and_reason, shown
 from headrace.flow.context import Context, Log
 from headrace.flow.participant import Participant, ParticipantId
 from headrace.flow.plan import Plan
@@ -34,43 +34,45 @@ class InDoubtError(RunError):
 class Recovery:
     """What one process has for settling the commits of a flow."""
 
-    plan: Plan
+    plan: Callable[[], Plan]
+    """Gives the flow as it was called for that commit. It may raise FlowError."""
     flow: str
     state: Path
     services: OpenServices
     temporary: Temporary
     log: Log
 
-    def settle(self, log: CommitLog, journal: Journal, queues: Participant | None = None) -> bool:
+    def settle(self, commit: CommitLog, journal: Journal, queues: Participant | None = None) -> bool:
         """Returns whether the commit has taken effect. Raises InDoubtError."""
-        pending, decisions = log.pending, Decisions(self.state)
+        pending, decisions = commit.pending, Decisions(self.state)
         assert pending is not None, "only a commit with a record is settled"
         journal.recover()
-        files = FileParticipant(Staging(self.temporary, journal), log)
+        files = FileParticipant(Staging(self.temporary, journal), commit)
         (first, *others), decision = pending.members, decisions.of(pending.token)
         if (is_committed := decision) is None:
-            with self._asking(f"it is not known whether {first.id} has committed", is_decided=False):
+            with self._asking(f"it is not known whether {first.id} has committed", may_give_up=False):
                 is_committed = self._has_committed(first, pending, files)
         for member in (each for each in others if is_committed and each.id != QUEUES):
-            with self._asking(f"{first.id} has committed, but {member.id} cannot follow", decision is not None):
+            may_give_up = decision is not None and (member.id != FILES or pending.files is None)
+            with self._asking(f"{first.id} has committed, but {member.id} cannot follow", may_give_up):
                 if not self._has_committed(member, pending, files):
-                    self._roll_forward(member, pending, journal)
+                    self._roll_forward(member, pending, journal, is_decided=decision is not None)
         if is_committed and queues is not None:
             queues.commit()
-        (finish if is_committed and decision is None else roll_back)(log)
+        (finish if is_committed else roll_back)(commit)
         decisions.forget(pending.token)
         return bool(is_committed)
 
     @contextmanager
-    def _asking(self, trouble: str, is_decided: bool) -> Iterator[None]:
+    def _asking(self, trouble: str, may_give_up: bool) -> Iterator[None]:
         try:
             yield
         except HalfPublishedError:
             raise
         except (HeadraceError, OSError) as error:
             why = file_and_reason(error) if isinstance(error, OSError) else str(error)
-            if is_decided:
-                self.log.say("warning", f"{trouble}, so the decision of `headrace settle` stands: {why}")
+            if may_give_up:
+                self.log.say("warning", f"{trouble}, and is given up, as `headrace settle` has said: {why}")
                 return
             command = f"headrace settle {shlex.quote(self.flow)}"
             raise InDoubtError(
@@ -92,9 +94,10 @@ class Recovery:
         sink, context = self._sink(member.id.name)
         return SinkParticipant(sink, None, context).has_committed(pending.token_of(member))
 
-    def _roll_forward(self, member: Member, pending: PendingCommit, journal: Journal) -> None:
+    def _roll_forward(self, member: Member, pending: PendingCommit, journal: Journal, is_decided: bool) -> None:
         if member.id == FILES and pending.files is not None:
-            pending.files.publish(journal, self.temporary.run_id)
+            for lost in pending.files.publish(journal, self.temporary.run_id, may_lose=is_decided):
+                self.log.say("warning", f"what was written for {shown(lost)} is gone, and is given up")
             return
         if not member.redo:
             raise RunError("its changes were undone, and cannot be made again")
@@ -108,11 +111,13 @@ class Recovery:
                 participants.append(redone(sink, Path(path), spare.of_step(step), context))
                 stack.callback(participants[-1].abort)
             own = participants[0] if member.id.kind == "sink" else self.services.get(self._service(member.id))
+            if not own.has_changes():
+                raise RunError("the flow's sinks no longer write to it")
             own.prepare(pending.token_of(member))
             own.commit()
 
     def _service(self, wanted: ParticipantId) -> Service[Any]:
-        declared = [each for planned in self.plan.steps.values() for each in planned.context.services.items()]
+        declared = [each for planned in self.plan().steps.values() for each in planned.context.services.items()]
         for name, each in sorted(declared, key=lambda pair: pair[0] != wanted.name):
             # Version 0.1 stored only the service's name.
             if (
@@ -121,9 +126,9 @@ class Recovery:
                 else name == wanted.name
             ):
                 return each.usable()
-        raise RunError("the flow does not have that service now, with these parameters")
+        raise RunError("the flow does not have that service now")
 
     def _sink(self, name: str) -> tuple[Sink[Any], Context]:
-        if (planned := self.plan.steps.get(name)) is None or not isinstance(planned.step, Sink):
+        if (planned := self.plan().steps.get(name)) is None or not isinstance(planned.step, Sink):
             raise RunError(f"the flow does not have step {name} now")
         return planned.step, replace(planned.context, opened=self.services, log=self.log)

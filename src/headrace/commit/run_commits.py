@@ -6,7 +6,7 @@ commit is under way; a key, under which databases store the slot's tokens; and t
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from hashlib import sha256
 from itertools import count
@@ -20,7 +20,7 @@ from headrace.data.versioned import read_entries, write_entries
 from headrace.flow.participant import CommitToken
 from headrace.flow.project import flow_key
 from headrace.store.journal import Journal, sync_folder
-from headrace.store.locks import hold
+from headrace.store.locks import hold, try_hold
 from headrace.store.saved_run import SavedRun
 
 
@@ -32,6 +32,8 @@ class Record(NamedTuple):
     origin: SavedRun
     journal: Journal
     """The one that its files are published by."""
+    progress: Sequence[str]
+    """The names of the progress that the run has moved, whether this commit or a later one is to save it."""
 
 
 class RunCommitLog(CommitLog):
@@ -39,6 +41,7 @@ class RunCommitLog(CommitLog):
 
     def __init__(self, folder: Path, origin: SavedRun, journal: Journal) -> None:
         self._folder, self.origin, self.journal = folder, origin, journal
+        self.progress: Sequence[str] = ()
         self._slot = folder
         self._lock: sqlite3.Connection | None = None
 
@@ -63,7 +66,8 @@ class RunCommitLog(CommitLog):
         return self._slot.with_suffix(".token")
 
     def write(self, pending: PendingCommit) -> None:
-        write_entries(self._slot, {"origin": self.origin, "journal": str(self.journal.state), **pending.as_json()})
+        about = {"origin": self.origin, "journal": str(self.journal.state), "progress": self.progress}
+        write_entries(self._slot, about | pending.as_json())
         sync_folder(self._folder)
         self.pending = pending
 
@@ -76,12 +80,9 @@ class RunCommitLog(CommitLog):
             self._lock.close()
 
     def _take(self, slot: Path) -> bool:
-        try:
-            self._lock = hold(slot.with_suffix(".lock"), longest_wait=0)
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-                raise
+        if (lock := try_hold(slot.with_suffix(".lock"))) is None:
             return False
+        self._lock = lock
         if is_in_doubt := slot.exists():
             self.close()
         return not is_in_doubt
@@ -116,4 +117,5 @@ class RunCommits:
 def _read(slot: Path) -> Record | None:
     if not (stored := read_entries(slot)):
         return None
-    return Record(slot, PendingCommit.from_json(stored), SavedRun(*stored["origin"]), Journal(Path(stored["journal"])))
+    origin, journal = SavedRun(*stored["origin"]), Journal(Path(stored["journal"]))
+    return Record(slot, PendingCommit.from_json(stored), origin, journal, stored["progress"])

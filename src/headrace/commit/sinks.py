@@ -5,6 +5,8 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from headrace.data.batch import Batch, Origin
 from headrace.data.errors import RunError
 from headrace.flow.context import Context
@@ -66,7 +68,10 @@ def logged_sinks(steps: Sequence[PlannedStep]) -> dict[str, ParticipantId]:
 
 
 class LoggedTransaction(Transaction[Any]):
-    """Another transaction, with each row that it takes also written to a redo log."""
+    """Another transaction, with each row that it takes also written to a redo log.
+
+    A frame with no fields stands there for a call of `stage_nothing`.
+    """
 
     def __init__(self, inner: Transaction[Any], path: Path) -> None:
         self._inner, self._path = inner, path
@@ -76,11 +81,13 @@ class LoggedTransaction(Transaction[Any]):
         refused = outputs.get("error")
         # A sink need not pass on the rows that it has taken, but then nothing tells them from the others.
         taken = batch if refused is None or not len(refused) else outputs.get("out", batch)
-        append_frame(self._path, taken.conformed(batch.schema).frame)
+        if batch.frame.width:
+            append_frame(self._path, taken.conformed(batch.schema).frame)
         return outputs
 
     def stage_nothing(self) -> None:
         self._inner.stage_nothing()
+        append_frame(self._path, pl.DataFrame())
 
     def spare(self) -> None:
         self._inner.spare()
@@ -102,9 +109,10 @@ def redone(sink: Sink[Any], log: Path, files: Files, context: Context) -> SinkPa
     """Gives a sink the rows of its redo log, and prepares its transaction."""
     participant = SinkParticipant(sink, transaction := sink.begin(files, context), context)
     try:
-        if not log.stat().st_size:
-            transaction.stage_nothing()
         for frame in read_frames(log):
+            if not frame.width:
+                transaction.stage_nothing()
+                continue
             batch = Batch.numbered(frame, Origin(context.step))
             _require_none_refused(transaction.stage(batch, sink.encode(batch, context)), context.step)
         transaction.prepare()

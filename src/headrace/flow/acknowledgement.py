@@ -27,7 +27,7 @@ class Acknowledgement:
     removers: frozenset[str]
     """The steps that move or delete its files."""
     pattern: Path | None
-    """Its files, if a setting names them."""
+    """Its files, with links resolved, if a setting names them."""
     consumers: frozenset[str]
     """The steps that its rows can reach."""
     databases: tuple[str, ...]
@@ -71,12 +71,12 @@ def _sources_of_files(remover: str, graph: EffectGraph) -> set[str]:
     """The steps that name the files which it takes, and the readers whose own patterns match those files."""
     above, effects = graph.above(remover), graph.effects
     sources = {name for name in above - graph.left_out if effects[name].finds_files}
-    patterns = [path for name in (remover, *sources) if (path := effects[name].path) is not None]
+    patterns = [graph.patterns[name] for name in (remover, *sources) if name in graph.patterns]
     readers = {
         name
-        for name, own in effects.items()
-        if own.finds_files and own.path is not None and graph.phase(name) <= graph.phase(remover)
-        if any(overlap(own.path, pattern) for pattern in patterns)
+        for name, own in graph.patterns.items()
+        if effects[name].finds_files and graph.phase(name) <= graph.phase(remover)
+        if any(overlap(own, pattern) for pattern in patterns)
     }
     return readers | (sources or {name for name in above - graph.left_out if graph.is_root(name)})
 
@@ -88,14 +88,14 @@ def _acknowledgement(source: str, removers: Collection[str], graph: EffectGraph)
     last = max(map(graph.phase, {source, *running, *removers}))
     if any(_is_overwritten(name, consumers, graph) for name in changing):
         # A later phase may take the rows from there, as from a staging table.
-        last = max(map(graph.phase, graph.active(bool)))
+        last = graph.last_phase
     writers = (graph.steps[name] for name in consumers if graph.steps[name].acts)
     databases = {service.durable_id() for step in writers for service in services_of(step)}
     return Acknowledgement(
         source,
         graph.effects[source].saves_progress,
         frozenset(removers),
-        graph.effects[source].path,
+        graph.patterns.get(source),
         frozenset(consumers),
         tuple(sorted(filter(None, databases))),
         min(map(graph.phase, changing), default=None),
@@ -106,14 +106,11 @@ def _acknowledgement(source: str, removers: Collection[str], graph: EffectGraph)
 def _is_overwritten(writer: str, consumers: Collection[str], graph: EffectGraph) -> bool:
     """True if the next run may take away what it wrote: itself, or by a step that changes its database first."""
     step = graph.steps[writer]
-    own = {service.identity() for service in services_of(step) if service.has_transactions}
-    earlier = (
-        graph.steps[name]
-        for name in graph.active(lambda effects: effects.writes != Writes.NOTHING)
-        if name not in consumers and graph.phase(name) <= step.phase
-    )
-    is_replaced = step.replaces() and writer not in graph.varying
-    return is_replaced or any(service.identity() in own for other in earlier for service in services_of(other))
+    if step.replaces() and writer not in graph.varying:
+        return True
+    databases = (service.identity() for service in services_of(step) if service.has_transactions)
+    others = (name for each in databases for name in graph.changing_through.get(each, ()) if name not in consumers)
+    return any(graph.phase(name) <= step.phase for name in others)
 
 
 def _with_blocks(found: Mapping[str, Acknowledgement], graph: EffectGraph) -> dict[str, Acknowledgement]:
@@ -202,4 +199,4 @@ def _unawaited_jobs(own: Acknowledgement, graph: EffectGraph, fault: MakeFault) 
 
 
 def _in_order(names: Collection[str], graph: EffectGraph) -> Sequence[str]:
-    return [name for name in graph.steps if name in names]
+    return sorted(names, key=graph.positions.__getitem__)

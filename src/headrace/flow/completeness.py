@@ -66,10 +66,10 @@ def require_complete(step: str, graph: EffectGraph, missing: Iterable[Incomplete
         effects, cause = graph.effects[each.step], each.cause
         if cause in WHOLE_INPUTS and effects.tolerates_unreadable:
             cause = Cause.ERROR_ROWS
-        has_error_rows = each.cause in (Cause.ERROR_ROWS, Cause.UNREADABLE)
-        # Error rows that are led to the same gate may have been repaired on their way.
-        is_repaired = Gate(step, need.gate) in graph.gates_below(graph.hops_from(Gate(each.step, "error")))
-        if cause in need.causes and not (has_error_rows and cause == Cause.ERROR_ROWS and is_repaired):
+        # Error rows that are led to the same gate may have been repaired on their way. A file with no bytes has none.
+        errors_arrive = Gate(step, need.gate) in graph.gates_below(graph.hops_from(Gate(each.step, "error")))
+        is_repaired = errors_arrive and cause == Cause.ERROR_ROWS and each.cause != Cause.NO_BYTES
+        if cause in need.causes and not is_repaired:
             hint = f"To go on all the same, set its `{need.setting}`."
             if cause in WHOLE_INPUTS and effects.files == "read" and Cause.ERROR_ROWS not in need.causes:
                 hint = f"To go on without such a file, give {each.step} `if_unreadable: error`."

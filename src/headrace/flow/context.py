@@ -58,18 +58,6 @@ class Memory:
         """False while another run has it."""
         return True
 
-    def wait_for(self, step: str, say: Callable[[str], object], check_stop: Callable[[], object]) -> None:
-        """Claims it, once no other run has it. Raises PassingError if that takes too long."""
-        if self.claim(step):
-            return
-        say("it waits for another run of this flow, which is taking what is new")
-        end = time.monotonic() + _LONGEST_WAIT
-        while not self.claim(step):
-            check_stop()
-            if time.monotonic() > end:
-                raise PassingError("another run of this flow is still taking what is new\nLet that end first.")
-            time.sleep(0.1)
-
     def recall(self, step: str) -> Any:
         return None
 
@@ -78,6 +66,19 @@ class Memory:
 
     def leave_result(self, value: Any) -> None:
         """For the run that started this one, and for the editor. It must hold no secret."""
+
+
+def wait_for_turn(claim: Callable[[], bool], say: Callable[[str], object], check_stop: Callable[[], object]) -> None:
+    """Tries to claim an input until no other run of the flow has it. Raises PassingError if that takes too long."""
+    if claim():
+        return
+    say("it waits for another run of this flow, which is taking what is new")
+    end = time.monotonic() + _LONGEST_WAIT
+    while not claim():
+        check_stop()
+        if time.monotonic() > end:
+            raise PassingError("another run of this flow is still taking what is new\nLet that end first.")
+        time.sleep(0.1)
 
 
 class Depots:
@@ -175,7 +176,7 @@ class Context:
 
     def recall(self, key: str) -> Any:
         """What earlier runs remembered. Two runs that took it at once would both give the same rows as new."""
-        self.memory.wait_for(key, partial(self.say, "info"), self.room.check)
+        wait_for_turn(partial(self.memory.claim, key), partial(self.say, "info"), self.room.check)
         return self.memory.recall(key)
 
     def say(self, level: Level, message: str) -> None:

@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from headrace.flow.effects import Effects, Writes
 from headrace.flow.graph import Gate, Hop
 from headrace.flow.nesting import Exit
+from headrace.flow.patterns import as_pattern
 from headrace.flow.service import Service
 from headrace.flow.step import Step
 
@@ -21,6 +23,7 @@ class EffectGraph:
     ) -> None:
         """A step is None if its settings are wrong. Those in `varying` have a setting that differs from run to run."""
         self.steps = {name: step or Step.model_construct() for name, step in steps.items()}
+        self.positions = {name: at for at, name in enumerate(steps)}
         self.hops = hops
         self.left_out = set(left_out)
         self.varying = varying
@@ -33,6 +36,29 @@ class EffectGraph:
     def active(self, is_meant: Callable[[Effects], object]) -> list[str]:
         """The steps that run, and have such effects."""
         return [name for name, effects in self.effects.items() if name not in self.left_out and is_meant(effects)]
+
+    @cached_property
+    def changing(self) -> list[str]:
+        """The steps that are not disabled, and change anything outside the flow."""
+        return self.active(lambda effects: effects.writes != Writes.NOTHING)
+
+    @cached_property
+    def changing_through(self) -> dict[Hashable, list[str]]:
+        """Those that do so through a service, by its identity."""
+        found: dict[Hashable, list[str]] = {}
+        for name in self.changing:
+            for service in services_of(self.steps[name]):
+                found.setdefault(service.identity(), []).append(name)
+        return found
+
+    @cached_property
+    def last_phase(self) -> int:
+        return max(map(self.phase, self.active(bool)))
+
+    @cached_property
+    def patterns(self) -> dict[str, Path]:
+        """Of the steps whose settings name the files that they find or take away, with links resolved."""
+        return {name: as_pattern(own.path) for name, own in self.effects.items() if own.path is not None}
 
     def phase(self, step: str) -> int:
         return self.steps[step].phase

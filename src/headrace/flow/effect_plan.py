@@ -1,7 +1,8 @@
 """All that follows from the effects which a flow's steps declare. The three runners share these conclusions."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 from headrace.data.errors import Fault
@@ -53,18 +54,30 @@ class EffectPlan:
         A listing that feeds no reader, as for clearing old reports away, leaves out only what is made of its own rows.
         """
         graph, found = self.graph, {}
-        makers = [name for name, effects in graph.effects.items() if effects.writes != Writes.NOTHING]
-        for name in graph.active(lambda effects: effects.finds_files and not effects.includes_outputs):
-            below = graph.below(name)
-            is_read = any(graph.effects[each].files == "read" for each in (name, *below))
-            earlier = {each for each in makers if graph.phase(each) < graph.phase(name)}
-            writers = {each for each in makers if each in below or (is_read and each not in earlier)}
-            planned = self._files_of(writers) - self._files_of(earlier)
-            found[name] = OwnOutputs(writers, planned, graph.effects[name].path, project, records)
-        return found
+        files = {
+            name: {os.path.realpath(path) for path in graph.steps[name].files()}
+            for name, effects in graph.effects.items()
+            if effects.writes != Writes.NOTHING
+        }
 
-    def _files_of(self, writers: Collection[str]) -> set[str]:
-        return {os.path.realpath(path) for name in writers for path in self.graph.steps[name].files()}
+        @cache
+        def written_before(phase: int) -> set[str]:
+            return set[str]().union(*(own for name, own in files.items() if graph.phase(name) < phase))
+
+        def outputs_of(writers: set[str], phase: int) -> tuple[set[str], set[str]]:
+            return writers, set[str]().union(*map(files.__getitem__, writers)) - written_before(phase)
+
+        @cache
+        def outputs_from(phase: int) -> tuple[set[str], set[str]]:
+            return outputs_of({name for name in files if graph.phase(name) >= phase}, phase)
+
+        for name in graph.active(lambda effects: effects.finds_files and not effects.includes_outputs):
+            phase, effects = graph.phase(name), graph.effects[name]
+            below = {name} if effects.files == "read" else graph.below(name)
+            is_read = any(graph.effects[each].files == "read" for each in below)
+            writers, planned = outputs_from(phase) if is_read else outputs_of(below & files.keys(), phase)
+            found[name] = OwnOutputs(writers, planned, graph.patterns.get(name), project, records)
+        return found
 
     def _fault(self, step: str, key: tuple[str, ...], message: str, hint: str) -> Fault:
         return Fault(message, place_of(key, self._places[step]), hint, step, key_name(key) or None)

@@ -26,6 +26,11 @@ class Hop(NamedTuple):
     target: Gate
     place: Place
 
+    @property
+    def label(self) -> str:
+        """As queues and checkpoints name it."""
+        return f"{self.source} -> {self.target}"
+
 
 class Gates(NamedTuple):
     inputs: tuple[str, ...] | None

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 
 from headrace.data.errors import Fault, shown
 from headrace.flow.acknowledgement import Acknowledgement, MakeFault
 from headrace.flow.effect_graph import EffectGraph
-from headrace.flow.effects import Writes
 from headrace.flow.step import Step
 
 MODE_HINT = "Set `mode: append`, put `flow.run_id` in the path, or set `mode: replace` if the old rows may go."
@@ -44,7 +44,7 @@ class Overwrites:
     def _add(self, own: Acknowledgement) -> None:
         graph = self._graph
         of_good_rows = graph.below(own.source, lambda hop: not graph.is_guarded(hop.source))
-        for writer in (name for name in self._writers if name in own.consumers):
+        for writer in (name for name in own.consumers - graph.left_out if graph.effects[name].replaces_unasked):
             appending = graph.effects[writer].appending
             if writer not in of_good_rows and appending is not None:
                 self.appending[writer] = appending
@@ -55,22 +55,25 @@ class Overwrites:
     def _empties_an_inbox(self, own: Acknowledgement) -> bool:
         """True if it lists files that are then deleted, and that no earlier phase can have made."""
         graph = self._graph
-        makers = graph.active(lambda effects: effects.writes != Writes.NOTHING)
         return (
             graph.effects[own.source].files == "list"
             and any(graph.effects[name].files == "delete" for name in own.removers)
-            and not any(graph.phase(name) < graph.phase(own.source) for name in makers)
+            and not any(graph.phase(name) < graph.phase(own.source) for name in graph.changing)
         )
 
     def _reader_of(self, path: Path, writer: str) -> str | None:
         """The step that reads the file as it was before the run."""
         graph, real = self._graph, os.path.realpath(path)
-        for reader in graph.active(lambda effects: effects.files == "read" and effects.path is not None):
-            if (
-                graph.phase(reader) <= graph.phase(writer)
-                and os.path.realpath(graph.effects[reader].path or "") == real
-            ):
-                earlier = (graph.steps[name] for name in graph.active(bool) if graph.phase(name) < graph.phase(reader))
-                if not any(os.path.realpath(each) == real for step in earlier for each in step.files()):
-                    return reader
+        for reader in (name for name in self._readers.get(real, ()) if graph.phase(name) <= graph.phase(writer)):
+            earlier = (graph.steps[name] for name in graph.changing if graph.phase(name) < graph.phase(reader))
+            if not any(os.path.realpath(each) == real for step in earlier for each in step.files()):
+                return reader
         return None
+
+    @cached_property
+    def _readers(self) -> dict[str, list[str]]:
+        """By the real path that they read."""
+        found: dict[str, list[str]] = {}
+        for name in self._graph.active(lambda effects: effects.files == "read" and effects.path is not None):
+            found.setdefault(os.path.realpath(self._graph.effects[name].path or ""), []).append(name)
+        return found

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from headrace.flow.patterns import as_pattern, is_match
+from headrace.flow.patterns import is_match
 from headrace.flow.trail import Stamp, key_within, stamp_of
 
 
@@ -34,10 +34,12 @@ class OwnOutputs:
         reals = ((path, os.path.realpath(path)) for path in paths)
         return [path for path, real in reals if real not in self.planned and not (has_records and self._has(real))]
 
-    def record(self, writer: str, target: Path, stamp: Stamp | None) -> tuple[Path, bytes] | None:
-        """The record to publish with a file, if the pattern would take that in. An appended file has no stamp."""
-        if writer not in self.writers or self.pattern is None or not is_match(target, as_pattern(self.pattern)):
-            return None
+    def would_take_in(self, writer: str, target: Path) -> bool:
+        """True if the step's pattern matches an output that it must leave out."""
+        return writer in self.writers and self.pattern is not None and is_match(target, self.pattern)
+
+    def record(self, writer: str, target: Path, stamp: Stamp | None) -> tuple[Path, bytes]:
+        """The record to publish with such an output. An appended file has no stamp."""
         return self._record_of(target), json.dumps({"version": 1, "step": writer, "stamp": stamp}).encode()
 
     def _has(self, real: str) -> bool:

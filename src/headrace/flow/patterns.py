@@ -17,8 +17,7 @@ def is_match(path: Path, pattern: Path) -> bool:
 
 
 def overlap(first: Path, second: Path) -> bool:
-    """True if one of two patterns covers the other, so that they can name the same file."""
-    first, second = as_pattern(first), as_pattern(second)
+    """True if one of two results of `as_pattern` covers the other, so that they can name the same file."""
     return is_match(first, second) or is_match(second, first)
 
 
@@ -27,4 +26,6 @@ def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
         return not (parts or pattern)
     if pattern[0] == "**":
         return any(_matches(parts[at:], pattern[1:] or ["*"]) for at in range(len(parts)))
-    return fnmatchcase(parts[0], pattern[0].replace("[", "[[]")) and _matches(parts[1:], pattern[1:])
+    is_wild = "*" in pattern[0] or "?" in pattern[0]
+    is_same = fnmatchcase(parts[0], pattern[0].replace("[", "[[]")) if is_wild else parts[0] == pattern[0]
+    return is_same and _matches(parts[1:], pattern[1:])

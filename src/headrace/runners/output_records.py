@@ -1,19 +1,21 @@
 """Records the outputs of a commit that one of the flow's own patterns would otherwise take in."""
 
-from pathlib import Path
-
+from headrace.flow.paths import is_pattern
 from headrace.flow.plan import Plan
 from headrace.flow.trail import stamp_of
 from headrace.store.staging import Staging
 
 
 def stage_output_records(plan: Plan, staging: Staging) -> None:
-    """Call it once the files are finished."""
-    records: dict[Path, bytes] = {}
-    for name in plan.effects.graph.active(lambda effects: effects.finds_files):
-        for writer, change in staging.written():
-            stamp = None if change.append else stamp_of(change.staged)
-            records.update(filter(None, [plan.steps[name].context.own_outputs.record(writer, change.target, stamp)]))
-    for path, content in records.items():
-        if not (path.exists() and path.read_bytes() == content):
-            staging.stage_own(path, content)
+    """Adds those records to a commit whose files are finished."""
+    if not any(staging.written()):
+        return
+    graph = plan.effects.graph
+    # A plain path matches only a file that its step is meant to read.
+    patterns = (name for name, path in graph.patterns.items() if name in plan.steps and is_pattern(path))
+    finders = [plan.steps[name].context.own_outputs for name in patterns]
+    for writer, change in staging.written():
+        if (own := next((each for each in finders if each.would_take_in(writer, change.target)), None)) is not None:
+            path, content = own.record(writer, change.target, None if change.append else stamp_of(change.staged))
+            if not (path.exists() and path.read_bytes() == content):
+                staging.stage_own(path, content)

@@ -19,7 +19,7 @@ from headrace.store.encoding import frame_bytes, frame_from
 from headrace.store.run_folder import RunFolder
 from headrace.store.saved_run import SavedRun
 
-Wave = Mapping[Hop, Sequence[Batch]]
+Arrivals = Mapping[Hop, Sequence[Batch]]
 """The batches that were made of one batch of a source, by the hop that they wait on."""
 
 
@@ -32,11 +32,10 @@ class Checkpoint(NamedTuple):
     """The state folder and the id of the run that wrote it."""
     phase: int | None = None
     """The last that was committed, if any."""
-    owed: Mapping[str, str | None] = {}
-    """The sources that have had effects and are not yet done with, each with the pattern of files to be removed.
-
-    That is empty if none are, and None if no setting names them.
-    """
+    owed: Sequence[str] = ()
+    """The sources whose rows have had some of their effects, and not all."""
+    owed_files: Sequence[str] | None = None
+    """The patterns of those sources' files, if the flow takes any away. Empty if no setting names them."""
     progress: Mapping[str, dict[str, Any]] = {}
     """What is to be saved with a later phase."""
     hops: Sequence[str] = ()
@@ -69,12 +68,12 @@ class UnfinishedRunError(RunError):
             f"run {checkpoint.origin.run_id} has committed phase {checkpoint.phase}, and is not done with the rows of "
             f"step {sources}. Another run could repeat or lose them\n"
             f"{finish or f'To finish it: headrace run {name} --resume'}\n"
-            f"To give it up: headrace settle {name} --abandon"
+            f"To give it up: headrace settle {name} --abandon {checkpoint.origin.run_id}"
         )
 
 
 class Checkpoints:
-    """Those of one flow."""
+    """The checkpoints of one flow's runs."""
 
     def __init__(self, state: Path, flow: str) -> None:
         self._folder = state / "checkpoints" / flow_key(flow)
@@ -105,11 +104,7 @@ def _read(path: Path) -> Checkpoint | None:
     return Checkpoint(**stored)._replace(origin=SavedRun(*stored["origin"]))
 
 
-def hop_name(hop: Hop) -> str:
-    return f"{hop.source} -> {hop.target}"
-
-
-def write_rows(path: Path, streams: Iterable[tuple[str, Iterable[Wave]]], secrets: Secrets) -> bool:
+def write_rows(path: Path, streams: Iterable[tuple[str, Iterable[Arrivals]]], secrets: Secrets) -> bool:
     """Stores the waves of each stream, which is named for its first step. False, and none, if a row has a secret."""
     with path.open("wb") as file:
         for number, (origin, waves) in enumerate(streams):
@@ -117,11 +112,7 @@ def write_rows(path: Path, streams: Iterable[tuple[str, Iterable[Wave]]], secret
                 if any(secrets.are_in_rows(each.frame) for own in wave.values() for each in own):
                     file.truncate(0)
                     return False
-                batches = [
-                    (hop_name(hop), *each.origin, len(each), frame_bytes(each.frame), frame_bytes(each.marks))
-                    for hop, own in wave.items()
-                    for each in own
-                ]
+                batches = [(hop.label, *_encoded(each, secrets)) for hop, own in wave.items() for each in own]
                 # Only text, numbers and bytes, so that every later version can read it.
                 pickle.dump(((number, origin), batches), file, protocol=4)
         file.flush()
@@ -129,9 +120,14 @@ def write_rows(path: Path, streams: Iterable[tuple[str, Iterable[Wave]]], secret
     return True
 
 
+def _encoded(batch: Batch, secrets: Secrets) -> tuple[str, bool, int, bytes, bytes]:
+    name, is_file = batch.origin
+    return secrets.mask(name), is_file, len(batch), frame_bytes(batch.frame), frame_bytes(batch.marks)
+
+
 def read_rows(path: Path, plan: Plan) -> Iterator[tuple[str, Iterator[dict[Hop, list[Batch]]]]]:
     """What `write_rows` has stored. Each stream must be used up before the next is asked for."""
-    by_name = {hop_name(hop): hop for hop in plan.hops}
+    by_name = {hop.label: hop for hop in plan.hops}
 
     def wave_of(batches: Iterable[tuple[Any, ...]]) -> dict[Hop, list[Batch]]:
         wave: dict[Hop, list[Batch]] = {}

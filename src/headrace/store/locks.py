@@ -22,6 +22,16 @@ def hold(path: Path, longest_wait: float = _LONGEST_WAIT) -> sqlite3.Connection:
     return connection
 
 
+def try_hold(path: Path) -> sqlite3.Connection | None:
+    """None if another holds the lock."""
+    try:
+        return hold(path, longest_wait=0)
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+            raise
+        return None
+
+
 def is_held(path: Path) -> bool:
     try:
         with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", timeout=0, uri=True)) as connection:

@@ -13,9 +13,8 @@ from typing import Any, NamedTuple
 from headrace.data.errors import RunError
 from headrace.flow.context import Memory
 from headrace.flow.plan import Plan
-from headrace.store.checkpoints import Checkpoints, UnfinishedRunError
 from headrace.store.journal import Journal
-from headrace.store.locks import hold
+from headrace.store.locks import try_hold
 from headrace.store.staging import Staging
 
 _VERSION = 1
@@ -37,7 +36,16 @@ class Scope(NamedTuple):
 class FlowMemory(Memory):
     """One run's view of a flow's saved progress. A key starts with the name of its step."""
 
-    def __init__(self, state: Path, flow: str, plan: Plan, leave_result: Callable[[Any], None] | None = None) -> None:
+    def __init__(
+        self,
+        state: Path,
+        flow: str,
+        plan: Plan,
+        require_free: Callable[[Path, str, str], None],
+        leave_result: Callable[[Any], None] | None = None,
+    ) -> None:
+        """`require_free` gets the state, the flow and a file's name before that progress is read, and may refuse."""
+        self._require_free = require_free
         self._leave_result = leave_result
         self._state = state
         self._folder = state / "memory"
@@ -57,11 +65,12 @@ class FlowMemory(Memory):
         if step not in self._claims:
             self._folder.mkdir(parents=True, exist_ok=True)
             try:
-                self._claims[step] = hold(self._folder / f"{_digest(self._name_of(step))}.lock", longest_wait=0)
+                lock = try_hold(self._folder / f"{_digest(self._name_of(step))}.lock")
             except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-                    raise RunError(f"cannot lock what the step remembers in {self._folder}: {error}") from None
+                raise RunError(f"cannot lock what the step remembers in {self._folder}: {error}") from None
+            if lock is None:
                 return False
+            self._claims[step] = lock
             # The run that had it may have died while it published.
             Journal(self._state).recover()
         return True
@@ -74,9 +83,7 @@ class FlowMemory(Memory):
 
     def recall(self, step: str) -> Any:
         self.was_asked = True
-        for checkpoint in Checkpoints(self._state, self._flow).all():
-            if checkpoint.is_owed and self._name_of(step) in checkpoint.progress:
-                raise UnfinishedRunError(checkpoint, self._flow)
+        self._require_free(self._state, self._flow, self._name_of(step))
         own, scope = self._folder / _digest(self._flow, step), self._scope(step)
         found = [each for each in _read(own.glob("*.json")) if scope.continues(Scope(*each["scope"]))]
         # Progress that was saved with no scope counts for each scope that has none of its own.

@@ -26,6 +26,9 @@ from headrace.store.locks import hold, is_held
 MOST_ROWS = 2**22
 """In an item. A row's serial number is its item's id times this, plus its place."""
 
+LAYOUT = "/layout"
+"""The owner of the facts that tell of the flow as it was last started."""
+
 # `PRAGMA user_version` counts the ones that have been applied. Add to the end; never change a released one.
 _MIGRATIONS = [
     [

@@ -6,9 +6,11 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from headrace.data.credentials import is_credential_name
 from headrace.data.errors import Fault, FlowError, Place, here
 from headrace.data.secrets import MASK
 from headrace.data.types import type_name, type_named
+from headrace.flow import fence
 from headrace.flow.call import Assignment, Call
 from headrace.flow.nodes import Entries, Items, Node, Scalar, sole_entry
 from headrace.flow.plan import Plan, RunIdentity
@@ -25,19 +27,22 @@ class SavedRun(NamedTuple):
     parameter_sets: Sequence[str]
     assignments: dict[str, list[list[Any]]]
     """By the call's list, each name with its value. Of one that holds a secret, there is only the masked text."""
+    is_confined: bool
 
     @classmethod
     def of(cls, identity: RunIdentity, call: Call, plan: Plan) -> "SavedRun":
         def stored(kind: str, name: str, value: Node) -> dict[str, Any] | str:
             masked = [plan.secrets.mask(text) for text in _texts(value)]
             is_password = kind == "parameters" and plan.parameters.get(name) == MASK and not sole_entry(value, "secret")
-            return MASK if is_password else _plain(value) if masked == list(_texts(value)) else " ".join(masked)
+            if is_password or (kind == "overrides" and _has_credential(name.rpartition(".")[2], value)):
+                return MASK
+            return _plain(value) if masked == list(_texts(value)) else " ".join(masked)
 
         assignments = {
             kind: [[name, stored(kind, name, value)] for name, value in getattr(call, kind)] for kind in _OPTIONS
         }
         start = identity.start_time.isoformat()
-        return cls(identity.run_id, start, str(here()), list(call.parameter_sets), assignments)
+        return cls(identity.run_id, start, str(here()), list(call.parameter_sets), assignments, fence.is_confined())
 
     @property
     def identity(self) -> RunIdentity:
@@ -50,11 +55,20 @@ class SavedRun(NamedTuple):
 
     @property
     def call_key(self) -> str:
-        """The same for runs with the same parameters and settings."""
+        """The same for runs with the same parameters, settings and working directory."""
         from hashlib import sha256
 
         given = [dict(map(tuple, self.assignments[kind])) for kind in ("parameters", "overrides")]
-        return sha256(json.dumps([self.parameter_sets, given], sort_keys=True).encode()).hexdigest()
+        return sha256(json.dumps([self.workdir, self.parameter_sets, given], sort_keys=True).encode()).hexdigest()
+
+    def withheld_from(self, call: Call) -> Call:
+        """Just those values of a call that this run was given too, and has not stored."""
+
+        def withheld(kind: str) -> list[Assignment]:
+            names = {name for name, value in self.assignments[kind] if isinstance(value, str)}
+            return [each for each in getattr(call, kind) if each.name in names]
+
+        return Call(withheld("parameters"), overrides=withheld("overrides"), secrets=call.secrets)
 
     def call(self, more: Call) -> Call:
         """Its call, with the values of another on top. Raises FlowError if that lacks one that was not stored."""
@@ -65,7 +79,7 @@ class SavedRun(NamedTuple):
                 name for name, value in self.assignments[kind] if isinstance(value, str) and name not in given
             ):
                 message = f"run {self.run_id} was given a secret in {option} {name}, which was not stored"
-                raise FlowError(Fault(message, Place("--resume"), "Give it again."))
+                raise FlowError(Fault(message, hint="Give it again."))
             place = Place(f"run {self.run_id}")
             own = [
                 Assignment(name, _node(value, place))
@@ -74,6 +88,15 @@ class SavedRun(NamedTuple):
             ]
             lists[kind] = [*own, *getattr(more, kind)]
         return more._replace(parameter_sets=more.parameter_sets or self.parameter_sets, is_resumed=True, **lists)
+
+
+def _has_credential(name: str, node: Node) -> bool:
+    """True if a value is written out under a name such as `X-Api-Key`, however plain it is."""
+    if isinstance(node, Scalar):
+        return is_credential_name(name, is_in_request=True)
+    if isinstance(node, Items):
+        return any(_has_credential(name, each) for each in node.items)
+    return not sole_entry(node, "secret") and any(_has_credential(*pair) for pair in node.values.items())
 
 
 def _texts(node: Node) -> Iterator[str]:

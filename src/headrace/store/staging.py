@@ -55,7 +55,7 @@ class Staging:
         self._is_over = self._is_handed_over = False
 
     def __getstate__(self) -> dict[str, object]:
-        """Once it is finished."""
+        """It is sent to another process only once it is finished."""
         return {**self.__dict__, "_lock": None}
 
     def of_step(self, step: str) -> "StepFiles":
@@ -187,6 +187,7 @@ class Staging:
             [*(change for _, change in self.written()), *self._own_changes],
             [*removals.values(), *self._own_removals],
             [order.copy.target for order in self.orders if order.copy is not None and not order.may_replace],
+            {str(order.copy.staged): order.was for order in self.orders if order.copy is not None},
         )
 
     def hand_over(self) -> None:
@@ -203,7 +204,7 @@ class Staging:
         return self
 
     def publish(self) -> None:
-        changes, removals, _ = self.prepared()
+        changes, removals, *_ = self.prepared()
         if not (changes or removals):
             return
         try:

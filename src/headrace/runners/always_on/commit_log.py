@@ -68,7 +68,7 @@ def settle(station: Station) -> bool:
     assert station.intent is not None, "a commit is in doubt"
     plant, change = station.plant, Change.intended(station.plant.queues, station.intent)
     state, services = plant.plan.project.state, station.context.opened
-    recovery = Recovery(plant.plan, plant.flow, state, services, station.temporary, plant.log)
+    recovery = Recovery(lambda: plant.plan, plant.flow, state, services, station.temporary, plant.log)
     is_committed = recovery.settle(IntentLog(station, change), plant.journal, QueueParticipant(plant.queues, change))
     station.temporary.clear_temporary_files()
     return is_committed

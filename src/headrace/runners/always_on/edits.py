@@ -11,12 +11,11 @@ from headrace.flow.graph import Gate
 from headrace.flow.plan import Plan
 from headrace.flow.project import Project
 from headrace.runners.always_on.batches import stamped
-from headrace.runners.always_on.orders import LAYOUT
 from headrace.runners.always_on.plant import Plant
 from headrace.runners.always_on.wiring import Wiring
 from headrace.store.change import Change, intents
 from headrace.store.encoding import Encoded
-from headrace.store.queues import Queues, is_owned, queues_folders
+from headrace.store.queues import LAYOUT, Queues, is_owned, queues_folders
 
 
 def check_waiting_rows(queues: Queues, plan: Plan, wiring: Wiring, parameter_sets: Sequence[str]) -> None:

@@ -13,12 +13,9 @@ from headrace.runners.always_on.completeness import record_dropped
 from headrace.runners.always_on.trail import record_unread
 from headrace.store.change import Change, intents
 from headrace.store.encoding import Encoded
-from headrace.store.queues import Item, Queues, is_owned, owned
+from headrace.store.queues import LAYOUT, Item, Queues, is_owned, owned
 
 Verb = Literal["retry", "empty", "move", "start", "stop", "enable", "disable", "once"]
-
-LAYOUT = "/layout"
-"""The owner of the facts that tell of the flow as it was last started."""
 
 _LONGEST_WAIT = 30
 _STATUSES = {"start": "running", "stop": "stopped", "enable": "stopped", "disable": "disabled"}

@@ -24,9 +24,9 @@ from headrace.runners.always_on.space import Space
 from headrace.runners.always_on.station import Station
 from headrace.runners.always_on.trail import adopt_listings, forget_passed
 from headrace.runners.always_on.wiring import Wiring
+from headrace.runners.earlier_runs import EarlierRuns
 from headrace.runners.failures import handler_for
 from headrace.runners.run_log import RollingLog, RunLog
-from headrace.runners.settling import Settling
 from headrace.store.change import intents
 from headrace.store.history import History, Lineage, Status, Summary, now, open_history
 from headrace.store.queues import Queues, owned, queues_folder
@@ -86,12 +86,12 @@ def start_flow(flow: CalledFlow, options: StartOptions) -> Summary:
 def _settle_runs(flow: CalledFlow, plan: Plan, folder: Path, options: StartOptions) -> None:
     """`run` and `start` share a flow's progress and its files."""
     log = RunLog(Path(os.devnull), options.log_level, options.show_log, plan.secrets)
-    settling = Settling(flow, plan, flow.project.state, temporary := Temporary(folder, 0), log)
+    earlier = EarlierRuns(flow, plan, flow.project.state, temporary := Temporary(folder, 0), log)
     try:
-        settling.settle_all()
+        earlier.settle_all()
     finally:
         temporary.clear_temporary_files()
-    settling.require_no_unfinished_run()
+    earlier.supersede()
 
 
 def _check_names(plan: Plan, named: Mapping[str, Sequence[str]]) -> None:

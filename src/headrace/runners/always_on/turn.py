@@ -34,6 +34,7 @@ from headrace.runners.always_on.taking import Allowance, Lot, Part, Taking
 from headrace.runners.always_on.trial import try_apart
 from headrace.runners.always_on.wiring import aside_queue
 from headrace.runners.always_on.work import Work
+from headrace.runners.earlier_runs import require_progress_is_free
 from headrace.runners.output_records import stage_output_records
 from headrace.spill.room import Room
 from headrace.store.change import Change
@@ -60,7 +61,7 @@ class Turn:
         self._change = Change(plant.queues)
         self.giving = Giving(station.planned, station.wires, self._change, plant.wiring.telling, station.told)
         self._staging = Staging(station.temporary, plant.journal)
-        self._memory = FlowMemory(plant.plan.project.state, plant.flow, plant.plan)
+        self._memory = FlowMemory(plant.plan.project.state, plant.flow, plant.plan, require_progress_is_free)
         self._depots = DurableDepots(plant.queues, plant.entries)
         self._work = Work(self._step, self._context, {})
         self._trail = Trail()

@@ -17,7 +17,7 @@ WHOLE = (Grain.PARCEL, Grain.PARCELS)
 
 
 def hop_queue(hop: Hop) -> str:
-    return f"{hop.source} -> {hop.target}"
+    return hop.label
 
 
 def aside_queue(step: str) -> str:

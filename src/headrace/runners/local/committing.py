@@ -11,21 +11,18 @@ from headrace.data.errors import RunError
 from headrace.data.files import write_whole
 from headrace.flow.planner import CalledFlow
 from headrace.flow.trail import key_of
+from headrace.runners.earlier_runs import EarlierRuns
 from headrace.runners.local import resuming
 from headrace.runners.local.file_checks import check_replacements, keep_unread_files
 from headrace.runners.local.phase import Phase
+from headrace.runners.local.run_locks import RunLocks
 from headrace.runners.local.shared import Shared
 from headrace.runners.output_records import stage_output_records
-from headrace.runners.settling import Settling
 from headrace.store.checkpoints import Checkpoint, Checkpoints
 from headrace.store.journal import Journal
-from headrace.store.prepared_files import PreparedFiles
 from headrace.store.run_folder import RunFolder
 from headrace.store.saved_run import SavedRun
 from headrace.store.staging import Staging
-
-# Runs with other parameters seldom share a lock, and the lock files stay few.
-_LOCK_DIGITS = 4
 
 
 class Committing:
@@ -35,23 +32,28 @@ class Committing:
         """`state` is the folder with the flow's progress."""
         self.origin = origin
         self.resumed: Checkpoint | None = None
-        self._flow, self._shared, self._plan, self._folder, self._state = flow, shared, shared.plan, folder, state
+        self._flow, self._shared, self._plan, self._folder = flow, shared, shared.plan, folder
         self._commits, self._checkpoints = RunCommits(state, flow.name), Checkpoints(state, flow.name)
-        self._settling = Settling(flow, shared.plan, state, folder, shared.log)
+        self._earlier = EarlierRuns(flow, shared.plan, state, folder, shared.log)
+        self._locks = RunLocks(state, flow.name)
 
     def begin_anew(self, check_stop: Callable[[], object]) -> Checkpoint | None:
         """Readies a new run. Returns the checkpoint of any earlier run that must be finished first."""
-        if self._plan.effects.acknowledgements:
+        if self._plan.effects.acknowledgements or any(each.is_owed for each in self._checkpoints.all()):
             self._lock(check_stop)
-        self._settling.settle_all()
-        self._settling.require_no_queued_files()
+        self._earlier.settle_all()
+        self._earlier.require_no_queued_files()
         return resuming.run_to_finish_first(self._checkpoints, self.origin, self._plan, self._flow.name)
 
     def begin_resumed(self, check_stop: Callable[[], object]) -> bool:
         """Readies the rest of the run `origin`. False if nothing is left of that."""
         self._lock(check_stop)
-        is_rolled_back = self._settling.settle_all().get(self.origin.key) is False
+        is_rolled_back = self._earlier.settle_all().get(self.origin.key) is False
+        self._earlier.require_no_queued_files()
         return self.take_over() or is_rolled_back
+
+    def close(self) -> None:
+        self._locks.release()
 
     def take_over(self) -> bool:
         """Restores the checkpoint of the run `origin`. False if it has none."""
@@ -59,6 +61,7 @@ class Committing:
             return False
         resuming.require_resumable(checkpoint, self._plan, self._flow.name)
         self.resumed = checkpoint
+        write_whole(self._checkpoints.path(self.origin), checkpoint._replace(owner=self._owner).as_bytes())
         if checkpoint.phase is not None:
             self._shared.memory.unsaved |= checkpoint.progress
             self._shared.inputs.restore(checkpoint.inputs)
@@ -70,9 +73,10 @@ class Committing:
         return self._checkpoints.rows_path(self.origin) if self.resumed and self.resumed.hops else None
 
     def new_log(self, journal: Journal) -> RunCommitLog:
-        return self._commits.new_log(self.origin, journal)
+        """Its record has this run's own call, which `--resume` may have added to."""
+        return self._commits.new_log(SavedRun.of(self.origin.identity, self._flow.call, self._plan), journal)
 
-    def prepare(self, phase: Phase, staging: Staging, coordinator: Coordinator) -> None:
+    def prepare(self, phase: Phase, staging: Staging, log: RunCommitLog) -> Coordinator:
         """Adds all that is committed with the phase's outputs, and has every participant prepare."""
         plan, shared = self._plan, self._shared
         staging.finish()
@@ -80,16 +84,18 @@ class Committing:
         keep_unread_files(plan, staging, shared.inputs, shared.log)
         stage_output_records(plan, staging)
         shared.inputs.written.update(key_of(change.target) for _, change in staging.written())
+        log.progress = list(shared.memory.unsaved)
         self._stage_progress(phase, staging)
         self._stage_checkpoint(phase, staging)
-        self._require_no_rival(staging.prepared())
-        coordinator.prepare(phase.participants())
+        self._require_no_rival(staging)
+        (coordinator := Coordinator(staging, log)).prepare(phase.participants())
         for message in shared.services.new_warnings():
             shared.log.say("warning", message)
+        return coordinator
 
     def settle(self, log: RunCommitLog) -> bool:
         """For a commit of this run that has failed halfway: whether it has taken effect. Raises InDoubtError."""
-        return self._settling.settle(log)
+        return self._earlier.settle(log)
 
     def note_failure(self) -> None:
         """Lets `--resume` find the parameters of a run that has failed in its first phase."""
@@ -102,9 +108,10 @@ class Committing:
         return str(self._folder.state), self._folder.run_id
 
     def _lock(self, check_stop: Callable[[], object]) -> None:
-        """Two runs with the same call would take the same input."""
-        say = partial(self._shared.log.say, "info")
-        self._shared.memory.wait_for(f".{self.origin.call_key[:_LOCK_DIGITS]}", say, check_stop)
+        """Runs would take the same input if they have the same call, or take away the files of the same pattern."""
+        acknowledgements = self._plan.effects.acknowledgements.values()
+        patterns = (str(each.pattern) for each in acknowledgements if each.removers and each.pattern)
+        self._locks.take([self.origin.call_key, *patterns], partial(self._shared.log.say, "info"), check_stop)
 
     def _stage_progress(self, phase: Phase, staging: Staging) -> None:
         acknowledgements = self._plan.effects.acknowledgements
@@ -123,27 +130,31 @@ class Committing:
             staging.delete_own(rows)
             return
         plan, inputs, givers = self._plan, self._shared.inputs, self._shared.inputs.givers()
-        owed = {
-            source: "" if not each.removers else None if each.pattern is None else plan.secrets.mask(str(each.pattern))
-            for source, each in plan.effects.acknowledgements.items()
-            if each.is_owed_after(phase.number) and source in givers
-        }
+        acknowledgements = plan.effects.acknowledgements.values()
+        owed = [each for each in acknowledgements if each.is_owed_after(phase.number) and each.source in givers]
+        patterns = [plan.secrets.mask(str(each.pattern)) for each in owed if each.removers and each.pattern]
         hops, obstacle = resuming.hops_after(phase.number, plan), resuming.obstacle_after(phase.number, plan)
         if hops and obstacle is None and not phase.save_waiting_rows(staging.name_for_own(rows)):
             obstacle = "the rows that waited for a later phase held a secret, and so were not stored"
-        state = self._shared.memory.unsaved, hops, obstacle, inputs.as_json()
-        staging.stage_own(path, Checkpoint(self.origin, self._owner, phase.number, owed, *state).as_bytes())
+        checkpoint = Checkpoint(
+            self.origin,
+            self._owner,
+            phase.number,
+            [each.source for each in owed],
+            patterns if any(each.removers for each in owed) else None,
+            self._shared.memory.unsaved,
+            hops,
+            obstacle,
+            inputs.as_json(),
+        )
+        staging.stage_own(path, checkpoint.as_bytes())
 
-    def _require_no_rival(self, own: PreparedFiles) -> None:
-        """A run that this one has waited for may have died in its commit, before its progress was saved."""
-
-        def acknowledged(files: PreparedFiles) -> set[str]:
-            saved = (each.target for each in files.changes if each.target.is_relative_to(self._state / "memory"))
-            return {*map(str, saved), *(removal.target for removal in files.removals)}
-
-        for record in self._commits.records():
-            if record.pending.files is not None and acknowledged(record.pending.files) & acknowledged(own):
+    def _require_no_rival(self, staging: Staging) -> None:
+        """A run with another pattern may have taken the same file, and have died in its commit."""
+        own = {str(order.source) for order in staging.orders if order.removal is not None}
+        for record in self._commits.records() if own else ():
+            if (files := record.pending.files) and not own.isdisjoint(each.target for each in files.removals):
                 raise RunError(
-                    f"run {record.origin.run_id} has taken the same input, and has not ended its commit\n"
+                    f"run {record.origin.run_id} has taken the same files, and has not ended its commit\n"
                     "Run the flow again, which settles that first."
                 )

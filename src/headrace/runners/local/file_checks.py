@@ -6,7 +6,7 @@ from headrace.data.errors import RunError, shown
 from headrace.flow.context import Log
 from headrace.flow.graph import Gate
 from headrace.flow.overwrites import MODE_HINT
-from headrace.flow.patterns import as_pattern, is_match
+from headrace.flow.patterns import is_match
 from headrace.flow.plan import Plan
 from headrace.flow.trail import key_of, real_key, stamp_of
 from headrace.runners.local.inputs import RunInputs
@@ -53,7 +53,7 @@ class _Remover:
         self._name, self._inputs, self._verb = name, inputs, graph.effects[name].files
         self._takes_error_rows = any(name in graph.below(Gate(reader, "error")) for reader in readers)
         self._patterns = {
-            source: as_pattern(each.pattern)
+            source: each.pattern
             for source, each in plan.effects.acknowledgements.items()
             if name in each.removers and source in readers and each.pattern is not None
         }

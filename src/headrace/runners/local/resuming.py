@@ -6,9 +6,10 @@ from pathlib import Path
 
 from headrace.commit.run_commits import RunCommits
 from headrace.data.errors import Fault, FlowError, Place, RunError
+from headrace.flow import fence
 from headrace.flow.patterns import overlap
 from headrace.flow.plan import Plan
-from headrace.store.checkpoints import Checkpoint, Checkpoints, UnfinishedRunError, hop_name
+from headrace.store.checkpoints import Checkpoint, Checkpoints, UnfinishedRunError
 from headrace.store.saved_run import SavedRun
 
 
@@ -22,6 +23,9 @@ def run_to_resume(state: Path, flow: str) -> SavedRun:
     ]
     if not found:
         raise FlowError(Fault(f"{flow} has no unfinished run", Place("--resume"), "Run it without that option."))
+    if found[0].is_confined and not fence.is_confined():
+        message = f"run {found[0].run_id} was confined by the server, and its parameters must not be used without that"
+        raise FlowError(Fault(message, Place("--resume"), "Run the flow with the same parameters, which finishes it."))
     return found[0]
 
 
@@ -36,7 +40,8 @@ def run_to_finish_first(checkpoints: Checkpoints, own: SavedRun, plan: Plan, flo
         if not each.is_owed:
             if each.origin.parameter_sets == own.parameter_sets and not each.is_alive:
                 checkpoints.remove(each.origin)
-        elif each.origin.call_key == own.call_key and each.obstacle is None and not each.is_alive:
+        elif each.origin.call_key == own.call_key and each.obstacle is None:
+            # This run has the lock for that call, so the other has stopped, though it may still be ending.
             found = found or each
         elif _shares_files(each, plan):
             raise UnfinishedRunError(each, flow)
@@ -59,7 +64,7 @@ def require_resumable(checkpoint: Checkpoint, plan: Plan, flow: str) -> None:
 def hops_after(phase: int, plan: Plan) -> list[str]:
     """Those on which rows wait when that phase has ended."""
     phase_of = plan.effects.graph.phase
-    return [hop_name(hop) for hop in plan.hops if phase_of(hop.source.step) <= phase < phase_of(hop.target.step)]
+    return [hop.label for hop in plan.hops if phase_of(hop.source.step) <= phase < phase_of(hop.target.step)]
 
 
 def obstacle_after(phase: int, plan: Plan) -> str | None:
@@ -75,8 +80,7 @@ def obstacle_after(phase: int, plan: Plan) -> str | None:
 
 def _shares_files(checkpoint: Checkpoint, plan: Plan) -> bool:
     """Where no setting names the files, they may be any. But runs that go side by side are then meant to."""
-    theirs = [Path(pattern) for pattern in checkpoint.owed.values() if pattern]
-    if not theirs:
-        return None in checkpoint.owed.values() and not checkpoint.is_alive
-    own = (effects.path for effects in plan.effects.graph.effects.values() if effects.path is not None)
-    return any(overlap(mine, other) for mine in own for other in theirs)
+    if not checkpoint.owed_files:
+        return checkpoint.owed_files is not None and not checkpoint.is_alive
+    theirs = list(map(Path, checkpoint.owed_files))
+    return any(overlap(mine, other) for mine in plan.effects.graph.patterns.values() for other in theirs)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from headrace.commit.coordinator import Coordinator
 from headrace.commit.recovery import InDoubtError
@@ -21,6 +21,7 @@ from headrace.flow.placement import Placement
 from headrace.flow.plan import PlannedStep, RunIdentity
 from headrace.flow.planner import CalledFlow
 from headrace.flow.service import OpenServices
+from headrace.runners.earlier_runs import require_progress_is_free
 from headrace.runners.failures import end_refused, handler_for
 from headrace.runners.local.committing import Committing
 from headrace.runners.local.crossing import Crossing
@@ -43,6 +44,8 @@ if TYPE_CHECKING:
     from headrace.flow.jobs import Jobs
     from headrace.jobs.launcher import Launcher
     from headrace.runners.cluster.cluster import Cluster
+
+Result = TypeVar("Result")
 
 _TICK = 0.1
 _RECORD_EVERY = 1.0
@@ -141,7 +144,7 @@ class _Run:
         state = options.state or flow.project.state
         # A profile shows values, so a run that is to keep no rows leaves one only for its parent.
         is_kept = started.parent_id is not None or options.capture != 0
-        memory = FlowMemory(state, flow.name, plan, folder.leave_result if is_kept else None)
+        memory = FlowMemory(state, flow.name, plan, require_progress_is_free, folder.leave_result if is_kept else None)
         self._cluster = self._new_cluster()
         self._jobs = self._launcher() if any(each.step.has_jobs for each in plan.steps.values()) else None
         jobs, inputs = cast("Jobs", self._jobs), RunInputs(plan, tally)
@@ -186,8 +189,10 @@ class _Run:
             if not phases:
                 raise UnfinishedRunError(resumed._replace(obstacle="the flow has no later phase now"), self._flow.name)
         for steps in phases:
-            self._run_phase(steps, waiting_rows)
-            self._published.append(steps[0].step.phase)
+            while steps[0].step.phase not in self._published:
+                with suppress(AgainError):
+                    self._run_phase(steps, waiting_rows)
+                    self._published.append(steps[0].step.phase)
             waiting_rows = None
         self._shared.sum_up()
 
@@ -212,7 +217,7 @@ class _Run:
         if summary.status != Status.FINISHED_OK:
             raise _ExplainedError(
                 f"run {number} must be finished before any new input is taken, and that has failed again\n"
-                f"{summary.error_message}\nTo give it up: headrace settle {shlex.quote(flow.name)} --abandon"
+                f"{summary.error_message}\nTo give it up: headrace settle {shlex.quote(flow.name)} --abandon {number}"
             )
 
     def _close(self) -> None:
@@ -220,6 +225,7 @@ class _Run:
         if self._cluster is not None:
             self._cluster.close()
         self._shared.memory.release()
+        self._committing.close()
         for run_id in self._jobs.close() if self._jobs else ():
             with suppress(OSError):
                 self._log.say("warning", f"run {run_id} was still going and is no daemon, so it was stopped")
@@ -284,33 +290,26 @@ class _Run:
         log.say("debug", f"engine: {plan.engine}")
 
     def _run_phase(self, steps: Sequence[PlannedStep], waiting_rows: Path | None) -> None:
+        """Raises AgainError if it is to be begun anew."""
         staging = Staging(self._folder, self._history.journal)
         parts = self._shared, self._binding, steps, staging
         phase: Phase = self._cluster.phase(*parts) if self._cluster else LocalPhase(*parts, self._crossings)
         with closing(self._committing.new_log(self._history.journal)) as log:
-            coordinator = Coordinator(staging, log)
 
-            def work() -> None:
+            def prepared() -> Coordinator:
                 phase.run(waiting_rows)
-                self._committing.prepare(phase, staging, coordinator)
+                return self._committing.prepare(phase, staging, log)
 
             try:
-                self._watch(work, phase.cancel, phase.progress)
-                coordinator.commit()
-            except AgainError:
-                phase.abort()
+                self._watch(prepared, phase.cancel, phase.progress).commit()
             except BaseException as error:
                 phase.abort()
                 self._recover(error, log)
-                return
-            else:
-                phase.close()
-                return
-        self._run_phase(steps, waiting_rows)
+        phase.close()
 
     def _recover(self, error: BaseException, log: RunCommitLog) -> None:
         """Raises the error, unless its phase turns out to have been committed, and could be completed."""
-        if isinstance(error, HalfPublishedError):
+        if isinstance(error, HalfPublishedError | AgainError):
             raise error
         if log.pending is not None:
             try:
@@ -328,15 +327,16 @@ class _Run:
         raise error
 
     def _watch(
-        self, run: Callable[[], None], cancel: Callable[[], None], look: Callable[[], Progress | None] = lambda: None
-    ) -> None:
+        self, run: Callable[[], Result], cancel: Callable[[], None], look: Callable[[], Progress | None] = lambda: None
+    ) -> Result:
         """Runs it in another thread, so that this one is free to report on it and to stop it."""
+        results: list[Result] = []
         failures: list[BaseException] = []
         is_done = threading.Event()
 
         def work() -> None:
             try:
-                run()
+                results.append(run())
             except BaseException as error:
                 failures.append(error)
             is_done.set()
@@ -361,6 +361,7 @@ class _Run:
         if failures:
             raise failures[0]
         self._check_stop()
+        return results[0]
 
     def _check_stop(self) -> None:
         if asked := self._asked():
@@ -384,7 +385,7 @@ class _Run:
         """The run's error message, which is also logged."""
         message = self._message_of(error)
         if not isinstance(error, HalfPublishedError | _ExplainedError):
-            before, other = ", ".join(map(str, self._published)), "other " * bool(self._services.lasting)
+            before, other = ", ".join(map(str, self._published)), "other " if self._services.lasting else ""
             phases = f"phase{'s' * (len(self._published) > 1)} {before}"
             changed = f"Only {phases} changed any {other}output." if before else f"No {other}output was changed."
             message = "\n".join([message, *self._services.lasting, changed])

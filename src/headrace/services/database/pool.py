@@ -145,10 +145,12 @@ class Pool(Opened):
             has_token = token is not None and self._store(token, link)
             link.prepare()
             _check_whole(link)
+        # A file that is missing cannot be asked for the token.
+        self._is_new_file &= token is None
         return has_token
 
     def has_committed(self, token: CommitToken) -> bool:
-        with self._used_once(may_create=True) as link:
+        with self._used_once() as link:
             link.begin(is_writing=True)
             self._require_marks(link)
             return marks.locked_token(link, token.key) == token.value

@@ -1,0 +1,105 @@
+"""What earlier runs of a flow have left undone, which every runner must see to before it takes any input."""
+
+import shlex
+from contextlib import closing
+from functools import cache
+from pathlib import Path
+
+from headrace.commit.recovery import Recovery
+from headrace.commit.run_commits import RunCommitLog, RunCommits
+from headrace.data.errors import RunError, lent_folder
+from headrace.flow.context import Log
+from headrace.flow.plan import Plan
+from headrace.flow.planner import CalledFlow
+from headrace.flow.service import OpenServices
+from headrace.store.checkpoints import Checkpoints, UnfinishedRunError
+from headrace.store.saved_run import SavedRun
+from headrace.store.temporary import Temporary
+
+
+class EarlierRuns:
+    """The runs of one flow that have ended in a commit or between two phases, as a new run finds them."""
+
+    def __init__(self, flow: CalledFlow, plan: Plan, state: Path, temporary: Temporary, log: Log) -> None:
+        self._flow, self._plan, self._state, self._temporary, self._log = flow, plan, state, temporary, log
+        self._commits = RunCommits(state, flow.name)
+
+    def settle_all(self) -> dict[str, bool]:
+        """Settles each commit that was cut short, and says by its run's key whether it took effect. Raises RunError."""
+        for note in self._commits.notes(self._flow.file.path):
+            raise RunError(
+                f"run {note.suffix[1:]} of this flow ended as it committed to a database, before it had moved its "
+                "files or saved its progress. So this run could load the same rows again\n"
+                "Look whether they are there, and take them out unless loading them twice is harmless. Then: "
+                f"headrace settle {shlex.quote(self._flow.name)} --rolled-back"
+            )
+        outcomes = {}
+        for commit in self._commits.cut_short():
+            outcomes[commit.origin.key] = is_committed = self.settle(commit)
+            outcome = "its phase is now committed" if is_committed else "its phase has changed nothing"
+            self._log.say("warning", f"run {commit.origin.run_id} stopped while it was committing; {outcome}")
+        return outcomes
+
+    def settle(self, commit: RunCommitLog) -> bool:
+        """Whether one commit has taken effect. Raises InDoubtError."""
+        plan = cache(lambda: self._plan_of(commit.origin))
+        folder = lent_folder.set(Path(commit.origin.workdir))
+        try:
+            with closing(OpenServices(self._plan.secrets, self._temporary.scratch)) as services:
+                recovery = Recovery(plan, self._flow.name, self._state, services, self._temporary, self._log)
+                return recovery.settle(commit, commit.journal)
+        finally:
+            lent_folder.reset(folder)
+
+    def supersede(self) -> None:
+        """For `start`, which takes the input of any run that has failed. Raises UnfinishedRunError if it may not."""
+        checkpoints = Checkpoints(self._state, self._flow.name)
+        for checkpoint in checkpoints.all():
+            if checkpoint.is_owed:
+                raise UnfinishedRunError(checkpoint, self._flow.name)
+            if not checkpoint.is_alive:
+                checkpoints.remove(checkpoint.origin)
+
+    def require_no_queued_files(self) -> None:
+        """For `run`, which would take again the files that `start` has taken and not yet moved or deleted."""
+        graph = self._plan.effects.graph
+        if not (removers := graph.active(lambda effects: effects.removes_files)):
+            return
+        from headrace.store.queues import LAYOUT, Queues, queues_folder
+
+        if not ((folder := queues_folder(self._state, self._flow.name)) / "queues.db").exists():
+            return
+        after = set.intersection(*map(graph.below, removers))
+        with closing(Queues(folder)) as queues:
+            for name, steps in queues.facts[LAYOUT].get("queues", {}).items():
+                if queues.queues[name].rows and not after.issuperset(steps):
+                    raise RunError(
+                        f"rows that `start` has taken still wait at {name}, and this run could take their files again\n"
+                        f"Finish those first: headrace start {shlex.quote(self._flow.name)} --until-idle"
+                    )
+
+    def _plan_of(self, run: SavedRun) -> Plan:
+        """The flow as that run called it, since other parameters could name other tables. Raises FlowError."""
+        flow = CalledFlow(self._flow.file, run.call(run.withheld_from(self._flow.call)))
+        try:
+            return flow.plan(run.identity)
+        finally:
+            self._plan.secrets.add_all(flow.secrets.values)
+
+
+def require_progress_is_free(state: Path, flow: str, progress: str) -> None:
+    """Raises RunError if a run that has stopped has taken what is new by this progress, and must yet save it.
+
+    The checkpoint of one that need not is dropped, as resuming it would now repeat rows.
+    """
+    for record in RunCommits(state, flow).records():
+        if progress in record.progress:
+            raise RunError(
+                f"run {record.origin.run_id} has taken the same input, and has not ended its commit\n"
+                "Run the flow again, which settles that first."
+            )
+    checkpoints = Checkpoints(state, flow)
+    for checkpoint in (each for each in checkpoints.all() if progress in each.progress):
+        if checkpoint.is_owed:
+            raise UnfinishedRunError(checkpoint, flow)
+        checkpoints.remove(checkpoint.origin)

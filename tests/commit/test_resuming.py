@@ -206,3 +206,23 @@ def test_a_run_in_another_working_directory_does_not_finish_it_there(project):
     project.command("run", flow, "--workdir", "b")
     project.command("run", flow, "--resume")
     assert (ids(project), names_in(project, "a/done"), names_in(project, "b/done")) == ([1, 2], ["1.csv"], ["2.csv"])
+
+
+def test_a_file_that_was_moved_by_hand_meanwhile_needs_no_moving(project):
+    supply(project, 1)
+    supply(project, 2)
+    steps = {"source": FILES, "read": READ, "load": LOAD, "last": MOVE | {"phase": 1}}
+    project.fail(flow := stumbling(project, steps, "source -> read -> load", "source -> later -> last"))
+    cleared(project)
+    (project.folder / "in/001.csv").unlink()
+    project.run(flow)
+    assert (ids(project), names_in(project, "done")) == ([1, 2], ["002.csv"])
+
+
+def test_a_retry_that_finishes_the_run_for_its_one_file_has_succeeded(project):
+    supply(project, 1)
+    steps = {"read": step("read_csv", path="./in/001.csv", file_field="path"), "load": LOAD}
+    project.fail(flow := stumbling(project, steps | {"last": MOVE | {"phase": 1}}, "read -> load -> later -> last"))
+    cleared(project)
+    project.command("run", flow)
+    assert (ids(project), names_in(project, "done")) == ([1], ["001.csv"])

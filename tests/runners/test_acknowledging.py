@@ -1,8 +1,11 @@
 """When a source's progress is saved and its files are taken away, and which files a writer may replace."""
 
+import shutil
+from pathlib import Path
+
 import pytest
 from always_on_support import drain, waiting
-from commit_support import FILES, LOAD, MOVE, NEW_FILES, NEW_ROWS, READ, flow_of, ids, names_in, supply
+from commit_support import FILES, LOAD, MOVE, NEW_FILES, NEW_ROWS, READ, flow_of, ids, names_in, sql, supply
 from support import step, wait_until
 
 DELETE = step("delete_files")
@@ -72,6 +75,51 @@ def test_but_it_may_pick_rows_to_look_at_or_lead_the_rest_somewhere(project):
     steps = {"source": NEW_ROWS, "limit": step("limit", count=1), "load": LOAD, "look": step("log")}
     assert project.faults(flow_of(project, steps, "source -> load", "source -> limit -> look")) == []
     assert project.faults(flow_of(project, steps, "source -> limit -> load", "limit.rest -> look")) == []
+
+
+def test_or_cut_a_branch_whose_rows_are_all_written_by_another(project):
+    steps = {"source": NEW_ROWS, "limit": step("limit", count=1), "load": LOAD, "out": APPEND}
+    assert project.faults(flow_of(project, steps, "source -> load", "source -> limit -> out")) == []
+    assert project.faults(flow_of(project, steps, "source -> load -> limit -> out")) == []
+    steps["odd"] = step("filter", condition="in.id % 2 == 1")
+    assert "would be lost" in refusal(project, steps, "source -> odd", "odd.true -> load", "odd.false -> limit -> out")
+
+
+def test_a_sample_by_count_is_a_limit_too(project):
+    steps = {"source": NEW_ROWS, "some": step("sample", count=1), "load": LOAD}
+    assert "would be lost" in refusal(project, steps, "source -> some -> load")
+
+
+def test_a_move_that_fails_makes_no_error_row_if_the_file_would_be_loaded_again(project, runner):
+    project.write("done/001.csv", "")
+    steps = {"source": FILES, "read": READ, "load": LOAD, "last": MOVE, "bad": PASS}
+    command = runner(flow_of(project, steps, "source -> read -> load", "source -> last", "last.error -> bad"))
+    for _ in range(2):
+        project.command(*command, status=1)
+    assert ids(project) == ([1, 2, 3] if command[0] == "start" else [])
+
+
+def test_only_new_lists_a_file_again_that_could_not_be_read(project):
+    steps, hops = {"source": NEW_FILES, "load": LOAD, "bad": PASS}, ["source -> read -> load", "read.error -> bad"]
+    project.run(flow_of(project, steps | {"read": READ | {"fields": {"id": "long", "m": "long"}}}, *hops))
+    sql(project, "mart", "DROP TABLE t")
+    flow = flow_of(project, steps | {"read": READ}, *hops)
+    assert [project.run(flow)["load.out"] for _ in range(2)] == [3, 0]
+
+
+def test_only_new_carries_on_in_a_project_that_was_moved(project, tmp_path_factory):
+    flow = flow_of(project, {"source": NEW_FILES, "read": READ, "load": LOAD}, "source -> read -> load")
+    project.run(flow)
+    moved = shutil.copytree(project.folder, tmp_path_factory.mktemp("moved") / "project")
+    assert project.json("run", moved / Path(flow).name)[0]["gates"]["source.out"] == 0
+
+
+def test_a_new_environment_that_shares_a_database_is_warned_of(project):
+    project.write("headrace.yaml", "parameter_sets: {other: {obstacle: x}}")
+    flow = flow_of(project, {"source": NEW_ROWS, "load": LOAD | {"mode": "replace"}}, "source -> load")
+    project.run(flow)
+    said = [project.command("run", flow, "--param-set", "other").stderr for _ in range(2)]
+    assert ["step source begins anew" in each for each in said] == [True, False]
 
 
 def test_max_files_leaves_the_others_for_later(project, runner):

@@ -35,7 +35,7 @@ def settle(
         complain(f"Noted. When {work.name} next runs, it {then}.")
     elif abandon is not None:
         work.abandon(abandon)
-        complain(f"Gave up run {abandon}. The next run takes any files and new rows that it was not done with.")
+        complain(f"Gave up run {abandon}. The next run takes its input again, even rows that it had written.")
     elif as_json:
         for each in work.all():
             print_json(each._asdict())

@@ -9,10 +9,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from headrace.data.errors import Fault
+from headrace.flow.awake import AwakeSource
 from headrace.flow.effect_graph import EffectGraph, services_of
 from headrace.flow.effects import Writes
-from headrace.flow.graph import Gate
+from headrace.flow.graph import Gate, Hop
 from headrace.flow.patterns import overlap
+from headrace.flow.staging_areas import StagingAreas
 
 MakeFault = Callable[[str, tuple[str, ...], str, str], Fault]
 """Takes a step's name, the key of a setting, a message and a hint."""
@@ -29,7 +31,7 @@ class Acknowledgement:
     pattern: Path | None
     """Its files, with links resolved, if a setting names them."""
     consumers: frozenset[str]
-    """The steps that its rows can reach."""
+    """The steps that its rows can reach, by hops or through a staging table or file."""
     databases: tuple[str, ...]
     """The `durable_id` of each that its rows are written to."""
     first_phase: int | None
@@ -50,8 +52,22 @@ def acknowledgements(graph: EffectGraph, rows_can_wait: bool) -> dict[str, Ackno
     for remover in graph.active(lambda effects: effects.removes_files):
         for source in _sources_of_files(remover, graph):
             removers.setdefault(source, set()).add(remover)
-    found = {source: _acknowledgement(source, own, graph) for source, own in removers.items()}
-    return found if rows_can_wait else _with_blocks(found, graph)
+    areas = StagingAreas(graph)
+    found = {source: _acknowledgement(source, own, graph, areas) for source, own in removers.items()}
+    return found if rows_can_wait else _with_blocks(found, graph, areas)
+
+
+def essential_removers(found: Mapping[str, Acknowledgement], graph: EffectGraph) -> set[str]:
+    """The steps that may leave no file behind, as nothing else would keep its rows from being added again."""
+    return {
+        remover
+        for each in found.values()
+        if not (each.saves_progress or isinstance(graph.steps[each.source], AwakeSource))
+        if any(graph.effects[name].writes == Writes.CUMULATIVE for name in each.consumers - each.removers)
+        for remover in each.removers
+        if (hops := graph.hops_from(Gate(remover, "error"))) and any(map(graph.is_active, hops))
+        if each.removers.isdisjoint(graph.below(Gate(remover, "error")))
+    }
 
 
 def acknowledgement_faults(
@@ -81,15 +97,17 @@ def _sources_of_files(remover: str, graph: EffectGraph) -> set[str]:
     return readers | (sources or {name for name in above - graph.left_out if graph.is_root(name)})
 
 
-def _acknowledgement(source: str, removers: Collection[str], graph: EffectGraph) -> Acknowledgement:
-    consumers = graph.below(source)
+def _acknowledgement(
+    source: str, removers: Collection[str], graph: EffectGraph, areas: StagingAreas
+) -> Acknowledgement:
+    consumers = areas.below(source)
     running = consumers - graph.left_out
     changing = {*filter(graph.is_destination, running), *removers}
     last = max(map(graph.phase, {source, *running, *removers}))
-    if any(_is_overwritten(name, consumers, graph) for name in changing):
-        # A later phase may take the rows from there, as from a staging table.
+    if any(map(areas.clearers, changing)):
+        # A job or a script of any later phase may take the rows from there.
         last = graph.last_phase
-    writers = (graph.steps[name] for name in consumers if graph.steps[name].acts)
+    writers = (graph.steps[name] for name in graph.below(source) if graph.steps[name].acts)
     databases = {service.durable_id() for step in writers for service in services_of(step)}
     return Acknowledgement(
         source,
@@ -103,17 +121,9 @@ def _acknowledgement(source: str, removers: Collection[str], graph: EffectGraph)
     )
 
 
-def _is_overwritten(writer: str, consumers: Collection[str], graph: EffectGraph) -> bool:
-    """True if the next run may take away what it wrote: itself, or by a step that changes its database first."""
-    step = graph.steps[writer]
-    if step.replaces() and writer not in graph.varying:
-        return True
-    databases = (service.identity() for service in services_of(step) if service.has_transactions)
-    others = (name for each in databases for name in graph.changing_through.get(each, ()) if name not in consumers)
-    return any(graph.phase(name) <= step.phase for name in others)
-
-
-def _with_blocks(found: Mapping[str, Acknowledgement], graph: EffectGraph) -> dict[str, Acknowledgement]:
+def _with_blocks(
+    found: Mapping[str, Acknowledgement], graph: EffectGraph, areas: StagingAreas
+) -> dict[str, Acknowledgement]:
     losing = [hop for hop, gates in graph.cut_off() if any(graph.is_destination(gate.step) for gate in gates)]
     blocks: dict[str, str] = {}
     for source, each in found.items():
@@ -121,6 +131,10 @@ def _with_blocks(found: Mapping[str, Acknowledgement], graph: EffectGraph) -> di
             blocks[source] = source
         for hop in (hop for hop in losing if hop.source.step == source or hop.source.step in each.consumers):
             blocks.setdefault(source, hop.target.step)
+        for writer in _in_order(each.consumers - graph.left_out, graph) if graph.left_out else ():
+            for reader in graph.left_out.intersection(areas.readers(writer)):
+                if any(map(graph.is_destination, {reader, *graph.below(reader)})):
+                    blocks.setdefault(source, reader)
     # A step that takes the files of several sources is left out for all of them.
     while more := {
         source: blocks[other]
@@ -136,7 +150,8 @@ def _repeats(own: Acknowledgement, graph: EffectGraph, fault: MakeFault) -> Iter
     """A source that is not acknowledged gives the same rows in the next run."""
     if own.source in graph.left_out:
         return
-    for name in _in_order(graph.below(own.source, lambda hop: _runs_without(own.removers, hop.target, graph)), graph):
+    reached = StagingAreas(graph).below(own.source, lambda hop: _runs_without(own.removers, hop.target, graph))
+    for name in _in_order(reached - graph.left_out - own.removers, graph):
         if graph.effects[name].writes == Writes.CUMULATIVE:
             yield fault(
                 name,
@@ -160,7 +175,7 @@ def _cuts(own: Acknowledgement, graph: EffectGraph, fault: MakeFault) -> Iterato
         if gate is None or any(map(graph.is_active, graph.hops_from(Gate(name, gate)))):
             continue
         below = graph.below(name, graph.is_active)
-        if has_destination and not any(map(graph.is_destination, below)):
+        if (has_destination and not any(map(graph.is_destination, below))) or _is_side_branch(name, own, graph):
             continue
         cuts_whole_files = not any(graph.effects[each].files == "read" for each in graph.above(name))
         if own.saves_progress:
@@ -173,6 +188,20 @@ def _cuts(own: Acknowledgement, graph: EffectGraph, fault: MakeFault) -> Iterato
         if graph.effects[own.source].files == "list":
             hint += f" To take a few files at a time, set `max_files` on {own.source} instead."
         yield fault(name, (), f"the rows that it leaves out would be lost, as {what}", hint)
+
+
+def _is_side_branch(step: str, own: Acknowledgement, graph: EffectGraph) -> bool:
+    """True if the rows on their way to it also go to a destination, with no step between that drops some by count."""
+
+    def keeps_all(hop: Hop) -> bool:
+        is_cut = graph.effects[hop.target.step].overflow_gate is not None
+        return graph.is_active(hop) and not (is_cut or graph.is_guarded(hop.source))
+
+    way = {step, *graph.above(step)}
+    way &= {own.source, *own.consumers}
+    gates = {hop.source for name in way for hop in graph.hops_from(name) if hop.target.step in way}
+    forks = [hop for gate in gates for hop in graph.hops_from(gate) if hop.target.step not in way]
+    return any(map(graph.is_destination, way | {gate.step for gate in graph.gates_below(forks, keeps_all)}))
 
 
 def _unawaited_jobs(own: Acknowledgement, graph: EffectGraph, fault: MakeFault) -> Iterator[Fault]:

@@ -22,7 +22,7 @@ from headrace.flow.service import OpenServices
 from headrace.flow.service_names import Declared
 from headrace.flow.settings import Formula
 from headrace.flow.staged import Files
-from headrace.flow.trail import Trail
+from headrace.flow.trail import Trail, key_of
 from headrace.formula.calculation import Calculation
 from headrace.formula.names import Constants, Scope
 from headrace.spill.depot import Depot, SpooledChunks
@@ -60,6 +60,10 @@ class Memory:
 
     def recall(self, step: str) -> Any:
         return None
+
+    def key_of(self, path: Path) -> str:
+        """What to remember a file by."""
+        return key_of(path)
 
     def remember(self, step: str, value: Any) -> None:
         """It is saved in the commit that has the last effect of the step's rows."""
@@ -139,6 +143,8 @@ class Context:
     trail: Trail = field(default_factory=Trail)
     """For a step to note the files that it lists, reads or takes away."""
     own_outputs: OwnOutputs = field(default_factory=OwnOutputs)
+    must_remove_files: bool = False
+    """For a step that moves or deletes files: True if the rows of one that stayed would be added again."""
     is_overdue: bool = False
     """Whether the step's patience with the rest of the parcel in hand has run out."""
     _calculations: dict[Hashable, Calculation] = field(default_factory=dict, init=False)

@@ -43,15 +43,6 @@ class EffectGraph:
         return self.active(lambda effects: effects.writes != Writes.NOTHING)
 
     @cached_property
-    def changing_through(self) -> dict[Hashable, list[str]]:
-        """Those that do so through a service, by its identity."""
-        found: dict[Hashable, list[str]] = {}
-        for name in self.changing:
-            for service in services_of(self.steps[name]):
-                found.setdefault(service.identity(), []).append(name)
-        return found
-
-    @cached_property
     def last_phase(self) -> int:
         return max(map(self.phase, self.active(bool)))
 
@@ -102,6 +93,11 @@ class EffectGraph:
             found |= sources
             waiting += sources
         return found
+
+    def takes_failed_rows(self, step: str, is_meant: Callable[[str], object]) -> bool:
+        """True if rows can reach it from the `error` or `skipped` gate of such a step."""
+        gates = {hop.source for name in (step, *self.above(step)) for hop in self._in[name]}
+        return any(self.is_guarded(gate) and is_meant(gate.step) for gate in gates)
 
     def is_root(self, step: str) -> bool:
         return not self._in[step]

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from headrace.data.errors import Fault
-from headrace.flow.acknowledgement import acknowledgement_faults, acknowledgements
+from headrace.flow.acknowledgement import acknowledgement_faults, acknowledgements, essential_removers
 from headrace.flow.completeness import completeness_faults
 from headrace.flow.drafts import Draft
 from headrace.flow.effect_graph import EffectGraph
@@ -41,7 +41,13 @@ class EffectPlan:
         """The steps that would take away files whose rows do not all arrive, each with the disabled step to blame."""
         self.left_out = only_fed_by([*self.disabled, *self.withheld], order, hops)
         self.graph.left_out = set(self.left_out)
+        self.essential_removers = essential_removers(self.acknowledgements, self.graph)
         self.overwrites = Overwrites(self.graph, self.acknowledgements)
+
+    @property
+    def delivers_nothing(self) -> bool:
+        """True if it has steps that would change something outside the flow, and all of them are disabled."""
+        return not self.graph.changing and any(map(self.graph.is_destination, self.left_out))
 
     def faults(self) -> Iterator[Fault]:
         yield from acknowledgement_faults(self.acknowledgements, self.graph, self._fault)

@@ -78,6 +78,8 @@ class Effects:
     """The gate for the rows beyond a count. Unlike rows that fail a condition, they are no less wanted than others."""
     jobs: Literal["background", "daemon", "awaited"] | None = None
     """Whether its rows leave while their jobs are still running, or whether it waits for such jobs."""
+    has_job_per_row: bool = False
+    """True if each row says what its own job is to do."""
 
     @property
     def removes_files(self) -> bool:

@@ -76,7 +76,7 @@ class Order(NamedTuple):
     is_daemon: bool = False
     group: str | None = None
     key: str | None = None
-    """In a flow that keeps running: if a job was started under it before a crash, that one is taken up."""
+    """Names the job in a `Ledger`. If one was started under it before a failure, that one is taken up."""
 
 
 class Outcome(NamedTuple):
@@ -94,6 +94,8 @@ class Outcome(NamedTuple):
     gates: Mapping[str, int] | None = None
     result: Any = None
     """What a step of the job left for whoever started it."""
+    has_delivered: bool = True
+    """False if all the steps by which it would have changed anything are disabled."""
 
     @classmethod
     def unstarted(cls, error: JobError) -> "Outcome":
@@ -134,6 +136,9 @@ class Ledger(Protocol):
     def job_of(self, key: str) -> int | None: ...
 
     def note_job(self, key: str, run_id: int) -> None: ...
+
+    def outcome(self, run_id: int, found: Outcome | None) -> Outcome | None:
+        """What has become of a job, given what the history says."""
 
 
 class Jobs(Protocol):

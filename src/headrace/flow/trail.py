@@ -9,7 +9,7 @@ from headrace.flow.effects import Cause
 Stamp = tuple[int, int]
 """A file's size, and when it was modified, in nanoseconds."""
 
-_ALL, _GIVEN, _LISTED = "", "job ", "listed "
+_ALL, _GIVEN, _LISTED, _JOB_DONE, _JOB_FAILED = "", "job ", "listed ", "job done ", "job failed "
 
 
 def key_of(path: Path) -> str:
@@ -45,6 +45,10 @@ class Trail:
         """None for a file that could not be."""
         self.opened: set[str] = set()
         """The files that have given rows, even if a part of them could not be read."""
+        self.remembered: dict[str, str] = {}
+        """The files that `only_new` has listed, each with its key in the saved progress."""
+        self.is_resumed = False
+        """True if another process has run the earlier phases."""
         self.empty: list[tuple[str, Cause, str]] = []
         """The readers that had nothing to read, each with why and with a message."""
         self.taken: dict[Path, Stamp | None] = {}
@@ -58,6 +62,7 @@ class Trail:
         """What another process has noted for the same run."""
         self.read = other.read | self.read | {key: None for key, stamp in other.read.items() if stamp is None}
         self.opened |= other.opened
+        self.remembered |= other.remembered
         self.empty += other.empty
 
     def take_listed(self, path: Path, size: int, microseconds: int) -> bool:
@@ -84,6 +89,19 @@ class Trail:
         """That does not say that it was read."""
         self.read.setdefault(_GIVEN + real_key(path), stamp_of(path))
 
+    def note_job_outcome(self, path: Path, has_succeeded: bool) -> None:
+        self.read[(_JOB_DONE if has_succeeded else _JOB_FAILED) + real_key(path)] = 0, 0
+
+    def has_no_job_done(self, key: str) -> bool:
+        """True for a file that no reader has read, and whose jobs have all failed or been skipped."""
+        return _JOB_FAILED + key in self.read and _JOB_DONE + key not in self.read and key not in self.read
+
+    def forget_failed_jobs(self) -> None:
+        self.read = {key: stamp for key, stamp in self.read.items() if not key.startswith(_JOB_FAILED)}
+
+    def note_remembered(self, path: Path, key: str) -> None:
+        self.remembered[real_key(path)] = key
+
     def note_unread(self, path: Path | None) -> None:
         """None is all that the reader would have read."""
         self.read[_ALL if path is None else real_key(path)] = None
@@ -95,6 +113,8 @@ class Trail:
         """A step that was given an error row may take a file that could not be read."""
         if self.read.get(_GIVEN + (key := real_key(path)), now := stamp_of(path)) != now:
             return "has changed since a job was given it"
+        if self.has_no_job_done(key):
+            return "has not been loaded by its job"
         if key not in self.read and _ALL not in self.read:
             return None
         if (stamp := self.read.get(key)) is None:

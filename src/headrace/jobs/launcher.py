@@ -128,7 +128,7 @@ class Launcher:
         while not (order.is_daemon or run_id in self._jobs or self.has_ended(run_id)):
             time.sleep(0.02)
         outcome = self.outcome(run_id)
-        return None if outcome is None or outcome.status == Status.ABORTED else run_id
+        return None if outcome is None or outcome.status == Status.ABORTED else self._ledger.job_of(order.key)
 
     def execute(self, command: Command) -> Program:
         command = command._replace(workdir=_checked_folder(command.workdir))
@@ -147,6 +147,10 @@ class Launcher:
         return not RunFolder(self._state, run_id).is_alive()
 
     def outcome(self, run_id: int) -> Outcome | None:
+        found = self._in_history(run_id)
+        return found if self._ledger is None else self._ledger.outcome(run_id, found)
+
+    def _in_history(self, run_id: int) -> Outcome | None:
         with open_history(self._state) as history:
             if not 0 < run_id < 2**63 or (run := history.run(run_id)) is None:
                 return None
@@ -164,9 +168,9 @@ class Launcher:
             run.error_exception,
             run.error_message and self._secrets.mask(_CLOSING.sub("", run.error_message)),
         )
-        return Outcome(
-            run_id, run.flow, *times, str(run.status), *failure, gates, RunFolder(self._state, run_id).result()
-        )
+        folder = RunFolder(self._state, run_id)
+        has_delivered = not folder.undelivered_mark.exists()
+        return Outcome(run_id, run.flow, *times, str(run.status), *failure, gates, folder.result(), has_delivered)
 
     def stop(self, run_id: int, why: str) -> None:
         if not self.has_ended(run_id):

@@ -75,7 +75,8 @@ class EarlierRuns:
                 if queues.queues[name].rows and not after.issuperset(steps):
                     raise RunError(
                         f"rows that `start` has taken still wait at {name}, and this run could take their files again\n"
-                        f"Finish those first: headrace start {shlex.quote(self._flow.name)} --until-idle"
+                        f"Finish those first: headrace start {shlex.quote(self._flow.name)} --until-idle\n"
+                        "Rows that have failed must be retried or dropped, with `headrace queues`."
                     )
 
     def _plan_of(self, run: SavedRun) -> Plan:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from headrace.data.batch import Batch, Origin
 from headrace.data.errors import RunError
+from headrace.data.files import write_whole
 from headrace.data.secrets import Secrets
 from headrace.data.versioned import entries_bytes, read_entries
 from headrace.flow.graph import Hop
@@ -64,11 +65,12 @@ class UnfinishedRunError(RunError):
     def __init__(self, checkpoint: Checkpoint, flow: str) -> None:
         name, sources = shlex.quote(flow), ", ".join(checkpoint.owed)
         finish = f"It cannot be resumed, as {checkpoint.obstacle}" if checkpoint.obstacle else None
+        done = "started jobs" if checkpoint.phase is None else f"committed phase {checkpoint.phase}"
         super().__init__(
-            f"run {checkpoint.origin.run_id} has committed phase {checkpoint.phase}, and is not done with the rows of "
-            f"step {sources}. Another run could repeat or lose them\n"
+            f"run {checkpoint.origin.run_id} has {done}, and is not done with the rows of step {sources}. "
+            "Another run could repeat or lose them\n"
             f"{finish or f'To finish it: headrace run {name} --resume'}\n"
-            f"To give it up: headrace settle {name} --abandon {checkpoint.origin.run_id}"
+            f"To give it up, and take all its input again: headrace settle {name} --abandon {checkpoint.origin.run_id}"
         )
 
 
@@ -85,17 +87,41 @@ class Checkpoints:
         """The file of the rows that wait for later phases."""
         return self._folder / f"{origin.key}.rows"
 
+    def job_path(self, origin: SavedRun, key: str) -> Path:
+        """The record of a job that the run has started since its last commit."""
+        from hashlib import sha256
+
+        return self._folder / f"{origin.key}.{sha256(key.encode()).hexdigest()[:32]}.job"
+
+    def job_paths(self, origin: SavedRun) -> list[Path]:
+        return list(self._folder.glob(f"{origin.key}.*.job"))
+
+    def begin(self, origin: SavedRun, owner: RunFolder) -> None:
+        """Gives a run the checkpoint of one that has committed nothing, unless it has one."""
+        if not (path := self.path(origin)).exists():
+            write_whole(path, Checkpoint(origin, (str(owner.state), owner.run_id)).as_bytes())
+
     def all(self) -> list[Checkpoint]:
         """Oldest first."""
-        found = filter(None, map(_read, self._folder.glob("*.json")))
+        found = filter(None, map(self._with_jobs, self._folder.glob("*.json")))
         return sorted(found, key=lambda each: each.origin.identity.start_time)
 
     def of(self, origin: SavedRun) -> Checkpoint | None:
         return _read(self.path(origin))
 
     def remove(self, origin: SavedRun) -> None:
-        for path in (self.path(origin), self.rows_path(origin)):
+        for path in (self.path(origin), self.rows_path(origin), *self.job_paths(origin)):
             path.unlink(missing_ok=True)
+
+    def _with_jobs(self, path: Path) -> Checkpoint | None:
+        """A row whose job has been started has had some of its effects."""
+        if (found := _read(path)) is None:
+            return None
+        for job in filter(None, map(read_entries, self.job_paths(found.origin))):
+            files = None if job["owed_files"] is None else sorted({*(found.owed_files or ()), *job["owed_files"]})
+            owed = sorted({*found.owed, *job["owed"]})
+            found = found._replace(owed=owed, owed_files=found.owed_files if files is None else files)
+        return found
 
 
 def _read(path: Path) -> Checkpoint | None:

@@ -6,13 +6,14 @@ Progress is kept apart for each *scope*: a combination of parameter sets, with t
 import json
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from headrace.data.errors import RunError
 from headrace.flow.context import Memory
 from headrace.flow.plan import Plan
+from headrace.flow.trail import key_within
 from headrace.store.journal import Journal
 from headrace.store.locks import try_hold
 from headrace.store.staging import Staging
@@ -50,6 +51,7 @@ class FlowMemory(Memory):
         self._state = state
         self._folder = state / "memory"
         self._flow = flow
+        self._project = plan.project.folder
         self._sets = sorted(set(plan.parameter_sets))
         self._databases = {name: each.databases for name, each in plan.effects.acknowledgements.items()}
         self._claims: dict[str, sqlite3.Connection | None] = {}
@@ -84,11 +86,17 @@ class FlowMemory(Memory):
     def recall(self, step: str) -> Any:
         self.was_asked = True
         self._require_free(self._state, self._flow, self._name_of(step))
-        own, scope = self._folder / _digest(self._flow, step), self._scope(step)
-        found = [each for each in _read(own.glob("*.json")) if scope.continues(Scope(*each["scope"]))]
-        # Progress that was saved with no scope counts for each scope that has none of its own.
-        found = found or list(_read(filter(Path.exists, [own.with_suffix(".json")])))
+        found = self._saved(step)
         return max(found, key=lambda each: each.get("saved", 0))["value"] if found else None
+
+    def begins_anew_in_a_used_database(self, step: str) -> bool:
+        """True if it has no progress in this scope, though it has given rows to one of its databases in another."""
+        others = _read((self._folder / _digest(self._flow, step)).glob("*.json"))
+        databases = set(self._scope(step).databases)
+        return any(databases.intersection(Scope(*each["scope"]).databases) for each in others) and not self._saved(step)
+
+    def key_of(self, path: Path) -> str:
+        return key_within(self._project, path)
 
     def remember(self, step: str, value: Any) -> None:
         content = {"version": _VERSION, "flow": self._flow, "step": step, "scope": self._scope(step), "value": value}
@@ -98,11 +106,22 @@ class FlowMemory(Memory):
         if self._leave_result is not None:
             self._leave_result(value)
 
+    def forget(self, step: str, keys: Collection[str]) -> None:
+        """Takes some entries out of what a step is about to save."""
+        if keys and (content := self.unsaved.get(self._name_of(step))) is not None:
+            content["value"] = {key: value for key, value in content["value"].items() if key not in keys}
+
     def stage(self, staging: Staging, is_due: Callable[[str], bool] = bool) -> None:
         """Adds to a commit the progress of each step that is due."""
         for name in [name for name, content in self.unsaved.items() if is_due(step_of(content))]:
             content = self.unsaved.pop(name) | {"saved": time.time()}
             staging.stage_own(self._folder / name, json.dumps(content).encode())
+
+    def _saved(self, key: str) -> list[dict[str, Any]]:
+        own, scope = self._folder / _digest(self._flow, key), self._scope(key)
+        found = [each for each in _read(own.glob("*.json")) if scope.continues(Scope(*each["scope"]))]
+        # Progress that was saved with no scope counts for each scope that has none of its own.
+        return found or list(_read(filter(Path.exists, [own.with_suffix(".json")])))
 
     def _scope(self, key: str) -> Scope:
         return Scope(self._sets, self._databases.get(key.partition(".")[0], ()))

@@ -32,6 +32,11 @@ class RunFolder(Ending, Temporary):
     def rows(self, gate_number: int) -> Path:
         return self.path / f"{gate_number}.rows"
 
+    @property
+    def undelivered_mark(self) -> Path:
+        """An empty file, by which a job tells its parent that all its writers are disabled."""
+        return self.path / "undelivered"
+
     def leave_result(self, result: Any) -> None:
         self.result_file.write_text(json.dumps(result), encoding="ascii")
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from headrace.flow.jobs import Jobs
+from headrace.flow.jobs import Jobs, Outcome
 from headrace.flow.plan import Plan
 from headrace.flow.service import OpenServices
 from headrace.runners.always_on.depots import Entries
@@ -66,3 +66,6 @@ class JobLedger:
     def note_job(self, key: str, run_id: int) -> None:
         (change := Change(self._queues)).note(self.OWNER, key, run_id)
         change.commit()
+
+    def outcome(self, run_id: int, found: Outcome | None) -> Outcome | None:
+        return found

@@ -78,12 +78,15 @@ class Post:
         wires = self.station.wires
         if not any(queue.items for queue in self.inputs):
             return ()
-        if not wires.awaited:
+        if not (wires.awaited or wires.older_first):
             return None
-        if (version := sum(self._queues[name].version for name in (*wires.inputs, *wires.awaited))) != self._ready[0]:
+        watched = (*wires.inputs, *wires.awaited, *wires.older_first)
+        if (version := sum(self._queues[name].version for name in watched)) != self._ready[0]:
             ready = set[int]().union(*(queue.parcels for queue in self.inputs))
             for name in wires.awaited:
                 ready -= self._queues[name].parcels.keys() & ready
+            if wires.older_first:
+                ready &= {min(parcel for name in wires.older_first for parcel in self._queues[name].parcels)}
             self._ready = version, ready or ()
         return self._ready[1]
 

@@ -24,6 +24,9 @@ def trail_for(plant: Plant, step: str, parcel: int) -> Trail:
     for reader in ("", *plant.plan.steps) if _removes_files(plant, step) else ():
         for key, stamp in facts.get(f"{parcel} {reader}", {}).items():
             trail.read[key] = stamp if trail.read.get(key, stamp) == stamp else None
+    graph = plant.plan.effects.graph
+    if trail.read and graph.takes_failed_rows(step, lambda name: graph.steps[name].has_jobs):
+        trail.forget_failed_jobs()
     if plant.wiring.wires[step].skips_files_in_flight:
         with plant.queues.changed:
             own = {int(name.partition(" ")[0]): read for name, read in facts.items() if name.partition(" ")[2] == step}

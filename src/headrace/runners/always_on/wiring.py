@@ -11,6 +11,7 @@ from headrace.flow.graph import Gate, Hop, feeders, in_order, steps_above
 from headrace.flow.pacing import QueueLimits
 from headrace.flow.plan import Plan, PlannedStep
 from headrace.flow.sink import Sink
+from headrace.flow.staging_areas import StagingAreas
 from headrace.flow.step import Grain, WholeInputStep
 
 WHOLE = (Grain.PARCEL, Grain.PARCELS)
@@ -45,6 +46,8 @@ class Wires(NamedTuple):
     """It takes no parcel that one of these has."""
     holding: Sequence[str]
     """Those among them whose rows have failed, and wait for a person."""
+    older_first: Sequence[str]
+    """For a step that clears a staging table or file: it takes no parcel while one of these has an older one."""
     upstream: Sequence[str]
     depot: str | None
     takes_unread: bool
@@ -70,6 +73,7 @@ class Wiring:
         self._order = in_order(self._phases, self._hops)
         self._above = steps_above(self._order, self._hops)
         self._finishers = self._who_finishes_first()
+        self._staging_users = self._who_uses_what_is_cleared()
         self._minding = {
             name for name, each in plan.steps.items() if each.step.replaces() or need_of(name, plan.effects.graph)
         }
@@ -112,6 +116,17 @@ class Wiring:
             found[name] |= {other for other in phases if phases[other] == phases[name] and other not in behind}
         return found
 
+    def _who_uses_what_is_cleared(self) -> dict[str, set[str]]:
+        """For each step that clears a staging table or file, those that write or read it, and all that feed them."""
+        graph, found = self._plan.effects.graph, dict[str, set[str]]()
+        areas = StagingAreas(graph)
+        jobs = [name for name, step in graph.steps.items() if step.has_jobs]
+        for writer in filter(graph.is_destination, graph.changing):
+            readers = [*areas.readers(writer), *(name for name in jobs if graph.phase(name) > graph.phase(writer))]
+            for name in areas.clearers(writer) if readers else ():
+                found.setdefault(name, set()).update(*map(self._with_above, (name, writer, *readers)))
+        return found
+
     def _behind(self, name: str, finishers: Mapping[str, set[str]]) -> set[str]:
         """It, and the steps that wait for it in any way."""
         found = {name}
@@ -123,7 +138,8 @@ class Wiring:
         name, step, plan = planned.name, planned.step, self._plan
         sizes = Counter(hop.target for hop in planned.hops_in)
         unions = {gate.name: self._union(gate, planned) for gate, size in sizes.items() if size > 1}
-        grain = step.grain() if step.max_errors is None else Grain.PARCEL
+        users = self._staging_users.get(name, set()) if planned.hops_in else set()
+        grain = step.grain() if step.max_errors is None and not users else Grain.PARCEL
         if any(union.is_open for union in unions.values()):
             grain = Grain.PARCELS if grain in (Grain.ROWS, Grain.PARCELS) else Grain.PARCEL
         outputs: dict[str, list[str]] = {}
@@ -148,6 +164,7 @@ class Wiring:
             self._dead_ends(name),
             [*self._queues_into(awaited), *holding],
             holding,
+            [*self._queues_into(users), *(queue for other in users for queue in self._failures_of(other))],
             self._queues_into(self._above[name]),
             step.depot(name),
             not (self._reads(self._above[name]) or effects.removes_files),

@@ -100,8 +100,7 @@ class Committing:
     def note_failure(self) -> None:
         """Lets `--resume` find the parameters of a run that has failed in its first phase."""
         with suppress(OSError):
-            if not (path := self._checkpoints.path(self.origin)).exists():
-                write_whole(path, Checkpoint(self.origin, self._owner).as_bytes())
+            self._checkpoints.begin(self.origin, self._folder)
 
     @property
     def _owner(self) -> tuple[str, int]:
@@ -121,10 +120,15 @@ class Committing:
                 return phase.is_last
             return own.blocked_by is None and own.last_phase <= phase.number
 
+        for source in self._plan.effects.graph.active(lambda effects: effects.saves_progress and effects.finds_files):
+            if is_due(source):
+                self._shared.memory.forget(source, self._shared.inputs.not_taken_in())
         self._shared.memory.stage(staging, is_due)
 
     def _stage_checkpoint(self, phase: Phase, staging: Staging) -> None:
         path, rows = self._checkpoints.path(self.origin), self._checkpoints.rows_path(self.origin)
+        for job in self._checkpoints.job_paths(self.origin):
+            staging.delete_own(job)
         if phase.is_last or self._plan.is_rehearsal:
             staging.delete_own(path)
             staging.delete_own(rows)
@@ -132,7 +136,6 @@ class Committing:
         plan, inputs, givers = self._plan, self._shared.inputs, self._shared.inputs.givers()
         acknowledgements = plan.effects.acknowledgements.values()
         owed = [each for each in acknowledgements if each.is_owed_after(phase.number) and each.source in givers]
-        patterns = [plan.secrets.mask(str(each.pattern)) for each in owed if each.removers and each.pattern]
         hops, obstacle = resuming.hops_after(phase.number, plan), resuming.obstacle_after(phase.number, plan)
         if hops and obstacle is None and not phase.save_waiting_rows(staging.name_for_own(rows)):
             obstacle = "the rows that waited for a later phase held a secret, and so were not stored"
@@ -141,7 +144,7 @@ class Committing:
             self._owner,
             phase.number,
             [each.source for each in owed],
-            patterns if any(each.removers for each in owed) else None,
+            resuming.owed_files(owed, plan),
             self._shared.memory.unsaved,
             hops,
             obstacle,

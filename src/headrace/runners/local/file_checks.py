@@ -4,7 +4,6 @@ from pathlib import Path
 
 from headrace.data.errors import RunError, shown
 from headrace.flow.context import Log
-from headrace.flow.graph import Gate
 from headrace.flow.overwrites import MODE_HINT
 from headrace.flow.patterns import is_match
 from headrace.flow.plan import Plan
@@ -49,9 +48,10 @@ class _Remover:
 
     def __init__(self, name: str, plan: Plan, inputs: RunInputs) -> None:
         graph = plan.effects.graph
-        readers = graph.active(lambda effects: effects.files == "read")
+        readers = set(graph.active(lambda effects: effects.files == "read"))
         self._name, self._inputs, self._verb = name, inputs, graph.effects[name].files
-        self._takes_error_rows = any(name in graph.below(Gate(reader, "error")) for reader in readers)
+        self._takes_error_rows = graph.takes_failed_rows(name, readers.__contains__)
+        self._takes_failed_jobs = graph.takes_failed_rows(name, lambda other: graph.steps[other].has_jobs)
         self._patterns = {
             source: each.pattern
             for source, each in plan.effects.acknowledgements.items()
@@ -67,6 +67,8 @@ class _Remover:
                     f"step {self._name}: it would {self._verb} {shown(path)}, of which a part is unread\n{hint}"
                 )
             return "it could not be read"
+        if trail.has_no_job_done(key) and not self._takes_failed_jobs:
+            return "its job has not loaded it"
         if key not in trail.read:
             readers = (reader for reader, pattern in self._patterns.items() if is_match(path, pattern))
             return next((f"step {reader} has not read it" for reader in readers), None)

@@ -37,6 +37,15 @@ class RunInputs:
         """True for a file of which some or all could not be read, unless its reader was told to pass over such."""
         return self.trail.read.get(key, ()) is None or key in self._tally.unread_files
 
+    def not_taken_in(self) -> set[str]:
+        """Of the files that `only_new` has listed, the keys of those that no reader and no job could use."""
+        trail = self.trail
+        return {
+            remembered
+            for key, remembered in trail.remembered.items()
+            if (self.is_unread(key) and key not in trail.opened) or trail.has_no_job_done(key)
+        }
+
     def require_complete(self, steps: Iterable[PlannedStep]) -> None:
         """Raises RunError if one of them needs rows that are missing."""
         graph = self._plan.effects.graph
@@ -67,6 +76,7 @@ class RunInputs:
             "givers": sorted(self.givers()),
             "read": self.trail.read | dict.fromkeys(self._tally.unread_files),
             "opened": sorted(self.trail.opened),
+            "remembered": self.trail.remembered,
             "written": sorted(self.written),
         }
 
@@ -74,4 +84,5 @@ class RunInputs:
         self._earlier_missing = [IncompleteInput.stored(*each) for each in stored["missing"]]
         self._earlier_givers, self.written = set(stored["givers"]), set(stored["written"])
         self.trail.read = {key: stamp and (stamp[0], stamp[1]) for key, stamp in stored["read"].items()}
-        self.trail.opened = set(stored["opened"])
+        self.trail.opened, self.trail.remembered = set(stored["opened"]), dict(stored["remembered"])
+        self.trail.is_resumed = True

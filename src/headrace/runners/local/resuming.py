@@ -1,12 +1,14 @@
 """Which unfinished runs a flow has, and whether they can be resumed."""
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 from headrace.commit.run_commits import RunCommits
 from headrace.data.errors import Fault, FlowError, Place, RunError
 from headrace.flow import fence
+from headrace.flow.acknowledgement import Acknowledgement
+from headrace.flow.paths import matches
 from headrace.flow.patterns import overlap
 from headrace.flow.plan import Plan
 from headrace.store.checkpoints import Checkpoint, Checkpoints, UnfinishedRunError
@@ -59,6 +61,21 @@ def require_resumable(checkpoint: Checkpoint, plan: Plan, flow: str) -> None:
         raise UnfinishedRunError(checkpoint._replace(obstacle=why), flow)
     if why is not None:
         raise RunError(f"run {checkpoint.origin.run_id} cannot be resumed, as {why}\nRun the flow anew.")
+
+
+def owed_files(owed: Sequence[Acknowledgement], plan: Plan) -> list[str] | None:
+    """For `Checkpoint.owed_files`."""
+    patterns = [plan.secrets.mask(str(each.pattern)) for each in owed if each.removers and each.pattern]
+    return patterns if any(each.removers for each in owed) else None
+
+
+def has_taken_all_input(finished: Checkpoint, plan: Plan) -> bool:
+    """True if a run that has just been finished has taken its files away, and the flow has no other new input."""
+    acknowledgements = plan.effects.acknowledgements.values()
+    return bool(finished.owed_files) and all(
+        each.pattern is not None and not (each.saves_progress or any(map(Path.exists, matches(each.pattern))))
+        for each in acknowledgements
+    )
 
 
 def hops_after(phase: int, plan: Plan) -> list[str]:

@@ -25,14 +25,16 @@ from headrace.runners.earlier_runs import require_progress_is_free
 from headrace.runners.failures import end_refused, handler_for
 from headrace.runners.local.committing import Committing
 from headrace.runners.local.crossing import Crossing
+from headrace.runners.local.finished_jobs import FinishedJobs
 from headrace.runners.local.inputs import RunInputs
 from headrace.runners.local.local_phase import LocalPhase
 from headrace.runners.local.phase import AgainError, Phase, Progress
+from headrace.runners.local.resuming import has_taken_all_input
 from headrace.runners.local.shared import Shared
 from headrace.runners.run_log import RunLog
 from headrace.runners.tally import Tally, Tap
 from headrace.spill.room import Room
-from headrace.store.checkpoints import Checkpoint, UnfinishedRunError
+from headrace.store.checkpoints import Checkpoint, Checkpoints, UnfinishedRunError
 from headrace.store.history import History, Lineage, Status, Summary, now, open_history
 from headrace.store.journal import HalfPublishedError
 from headrace.store.memory import FlowMemory
@@ -146,10 +148,12 @@ class _Run:
         is_kept = started.parent_id is not None or options.capture != 0
         memory = FlowMemory(state, flow.name, plan, require_progress_is_free, folder.leave_result if is_kept else None)
         self._cluster = self._new_cluster()
-        self._jobs = self._launcher() if any(each.step.has_jobs for each in plan.steps.values()) else None
+        origin = resumed or SavedRun.of(identity, flow.call, plan)
+        self._jobs: Launcher | None = None
+        if any(each.step.has_jobs for each in plan.steps.values()):
+            self._jobs = self._launcher(FinishedJobs(plan, Checkpoints(state, flow.name), origin, folder))
         jobs, inputs = cast("Jobs", self._jobs), RunInputs(plan, tally)
         self._shared = Shared(plan, self._log, tally, memory, room, services, jobs, Depots(room), inputs)
-        origin = resumed or SavedRun.of(identity, flow.call, plan)
         self._committing = Committing(flow, self._shared, origin, folder, state)
         self._crossings: list[Crossing] = []
         self._deadline: float | None = None if options.timeout is None else time.monotonic() + options.timeout
@@ -204,6 +208,8 @@ class _Run:
             return self._committing.begin_resumed(self._check_stop)
         while (earlier := self._committing.begin_anew(self._check_stop)) is not None:
             self._finish_earlier(earlier)
+            if has_taken_all_input(earlier, self._plan):
+                return False
         return True
 
     def _finish_earlier(self, earlier: Checkpoint) -> None:
@@ -217,8 +223,11 @@ class _Run:
         if summary.status != Status.FINISHED_OK:
             raise _ExplainedError(
                 f"run {number} must be finished before any new input is taken, and that has failed again\n"
-                f"{summary.error_message}\nTo give it up: headrace settle {shlex.quote(flow.name)} --abandon {number}"
+                f"{summary.error_message}\n"
+                "To give it up, and take all its input again: "
+                f"headrace settle {shlex.quote(flow.name)} --abandon {number}"
             )
+        self._services.note_lasting(f"Run {number} was finished first.")
 
     def _close(self) -> None:
         self._services.close()
@@ -263,13 +272,13 @@ class _Run:
 
         return Cluster(placement, self._folder)
 
-    def _launcher(self) -> "Launcher":
+    def _launcher(self, ledger: FinishedJobs | None = None) -> "Launcher":
         from headrace.jobs.launcher import Launcher
 
         flow, is_debug = self._flow, self._options.log_level == "debug"
         state, run_id = self._history.state, self._started.run_id
         cluster = None if self._cluster is None else self._cluster.way_in
-        return Launcher(state, run_id, flow.project, flow.call, self._plan.secrets, is_debug, cluster=cluster)
+        return Launcher(state, run_id, flow.project, flow.call, self._plan.secrets, is_debug, ledger, cluster)
 
     def _announce(self, completed: int | None) -> None:
         log, plan = self._log, self._plan
@@ -281,9 +290,14 @@ class _Run:
             if name in plan.effects.withheld:
                 why = f"the files must stay for step {plan.effects.withheld[name]}, which is disabled"
             log.say("info", f"step {name} is left out: {why}")
+        if plan.effects.delivers_nothing:
+            self._folder.undelivered_mark.touch()
         for name, each in plan.effects.acknowledgements.items():
             if each.saves_progress and each.blocked_by:
                 log.say("info", f"step {name} saves no progress, as step {each.blocked_by} is disabled")
+            if each.saves_progress and self._shared.memory.begins_anew_in_a_used_database(name):
+                why = "its progress was saved with other parameter sets or databases"
+                log.say("warning", f"step {name} begins anew, as {why}. A database that they share gets its rows again")
         for warning in plan.warnings:
             if warning.step not in plan.left_out:
                 log.say("warning", str(warning))

@@ -13,8 +13,9 @@ import polars as pl
 from pydantic import Field
 
 from headrace.data.batch import Batch
-from headrace.data.errors import reason, shown
+from headrace.data.errors import RunError, reason, shown
 from headrace.data.frames import frame_of, repeated
+from headrace.data.text import escape_controls
 from headrace.data.types import STRING
 from headrace.flow import fence
 from headrace.flow.context import Context
@@ -160,12 +161,20 @@ class _Ordering(Transaction[Orders]):
     def _outcome(self, path: str, to: str) -> tuple[str | None, str | None]:
         if (path, to) not in self._outcomes:
             try:
-                if not Path(path).is_file():
-                    raise RefusedError(f"{shown(Path(path))} is {'not a file' if Path(path).exists() else 'not there'}")
-                target = self._step.order(Path(path), to, self._files, self._numbers)
+                target = self._order(Path(path), to)
                 self._outcomes[path, to] = None if target is None else str(target), None
             except RefusedError as error:
                 self._outcomes[path, to] = None, str(error)
             except OSError as error:
                 self._outcomes[path, to] = None, f"{shown(Path(error.filename or path))}: {reason(error)}"
+            if (why := self._outcomes[path, to][1]) and self._context.must_remove_files and os.path.isfile(path):  # noqa: PTH113 - Path.is_file can raise
+                raise RunError(f"{why}\nThat is no error row, as {shown(Path(path))} would stay and be loaded again.")
         return self._outcomes[path, to]
+
+    def _order(self, path: Path, to: str) -> Path | None:
+        if path.is_file():
+            return self._step.order(path, to, self._files, self._numbers)
+        if self._step.action is None or not self._context.trail.is_resumed or path.exists():
+            raise RefusedError(f"{shown(path)} is {'not a file' if path.exists() else 'not there'}")
+        self._context.say("warning", escape_controls(f"{shown(path)} has been taken away since the run stopped"))
+        return None

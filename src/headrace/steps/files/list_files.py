@@ -88,10 +88,16 @@ class ListFiles(FedSource):
             # It may be gone again already.
             with suppress(FileNotFoundError):
                 stamp = (status := path.stat()).st_size, status.st_mtime_ns
-                is_new = listed.get(key := key_of(path)) != list(stamp) and self._has_settled(path, context)
+                key = context.memory.key_of(path) if self.only_new else ""
+                if self.only_new and key not in listed and key_of(path) in listed:
+                    # Version 0.1 remembered a file by its absolute path.
+                    listed[key] = listed.pop(key_of(path))
+                is_new = listed.get(key) != list(stamp) and self._has_settled(path, context)
                 if is_new and context.trail.take_listed(path, stamp[0], stamp[1] // 1000):
                     files.append((path, stamp))
-                    listed |= {key: list(stamp)} if self.only_new else {}
+                    if self.only_new:
+                        listed[key] = list(stamp)
+                        context.trail.note_remembered(path, key)
         if self.only_new and files:
             context.memory.remember(context.step, listed)
         return Slices({"out": rows_of(files)}, context)
@@ -127,6 +133,6 @@ class ListFiles(FedSource):
 
     def _report_missing(self, folder: Path, context: Context) -> None:
         message = f"there is no folder {quoted(shown(folder))}"
-        if self.if_missing == "fail":
+        if self.if_missing == "fail" and not context.opened.is_rehearsal:
             raise RunError(f"{message}\nMake it, or set `if_missing: skip` to take it for an empty one.")
         context.say("info", message)

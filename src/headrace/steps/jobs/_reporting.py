@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Generator, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import ClassVar
 
 import polars as pl
@@ -76,6 +77,10 @@ class Reporting(Adding, RowByRow):
         made["error"] = refused(made["error"], context, None, "")
         return {gate: made[gate] for gate, formulas in mappings.items() if self.has_steady_types(formulas or {})}
 
+    def skipped(self, row: Batch, context: Context) -> Outputs:
+        _note_file(row, False, context)
+        return super().skipped(row, context)
+
     def unhandled(self, row: Batch, error: JobError, context: Context) -> Outputs:
         return self.failed(row, Outcome.unstarted(error), context, error.setting)
 
@@ -84,6 +89,8 @@ class Reporting(Adding, RowByRow):
         return self.failed(row, outcome, context) if outcome.error_code else self.passed(row, outcome, context)
 
     def passed(self, row: Batch, outcome: Outcome, context: Context) -> Outputs:
+        if outcome.status == "FINISHED_OK":
+            _note_file(row, outcome.has_delivered, context)
         try:
             return {"out": self._mapped("out", row, outcome, context)}
         except JobError as error:
@@ -92,6 +99,7 @@ class Reporting(Adding, RowByRow):
     def failed(
         self, row: Batch, outcome: Outcome, context: Context, field: str | None = None, message: str | None = None
     ) -> Outputs:
+        _note_file(row, False, context)
         # With `prefix`, `into` or `error_output`, the message is also in a field that the runner does not mask.
         if outcome.error_message:
             outcome = outcome._replace(error_message=context.opened.secrets.mask(outcome.error_message))
@@ -153,6 +161,18 @@ class Reporting(Adding, RowByRow):
             name: repeated(None, STRING, len(rows)) for name in ERROR_FIELDS if name in had and "error_step" in had
         }
         return rows.with_fields(cleared | fields)
+
+
+def _note_file(row: Batch, has_succeeded: bool, context: Context) -> None:
+    """So that the file of a listing's row is not acknowledged if its job has not loaded it."""
+    if (path := file_of(row)) is not None:
+        context.trail.note_job_outcome(path, has_succeeded)
+
+
+def file_of(row: Batch) -> Path | None:
+    """The one that a row names in its field `path`, as a listing's rows do."""
+    path = row.frame["path"][0] if row.schema.get("path") == STRING else None
+    return Path(path) if path and "\0" not in path else None
 
 
 def _run_fields(outcome: Outcome, count: int) -> dict[str, pl.Series]:

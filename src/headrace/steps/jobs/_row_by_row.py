@@ -55,6 +55,9 @@ class RowByRow(Deferring, CallingStep):
     def for_row(self, row: Batch, context: Context) -> "RowByRow":
         return for_row(self, row, context)
 
+    def skipped(self, row: Batch, context: Context) -> Outputs:
+        return {"skipped": row}
+
     def unhandled(self, row: Batch, error: JobError, context: Context) -> Outputs:
         return {"error": refused(row, context, error.setting, str(error))}
 
@@ -101,7 +104,7 @@ class RowByRow(Deferring, CallingStep):
                 own = for_row(self, row, context, only=["stop_on_fail"])
         most = own.at_once()
         yield from work.until_fewer_than(1 if isinstance(most, Deferred) else most)
-        task = _done({"skipped": row}) if work.skips(row) else task or own.guarded(row, context)
+        task = _done(self.skipped(row, context)) if work.skips(row) else task or own.guarded(row, context)
         work.add(_Entry(task, _parcel(row), bool(own.skips_after_failure())))
 
     def guarded(self, row: Batch, context: Context) -> Task:

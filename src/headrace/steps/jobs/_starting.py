@@ -1,7 +1,9 @@
 """What the steps that start a job have in common."""
 
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Collection, Generator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
@@ -9,7 +11,7 @@ from pydantic import AfterValidator, Field
 
 from headrace.data.batch import Batch
 from headrace.data.errors import Place
-from headrace.data.text import escape_controls
+from headrace.data.text import escape_controls, json_lines
 from headrace.flow.context import Context
 from headrace.flow.deferred import Deferred
 from headrace.flow.effects import Effects, Writes
@@ -19,8 +21,9 @@ from headrace.flow.nodes import Entries, Node, Scalar, is_nil
 from headrace.flow.placement import PARENT, checked_address
 from headrace.flow.reader import SettingsReader, place_of
 from headrace.flow.settings import Cell, Duration, Mark
+from headrace.flow.trail import stamp_of
 from headrace.formula.parser import spaces_named
-from headrace.steps.jobs._reporting import Reporting
+from headrace.steps.jobs._reporting import Reporting, file_of
 from headrace.steps.jobs._row_by_row import Task
 
 _MOST_ASYNC = 64
@@ -95,7 +98,7 @@ class Launching(Reporting):
 
     def started(self, row: Batch, context: Context, is_daemon: bool = False, number: int = 0) -> int:
         """`number` counts the jobs that the row has had."""
-        key = context.row_key(row, 0)
+        key = context.row_key(row, 0) if context.is_always_on else _key_by_content(row, context)
         own = self.order(context)
         folders = [word for folder in self.python_path for word in ("--python-path", str(folder))]
         order = own._replace(
@@ -144,9 +147,10 @@ class Starting(Launching):
                 )
 
     def effects(self) -> Effects:
+        effects = Effects(Writes.CUMULATIVE, has_job_per_row=bool(self.deferred()))
         if self.fixed("mode") == "sync":
-            return Effects(Writes.CUMULATIVE)
-        return Effects(Writes.CUMULATIVE, jobs="daemon" if self.fixed("daemon") else "background")
+            return effects
+        return replace(effects, jobs="daemon" if self.fixed("daemon") else "background")
 
     def at_once(self) -> int:
         return 1 if self.mode == "async" else self.executors or 1
@@ -171,6 +175,16 @@ class Starting(Launching):
         going.append(run_id := self.started(row, context, self.daemon))
         found = context.jobs.outcome(run_id) or Outcome(run_id)
         return self.logged(Outcome(run_id, found.job, found.start_time, status="RUNNING"), context)
+
+
+def _key_by_content(row: Batch, context: Context) -> str:
+    """The step's name, a digest of the row and of the state of its file, and how many such rows it has had."""
+    from hashlib import sha256
+
+    stamp = (path := file_of(row)) and stamp_of(path)
+    digest = sha256(f"{json_lines(row.frame)[0]} {stamp}".encode()).hexdigest()
+    (seen := context.kept("rows seen", Counter[str]))[digest] += 1
+    return f"{context.step} {digest}-{seen[digest]}"
 
 
 def given(values: Mapping[str, Cell]) -> dict[str, Node]:

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from headrace.data.batch import Batch
 from headrace.flow.context import Context
+from headrace.flow.effects import Effects
 from headrace.flow.step import Grain, OrderedStep, Outputs, State, Step, WholeInputStep
 from headrace.spill.spool import Held
 
@@ -33,6 +34,9 @@ class Sample(Step):
         if (self.count is None) == (self.fraction is None):
             raise ValueError("it needs either the setting `count` or `fraction`")
         return self
+
+    def effects(self) -> Effects:
+        return Effects(overflow_gate=None if self.count is None else "rest")
 
     def placed(self, gates: tuple[str, ...]) -> Step:
         return self.as_kind(_ByChance) if self.count is None else self.as_kind(_ByCount)

@@ -221,8 +221,20 @@ def test_a_file_that_was_moved_by_hand_meanwhile_needs_no_moving(project):
 
 def test_a_retry_that_finishes_the_run_for_its_one_file_has_succeeded(project):
     supply(project, 1)
-    steps = {"read": step("read_csv", path="./in/001.csv", file_field="path"), "load": LOAD}
-    project.fail(flow := stumbling(project, steps | {"last": MOVE | {"phase": 1}}, "read -> load -> later -> last"))
+    steps = {"read": step("read_csv", path="./in/001.csv"), "load": LOAD, "one": numbers(1)}
+    steps["last"] = MOVE | {"path": "./in/001.csv", "phase": 1}
+    project.fail(flow := stumbling(project, steps, "read -> load", "one -> later -> last"))
     cleared(project)
     project.command("run", flow)
     assert (ids(project), names_in(project, "done")) == ([1], ["001.csv"])
+
+
+def test_rows_that_a_later_phase_deletes_from_their_table_are_not_loaded_again(project):
+    supply(project, 1, 2)
+    steps = {"source": step("read_sql", database="shop", table="source"), "load": LOAD}
+    steps["last"] = step("write_table", database="shop", table="source", mode="delete", keys=["id"], phase=1)
+    project.fail(flow := stumbling(project, steps, "source -> load -> later -> last"))
+    cleared(project)
+    supply(project, 3)
+    project.run(flow)
+    assert (ids(project), sql(project, "shop", "SELECT id FROM source")) == ([1, 2, 3], [])

@@ -116,7 +116,7 @@ def test_only_new_carries_on_in_a_project_that_was_moved(project, tmp_path_facto
 
 def test_a_new_environment_that_shares_a_database_is_warned_of(project):
     project.write("headrace.yaml", "parameter_sets: {other: {obstacle: x}}")
-    flow = flow_of(project, {"source": NEW_ROWS, "load": LOAD | {"mode": "replace"}}, "source -> load")
+    flow = flow_of(project, {"source": NEW_ROWS, "load": LOAD}, "source -> load")
     project.run(flow)
     said = [project.command("run", flow, "--param-set", "other").stderr for _ in range(2)]
     assert ["step source begins anew" in each for each in said] == [True, False]

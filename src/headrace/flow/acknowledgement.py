@@ -15,6 +15,7 @@ from headrace.flow.effects import Writes
 from headrace.flow.graph import Gate, Hop
 from headrace.flow.patterns import overlap
 from headrace.flow.staging_areas import StagingAreas
+from headrace.flow.step import Source
 
 MakeFault = Callable[[str, tuple[str, ...], str, str], Fault]
 """Takes a step's name, the key of a setting, a message and a hint."""
@@ -54,7 +55,10 @@ def acknowledgements(graph: EffectGraph, rows_can_wait: bool) -> dict[str, Ackno
             removers.setdefault(source, set()).add(remover)
     areas = StagingAreas(graph)
     found = {source: _acknowledgement(source, own, graph, areas) for source, own in removers.items()}
-    return found if rows_can_wait else _with_blocks(found, graph, areas)
+    if rows_can_wait:
+        return found
+    outboxes = (name for name in graph.steps if name not in found and _is_outbox(name, graph))
+    return _with_blocks(found, graph, areas) | {name: _acknowledgement(name, (), graph, areas) for name in outboxes}
 
 
 def essential_removers(found: Mapping[str, Acknowledgement], graph: EffectGraph) -> set[str]:
@@ -95,6 +99,19 @@ def _sources_of_files(remover: str, graph: EffectGraph) -> set[str]:
         if any(overlap(own, pattern) for pattern in patterns)
     }
     return readers | (sources or {name for name in above - graph.left_out if graph.is_root(name)})
+
+
+def _is_outbox(source: str, graph: EffectGraph) -> bool:
+    """True if it reads a database in which a later phase changes rows for its rows, as to mark or delete them."""
+    step = graph.steps[source]
+    databases = {service.identity() for service in services_of(step) if service.has_transactions}
+    if not (databases and isinstance(step, Source)) or source in graph.left_out:
+        return False
+    changing = set(filter(graph.is_destination, graph.below(source, graph.is_active)))
+    adding = [name for name in changing if graph.effects[name].writes == Writes.CUMULATIVE]
+    first = min(map(graph.phase, adding), default=graph.last_phase)
+    later = (name for name in changing if graph.phase(name) > first and not graph.steps[name].replaces())
+    return any(service.identity() in databases for name in later for service in services_of(graph.steps[name]))
 
 
 def _acknowledgement(
@@ -219,7 +236,7 @@ def _unawaited_jobs(own: Acknowledgement, graph: EffectGraph, fault: MakeFault) 
         ]
         if early:
             what = f"step {early[0]} would {graph.effects[early[0]].files} their files"
-        elif jobs == "background" and not waits:
+        elif jobs == "background" and not waits and (own.saves_progress or own.removers):
             what = f"step {own.source} would not give their rows again"
         else:
             continue

@@ -71,10 +71,11 @@ def owed_files(owed: Sequence[Acknowledgement], plan: Plan) -> list[str] | None:
 
 def has_taken_all_input(finished: Checkpoint, plan: Plan) -> bool:
     """True if a run that has just been finished has taken its files away, and the flow has no other new input."""
-    acknowledgements = plan.effects.acknowledgements.values()
+    effects = plan.effects.graph.effects
     return bool(finished.owed_files) and all(
         each.pattern is not None and not (each.saves_progress or any(map(Path.exists, matches(each.pattern))))
-        for each in acknowledgements
+        for name, each in plan.effects.acknowledgements.items()
+        if effects[name].finds_files or effects[name].saves_progress or not each.removers
     )
 
 

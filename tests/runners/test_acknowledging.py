@@ -119,7 +119,7 @@ def test_a_new_environment_that_shares_a_database_is_warned_of(project):
     flow = flow_of(project, {"source": NEW_ROWS, "load": LOAD}, "source -> load")
     project.run(flow)
     said = [project.command("run", flow, "--param-set", "other").stderr for _ in range(2)]
-    assert ["step source begins anew" in each for each in said] == [True, False]
+    assert ["source: it begins anew" in each for each in said] == [True, False]
 
 
 def test_max_files_leaves_the_others_for_later(project, runner):

@@ -61,6 +61,10 @@ class Memory:
     def recall(self, step: str) -> Any:
         return None
 
+    def has_fed_same_database(self, step: str) -> bool:
+        """True if it has progress for any environment that shares a database with this one."""
+        return False
+
     def key_of(self, path: Path) -> str:
         """What to remember a file by."""
         return key_of(path)
@@ -183,7 +187,10 @@ class Context:
     def recall(self, key: str) -> Any:
         """What earlier runs remembered. Two runs that took it at once would both give the same rows as new."""
         wait_for_turn(partial(self.memory.claim, key), partial(self.say, "info"), self.room.check)
-        return self.memory.recall(key)
+        if (saved := self.memory.recall(key)) is None and self.memory.has_fed_same_database(key):
+            why = "its progress was saved with other parameter sets or databases"
+            self.say("warning", f"it begins anew, as {why}. A database that they share gets its rows again")
+        return saved
 
     def say(self, level: Level, message: str) -> None:
         self.log.write(level, self.step, pl.Series([message]))

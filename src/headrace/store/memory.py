@@ -86,14 +86,16 @@ class FlowMemory(Memory):
     def recall(self, step: str) -> Any:
         self.was_asked = True
         self._require_free(self._state, self._flow, self._name_of(step))
-        found = self._saved(step)
+        own, scope = self._folder / _digest(self._flow, step), self._scope(step)
+        found = [each for each in _read(own.glob("*.json")) if scope.continues(Scope(*each["scope"]))]
+        # Progress that was saved with no scope counts for each scope that has none of its own.
+        found = found or list(_read(filter(Path.exists, [own.with_suffix(".json")])))
         return max(found, key=lambda each: each.get("saved", 0))["value"] if found else None
 
-    def begins_anew_in_a_used_database(self, step: str) -> bool:
-        """True if it has no progress in this scope, though it has given rows to one of its databases in another."""
+    def has_fed_same_database(self, step: str) -> bool:
         others = _read((self._folder / _digest(self._flow, step)).glob("*.json"))
         databases = set(self._scope(step).databases)
-        return any(databases.intersection(Scope(*each["scope"]).databases) for each in others) and not self._saved(step)
+        return any(databases.intersection(Scope(*each["scope"]).databases) for each in others)
 
     def key_of(self, path: Path) -> str:
         return key_within(self._project, path)
@@ -116,12 +118,6 @@ class FlowMemory(Memory):
         for name in [name for name, content in self.unsaved.items() if is_due(step_of(content))]:
             content = self.unsaved.pop(name) | {"saved": time.time()}
             staging.stage_own(self._folder / name, json.dumps(content).encode())
-
-    def _saved(self, key: str) -> list[dict[str, Any]]:
-        own, scope = self._folder / _digest(self._flow, key), self._scope(key)
-        found = [each for each in _read(own.glob("*.json")) if scope.continues(Scope(*each["scope"]))]
-        # Progress that was saved with no scope counts for each scope that has none of its own.
-        return found or list(_read(filter(Path.exists, [own.with_suffix(".json")])))
 
     def _scope(self, key: str) -> Scope:
         return Scope(self._sets, self._databases.get(key.partition(".")[0], ()))

@@ -295,9 +295,6 @@ class _Run:
         for name, each in plan.effects.acknowledgements.items():
             if each.saves_progress and each.blocked_by:
                 log.say("info", f"step {name} saves no progress, as step {each.blocked_by} is disabled")
-            if each.saves_progress and self._shared.memory.begins_anew_in_a_used_database(name):
-                why = "its progress was saved with other parameter sets or databases"
-                log.say("warning", f"step {name} begins anew, as {why}. A database that they share gets its rows again")
         for warning in plan.warnings:
             if warning.step not in plan.left_out:
                 log.say("warning", str(warning))

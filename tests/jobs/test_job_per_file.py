@@ -1,7 +1,9 @@
 """A file that a job loads is acknowledged only if the job has succeeded, and no job that has is run again."""
 
+import sys
+
 import pytest
-from commit_support import FILES, LOAD, MOVE, NEW_FILES, SERVICES, flow_of, ids, killed, names_in, supply
+from commit_support import FILES, LOAD, MOVE, NEW_FILES, SERVICES, flow_of, ids, killed, names_in, sql, supply
 from support import step
 
 JOB = step("run_flow", flow="./job.flow.json", parameters={"file": {"formula": "in.path"}})
@@ -34,7 +36,25 @@ def test_a_retry_runs_only_the_jobs_that_have_not_succeeded(project, again):
     assert list(project.folder.glob(".headrace/checkpoints/*/*")) == []
 
 
-def test_nor_after_the_parent_was_killed(project):
+@pytest.mark.parametrize("kind", ["job", "command"])
+def test_a_retry_does_not_clear_the_table_and_then_skip_the_jobs_that_filled_it(project, kind):
+    sql(project, "mart", "CREATE TABLE t (id INTEGER, n INTEGER)")
+    script = project.write(
+        "clear.py", "import sqlite3\nwith sqlite3.connect('mart.db') as db: db.execute('DELETE FROM t')"
+    )
+    clear = step("run_script", script="./clear.py", workdir="./")
+    if kind == "command":
+        clear = step("run_command", command=[sys.executable, str(script)], workdir="./")
+    flow = flow_of(
+        project, {"clear": clear, "source": FILES, "job": JOB, "last": MOVE}, "clear -> source -> job -> last"
+    )
+    project.command("run", flow, status=1)
+    project.write("in/003.csv", "id,n\n3,1\n")
+    project.command("run", flow)
+    assert ids(project) == [1, 2, 3]
+
+
+def test_no_job_is_repeated_after_its_parent_was_killed(project):
     project.write("in/003.csv", "id,n\n3,1\n")
     flow = flow_of(project, {"source": NEW_FILES, "job": JOB}, "source -> job")
     killed(project, 6, "run", flow)

@@ -83,6 +83,15 @@ def test_or_cut_a_branch_whose_rows_are_all_written_by_another(project):
     assert project.faults(flow_of(project, steps, "source -> load -> limit -> out")) == []
     steps["odd"] = step("filter", condition="in.id % 2 == 1")
     assert "would be lost" in refusal(project, steps, "source -> odd", "odd.true -> load", "odd.false -> limit -> out")
+    assert "would be lost" in refusal(project, steps, "source -> odd", "odd.true -> load", "source -> limit -> out")
+    steps["odd"] = step("group", aggregates={"n": "count()"})
+    assert "would be lost" in refusal(project, steps, "source -> odd -> load", "source -> limit -> out")
+
+
+def test_a_querys_rows_are_not_deleted_while_their_writer_is_disabled(project):
+    steps = {"source": step("read_sql", database="shop", table="source"), "load": LOAD | OFF}
+    steps["last"] = step("write_table", database="shop", table="source", mode="delete", keys=["id"], phase=1)
+    assert "rows that have not been written" in refusal(project, steps, "source -> load", "source -> last")
 
 
 def test_a_sample_by_count_is_a_limit_too(project):

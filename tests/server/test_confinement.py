@@ -247,7 +247,7 @@ def test_code_cannot_be_slipped_in_through_a_job_or_a_file_of_data(site, outside
 
 
 def test_an_admins_settings_for_a_job_hold_whoever_starts_it(site, outside):
-    site.dev.put("parameter-sets/unrelated", values={"A": 1})
+    site.dev.put("parameter-sets/unrelated", values={})
     it = step("run_flow", flow="./trusted.flow.json", set={"code.mode": "batch"})
     assert failure(site, {"it": it}, by="admin", starter="operator", order={"parameter_sets": ["unrelated"]}) is None
 

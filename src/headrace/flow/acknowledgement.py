@@ -15,7 +15,7 @@ from headrace.flow.effects import Writes
 from headrace.flow.graph import Gate, Hop
 from headrace.flow.patterns import overlap
 from headrace.flow.staging_areas import StagingAreas
-from headrace.flow.step import Source
+from headrace.flow.step import Source, WholeInputStep
 
 MakeFault = Callable[[str, tuple[str, ...], str, str], Fault]
 """Takes a step's name, the key of a setting, a message and a hint."""
@@ -75,9 +75,10 @@ def essential_removers(found: Mapping[str, Acknowledgement], graph: EffectGraph)
 
 
 def acknowledgement_faults(
-    found: Mapping[str, Acknowledgement], graph: EffectGraph, fault: MakeFault
+    found: Mapping[str, Acknowledgement], graph: EffectGraph, rows_can_wait: bool, fault: MakeFault
 ) -> Iterator[Fault]:
     """The ways in which a flow would lose or repeat rows, however well its run went."""
+    yield from () if rows_can_wait else _deletes_unwritten_rows(graph, fault)
     reported = set[str | None]()
     for each in found.values():
         for check in (_repeats,) if each.blocked_by else (_cuts, _unawaited_jobs):
@@ -149,7 +150,7 @@ def _with_blocks(
         for hop in (hop for hop in losing if hop.source.step == source or hop.source.step in each.consumers):
             blocks.setdefault(source, hop.target.step)
         for writer in _in_order(each.consumers - graph.left_out, graph) if graph.left_out else ():
-            for reader in graph.left_out.intersection(areas.readers(writer)):
+            for reader in graph.left_out.intersection(areas.users(writer)):
                 if any(map(graph.is_destination, {reader, *graph.below(reader)})):
                     blocks.setdefault(source, reader)
     # A step that takes the files of several sources is left out for all of them.
@@ -180,6 +181,20 @@ def _repeats(own: Acknowledgement, graph: EffectGraph, fault: MakeFault) -> Iter
             )
 
 
+def _deletes_unwritten_rows(graph: EffectGraph, fault: MakeFault) -> Iterator[Fault]:
+    """A later phase would delete a query's rows from their database, while their writer is disabled."""
+    for name in graph.active(lambda effects: effects.deletes_rows) if graph.left_out else ():
+        own = services_of(graph.steps[name])[0].identity()
+        above = (each for each in graph.above(name) if isinstance(graph.steps[each], Source))
+        sources = [each for each in above if any(own == other.identity() for other in services_of(graph.steps[each]))]
+        fed = set(sources).union(*map(graph.below, sources))
+        for hop, gates in (each for each in graph.cut_off() if each[0].source.step in fed):
+            if any(graph.is_destination(gate.step) and graph.phase(gate.step) < graph.phase(name) for gate in gates):
+                message = f"it would delete rows that have not been written, as step {hop.target.step} is disabled"
+                yield fault(name, (), message, f"Enable {hop.target.step}, or disable this step too.")
+                break
+
+
 def _runs_without(removers: Collection[str], target: Gate, graph: EffectGraph) -> bool:
     return target.step not in graph.left_out and target.step not in removers
 
@@ -208,11 +223,13 @@ def _cuts(own: Acknowledgement, graph: EffectGraph, fault: MakeFault) -> Iterato
 
 
 def _is_side_branch(step: str, own: Acknowledgement, graph: EffectGraph) -> bool:
-    """True if the rows on their way to it also go to a destination, with no step between that drops some by count."""
+    """True if the rows on their way to it also go to a destination, with no step between that picks or sums them."""
 
     def keeps_all(hop: Hop) -> bool:
-        is_cut = graph.effects[hop.target.step].overflow_gate is not None
-        return graph.is_active(hop) and not (is_cut or graph.is_guarded(hop.source))
+        target = graph.steps[hop.target.step]
+        passes_all = len(target.output_gates()) == 1 and not isinstance(target, WholeInputStep)
+        is_kept = passes_all or graph.is_destination(hop.target.step)
+        return is_kept and graph.is_active(hop) and not graph.is_guarded(hop.source)
 
     way = {step, *graph.above(step)}
     way &= {own.source, *own.consumers}

@@ -15,6 +15,7 @@ from headrace.flow.graph import Hop, only_fed_by
 from headrace.flow.overwrites import Overwrites
 from headrace.flow.own_outputs import OwnOutputs
 from headrace.flow.reader import key_name, place_of
+from headrace.flow.staging_areas import StagingAreas
 
 
 class EffectPlan:
@@ -49,8 +50,12 @@ class EffectPlan:
         """True if it has steps that would change something outside the flow, and all of them are disabled."""
         return not self.graph.changing and any(map(self.graph.is_destination, self.left_out))
 
+    def is_read_later(self, writer: str) -> bool:
+        """True if it writes a staging table or file. What it wrote before must not be left for that later phase."""
+        return bool(StagingAreas(self.graph).readers(writer))
+
     def faults(self) -> Iterator[Fault]:
-        yield from acknowledgement_faults(self.acknowledgements, self.graph, self._fault)
+        yield from acknowledgement_faults(self.acknowledgements, self.graph, self._is_always_on, self._fault)
         yield from completeness_faults(self.graph, self._is_always_on, self._fault)
         yield from self.overwrites.faults(self._fault)
 

@@ -78,8 +78,10 @@ class Effects:
     """The gate for the rows beyond a count. Unlike rows that fail a condition, they are no less wanted than others."""
     jobs: Literal["background", "daemon", "awaited"] | None = None
     """Whether its rows leave while their jobs are still running, or whether it waits for such jobs."""
-    has_job_per_row: bool = False
-    """True if each row says what its own job is to do."""
+    job_settings: Literal["fixed", "from rows"] | None = None
+    """For a step that starts one job for each row, which a run that is tried again need not repeat."""
+    deletes_rows: bool = False
+    """True if it deletes from a database the rows that it is given."""
 
     @property
     def removes_files(self) -> bool:

@@ -44,6 +44,12 @@ class StagingAreas:
             found += [name for name, step in graph.steps.items() if path in map(as_pattern, step.files_read())]
         return [name for name in found if graph.phase(name) > graph.phase(writer)]
 
+    def users(self, writer: str) -> list[str]:
+        """Its readers, and the jobs and commands of later phases, which may read anything."""
+        graph = self._graph
+        jobs = [name for name in self._jobs if graph.phase(name) > graph.phase(writer)]
+        return self.readers(writer) + (jobs if jobs and graph.is_destination(writer) and self.clearers(writer) else [])
+
     def below(self, source: str, follows: Callable[[Hop], bool] = bool) -> set[str]:
         """The steps that a source's rows can reach, by hops or through staging areas."""
         found, waiting = set[str](), [source]
@@ -66,6 +72,10 @@ class StagingAreas:
                 if service.has_transactions and not service.ends_with_run:
                     found[service.identity()].append(name)
         return found
+
+    @cached_property
+    def _jobs(self) -> list[str]:
+        return [name for name, step in self._graph.steps.items() if step.has_jobs and self._graph.is_destination(name)]
 
     @cached_property
     def _last_phase(self) -> int:

@@ -127,7 +127,7 @@ def test_a_row_that_kills_the_process_is_set_aside(project):
     flow = project.flow({"source": numbers(8), "it": it, "sink": OUT}, "source -> it", "it -> sink")
     for words in (["--once", "source"], []):
         assert project.json("start", flow, "--until-idle", *words) == []
-    assert project.json("start", flow, "--until-idle")[0]["status"] == "FINISHED_OK"
+    assert project.json("start", flow, "--until-idle", status=1)[0]["status"] == "ERROR"
     assert lines(project) == ["0", "1", "2", "3", "4", "6", "7"]
     assert rows_in(flow, "it.aside") == [
         {"n": 5, "set_aside_for": "it kills the process that works on it: it ended with exit code 0"}
@@ -139,7 +139,7 @@ def test_a_parcel_that_kills_the_process_is_found_among_those_that_share_its_tur
     steps = {"watch": WATCH, "read": READ, "it": code("if 4 in rows['n']:\n    os.abort()\nreturn rows"), "sink": OUT}
     drain(project, flow := project.flow(steps, "watch -> read", "read -> it", "it -> sink"), stopped=["it"])
     KeptFlow.of(flow).change_steps("start", [])
-    for status in (-6, -6, 0):
+    for status in (-6, -6, 1):
         project.command("start", flow, "--until-idle", status=status)
     assert (lines(project), values(rows_in(flow, "it.aside"), "n")) == (["0", "1", "2", "3", "5"], [4])
 

@@ -392,7 +392,8 @@ def test_standard_output_takes_no_fields_but_those_of_its_header(project):
     project.write("in/a.csv", "n,x\n1,2\n")
     project.write("in/b.csv", "x,n\n20,10\n")
     flow = after_files(project, sink=step("write_csv", path="-"))
-    assert (project.command("start", flow, "--until-idle").stdout, waiting(flow)) == ("n,x\n1,2\n", {"sink.aside": 1})
+    written = project.command("start", flow, "--until-idle", status=1).stdout
+    assert (written, waiting(flow)) == ("n,x\n1,2\n", {"sink.aside": 1})
 
 
 @pytest.mark.parametrize("last", [step("delete_files"), step("move_files", to="./done/")])

@@ -251,7 +251,8 @@ def test_a_source_stops_when_nothing_wants_its_rows(project, cluster):
 @on("postgresql")
 def test_a_database_commits_with_the_files_and_its_cursor_is_kept(db, cluster):
     db.sql("CREATE TABLE a (n bigint PRIMARY KEY)", "INSERT INTO a SELECT generate_series(1, 30)")
-    steps = {"new": read(table="a", cursor="n"), "load": write(), "sink": step("write_csv", path="./rows.csv", phase=1)}
+    steps = {"new": read(table="a", cursor="n"), "load": write()}
+    steps["sink"] = step("write_csv", path="./rows.csv", mode="replace", phase=1)
     options = {"engine": SMALL, "cluster": cluster.address}
     assert db.run(steps, "new -> load -> sink", **options)["sink.out"] == 30
     db.sql("INSERT INTO a VALUES (31)")

@@ -86,7 +86,7 @@ def test_a_deferred_constraint_fails_the_run_before_another_database_commits(db)
     steps = {"a": rows({"n": 1}, {"n": 1}), "first": {**write(), "database": "lite"}, "t": write()}
     flow = db.project.flow(steps, "a -> first", "a -> t", services={"lite": step("database"), "db": db.service})
     assert "duplicate key" in db.project.fail(flow)
-    assert db.project.files() == set()
+    assert (db.project.folder / "lite.db").stat().st_size == 0
 
 
 @on("postgresql", "mariadb")

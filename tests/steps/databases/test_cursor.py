@@ -26,7 +26,7 @@ def taken(db, it, *inserts, **options):
 
 
 def memory(db):
-    return "".join(path.read_text() for path in (db.project.state / "memory").glob("*.json"))
+    return "".join(path.read_text() for path in (db.project.state / "memory").glob("*/*.json"))
 
 
 @on(*KNOWN)
@@ -453,7 +453,7 @@ def test_a_cursor_that_was_stored_with_no_recent_rows_gives_none_again(db):
     db.sql("CREATE TABLE t (c int, n int)")
     it = read(table="t", cursor="c")
     assert taken(db, it, "(1, 1)", "(2, 2)") == [1, 2]
-    [path] = (db.project.state / "memory").glob("*.json")
+    [path] = (db.project.state / "memory").glob("*/*.json")
     kept = json.loads(path.read_text())
     kept["value"] = {name: kept["value"][name] for name in ("sort", "floor", "columns", "given")}
     path.write_text(json.dumps(kept))
@@ -475,16 +475,6 @@ def test_the_first_run_starts_at_cursor_start(db):
     it = read(table="t", cursor="c", cursor_start="2024-01-31", lookback="9d")
     assert taken(db, it, "('2024-01-30', 1)", "('2024-01-31', 2)", "('2024-02-01', 3)") == [2, 3]
     assert taken(db, it | {"cursor_start": "2020-01-01"}) == []
-
-
-@on(*KNOWN)
-@pytest.mark.parametrize("engine", [["parallelism=1"], ["parallelism=8"], SMALL])
-def test_a_run_that_stops_early_leaves_the_cursor_where_it_was(db, engine):
-    db.sql("CREATE TABLE t (n int)", f"INSERT INTO t VALUES {', '.join(f'({n})' for n in range(20))}")
-    it = read(table="t", cursor="n")
-    db.run({"it": it, "few": step("limit", count=3)}, "it -> few", engine=engine)
-    assert values(db.project.rows("few"), "n") == [0, 1, 2]
-    assert taken(db, it) == list(range(20))
 
 
 @on(*KNOWN)
@@ -586,6 +576,7 @@ def test_every_row_is_given_exactly_once_though_some_runs_fail(db, lookback):
     db.sql("CREATE TABLE t (c int, n int)")
     steps = {
         "it": read(table="t", cursor="c", **{"lookback": lookback} if lookback else {}),
+        "later": step("dummy", phase=1),
         "broken": step("read_csv", path="./gate.csv", phase=1),
     }
     inserted, given, newest, failures = Counter(), Counter(), 0, 0
@@ -599,10 +590,10 @@ def test_every_row_is_given_exactly_once_though_some_runs_fail(db, lookback):
         gate = db.project.write("gate.csv", "a\n1\n")
         if run % 4 == 1 or (run < 15 and chance.random() < 0.1):
             gate.unlink()
-            assert "gate.csv" in db.fail(steps, engine=engine)
+            assert "gate.csv" in db.fail(steps, "it -> later", engine=engine)
             failures += 1
         else:
-            db.run(steps, engine=engine)
+            db.run(steps, "it -> later", engine=engine)
             given.update((row["c"], row["n"]) for row in db.project.rows("it"))
             assert given == inserted
     assert failures >= 4

@@ -40,7 +40,8 @@ def test_only_new_gives_a_table_again_only_if_it_was_seen_to_be_gone(db):
 def test_what_a_failed_run_listed_is_still_new(db):
     db.sql("CREATE TABLE a (n int)")
     it = step("list_tables", database="db", only_new=True)
-    assert "none.csv" in db.fail({"it": it, "later": step("read_csv", path="./none.csv", phase=1)})
+    steps = {"it": it, "later": step("dummy", phase=1), "broken": step("read_csv", path="./none.csv", phase=1)}
+    assert "none.csv" in db.fail(steps, "it -> later")
     assert names(db, only_new=True) == ["a"]
 
 

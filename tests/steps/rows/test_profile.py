@@ -115,7 +115,10 @@ def test_a_file_that_cannot_be_read_is_not_an_empty_one(project):
 
 def test_a_report_never_replaces_the_file_that_it_is_about(project):
     project.write("in.csv", "a\n1\n")
-    steps = {"it": step("profile", report="./in.csv"), "files": step("list_files", path="./*.csv")}
+    steps = {
+        "it": step("profile", report="./in.csv"),
+        "files": step("list_files", path="./*.csv", include_outputs=True),
+    }
     steps |= {"source": step("read_csv", path="./*.csv"), "totals": step("group", by=["a"])}
     assert "would replace in.csv" in project.faults(project.flow(steps, "source -> totals", "totals -> it"))[0]
     steps["source"] = step("read_csv", path={"formula": "in.path"})

@@ -166,10 +166,11 @@ class Turn:
         if self._station.wires.minds_misses:
             missing = missing_from(lot.parcels[0], plan.steps, self._plant.queues)
             require_complete(name, plan.effects.graph, missing)
-            self._work.lacks_whole_input = any(
+            lacks_whole_input = any(
                 each.cause in WHOLE_INPUTS and is_bound_for(each.step, Gate(name, "in"), plan.effects.graph)
                 for each in missing
             )
+            self._work.lacks_whole_input = lacks_whole_input and not plan.effects.is_read_later(name)
 
     def _put_aside(self, lot: Lot, item: Item, batch: Batch, why: str) -> None:
         for part in in_items(batch, self._context.engine.batch_bytes):
@@ -202,7 +203,11 @@ class Turn:
             self.room.check()
             if isinstance(self._step, Source) and not self._station.wires.depot and self._plant.space.is_short():
                 raise PassingError("the queues' disk has no room for all that it reads")
-            self.giving.add(outputs := with_errors_masked(outputs, self._plant.plan.secrets), came)
+            outputs = with_errors_masked(outputs, self._plant.plan.secrets)
+            if outputs.get("error") and self._step.replaces() and "error" in self._station.wires.dead_ends:
+                # Once the parcel was published without that row, the row could never be tried again.
+                raise RunError(f"{outputs['error'].where(0)}: {outputs['error'].frame['error_message'][0]}")
+            self.giving.add(outputs, came)
             if self._station.wires.reports_misses and "error" in self._station.wires.outputs and outputs.get("error"):
                 self._misses.add_errors(outputs["error"], came.parcels)
 

@@ -120,9 +120,8 @@ class Wiring:
         """For each step that clears a staging table or file, those that write or read it, and all that feed them."""
         graph, found = self._plan.effects.graph, dict[str, set[str]]()
         areas = StagingAreas(graph)
-        jobs = [name for name, step in graph.steps.items() if step.has_jobs]
         for writer in filter(graph.is_destination, graph.changing):
-            readers = [*areas.readers(writer), *(name for name in jobs if graph.phase(name) > graph.phase(writer))]
+            readers = areas.users(writer)
             for name in areas.clearers(writer) if readers else ():
                 found.setdefault(name, set()).update(*map(self._with_above, (name, writer, *readers)))
         return found

@@ -9,8 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from headrace.data.versioned import read_entries, write_entries
+from headrace.flow.acknowledgement import Acknowledgement
+from headrace.flow.effect_graph import services_of
+from headrace.flow.effect_plan import EffectPlan
 from headrace.flow.jobs import Outcome
 from headrace.flow.plan import Plan
+from headrace.flow.sink import Sink
+from headrace.flow.step import Step
 from headrace.runners.local.resuming import owed_files
 from headrace.store.checkpoints import Checkpoints
 from headrace.store.history import Status
@@ -24,6 +29,7 @@ class FinishedJobs:
     def __init__(self, plan: Plan, checkpoints: Checkpoints, origin: SavedRun, folder: RunFolder) -> None:
         self._plan, self._checkpoints, self._origin = plan, checkpoints, origin
         self._folder, self._history = folder, str(folder.state)
+        self._recorded = _steps_to_record(plan.effects)
         self._unsettled: dict[int, Path] = {}
         self._succeeded: dict[int, Outcome] = {}
 
@@ -38,9 +44,7 @@ class FinishedJobs:
         return int(record["run"])
 
     def note_job(self, key: str, run_id: int) -> None:
-        step, effects = key.rsplit(" ", 2)[0], self._plan.effects
-        owed = [each for each in effects.acknowledgements.values() if step in each.consumers and not each.blocked_by]
-        if owed and effects.graph.effects[step].has_job_per_row:
+        if (owed := self._recorded.get(key.rsplit(" ", 2)[0])) is not None:
             self._checkpoints.begin(self._origin, self._folder)
             self._unsettled[run_id] = path = self._checkpoints.job_path(self._origin, key)
             about = {"owed": [each.source for each in owed], "owed_files": owed_files(owed, self._plan)}
@@ -55,6 +59,34 @@ class FinishedJobs:
                 times = {"start_time": str(found.start_time), "end_time": str(found.end_time)}
                 write_entries(path, record | {"outcome": found._asdict() | times})
         return found or self._succeeded.get(run_id)
+
+
+def _steps_to_record(effects: EffectPlan) -> dict[str, list[Acknowledgement]]:
+    """Each with the sources that its jobs work for.
+
+    Any other step of their phase that takes effect at once may undo their work, as by clearing a staging table. So it
+    must not be repeated either, and if it would be, they all are.
+    """
+    graph, found = effects.graph, dict[str, list[Acknowledgement]]()
+    sources = [each for each in effects.acknowledgements.values() if not each.blocked_by]
+    owed = {
+        name: own
+        for name in graph.active(lambda own: own.job_settings == "from rows")
+        if (own := [each for each in sources if name in each.consumers])
+    }
+    for phase in set(map(graph.phase, owed)):
+        own_steps = {name: own for name, own in owed.items() if graph.phase(name) == phase}
+        after = set(own_steps).union(*map(graph.below, own_steps))
+        others = [name for name in graph.changing if graph.phase(name) == phase and name not in after]
+        jobs = [name for name in others if graph.effects[name].job_settings]
+        unfed = set(others).difference(jobs, *(each.consumers for each in sources))
+        if not any(_takes_effect_at_once(graph.steps[name]) for name in unfed):
+            found |= {name: [] for name in jobs} | own_steps
+    return found
+
+
+def _takes_effect_at_once(step: Step) -> bool:
+    return step.acts and not (isinstance(step, Sink) or any(each.has_transactions for each in services_of(step)))
 
 
 def _outcome_of(stored: dict[str, Any]) -> Outcome:

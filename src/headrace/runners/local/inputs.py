@@ -66,6 +66,7 @@ class RunInputs:
             name: not whole.isdisjoint(above[name])
             for name in steps
             if above[name] & failed and not (above[name] & giving or self._tally.rows_made(name))
+            if not self._plan.effects.is_read_later(name)
         }
 
     def as_json(self) -> dict[str, Any]:

@@ -78,6 +78,7 @@ class WriteTable(DatabaseStep, Sink[bytes | None]):
         return Effects(
             Writes.CUMULATIVE if self.mode == "insert" else Writes.IDEMPOTENT,
             needs=need if self.replaces() and not self.allow_incomplete else None,
+            deletes_rows=self.mode == "delete",
         )
 
     def replaces(self) -> bool:

@@ -147,7 +147,7 @@ class Starting(Launching):
                 )
 
     def effects(self) -> Effects:
-        effects = Effects(Writes.CUMULATIVE, has_job_per_row=bool(self.deferred()))
+        effects = Effects(Writes.CUMULATIVE, job_settings="from rows" if self.deferred() else "fixed")
         if self.fixed("mode") == "sync":
             return effects
         return replace(effects, jobs="daemon" if self.fixed("daemon") else "background")

@@ -3,8 +3,9 @@
 import os
 import pickle
 import shlex
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -130,17 +131,27 @@ def _read(path: Path) -> Checkpoint | None:
     return Checkpoint(**stored)._replace(origin=SavedRun(*stored["origin"]))
 
 
-def write_rows(path: Path, streams: Iterable[tuple[str, Iterable[Arrivals]]], secrets: Secrets) -> bool:
+def write_rows(path: Path, streams: Iterable[tuple[str, Iterable[Arrivals]]], secrets: Secrets, threads: int) -> bool:
     """Stores the waves of each stream, which is named for its first step. False, and none, if a row has a secret."""
-    with path.open("wb") as file:
-        for number, (origin, waves) in enumerate(streams):
-            for wave in waves:
-                if any(secrets.are_in_rows(each.frame) for own in wave.values() for each in own):
-                    file.truncate(0)
-                    return False
-                batches = [(hop.label, *_encoded(each, secrets)) for hop, own in wave.items() for each in own]
-                # Only text, numbers and bytes, so that every later version can read it.
-                pickle.dump(((number, origin), batches), file, protocol=4)
+    from concurrent.futures import ThreadPoolExecutor
+
+    def record_of(stream: tuple[int, str], wave: Arrivals) -> tuple[object, ...] | None:
+        if any(secrets.are_in_rows(each.frame) for own in wave.values() for each in own):
+            return None
+        return stream, [(hop.label, *_encoded(each, secrets)) for hop, own in wave.items() for each in own]
+
+    waves = (((number, origin), wave) for number, (origin, own) in enumerate(streams) for wave in own)
+    with path.open("wb") as file, ThreadPoolExecutor(threads) as pool:
+        # Compressing takes most of the time. Only a few waves are taken ahead, as the others may be on disk.
+        begun = (pool.submit(record_of, *each) for each in waves)
+        ahead = deque(islice(begun, threads))
+        while ahead:
+            ahead.extend(islice(begun, 1))
+            if (record := ahead.popleft().result()) is None:
+                file.truncate(0)
+                return False
+            # Only text, numbers and bytes, so that every later version can read it.
+            pickle.dump(record, file, protocol=4)
         file.flush()
         os.fsync(file.fileno())
     return True

@@ -104,7 +104,7 @@ class ClusterPhase(Phase):
 
         def save(floor: Floor) -> bool:
             streams = ((origin, map(_loaded, waves)) for origin, waves in stored)
-            return write_rows(path, streams, floor.shared.plan.secrets)
+            return write_rows(path, streams, floor.shared.plan.secrets, threads=1)
 
         return bool(self._on_a_worker(save))
 

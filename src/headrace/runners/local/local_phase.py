@@ -36,7 +36,8 @@ class LocalPhase(Phase):
         self._crossings = crossings
 
     def save_waiting_rows(self, path: Path) -> bool:
-        return write_rows(path, ((each.origin, each.waves()) for each in self._crossings), self._shared.plan.secrets)
+        plan, streams = self._shared.plan, ((each.origin, each.waves()) for each in self._crossings)
+        return write_rows(path, streams, plan.secrets, plan.engine.parallelism)
 
     def _restore_waiting_rows(self, path: Path) -> None:
         for origin, waves in read_rows(path, self._shared.plan):

@@ -94,6 +94,20 @@ def test_a_querys_rows_are_not_deleted_while_their_writer_is_disabled(project):
     assert "rows that have not been written" in refusal(project, steps, "source -> load", "source -> last")
 
 
+def test_under_start_they_are_not_read_again_until_they_are_deleted(project):
+    steps = {"source": step("read_sql", database="shop", table="source"), "load": LOAD}
+    steps["last"] = step("write_table", database="shop", table="source", mode="delete", keys=["id"])
+    flow = flow_of(project, steps, "source -> load -> last")
+    drain(project, flow, stopped=["last"])
+    for _ in range(2):
+        project.command("start", flow, "--until-idle", "--once", "source")
+    project.command("control", flow, "start", "last")
+    drain(project, flow)
+    supply(project, 4)
+    project.command("start", flow, "--until-idle", "--once", "source")
+    assert (ids(project), sql(project, "shop", "SELECT id FROM source")) == ([1, 2, 3, 4], [])
+
+
 def test_a_sample_by_count_is_a_limit_too(project):
     steps = {"source": NEW_ROWS, "some": step("sample", count=1), "load": LOAD}
     assert "would be lost" in refusal(project, steps, "source -> some -> load")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import polars as pl
 
 from headrace.data.errors import Fault, RunError, counted, shown
-from headrace.flow.acknowledgement import MakeFault
+from headrace.flow.acknowledgement_faults import MakeFault
 from headrace.flow.effect_graph import EffectGraph
 from headrace.flow.effects import Cause, CompleteInput, Effects
 from headrace.flow.graph import Gate

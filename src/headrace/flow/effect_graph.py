@@ -51,6 +51,10 @@ class EffectGraph:
         """Of the steps whose settings name the files that they find or take away, with links resolved."""
         return {name: as_pattern(own.path) for name, own in self.effects.items() if own.path is not None}
 
+    def in_order(self, names: Iterable[str]) -> list[str]:
+        """As the flow's file has them."""
+        return sorted(names, key=self.positions.__getitem__)
+
     def phase(self, step: str) -> int:
         return self.steps[step].phase
 

@@ -6,7 +6,8 @@ from functools import cache
 from pathlib import Path
 
 from headrace.data.errors import Fault
-from headrace.flow.acknowledgement import acknowledgement_faults, acknowledgements, essential_removers
+from headrace.flow.acknowledgement import acknowledgements, essential_removers
+from headrace.flow.acknowledgement_faults import acknowledgement_faults
 from headrace.flow.completeness import completeness_faults
 from headrace.flow.drafts import Draft
 from headrace.flow.effect_graph import EffectGraph

@@ -6,7 +6,8 @@ from functools import cached_property
 from pathlib import Path
 
 from headrace.data.errors import Fault, shown
-from headrace.flow.acknowledgement import Acknowledgement, MakeFault
+from headrace.flow.acknowledgement import Acknowledgement
+from headrace.flow.acknowledgement_faults import MakeFault
 from headrace.flow.effect_graph import EffectGraph
 from headrace.flow.step import Step
 

@@ -85,7 +85,9 @@ class Turn:
         with self._committing():
             came, empties = Came(self._plant.queues.new_parcels(1)), list[Outputs]()
             self._context.trail = self._trail = trail.trail_for(self._plant, self._station.name, came.parcels[0])
-            for outputs in self._work.outputs(None):
+            with (queues := self._plant.queues).changed:
+                would_repeat = any(queues.queues[name].rows for name in self._station.wires.unmarked)
+            for outputs in () if would_repeat else self._work.outputs(None):
                 empties.append(outputs)
                 if self.giving.counts or any(map(len, outputs.values())):
                     self._give(empties, came)

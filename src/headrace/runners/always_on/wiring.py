@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from headrace.data.types import Schema
+from headrace.flow.acknowledgement import marking_steps
 from headrace.flow.always_on import reads_files
 from headrace.flow.completeness import need_of
 from headrace.flow.graph import Gate, Hop, feeders, in_order, steps_above
@@ -48,6 +49,8 @@ class Wires(NamedTuple):
     """Those among them whose rows have failed, and wait for a person."""
     older_first: Sequence[str]
     """For a step that clears a staging table or file: it takes no parcel while one of these has an older one."""
+    unmarked: Sequence[str]
+    """For a query whose rows a later step marks or deletes: it gives nothing while one of these has any of them."""
     upstream: Sequence[str]
     depot: str | None
     takes_unread: bool
@@ -163,7 +166,8 @@ class Wiring:
             self._dead_ends(name),
             [*self._queues_into(awaited), *holding],
             holding,
-            [*self._queues_into(users), *(queue for other in users for queue in self._failures_of(other))],
+            self._all_queues_of(users),
+            self._all_queues_of(set[str]().union(*map(self._with_above, marking_steps(name, plan.effects.graph)))),
             self._queues_into(self._above[name]),
             step.depot(name),
             not (self._reads(self._above[name]) or effects.removes_files),
@@ -207,6 +211,9 @@ class Wiring:
             return Union([schemas[gate]], is_open=False)
         sources = [hop.source for hop in planned.hops_in if hop.target == gate]
         return Union([schemas[source] for source in sources if source in schemas], is_open=True)
+
+    def _all_queues_of(self, steps: set[str]) -> list[str]:
+        return [*self._queues_into(steps), *(queue for name in steps for queue in self._failures_of(name))]
 
     def _queues_into(self, steps: set[str]) -> list[str]:
         return [hop_queue(hop) for name in steps for hop in self._into[name]]

@@ -8,8 +8,10 @@ import sqlite3
 import subprocess
 import sys
 import time
-from collections import Counter
+from collections import Counter, deque
 from contextlib import closing
+
+from support import wait_until
 
 STEPS = {
     "watch": {"type": "watch_files", "path": "./inbox/*.csv", "settle": "10ms", "poll": "20ms"},
@@ -42,11 +44,16 @@ def crash(folder, database, select, kills, seed):
     (folder / "inbox").mkdir()
     command = [sys.executable, "-m", "headrace", "start", "crash.flow.json"]
     draw, rows, files, cuts = random.Random(seed), 0, 0, Counter()
+    waiting = deque(maxlen=3)
     for _ in range(kills):
+        waiting.append(min((folder / "inbox").iterdir(), default=None))
         options = {"cwd": folder, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
         with subprocess.Popen(command, **options) as process:
             try:
                 assert "started" in (said := process.stderr.readline()), said + process.stderr.read()
+                if waiting[0] and list(waiting) == [waiting[0]] * 3:
+                    # A step that has died twice tries its rows in another process first, which may outlast any kill.
+                    wait_until(lambda: not waiting[0].exists())
                 end = time.monotonic() + draw.uniform(0, 1.6)
                 while time.monotonic() < end:
                     size = draw.choice([1, 50, 4000])

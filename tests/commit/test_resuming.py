@@ -214,6 +214,9 @@ def test_a_file_that_was_moved_by_hand_meanwhile_needs_no_moving(project):
     steps = {"source": FILES, "read": READ, "load": LOAD, "last": MOVE | {"phase": 1}}
     project.fail(flow := stumbling(project, steps, "source -> read -> load", "source -> later -> last"))
     cleared(project)
+    away = (project.folder / "in").rename(project.folder / "away")
+    assert "001.csv is not there" in project.fail(flow)
+    away.rename(project.folder / "in")
     (project.folder / "in/001.csv").unlink()
     project.run(flow)
     assert (ids(project), names_in(project, "done")) == ([1, 2], ["002.csv"])

@@ -174,7 +174,9 @@ class _Ordering(Transaction[Orders]):
     def _order(self, path: Path, to: str) -> Path | None:
         if path.is_file():
             return self._step.order(path, to, self._files, self._numbers)
-        if self._step.action is None or not self._context.trail.is_resumed or path.exists():
+        # A folder that is missing may come back, with the file in it.
+        is_gone = path.parent.is_dir() and not path.exists()
+        if not (is_gone and self._step.action is not None and self._context.trail.is_resumed):
             raise RefusedError(f"{shown(path)} is {'not a file' if path.exists() else 'not there'}")
         self._context.say("warning", escape_controls(f"{shown(path)} has been taken away since the run stopped"))
         return None

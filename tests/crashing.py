@@ -119,7 +119,7 @@ def crash_runs(folder, database, select, kills, seed):
 
 def _check_files(folder, files):
     assert (len(list((folder / "done").iterdir())), list((folder / "inbox").iterdir())) == (files, [])
-    assert list(folder.glob("**/.headrace-*")) == []
+    assert not (left := list(folder.glob("**/.headrace-*"))), left
 
 
 def _cut_short(folder):

@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 from headrace.commit.coordinator import CommitLog
 from headrace.commit.pending import PendingCommit
-from headrace.data.files import write_whole
-from headrace.data.versioned import read_entries, write_entries
+from headrace.data.files import write_state
+from headrace.data.versioned import entries_bytes, read_entries
 from headrace.flow.participant import CommitToken
 from headrace.flow.project import flow_key
 from headrace.store.journal import Journal, sync_folder
@@ -58,7 +58,7 @@ class RunCommitLog(CommitLog):
         self._folder.mkdir(parents=True, exist_ok=True)
         self._slot = next(filter(self._take, (self._folder / f"{number}.json" for number in count())))
         if not (key := self._slot.with_suffix(".key")).exists():
-            write_whole(key, f"run-{os.urandom(16).hex()}".encode())
+            write_state(key, f"run-{os.urandom(16).hex()}".encode())
         return CommitToken(key.read_text(encoding="ascii"), os.urandom(16).hex())
 
     @property
@@ -67,7 +67,7 @@ class RunCommitLog(CommitLog):
 
     def write(self, pending: PendingCommit) -> None:
         about = {"origin": self.origin, "journal": str(self.journal.state), "progress": self.progress}
-        write_entries(self._slot, about | pending.as_json())
+        write_state(self._slot, entries_bytes(about | pending.as_json()))
         sync_folder(self._folder)
         self.pending = pending
 

@@ -19,3 +19,14 @@ def write_whole(path: Path, content: bytes, mode: int = 0o666) -> None:
         staged.replace(target)
     finally:
         staged.unlink(missing_ok=True)
+
+
+def write_state(path: Path, content: bytes) -> None:
+    """For a private file that one process writes at a time. The next write replaces a draft that a kill has left."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f"{path.name}.draft")
+    with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from headrace.data.batch import Batch, Origin
 from headrace.data.errors import RunError
-from headrace.data.files import write_whole
+from headrace.data.files import write_state
 from headrace.data.secrets import Secrets
 from headrace.data.versioned import entries_bytes, read_entries
 from headrace.flow.graph import Hop
@@ -100,7 +100,7 @@ class Checkpoints:
     def begin(self, origin: SavedRun, owner: RunFolder) -> None:
         """Gives a run the checkpoint of one that has committed nothing, unless it has one."""
         if not (path := self.path(origin)).exists():
-            write_whole(path, Checkpoint(origin, (str(owner.state), owner.run_id)).as_bytes())
+            write_state(path, Checkpoint(origin, (str(owner.state), owner.run_id)).as_bytes())
 
     def all(self) -> list[Checkpoint]:
         """Oldest first."""

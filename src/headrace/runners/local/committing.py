@@ -8,7 +8,7 @@ from pathlib import Path
 from headrace.commit.coordinator import Coordinator
 from headrace.commit.run_commits import RunCommitLog, RunCommits
 from headrace.data.errors import RunError
-from headrace.data.files import write_whole
+from headrace.data.files import write_state
 from headrace.flow.planner import CalledFlow
 from headrace.flow.trail import key_of
 from headrace.runners.earlier_runs import EarlierRuns
@@ -61,7 +61,7 @@ class Committing:
             return False
         resuming.require_resumable(checkpoint, self._plan, self._flow.name)
         self.resumed = checkpoint
-        write_whole(self._checkpoints.path(self.origin), checkpoint._replace(owner=self._owner).as_bytes())
+        write_state(self._checkpoints.path(self.origin), checkpoint._replace(owner=self._owner).as_bytes())
         if checkpoint.phase is not None:
             self._shared.memory.unsaved |= checkpoint.progress
             self._shared.inputs.restore(checkpoint.inputs)

@@ -8,7 +8,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from headrace.data.versioned import read_entries, write_entries
+from headrace.data.files import write_state
+from headrace.data.versioned import entries_bytes, read_entries
 from headrace.flow.acknowledgement import Acknowledgement
 from headrace.flow.effect_graph import services_of
 from headrace.flow.effect_plan import EffectPlan
@@ -48,7 +49,7 @@ class FinishedJobs:
             self._checkpoints.begin(self._origin, self._folder)
             self._unsettled[run_id] = path = self._checkpoints.job_path(self._origin, key)
             about = {"owed": [each.source for each in owed], "owed_files": owed_files(owed, self._plan)}
-            write_entries(path, {"history": self._history, "run": run_id, **about})
+            write_state(path, entries_bytes({"history": self._history, "run": run_id, **about}))
 
     def outcome(self, run_id: int, found: Outcome | None) -> Outcome | None:
         """A success is stored, since the history may be pruned before the next try. A failure is forgotten."""
@@ -57,7 +58,7 @@ class FinishedJobs:
                 path.unlink(missing_ok=True)
             elif record := read_entries(path):
                 times = {"start_time": str(found.start_time), "end_time": str(found.end_time)}
-                write_entries(path, record | {"outcome": found._asdict() | times})
+                write_state(path, entries_bytes(record | {"outcome": found._asdict() | times}))
         return found or self._succeeded.get(run_id)
 
 

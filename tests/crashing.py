@@ -35,6 +35,8 @@ HOPS = [
     "number -> file",
     "watch -> done",
 ]
+MOST_WAITING = 30
+"""Files would otherwise land faster than a flow that keeps being killed can take them."""
 
 
 def crash(folder, database, select, kills, seed):
@@ -54,12 +56,13 @@ def crash(folder, database, select, kills, seed):
                 if waiting[0] and list(waiting) == [waiting[0]] * 3:
                     # A step that has died twice tries its rows in another process first, which may outlast any kill.
                     wait_until(lambda: not waiting[0].exists())
-                end = time.monotonic() + draw.uniform(0, 1.6)
+                end = time.monotonic() + draw.uniform(0, 0.8)
                 while time.monotonic() < end:
-                    size = draw.choice([1, 50, 4000])
-                    (folder / "draft").write_text("id\n" + "".join(f"{n}\n" for n in range(rows, rows + size)))
-                    (folder / "draft").rename(folder / f"inbox/{files:05}.csv")
-                    rows, files = rows + size, files + 1
+                    if len(list((folder / "inbox").iterdir())) < MOST_WAITING:
+                        size = draw.choice([1, 50, 4000])
+                        (folder / "draft").write_text("id\n" + "".join(f"{n}\n" for n in range(rows, rows + size)))
+                        (folder / "draft").rename(folder / f"inbox/{files:05}.csv")
+                        rows, files = rows + size, files + 1
                     time.sleep(max(0, min(0.12, end - time.monotonic())))
             finally:
                 os.killpg(process.pid, signal.SIGKILL)

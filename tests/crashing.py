@@ -55,7 +55,7 @@ def crash(folder, database, select, kills, seed):
                 assert "started" in (said := process.stderr.readline()), said + process.stderr.read()
                 if waiting[0] and list(waiting) == [waiting[0]] * 3:
                     # A step that has died twice tries its rows in another process first, which may outlast any kill.
-                    wait_until(lambda: not waiting[0].exists())
+                    wait_until(lambda: not waiting[0].exists() or _retry_rows_set_aside(folder))
                 end = time.monotonic() + draw.uniform(0, 0.8)
                 while time.monotonic() < end:
                     if len(list((folder / "inbox").iterdir())) < MOST_WAITING:
@@ -67,6 +67,7 @@ def crash(folder, database, select, kills, seed):
             finally:
                 os.killpg(process.pid, signal.SIGKILL)
         cuts += _cut_short(folder)
+    _retry_rows_set_aside(folder)
     subprocess.run([*command, "--until-idle", "--log-level", "warning"], cwd=folder, check=True, timeout=300)
 
     header, *lines = (folder / "out.csv").read_text().splitlines()
@@ -118,6 +119,12 @@ def crash_runs(folder, database, select, kills, seed):
     assert sorted(select("SELECT id, twice FROM seen")) == [(n, 2 * n) for n in range(rows)]
     _check_files(folder, files)
     return rows, cuts
+
+
+def _retry_rows_set_aside(folder):
+    """Ten kills in a row during one step's turns make it set its rows aside."""
+    command = [sys.executable, "-m", "headrace", "queues", "retry", "crash.flow.json"]
+    subprocess.run(command, cwd=folder, capture_output=True, check=True)
 
 
 def _check_files(folder, files):

@@ -7,6 +7,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 from playwright.sync_api import sync_playwright
 
+from headrace.formats.csv.kernels import LIBRARY as CSV_KERNELS
+
 pytest.register_assert_rewrite(
     "support",
     "always_on_support",
@@ -61,6 +63,9 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick" if config.getoption("quick") else "standard"))
+    # With the kernels loaded, what a test runs does not depend on how much the tests before it have read.
+    os.environ["HEADRACE_CACHE"] = str(config.rootpath / ".pytest_cache" / "kernels")
+    CSV_KERNELS.load()
 
 
 def pytest_collection_modifyitems(config, items):

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from headrace.data.batch import Batch, Origin
 from headrace.data.nested import series_of
 from headrace.data.text import json_lines
 from headrace.data.types import type_name
@@ -67,7 +68,7 @@ def written(name, frame, batch_rows=100):
 
 
 def without_refused(name, frame):
-    refusals = writer_class(name)().unwritable_rows(frame)
+    refusals = writer_class(name)().unwritable_rows(Batch.numbered(frame, Origin("")))
     return frame if refusals is None else frame.filter(~frame["id"].is_in(refusals["row"].implode()))
 
 

@@ -111,7 +111,7 @@ def test_a_secret_in_a_fetched_field_is_masked(project, monkeypatch):
 
 
 @pytest.mark.parametrize("change", ["rewritten", "deleted"])
-def test_kept_rows_have_nil_in_unused_fields_if_their_file_changes_before_they_are_fetched(project, change):
+def test_kept_rows_lack_the_unused_fields_if_their_file_changes_before_they_are_fetched(project, change):
     def on_log(text):
         if "total=" in text and change == "deleted":
             (project.folder / "orders.parquet").unlink(missing_ok=True)
@@ -121,8 +121,8 @@ def test_kept_rows_have_nil_in_unused_fields_if_their_file_changes_before_they_a
     steps = {"a": orders(project, 8), "totals": TOTALS, "log": step("log"), "sink": step("write_csv", path="./o.csv")}
     project.run(project.flow(steps, "a -> totals -> log -> sink"), capture=2, on_log=on_log)
     assert project.text("o.csv") == "shop,total\n0,8\n1,12\n2,6\n3,10\n"
-    assert project.rows("a") == [order(n) | {"id": None, "note": None} for n in (0, 1)]
-    assert "the kept rows have nil in the fields that no step used" in project.log
+    assert project.rows("a") == [{name: order(n)[name] for name in ("shop", "amount")} for n in (0, 1)]
+    assert "the kept rows lack the fields that no step used" in project.log
 
 
 @pytest.mark.slow

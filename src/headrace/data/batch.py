@@ -1,6 +1,6 @@
 """The batch: the unit of rows that passes from one step to the next."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple, Self
 
@@ -9,7 +9,8 @@ import polars as pl
 from headrace.data.errors import RunError, quoted
 from headrace.data.frames import columns, frame_of, repeated, with_fields
 from headrace.data.selection import Rows, SelectionVector, collected, projected, selected, sliced, underlying
-from headrace.data.types import LONG, NIL, Schema, common_type, type_name, widen
+from headrace.data.spellings import is_spelling_column, packed, spelled_field, spelling_column
+from headrace.data.types import LONG, NIL, Schema, common_type, keep_where, type_name, widen
 
 _SHARED_ZEROS = 2**19
 
@@ -32,6 +33,7 @@ class Batch:
 
     `frame` holds the data. `marks` holds the metadata, row for row: the `parcel` (which firing of a source made the
     row) and its `position` in that source. A join adds two columns that order the rows it makes from one input row.
+    Numbers and times from delimited text may have their `spellings` there too.
     Use the methods here to keep the two aligned, as in `batch.filter(batch.frame["amount"].is_not_null())`.
     """
 
@@ -84,6 +86,31 @@ class Batch:
         """One field's values. If the rows were picked from others, only this field is copied."""
         return self.rows.get_column(name).alias("value")
 
+    @property
+    def spellings(self) -> dict[str, pl.Series]:
+        """For some fields, the text that each value had in a delimited file, or nil. A changed value has none."""
+        return {
+            field: self._marks.get_column(spelling_column(field)).alias("value") for field in self._spelled_fields()
+        }
+
+    def with_spellings(self, spellings: Mapping[str, pl.Series]) -> "Batch":
+        return (
+            Batch(self.rows, packed(collected(self._marks_without(spellings)), spellings), self.origin)
+            if spellings
+            else self
+        )
+
+    def packed(self) -> pl.DataFrame:
+        """The data with its spellings as further columns, for work that moves only a frame."""
+        return packed(self.frame, self.spellings)
+
+    def unpacked(self) -> "Batch":
+        """The batch with the spellings that are packed into its data moved back to its metadata."""
+        names = underlying(self.rows).columns
+        if not (spellings := {spelled_field(name): self.column(name) for name in names if is_spelling_column(name)}):
+            return self
+        return self.project({name: name for name in names if not is_spelling_column(name)}).with_spellings(spellings)
+
     def where(self, row: int) -> str:
         """Names a row for a message, such as `in.csv:12` or `row 3 of totals`."""
         return self.origin.at(self.marks["position"][row]) if self.marks.width else self.origin.name
@@ -104,7 +131,12 @@ class Batch:
 
     def project(self, names: Mapping[str, str]) -> "Batch":
         """The batch with only some fields. `names` maps each new name to an old one."""
-        return Batch(projected(self.rows, names), self._marks, self.origin)
+        marks = self._marks
+        if spelled := self._spelled_fields():
+            others = {name: name for name in underlying(marks).columns if not is_spelling_column(name)}
+            renamed = {spelling_column(new): spelling_column(old) for new, old in names.items() if old in spelled}
+            marks = projected(marks, others | renamed)
+        return Batch(projected(self.rows, names), marks, self.origin)
 
     def slices(self, size: int) -> Iterator["Batch"]:
         """Splits the batch into slices of `size` rows. An empty batch gives one, so that its schema is passed on."""
@@ -119,13 +151,25 @@ class Batch:
         return Batch(underlying(self.rows).clear(), underlying(self._marks).clear(), self.origin)
 
     def with_frame(self, frame: pl.DataFrame) -> "Batch":
-        """The batch with its data replaced. The new frame must have the same rows, in the same order."""
+        """The batch with its data replaced. The new frame must have the same rows, in the same order.
+
+        A value keeps its spelling if the new frame has it in a field of the same name and type.
+        """
         if frame.height != len(self):
             raise ValueError(f"{frame.height} rows cannot stand for {len(self)}")
-        return Batch(frame, self._marks, self.origin)
+        kept = {}
+        for field, spellings in self.spellings.items():
+            old, new = self.column(field), frame.get_column(field, default=None)
+            if new is not None and new.dtype == old.dtype:
+                is_same = old.eq_missing(new)
+                kept[field] = spellings if is_same.all() else keep_where(spellings, is_same)
+        return Batch(frame, self._marks_without(self._spelled_fields()), self.origin).with_spellings(kept)
 
     def with_fields(self, fields: Mapping[str, pl.Series]) -> "Batch":
-        return self.with_frame(with_fields(self.frame, fields))
+        """The batch with fields added or replaced. A replaced field loses its spellings."""
+        if (frame := with_fields(self.frame, fields)).height != len(self):
+            raise ValueError(f"{frame.height} rows cannot stand for {len(self)}")
+        return Batch(frame, self._marks_without(fields), self.origin)
 
     def conformed(self, schema: Schema) -> "Batch":
         """The batch converted to a wider schema, with nil for the fields that it lacks."""
@@ -143,6 +187,15 @@ class Batch:
                     f"and that cannot hold {values[row]} exactly\nCast the field on one of the hops."
                 )
         return self.with_frame(frame_of(fields, len(self)))
+
+    def _spelled_fields(self) -> list[str]:
+        return [spelled_field(name) for name in underlying(self._marks).columns if is_spelling_column(name)]
+
+    def _marks_without(self, fields: Collection[str]) -> Rows:
+        """The metadata without the spellings of these fields."""
+        if not (dropped := {spelling_column(field) for field in self._spelled_fields() if field in fields}):
+            return self._marks
+        return projected(self._marks, {name: name for name in underlying(self._marks).columns if name not in dropped})
 
     def _selected(self, vector: SelectionVector) -> "Batch":
         return Batch(selected(self.rows, vector), selected(self._marks, vector), self.origin)
@@ -185,10 +238,10 @@ def unite_schemas_in_run(schemas: Sequence[Schema]) -> Schema:
 
 
 def renumbered(frames: Iterable[Rows], step: str) -> Iterator[Batch]:
-    """Wraps frames as batches numbered from 1, for rows that a step has made or put in a new order."""
+    """Wraps frames, which may be packed, as batches numbered from 1: for rows that are new or in a new order."""
     first = 1
     for frame in frames:
-        yield Batch.numbered(frame, Origin(step), first)
+        yield Batch.numbered(frame, Origin(step), first).unpacked()
         first += frame.height
 
 
@@ -199,5 +252,6 @@ def unite(batches: Sequence[Batch], schema: Schema) -> Batch:
         return filled[0]
     marks = pl.concat([batch.marks for batch in filled], how="diagonal")
     frame = pl.concat([batch.frame for batch in filled]) if schema else pl.DataFrame(height=marks.height)
-    order = marks.select(pl.arg_sort_by(marks.columns, maintain_order=True)).to_series()
+    keys = [name for name in marks.columns if not is_spelling_column(name)]
+    order = marks.select(pl.arg_sort_by(keys, maintain_order=True)).to_series()
     return Batch(frame[order] if schema else frame, marks[order], filled[0].origin)

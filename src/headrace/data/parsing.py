@@ -15,7 +15,7 @@ from headrace.data.types import BINARY, BOOLEAN, DATE, DATETIME, DOUBLE, LOCAL_D
 
 DAY = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 TIME = r"[T ][0-9]{2}:[0-9]{2}(?::[0-5][0-9](?:\.[0-9]{1,6}0*)?)?"
-_ZONE = r"(?:Z|[+-][0-9]{2}(?::?[0-9]{2})?)"
+ZONE = r"(?:Z|[+-][0-9]{2}(?::?[0-9]{2})?)"
 _LEAST_NORMAL_DOUBLE = 2.3e-308
 _WORTH_NUMPY = 20_000
 
@@ -48,7 +48,7 @@ def datetime_type(sample: pl.Series, pattern: str | None = None) -> pl.DataType:
     if pattern is not None:
         zoned = any(code in pattern for code in ("%z", "%:z", "%#z", "%+", "%s"))
     else:
-        zoned = sample.null_count() == len(sample) or sample.str.contains(f"{TIME} ?{_ZONE}$").any()
+        zoned = sample.null_count() == len(sample) or sample.str.contains(f"{TIME} ?{ZONE}$").any()
     return DATETIME if zoned else LOCAL_DATETIME
 
 
@@ -123,7 +123,7 @@ def _dates(text: pl.Series) -> pl.Series:
 
 
 def _datetimes(text: pl.Series, dtype: pl.Datetime) -> pl.Series:
-    zone = f"(?: ?{_ZONE})?" if dtype.time_zone else ""
+    zone = f"(?: ?{ZONE})?" if dtype.time_zone else ""
     # The regex keeps out what Polars would silently alter: nanoseconds, a 60th second, a short year.
     unparsed = keep_where(text, text.str.contains(f"^{DAY}(?:{TIME}{zone})?$"))
     values = repeated(None, dtype, len(text))

@@ -2,15 +2,17 @@
 
 A source that can fetch rows again adds a column of row ids, which steps pass on like any field that they do not know.
 The fields that are left out are fetched by those ids, for the few rows that are kept at a gate or that fail.
+The row id of delimited text is the row's record, from which a writer of such text also copies the unchanged fields.
 """
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import polars as pl
 
-from headrace.data.types import LONG, Schema
+from headrace.data.record_batch import RecordField
+from headrace.data.types import LONG, NIL, STRING, Schema
 from headrace.optimizer.logical import ROW_ID_PREFIX, LogicalPlan
 from headrace.optimizer.needed_fields import NeededFields
 from headrace.optimizer.physical import LateField, PhysicalPlan
@@ -31,16 +33,24 @@ class _Layout(NamedTuple):
     """Those of them whose values are not there."""
     id_columns: Mapping[str, str] = {}
     """For each set of row ids, a column that holds it."""
+    id_sources: Mapping[str, str] = {}
+    """For each set of row ids, the source that gave it."""
+
+
+class _Needs(NamedTuple):
+    """The fields whose values are needed, which depends on whether a sink could copy them from records instead."""
+
+    usual: NeededFields
+    in_records: NeededFields
 
 
 def prune_columns(logical: LogicalPlan, physical: PhysicalPlan) -> None:
     if not logical.scannable:
         return
-    needed = NeededFields(logical, physical)
+    needed = _Needs(NeededFields(logical, physical), NeededFields(logical, physical, physical.copying_sinks))
     # Row ids have a cost, so a trial finds the sources for which they save something.
-    trial = PhysicalPlan(physical.order, physical.schemas)
-    _Pruner(logical, trial, needed).prune(logical.scannable)
-    useful = {field.source for fields in trial.late_fields.values() for field in fields.values()}
+    trial = PhysicalPlan(physical.order, physical.schemas, copying_sinks=physical.copying_sinks)
+    useful = _Pruner(logical, trial, needed).prune(logical.scannable)
     _Pruner(logical, physical, needed).prune(useful | physical.scans.keys())
 
 
@@ -48,99 +58,154 @@ def _has_fixed_width(dtype: pl.DataType) -> bool:
     return dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Boolean
 
 
+def _first_of_each(fields: Sequence[tuple[str, LateField]]) -> Iterable[str]:
+    """The name of the first field of each set of row ids."""
+    return {field.id_column: name for name, field in reversed(fields)}.values()
+
+
 class _Pruner:
     """Follows the row ids of some sources through a phase, and decides what travels along each hop."""
 
-    def __init__(self, logical: LogicalPlan, physical: PhysicalPlan, needed: NeededFields) -> None:
+    def __init__(self, logical: LogicalPlan, physical: PhysicalPlan, needed: _Needs) -> None:
         self._logical = logical
         self._physical = physical
         self._needed = needed
         self._layouts: dict[Gate, _Layout] = {}
+        self._useful: set[str] = set()
 
-    def prune(self, sources: Collection[str]) -> None:
-        for name, planned in self._logical.steps.items():
+    def prune(self, sources: Collection[str]) -> set[str]:
+        """Returns those of the sources that have a field left out somewhere, or copied."""
+        logical, physical = self._logical, self._physical
+        for name, planned in logical.steps.items():
             if name in sources:
                 self._scan(name)
-            elif any(hop.source in self._layouts for hop in planned.hops_in):
+            elif not any(hop.source in self._layouts for hop in planned.hops_in):
+                continue
+            elif name in physical.copying_sinks:
+                self._copy(*planned.hops_in)
+            else:
                 self._through(planned)
         for gate, layout in self._layouts.items():
-            self._physical.late_fields[gate] = {
+            physical.late_fields[gate] = late = {
                 name: field._replace(id_column=layout.id_columns[field.id_column])
                 for name, field in layout.fetchable.items()
                 if name in layout.missing
             }
-            for hop in self._logical.hops_from[gate]:
-                if hop not in self._physical.projections:
-                    self._physical.fetching_hops.add(hop)
+            self._useful.update(field.source for field in late.values())
+            if all(layout.id_sources[key] in logical.record_fields for key in layout.id_columns):
+                physical.record_gates.add(gate)
+            for hop in logical.hops_from[gate]:
+                if hop not in physical.projections and hop not in physical.copying_hops:
+                    physical.fetching_hops.add(hop)
+        return self._useful
+
+    def _needs_of(self, source: str) -> NeededFields:
+        return self._needed.in_records if source in self._logical.record_fields else self._needed.usual
 
     def _scan(self, name: str) -> None:
-        gate, ids = Gate(name, "out"), ROW_ID_PREFIX + name
-        schema, needed = self._logical.schemas[gate], self._needed.at_output(gate)
-        request = self._physical.scans.get(name, ScanRequest((), ids))
-        self._physical.scans[name] = request._replace(fields=[field for field in schema if field in needed])
-        fetchable = {field: LateField(name, field, ids) for field in schema}
-        self._layouts[gate] = _Layout(fetchable, schema.keys() - needed, {ids: ids})
+        logical, physical, gate, ids = self._logical, self._physical, Gate(name, "out"), ROW_ID_PREFIX + name
+        schema = logical.schemas[gate]
+        fetchable = {field: LateField(name, field, ids) for field in logical.record_fields.get(name, schema)}
+        missing = fetchable.keys() - self._needs_of(name).at_output(gate)
+        request = physical.scans.get(name, ScanRequest((), ids))
+        physical.scans[name] = request._replace(fields=[field for field in schema if field not in missing])
+        if name in logical.record_fields:
+            physical.record_sources.add(name)
+            if any(name in logical.upstream[sink] for sink in physical.copying_sinks):
+                physical.scans[name] = physical.scans[name]._replace(separator=physical.record_separator)
+        self._layouts[gate] = _Layout(fetchable, missing, {ids: ids}, {ids: name})
+
+    def _copy(self, hop: Hop) -> None:
+        """Has a sink copy the fields that are still in records, whether or not they have been decoded too."""
+        layout, records = self._layouts[hop.source], self._logical.record_fields
+        places = {source: {name: at for at, name in enumerate(names)} for source, names in records.items()}
+        copied = {name: field for name, field in layout.fetchable.items() if field.source in records}
+        if copied and not self._needed.usual.may_fetch(hop):
+            self._useful.update(field.source for field in copied.values())
+            self._physical.copying_hops[hop] = {
+                name: RecordField(layout.id_columns[id_column], places[source][field], len(records[source]))
+                for name, (source, field, id_column) in copied.items()
+            }
 
     def _through(self, planned: PlannedStep) -> None:
         """Prunes the hops into a step, and finds the layouts at its outputs."""
         inputs = self._logical.known_schemas(planned.name, planned.step.input_gates())
         arriving = {
-            hop.target.name: (hop, self._layouts[hop.source], needed)
+            hop.target.name: hop
             for hop in planned.hops_in
             if hop.source in self._layouts
-            and not self._needed.may_fetch(hop)
-            and (needed := self._needed.on_hop(hop)) is not None
+            and not self._needed.usual.may_fetch(hop)
+            and self._needed.usual.on_hop(hop) is not None
         }
         if not arriving:
             return
         layouts, columns = dict[str, _Layout](), dict(inputs)
-        for gate, (hop, layout, needed) in arriving.items():
-            layouts[gate], columns[gate] = self._project(planned, inputs, hop, layout, needed)
+        for gate, hop in arriving.items():
+            layouts[gate], columns[gate] = self._project(planned, inputs, hop)
         drawn, pruned = BoundFieldUsage(planned.step, inputs), BoundFieldUsage(planned.step, columns)
         for output in self._logical.output_gates(planned.name):
             if (layout := self._output_layout(output, layouts, drawn, pruned)).id_columns:
                 self._layouts[output] = layout
 
-    def _project(
-        self, planned: PlannedStep, inputs: Schemas, hop: Hop, before: _Layout, needed: set[str]
-    ) -> tuple[_Layout, Schema]:
+    def _project(self, planned: PlannedStep, inputs: Schemas, hop: Hop) -> tuple[_Layout, Schema]:
         """Decides the columns that travel along a hop. Returns their layout, and their schema."""
-        schema, suffix = inputs[hop.target.name], f", by {hop.target}" if len(inputs) > 1 else ""
+        before, gate, records = self._layouts[hop.source], hop.target.name, self._logical.record_fields
+        schema, suffix = inputs[gate], f", by {hop.target}" if len(inputs) > 1 else ""
         fetchable = {
             name: field._replace(id_column=field.id_column + suffix) for name, field in before.fetchable.items()
         }
-        sources = {field.id_column + suffix: before.id_columns[field.id_column] for field in before.fetchable.values()}
-        # A number that has been decoded costs less to carry on than to fetch again for the kept rows.
-        cheap = {name for name in fetchable if name not in before.missing and _has_fixed_width(schema[name])}
-        missing = fetchable.keys() - needed - cheap
-        placeholders = missing & self._named(planned, inputs, hop.target.name)
-        projection = {
-            name: sources[fetchable[name].id_column] if name in placeholders else name
-            for name in schema
-            if name in placeholders or name not in missing
+        id_columns = {
+            field.id_column + suffix: before.id_columns[field.id_column] for field in before.fetchable.values()
         }
-        if self._passing_ids(planned, inputs, hop.target.name):
-            projection |= sources
-        columns = {name: LONG if name in placeholders or name in sources else schema[name] for name in projection}
-        self._physical.projections[hop], self._physical.pruned_schemas[hop.target] = projection, columns
-        return _Layout(fetchable, missing, {key: key for key in sources}), columns
+        id_sources = {field.id_column: field.source for field in fetchable.values()}
+        # A number that has been decoded costs less to carry on than to read from its file again for the kept rows.
+        cheap = {
+            name for name, field in fetchable.items() if field.source not in records and _has_fixed_width(schema[name])
+        }
+        unneeded = {
+            name for name, field in fetchable.items() if name not in (self._needs_of(field.source).on_hop(hop) or ())
+        }
+        missing = unneeded - cheap.difference(before.missing)
+        picked = self._picked(planned, inputs, gate)
+        holding_ids = {
+            name
+            for names in picked
+            for name in _first_of_each([(each, fetchable[each]) for each in names if each in missing])
+        }
+        named = self._named(planned, inputs).union(*picked)
+        ids = {name: fetchable[name].id_column for name in holding_ids}
+        columns = {
+            name: NIL if name in missing else dtype
+            for name, dtype in schema.items()
+            if name in named or name not in missing
+        }
+        if self._passing_ids(planned, inputs, gate):
+            ids |= {key: key for key in id_columns}
+        columns |= {name: STRING if id_sources[key] in records else LONG for name, key in ids.items()}
+        self._physical.projections[hop] = {
+            name: id_columns[ids[name]] if name in ids else name
+            for name in columns
+            if name in ids or name not in missing
+        }
+        self._physical.pruned_schemas[hop.target] = columns
+        return _Layout(fetchable, missing, {key: key for key in id_columns}, id_sources), columns
 
-    def _named(self, planned: PlannedStep, inputs: Schemas, gate: str) -> set[str]:
-        """The fields that a step must find by name, though it may not read them. They arrive holding their row ids.
-
-        Those are the fields that its settings name, that are at several of its gates, or that it picks from the others.
-        """
+    def _named(self, planned: PlannedStep, inputs: Schemas) -> set[str]:
+        """The fields that a step's settings name, or that are at several of its gates. Pruned, they arrive as nil."""
         by_settings = BoundFieldUsage(planned.step, {each: {} for each in inputs}).declared.outputs.values()
         named = {name for lineages in by_settings for name in lineages}
         named |= {each.field for lineages in by_settings for each in lineages.values() if isinstance(each, Copied)}
-        named |= {
+        return named | {
             name for name, count in Counter(name for each in inputs.values() for name in each).items() if count > 1
         }
-        usage = BoundFieldUsage(planned.step, inputs)
+
+    def _picked(self, planned: PlannedStep, inputs: Schemas, gate: str) -> list[list[str]]:
+        """For each output that drops row ids, the fields that it copies. The first pruned one holds the ids instead."""
+        usage, picked = BoundFieldUsage(planned.step, inputs), []
         for output in set(self._logical.output_gates(planned.name)) - self._passing_ids(planned, inputs, gate):
             lineages = (usage.lineage(output.name, name) for name in self._logical.schemas.get(output, ()))
-            named |= {each.field for each in lineages if isinstance(each, Copied) and each.gate == gate}
-        return named
+            picked.append([each.field for each in lineages if isinstance(each, Copied) and each.gate == gate])
+        return picked
 
     def _passing_ids(self, planned: PlannedStep, inputs: Schemas, gate: str) -> set[Gate]:
         """The output gates to which a step would pass on a column of row ids from an input gate."""
@@ -168,6 +233,6 @@ class _Pruner:
                 if source.field in layout.missing:
                     missing.add(name)
                     id_columns.setdefault(fetchable[name].id_column, name)
-        return _Layout(
-            {name: each for name, each in fetchable.items() if each.id_column in id_columns}, missing, id_columns
-        )
+        id_sources = {key: source for layout in arriving.values() for key, source in layout.id_sources.items()}
+        fetchable = {name: each for name, each in fetchable.items() if each.id_column in id_columns}
+        return _Layout(fetchable, missing, id_columns, id_sources)

@@ -15,7 +15,7 @@ from headrace.plan.graph import Gate
 from headrace.plan.plan import Plan, PlannedStep
 from headrace.sdk.context import Findings
 from headrace.sdk.run_context import RunContext
-from headrace.sdk.scans import Scannable
+from headrace.sdk.scans import RecordScannable, Scannable
 from headrace.sdk.sources import Source
 from headrace.sdk.transforms import WholeInputStep
 
@@ -60,7 +60,7 @@ def _schemas(plan: Plan) -> Mapping[Gate, Schema]:
             continue
         if planned.hops_in:
             binder.bind(planned)
-        elif isinstance(step, Source) and isinstance(step, Scannable):
+        elif isinstance(step, Source) and isinstance(step, Scannable) and not isinstance(step, RecordScannable):
             with suppress(RunError):
                 binder.set_schemas(name, step.open(RunContext.of(planned.context)).schemas)
     return binder.schemas

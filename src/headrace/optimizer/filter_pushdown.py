@@ -12,7 +12,7 @@ from headrace.sdk.scans import ScanRequest
 
 def push_down_filters(logical: LogicalPlan, physical: PhysicalPlan) -> None:
     """The filter still tests the rows that the source gives, so a source may skip as few as it likes."""
-    for name in logical.scannable:
+    for name in (each for each in logical.scannable if each not in logical.record_fields):
         consumer = logical.only_consumer(gate := Gate(name, "out"))
         if name in physical.keeps_batches or consumer is None or not isinstance(consumer.step, Filtering):
             continue

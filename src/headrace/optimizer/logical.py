@@ -7,7 +7,7 @@ from functools import cached_property
 from headrace.data.types import Schema
 from headrace.plan.graph import Gate, Hop, upstream_steps
 from headrace.plan.plan import Plan, PlannedStep
-from headrace.sdk.scans import Scannable
+from headrace.sdk.scans import RecordScannable, Scannable
 from headrace.sdk.sources import Source
 from headrace.sdk.step import Schemas
 from headrace.sdk.transforms import WholeInputStep
@@ -59,6 +59,16 @@ class LogicalPlan:
             for name, planned in self.steps.items()
             if isinstance(planned.step, Scannable) and not planned.hops_in and Gate(name, "out") in self.schemas
         ]
+
+    @cached_property
+    def record_fields(self) -> Mapping[str, Sequence[str]]:
+        """For each scannable source whose row ids are records, the fields that those have."""
+        steps = ((name, self.steps[name].step) for name in self.scannable)
+        return {
+            name: step.record_fields(self.schemas[Gate(name, "out")])
+            for name, step in steps
+            if isinstance(step, RecordScannable)
+        }
 
     def later_phases(self) -> list["LogicalPlan"]:
         """The phases after this one, with their schemas as far as those are known yet."""

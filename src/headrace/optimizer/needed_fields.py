@@ -1,6 +1,6 @@
 """Finds the fields whose values are needed at each gate, from the last step of a phase back to the first."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from headrace.formula.frontend.parser import referenced_fields
 from headrace.optimizer.logical import LogicalPlan
@@ -15,13 +15,16 @@ from headrace.sdk.step import Schemas
 class NeededFields:
     """The fields that some step reads, or that leave the phase. Rows that are only kept need none."""
 
-    def __init__(self, logical: LogicalPlan, physical: PhysicalPlan) -> None:
+    def __init__(self, logical: LogicalPlan, physical: PhysicalPlan, needing_none: Collection[str] = ()) -> None:
+        """The sinks in `needing_none` can do without the values of the fields in question."""
         self._logical = logical
         self._physical = physical
         self._inputs: dict[Gate, set[str]] = {}
         for planned in reversed(logical.steps.values()):
             inputs = logical.known_schemas(planned.name, planned.step.input_gates())
-            if inputs and len(inputs) == len(planned.step.input_gates()):
+            if planned.name in needing_none:
+                self._inputs[Gate(planned.name, "in")] = set()
+            elif inputs and len(inputs) == len(planned.step.input_gates()):
                 self._add(planned, inputs)
 
     def on_hop(self, hop: Hop) -> set[str] | None:

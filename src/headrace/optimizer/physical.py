@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from headrace.data.record_batch import RecordField
 from headrace.data.types import Schema
 from headrace.plan.graph import Gate, Hop
 from headrace.sdk.scans import ScanRequest
@@ -53,3 +54,12 @@ class PhysicalPlan:
     """For each output gate whose batches have row ids: the fields of which they lack the values."""
     fetching_hops: set[Hop] = field(default_factory=set)
     """The hops on which rows get those values back."""
+    record_sources: set[str] = field(default_factory=set)
+    """The sources whose row ids are records."""
+    record_gates: set[Gate] = field(default_factory=set)
+    """The output gates at which all row ids are records, so that rows are made whole without reading a file."""
+    record_separator: str | None = None
+    copying_sinks: set[str] = field(default_factory=set)
+    """The sinks that can copy fields from records with that separator."""
+    copying_hops: dict[Hop, Mapping[str, RecordField]] = field(default_factory=dict)
+    """The hops that bring them records, each with the fields that are copied."""

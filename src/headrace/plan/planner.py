@@ -29,6 +29,7 @@ from headrace.plan.graph import (
 )
 from headrace.plan.plan import OnFailure, Plan, PlannedStep
 from headrace.plan.serial_order import in_serial_order
+from headrace.plan.spelling import steps_keeping_spelling
 from headrace.plan.structure import check_structure
 from headrace.sdk.always_on import StreamingSource, for_always_on
 from headrace.sdk.context import Context, Findings, PlanFacts
@@ -96,6 +97,8 @@ class Planner:
         steps = in_serial_order(steps, order, hops)
         for name, comparisons in later_comparisons(steps).items():
             steps[name].context.plan.later_comparisons = comparisons
+        for name in steps_keeping_spelling(steps):
+            steps[name].context.plan.keeps_spelling = True
         if outline.has_all_hops:
             check_structure(steps, hops, findings)
             self._check_flow_inputs(steps)

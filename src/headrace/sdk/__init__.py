@@ -54,7 +54,15 @@ from headrace.sdk.rejections import (
     without_refused,
 )
 from headrace.sdk.run_context import InputQueue, RunContext
-from headrace.sdk.scans import FilteredBatch, Scannable, ScannableReading, ScanRequest, SkippedRows
+from headrace.sdk.scans import (
+    FilteredBatch,
+    RecordCopying,
+    RecordScannable,
+    Scannable,
+    ScannableReading,
+    ScanRequest,
+    SkippedRows,
+)
 from headrace.sdk.sink import ExactlyOnceSink, Sink, Transaction
 from headrace.sdk.sources import (
     DistributedReading,
@@ -65,6 +73,7 @@ from headrace.sdk.sources import (
     Source,
     WrongGuessError,
 )
+from headrace.sdk.spelling import ReadsSpelling, WritesSpelling
 from headrace.sdk.step import (
     Comparing,
     DynamicGates,
@@ -102,22 +111,23 @@ from headrace.storage.participant import CommitRefusedError, CommitToken
 from headrace.storage.staged import Files, StagedFile
 
 __all__ = [
-    "CLASS_NAME", "FAILED", "STANDARD_STREAM", "AddsFields", "AlwaysOnAware", "Batch", "BatchStep", "Batching",
-    "BufferedInput", "CallingStep", "CancelledError", "Cell", "Charset", "Code", "Command", "CommitRefusedError",
-    "CommitToken", "Comparing", "Comparison", "ComparisonKind", "CompleteInput", "Context", "Copied", "Derived",
-    "Distributed", "DistributedMerge", "DistributedReading", "DistributedSink", "DistributedTransaction", "Duration",
-    "DynamicGates", "Effects", "Engine", "ExactlyOnceSink", "Fault", "FedSource", "FieldType", "FieldUsage", "Files",
-    "FilteredBatch", "Filtering", "FlowError", "FlowInput", "FlowOutput", "Formula", "Grain", "HeadraceError", "IfNone",
-    "IncompleteCause", "IndependentReading", "InputQueue", "InputStream", "Intake", "JobError", "JobOutcome",
-    "JobRequest", "Key", "KeyedStateStep", "Level", "Limiting", "Lineage", "Mark", "MicroBatched",
-    "NotDistributableError", "OpenServices", "OptionalInputsStep", "OrderedStep", "Origin", "OutputTask", "Outputs",
-    "Place", "Predicate", "Process", "Reading", "Refusal", "Refusals", "RefusedError", "RemotePartitions", "RowPath",
-    "RowPathOrFolder", "RunContext", "RunError", "RunsJobs", "ScanRequest", "Scannable", "ScannableReading", "Schema",
-    "Schemas", "Service", "ServiceHandle", "SettingError", "Settings", "ShuffleContext", "Sink", "Site", "Size",
-    "SkippedRows", "Slices", "Sorting", "Source", "StagedFile", "State", "Step", "StreamingMerge", "StreamingSource",
-    "SubflowStep", "TableUsage", "Template", "TemplatePart", "Transaction", "TransientError", "WholeInputStep",
-    "Writes", "WrongGuessError", "as_keys", "as_sort_keys", "calculated", "check_gate_names", "class_name", "counted",
-    "derived_from", "exit_in_words", "fixed_outputs", "keeping_values", "key_name", "other_rows", "passing_through",
-    "place_of", "quoted", "reason", "recast", "refuse_error_clash", "refused", "refused_rows", "renumbered", "shown",
-    "suggest", "unite", "unite_schemas_in_run", "united", "with_declared", "without_refused",
+    "AddsFields", "AlwaysOnAware", "Batch", "BatchStep", "Batching", "BufferedInput", "CLASS_NAME", "CallingStep",
+    "CancelledError", "Cell", "Charset", "Code", "Command", "CommitRefusedError", "CommitToken", "Comparing",
+    "Comparison", "ComparisonKind", "CompleteInput", "Context", "Copied", "Derived", "Distributed", "DistributedMerge",
+    "DistributedReading", "DistributedSink", "DistributedTransaction", "Duration", "DynamicGates", "Effects", "Engine",
+    "ExactlyOnceSink", "FAILED", "Fault", "FedSource", "FieldType", "FieldUsage", "Files", "FilteredBatch", "Filtering",
+    "FlowError", "FlowInput", "FlowOutput", "Formula", "Grain", "HeadraceError", "IfNone", "IncompleteCause",
+    "IndependentReading", "InputQueue", "InputStream", "Intake", "JobError", "JobOutcome", "JobRequest", "Key",
+    "KeyedStateStep", "Level", "Limiting", "Lineage", "Mark", "MicroBatched", "NotDistributableError", "OpenServices",
+    "OptionalInputsStep", "OrderedStep", "Origin", "OutputTask", "Outputs", "Place", "Predicate", "Process", "Reading",
+    "ReadsSpelling", "RecordCopying", "RecordScannable", "Refusal", "Refusals", "RefusedError", "RemotePartitions",
+    "RowPath", "RowPathOrFolder", "RunContext", "RunError", "RunsJobs", "STANDARD_STREAM", "ScanRequest", "Scannable",
+    "ScannableReading", "Schema", "Schemas", "Service", "ServiceHandle", "SettingError", "Settings", "ShuffleContext",
+    "Sink", "Site", "Size", "SkippedRows", "Slices", "Sorting", "Source", "StagedFile", "State", "Step",
+    "StreamingMerge", "StreamingSource", "SubflowStep", "TableUsage", "Template", "TemplatePart", "Transaction",
+    "TransientError", "WholeInputStep", "Writes", "WritesSpelling", "WrongGuessError", "as_keys", "as_sort_keys",
+    "calculated", "check_gate_names", "class_name", "counted", "derived_from", "exit_in_words", "fixed_outputs",
+    "keeping_values", "key_name", "other_rows", "passing_through", "place_of", "quoted", "reason", "recast",
+    "refuse_error_clash", "refused", "refused_rows", "renumbered", "shown", "suggest", "unite", "unite_schemas_in_run",
+    "united", "with_declared", "without_refused",
 ]  # fmt: skip

@@ -66,6 +66,8 @@ class PlanFacts:
     own_outputs: OwnOutputs = field(default_factory=OwnOutputs)
     later_comparisons: Collection[LaterComparison] = ()
     """How later steps sort by the fields that leave by `out`, or use them as keys."""
+    keeps_spelling: bool = False
+    """True if the step's rows may go from delimited text to text, and so carry the spellings of their values."""
     must_remove_files: bool = False
     """True if the step moves or deletes files, and the rows of a file that stayed would be loaded again."""
 

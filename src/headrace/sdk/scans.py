@@ -8,7 +8,7 @@ import polars as pl
 
 from headrace.data.batch import Batch
 from headrace.data.flat import counting
-from headrace.data.types import LONG
+from headrace.data.types import LONG, Schema
 
 
 class ScanRequest(NamedTuple):
@@ -17,9 +17,11 @@ class ScanRequest(NamedTuple):
     fields: Sequence[str]
     """The fields to give. The others are left out."""
     id_column: str
-    """The name of one more column to give: each row's id, a long that rises from row to row."""
+    """The name of one more column to give: each row's id, a long that rises from row to row, or its record."""
     conditions: Sequence[pl.Expr] = ()
     """Tests of those fields. The source may skip a row that fails any of them, unless that is an error row."""
+    separator: str | None = None
+    """For a `RecordScannable` source: the separator that its records must have, if that matters."""
 
 
 class SkippedRows(NamedTuple):
@@ -56,6 +58,25 @@ class FilteredBatch(Batch):
 
 class Scannable:
     """Capability of a source whose `open` returns a `ScannableReading`."""
+
+
+class RecordScannable(Scannable, ABC):
+    """Capability of a scannable source whose row ids are records: the rows themselves, as `write_csv` would write them.
+
+    It is given no conditions, and its `fetch` decodes records in any order, packed with their spellings.
+    """
+
+    @abstractmethod
+    def record_fields(self, schema: Schema) -> Sequence[str]:
+        """Which of the fields at its gate `out` a record has, in order. It always gives the others."""
+
+
+class RecordCopying(ABC):
+    """Capability of a sink that can copy fields from records. It may be given a `RecordBatch`."""
+
+    @abstractmethod
+    def record_separator(self) -> str | None:
+        """The separator that the records must have. None if its settings rule out copying."""
 
 
 class ScannableReading(ABC):

@@ -12,6 +12,7 @@ from pathlib import Path
 import headrace
 from headrace.data.errors import HeadraceError
 from headrace.document.nodes import secrets_named
+from headrace.kernels.cache import cache_folder
 from headrace.server.access.authenticator import Authenticator
 from headrace.server.access.roles import Principal
 from headrace.server.database import ServerDatabase
@@ -98,6 +99,7 @@ class ServerState:
         # Python's own folders, unless the project is inside of one.
         code = (Path(each).resolve() for each in (sys.prefix, *sys.path, *headrace.__path__))
         closed = [self.vault.key_file, *([tls.cert, tls.key or tls.cert] if tls else [])]
+        closed += filter(None, [cache_folder()])
         closed += [each for each in code if not folder.is_relative_to(each)]
         withheld = dict.fromkeys(self.own_secrets, "it is the server's own")
         real = os.path.realpath

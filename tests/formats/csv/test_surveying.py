@@ -26,7 +26,7 @@ columns = st.tuples(
 
 @given(st.lists(columns, min_size=1, max_size=3), st.sampled_from([1, 2**15]))
 @example([("7", {2: "12345678901234567", 7: "1.5"})], 1)
-def test_habits_change_no_type(fields, least_fast_bytes):
+def test_habits_change_no_type(fields, least_compiled_bytes):
     lines = [";".join([str(row), *(odd.get(row, usual) for usual, odd in fields)]) for row in range(ROWS)]
     file = Document.of("\n".join([";".join("wxyz"[: len(fields) + 1]), *lines]).encode())
     settings = CsvReader(infer="all", separator=";", quote='"', skip_rows=0, header=True, extra_rows="keep")
@@ -34,7 +34,7 @@ def test_habits_change_no_type(fields, least_fast_bytes):
         patch.setattr(reader, "SAMPLE_BYTES", 1)
         patch.setattr(type_inference, "BLOCK_BYTES", file.size // BLOCKS)
         patch.setattr(type_inference, "_MOST_THREADS", THREADS)
-        patch.setattr(blocks, "LEAST_FAST_BYTES", least_fast_bytes)
+        patch.setattr(blocks, "LEAST_COMPILED_BYTES", least_compiled_bytes)
         quick = settings.table(file, None)
         patch.setattr(SchemaInference, "inferred_formats", lambda self: {})
         thorough = settings.table(file, None)
@@ -44,6 +44,6 @@ def test_habits_change_no_type(fields, least_fast_bytes):
 
 def test_a_nameless_last_column_of_longs_is_kept_when_all_blocks_are_surveyed(monkeypatch):
     monkeypatch.setattr(reader, "SAMPLE_BYTES", 30)
-    monkeypatch.setattr(blocks, "LEAST_FAST_BYTES", 1)
+    monkeypatch.setattr(blocks, "LEAST_COMPILED_BYTES", 1)
     table = CsvReader(infer="all").table(Document.of(b"a,\n" + b"1,20\n" * 20), None)
     assert table.schema == {"a": LONG, "column_1": LONG}

@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import rows, step
 
-from headrace.formats.csv import writer
+from headrace.data.batch import Batch, Origin
+from headrace.formats.csv.encoding import encode
 from headrace.formats.csv.layout import find_layout
 
 
@@ -47,7 +48,7 @@ def test_one_column_reads_back_as_one(project):
 
 def test_dates_from_the_lookup_table_are_the_dates():
     days = [None, *(date(1969, 1, 1) + timedelta(n % 1500) for n in range(3000))]
-    written = b"".join(writer.encode(pl.DataFrame({"a": 1, "d": days}), ",", "\n")).decode()
+    written = b"".join(encode(Batch.numbered(pl.DataFrame({"a": 1, "d": days}), Origin("")), ",", "\n")).decode()
     assert written == "".join(f"1,{day or ''}\n" for day in days)
 
 

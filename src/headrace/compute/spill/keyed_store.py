@@ -97,8 +97,8 @@ def row_size(batch: Batch) -> float:
 
 
 def with_basic_metadata(batch: Batch) -> Batch:
-    """The batch with only the row metadata that passes from step to step: `parcel` and `position`."""
-    return Batch(batch.frame, batch.marks.select("parcel", "position"), batch.origin)
+    """The batch with only the row metadata that passes from step to step: `parcel`, `position` and spellings."""
+    return Batch(batch.frame, batch.marks.select("parcel", "position"), batch.origin).with_spellings(batch.spellings)
 
 
 class SpillableChunkStore:

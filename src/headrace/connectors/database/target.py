@@ -1,6 +1,6 @@
 """The work of a `write_table` step: preparing its table, mapping fields to columns, and loading batches."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import Literal, NamedTuple, Protocol
 
@@ -12,7 +12,7 @@ from headrace.connectors.database.results import Row
 from headrace.connectors.database.service import Database
 from headrace.connectors.database.tables import DatabaseTable, existing_table, find_table, fit_to_column, folded
 from headrace.sdk import Batch, Refusal, Refusals, RunContext, RunError, Schema, other_rows, quoted
-from headrace.sdk.data import BOOLEAN, DOUBLE, columns, escape_controls, frame_of, kind
+from headrace.sdk.data import BOOLEAN, DOUBLE, columns, escape_controls, frame_of, kind, spelled
 
 _TEXT_WARNING = (
     "the field {} is a {}, and its column is text; to keep a spelling such as 1.10 or TRUE, read it as a string"
@@ -58,11 +58,11 @@ class TargetTable:
             if step.mode == "replace":
                 self._empty(self._table)
 
-    def plan_for(self, schema: Schema) -> WritePlan:
-        if (fields := tuple(schema)) not in self._plans:
+    def plan_for(self, batch: Batch) -> WritePlan:
+        if (fields := tuple(schema := batch.schema)) not in self._plans:
             self._table = self._table or self._create(schema)
             self._pool.written.setdefault(self._table.sql.casefold(), self._context.step)
-            self._plans[fields] = self._new_plan(self._table, schema)
+            self._plans[fields] = self._new_plan(self._table, schema, batch.spellings)
         return self._plans[fields]
 
     def _create(self, schema: Schema) -> DatabaseTable:
@@ -107,13 +107,14 @@ class TargetTable:
                 )
         conn.execute(f"DELETE FROM {table.sql}")
 
-    def _new_plan(self, table: DatabaseTable, schema: Schema) -> WritePlan:
+    def _new_plan(self, table: DatabaseTable, schema: Schema, spelled_fields: Collection[str]) -> WritePlan:
         mode, keys = self._step.mode, self._keys(table)
         fields = [name for name in schema if mode != "delete" or folded(name) in map(folded, keys)]
         mapped = {name: table.column(name, "for the field ") for name in fields}
         first: dict[str, str] = {}
         for field, column in mapped.items():
-            if column.kind == "text" and schema[field] in (DOUBLE, BOOLEAN):
+            may_lose_spelling = schema[field] == BOOLEAN or (schema[field] == DOUBLE and field not in spelled_fields)
+            if column.kind == "text" and may_lose_spelling:
                 self._context.say("warning", escape_controls(_TEXT_WARNING.format(quoted(field), kind(schema[field]))))
             if (other := first.setdefault(column.name, field)) != field:
                 raise RunError(f"the fields {quoted(other)} and {quoted(field)} both mean the column {column.name}")
@@ -147,9 +148,11 @@ class BatchLoad:
         self.refusals = Refusals()
         self.unmatched: list[int] = []
         """The indexes of the rows whose keys were not in the table."""
-        by_name, values = columns(batch.frame), {}
+        by_name, spellings, values = columns(batch.frame), batch.spellings, {}
         for field, column in plan.columns.items():
-            values[column.name], errors = fit_to_column(by_name[field], field, column, conn)
+            is_spelled = column.kind == "text" and field in spellings
+            given = spelled(by_name[field], spellings[field], as_text=True) if is_spelled else by_name[field]
+            values[column.name], errors = fit_to_column(given, field, column, conn)
             if column.name in plan.keys:
                 values[column.name] = conn.as_stored(values[column.name], plan.table.sql, column)
                 errors |= dict.fromkeys(by_name[field].is_null().arg_true(), Refusal(field, "a key cannot be nil"))

@@ -17,8 +17,7 @@ from headrace.sdk.data import columns, frame_of
 class ColumnarFileReader(FileReader, Scannable):
     """The base class of steps that read a format whose tables are `ColumnarTable`s."""
 
-    def open(self, context: RunContext) -> FileReading:
-        opened = super().open(context)
+    def reading(self, opened: FileReading, context: RunContext) -> FileReading:
         return ColumnarReading(**{each.name: getattr(opened, each.name) for each in fields(opened)})
 
 

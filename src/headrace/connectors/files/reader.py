@@ -143,7 +143,7 @@ class FileReader(FedSource, TableOpener, Distributed, AlwaysOnAware):
         assert isinstance(self.path, Path), "checking refuses a formula with no input"
         opener = _FileOpener(self, context)
         opener.add(self.path, {}, skips_in_flight=True)
-        return opener.opened({})
+        return self.reading(opener.opened({}), context)
 
     def open_for(self, rows: Iterable[Batch], context: RunContext) -> FileReading:
         opener, kept = _FileOpener(self, context), dict[str, pl.DataType]()
@@ -159,7 +159,11 @@ class FileReader(FedSource, TableOpener, Distributed, AlwaysOnAware):
                 opener.add(Path(path), {name: values[name].slice(row, 1) for name in kept})
             if len(failed):
                 opener.add_failures(failed)
-        return opener.opened(kept)
+        return self.reading(opener.opened(kept), context)
+
+    def reading(self, opened: FileReading, context: RunContext) -> FileReading:
+        """The reading to use for the opened files. A subclass may make one that can do more."""
+        return opened
 
     def documents(self, file: Document, context: RunContext) -> list[Document]:
         return unpacked(file, self.member, self.max_unpacked, context.scratch)

@@ -91,7 +91,7 @@ class FileReading(DistributedReading[_Split, Any, Any]):
             return empty | {"error": reader_error_rows(rejects, context.step, entry.name, origin)}, None
         with failing_run(entry.name):
             decoded, cursor = table.finalise(split.inner, piece, None if split.is_first else cursor)
-            decoded = self.union.conformed(decoded, entry.names)
+            decoded = self._conformed(decoded, entry.names)
         for note in decoded.notes:
             context.say("info", f"{origin.name}: {note}" if len(self.entries) > 1 else note)
         if not self.tolerates_unreadable and decoded.rejects["text"].has_nulls():
@@ -122,6 +122,9 @@ class FileReading(DistributedReading[_Split, Any, Any]):
     def _table(self, entry: InputDocument) -> Table:
         assert entry.table is not None, "the document was opened"
         return self.union.adapted(self.tables[entry.table], entry.names)
+
+    def _conformed(self, decoded: DecodedRows, names: Mapping[str, str]) -> DecodedRows:
+        return self.union.conformed(decoded, names)
 
     def _empty(self) -> Batch:
         return Batch.empty(self.schemas["out"])

@@ -33,6 +33,7 @@ from headrace.sdk import (
     Site,
     Transaction,
     Writes,
+    WritesSpelling,
     quoted,
     refused,
     shown,
@@ -136,7 +137,7 @@ class FileWriter(Sink[FileBatch], Writer, DistributedSink, MicroBatched, AlwaysO
             raise RunError(problem)
         good, errors = split_unwritable(self, batch, context)
         if isinstance(self.path, Path):
-            return FileBatch(good, errors, self.for_file(self.path.name).encoded(good.frame))
+            return FileBatch(good, errors, self.for_file(self.path.name).encoded(good))
         paths, good, failed = paths_of(self.path, good, context)
         return FileBatch(good, united(errors, failed), None, paths)
 
@@ -158,7 +159,7 @@ def check_fields(writer: Writer, schema: Schema, context: Context) -> None:
 
 def split_unwritable(writer: Writer, batch: Batch, context: Context) -> tuple[Batch, Batch]:
     """Splits a batch into the rows that the format can hold, and the others as error rows."""
-    if (failures := writer.unwritable_rows(batch.frame)) is None:
+    if (failures := writer.unwritable_rows(batch)) is None:
         return batch, refused(batch.cleared(), context, None, "")
     is_refused = mask_of(failures["row"], len(batch))
     return batch.filter(~is_refused), refused(batch.filter(is_refused), context, failures["field"], failures["message"])
@@ -179,11 +180,11 @@ class _WriteTransaction(Transaction[FileBatch]):
         """Replaces the file with an empty one, so that the last run's rows are not taken for this run's."""
         if isinstance(self._step.path, Path) and self._step.mode == "replace":
             empty = Batch.empty(self._step.default_schema())
-            self.stage(empty, FileBatch(empty, empty, self._step.encoded(empty.frame)))
+            self.stage(empty, FileBatch(empty, empty, self._step.encoded(empty)))
 
     def _checked_schema(self, batch: Batch) -> Schema:
         self._schema = self._schema or batch.schema
-        if list(self._schema) != batch.frame.columns:
+        if list(self._schema) != list(batch.schema):
             raise RunError(f"the fields changed from {', '.join(self._schema)} to {', '.join(batch.schema)}")
         return self._schema
 
@@ -202,7 +203,7 @@ class SingleFileTransaction(_WriteTransaction, DistributedTransaction):
         self._output: FormatOutput | None = None
 
     def stage(self, batch: Batch, encoded: FileBatch) -> Outputs:
-        self._output_for(batch).add(encoded.good.frame, encoded.content)
+        self._output_for(batch).add(encoded.good, encoded.content)
         return {"out": encoded.good, "error": encoded.errors}
 
     def reserve_part(self, empty: Batch, size: int) -> tuple[Path, int]:
@@ -238,7 +239,7 @@ class MultiFileTransaction(_WriteTransaction):
 
     def stage(self, batch: Batch, encoded: FileBatch) -> Outputs:
         self._checked_schema(batch)
-        frame = encoded.good.frame
+        frame = encoded.good.packed() if isinstance(self._step, WritesSpelling) else encoded.good.frame
         if encoded.paths is None:
             self.add(cast("Path", self._step.path), frame)
         else:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 import polars as pl
 from pydantic import Field
 
+from headrace.data.batch import Batch
 from headrace.data.frames import columns, frame_of
 from headrace.data.nested import KeyPath, reshaped, retyped
 from headrace.data.types import DATE, LONG, Schema, inner_type, member_types
@@ -56,7 +57,8 @@ class _AvroOutput(FormatOutput):
         self._waiting: list[dict[str, Any]] = []
         self._size = 0
 
-    def add(self, frame: pl.DataFrame, encoded: None) -> None:
+    def add(self, batch: Batch, encoded: None) -> None:
+        frame = batch.frame
         fields = {avro_name(name): _for_avro(values) for name, values in columns(frame).items()}
         unbounded = (values for values in fields.values() if values.dtype in (pl.String, pl.Binary))
         sizes = [values.cast(pl.Binary).bin.size() for values in unbounded]

@@ -34,11 +34,17 @@ class ParsedDocuments(NamedTuple):
 
 
 def parse_all(
-    reader: Reader, contents: Iterable[pl.Series], engine: Engine, scratch: Path | None, found: DetectionReport
+    reader: Reader,
+    contents: Iterable[pl.Series],
+    engine: Engine,
+    scratch: Path | None,
+    found: DetectionReport,
+    keeps_spelling: bool,
 ) -> Iterator[ParsedDocuments]:
+    """With `keeps_spelling`, the rows of delimited text are packed with their spellings."""
     if isinstance(reader, RecordReader):
         return _by_record(reader, contents, scratch, found)
-    return _by_table(reader, contents, engine, scratch, found)
+    return _by_table(reader, contents, engine, scratch, found, keeps_spelling)
 
 
 def _by_record(
@@ -93,7 +99,12 @@ def _chunks(reader: RecordReader, document: Document, found: DetectionReport) ->
 
 
 def _by_table(
-    reader: Reader, contents: Iterable[pl.Series], engine: Engine, scratch: Path | None, found: DetectionReport
+    reader: Reader,
+    contents: Iterable[pl.Series],
+    engine: Engine,
+    scratch: Path | None,
+    found: DetectionReport,
+    keeps_spelling: bool,
 ) -> Iterator[ParsedDocuments]:
     union, notes = SchemaUnion(), dict[str, None]()
     union.add(reader.certain_schema() or reader.padded_schema())
@@ -118,15 +129,17 @@ def _by_table(
         rows = [Batch.empty(union.schema).frame]
         owners = [pl.Series("value", dtype=LONG)]
         for row, table, names in tables:
+            adapted = union.adapted(table, names)
+            adapted = adapted.with_spellings() if keeps_spelling else adapted
             try:
-                parts = [union.conformed(part, names) for part in union.adapted(table, names).parts(engine)]
+                parts = [union.conformed(part, names, keeps_spelling) for part in adapted.parts(engine)]
             except FormatError as error:
                 failures.append(_failed(row, error))
                 continue
             rows += [part.rows for part in parts]
             owners += [repeated(row, LONG, len(part.lines)) for part in parts]
             failures += [_failures(part.rejects, row) for part in parts if part.rejects.height]
-        return ParsedDocuments(pl.concat(rows, rechunk=True), pl.concat(owners), _in_order(failures))
+        return ParsedDocuments(pl.concat(rows, how="diagonal", rechunk=True), pl.concat(owners), _in_order(failures))
 
     return starmap(parsed, batches)
 

@@ -105,6 +105,21 @@ class DecodedRows(NamedTuple):
         return self._replace(lines=self.lines + lines, rejects=rejects)
 
 
+RECORD_COLUMN = "\0record"
+"""The name of the column in which a table of delimited text gives each row's record, if a scan asks for that."""
+
+
+class TextScan(NamedTuple):
+    """What a table of delimited text is to give."""
+
+    fields: Collection[str] | None = None
+    """The fields to decode. None is all."""
+    keeps_spelling: bool = False
+    """True if their spellings are to be packed into the rows."""
+    separator: str | None = None
+    """If set, each row has its record too: all its fields as `write_csv` would write them with this separator."""
+
+
 class Table(ABC):
     """An opened document with a known schema, read in splits. It is picklable, and its methods mirror `Reading`'s."""
 
@@ -129,6 +144,10 @@ class Table(ABC):
 
     def with_text(self, names: Collection[str]) -> "Table":
         """A table that gives these fields as their original text, if the format is a text format."""
+        return self
+
+    def with_spellings(self) -> "Table":
+        """A table whose rows are packed with the spellings of their values, if the format is delimited text."""
         return self
 
     def parts(self, engine: Engine) -> Iterator[DecodedRows]:

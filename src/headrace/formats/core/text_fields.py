@@ -10,6 +10,7 @@ from headrace.data.flat import placed
 from headrace.data.frames import repeated
 from headrace.data.inference import parse_losslessly
 from headrace.data.parsing import parse
+from headrace.data.spellings import ISO_TIME, PLAIN_NUMBER, PLAIN_WHOLE_NUMBER
 from headrace.data.text import json_texts
 from headrace.data.types import BOOLEAN, DATE, LOCAL_DATETIME, LONG, NIL, STRING, keep_where, type_name
 from headrace.formats.inference.dates import is_ambiguous_date, is_impossible_date, parse_any_format
@@ -77,6 +78,18 @@ def convert(
         return values, None
     order = pl.col("field").replace_strict({name: index for index, name in enumerate(conversions)})
     return values, pl.concat(failures).sort("row", order).unique("row", keep="first", maintain_order=True)
+
+
+def plain_spellings(text: pl.Series, values: pl.Series, conversion: Conversion) -> pl.Series:
+    """The texts that were converted to these values, with nil for any that is not a plain number or an ISO time."""
+    if conversion.dtype.is_numeric():
+        is_plain = text.str.contains(PLAIN_NUMBER if conversion.number_format.decimal == "." else PLAIN_WHOLE_NUMBER)
+    else:
+        is_plain = text.str.contains(ISO_TIME)
+        if conversion.pattern is not None and is_plain.any():
+            # The pattern may have the day before the month.
+            is_plain &= parse(text, conversion.dtype).eq_missing(values)
+    return keep_where(text, is_plain & values.is_not_null())
 
 
 def _convert(text: pl.Series, conversion: Conversion) -> tuple[pl.Series, pl.Series | None]:

@@ -9,8 +9,9 @@ import polars as pl
 
 from headrace.data.frames import columns, frame_of
 from headrace.data.nested import KeyPath, merged_type, reshaped
+from headrace.data.spellings import has_spellings, packed, unpacked
 from headrace.data.text import json_lines, texts
-from headrace.data.types import NIL, STRING, Schema, type_name, widen
+from headrace.data.types import DATE, LONG, NIL, STRING, Schema, type_name, widen
 from headrace.formats.core.columns import folded
 from headrace.formats.core.document import FormatError
 from headrace.formats.core.records import RecordDecoder, RecordReader, RecordTable, shared_decoder
@@ -74,11 +75,13 @@ class SchemaUnion:
         as_text = [name for name, dtype in table.schema.items() if dtype != self.schema[names[name]] == STRING]
         return table.with_text(as_text) if as_text else table
 
-    def conformed(self, part: DecodedRows, names: Mapping[str, str]) -> DecodedRows:
-        if part.rows.columns == list(self.schema) and part.rows.dtypes == list(self.schema.values()):
+    def conformed(self, part: DecodedRows, names: Mapping[str, str], keeps_spelling: bool = False) -> DecodedRows:
+        """A table's rows in the union's schema. With `keeps_spelling`, both are packed with their spellings."""
+        rows, spellings = unpacked(part.rows)
+        if rows.columns == list(self.schema) and rows.dtypes == list(self.schema.values()):
             return part
         height, inexact = len(part.lines), []
-        present = {names[name]: values for name, values in columns(part.rows).items()}
+        present = {names[name]: values for name, values in columns(rows).items()}
 
         def widened(values: pl.Series, dtype: pl.DataType, path: KeyPath) -> pl.Series:
             wide = texts(values) if dtype == STRING else widen(values, dtype)
@@ -94,5 +97,13 @@ class SchemaUnion:
         fields = {
             name: reshaped(present.get(name, nil), dtype, widened, (name,)) for name, dtype in self.schema.items()
         }
-        wide = part._replace(rows=frame_of(fields, height))
-        return wide.rejecting(first_failures(inexact), lambda rows: json_lines(part.rows[rows]))
+        spellings = {names[name]: values for name, values in spellings.items()}
+        # A long or a date has just one spelling, which it keeps where another file makes its field a wider type.
+        spellings |= {
+            name: texts(values)
+            for name, values in present.items()
+            if keeps_spelling and values.dtype in (LONG, DATE) and has_spellings(self.schema[name])
+        }
+        kept = {name: values for name, values in spellings.items() if has_spellings(self.schema[name])}
+        wide = part._replace(rows=packed(frame_of(fields, height), kept))
+        return wide.rejecting(first_failures(inexact), lambda failed: json_lines(rows[failed]))

@@ -10,6 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import polars as pl
 from pydantic import Field
 
+from headrace.data.batch import Batch, renumbered
 from headrace.data.types import Schema
 from headrace.formats.core.document import Document
 from headrace.settings.engine import Engine
@@ -19,7 +20,8 @@ LINE_ENDS = {"lf": "\n", "crlf": "\r\n"}
 LineEnd = Annotated[
     Literal["lf", "crlf"], Field(description="What ends each record. A file that is appended to keeps its own.")
 ]
-_ToBytes = Callable[[pl.DataFrame, Any], Iterable[bytes]]
+Chunk = bytes | memoryview
+_ToBytes = Callable[[Batch, Any], Iterable[Chunk]]
 
 
 class WriteTarget(RawIOBase):
@@ -49,14 +51,14 @@ class FormatOutput:
     """A document that is open for writing. This base writes each batch's encoded bytes, and `tail` at the end."""
 
     def __init__(
-        self, target: WriteTarget, tail: bytes = b"", to_bytes: _ToBytes = lambda frame, encoded: encoded
+        self, target: WriteTarget, tail: bytes = b"", to_bytes: _ToBytes = lambda batch, encoded: encoded
     ) -> None:
         self.target = target
         self._tail = tail
         self._to_bytes = to_bytes
 
-    def add(self, frame: pl.DataFrame, encoded: Any) -> None:
-        for part in self._to_bytes(frame, encoded):
+    def add(self, batch: Batch, encoded: Any) -> None:
+        for part in self._to_bytes(batch, encoded):
             self.target.write(part)
 
     def finish(self) -> None:
@@ -79,7 +81,7 @@ class Writer(Settings):
         """The schema to write when there are no rows and their fields are not known."""
         return {}
 
-    def unwritable_rows(self, frame: pl.DataFrame) -> pl.DataFrame | None:
+    def unwritable_rows(self, batch: Batch) -> pl.DataFrame | None:
         """The rows that the format cannot hold, as FAILURE_FIELDS."""
         return None
 
@@ -94,7 +96,7 @@ class Writer(Settings):
         """Whether the file is just a header and each batch's `encoded` bytes, so workers can write it in parts."""
         return False
 
-    def encoded(self, frame: pl.DataFrame) -> Any:
+    def encoded(self, batch: Batch) -> Any:
         """Encodes a batch for `Output.add`. This is the costly stage, and runs in parallel."""
 
     @abstractmethod
@@ -102,9 +104,10 @@ class Writer(Settings):
         """Starts a document in the target. Raises FormatError if these rows cannot be appended to what it has."""
 
     def fill(self, output: FormatOutput, frames: Iterable[pl.DataFrame]) -> None:
+        """Writes a whole document. The frames may be packed with their spellings."""
         try:
-            for frame in frames:
-                output.add(frame, self.encoded(frame))
+            for batch in renumbered(frames, ""):
+                output.add(batch, self.encoded(batch))
         except BaseException:
             output.abandon()
             raise

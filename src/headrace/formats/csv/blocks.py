@@ -1,14 +1,16 @@
 """Cuts a delimited file into blocks that can be read in parallel."""
 
 from headrace.formats.core.document import Document
-from headrace.formats.csv.dialect import RecordSpec
+from headrace.formats.csv.dialect import Decoding, RecordSpec
 from headrace.formats.csv.exact import ExactParser
 from headrace.formats.csv.extras import without_extras
+from headrace.formats.csv.kernels import LIBRARY
+from headrace.formats.csv.kernels.interface import SLACK
 from headrace.formats.csv.line_buffer import LineBuffer
 from headrace.formats.csv.records import BlockRecords, read_exactly
 
-# Below this, importing NumPy would take longer than the exact parser does.
-LEAST_FAST_BYTES = 2**15
+# Below this, setting up the kernel's call takes longer than the exact parser does.
+LEAST_COMPILED_BYTES = 2**11
 
 _PROBE_BYTES = 2**14
 _PROBE_RECORDS = 3
@@ -40,11 +42,14 @@ def guess_start(file: Document, offset: int, shape: RecordSpec) -> int:
     return first
 
 
-def read_records(file: Document, start: int, stop: int, shape: RecordSpec) -> BlockRecords:
+def read_records(
+    file: Document, start: int, stop: int, shape: RecordSpec, decoding: Decoding | None = None
+) -> BlockRecords:
     """Reads the records that start between `start` (the start of a record) and `stop` (the start of a line)."""
-    window = LineBuffer(file, start, stop, shape.dialect.eol)
-    if window.length < LEAST_FAST_BYTES:
-        return without_extras(read_exactly(window, shape), shape)
-    from headrace.formats.csv.fast import read_fast
+    eol = shape.dialect.eol
+    if stop - start < LEAST_COMPILED_BYTES or (kernels := LIBRARY.for_work(stop - start)) is None:
+        return without_extras(read_exactly(LineBuffer(file, start, stop, eol), shape), shape)
+    from headrace.formats.csv.compiled_reading import read_compiled
 
-    return without_extras(read_fast(window, shape), shape)
+    window = LineBuffer(file, start, stop, eol, ahead=SLACK)
+    return without_extras(read_compiled(window, shape, decoding or Decoding({}, set()), kernels), shape)

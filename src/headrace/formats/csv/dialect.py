@@ -1,7 +1,9 @@
-"""Descriptions of a delimited file: its dialect, its extra rows, and what its records must look like."""
+"""Descriptions of a delimited file: its dialect, its extra rows, what its records look like, and what to decode."""
 
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from headrace.formats.core.text_fields import Conversion
 from headrace.formats.sections.body import NonRecordKind
 from headrace.formats.sections.lines import Row
 
@@ -43,8 +45,31 @@ class RecordSpec(NamedTuple):
     keep_blank: bool = False
     has_spare: bool = False
     """True if the last column is spare: it exists only because some or all records end in a separator."""
-    longs: frozenset[int] = frozenset()
-    """The columns that are wanted only as longs, and whose values are expected to be written plainly."""
     pads: bool = False
     """True if a record may lack its last values."""
     extras: ExtraRows = ExtraRows()
+
+
+class Decoding(NamedTuple):
+    """What the reading kernel is to do with a block's columns, beyond giving their text."""
+
+    conversions: Mapping[int, Conversion]
+    """The type of each column. The kernel checks and decodes those that it can, and gives the others as text."""
+    unproven: set[int]
+    """The columns to give as text anyway. Reading adds those in which the kernel proves too few values valid."""
+    unused: Collection[int] = ()
+    """The columns that need not be given, if the kernel has checked them."""
+    spelled: Collection[int] = ()
+    """The decoded columns whose plain spellings are wanted too."""
+    record: Sequence[int] = ()
+    """If any, the columns of which to make each row's record: its line as `write_csv` would write it."""
+    separator: bytes = b""
+    """The separator of those records."""
+
+
+RECORD = "record"
+"""The name of a block's column of records."""
+
+
+def spelling_of_column(index: int) -> str:
+    return f"spelling {index}"

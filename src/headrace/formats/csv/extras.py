@@ -1,16 +1,19 @@
 """Takes the lines that are not records out of a block: units, totals, notes, repeated headers and other tables."""
 
 import re
+from collections.abc import Mapping
+from itertools import product
 
 import polars as pl
 
 from headrace.data.types import LONG, STRING
 from headrace.formats.core.table import rejects_of
+from headrace.formats.core.text_fields import NIL_MARKERS, Conversion
 from headrace.formats.csv.dialect import RecordSpec
 from headrace.formats.csv.exact import ExactParser
 from headrace.formats.csv.records import BlockRecords
 from headrace.formats.sections.body import NonRecordKind, other_table_message
-from headrace.formats.sections.lines import Line
+from headrace.formats.sections.lines import Line, Row
 from headrace.formats.sections.totals import is_total, total_word_offsets
 
 
@@ -39,7 +42,9 @@ def _without(
     records: BlockRecords, shape: RecordSpec, lines: pl.Series, message: str, is_skipped: bool
 ) -> BlockRecords:
     is_other = ~pl.col("line").is_in(lines.implode())
-    records = records._replace(values=records.values.filter(is_other), rejects=records.rejects.filter(is_other))
+    records = records._replace(
+        parts=[part.filter(is_other) for part in records.parts], rejects=records.rejects.filter(is_other)
+    )
     if is_skipped:
         return records._replace(blank_count=records.blank_count + len(lines))
     texts = records.texts(lines, shape)
@@ -47,17 +52,37 @@ def _without(
     return records._replace(rejects=pl.concat([records.rejects, more]).sort("line"))
 
 
+def columns_to_find_headers(shape: RecordSpec, conversions: Mapping[int, Conversion]) -> set[int]:
+    """The columns whose text is needed to find a repeated header. None is, if its names do not fit their types."""
+    needed = set()
+    for named in filter(None, (_names(tier, shape) for tier in shape.extras.header)):
+        if not any(
+            conversions[at].dtype != STRING and _is_word(name) for at, name in named.items() if at in conversions
+        ):
+            needed.add(max(named))
+    return needed
+
+
+def _is_word(name: str) -> bool:
+    """True if the reading kernel takes a text for no value of any type."""
+    return name[0].isalpha() and name.lower() not in ("true", "false") and name not in NIL_MARKERS[0]
+
+
+def _names(tier: Row, shape: RecordSpec) -> dict[int, str]:
+    return {at: name for at in shape.wanted if at < len(tier) and (name := tier[at])}
+
+
 def _headers(records: BlockRecords, shape: RecordSpec) -> list[int]:
     """Files that were joined end to end have their header again, perhaps after a byte-order mark."""
-    values, found = records.values, []
+    found = []
     separator, quote = map(bytes.decode, shape.dialect[:2])
-    for tier in shape.extras.header:
-        named = {str(at): tier[at] for at in shape.wanted if at < len(tier) and tier[at]}
-        if not named or any(values[at].dtype != STRING for at in named):
+    for tier, part in product(shape.extras.header, records.parts):
+        named, types = _names(tier, shape), part.schema
+        if (at := max((at for at in named if types.get(str(at)) == STRING), default=None)) is None:
             continue
-        at, name = next(reversed(named.items()))
-        if (is_like := values[at] == name).any():
-            lines = values["line"].filter(is_like)
+        is_like = part[str(at)] == named[at]
+        if (is_like := is_like if at else is_like | (part["0"] == "\ufeff" + named[at])).any():
+            lines = part["line"].filter(is_like)
             cells = records.texts(lines, shape).str.replace_all(f"[\ufeff {pl.escape_regex(quote)}]", "")
             expected = re.sub(f"[ {re.escape(quote)}]", "", separator.join(cell or "" for cell in tier))
             found += lines.filter(cells.str.strip_chars_end(separator) == expected.rstrip(separator)).to_list()

@@ -9,12 +9,13 @@ _TAIL_BYTES = 2**16
 class LineBuffer:
     """A buffer, `data`, of a file's lines from `start` to `stop`. It grows when a quoted value runs past them."""
 
-    def __init__(self, file: Document, start: int, stop: int, eol: bytes) -> None:
+    def __init__(self, file: Document, start: int, stop: int, eol: bytes, ahead: int = 0) -> None:
+        """If the file has them, whole lines of at least `ahead` bytes more are read from the start."""
         self.file = file
         self.start = start
         self._eol = eol
-        self.data = self._lines(start, stop)
-        self.length = len(self.data)
+        self.data = self._lines(start, file.line_start(stop + ahead, eol) if ahead else stop)
+        self.length = stop - start if ahead and stop < file.size else len(self.data)
         """The size of the lines that were asked for, before any growth."""
 
     def offset(self, at: int) -> int:

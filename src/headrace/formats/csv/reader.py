@@ -1,13 +1,13 @@
 """Opens a delimited file: finds its layout, then its fields."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from headrace.data.errors import quoted
-from headrace.data.types import LONG, NIL, STRING
+from headrace.data.types import NIL
 from headrace.formats.core.document import Document
 from headrace.formats.core.grid import GridReader
 from headrace.formats.core.reader import TextReader
@@ -15,13 +15,14 @@ from headrace.formats.core.table import SAMPLE_BYTES, DetectionReport
 from headrace.formats.core.text_fields import Conversion
 from headrace.formats.csv.blocks import read_records
 from headrace.formats.csv.body import find_extras
+from headrace.formats.csv.decoding import SPARE, by_field
 from headrace.formats.csv.dialect import RecordSpec
 from headrace.formats.csv.extras import without_extras
 from headrace.formats.csv.layout import Layout, LayoutOptions, find_layout
 from headrace.formats.csv.line_buffer import without_trailing_blanks
 from headrace.formats.csv.records import BlockRecords
 from headrace.formats.csv.sniffing import DialectOptions
-from headrace.formats.csv.table import SPARE, CsvTable, by_field
+from headrace.formats.csv.table import CsvTable
 from headrace.formats.inference.schema import SchemaInference
 from headrace.settings.types import Quote, Separator
 
@@ -71,9 +72,8 @@ class CsvReader(GridReader, TextReader):
             if self.fields is None:
                 del conversions[columns.popitem()[0]]
             columns[SPARE], conversions[SPARE] = last, Conversion(NIL)
-        others = {columns[name] for name, conversion in conversions.items() if conversion.dtype != LONG}
-        shape = shape._replace(has_spare=has_spare, longs=_plain_longs(sample, set(columns.values()) - others))
-        count = sample.values.height + sample.rejects.height + sample.blank_count
+        shape = shape._replace(has_spare=has_spare)
+        count = sum(map(len, sample.parts)) + sample.rejects.height + sample.blank_count
         record_bytes = (sample.end - layout.start) / max(1, count)
         layout = layout._replace(tiers=())
         return CsvTable(file, layout, shape, columns, conversions, record_bytes, trailing_blanks, found)
@@ -112,12 +112,11 @@ class CsvReader(GridReader, TextReader):
     ) -> tuple[dict[str, Conversion], bool]:
         """Infers each field's conversion, and whether there is a spare column in which no value was seen."""
         inference = SchemaInference(self.fields or {}, self, dot_may_group=shape.dialect.separator == b";")
-        inference.observe(by_field(sample, columns))
+        inference.observe(by_field(sample.values, columns))
         is_spare_empty, end = sample.is_spare_empty(shape), sample.end
         if end < file.size and (self.infer == "all" or inference.is_ambiguous):
             from headrace.formats.csv.type_inference import infer_from_blocks
 
-            shape = shape._replace(longs=_plain_longs(sample, set(columns.values())))
             for seen in infer_from_blocks(file, end, shape, columns, inference):
                 is_spare_empty, end = is_spare_empty and seen.is_spare_empty, seen.end
                 if not (self.infer == "all" or inference.is_ambiguous):
@@ -134,8 +133,3 @@ class CsvReader(GridReader, TextReader):
         return LayoutOptions(
             signs, self.skip_rows, self.hints(is_placed=self.skip_rows is not None) if self.header else None
         )
-
-
-def _plain_longs(sample: BlockRecords, indexes: Iterable[int]) -> frozenset[int]:
-    texts = {index: sample.values.get_column(str(index)) for index in indexes}
-    return frozenset(index for index, text in texts.items() if text.cast(LONG, strict=False).cast(STRING).equals(text))

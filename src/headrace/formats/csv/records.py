@@ -1,6 +1,7 @@
 """Reads a block of a delimited file as columns of text, and rejects its malformed records."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -17,8 +18,11 @@ from headrace.formats.csv.line_buffer import LineBuffer
 class BlockRecords(NamedTuple):
     """The records of one block of a delimited file, split into columns but not yet typed, with the rejects."""
 
-    values: pl.DataFrame
-    """Each wanted column, named by its index, and the `line`, from 0. All are text, unless proved to be longs."""
+    parts: Sequence[pl.DataFrame]
+    """One or more frames of valid records, each with its `line`, from 0, and with columns named by their indexes.
+
+    The exact parser's frame has the text of every wanted column. The kernel's have what a `Decoding` asks for.
+    """
     rejects: pl.DataFrame
     window: LineBuffer
     end: int
@@ -29,18 +33,25 @@ class BlockRecords(NamedTuple):
     @property
     def lines(self) -> pl.Series:
         """The lines on which a record starts, whether valid or rejected."""
-        return pl.concat([self.values["line"], self.rejects["line"]]).sort()
+        return pl.concat([part["line"] for part in (*self.parts, self.rejects)]).sort()
+
+    @property
+    def values(self) -> pl.DataFrame:
+        """All the valid records in order. They must have been read as text."""
+        return self.parts[0] if len(self.parts) == 1 else pl.concat(self.parts).sort("line")
 
     def is_spare_empty(self, shape: RecordSpec) -> bool:
-        return shape.has_spare and not spare_values(self.values[str(shape.width - 1)]).is_not_null().any()
+        spare = (spare_values(part[str(shape.width - 1)]) for part in self.parts)
+        return shape.has_spare and not any(values.is_not_null().any() for values in spare)
 
     def texts(self, lines: pl.Series, shape: RecordSpec) -> pl.Series:
         """The records that start on these lines, as they were written."""
-        from headrace.formats.csv.scan import line_ends
+        import numpy as np
 
         window, parser = self.window, ExactParser(shape.dialect)
-        starts = [0, *line_ends(window.data, shape.dialect.eol).tolist()]
-        texts = [_text(window, starts[line], parser.record(window, starts[line]).end) for line in lines]
+        ends = np.flatnonzero(np.frombuffer(window.data, np.uint8) == shape.dialect.eol[0]) + 1
+        starts = np.concatenate([[0], ends])[lines.to_numpy()].tolist()
+        texts = [_text(window, start, parser.record(window, start).end) for start in starts]
         return pl.Series(texts, dtype=STRING)
 
 
@@ -57,7 +68,7 @@ def read_exactly(window: LineBuffer, shape: RecordSpec) -> BlockRecords:
         end = exact.take(at, line)
         line += window.data.count(shape.dialect.eol, at, end)
         at = end
-    return BlockRecords(exact.values(), exact.rejects(), window, window.offset(at), line, exact.blanks)
+    return BlockRecords([exact.values()], exact.rejects(), window, window.offset(at), line, exact.blanks)
 
 
 class RecordCollector:

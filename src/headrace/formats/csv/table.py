@@ -1,26 +1,20 @@
 """A delimited file as a table, read in independent blocks."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-import polars as pl
-
 from headrace.data.errors import counted
-from headrace.data.frames import frame_of
 from headrace.data.types import STRING
 from headrace.formats.core.document import Document
-from headrace.formats.core.table import DecodedRows, DetectionReport, Table, byte_ranges
-from headrace.formats.core.text_fields import Conversion, convert
+from headrace.formats.core.table import DecodedRows, DetectionReport, Table, TextScan, byte_ranges
+from headrace.formats.core.text_fields import Conversion
 from headrace.formats.csv.blocks import guess_start, read_records
+from headrace.formats.csv.decoding import SPARE, BlockDecoder
 from headrace.formats.csv.dialect import RecordSpec
 from headrace.formats.csv.layout import Layout
-from headrace.formats.csv.records import BlockRecords, spare_values
 from headrace.sdk.sources import WrongGuessError
 from headrace.settings.engine import Engine
-
-SPARE = ""
-"""The key of the spare column: a last one with no header, left by trailing separators, which must stay empty."""
 
 
 class _Block(NamedTuple):
@@ -53,13 +47,20 @@ class CsvTable(Table):
     record_bytes: float
     trailing_blanks: int
     found: DetectionReport
+    scan: TextScan = field(default_factory=TextScan)
 
     def __post_init__(self) -> None:
         self.schema = {name: conversion.dtype for name, conversion in self.conversions.items() if name != SPARE}
+        self._decoder = BlockDecoder(self.shape, self.columns, self.conversions, self.scan)
 
     def with_text(self, names: Collection[str]) -> "CsvTable":
-        shape = self.shape._replace(longs=self.shape.longs - {self.columns[name] for name in names})
-        return replace(self, shape=shape, conversions={**self.conversions, **dict.fromkeys(names, Conversion(STRING))})
+        return replace(self, conversions={**self.conversions, **dict.fromkeys(names, Conversion(STRING))})
+
+    def with_spellings(self) -> "CsvTable":
+        return self.scanning(TextScan(keeps_spelling=True))
+
+    def scanning(self, scan: TextScan) -> "CsvTable":
+        return replace(self, scan=scan)
 
     def splits(self, engine: Engine) -> list[tuple[int, int]]:
         return byte_ranges(self.layout.start, self.file.size, self.record_bytes, engine)
@@ -93,16 +94,5 @@ class CsvTable(Table):
 
     def _block(self, start: int, stop: int) -> _Block:
         """Reads and decodes a block. `start` must be where a record starts, and `stop` where a line does."""
-        records = read_records(self.file, start, stop, self.shape)
-        lines = records.values["line"]
-        values, failures = convert(by_field(records, self.columns), self.conversions, len(lines))
-        if failures is not None:
-            failures = failures.with_columns(pl.col("field").replace(SPARE, None))
-        part = DecodedRows(frame_of({name: values[name] for name in self.schema}, len(lines)), lines, records.rejects)
-        part = part.rejecting(failures, lambda rows: records.texts(lines.gather(rows), self.shape))
-        return _Block(start, stop, records.end, part, records.line_count, records.blank_count)
-
-
-def by_field(records: BlockRecords, columns: Mapping[str, int]) -> dict[str, pl.Series]:
-    fields = {name: records.values.get_column(str(index)) for name, index in columns.items()}
-    return fields | {SPARE: spare_values(fields[SPARE])} if SPARE in fields else fields
+        records = read_records(self.file, start, stop, self.shape, self._decoder.decoding)
+        return _Block(start, stop, records.end, self._decoder.decode(records), records.line_count, records.blank_count)

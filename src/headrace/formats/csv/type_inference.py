@@ -10,9 +10,11 @@ import polars as pl
 
 from headrace.data.types import LONG
 from headrace.formats.core.document import Document
+from headrace.formats.core.text_fields import Conversion
 from headrace.formats.csv.blocks import guess_start, read_records
-from headrace.formats.csv.dialect import RecordSpec
-from headrace.formats.csv.table import by_field
+from headrace.formats.csv.decoding import by_field
+from headrace.formats.csv.dialect import Decoding, RecordSpec
+from headrace.formats.csv.extras import columns_to_find_headers
 from headrace.formats.inference.inferred_format import InferredFormat, deviating_fields
 from headrace.formats.inference.schema import SchemaInference
 
@@ -26,7 +28,7 @@ class InferenceBlock(NamedTuple):
     start: int
     stop: int
     end: int
-    texts: dict[str, pl.Series]
+    texts: list[dict[str, pl.Series]]
     """The text of the fields whose values may not match the formats inferred so far."""
     is_spare_empty: bool
 
@@ -34,12 +36,17 @@ class InferenceBlock(NamedTuple):
 def infer_from_blocks(
     file: Document, start: int, shape: RecordSpec, columns: Mapping[str, int], inference: SchemaInference
 ) -> Iterator[InferenceBlock]:
-    """Feeds each block from `start` on to the inference, and yields it. `shape.longs` comes from the sample."""
+    """Feeds each block from `start` on to the inference, and yields it."""
+    unproven = set[int]()
 
     def read(first: int, stop: int, formats: Mapping[str, InferredFormat]) -> InferenceBlock:
-        others = {at for name, at in columns.items() if name not in formats or LONG not in formats[name].types}
-        records = read_records(file, first, stop, shape._replace(longs=shape.longs - others))
-        texts = deviating_fields(by_field(records, columns), formats)
+        longs = {at for name, at in columns.items() if name in formats and formats[name].types[:1] == (LONG,)}
+        longs -= {at for name, at in columns.items() if name not in formats or formats[name].types[:1] != (LONG,)}
+        conversions = dict.fromkeys(longs, Conversion(LONG))
+        decoding = Decoding(conversions, unproven | columns_to_find_headers(shape, conversions))
+        records = read_records(file, first, stop, shape, decoding)
+        unproven.update(decoding.unproven)
+        texts = [found for part in records.parts if (found := deviating_fields(by_field(part, columns), formats))]
         return InferenceBlock(first, stop, records.end, texts, records.is_spare_empty(shape))
 
     def guess(at: int, formats: Mapping[str, InferredFormat]) -> InferenceBlock:
@@ -56,8 +63,8 @@ def infer_from_blocks(
                 ahead.append(pool.submit(guess, starts.popleft(), formats))
             if (seen := ahead.popleft().result()).start != offset:
                 seen = read(offset, seen.stop, formats)
-            if seen.texts:
-                inference.observe(seen.texts)
+            for texts in seen.texts:
+                inference.observe(texts)
                 formats = inference.inferred_formats()
             offset = seen.end
             yield seen

@@ -2,18 +2,18 @@
 
 import re
 from codecs import BOM_UTF8
-from collections.abc import Iterable
-from typing import IO, Self, cast
+from collections.abc import Iterable, Sequence
+from typing import Self
 
 import polars as pl
 from pydantic import Field, field_validator
 
-from headrace.data.frames import columns, frame_of
-from headrace.data.text import day_texts, texts
-from headrace.data.types import BINARY, DATE, STRING, Schema
+from headrace.data.batch import Batch
+from headrace.data.types import STRING, Schema
 from headrace.formats.core.document import Document, FormatError, plain_suffix
 from headrace.formats.core.table import DetectionReport
-from headrace.formats.core.writer import LINE_ENDS, FormatOutput, LineEnd, Writer, WriteTarget, line_end_of
+from headrace.formats.core.writer import LINE_ENDS, Chunk, FormatOutput, LineEnd, Writer, WriteTarget, line_end_of
+from headrace.formats.csv.encoding import RECORD_SEPARATORS, encode
 from headrace.formats.csv.sniffing import DialectOptions
 from headrace.formats.sections.header import HeaderHints
 from headrace.settings.types import Separator
@@ -57,16 +57,18 @@ class CsvWriter(Writer):
     def is_concatenable(self, name: str, existing: Document | None) -> bool:
         return line_end_of(existing) in (None, LINE_ENDS[self.line_end])
 
-    def encoded(self, frame: pl.DataFrame) -> list[bytes]:
-        return self.ended_by(LINE_ENDS[self.line_end], frame)
+    def copyable_separator(self) -> str | None:
+        """The separator of records from which fields can be copied as they are, if they can."""
+        return self.separator if self.separator in RECORD_SEPARATORS and not self._escapes_formulas else None
 
-    def ended_by(self, line_end: str, frame: pl.DataFrame) -> list[bytes]:
+    def encoded(self, batch: Batch) -> Sequence[Chunk]:
+        return self._ended_by(LINE_ENDS[self.line_end], batch)
+
+    def _ended_by(self, line_end: str, batch: Batch) -> Sequence[Chunk]:
         if self._escapes_formulas:
-            fields = {
-                name: formula_escaped(each) if each.dtype == STRING else each for name, each in columns(frame).items()
-            }
-            frame = frame_of(fields, frame.height)
-        return encode(frame, self.separator, line_end)
+            names = [name for name, dtype in batch.schema.items() if dtype == STRING]
+            batch = batch.with_fields({name: formula_escaped(batch.column(name)) for name in names})
+        return encode(batch, self.separator, line_end)
 
     def output(self, target: WriteTarget, schema: Schema) -> FormatOutput:
         line_end = line_end_of(target.existing) or LINE_ENDS[self.line_end]
@@ -81,7 +83,7 @@ class CsvWriter(Writer):
         if line_end == LINE_ENDS[self.line_end]:
             return FormatOutput(target)
         # The file that is appended to has other line ends than the rows were encoded with.
-        return FormatOutput(target, to_bytes=lambda frame, _: self.ended_by(line_end, frame))
+        return FormatOutput(target, to_bytes=lambda batch, _: self._ended_by(line_end, batch))
 
     def _has_columns(self, file: Document, names: list[str]) -> bool:
         """Whether the file has any columns yet. Raises FormatError if they are not `names`."""
@@ -110,46 +112,3 @@ def header(names: Iterable[str], separator: str, line_end: str) -> bytes:
     odd = re.compile(f"[{re.escape(separator)},;|\t\"\r\n\ufeff]|^ | $|^[']|(?i:^sep=)")
     cells = ('"' + name.replace('"', '""') + '"' if odd.search(name) else name for name in names)
     return (separator.join(cells) + line_end).encode()
-
-
-def encode(frame: pl.DataFrame, separator: str, line_end: str) -> list[bytes]:
-    if frame.is_empty():
-        return []
-    # Polars quotes neither leading or trailing spaces, nor a number or a date that holds the separator.
-    is_odd_separator = separator in "+-.:"
-    fields = {
-        str(index): texts(values) if is_odd_separator or _needs_own_formatting(values.dtype) else values
-        for index, values in enumerate(columns(frame).values())
-    }
-    text = [values for values in fields.values() if values.dtype == STRING]
-    # In a single column, a sign that could be a separator would make the file look like one with a title.
-    signs = separator if len(fields) > 1 else f"{separator},;|\t"
-    by_hand = bool(text) and (len(fields) == 1 or _has_outer_spaces(pl.concat(text)))
-    if by_hand:
-        fields = {name: _quoted(values, signs) if values.dtype == STRING else values for name, values in fields.items()}
-    fields = {name: day_texts(values) if values.dtype == DATE else values for name, values in fields.items()}
-    encoded = WriteTarget()
-    frame_of(fields, frame.height).write_csv(
-        cast("IO[bytes]", encoded),
-        include_header=False,
-        separator=separator,
-        line_terminator=line_end,
-        quote_style="never" if by_hand else "necessary",
-    )
-    return encoded.parts
-
-
-def _needs_own_formatting(dtype: pl.DataType) -> bool:
-    return dtype.is_nested() or dtype == BINARY or isinstance(dtype, pl.Datetime)
-
-
-def _has_outer_spaces(text: pl.Series) -> bool:
-    # Comparing needs only the first bytes, which Polars keeps at hand.
-    return ((text < "!").any() and text.str.starts_with(" ").any()) or text.str.ends_with(" ").any()
-
-
-def _quoted(values: pl.Series, signs: str) -> pl.Series:
-    value = pl.col("value")
-    needs_quotes = value.str.contains(f'^$|^ | $|["\r\n]|{"|".join(map(pl.escape_regex, signs))}')
-    in_quotes = pl.concat_str(pl.lit('"'), value.str.replace_all('"', '""', literal=True), pl.lit('"'))
-    return values.to_frame("value").select(pl.when(needs_quotes).then(in_quotes).otherwise(value)).to_series()

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import polars as pl
 from pydantic import Field, field_validator
 
+from headrace.data.batch import Batch
 from headrace.data.errors import RunError, quoted
 from headrace.data.frames import columns, repeated
 from headrace.data.text import texts
@@ -59,7 +60,8 @@ class ExcelWriter(Writer):
             return f"a sheet holds {MOST_COLUMNS:,} columns, and the rows have {len(schema):,} fields"
         return super().schema_error(schema)
 
-    def unwritable_rows(self, frame: pl.DataFrame) -> pl.DataFrame | None:
+    def unwritable_rows(self, batch: Batch) -> pl.DataFrame | None:
+        frame = batch.frame
         message = f"it is longer than the {MOST_CHARACTERS:,} characters that a cell holds"
         return first_failures(
             failures_where(_is_too_long(texts(values)), name, message)
@@ -85,8 +87,8 @@ class _SheetOutput(FormatOutput):
         self._schema = schema
         self._frames: list[pl.DataFrame] = []
 
-    def add(self, frame: pl.DataFrame, encoded: None) -> None:
-        self._frames.append(frame)
+    def add(self, batch: Batch, encoded: None) -> None:
+        self._frames.append(batch.frame)
         self._writer.check_row_limit(sum(map(len, self._frames)))
 
     def finish(self) -> None:

@@ -7,6 +7,7 @@ from typing import Literal
 import polars as pl
 from pydantic import Field
 
+from headrace.data.batch import Batch
 from headrace.data.errors import quoted, suggest
 from headrace.data.frames import columns
 from headrace.data.text import json_texts, texts
@@ -64,7 +65,8 @@ class FixedWidthWriter(Writer):
     def can_append(self, name: str) -> bool:
         return True
 
-    def unwritable_rows(self, frame: pl.DataFrame) -> pl.DataFrame | None:
+    def unwritable_rows(self, batch: Batch) -> pl.DataFrame | None:
+        frame = batch.frame
         failures, values = [], columns(frame)
         for name, field in self.fields.items():
             text = texts(values[name])
@@ -74,7 +76,8 @@ class FixedWidthWriter(Writer):
             failures.append(failures_where(text.str.contains("[\r\n]"), name, "it holds a line end"))
         return first_failures(failures)
 
-    def encoded(self, frame: pl.DataFrame) -> pl.Series:
+    def encoded(self, batch: Batch) -> pl.Series:
+        frame = batch.frame
         values = columns(frame)
         cells = [_padded(texts(values[name]), field, values[name].dtype) for name, field in self.fields.items()]
         return pl.select(pl.concat_str(cells)).to_series()

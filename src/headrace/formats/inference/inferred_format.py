@@ -23,7 +23,7 @@ class InferredFormat(NamedTuple):
     patterns: tuple[str, ...] = ()
 
     def matches(self, text: pl.Series) -> bool:
-        """Whether all these values match. They are text, or longs if Polars has already parsed them."""
+        """Whether all these values match. They are text, or longs if the reading kernel has parsed them."""
         if self.types[:1] == (LONG,):
             longs = text if text.dtype == LONG else parse_losslessly(normalised(text, self.number_format), LONG)
             is_short = DOUBLE not in self.types or longs.is_between(-_TOO_LONG, _TOO_LONG, closed="none").all()

@@ -5,6 +5,7 @@ from typing import IO, cast
 import polars as pl
 from pydantic import Field
 
+from headrace.data.batch import Batch
 from headrace.data.frames import columns, frame_of
 from headrace.data.text import day_texts, json_lines, texts
 from headrace.data.types import BOOLEAN, DATE, DOUBLE, LONG, NIL, STRING, Schema
@@ -28,7 +29,8 @@ class JsonWriter(Writer):
     def is_concatenable(self, name: str, existing: Document | None) -> bool:
         return self.can_append(name)
 
-    def encoded(self, frame: pl.DataFrame) -> list[bytes]:
+    def encoded(self, batch: Batch) -> list[bytes]:
+        frame = batch.frame
         if frame.is_empty():
             return []
         if any(dtype.is_nested() for dtype in frame.dtypes):
@@ -55,7 +57,7 @@ class JsonWriter(Writer):
 class _ArrayOutput(FormatOutput):
     _is_empty = True
 
-    def add(self, frame: pl.DataFrame, encoded: list[bytes]) -> None:
+    def add(self, batch: Batch, encoded: list[bytes]) -> None:
         if lines := b"".join(encoded):
             self.target.write((b"[\n" if self._is_empty else b",\n") + lines[:-1].replace(b"\n", b",\n"))
             self._is_empty = False

@@ -9,6 +9,7 @@ import polars as pl
 from pydantic import Field
 
 from headrace.compute.spill.frames import compacted, size_of
+from headrace.data.batch import Batch
 from headrace.data.flat import items_of
 from headrace.data.nested import members_of
 from headrace.data.types import BINARY, LONG, STRING, Schema
@@ -67,7 +68,8 @@ class _ParquetOutput(FormatOutput):
         self._height = self._size = 0
         """The rows and the bytes of `_frames`, which are the next row group so far."""
 
-    def add(self, frame: pl.DataFrame, encoded: None = None) -> None:
+    def add(self, batch: Batch, encoded: None = None) -> None:
+        frame = batch.frame
         if size_of(frame) * _SMALL_PART < self._engine.batch_bytes:
             frame = compacted(frame)
         while frame.height:

@@ -3,6 +3,7 @@
 import polars as pl
 from pydantic import Field
 
+from headrace.data.batch import Batch
 from headrace.data.frames import columns
 from headrace.data.text import as_text
 from headrace.data.types import STRING, Schema, inner_type, member_types
@@ -27,7 +28,8 @@ class XmlWriter(Writer):
             return "`record` and `root` are the same name, so the file could not be read back"
         return super().schema_error(schema)
 
-    def unwritable_rows(self, frame: pl.DataFrame) -> pl.DataFrame | None:
+    def unwritable_rows(self, batch: Batch) -> pl.DataFrame | None:
+        frame = batch.frame
         message = "it holds a control character, which XML cannot"
         failures = []
         for name, values in columns(frame).items():
@@ -36,7 +38,8 @@ class XmlWriter(Writer):
                 failures.append(failures_where(text.str.contains(_FORBIDDEN), name, message))
         return first_failures(failures)
 
-    def encoded(self, frame: pl.DataFrame) -> list[bytes]:
+    def encoded(self, batch: Batch) -> list[bytes]:
+        frame = batch.frame
         record = xml_name(self.record)
         fields = [_markup(name, values) for name, values in columns(frame).items()]
         rows = pl.select(pl.concat_str(pl.lit(f"  <{record}>"), *fields, pl.lit(f"</{record}>"))).to_series()

@@ -27,7 +27,7 @@ def concatenated(batches: Sequence[Batch]) -> Batch:
     if len(batches) == 1:
         return batches[0]
     frame = pl.concat([batch.frame for batch in batches], rechunk=True)
-    return Batch(frame, pl.concat([batch.marks for batch in batches], rechunk=True), batches[0].origin)
+    return Batch(frame, pl.concat([batch.marks for batch in batches], how="diagonal", rechunk=True), batches[0].origin)
 
 
 def _can_join(first: Batch, other: Batch) -> bool:
@@ -49,9 +49,9 @@ def input_of(batch: Batch) -> Batch:
     batch = batch.filter(batch.marks["serial"].is_first_distinct())
     marks = batch.marks.select("parcel", "position", "serial")
     if "input" in batch.marks.columns:
-        return Batch(batch.marks["input"].struct.unnest(), marks, batch.origin)
-    fields = [values for values in batch.frame if values.name not in ERROR_FIELDS]
-    return Batch(pl.DataFrame(fields) if fields else pl.DataFrame(height=len(batch)), marks, batch.origin)
+        return Batch(batch.marks["input"].struct.unnest(), marks, batch.origin).unpacked()
+    rows = batch.project({name: name for name in batch.schema if name not in ERROR_FIELDS})
+    return Batch(rows.frame, marks, batch.origin).with_spellings(rows.spellings)
 
 
 def with_input(errors: Batch, rows: Sequence[Batch]) -> Batch:
@@ -60,7 +60,9 @@ def with_input(errors: Batch, rows: Sequence[Batch]) -> Batch:
         serials = given.marks["serial"]
         if len(errors) and given.frame.width and errors.marks["serial"].is_in(serials.implode()).all():
             places = errors.marks["serial"].replace_strict(serials, range(len(serials)))
-            return Batch(errors.frame, errors.marks.with_columns(input=given.frame[places].to_struct()), errors.origin)
+            return Batch(
+                errors.frame, errors.marks.with_columns(input=given.packed()[places].to_struct()), errors.origin
+            )
     return errors
 
 
@@ -70,4 +72,5 @@ def with_parcels(batch: Batch, parcels: Sequence[int], may_be_older: bool = Fals
     own = last if len(parcels) == 1 else batch.marks["parcel"]
     if may_be_older and len(parcels) > 1:
         own = own.zip_with(own.is_in(pl.Series(parcels, dtype=own.dtype).implode()), last)
-    return Batch(batch.frame, pl.DataFrame([own, *(batch.marks[name] for name in ("position", *kept))]), batch.origin)
+    marks = pl.DataFrame([own, *(batch.marks[name] for name in ("position", *kept))])
+    return Batch(batch.frame, marks, batch.origin).with_spellings(batch.spellings)

@@ -7,8 +7,10 @@ from typing import NamedTuple, TypeVar
 
 import polars as pl
 
+from headrace.data.batch import Batch
 from headrace.data.frames import columns, frame_of, repeated
-from headrace.data.types import LONG, keep_where
+from headrace.data.spellings import packed, spelling_column, unpacked
+from headrace.data.types import LONG, STRING, keep_where
 from headrace.optimizer.logical import ROW_ID_PREFIX
 from headrace.optimizer.physical import LateField, PhysicalPlan
 from headrace.plan.graph import Gate
@@ -31,8 +33,12 @@ class _Request(NamedTuple):
 
 
 class _Fetched(NamedTuple):
-    ids: pl.Series
+    ids: pl.Series | None
+    """The sorted ids of the rows. None if the rows are just those that were asked for, in their order."""
     values: Mapping[str, pl.Series]
+
+    def take(self, column: str, places: pl.Series | None) -> pl.Series:
+        return self.values[column] if places is None else self.values[column][places]
 
 
 def _request(source: str, frame: pl.DataFrame) -> _Request:
@@ -59,50 +65,82 @@ class LateMaterialisation:
         self._physical = physical
         self._sources = sources
 
-    def is_pruned(self, gate: Gate) -> bool:
-        return gate in self._physical.late_fields
+    def has_records(self, gate: Gate) -> bool:
+        """True if a gate's rows are pruned, and can be made whole at once, from their records."""
+        return gate in self._physical.record_gates
+
+    def needs_fetching(self, gate: Gate) -> bool:
+        """True if making a gate's rows whole may read a file again."""
+        return gate in self._physical.late_fields and not self.has_records(gate)
 
     def materialise(self, found: GateRows) -> list[pl.DataFrame]:
         """The whole rows. A source is read once for rows that have only their ids, and once for all the others."""
+        return [unpacked(frame)[0] for frame in self._packed(found)]
+
+    def whole_batch(self, gate: Gate, batch: Batch) -> Batch:
+        """The whole rows of a batch, with the spellings of the fields that come from records."""
+        frame, spellings = unpacked(*self._packed([(gate, batch.frame)]))
+        return batch.with_frame(frame).with_spellings(spellings)
+
+    def without_pruned_fields(self, found: GateRows) -> list[pl.DataFrame]:
+        """The rows with only the fields that they have, for when a source can no longer be read."""
+        return [self._whole(gate, frame, None) for gate, frame in found]
+
+    def _packed(self, found: GateRows) -> list[pl.DataFrame]:
         ids, fields = defaultdict[_Request, list[pl.Series]](list), defaultdict[_Request, dict[str, None]](dict)
         for gate, frame in found:
             late = self._late_fields(gate, frame).values()
             for source, column in {(each.source, each.id_column) for each in late}:
-                ids[_request(source, frame)].append(_ids(frame, column))
+                ids[_request(source, frame)].append(self._ids(frame, source, column))
             for each in late:
                 fields[_request(each.source, frame)][each.field] = None
-        wanted = {request: pl.concat(parts).drop_nulls().unique().sort() for request, parts in ids.items()}
 
-        def fetch(request: _Request) -> tuple[_Request, _Fetched]:
-            rows = self._sources[request.source](wanted[request], list(fields[request]))
-            return request, _Fetched(wanted[request], columns(rows))
+        def fetch(request: _Request) -> tuple[_Request, _Fetched | None]:
+            parts = ids[request]
+            is_in_place = len(parts) == 1 and request.source in self._physical.record_sources
+            wanted = parts[0] if is_in_place else pl.concat(parts).drop_nulls().unique().sort()
+            if wanted.is_empty():
+                return request, None
+            rows = self._sources[request.source](wanted, list(fields[request]))
+            return request, _Fetched(None if is_in_place else wanted, columns(rows))
 
-        requests = [request for request, own in wanted.items() if len(own)]
-        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
-            fetched = dict(threads.map(fetch, requests) if len(requests) > 1 else map(fetch, requests))
+        if len(ids) > 1:
+            with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
+                fetched = dict(threads.map(fetch, ids))
+        else:
+            fetched = dict(map(fetch, ids))
         return [self._whole(gate, frame, fetched) for gate, frame in found]
 
-    def with_nil(self, found: GateRows) -> list[pl.DataFrame]:
-        """The rows with nil in their pruned fields, for when a source can no longer be read."""
-        return [self._whole(gate, frame, {}) for gate, frame in found]
-
-    def _whole(self, gate: Gate, frame: pl.DataFrame, fetched: Mapping[_Request, _Fetched]) -> pl.DataFrame:
-        if not self.is_pruned(gate):
+    def _whole(
+        self, gate: Gate, frame: pl.DataFrame, fetched: Mapping[_Request, _Fetched | None] | None
+    ) -> pl.DataFrame:
+        if gate not in self._physical.late_fields:
             return frame
-        own = {name: values for name, values in columns(frame).items() if not name.startswith(ROW_ID_PREFIX)}
-        if not (late := self._late_fields(gate, frame)):
+        late = self._late_fields(gate, frame)
+        own = {
+            name: values
+            for name, values in columns(frame).items()
+            if not (name.startswith(ROW_ID_PREFIX) or name in late)
+        }
+        if not late or fetched is None:
             return frame_of(own, frame.height)
-        schema, places = self._physical.schemas[gate], dict[str, pl.Series]()
+        schema, places, spellings = self._physical.schemas[gate], dict[str, pl.Series](), {}
         for name, (source, field, column) in late.items():
-            if (request := _request(source, frame)) not in fetched:
+            if (found := fetched[_request(source, frame)]) is None:
                 own[name] = repeated(None, schema[name], frame.height)
                 continue
-            all_ids, values = fetched[request]
-            if column not in places:
-                found = all_ids.search_sorted(ids := _ids(frame, column))
-                places[column] = keep_where(found, ids.is_not_null()) if ids.has_nulls() else found
-            own[name] = values[field][places[column]]
-        return frame_of({name: own[name] for name in schema if name in own}, frame.height)
+            if found.ids is not None and column not in places:
+                at = found.ids.search_sorted(ids := self._ids(frame, source, column))
+                places[column] = keep_where(at, ids.is_not_null()) if ids.has_nulls() else at
+            own[name] = found.take(field, places.get(column))
+            if spelling_column(field) in found.values:
+                spellings[name] = found.take(spelling_column(field), places.get(column))
+        return packed(frame_of({name: own[name] for name in schema if name in own}, frame.height), spellings)
+
+    def _ids(self, frame: pl.DataFrame, source: str, column: str) -> pl.Series:
+        """A column of row ids. A join that got no batch at all on one side gives none for that side."""
+        dtype = STRING if source in self._physical.record_sources else LONG
+        return frame.get_column(column, default=repeated(None, dtype, frame.height)).cast(dtype).alias("value")
 
     def _late_fields(self, gate: Gate, frame: pl.DataFrame) -> Mapping[str, LateField]:
         """The fields to fetch. Where a source skips rows, a kept row may have nothing but its id."""
@@ -110,8 +148,3 @@ class LateMaterialisation:
             if gate in (dropped, Gate(source, "out")) and frame.columns == [column := ROW_ID_PREFIX + source]:
                 return {name: LateField(source, name, column) for name in self._physical.schemas[gate]}
         return self._physical.late_fields.get(gate, {})
-
-
-def _ids(frame: pl.DataFrame, column: str) -> pl.Series:
-    """A column of row ids. A join that got no batch at all on one side gives none for that side."""
-    return frame.get_column(column, default=repeated(None, LONG, frame.height)).cast(LONG).alias("value")

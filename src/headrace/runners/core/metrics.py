@@ -89,7 +89,8 @@ class Metrics:
         if not len(batch):
             return
         if (limit := self._rows_to_keep(gate, delta.counts[gate])) != 0:
-            delta.rows.append((gate, batch.slice(0, limit).frame))
+            rows = (gate, batch.slice(0, limit).frame)
+            delta.rows.append((gate, *self.late.materialise([rows])) if self.late.has_records(gate) else rows)
         delta.counts[gate] += len(batch)
         if gate.name == "error":
             self._note_losses(delta, gate.step, batch.frame)
@@ -127,7 +128,7 @@ class Metrics:
             self.taps[gate](rows)
         for gate, rows in delta.rows:
             if (limit := self._rows_to_keep(gate)) != 0:
-                self.kept.add(gate, rows.slice(0, limit), self.late.is_pruned(gate))
+                self.kept.add(gate, rows.slice(0, limit), self.late.needs_fetching(gate))
             self.counts[gate] += len(rows)
             delta.counts[gate] -= len(rows)
         for gate, count in delta.counts.items():

@@ -174,10 +174,11 @@ class Phase(ABC):
             whole = self._materialise(found)
         except HeadraceError as error:
             why = str(error).partition("\n")[0]
-            self._run.log.say("warning", f"the kept rows have nil in the fields that no step used, as {why}")
-            whole = metrics.late.with_nil(found)
+            self._run.log.say("warning", f"the kept rows lack the fields that no step used, as {why}")
+            whole = metrics.late.without_pruned_fields(found)
         for (gate, _), rows in zip(found, whole, strict=True):
-            metrics.kept.add(gate, rows)
+            if rows.width:
+                metrics.kept.add(gate, rows)
 
     def _wants_more(self, origin: str, delta: MorselMetrics) -> bool:
         """True if any step still needs rows from `origin`. It is called in order, after each morsel."""

@@ -1,11 +1,13 @@
 """The routing of a morsel's batches through one phase's steps."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from headrace.compute.spill.batches import BufferedInput
 from headrace.data.batch import Batch, unite, unite_schemas_in_run
 from headrace.data.error_rows import with_errors_masked
+from headrace.data.record_batch import RecordBatch
 from headrace.optimizer.physical import PhysicalPlan
 from headrace.plan.graph import Gate, Hop
 from headrace.plan.plan import Plan, PlannedStep
@@ -137,7 +139,10 @@ class Router:
 
     def _for_hop(self, hop: Hop, batch: Batch) -> Batch:
         if hop in self._physical.fetching_hops:
-            return batch.with_frame(*self._metrics.late.materialise([(hop.source, batch.frame)]))
+            return self._metrics.late.whole_batch(hop.source, batch)
+        if (copied := self._physical.copying_hops.get(hop)) is not None:
+            decode = partial(self._metrics.late.whole_batch, hop.source)
+            return RecordBatch(batch, copied, self._physical.schemas[hop.target], decode)
         return batch.project(self._physical.projections[hop]) if hop in self._physical.projections else batch
 
     def _count_skipped(self, delta: MorselMetrics, source: str, batch: FilteredBatch) -> None:

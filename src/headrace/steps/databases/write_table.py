@@ -25,6 +25,7 @@ from headrace.sdk import (
     TableUsage,
     Transaction,
     Writes,
+    WritesSpelling,
     as_keys,
     refused_rows,
     without_refused,
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
     from headrace.connectors.database.target import TargetTable
 
 
-class WriteTable(DatabaseStep, Sink[bytes | None], Comparing, MicroBatched):
+class WriteTable(DatabaseStep, Sink[bytes | None], Comparing, MicroBatched, WritesSpelling):
     """Write rows to a table, in the phase's transaction. A row that does not fit, or is refused, leaves by `error`."""
 
     icon = "database-import"
@@ -134,7 +135,7 @@ class _TableTransaction(Transaction[bytes | None]):
                 raise RunError("its rows have no fields")
             return {}
         with self._pool.writing(context) as conn:
-            load = BatchLoad(batch, encoded, self._opened(conn).plan_for(batch.schema), conn, context)
+            load = BatchLoad(batch, encoded, self._opened(conn).plan_for(batch), conn, context)
             load.run(self._finder)
         refusals, if_none = load.refusals, step.if_none or ("error" if step.mode == "update" else "keep")
         why = Refusal(None, f"{step.table} has no row with its keys; `if_none` can keep or drop it")

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import polars as pl
 
 from headrace.compute.keys import comparable
-from headrace.compute.spill.keyed_store import with_basic_metadata
 from headrace.sdk import Batch, Context, Outputs, refused, unite_schemas_in_run
 from headrace.sdk.data import (
     BINARY,
@@ -55,7 +54,7 @@ class BinMerger(NamedTuple):
         """One row for each bin. The batches hold the rows of the entries in `bins`, in order of serial number."""
         schema, last = unite_schemas_in_run([batch.schema for batch in batches]), batches[-1]
         frame = pl.concat([batch.conformed(schema).frame for batch in batches])
-        rows = Batch(frame, pl.concat([with_basic_metadata(batch).marks for batch in batches]), last.origin)
+        rows = Batch(frame, pl.concat([batch.marks.select("parcel", "position") for batch in batches]), last.origin)
         order = bins.sort("serial").with_row_index("row").sort("bin", "place") if bins.height else _NO_ORDER
         bin_ids, sizes = order["bin"].rle_id().cast(LONG), order["bin"].rle().struct.field("len").cast(LONG)
         marks = rows.marks[order.filter(pl.col("bin") == _SERIAL)["row"]]

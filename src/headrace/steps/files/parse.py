@@ -23,6 +23,7 @@ from headrace.sdk import (
     IfNone,
     MicroBatched,
     Outputs,
+    ReadsSpelling,
     RunContext,
     RunError,
     Schema,
@@ -32,7 +33,7 @@ from headrace.sdk import (
     passing_through,
     refused,
 )
-from headrace.sdk.data import BINARY, NIL, STRING, columns, counting, frame_of, placed, type_name
+from headrace.sdk.data import BINARY, NIL, STRING, columns, counting, frame_of, placed, type_name, unpacked
 
 _JSON_TEXT = r'"(?:[^"\\]|\\.)*"'
 
@@ -54,7 +55,7 @@ class _ParseSettings(WholeInputStep):
     )
 
 
-class Parse(_FormatSettings, AddsFields, _ParseSettings, MicroBatched):
+class Parse(_FormatSettings, AddsFields, _ParseSettings, MicroBatched, ReadsSpelling):
     """Turn each record of a document in a field into a row, with the input's other fields."""
 
     icon = "code-dots"
@@ -95,8 +96,9 @@ class Parse(_FormatSettings, AddsFields, _ParseSettings, MicroBatched):
     def merge(self, partials: Mapping[str, BufferedInput], context: RunContext) -> Iterator[Outputs]:
         batches, found = partials["in"], DetectionReport()
         contents = (each.frame.get_column(self.field) for each in batches if self._has_documents(each.schema, context))
+        keeps_spelling = self.format == "csv" and context.plan.keeps_spelling
         try:
-            results = parse_all(self._reader(), contents, context.engine, context.scratch, found)
+            results = parse_all(self._reader(), contents, context.engine, context.scratch, found, keeps_spelling)
         except FormatError as error:
             raise RunError(f"its documents cannot be read together: {error.message}") from None
         refuse_wrong_comparisons([found], context)
@@ -129,7 +131,13 @@ class Parse(_FormatSettings, AddsFields, _ParseSettings, MicroBatched):
 
     def _joined(self, batch: Batch, rows: pl.DataFrame, is_record: pl.Series | None, context: Context) -> Batch:
         others = {name: values for name, values in columns(batch.frame).items() if name != self.field}
-        return self.with_added(batch.with_frame(frame_of(others, len(batch))), columns(rows), context, is_record)
+        rows, spellings = unpacked(rows)
+        joined = self.with_added(batch.with_frame(frame_of(others, len(batch))), columns(rows), context, is_record)
+        return (
+            joined
+            if self.into
+            else joined.with_spellings({self.prefix + name: each for name, each in spellings.items()})
+        )
 
     def _has_documents(self, schema: Schema, context: Context) -> bool:
         if not context.has_field(schema, self.field, ("field",)):

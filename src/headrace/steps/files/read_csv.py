@@ -1,8 +1,8 @@
-from headrace.connectors.files.reader import FileReader
+from headrace.connectors.files.delimited import DelimitedFileReader
 from headrace.formats.csv.reader import CsvReader
 
 
-class ReadCsv(CsvReader, FileReader):
+class ReadCsv(CsvReader, DelimitedFileReader):
     """Read delimited text. A record that cannot be read leaves by `error`, with its line and its text."""
 
     icon = "file-type-csv"

@@ -8,7 +8,7 @@ from headrace.connectors.files.target import finished
 from headrace.connectors.files.writer import FileWriter, MultiFileTransaction
 from headrace.formats.core.table import failures_where
 from headrace.formats.core.writer import FormatOutput, WriteTarget
-from headrace.sdk import Files, RunContext, RunError, Schema, quoted, shown, suggest
+from headrace.sdk import Batch, Files, RunContext, RunError, Schema, quoted, shown, suggest
 from headrace.sdk.data import BINARY, NIL, STRING, type_name
 
 
@@ -26,8 +26,8 @@ class WriteFile(FileWriter):
             return f"field {self.field} is a {type_name(dtype)}, and a string or binary is needed"
         return None
 
-    def unwritable_rows(self, frame: pl.DataFrame) -> pl.DataFrame | None:
-        is_nil = frame.get_column(self.field).is_null()
+    def unwritable_rows(self, batch: Batch) -> pl.DataFrame | None:
+        is_nil = batch.column(self.field).is_null()
         return failures_where(is_nil, self.field, "it is nil, so there is nothing to write")
 
     def can_append(self, name: str) -> bool:
@@ -46,8 +46,8 @@ class _ContentOutput(FormatOutput):
         super().__init__(target)
         self._field = field
 
-    def add(self, frame: pl.DataFrame, encoded: None) -> None:
-        super().add(frame, frame.get_column(self._field).cast(BINARY))
+    def add(self, batch: Batch, encoded: None) -> None:
+        super().add(batch, batch.column(self._field).cast(BINARY))
 
 
 class _WholeFilesTransaction(MultiFileTransaction):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from headrace.sdk import Batch, Outputs, RunError, Schema
-from headrace.sdk.data import LONG, columns, frame_of, repeated
+from headrace.sdk.data import LONG, STRING, frame_of, repeated, with_fields
 from headrace.steps.rows._keyed import key_frame
 
 
@@ -23,6 +23,8 @@ class BoundJoin:
     added: Mapping[str, str]
     """The right fields that are added to the output, each with its name there."""
     schema: Schema
+    spelled: Sequence[str]
+    """Those of the added right fields whose spellings go with them."""
 
     @property
     def is_one_enough(self) -> bool:
@@ -36,7 +38,9 @@ class BoundJoin:
 
     def right_rows(self, batch: Batch) -> pl.DataFrame:
         """A right batch's keys, with the fields that are added."""
-        return key_frame(batch, self.keys["right"], self.key_types, list(self.added))
+        spellings, nil = batch.spellings, repeated(None, STRING, len(batch) if self.spelled else 0)
+        spelled = {f"spelling{at}": spellings.get(name, nil) for at, name in enumerate(self.spelled)}
+        return with_fields(key_frame(batch, self.keys["right"], self.key_types, list(self.added)), spelled)
 
     def check_single_match(self, batch: Batch, rows: pl.Series, before: int) -> int:
         """Fails the run if a left row repeats against `single_match`. Takes and returns the last paired row."""
@@ -60,16 +64,19 @@ class BoundJoin:
         """Some rows of a left batch, in rising order, each with the fields of a right row."""
         is_same = len(rows) == len(batch) and (rows[1:] != rows[:-1]).all()
         added = {name: rights.get_column(f"field{at}") for at, name in enumerate(self.added.values())}
-        return (batch if is_same else batch.gather(rows)).with_fields(added).conformed(self.schema)
+        spellings = {self.added[name]: rights.get_column(f"spelling{at}") for at, name in enumerate(self.spelled)}
+        return (
+            (batch if is_same else batch.gather(rows))
+            .with_fields(added)
+            .with_spellings(spellings)
+            .conformed(self.schema)
+        )
 
     def unmatched_right(self, batch: Batch) -> Outputs:
         if self.how not in ("right", "full"):
             return {"unmatched_right": batch}
-        incoming = columns(batch.frame)
-        fields = {name: repeated(None, dtype, len(batch)) for name, dtype in self.schema.items()}
-        fields |= {name: incoming[name] for name in self.shared_keys}
-        fields |= {new: incoming[name] for name, new in self.added.items()}
-        rows = batch.with_frame(frame_of(fields, len(batch))).conformed(self.schema)
+        names = {name: name for name in self.shared_keys} | {new: name for name, new in self.added.items()}
+        rows = batch.project(names).conformed(self.schema)
         return {"out": rows, "unmatched_right": batch.cleared()}
 
 
@@ -77,4 +84,4 @@ def in_join_order(batch: Batch, rows: pl.Series, matches: pl.Series | None = Non
     """Marks rows with their left and right numbers, so that a union orders them alike wherever batches were cut."""
     marks = {name: batch.marks[name] for name in ("parcel", "position")} | {"row": rows}
     marks["match"] = repeated(None, rows.dtype, len(rows)) if matches is None else matches
-    return Batch(batch.rows, frame_of(marks, len(rows)), batch.origin)
+    return Batch(batch.rows, frame_of(marks, len(rows)), batch.origin).with_spellings(batch.spellings)

@@ -1,11 +1,10 @@
 """Helpers for the steps that match the rows of two inputs by key, such as `join` and `diff`."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 
 from headrace.compute.keys import keys_of
-from headrace.compute.rows import numbered
 from headrace.sdk import Batch, BufferedInput, Context, Key, Schema, Schemas, quoted, suggest
 from headrace.sdk.data import NIL, common_type, type_name, widen, with_fields
 
@@ -49,10 +48,3 @@ def key_frame(
     """A batch's keys in comparable form, and its `others` fields as `field0`, `field1` and so on."""
     payload = {f"field{at}": batch.column(name) for at, name in enumerate(others)}
     return with_fields(keys_as(types, [*map(batch.column, keys)], len(batch)), payload)
-
-
-def build_side(
-    rows: Iterable[Batch], keys: Sequence[str], types: Sequence[pl.DataType], others: Sequence[str]
-) -> Iterator[pl.DataFrame]:
-    """The build side for a `HashJoin`: key frames with a row number in `match`."""
-    return numbered((key_frame(batch, keys, types, others) for batch in rows), "match")

@@ -4,6 +4,7 @@ from headrace.sdk import (
     Batch,
     BatchStep,
     Context,
+    Copied,
     FieldUsage,
     Formula,
     Outputs,
@@ -29,4 +30,11 @@ class Calculate(BatchStep):
 
     def process(self, batch: Batch, context: Context) -> Outputs:
         values, good, failed = context.calculate(self.fields, batch)
-        return {"out": good.with_fields(values), "error": failed}
+        spellings = good.spellings
+        copies = {name: derived_from(formula.text) for name, formula in self.fields.items()} if spellings else {}
+        copied = {
+            name: spellings[each.field]
+            for name, each in copies.items()
+            if isinstance(each, Copied) and each.field in spellings
+        }
+        return {"out": good.with_fields(values).with_spellings(copied), "error": failed}

@@ -33,6 +33,7 @@ from headrace.sdk import (
     WholeInputStep,
     as_keys,
 )
+from headrace.sdk.data import has_spellings
 from headrace.steps.rows._join_rows import BoundJoin
 from headrace.steps.rows._join_streams import LeftStream, RightStream
 from headrace.steps.rows._keyed import common_types, ensure_schema, keys_as
@@ -177,7 +178,9 @@ class Join(WholeInputStep, Comparing, DistributedMerge, StreamingMerge):
     def _bound(self, inputs: Schemas, context: Context) -> BoundJoin:
         keys, types = {gate: self._keys_at(gate) for gate in self.inputs}, self._key_types(inputs, context)
         added, schema = self._added_fields(inputs), self.schemas(inputs, context)["out"]
-        return BoundJoin(self.how, self.single_match, keys, list(types.values()), self._shared_keys(), added, schema)
+        spelled = [name for name in added if context.plan.keeps_spelling and has_spellings(inputs["right"][name])]
+        key_types = list(types.values())
+        return BoundJoin(self.how, self.single_match, keys, key_types, self._shared_keys(), added, schema, spelled)
 
     def _shared_keys(self) -> list[str]:
         """The keys that have one name on both sides."""

@@ -62,7 +62,7 @@ class Sort(WholeInputStep, Comparing, DistributedMerge, Sorting):
         return recast(self, _TopN, count=count)
 
     def reduce(self, gate: str, batch: Batch, context: Context) -> Mapping[str, Batch]:
-        return {gate: batch.unmarked()}
+        return {gate: _packed(batch)}
 
     def merge(self, partials: Mapping[str, BufferedInput], context: RunContext) -> Iterator[Outputs]:
         rows = partials["in"]
@@ -88,7 +88,7 @@ class Sort(WholeInputStep, Comparing, DistributedMerge, Sorting):
             return frame, pl.Series(cuts[1:]).search_sorted(counting(frame.height), "right")
 
         def outputs(frame: pl.DataFrame, first: int, start: int) -> Outputs:
-            return {"out": Batch.numbered(frame.slice(start, size), Origin(context.step), first + start)}
+            return {"out": Batch.numbered(frame.slice(start, size), Origin(context.step), first + start).unpacked()}
 
         parts = shuffle.exchange(count, routed, rows.batches, rows.offsets, then=partial(sorted_frame, orders=orders))
         size = context.engine.rows_in_batch(sum(rows.sizes) / max(1, height))
@@ -100,12 +100,18 @@ class Sort(WholeInputStep, Comparing, DistributedMerge, Sorting):
         ]
 
 
+def _packed(batch: Batch) -> Batch:
+    """The rows as they are sorted: with their spellings as columns, and no other metadata."""
+    rows = batch.unmarked()
+    return rows.with_frame(batch.packed()) if batch.spellings else rows
+
+
 class _TopN(Sort):
     count: int
 
     def reduce(self, gate: str, batch: Batch, context: Context) -> Mapping[str, Batch]:
         orders = sort_keys_in(batch.schema, self.by, "by", context)
-        return {gate: top_candidates(batch.unmarked(), orders, self.count)}
+        return {gate: top_candidates(_packed(batch), orders, self.count)}
 
     def merge(self, partials: Mapping[str, BufferedInput], context: RunContext) -> Iterator[Outputs]:
         given = 0

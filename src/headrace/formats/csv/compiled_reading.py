@@ -1,0 +1,205 @@
+"""Reads a block with the reading kernel, and hands the exact parser the records that the kernel leaves."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import nanoarrow
+import numpy as np
+import polars as pl
+
+from headrace.data.frames import frame_of
+from headrace.data.types import BOOLEAN, DATE, DATETIME, DOUBLE, LOCAL_DATETIME, LONG, NIL, STRING
+from headrace.formats.core.document import MOST_RECORD_BYTES
+from headrace.formats.core.text_fields import NIL_MARKERS, Conversion
+from headrace.formats.csv.dialect import RECORD, Decoding, RecordSpec, spelling_of_column
+from headrace.formats.csv.exact import ExactParser
+from headrace.formats.csv.kernels import interface as api
+from headrace.formats.csv.line_buffer import LineBuffer
+from headrace.formats.csv.records import BlockRecords, RecordCollector
+from headrace.kernels import buffers
+from headrace.kernels.buffers import Array, ArrowColumn, Buffers, imported, words
+from headrace.kernels.library import Kernels
+
+# The exact parser takes about as long for one record as Polars does to convert this many values.
+ROWS_FOR_A_MISS = 128
+
+_KINDS = {
+    LONG: api.LONG,
+    DOUBLE: api.DOUBLE,
+    DATE: api.DATE,
+    LOCAL_DATETIME: api.LOCAL_DATETIME,
+    DATETIME: api.DATETIME,
+    BOOLEAN: api.BOOLEAN,
+    NIL: api.NIL,
+}
+_NIL_WORDS = [int.from_bytes(word.encode(), "little") | len(word) << 56 for word in NIL_MARKERS[0]]
+_SIGNS_OF_VALUES = b".+-:"
+_MOST_DECIMAL_DIGITS = 18
+_SAMPLED_BYTES = 2**16
+
+
+class _Output(NamedTuple):
+    name: str
+    form: int
+    column: int
+    dtype: pl.DataType = STRING
+
+
+def read_compiled(window: LineBuffer, shape: RecordSpec, decoding: Decoding, kernels: Kernels) -> BlockRecords:
+    """Reads the block. A column in which the kernel proves too few values valid is given as text from then on."""
+    while True:
+        reading = _BlockReading(window, shape, decoding)
+        reading.run(kernels)
+        if not (unproven := reading.often_missed()):
+            return reading.result()
+        decoding.unproven.update(unproven)
+
+
+def _kind(conversion: Conversion, shape: RecordSpec) -> int:
+    """How the kernel can check a column. It is TEXT if that is left to `convert`."""
+    dtype, signs = conversion.dtype, shape.dialect.separator + shape.dialect.quote
+    if conversion.pattern is not None or any(sign in _SIGNS_OF_VALUES or chr(sign).isalnum() for sign in signs):
+        return api.TEXT
+    if isinstance(dtype, pl.Decimal):
+        return api.DECIMAL if dtype.scale <= _MOST_DECIMAL_DIGITS else api.TEXT
+    return api.TEXT if isinstance(dtype, pl.Datetime) and b" " in signs else _KINDS.get(dtype, api.TEXT)
+
+
+def _column_entry(kind: int, conversion: Conversion, separator: bytes) -> list[int]:
+    entry, dtype, decimal = [0] * api.COLUMN_WORDS, conversion.dtype, conversion.number_format.decimal
+    if isinstance(dtype, pl.Decimal) and kind == api.DECIMAL:
+        entry[api.SCALE], entry[api.LIMIT] = dtype.scale, 10 ** min(dtype.precision, _MOST_DECIMAL_DIGITS)
+        decimal = decimal.replace(",", "")
+    entry[api.KIND], entry[api.IS_INFERRED] = kind, conversion.is_inferred
+    entry[api.POINT] = _sign(decimal.encode())
+    entry[api.BARE_POINT] = _sign(decimal.encode().replace(separator, b""))
+    return entry
+
+
+def _sign(sign: bytes) -> int:
+    return sign[0] if sign else api.NO_SIGN
+
+
+def _outputs(shape: RecordSpec, decoding: Decoding, kinds: Mapping[int, int]) -> list[_Output]:
+    outputs = []
+    for index in shape.wanted:
+        conversion = decoding.conversions.get(index)
+        if index not in kinds:
+            if index not in decoding.unused or (conversion is not None and conversion.dtype != STRING):
+                outputs.append(_Output(str(index), api.AS_TEXT, index))
+        elif index not in decoding.unused and conversion is not None:
+            outputs.append(_Output(str(index), api.AS_VALUE, index, conversion.dtype))
+            if index in decoding.spelled:
+                outputs.append(_Output(spelling_of_column(index), api.AS_TEXT, index))
+    return [*outputs, _Output(RECORD, api.AS_RECORD, shape.width - 1)] if decoding.record else outputs
+
+
+class _BlockReading:
+    """The calls of the kernel on one block. Each time that its outputs are full, they become a frame."""
+
+    def __init__(self, window: LineBuffer, shape: RecordSpec, decoding: Decoding) -> None:
+        self._window, self._shape = window, shape
+        separator, quote, eol, escape = shape.dialect
+        checked = {index: each for index, each in decoding.conversions.items() if index not in decoding.unproven}
+        kinds = {index: kind for index, each in checked.items() if (kind := _kind(each, shape)) != api.TEXT}
+        self._outputs = _outputs(shape, decoding, kinds)
+        self._columns = words(
+            [
+                _column_entry(kinds[index], checked[index], separator) if index in kinds else [0] * api.COLUMN_WORDS
+                for index in range(shape.width + 1)
+            ]
+        )
+        self._record_columns = words(decoding.record)
+        self._state = state = words([0] * api.STATE_WORDS)
+        state[[api.SEPARATOR, api.QUOTE, api.EOL, api.ESCAPE]] = [*map(_sign, (separator, quote, eol, escape))]
+        state[api.OUTPUT_SEPARATOR] = _sign(decoding.separator or separator)
+        state[api.LEAST_WIDTH] = 1 if shape.pads else shape.width - shape.has_spare
+        state[api.KEEPS_BLANK], state[api.MOST_BYTES] = shape.keep_blank, MOST_RECORD_BYTES
+        state[api.STOP] = window.length
+        self._block = buffers.with_slack(window.data, window.length, api.SLACK)
+        self._frames: list[pl.DataFrame] = []
+        self._left: list[int] = []
+        """The start and the line of each record that is left to the exact parser."""
+
+    def run(self, kernels: Kernels) -> None:
+        window, state = self._window, self._state
+        sampled = min(window.length, _SAMPLED_BYTES)
+        lines = window.data.count(self._shape.dialect.eol, 0, sampled) * window.length // sampled
+        # Blank lines make no rows, and only padding makes a row of less than a byte for each column.
+        rows = min(lines + lines // 16, window.length // self._shape.width) + 8
+        while state[api.AT] < window.length:
+            before = int(state[api.AT])
+            self._fill(kernels, rows)
+            rows = min(2 * rows, int(rows * 1.25 * (window.length - state[api.AT]) / (state[api.AT] - before))) + 8
+
+    def often_missed(self) -> list[int]:
+        rows = sum(map(len, self._frames)) + len(self._left) // 2
+        return np.flatnonzero(self._columns[:, api.MISSES] * ROWS_FOR_A_MISS > rows).tolist()
+
+    def result(self) -> BlockRecords:
+        window, exact = self._window, RecordCollector(self._window, self._shape)
+        for start, line in zip(self._left[::2], self._left[1::2], strict=True):
+            exact.take(start, line)
+        end, line_count, blanks = self._state[[api.AT, api.LINE, api.BLANK_COUNT]].tolist()
+        parts = (*self._frames, exact.values()) if exact.rows else tuple(self._frames)
+        return BlockRecords(parts, exact.rejects(), window, window.offset(end), line_count, blanks + exact.blanks)
+
+    def _fill(self, kernels: Kernels, rows: int) -> None:
+        """Reads up to this many records."""
+        state, arguments = self._state, Buffers(api.READ_BUFFERS)
+        lines, irregular = buffers.allocate(rows, np.int64), buffers.allocate(2 * rows, np.int64)
+        filled, entries, texts = [], [], [self._block]
+        for output in self._outputs:
+            values = buffers.allocate(rows if output.form == api.AS_VALUE else 2 * rows, np.int64)
+            (validity := buffers.allocate(-(-rows // 8), np.uint8)).fill(0xFF)
+            filled.append(ArrowColumn(validity, values))
+            entries.append((output.form, output.column, arguments.append(values), 0))
+            arguments.append(validity)
+        arguments[api.STATE], arguments[api.BLOCK], arguments[api.COLUMNS] = state, self._block, self._columns
+        arguments[api.OUTPUTS] = outputs = words(entries)
+        arguments[api.RECORD_COLUMNS], arguments[api.NIL_WORDS] = self._record_columns, words(_NIL_WORDS)
+        arguments[api.LINES], arguments[api.IRREGULAR] = lines, irregular
+        state[[api.ROW, api.IRREGULAR_COUNT, api.REWRITTEN_SIZE]] = 0
+        while (status := arguments.call(kernels["read_records"])) not in (api.DONE, api.NEEDS_ROWS):
+            if status == api.NEEDS_ROOM:
+                self._add_room(arguments, texts)
+            else:
+                self._skip_record()
+        height = int(state[api.ROW])
+        self._left += irregular[: 2 * state[api.IRREGULAR_COUNT]].tolist()
+        found = {
+            output.name: _series(output, column, texts, height, bool(entry[api.NIL_COUNT]))
+            for output, column, entry in zip(self._outputs, filled, outputs, strict=True)
+        }
+        self._frames.append(frame_of(found | {"line": pl.Series(lines[:height])}, height))
+
+    def _add_room(self, arguments: Buffers, texts: list[Array]) -> None:
+        """Gives the kernel a new buffer for rewritten text. They grow fast, as either few rows need one or most do."""
+        state = self._state
+        rest = int(state[api.STOP] - state[api.AT])
+        size = min(rest + rest // 8, _SAMPLED_BYTES * 16 ** (len(texts) - 1)) + int(state[api.ROOM_NEEDED])
+        state[api.REWRITTEN_NUMBER], state[api.REWRITTEN_SIZE] = len(texts), 0
+        arguments[api.REWRITTEN] = room = buffers.allocate(size, np.uint8)
+        texts.append(room)
+
+    def _skip_record(self) -> None:
+        """Has the exact parser find where the record at which the kernel has stopped ends."""
+        window, (start, line) = self._window, self._state[[api.AT, api.LINE]].tolist()
+        end = ExactParser(self._shape.dialect).record(window, start).end
+        self._left += (start, line)
+        self._state[[api.AT, api.LINE]] = end, line + window.data.count(self._shape.dialect.eol, start, end)
+
+
+def _series(output: _Output, column: ArrowColumn, texts: list[Array], height: int, has_nil: bool) -> pl.Series:
+    column, dtype = column if has_nil else column._replace(validity=column.validity[:0]), output.dtype
+    if output.form != api.AS_VALUE:
+        return imported(column._replace(texts=texts), nanoarrow.string_view(), height)
+    if dtype == NIL:
+        return pl.repeat(None, height, eager=True)
+    if isinstance(dtype, pl.Decimal):
+        low = column.values[:height]
+        wide = column._replace(values=np.stack([low, low >> 63], axis=1).ravel())
+        return imported(wide, nanoarrow.decimal128(dtype.precision, dtype.scale), height)
+    if dtype == DOUBLE:
+        return imported(column, nanoarrow.float64(), height)
+    return imported(column, nanoarrow.int64(), height).cast(dtype)

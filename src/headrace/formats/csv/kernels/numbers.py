@@ -1,0 +1,180 @@
+"""Parses plainly spelled numbers. Each parser returns where the number ends, or its start if it proves none there.
+
+They accept only some of what `text_fields.convert` accepts, and give the same values for that.
+"""
+
+import numpy as np
+
+from headrace.kernels.intrinsics import (
+    Bits,
+    Memory,
+    bits_of,
+    called,
+    double_of,
+    fused_multiply_add,
+    inlined,
+    load_word,
+    trailing_zeros,
+)
+
+MINUS, PLUS, DOT, ZERO = b"-+.0"
+ZEROS = Bits(0x3030303030303030)
+POWERS_OF_TEN = np.array([10**exponent for exponent in range(19)], np.int64)
+
+_LOWER_E, _LOWER_CASE = ord("e"), 0x20
+_MOST_DIGITS = 19
+_MOST_LONG = Bits(2**63 - 1)
+_SHORT = 10**15
+_EXACT_POWERS = np.array([float(10**exponent) for exponent in range(23)])
+_MOST_EXACT_POWER = len(_EXACT_POWERS) - 1
+_FRACTION_BITS = 52
+_MARGIN = 1e-6
+
+
+@inlined
+def non_digits(numerals: Bits) -> Bits:
+    """The top bit of each byte that is above 9. After the first such byte, others may be set too."""
+    return ((numerals + Bits(0x7676767676767676)) | numerals) & Bits(0x8080808080808080)
+
+
+@inlined
+def digits(data: Memory, at: int, before: Bits) -> tuple[int, Bits]:
+    """Reads digits, eight at a time, as if they followed the number `before`. Past 19 in all, the number is wrong."""
+    while True:
+        numerals = load_word(data, at) ^ ZEROS
+        count = trailing_zeros(non_digits(numerals)) >> 3
+        # Two shifts, as one of 64 bits is undefined.
+        half = Bits(32 - 4 * count)
+        value = (numerals << half) << half
+        value = (value * Bits(10) + (value >> Bits(8))) & Bits(0x00FF00FF00FF00FF)
+        value = (value * Bits(100) + (value >> Bits(16))) & Bits(0x0000FFFF0000FFFF)
+        value = (value * Bits(10_000) + (value >> Bits(32))) & Bits(0xFFFFFFFF)
+        before = before * Bits(POWERS_OF_TEN[Bits(count)]) + value
+        at += count
+        if count < 8:
+            return at, before
+
+
+@inlined
+def _whole_part(data: Memory, start: int) -> tuple[int, int, Bits]:
+    """Reads any minus sign and the digits after it. Returns where they end, their count, and their value.
+
+    The count is 0 if there is none or they have a needless leading zero.
+    """
+    first = start
+    if data[start] == MINUS:
+        first += 1
+        end, value = digits(data, first, Bits(0))
+    else:
+        # Reading them apart saves waiting for the comparison above.
+        end, value = digits(data, start, Bits(0))
+    return end, 0 if (data[first] == ZERO) & (end - first > 1) else end - first, value
+
+
+@inlined
+def parse_long(data: Memory, start: int) -> tuple[int, int]:
+    end, count, value = _whole_part(data, start)
+    if count == 0 or count > _MOST_DIGITS or value > _MOST_LONG:
+        return start, 0
+    if data[start] == MINUS:
+        return end if value else start, -int(np.int64(value))
+    return end, int(np.int64(value))
+
+
+@inlined
+def _mantissa(data: Memory, start: int, point: int) -> tuple[int, int, int]:
+    """Reads a number up to any exponent. Returns its end, its digits as one number, and how many follow the point."""
+    end, count, value = _whole_part(data, start)
+    if count == 0:
+        return start, 0, 0
+    places = 0
+    if data[end] == point:
+        first = end + 1
+        is_below_one = value == 0 and count == 1
+        end, value = digits(data, first, value)
+        places = end - first
+        count += places
+        if places == 0:
+            return start, 0, 0
+        while count > _MOST_DIGITS and is_below_one and data[first] == ZERO:
+            first, count = first + 1, count - 1
+        count -= is_below_one
+    if count > _MOST_DIGITS or value > _MOST_LONG:
+        return start, 0, 0
+    return end, int(np.int64(value)), places
+
+
+@inlined
+def parse_decimal(data: Memory, start: int, point: int, scale: int, limit: int) -> tuple[int, int]:
+    """Its value is unscaled. The scale is at most 18, and `limit` is the least power of ten that is too large."""
+    end, value, places = _mantissa(data, start, point)
+    if places > scale or value >= limit // POWERS_OF_TEN[scale - places]:
+        return start, 0
+    value *= POWERS_OF_TEN[scale - places]
+    return end, -value if data[start] == MINUS else value
+
+
+@inlined
+def parse_double(data: Memory, start: int, point: int, is_inferred: int) -> tuple[int, int, bool]:
+    """Its value is the double's bits. The last result is true if it has a decimal comma."""
+    end, value, places = _mantissa(data, start, point)
+    if end == start:
+        return start, 0, False
+    has_comma = places > 0 and point != DOT
+    if value < _SHORT and places <= _MOST_EXACT_POWER and data[end] | _LOWER_CASE != _LOWER_E:
+        # Both numbers are exact as doubles, so their quotient is rounded correctly.
+        number = value / _EXACT_POWERS[Bits(places)]
+    else:
+        exponent, last = 0, end
+        if data[end] | _LOWER_CASE == _LOWER_E:
+            end, exponent = _exponent(data, end, places > 0)
+        number = _nearest_double(value, places, exponent, is_inferred != 0 or has_comma)
+        if number < 0 or (has_comma and end > last):
+            return start, 0, False
+    # Outside this range a double is written with an exponent, so changing the comma would not do.
+    if has_comma and value != 0 and not 1e-5 <= number < 1e16:
+        return start, 0, False
+    return end, bits_of(-number if data[start] == MINUS else number), has_comma
+
+
+@called
+def _exponent(data: Memory, at: int, follows_point: bool) -> tuple[int, int]:
+    """Reads the exponent whose `e` is at `at`. `12E3`, with neither a point nor a sign, is taken for a code."""
+    has_sign = data[at + 1] == MINUS or data[at + 1] == PLUS
+    first = at + 1 + has_sign
+    end, size = digits(data, first, Bits(0))
+    if not (0 < end - first <= 3 and (has_sign or follows_point)):
+        return at, 0
+    return end, -int(np.int64(size)) if data[at + 1] == MINUS else int(np.int64(size))
+
+
+@called
+def _nearest_double(value: int, places: int, exponent: int, must_print_alike: bool) -> float:
+    """The double that is nearest to some digits, or -1 if that is not proven.
+
+    With `must_print_alike`, more than 15 digits must be just those that the double prints as: the fewest that identify
+    it, and of those the nearest.
+    """
+    while places > 0 and value % 10 == 0:
+        value, places = value // 10, places - 1
+    if abs(places - exponent) > _MOST_EXACT_POWER:
+        return -1.0
+    power = float(_EXACT_POWERS[abs(places - exponent)])
+    if value < _SHORT:
+        return value / power if places >= exponent else value * power
+    if places <= max(0, exponent) or value >= 10**18:
+        return -1.0
+    high = float(value)
+    low = float(value - int(high))
+    guess = high / power
+    number = guess + (fused_multiply_add(-guess, power, high) + low) / power
+    # In units of the last digit: how far the digits are above the double, and how far it reaches on each side.
+    error = fused_multiply_add(-number, power, high) + low
+    bits = bits_of(number)
+    reach = double_of(((bits >> _FRACTION_BITS) - _FRACTION_BITS - 1) << _FRACTION_BITS) * power
+    is_power_of_two = bits & (2**_FRACTION_BITS - 1) == 0
+    if is_power_of_two or abs(error) > reach * (1 - _MARGIN):
+        return -1.0
+    from_shorter = value % 10 - error
+    is_printed = abs(error) < 0.5 - _MARGIN and min(from_shorter, 10 - from_shorter) > reach * (1 + _MARGIN)
+    return float(number) if is_printed or not must_print_alike else -1.0

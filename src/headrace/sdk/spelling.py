@@ -1,0 +1,9 @@
+"""Optional capabilities of the steps between which numbers and times keep their spelling. See `Batch.spellings`."""
+
+
+class ReadsSpelling:
+    """Capability of a step that parses text. It gives its batches spellings if `context.plan.keeps_spelling`."""
+
+
+class WritesSpelling:
+    """Capability of a step that writes values as text, and uses their spellings for that."""

@@ -1,5 +1,6 @@
 """Compiles a package's kernels: `python -m headrace.kernels.compiler PACKAGE` writes an object file to its output."""
 
+import gc
 import sys
 from collections.abc import Callable
 from importlib import import_module
@@ -31,7 +32,7 @@ def object_code(package: str) -> bytes:
         else:
             linked.link_in(module)
     assert linked is not None, "a package has at least one kernel"
-    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
+    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
     builder.getModulePassManager().run(linked, builder)
     # Code that can raise or allocate calls into Numba's runtime, which a run does not load.
     if needed := [each.name for each in linked.functions if each.is_declaration and not each.name.startswith("llvm.")]:
@@ -40,4 +41,5 @@ def object_code(package: str) -> bytes:
 
 
 if __name__ == "__main__":
+    gc.disable()
     sys.stdout.buffer.write(object_code(sys.argv[1]))

@@ -20,6 +20,7 @@ Bits = np.uint64
 VECTOR = 16
 """The bytes that one vector instruction handles, on x86-64 and on Arm alike."""
 
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _IS_CHECKED = bool(config.BOUNDSCHECK)
 _BYTE, _INT, _WORD = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 _BYTES = ir.VectorType(_BYTE, VECTOR)
@@ -35,12 +36,12 @@ class Memory(Protocol):
 
 def inlined(function: Function) -> Function:
     """Marks a part of a kernel that is compiled into each of its callers."""
-    return cast("Function", register_jitable(error_model="numpy", forceinline=not _IS_CHECKED)(function))
+    return cast("Function", register_jitable(**_OPTIONS, forceinline=not _IS_CHECKED)(function))
 
 
 def called(function: Function) -> Function:
     """Marks a part of a kernel that is compiled once, as it is large or seldom used."""
-    return cast("Function", register_jitable(error_model="numpy")(function))
+    return cast("Function", register_jitable(**_OPTIONS)(function))
 
 
 @intrinsic

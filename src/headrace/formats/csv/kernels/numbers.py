@@ -1,6 +1,7 @@
-"""Parses plainly spelled numbers. Each parser returns where the number ends, or its start if it proves none there.
+"""Parses plainly spelled numbers. Each parser returns where it has stopped, the value, and whether that is proven.
 
-They accept only some of what `text_fields.convert` accepts, and give the same values for that.
+They accept only some of what `text_fields.convert` accepts, and give the same values for that. Where they stop does not
+depend on the value, so that the processor can start on the next field before it has worked this one out.
 """
 
 import numpy as np
@@ -23,7 +24,6 @@ POWERS_OF_TEN = np.array([10**exponent for exponent in range(19)], np.int64)
 
 _LOWER_E, _LOWER_CASE = ord("e"), 0x20
 _MOST_DIGITS = 19
-_MOST_LONG = Bits(2**63 - 1)
 _SHORT = 10**15
 _EXACT_POWERS = np.array([float(10**exponent) for exponent in range(23)])
 _MOST_EXACT_POWER = len(_EXACT_POWERS) - 1
@@ -38,19 +38,25 @@ def non_digits(numerals: Bits) -> Bits:
 
 
 @inlined
+def _eight_digits(data: Memory, at: int) -> tuple[int, Bits]:
+    """How many digits the next eight bytes start with, and their value."""
+    numerals = load_word(data, at) ^ ZEROS
+    count = trailing_zeros(non_digits(numerals)) >> 3
+    # Two shifts, as one of 64 bits is undefined.
+    half = Bits(32 - 4 * count)
+    value = (numerals << half) << half
+    # Each product joins neighbouring digits, then pairs, then fours.
+    value = (value * Bits(10 << 8 | 1) >> Bits(8)) & Bits(0x00FF00FF00FF00FF)
+    value = (value * Bits(100 << 16 | 1) >> Bits(16)) & Bits(0x0000FFFF0000FFFF)
+    return count, value * Bits(10_000 << 32 | 1) >> Bits(32)
+
+
+@inlined
 def digits(data: Memory, at: int, before: Bits) -> tuple[int, Bits]:
-    """Reads digits, eight at a time, as if they followed the number `before`. Past 19 in all, the number is wrong."""
+    """Reads digits as if they followed the number `before`. Past 19 in all, the number is wrong."""
     while True:
-        numerals = load_word(data, at) ^ ZEROS
-        count = trailing_zeros(non_digits(numerals)) >> 3
-        # Two shifts, as one of 64 bits is undefined.
-        half = Bits(32 - 4 * count)
-        value = (numerals << half) << half
-        value = (value * Bits(10) + (value >> Bits(8))) & Bits(0x00FF00FF00FF00FF)
-        value = (value * Bits(100) + (value >> Bits(16))) & Bits(0x0000FFFF0000FFFF)
-        value = (value * Bits(10_000) + (value >> Bits(32))) & Bits(0xFFFFFFFF)
-        before = before * Bits(POWERS_OF_TEN[Bits(count)]) + value
-        at += count
+        count, value = _eight_digits(data, at)
+        at, before = at + count, before * Bits(POWERS_OF_TEN[Bits(count)]) + value
         if count < 8:
             return at, before
 
@@ -62,79 +68,73 @@ def _whole_part(data: Memory, start: int) -> tuple[int, int, Bits]:
     The count is 0 if there is none or they have a needless leading zero.
     """
     first = start
-    if data[start] == MINUS:
-        first += 1
-        end, value = digits(data, first, Bits(0))
-    else:
-        # Reading them apart saves waiting for the comparison above.
-        end, value = digits(data, start, Bits(0))
+    count, value = _eight_digits(data, start)
+    end = start + count
+    if count == 0 or count == 8:
+        first += data[start] == MINUS
+        end, value = digits(data, max(first, end), value)
     return end, 0 if (data[first] == ZERO) & (end - first > 1) else end - first, value
 
 
 @inlined
-def parse_long(data: Memory, start: int) -> tuple[int, int]:
-    end, count, value = _whole_part(data, start)
-    if count == 0 or count > _MOST_DIGITS or value > _MOST_LONG:
-        return start, 0
-    if data[start] == MINUS:
-        return end if value else start, -int(np.int64(value))
-    return end, int(np.int64(value))
+def parse_long(data: Memory, start: int) -> tuple[int, int, bool]:
+    end, count, size = _whole_part(data, start)
+    value = int(np.int64(size))
+    if 0 < count == end - start < _MOST_DIGITS:
+        return end, value, True
+    is_negative = data[start] == MINUS
+    if not 0 < count <= _MOST_DIGITS or value < is_negative:
+        return end, 0, False
+    return end, -value if is_negative else value, True
 
 
 @inlined
 def _mantissa(data: Memory, start: int, point: int) -> tuple[int, int, int]:
-    """Reads a number up to any exponent. Returns its end, its digits as one number, and how many follow the point."""
+    """Reads a number up to any exponent. Returns its end, its digits as one number, and how many follow the point.
+
+    That number is negative unless it is proven.
+    """
     end, count, value = _whole_part(data, start)
-    if count == 0:
-        return start, 0, 0
-    places = 0
+    is_valid, places = count > 0, 0
     if data[end] == point:
-        first = end + 1
-        is_below_one = value == 0 and count == 1
+        first, is_below_one = end + 1, value == 0 and count == 1
         end, value = digits(data, first, value)
         places = end - first
-        count += places
-        if places == 0:
-            return start, 0, 0
+        is_valid, count = is_valid & (places > 0), count + places - is_below_one
         while count > _MOST_DIGITS and is_below_one and data[first] == ZERO:
             first, count = first + 1, count - 1
-        count -= is_below_one
-    if count > _MOST_DIGITS or value > _MOST_LONG:
-        return start, 0, 0
-    return end, int(np.int64(value)), places
+    return end, int(np.int64(value)) if is_valid & (count <= _MOST_DIGITS) else -1, places
 
 
 @inlined
-def parse_decimal(data: Memory, start: int, point: int, scale: int, limit: int) -> tuple[int, int]:
+def parse_decimal(data: Memory, start: int, point: int, scale: int, limit: int) -> tuple[int, int, bool]:
     """Its value is unscaled. The scale is at most 18, and `limit` is the least power of ten that is too large."""
     end, value, places = _mantissa(data, start, point)
-    if places > scale or value >= limit // POWERS_OF_TEN[scale - places]:
-        return start, 0
+    if places > scale or not 0 <= value < limit // POWERS_OF_TEN[scale - places]:
+        return end, 0, False
     value *= POWERS_OF_TEN[scale - places]
-    return end, -value if data[start] == MINUS else value
+    return end, -value if data[start] == MINUS else value, True
 
 
 @inlined
-def parse_double(data: Memory, start: int, point: int, is_inferred: int) -> tuple[int, int, bool]:
+def parse_double(data: Memory, start: int, point: int, is_inferred: int) -> tuple[int, int, bool, bool]:
     """Its value is the double's bits. The last result is true if it has a decimal comma."""
     end, value, places = _mantissa(data, start, point)
-    if end == start:
-        return start, 0, False
     has_comma = places > 0 and point != DOT
-    if value < _SHORT and places <= _MOST_EXACT_POWER and data[end] | _LOWER_CASE != _LOWER_E:
+    if 0 <= value < _SHORT and places <= _MOST_EXACT_POWER and data[end] | _LOWER_CASE != _LOWER_E:
         # Both numbers are exact as doubles, so their quotient is rounded correctly.
         number = value / _EXACT_POWERS[Bits(places)]
     else:
-        exponent, last = 0, end
-        if data[end] | _LOWER_CASE == _LOWER_E:
+        exponent = 0
+        if data[end] | _LOWER_CASE == _LOWER_E and not has_comma:
             end, exponent = _exponent(data, end, places > 0)
         number = _nearest_double(value, places, exponent, is_inferred != 0 or has_comma)
-        if number < 0 or (has_comma and end > last):
-            return start, 0, False
+        if number < 0:
+            return end, 0, False, False
     # Outside this range a double is written with an exponent, so changing the comma would not do.
     if has_comma and value != 0 and not 1e-5 <= number < 1e16:
-        return start, 0, False
-    return end, bits_of(-number if data[start] == MINUS else number), has_comma
+        return end, 0, False, False
+    return end, bits_of(-number if data[start] == MINUS else number), True, has_comma
 
 
 @called
@@ -155,6 +155,8 @@ def _nearest_double(value: int, places: int, exponent: int, must_print_alike: bo
     With `must_print_alike`, more than 15 digits must be just those that the double prints as: the fewest that identify
     it, and of those the nearest.
     """
+    if value < 0:
+        return -1.0
     while places > 0 and value % 10 == 0:
         value, places = value // 10, places - 1
     if abs(places - exponent) > _MOST_EXACT_POWER:

@@ -59,34 +59,32 @@ def parse_record(
 ) -> tuple[int, int, int, int]:
     """Notes each value in its entry of `columns`. Returns the record's end, its flags, its values and its lines."""
     count, record_flags, lines = 0, 0, 1
+    entry, surplus = 0, width * api.COLUMN_WORDS
     while True:
-        entry = min(count, width) * api.COLUMN_WORDS
-        count += 1
         if columns[entry + api.KIND] == api.TEXT:
-            end, value, flags = _next_special(data, at, signs), 0, 0
-            is_padded = (data[at] == signs.pad) | (data[max(at, end - 1)] == signs.pad)
+            end, value = _next_special(data, at, signs), 0
+            flags = IRREGULAR if (data[at] == signs.pad) | (data[max(at, end - 1)] == signs.pad) else 0
         else:
             end, value, flags = _typed_value(data, at, columns, entry, columns[entry + api.BARE_POINT])
-            is_padded = False
-        after = end
-        if data[after] != signs.separator and data[after] == CR and data[after + 1] == signs.eol == LF:
+        after, flags = end, EMPTY if end == at else flags | FILLED
+        is_last = data[end] != signs.separator
+        if is_last and data[end] == CR and data[end + 1] == signs.eol == LF:
             after += 1
-        if not is_padded and (data[after] == signs.separator or data[after] == signs.eol):
-            flags |= EMPTY if end == at else FILLED
+        if not flags & IRREGULAR and (not is_last or data[after] == signs.eol):
             columns[entry + api.START], columns[entry + api.END] = at, end
             columns[entry + api.FLAGS], columns[entry + api.VALUE] = flags, value
         else:
             after, more_lines = _any_value(buffers, data, at, stop, signs, columns, entry)
             if after == MALFORMED:
                 return MALFORMED, 0, 0, 0
-            flags, lines = columns[entry + api.FLAGS], lines + more_lines
+            flags, lines, is_last = columns[entry + api.FLAGS], lines + more_lines, data[after] != signs.separator
             # A quote may have opened in one value and closed in this one.
             if flags & record_flags & INNER_QUOTE:
                 flags |= IRREGULAR
-        record_flags |= flags
-        at = after + 1
-        if data[after] != signs.separator:
+        at, count, record_flags = after + 1, count + 1, record_flags | flags
+        if is_last:
             return at, record_flags, count, lines
+        entry = min(entry + api.COLUMN_WORDS, surplus)
 
 
 @inlined
@@ -97,33 +95,34 @@ def _next_special(data: Memory, at: int, signs: Signs) -> int:
 
 @inlined
 def _typed_value(data: Memory, start: int, columns: Memory, entry: int, point: int) -> tuple[int, int, int]:
-    """Returns the value's end, the value and its flags. The end is `start` unless a value of the type is proven."""
-    kind, end, value, is_respelled = columns[entry + api.KIND], start, 0, False
+    """Returns where parsing has stopped, the value and its flags. It is IRREGULAR unless it is proven valid."""
+    kind, is_respelled = columns[entry + api.KIND], False
     if kind == api.LONG:
-        end, value = parse_long(data, start)
+        end, value, is_valid = parse_long(data, start)
     elif kind == api.DOUBLE:
-        end, value, is_respelled = parse_double(data, start, point, columns[entry + api.IS_INFERRED])
+        end, value, is_valid, is_respelled = parse_double(data, start, point, columns[entry + api.IS_INFERRED])
     elif kind == api.DATE:
         end, value = parse_date(data, start)
-    elif kind != api.NIL:
-        end, value, is_respelled = _rarer_value(data, start, columns, entry, point)
-    return end, value, RESPELLED | DIFFERS if is_respelled else 0
+        is_valid = end > start
+    else:
+        end, value, is_valid, is_respelled = _rarer_value(data, start, columns, entry, point)
+    return end, value, (RESPELLED | DIFFERS if is_respelled else 0) if is_valid else IRREGULAR
 
 
 @called
-def _rarer_value(data: Memory, start: int, columns: Memory, entry: int, point: int) -> tuple[int, int, bool]:
+def _rarer_value(data: Memory, start: int, columns: Memory, entry: int, point: int) -> tuple[int, int, bool, bool]:
     kind = columns[entry + api.KIND]
-    if kind == api.BOOLEAN:
-        word = load_word(data, start)
-        for value, expected, mask in ((1, _TRUE, Bits(2**32 - 1)), (0, _FALSE, Bits(2**40 - 1))):
-            if (word | _LOWER_CASE) & mask == expected:
-                return start + 5 - value, value, word & mask != expected
-        return start, 0, False
     if kind == api.DECIMAL:
-        end, value = parse_decimal(data, start, point, columns[entry + api.SCALE], columns[entry + api.LIMIT])
-    else:
+        end, value, is_valid = parse_decimal(data, start, point, columns[entry + api.SCALE], columns[entry + api.LIMIT])
+        return end, value, is_valid, False
+    if kind == api.DATETIME or kind == api.LOCAL_DATETIME:
         end, value = parse_datetime(data, start, kind == api.DATETIME, columns[entry + api.IS_INFERRED])
-    return end, value, False
+        return end, value, end > start, False
+    word = load_word(data, start)
+    for value, expected, mask in ((1, _TRUE, Bits(2**32 - 1)), (0, _FALSE, Bits(2**40 - 1))):
+        if kind == api.BOOLEAN and (word | _LOWER_CASE) & mask == expected:
+            return start + 5 - value, value, True, word & mask != expected
+    return start, 0, False, False
 
 
 @called
@@ -151,7 +150,7 @@ def _any_value(
         flags |= DIFFERS
     if columns[entry + api.KIND] != api.TEXT and not flags & EMPTY:
         parsed, columns[entry + api.VALUE], more = _typed_value(data, start, columns, entry, columns[entry + api.POINT])
-        if parsed == end > start:
+        if parsed == end and not more & IRREGULAR:
             flags = QUOTED & flags | FILLED | DIFFERS | more
         elif not flags & (DOUBLED | ESCAPED) and _is_nil_marker(buffers, data, start, end):
             flags |= NIL_MARKER | DIFFERS

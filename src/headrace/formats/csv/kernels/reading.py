@@ -24,7 +24,7 @@ from headrace.formats.csv.kernels.parsing import (
 from headrace.formats.csv.kernels.quoting import SPACE
 from headrace.formats.csv.kernels.rewriting import rewrite_record, unescape
 from headrace.formats.csv.kernels.utf8 import is_utf8
-from headrace.kernels.intrinsics import Bits, Memory, buffer, inlined, load_word, memory_at, size_of, store_word
+from headrace.kernels.intrinsics import Bits, Memory, buffer, inlined, load_word, memory_at, prefetch, size_of, store_word
 
 _CHECKED_AT_ONCE = 4096
 _MOST_INLINE = 12
@@ -46,6 +46,7 @@ def read_records(address: int, size: int) -> int:
         if row + state[api.IRREGULAR_COUNT] >= most_rows:
             status = api.NEEDS_ROWS
             break
+        prefetch(buffers[2 * api.BLOCK] + at + 2 * _CHECKED_AT_ONCE)
         end, flags, count, lines = parse_record(buffers, data, at, stop, signs, columns, width)
         if end == MALFORMED or end - at > state[api.MOST_BYTES]:
             status = api.NEEDS_EXACT_PARSER

@@ -144,7 +144,9 @@ def check_writing(chance, whole, records, separator):
         patch.object(encoding, "LEAST_COMPILED_ROWS", 1),
         patch.object(compiled_writing, "_FIRST_CHUNK_BYTES", chance.choice([16, 200, 2**16])),
     ):
-        found = encoding.encode(RecordBatch(pruned, copied, written.schema, None).slice(start), separator, line_end)
+        found = encoding.encode(
+            RecordBatch(pruned, copied, written.frame.clear(), None).slice(start), separator, line_end
+        )
     with patch.object(encoding, "LEAST_COMPILED_ROWS", 10**9):
         assert b"".join(found) == b"".join(encoding.encode(written.slice(start), separator, line_end))
 

@@ -32,14 +32,12 @@ class TypeInference:
         text = text.drop_nulls()
         if text.is_empty():
             return
-        first = text[0]
-        self._candidates = [
-            dtype
-            for dtype in (_PATTERNS if self._candidates is None else self._candidates)
-            if re.fullmatch(_PATTERNS[dtype], first)
-            and _matches_pattern(text, dtype).all()
-            and not parse_losslessly(text, dtype).has_nulls()
-        ]
+        first, fitting = text[0], list[pl.DataType]()
+        for dtype in _PATTERNS if self._candidates is None else self._candidates:
+            is_implied = dtype == DOUBLE and LONG in fitting and (text.str.len_bytes() <= EXACT_DIGITS).all()
+            if is_implied or (re.fullmatch(_PATTERNS[dtype], first) and _fits(text, dtype)):
+                fitting.append(dtype)
+        self._candidates = fitting
 
     @property
     def candidates(self) -> tuple[pl.DataType, ...] | None:
@@ -79,6 +77,13 @@ def parse_losslessly(text: pl.Series, dtype: pl.DataType) -> pl.Series:
     else:
         suspect = values.is_not_null() & isinstance(dtype, pl.Datetime)
     return verify_suspects(values, text, suspect, lambda suspects: _matches_pattern(suspects, dtype))
+
+
+def _fits(text: pl.Series, dtype: pl.DataType) -> bool:
+    """Whether the type holds all these values, none of which is nil, and gives them back."""
+    if dtype == LONG:
+        return text.cast(LONG, strict=False).cast(STRING).equals(text)
+    return bool(_matches_pattern(text, dtype).all()) and not parse_losslessly(text, dtype).has_nulls()
 
 
 def _matches_pattern(text: pl.Series, dtype: pl.DataType) -> pl.Series:

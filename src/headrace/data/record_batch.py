@@ -6,7 +6,6 @@ from typing import NamedTuple
 import polars as pl
 
 from headrace.data.batch import Batch
-from headrace.data.types import Schema
 
 
 class RecordField(NamedTuple):
@@ -22,20 +21,20 @@ class RecordField(NamedTuple):
 class RecordBatch(Batch):
     """A batch for a writer that can copy fields from records. Any other use of its rows first decodes those fields."""
 
-    __slots__ = ("_decode", "_schema", "pruned", "record_fields")
+    __slots__ = ("_decode", "_empty", "pruned", "record_fields")
 
     def __init__(
         self,
         pruned: Batch,
         record_fields: Mapping[str, RecordField],
-        schema: Schema,
+        empty: pl.DataFrame,
         decode: Callable[[Batch], Batch],
     ) -> None:
-        """`pruned` has the columns of records, and the fields of `schema` that are not in `record_fields`."""
+        """`empty` has all the fields. `pruned` has the columns of records, and the fields that are not in those."""
         self.pruned = pruned
         self.record_fields = record_fields
         self.origin = pruned.origin
-        self._schema = schema
+        self._empty = empty
         self._decode = decode
 
     def __getattr__(self, name: str) -> object:
@@ -51,10 +50,10 @@ class RecordBatch(Batch):
 
     @property
     def schema(self) -> dict[str, pl.DataType]:
-        return dict(self._schema)
+        return dict(zip(self._empty.columns, self._empty.dtypes, strict=True))
 
     def slice(self, start: int, count: int | None = None) -> Batch:
-        return RecordBatch(self.pruned.slice(start, count), self.record_fields, self._schema, self._decode)
+        return RecordBatch(self.pruned.slice(start, count), self.record_fields, self._empty, self._decode)
 
     def cleared(self) -> Batch:
-        return Batch(pl.DataFrame(schema=dict(self._schema)), self.pruned.cleared().marks, self.origin)
+        return Batch(self._empty, self.pruned.cleared().marks, self.origin)

@@ -213,6 +213,7 @@ class PhaseExecutor:
         except BaseException as error:
             morsel.end(error)
             report.failure, router.rows = Failure.of(error), {}
+        self.run.metrics.decode_rows(report.metrics)
         report.metrics.usage = self.operators.take_usage()
         report.secrets = self.run.plan.secrets.values
         return {REPORT: report, **router.rows}

@@ -11,6 +11,7 @@ from headrace.data.batch import Batch
 from headrace.data.error_rows import ERROR_FIELDS
 from headrace.data.errors import RunError, counted
 from headrace.data.frames import columns, frame_of
+from headrace.data.record_batch import RecordBatch
 from headrace.data.text import json_lines
 from headrace.optimizer.physical import PhysicalPlan
 from headrace.plan.effects.completeness import IncompleteInput, lost_input, unreadable_files
@@ -40,6 +41,8 @@ class MorselMetrics:
         """Rows into each step."""
         self.counts: Counter[Gate] = Counter()
         self.rows: list[tuple[Gate, pl.DataFrame]] = []
+        self.undecoded: list[tuple[Gate, Batch]] = []
+        """Further rows to keep, some of whose fields are still in records. Earlier morsels may make them needless."""
         self.tapped: list[tuple[Gate, pl.DataFrame]] = []
         self.finished: dict[str, Collection[str]] = {}
         """For each step, the gates that it has finished with."""
@@ -89,8 +92,10 @@ class Metrics:
         if not len(batch):
             return
         if (limit := self._rows_to_keep(gate, delta.counts[gate])) != 0:
-            rows = (gate, batch.slice(0, limit).frame)
-            delta.rows.append((gate, *self.late.materialise([rows])) if self.late.has_records(gate) else rows)
+            if self.late.has_records(gate) or isinstance(batch, RecordBatch):
+                delta.undecoded.append((gate, batch.slice(0, limit)))
+            else:
+                delta.rows.append((gate, batch.slice(0, limit).frame))
         delta.counts[gate] += len(batch)
         if gate.name == "error":
             self._note_losses(delta, gate.step, batch.frame)
@@ -119,7 +124,14 @@ class Metrics:
         self.counts[gate] += unsent
         self.counts[rest] += unsent
 
+    def decode_rows(self, delta: MorselMetrics) -> None:
+        """Decodes a morsel's rows to keep, as far as they are still wanted, in the process that has read them."""
+        wanted = [(gate, batch.frame) for gate, batch in delta.undecoded if self._rows_to_keep(gate) != 0]
+        delta.rows += zip((gate for gate, _ in wanted), self.late.materialise(wanted), strict=True)
+        delta.undecoded = []
+
     def add(self, delta: MorselMetrics) -> None:
+        self.decode_rows(delta)
         add_usage(self.usage, delta.usage)
         self._taken += delta.rows_in
         self.lost = delta.lost | self.lost

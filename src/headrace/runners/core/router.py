@@ -44,6 +44,7 @@ class Router:
         self._operators = operators
         self._schemas = {**physical.schemas, **physical.pruned_schemas}
         self._metrics = metrics
+        self._empty_frames = {hop: Batch.empty(physical.schemas[hop.target]).frame for hop in physical.copying_hops}
         self._hops_from: dict[Gate, list[Hop]] = {}
         for hop in plan.hops:
             self._hops_from.setdefault(hop.source, []).append(hop)
@@ -142,7 +143,7 @@ class Router:
             return self._metrics.late.whole_batch(hop.source, batch)
         if (copied := self._physical.copying_hops.get(hop)) is not None:
             decode = partial(self._metrics.late.whole_batch, hop.source)
-            return RecordBatch(batch, copied, self._physical.schemas[hop.target], decode)
+            return RecordBatch(batch, copied, self._empty_frames[hop], decode)
         return batch.project(self._physical.projections[hop]) if hop in self._physical.projections else batch
 
     def _count_skipped(self, delta: MorselMetrics, source: str, batch: FilteredBatch) -> None:

@@ -24,7 +24,17 @@ from headrace.formats.csv.kernels.parsing import (
 from headrace.formats.csv.kernels.quoting import SPACE
 from headrace.formats.csv.kernels.rewriting import rewrite_record, unescape
 from headrace.formats.csv.kernels.utf8 import is_utf8
-from headrace.kernels.intrinsics import Bits, Memory, buffer, inlined, load_word, memory_at, prefetch, size_of, store_word
+from headrace.kernels.intrinsics import (
+    Bits,
+    Memory,
+    buffer,
+    inlined,
+    load_word,
+    memory_at,
+    prefetch,
+    size_of,
+    store_word,
+)
 
 _CHECKED_AT_ONCE = 4096
 _MOST_INLINE = 12

@@ -57,7 +57,7 @@ def a_long(chance):
 
 
 def a_double(chance):
-    exact = chance.random() * 10 ** chance.randint(-8, 18)
+    exact = chance.random() * 10.0 ** chance.choice([chance.randint(-8, 18), chance.randint(-320, 308)])
     near_a_power = struct.unpack("d", struct.pack("q", (chance.randint(1000, 1075) << 52) + chance.randint(-2, 2)))[0]
     return chance.choice(["", "", "-"]) + chance.choice(
         [
@@ -160,8 +160,13 @@ def a_case(chance: random.Random) -> Case:
         if chance.random() < ragged:
             cells = chance.choice([cells[:-1], [*cells, b""], [*cells, b"1"], [], [b""] * len(cells)])
         lines.append(separator.join(cells))
-    content = bytearray(line_end.join(lines) + chance.choice([line_end, b""]))
-    for _ in range(chance.choice([0, 0, 1, len(lines) // 4, len(lines)])):
+    content = line_end.join(lines) + chance.choice([line_end, b""])
+    return Case(damaged(chance, content, chance.choice([0, 0, 1, len(lines) // 4, len(lines)])), dialect, conversions)
+
+
+def damaged(chance, content, count):
+    content = bytearray(content)
+    for _ in range(count):
         at = chance.randint(0, len(content))
         content[at : at + chance.randint(0, 2)] = chance.choice([*NOISE, chance.randbytes(1), b""])
-    return Case(bytes(content), dialect, conversions)
+    return bytes(content)

@@ -18,7 +18,7 @@ from unittest.mock import patch
 
 import numpy as np
 import polars as pl
-from csv_cases import a_case
+from csv_cases import a_case, damaged
 from polars.testing import assert_frame_equal
 
 from headrace.data.batch import Batch, Origin
@@ -30,13 +30,15 @@ from headrace.formats.core.document import Document
 from headrace.formats.core.table import RECORD_COLUMN, DetectionReport, TextScan
 from headrace.formats.core.text_fields import Conversion
 from headrace.formats.csv import blocks, compiled_reading, compiled_writing, encoding
-from headrace.formats.csv.decoding import SPARE
+from headrace.formats.csv.decoding import SPARE, BlockDecoder
 from headrace.formats.csv.dialect import RecordSpec
 from headrace.formats.csv.kernels import LIBRARY
 from headrace.formats.csv.layout import Layout
 from headrace.formats.csv.stored_records import decode_records
 from headrace.formats.csv.table import CsvTable
 from headrace.kernels import buffers
+
+DAMAGED_PIECES = 20
 
 _libc = ctypes.CDLL(None)
 
@@ -151,6 +153,24 @@ def check_writing(chance, whole, records, separator):
         assert b"".join(found) == b"".join(encoding.encode(written.slice(start), separator, line_end))
 
 
+def check_damaged(chance, table, scan):
+    """A piece of the file, cut anywhere and damaged further, is split alike. This is quick, as nothing is converted."""
+    start = chance.randint(0, table.file.size)
+    piece = table.file.read(start, start + chance.choice([3, 20, 70, 300, 5000]))
+    file = Document.of(damaged(chance, piece, chance.choice([0, 1, 3, len(piece) // 8])))
+    decoding = BlockDecoder(table.shape, table.columns, table.conversions, scan).decoding
+    with patch.object(blocks, "LEAST_COMPILED_BYTES", file.size + 1):
+        expected = blocks.read_records(file, 0, file.size, table.shape)
+    with patch.object(blocks, "LEAST_COMPILED_BYTES", 1), patch.object(compiled_reading, "ROWS_FOR_A_MISS", 0):
+        found = blocks.read_records(file, 0, file.size, table.shape, decoding)
+    assert (found.rejects.rows(), *found[3:]) == (expected.rejects.rows(), *expected[3:])
+    texts = {row["line"]: row for row in expected.values.iter_rows(named=True)}
+    for part in found.parts:
+        for row in part.select("line", pl.selectors.string()).iter_rows(named=True):
+            assert all(row[name] == text for name, text in texts.pop(row["line"]).items() if name in row)
+    assert not texts
+
+
 def check(seed, has_guard_pages=True):
     chance = random.Random(seed)
     table, separator = a_table(chance), chance.choice(",,,,;\t|")
@@ -159,6 +179,8 @@ def check(seed, has_guard_pages=True):
             stack.enter_context(guard_pages(is_at_end=seed % 4 != 0))
         some = [name for name in table.schema if chance.random() < 0.5]
         check_reading(chance, table, TextScan(some, chance.random() < 0.5, chance.choice([separator, None])))
+        for _ in range(DAMAGED_PIECES):
+            check_damaged(chance, table, TextScan(chance.choice([some, None]), True, separator))
         rows = check_reading(chance, table, TextScan(None, True, separator)).drop("line")
         if rows.height:
             records, rows = rows.get_column(RECORD_COLUMN), rows.drop(RECORD_COLUMN)

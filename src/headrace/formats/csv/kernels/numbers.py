@@ -4,6 +4,8 @@ They accept only some of what `text_fields.convert` accepts, and give the same v
 depend on the value, so that the processor can start on the next field before it has worked this one out.
 """
 
+from fractions import Fraction
+
 import numpy as np
 
 from headrace.kernels.intrinsics import (
@@ -27,6 +29,11 @@ _MOST_DIGITS = 19
 _SHORT = 10**15
 _EXACT_POWERS = np.array([float(10**exponent) for exponent in range(23)])
 _MOST_EXACT_POWER = len(_EXACT_POWERS) - 1
+_MOST_POWER = 280
+_ALL_POWERS = [Fraction(10) ** exponent for exponent in range(-_MOST_POWER, _MOST_POWER + 1)]
+_POWERS = np.array([float(power) for power in _ALL_POWERS])
+_POWER_RESTS = np.array([float(power - Fraction(float(power))) for power in _ALL_POWERS])
+_MOST_MANTISSA = 9 * 10**18
 _FRACTION_BITS = 52
 _MARGIN = 1e-6
 
@@ -155,23 +162,23 @@ def _nearest_double(value: int, places: int, exponent: int, must_print_alike: bo
     With `must_print_alike`, more than 15 digits must be just those that the double prints as: the fewest that identify
     it, and of those the nearest.
     """
-    if value < 0:
-        return -1.0
+    if not 0 < value < _MOST_MANTISSA:
+        return -1.0 if value else 0.0
     while places > 0 and value % 10 == 0:
         value, places = value // 10, places - 1
-    if abs(places - exponent) > _MOST_EXACT_POWER:
+    scale = places - exponent
+    if value < _SHORT and abs(scale) <= _MOST_EXACT_POWER:
+        return float(value / _EXACT_POWERS[scale] if scale >= 0 else value * _EXACT_POWERS[-scale])
+    must_print_alike &= value >= _SHORT
+    if abs(scale) > _MOST_POWER or (must_print_alike and places == 0):
         return -1.0
-    power = float(_EXACT_POWERS[abs(places - exponent)])
-    if value < _SHORT:
-        return value / power if places >= exponent else value * power
-    if places <= max(0, exponent) or value >= 10**18:
-        return -1.0
-    high = float(value)
+    # The digits and the power of ten are each held as the sum of two doubles, which is exact to some 30 digits.
+    high, power, power_rest = float(value), _POWERS[scale + _MOST_POWER], _POWER_RESTS[scale + _MOST_POWER]
     low = float(value - int(high))
     guess = high / power
-    number = guess + (fused_multiply_add(-guess, power, high) + low) / power
+    number = guess + (fused_multiply_add(-guess, power, high) - guess * power_rest + low) / power
     # In units of the last digit: how far the digits are above the double, and how far it reaches on each side.
-    error = fused_multiply_add(-number, power, high) + low
+    error = fused_multiply_add(-number, power, high) - number * power_rest + low
     bits = bits_of(number)
     reach = double_of(((bits >> _FRACTION_BITS) - _FRACTION_BITS - 1) << _FRACTION_BITS) * power
     is_power_of_two = bits & (2**_FRACTION_BITS - 1) == 0

@@ -15,6 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Result = TypeVar("Result")
 Bits = np.uint64
 
 VECTOR = 16
@@ -29,7 +30,7 @@ _BYTES = ir.VectorType(_BYTE, VECTOR)
 class Memory(Protocol):
     """A buffer of bytes or of larger numbers."""
 
-    def __getitem__(self, index: int) -> int: ...
+    def __getitem__(self, index: int | Bits) -> int: ...
 
     def __setitem__(self, index: int, value: int) -> None: ...
 
@@ -44,7 +45,12 @@ def called(function: Function) -> Function:
     return cast("Function", register_jitable(**_OPTIONS)(function))
 
 
-@intrinsic
+def _instruction(result: type[Result]) -> Callable[[object], Callable[..., Result]]:
+    """Numba's `intrinsic`, with the type of its result for mypy. Callers leave out the first parameter."""
+    return cast("Callable[[object], Callable[..., Result]]", intrinsic)
+
+
+@_instruction(object)
 def _pointer(_typing: Any, address: Any, dtype: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Sequence[Any]) -> Any:
         return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
@@ -75,8 +81,9 @@ def size_of(buffers: Memory, index: int) -> int:
     return buffers[2 * index + 1]
 
 
-def _address(context: Any, builder: Any, memory_type: Any, memory: Any, at: Any, target: Any, size: int) -> Any:
-    """A pointer to a `target` of `size` bytes, at an offset in a buffer of bytes."""
+def _address(context: Any, builder: Any, memory_type: Any, place: Sequence[Any], target: Any, size: int) -> Any:
+    """A pointer to a `target` of `size` bytes, at a place: a buffer of bytes, and an offset in it."""
+    memory, at = place
     if isinstance(memory_type, types.Array):
         array = context.make_array(memory_type)(context, builder, memory)
         for offset in (at, builder.add(at, _WORD(size - 1))):
@@ -85,36 +92,36 @@ def _address(context: Any, builder: Any, memory_type: Any, memory: Any, at: Any,
     return builder.bitcast(builder.gep(memory, [at]), target.as_pointer())
 
 
-@intrinsic
+@_instruction(Bits)
 def load_word(_typing: Any, data: Any, at: Any) -> Any:
     """Eight bytes as `Bits`, with the first byte lowest."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Sequence[Any]) -> Any:
-        return builder.load(_address(context, builder, data, *arguments, _WORD, 8), align=1)
+        return builder.load(_address(context, builder, data, arguments, _WORD, 8), align=1)
 
     return types.uint64(data, types.int64), generate
 
 
-@intrinsic
+@_instruction(object)
 def store_word(_typing: Any, data: Any, at: Any, word: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, arguments: Sequence[Any]) -> None:
-        builder.store(arguments[2], _address(context, builder, data, *arguments[:2], _WORD, 8), align=1)
+        builder.store(arguments[2], _address(context, builder, data, arguments[:2], _WORD, 8), align=1)
 
     return types.void(data, types.int64, types.uint64), generate
 
 
-@intrinsic
+@_instruction(object)
 def copy_vector(_typing: Any, target: Any, at: Any, source: Any, start: Any) -> Any:
     """Copies `VECTOR` bytes."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Sequence[Any]) -> None:
-        vector = builder.load(_address(context, builder, source, *arguments[2:], _BYTES, VECTOR), align=1)
-        builder.store(vector, _address(context, builder, target, *arguments[:2], _BYTES, VECTOR), align=1)
+        vector = builder.load(_address(context, builder, source, arguments[2:], _BYTES, VECTOR), align=1)
+        builder.store(vector, _address(context, builder, target, arguments[:2], _BYTES, VECTOR), align=1)
 
     return types.void(target, types.int64, source, types.int64), generate
 
 
-@intrinsic
+@_instruction(Bits)
 def matches(_typing: Any, data: Any, at: Any, wanted: Any) -> Any:
     """Compares `VECTOR` bytes with a tuple of byte values. The result has four bits set for each byte that is one.
 
@@ -122,7 +129,7 @@ def matches(_typing: Any, data: Any, at: Any, wanted: Any) -> Any:
     """
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Sequence[Any]) -> Any:
-        vector = builder.load(_address(context, builder, data, *arguments[:2], _BYTES, VECTOR), align=1)
+        vector = builder.load(_address(context, builder, data, arguments[:2], _BYTES, VECTOR), align=1)
         found = ir.Constant(ir.VectorType(ir.IntType(1), VECTOR), None)
         for value in cgutils.unpack_tuple(builder, arguments[2]):
             first = builder.insert_element(ir.Constant(_BYTES, None), builder.trunc(value, _BYTE), _INT(0))
@@ -135,30 +142,30 @@ def matches(_typing: Any, data: Any, at: Any, wanted: Any) -> Any:
     return types.uint64(data, types.int64, types.UniTuple(types.int64, len(wanted))), generate
 
 
-@intrinsic
+@_instruction(int)
 def trailing_zeros(_typing: Any, bits: Any) -> Any:
     """How many of the lowest bits are 0, up to 64."""
     return types.int64(types.uint64), lambda _, builder, __, arguments: builder.cttz(arguments[0], cgutils.false_bit)
 
 
-@intrinsic
+@_instruction(float)
 def fused_multiply_add(_typing: Any, a: Any, b: Any, c: Any) -> Any:
     """`a * b + c`, rounded only once."""
     return types.float64(*[types.float64] * 3), lambda _, builder, __, arguments: builder.fma(*arguments)
 
 
-@intrinsic
+@_instruction(int)
 def bits_of(_typing: Any, number: Any) -> Any:
     """A double's 64 bits, as a signed number."""
     return types.int64(types.float64), lambda _, builder, __, arguments: builder.bitcast(arguments[0], _WORD)
 
 
-@intrinsic
+@_instruction(float)
 def double_of(_typing: Any, bits: Any) -> Any:
     return types.float64(types.int64), lambda _, builder, __, arguments: builder.bitcast(arguments[0], ir.DoubleType())
 
 
-@intrinsic
+@_instruction(object)
 def prefetch(_typing: Any, address: Any) -> Any:
     """Starts to load an address into the processor's cache. The address need not be valid."""
 
@@ -176,7 +183,7 @@ def first_match(data: Memory, at: int, wanted: tuple[int, ...]) -> int:
     while True:
         found = matches(data, at, wanted)
         if found:
-            return at + (int(trailing_zeros(found)) >> 2)
+            return at + (trailing_zeros(found) >> 2)
         at += VECTOR
 
 

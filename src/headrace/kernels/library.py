@@ -61,7 +61,7 @@ class KernelLibrary:
         from headrace.kernels.machine import host_description
 
         digest = sha256(host_description().encode())
-        for folder in (*import_module(self.package).__path__, Path(__file__).parent):
+        for folder in (*import_module(self.package).__path__, str(Path(__file__).parent)):
             for source in sorted(Path(folder).glob("*.py")):
                 digest.update(source.read_bytes())
         return CacheEntry(f"{self.package}-{digest.hexdigest()[:32]}.o")

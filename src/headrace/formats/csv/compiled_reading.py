@@ -138,7 +138,7 @@ class _BlockReading:
 
     def result(self) -> BlockRecords:
         window, exact = self._window, RecordCollector(self._window, self._shape)
-        for start, line in zip(self._left[::2], self._left[1::2], strict=True):
+        for start, line in sorted(zip(self._left[::2], self._left[1::2], strict=True)):
             exact.take(start, line)
         end, line_count, blanks = self._state[[api.AT, api.LINE, api.BLANK_COUNT]].tolist()
         parts = (*self._frames, exact.values()) if exact.rows else tuple(self._frames)

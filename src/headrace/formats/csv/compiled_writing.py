@@ -76,7 +76,7 @@ class _Columns:
         if isinstance(batch.rows, SelectedRows):
             self.arguments[api.ROWS] = batch.rows.vector.indexes.to_numpy()
 
-    def add(self, name: str) -> tuple[int, int, bool]:
+    def add(self, name: str) -> tuple[int, int, int]:
         """Returns the column's FIRST_BUFFER, ROW_OFFSET and IS_SELECTED."""
         rows, is_ready = self._batch.rows, self.schema[name] in (STRING, LONG)
         whole = rows.whole.get_column(name) if is_ready and isinstance(rows, SelectedRows) else None

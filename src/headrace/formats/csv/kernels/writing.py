@@ -189,7 +189,7 @@ def _write_long(out: Memory, at: int, value: int) -> int:
 def _write_first_digits(out: Memory, at: int, value: Bits) -> int:
     """Writes up to eight digits, without leading zeros."""
     numerals = _numerals(value)
-    zeros = min(7, int(trailing_zeros(numerals)) >> 3)
+    zeros = min(7, trailing_zeros(numerals) >> 3)
     store_word(out, at, (numerals | ZEROS) >> Bits(8 * zeros))
     return at + 8 - zeros
 

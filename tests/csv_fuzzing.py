@@ -18,6 +18,7 @@ from unittest.mock import patch
 
 import numpy as np
 import polars as pl
+import pytest
 from csv_cases import a_case, damaged
 from polars.testing import assert_frame_equal
 
@@ -31,8 +32,9 @@ from headrace.formats.core.table import RECORD_COLUMN, DetectionReport, TextScan
 from headrace.formats.core.text_fields import Conversion
 from headrace.formats.csv import blocks, compiled_reading, compiled_writing, encoding
 from headrace.formats.csv.decoding import SPARE, BlockDecoder
-from headrace.formats.csv.dialect import RecordSpec
+from headrace.formats.csv.dialect import Dialect, RecordSpec
 from headrace.formats.csv.kernels import LIBRARY
+from headrace.formats.csv.kernels import interface as api
 from headrace.formats.csv.layout import Layout
 from headrace.formats.csv.stored_records import decode_records
 from headrace.formats.csv.table import CsvTable
@@ -195,6 +197,9 @@ def use_bounds_checks():
     from headrace.kernels.compiler import kernels_of
 
     LIBRARY.loaded = {each.__name__: numba.njit(each, error_model="numpy") for each in kernels_of(LIBRARY.package)}
+    # The checks must notice a block that has no room after it for a vector.
+    with patch.object(api, "SLACK", 0), pytest.raises(IndexError):
+        blocks.read_records(Document.of(b"a\n" * 5000), 0, 10_000, RecordSpec(Dialect(), 1, (0,)))
 
 
 def main():

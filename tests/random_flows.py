@@ -77,6 +77,8 @@ def ref(name):
 class RandomFlow:
     """`path` is the flow's file, and `options` has the `capture`, `engine` and `taps` to run it with."""
 
+    SHARE_SELECTED = 0.85
+
     def __init__(self, project, seed):
         self._project, self._random = project, random.Random(seed)
         self._steps, self._hops, self._frames = {}, [], {}
@@ -197,7 +199,7 @@ class RandomFlow:
         is_cause = can_fail and self._may_fail and self._chance(0.5 if hops else 0.1)
         if can_fail and not is_cause:
             gates = [*gates, f"{name}.error"] if hops and self._chance(0.3) else gates
-            end = step("write_json", path=f"./out/{name}_errors.jsonl") if self._chance(0.5) else step("dummy")
+            end = self._writer(f"{name}_errors") if self._chance(0.5) else step("dummy")
             steps = steps | {f"{name}_errors": end | {"phase": steps[name].get("phase", 0)}}
             hops = [*hops, f"{name}.error -> {name}_errors"]
         try:
@@ -216,6 +218,9 @@ class RandomFlow:
             self._most_rows[gate] = max(120, most_rows)
         return True
 
+    def _writer(self, name):
+        return step("write_json", path=f"./out/{name}.jsonl")
+
     def _add_end(self, name, end, gate):
         self._steps[name] = end | {"phase": self._steps[gate.split(".")[0]].get("phase", 0)}
         self._hops.append(f"{gate} -> {name}")
@@ -228,10 +233,10 @@ class RandomFlow:
             if self._chance(0.1):
                 self._add_end(f"first{at}", self._limit({})[0], gate)
                 gate, self._schemas[f"first{at}.out"] = f"first{at}.out", self._schemas[gate]
-            if self._schemas[gate] and self._chance(0.85):
+            if self._schemas[gate] and self._chance(self.SHARE_SELECTED):
                 self._add_end(f"few{at}", step("select", fields=self._some(self._schemas[gate])), gate)
                 gate = f"few{at}.out"
-            self._add_end(f"sink{at}", step("write_json", path=f"./out/{at}.jsonl"), gate)
+            self._add_end(f"sink{at}", self._writer(at), gate)
 
     def _comparison(self, schema):
         name = self._pick(self._named(schema, *FLAT))
@@ -354,3 +359,46 @@ class RandomFlow:
         inner = self._pick([self._select, self._sort, self._distinct, self._limit])(schema)[0]
         self._project.flow({"in": step("input"), "it": inner, "out": step("output")}, "in -> it -> out", file=file)
         return step("subflow", flow=f"./{file}"), ["out"]
+
+
+TEXTS = {
+    "k": ["0", "1", "2", "3", "7"],
+    "n": ["-3", "5", "19", "NA"],
+    "x": ["0.50", "-2.250", "3", "3.0", "1.5e-30", "123456789012345", "inf"],
+    "s": ['""', "a", '"b"', '"a, ""b"""', "é", "a text that is longer than twelve bytes"],
+    "ok": ["true", "FALSE"],
+    "day": ["2024-01-01", "2024-01-03", "2024-01-05"],
+    "at": ["2024-01-02 12:00:00Z", "2024-01-03T11:00Z", "2024-01-04T12:00:00.500+00:00"],
+    "local": ["31.01.2024", "13.02.2024"],
+    "k_right": ["1", "2"],
+    "*": ["1.0", "2.50"],
+}
+
+
+class RandomTextFlow(RandomFlow):
+    """A flow from delimited text to delimited text, whose values are spelled in many ways."""
+
+    SHARE_SELECTED = 0.3
+
+    def _add_source(self):
+        if self._steps and self._chance(0.2):
+            return super()._add_source()
+        name, names = f"in{len(self._steps)}", list(dict.fromkeys(["k", "s", "x", *self._some(TEXTS, 6)]))
+        for at in range(self._pick([1, 1, 2])):
+            own = names if not at or self._chance(0.5) else self._random.sample(names, len(names) - 1)
+            separator = self._pick(",,;")
+            lines = [
+                [str(10 * at + row), *(self._pick([*TEXTS[each], "" if row else TEXTS[each][0]]) for each in own)]
+                for row in range(self._pick([1, 9, 25, 40]))
+            ]
+            self._project.write(
+                f"{name}/{at}.csv", "".join(separator.join(each) + "\n" for each in [["id", *own], *lines])
+            )
+        source = step("read_csv", path=f"./{name}/*.csv", header=True, skip_rows=0, extra_rows="keep")
+        source |= {setting: f"{setting}_{name}" for setting in ("file_field", "line_field") if self._chance(0.2)}
+        assert self._accept({name: source}, [], [f"{name}.out"], 120)
+        return None
+
+    def _writer(self, name):
+        settings = self._pick([{}, {}, {}, {"separator": ";"}, {"line_end": "crlf"}, {"escape_formulas": True}])
+        return step("write_csv", path=f"./out/{name}.csv", **settings)

@@ -59,7 +59,7 @@ def _pointer(_typing: Any, address: Any, dtype: Any) -> Any:
 
 
 def _checked_memory(address: int, size: int, dtype: Any) -> Any:
-    return carray(_pointer(address, dtype), size // np.dtype(dtype).itemsize)
+    return carray(_pointer(address, dtype), size // carray(_pointer(address, dtype), 0).itemsize)
 
 
 def _raw_memory(address: int, size: int, dtype: Any) -> Any:

@@ -22,7 +22,7 @@ from headrace.plan.graph import Gate, Hop
 from headrace.plan.plan import PlannedStep
 from headrace.runners.cluster.sizes import estimated_size
 from headrace.runners.cluster.task import Failure
-from headrace.runners.core.late_materialisation import LateMaterialisation, fetch_rows
+from headrace.runners.core.late_materialisation import LateMaterialisation, fetch_rows, scanning
 from headrace.runners.core.metrics import MorselMetrics
 from headrace.runners.core.morsels import Morsel
 from headrace.runners.core.operators import Operator
@@ -33,6 +33,7 @@ from headrace.runners.core.router import Router, Transit
 from headrace.runners.core.run_state import RunState
 from headrace.sdk.context import Context
 from headrace.sdk.distributed import DistributedSink
+from headrace.sdk.scans import ScanRequest
 from headrace.sdk.sources import DistributedReading, Reading
 from headrace.sdk.step import Outputs
 
@@ -185,7 +186,10 @@ class PhaseExecutor:
         workdir_override.set(self._folder)
 
     def bind(self, bound: BoundPhase) -> None:
-        sources = {name: partial(_fetch, self.operators[name], stored) for name, stored in bound.readings.items()}
+        sources = {
+            name: partial(_fetch, self.operators[name], stored, bound.physical.scans[name])
+            for name, stored in bound.readings.items()
+        }
         self.run.metrics.late = LateMaterialisation(bound.physical, sources)
         self.router = StageRouter(self.run.plan, bound.physical, self.operators, self.run.metrics)
         self.in_parts = bound.in_parts
@@ -232,8 +236,10 @@ def load_reading(stored: StoredReading, context: Context) -> tuple[DistributedRe
     return context.cached(Reading, lambda: stored[0])
 
 
-def _fetch(operator: Operator, stored: StoredReading, ids: pl.Series, fields: Sequence[str]) -> pl.DataFrame:
-    return fetch_rows(operator, load_reading(stored, operator.context)[0], ids, fields)
+def _fetch(
+    operator: Operator, stored: StoredReading, request: ScanRequest, ids: pl.Series, fields: Sequence[str]
+) -> pl.DataFrame:
+    return fetch_rows(operator, scanning(load_reading(stored, operator.context)[0], request), ids, fields)
 
 
 def _written(content: Sequence[bytes], pool: MemoryPool) -> tuple[Path | None, int]:

@@ -64,7 +64,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick" if config.getoption("quick") else "standard"))
     # With the kernels loaded, what a test runs does not depend on how much the tests before it have read.
-    os.environ["HEADRACE_CACHE"] = str(config.rootpath / ".pytest_cache" / "kernels")
+    os.environ["HEADRACE_CACHE"] = str(config.rootpath / ".pytest_cache")
     CSV_KERNELS.load()
 
 

@@ -34,7 +34,6 @@ from headrace.formats.csv import blocks, compiled_reading, compiled_writing, enc
 from headrace.formats.csv.decoding import SPARE, BlockDecoder
 from headrace.formats.csv.dialect import Dialect, RecordSpec
 from headrace.formats.csv.kernels import LIBRARY
-from headrace.formats.csv.kernels import interface as api
 from headrace.formats.csv.layout import Layout
 from headrace.formats.csv.stored_records import decode_records
 from headrace.formats.csv.table import CsvTable
@@ -198,7 +197,7 @@ def use_bounds_checks():
 
     LIBRARY.loaded = {each.__name__: numba.njit(each, error_model="numpy") for each in kernels_of(LIBRARY.package)}
     # The checks must notice a block that has no room after it for a vector.
-    with patch.object(api, "SLACK", 0), pytest.raises(IndexError):
+    with patch.object(buffers, "with_slack", lambda data, *_: np.frombuffer(data, np.uint8)), pytest.raises(IndexError):
         blocks.read_records(Document.of(b"a\n" * 5000), 0, 10_000, RecordSpec(Dialect(), 1, (0,)))
 
 

@@ -17,7 +17,8 @@ from headrace.kernels.library import KernelLibrary
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("HEADRACE_CACHE", str(tmp_path / "cache"))
-    return tmp_path / "cache"
+    (tmp_path / "cache").mkdir()
+    return tmp_path / "cache" / "kernels"
 
 
 @pytest.fixture
@@ -76,9 +77,9 @@ def test_the_cache_is_in_the_users_own_folder(monkeypatch):
     monkeypatch.delenv("HEADRACE_CACHE")
     monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
     monkeypatch.setenv("HOME", "/home/ada")
-    assert cache_folder() == Path("/home/ada/.cache/headrace")
+    assert cache_folder() == Path("/home/ada/.cache/headrace/kernels")
     monkeypatch.setenv("XDG_CACHE_HOME", "/fast")
-    assert cache_folder() == Path("/fast/headrace")
+    assert cache_folder() == Path("/fast/headrace/kernels")
 
 
 def test_other_source_code_has_another_entry(tmp_path, monkeypatch):

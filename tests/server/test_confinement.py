@@ -395,6 +395,7 @@ def test_allowed_folders_open_some_and_close_the_rest(tmp_path_factory, tmp_path
         site.write("other.csv", "n\n1\n")
         site.flow({"in": step("input"), "out": step("output")}, "in -> out", file="part.flow.json")
         monkeypatch.setenv("HEADRACE_HOME", "data/state")
+        monkeypatch.setenv("HEADRACE_CACHE", "data/state-cache")
         site.start()
         steps = {
             "a": step("list_files", path="./data/**"),
@@ -406,6 +407,8 @@ def test_allowed_folders_open_some_and_close_the_rest(tmp_path_factory, tmp_path
         assert (tmp_path / "b.csv").read_text() == "name\na.csv\n"
         assert "outside" in failure(site, {"it": step("read_csv", path="./other.csv")})
         assert "belongs to Headrace" in failure(site, {"it": step("read_file", path="./data/state/secrets.key")})
+        steps = {"a": rows({"content": "code"}), "it": step("write_file", path="./data/state-cache/kernels/a.o")}
+        assert "belongs to Headrace" in failure(site, steps, "a -> it")
         steps = {"a": rows({"path": "./data/a.csv"}), "it": step("copy_files", to="./named.sql/")}
         assert [each["name"] for each in site.dev.get("files")] == ["data", "it.flow.json", "part.flow.json"]
         assert "outside" in failure(site, steps, "a -> it")

@@ -17,10 +17,10 @@ _WRITABLE_BY_OTHERS = 0o022
 def cache_folder() -> Path | None:
     """The folder that the environment names, or else the user's usual one. None if the user has no home."""
     if own := os.environ.get("HEADRACE_CACHE"):
-        return Path(own).absolute()
+        return Path(own, "kernels").absolute()
     # Path.expanduser raises where there is no home.
     common = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
-    return common / "headrace" if common.is_absolute() else None
+    return common / "headrace" / "kernels" if common.is_absolute() else None
 
 
 class CacheEntry:

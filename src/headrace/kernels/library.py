@@ -73,13 +73,23 @@ class KernelLibrary:
         return LEAST_BYTES_TO_COMPILE if self.entry.is_writable() else LEAST_BYTES_WITHOUT_CACHE
 
     def _compile(self) -> bytes:
+        import logging
         import subprocess
 
-        # Settings for the user's own Numba code must not change what is cached.
+        logging.getLogger("headrace").warning(
+            "Compiling Headrace's kernels for this processor, which takes a few seconds."
+        )
+        # Settings for the user's own Numba code, in the environment or the working folder, must not change the result.
         environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
-        environment["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
-        command = [sys.executable, "-P", "-m", "headrace.kernels.compiler", self.package]
-        child = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+        environment["PYTHONPATH"] = os.pathsep.join(str(Path(each).absolute()) for each in sys.path if each)
+        child = subprocess.run(
+            [sys.executable, "-P", "-m", "headrace.kernels.compiler", self.package],
+            cwd=Path(__file__).parent,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=False,
+        )
         if child.returncode:
             why = child.stderr.decode(errors="replace").strip().rpartition("\n")[2] or f"status {child.returncode}"
             raise RunError(f"Numba could not compile {self.package}: {why}")

@@ -43,7 +43,7 @@ class _Server(uvicorn.Server):
 
 def serve(folder: Path, host: str, port: int, announce: Callable[[ServerState], None]) -> None:
     """Serves a project. The process moves to the project's folder, which is every run's working directory."""
-    for name in ("HEADRACE_HOME", "HEADRACE_KEY_FILE"):
+    for name in ("HEADRACE_CACHE", "HEADRACE_HOME", "HEADRACE_KEY_FILE"):
         if value := os.environ.get(name):
             os.environ[name] = str(Path(value).absolute())
     project = Project.around(folder.resolve())

@@ -52,7 +52,10 @@ class Engine(Settings):
     batch_rows: int = Field(
         default=_BATCH_ROWS, ge=1, le=100_000_000, description="About how many rows are in a batch."
     )
-    optimize: bool = Field(default=True, description="If false, the flow runs exactly as drawn, with the same results.")
+    optimize: bool = Field(
+        default=True,
+        description="If false, the flow runs exactly as drawn, and the unused fields of Parquet files are checked too.",
+    )
 
     _most_batch_bytes: int = PrivateAttr(_MOST_BATCH_BYTES)
 

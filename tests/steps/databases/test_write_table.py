@@ -444,3 +444,13 @@ def test_a_code_does_not_lose_its_zeros_or_its_plus_to_a_column_of_numbers(db, d
     db.sql(f"CREATE TABLE t (n {declared})")
     good, bad = db.gives(write(), [{"n": text} for text in ("00502", "+49301", "502", "0", "-7")])
     assert (values(good, "n"), values(bad, "n")) == (["502", "0", "-7"], ["00502", "+49301"])
+
+
+@on(*ALL)
+def test_a_text_column_keeps_the_spelling_of_delimited_text(db):
+    db.sql("CREATE TABLE t (id int, price VARCHAR(9), seen TEXT, amount DOUBLE PRECISION)")
+    db.project.write("in.csv", "id,price,seen,amount\n1,19.90,2024-01-31 10:00,1.50\n2,inf,,2\n")
+    steps = {"a": step("read_csv", path="./in.csv"), "it": write()}
+    db.run(steps, "a -> it")
+    assert db.sql("SELECT * FROM t ORDER BY id") == [(1, "19.90", "2024-01-31 10:00", 1.5), (2, "Infinity", None, 2)]
+    assert "read it as a string" not in db.project.log

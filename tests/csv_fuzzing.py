@@ -24,9 +24,9 @@ from polars.testing import assert_frame_equal
 
 from headrace.data.batch import Batch, Origin
 from headrace.data.frames import frame_of
-from headrace.data.record_batch import RecordBatch, RecordField
-from headrace.data.spellings import unpacked
+from headrace.data.spellings import unpack_spellings
 from headrace.data.types import NIL
+from headrace.data.undecoded import RecordField, UndecodedBatch
 from headrace.formats.core.document import Document
 from headrace.formats.core.table import RECORD_COLUMN, DetectionReport, TextScan
 from headrace.formats.core.text_fields import Conversion
@@ -148,7 +148,7 @@ def check_writing(chance, whole, records, separator):
         patch.object(compiled_writing, "_FIRST_CHUNK_BYTES", chance.choice([16, 200, 2**16])),
     ):
         found = encoding.encode(
-            RecordBatch(pruned, copied, written.frame.clear(), None).slice(start), separator, line_end
+            UndecodedBatch(pruned, copied, written.frame.clear(), None).slice(start), separator, line_end
         )
     with patch.object(encoding, "LEAST_COMPILED_ROWS", 10**9):
         assert b"".join(found) == b"".join(encoding.encode(written.slice(start), separator, line_end))
@@ -185,8 +185,11 @@ def check(seed, has_guard_pages=True):
         rows = check_reading(chance, table, TextScan(None, True, separator)).drop("line")
         if rows.height:
             records, rows = rows.get_column(RECORD_COLUMN), rows.drop(RECORD_COLUMN)
-            assert_same(unpacked(decode_records(records, table.schema, table.schema, separator))[0], unpacked(rows)[0])
-            check_writing(chance, Batch.numbered(rows, Origin("")).unpacked(), records, separator)
+            assert_same(
+                unpack_spellings(decode_records(records, table.schema, table.schema, separator))[0],
+                unpack_spellings(rows)[0],
+            )
+            check_writing(chance, Batch.numbered(rows, Origin("")).unpack_spellings(), records, separator)
 
 
 def use_bounds_checks():

@@ -47,6 +47,14 @@ def test_with_no_usable_cache_they_are_compiled_for_each_large_run(compilations,
     assert len(compilations) == 2
 
 
+@pytest.mark.slow
+def test_if_numba_fails_the_work_is_done_without_kernels(cache, tmp_path, monkeypatch, caplog):
+    (tmp_path / "numba.py").write_text("raise ImportError('it needs another NumPy')")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert is_used_for(library.LEAST_BYTES_WITHOUT_CACHE, 1) == [False, False]
+    assert caplog.text.count("it needs another NumPy") == 1
+
+
 def test_runs_that_start_together_compile_once(compilations):
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(is_used_for, [library.LEAST_BYTES_TO_COMPILE] * 4)) == [[True]] * 4
@@ -96,7 +104,9 @@ def test_other_source_code_has_another_entry(tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_no_run_imports_numba_and_a_small_one_loads_no_kernel(project, cache):
     flow = project.flow({"a": step("read_csv", path="./in.csv"), "b": step("write_csv", path="./out.csv")}, "a -> b")
-    settings = {**os.environ, "PYTHONPROFILEIMPORTTIME": "1", "NUMBA_DISABLE_JIT": "1"}
+    # Neither the user's settings for Numba nor a greeting at start-up may reach the compiled code.
+    site = project.write("site/sitecustomize.py", "print('welcome', end='')").parent
+    settings = {**os.environ, "PYTHONPROFILEIMPORTTIME": "1", "NUMBA_DISABLE_JIT": "1", "PYTHONPATH": str(site)}
     for count, is_large in ((1000, False), (200_000, True)):
         text = "id,price\n" + "".join(f"{at},{at}.50\n" for at in range(count))
         project.write("in.csv", text)

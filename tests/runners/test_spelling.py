@@ -1,8 +1,10 @@
 """Numbers and times that go unchanged from delimited text to text keep their spelling, however the flow is run."""
 
+import polars as pl
 import pytest
 from support import step
 
+from headrace.data.batch import Batch, Origin
 from headrace.formats.csv import blocks, encoding
 
 PRICES = "id,price,at\n2,19.90,2024-01-31 10:00\n1,5.00,2024-02-01T08:30:00.500\n3,123456789012345,\n"
@@ -124,6 +126,12 @@ def test_it_is_kept_in_a_file_with_other_line_ends(project, written):
 
 def test_it_is_kept_through_a_document_in_a_field(written):
     assert written({"text": step("serialize", format="csv"), "rows": step("parse", format="csv")}) == PRICES
+
+
+def test_a_new_frame_keeps_the_spellings_of_just_the_values_that_are_the_same():
+    batch = Batch.numbered(pl.DataFrame({"x": [0.0, 1.5, 2.5]}), Origin(""))
+    batch = batch.with_spellings({"x": pl.Series(["0.00", "1.50", "2.50"])})
+    assert batch.with_frame(pl.DataFrame({"x": [-0.0, 1.5, 3.0]})).spellings["x"].to_list() == [None, "1.50", None]
 
 
 def test_other_formats_get_the_values(project, written):

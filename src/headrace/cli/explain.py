@@ -61,6 +61,7 @@ def _in_words(plan: "StepPlan") -> list[str]:
         words.append("gives every field")
     elif plan.reads is not None:
         total = counted(len(plan.reads) + len(plan.unread), "field")
+        words += ["checks every field"] if plan.checks_unread else []
         words.append(f"decodes {len(plan.reads)} of {total}" + (f": {_listed(plan.reads)}" if plan.reads else ""))
     if plan.filter:
         words.append(f"skips rows for {plan.filter} by {_listed(plan.filter_fields)}")

@@ -9,8 +9,8 @@ import polars as pl
 from headrace.data.errors import RunError, quoted
 from headrace.data.frames import columns, frame_of, repeated, with_fields
 from headrace.data.selection import Rows, SelectionVector, collected, projected, selected, sliced, underlying
-from headrace.data.spellings import is_spelling_column, packed, spelled_field, spelling_column
-from headrace.data.types import LONG, NIL, Schema, common_type, keep_where, type_name, widen
+from headrace.data.spellings import is_spelling_column, pack_spellings, spelled_field, spelling_column
+from headrace.data.types import DOUBLE, LONG, NIL, Schema, common_type, keep_where, type_name, widen
 
 _SHARED_ZEROS = 2**19
 
@@ -95,16 +95,16 @@ class Batch:
 
     def with_spellings(self, spellings: Mapping[str, pl.Series]) -> "Batch":
         return (
-            Batch(self.rows, packed(collected(self._marks_without(spellings)), spellings), self.origin)
+            Batch(self.rows, pack_spellings(collected(self._marks_without(spellings)), spellings), self.origin)
             if spellings
             else self
         )
 
-    def packed(self) -> pl.DataFrame:
+    def pack_spellings(self) -> pl.DataFrame:
         """The data with its spellings as further columns, for work that moves only a frame."""
-        return packed(self.frame, self.spellings)
+        return pack_spellings(self.frame, self.spellings)
 
-    def unpacked(self) -> "Batch":
+    def unpack_spellings(self) -> "Batch":
         """The batch with the spellings that are packed into its data moved back to its metadata."""
         names = underlying(self.rows).columns
         if not (spellings := {spelled_field(name): self.column(name) for name in names if is_spelling_column(name)}):
@@ -161,7 +161,7 @@ class Batch:
         for field, spellings in self.spellings.items():
             old, new = self.column(field), frame.get_column(field, default=None)
             if new is not None and new.dtype == old.dtype:
-                is_same = old.eq_missing(new)
+                is_same = _bits(old).eq_missing(_bits(new))
                 kept[field] = spellings if is_same.all() else keep_where(spellings, is_same)
         return Batch(frame, self._marks_without(self._spelled_fields()), self.origin).with_spellings(kept)
 
@@ -199,6 +199,11 @@ class Batch:
 
     def _selected(self, vector: SelectionVector) -> "Batch":
         return Batch(selected(self.rows, vector), selected(self._marks, vector), self.origin)
+
+
+def _bits(values: pl.Series) -> pl.Series:
+    """The values in a form in which -0.0 is not equal to 0.0."""
+    return values.reinterpret(dtype=LONG) if values.dtype == DOUBLE else values
 
 
 def _zeros(count: int) -> pl.Series:
@@ -241,7 +246,7 @@ def renumbered(frames: Iterable[Rows], step: str) -> Iterator[Batch]:
     """Wraps frames, which may be packed, as batches numbered from 1: for rows that are new or in a new order."""
     first = 1
     for frame in frames:
-        yield Batch.numbered(frame, Origin(step), first).unpacked()
+        yield Batch.numbered(frame, Origin(step), first).unpack_spellings()
         first += frame.height
 
 

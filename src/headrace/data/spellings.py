@@ -15,9 +15,10 @@ from headrace.data.types import DOUBLE
 
 _PREFIX = "\0spelling of "
 
-PLAIN_WHOLE_NUMBER = r"^-?(?:0|[1-9][0-9]*)(?:[eE][+-]?[0-9]+)?$"
-PLAIN_NUMBER = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?$"
-"""A number as JSON allows it."""
+_WHOLE = r"-?(?:0|[1-9][0-9]*)"
+PLAIN_WHOLE_NUMBER = rf"^{_WHOLE}(?:[eE][+-][0-9]+)?$"
+PLAIN_NUMBER = rf"{PLAIN_WHOLE_NUMBER}|^{_WHOLE}\.[0-9]+(?:[eE][+-]?[0-9]+)?$"
+"""A number as JSON allows it, except for one like `12E3`, which would be read back as text."""
 ISO_TIME = f"^{DAY}(?:{TIME}(?: ?{ZONE})?)?$"
 
 
@@ -38,13 +39,13 @@ def spelled_field(column: str) -> str:
     return column.removeprefix(_PREFIX)
 
 
-def packed(frame: pl.DataFrame, spellings: Mapping[str, pl.Series]) -> pl.DataFrame:
+def pack_spellings(frame: pl.DataFrame, spellings: Mapping[str, pl.Series]) -> pl.DataFrame:
     if not spellings:
         return frame
     return frame.hstack([values.alias(spelling_column(field)) for field, values in spellings.items()])
 
 
-def unpacked(frame: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
+def unpack_spellings(frame: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
     """A frame's fields, and the spellings that were packed into it."""
     if not any(map(is_spelling_column, frame.columns)):
         return frame, {}

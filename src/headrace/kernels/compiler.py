@@ -1,4 +1,4 @@
-"""Compiles a package's kernels: `python -m headrace.kernels.compiler PACKAGE` writes an object file to its output."""
+"""Compiles a package's kernels: `python -m headrace.kernels.compiler PACKAGE` prints an object file in hex."""
 
 import gc
 import sys
@@ -8,6 +8,7 @@ from importlib import import_module
 import llvmlite.binding as llvm
 import numba
 
+from headrace.kernels.library import OUTPUT_LABEL
 from headrace.kernels.machine import host_machine
 
 
@@ -42,4 +43,4 @@ def object_code(package: str) -> bytes:
 
 if __name__ == "__main__":
     gc.disable()
-    sys.stdout.buffer.write(object_code(sys.argv[1]))
+    print(f"\n{OUTPUT_LABEL}{object_code(sys.argv[1]).hex()}")

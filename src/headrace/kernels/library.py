@@ -1,6 +1,8 @@
 """`KernelLibrary`, which decides when a package's kernels are worth loading or compiling, and calls them."""
 
+import math
 import os
+import re
 import sys
 import threading
 from collections.abc import Callable, Mapping
@@ -23,6 +25,13 @@ LEAST_BYTES_TO_LOAD = 2**17
 LEAST_BYTES_TO_COMPILE = 2**21
 LEAST_BYTES_WITHOUT_CACHE = 2**25
 
+OUTPUT_LABEL = "object code: "
+"""Starts the line with the compiler's result. Python itself may print others, as a `sitecustomize` can."""
+
+
+class CompilationError(RunError):
+    """Numba could not be started, or could not compile the kernels."""
+
 
 class KernelLibrary:
     """The kernels of one package, whose `KERNELS` lists them. For less work than pays for them, use plain Python."""
@@ -31,6 +40,7 @@ class KernelLibrary:
         self.package = package
         self.loaded: Kernels | None = None
         self._bytes_done = 0
+        self._failure: str | None = None
         self._lock = threading.Lock()
 
     def for_work(self, size: int) -> Kernels | None:
@@ -38,7 +48,11 @@ class KernelLibrary:
         if self.loaded is None:
             self._bytes_done += size
             if self._bytes_done >= LEAST_BYTES_TO_LOAD and self._bytes_done >= self._least_bytes:
-                return self.load()
+                try:
+                    return self.load()
+                except CompilationError as error:
+                    self._least_bytes = math.inf
+                    _warn(f"{error}\nHeadrace carries on without its kernels, which is much slower.")
         return self.loaded
 
     def load(self) -> Kernels:
@@ -67,30 +81,43 @@ class KernelLibrary:
         return CacheEntry(f"{self.package}-{digest.hexdigest()[:32]}.o")
 
     @cached_property
-    def _least_bytes(self) -> int:
+    def _least_bytes(self) -> float:
         if self.entry.read() is not None:
             return LEAST_BYTES_TO_LOAD
         return LEAST_BYTES_TO_COMPILE if self.entry.is_writable() else LEAST_BYTES_WITHOUT_CACHE
 
     def _compile(self) -> bytes:
-        import logging
         import subprocess
 
-        logging.getLogger("headrace").warning(
-            "Compiling Headrace's kernels for this processor, which takes a few seconds."
-        )
+        if self._failure is not None:
+            raise CompilationError(self._failure)
+        _warn("Compiling Headrace's kernels for this processor, which takes a few seconds.")
         # Settings for the user's own Numba code, in the environment or the working folder, must not change the result.
         environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
         environment["PYTHONPATH"] = os.pathsep.join(str(Path(each).absolute()) for each in sys.path if each)
-        child = subprocess.run(
-            [sys.executable, "-P", "-m", "headrace.kernels.compiler", self.package],
-            cwd=Path(__file__).parent,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            check=False,
-        )
-        if child.returncode:
-            why = child.stderr.decode(errors="replace").strip().rpartition("\n")[2] or f"status {child.returncode}"
-            raise RunError(f"Numba could not compile {self.package}: {why}")
-        return child.stdout
+        try:
+            child = subprocess.run(
+                [sys.executable, "-P", "-m", "headrace.kernels.compiler", self.package],
+                cwd=Path(__file__).parent,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                check=False,
+            )
+        except OSError as error:
+            why = str(error)
+        else:
+            if not child.returncode and (found := re.search(f"^{OUTPUT_LABEL}(.+)$", child.stdout, re.MULTILINE)):
+                return bytes.fromhex(found[1])
+            why = child.stderr.strip().rpartition("\n")[2] or f"it ended with the status {child.returncode}"
+        self._failure = f"Numba could not compile {self.package}: {why}"
+        raise CompilationError(self._failure)
+
+
+def _warn(message: str) -> None:
+    """Kernels belong to the process and not to a run, so this goes to Python's log: by default, standard error."""
+    import logging
+
+    logging.getLogger("headrace").warning(message)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from headrace.data.record_batch import RecordField
 from headrace.data.types import LONG, NIL, STRING, Schema
+from headrace.data.undecoded import RecordField
 from headrace.optimizer.logical import ROW_ID_PREFIX, LogicalPlan
 from headrace.optimizer.needed_fields import NeededFields
 from headrace.optimizer.physical import LateField, PhysicalPlan
@@ -38,10 +38,12 @@ class _Layout(NamedTuple):
 
 
 class _Needs(NamedTuple):
-    """The fields whose values are needed, which depends on whether a sink could copy them from records instead."""
+    """The fields whose values are needed, for each kind of source."""
 
-    usual: NeededFields
-    in_records: NeededFields
+    of_columns: NeededFields
+    """For a columnar source, whose fields every sink needs decoded."""
+    of_records: NeededFields
+    """For a source of records, from which some sinks copy the fields instead."""
 
 
 def prune_columns(logical: LogicalPlan, physical: PhysicalPlan) -> None:
@@ -100,7 +102,7 @@ class _Pruner:
         return self._useful
 
     def _needs_of(self, source: str) -> NeededFields:
-        return self._needed.in_records if source in self._logical.record_fields else self._needed.usual
+        return self._needed.of_records if source in self._logical.record_fields else self._needed.of_columns
 
     def _scan(self, name: str) -> None:
         logical, physical, gate, ids = self._logical, self._physical, Gate(name, "out"), ROW_ID_PREFIX + name
@@ -120,7 +122,7 @@ class _Pruner:
         layout, records = self._layouts[hop.source], self._logical.record_fields
         places = {source: {name: at for at, name in enumerate(names)} for source, names in records.items()}
         copied = {name: field for name, field in layout.fetchable.items() if field.source in records}
-        if copied and not self._needed.usual.may_fetch(hop):
+        if copied and not self._needed.of_columns.may_fetch(hop):
             self._useful.update(field.source for field in copied.values())
             self._physical.copying_hops[hop] = {
                 name: RecordField(layout.id_columns[id_column], places[source][field], len(records[source]))
@@ -134,8 +136,8 @@ class _Pruner:
             hop.target.name: hop
             for hop in planned.hops_in
             if hop.source in self._layouts
-            and not self._needed.usual.may_fetch(hop)
-            and self._needed.usual.on_hop(hop) is not None
+            and not self._needed.of_columns.may_fetch(hop)
+            and self._needed.of_columns.on_hop(hop) is not None
         }
         if not arriving:
             return

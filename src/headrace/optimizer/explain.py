@@ -30,6 +30,8 @@ class StepPlan(NamedTuple):
     """The fields that a source decodes. None if only a run can tell."""
     unread: list[str]
     """The fields that it decodes only for rows that are kept or rejected."""
+    checks_unread: bool
+    """True if it still checks those fields' values."""
     filter: str | None
     """The step by whose condition it skips rows."""
     filter_fields: list[str]
@@ -82,6 +84,7 @@ def _described(logical: LogicalPlan, physical: PhysicalPlan, name: str) -> StepP
         is_source=is_source,
         reads=reads,
         unread=[field for field in fields or () if field not in (reads or ())],
+        checks_unread=name in physical.record_sources,
         filter=physical.skipped_to[name].step if name in physical.skipped_to else None,
         filter_fields=list(dict.fromkeys(field for each in conditions for field in each.meta.root_names())),
         streams=streams,

@@ -15,14 +15,14 @@ from headrace.sdk.step import Schemas
 class NeededFields:
     """The fields that some step reads, or that leave the phase. Rows that are only kept need none."""
 
-    def __init__(self, logical: LogicalPlan, physical: PhysicalPlan, needing_none: Collection[str] = ()) -> None:
-        """The sinks in `needing_none` can do without the values of the fields in question."""
+    def __init__(self, logical: LogicalPlan, physical: PhysicalPlan, copying_sinks: Collection[str] = ()) -> None:
+        """The sinks in `copying_sinks` are taken to need no field's values."""
         self._logical = logical
         self._physical = physical
         self._inputs: dict[Gate, set[str]] = {}
         for planned in reversed(logical.steps.values()):
             inputs = logical.known_schemas(planned.name, planned.step.input_gates())
-            if planned.name in needing_none:
+            if planned.name in copying_sinks:
                 self._inputs[Gate(planned.name, "in")] = set()
             elif inputs and len(inputs) == len(planned.step.input_gates()):
                 self._add(planned, inputs)

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from headrace.data.record_batch import RecordField
 from headrace.data.types import Schema
+from headrace.data.undecoded import RecordField
 from headrace.plan.graph import Gate, Hop
 from headrace.sdk.scans import ScanRequest
 from headrace.sdk.step import Step

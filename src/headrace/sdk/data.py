@@ -20,7 +20,7 @@ from headrace.data.nested import members_of, merged_type, reshaped, retyped
 from headrace.data.parsing import decimal_places, parse
 from headrace.data.secrets import MASK, Secrets
 from headrace.data.selection import as_indexes
-from headrace.data.spellings import has_spellings, packed, spelled, unpacked
+from headrace.data.spellings import has_spellings, pack_spellings, spelled, unpack_spellings
 from headrace.data.text import day_texts, escape_controls, json_lines, json_texts, one_line, printed, texts
 from headrace.data.types import (
     ANY_LIST,
@@ -49,7 +49,7 @@ __all__ = [
     "MOST_DIGITS", "NIL", "READER_ERROR_FIELDS", "REJECT_FIELDS", "STRING", "Secrets", "as_indexes", "columns",
     "common_type", "counting", "day_texts", "decimal_places", "escape_controls", "frame_of", "grouped", "has_spellings",
     "is_loopback", "item_positions", "items_of", "json_lines", "json_texts", "keep_where", "kind", "mask_of",
-    "members_of", "merged_type", "one_line", "packed", "parents_of", "parse", "placed", "printed", "reader_error_rows",
-    "repeated", "reshaped", "retyped", "scale", "schema_hash", "spelled", "starts_of", "sums_of", "texts", "type_name",
-    "units", "unpacked", "url_credential_values", "utf8", "widen", "with_fields",
+    "members_of", "merged_type", "one_line", "pack_spellings", "parents_of", "parse", "placed", "printed",
+    "reader_error_rows", "repeated", "reshaped", "retyped", "scale", "schema_hash", "spelled", "starts_of", "sums_of",
+    "texts", "type_name", "units", "unpack_spellings", "url_credential_values", "utf8", "widen", "with_fields",
 ]  # fmt: skip

@@ -72,7 +72,7 @@ class RecordScannable(Scannable, ABC):
 
 
 class RecordCopying(ABC):
-    """Capability of a sink that can copy fields from records. It may be given a `RecordBatch`."""
+    """Capability of a sink that can copy fields from records. It may be given an `UndecodedBatch`."""
 
     @abstractmethod
     def record_separator(self) -> str | None:

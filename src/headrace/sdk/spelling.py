@@ -6,4 +6,4 @@ class ReadsSpelling:
 
 
 class WritesSpelling:
-    """Capability of a step that writes values as text, and uses their spellings for that."""
+    """Capability of a step that uses the spellings of values, to write them as text or to compare them with text."""

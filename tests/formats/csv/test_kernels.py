@@ -15,10 +15,12 @@ from hypothesis import strategies as st
 
 from headrace.data.types import BOOLEAN, DATE, DATETIME, DOUBLE, LONG, STRING
 from headrace.formats.core.document import Document
+from headrace.formats.core.table import RECORD_COLUMN
 from headrace.formats.core.text_fields import Conversion, convert
 from headrace.formats.csv import blocks, compiled_reading
-from headrace.formats.csv.dialect import RECORD, Decoding, Dialect, RecordSpec
+from headrace.formats.csv.dialect import Decoding, Dialect, RecordSpec
 from headrace.formats.inference.numbers import NumberFormat
+from headrace.kernels.buffers import exported
 
 
 @pytest.fixture
@@ -31,7 +33,7 @@ def proven(monkeypatch):
         file = Document.of(b"\n".join(text if isinstance(text, bytes) else text.encode() for text in texts))
         decoding = Decoding({0: conversion}, set(), record=[0], separator=b",")
         found = blocks.read_records(file, 0, file.size, RecordSpec(Dialect(b";"), 1, (0,)), decoding)
-        return pl.concat(part for part in found.parts if RECORD in part.columns)
+        return pl.concat(part for part in found.parts if RECORD_COLUMN in part.columns)
 
     return rows
 
@@ -81,6 +83,13 @@ def test_doubles_are_rounded_as_python_rounds_them(proven, is_inferred):
     assert len(accepted) > len(texts) / 2
     assert rows["0"].to_list() == [float(text) for text in accepted]
     assert convert({"x": accepted}, {"x": conversion}, len(accepted))[1] is None
+
+
+def test_a_decoded_text_does_not_keep_its_block_in_memory():
+    file = Document.of((b"a text of some length," + b"x" * 1000 + b"\n") * 2000)
+    shape, decoding = RecordSpec(Dialect(), 2, (0, 1)), Decoding({}, set(), unused=[1])
+    [part] = blocks.read_records(file, 0, file.size, shape, decoding).parts
+    assert sum(map(len, exported(part["0"]).texts)) < file.size / 10
 
 
 def test_just_the_bytes_that_python_decodes_are_utf8(proven):

@@ -454,3 +454,21 @@ def test_a_text_column_keeps_the_spelling_of_delimited_text(db):
     db.run(steps, "a -> it")
     assert db.sql("SELECT * FROM t ORDER BY id") == [(1, "19.90", "2024-01-31 10:00", 1.5), (2, "Infinity", None, 2)]
     assert "read it as a string" not in db.project.log
+
+
+@on(*ALL)
+def test_a_time_in_a_text_key_is_one_key_however_it_is_spelled(db):
+    db.sql("CREATE TABLE t (seen VARCHAR(30) PRIMARY KEY, v int)")
+    for text, mode in (("2024-01-31 10:00:00,1", "insert"), ("2024-01-31T10:00,2", "upsert")):
+        db.project.write("in.csv", f"seen,v\n{text}\n")
+        db.run({"a": step("read_csv", path="./in.csv"), "it": write(mode=mode)}, "a -> it")
+    assert db.sql("SELECT * FROM t") == [("2024-01-31T10:00:00", 2)]
+
+
+@on(*ALL)
+def test_a_lookup_finds_a_number_in_a_text_column_as_spelled_or_else_in_its_usual_form(db):
+    db.sql("CREATE TABLE t (code VARCHAR(9), v int)", "INSERT INTO t VALUES ('1.10', 1), ('1.1', 2), ('2.5', 3)")
+    db.project.write("in.csv", "code\n1.10\n2.50\n7.0\n")
+    lookup = step("lookup", database=write()["database"], table="t", keys=["code"], if_none="keep")
+    db.run({"a": step("read_csv", path="./in.csv"), "it": lookup}, "a -> it")
+    assert values(db.project.rows("it"), "v") == [1, 3, None]

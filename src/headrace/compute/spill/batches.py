@@ -11,14 +11,14 @@ from headrace.compute.spill.frames import SpillableFrames, concatenated, size_of
 from headrace.compute.spill.memory_pool import MemoryPool
 from headrace.data.batch import Batch, Origin, unite_schemas_in_run
 from headrace.data.frames import columns
-from headrace.data.record_batch import RecordBatch
 from headrace.data.selection import underlying
 from headrace.data.types import Schema
+from headrace.data.undecoded import UndecodedBatch
 
 
 def batch_size(batch: Batch) -> int:
     """The bytes of a batch's data, estimated without copying selected rows."""
-    whole = underlying((batch.pruned if isinstance(batch, RecordBatch) else batch).rows)
+    whole = underlying((batch.pruned if isinstance(batch, UndecodedBatch) else batch).rows)
     return size_of(whole) * len(batch) // max(1, whole.height)
 
 

@@ -16,7 +16,7 @@ from headrace.connectors.database.results import Chunker, ResultTyper, Row
 from headrace.connectors.database.statements import Statement
 from headrace.connectors.database.tables import existing_table, fit_to_column
 from headrace.sdk import Batch, FieldType, Refusal, RefusedError, RunContext, RunError
-from headrace.sdk.data import columns, frame_of
+from headrace.sdk.data import frame_of, spelled
 
 Key = tuple[Any, ...]
 
@@ -71,20 +71,37 @@ class TableLookup(RowLookup):
     def matches(self, batch: Batch) -> Iterator[Match]:
         for name in self._keys:
             self._context.has_field(batch.schema, name, ("keys",))
-        by_name, conn, fit = columns(batch.frame), self._conn, {}
-        for field, column in self._keys.items():
-            # A key that its column could not hold is nil here, and so matches nothing.
-            fit[field] = conn.as_stored(fit_to_column(by_name[field], field, column, conn)[0], self._table, column)
-        keys = frame_of(fit, len(batch))
-        for chunk in self._chunker.split(enumerate(keys.iter_rows())):
-            known = self._cached_matches(chunk, keys)
-            for index, key in chunk:
+        spellings = {
+            field: each
+            for field, each in batch.spellings.items()
+            if field in self._keys and self._keys[field].kind == "text"
+        }
+        # A text column may have a number or a time as its file spelled it, or in its usual form.
+        usual = self._fitted_keys(batch, {})
+        as_spelled = self._fitted_keys(batch, spellings) if spellings else usual
+        for chunk in self._chunker.split(enumerate(as_spelled.iter_rows())):
+            known = self._cached_matches(chunk, as_spelled)
+            others = {index: usual.row(index) for index, key in chunk if spellings and not known.get(key)}
+            known |= (
+                self._cached_matches([each for each in others.items() if each[1] not in known], usual) if others else {}
+            )
+            for index, first in chunk:
+                key, keys = (others[index], usual) if index in others else (first, as_spelled)
                 rows: Iterable[Row | Refusal | None] = known.get(key) or [None]
                 if len(known.get(key, ())) == self._most_held:
                     several = f"several rows of {self._step.table} match it; `if_many: all` gives them all"
                     rows = self._rows(keys[index]) if self._step.if_many == "all" else [Refusal(None, several)]
                 for row in rows:
                     yield index, row if row is None or isinstance(row, Refusal) else row[1:]
+
+    def _fitted_keys(self, batch: Batch, spellings: Mapping[str, pl.Series]) -> pl.DataFrame:
+        """The keys as their columns hold them. One that its column could not hold is nil, and so matches nothing."""
+        conn, fit = self._conn, {}
+        for field, column in self._keys.items():
+            values = batch.column(field)
+            values = spelled(values, spellings[field], as_text=True) if field in spellings else values
+            fit[field] = conn.as_stored(fit_to_column(values, field, column, conn)[0], self._table, column)
+        return frame_of(fit, len(batch))
 
     def _cached_matches(self, chunk: Sequence[tuple[int, Key]], keys: pl.DataFrame) -> dict[Key, list[Row | Refusal]]:
         distinct = {key: index for index, key in chunk if None not in key}

@@ -43,6 +43,8 @@ class WritePlan(NamedTuple):
     """The column for each field."""
     keys: list[str]
     changes: KeyedChanges | None
+    spelled: Collection[str]
+    """The fields that are written with their spellings, if they have any."""
 
 
 class TargetTable:
@@ -121,10 +123,23 @@ class TargetTable:
         for key in keys:
             if key not in first:
                 raise RunError(f"its rows have no field for the key {key}")
+        with_spelling = self._spelled_fields(table, mapped, schema, keys)
         if mode == "insert" or mode == "replace":
-            return WritePlan(table, mapped, keys, None)
+            return WritePlan(table, mapped, keys, None, with_spelling)
         kept = {table.column(name).name for name in self._step.keep_if_nil}
-        return WritePlan(table, mapped, keys, KeyedChanges(self._conn, table, mode, keys, list(first), kept))
+        return WritePlan(
+            table, mapped, keys, KeyedChanges(self._conn, table, mode, keys, list(first), kept), with_spelling
+        )
+
+    def _spelled_fields(
+        self, table: DatabaseTable, mapped: Mapping[str, Column], schema: Schema, keys: list[str]
+    ) -> set[str]:
+        """The fields whose columns are text. A time that is a key is left out, or one instant could become two rows."""
+        as_text = {field for field, column in mapped.items() if column.kind == "text"}
+        if times := {field for field in as_text if kind(schema[field]) == "datetime"}:
+            all_keys = {*keys, *table.primary_key(self._conn)}
+            as_text -= {field for field in times if mapped[field].name in all_keys}
+        return as_text
 
     def _keys(self, table: DatabaseTable) -> list[str]:
         """The columns that say which row is meant. A mode that only adds rows has none."""
@@ -150,7 +165,7 @@ class BatchLoad:
         """The indexes of the rows whose keys were not in the table."""
         by_name, spellings, values = columns(batch.frame), batch.spellings, {}
         for field, column in plan.columns.items():
-            is_spelled = column.kind == "text" and field in spellings
+            is_spelled = field in plan.spelled and field in spellings
             given = spelled(by_name[field], spellings[field], as_text=True) if is_spelled else by_name[field]
             values[column.name], errors = fit_to_column(given, field, column, conn)
             if column.name in plan.keys:

@@ -22,7 +22,7 @@ from headrace.sdk import (
     ScanRequest,
     Schema,
 )
-from headrace.sdk.data import STRING, columns, frame_of, packed, unpacked
+from headrace.sdk.data import STRING, columns, frame_of, pack_spellings, unpack_spellings
 
 
 class DelimitedFileReader(FileReader, RecordScannable, ReadsSpelling):
@@ -73,16 +73,18 @@ class DelimitedReading(FileReading, ScannableReading):
         decoded = self.union.conformed(decoded, names, self.keeps_spelling or self.request is not None)
         if self.request is None:
             return decoded
-        rows, spellings = unpacked(decoded.rows)
+        rows, spellings = unpack_spellings(decoded.rows)
         values = columns(rows)
         values[RECORD_COLUMN] = as_records(values, spellings, self.separator)
-        return decoded._replace(rows=packed(frame_of(values, rows.height), spellings if self.keeps_spelling else {}))
+        return decoded._replace(
+            rows=pack_spellings(frame_of(values, rows.height), spellings if self.keeps_spelling else {})
+        )
 
     def _empty(self) -> Batch:
         return self._requested(super()._empty().with_fields({RECORD_COLUMN: pl.Series(dtype=STRING)}))
 
     def _batch(self, decoded: DecodedRows, entry: InputDocument, origin: Origin) -> Batch:
-        return self._requested(super()._batch(decoded, entry, origin).unpacked())
+        return self._requested(super()._batch(decoded, entry, origin).unpack_spellings())
 
     def _requested(self, batch: Batch) -> Batch:
         if self.request is None:

@@ -239,7 +239,7 @@ class MultiFileTransaction(_WriteTransaction):
 
     def stage(self, batch: Batch, encoded: FileBatch) -> Outputs:
         self._checked_schema(batch)
-        frame = encoded.good.packed() if isinstance(self._step, WritesSpelling) else encoded.good.frame
+        frame = encoded.good.pack_spellings() if isinstance(self._step, WritesSpelling) else encoded.good.frame
         if encoded.paths is None:
             self.add(cast("Path", self._step.path), frame)
         else:

@@ -9,7 +9,7 @@ import polars as pl
 
 from headrace.data.frames import columns, frame_of
 from headrace.data.nested import KeyPath, merged_type, reshaped
-from headrace.data.spellings import has_spellings, packed, unpacked
+from headrace.data.spellings import has_spellings, pack_spellings, unpack_spellings
 from headrace.data.text import json_lines, texts
 from headrace.data.types import DATE, LONG, NIL, STRING, Schema, type_name, widen
 from headrace.formats.core.columns import folded
@@ -77,7 +77,7 @@ class SchemaUnion:
 
     def conformed(self, part: DecodedRows, names: Mapping[str, str], keeps_spelling: bool = False) -> DecodedRows:
         """A table's rows in the union's schema. With `keeps_spelling`, both are packed with their spellings."""
-        rows, spellings = unpacked(part.rows)
+        rows, spellings = unpack_spellings(part.rows)
         if rows.columns == list(self.schema) and rows.dtypes == list(self.schema.values()):
             return part
         height, inexact = len(part.lines), []
@@ -105,5 +105,5 @@ class SchemaUnion:
             if keeps_spelling and values.dtype in (LONG, DATE) and has_spellings(self.schema[name])
         }
         kept = {name: values for name, values in spellings.items() if has_spellings(self.schema[name])}
-        wide = part._replace(rows=packed(frame_of(fields, height), kept))
+        wide = part._replace(rows=pack_spellings(frame_of(fields, height), kept))
         return wide.rejecting(first_failures(inexact), lambda failed: json_lines(rows[failed]))

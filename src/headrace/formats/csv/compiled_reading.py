@@ -8,10 +8,12 @@ import numpy as np
 import polars as pl
 
 from headrace.data.frames import frame_of
+from headrace.data.spellings import spelling_column
 from headrace.data.types import BOOLEAN, DATE, DATETIME, DOUBLE, LOCAL_DATETIME, LONG, NIL, STRING
 from headrace.formats.core.document import MOST_RECORD_BYTES
+from headrace.formats.core.table import RECORD_COLUMN
 from headrace.formats.core.text_fields import NIL_MARKERS, Conversion
-from headrace.formats.csv.dialect import RECORD, Decoding, RecordSpec, spelling_of_column
+from headrace.formats.csv.dialect import Decoding, RecordSpec
 from headrace.formats.csv.exact import ExactParser
 from headrace.formats.csv.kernels import interface as api
 from headrace.formats.csv.line_buffer import LineBuffer
@@ -52,7 +54,7 @@ def read_compiled(window: LineBuffer, shape: RecordSpec, decoding: Decoding, ker
         reading.run(kernels)
         if not (unproven := reading.often_missed()):
             return reading.result()
-        decoding.unproven.update(unproven)
+        decoding.as_text.update(unproven)
 
 
 def _kind(conversion: Conversion, shape: RecordSpec) -> int:
@@ -90,8 +92,8 @@ def _outputs(shape: RecordSpec, decoding: Decoding, kinds: Mapping[int, int]) ->
         elif index not in decoding.unused and conversion is not None:
             outputs.append(_Output(str(index), api.AS_VALUE, index, conversion.dtype))
             if index in decoding.spelled:
-                outputs.append(_Output(spelling_of_column(index), api.AS_TEXT, index))
-    return [*outputs, _Output(RECORD, api.AS_RECORD, shape.width - 1)] if decoding.record else outputs
+                outputs.append(_Output(spelling_column(str(index)), api.AS_TEXT, index))
+    return [*outputs, _Output(RECORD_COLUMN, api.AS_RECORD, shape.width - 1)] if decoding.record else outputs
 
 
 class _BlockReading:
@@ -100,7 +102,7 @@ class _BlockReading:
     def __init__(self, window: LineBuffer, shape: RecordSpec, decoding: Decoding) -> None:
         self._window, self._shape = window, shape
         separator, quote, eol, escape = shape.dialect
-        checked = {index: each for index, each in decoding.conversions.items() if index not in decoding.unproven}
+        checked = {index: each for index, each in decoding.conversions.items() if index not in decoding.as_text}
         kinds = {index: kind for index, each in checked.items() if (kind := _kind(each, shape)) != api.TEXT}
         self._outputs = _outputs(shape, decoding, kinds)
         self._columns = words(
@@ -117,6 +119,7 @@ class _BlockReading:
         state[api.KEEPS_BLANK], state[api.MOST_BYTES] = shape.keep_blank, MOST_RECORD_BYTES
         state[api.STOP] = window.length
         self._block = buffers.with_slack(window.data, window.length, api.SLACK)
+        self._rewritten_bytes = 0
         self._frames: list[pl.DataFrame] = []
         self._left: list[int] = []
         """The start and the line of each record that is left to the exact parser."""
@@ -174,11 +177,13 @@ class _BlockReading:
         self._frames.append(frame_of(found | {"line": pl.Series(lines[:height])}, height))
 
     def _add_room(self, arguments: Buffers, texts: list[Array]) -> None:
-        """Gives the kernel a new buffer for rewritten text. They grow fast, as either few rows need one or most do."""
+        """Gives the kernel a new buffer for texts and records, of a size that the rest of the block is likely to need."""
         state = self._state
-        rest = int(state[api.STOP] - state[api.AT])
-        size = min(rest + rest // 8, _SAMPLED_BYTES * 16 ** (len(texts) - 1)) + int(state[api.ROOM_NEEDED])
+        at, stop, used, needed = state[[api.AT, api.STOP, api.REWRITTEN_SIZE, api.ROOM_NEEDED]].tolist()
+        self._rewritten_bytes += used
+        likely = min(int(1.05 * self._rewritten_bytes * (stop - at) / max(1, at)), 2 * (stop - at))
         state[api.REWRITTEN_NUMBER], state[api.REWRITTEN_SIZE] = len(texts), 0
+        size = 2 * needed + max(likely, min(stop - at, _SAMPLED_BYTES))
         arguments[api.REWRITTEN] = room = buffers.allocate(size, np.uint8)
         texts.append(room)
 
@@ -193,6 +198,8 @@ class _BlockReading:
 def _series(output: _Output, column: ArrowColumn, texts: list[Array], height: int, has_nil: bool) -> pl.Series:
     column, dtype = column if has_nil else column._replace(validity=column.validity[:0]), output.dtype
     if output.form != api.AS_VALUE:
+        # Only records lie in the block, which is the first buffer.
+        texts = texts if output.form == api.AS_RECORD else [np.empty(0, np.uint8), *texts[1:]]
         return imported(column._replace(texts=texts), nanoarrow.string_view(), height)
     if dtype == NIL:
         return pl.repeat(None, height, eager=True)

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from headrace.data.batch import Batch
-from headrace.data.record_batch import RecordField
 from headrace.data.selection import SelectedRows
 from headrace.data.types import LONG, STRING
+from headrace.data.undecoded import RecordField
 from headrace.formats.csv.encoding import field_texts
 from headrace.formats.csv.kernels import LIBRARY
 from headrace.formats.csv.kernels import interface as api

@@ -7,11 +7,11 @@ import polars as pl
 
 from headrace.data.batch import Batch, Origin
 from headrace.data.frames import columns, frame_of
-from headrace.data.record_batch import RecordField
-from headrace.data.spellings import has_spellings, packed
+from headrace.data.spellings import has_spellings, pack_spellings, spelling_column
+from headrace.data.undecoded import RecordField
 from headrace.formats.core.table import RECORD_COLUMN, DecodedRows, TextScan
 from headrace.formats.core.text_fields import Conversion, convert, plain_spellings
-from headrace.formats.csv.dialect import RECORD, Decoding, RecordSpec, spelling_of_column
+from headrace.formats.csv.dialect import Decoding, RecordSpec
 from headrace.formats.csv.encoding import as_records, field_texts
 from headrace.formats.csv.extras import columns_to_find_headers
 from headrace.formats.csv.records import BlockRecords, spare_values
@@ -71,21 +71,21 @@ class BlockDecoder:
             if has_spellings(values[name].dtype) and (self._scan.separator or name in self._spelled)
         }
         rows = {name: values[name] for name in self._given}
-        if self._scan.separator and RECORD in part.columns:
+        if self._scan.separator and RECORD_COLUMN in part.columns:
             written = {name: field_texts(values[name], spellings.get(name)) for name in converted}
             changed = {name: text for name, text in written.items() if not text.equals(found[name])}
-            rows[RECORD_COLUMN] = self._replaced(part[RECORD], changed, self._scan.separator)
+            rows[RECORD_COLUMN] = self._replaced(part[RECORD_COLUMN], changed, self._scan.separator)
         elif self._scan.separator:
             rows[RECORD_COLUMN] = as_records(
                 {name: values[name] for name in self._names}, spellings, self._scan.separator
             )
         kept = {
-            name: spellings[name] if name in spellings else part[spelling_of_column(self._indexes[name])]
+            name: spellings[name] if name in spellings else part[spelling_column(str(self._indexes[name]))]
             for name in self._spelled
         }
         if failures is not None:
             failures = failures.with_columns(pl.col("field").replace(SPARE, None))
-        decoded = DecodedRows.of(packed(frame_of(rows, part.height), kept), lines)
+        decoded = DecodedRows.of(pack_spellings(frame_of(rows, part.height), kept), lines)
         return decoded.rejecting(failures, lambda failed: records.texts(lines.gather(failed), self._shape))
 
     def _replaced(self, records: pl.Series, texts: Mapping[str, pl.Series], separator: str) -> pl.Series:

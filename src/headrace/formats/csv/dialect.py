@@ -55,7 +55,7 @@ class Decoding(NamedTuple):
 
     conversions: Mapping[int, Conversion]
     """The type of each column. The kernel checks and decodes those that it can, and gives the others as text."""
-    unproven: set[int]
+    as_text: set[int]
     """The columns to give as text anyway. Reading adds those in which the kernel proves too few values valid."""
     unused: Collection[int] = ()
     """The columns that need not be given, if the kernel has checked them."""
@@ -65,11 +65,3 @@ class Decoding(NamedTuple):
     """If any, the columns of which to make each row's record: its line as `write_csv` would write it."""
     separator: bytes = b""
     """The separator of those records."""
-
-
-RECORD = "record"
-"""The name of a block's column of records."""
-
-
-def spelling_of_column(index: int) -> str:
-    return f"spelling {index}"

@@ -7,10 +7,10 @@ import polars as pl
 
 from headrace.data.batch import Batch
 from headrace.data.frames import columns, frame_of
-from headrace.data.record_batch import RecordBatch, RecordField
 from headrace.data.spellings import spelled
 from headrace.data.text import day_texts, texts
 from headrace.data.types import BINARY, DATE, DOUBLE, STRING
+from headrace.data.undecoded import RecordField, UndecodedBatch
 from headrace.formats.core.writer import Chunk, WriteTarget
 from headrace.formats.csv.kernels import LIBRARY
 
@@ -21,10 +21,10 @@ LEAST_COMPILED_ROWS = 64
 
 
 def encode(batch: Batch, separator: str, line_end: str) -> Sequence[Chunk]:
-    """A batch's lines. If it is a `RecordBatch`, its records must have this separator."""
+    """A batch's lines. If it is an `UndecodedBatch`, its records must have this separator."""
     if not len(batch):
         return []
-    if LIBRARY.loaded and len(batch) >= LEAST_COMPILED_ROWS and isinstance(batch, RecordBatch):
+    if LIBRARY.loaded and len(batch) >= LEAST_COMPILED_ROWS and isinstance(batch, UndecodedBatch):
         from headrace.formats.csv.compiled_writing import encode_lines
 
         fields: list[str | RecordField] = [batch.record_fields.get(name, name) for name in batch.schema]
@@ -58,7 +58,9 @@ def _as_written(batch: Batch, separator: str) -> list[pl.Series]:
     for name, values in columns(batch.frame).items():
         dtype = values.dtype
         needs_text = name in spellings or dtype.is_nested() or dtype == BINARY or isinstance(dtype, pl.Datetime)
-        written.append(field_texts(values, spellings.get(name)) if needs_text or is_odd_separator else values)
+        if needs_text:
+            values = field_texts(values, spellings.get(name))
+        written.append(texts(values) if is_odd_separator else values)
     return written
 
 

@@ -53,7 +53,10 @@ def _without(
 
 
 def columns_to_find_headers(shape: RecordSpec, conversions: Mapping[int, Conversion]) -> set[int]:
-    """The columns whose text is needed to find a repeated header. None is, if its names do not fit their types."""
+    """The columns whose text is needed to find a repeated header.
+
+    No column is needed if a name cannot be a value of its column, as the kernel then leaves the header's line alone.
+    """
     needed = set()
     for named in filter(None, (_names(tier, shape) for tier in shape.extras.header)):
         if not any(
@@ -64,7 +67,7 @@ def columns_to_find_headers(shape: RecordSpec, conversions: Mapping[int, Convers
 
 
 def _is_word(name: str) -> bool:
-    """True if the reading kernel takes a text for no value of any type."""
+    """True for a name that is no number, time, boolean or nil marker."""
     return name[0].isalpha() and name.lower() not in ("true", "false") and name not in NIL_MARKERS[0]
 
 

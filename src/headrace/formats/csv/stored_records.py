@@ -5,7 +5,7 @@ from collections.abc import Collection
 import polars as pl
 
 from headrace.data.frames import frame_of
-from headrace.data.spellings import has_spellings, packed
+from headrace.data.spellings import has_spellings, pack_spellings
 from headrace.data.types import BINARY, DATE, DOUBLE, STRING, Schema, keep_where
 from headrace.formats.core.text_fields import Conversion, convert
 
@@ -34,7 +34,7 @@ def decode_records(records: pl.Series, schema: Schema, fields: Collection[str], 
         for name, text in texts.items()
         if has_spellings(schema[name])
     }
-    return packed(frame_of(values, len(records)), spellings)
+    return pack_spellings(frame_of(values, len(records)), spellings)
 
 
 def _far_times(text: pl.Series, dtype: pl.DataType) -> pl.Series:

@@ -45,7 +45,7 @@ def infer_from_blocks(
         conversions = dict.fromkeys(longs, Conversion(LONG))
         decoding = Decoding(conversions, unproven | columns_to_find_headers(shape, conversions))
         records = read_records(file, first, stop, shape, decoding)
-        unproven.update(decoding.unproven)
+        unproven.update(decoding.as_text)
         texts = [found for part in records.parts if (found := deviating_fields(by_field(part, columns), formats))]
         return InferenceBlock(first, stop, records.end, texts, records.is_spare_empty(shape))
 

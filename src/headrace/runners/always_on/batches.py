@@ -49,7 +49,7 @@ def input_of(batch: Batch) -> Batch:
     batch = batch.filter(batch.marks["serial"].is_first_distinct())
     marks = batch.marks.select("parcel", "position", "serial")
     if "input" in batch.marks.columns:
-        return Batch(batch.marks["input"].struct.unnest(), marks, batch.origin).unpacked()
+        return Batch(batch.marks["input"].struct.unnest(), marks, batch.origin).unpack_spellings()
     rows = batch.project({name: name for name in batch.schema if name not in ERROR_FIELDS})
     return Batch(rows.frame, marks, batch.origin).with_spellings(rows.spellings)
 
@@ -61,7 +61,7 @@ def with_input(errors: Batch, rows: Sequence[Batch]) -> Batch:
         if len(errors) and given.frame.width and errors.marks["serial"].is_in(serials.implode()).all():
             places = errors.marks["serial"].replace_strict(serials, range(len(serials)))
             return Batch(
-                errors.frame, errors.marks.with_columns(input=given.packed()[places].to_struct()), errors.origin
+                errors.frame, errors.marks.with_columns(input=given.pack_spellings()[places].to_struct()), errors.origin
             )
     return errors
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from headrace.data.batch import Batch
 from headrace.data.frames import columns, frame_of, repeated
-from headrace.data.spellings import packed, spelling_column, unpacked
+from headrace.data.spellings import pack_spellings, spelling_column, unpack_spellings
 from headrace.data.types import LONG, STRING, keep_where
 from headrace.optimizer.logical import ROW_ID_PREFIX
 from headrace.optimizer.physical import LateField, PhysicalPlan
@@ -75,11 +75,11 @@ class LateMaterialisation:
 
     def materialise(self, found: GateRows) -> list[pl.DataFrame]:
         """The whole rows. A source is read once for rows that have only their ids, and once for all the others."""
-        return [unpacked(frame)[0] for frame in self._packed(found)]
+        return [unpack_spellings(frame)[0] for frame in self._packed(found)]
 
     def whole_batch(self, gate: Gate, batch: Batch) -> Batch:
         """The whole rows of a batch, with the spellings of the fields that come from records."""
-        frame, spellings = unpacked(*self._packed([(gate, batch.frame)]))
+        frame, spellings = unpack_spellings(*self._packed([(gate, batch.frame)]))
         return batch.with_frame(frame).with_spellings(spellings)
 
     def without_pruned_fields(self, found: GateRows) -> list[pl.DataFrame]:
@@ -135,7 +135,7 @@ class LateMaterialisation:
             own[name] = found.take(field, places.get(column))
             if spelling_column(field) in found.values:
                 spellings[name] = found.take(spelling_column(field), places.get(column))
-        return packed(frame_of({name: own[name] for name in schema if name in own}, frame.height), spellings)
+        return pack_spellings(frame_of({name: own[name] for name in schema if name in own}, frame.height), spellings)
 
     def _ids(self, frame: pl.DataFrame, source: str, column: str) -> pl.Series:
         """A column of row ids. A join that got no batch at all on one side gives none for that side."""

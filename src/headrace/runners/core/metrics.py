@@ -11,8 +11,8 @@ from headrace.data.batch import Batch
 from headrace.data.error_rows import ERROR_FIELDS
 from headrace.data.errors import RunError, counted
 from headrace.data.frames import columns, frame_of
-from headrace.data.record_batch import RecordBatch
 from headrace.data.text import json_lines
+from headrace.data.undecoded import UndecodedBatch
 from headrace.optimizer.physical import PhysicalPlan
 from headrace.plan.effects.completeness import IncompleteInput, lost_input, unreadable_files
 from headrace.plan.graph import Gate
@@ -92,7 +92,7 @@ class Metrics:
         if not len(batch):
             return
         if (limit := self._rows_to_keep(gate, delta.counts[gate])) != 0:
-            if self.late.has_records(gate) or isinstance(batch, RecordBatch):
+            if self.late.has_records(gate) or isinstance(batch, UndecodedBatch):
                 delta.undecoded.append((gate, batch.slice(0, limit)))
             else:
                 delta.rows.append((gate, batch.slice(0, limit).frame))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from headrace.compute.spill.batches import BufferedInput
 from headrace.data.batch import Batch, unite, unite_schemas_in_run
 from headrace.data.error_rows import with_errors_masked
-from headrace.data.record_batch import RecordBatch
+from headrace.data.undecoded import UndecodedBatch
 from headrace.optimizer.physical import PhysicalPlan
 from headrace.plan.graph import Gate, Hop
 from headrace.plan.plan import Plan, PlannedStep
@@ -143,7 +143,7 @@ class Router:
             return self._metrics.late.whole_batch(hop.source, batch)
         if (copied := self._physical.copying_hops.get(hop)) is not None:
             decode = partial(self._metrics.late.whole_batch, hop.source)
-            return RecordBatch(batch, copied, self._empty_frames[hop], decode)
+            return UndecodedBatch(batch, copied, self._empty_frames[hop], decode)
         return batch.project(self._physical.projections[hop]) if hop in self._physical.projections else batch
 
     def _count_skipped(self, delta: MorselMetrics, source: str, batch: FilteredBatch) -> None:

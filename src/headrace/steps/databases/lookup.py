@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import Field
 
 from headrace.connectors.database.joining import QueryStep
-from headrace.sdk import Batch, CallingStep, Context, Outputs, RunContext, Schema, Step
+from headrace.sdk import Batch, CallingStep, Context, Outputs, RunContext, Schema, Step, WritesSpelling
 
 if TYPE_CHECKING:
     from headrace.connectors.database.connection import Connection
     from headrace.connectors.database.table_lookup import TableLookup
 
 
-class Lookup(QueryStep, CallingStep):
+class Lookup(QueryStep, CallingStep, WritesSpelling):
     """Look up each row's keys in a database table, and add the matching row's columns. It queries many keys at once."""
 
     icon = "database-search"

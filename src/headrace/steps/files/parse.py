@@ -33,7 +33,7 @@ from headrace.sdk import (
     passing_through,
     refused,
 )
-from headrace.sdk.data import BINARY, NIL, STRING, columns, counting, frame_of, placed, type_name, unpacked
+from headrace.sdk.data import BINARY, NIL, STRING, columns, counting, frame_of, placed, type_name, unpack_spellings
 
 _JSON_TEXT = r'"(?:[^"\\]|\\.)*"'
 
@@ -131,7 +131,7 @@ class Parse(_FormatSettings, AddsFields, _ParseSettings, MicroBatched, ReadsSpel
 
     def _joined(self, batch: Batch, rows: pl.DataFrame, is_record: pl.Series | None, context: Context) -> Batch:
         others = {name: values for name, values in columns(batch.frame).items() if name != self.field}
-        rows, spellings = unpacked(rows)
+        rows, spellings = unpack_spellings(rows)
         joined = self.with_added(batch.with_frame(frame_of(others, len(batch))), columns(rows), context, is_record)
         return (
             joined

@@ -85,13 +85,13 @@ class Serialize(_FormatSettings, _SerializeSettings):
             return
         schema = batches[0].schema
         if self.by:
-            rows = pl.concat([batch.packed() for batch in batches], how="diagonal")
+            rows = pl.concat([batch.pack_spellings() for batch in batches], how="diagonal")
             keys = pl.DataFrame([rows.get_column(name).alias(str(at)) for at, name in enumerate(self.by)])
             groups = keys.with_row_index("rows").group_by(keys.columns, maintain_order=True).agg("rows")
             documents = [_document(writer, schema, [rows[indexes]], context) for indexes in groups["rows"]]
             fields = dict(zip(self.by, groups.get_columns(), strict=False))
         else:
-            documents, fields = [_document(writer, schema, (batch.packed() for batch in batches), context)], {}
+            documents, fields = [_document(writer, schema, (batch.pack_spellings() for batch in batches), context)], {}
         content = pl.Series(documents, dtype=BINARY).cast(result[self.into])
         yield {"out": Batch.numbered(frame_of(fields | {self.into: content}, len(content)), Origin(context.step))}
 

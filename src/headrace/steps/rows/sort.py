@@ -88,7 +88,9 @@ class Sort(WholeInputStep, Comparing, DistributedMerge, Sorting):
             return frame, pl.Series(cuts[1:]).search_sorted(counting(frame.height), "right")
 
         def outputs(frame: pl.DataFrame, first: int, start: int) -> Outputs:
-            return {"out": Batch.numbered(frame.slice(start, size), Origin(context.step), first + start).unpacked()}
+            return {
+                "out": Batch.numbered(frame.slice(start, size), Origin(context.step), first + start).unpack_spellings()
+            }
 
         parts = shuffle.exchange(count, routed, rows.batches, rows.offsets, then=partial(sorted_frame, orders=orders))
         size = context.engine.rows_in_batch(sum(rows.sizes) / max(1, height))
@@ -103,7 +105,7 @@ class Sort(WholeInputStep, Comparing, DistributedMerge, Sorting):
 def _packed(batch: Batch) -> Batch:
     """The rows as they are sorted: with their spellings as columns, and no other metadata."""
     rows = batch.unmarked()
-    return rows.with_frame(batch.packed()) if batch.spellings else rows
+    return rows.with_frame(batch.pack_spellings()) if batch.spellings else rows
 
 
 class _TopN(Sort):

@@ -10,7 +10,7 @@ NO_SIGN: Final = -1
 # What a kernel returns.
 DONE, NEEDS_ROWS, NEEDS_ROOM, NEEDS_EXACT_PARSER = range(4)
 
-# The reading kernel's buffers. The buffers of its outputs follow.
+# The reading kernel's buffers. REWRITTEN takes texts, and records unlike their lines. Its outputs' buffers follow.
 STATE, BLOCK, REWRITTEN, COLUMNS, OUTPUTS, RECORD_COLUMNS, NIL_WORDS, LINES, IRREGULAR, READ_BUFFERS = range(10)
 
 # The words of its STATE. It sets those from AT on, and carries on from them when it is called again.

@@ -28,6 +28,7 @@ from headrace.kernels.intrinsics import (
     Bits,
     Memory,
     buffer,
+    copy_bytes,
     inlined,
     load_word,
     memory_at,
@@ -77,7 +78,7 @@ def read_records(address: int, size: int) -> int:
             for column in range(count, width):
                 columns[column * api.COLUMN_WORDS + api.FLAGS] = EMPTY
             flags |= always_differs | (DIFFERS if count < width else 0)
-            if flags & (DIFFERS | DOUBLED) and not _has_room(buffers, state, end - at, width):
+            if not _has_room(buffers, state, end - at, width):
                 status = api.NEEDS_ROOM
                 break
             _store_row(buffers, state, data, columns, signs, row, at, flags)
@@ -141,11 +142,14 @@ def _store_row(
                 start, end = record_start, end + (flags & QUOTED != 0)
             elif is_nil:
                 start, end = 0, 0
-            elif form == api.AS_RECORD or flags & (DOUBLED | ESCAPED):
+            elif form == api.AS_RECORD or flags & (DOUBLED | ESCAPED) or end - start > _MOST_INLINE:
                 if form == api.AS_RECORD:
                     end = rewrite_record(buffers, rewritten, free, data, columns, signs)
-                else:
+                elif flags & (DOUBLED | ESCAPED):
                     end = unescape(rewritten, free, data, start, end, flags, signs)
+                else:
+                    # A view of the block would keep all of it in memory, for as long as a step holds this field.
+                    end = copy_bytes(rewritten, free, data, start, end)
                 text, number, start, state[api.REWRITTEN_SIZE] = rewritten, state[api.REWRITTEN_NUMBER], free, end
             _store_view(values, row, text, number, start, end - start)
         if is_nil:

@@ -1,4 +1,4 @@
-"""`RecordBatch`, a batch in which some fields are still the undecoded text of records."""
+"""`UndecodedBatch`, a batch in which some fields are still the undecoded text of records."""
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -18,7 +18,7 @@ class RecordField(NamedTuple):
     """How many fields a record has."""
 
 
-class RecordBatch(Batch):
+class UndecodedBatch(Batch):
     """A batch for a writer that can copy fields from records. Any other use of its rows first decodes those fields."""
 
     __slots__ = ("_decode", "_empty", "pruned", "record_fields")
@@ -53,7 +53,7 @@ class RecordBatch(Batch):
         return dict(zip(self._empty.columns, self._empty.dtypes, strict=True))
 
     def slice(self, start: int, count: int | None = None) -> Batch:
-        return RecordBatch(self.pruned.slice(start, count), self.record_fields, self._empty, self._decode)
+        return UndecodedBatch(self.pruned.slice(start, count), self.record_fields, self._empty, self._decode)
 
     def cleared(self) -> Batch:
         return Batch(self._empty, self.pruned.cleared().marks, self.origin)

@@ -13,11 +13,13 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
+from headrace.data.batch import Batch, Origin
 from headrace.data.types import BOOLEAN, DATE, DATETIME, DOUBLE, LONG, STRING
 from headrace.formats.core.document import Document
 from headrace.formats.core.table import RECORD_COLUMN
 from headrace.formats.core.text_fields import Conversion, convert
 from headrace.formats.csv import blocks, compiled_reading
+from headrace.formats.csv.compiled_writing import encode_lines
 from headrace.formats.csv.dialect import Decoding, Dialect, RecordSpec
 from headrace.formats.inference.numbers import NumberFormat
 from headrace.kernels.buffers import exported
@@ -90,6 +92,12 @@ def test_a_decoded_text_does_not_keep_its_block_in_memory():
     shape, decoding = RecordSpec(Dialect(), 2, (0, 1)), Decoding({}, set(), unused=[1])
     [part] = blocks.read_records(file, 0, file.size, shape, decoding).parts
     assert sum(map(len, exported(part["0"]).texts)) < file.size / 10
+
+
+def test_selected_rows_are_written_where_polars_has_indexes_of_64_bits(monkeypatch):
+    monkeypatch.setattr(pl, "get_index_type", lambda: pl.UInt64)
+    batch = Batch.numbered(pl.DataFrame({"n": [10, 11, 12]}), Origin("")).gather(pl.Series([2, 1]))
+    assert b"".join(encode_lines(batch, ["n"], ",", "\n")) == b"12\n11\n"
 
 
 def test_just_the_bytes_that_python_decodes_are_utf8(proven):

@@ -177,7 +177,7 @@ class _BlockReading:
         self._frames.append(frame_of(found | {"line": pl.Series(lines[:height])}, height))
 
     def _add_room(self, arguments: Buffers, texts: list[Array]) -> None:
-        """Gives the kernel a new buffer for texts and records, of a size that the rest of the block is likely to need."""
+        """Gives the kernel a new buffer for texts and records, as large as the rest of the block is likely to need."""
         state = self._state
         at, stop, used, needed = state[[api.AT, api.STOP, api.REWRITTEN_SIZE, api.ROOM_NEEDED]].tolist()
         self._rewritten_bytes += used

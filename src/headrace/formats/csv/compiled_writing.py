@@ -74,7 +74,8 @@ class _Columns:
         self._batch = batch
         self._spellings = batch.spellings
         if isinstance(batch.rows, SelectedRows):
-            self.arguments[api.ROWS] = batch.rows.vector.indexes.to_numpy()
+            # Some builds of Polars have indexes of 64 bits.
+            self.arguments[api.ROWS] = batch.rows.vector.indexes.cast(pl.UInt32).to_numpy()
 
     def add(self, name: str) -> tuple[int, int, int]:
         """Returns the column's FIRST_BUFFER, ROW_OFFSET and IS_SELECTED."""

@@ -21,7 +21,7 @@ Kernels = Mapping[str, Callable[[int, int], int]]
 
 # The bytes that a process must work on before it pays to load the kernels; to compile them for later runs too; and to
 # compile them for this run alone.
-LEAST_BYTES_TO_LOAD = 2**17
+LEAST_BYTES_TO_LOAD = 2**19
 LEAST_BYTES_TO_COMPILE = 2**21
 LEAST_BYTES_WITHOUT_CACHE = 2**25
 

@@ -17,7 +17,8 @@ Hazards = Mapping[tuple[str, ComparisonKind], TypeHazard]
 """Hazards by field name and by the use of the field that would go wrong."""
 
 _VALUES_JUDGED = 50
-_SHAPES = re.compile(
+# It is compiled only if it is needed, as that adds to the start-up of a small run.
+_SHAPES = (
     rf"(?P<date>(?:[A-Z][a-z]{{2}},? )?(?:{DATE_SHAPE})|\d\d?/\d{{4}}|\d\d/[A-Z][a-z]{{2}}/\d{{4}}:.*)"
     rf"|(?P<number>(?:{NUMBER_SHAPE})(?: [A-Za-z]{{2,3}}\.?)?|[A-Z]{{3}} ?-?[\d,.' ]+[.,]\d\d)"
     rf"|(?P<missing>{MISSING_SHAPE})"
@@ -29,7 +30,7 @@ def text_hazards(name: str, text: pl.Series) -> Hazards:
     """The hazard of sorting a text field, if most of its first values look like numbers or dates."""
     found: dict[str | None, list[str]] = {}
     for value in text.drop_nulls().head(_VALUES_JUDGED):
-        shape = _SHAPES.fullmatch(value := value[:60].strip())
+        shape = re.fullmatch(_SHAPES, value := value[:60].strip())
         found.setdefault(shape and shape.lastgroup if value else "missing", []).append(value)
     numbers, dates, others, missing = (found.get(shape, []) for shape in ("number", "date", None, "missing"))
     odd = [value for value in (*others, *missing) if value]

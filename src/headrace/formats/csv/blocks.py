@@ -15,6 +15,8 @@ LEAST_COMPILED_BYTES = 2**11
 _PROBE_BYTES = 2**14
 _PROBE_RECORDS = 3
 _PROBE_LINES = 200
+# One line with this many values is evidence enough.
+_WIDE = 30
 
 
 def guess_start(file: Document, offset: int, shape: RecordSpec) -> int:
@@ -31,7 +33,7 @@ def guess_start(file: Document, offset: int, shape: RecordSpec) -> int:
     start = 0
     for _ in range(_PROBE_LINES):
         at = start
-        for _ in range(_PROBE_RECORDS):
+        for _ in range(1 if shape.width >= _WIDE else _PROBE_RECORDS):
             if at < window.length:
                 values, at, _ = parser.record(window, at)
                 if values is None or len(values) != shape.width:

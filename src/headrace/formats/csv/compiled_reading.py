@@ -1,6 +1,7 @@
 """Reads a block with the reading kernel, and hands the exact parser the records that the kernel leaves."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import nanoarrow
@@ -13,7 +14,7 @@ from headrace.data.types import BOOLEAN, DATE, DATETIME, DOUBLE, LOCAL_DATETIME,
 from headrace.formats.core.document import MOST_RECORD_BYTES
 from headrace.formats.core.table import RECORD_COLUMN
 from headrace.formats.core.text_fields import NIL_MARKERS, Conversion
-from headrace.formats.csv.dialect import Decoding, RecordSpec
+from headrace.formats.csv.dialect import Decoding, Dialect, RecordSpec
 from headrace.formats.csv.exact import ExactParser
 from headrace.formats.csv.kernels import interface as api
 from headrace.formats.csv.line_buffer import LineBuffer
@@ -35,6 +36,7 @@ _KINDS = {
     NIL: api.NIL,
 }
 _NIL_WORDS = [int.from_bytes(word.encode(), "little") | len(word) << 56 for word in NIL_MARKERS[0]]
+_AS_TEXT = Conversion(STRING)
 _SIGNS_OF_VALUES = b".+-:"
 _MOST_DECIMAL_DIGITS = 18
 _SAMPLED_BYTES = 2**16
@@ -57,9 +59,9 @@ def read_compiled(window: LineBuffer, shape: RecordSpec, decoding: Decoding, ker
         decoding.as_text.update(unproven)
 
 
-def _kind(conversion: Conversion, shape: RecordSpec) -> int:
+def _kind(conversion: Conversion, dialect: Dialect) -> int:
     """How the kernel can check a column. It is TEXT if that is left to `convert`."""
-    dtype, signs = conversion.dtype, shape.dialect.separator + shape.dialect.quote
+    dtype, signs = conversion.dtype, dialect.separator + dialect.quote
     if conversion.pattern is not None or any(sign in _SIGNS_OF_VALUES or chr(sign).isalnum() for sign in signs):
         return api.TEXT
     if isinstance(dtype, pl.Decimal):
@@ -67,14 +69,17 @@ def _kind(conversion: Conversion, shape: RecordSpec) -> int:
     return api.TEXT if isinstance(dtype, pl.Datetime) and b" " in signs else _KINDS.get(dtype, api.TEXT)
 
 
-def _column_entry(kind: int, conversion: Conversion, separator: bytes) -> list[int]:
+@lru_cache(maxsize=256)
+def _column_entry(conversion: Conversion, dialect: Dialect) -> Sequence[int]:
+    """A column's entry in the kernel's table of columns."""
+    kind = _kind(conversion, dialect)
     entry, dtype, decimal = [0] * api.COLUMN_WORDS, conversion.dtype, conversion.number_format.decimal
     if isinstance(dtype, pl.Decimal) and kind == api.DECIMAL:
         entry[api.SCALE], entry[api.LIMIT] = dtype.scale, 10 ** min(dtype.precision, _MOST_DECIMAL_DIGITS)
         decimal = decimal.replace(",", "")
     entry[api.KIND], entry[api.IS_INFERRED] = kind, conversion.is_inferred
     entry[api.POINT] = _sign(decimal.encode())
-    entry[api.BARE_POINT] = _sign(decimal.encode().replace(separator, b""))
+    entry[api.BARE_POINT] = _sign(decimal.encode().replace(dialect.separator, b""))
     return entry
 
 
@@ -82,11 +87,12 @@ def _sign(sign: bytes) -> int:
     return sign[0] if sign else api.NO_SIGN
 
 
-def _outputs(shape: RecordSpec, decoding: Decoding, kinds: Mapping[int, int]) -> list[_Output]:
+def _outputs(shape: RecordSpec, decoding: Decoding, typed: Collection[int]) -> list[_Output]:
+    """What the kernel is to give. `typed` has the columns that it checks against their types."""
     outputs = []
     for index in shape.wanted:
         conversion = decoding.conversions.get(index)
-        if index not in kinds:
+        if index not in typed:
             if index not in decoding.unused or (conversion is not None and conversion.dtype != STRING):
                 outputs.append(_Output(str(index), api.AS_TEXT, index))
         elif index not in decoding.unused and conversion is not None:
@@ -103,14 +109,9 @@ class _BlockReading:
         self._window, self._shape = window, shape
         separator, quote, eol, escape = shape.dialect
         checked = {index: each for index, each in decoding.conversions.items() if index not in decoding.as_text}
-        kinds = {index: kind for index, each in checked.items() if (kind := _kind(each, shape)) != api.TEXT}
-        self._outputs = _outputs(shape, decoding, kinds)
-        self._columns = words(
-            [
-                _column_entry(kinds[index], checked[index], separator) if index in kinds else [0] * api.COLUMN_WORDS
-                for index in range(shape.width + 1)
-            ]
-        )
+        entries = [_column_entry(checked.get(index, _AS_TEXT), shape.dialect) for index in range(shape.width + 1)]
+        self._outputs = _outputs(shape, decoding, {index for index in checked if entries[index][api.KIND] != api.TEXT})
+        self._columns = words(entries)
         self._record_columns = words(decoding.record)
         self._state = state = words([0] * api.STATE_WORDS)
         state[[api.SEPARATOR, api.QUOTE, api.EOL, api.ESCAPE]] = [*map(_sign, (separator, quote, eol, escape))]

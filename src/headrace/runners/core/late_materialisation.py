@@ -11,6 +11,7 @@ from headrace.data.batch import Batch
 from headrace.data.frames import columns, frame_of, repeated
 from headrace.data.spellings import pack_spellings, spelling_column, unpack_spellings
 from headrace.data.types import LONG, STRING, keep_where
+from headrace.data.undecoded import UndecodedBatch
 from headrace.optimizer.logical import ROW_ID_PREFIX
 from headrace.optimizer.physical import LateField, PhysicalPlan
 from headrace.plan.graph import Gate
@@ -72,6 +73,13 @@ class LateMaterialisation:
     def needs_fetching(self, gate: Gate) -> bool:
         """True if making a gate's rows whole may read a file again."""
         return gate in self._physical.late_fields and not self.has_records(gate)
+
+    def as_pruned(self, gate: Gate, batch: Batch) -> tuple[Gate, pl.DataFrame]:
+        """A batch's pruned rows, and the gate whose layout they have. A copying sink passes on what it was given."""
+        if isinstance(batch, UndecodedBatch):
+            [hop] = (hop for hop in self._physical.copying_hops if hop.target.step == gate.step)
+            return hop.source, batch.pruned.frame
+        return gate, batch.frame
 
     def materialise(self, found: GateRows) -> list[pl.DataFrame]:
         """The whole rows. A source is read once for rows that have only their ids, and once for all the others."""

@@ -126,8 +126,9 @@ class Metrics:
 
     def decode_rows(self, delta: MorselMetrics) -> None:
         """Decodes a morsel's rows to keep, as far as they are still wanted, in the process that has read them."""
-        wanted = [(gate, batch.frame) for gate, batch in delta.undecoded if self._rows_to_keep(gate) != 0]
-        delta.rows += zip((gate for gate, _ in wanted), self.late.materialise(wanted), strict=True)
+        wanted = [(gate, batch) for gate, batch in delta.undecoded if self._rows_to_keep(gate) != 0]
+        whole = self.late.materialise([self.late.as_pruned(*each) for each in wanted])
+        delta.rows += zip((gate for gate, _ in wanted), whole, strict=True)
         delta.undecoded = []
 
     def add(self, delta: MorselMetrics) -> None:

@@ -1,6 +1,7 @@
 """The memory budget that all of a run's buffered rows share."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,6 +9,8 @@ from pathlib import Path
 from typing import Protocol
 
 from headrace.data.errors import CancelledError
+
+_TRIM_EVERY_BYTES = 2**27
 
 
 class MemoryLimits(Protocol):
@@ -30,6 +33,8 @@ class _SharedState:
         self.lock = threading.RLock()
         self.used = 0
         self.spilled = 0
+        self.released = 0
+        """The bytes that were released since the heap was last trimmed."""
         self.is_stopped = False
         self.interrupts: list[Callable[[], object]] = []
 
@@ -83,6 +88,11 @@ class MemoryPool:
         with self._shared.lock:
             self._shared.used -= size
             self._used -= size
+            self._shared.released += size
+            if is_due := self._shared.released >= _TRIM_EVERY_BYTES:
+                self._shared.released = 0
+        if is_due:
+            _trim_heap()
 
     def new_path(self) -> Path:
         assert self.scratch is not None, "nothing spills without a folder"
@@ -107,3 +117,12 @@ class MemoryPool:
             yield
         finally:
             self._shared.interrupts.remove(interrupt)
+
+
+def _trim_heap() -> None:
+    """Has glibc give back its free pages, such as those of kernels' buffers. Polars' allocator cannot reuse them."""
+    if sys.platform == "linux":
+        import ctypes
+
+        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+            trim(0)

@@ -6,7 +6,7 @@ The row id of delimited text is the row's record, from which a writer of such te
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -60,9 +60,9 @@ def _has_fixed_width(dtype: pl.DataType) -> bool:
     return dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Boolean
 
 
-def _first_of_each(fields: Sequence[tuple[str, LateField]]) -> Iterable[str]:
-    """The name of the first field of each set of row ids."""
-    return {field.id_column: name for name, field in reversed(fields)}.values()
+def _first_missing(names: Sequence[str], missing: Collection[str], fields: Mapping[str, LateField]) -> dict[str, str]:
+    """For each set of row ids, the first of these fields that is missing and can be fetched by it."""
+    return {fields[name].id_column: name for name in reversed(names) if name in missing}
 
 
 class _Pruner:
@@ -160,37 +160,32 @@ class _Pruner:
             field.id_column + suffix: before.id_columns[field.id_column] for field in before.fetchable.values()
         }
         id_sources = {field.id_column: field.source for field in fetchable.values()}
-        # A number that has been decoded costs less to carry on than to read from its file again for the kept rows.
-        cheap = {
-            name for name, field in fetchable.items() if field.source not in records and _has_fixed_width(schema[name])
-        }
-        unneeded = {
-            name for name, field in fetchable.items() if name not in (self._needs_of(field.source).on_hop(hop) or ())
-        }
-        missing = unneeded - cheap.difference(before.missing)
+        missing = self._missing_on(hop, schema)
         picked = self._picked(planned, inputs, gate)
-        holding_ids = {
-            name
-            for names in picked
-            for name in _first_of_each([(each, fetchable[each]) for each in names if each in missing])
-        }
         named = self._named(planned, inputs).union(*picked)
-        ids = {name: fetchable[name].id_column for name in holding_ids}
-        columns = {
-            name: NIL if name in missing else dtype
-            for name, dtype in schema.items()
-            if name in named or name not in missing
-        }
+        # Each column that carries row ids, with the key of those ids.
+        ids = {name: key for names in picked for key, name in _first_missing(names, missing, fetchable).items()}
         if self._passing_ids(planned, inputs, gate):
             ids |= {key: key for key in id_columns}
-        columns |= {name: STRING if id_sources[key] in records else LONG for name, key in ids.items()}
-        self._physical.projections[hop] = {
-            name: id_columns[ids[name]] if name in ids else name
-            for name in columns
-            if name in ids or name not in missing
+        columns = {
+            name: NIL if name in missing else schema[name] for name in schema if name in named or name not in missing
         }
+        columns |= {name: STRING if id_sources[key] in records else LONG for name, key in ids.items()}
+        present = (name for name in columns if name in ids or name not in missing)
+        self._physical.projections[hop] = {name: id_columns[ids[name]] if name in ids else name for name in present}
         self._physical.pruned_schemas[hop.target] = columns
         return _Layout(fetchable, missing, {key: key for key in id_columns}, id_sources), columns
+
+    def _missing_on(self, hop: Hop, schema: Schema) -> set[str]:
+        """The fields whose values do not travel along a hop."""
+        before, missing = self._layouts[hop.source], set()
+        for name, field in before.fetchable.items():
+            # A number that has been decoded costs less to carry on than to read from its file again for the kept rows.
+            is_cheap = field.source not in self._logical.record_fields and _has_fixed_width(schema[name])
+            is_needed = name in (self._needs_of(field.source).on_hop(hop) or ())
+            if not is_needed and (name in before.missing or not is_cheap):
+                missing.add(name)
+        return missing
 
     def _named(self, planned: PlannedStep, inputs: Schemas) -> set[str]:
         """The fields that a step's settings name, or that are at several of its gates. Pruned, they arrive as nil."""

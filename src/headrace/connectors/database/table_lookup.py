@@ -82,9 +82,8 @@ class TableLookup(RowLookup):
         for chunk in self._chunker.split(enumerate(as_spelled.iter_rows())):
             known = self._cached_matches(chunk, as_spelled)
             others = {index: usual.row(index) for index, key in chunk if spellings and not known.get(key)}
-            known |= (
-                self._cached_matches([each for each in others.items() if each[1] not in known], usual) if others else {}
-            )
+            if untried := [(index, key) for index, key in others.items() if key not in known]:
+                known |= self._cached_matches(untried, usual)
             for index, first in chunk:
                 key, keys = (others[index], usual) if index in others else (first, as_spelled)
                 rows: Iterable[Row | Refusal | None] = known.get(key) or [None]

@@ -31,7 +31,7 @@ from headrace.sdk import (
     recast,
     renumbered,
 )
-from headrace.sdk.data import counting
+from headrace.sdk.data import STRING, counting, has_spellings, pack_spellings, repeated
 from headrace.steps.rows._sort_keys import sort_fields, sort_keys_in
 
 
@@ -62,7 +62,7 @@ class Sort(WholeInputStep, Comparing, DistributedMerge, Sorting):
         return recast(self, _TopN, count=count)
 
     def reduce(self, gate: str, batch: Batch, context: Context) -> Mapping[str, Batch]:
-        return {gate: _packed(batch)}
+        return {gate: _packed(batch, context)}
 
     def merge(self, partials: Mapping[str, BufferedInput], context: RunContext) -> Iterator[Outputs]:
         rows = partials["in"]
@@ -102,10 +102,16 @@ class Sort(WholeInputStep, Comparing, DistributedMerge, Sorting):
         ]
 
 
-def _packed(batch: Batch) -> Batch:
-    """The rows as they are sorted: with their spellings as columns, and no other metadata."""
-    rows = batch.unmarked()
-    return rows.with_frame(batch.pack_spellings()) if batch.spellings else rows
+def _packed(batch: Batch, context: Context) -> Batch:
+    """The rows as they are sorted: with their spellings as columns, and no other metadata.
+
+    A field that can have spellings always gets such a column, as a cluster divides only batches of one schema.
+    """
+    names = [name for name, dtype in batch.schema.items() if context.plan.keeps_spelling and has_spellings(dtype)]
+    if not names:
+        return batch.unmarked()
+    spellings, nil = batch.spellings, repeated(None, STRING, len(batch))
+    return batch.unmarked().with_frame(pack_spellings(batch.frame, {name: spellings.get(name, nil) for name in names}))
 
 
 class _TopN(Sort):
@@ -113,7 +119,7 @@ class _TopN(Sort):
 
     def reduce(self, gate: str, batch: Batch, context: Context) -> Mapping[str, Batch]:
         orders = sort_keys_in(batch.schema, self.by, "by", context)
-        return {gate: top_candidates(_packed(batch), orders, self.count)}
+        return {gate: top_candidates(_packed(batch, context), orders, self.count)}
 
     def merge(self, partials: Mapping[str, BufferedInput], context: RunContext) -> Iterator[Outputs]:
         given = 0

@@ -36,10 +36,15 @@ _KINDS = {
     NIL: api.NIL,
 }
 _NIL_WORDS = [int.from_bytes(word.encode(), "little") | len(word) << 56 for word in NIL_MARKERS[0]]
+# Making one of these takes longer than importing a short column does.
+_ARROW_TEXT, _ARROW_LONG, _ARROW_DOUBLE = map(
+    nanoarrow.c_schema, (nanoarrow.string_view(), nanoarrow.int64(), nanoarrow.float64())
+)
 _AS_TEXT = Conversion(STRING)
 _SIGNS_OF_VALUES = b".+-:"
 _MOST_DECIMAL_DIGITS = 18
 _SAMPLED_BYTES = 2**16
+_SAMPLED_FOR_A_COLUMN = 2**9
 
 
 class _Output(NamedTuple):
@@ -127,7 +132,8 @@ class _BlockReading:
 
     def run(self, kernels: Kernels) -> None:
         window, state = self._window, self._state
-        sampled = min(window.length, _SAMPLED_BYTES)
+        # Too low a guess makes a second frame, which for a wide file costs more than the kernel does.
+        sampled = min(window.length, max(_SAMPLED_BYTES, _SAMPLED_FOR_A_COLUMN * self._shape.width))
         lines = window.data.count(self._shape.dialect.eol, 0, sampled) * window.length // sampled
         # Blank lines make no rows, and only padding makes a row of less than a byte for each column.
         rows = min(lines + lines // 16, window.length // self._shape.width) + 8
@@ -201,7 +207,7 @@ def _series(output: _Output, column: ArrowColumn, texts: list[Array], height: in
     if output.form != api.AS_VALUE:
         # Only records lie in the block, which is the first buffer.
         texts = texts if output.form == api.AS_RECORD else [np.empty(0, np.uint8), *texts[1:]]
-        return imported(column._replace(texts=texts), nanoarrow.string_view(), height)
+        return imported(column._replace(texts=texts), _ARROW_TEXT, height)
     if dtype == NIL:
         return pl.repeat(None, height, eager=True)
     if isinstance(dtype, pl.Decimal):
@@ -209,5 +215,6 @@ def _series(output: _Output, column: ArrowColumn, texts: list[Array], height: in
         wide = column._replace(values=np.stack([low, low >> 63], axis=1).ravel())
         return imported(wide, nanoarrow.decimal128(dtype.precision, dtype.scale), height)
     if dtype == DOUBLE:
-        return imported(column, nanoarrow.float64(), height)
-    return imported(column, nanoarrow.int64(), height).cast(dtype)
+        return imported(column, _ARROW_DOUBLE, height)
+    longs = imported(column, _ARROW_LONG, height)
+    return longs if dtype == LONG else longs.cast(dtype)

@@ -466,6 +466,14 @@ def test_a_time_in_a_text_key_is_one_key_however_it_is_spelled(db):
 
 
 @on(*ALL)
+def test_a_number_in_a_text_key_matches_the_row_that_has_its_usual_form(db):
+    db.sql("CREATE TABLE t (code VARCHAR(9) PRIMARY KEY, v int)", "INSERT INTO t VALUES ('19.9', 1)")
+    db.project.write("in.csv", "code,v\n19.90,2\n")
+    db.run({"a": step("read_csv", path="./in.csv"), "it": write(mode="upsert")}, "a -> it")
+    assert (db.sql("SELECT * FROM t"), "read it as a string" in db.project.log) == ([("19.9", 2)], True)
+
+
+@on(*ALL)
 def test_a_lookup_finds_a_number_in_a_text_column_as_spelled_or_else_in_its_usual_form(db):
     db.sql("CREATE TABLE t (code VARCHAR(9), v int)", "INSERT INTO t VALUES ('1.10', 1), ('1.1', 2), ('2.5', 3)")
     db.project.write("in.csv", "code\n1.10\n2.50\n7.0\n")

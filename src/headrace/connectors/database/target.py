@@ -12,7 +12,7 @@ from headrace.connectors.database.results import Row
 from headrace.connectors.database.service import Database
 from headrace.connectors.database.tables import DatabaseTable, existing_table, find_table, fit_to_column, folded
 from headrace.sdk import Batch, Refusal, Refusals, RunContext, RunError, Schema, other_rows, quoted
-from headrace.sdk.data import BOOLEAN, DOUBLE, columns, escape_controls, frame_of, kind, spelled
+from headrace.sdk.data import BOOLEAN, DOUBLE, columns, escape_controls, frame_of, has_spellings, kind, spelled
 
 _TEXT_WARNING = (
     "the field {} is a {}, and its column is text; to keep a spelling such as 1.10 or TRUE, read it as a string"
@@ -109,37 +109,35 @@ class TargetTable:
                 )
         conn.execute(f"DELETE FROM {table.sql}")
 
-    def _new_plan(self, table: DatabaseTable, schema: Schema, spelled_fields: Collection[str]) -> WritePlan:
+    def _new_plan(self, table: DatabaseTable, schema: Schema, with_spellings: Collection[str]) -> WritePlan:
         mode, keys = self._step.mode, self._keys(table)
         fields = [name for name in schema if mode != "delete" or folded(name) in map(folded, keys)]
         mapped = {name: table.column(name, "for the field ") for name in fields}
+        as_spelled = self._spelled_fields(table, mapped, schema, keys)
         first: dict[str, str] = {}
         for field, column in mapped.items():
-            may_lose_spelling = schema[field] == BOOLEAN or (schema[field] == DOUBLE and field not in spelled_fields)
-            if column.kind == "text" and may_lose_spelling:
+            is_spelled = field in as_spelled and field in with_spellings
+            if column.kind == "text" and schema[field] in (DOUBLE, BOOLEAN) and not is_spelled:
                 self._context.say("warning", escape_controls(_TEXT_WARNING.format(quoted(field), kind(schema[field]))))
             if (other := first.setdefault(column.name, field)) != field:
                 raise RunError(f"the fields {quoted(other)} and {quoted(field)} both mean the column {column.name}")
         for key in keys:
             if key not in first:
                 raise RunError(f"its rows have no field for the key {key}")
-        with_spelling = self._spelled_fields(table, mapped, schema, keys)
         if mode == "insert" or mode == "replace":
-            return WritePlan(table, mapped, keys, None, with_spelling)
+            return WritePlan(table, mapped, keys, None, as_spelled)
         kept = {table.column(name).name for name in self._step.keep_if_nil}
         return WritePlan(
-            table, mapped, keys, KeyedChanges(self._conn, table, mode, keys, list(first), kept), with_spelling
+            table, mapped, keys, KeyedChanges(self._conn, table, mode, keys, list(first), kept), as_spelled
         )
 
     def _spelled_fields(
         self, table: DatabaseTable, mapped: Mapping[str, Column], schema: Schema, keys: list[str]
     ) -> set[str]:
-        """The fields whose columns are text. A time that is a key is left out, or one instant could become two rows."""
-        as_text = {field for field, column in mapped.items() if column.kind == "text"}
-        if times := {field for field in as_text if kind(schema[field]) == "datetime"}:
-            all_keys = {*keys, *table.primary_key(self._conn)}
-            as_text -= {field for field in times if mapped[field].name in all_keys}
-        return as_text
+        """The numbers and times whose columns are text. Keys are left out, or one value could become two rows."""
+        fields = {field for field, column in mapped.items() if column.kind == "text" and has_spellings(schema[field])}
+        all_keys = {*keys, *table.primary_key(self._conn)} if fields else set()
+        return {field for field in fields if mapped[field].name not in all_keys}
 
     def _keys(self, table: DatabaseTable) -> list[str]:
         """The columns that say which row is meant. A mode that only adds rows has none."""

@@ -7,11 +7,14 @@ from pathlib import Path
 from uuid import UUID
 
 import fastavro
+import polars as pl
 import pytest
 from support import rows, step, values
 
 from headrace.formats.avro import container
+from headrace.formats.avro.writer import AvroWriter
 from headrace.formats.core.document import Document
+from headrace.formats.core.writer import WriteTarget
 
 
 def avro(types, records, **options):
@@ -168,3 +171,28 @@ def test_a_named_type_may_be_used_inside_an_object(project):
 def test_a_schema_that_lacks_a_type_is_not_called_damage(project):
     content = with_schema({"v": {"type": "Elsewhere"}}, {"v": "int"}, [{"v": 1}])
     assert "uses a type that it does not define" in project.refusal(content, kind="read_avro")
+
+
+def written(frame):
+    writer, target = AvroWriter(), WriteTarget()
+    writer.fill(writer.output(target, dict(frame.schema)), frame.iter_slices(7000))
+    return io.BytesIO(b"".join(target.parts))
+
+
+@pytest.mark.parametrize("more", [{}, {"nil": None}, {"inner": {"nil": None}}, {"inner": {"a": [], "nil": None}}])
+def test_another_program_reads_every_decimal_as_it_was(more):
+    numbers = [sign * (2**bits - less) for bits in range(126) for sign in (1, -1) for less in (0, 1)]
+    records = [{"n": Decimal(number), "list": [Decimal(number), None], **more} for number in numbers]
+    assert list(fastavro.reader(written(pl.DataFrame(records)))) == records
+
+
+def test_blocks_are_written_in_order():
+    content = written(pl.DataFrame({"n": range(65_000)}))
+    found = [[record["n"] for record in block] for block in fastavro.block_reader(content)]
+    assert found == [list(range(at, min(at + 10_000, 65_000))) for at in range(0, 65_000, 10_000)]
+
+
+@pytest.mark.parametrize("value", ["x" * 400_000, [{"s": "x" * 200_000}] * 2, [True] * 400_000], ids=type)
+def test_a_block_ends_at_a_megabyte_wherever_in_its_rows_that_lies(value):
+    content = written(pl.DataFrame({"v": [value]}).gather([0] * 7))
+    assert [block.num_records for block in fastavro.block_reader(content)] == [3, 3, 1]

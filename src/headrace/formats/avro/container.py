@@ -44,6 +44,13 @@ class AvroBlock(NamedTuple):
     records: int
 
 
+class UnpackedBlock(NamedTuple):
+    """The encoded records of one data block, and their count."""
+
+    data: bytes
+    records: int
+
+
 def read_header(document: Document) -> Header:
     with document.open() as file, reporting_damage("Avro file"):
         if file.read(len(_MAGIC)) != _MAGIC:
@@ -55,8 +62,8 @@ def read_header(document: Document) -> Header:
         return Header(json.loads(metadata["avro.schema"]), codec, file.read(_MARKER_BYTES), file.tell())
 
 
-def blocks(document: Document, start: int, stop: int, marker: bytes) -> Iterator[AvroBlock]:
-    with document.open() as file, reporting_damage("Avro file"):
+def blocks(file: BinaryIO, start: int, stop: int, marker: bytes) -> Iterator[AvroBlock]:
+    with reporting_damage("Avro file"):
         file.seek(start)
         while file.tell() < stop:
             records, size = _long(file), _long(file)
@@ -69,11 +76,21 @@ def blocks(document: Document, start: int, stop: int, marker: bytes) -> Iterator
             yield AvroBlock(at, at + size, records)
 
 
-def records_in(document: Document, block: AvroBlock, codec: str, schema: Any) -> list[Any]:
-    data = document.read(block.start, block.stop)
+def unpacked_blocks(data: bytes, header: Header) -> Iterator[UnpackedBlock]:
+    """Decompresses the blocks that some bytes of a file consist of."""
+    for block in blocks(BytesIO(data), 0, len(data), header.marker):
+        content = _decompressed(data[block.start : block.stop], header.codec)
+        if len(content) > MOST_BLOCK_BYTES:
+            raise _too_large()
+        if block.records > max(len(content), _MOST_EMPTY_RECORDS):
+            raise ValueError("a block has fewer bytes than records")
+        yield UnpackedBlock(content, block.records)
+
+
+def _decompressed(data: bytes, codec: str) -> bytes:
     if codec == "deflate":
-        data = zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, MOST_BLOCK_BYTES + 1)
-    elif codec == "snappy":
+        return zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, MOST_BLOCK_BYTES + 1)
+    if codec == "snappy":
         from cramjam import snappy
 
         if snappy.decompress_raw_len(data[:-4]) > MOST_BLOCK_BYTES:
@@ -81,31 +98,47 @@ def records_in(document: Document, block: AvroBlock, codec: str, schema: Any) ->
         data, checksum = bytes(snappy.decompress_raw(data[:-4])), data[-4:]
         if zlib.crc32(data).to_bytes(4) != checksum:
             raise ValueError("a block does not match its checksum")
-    elif codec != "null":
-        data = decompressed(BytesIO(data), _STREAMS[codec], MOST_BLOCK_BYTES)
-    if len(data) > MOST_BLOCK_BYTES:
-        raise _too_large()
-    if block.records > max(len(data), _MOST_EMPTY_RECORDS):
-        raise ValueError("a block has fewer bytes than records")
-    file = BytesIO(data)
+        return data
+    return data if codec == "null" else decompressed(BytesIO(data), _STREAMS[codec], MOST_BLOCK_BYTES)
+
+
+def records_in(block: UnpackedBlock, schema: Any) -> list[Any]:
+    file = BytesIO(block.data)
     records = [schemaless_reader(file, schema) for _ in range(block.records)]
     if file.read(1):
         raise ValueError("a block has more than its records")
     return records
 
 
-def block_of(records: list[Any], array: Any, codec: str) -> bytes:
-    """Encodes records as a block, without the sync marker that must follow it."""
-    count = _written("long", len(records))
-    data = _written(array, records)[len(count) : -1]
-    if codec == "deflate":
-        data = zlib.compress(data, wbits=-zlib.MAX_WBITS)
-    return count + _written("bytes", data)
+def block_of_records(records: list[Any], array: Any) -> UnpackedBlock:
+    """Encodes records, given the schema of an array of them."""
+    return UnpackedBlock(_written(array, records)[len(_written("long", len(records))) : -1], len(records))
+
+
+def packed(block: UnpackedBlock, header: Header) -> bytes:
+    """A block as it is in a file whose codec is `null` or `deflate`."""
+    data = zlib.compress(block.data, wbits=-zlib.MAX_WBITS) if header.codec == "deflate" else block.data
+    return _written("long", block.records) + _written("bytes", data) + header.marker
+
+
+def only_block(content: bytes) -> UnpackedBlock:
+    """The block of an uncompressed file that has just one."""
+    file = BytesIO(content)
+    file.seek(read_header(Document.of(content)).size)
+    records, size = _long(file), _long(file)
+    assert file.tell() + size + _MARKER_BYTES == len(content), "the file has one block"
+    return UnpackedBlock(file.read(size), records)
 
 
 def _long(file: BinaryIO) -> int:
-    value: Any = schemaless_reader(file, "long")
-    return int(value)
+    bits = 0
+    for shift in range(0, 64, 7):
+        if not (byte := file.read(1)):
+            raise EOFError
+        bits |= (byte[0] & 0x7F) << shift
+        if byte[0] < 0x80:
+            return bits >> 1 ^ -(bits & 1)
+    raise ValueError("a number has more than 64 bits")
 
 
 def _written(schema: Any, value: Any) -> bytes:

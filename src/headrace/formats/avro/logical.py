@@ -66,6 +66,12 @@ def logical_type_of(schema: dict[str, Any]) -> str:
     return str(schema.get("logicalType", "")).rpartition(".")[2]
 
 
+def tolerant_decoder(schema: dict[str, Any]) -> Callable[[Any], Any]:
+    """Decodes the stored values of a schema with a logical type, giving a BadValue for one that it cannot hold."""
+    decode = _DECODERS[schema["type"], logical_type_of(schema)]
+    return lambda value: _tolerantly(decode, value, schema, None)
+
+
 def first_bad_value(value: Any) -> str | None:
     """Why a value that was read under a tolerant schema cannot be held, if it cannot."""
     if isinstance(value, BadValue):

@@ -39,7 +39,8 @@ class BlockDecoder:
 
     def __init__(self, root: Node) -> None:
         self.root = root
-        self._entries, self._branches = map(words, tables_of(root))
+        entries, branches = tables_of(root)
+        self._entries, self._branches = words(entries), words(branches)
         self._nodes = list(root.walk())
 
     def decode(self, kernels: Kernels, blocks: Sequence[UnpackedBlock]) -> "NodeColumns":
@@ -53,7 +54,7 @@ class BlockDecoder:
         # The nodes inside arrays may have more values than there are records. A second pass then has room for them.
         capacities = np.full(len(self._nodes), height)
         while True:
-            entries, arguments = words(self._entries), Buffers(api.NODE_BUFFERS)
+            entries, arguments = self._entries.copy(), Buffers(api.NODE_BUFFERS)
             entries[:, api.CAPACITY] = capacities
             arguments[api.DATA], arguments[api.BLOCKS], arguments[api.TEXTS] = data, bounds, texts
             arguments[api.NODES], arguments[api.BRANCHES] = entries, self._branches
@@ -123,7 +124,7 @@ class NodeColumns:
             lists = grouped(self._assembled(node.children[0]), own).alias("value")
             return lists.list.to_map() if node.schema["type"] == "map" else lists
         if logical == "date":
-            return own.clip(-(2**31), 2**31 - 1).cast(DATE)
+            return own.cast(DATE)
         if "timestamp" in logical:
             zone = None if logical.startswith("local") else "UTC"
             return own.cast(pl.Datetime(_TIME_UNITS[logical.rpartition("-")[2]], zone))
@@ -154,6 +155,9 @@ def _series(node: Node, column: ArrowColumn, count: int) -> pl.Series:
         return repeated(True, BOOLEAN, count) if node.kind == api.RECORD else repeated(None, NIL, count)
     if node.kind == api.FLOAT:
         return imported(column._replace(values=column.values.astype(np.int32)), nanoarrow.float32(), count).cast(DOUBLE)
+    if logical_type_of(node.schema) == "date":
+        # Damage may give an int more than 32 bits. Such a date stays out of range.
+        column.values.clip(-(2**31), 2**31 - 1, out=column.values)
     values = imported(column, nanoarrow.float64() if node.kind == api.DOUBLE else nanoarrow.int64(), count)
     if node.kind == api.ENUM:
         return pl.Series("value", node.schema["symbols"], STRING).gather(values)

@@ -21,8 +21,8 @@ class RecordEncoder:
     def __init__(self, schema: Schema) -> None:
         self._types = {name: retyped(dtype, _stored_type) for name, dtype in schema.items()}
         self._array: Any = None
-        if _is_for_polars(record := _without_nils(pl.Struct(self._types))):
-            self._types = dict(member_types(record))
+        if _is_for_polars(pl.Struct(plain := _members_without_nils(self._types))):
+            self._types = plain
         else:
             self._array = parse_schema({"type": "array", "items": record_of(self._types, "Row")})
 
@@ -74,10 +74,14 @@ def _stored(values: pl.Series, dtype: pl.DataType, path: KeyPath) -> pl.Series:
     )
 
 
+def _members_without_nils(types: Schema) -> dict[str, pl.DataType]:
+    """Members that are stored alike, but leave out any at any depth that are always nil, which take no bytes."""
+    return {name: _without_nils(dtype) for name, dtype in types.items() if dtype != NIL}
+
+
 def _without_nils(dtype: pl.DataType) -> pl.DataType:
-    """A type that is stored alike, but has no members that are always nil, which take no bytes."""
     if isinstance(dtype, pl.Struct):
-        return pl.Struct({name: _without_nils(part) for name, part in member_types(dtype).items() if part != NIL})
+        return pl.Struct(_members_without_nils(member_types(dtype)))
     if isinstance(dtype, pl.List):
         return pl.List(STRING if inner_type(dtype) == NIL else _without_nils(inner_type(dtype)))
     return dtype

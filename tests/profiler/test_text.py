@@ -7,6 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from profile_support import TIGHT, few_examples, figures, pairs, profiled, some
 
+from headrace.profiler.figures.spellings import spelling_keys
+
 TEXTS = st.lists(st.text("aB07 \t.-/éÉ٣漢\0\u00a0\u200b😀", max_size=5), min_size=1, max_size=20)
 SIGNS = {"Lu": "A", "Ll": "a", "Lo": "a", "Nd": "9"}
 
@@ -110,3 +112,18 @@ def test_other_types_have_their_frequencies(values, mode):
 
 def test_a_field_with_no_type_is_all_nil():
     assert some(figures([None, None], pl.Null), "type", "count", "null_count", "mode") == ["void", 0, 2, None]
+
+
+def test_a_spelling_is_any_character_in_lower_case_and_composed_without_white_space():
+    characters = [chr(code) for code in range(0x20000) if not 0xD800 <= code < 0xE000]
+    values = pl.Series([start + each for start in ("", "E", "\u1100", "か") for each in characters])
+    expected = values.str.to_lowercase().str.normalize("NFC").str.replace_all(r"\s", "")
+    assert spelling_keys(values).to_list() == expected.to_list()
+
+
+@pytest.mark.parametrize("values", [["ab", "AB"], ["a b", "ab"], ["1 2", "12"], ["1\t2", "12"], ["É", "é"]])
+def test_spellings_are_found_in_different_slices(values):
+    others = [f"-{number}-" for number in range(20)]
+    alerts = profiled({"x": [values[0], *others, values[1]]}, TIGHT)["alerts"]
+    [found] = [alert["examples"] for alert in alerts if alert["kind"] == "spellings"]
+    assert [each["value"] for each in found] == sorted(values)

@@ -8,14 +8,13 @@ from typing import Literal, NamedTuple
 
 from headrace.data.errors import counted
 from headrace.profiler.document import Figures, is_serial
-from headrace.profiler.figures.counts import ValueSummary
+from headrace.profiler.figures.counts import ValueSummary, is_most
 from headrace.profiler.figures.parsing import FORMAT_SEPARATOR
 from headrace.profiler.wording import listed, percent, spelled
 
 NEARLY_ALL = 0.95
 _SURELY_A_KEY = 0.999
 _KEY_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|key|no|nr|number|ref|sku|uuid|guid|e-?mail)$)|[a-z](?:Id|ID|Key|No)$")
-_MAJORITY = 2 / 3
 _FEWEST_FOR_A_KEY = 10
 
 
@@ -96,7 +95,7 @@ def _of_parsed_text(figures: Figures, flagged: Mapping[str, ValueSummary]) -> It
     """Alerts on text that is mostly numbers or dates."""
     noun = "date" if figures["date_count"] >= figures["number_count"] else "number"
     count, others = figures[f"{noun}_count"], flagged[f"not_{noun}s"]
-    if not count or count < _MAJORITY * (count + others.count):
+    if not is_most(count, figures["count"] - figures["blank_count"]):
         return
     if others:
         verb = f"is not a {noun}" if others.count == 1 else f"are not {noun}s"
@@ -118,7 +117,7 @@ def _of_forms(figures: Figures, flagged: Mapping[str, ValueSummary]) -> Iterator
         ("not_booleans", "is not true or false, so the field is text", "are not true or false, so the field is text"),
         ("not_addresses", "is not an email address", "are not email addresses"),
     ):
-        if (others := flagged[kind]) and filled - others.count >= _MAJORITY * filled:
+        if others := flagged[kind]:
             message = f"{others.count:,} of {filled:,} values {one if others.count == 1 else several}"
             yield FieldAlert(kind, "warning", message, others)
 

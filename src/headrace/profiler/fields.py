@@ -9,7 +9,7 @@ from headrace.compute.spill.frames import SpillableFrames
 from headrace.data.types import type_name
 from headrace.profiler.alerts import FieldAlert, field_alerts
 from headrace.profiler.document import Figures, JsonScalar
-from headrace.profiler.figures.counts import ValueSummary, counts_of, json_values, merged
+from headrace.profiler.figures.counts import EXAMPLES, ValueSummary, counts_of, json_values, merged
 from headrace.profiler.figures.numbers import number_figures
 from headrace.profiler.figures.text import text_figures
 from headrace.profiler.figures.times import time_figures
@@ -35,7 +35,7 @@ class FieldProfiler:
         if not (count := values.count()):
             return None
         values = comparable(values)
-        self.add(count, json_values(values.drop_nulls().head(1))[0])
+        self.add(count, json_values((values.drop_nulls() if values.has_nulls() else values).head(1))[0])
         return counts_of(values)
 
     def add(self, count: int, first: JsonScalar) -> None:
@@ -58,12 +58,14 @@ class FieldProfiler:
 
 
 def _frequencies(counts: SpillableFrames, top: int, flagged: dict[str, ValueSummary]) -> Figures:
-    usual, rare, repeated = ValueSummary(top), ValueSummary(top, is_rarest=True), ValueSummary()
+    usual, rare, repeated = ValueSummary(max(top, EXAMPLES)), ValueSummary(top, is_rarest=True), ValueSummary()
     for frame in counts:
         usual.add(frame)
         rare.add(frame)
-        repeated.add(frame, frame["count"] > 1)
-    flagged["repeated"], values = repeated, usual.listed()
+        repeated.distinct += int((frame["count"].to_numpy() > 1).sum())
+    repeated.count = usual.count - (usual.distinct - repeated.distinct)
+    repeated.kept = None if usual.kept is None else usual.kept.head(min(EXAMPLES, repeated.distinct))
+    flagged["repeated"], values = repeated, usual.listed()[:top]
     return {
         "distinct_count": usual.distinct,
         "unique_count": usual.distinct - repeated.distinct,

@@ -99,4 +99,4 @@ def metrics_for(type_name: str, wanted: Collection[str] | None = None) -> list[s
 
 
 def empty_value(name: str) -> Any:
-    return 0 if name.endswith("count") else [] if isinstance(METRICS[name].dtype, pl.List) else None
+    return 0 if name.endswith("count") else [] if type(METRICS[name].dtype) is pl.List else None

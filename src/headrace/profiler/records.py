@@ -15,7 +15,7 @@ from headrace.compute.spill.partitions import hash_partitions
 from headrace.data.flat import counting
 from headrace.data.frames import columns
 from headrace.profiler.fields import FieldProfiler
-from headrace.profiler.figures.counts import counts_of, merged
+from headrace.profiler.figures.counts import repeated_hashes
 
 # Limits on the search for compound keys, since the sets to try grow with the cube of the number of fields.
 _KEY_FIELDS = 12
@@ -77,16 +77,10 @@ class Records:
 
     def duplicates(self, names: Sequence[str]) -> Duplicates:
         """Counts rows that equal an earlier one in these fields. Hashes only rule rows out: the rest are compared."""
-        hashes = merged(
-            SpillableFrames.of(self.pool, (counts_of(chunk.keys(names).hash_rows()) for chunk in self.chunks()))
-        )
-        shared = SpillableFrames.of(
-            self.pool, (frame.filter(pl.col("count") > 1).select("value") for frame in hashes.drain())
-        )
-        if not shared.height:
+        shared = repeated_hashes(self.pool, (chunk.keys(names).hash_rows() for chunk in self.chunks()))
+        if shared is not None and shared.is_empty():
             return Duplicates(0, None)
-        suspects = shared.collect().to_series().implode() if shared.fits else None
-        shared.clear()
+        suspects = None if shared is None else shared.implode()
 
         def compared(chunk: RowChunk) -> pl.DataFrame:
             keys = chunk.keys(names)

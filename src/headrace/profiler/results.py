@@ -1,6 +1,7 @@
 """A profile's figures as the typed values that formulas see."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import polars as pl
@@ -11,21 +12,27 @@ from headrace.data.parsing import datetime_type, parse
 from headrace.data.types import LONG, MOST_DIGITS, NIL, STRING, scale, type_named
 from headrace.profiler.document import Figures, Profile
 from headrace.profiler.metrics import METRICS, family_of
-from headrace.profiler.rows import RECORD_COUNTS, as_type
+from headrace.profiler.rows import RECORD_COUNTS, converter
 from headrace.profiler.wording import sentence
 
 
 def masked(profile: Profile, mask: Callable[[str], str]) -> Any:
     """The profile with secrets masked. The format's own keys and keywords are kept, even if a secret matches one."""
 
+    mask_once = cache(mask)
+
     def within(value: Any) -> Any:
         if isinstance(value, dict):
-            return {key: each if key in ("type", "kind", "level") else within(each) for key, each in value.items()}
+            return {
+                key: each if type(each) is int or key in ("type", "kind", "level") else within(each)
+                for key, each in value.items()
+            }
         if isinstance(value, list):
             return list(map(within, value))
-        return mask(value) if isinstance(value, str) else value
+        return mask_once(value) if isinstance(value, str) else value
 
-    return within(profile) | {"fields": {mask(name): within(figures) for name, figures in profile["fields"].items()}}
+    fields = {mask(name): within(figures) for name, figures in profile["fields"].items()}
+    return within({**profile, "fields": None}) | {"fields": fields}
 
 
 def info_of(profile: Profile | None) -> dict[str, pl.Series]:
@@ -53,7 +60,7 @@ def result_of(profile: Profile | None, field: str, metric: str) -> pl.Series | N
     value = figures.get(metric)
     if metric == "alerts":
         value = [sentence(alert, profile) for alert in profile["alerts"] if alert["field"] == field]
-    text = series_of([as_type(value, text_type)], text_type)
+    text = series_of([converter(text_type)(value)], text_type)
     target = METRICS[metric].typed(_own_type(figures, metric))
     return reshaped(text, target, lambda values, dtype, _: parse(values, dtype))
 

@@ -1,7 +1,7 @@
 """A profile as a table with one row for each field. Fields differ in type, so their values appear as text."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import polars as pl
@@ -9,7 +9,7 @@ import polars as pl
 from headrace.data.frames import frame_of
 from headrace.data.nested import series_of
 from headrace.data.types import DOUBLE, LONG, STRING, Schema, inner_type, member_types
-from headrace.profiler.document import Figures, Profile
+from headrace.profiler.document import Figures, JsonScalar, Profile
 from headrace.profiler.metrics import METRICS, RECORD_METRICS
 from headrace.profiler.wording import sentence
 
@@ -47,20 +47,26 @@ def record_counts(profile: Profile) -> dict[str, Any]:
 
 
 def as_frame(profile: Profile, schema: Schema) -> pl.DataFrame:
-    rows = [row | record_counts(profile) for row in field_rows(profile)]
-    fields = {name: series_of([as_type(row.get(name), dtype) for row in rows], dtype) for name, dtype in schema.items()}
+    counts = record_counts(profile)
+    rows = [row | counts for row in field_rows(profile)]
+    fields = {
+        name: series_of(list(map(converter(dtype), (row.get(name) for row in rows))), dtype)
+        for name, dtype in schema.items()
+    }
     return frame_of(fields, len(rows))
 
 
-def as_type(value: Any, dtype: pl.DataType) -> Any:
-    """Converts a figure to `dtype`, in which the profiled field's own values are text."""
-    if value is None:
-        return None
-    if isinstance(dtype, pl.List):
-        item = inner_type(dtype)
-        if isinstance(item, pl.Struct):
-            types = member_types(item)
-            return [{key: as_type(each[key], part) for key, part in types.items()} for each in value]
-    if isinstance(dtype, pl.String):
-        return value if isinstance(value, str) else json.dumps(value)
-    return float(value) if dtype == DOUBLE else value
+def converter(dtype: pl.DataType) -> Callable[[Any], Any]:
+    """A function that converts a figure to `dtype`, in which the profiled field's own values are text."""
+    if isinstance(dtype, pl.List) and isinstance(item := inner_type(dtype), pl.Struct):
+        parts = [(key, converter(part)) for key, part in member_types(item).items()]
+        return lambda items: items and [{key: convert(each[key]) for key, convert in parts} for each in items]
+    if dtype == STRING:
+        return _as_text
+    return (lambda value: None if value is None else float(value)) if dtype == DOUBLE else lambda value: value
+
+
+def _as_text(value: JsonScalar) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    return json.dumps(value) if isinstance(value, bool) else repr(value)

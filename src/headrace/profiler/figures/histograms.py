@@ -15,8 +15,12 @@ import polars as pl
 from headrace.data.types import DATE, DOUBLE, LOCAL_DATETIME, LONG, scale
 from headrace.profiler.document import JsonScalar
 from headrace.profiler.figures.counts import json_values
-from headrace.profiler.figures.ranks import SortedCounts
+from headrace.profiler.figures.ranks import Exact, SortedCounts
 
+_Edges = Mapping[Exact | float, JsonScalar]
+"""The edges of the bins in order, each with its form in JSON."""
+
+_MOST_DOUBLE = int(sys.float_info.max)
 _MOST_BINS = 32
 _LEAST_BINS = 10
 _CLOCK_STEPS = {"s": (1, 5, 15, 30), "m": (1, 5, 15, 30), "h": (1, 3, 6, 12)}
@@ -29,34 +33,40 @@ _YEARS = np.datetime64("0001"), np.datetime64("9999-12-31T23:59:59")
 def histogram(values: SortedCounts) -> list[dict[str, Any]]:
     most = min(_MOST_BINS, max(_LEAST_BINS, 2 * math.isqrt(values.count)))
     edges = (_date_edges if values.dtype.is_temporal() else _number_edges)(values, *values.chart_range(), most)
-    ends = zip([None, *edges.values(), None], [0, *values.below(list(edges)), values.count], strict=True)
+    ends = zip([None, *edges.values(), None], [0, *map(values.below, edges), values.count], strict=True)
     bins = [{"from": low, "to": high, "count": stop - start} for (low, start), (high, stop) in pairwise(ends)]
     return [each for each in bins if each["count"] or None not in (each["from"], each["to"])]
 
 
-def json_number(number: Fraction, dtype: pl.DataType) -> JsonScalar:
+def json_number(number: Exact, dtype: pl.DataType) -> JsonScalar:
     """A number as JSON holds a value of `dtype`. It must have no more decimal places than that type."""
     if dtype == LONG:
         return int(number)
     return float(number) if dtype == DOUBLE else f"{Decimal(f'{number * 10 ** scale(dtype)}e-{scale(dtype)}'):f}"
 
 
-def _number_edges(values: SortedCounts, low: Fraction, high: Fraction, most: int) -> Mapping[Fraction, JsonScalar]:
-    span = high - low or abs(high) or Fraction(1)
+def _number_edges(values: SortedCounts, low: Exact, high: Exact, most: int) -> _Edges:
+    span = high - low or max(high, -high) or 1
     smallest = math.floor(math.log10(span.numerator) - math.log10(span.denominator)) - 2
-    steps = (Fraction(10) ** power * digit for power in count(smallest) for digit in (1, 2, 5))
+    steps = (digit * _power_of_ten(power) for power in count(smallest) for digit in (1, 2, 5))
     step = next(
-        step for step in steps if high // step - low // step < most and (values.dtype == DOUBLE or step >= values.unit)
+        step for step in steps if (values.is_double or step >= values.unit) and high // step - low // step < most
     )
-    edges = [at * step for at in range(low // step, high // step + 2)]
-    if values.dtype == DOUBLE:
-        # The double that is written 0.3 is a little less than that, and belongs in the bin that starts there.
-        edges = [Fraction(float(edge)) for edge in (*edges, edges[-1] + step) if abs(edge) <= sys.float_info.max]
-        edges = edges[max(0, bisect_right(edges, low) - 1) : bisect_right(edges, high) + 1]
-    return {edge: json_number(edge, values.dtype) for edge in edges}
+    first, last = low // step, high // step + 1
+    if not values.is_double:
+        return {at * step: json_number(at * step, values.dtype) for at in range(first, last + 1)}
+    # The double that is written 0.3 is a little less than that, and belongs in the bin that starts there.
+    over, under = step.as_integer_ratio()
+    edges = [at * over / under for at in range(first, last + 2) if abs(at * over) <= _MOST_DOUBLE * under]
+    kept = edges[max(0, bisect_right(edges, float(low)) - 1) : bisect_right(edges, float(high)) + 1]
+    return {edge: edge for edge in kept}
 
 
-def _date_edges(values: SortedCounts, low: Fraction, high: Fraction, most: int) -> Mapping[Fraction, JsonScalar]:
+def _power_of_ten(power: int) -> Exact:
+    return Fraction(1, 10**-power) if power < 0 else int(10**power)
+
+
+def _date_edges(values: SortedCounts, low: Exact, high: Exact, most: int) -> _Edges:
     dtype = values.dtype
     zone = dtype.time_zone if isinstance(dtype, pl.Datetime) else None
     ends = pl.Series([int(low), int(high)]).cast(dtype)
@@ -69,7 +79,7 @@ def _date_edges(values: SortedCounts, low: Fraction, high: Fraction, most: int) 
             break
     ticks = (np.arange(first // step, last // step + 2) * step + start).astype(f"datetime64[{unit}]")
     edges = pl.Series(ticks[(ticks >= _YEARS[0]) & (ticks <= _YEARS[1])].astype("datetime64[us]"), dtype=LOCAL_DATETIME)
-    if is_local:
+    if is_local and zone:
         edges = edges.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null").drop_nulls()
     edges = edges.cast(dtype)
-    return dict(zip(values.exact(edges), json_values(edges), strict=True))
+    return dict(zip(edges.cast(LONG).to_list(), json_values(edges), strict=True))

@@ -13,7 +13,7 @@ from headrace.data.types import DOUBLE, LONG
 from headrace.profiler.document import Figures
 from headrace.profiler.figures.counts import ValueSummary, json_double
 from headrace.profiler.figures.histograms import histogram, json_number
-from headrace.profiler.figures.ranks import SortedCounts
+from headrace.profiler.figures.ranks import SortedCounts, nearest_double
 from headrace.profiler.metrics import QUANTILES
 
 # Rounded sums are taken over blocks of a fixed size, so that `memory` does not show in their last digit.
@@ -26,8 +26,8 @@ def number_figures(counts: SpillableFrames, dtype: pl.DataType, flagged: dict[st
     if not ordered.count:
         return figures
     whole = sum((weighted_sum(*frame) for frame in ordered), Fraction(0))
-    quantiles = ordered.quantiles(list(QUANTILES.values()))
-    [negatives], [not_positives] = ordered.below([Fraction(0)]), ordered.below([Fraction(0)], or_at=True)
+    quantiles = map(ordered.quantile, QUANTILES.values())
+    negatives, not_positives = ordered.below(0), ordered.below(0, or_at=True)
     start, stop = ordered.within(Fraction(3, 2))
     if 0 < 100 * negatives <= ordered.count:
         few = flagged["few_negatives"] = ValueSummary()
@@ -37,7 +37,7 @@ def number_figures(counts: SpillableFrames, dtype: pl.DataType, flagged: dict[st
         **ordered.figures(flagged),
         "min_number": float(ordered.least),
         "max_number": float(ordered.most),
-        "sum": json_double(_double(whole)) if dtype == DOUBLE else json_number(whole, dtype),
+        "sum": json_double(nearest_double(whole)) if dtype == DOUBLE else json_number(whole, dtype),
         "mean": float(whole / ordered.count),
         **_shape(ordered, whole / ordered.count),
         **{
@@ -53,8 +53,9 @@ def number_figures(counts: SpillableFrames, dtype: pl.DataType, flagged: dict[st
 
 def _not_finite(counts: SpillableFrames, flagged: dict[str, ValueSummary]) -> Figures:
     found = flagged["not_finite"] = ValueSummary()
-    for frame in counts:
-        found.add(frame, ~frame["value"].is_finite())
+    for frame in filter(len, counts):
+        if not (math.isfinite(frame["value"][0]) and math.isfinite(frame["value"][-1])):
+            found.add(frame, ~frame["value"].is_finite())
     nans, lows, highs = (
         sum(each["count"] for each in found.listed() if each["value"] == word)
         for word in ("NaN", "-Infinity", "Infinity")
@@ -76,7 +77,7 @@ def _shape(ordered: SortedCounts, mean: Fraction) -> Figures:
         sums.append((squares.sum(), (squares * distances).sum(), (squares * distances * distances).sum()))
     second, third, fourth = (math.fsum(each) for each in zip(*sums, strict=True))
     variance = second / (n - 1)
-    figures = {"stddev": json_double(_double(Fraction(math.sqrt(variance)) * unit))}
+    figures = {"stddev": json_double(nearest_double(Fraction(math.sqrt(variance)) * unit))}
     if n > 2:
         figures["skewness"] = n / ((n - 1) * (n - 2)) * third / variance**1.5
     if n > 3:
@@ -90,7 +91,7 @@ def _distances(values: pl.Series, mean: Fraction, power: int) -> np.typing.NDArr
         near = Fraction(float(mean))
         distances = np.ldexp(values.to_numpy(), -power) - float(near)
     else:
-        whole, near = values.to_physical().cast(WIDE), Fraction(round(mean))
+        whole, near = (values if values.dtype == LONG else values.to_physical()).cast(WIDE), Fraction(round(mean))
         if max(abs(whole[0] - near), abs(whole[-1] - near)) >= 2**127:
             near = Fraction(0)
         distances = (whole - pl.Series([int(near)], dtype=WIDE)).cast(DOUBLE).to_numpy()
@@ -104,10 +105,3 @@ def _in_blocks(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         yield from blocks
         rest = [last]
     yield from rest
-
-
-def _double(number: Fraction) -> float:
-    try:
-        return float(number)
-    except OverflowError:
-        return math.inf if number > 0 else -math.inf

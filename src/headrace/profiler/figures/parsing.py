@@ -18,14 +18,17 @@ from headrace.formats.inference.numbers import (
     normalised,
     with_plain_sign,
 )
+from headrace.profiler.figures.joined_text import JoinedText
 from headrace.profiler.figures.patterns import patterns_of
 
 FORMAT_SEPARATOR = " or "
 """Joins the two formats of an ambiguous date, such as day first and month first."""
 
+MAY_BE_NUMBER = r"[-+(\u2212]?[.,]?[0-9][^A-DF-Za-df-z]*"
+MAY_BE_DATE = r"[0-9]{1,4}[-/. ][0-9A-Za-z]{1,9}[-/. ][0-9].{0,30}|[A-Za-z]{3,9} [0-9].{5,20}|(?:19|20)[0-9]{6}"
+
 _ISO_TIMES = {False: "ISO 8601 with a time", True: "ISO 8601 with a zone"}
-_MAY_BE_NUMBER = r"^[-+(\u2212]?[.,]?[0-9][^A-DF-Za-df-z]*$"
-_MAY_BE_DATE = r"^(?:[0-9]{1,4}[-/. ][0-9A-Za-z]{1,9}[-/. ][0-9].{0,30}|[A-Za-z]{3,9} [0-9].{5,20}|(?:19|20)[0-9]{6})$"
+_MAY_BE_NUMBER, _MAY_BE_DATE = f"^{MAY_BE_NUMBER}$", f"^(?:{MAY_BE_DATE})$"
 _SHORT_YEAR = re.compile(r"(?:99?/99?/|99[.-]99[.-]|99?-[Aa]{3}-)99(?!9)")
 
 
@@ -55,7 +58,7 @@ def date_formats(text: pl.Series) -> pl.Series:
     formats = repeated(None, STRING, len(text))
     if not len(rows := text.str.contains(_MAY_BE_DATE).arg_true()):
         return formats
-    shapes = patterns_of(text.gather(rows))
+    shapes = patterns_of(JoinedText(text.gather(rows)))
     alike: dict[tuple[str, ...], list[str]] = {}
     for shape in shapes.unique():
         alike.setdefault(_formats_for(shape), []).append(shape)

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -36,8 +36,11 @@ class CompilationError(RunError):
 class KernelLibrary:
     """The kernels of one package, whose `KERNELS` lists them. For less work than pays for them, use plain Python."""
 
-    def __init__(self, package: str) -> None:
+    def __init__(self, package: str, uses: Sequence[str] = (), least_bytes_to_load: int = LEAST_BYTES_TO_LOAD) -> None:
+        """`uses` names the packages of other kernels whose code these import."""
         self.package = package
+        self._uses = uses
+        self._least_bytes_to_load = least_bytes_to_load
         self.loaded: Kernels | None = None
         self._bytes_done = 0
         self._failure: str | None = None
@@ -47,7 +50,7 @@ class KernelLibrary:
         """The kernels, if they pay for `size` bytes on top of all earlier work in this process."""
         if self.loaded is None:
             self._bytes_done += size
-            if self._bytes_done >= LEAST_BYTES_TO_LOAD and self._bytes_done >= self._least_bytes:
+            if self._bytes_done >= self._least_bytes_to_load and self._bytes_done >= self._least_bytes:
                 try:
                     return self.load()
                 except CompilationError as error:
@@ -75,7 +78,8 @@ class KernelLibrary:
         from headrace.kernels.machine import host_description
 
         digest = sha256(host_description().encode())
-        for folder in (*import_module(self.package).__path__, str(Path(__file__).parent)):
+        folders = [folder for package in (self.package, *self._uses) for folder in import_module(package).__path__]
+        for folder in (*folders, str(Path(__file__).parent)):
             for source in sorted(Path(folder).glob("*.py")):
                 digest.update(source.read_bytes())
         return CacheEntry(f"{self.package}-{digest.hexdigest()[:32]}.o")
@@ -83,7 +87,7 @@ class KernelLibrary:
     @cached_property
     def _least_bytes(self) -> float:
         if self.entry.read() is not None:
-            return LEAST_BYTES_TO_LOAD
+            return self._least_bytes_to_load
         return LEAST_BYTES_TO_COMPILE if self.entry.is_writable() else LEAST_BYTES_WITHOUT_CACHE
 
     def _compile(self) -> bytes:

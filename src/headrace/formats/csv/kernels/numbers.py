@@ -23,6 +23,9 @@ from headrace.kernels.intrinsics import (
 MINUS, PLUS, DOT, ZERO = b"-+.0"
 ZEROS = Bits(0x3030303030303030)
 POWERS_OF_TEN = np.array([10**exponent for exponent in range(19)], np.int64)
+# What the digits of a double must be, if there are more than 15: any; just those that it prints as, which are the
+# fewest that identify it and of those the nearest; or the double rounded to as many digits. IS_INFERRED is 0 or 1.
+ANY_DIGITS, PRINTED_DIGITS, ROUNDED_DIGITS = range(3)
 
 _LOWER_E, _LOWER_CASE = ord("e"), 0x20
 _MOST_DIGITS = 19
@@ -124,7 +127,7 @@ def parse_decimal(data: Memory, start: int, point: int, scale: int, limit: int) 
 
 
 @inlined
-def parse_double(data: Memory, start: int, point: int, is_inferred: int) -> tuple[int, int, bool, bool]:
+def parse_double(data: Memory, start: int, point: int, rule: int) -> tuple[int, int, bool, bool]:
     """Its value is the double's bits. The last result is true if it has a decimal comma."""
     end, value, places = _mantissa(data, start, point)
     has_comma = places > 0 and point != DOT
@@ -135,7 +138,7 @@ def parse_double(data: Memory, start: int, point: int, is_inferred: int) -> tupl
         exponent = 0
         if data[end] | _LOWER_CASE == _LOWER_E and not has_comma:
             end, exponent = _exponent(data, end, places > 0)
-        number = _nearest_double(value, places, exponent, is_inferred != 0 or has_comma)
+        number = _nearest_double(value, places, exponent, PRINTED_DIGITS if has_comma else rule)
         if number < 0:
             return end, 0, False, False
     # Outside this range a double is written with an exponent, so changing the comma would not do.
@@ -156,12 +159,8 @@ def _exponent(data: Memory, at: int, follows_point: bool) -> tuple[int, int]:
 
 
 @called
-def _nearest_double(value: int, places: int, exponent: int, must_print_alike: bool) -> float:
-    """The double that is nearest to some digits, or -1 if that is not proven.
-
-    With `must_print_alike`, more than 15 digits must be just those that the double prints as: the fewest that identify
-    it, and of those the nearest.
-    """
+def _nearest_double(value: int, places: int, exponent: int, rule: int) -> float:
+    """The double that is nearest to some digits, or -1 if that is not proven or the digits break the rule."""
     if not 0 < value < _MOST_MANTISSA:
         return -1.0 if value else 0.0
     while places > 0 and value % 10 == 0:
@@ -169,7 +168,7 @@ def _nearest_double(value: int, places: int, exponent: int, must_print_alike: bo
     scale = places - exponent
     if value < _SHORT and abs(scale) <= _MOST_EXACT_POWER:
         return float(value / _EXACT_POWERS[scale] if scale >= 0 else value * _EXACT_POWERS[-scale])
-    must_print_alike &= value >= _SHORT
+    must_print_alike = rule != ANY_DIGITS and value >= _SHORT
     if abs(scale) > _MOST_POWER or (must_print_alike and places == 0):
         return -1.0
     # The digits and the power of ten are each held as the sum of two doubles, which is exact to some 30 digits.
@@ -185,5 +184,6 @@ def _nearest_double(value: int, places: int, exponent: int, must_print_alike: bo
     if is_power_of_two or abs(error) > reach * (1 - _MARGIN):
         return -1.0
     from_shorter = value % 10 - error
-    is_printed = abs(error) < 0.5 - _MARGIN and min(from_shorter, 10 - from_shorter) > reach * (1 + _MARGIN)
+    is_shortest = min(from_shorter, 10 - from_shorter) > reach * (1 + _MARGIN)
+    is_printed = abs(error) < 0.5 - _MARGIN and (is_shortest or rule == ROUNDED_DIGITS)
     return float(number) if is_printed or not must_print_alike else -1.0

@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from playwright.sync_api import sync_playwright
 
 from headrace.formats.csv.kernels import LIBRARY as CSV_KERNELS
+from headrace.formats.json.kernels import LIBRARY as JSON_KERNELS
 
 pytest.register_assert_rewrite(
     "support",
@@ -66,6 +67,7 @@ def pytest_configure(config):
     # With the kernels loaded, what a test runs does not depend on how much the tests before it have read.
     os.environ["HEADRACE_CACHE"] = str(config.rootpath / ".pytest_cache")
     CSV_KERNELS.load()
+    JSON_KERNELS.load()
 
 
 def pytest_collection_modifyitems(config, items):

@@ -174,6 +174,16 @@ def test_one_odd_value_does_not_spoil_a_declared_dict(read):
     )
 
 
+def test_an_empty_list_among_dicts_with_variable_keys_spoils_only_its_own_row(read):
+    good, [bad] = read('{"a":{"1":5}}\n{"a":[]}\n{"a":{"2":6}}', fields={"a": "dict"})
+    assert (values(good, "a"), bad["error_message"]) == ([{"1": 5}, {"2": 6}], "[] is not a dict")
+
+
+def test_keys_in_two_letter_cases_are_told_apart_if_even_a_late_record_has_both(read):
+    content = '{"t":1}\n{"T":2}\n' * 500 + '{"t":3,"T":4}'
+    assert values(read(content, fields={"t": "long"})[0], "t") == [1, None] * 500 + [3]
+
+
 def test_short_records_with_many_keys_among_them_make_short_batches():
     text = "".join(f'{{"k{n % 400}":1}}\n' for n in range(4000))
     table = JsonReader().table(Document.of(text.encode()), None)

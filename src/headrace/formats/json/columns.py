@@ -1,14 +1,15 @@
-"""Parses JSON records into columns. Polars reads those that are proved to have the known shape, and Python the rest."""
+"""Parses JSON records into columns. A kernel reads those that it proves to have the known shape, Python the rest."""
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
 
 from headrace.data.errors import quoted
 from headrace.data.flat import counting
-from headrace.data.nested import members_of, series_of
+from headrace.data.nested import series_of
 from headrace.data.text import texts
 from headrace.data.types import LONG
 from headrace.formats.core.document import MOST_FIELDS, FormatError
@@ -16,12 +17,18 @@ from headrace.formats.core.reader import Fields
 from headrace.formats.core.table import rejects_of
 from headrace.formats.json.exact import RecordError, SampleMismatchError, record_of
 from headrace.formats.json.extractors import FieldExtractor
-from headrace.formats.json.fast import ShapeMatcher, by_polars
+from headrace.formats.json.kernels import LIBRARY
 from headrace.formats.json.shape import JsonShape
+from headrace.kernels.library import Kernels
 
-FIRST_LOOK = 64
-# Below this, compiling the regex would take longer than Python does.
-LEAST_FAST_RECORDS = 200
+if TYPE_CHECKING:
+    from headrace.formats.json.compiled import CompiledReader
+
+FIRST_LOOK = 32
+# Below this, preparing the kernel's buffers would take longer than Python does.
+LEAST_COMPILED_BYTES = 2**12
+# Arrow finds a text by an offset of 32 bits.
+_MOST_COMPILED_BYTES = 2**30
 
 
 class ParsedColumns(NamedTuple):
@@ -34,63 +41,63 @@ class ParsedColumns(NamedTuple):
     """The rejected records, each with its index as its `line`."""
 
 
-def widen(shape: JsonShape, records: pl.Series) -> None:
-    """Widens a shape to cover these records. Most already fit it, and a regex skips those."""
+def _kernels_for(records: pl.Series) -> Kernels | None:
+    size = records.estimated_size()
+    return LIBRARY.for_work(int(size)) if LEAST_COMPILED_BYTES <= size <= _MOST_COMPILED_BYTES else None
+
+
+def widen(shape: JsonShape, records: pl.Series, is_declared: bool) -> None:
+    """Widens a shape to cover these records. Most already fit it, and the kernel skips those."""
     size = FIRST_LOOK
     while len(records):
+        if shape.seen and (kernels := _kernels_for(records)):
+            from headrace.formats.json.compiled import are_covered
+
+            records = records.filter(~are_covered(shape, is_declared, records, kernels))
         for text in records[:size]:
             with suppress(RecordError):
                 shape.observe(record_of(text))
             if len(shape.members) > MOST_FIELDS:
                 raise FormatError(f"it has more than {MOST_FIELDS:,} fields, which is the limit")
         records, size = records[size:], size * 4
-        if len(records) >= LEAST_FAST_RECORDS and shape.seen:
-            records = records.filter(~ShapeMatcher(shape).matches(records))
 
 
 class ColumnReader:
-    """Parses JSON records into columns, by Polars where that is provably exact and by Python elsewhere."""
+    """Parses JSON records into columns, by the kernel where that is provably exact and by Python elsewhere."""
 
     def __init__(self, shape: JsonShape, extractors: Mapping[str, FieldExtractor], fields: Fields) -> None:
         self._shape = shape
         self._extractors = extractors
         self._fields = fields
-        self._proof = ShapeMatcher(shape) if extractors and all(each.is_fast for each in extractors.values()) else None
 
-    def read(self, records: pl.Series, data: bytes | None = None) -> ParsedColumns:
-        """Parses records. A declared field comes back as text, unless Polars has read it as its type."""
+    def read(self, records: pl.Series) -> ParsedColumns:
+        """Parses records. A declared field comes back as text, unless the kernel has read it as its type."""
         indexes = counting(len(records))
-        if (
-            self._proof is None
-            or len(records) < LEAST_FAST_RECORDS
-            or not (proved := self._proof.matches(records)).any()
-        ):
+        if (kernels := _kernels_for(records)) is None or self._compiled is None:
             return self._exactly(records, indexes)
-        are_all = bool(proved.all())
-        schema = {each.path[0]: self._shape.members[each.path[0]].dtype() for each in self._extractors.values()}
-        frame = by_polars(records if are_all else records.filter(proved), data if are_all else None, schema)
-        if frame is None:
-            return self._exactly(records, indexes)
-        fast = {name: self._extracted(name, frame) for name in self._extractors}
-        if are_all:
-            return ParsedColumns(fast, indexes, rejects_of([]))
-        exact = self._exactly(records.filter(~proved), indexes.filter(~proved))
-        if exact.rows.is_empty():
-            return ParsedColumns(fast, indexes.filter(proved), exact.rejects)
-        rows = pl.concat([indexes.filter(proved), exact.rows])
-        order = rows.arg_sort()
+        values, proven = self._compiled.read(records, kernels)
+        if proven.all():
+            return ParsedColumns(values, indexes, rejects_of([]))
+        left = (~proven).arg_true()
+        exact = self._exactly(records.gather(left), indexes.gather(left))
+        rows = pl.concat([indexes.filter(proven), exact.rows]).sort()
+        # The exact parser's rows are put after all the kernel's, and picked from there.
+        picked = indexes.scatter(exact.rows, counting(len(exact.rows), len(records))).gather(rows)
         for name, others in exact.values.items():
-            own = fast[name] if fast[name].dtype == others.dtype else texts(fast[name])
-            fast[name] = pl.concat([own, others]).gather(order)
-        return ParsedColumns(fast, rows.gather(order), exact.rejects)
+            own = values[name]
+            if len(others):
+                own = pl.concat([own if own.dtype == others.dtype else texts(own), others])
+            values[name] = own.gather(picked)
+        return ParsedColumns(values, rows, exact.rejects)
 
-    def _extracted(self, name: str, frame: pl.DataFrame) -> pl.Series:
-        first, *deeper = self._extractors[name].path
-        values = frame.get_column(first).alias("value")
-        for key in deeper:
-            values = members_of(values)[key]
-        field = self._fields.get(name)
-        return values if field is None or field.type.is_nested() or field.type == values.dtype else texts(values)
+    @cached_property
+    def _compiled(self) -> "CompiledReader | None":
+        from headrace.formats.json.compiled import CompiledReader
+
+        # Arrow's C interface cannot name a dict's member that has a NUL character.
+        if not self._extractors or any("\\x00" in repr(each.shape.dtype()) for each in self._extractors.values()):
+            return None
+        return CompiledReader(self._shape, self._extractors, bool(self._fields))
 
     def _exactly(self, records: pl.Series, indexes: pl.Series) -> ParsedColumns:
         rows, kept, rejects = [], [], []

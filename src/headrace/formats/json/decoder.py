@@ -34,7 +34,7 @@ class ObjectDecoder(RecordDecoder):
 
     def infer_schema(self, passes: RecordPasses, is_all_seen: bool, found: DetectionReport) -> None:
         for records in passes():
-            widen(self._shape, records)
+            widen(self._shape, records, bool(self._fields))
         shape, fields = self._shape, self._fields
         extractors, self.missing_field_error = (
             declared_extractors(shape, fields) if fields else (all_extractors(shape), None)
@@ -52,7 +52,7 @@ class ObjectDecoder(RecordDecoder):
                 found.warn(f"field {name} is {as_what}, as no other type holds all its values exactly")
 
     def decode(self, chunk: RecordChunk) -> DecodedRows:
-        values, rows, rejects = self._reader.read(chunk.text, chunk.data)
+        values, rows, rejects = self._reader.read(chunk.text)
         converted, failures = convert({name: values[name] for name in self.conversions}, self.conversions, len(rows))
         fields = {
             name: converted[name] if name in converted else reshaped(values[name], dtype, self._inner, (name,))

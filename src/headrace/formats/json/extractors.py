@@ -8,7 +8,7 @@ import polars as pl
 
 from headrace.data.errors import quoted, suggest
 from headrace.data.nested import KeyPath
-from headrace.data.types import DOUBLE, kind
+from headrace.data.types import kind
 from headrace.formats.core.columns import field_names, folded, wanted_columns
 from headrace.formats.core.document import FormatError
 from headrace.formats.core.reader import DeclaredField, Fields
@@ -22,8 +22,8 @@ class FieldExtractor(NamedTuple):
     path: KeyPath
     shape: JsonShape
     """The shape that the exact parser coerces the value to."""
-    is_fast: bool = True
-    """Whether Polars, reading by the records' own shape, gives the same value."""
+    typed_shape: JsonShape | None = None
+    """For a declared field that is read as text: a shape that gives the declared type itself, from the usual values."""
     distinct: Collection[str] | None = None
     """Keys that must not be taken for other spellings of those in `path`. With None, only exact keys match."""
     is_element_text: bool = False
@@ -86,26 +86,22 @@ def _extractor(
 ) -> tuple[FieldExtractor, bool]:
     own: JsonShape | None = record
     path: list[str] = []
-    distinct, is_fast = set(asked), True
+    distinct = set(asked)
     for key in wanted:
-        if own is not None and own.kind != "dict":
-            is_fast, own = False, own.item if own.kind == "list" else own
-        members = own.members if own else {}
-        alike = sorted((other for other in members if folded(other) == folded(key)), key=lambda other: other != key)
+        if own is not None and own.kind == "list":
+            own = own.item
+        alike = sorted(own.keys_like(key) if own else (), key=lambda other: other != key)
         path.append(alike[0] if alike else key)
         distinct |= {other for other in alike[1:] if own and own.are_together(alike[0], other)}
-        is_fast = is_fast and distinct.issuperset(alike[1:])
-        own = own and (members.get(path[-1]) or own.item)
-    shape, is_same = _shape_for(own or JsonShape(record.is_markup), field.type)
+        own = own and (own.members.get(path[-1]) or own.entry or own.item)
+    shapes = _shapes_for(own or JsonShape(record.is_markup), field.type)
     is_element_text = record.is_markup and not field.type.is_nested()
-    return FieldExtractor(
-        tuple(path), shape, is_fast and is_same and own is not None, distinct, is_element_text
-    ), own is not None
+    return FieldExtractor(tuple(path), *shapes, distinct, is_element_text), own is not None
 
 
-def _shape_for(own: JsonShape, dtype: pl.DataType) -> tuple[JsonShape, bool]:
+def _shapes_for(own: JsonShape, dtype: pl.DataType) -> tuple[JsonShape, JsonShape | None]:
+    """A declared field's `shape` and `typed_shape`."""
     if dtype.is_nested():
-        return (own, True) if kind(own.dtype()) == kind(dtype) else (own.narrowed(kind(dtype)), False)
-    # Polars gives a double, whose text is not the one that was written. Only a number is the same for that.
-    is_respelled = own.kind == "double" and dtype != DOUBLE and not dtype.is_decimal()
-    return JsonShape.of_any_text(), not (is_respelled or own.dtype().is_nested())
+        return own if kind(own.dtype()) == kind(dtype) else own.narrowed(kind(dtype)), None
+    is_typed = own.kind in ("boolean", "long", "double") and own.dtype() == dtype
+    return JsonShape.of_any_text(), own if is_typed else None

@@ -3,46 +3,28 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from headrace.data.errors import quoted, suggest
-from headrace.data.types import LONG
+from headrace.data.types import LONG, STRING
 from headrace.formats.core.document import MOST_RECORD_BYTES, Document, FormatError, too_long_error
 from headrace.formats.core.lines import chunk_of
 from headrace.formats.core.records import RecordChunk
-from headrace.formats.core.table import SAMPLE_BYTES
+from headrace.formats.core.table import SAMPLE_BYTES, rejects_of
 from headrace.formats.json.exact import syntax_message
+from headrace.formats.json.tokens import Offsets, Tokens, tokens_in
 from headrace.settings.engine import Engine
 
-Offsets = NDArray[np.int64]
-
-_IS_TOKEN = np.zeros(256, np.bool_)
-_IS_TOKEN[list(b'"[]{},')] = True
-_STEPS = np.zeros(256, np.int64)
-_STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
 _BLANK = b" \t\r\n"
 _KEY = re.compile(rb'\s*("(?:[^"\\]|\\.)*")\s*:\s*')
 _LONGEST_KEY = 2**12
-
-
-class _Tokens(NamedTuple):
-    """The brackets and commas that are outside strings."""
-
-    offsets: Offsets
-    depths: Offsets
-    """The nesting depth after each token."""
-    is_comma: NDArray[np.bool_]
-
-    def up_to_close(self) -> "_Tokens":
-        """The tokens up to and including the first that returns to depth 0."""
-        closers = np.flatnonzero(self.depths <= 0)
-        stop = closers[0] + 1 if len(closers) else None
-        return _Tokens(self.offsets[:stop], self.depths[:stop], self.is_comma[:stop])
+# For fewer records, Python's own slices are quicker.
+LEAST_SLICED_BY_POLARS = 500
 
 
 class _Span(NamedTuple):
@@ -81,13 +63,39 @@ class RecordSpans(NamedTuple):
 
     def read(self, split: _Span) -> RecordChunk:
         data, is_array = self.document.read(split.start, split.stop), split.is_array
-        ends = _ends(_tokens_in(data, 0, int(is_array)), is_array).tolist()
-        bounds = list(pairwise([0, *ends]))[split.rows or slice(None)]
-        records = [data[start : end - is_array].lstrip(_BLANK + b",") for start, end in bounds]
-        starts = [end - is_array - len(record) for (_, end), record in zip(bounds, records, strict=True) if record]
+        bounds = np.concatenate([[0], _ends(tokens_in(data, 0, int(is_array)), is_array)])
+        first, stop, _ = (split.rows or slice(None)).indices(len(bounds) - 1)
+        bounds = bounds[first : stop + 1]
         line_ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
-        lines = pl.Series(np.searchsorted(line_ends, starts) + split.line, dtype=LONG)
+        if len(bounds) > LEAST_SLICED_BY_POLARS:
+            # This fails if the text is not UTF-8.
+            with suppress(pl.exceptions.PolarsError):
+                texts, starts = _texts_between(data, bounds, is_array)
+                return RecordChunk(texts, pl.Series(np.searchsorted(line_ends, starts) + split.line), rejects_of([]))
+        pairs = list(pairwise(bounds.tolist()))
+        records = [data[start : end - is_array].lstrip(_BLANK + b",") for start, end in pairs]
+        firsts = [end - is_array - len(record) for (_, end), record in zip(pairs, records, strict=True) if record]
+        lines = pl.Series(np.searchsorted(line_ends, firsts) + split.line, dtype=LONG)
         return chunk_of([record.rstrip(_BLANK) for record in records if record], lines)
+
+
+def _texts_between(data: bytes, bounds: Offsets, is_array: bool) -> tuple[pl.Series, Offsets]:
+    """The records that end at each bound but the first, and the offset at which each starts."""
+    import nanoarrow
+
+    # Every second piece is the token that ends an item, or is empty.
+    offsets = np.stack([bounds - is_array, bounds], axis=1).ravel()[1:]
+    pieces = pl.Series(
+        nanoarrow.c_array_from_buffers(nanoarrow.large_binary(), len(offsets) - 1, [None, offsets, data])
+    )
+    texts = pieces.gather_every(2).cast(STRING)
+    codes, starts, stops = np.frombuffer(data, np.uint8), bounds[:-1], offsets[1::2]
+    if (codes[starts] != ord("{")).any():
+        texts = texts.str.strip_chars_start(_BLANK.decode() + ",")
+        starts = stops - texts.str.len_bytes().to_numpy()
+    if (codes[stops - 1] != ord("}")).any():
+        texts = texts.str.strip_chars_end(_BLANK.decode())
+    return texts.filter(pl.Series(starts < stops)), starts[starts < stops]
 
 
 def find_items(document: Document, start: int, record: str | None) -> RecordSpans:
@@ -153,28 +161,18 @@ class _SpanFinder:
         return self._line
 
 
-def _ends(tokens: _Tokens, is_array: bool) -> Offsets:
+def _ends(tokens: Tokens, is_array: bool) -> Offsets:
     """The offset just past the token that ends each record."""
     ends_one = (tokens.is_comma & (tokens.depths == 1)) | (tokens.depths == 0)
     ends: Offsets = tokens.offsets[ends_one if is_array else (tokens.depths == 0) & ~tokens.is_comma] + 1
     return ends
 
 
-def _tokens_in(data: bytes, offset: int, depth: int) -> _Tokens:
-    if b"\\" in data:
-        data = data.replace(b"\\\\", b"__").replace(b'\\"', b"__")
-    codes = np.frombuffer(data, np.uint8)
-    places = np.flatnonzero(_IS_TOKEN.take(codes))
-    is_quote = codes[places] == ord('"')
-    places = places[~is_quote & ~np.logical_xor.accumulate(is_quote)]
-    return _Tokens(places + offset, np.cumsum(_STEPS[codes[places]]) + depth, codes[places] == ord(","))
-
-
-def _tokens(document: Document, start: int, depth: int) -> Iterator[_Tokens]:
+def _tokens(document: Document, start: int, depth: int) -> Iterator[Tokens]:
     """Yields the tokens from `start` on, in growing blocks: little is read of each of thousands of small objects."""
     size = min(SAMPLE_BYTES, _LONGEST_KEY)
     while start < document.size:
-        tokens = _tokens_in(document.read(start, start + size), start, depth)
+        tokens = tokens_in(document.read(start, start + size), start, depth)
         if len(tokens.offsets):
             yield tokens
             start, depth, size = int(tokens.offsets[-1]) + 1, int(tokens.depths[-1]), min(SAMPLE_BYTES, size * 4)
@@ -190,7 +188,7 @@ def _member(document: Document, start: int, wanted: str) -> tuple[int, str]:
     """Where the value of the first key of `wanted` starts, in the object that starts here, and the keys after it."""
     keys = []
     is_object = document.read(start, start + 1) == b"{"
-    for tokens in map(_Tokens.up_to_close, _tokens(document, start, 0) if is_object else ()):
+    for tokens in map(Tokens.up_to_close, _tokens(document, start, 0) if is_object else ()):
         for offset in tokens.offsets[((tokens.depths == 1) & tokens.is_comma) | (tokens.offsets == start)].tolist():
             if found := _KEY.match(document.read(offset + 1, offset + _LONGEST_KEY)):
                 try:

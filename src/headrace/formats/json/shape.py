@@ -1,16 +1,15 @@
 """Infers the structure and types of JSON values."""
 
-from contextlib import suppress
+from collections.abc import Collection
 from copy import copy, deepcopy
 from functools import cached_property
-from graphlib import CycleError, TopologicalSorter
-from itertools import islice, pairwise
 from typing import Any
 
 import polars as pl
 
 from headrace.data.errors import quoted, shortened
 from headrace.data.types import BOOLEAN, DOUBLE, LONG, STRING
+from headrace.formats.core.columns import folded
 from headrace.formats.json.exact import FloatText, IntegerText, RecordError, SampleMismatchError, is_double, json_of
 
 MOST_FIXED_KEYS = 500
@@ -19,7 +18,7 @@ TEXT_KEY = "#text"
 
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
 _SCALARS: dict[str, pl.DataType] = {"boolean": BOOLEAN, "long": LONG, "double": DOUBLE}
-_MOST_ORDERS = 200
+_MOST_SETS_OF_ALIKE_KEYS = 200
 
 
 class JsonShape:
@@ -33,14 +32,17 @@ class JsonShape:
         self.seen: set[str] = set()
         self.members: dict[str, JsonShape] = {}
         self.item: JsonShape | None = None
-        """The shape of a list's items, or of the values of a dict whose keys are not fixed."""
-        self.order: list[str] = []
-        """An order of keys that most of the dicts here follow."""
+        """The shape of a list's items."""
+        self.entry: JsonShape | None = None
+        """The shape of the values of a dict whose keys are not fixed. Such a dict has no `members`."""
         self.is_markup = is_markup
         self._is_record = is_record
         self._is_declared = False
-        self._orders: set[tuple[str, ...]] = set()
-        self._before: dict[str, dict[str, None]] = {}
+        self._by_folded: dict[str, list[str]] = {}
+        self.alike_keys: list[list[str]] = []
+        """The groups of members' keys that differ only in letter case or spaces."""
+        self._together: list[set[str]] = []
+        """Alike keys that some dict had at once."""
 
     @classmethod
     def of_any_text(cls) -> "JsonShape":
@@ -54,19 +56,23 @@ class JsonShape:
         shape.observe([] if kind == "list" else {})
         if self.is_markup and kind == "dict" and shape.item is not None:
             return shape.item.narrowed(kind)
-        shape.item = None if kind == "dict" and "list" in self.seen and shape.members else shape.item
         shape.seen, shape._is_declared = {kind}, True
         shape.__dict__.pop("kind", None)
         return shape
 
-    def are_together(self, first: str, second: str) -> bool:
-        """Whether some dict here has both keys."""
-        return any(first in keys and second in keys for keys in self._orders)
+    def keys_like(self, key: str) -> list[str]:
+        """The members' keys that differ from this one at most in letter case or spaces."""
+        return self._by_folded.get(folded(key), [])
+
+    def are_together(self, *keys: str) -> bool:
+        """Whether some dict here has all these keys, which are alike."""
+        return any(found.issuperset(keys) for found in self._together)
 
     @property
     def width(self) -> int:
         """How many columns of plain values it makes."""
-        return max(1, self.item.width if self.item else sum(member.width for member in self.members.values()))
+        inner = self.item or self.entry
+        return max(1, inner.width if inner else sum(member.width for member in self.members.values()))
 
     @cached_property
     def kind(self) -> str:
@@ -80,13 +86,14 @@ class JsonShape:
             return "double"
         is_unmixed = len(seen) == 1 and (seen == self.seen or self.is_markup or "string" in seen)
         if is_unmixed and not seen & {"inexact", "large"}:
-            return "map" if "dict" in seen and (self.item or not (self.members or self._is_record)) else seen.pop()
+            return "map" if "dict" in seen and (self.entry or not (self.members or self._is_record)) else seen.pop()
         return "json" if seen & {"list", "dict"} else "text"
 
     def dtype(self, unseen: pl.DataType = STRING) -> pl.DataType:
         """The Polars type for this shape. `unseen` is used wherever only nil was seen."""
         if self.kind in ("list", "map"):
-            inner = self.item.dtype(unseen) if self.item else unseen
+            shape = self.item if self.kind == "list" else self.entry
+            inner = shape.dtype(unseen) if shape else unseen
             return pl.List(inner) if self.kind == "list" else pl.Map(STRING, inner)
         if self.kind == "dict":
             return pl.Struct({key: member.dtype(unseen) for key, member in self.members.items()})
@@ -124,11 +131,12 @@ class JsonShape:
             return int(value)
         if kind == "double" and own in ("long", "double", "neutral"):
             return float(int(value) if own == "long" else value)
-        item = self.item or JsonShape()
         if kind == own == "list":
+            item = self.item or JsonShape()
             return [item.coerced(each) for each in value]
         if kind == "map" and own == "dict":
-            return {key: item.coerced(each) for key, each in value.items()}
+            entry = self.entry or JsonShape()
+            return {key: entry.coerced(each) for key, each in value.items()}
         if kind == own == "dict":
             return {key: self.coerced_member(key, each) for key, each in value.items() if each is not None}
         if self.is_markup and own == "neutral":
@@ -161,49 +169,50 @@ class JsonShape:
         return "boolean" if type(value) is bool else type(value).__name__
 
     def _see_members(self, value: dict[str, Any]) -> None:
-        if "list" in self.seen:
-            # Beside lists, `item` is theirs. These members matter only if the field is declared as a dict.
-            for key, member in islice(value.items(), MOST_FIXED_KEYS):
-                self.members.setdefault(key, JsonShape()).observe(member)
-            return
-        if self.item is None and not value.keys() <= self.members.keys():
+        if self.entry is None and not value.keys() <= self.members.keys():
             self.__dict__.pop("kind", None)
-            self.members |= {key: JsonShape(self.is_markup) for key in value if key not in self.members}
-            # Keys that start with a digit are ids or dates.
-            are_data = len(self.members) > MOST_FIXED_KEYS or all(key[:1].isdigit() for key in self.members)
-            if are_data and not self._is_record and not self.is_markup:
-                self.item = JsonShape()
-                for member in self.members.values():
-                    self.item._merge(member)
-                self.members = {}
-        if self.item is None:
-            self._note_order(tuple(value))
+            for key in value:
+                self._member(key)
+            if not (self._is_record or self.is_markup) and _are_data(self.members):
+                self._make_map()
+        for keys in self.alike_keys:
+            self._note_together(value.keys() & keys)
         for key, member in value.items():
-            (self.item or self.members[key]).observe(member)
+            (self.entry or self.members[key]).observe(member)
+
+    def _member(self, key: str) -> "JsonShape":
+        """The shape of a key's values, which is added if it is new."""
+        if key not in self.members:
+            self.members[key] = JsonShape(self.is_markup)
+            (alike := self._by_folded.setdefault(folded(key), [])).append(key)
+            if len(alike) == 2:
+                self.alike_keys.append(alike)
+        return self.members[key]
+
+    def _note_together(self, keys: set[str]) -> None:
+        if len(keys) > 1 and len(self._together) < _MOST_SETS_OF_ALIKE_KEYS and not self.are_together(*keys):
+            self._together.append(keys)
+
+    def _make_map(self) -> "JsonShape":
+        """Stops telling keys apart, and returns the shape of all their values."""
+        self.entry = self.entry or JsonShape()
+        for member in self.members.values():
+            self.entry._merge(member)
+        self.members, self._by_folded, self.alike_keys = {}, {}, []
+        return self.entry
 
     def _merge(self, other: "JsonShape") -> None:
         self.seen |= other.seen
         self.__dict__.pop("kind", None)
-        self._note_order(tuple(other.order))
+        for keys in other._together:
+            self._note_together(keys)
         for key, member in other.members.items():
-            self.members.setdefault(key, JsonShape())._merge(member)
+            self._member(key)._merge(member)
         if other.item is not None:
             self.item = self.item or JsonShape()
             self.item._merge(other.item)
-        if self.item is not None:
-            for member in self.members.values():
-                self.item._merge(member)
-            self.members = {}
-
-    def _note_order(self, keys: tuple[str, ...]) -> None:
-        if keys in self._orders or len(self._orders) >= _MOST_ORDERS:
-            return
-        self._orders.add(keys)
-        before = {key: dict(self._before.get(key, {})) for key in (*self._before, *keys)}
-        for first, second in pairwise(keys):
-            before[second][first] = None
-        with suppress(CycleError):
-            self.order, self._before = list(TopologicalSorter(before).static_order()), before
+        if self.entry or other.entry:
+            self._make_map()._merge(other.entry or JsonShape())
 
     def _widen_markup(self, value: Any) -> None:
         if isinstance(value, list) and self.item is None:
@@ -211,10 +220,14 @@ class JsonShape:
             self.__dict__ = JsonShape(True).__dict__ | {"item": item, "seen": {"list"}}
         elif isinstance(value, dict) and "string" in self.seen:
             self.seen.remove("string")
-            self.members[TEXT_KEY] = JsonShape(True)
-            self.members[TEXT_KEY].observe("some")
+            self._member(TEXT_KEY).observe("some")
 
     def _wrapped(self, value: Any) -> Any:
         if self.item is not None and not isinstance(value, list):
             return [value]
         return {TEXT_KEY: value} if "dict" in self.seen and value and isinstance(value, str) else value
+
+
+def _are_data(keys: Collection[str]) -> bool:
+    """Whether a dict's keys vary with its data. Those that start with a digit are ids or dates."""
+    return len(keys) > MOST_FIXED_KEYS or all(key[:1].isdigit() for key in keys)

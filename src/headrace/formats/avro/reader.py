@@ -19,7 +19,7 @@ _SPAN_RECORDS = 50_000
 _SPAN_VALUES = 2**22
 _SPAN_BYTES = 2**21
 # A block's compressed size says little about its contents, but writers keep those below a megabyte.
-_SPAN_BLOCKS = 64
+_SPAN_BLOCKS = 128
 
 
 class AvroReader(Reader):

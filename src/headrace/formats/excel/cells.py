@@ -1,165 +1,172 @@
-"""A workbook's sheets as rows of cells, and a column of cells as text."""
+"""A column of a sheet's cells, which may be of any kinds, and its values as text."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
-from pathlib import Path
+from functools import cached_property
 from typing import Any, NamedTuple
-from zipfile import ZipFile, is_zipfile
 
 import polars as pl
-from python_calamine import CalamineError, CellError, CellErrorType, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CellError
 
-from headrace.data.types import STRING
-from headrace.formats.core.compression import check_unpacked_size
-from headrace.formats.core.document import Document, FormatError, reporting_damage
-from headrace.formats.excel.opening import open_workbook
-from headrace.formats.excel.zeros import padded_cells
+from headrace.data.flat import placed
+from headrace.data.frames import repeated
+from headrace.data.inference import EXACT_DIGITS
+from headrace.data.types import DATE, DOUBLE, LOCAL_DATETIME, LONG, STRING, keep_where
 
-MOST_CELLS = 100_000_000
+# The kinds of cell. Each is a bit, so that a number can stand for all the kinds in a row or a column.
+EMPTY = 0
+TEXT, ERROR, NUMBER, DAY, MOMENT, TIME, OTHER = (1 << bit for bit in range(7))
+TYPED = NUMBER | DAY | MOMENT | TIME | OTHER
 
-# A formula cell with no cached value, as written by programs that cannot calculate formulas.
-_UNCALCULATED = re.compile(rb'<c r="([A-Z]+[0-9]+)"(?![^>]*t="str")[^>]*><f[ >][^<]*</f>(?:<v ?/>|<v></v>)?</c>')
-_TOO_EARLY = CellError(CellErrorType.Num, "#NUM!: among dates, it has only a time or is before 1900")
-_CHUNK = 2**22
-
-
-class Sheet(NamedTuple):
-    """The cells of one worksheet, and the position of the first."""
-
-    rows: list[list[Any]]
-    """Rows of cells. A cell is None, text, a number, a boolean, a date or a time, or a CellError."""
-    top: int
-    left: int
-    """The first cell's column, from 0, as `top` is its row."""
-
-
-class Workbook:
-    """An opened workbook, whose sheets are read with Calamine."""
-
-    def __init__(self, document: Document) -> None:
-        if not document.size:
-            raise FormatError("it is empty, as no workbook is")
-        with _decoding(), document.open() as file:
-            _check_container(document, file)
-            file.seek(0)
-            self._book = open_workbook(file.read())
-        document.check_unchanged()
-        self._document = document
-        sheets = [sheet for sheet in self._book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-        self.names = [sheet.name for sheet in sheets]
-        self.visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
-
-    def sheet(self, name: str, most_rows: int | None = None) -> Sheet:
-        with _decoding():
-            sheet = self._book.get_sheet_by_name(name, load_merged_cells=False)
-            rows = sheet.to_python(nrows=most_rows, preserve_errors=True, empty_as_none=True)
-        return Sheet(rows, *(sheet.start or (0, 0)))
-
-    def with_zeros(self, name: str) -> Sheet:
-        """Reads a sheet. A number that is displayed with leading zeros is a code, and becomes that text."""
-        rows, top, left = sheet = self.sheet(name)
-        with _decoding(), self._document.open() as file:
-            for reference, width in padded_cells(ZipFile(file), name) if is_zipfile(file) else ():
-                if place := re.fullmatch("([A-Z]+)([0-9]+)", reference):
-                    row, at = int(place[2]) - 1 - top, column_index(place[1]) - left
-                    cell: Any = rows[row][at] if 0 <= row < len(rows) and 0 <= at < len(rows[row]) else None
-                    if type(cell) in (int, float) and cell % 1 == 0 and 0 <= cell < 10 ** (width - 1):
-                        rows[row][at] = f"{int(cell):0{width}}"
-        return sheet
-
-
-def sheet_names(path: Path) -> list[str]:
-    """The names of a workbook's sheets, or none if the file is not a workbook."""
-    with suppress(FormatError), _decoding():
-        return list(open_workbook(path.read_bytes()).sheet_names)
-    return []
+_KINDS = {type(None): EMPTY, str: TEXT, CellError: ERROR, float: NUMBER, int: NUMBER, date: DAY, datetime: MOMENT}
+_KINDS |= {time: TIME, timedelta: OTHER, bool: OTHER}
+_TOO_EARLY = "#NUM!: among dates, it has only a time or is before 1900"
+_MOST_EXACT = 2**53
 
 
 class CellColumn(NamedTuple):
-    """A column of cells as three series of text: text cells, typed cells and error cells. Each is nil elsewhere."""
+    """A field's cells as three series: text cells, typed cells and error cells. Each is nil elsewhere."""
 
     text: pl.Series
     typed: pl.Series
-    """Numbers, booleans and dates, as plain text."""
+    """Numbers, booleans and dates. They have their type if all are alike, and are otherwise plain text."""
     errors: pl.Series
 
 
-def column_of(cells: Sequence[Any], shown_digits: bool = False) -> CellColumn:
-    """Splits cells by kind. With `shown_digits`, numbers are rounded to the 15 digits that a spreadsheet shows."""
-    kinds = set(map(type, cells))
-    if time in kinds and not kinds.isdisjoint((date, datetime)):
-        # A day before 1900 has a number below zero, and comes as just its time.
-        cells = [_TOO_EARLY if type(cell) is time else cell for cell in cells]
-        kinds.add(CellError)
-    nil = errors = pl.repeat(None, len(cells), dtype=STRING, eager=True)
-    text = pl.Series([cell if type(cell) is str else None for cell in cells], dtype=STRING) if str in kinds else nil
-    if CellError in kinds:
-        errors = pl.Series([cell.value if type(cell) is CellError else None for cell in cells], dtype=STRING)
-    if kinds <= {str, CellError, type(None)}:
-        return CellColumn(text, nil, errors)
-    has_times = datetime in kinds
-    typed = [
-        None if cell is None or type(cell) in (str, CellError) else _as_text(cell, has_times, shown_digits)
-        for cell in cells
-    ]
-    return CellColumn(text, pl.Series(typed, dtype=STRING), errors)
+class Cells:
+    """A column of cells: the kind of each, and a series for each way in which kinds are stored, nil for the others."""
+
+    def __init__(self, kinds: pl.Series, stored: dict[pl.DataType, pl.Series]) -> None:
+        """Numbers are stored as doubles, days and moments as datetimes, and all else as text. Any may be left out."""
+        self.kinds = kinds
+        self._stored = stored
+
+    @classmethod
+    def of(cls, cells: list[Any]) -> "Cells":
+        """Takes a list of the values that Calamine gives, and changes it."""
+        kinds = bytes(map(_KINDS.__getitem__, map(type, cells)))
+        counts = {kind: count for kind in set(_KINDS.values()) - {EMPTY} if (count := kinds.count(kind))}
+        stored: dict[pl.DataType, pl.Series] = {}
+        # The cells of rarer kinds, such as a header's, are taken out, so that Polars can convert the rest at once.
+        for rank, kind in enumerate(sorted(counts, key=counts.__getitem__), 1):
+            if rank == len(counts):
+                values = _series(cells, kind)
+            else:
+                rows = [found.start() for found in re.finditer(re.escape(bytes([kind])), kinds)]
+                values = placed(_series([cells[at] for at in rows], kind), pl.Series(rows), len(cells))
+                for at in rows:
+                    cells[at] = None
+            stored[values.dtype] = stored[values.dtype].fill_null(values) if values.dtype in stored else values
+        return cls(pl.Series([kinds]).cast(pl.List(pl.UInt8))[0], stored)
+
+    def __getitem__(self, rows: slice | pl.Series) -> "Cells":
+        return Cells(self.kinds[rows], {dtype: values[rows] for dtype, values in self._stored.items()})
+
+    @cached_property
+    def all_kinds(self) -> int:
+        return int(self.kinds.bitwise_or() or EMPTY)  # type: ignore[arg-type]
+
+    @cached_property
+    def text(self) -> pl.Series:
+        """The text cells, with nil for all the others."""
+        return self._texts(TEXT)
+
+    def text_at(self, row: int) -> str | None:
+        """A cell of any kind as text, without the spaces around it. None if that leaves nothing."""
+        if (kind := self.kinds[row]) == EMPTY:
+            return None
+        if kind == NUMBER:
+            return _number_text(self._stored[DOUBLE][row])
+        if kind in (DAY, MOMENT):
+            moment = self._stored[LOCAL_DATETIME][row]
+            return str((moment.date() if kind == DAY else moment).isoformat())
+        return self._stored[STRING][row].strip() or None
+
+    def with_zeros(self, rows: pl.Series, widths: pl.Series) -> "Cells":
+        """Makes text of the whole numbers in these rows that have fewer digits than their widths."""
+        if DOUBLE not in self._stored:
+            return self
+        number, width = pl.lit(self._stored[DOUBLE]), pl.lit(placed(widths, rows, len(self.kinds)))
+        is_padded = (number % 1 == 0) & (number >= 0) & (number < pl.lit(10.0).pow(width - 1))
+        digits = number.cast(pl.Int128, strict=False).cast(STRING).str.zfill(width)
+        kinds, numbers, texts = pl.select(
+            kinds=pl.when(is_padded).then(pl.lit(TEXT, pl.UInt8)).otherwise(self.kinds),
+            numbers=pl.when(is_padded).then(None).otherwise(number),
+            texts=pl.when(is_padded).then(digits).otherwise(self._stored.get(STRING)),
+        )
+        return Cells(kinds, self._stored | {DOUBLE: numbers, STRING: texts})
+
+    def split(self, shown_digits: bool) -> CellColumn:
+        """Splits the cells by kind. With `shown_digits`, numbers have only the 15 digits that a spreadsheet shows."""
+        errors, as_text = self._texts(ERROR), TIME | OTHER
+        if self.all_kinds & TIME and self.all_kinds & (DAY | MOMENT):
+            # A day before 1900 has a number below zero, and comes as just its time.
+            errors, as_text = errors.set(self.kinds == TIME, _TOO_EARLY), OTHER
+        parts = [self._texts(as_text)] if self.all_kinds & as_text else []
+        if self.all_kinds & NUMBER:
+            parts.append(_typed_numbers(self._stored[DOUBLE], shown_digits))
+        if self.all_kinds & (DAY | MOMENT):
+            # A moment at midnight comes as a day.
+            parts.append(self._stored[LOCAL_DATETIME].cast(LOCAL_DATETIME if self.all_kinds & MOMENT else DATE))
+        typed = parts[0] if parts else self._texts(EMPTY)
+        for part in parts[1:]:
+            typed = plain_texts(typed).fill_null(plain_texts(part))
+        return CellColumn(self.text, typed, errors)
+
+    def _texts(self, kinds: int) -> pl.Series:
+        """The cells of some of the kinds that are stored as text."""
+        if not self.all_kinds & kinds:
+            return repeated(None, STRING, len(self.kinds))
+        if not self.all_kinds & (TEXT | ERROR | TIME | OTHER) & ~kinds:
+            return self._stored[STRING]
+        return keep_where(self._stored[STRING], self.kinds & kinds != 0)
 
 
-def column_index(letters: str) -> int:
-    return sum((ord(letter) - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters))) - 1
+def plain_texts(typed: pl.Series) -> pl.Series:
+    """Typed cells as text."""
+    if typed.dtype in (DOUBLE, LOCAL_DATETIME):
+        return _spelled(typed.to_list(), _number_text if typed.dtype == DOUBLE else datetime.isoformat)
+    return typed.cast(STRING)
 
 
-def text_of(cell: Any) -> str | None:
-    if cell is None or type(cell) is str:
-        return (cell and cell.strip()) or None
-    return str(cell.value) if type(cell) is CellError else _as_text(cell, False, False)
+def _series(cells: list[Any], kind: int) -> pl.Series:
+    """Cells that are of one kind or empty, in the type that stores that kind."""
+    if kind == DAY:
+        return pl.Series(cells, dtype=DATE).cast(LOCAL_DATETIME)
+    if kind in (TEXT, NUMBER, MOMENT):
+        return pl.Series(cells, dtype={TEXT: STRING, NUMBER: DOUBLE, MOMENT: LOCAL_DATETIME}[kind])
+    return _spelled(cells, _other_text)
 
 
-def _as_text(cell: Any, has_times: bool, shown_digits: bool) -> str:
-    if type(cell) is float:
-        if cell.is_integer() and abs(cell) <= 2**53:
-            return str(int(cell))
-        return f"{cell:.15g}" if shown_digits else repr(cell)
-    if type(cell) is timedelta:
+def _typed_numbers(numbers: pl.Series, shown_digits: bool) -> pl.Series:
+    """Numbers as longs if all are whole, and otherwise as doubles, unless only text is sure to keep their digits."""
+    whole, largest = numbers.cast(LONG, strict=False), max(abs(numbers.min()), abs(numbers.max()))  # type: ignore[arg-type]
+    if whole.null_count() == numbers.null_count():
+        if largest <= _MOST_EXACT and whole.cast(DOUBLE).equals(numbers):
+            return whole
+        if largest < 10**EXACT_DIGITS and not shown_digits:
+            # A spreadsheet has no negative zero.
+            return numbers.set(numbers == 0, 0.0)
+    return _spelled(numbers.to_list(), _shown_text if shown_digits else _number_text)
+
+
+def _spelled(values: list[Any], spell: Callable[[Any], str]) -> pl.Series:
+    return pl.Series([None if value is None else spell(value) for value in values], dtype=STRING)
+
+
+def _number_text(number: float) -> str:
+    return str(int(number)) if number.is_integer() and abs(number) <= _MOST_EXACT else repr(number)
+
+
+def _shown_text(number: float) -> str:
+    return str(int(number)) if number.is_integer() and abs(number) <= _MOST_EXACT else f"{number:.15g}"
+
+
+def _other_text(cell: bool | time | timedelta | CellError) -> str:
+    if isinstance(cell, bool):
+        return "true" if cell else "false"
+    if isinstance(cell, timedelta):
         hours, rest = divmod(abs(cell), timedelta(hours=1))
         return f"{'-' if cell < timedelta(0) else ''}{hours:02}{(datetime.min + rest).time().isoformat()[2:]}"
-    if type(cell) is date and has_times:
-        # A datetime at midnight comes as a date.
-        return f"{cell.isoformat()}T00:00:00"
-    return str(cell.isoformat()) if isinstance(cell, date | time) else str(cell).lower()
-
-
-def _check_container(document: Document, file: Any) -> None:
-    if not is_zipfile(file):
-        if document.read(0, 2) == b"PK":
-            raise FormatError("it is a damaged or incomplete workbook")
-        if document.read(0, 4) != b"\xd0\xcf\x11\xe0":
-            raise FormatError(
-                "it is not a workbook; if it is text with a workbook's name, `headrace detect` finds its step"
-            )
-        return
-    with ZipFile(file) as archive:
-        check_unpacked_size(sum(entry.file_size for entry in archive.infolist()), document.size, None)
-        for entry in archive.infolist():
-            if entry.filename.startswith("xl/worksheets/"):
-                with archive.open(entry) as sheet:
-                    while chunk := sheet.read(_CHUNK):
-                        if b"</f>" in chunk and (found := _UNCALCULATED.search(chunk)):
-                            raise FormatError(
-                                f"cell {found[1].decode()} has a formula that was never worked out; "
-                                "open the workbook in a spreadsheet program and save it"
-                            )
-
-
-@contextmanager
-def _decoding() -> Iterator[None]:
-    with reporting_damage("workbook"):
-        try:
-            yield
-        except CalamineError as error:
-            if "limit exceeded" not in str(error):
-                raise
-            message = f"a sheet spans more than {MOST_CELLS:,} cells, which is the limit; delete any far from the table"
-            raise FormatError(message) from None
+    return cell.isoformat() if isinstance(cell, time) else cell.value

@@ -4,7 +4,6 @@ import re
 import sys
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -30,8 +29,9 @@ from headrace.sdk.comparisons import ComparisonKind
 from headrace.settings.engine import Engine
 
 if TYPE_CHECKING:
-    from headrace.formats.excel.body import Rows
-    from headrace.formats.excel.cells import CellColumn, Sheet, Workbook
+    from headrace.formats.excel.cells import CellColumn
+    from headrace.formats.excel.sheet import Sheet
+    from headrace.formats.excel.workbook import Workbook
 
 _RANGE = re.compile(r"\$?([A-Z]{1,3})\$?([1-9][0-9]{0,6})?(?::\$?([A-Z]{1,3})\$?([1-9][0-9]{0,6})?)?")
 _NOTES = re.compile("(?i:notes?|read ?me|about|info|instructions|cover)")
@@ -57,24 +57,22 @@ class ExcelReader(GridReader):
     )
 
     def table(self, document: Document, scratch: Path | None) -> Table:
-        from headrace.formats.excel.cells import Workbook, column_of
+        from headrace.formats.excel.workbook import opened
 
-        found, book = DetectionReport(), Workbook(document)
-        rows = self._within_range(book.with_zeros(self._sheet_name(book, found)))
+        found = DetectionReport()
+        with opened(document) as book:
+            rows = self._within_range(book.sheet(self._sheet_name(book, found)))
         headers, rows, rejects = self._header_and_data(rows, found)
         rows = self._without_blanks(rows, len(headers), found)
         columns = self.columns(headers)
         if self.fields is None:
-            columns = {
-                name: at for name, at in columns.items() if headers[at] or any(row[at] is not None for _, row in rows)
-            }
+            columns = {name: at for name, at in columns.items() if headers[at] or rows.columns[at].all_kinds}
         declared = self.fields or {}
         cells = {
-            name: column_of([row[at] for _, row in rows], name in declared and declared[name].type != DOUBLE)
+            name: rows.column(at).split(shown_digits=name in declared and declared[name].type != DOUBLE)
             for name, at in columns.items()
         }
-        lines = pl.Series("line", [line for line, _ in rows], dtype=LONG)
-        return _SheetTable(cells, self._conversions(cells, found), lines, rejects, found)
+        return _SheetTable(cells, self._conversions(cells, found), rows.numbers, rejects, found)
 
     def _sheet_name(self, book: "Workbook", found: DetectionReport) -> str:
         if self.sheet is not None:
@@ -84,7 +82,7 @@ class ExcelReader(GridReader):
             raise FormatError(f"there is no sheet {quoted(str(self.sheet))}. {suggest(str(self.sheet), book.names)}")
         if len(names := book.visible or book.names) == 1:
             return names[0]
-        tops = {name: _top_lines(self._within_range(book.sheet(name, 50 * TOP_LINES))) for name in names}
+        tops = {name: _top_lines(self._within_range(book.top(name, 50 * TOP_LINES))) for name in names}
         filled = [name for name in names if tops[name]] or names[:1]
         if len(filled) > 1 and (wanted := self.headers_wanted()) and self.header:
             having = [
@@ -97,41 +95,37 @@ class ExcelReader(GridReader):
         found.add(f"read the sheet {quoted(filled[0])}", sheet=filled[0])
         return filled[0]
 
-    def _within_range(self, sheet: "Sheet") -> "Rows":
-        from headrace.formats.excel.cells import column_index
+    def _within_range(self, sheet: "Sheet") -> "Sheet":
+        from headrace.formats.excel.parts import column_index
 
         corners = _RANGE.fullmatch(self.range or "")
         left, top, right, bottom = corners.groups() if corners else (None,) * 4
+        if left:
+            sheet = sheet.between_columns(column_index(left), column_index(right) + 1 if right else None)
         first = int(top or 1) + (self.skip_rows or 0)
-        start = column_index(left) - sheet.left if left else 0
-        stop = max(0, column_index(right) + 1 - sheet.left) if right else None
-        return [
-            (line, [None] * -start + row[max(0, start) : stop] if left else row)
-            for line, row in enumerate(sheet.rows, sheet.top + 1)
-            if line >= first and (bottom is None or line <= int(bottom))
-        ]
+        return sheet.where((sheet.numbers >= first) & (sheet.numbers <= int(bottom or sys.maxsize)))
 
-    def _header_and_data(self, rows: "Rows", found: DetectionReport) -> tuple[list[str], "Rows", pl.DataFrame]:
+    def _header_and_data(self, rows: "Sheet", found: DetectionReport) -> tuple[list[str], "Sheet", pl.DataFrame]:
         """The columns' names, the rows that are records, and the rows that are rejected."""
         from headrace.formats.excel.body import without_extras
 
         if not (tops := _top_lines(rows)):
-            return [], [], rejects_of([])
+            return [], rows[:0], rejects_of([])
         if not self.header:
-            return [""] * len(rows[0][1]), [row for row in rows if row[0] >= tops[0].number], rejects_of([])
+            return [""] * len(rows.columns), rows.where(rows.numbers >= tops[0].number), rejects_of([])
         corners = _RANGE.fullmatch(self.range or "")
         first_line = int((corners and corners[2]) or 1)
         tiers = find_header(tops, self.hints(self.skip_rows is not None or self.range is not None), first_line, found)
         header = tops[tiers.start : tiers.stop]
-        names, rows = joined_names([tier.cells for tier in header]), [row for row in rows if row[0] > header[-1].number]
+        names, rows = joined_names([tier.cells for tier in header]), rows.where(rows.numbers > header[-1].number)
         if len(names) == 1:
             return names, rows, rejects_of([])
         return names, *without_extras(self, header, rows, first_line, found)
 
-    def _without_blanks(self, rows: "Rows", width: int, found: DetectionReport) -> "Rows":
+    def _without_blanks(self, rows: "Sheet", width: int, found: DetectionReport) -> "Sheet":
         if self.keep_blank or width == 1:
             return rows
-        filled = [(line, row) for line, row in rows if row.count(None) < width]
+        filled = rows.where(rows.kinds != 0)
         if len(filled) < len(rows):
             found.add(f"skipped {counted(len(rows) - len(filled), 'blank row')}")
         return filled
@@ -140,6 +134,8 @@ class ExcelReader(GridReader):
         self, cells: Mapping[str, "CellColumn"], found: DetectionReport
     ) -> dict[str, tuple[Conversion, Conversion]]:
         """Two conversions for each field: for its text cells, whose formats vary, and for its typed cells."""
+        from headrace.formats.excel.cells import plain_texts
+
         declared = self.fields or {}
         inference = SchemaInference(declared, self, dot_may_group=True)
         inference.observe({name: column.text.str.strip_chars(" ") for name, column in cells.items()})
@@ -150,12 +146,12 @@ class ExcelReader(GridReader):
             if name in declared:
                 dtype = LOCAL_DATETIME if isinstance(dtype, pl.Datetime) and not has_text else dtype
             elif typed.null_count() < len(typed):
-                dtype = merged_type(infer(typed), dtype if has_text else NIL)
+                dtype = merged_type(infer(typed) if typed.dtype == STRING else typed.dtype, dtype if has_text else NIL)
                 if dtype == DOUBLE and own.dtype == LONG and text.str.contains("[0-9]{16}").any():
                     dtype = STRING
                 found.hazards.pop((name, ComparisonKind.ORDER), None)
                 if dtype == STRING:
-                    found.hazards |= text_hazards(name, typed.fill_null(cells[name].text))
+                    found.hazards |= text_hazards(name, plain_texts(typed).fill_null(cells[name].text))
                 if dtype == STRING and 0 < has_text < len(typed) - typed.null_count():
                     found.warn(f"field {name} is text, as it has cells of text such as {quoted(text[0][:50])}")
             for_text = Conversion(STRING) if dtype == STRING else own._replace(dtype=dtype, is_inferred=False)
@@ -183,9 +179,12 @@ class _SheetTable(Table):
         return [slice(at, at + size) for at in range(0, max(1, len(self.lines)), size)]
 
     def read(self, split: slice) -> DecodedRows:
+        from headrace.formats.excel.cells import plain_texts
+
         lines = self.lines[split]
         text = {name: column.text[split] for name, column in self.cells.items()}
         typed = {name: column.typed[split] for name, column in self.cells.items()}
+        typed = {name: each if each.dtype == self.schema[name] else plain_texts(each) for name, each in typed.items()}
         of_text, text_failures = convert(text, {name: pair[0] for name, pair in self.conversions.items()}, len(lines))
         others, failures = convert(typed, {name: pair[1] for name, pair in self.conversions.items()}, len(lines))
         values = {
@@ -200,7 +199,8 @@ class _SheetTable(Table):
 
         def rows_as_text(rows: pl.Series) -> pl.Series:
             cells = (
-                typed[name].fill_null(text[name]).fill_null(errors[name]).fill_null("").gather(rows) for name in text
+                plain_texts(typed[name][rows]).fill_null(text[name].fill_null(errors[name])[rows]).fill_null("")
+                for name in text
             )
             return pl.select(pl.concat_str(*cells, separator="\t")).to_series()
 
@@ -211,11 +211,9 @@ class _SheetTable(Table):
         return part.with_rejects(self.rejects.filter(pl.col("line").is_between(after + 1, up_to)))
 
 
-def _top_lines(rows: "Rows") -> list[Line]:
-    from headrace.formats.excel.body import sheet_lines
-
-    filled = list(islice((row for row in rows if row[1].count(None) < len(row[1])), TOP_LINES))
-    return top_lines(sheet_lines(filled, filled[0][0] if filled else 0)[1])
+def _top_lines(rows: "Sheet") -> list[Line]:
+    top = rows.where((is_filled := rows.kinds != 0) & (is_filled.cum_sum() <= TOP_LINES))
+    return top_lines(top.without_blanks().lines(top.numbers[0])) if len(top) else []
 
 
 def _is_notes(name: str, lines: list[Line]) -> bool:

@@ -75,7 +75,7 @@ class _SheetPart(NamedTuple):
 
 
 def _require_no_others(path: Path, names: Collection[str]) -> None:
-    from headrace.formats.excel.cells import sheet_names
+    from headrace.formats.excel.workbook import sheet_names
 
     if path.is_file() and (others := [each for each in sheet_names(path) if each.casefold() not in names]):
         raise RunError(

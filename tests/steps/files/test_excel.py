@@ -9,9 +9,10 @@ import openpyxl
 import pytest
 import xlwt
 from odf import opendocument, table, text
+from python_calamine import CalamineWorkbook
 from support import numbers, rows, step, values
 
-from headrace.formats.excel import writer
+from headrace.formats.excel import parts, writer
 
 CELLS = [["id", "name", "price", "day"], [1, "Café", 12.5, date(2024, 1, 31)], [2, "007", 3, date(2024, 2, 1)]]
 TWO = [
@@ -61,9 +62,9 @@ def ods(cells):
     return content.getvalue()
 
 
-def zipped(parts):
+def zipped(members):
     with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
-        for name, part in parts.items():
+        for name, part in members.items():
             archive.writestr(name, part)
     return content.getvalue()
 
@@ -242,3 +243,37 @@ def test_subtotals_and_totals_above_notes_are_not_read_as_data(read):
     cells = [["name", "n"], ["Total", 1], ["b", 2], ["Subtotal", 3], ["c", 4], ["Total", 7], [], ["Exported on Monday"]]
     good, bad = read(xlsx(cells))
     assert (values(good, "n"), values(bad, "error_line")) == ([1, 2, 4], [4, 6, 8])
+
+
+def test_text_that_xml_or_a_spreadsheet_would_change_is_read_back_as_it_was(project):
+    texts = [" a ", "a\r\nb\t", "<b>&amp;</b>", "\x00\x1f\uffff", "_x0041_", "_x0041_x0042_", "_x0041\x01", "@SUM(A1)"]
+    project.written([{"<&>": text} for text in texts], "write_excel", "out.xlsx", sheet='"R&D" <1>')
+    sheet = CalamineWorkbook.from_path("out.xlsx").get_sheet_by_name('"R&D" <1>', load_merged_cells=False)
+    assert sheet.to_python() == [["<&>"], *([text] for text in texts)]
+    assert {cell.data_type for [cell] in openpyxl.load_workbook("out.xlsx").active} == {"s"}
+
+
+def test_cells_of_a_wide_sheet_are_in_their_places_with_their_formats(project):
+    kinds = [7, "x" * 30, 1.5, True, None, "2024-01-31"]
+    records = [{f"f{at}": None if at == row else kinds[at % 6] for at in range(720)} for row in range(3)]
+    project.written(records, "write_excel", "out.xlsx", {f"f{at}": "date" for at in range(5, 720, 6)}, header=False)
+    sheet = openpyxl.load_workbook("out.xlsx").active
+    day = {"2024-01-31": datetime(2024, 1, 31)}
+    assert list(sheet.values) == [tuple(day.get(cell, cell) for cell in record.values()) for record in records]
+    assert [sheet[cell].number_format for cell in ("A2", "C1", "AAR3")] == ["0", "General", "yyyy-mm-dd"]
+    assert ([int(sheet.column_dimensions[letter].width) for letter in "AB"], sheet.freeze_panes) == ([10, 32], None)
+
+
+def test_a_name_that_no_cell_holds_is_refused_rather_than_cut(project):
+    flow = project.flow({"a": rows({"x" * 40_000: 1}), "b": step("write_excel", path="./out.xlsx")}, "a -> b")
+    assert "a field's name is longer than the 32,767 characters" in project.faults(flow)[0]
+
+
+@pytest.mark.parametrize("chunk", range(40, 60, 4))
+def test_formulas_and_zeros_are_found_wherever_a_sheet_is_cut_into_chunks(read, refusal, monkeypatch, chunk):
+    monkeypatch.setattr(parts, "_CHUNK", chunk)
+    assert "cell A2 has a formula" in refusal(xlsx([["n"], ["=1+1"]]))
+    book = openpyxl.load_workbook(io.BytesIO(xlsx([["zip"], [1067]])))
+    book.active["A2"].number_format = "00000"
+    book.save(content := io.BytesIO())
+    assert read(content.getvalue()) == ([{"zip": "01067"}], [])

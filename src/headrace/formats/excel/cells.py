@@ -141,13 +141,12 @@ def _series(cells: list[Any], kind: int) -> pl.Series:
 
 def _typed_numbers(numbers: pl.Series, shown_digits: bool) -> pl.Series:
     """Numbers as longs if all are whole, and otherwise as doubles, unless only text is sure to keep their digits."""
-    whole, largest = numbers.cast(LONG, strict=False), max(abs(numbers.min()), abs(numbers.max()))  # type: ignore[arg-type]
-    if whole.null_count() == numbers.null_count():
-        if largest <= _MOST_EXACT and whole.cast(DOUBLE).equals(numbers):
-            return whole
-        if largest < 10**EXACT_DIGITS and not shown_digits:
-            # A spreadsheet has no negative zero.
-            return numbers.set(numbers == 0, 0.0)
+    whole, sizes = numbers.cast(LONG, strict=False), numbers.abs()
+    if (sizes <= _MOST_EXACT).all() and whole.cast(DOUBLE).equals(numbers):
+        return whole
+    if not shown_digits and (sizes < 10**EXACT_DIGITS).all():
+        # A spreadsheet has no negative zero.
+        return numbers.set(numbers == 0, 0.0)
     return _spelled(numbers.to_list(), _shown_text if shown_digits else _number_text)
 
 

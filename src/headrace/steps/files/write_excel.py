@@ -9,7 +9,8 @@ import polars as pl
 
 from headrace.connectors.files.target import finished
 from headrace.connectors.files.writer import FileWriter, MultiFileTransaction
-from headrace.formats.excel.writer import ExcelWriter, SheetRows, write_workbook
+from headrace.formats.excel.package import SheetRows, write_workbook
+from headrace.formats.excel.writer import ExcelWriter
 from headrace.sdk import Effects, Files, RunContext, RunError, Schema, quoted, shown
 
 

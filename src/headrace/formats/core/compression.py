@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from io import TextIOWrapper
@@ -19,7 +20,7 @@ LEAST_BOMB_BYTES = 256 * 2**20
 MOST_EXPANSION = 250
 
 _ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
-_MODULES = {".gz": "gzip", ".zst": _ZSTD, ".bz2": "bz2", ".xz": "lzma"}
+_MODULES = {".gz": "zlib_ng.gzip_ng", ".zst": _ZSTD, ".bz2": "bz2", ".xz": "lzma"}
 _MAGIC_BYTES = {
     ".gz": rb"\x1f\x8b\x08",
     ".zst": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
@@ -99,11 +100,15 @@ def as_utf8(document: Document, charset: str, scratch: Path | None) -> Document:
 def scratch_copy(
     content: IO[bytes], name: str, scratch: Path | None, take: Callable[[int], None] | None = None
 ) -> Document:
-    with NamedTemporaryFile(dir=scratch, delete=False) as copy:
-        while chunk := content.read(_CHUNK):
+    """Copies a stream to a file. Each chunk is written while the next is read, which may mean unpacking it."""
+    with NamedTemporaryFile(dir=scratch, delete=False) as copy, ThreadPoolExecutor(1) as writer:
+        chunk = content.read(_CHUNK)
+        while chunk:
             if take is not None:
                 take(len(chunk))
-            copy.write(chunk)
+            written = writer.submit(copy.write, chunk)
+            chunk = content.read(_CHUNK)
+            written.result()
     return Document.of(Path(copy.name), name)
 
 
@@ -121,7 +126,7 @@ def compressing(file: IO[bytes], name: str) -> Iterator[IO[bytes]]:
             entry.compress_type, entry.external_attr = ZIP_DEFLATED, 0o644 << 16
             target = stack.enter_context(stack.enter_context(ZipFile(file, "w")).open(entry, "w", force_zip64=True))
         elif kind == ".gz":
-            from gzip import GzipFile
+            from zlib_ng.gzip_ng import GzipFile
 
             target = stack.enter_context(GzipFile("", "wb", 6, file, mtime=0))
         elif kind in _MODULES:

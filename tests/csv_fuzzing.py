@@ -97,7 +97,7 @@ def a_table(chance):
 
 def read(table, block_bytes, is_compiled):
     parts, cursor, size = [], None, table.file.size
-    with patch.object(blocks, "LEAST_COMPILED_BYTES", 1 if is_compiled else size + 1):
+    with patch.object(blocks, "LEAST_COMPILED_BYTES", 1 if is_compiled else 10**12):
         for at in range(0, max(1, size), block_bytes):
             split = at, min(size, at + block_bytes)
             part, cursor = table.finalise(split, table.read(split), cursor)
@@ -160,7 +160,7 @@ def check_damaged(chance, table, scan):
     piece = table.file.read(start, start + chance.choice([3, 20, 70, 300, 5000]))
     file = Document.of(damaged(chance, piece, chance.choice([0, 1, 3, len(piece) // 8])))
     decoding = BlockDecoder(table.shape, table.columns, table.conversions, scan).decoding
-    with patch.object(blocks, "LEAST_COMPILED_BYTES", file.size + 1):
+    with patch.object(blocks, "LEAST_COMPILED_BYTES", 10**12):
         expected = blocks.read_records(file, 0, file.size, table.shape)
     with patch.object(blocks, "LEAST_COMPILED_BYTES", 1), patch.object(compiled_reading, "ROWS_FOR_A_MISS", 0):
         found = blocks.read_records(file, 0, file.size, table.shape, decoding)

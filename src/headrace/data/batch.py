@@ -2,30 +2,18 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import polars as pl
 
 from headrace.data.errors import RunError, quoted
 from headrace.data.frames import columns, frame_of, repeated, with_fields
+from headrace.data.origin import Origin as Origin
 from headrace.data.selection import Rows, SelectionVector, collected, projected, selected, sliced, underlying
 from headrace.data.spellings import is_spelling_column, pack_spellings, spelled_field, spelling_column
 from headrace.data.types import DOUBLE, LONG, NIL, Schema, common_type, keep_where, type_name, widen
 
 _SHARED_ZEROS = 2**19
-
-
-class Origin(NamedTuple):
-    """The file or step that a batch's rows came from. A row's position is a line of that file, or a row number."""
-
-    name: str
-    is_file: bool = False
-
-    def at(self, position: int) -> str:
-        """Names a position for a message, such as `in.csv:12`. Position 0 is a file as a whole."""
-        if self.is_file:
-            return f"{self.name}:{position}" if position else self.name
-        return f"row {position} of {self.name}"
 
 
 class Batch:

@@ -7,6 +7,7 @@ import polars as pl
 
 from headrace.data.batch import Batch, Origin
 from headrace.data.frames import frame_of, repeated
+from headrace.data.origin import FileSpan
 from headrace.data.secrets import Secrets
 from headrace.data.types import LONG, STRING, Schema
 
@@ -44,12 +45,17 @@ def _no_reader_errors() -> Batch:
     return Batch.empty(READER_ERROR_FIELDS)
 
 
-def reader_error_rows(rejects: pl.DataFrame, step: str, file: str, origin: Origin) -> Batch:
-    """Converts a format's rejects to a reader's error rows. A reject with no line is about the whole file."""
+def reader_error_rows(
+    rejects: pl.DataFrame, step: str, file: str, origin: Origin, files: tuple[FileSpan, ...] = ()
+) -> Batch:
+    """Converts a format's rejects to a reader's error rows. A reject with no line is about the whole file.
+
+    `file` is the full path. If the lines are those of several files, `files` has their full paths.
+    """
     count = rejects.height
     if not count:
         return _no_reader_errors()
-    steps, files = repeated(step, STRING, count), repeated(file, STRING, count)
-    values = (steps, rejects["field"], rejects["message"], files, rejects["line"], rejects["text"])
+    steps, places = repeated(step, STRING, count), Origin(file, True, files).names_and_lines(rejects["line"])
+    values = (steps, rejects["field"], rejects["message"], *places, rejects["text"])
     frame = frame_of(dict(zip(READER_ERROR_FIELDS, values, strict=True)), count)
     return Batch.at(frame, rejects["line"].fill_null(0), origin)

@@ -1,6 +1,7 @@
 """Infers a type for text that has none declared. A type is inferred only if converting to it loses nothing."""
 
 import re
+from functools import cache
 
 import polars as pl
 
@@ -56,6 +57,17 @@ class TypeInference:
     @property
     def dtype(self) -> pl.DataType:
         return self._candidates[0] if self._candidates else STRING
+
+
+def type_of_value(text: str) -> pl.DataType:
+    """The first type whose values are written like this text. It may still not hold the value, as with 2024-02-31."""
+    found = _any_type().fullmatch(text)
+    return list(_PATTERNS)[found.lastindex - 1] if found and found.lastindex else STRING
+
+
+@cache
+def _any_type() -> re.Pattern[str]:
+    return re.compile("|".join(f"({pattern})" for pattern in _PATTERNS.values()))
 
 
 def infer(text: pl.Series) -> pl.DataType:

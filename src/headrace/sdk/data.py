@@ -17,6 +17,7 @@ from headrace.data.flat import (
 from headrace.data.frames import columns, frame_of, repeated, with_fields
 from headrace.data.hosts import is_loopback
 from headrace.data.nested import members_of, merged_type, reshaped, retyped
+from headrace.data.origin import FileSpan
 from headrace.data.parsing import decimal_places, parse
 from headrace.data.secrets import MASK, Secrets
 from headrace.data.selection import as_indexes
@@ -46,10 +47,10 @@ from headrace.data.types import (
 
 __all__ = [
     "ANY_LIST", "BINARY", "BOOLEAN", "DATE", "DATETIME", "DOUBLE", "ERROR_FIELDS", "LOCAL_DATETIME", "LONG", "MASK",
-    "MOST_DIGITS", "NIL", "READER_ERROR_FIELDS", "REJECT_FIELDS", "STRING", "Secrets", "as_indexes", "columns",
-    "common_type", "counting", "day_texts", "decimal_places", "escape_controls", "frame_of", "grouped", "has_spellings",
-    "is_loopback", "item_positions", "items_of", "json_lines", "json_texts", "keep_where", "kind", "mask_of",
-    "members_of", "merged_type", "one_line", "pack_spellings", "parents_of", "parse", "placed", "printed",
+    "MOST_DIGITS", "NIL", "READER_ERROR_FIELDS", "REJECT_FIELDS", "STRING", "FileSpan", "Secrets", "as_indexes",
+    "columns", "common_type", "counting", "day_texts", "decimal_places", "escape_controls", "frame_of", "grouped",
+    "has_spellings", "is_loopback", "item_positions", "items_of", "json_lines", "json_texts", "keep_where", "kind",
+    "mask_of", "members_of", "merged_type", "one_line", "pack_spellings", "parents_of", "parse", "placed", "printed",
     "reader_error_rows", "repeated", "reshaped", "retyped", "scale", "schema_hash", "spelled", "starts_of", "sums_of",
     "texts", "type_name", "units", "unpack_spellings", "url_credential_values", "utf8", "widen", "with_fields",
 ]  # fmt: skip

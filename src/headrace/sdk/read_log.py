@@ -54,11 +54,13 @@ class FileReadLog:
         self.has_skipped |= is_so
         return is_so
 
-    def note_reading(self, path: Path) -> None:
-        self.read.setdefault(real_key(path), stamp_of(path))
+    def note_reading(self, path: Path) -> str:
+        """Logs a file that is about to be read, and returns its key for `note_opened`."""
+        self.read.setdefault(key := real_key(path), stamp_of(path))
+        return key
 
-    def note_opened(self, path: Path) -> None:
-        self.opened.add(real_key(path))
+    def note_opened(self, key: str) -> None:
+        self.opened.add(key)
 
     def note_given_to_job(self, path: Path) -> None:
         """Logs that a job was given a file, which does not mean that the job has read it."""

@@ -172,8 +172,13 @@ def write_rows(
 
 
 def _encoded(batch: Batch, secrets: Secrets) -> tuple[str, bool, int, bytes, bytes]:
-    name, is_file = batch.origin
-    return secrets.mask(name), is_file, len(batch), frame_bytes(batch.frame), frame_bytes(batch.marks)
+    return (
+        batch.origin.as_text(secrets.mask),
+        batch.origin.is_file,
+        len(batch),
+        frame_bytes(batch.frame),
+        frame_bytes(batch.marks),
+    )
 
 
 def read_rows(path: Path, plan: Plan) -> Iterator[tuple[str, Iterator[dict[Hop, list[Batch]]]]]:
@@ -183,7 +188,7 @@ def read_rows(path: Path, plan: Plan) -> Iterator[tuple[str, Iterator[dict[Hop, 
     def morsel_of(batches: Iterable[tuple[Any, ...]]) -> dict[Hop, list[Batch]]:
         morsel: dict[Hop, list[Batch]] = {}
         for hop, name, is_file, height, fields, marks in batches:
-            batch = Batch(frame_from(fields, height), frame_from(marks, height), Origin(name, is_file))
+            batch = Batch(frame_from(fields, height), frame_from(marks, height), Origin.from_text(name, is_file))
             morsel.setdefault(by_name[hop], []).append(batch)
         return morsel
 

@@ -136,7 +136,7 @@ class QueueChange:
         for item_id, queue, batch, parcels, back, note in self._buffer:
             item = (item_id, queue, batch.rows, batch.size, time.time(), batch.schema_hash, parcels, back, note, token)
             db.execute("INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", item)
-            name = batch.origin.name.encode(errors="replace").decode()
+            name = batch.origin.as_text().encode(errors="replace").decode()
             contents = (item_id, name, batch.origin.is_file, batch.marks, batch.fields)
             db.execute("INSERT INTO contents VALUES (?, ?, ?, ?, ?)", contents)
         if token is not None:

@@ -207,7 +207,9 @@ class Queues:
         if not found:
             return None
         (origin, is_file, marks, fields), *gone = found
-        batch = Batch(frame_from(fields, (marks := frame_from(marks)).height), marks, Origin(origin, bool(is_file)))
+        batch = Batch(
+            frame_from(fields, (marks := frame_from(marks)).height), marks, Origin.from_text(origin, bool(is_file))
+        )
         if "serial" not in marks.columns:
             first = item.id * MAX_ITEM_ROWS
             numbers = pl.Series("serial", range(first, first + marks.height), LONG)

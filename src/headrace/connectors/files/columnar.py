@@ -38,7 +38,7 @@ class ColumnarReading(FileReading, ScannableReading):
             start, stop = ids.search_sorted(pl.Series([entry.records.start, entry.records.stop]))
             if start < stop:
                 numbers = ids[start:stop] - (entry.records.start - 1)
-                with failing_run(entry.name):
+                with failing_run(entry.name, entry.files):
                     rows = self._columnar(entry).fetch(numbers, _own_names(entry, union.schema))
                     decoded = union.conformed(DecodedRows.of(rows, numbers), entry.names)
                 found = self._fields(decoded, entry)
@@ -50,7 +50,7 @@ class ColumnarReading(FileReading, ScannableReading):
             return super()._table(entry)
         # A row whose type differs from that of another file may be rejected, so none may be skipped.
         is_alike = not self.union.has_mixed_types and all(own == name for own, name in entry.names.items())
-        with failing_run(entry.name):
+        with failing_run(entry.name, entry.files):
             return self._columnar(entry).scanning(
                 _own_names(entry, self.union.schema), self.request.conditions if is_alike else ()
             )

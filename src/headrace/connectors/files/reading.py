@@ -21,10 +21,11 @@ from headrace.sdk import (
     RunContext,
     RunError,
     Schemas,
+    counted,
     reason,
     shown,
 )
-from headrace.sdk.data import STRING, columns, frame_of, reader_error_rows, repeated
+from headrace.sdk.data import FileSpan, columns, frame_of, reader_error_rows
 
 
 class InputDocument(NamedTuple):
@@ -34,9 +35,23 @@ class InputDocument(NamedTuple):
     table: int | None = None
     names: Mapping[str, str] = {}
     kept: Mapping[str, pl.Series] = {}
+    """The fields of the input row, with one value for each file."""
     rejects: pl.DataFrame | None = None
     records: range = range(1, 1)
     """For a columnar table: the numbers of its records among those of all the documents."""
+    files: tuple[FileSpan, ...] = ()
+    """If the table joins several small files: where each starts among its lines."""
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.name, True, self.files)
+
+    def shown_origin(self, *positions: pl.Series) -> Origin:
+        """The origin of the rows at these sorted positions, with the files' names as messages show them."""
+        ends = [each[at] for each in positions if self.files and len(each) for at in (0, -1)]
+        files = self.origin.between(min(ends), max(ends)) if ends else ()
+        files = tuple(each._replace(name=shown(Path(each.name))) for each in files)
+        return Origin(files[0].name if files else shown(Path(self.name)), True, files)
 
 
 class _Split(NamedTuple):
@@ -73,7 +88,7 @@ class FileReading(DistributedReading[_Split, Any, Any]):
         return [split._replace(table=None) for split in splits]
 
     def read(self, split: _Split, context: RunContext) -> Any:
-        with failing_run(split.entry.name):
+        with failing_run(split.entry.name, split.entry.files):
             return (table := self._table_of(split)) and table.read(split.inner)
 
     def cursor_update(self, split: _Split, piece: Any) -> Callable[[Any], Any]:
@@ -84,19 +99,20 @@ class FileReading(DistributedReading[_Split, Any, Any]):
 
     def finalise(self, split: _Split, piece: Any, cursor: Any, context: RunContext) -> tuple[Outputs, Any]:
         entry = split.entry
-        origin = Origin(shown(Path(entry.name)), is_file=True)
         if (table := self._table_of(split)) is None:
             rejects = rejects_of([]) if entry.rejects is None else entry.rejects
             empty = {"out": self._empty()} if "out" in self.schemas else {}
-            return empty | {"error": reader_error_rows(rejects, context.step, entry.name, origin)}, None
-        with failing_run(entry.name):
+            return empty | {"error": reader_error_rows(rejects, context.step, entry.name, entry.shown_origin())}, None
+        with failing_run(entry.name, entry.files):
             decoded, cursor = table.finalise(split.inner, piece, None if split.is_first else cursor)
             decoded = self._conformed(decoded, entry.names)
+        origin = entry.shown_origin(decoded.lines, decoded.rejects["line"])
         for note in decoded.notes:
-            context.say("info", f"{origin.name}: {note}" if len(self.entries) > 1 else note)
+            others = f" and {counted(len(entry.files) - 1, 'other')}" if entry.files else ""
+            context.say("info", f"{shown(Path(entry.name))}{others}: {note}" if len(self.entries) > 1 else note)
         if not self.tolerates_unreadable and decoded.rejects["text"].has_nulls():
             context.read_log.note_unread(Path(entry.name))
-        errors = {"error": reader_error_rows(decoded.rejects, context.step, entry.name, origin)}
+        errors = {"error": reader_error_rows(decoded.rejects, context.step, entry.name, origin, entry.files)}
         if "out" not in self.schemas and decoded.lines.is_empty():
             return errors, cursor
         return {"out": self._batch(decoded, entry, origin), **errors}, cursor
@@ -115,7 +131,7 @@ class FileReading(DistributedReading[_Split, Any, Any]):
                 yield _Split(entry)
                 continue
             table = self._table(entry)
-            with failing_run(entry.name):
+            with failing_run(entry.name, entry.files):
                 for at, inner in enumerate(splits_of(table)):
                     yield _Split(entry, table, inner, not at)
 
@@ -135,9 +151,9 @@ class FileReading(DistributedReading[_Split, Any, Any]):
         return Batch.at(rows, decoded.lines, origin)
 
     def _fields(self, decoded: DecodedRows, entry: InputDocument) -> dict[str, pl.Series]:
-        height = len(decoded.lines)
-        kept = {name: value.new_from_index(0, height) for name, value in entry.kept.items()}
-        added = {self.file_field: repeated(entry.name, STRING, height), self.line_field: decoded.lines}
+        origin, positions = entry.origin, decoded.lines
+        kept = {name: origin.by_file(values, positions) for name, values in entry.kept.items()}
+        added = dict(zip((self.file_field, self.line_field), origin.names_and_lines(positions), strict=True))
         return kept | columns(decoded.rows) | {name: values for name, values in added.items() if name is not None}
 
 
@@ -154,10 +170,12 @@ def as_format_error(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def failing_run(name: str) -> Iterator[None]:
+def failing_run(name: str, files: tuple[FileSpan, ...] = ()) -> Iterator[None]:
     """Makes an error in a whole file fail the run, as some of the file's rows may have been passed on already."""
     try:
         with as_format_error(Path(name)):
             yield
     except FormatError as error:
+        if files and error.line is not None:
+            name = Origin(name, True, files).between(error.line, error.line)[0].name
         raise RunError(f"{shown(Path(name))}: {error.message}") from None

@@ -3,12 +3,13 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from headrace.data.parsing import check_pattern
 from headrace.data.types import Schema, kind
+from headrace.formats.core.alike import AlikeOpener, IsCompared
 from headrace.formats.core.compression import as_utf8, is_utf8
 from headrace.formats.core.document import Document
 from headrace.formats.core.table import SAMPLE_BYTES, Table
@@ -48,6 +49,10 @@ class TableOpener(Settings):
     @abstractmethod
     def table(self, document: Document, scratch: Path | None) -> Table:
         """Opens a document, or raises FormatError. With no scratch folder, it must write nothing to disk."""
+
+    def alike_opener(self, model: Table, is_compared: IsCompared) -> AlikeOpener[Any] | None:
+        """A quick way to open further documents that are like the one of this table, if there is one."""
+        return None
 
     def decoded(self, document: Document, scratch: Path | None) -> Document:
         return document

@@ -172,7 +172,8 @@ class ColumnarTable(Table):
 
 
 def rejects_of(rejects: Iterable[tuple[int | None, str | None, str, str | None]]) -> pl.DataFrame:
-    return pl.DataFrame(list(rejects), schema=REJECT_FIELDS, orient="row")
+    rows = list(rejects)
+    return pl.DataFrame(rows, schema=REJECT_FIELDS, orient="row") if rows else _NO_REJECTS.clone()
 
 
 def failures_where(failed: pl.Series, field: str | None, messages: pl.Series | str) -> pl.DataFrame | None:

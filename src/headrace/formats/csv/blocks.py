@@ -2,7 +2,7 @@
 
 from headrace.formats.core.document import Document
 from headrace.formats.csv.dialect import Decoding, RecordSpec
-from headrace.formats.csv.exact import ExactParser
+from headrace.formats.csv.exact import parser_for
 from headrace.formats.csv.extras import without_extras
 from headrace.formats.csv.kernels import LIBRARY
 from headrace.formats.csv.kernels.interface import SLACK
@@ -11,6 +11,8 @@ from headrace.formats.csv.records import BlockRecords, read_exactly
 
 # Below this, setting up the kernel's call takes longer than the exact parser does.
 LEAST_COMPILED_BYTES = 2**11
+# Converting the text of even one record to its types takes Polars as long as the exact parser takes for this much.
+_BYTES_FOR_CONVERTING = 2**12
 
 _PROBE_BYTES = 2**14
 _PROBE_RECORDS = 3
@@ -29,7 +31,7 @@ def guess_start(file: Document, offset: int, shape: RecordSpec) -> int:
     window = LineBuffer(file, first, file.line_start(first + _PROBE_BYTES, eol), eol)
     if not shape.dialect.quote or shape.dialect.quote not in window.data:
         return first
-    parser = ExactParser(shape.dialect)
+    parser = parser_for(shape.dialect)
     start = 0
     for _ in range(_PROBE_LINES):
         at = start
@@ -49,7 +51,8 @@ def read_records(
 ) -> BlockRecords:
     """Reads the records that start between `start` (the start of a record) and `stop` (the start of a line)."""
     eol = shape.dialect.eol
-    if stop - start < LEAST_COMPILED_BYTES or (kernels := LIBRARY.for_work(stop - start)) is None:
+    work = stop - start + (_BYTES_FOR_CONVERTING if decoding and stop > start else 0)
+    if work < LEAST_COMPILED_BYTES or (kernels := LIBRARY.for_work(work)) is None:
         return without_extras(read_exactly(LineBuffer(file, start, stop, eol), shape), shape)
     from headrace.formats.csv.compiled_reading import read_compiled
 

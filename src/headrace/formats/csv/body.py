@@ -9,13 +9,13 @@ from headrace.formats.core.grid import GridReader
 from headrace.formats.core.table import DetectionReport
 from headrace.formats.csv.blocks import guess_start
 from headrace.formats.csv.dialect import Dialect, ExtraRows, RecordSpec
-from headrace.formats.csv.exact import ExactParser
+from headrace.formats.csv.exact import parser_for
 from headrace.formats.csv.layout import Layout, RecordLine, record_lines
 from headrace.formats.csv.line_buffer import LineBuffer, without_trailing_blanks
 from headrace.formats.csv.records import BlockRecords
-from headrace.formats.sections.body import MOST_SUSPECTS, BodyClassifier
+from headrace.formats.sections.body import MOST_SUSPECTS, BodyClassifier, is_ordinary_last_line, starts_with_records
 from headrace.formats.sections.lines import LazyLines, Line
-from headrace.formats.sections.totals import total_word_offsets
+from headrace.formats.sections.totals import may_have_total_label, total_word_offsets
 from headrace.formats.sections.words import word_offsets
 
 _TAIL_BYTES = 2**14
@@ -31,7 +31,7 @@ class _SampleLines(LazyLines[RecordLine]):
         self._first_number = first_number
         self._numbers = sample.lines.to_list()
         self._starts = [0]
-        self._parser = ExactParser(dialect)
+        self._parser = parser_for(dialect)
         super().__init__(len(self._numbers), self._line)
 
     def _line(self, at: int) -> RecordLine:
@@ -87,16 +87,43 @@ def find_extras(
     )
 
 
+def may_have_extras(reader: GridReader, layout: Layout, sample: BlockRecords) -> bool:
+    """False if a quick look shows that `find_extras` would find nothing in records that are all valid and not blank."""
+    window, eol = sample.window, layout.dialect.eol
+    if sample.end < window.file.size or sample.line_count != sum(map(len, sample.parts)):
+        return True
+    first, *second = islice(record_lines(window, layout.dialect, 0), 2)
+    end = LineBuffer(window.file, window.offset(window.data.rfind(eol, 0, -1) + 1), window.file.size, eol)
+    [last] = record_lines(end, layout.dialect, 0)
+    if not (starts_with_records(first, second) and is_ordinary_last_line(last, reader.currency)):
+        return True
+    # Only where the names have digits could a header pass for a valid record.
+    has_digits = any(re.search(r"\d", name) for name in layout.headers)
+    searches = (
+        _lines_like(b"[^0-9%b]++" % re.escape(eol), window.data, eol),
+        *([_name_offsets(window.data, layout)] if has_digits else []),
+    )
+    return may_have_total_label(window.data) or any(next(offsets, None) is not None for offsets in searches)
+
+
 def _suspect_offsets(data: bytes, layout: Layout, has_values: bool) -> Iterator[Iterator[int]]:
     """Offsets of lines that may not be records: blank, without the usual digits, or with a total or column name."""
     dialect = layout.dialect
     eol = re.escape(dialect.eol)
     filler = b" " + re.escape(dialect.separator) + (b"\r" if dialect.eol == b"\n" else b"")
     for line in (b"[%b]*+" % filler, b"[^0-9%b]++" % eol)[: 2 if has_values else 1]:
-        yield (found.end(1) for found in re.finditer(b"(%b)%b(?=%b)" % (eol, line, eol), data))
+        yield _lines_like(line, data, dialect.eol)
     yield total_word_offsets(data)
+    yield _name_offsets(data, layout)
+
+
+def _lines_like(pattern: bytes, data: bytes, eol: bytes) -> Iterator[int]:
+    return (found.end(1) for found in re.finditer(b"(%b)%b(?=%b)" % (re.escape(eol), pattern, re.escape(eol)), data))
+
+
+def _name_offsets(data: bytes, layout: Layout) -> Iterator[int]:
     names = [cell.splitlines()[0] for tier in layout.tiers for cell in tier.filled.values() if len(cell) > 3]
-    yield word_offsets(data, dict.fromkeys([max(names, key=len), names[-1]] if names else ()))
+    return word_offsets(data, dict.fromkeys([max(names, key=len), names[-1]] if names else ()))
 
 
 def _last_lines(sample: LineBuffer, shape: RecordSpec) -> list[RecordLine]:

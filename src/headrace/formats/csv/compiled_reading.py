@@ -15,7 +15,7 @@ from headrace.formats.core.document import MOST_RECORD_BYTES
 from headrace.formats.core.table import RECORD_COLUMN
 from headrace.formats.core.text_fields import NIL_MARKERS, Conversion
 from headrace.formats.csv.dialect import Decoding, Dialect, RecordSpec
-from headrace.formats.csv.exact import ExactParser
+from headrace.formats.csv.exact import parser_for
 from headrace.formats.csv.kernels import interface as api
 from headrace.formats.csv.line_buffer import LineBuffer
 from headrace.formats.csv.records import BlockRecords, RecordCollector
@@ -197,7 +197,7 @@ class _BlockReading:
     def _skip_record(self) -> None:
         """Has the exact parser find where the record at which the kernel has stopped ends."""
         window, (start, line) = self._window, self._state[[api.AT, api.LINE]].tolist()
-        end = ExactParser(self._shape.dialect).record(window, start).end
+        end = parser_for(self._shape.dialect).record(window, start).end
         self._left += (start, line)
         self._state[[api.AT, api.LINE]] = end, line + window.data.count(self._shape.dialect.eol, start, end)
 

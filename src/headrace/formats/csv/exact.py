@@ -6,6 +6,7 @@ hold quotes, and loses the spaces around it. An escape counts only before a quot
 """
 
 import re
+from functools import cache
 from typing import NamedTuple
 
 from headrace.formats.core.document import MOST_RECORD_BYTES, too_long_error
@@ -23,6 +24,12 @@ class Record(NamedTuple):
     end: int
     has_split_quote: bool = False
     """True if a quote opens inside one unquoted value and closes a later one, as in `9.50"Socks, wool"`."""
+
+
+@cache
+def parser_for(dialect: Dialect) -> "ExactParser":
+    """The parser of a dialect, which is made only once."""
+    return ExactParser(dialect)
 
 
 class ExactParser:

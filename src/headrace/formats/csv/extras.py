@@ -10,7 +10,7 @@ from headrace.data.types import LONG, STRING
 from headrace.formats.core.table import rejects_of
 from headrace.formats.core.text_fields import NIL_MARKERS, Conversion
 from headrace.formats.csv.dialect import RecordSpec
-from headrace.formats.csv.exact import ExactParser
+from headrace.formats.csv.exact import parser_for
 from headrace.formats.csv.records import BlockRecords
 from headrace.formats.sections.body import NonRecordKind, other_table_message
 from headrace.formats.sections.lines import Line, Row
@@ -95,7 +95,7 @@ def _headers(records: BlockRecords, shape: RecordSpec) -> list[int]:
 def _totals(records: BlockRecords, shape: RecordSpec) -> list[int]:
     if not (labels := shape.extras.total_labels):
         return []
-    window, eol, parser = records.window, shape.dialect.eol, ExactParser(shape.dialect)
+    window, eol, parser = records.window, shape.dialect.eol, parser_for(shape.dialect)
     data, found, line, last = window.data, [], 0, 0
     for start in sorted({data.rfind(eol, 0, offset) + 1 for offset in total_word_offsets(data)}):
         line, last = line + data.count(eol, last, start), start

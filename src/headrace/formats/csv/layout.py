@@ -10,7 +10,7 @@ from headrace.formats.core.document import MOST_RECORD_BYTES, NOT_UTF8, Document
 from headrace.formats.core.lines import text_start
 from headrace.formats.core.table import DetectionReport
 from headrace.formats.csv.dialect import Dialect
-from headrace.formats.csv.exact import ExactParser, Values
+from headrace.formats.csv.exact import Values, parser_for
 from headrace.formats.csv.line_buffer import LineBuffer
 from headrace.formats.csv.sniffing import DialectOptions, filled_records, find_dialect
 from headrace.formats.sections.header import HeaderHints, find_header
@@ -66,7 +66,7 @@ def find_layout(file: Document, options: LayoutOptions, found: DetectionReport) 
 
     window = LineBuffer(file, start, file.line_start(start + _HEAD_BYTES, eol), eol)
     dialect = find_dialect(_past_comments(window, eol), signs, eol, line)
-    _report(dialect, options.signs, found)
+    report_dialect(dialect, options.signs, found)
     lines = top_lines(_within_limit(record_lines(window, dialect, line), start + _TOP_BYTES))
     if not lines:
         return Layout(dialect, (), file.size, line)
@@ -90,7 +90,7 @@ def _past_comments(window: LineBuffer, eol: bytes) -> LineBuffer:
 
 def record_lines(window: LineBuffer, dialect: Dialect, line: int) -> Iterator[RecordLine]:
     """The window's records that are not blank. `line` is the number of the window's first line."""
-    parser, end = ExactParser(dialect), 0
+    parser, end = parser_for(dialect), 0
     for at, record in filled_records(window, dialect):
         number = line + window.data.count(dialect.eol, end, at)
         line = number + window.data.count(dialect.eol, at, record.end)
@@ -110,7 +110,7 @@ def _within_limit(lines: Iterable[RecordLine], end: int) -> Iterator[RecordLine]
 def _checked(window: LineBuffer, dialect: Dialect, lines: Sequence[RecordLine], options: LayoutOptions) -> Values:
     """The values of the first of these lines, which gives the table its width."""
     first, *below = lines
-    values = ExactParser(dialect).record(window, first.start - window.start).values
+    values = parser_for(dialect).record(window, first.start - window.start).values
     if values is None:
         raise FormatError("a quoted value in the first record is not closed", first.number)
     require_few_columns(len(values), first.number)
@@ -149,7 +149,7 @@ def _with_spare(names: list[str], below: Sequence[Line], header_line: int) -> tu
     return tuple(names)
 
 
-def _report(dialect: Dialect, given: DialectOptions, found: DetectionReport) -> None:
+def report_dialect(dialect: Dialect, given: DialectOptions, found: DetectionReport) -> None:
     separator = dialect.separator.decode()
     if given.separator is None and separator != ",":
         found.add(f"values are separated by {quoted(separator)}", separator="tab" if separator == "\t" else separator)

@@ -2,21 +2,22 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from headrace.data.errors import quoted
 from headrace.data.types import NIL
+from headrace.formats.core.alike import AlikeOpener, IsCompared
 from headrace.formats.core.document import Document
 from headrace.formats.core.grid import GridReader
 from headrace.formats.core.reader import TextReader
-from headrace.formats.core.table import SAMPLE_BYTES, DetectionReport
+from headrace.formats.core.table import SAMPLE_BYTES, DetectionReport, Table
 from headrace.formats.core.text_fields import Conversion
 from headrace.formats.csv.blocks import read_records
 from headrace.formats.csv.body import find_extras
 from headrace.formats.csv.decoding import SPARE, by_field
-from headrace.formats.csv.dialect import RecordSpec
+from headrace.formats.csv.dialect import Dialect, RecordSpec
 from headrace.formats.csv.extras import without_extras
 from headrace.formats.csv.layout import Layout, LayoutOptions, find_layout
 from headrace.formats.csv.line_buffer import without_trailing_blanks
@@ -78,6 +79,15 @@ class CsvReader(GridReader, TextReader):
         layout = layout._replace(tiers=())
         return CsvTable(file, layout, shape, columns, conversions, record_bytes, trailing_blanks, found)
 
+    def alike_opener(self, model: Table, is_compared: IsCompared) -> AlikeOpener[Any] | None:
+        from headrace.formats.csv.alike import AlikeCsvOpener
+
+        assert isinstance(model, CsvTable), "this reader has opened it"
+        return AlikeCsvOpener.of(self, model, self._options().signs, is_compared)
+
+    def inference(self, dialect: Dialect) -> SchemaInference:
+        return SchemaInference(self.fields or {}, self, dot_may_group=dialect.separator == b";")
+
     def _shape(self, layout: Layout, columns: Mapping[str, int]) -> RecordSpec:
         """Describes the records. A last column with no header counts as spare until its values have been seen."""
         width = len(layout.headers)
@@ -111,7 +121,7 @@ class CsvReader(GridReader, TextReader):
         found: DetectionReport,
     ) -> tuple[dict[str, Conversion], bool]:
         """Infers each field's conversion, and whether there is a spare column in which no value was seen."""
-        inference = SchemaInference(self.fields or {}, self, dot_may_group=shape.dialect.separator == b";")
+        inference = self.inference(shape.dialect)
         inference.observe(by_field(sample.values, columns))
         is_spare_empty, end = sample.is_spare_empty(shape), sample.end
         if end < file.size and (self.infer == "all" or inference.is_ambiguous):

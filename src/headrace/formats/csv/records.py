@@ -11,7 +11,7 @@ from headrace.data.types import LONG, STRING, keep_where
 from headrace.formats.core.document import NOT_UTF8
 from headrace.formats.core.table import rejects_of
 from headrace.formats.csv.dialect import RecordSpec
-from headrace.formats.csv.exact import ExactParser, Record
+from headrace.formats.csv.exact import Record, parser_for
 from headrace.formats.csv.line_buffer import LineBuffer
 
 
@@ -48,7 +48,7 @@ class BlockRecords(NamedTuple):
         """The records that start on these lines, as they were written."""
         import numpy as np
 
-        window, parser = self.window, ExactParser(shape.dialect)
+        window, parser = self.window, parser_for(shape.dialect)
         ends = np.flatnonzero(np.frombuffer(window.data, np.uint8) == shape.dialect.eol[0]) + 1
         starts = np.concatenate([[0], ends])[lines.to_numpy()].tolist()
         texts = [_text(window, start, parser.record(window, start).end) for start in starts]
@@ -80,7 +80,7 @@ class RecordCollector:
         self._rejects: list[tuple[int, None, str, str]] = []
         self._window = window
         self._shape = shape
-        self._parser = ExactParser(shape.dialect)
+        self._parser = parser_for(shape.dialect)
 
     def take(self, start: int, line: int) -> int:
         """Reads the record that starts here, and returns where it ends."""

@@ -10,7 +10,7 @@ from headrace.data.errors import quoted
 from headrace.formats.core.document import FormatError
 from headrace.formats.core.table import SAMPLE_BYTES
 from headrace.formats.csv.dialect import Dialect
-from headrace.formats.csv.exact import ExactParser, Record
+from headrace.formats.csv.exact import ExactParser, Record, parser_for
 from headrace.formats.csv.line_buffer import LineBuffer
 
 _SEPARATORS = (b",", b";", b"\t", b"|")
@@ -50,7 +50,7 @@ def find_dialect(window: LineBuffer, signs: DialectOptions, eol: bytes, line: in
     trial = trials[0] if len(trials) == 1 else _likeliest_separator(window, trials, line)
     file = window.file
     sample = LineBuffer(file, window.start, file.line_start(window.start + SAMPLE_BYTES, eol), eol)
-    if signs.quote is None and _has_no_quoting(sample, trial.dialect):
+    if signs.quote is None and may_be_unquoted(sample, trial.dialect):
         if _quotes_join_lines(sample, trial):
             message = "its quotes may be text, or may enclose several lines; set `quote` to none or to '\"'"
             raise FormatError(message, line)
@@ -58,9 +58,19 @@ def find_dialect(window: LineBuffer, signs: DialectOptions, eol: bytes, line: in
     return trial.dialect if signs.escape is not None else _with_escape(window, sample, trial)
 
 
+def has_only_one_reading(first_line: bytes, dialect: Dialect, signs: DialectOptions) -> bool:
+    """Whether any file that starts with this line, and whose records are all valid in this dialect, has this dialect.
+
+    The exception is a file that `may_be_unquoted`.
+    """
+    is_split_once = signs.separator or not any(each in first_line for each in _SEPARATORS if each != dialect.separator)
+    has_usual_quote = signs.quote is not None or (dialect.quote == b'"' and b"'" not in first_line)
+    return bool(is_split_once) and has_usual_quote and (signs.escape is not None or not dialect.escape)
+
+
 def filled_records(window: LineBuffer, dialect: Dialect) -> Iterator[tuple[int, Record]]:
     """The records that are not blank, with their starts."""
-    parser = ExactParser(dialect)
+    parser = parser_for(dialect)
     at = end_of_last = 0
     while at < len(window.data) or window.grow():
         if at - end_of_last > _MOST_BLANK_BYTES:
@@ -120,7 +130,7 @@ def _has_only_decimal_commas(window: LineBuffer) -> bool:
     return bool(records) and not any(re.search(rb"(?<![0-9]),|,(?![0-9])|,[0-9]+,", record) for record in records)
 
 
-def _has_no_quoting(sample: LineBuffer, dialect: Dialect) -> bool:
+def may_be_unquoted(sample: LineBuffer, dialect: Dialect) -> bool:
     """Whether tab-separated text is unquoted, as it often is. A quote is then text, and must not join lines."""
     if dialect.separator != b"\t" or b'"' not in sample.data:
         return False
@@ -161,4 +171,4 @@ def _with_escape(window: LineBuffer, sample: LineBuffer, trial: _Trial) -> Diale
 
     if trial.first_width > 1 and trial.fits <= len(starts):
         widths = {trial.first_width}
-    return escaping if fits(ExactParser(escaping)) > fits(ExactParser(dialect)) else dialect
+    return escaping if fits(parser_for(escaping)) > fits(parser_for(dialect)) else dialect

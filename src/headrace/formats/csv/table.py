@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from headrace.data.errors import counted
@@ -51,7 +52,10 @@ class CsvTable(Table):
 
     def __post_init__(self) -> None:
         self.schema = {name: conversion.dtype for name, conversion in self.conversions.items() if name != SPARE}
-        self._decoder = BlockDecoder(self.shape, self.columns, self.conversions, self.scan)
+
+    @cached_property
+    def _decoder(self) -> BlockDecoder:
+        return BlockDecoder(self.shape, self.columns, self.conversions, self.scan)
 
     def with_text(self, names: Collection[str]) -> "CsvTable":
         return replace(self, conversions={**self.conversions, **dict.fromkeys(names, Conversion(STRING))})

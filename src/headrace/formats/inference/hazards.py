@@ -70,6 +70,11 @@ def double_hazards(name: str, text: pl.Series, plain: pl.Series) -> Hazards:
     }
 
 
+def is_compared(name: str, use: ComparisonKind, context: Context) -> bool:
+    """Whether a later step sorts, or matches, by this field of a reader."""
+    return any(later.use is use and later.concerns(name) for later in context.plan.later_comparisons)
+
+
 def refuse_wrong_comparisons(reports: Iterable[DetectionReport], context: Context) -> None:
     """Refuses a reader if a later step would sort or key on one of its fields that has a hazard for that use."""
     faults: dict[str, Fault] = {}

@@ -1,5 +1,6 @@
 """Parses and infers locale-specific number formats: decimal commas, thousands separators and currency symbols."""
 
+import re
 from collections.abc import Collection, Sequence
 from functools import cache
 from typing import Annotated, Literal, NamedTuple, Self
@@ -61,6 +62,11 @@ class NumberSettings(Settings):
     def number_formats(self) -> list[NumberFormat]:
         allowed = (marks for marks in _FORMATS if self.decimal in (None, marks.decimal))
         return [marks for marks in allowed if self.thousands in (None, marks.thousands)]
+
+
+def has_separator(text: str) -> bool:
+    """Whether the text could be a number with a decimal separator or one between thousands."""
+    return re.match(_MARKED, text) is not None
 
 
 def normalised(text: pl.Series, marks: NumberFormat) -> pl.Series:

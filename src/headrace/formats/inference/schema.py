@@ -1,7 +1,7 @@
 """Infers the types and formats of fields that are stored as text, from their values."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import polars as pl
 
@@ -54,8 +54,11 @@ class SchemaInference:
         """Whether a declared date's day-month order is still ambiguous, as in the first days of a sorted file."""
         return any(field.declared and len(field.dates.patterns) > 1 for field in self._fields.values())
 
-    def conversions(self, is_all_seen: bool, found: DetectionReport) -> dict[str, Conversion]:
-        proven = {marks for field in self._fields.values() if (marks := field.evidence)}
+    def conversions(
+        self, is_all_seen: bool, found: DetectionReport, known: Collection[NumberFormat] = ()
+    ) -> dict[str, Conversion]:
+        """`known` has the number formats that the document's other fields prove, if only some were observed."""
+        proven = {*known, *(marks for field in self._fields.values() if (marks := field.evidence))}
         conversions = {}
         for name, field in self._fields.items():
             if field.is_number:

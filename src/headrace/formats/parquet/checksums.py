@@ -46,7 +46,7 @@ class Checksums:
     @cached_property
     def _groups(self) -> list[_Group]:
         """The row groups that have rows, or none if the file has no checksums."""
-        if not self._may_have_checksums():
+        if not (self._wanted and may_have_checksums(self._document)):
             return []
         footer, groups = Footer(self._document), []
         for group, height, stop in zip(footer.groups, footer.heights, accumulate(footer.heights), strict=True):
@@ -60,23 +60,6 @@ class Checksums:
             if height:
                 groups.append(_Group(stop - height, stop, chunks))
         return groups
-
-    def _may_have_checksums(self) -> bool:
-        """False if the file's first data page has none, nor a dictionary before it.
-
-        Programs write checksums for a whole file or not at all, and finding every page means decoding the footer.
-        """
-        try:
-            with self._document.open() as file:
-                for header in page_headers(file, len(MAGIC), self._document.size):
-                    if PageHeaderField.CRC in header:
-                        return True
-                    if PageHeaderField.V1 in header or PageHeaderField.V2 in header:
-                        return False
-        # The format does not require a page right at the start.
-        except (ValueError, RecursionError):
-            pass
-        return True
 
     def _verify(self, group: _Group) -> None:
         with self._document.open() as file:
@@ -93,3 +76,21 @@ class Checksums:
                             "its checksum; get another copy of the file",
                             field=name,
                         )
+
+
+def may_have_checksums(document: Document) -> bool:
+    """False if the file's first data page has none, nor a dictionary before it.
+
+    Programs write checksums for a whole file or not at all, and finding every page means decoding the footer.
+    """
+    try:
+        with document.open() as file:
+            for header in page_headers(file, len(MAGIC), document.size):
+                if PageHeaderField.CRC in header:
+                    return True
+                if PageHeaderField.V1 in header or PageHeaderField.V2 in header:
+                    return False
+    # The format does not require a page right at the start.
+    except (ValueError, RecursionError):
+        pass
+    return True

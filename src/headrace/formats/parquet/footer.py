@@ -12,6 +12,9 @@ from headrace.formats.parquet.thrift import Struct, ThriftDecoder, encoded
 MAGIC = b"PAR1"
 _ENCRYPTED_MAGIC = b"PARE"
 _TAIL_BYTES = 8
+_HIGH_BYTES = bytes(range(0x80, 0x100))
+_NO_FOOTER = b"\0"
+"""Bytes with which no valid footer starts."""
 _USUAL_HEADER_BYTES, _MOST_HEADER_BYTES = 2**9, 2**24
 # In a row group, the end of the last column chunk is followed by two 64-bit integers: its size, and its number of rows.
 _TOTALS_OF_A_GROUP = re.compile(rb"\x00\x16([\x80-\xff]{0,8}[\x00-\x7f])\x16([\x80-\xff]{0,8}[\x00-\x7f])")
@@ -176,22 +179,32 @@ class SchemaNode(NamedTuple):
 class Footer:
     """A Parquet file's footer. Its row groups, which are most of it, are decoded only on demand."""
 
-    def __init__(self, document: Document) -> None:
-        if (magic := document.read(0, len(MAGIC))) == _ENCRYPTED_MAGIC:
-            raise FormatError("it is an encrypted Parquet file, which cannot be read")
-        if magic != MAGIC:
-            raise FormatError("it is not a Parquet file" if document.size else "it is empty, as no Parquet file is")
-        stop = max(0, document.size - _TAIL_BYTES)
-        tail = document.read(stop, document.size)
-        start = stop - int.from_bytes(tail[:4], "little")
-        if not tail.endswith(MAGIC) or start < len(MAGIC):
-            raise ValueError("it does not end in a footer")
-        self.data = document.read(start, stop)
-        top = ThriftDecoder(self.data).struct(until=(FooterField.SCHEMA, FooterField.NUM_ROWS))
+    root: SchemaNode
+    _before_rows: bytes
+
+    def __init__(self, document: Document, like: "Footer | None" = None) -> None:
+        """If the schema has the same bytes as in the footer `like`, it is not decoded again: `root` is that one's."""
+        self.data = _footer_bytes(document)
+        if like is not None and self.data.startswith(like._before_rows):
+            self.root, self._before_rows = like.root, like._before_rows
+            self.stated_rows: int = ThriftDecoder(self.data, len(like._before_rows)).integer()
+            return
+        decoder = ThriftDecoder(self.data)
+        top = decoder.struct(until=(FooterField.SCHEMA, FooterField.NUM_ROWS))
         if not top.get(FooterField.SCHEMA) or FooterField.NUM_ROWS not in top:
             raise ValueError("its footer lacks the schema or the number of rows")
         self.root = _tree(iter(top[FooterField.SCHEMA]), None)
-        self.stated_rows: int = top[FooterField.NUM_ROWS]
+        self.stated_rows = top[FooterField.NUM_ROWS]
+        is_in_order = list(top)[-1] == FooterField.NUM_ROWS
+        # All bytes of a number but the last are above 0x7F. A field's header, which comes before it, is not.
+        self._before_rows = self.data[: decoder.at - 1].rstrip(_HIGH_BYTES) if is_in_order else _NO_FOOTER
+
+    @cached_property
+    def after_groups(self) -> bytes:
+        """The bytes that follow the row groups, with the key-value metadata."""
+        decoder = ThriftDecoder(self.data)
+        top = decoder.struct(until=(FooterField.ROW_GROUPS,))
+        return self.data if FooterField.KEY_VALUES in top else self.data[decoder.at :]
 
     @cached_property
     def whole(self) -> Struct:
@@ -232,6 +245,23 @@ class Footer:
     def row_count(self) -> int:
         """The number of rows in all row groups. Some programs state another, such as 0."""
         return sum(rows for rows, _ in self.group_totals)
+
+
+def _footer_bytes(document: Document) -> bytes:
+    with document.open() as file:
+        if (magic := file.read(len(MAGIC))) == _ENCRYPTED_MAGIC:
+            raise FormatError("it is an encrypted Parquet file, which cannot be read")
+        if magic != MAGIC:
+            raise FormatError("it is not a Parquet file" if document.size else "it is empty, as no Parquet file is")
+        file.seek(stop := max(0, document.size - _TAIL_BYTES))
+        tail = file.read(_TAIL_BYTES)
+        start = stop - int.from_bytes(tail[:4], "little")
+        file.seek(max(0, start))
+        data = file.read(stop - start) if tail.endswith(MAGIC) and start >= len(MAGIC) else None
+    document.check_unchanged()
+    if data is None:
+        raise ValueError("it does not end in a footer")
+    return data
 
 
 def file_end(footer: Struct) -> bytes:

@@ -32,6 +32,9 @@ _RANGES_AT_ONCE = 64
 _MOST_CHUNKS = 8
 _NEARLY_ALL = 0.8
 
+Source = Path | bytes | list[Any]
+"""A file or its bytes, or several files with one schema."""
+
 
 class ScannedRows(NamedTuple):
     """A batch of rows scanned from a Parquet file, as decoded columns."""
@@ -47,8 +50,7 @@ class ScannedRows(NamedTuple):
 class Scan(ABC):
     """Reads some columns of a Parquet file, chosen by index, in batches or slices."""
 
-    def __init__(self, document: Document, wanted: Sequence[int], height: int) -> None:
-        self._document = document
+    def __init__(self, wanted: Sequence[int], height: int) -> None:
         self._wanted = wanted
         self._height = height
 
@@ -89,10 +91,11 @@ class DirectScan(Scan):
     """A scan in which Polars reads the Parquet file as it is, and decodes its row groups in parallel."""
 
     def __init__(
-        self, document: Document, wanted: Mapping[int, str], height: int, predicate: pl.Expr | None = None
+        self, source: Source, wanted: Mapping[int, str], height: int, predicate: pl.Expr | None = None
     ) -> None:
         """`wanted` names each column for the `predicate`, by which Polars skips row groups and rows."""
-        super().__init__(document, list(wanted), height)
+        super().__init__(list(wanted), height)
+        self._source = source
         self._names = wanted
         self._predicate = predicate
 
@@ -131,10 +134,8 @@ class DirectScan(Scan):
     def _scan(self, is_numbered: bool = False, **options: Any) -> pl.LazyFrame:
         named = [pl.nth(at + is_numbered).alias(name) for at, name in self._names.items()]
         if not is_numbered:
-            return lazy(self._document.source).select(named)
-        return lazy(self._document.source, row_index_name=_NUMBER, row_index_offset=1, **options).select(
-            *named, _NUMBER
-        )
+            return lazy(self._source).select(named)
+        return lazy(self._source, row_index_name=_NUMBER, row_index_offset=1, **options).select(*named, _NUMBER)
 
     def _filtered(self, offset: int = 0, count: int | None = None, **options: Any) -> pl.LazyFrame:
         scan = self._scan(is_numbered=self._predicate is not None, **options)
@@ -159,7 +160,7 @@ class RewrittenScan(Scan):
     """A scan that rewrites each row group in memory first, for Parquet files that Polars would misread."""
 
     def __init__(self, document: Document, wanted: Sequence[int], footer: Footer, types: Sequence[pl.DataType]) -> None:
-        super().__init__(document, wanted, sum(footer.heights))
+        super().__init__(wanted, sum(footer.heights))
         self._rewriter = Rewriter(document, footer)
         self._heights = footer.heights
         self._groups = list(map(encoded, footer.groups))
@@ -266,7 +267,7 @@ def _resized(frames: Iterable[pl.DataFrame], size: int, most_bytes: int) -> Iter
         yield pl.concat(held, rechunk=len(held) > _MOST_CHUNKS)
 
 
-def lazy(source: Path | bytes, **options: Any) -> pl.LazyFrame:
+def lazy(source: Source, **options: Any) -> pl.LazyFrame:
     _allow_odd_types()
     return pl.scan_parquet(source, glob=False, hive_partitioning=False, **options)
 

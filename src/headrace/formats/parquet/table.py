@@ -1,11 +1,12 @@
-"""Opens a Parquet file."""
+"""A Parquet file as a table."""
 
 import json
+import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import copy
-from functools import cache
-from pathlib import Path, PurePath
+from functools import cache, lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
 from urllib.parse import unquote
 
@@ -16,8 +17,8 @@ from headrace.data.inference import infer
 from headrace.data.parsing import parse
 from headrace.data.types import LONG, NIL, STRING
 from headrace.formats.core.document import Document, FormatError, reporting_damage
-from headrace.formats.core.reader import Fields, Reader
-from headrace.formats.core.table import ColumnarTable, DecodedRows, DetectionReport, Table
+from headrace.formats.core.reader import Fields
+from headrace.formats.core.table import ColumnarTable, DecodedRows, DetectionReport
 from headrace.formats.core.typed_fields import DecodedColumn, TypedFields, is_bytes
 from headrace.formats.parquet.batching import in_batches
 from headrace.formats.parquet.checksums import Checksums
@@ -52,26 +53,17 @@ class _RemoteSplit(NamedTuple):
     """The memory setting, if the rows must be read by a `BoundedScan`."""
 
 
-class ParquetReader(Reader):
-    """Reads Parquet files, adding fields from Hive-style partition folders."""
+class ParquetTable(ColumnarTable):
+    """An opened Parquet file, with the fields that its partition folders and a pandas index add."""
 
-    def is_cheap_to_open(self, document: Document) -> bool:
-        return True
-
-    def table(self, document: Document, scratch: Path | None) -> Table:
-        with reporting_damage("Parquet file"):
-            return _ParquetTable(document, self.fields)
-
-
-class _ParquetTable(ColumnarTable):
     def __init__(self, document: Document, fields: Fields | None) -> None:
         self.found = DetectionReport()
-        self._document = document
+        self.document = document
         footer = Footer(document)
         described, stored = _described(document, footer)
         nodes = dict(zip(stored, footer.root.children, strict=True))
         self.height = height = footer.row_count()
-        self._indexes = {name: index for name, index in _range_indexes(described, height).items() if name not in stored}
+        self._indexes = {name: index for name, index in range_indexes(described, height).items() if name not in stored}
         self._is_uuid = {
             name: node.logical == LogicalTypeField.UUID
             for name, node in nodes.items()
@@ -79,7 +71,7 @@ class _ParquetTable(ColumnarTable):
         }
         """Whether each binary column that stands for text holds UUIDs, rather than JSON."""
         types = stored | dict.fromkeys(self._is_uuid, STRING) | dict.fromkeys(self._indexes, LONG)
-        self._from_folders = {name: value for name, value in _folder_values(document).items() if name not in types}
+        self._from_folders = {name: value for name, value in folder_values(document).items() if name not in types}
         types |= {name: value.dtype for name, value in self._from_folders.items()}
         self._names = list(types)
         self._fields = TypedFields(fields, self._names, list(types.values()))
@@ -93,9 +85,14 @@ class _ParquetTable(ColumnarTable):
             described is not document.source or height != footer.stated_rows or may_have_split_bytes(footer)
         )
         self._group_totals, self._leaves = footer.group_totals, footer.owners
-        self._whole: _ParquetTable | None = None
+        self._whole: ParquetTable | None = None
         """The table with all its fields, if this one has fewer."""
         self._set_up_scan(footer)
+
+    @property
+    def is_read_directly(self) -> bool:
+        """True if Polars can read all the stored fields from the file as it is, and none depends on a row's number."""
+        return bool(self._types) and not (self._is_misread or self._with_times or self._indexes)
 
     def scanning(self, fields: Collection[str], conditions: Sequence[pl.Expr]) -> Self:
         table = copy(self)
@@ -110,19 +107,26 @@ class _ParquetTable(ColumnarTable):
             return table._fields.values(table._gathered(numbers), len(numbers))
 
     def _set_up_scan(self, footer: Footer | None, conditions: Sequence[pl.Expr] = ()) -> None:
-        document, wanted = self._document, [at for at in self._fields.columns if at < len(self._stored)]
-        self._checksums = Checksums(document, wanted)
+        document, wanted = self.document, [at for at in self._fields.columns if at < len(self._stored)]
         self._types = {at: self._stored[at] for at in wanted}
+        self._checksums = Checksums(document, self._verified_columns())
         self._slicer: BoundedScan | None = None
         """The scan that reads remote splits. It is kept, as neighbouring splits may share a page."""
         self._scan: Scan
         if not wanted:
-            self._scan = CountingScan(document, wanted, self.height)
+            self._scan = CountingScan(wanted, self.height)
         elif self._is_misread or not self._with_times.isdisjoint(wanted):
             self._scan = RewrittenScan(document, wanted, footer or Footer(document), self._stored)
         else:
             names, predicate = scan_predicate(conditions, self._fields, self._stored, self.height)
-            self._scan = DirectScan(document, {at: names.get(at, f"\0{at}") for at in wanted}, self.height, predicate)
+            self._scan = self._direct_scan({at: names.get(at, f"\0{at}") for at in wanted}, predicate)
+
+    def _direct_scan(self, names: Mapping[int, str], predicate: pl.Expr | None) -> Scan:
+        return DirectScan(self.document.source, names, self.height, predicate)
+
+    def _verified_columns(self) -> list[int]:
+        """The columns whose checksums the table verifies, as its scan does not."""
+        return list(self._types)
 
     def _check_type(self, name: str, node: SchemaNode, dtype: pl.DataType, is_declared: bool) -> None:
         for each in node.walk():
@@ -157,7 +161,7 @@ class _ParquetTable(ColumnarTable):
                 parts = list(bounded.parts())
             else:
                 most = Extent(self._scan.batch_rows(engine), engine.batch_bytes)
-                parts = joined(exact_extents(Footer(self._document), self._types), most)
+                parts = joined(self._group_extents(), most)
         runs = [
             run
             for part in parts
@@ -170,7 +174,7 @@ class _ParquetTable(ColumnarTable):
         with reporting_damage("Parquet file"):
             rows = split if isinstance(split, ScannedRows) else self._slice(*split)
             self._checksums.verify(rows.scanned.start - 1, len(rows.scanned))
-            self._document.check_unchanged()
+            self.document.check_unchanged()
             columns = self._columns(rows.columns, rows.numbers)
         part = self._fields.part(columns, rows.numbers)
         if self._whole is not None and part.rejects.height:
@@ -182,6 +186,9 @@ class _ParquetTable(ColumnarTable):
         if memory is not None and self._slicer is None:
             self._slicer = self._within(memory)
         return (self._slicer or self._scan).slice(offset, count)
+
+    def _group_extents(self) -> list[Extent]:
+        return exact_extents(Footer(self.document), self._types)
 
     def _rough_groups(self) -> list[Extent]:
         """The extent of each row group, or none if nothing is to be decoded."""
@@ -198,7 +205,7 @@ class _ParquetTable(ColumnarTable):
     def _within(self, memory: int) -> "BoundedScan":
         from headrace.formats.parquet.bounded_scan import BoundedScan
 
-        return BoundedScan(self._document, self._scan, self._types, self._rough_groups(), memory)
+        return BoundedScan(self.document, self._scan, self._types, self._rough_groups(), memory)
 
     def _rejects(self, numbers: pl.Series) -> pl.DataFrame:
         """The rejects for records that are known to be unsound, each with the text of all its fields."""
@@ -207,7 +214,7 @@ class _ParquetTable(ColumnarTable):
         return self._fields.part(columns, numbers).rejects
 
     def _gathered(self, numbers: pl.Series) -> dict[int, DecodedColumn]:
-        self._document.check_unchanged()
+        self.document.check_unchanged()
         self._checksums.verify_rows(numbers - 1)
         bounded = cache(lambda: self._within(FETCH_MEMORY))
 
@@ -215,7 +222,7 @@ class _ParquetTable(ColumnarTable):
             return (bounded() if part.size > FETCHED_BYTES else self._scan).gather(own)
 
         stored = gathered(numbers, fetched_parts(self._rough_groups(), numbers), gather)
-        self._document.check_unchanged()
+        self.document.check_unchanged()
         return self._columns(stored, numbers)
 
     def _columns(self, stored: Mapping[int, DecodedColumn], numbers: pl.Series) -> dict[int, DecodedColumn]:
@@ -223,12 +230,15 @@ class _ParquetTable(ColumnarTable):
 
     def _column(self, at: int, stored: Mapping[int, DecodedColumn], numbers: pl.Series) -> DecodedColumn:
         if (name := self._names[at]) in self._from_folders:
-            return DecodedColumn(self._from_folders[name].new_from_index(0, len(numbers)))
+            return DecodedColumn(self._from_folder(name, numbers))
         if name in self._indexes:
             return DecodedColumn((numbers - 1) * self._indexes[name].step + self._indexes[name].start)
         if name in self._is_uuid:
             return DecodedColumn(_as_text(stored[at].values.ext.storage(), self._is_uuid[name]))
         return stored[at]
+
+    def _from_folder(self, name: str, numbers: pl.Series) -> pl.Series:
+        return self._from_folders[name].new_from_index(0, len(numbers))
 
 
 def _described(document: Document, footer: Footer) -> tuple[Path | bytes, dict[str, pl.DataType]]:
@@ -251,7 +261,7 @@ def _as_text(values: pl.Series, is_uuid: bool) -> pl.Series:
     return values.bin.encode("hex").str.replace("^(.{8})(.{4})(.{4})(.{4})", "${1}-${2}-${3}-${4}-")
 
 
-def _range_indexes(source: Path | bytes, height: int) -> dict[str, range]:
+def range_indexes(source: Path | bytes, height: int) -> dict[str, range]:
     """The named pandas indexes of evenly spaced numbers, such as years, which are stored as a range, not a column."""
     described = json.loads(pl.read_parquet_metadata(source).get("pandas", "{}")).get("index_columns", ())
     ranges = {
@@ -263,15 +273,17 @@ def _range_indexes(source: Path | bytes, height: int) -> dict[str, range]:
     return {name: own for name, own in ranges.items() if len(own) == height}
 
 
-def _folder_values(document: Document) -> dict[str, pl.Series]:
+def folder_values(document: Document) -> dict[str, pl.Series]:
     """The fields of a partitioned table that are stored only in the folder names right above a file: `year=2024`."""
     values: dict[str, pl.Series] = {}
-    for folder in PurePath(document.name).parents:
-        if not (found := re.fullmatch("([^=]+)=(.*)", folder.name)):
+    for folder in document.name.split(os.sep)[-2::-1] if "=" in document.name else ():  # noqa: PTH206 - pathlib is slow
+        if not (found := re.fullmatch("([^=]+)=(.*)", folder)):
             break
-        text = pl.Series([unquote(found[2])])
-        values = {
-            unquote(found[1]): repeated(None, NIL, 1) if found[2] == _NIL_FOLDER else parse(text, infer(text)),
-            **values,
-        }
+        values = {unquote(found[1]): _folder_value(found[2]), **values}
     return values
+
+
+@lru_cache(maxsize=1024)
+def _folder_value(escaped: str) -> pl.Series:
+    text = pl.Series([unquote(escaped)])
+    return repeated(None, NIL, 1) if escaped == _NIL_FOLDER else parse(text, infer(text))

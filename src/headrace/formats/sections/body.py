@@ -21,6 +21,7 @@ from headrace.formats.sections.totals import (
     label_pattern,
 )
 from headrace.formats.sections.units import units_count
+from headrace.formats.sections.words import UNITS_LABEL
 
 MOST_SUSPECTS = 300
 """The limit on candidate lines of each sort that are classified."""
@@ -55,6 +56,33 @@ def other_table_message(header_line: int, first_line: int) -> str:
         "set `other_tables` to `skip` it or to `keep` it as data, "
         f"or `skip_rows` to {header_line - first_line} to read it"
     )
+
+
+def starts_with_records(first: Line, following: Sequence[Line]) -> bool:
+    """True if the first line below a header is neither units nor totals, as it has values like the lines after it."""
+    return (
+        bool(first.values)
+        and all(_agree(line, first) for line in following)
+        and not UNITS_LABEL.fullmatch(first.first)
+        and not _may_lack_labels(first)
+    )
+
+
+def is_ordinary_last_line(line: Line, currency: Sequence[str]) -> bool:
+    """True if a table's last line is neither totals nor a note, whatever the records above it are like."""
+    texts = list(line.kinds.values()).count(CellKind.TEXT)
+    is_labelled = label_of(line, currency) or (texts == 1 and line.kinds[min(line.filled)] is CellKind.TEXT)
+    return len(line.filled) > 2 and not (
+        is_labelled or line.is_single or line.first.endswith(":") or _may_lack_labels(line, currency)
+    )
+
+
+def _agree(line: Line, other: Line) -> bool:
+    return all(line.kinds[at] is other.kinds[at] for at in line.kinds.keys() & other.kinds.keys())
+
+
+def _may_lack_labels(line: Line, currency: Sequence[str] = ()) -> bool:
+    return len(line.filled) < len(line.cells) and label_of(line, currency) == ""
 
 
 class BodyClassifier:

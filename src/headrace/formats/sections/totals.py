@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+import polars as pl
+
 from headrace.formats.sections.columns import ColumnLayout
 from headrace.formats.sections.lines import CellKind, Line, kind_of
 from headrace.formats.sections.sums import rough_number
@@ -18,6 +20,7 @@ TOTAL_WORDS = ("tota", "sum", "gesamt", "ergebnis", "того", "计", "計")
 SUBTOTAL_LABEL = rf"(?i:(?:.+ )?(?:{_SUBTOTAL})\b.*|(?:grand|overall) totals?\b.*)"
 """Labels that cannot be a name in the data, and so mark totals wherever they are."""
 
+_LABEL_WORD = r"(?i)tota|(?-u:\b)sum(?-u:\b)|summe(?-u:\b)|gesamt|ergebnis|того|[计計]"
 _BARE_LABEL = rf"(?i:(?:{_TOTAL}|sum|.*(?:{_CJK_TOTAL}))[\s:]*)"
 _LABELS = (_BARE_LABEL, rf"(?i:.+ \(?(?:{_TOTAL})\)?[\s:]*)", rf"(?i:(?:{_TOTAL})\W.+)")
 _SUM_LABEL = r"(?i:.+ sum|sum of .+)"
@@ -26,6 +29,11 @@ _SUM_LABEL = r"(?i:.+ sum|sum of .+)"
 def total_word_offsets(data: bytes) -> Iterator[int]:
     """The offsets of TOTAL_WORDS in UTF-8 text. This is far quicker than a search for whole labels."""
     return word_offsets(data.lower(), filter(str.isascii, TOTAL_WORDS) if data.isascii() else TOTAL_WORDS)
+
+
+def may_have_total_label(data: bytes) -> bool:
+    """False if UTF-8 text has no label of totals. Unlike TOTAL_WORDS, a word such as `consumer` does not count."""
+    return bool(pl.Series([data.decode(errors="replace")]).str.contains(_LABEL_WORD)[0])
 
 
 def is_total(line: Line, labels: Iterable[str], currency: Sequence[str]) -> bool:

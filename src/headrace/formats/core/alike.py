@@ -1,0 +1,39 @@
+"""Opens the many files of a pattern that are like an earlier one, without detecting everything about them again."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from headrace.formats.core.document import Document
+from headrace.formats.core.table import DetectionReport, Table
+from headrace.sdk.comparisons import ComparisonKind
+
+IsCompared = Callable[[str, ComparisonKind], bool]
+"""Tells whether a later step sorts or matches by a field, so that the field's type hazards must be found."""
+
+
+@dataclass
+class SmallDocument:
+    """A document that is too small to be worth a table and batches of its own, and can be joined with others."""
+
+    lines: range
+    """The numbers of the lines or records that hold its rows."""
+    found: DetectionReport
+    has_own_schema: bool
+    """False if a field has no value, so that alone the document would not have that field's type."""
+
+
+Small = TypeVar("Small", bound=SmallDocument)
+
+
+class AlikeOpener(ABC, Generic[Small]):
+    """Opens documents that have the layout and the fields of one table. They give the rows that they would alone."""
+
+    @abstractmethod
+    def open(self, document: Document) -> Table | Small | None:
+        """None if the document is not alike, or has anything unusual. It must then be opened in the ordinary way."""
+
+    @abstractmethod
+    def joined(self, documents: Sequence[Small]) -> Table:
+        """One table with the rows of all these. The first keeps its line numbers, and the others' follow on."""

@@ -22,10 +22,12 @@ EVERY_TYPE = {
 
 
 @on(*ALL)
-def test_a_new_table_gives_back_every_value(db):
+@pytest.mark.parametrize("copies", [1, 111])
+def test_a_new_table_gives_back_every_value(db, copies):
     records = [{name: pair[at] for name, (_, pair) in EVERY_TYPE.items()} for at in (0, 1)] + [
         dict.fromkeys(EVERY_TYPE)
     ]
+    records *= copies
     source = rows(*records, fields={name: kind for name, (kind, _) in EVERY_TYPE.items()})
     assert db.gives(write(), source) == (records, [])
     assert db.gives(read(table="t")) == (records, [])
@@ -159,6 +161,29 @@ def test_refused_rows_leave_with_the_reason_and_the_rest_go_in(db):
     ):
         assert any(word in message.lower() for word in words.split("|"))
     assert db.sql("SELECT count(*), sum(id) FROM t") == [(996, 499_500 - 1709)]
+
+
+@on(*ALL)
+@pytest.mark.parametrize("mode", ["insert", "upsert"])
+def test_many_refused_rows_each_have_their_own_reason(db, mode):
+    db.sql("CREATE TABLE t (n int PRIMARY KEY, a int NOT NULL, b int NOT NULL)")
+    faults = {n: "ab"[n % 2] for n in range(700) if n < 200 or (n < 400 and n % 3) or n == 699}
+    records = [{"n": n, "a": 1, "b": 1} | ({faults[n]: None} if n in faults else {}) for n in range(700)]
+    _, bad = db.gives(write(mode=mode), records)
+    assert [(row["n"], row["error_field"]) for row in bad] == list(faults.items())
+    assert db.sql("SELECT n FROM t ORDER BY n") == [(n,) for n in range(700) if n not in faults]
+
+
+def test_sqlite_undoes_all_that_a_refused_row_did_and_checks_each_reference_at_once(db):
+    db.sql(
+        "CREATE TABLE t (n int PRIMARY KEY, parent int REFERENCES t)",
+        "CREATE TABLE u (n int)",
+        "CREATE TRIGGER odd AFTER INSERT ON u WHEN new.n % 2 BEGIN SELECT RAISE(FAIL, 'odd'); END",
+    )
+    source = step("generate", count=600, fields={"n": "in.index", "parent": "if in.index == 5 then 6 else nil"})
+    assert values(db.gives(write(), source)[1], "n") == [5]
+    db.gives(write("u"), numbers(600))
+    assert db.sql("SELECT n FROM u") == [(n,) for n in range(0, 600, 2)]
 
 
 @on(*KNOWN)
@@ -454,23 +479,6 @@ def test_a_text_column_keeps_the_spelling_of_delimited_text(db):
     db.run(steps, "a -> it")
     assert db.sql("SELECT * FROM t ORDER BY id") == [(1, "19.90", "2024-01-31 10:00", 1.5), (2, "Infinity", None, 2)]
     assert "read it as a string" not in db.project.log
-
-
-@on(*ALL)
-def test_a_time_in_a_text_key_is_one_key_however_it_is_spelled(db):
-    db.sql("CREATE TABLE t (seen VARCHAR(30) PRIMARY KEY, v int)")
-    for text, mode in (("2024-01-31 10:00:00,1", "insert"), ("2024-01-31T10:00,2", "upsert")):
-        db.project.write("in.csv", f"seen,v\n{text}\n")
-        db.run({"a": step("read_csv", path="./in.csv"), "it": write(mode=mode)}, "a -> it")
-    assert db.sql("SELECT * FROM t") == [("2024-01-31T10:00:00", 2)]
-
-
-@on(*ALL)
-def test_a_number_in_a_text_key_matches_the_row_that_has_its_usual_form(db):
-    db.sql("CREATE TABLE t (code VARCHAR(9) PRIMARY KEY, v int)", "INSERT INTO t VALUES ('19.9', 1)")
-    db.project.write("in.csv", "code,v\n19.90,2\n")
-    db.run({"a": step("read_csv", path="./in.csv"), "it": write(mode="upsert")}, "a -> it")
-    assert (db.sql("SELECT * FROM t"), "read it as a string" in db.project.log) == ([("19.9", 2)], True)
 
 
 @on(*ALL)

@@ -6,6 +6,9 @@ from headrace.sdk import Refusals, RefusedError
 
 # Once a row has been refused more are likely, and each wastes the work on its chunk.
 _CHUNK_AFTER_ERROR = 16_384
+# Where one row in so many is refused, trying each row alone is cheaper than bisecting.
+_DENSE = 32
+_FEW, _MOST_TRIED_ALONE = 8, 1024
 
 
 class BadRowFinder:
@@ -25,8 +28,16 @@ class BadRowFinder:
         """Counts rows that failed elsewhere towards the error limit."""
         self._refused += len(refusals)
 
-    def run(self, count: int, attempt: Callable[[int, int], object]) -> Refusals:
-        """`attempt(start, stop)` does those rows, or none of them and raises RefusedError. Rows are done in order."""
+    def run(
+        self,
+        count: int,
+        attempt: Callable[[int, int], object],
+        attempt_each: Callable[[int, int], Refusals] | None = None,
+    ) -> Refusals:
+        """`attempt(start, stop)` does those rows, or none of them and raises RefusedError. Rows are done in order.
+
+        `attempt_each(start, stop)` does each of them alone, and gives the refusals by their distance from `start`.
+        """
         refusals = Refusals()
         at, suspects_end, size = 0, 0, self._largest or count
         while at < count and not self.has_given_up:
@@ -36,6 +47,9 @@ class BadRowFinder:
                 at = stop
             except RefusedError as error:
                 self._largest, suspects_end = _CHUNK_AFTER_ERROR, stop
+                if attempt_each is not None and stop - at <= _FEW < count:
+                    at, size = self._each_while_dense(at, count, attempt_each, refusals), _DENSE
+                    continue
                 if stop - at == 1:
                     refusals[at] = error.refusal
                     self._refused += 1
@@ -43,3 +57,18 @@ class BadRowFinder:
                     continue
             size = min(max(1, (suspects_end - at) // 2) if at < suspects_end else size * 2, self._largest or count)
         return refusals
+
+    def _each_while_dense(
+        self, at: int, count: int, attempt_each: Callable[[int, int], Refusals], refusals: Refusals
+    ) -> int:
+        """Tries rows alone until few are refused, and adds to `refusals`. Returns the index of the next row."""
+        size = _FEW
+        while True:
+            found = attempt_each(at, stop := min(at + size, count))
+            for offset, refusal in found.items():
+                if not self.has_given_up:
+                    refusals[at + offset] = refusal
+                    self._refused += 1
+            if stop == count or self.has_given_up or len(found) * _DENSE < size:
+                return stop
+            at, size = stop, min(2 * size, _MOST_TRIED_ALONE)

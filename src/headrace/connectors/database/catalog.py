@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 import sqlalchemy as sa
@@ -27,6 +27,21 @@ _KINDS: list[tuple[type[Any], ColumnKind]] = [
     *((each, "binary") for each in (sa.LargeBinary, sa.BINARY, sa.VARBINARY)),
 ]
 _WITH_SECONDS = ("local", "instant", "time")
+
+
+class TableTraits(NamedTuple):
+    """What a table does besides holding rows. The defaults are for a table of which that is not known."""
+
+    is_plain: bool = False
+    """True if it is no view and has no trigger, rule or policy, so that a statement does only what it says."""
+    refers_to_itself: bool = True
+    unique_keys: Sequence[frozenset[str]] = ()
+    """The columns of each unique constraint. There are none for one that is not simply about whole columns."""
+
+
+def whole_columns(parts: Sequence[str | None]) -> frozenset[str]:
+    """One of a table's `unique_keys`, from an index's columns. None stands for another part, such as an expression."""
+    return frozenset() if None in parts else frozenset(filter(None, parts))
 
 
 class Catalog:
@@ -103,6 +118,9 @@ class Catalog:
             if key["referred_table"].casefold() == name.casefold()
             and key.get("options", {}).get("ondelete", "").upper().startswith(("CASCADE", "SET"))
         ]
+
+    def traits(self, name: str, schema: str | None) -> TableTraits:
+        return TableTraits()
 
     def check_transactional(self, name: str, schema: str | None) -> None:
         """Raises DatabaseError for a table whose changes could not be rolled back."""

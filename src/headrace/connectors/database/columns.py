@@ -44,6 +44,11 @@ class Column(NamedTuple):
     """The Windows code page of its text, where the database would replace a character that is not in it."""
 
     @property
+    def has_exact_equality(self) -> bool:
+        """True if the database takes two values for equal only where they are the same, as it may not with text."""
+        return self.kind in ("integer", "boolean", "date", "local", "instant")
+
+    @property
     def dtype(self) -> pl.DataType | None:
         """The Polars type that the column is read as, or None if that must be inferred from its values."""
         if self.kind == "array" and self.item is not None:

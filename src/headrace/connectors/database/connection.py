@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import cached_property, partial
 from itertools import chain, islice
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import polars as pl
 import sqlalchemy as sa
@@ -15,8 +15,8 @@ from headrace.connectors.database.columns import Column
 from headrace.connectors.database.results import Chunker, Row, raw_frame
 from headrace.connectors.database.service import Database
 from headrace.connectors.database.statements import PARAM, ListParam, Statement, expand_lists, rendered
-from headrace.sdk import Engine, RefusedError, RunError, TransientError
-from headrace.sdk.data import items_of, texts
+from headrace.sdk import Engine, Refusals, RefusedError, RunError, TransientError
+from headrace.sdk.data import LONG, items_of, texts
 
 LazyChunk = Callable[[], pl.DataFrame]
 """A function that returns some rows of a result as a raw frame. Several may be called in parallel."""
@@ -24,7 +24,12 @@ LazyChunk = Callable[[], pl.DataFrame]
 OpenTransactions = Mapping[str, Sequence[str]]
 """Each open transaction's name, mapped to any other names that it had in an earlier check."""
 
+Comparison = tuple[Column, str, str]
+"""A column, and SQL for its old value and for its new one."""
+
+ROW_SAVEPOINT = "headrace_row"
 _SAVEPOINT = "headrace"
+_INSERTED_AT_ONCE = 50_000
 _FETCHED_AT_ONCE = 64
 _NAMED_COLUMN = re.compile(
     r"""[Cc]olumn (?:`[^`]*`\.)*["'`](.*?)["'`]|Key \("?(.*?)"?\)=|constraint failed: [^,]*\.([^,]*)$"""
@@ -50,8 +55,14 @@ class Connection(Catalog):
     """One connection to a database, which runs statements, streams queries and inserts rows in bulk."""
 
     has_transactional_ddl: ClassVar[bool] = True
-    can_stage: ClassVar[bool] = False
-    """Whether rows are better changed from a temporary table than one at a time."""
+    staging: ClassVar[Literal["never", "independent rows", "always"]] = "never"
+    """When rows are changed from a temporary table, and not one at a time."""
+    rewrites_equal_rows: ClassVar[bool] = False
+    """Whether an UPDATE writes a row again even if its values stay the same."""
+    next_row_savepoint: ClassVar[Sequence[str]] = ()
+    """The statements that move `ROW_SAVEPOINT` to the present, if the database has the standard's savepoints."""
+    rows_at_once: ClassVar[int] = _INSERTED_AT_ONCE
+    """How many rows `insert` takes between two looks at whether the run is cancelled."""
     insert_modifier: ClassVar[str] = ""
     max_keys: ClassVar[int] = 400
     """How many values `values_table` takes at once."""
@@ -158,8 +169,11 @@ class Connection(Catalog):
         return found and found[found.lastindex or 0]
 
     @contextmanager
-    def savepoint(self) -> Iterator[None]:
-        """Makes a block atomic. The savepoint is released after a rollback too, or each refused row would leak one."""
+    def savepoint(self, name: str = _SAVEPOINT) -> Iterator[None]:
+        """Makes a block atomic. The savepoint is released after a rollback too, or each refused row would leak one.
+
+        One inside another needs a name of its own, or MySQL would forget the outer one.
+        """
         if not self.has_savepoints:
             try:
                 with self.map_errors():
@@ -168,26 +182,58 @@ class Connection(Catalog):
                 self.is_aborted = True
                 raise DatabaseError(f"{error}\nIt has no savepoints, so it cannot refuse a row alone.") from None
             return
-        self._dialect.do_savepoint(self.connection, _SAVEPOINT)
+        self._dialect.do_savepoint(self.connection, name)
         try:
             with self.map_errors():
                 yield
         except BaseException as error:
             try:
-                self._dialect.do_rollback_to_savepoint(self.connection, _SAVEPOINT)
-                self._dialect.do_release_savepoint(self.connection, _SAVEPOINT)
+                self._dialect.do_rollback_to_savepoint(self.connection, name)
+                self._dialect.do_release_savepoint(self.connection, name)
             except self.errors:
                 self.is_aborted = self.has_lost_savepoint = True
                 if isinstance(error, RefusedError):
                     raise DatabaseError(str(error)) from None
             raise
         try:
-            self._dialect.do_release_savepoint(self.connection, _SAVEPOINT)
+            self._dialect.do_release_savepoint(self.connection, name)
         except self.errors:
             self.has_lost_savepoint = True
             # In MySQL, a procedure that changes a schema commits. That is no failure.
             if self.has_transactional_ddl or self.connection.invalidated:
                 raise
+
+    def attempt_each(self, count: int, attempt: Callable[[int], object]) -> Refusals:
+        """Calls `attempt` with each index below `count`, and undoes just the calls that the database refuses."""
+        refusals = Refusals()
+        if not self.next_row_savepoint:
+            for at in range(count):
+                try:
+                    with self.savepoint():
+                        attempt(at)
+                except RefusedError as error:
+                    refusals[at] = error.refusal
+            return refusals
+        with self.savepoint(), closing(self.driver.cursor()) as cursor:
+            cursor.execute(f"SAVEPOINT {ROW_SAVEPOINT}")
+            for at in range(count):
+                try:
+                    with self.map_errors():
+                        attempt(at)
+                except RefusedError as error:
+                    refusals[at] = error.refusal
+                    try:
+                        cursor.execute(f"ROLLBACK TO {ROW_SAVEPOINT}")
+                    except self.errors:
+                        raise error from None
+                else:
+                    for statement in self.next_row_savepoint:
+                        cursor.execute(statement)
+        return refusals
+
+    def execute_each(self, statement: Statement, rows: Sequence[Row]) -> Refusals:
+        """Runs a statement once with each row of values. Those that the database refuses have no effect."""
+        return self.attempt_each(len(rows), lambda at: self.execute(statement, rows[at]))
 
     def quote(self, *names: str | None) -> str:
         """Quotes a qualified name, such as a schema and a table. Empty parts are left out."""
@@ -268,6 +314,10 @@ class Connection(Catalog):
             self._send(cursor, Statement.internal(statement) if isinstance(statement, str) else statement, arguments)
             return list(cursor.fetchall())
 
+    def fetch_longs(self, value: str, source: str) -> pl.Series:
+        """Selects one whole number, which is never nil, from each row of `source`. They come in any order."""
+        return pl.Series([each for (each,) in self.fetch(f"SELECT {value} {source}")], dtype=LONG)
+
     def describe(self, statement: Statement, arguments: Row) -> Sequence[Column]:
         """A query's columns, without running it."""
         with self.query(statement.wrapped("SELECT * FROM (", "\n) q WHERE 1 = 0"), arguments) as result:
@@ -314,36 +364,57 @@ class Connection(Catalog):
     def rows(self, frame: pl.DataFrame) -> list[Row]:
         return list(zip(*map(self.values, frame), strict=True))
 
-    def insert_sql(self, table: str, names: Sequence[str]) -> Statement:
-        slots = ", ".join(PARAM * len(names))
+    def insert_sql(self, table: str, names: Sequence[str], values: str = "", clause: str = "") -> Statement:
+        """An INSERT that ends with `clause`. Unless `values` is given, it has parameters for one row."""
+        values = values or f"({', '.join(PARAM * len(names))})"
         return Statement.internal(
-            f"INSERT INTO {table} ({', '.join(map(self.quote, names))}) {self.insert_modifier}VALUES ({slots})"
+            f"INSERT INTO {table} ({', '.join(map(self.quote, names))}) {self.insert_modifier}VALUES {values}{clause}"
         )
 
-    def insert(self, table: str, frame: pl.DataFrame, encoded: bytes | None = None) -> None:
-        """Inserts rows into the columns that the frame names. `encoded` is its `copy_text.encoded`, if at hand."""
-        statement, rows = self.insert_sql(table, frame.columns), self.rows(frame)
-        with closing(self.driver.cursor()) as cursor:
-            if (style := self._dialect.paramstyle) == "named":
-                rows = [self.bound(statement, row)[1] for row in rows]
-            self.set_input_types(cursor, rows)
-            cursor.executemany(rendered(statement, style.removeprefix("py")), rows)
+    def insert(self, table: str, frame: pl.DataFrame, encoded: bytes | None = None, clause: str = "") -> None:
+        """Inserts rows into the columns that the frame names.
+
+        `encoded` is its `copy_text.encoded`, if at hand, and `clause` is an `upsert_clause`.
+        """
+        statement = self.insert_sql(table, frame.columns, clause=clause)
+        for rows in map(self.rows, frame.iter_slices(_INSERTED_AT_ONCE)):
+            with closing(self.driver.cursor()) as cursor:
+                is_named = (style := self._dialect.paramstyle) == "named"
+                values = [self.bound(statement, row)[1] for row in rows] if is_named else rows
+                self.set_input_types(cursor, values)
+                cursor.executemany(rendered(statement, style.removeprefix("py")), values)
+
+    def upsert_clause(self, table: str, keys: Sequence[str], changed: Sequence[Column]) -> str:
+        """What makes an INSERT update the row that has the same keys, for one row after another. It may be empty."""
+        return ""
 
     def has_exact_counts(self, table: str) -> bool:
         """Whether an UPDATE or a DELETE of this table counts every row that it finds and may change."""
         return True
 
+    def staging_table_sql(self, staged: str, like: str, unique: Sequence[str]) -> Sequence[str]:
+        """The statements that leave an empty temporary table with the columns of the query `like`.
+
+        Its rows will differ in the columns `unique`. A subclass that sets `staging` implements this and `differs`.
+        """
+        raise NotImplementedError
+
+    def differs(self, comparisons: Sequence[Comparison]) -> str:
+        """A condition that holds if any new value is not the very same as the old, whatever the collation."""
+        raise NotImplementedError
+
+    def analyze(self, staged: str, keys: Sequence[str]) -> None:
+        """Tells the query planner about a staging table that has just been filled."""
+
     def update_from(self, table: str, staged: str, match: str, settings: Sequence[tuple[str, str]]) -> str:
         """The SQL that updates a table, aliased `t`, from a staging table."""
         changes = ", ".join(f"{name} = {value}" for name, value in settings)
-        return f"UPDATE {table} t SET {changes} FROM {staged} WHERE {match}"
+        return f"UPDATE {table} AS t SET {changes} FROM {staged} WHERE {match}"
 
-    def delete_from(self, table: str, staged: str, match: str) -> str:
-        return f"DELETE FROM {table} t USING {staged} WHERE {match}"
+    def delete_from(self, table: str, staged: str, keys: Sequence[tuple[str, str]]) -> str:
+        return f"DELETE FROM {table} t USING {staged} WHERE {matching(staged, keys)}"
 
-    def fill_staging_table(self, staged: str, like: str, frame: pl.DataFrame) -> None:
-        """Fills a temporary table that has the columns of the query `like` with just these rows.
 
-        Their column `n` is unique. A subclass that sets `can_stage` must implement this.
-        """
-        raise NotImplementedError
+def matching(staged: str, keys: Sequence[tuple[str, str]]) -> str:
+    """The condition that joins a table, aliased `t`, with a staging table. `keys` pairs their columns."""
+    return " AND ".join(f"t.{own} = {staged}.{other}" for own, other in keys)

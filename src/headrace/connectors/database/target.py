@@ -1,26 +1,23 @@
 """The work of a `write_table` step: preparing its table, mapping fields to columns, and loading batches."""
 
 from collections.abc import Collection, Mapping
-from functools import lru_cache
 from typing import Literal, NamedTuple, Protocol
 
+import polars as pl
+
 from headrace.connectors.database.bad_rows import BadRowFinder
-from headrace.connectors.database.changes import KeyedChanges
+from headrace.connectors.database.changes.keyed import KeyedChanges
+from headrace.connectors.database.changes.spec import ChangeSpec, second_form
 from headrace.connectors.database.columns import Column
 from headrace.connectors.database.connection import Connection, DatabaseError
-from headrace.connectors.database.results import Row
 from headrace.connectors.database.service import Database
 from headrace.connectors.database.tables import DatabaseTable, existing_table, find_table, fit_to_column, folded
-from headrace.sdk import Batch, Refusal, Refusals, RunContext, RunError, Schema, other_rows, quoted
+from headrace.sdk import Batch, IfNone, Refusal, Refusals, RunContext, RunError, Schema, other_rows, quoted
 from headrace.sdk.data import BOOLEAN, DOUBLE, columns, escape_controls, frame_of, has_spellings, kind, spelled
 
 _TEXT_WARNING = (
     "the field {} is a {}, and its column is text; to keep a spelling such as 1.10 or TRUE, read it as a string"
 )
-# Where a driver takes rows as Python's objects, a whole batch of those would be large.
-_ROWS_AT_ONCE = 50_000
-# Where many rows are refused the chunks are tiny, and converting each by itself would take most of the time.
-_FEW, _BLOCK = 8, 1024
 
 
 class WriteSettings(Protocol):
@@ -33,6 +30,9 @@ class WriteSettings(Protocol):
     keys: list[str]
     keep_if_nil: list[str]
     create: bool | None
+
+    @property
+    def if_unmatched(self) -> IfNone: ...
 
 
 class WritePlan(NamedTuple):
@@ -113,7 +113,7 @@ class TargetTable:
         mode, keys = self._step.mode, self._keys(table)
         fields = [name for name in schema if mode != "delete" or folded(name) in map(folded, keys)]
         mapped = {name: table.column(name, "for the field ") for name in fields}
-        as_spelled = self._spelled_fields(table, mapped, schema, keys)
+        as_spelled = {name for name, column in mapped.items() if column.kind == "text" and has_spellings(schema[name])}
         first: dict[str, str] = {}
         for field, column in mapped.items():
             is_spelled = field in as_spelled and field in with_spellings
@@ -127,17 +127,10 @@ class TargetTable:
         if mode == "insert" or mode == "replace":
             return WritePlan(table, mapped, keys, None, as_spelled)
         kept = {table.column(name).name for name in self._step.keep_if_nil}
-        return WritePlan(
-            table, mapped, keys, KeyedChanges(self._conn, table, mode, keys, list(first), kept), as_spelled
-        )
-
-    def _spelled_fields(
-        self, table: DatabaseTable, mapped: Mapping[str, Column], schema: Schema, keys: list[str]
-    ) -> set[str]:
-        """The numbers and times whose columns are text. Keys are left out, or one value could become two rows."""
-        fields = {field for field, column in mapped.items() if column.kind == "text" and has_spellings(schema[field])}
-        all_keys = {*keys, *table.primary_key(self._conn)} if fields else set()
-        return {field for field in fields if mapped[field].name not in all_keys}
+        spec = ChangeSpec(table, mode, keys, list(first), kept, self._step.if_unmatched != "keep")
+        has_second_keys = any(first[key] in as_spelled for key in keys)
+        changes = KeyedChanges(self._conn, spec, has_second_keys, self._context)
+        return WritePlan(table, mapped, keys, changes, as_spelled)
 
     def _keys(self, table: DatabaseTable) -> list[str]:
         """The columns that say which row is meant. A mode that only adds rows has none."""
@@ -169,6 +162,8 @@ class BatchLoad:
             if column.name in plan.keys:
                 values[column.name] = conn.as_stored(values[column.name], plan.table.sql, column)
                 errors |= dict.fromkeys(by_name[field].is_null().arg_true(), Refusal(field, "a key cannot be nil"))
+                if is_spelled:
+                    values |= _usual_key(by_name[field], values[column.name], field, column, conn)
             self.refusals = errors | self.refusals
             # While a value keeps its type, its text means the same to the column.
             if errors or values[column.name].dtype != by_name[field].dtype:
@@ -176,37 +171,47 @@ class BatchLoad:
         self._encoded = encoded
         self._frame = frame_of(values, len(batch))
 
-    def run(self, isolator: BadRowFinder) -> None:
-        isolator.count(self.refusals)
+    def run(self, finder: BadRowFinder) -> None:
+        finder.count(self.refusals)
         conn, table, changes = self._conn, self._plan.table.sql, self._plan.changes
         indexes = other_rows(self._frame.height, self.refusals)
         frame = self._frame[indexes] if self.refusals else self._frame
-        insertion = conn.insert_sql(table, frame.columns)
-
-        @lru_cache(maxsize=1)
-        def rows_of(block: int) -> list[Row]:
-            return conn.rows(frame.slice(block * _BLOCK, _BLOCK))
+        unmatched: list[int] = []
 
         def attempt(start: int, stop: int) -> None:
-            unmatched = []
             with conn.savepoint():
-                if self._encoded is not None and stop - start == frame.height:
+                if changes is not None:
+                    unmatched.extend(start + at for at in changes.apply(frame[start:stop]))
+                elif self._encoded is not None and stop - start == frame.height:
                     conn.insert(table, frame, self._encoded)
-                    return
-                if changes is None and stop - start <= _FEW < frame.height:
-                    self._context.pool.check_cancelled()
-                    for block, at in (divmod(row, _BLOCK) for row in range(start, stop)):
-                        conn.execute(insertion, rows_of(block)[at])
-                    return
-                for at in range(start, stop, _ROWS_AT_ONCE):
-                    self._context.pool.check_cancelled()
-                    chunk = frame[at : min(stop, at + _ROWS_AT_ONCE)]
-                    if changes is None:
+                else:
+                    for chunk in frame[start:stop].iter_slices(conn.rows_at_once):
+                        self._context.pool.check_cancelled()
                         conn.insert(table, chunk)
-                    else:
-                        unmatched += [at + each for each in changes.apply(chunk)]
-            self.unmatched += indexes.gather(unmatched).to_list() if unmatched else []
+
+        def attempt_each(start: int, stop: int) -> Refusals:
+            self._context.pool.check_cancelled()
+            if changes is None:
+                return conn.execute_each(conn.insert_sql(table, frame.columns), conn.rows(frame[start:stop]))
+            apply = changes.applier(frame[start:stop])
+
+            def change(at: int) -> None:
+                if not apply(at):
+                    unmatched.append(start + at)
+
+            return conn.attempt_each(stop - start, change)
 
         fields = {column.name: field for field, column in self._plan.columns.items()}
-        for at, (name, message) in isolator.run(frame.height, attempt).items():
-            self.refusals[indexes[at]] = Refusal(fields.get(name or ""), message)
+        if refused := finder.run(frame.height, attempt, attempt_each):
+            rows = indexes.gather(list(refused))
+            for row, (name, message) in zip(rows, refused.values(), strict=True):
+                self.refusals[row] = Refusal(fields.get(name or ""), message)
+        self.unmatched = indexes.gather(unmatched).to_list() if unmatched else []
+
+
+def _usual_key(
+    given: pl.Series, as_spelled: pl.Series, field: str, column: Column, conn: Connection
+) -> dict[str, pl.Series]:
+    """The `second_form` column for a key, unless each of its values is spelled in the usual form."""
+    usual = fit_to_column(given, field, column, conn)[0].fill_null(as_spelled)
+    return {} if usual.equals(as_spelled) else {second_form(column.name): usual}

@@ -86,6 +86,10 @@ class WriteTable(DatabaseStep, Sink[bytes | None], Comparing, MicroBatched, Writ
             raise ValueError("to make a table for `upsert`, it needs `keys`")
         return self
 
+    @property
+    def if_unmatched(self) -> IfNone:
+        return self.if_none or ("error" if self.mode == "update" else "keep")
+
     def batching(self) -> Batching:
         return Batching(Grain.PARCEL if self.mode == "replace" else Grain.ROWS)
 
@@ -137,7 +141,7 @@ class _TableTransaction(Transaction[bytes | None]):
         with self._pool.writing(context) as conn:
             load = BatchLoad(batch, encoded, self._opened(conn).plan_for(batch), conn, context)
             load.run(self._finder)
-        refusals, if_none = load.refusals, step.if_none or ("error" if step.mode == "update" else "keep")
+        refusals, if_none = load.refusals, step.if_unmatched
         why = Refusal(None, f"{step.table} has no row with its keys; `if_none` can keep or drop it")
         unmatched = dict.fromkeys(load.unmatched if if_none != "keep" else (), why)
         if if_none == "error":

@@ -1,7 +1,7 @@
 """MySQL and MariaDB, whose schema changes commit implicitly, and which by default alter values to fit."""
 
 import re
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
@@ -9,8 +9,16 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
+from headrace.connectors.database.catalog import TableTraits, whole_columns
 from headrace.connectors.database.columns import Column
-from headrace.connectors.database.connection import Connection, DatabaseError, QueryResult
+from headrace.connectors.database.connection import (
+    ROW_SAVEPOINT,
+    Comparison,
+    Connection,
+    DatabaseError,
+    QueryResult,
+    matching,
+)
 from headrace.connectors.database.dialects.mysql_types import declared_column, has_short_floats, result_column
 from headrace.connectors.database.exact import exactly
 from headrace.connectors.database.results import Row
@@ -35,6 +43,9 @@ _SESSION = (
     "'EMPTY_STRING_IS_NULL', ''), ',STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO'), "
     "lock_wait_timeout = {0}, innodb_lock_wait_timeout = {0}"
 )
+_LEAST_PREPARED_ROWS = 100
+# Other servers may hide a table's triggers from a user who may not change them.
+_SHOWS_TRIGGERS = (10, 11)
 _SHORT_FLOAT = (
     "the FLOAT column {0} would be read with six digits only\n"
     "Select {0} + 0e0 instead, or connect through PyMySQL to a server that allows prepared statements."
@@ -45,7 +56,9 @@ class Mysql(Connection):
     """A connection to MySQL or MariaDB."""
 
     has_transactional_ddl = False
-    can_stage = True
+    staging = "always"
+    next_row_savepoint = (f"SAVEPOINT {ROW_SAVEPOINT}",)
+    rows_at_once = 250_000
     max_keys = 2_000
 
     def __init__(self, connection: sa.Connection, service: Database) -> None:
@@ -164,14 +177,57 @@ class Mysql(Connection):
         changes = ", ".join(f"t.{name} = {value}" for name, value in settings)
         return f"UPDATE {table} t JOIN {staged} ON {match} SET {changes}"
 
-    def delete_from(self, table: str, staged: str, match: str) -> str:
-        return f"DELETE t FROM {table} t JOIN {staged} ON {match}"
+    def delete_from(self, table: str, staged: str, keys: Sequence[tuple[str, str]]) -> str:
+        return f"DELETE t FROM {table} t JOIN {staged} ON {matching(staged, keys)}"
 
-    def fill_staging_table(self, staged: str, like: str, frame: pl.DataFrame) -> None:
-        """Recreates the staging table. It has a primary key, which the server may require even of a temporary one."""
-        self.execute(f"DROP TEMPORARY TABLE IF EXISTS {staged}")
-        self.execute(f"CREATE TEMPORARY TABLE {staged} (PRIMARY KEY (n)) AS {like}")
-        self.insert(staged, frame)
+    def staging_table_sql(self, staged: str, like: str, unique: Sequence[str]) -> Sequence[str]:
+        """Recreates the table, as TRUNCATE would commit. The server may require a primary key even of this one."""
+        creation = f"CREATE TEMPORARY TABLE {staged} (PRIMARY KEY ({', '.join(unique)})) AS {like}"
+        return [f"DROP TEMPORARY TABLE IF EXISTS {staged}", creation]
+
+    def differs(self, comparisons: Sequence[Comparison]) -> str:
+        return f"NOT ({' AND '.join(_is_same(*each) for each in comparisons)})"
+
+    def insert(self, table: str, frame: pl.DataFrame, encoded: bytes | None = None, clause: str = "") -> None:
+        done = 0
+        if self.connection.dialect.driver == "pymysql" and frame.height >= _LEAST_PREPARED_ROWS:
+            from headrace.connectors.database.dialects.mysql_insert import insert_prepared
+
+            done = insert_prepared(
+                self.driver, frame, lambda values: self.insert_sql(table, frame.columns, values, clause).pieces[0]
+            )
+        if done < frame.height:
+            super().insert(table, frame[done:], clause=clause)
+
+    def upsert_clause(self, table: str, keys: Sequence[str], changed: Sequence[Column]) -> str:
+        """The server itself leaves a row alone if its values stay the same."""
+        names = [self.quote(column.name) for column in changed]
+        # The driver's `executemany` would leave a % doubled here.
+        if any("%" in name for name in names):
+            return ""
+        return f" ON DUPLICATE KEY UPDATE {', '.join(f'{name} = VALUES({name})' for name in names)}"
+
+    def traits(self, name: str, schema: str | None) -> TableTraits:
+        dialect = self.connection.dialect
+        if not getattr(dialect, "is_mariadb", False) or (dialect.server_version_info or ()) < _SHOWS_TRIGGERS:
+            return TableTraits()
+
+        def has(source: str, within: str, table: str, condition: str = "TRUE") -> bool:
+            where = f"{within} = COALESCE({PARAM}, DATABASE()) AND {table} = {PARAM} AND {condition}"
+            return bool(self.fetch(f"SELECT 1 FROM information_schema.{source} WHERE {where}", (schema, name)))
+
+        is_table = has("tables", "table_schema", "table_name", "table_type = 'BASE TABLE'")
+        if not is_table or has("triggers", "event_object_schema", "event_object_table"):
+            return TableTraits()
+        quoted, parts = self.quote(schema, name), defaultdict[str, list[str | None]](list)
+        generated = {row[0] for row in self.fetch(f"SHOW COLUMNS FROM {quoted} WHERE Extra LIKE '%GENERATED%'")}
+        for _, _, index, _, column, _, _, prefix, *_ in self.fetch(f"SHOW KEYS FROM {quoted} WHERE NOT Non_unique"):
+            parts[index].append(None if prefix or column in generated else column)
+        return TableTraits(
+            True,
+            has("key_column_usage", "table_schema", "table_name", "referenced_table_name = table_name"),
+            [whole_columns(each) for each in parts.values()],
+        )
 
     def _named(self, schema: str | None) -> str | None:
         if schema is None and self.connection.dialect.default_schema_name is None:
@@ -221,3 +277,11 @@ class Mysql(Connection):
             return "VARBINARY(255)" if is_key else "LONGBLOB"
         exact = "utf8mb4_nopad_bin" if getattr(self.connection.dialect, "is_mariadb", False) else "utf8mb4_0900_bin"
         return _NAMES.get(kind(dtype), f"VARCHAR(255) COLLATE {exact}" if is_key else "LONGTEXT CHARACTER SET utf8mb4")
+
+
+def _is_same(column: Column, old: str, new: str) -> str:
+    if column.has_exact_equality or column.kind in ("decimal", "time"):
+        return f"{old} <=> {new}"
+    as_bytes = f"CAST({old} AS BINARY) <=> CAST({new} AS BINARY)"
+    # The text of a FLOAT has too few digits, and is needed only for the sign of a zero.
+    return f"{old} <=> {new} AND (NOT ({old} <=> 0) OR {as_bytes})" if column.kind in ("single", "double") else as_bytes

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date, datetime
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pymysql
@@ -39,6 +39,32 @@ _SIZE_BYTES = {252: 2, 253: 3, 254: 8}
 """A size is one byte, unless that is one of these. The size is then in so many further bytes."""
 
 
+class Prepared(NamedTuple):
+    """A statement that the server has prepared, with its number of parameters and the fields of its result."""
+
+    id: bytes
+    parameters: int
+    fields: list[Any]
+
+
+def prepare(connection: Any, sql: str) -> Prepared | None:
+    """Prepares a statement on a connection of PyMySQL. Returns None if the server will not."""
+    connection._execute_command(COMMAND.COM_STMT_PREPARE, sql)
+    try:
+        statement, columns, parameters = connection._read_packet().read_struct("<x4sHH")
+    except pymysql.Error:
+        if not connection.open:
+            raise
+        return None
+    # Each list that is not empty ends with a packet of its own.
+    for _ in range(parameters + 1 if parameters else 0):
+        connection._read_packet()
+    fields = [connection._read_packet(FieldDescriptorPacket) for _ in range(columns)]
+    if fields:
+        connection._read_packet()
+    return Prepared(statement, parameters, fields)
+
+
 class ExactFloatCursor(SSCursor):  # type: ignore[misc]
     """A MySQL cursor that reads FLOAT values with all their digits, by the binary protocol. It is unbuffered."""
 
@@ -65,21 +91,10 @@ class ExactFloatCursor(SSCursor):  # type: ignore[misc]
 
     def _prepare(self, sql: str) -> list[Any] | None:
         """Returns the result's fields, or None if the server will not prepare it. A text query then shows why."""
-        connection = self.connection
-        connection._execute_command(COMMAND.COM_STMT_PREPARE, sql)
-        try:
-            self._prepared, columns, parameters = connection._read_packet().read_struct("<x4sHH")
-        except pymysql.Error:
-            if not connection.open:
-                raise
+        if (prepared := prepare(self.connection, sql)) is None:
             return None
-        # Each list that is not empty ends with a packet of its own.
-        for _ in range(parameters + 1 if parameters else 0):
-            connection._read_packet()
-        fields = [connection._read_packet(FieldDescriptorPacket) for _ in range(columns)]
-        if fields:
-            connection._read_packet()
-        return None if parameters else fields
+        self._prepared = prepared.id
+        return None if prepared.parameters else prepared.fields
 
     def _release(self) -> None:
         if self._prepared is not None:

@@ -12,8 +12,9 @@ import sqlalchemy as sa
 from psycopg.types.numeric import Int4
 from psycopg.types.string import TextLoader
 
+from headrace.connectors.database.catalog import TableTraits
 from headrace.connectors.database.columns import Column
-from headrace.connectors.database.connection import Connection, LazyChunk, OpenTransactions, QueryResult
+from headrace.connectors.database.connection import Comparison, Connection, LazyChunk, OpenTransactions, QueryResult
 from headrace.connectors.database.dialects import copy_text
 from headrace.connectors.database.dialects import postgresql_transactions as transactions
 from headrace.connectors.database.dialects.postgresql_session import PostgresqlSession
@@ -22,6 +23,7 @@ from headrace.connectors.database.results import Row
 from headrace.connectors.database.service import Database
 from headrace.connectors.database.statements import PARAM, Statement
 from headrace.sdk import Engine
+from headrace.sdk.data import LONG
 
 # Data, constraints, triggers and views' checks; a function's own RAISE; a value too large for an index.
 _ROW_ERRORS = ("22", "23", "27", "44", "P0001", "54000")
@@ -36,12 +38,29 @@ _CAN_COPY = (
     "relkind <> 'v' AND NOT row_security_active(c.oid) "
     "AND NOT EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid AND ev_type = '3')"
 )
+# It covers a table's partitions and children too.
+_TRAITS = f"""
+WITH RECURSIVE family (id) AS (
+  SELECT CAST({PARAM} AS regclass)::oid UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = id
+) SELECT
+  (SELECT bool_and(relkind IN ('r', 'p') AND NOT relhasrules AND NOT row_security_active(oid))
+    FROM pg_class JOIN family ON oid = id)
+  AND NOT EXISTS (SELECT FROM pg_trigger JOIN family ON tgrelid = id WHERE NOT tgisinternal),
+  EXISTS (SELECT FROM pg_constraint WHERE conrelid IN (TABLE family) AND confrelid IN (TABLE family)),
+  (SELECT json_agg(ARRAY(
+      SELECT attname FROM pg_attribute WHERE attrelid = id AND attnum = ANY ((indkey::int2[])[:indnkeyatts - 1])
+      AND indisunique AND indpred IS NULL AND indexprs IS NULL AND NOT EXISTS (
+        SELECT FROM pg_attribute WHERE attrelid = id AND attnum = ANY (indkey) AND attgenerated <> ''
+      )
+    )) FROM pg_index JOIN family ON indrelid = id WHERE indisunique OR indisexclusion)
+"""
 
 
 class Postgresql(PostgresqlSession):
     """A connection to PostgreSQL through psycopg 3."""
 
-    can_stage = True
+    staging = "always"
+    rewrites_equal_rows = True
     insert_modifier = "OVERRIDING SYSTEM VALUE "
     max_keys = 250_000
 
@@ -205,7 +224,7 @@ class Postgresql(PostgresqlSession):
         table = f"(SELECT {names}, n - 1 AS n FROM unnest({arrays}) WITH ORDINALITY u({names}, n)) v"
         return table, [self.values(values) for values in frame]
 
-    def insert(self, table: str, frame: pl.DataFrame, encoded: bytes | None = None) -> None:
+    def insert(self, table: str, frame: pl.DataFrame, encoded: bytes | None = None, clause: str = "") -> None:
         # This is checked each time, since a step in between may have added a rule or changed the role.
         if not self._table_satisfies(_CAN_COPY, table):
             super().insert(table, frame)
@@ -214,11 +233,26 @@ class Postgresql(PostgresqlSession):
         with self.driver.cursor() as cursor, cursor.copy(f"COPY {table} ({names}) FROM STDIN") as copy:
             copy.write(copy_text.encoded(frame) if encoded is None else encoded)
 
-    def fill_staging_table(self, staged: str, like: str, frame: pl.DataFrame) -> None:
-        """Refills one staging table. Each new table would hold a lock until the commit, and locks are limited."""
-        self.execute(f"CREATE TEMPORARY TABLE IF NOT EXISTS {staged} ON COMMIT DROP AS {like}; TRUNCATE {staged}")
-        self.insert(staged, frame)
-        self.execute(f"ANALYZE {staged}")
+    def staging_table_sql(self, staged: str, like: str, unique: Sequence[str]) -> Sequence[str]:
+        """Reuses one staging table. Each new table would hold a lock until the commit, and locks are limited."""
+        return [f"CREATE TEMPORARY TABLE IF NOT EXISTS {staged} ON COMMIT DROP AS {like}; TRUNCATE {staged}"]
+
+    def analyze(self, staged: str, keys: Sequence[str]) -> None:
+        self.execute(f"ANALYZE {staged} ({', '.join(keys)})")
+
+    def differs(self, comparisons: Sequence[Comparison]) -> str:
+        """Compares the stored bytes. That tells 1.0 from 1.00, and works for types with no equality, such as json."""
+        old = ", ".join(f"CAST({value} AS {_full_type(column)})" for column, value, _ in comparisons)
+        new = ", ".join(f"CAST({value} AS {_full_type(column)})" for column, _, value in comparisons)
+        return f"CAST(ROW({old}) AS record) *<> CAST(ROW({new}) AS record)"
+
+    def fetch_longs(self, value: str, source: str) -> pl.Series:
+        [(text,)] = self.fetch(f"SELECT string_agg(CAST({value} AS text), ',') {source}")
+        return pl.Series([text], dtype=pl.String).str.split(",").explode().drop_nulls().cast(LONG)
+
+    def traits(self, name: str, schema: str | None) -> TableTraits:
+        [(is_plain, refers_to_itself, unique_keys)] = self.fetch(_TRAITS, [self.quote(schema, name)])
+        return TableTraits(is_plain, refers_to_itself, [frozenset(each) for each in unique_keys or ()])
 
     def has_table(self, name: str, schema: str | None) -> bool:
         return self.fetch(f"SELECT to_regclass({PARAM})", [self.quote(schema, name)])[0][0] is not None
@@ -250,6 +284,11 @@ class Postgresql(PostgresqlSession):
 
     def type_for(self, dtype: pl.DataType, is_key: bool) -> str:
         return type_for(dtype)
+
+
+def _full_type(column: Column) -> str:
+    is_scaled = column.kind == "decimal" and column.size is not None
+    return f"numeric({column.size}, {column.scale or 0})" if is_scaled else column.sql_type
 
 
 @lru_cache(maxsize=64)

@@ -7,7 +7,7 @@ comes too late, and DISCARD ALL is not allowed inside a transaction.
 
 import sqlalchemy as sa
 
-from headrace.connectors.database.connection import Connection
+from headrace.connectors.database.connection import ROW_SAVEPOINT, Connection
 from headrace.connectors.database.results import Row
 from headrace.connectors.database.service import Database
 from headrace.connectors.database.statements import PARAM
@@ -42,6 +42,8 @@ _COUNTS_ROWS_MET = (
 
 class PostgresqlSession(Connection):
     """A PostgreSQL connection that resets its session and knows which row counts to trust. psycopg2 uses it as is."""
+
+    next_row_savepoint = (f"RELEASE {ROW_SAVEPOINT}; SAVEPOINT {ROW_SAVEPOINT}",)
 
     def __init__(self, connection: sa.Connection, service: Database) -> None:
         super().__init__(connection, service)

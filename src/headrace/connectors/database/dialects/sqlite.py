@@ -13,12 +13,13 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
+from headrace.connectors.database.catalog import TableTraits, whole_columns
 from headrace.connectors.database.columns import Column
-from headrace.connectors.database.connection import Connection, QueryResult
+from headrace.connectors.database.connection import ROW_SAVEPOINT, Comparison, Connection, QueryResult
 from headrace.connectors.database.exact import as_text, exact_doubles, exactly, places_needed
 from headrace.connectors.database.results import Row
 from headrace.connectors.database.service import Database
-from headrace.connectors.database.statements import PARAM, ListParam, Statement, expand_lists
+from headrace.connectors.database.statements import PARAM, ListParam, Statement, expand_lists, rendered
 from headrace.sdk.data import (
     BOOLEAN,
     DATE,
@@ -50,11 +51,19 @@ _GUESSES: dict[str, tuple[pl.DataType, ...]] = {
     r"TIMESTAMP(TZ.*|.*WITH TIME ZONE)": (DATETIME,),
     r"(DATETIME|TIMESTAMP).*": (LOCAL_DATETIME, DATETIME),
 }
+# No version of SQLite allows fewer parameters in a statement.
+_MOST_PARAMETERS = 999
+_LEAST_GROUPED_ROWS, _STATEMENTS_AT_ONCE = 200, 32
+# No pragma shows these parts of a definition.
+_UNUSUAL = re.compile(r"(?i)\b(COLLATE|CONFLICT|VIRTUAL\s+TABLE)\b")
 
 
 class Sqlite(Connection):
     """A connection to SQLite."""
 
+    # Single rows are cheap here, so they are staged only where that cannot change the result. UPDATE FROM needs 3.33.
+    staging = "independent rows" if sqlite3.sqlite_version_info >= (3, 33) else "never"
+    next_row_savepoint = (f"RELEASE {ROW_SAVEPOINT}", f"SAVEPOINT {ROW_SAVEPOINT}")
     max_keys = 30_000
 
     def __init__(self, connection: sa.Connection, service: Database) -> None:
@@ -174,6 +183,68 @@ class Sqlite(Connection):
         rows = ", ".join(f"({', '.join(PARAM * frame.width)}, {row})" for row in range(frame.height))
         table = f"(SELECT {names}, column{frame.width + 1} AS n FROM (VALUES {rows})) v"
         return table, list(chain.from_iterable(self.rows(frame)))
+
+    def insert(self, table: str, frame: pl.DataFrame, encoded: bytes | None = None, clause: str = "") -> None:
+        """Puts many rows in each statement, unless that would delay the check of a foreign key between them."""
+        count, width, done = _MOST_PARAMETERS // frame.width, frame.width, 0
+        if frame.height >= _LEAST_GROUPED_ROWS and count > 1 and not self._checks_rows_apart(table):
+            slots = ", ".join([f"({', '.join(PARAM * width)})"] * count)
+            sql = rendered(self.insert_sql(table, frame.columns, slots, clause), "qmark")
+            done = frame.height - frame.height % count
+            for some in frame[:done].iter_slices(count * _STATEMENTS_AT_ONCE):
+                flat, size = [None] * (some.height * width), count * width
+                for at, values in enumerate(some):
+                    flat[at::width] = self.values(values)
+                self.driver.executemany(sql, (flat[at : at + size] for at in range(0, len(flat), size)))
+        super().insert(table, frame[done:], clause=clause)
+
+    def _checks_rows_apart(self, table: str) -> bool:
+        """Whether a table, named as in SQL, may have a trigger or a foreign key to itself."""
+        for _, schema, _ in self.fetch("PRAGMA database_list"):
+            for (name,) in self.fetch(f"SELECT name FROM {self.quote(schema)}.sqlite_master WHERE type <> 'index'"):
+                if table in (self.quote(name), self.quote(schema, name)) and self.traits(name, schema).refers_to_itself:
+                    return True
+        return False
+
+    def upsert_clause(self, table: str, keys: Sequence[str], changed: Sequence[Column]) -> str:
+        # A table of that name would hide the new row.
+        if self.staging == "never" or table.casefold().endswith('"excluded"'):
+            return ""
+        pairs = [(column, self.quote(column.name), f"excluded.{self.quote(column.name)}") for column in changed]
+        settings, target = ", ".join(f"{name} = {new}" for _, name, new in pairs), ", ".join(map(self.quote, keys))
+        return f" ON CONFLICT ({target}) DO UPDATE SET {settings} WHERE {self.differs(pairs)}"
+
+    def staging_table_sql(self, staged: str, like: str, unique: Sequence[str]) -> Sequence[str]:
+        return [f"CREATE TEMP TABLE IF NOT EXISTS {staged} AS {like}", f"DELETE FROM {staged}"]
+
+    def differs(self, comparisons: Sequence[Comparison]) -> str:
+        """Compares types too where a column can hold both 1 and 1.0."""
+        pairs = [(old, new) for _, old, new in comparisons]
+        pairs += [(f"typeof({old})", f"typeof({new})") for column, old, new in comparisons if column.kind == "any"]
+        # A chain of ORs could be too deep, and a list of values too long, for a wide table.
+        return f"CASE {' '.join(f'WHEN {old} IS NOT {new} THEN 1' for old, new in pairs)} END"
+
+    def delete_from(self, table: str, staged: str, keys: Sequence[tuple[str, str]]) -> str:
+        own, others = (", ".join(names) for names in zip(*keys, strict=True))
+        return f"DELETE FROM {table} WHERE ({own}) IN (SELECT {others} FROM {staged})"
+
+    def traits(self, name: str, schema: str | None) -> TableTraits:
+        about = f"WHERE tbl_name = {PARAM} COLLATE NOCASE"
+        parts = self.fetch(
+            f"SELECT type, sql FROM {self.quote(schema, 'sqlite_master')} {about} "
+            f"UNION ALL SELECT type, sql FROM sqlite_temp_master {about}",
+            (name, name),
+        )
+        if not parts or any(what in ("view", "trigger") or _UNUSUAL.search(sql or "") for what, sql in parts):
+            return TableTraits()
+        table, own = f"({PARAM}, {PARAM})", (name, schema)
+        plain = {each for (each,) in self.fetch(f"SELECT name FROM pragma_table_xinfo{table} WHERE NOT hidden", own)}
+        unique_keys = [frozenset(keys)] if (keys := self.primary_key(name, schema)) else []
+        for index, is_partial in self.fetch(f'SELECT name, partial FROM pragma_index_list{table} WHERE "unique"', own):
+            names = self.fetch(f"SELECT name FROM pragma_index_info{table}", (index, schema))
+            unique_keys.append(whole_columns([each if each in plain and not is_partial else None for (each,) in names]))
+        parents = self.fetch(f'SELECT "table" FROM pragma_foreign_key_list{table}', own)
+        return TableTraits(True, any(each.casefold() == name.casefold() for (each,) in parents), unique_keys)
 
     def has_table(self, name: str, schema: str | None) -> bool:
         catalogs = [f"{self.quote(schema)}.sqlite_master"] if schema else ["sqlite_master", "sqlite_temp_master"]

@@ -1,0 +1,39 @@
+"""The description of a change by key, which each way of making it shares."""
+
+from collections.abc import Collection, Sequence
+from typing import Literal, NamedTuple
+
+import polars as pl
+
+from headrace.connectors.database.tables import DatabaseTable
+
+
+class ChangeSpec(NamedTuple):
+    """What rows do to a table. Their frames use the table's column names, and may have `second_form` columns too."""
+
+    table: DatabaseTable
+    mode: Literal["upsert", "update", "delete"]
+    keys: Sequence[str]
+    names: Sequence[str]
+    """The columns that the rows have, including the keys."""
+    keep_if_nil: Collection[str]
+    reports_unmatched: bool
+    """Whether the step needs to know which rows matched none."""
+
+    @property
+    def changed(self) -> list[str]:
+        """The columns that an update sets."""
+        return [name for name in self.names if name not in self.keys]
+
+    def new_value(self, name: str, new: str, old: str) -> str:
+        return f"COALESCE({new}, {old})" if name in self.keep_if_nil else new
+
+    def second_keys(self, frame: pl.DataFrame) -> list[str]:
+        """The frame's columns for the keys that are tried if the first match no row. Without any, the keys' own."""
+        present = set(frame.columns)
+        return [second_form(name) if second_form(name) in present else name for name in self.keys]
+
+
+def second_form(key: str) -> str:
+    """The name of the frame's column with the usual form of a key, where the key's own has its spelling."""
+    return f"\0{key}"

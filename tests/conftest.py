@@ -9,6 +9,7 @@ from playwright.sync_api import sync_playwright
 
 from headrace.formats.csv.kernels import LIBRARY as CSV_KERNELS
 from headrace.formats.json.kernels import LIBRARY as JSON_KERNELS
+from headrace.formats.xml.kernels import LIBRARY as XML_KERNELS
 
 pytest.register_assert_rewrite(
     "support",
@@ -68,6 +69,7 @@ def pytest_configure(config):
     os.environ["HEADRACE_CACHE"] = str(config.rootpath / ".pytest_cache")
     CSV_KERNELS.load()
     JSON_KERNELS.load()
+    XML_KERNELS.load()
 
 
 def pytest_collection_modifyitems(config, items):

@@ -46,20 +46,27 @@ def _kernels_for(records: pl.Series) -> Kernels | None:
     return LIBRARY.for_work(int(size)) if LEAST_COMPILED_BYTES <= size <= _MOST_COMPILED_BYTES else None
 
 
-def widen(shape: JsonShape, records: pl.Series, is_declared: bool) -> None:
-    """Widens a shape to cover these records. Most already fit it, and the kernel skips those."""
-    size = FIRST_LOOK
+def widen(shape: JsonShape, records: pl.Series, is_declared: bool) -> pl.Series:
+    """Widens a shape to cover these records. The kernel skips those that already fit it, and the rest are returned."""
+    size, observed = FIRST_LOOK, [records.clear()]
     while len(records):
         if shape.seen and (kernels := _kernels_for(records)):
             from headrace.formats.json.compiled import are_covered
 
             records = records.filter(~are_covered(shape, is_declared, records, kernels))
-        for text in records[:size]:
+        observed.append(records[:size])
+        for text in _renamed(observed[-1], shape.names):
             with suppress(RecordError):
                 shape.observe(record_of(text))
             if len(shape.members) > MOST_FIELDS:
                 raise FormatError(f"it has more than {MOST_FIELDS:,} fields, which is the limit")
         records, size = records[size:], size * 4
+    return pl.concat(observed)
+
+
+def _renamed(records: pl.Series, names: Mapping[str, str]) -> pl.Series:
+    spellings = {f'"{key}":': f"{quoted(name)}:" for key, name in names.items()}
+    return records.str.replace_many(spellings) if spellings and len(records) else records
 
 
 class ColumnReader:
@@ -102,7 +109,7 @@ class ColumnReader:
     def _exactly(self, records: pl.Series, indexes: pl.Series) -> ParsedColumns:
         rows, kept, rejects = [], [], []
         advice = "; set `infer: all`" if self._fields else "; set `infer: all`, or declare all `fields`"
-        for index, text in zip(indexes.to_list(), records.to_list(), strict=True):
+        for index, text in zip(indexes.to_list(), _renamed(records, self._shape.names).to_list(), strict=True):
             try:
                 rows.append(self._row(record_of(text)))
                 kept.append(index)

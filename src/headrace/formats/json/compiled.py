@@ -26,7 +26,7 @@ _WORDS_OF_A_VALUE = {api.TO_TEXT: 2, api.TO_JSON: 2, api.TO_STRUCT: 0}
 
 def are_covered(shape: JsonShape, is_declared: bool, records: pl.Series, kernels: Kernels) -> pl.Series:
     """Which records are proven not to widen a shape."""
-    return _Reading(NodeTable(checking_tree(shape, is_declared), shape.is_markup), records, kernels).proven
+    return _Reading(NodeTable(checking_tree(shape, is_declared), shape), records, kernels).proven
 
 
 class CompiledReader:
@@ -35,7 +35,7 @@ class CompiledReader:
     def __init__(self, shape: JsonShape, extractors: Mapping[str, FieldExtractor], is_declared: bool) -> None:
         self._extractors = extractors
         trees = reading_trees(shape, extractors, is_declared)
-        self._tables = [(NodeTable(root, shape.is_markup), fields) for root, fields in trees]
+        self._tables = [(NodeTable(root, shape), fields) for root, fields in trees]
 
     def read(self, records: pl.Series, kernels: Kernels) -> tuple[dict[str, pl.Series], pl.Series]:
         """Each field's value in every record, and which records are proven. The others' values mean nothing."""
@@ -109,8 +109,8 @@ class _Reading:
         state[api.FIRST_TEXT] = self._longest + api.SLACK
         state[api.FIRST_COLUMN] = api.READ_BUFFERS + len(self._records.texts)
         arguments[api.RECORDS], arguments[api.WORK], arguments[api.PROVEN] = self._views, self._work, proven
-        arguments[api.KEYS], arguments[api.KEY_BYTES] = table.key_table
-        arguments[api.NODES], arguments[api.STAMPS] = self._nodes, zeros(table.stamp_count)
+        arguments[api.KEYS], arguments[api.KEY_BYTES] = table.keys.slots, table.keys.key_bytes
+        arguments[api.NODES], arguments[api.STAMPS] = self._nodes, zeros(len(table.keys))
         arguments[api.SEEN_KEYS] = zeros(2 * min(_MOST_SEEN_KEYS, 1 << (self._longest // 2).bit_length()))
         arguments[api.STACK] = zeros(MOST_DEPTH * api.OPEN_WORDS)
         arguments.call(self._kernels["read_records"])

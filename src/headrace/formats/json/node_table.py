@@ -6,16 +6,19 @@ import numpy as np
 
 from headrace.formats.core.columns import folded
 from headrace.formats.json.kernels import interface as api
-from headrace.formats.json.key_table import Key, key_table
+from headrace.formats.json.key_table import KeyTable
 from headrace.formats.json.nodes import Node
-from headrace.formats.json.shape import TEXT_KEY
+from headrace.formats.json.shape import TEXT_KEY, JsonShape
 
 
 class NodeTable:
     """A tree of nodes as the tables that the kernel takes. Several threads may read with it at once."""
 
-    def __init__(self, root: Node, is_markup: bool) -> None:
-        self.is_markup = is_markup
+    def __init__(self, root: Node, record: JsonShape) -> None:
+        self.is_markup = record.is_markup
+        self._spellings = {TEXT_KEY: [TEXT_KEY]} if record.names else {}
+        for key, name in record.names.items():
+            self._spellings.setdefault(name, []).append(key)
         self._entries = [[0] * api.NODE_WORDS for _ in range(2)]
         self._entries[1][api.ACCEPTS] = api.ANY_KIND
         self._entries[1][api.ITEM] = self._entries[1][api.ENTRY] = api.SKIPPED
@@ -23,10 +26,9 @@ class NodeTable:
         """The index of each node in `nodes`. None stands for the one that skips anything."""
         self.columns: dict[Node, Node | None] = {}
         """Each node that fills a column, with the list or the map whose items are its rows, if there is one."""
-        self._keys: list[Key] = []
+        self.keys = KeyTable()
         self.root = self._add(root, None)
-        self.stamp_count = len(self._keys)
-        self.nodes, self.key_table = np.array(self._entries, np.int64), key_table(self._keys)
+        self.nodes = np.array(self._entries, np.int64)
         self.items_for_a_byte: dict[Node, float] = {}
         """How many items each list or map had in the latest records, for each of their bytes."""
 
@@ -51,7 +53,8 @@ class NodeTable:
         owner, stamps = self._add(node, within), dict[str, int]()
         for key, member in node.members.items():
             inner = self._add(member, within)
-            stamp = stamps.setdefault(node.rivals.get(key, key), len(self._keys))
-            self._keys.append(Key(owner, key.encode(errors="surrogatepass"), inner, stamp))
+            stamp = stamps.setdefault(node.rivals.get(key, key), len(self.keys))
+            for spelling in self._spellings.get(key, ()) if self._spellings else [key]:
+                self.keys.add(owner, spelling.encode(errors="surrogatepass"), inner, stamp)
         for key in node.loose_keys:
-            self._keys.append(Key(~owner, re.sub("[\0- ]", "", folded(key)).encode(errors="surrogatepass"), 0, 0))
+            self.keys.add(~owner, re.sub("[\0- ]", "", folded(key)).encode(errors="surrogatepass"), 0, 0)

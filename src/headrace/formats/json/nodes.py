@@ -135,8 +135,14 @@ def _spellings(record: JsonShape, extractor: FieldExtractor, asked: Mapping[str,
     for key in extractor.path:
         alike = (*shape.keys_like(key), *asked[folded(key)])
         steps.append(list(dict.fromkeys([key, *(other for other in alike if other not in (extractor.distinct or ()))])))
-        shape = shape.members.get(key) or shape.entry or JsonShape()
+        shape = _shape_at(shape, key)
     return steps
+
+
+def _shape_at(shape: JsonShape, key: str) -> JsonShape:
+    """The shape of the dicts at a key. In XML, a dict stands alone where other records have a list of them."""
+    inner = shape.members.get(key) or shape.entry or JsonShape()
+    return inner.item if inner.is_markup and inner.item else inner
 
 
 def _has_room(node: Node, steps: Sequence[list[str]], fields: Collection[Node]) -> bool:
@@ -158,4 +164,4 @@ def _attach(node: Node, shape: JsonShape, steps: Sequence[list[str]], leaf: Node
     node.rivals |= dict.fromkeys(spellings, key)
     node.loose_keys.append(key)
     if deeper:
-        _attach(member, shape.members.get(key) or shape.entry or JsonShape(), deeper, leaf)
+        _attach(member, _shape_at(shape, key), deeper, leaf)

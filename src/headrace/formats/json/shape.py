@@ -1,6 +1,6 @@
 """Infers the structure and types of JSON values."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from copy import copy, deepcopy
 from functools import cached_property
 from typing import Any
@@ -36,6 +36,8 @@ class JsonShape:
         self.entry: JsonShape | None = None
         """The shape of the values of a dict whose keys are not fixed. Such a dict has no `members`."""
         self.is_markup = is_markup
+        self.names: Mapping[str, str] = {}
+        """For a record: the keys, at any depth, that stand for others. The shape has only those others."""
         self._is_record = is_record
         self._is_declared = False
         self._by_folded: dict[str, list[str]] = {}

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from functools import lru_cache
+from html import escape
 from typing import Any
 
 from lxml import etree
@@ -26,10 +27,10 @@ Element = Any
 """An lxml element. lxml's own types allow a tag to be many things that it never is here."""
 
 _FEED_BYTES = 2**16
-_MOST_LINES = 65_535
 _INSTANCE = "{http://www.w3.org/2001/XMLSchema-instance}"
-_NILS = ((_INSTANCE + "nil", "true"), (_INSTANCE + "nil", "1"))
-_SPACE = "{http://www.w3.org/XML/1998/namespace}space"
+NIL_TAG = _INSTANCE + "nil"
+_NILS = ((NIL_TAG, "true"), (NIL_TAG, "1"))
+SPACE_TAG = "{http://www.w3.org/XML/1998/namespace}space"
 _PAST_A_LIMIT = re.compile(r"(?i)limit exceeded|excessive depth|huge ")
 _INDENT = re.compile(r"\A[ \t]*\n[ \t\n]*|\n[ \t\n]*\Z")
 
@@ -53,11 +54,11 @@ def records_of(document: Document, name: str, only: Collection[str] | None) -> I
     top = _top(document, 0)
     if top is None:
         return
-    local = name.rpartition(":")[2]
-    wanted = unescaped(local)
-    parser = _parser(document, [f"{{*}}{xml_name(wanted)}", f"{{*}}{local}", top.tag])
+    spellings = spellings_of(name)
+    wanted = unescaped(spellings[-1])
+    parser = _parser(document, [*(f"{{*}}{each}" for each in spellings), top.tag])
     root, depth, fed, count, first_line = None, 0, 0, 0, 0
-    tags = "|".join(map(re.escape, (xml_name(wanted), local)))
+    tags = "|".join(map(re.escape, spellings))
     for size, line in _feed(document, parser, re.compile(rf"(?=<(?:[^\s<>:/]+:)?(?:{tags})[\s/>])".encode())):
         fed += size
         for event, element in parser.read_events():
@@ -75,14 +76,20 @@ def records_of(document: Document, name: str, only: Collection[str] | None) -> I
         if root is not None and (size or not line):
             _prune(root, wanted, only)
     if not count and (sample := _top(document, SAMPLE_BYTES)) is not None and len(sample):
-        names = dict.fromkeys(_local(each.tag) for each in sample.iter(etree.Element))
+        names = dict.fromkeys(local_name(each.tag) for each in sample.iter(etree.Element))
         raise FormatError(f"it has no element {quoted(name)}. {suggest(name, names)}")
+
+
+def spellings_of(name: str) -> tuple[str, str]:
+    """The local names that the `record` setting stands for: as `write_xml` would spell it, and as it is."""
+    local = name.rpartition(":")[2]
+    return xml_name(unescaped(local)), local
 
 
 def _prune(element: Element, record: str, only: Collection[str] | None) -> None:
     """Frees finished elements, leaving only those that may still be open, and any open record whole."""
     while len(element) and _name(element.tag) != record:
-        if only is not None and any(_local(child.tag) not in only for child in element):
+        if only is not None and any(local_name(child.tag) not in only for child in element):
             raise AmbiguousRecordError(record)
         del element[:-1]
         element = element[0]
@@ -93,8 +100,8 @@ def find_records(document: Document) -> list[str]:
     element = _top(document, SAMPLE_BYTES)
     if element is None or not (len(element) or element.attrib or (element.text or "").strip()):
         return []
-    path = [_local(element.tag)]
-    while len(names := {_local(child.tag) for child in element}) == 1 and (len(path) == 1 or not element.attrib):
+    path = [local_name(element.tag)]
+    while len(names := {local_name(child.tag) for child in element}) == 1 and (len(path) == 1 or not element.attrib):
         [name] = names
         is_plural = path[-1].lower() in (f"{name.lower()}{ending}" for ending in ("s", "es", "list", "set"))
         if len(element) > 1 or is_plural:
@@ -104,7 +111,7 @@ def find_records(document: Document) -> list[str]:
         element, path = element[0], [*path, name]
     level = [element]
     while level:
-        counts = [Counter(_local(child.tag) for child in each) for each in level]
+        counts = [Counter(local_name(child.tag) for child in each) for each in level]
         if repeated := [pair for count in counts for pair in count.items() if pair[1] > 1]:
             raise AmbiguousRecordError(max(repeated, key=lambda pair: pair[1])[0])
         level = [child for each in level for child in each]
@@ -121,6 +128,26 @@ def markup_of(element: Element) -> str:
     return etree.tostring(element, encoding="unicode", with_tail=False)
 
 
+def parsed_within(parent: str, markup: str | bytes) -> Element:
+    """Parses a piece of a document as the content of an element, which `parent_tag` opens."""
+    content = markup if isinstance(markup, bytes) else markup.encode()
+    return etree.fromstring(parent.encode() + content + b"</_>", etree.XMLParser(**parser_options(is_utf8=True)))
+
+
+def parent_tag(element: Element) -> str:
+    """A start tag that declares the namespaces that an element's children may use."""
+    names = {f"xmlns:{prefix}" if prefix else "xmlns": escape(uri) for prefix, uri in element.nsmap.items()}
+    return "<_" + "".join(f' {name}="{uri}"' for name, uri in names.items()) + ">"
+
+
+def shown_markup(stored: str) -> str:
+    """A record's markup as an error row shows it, however it was spelled. What is stored starts with a `parent_tag`."""
+    record = parsed_within("", stored)[0]
+    for element in record.iter():
+        element.text = element.text or None
+    return markup_of(record)
+
+
 def _value(element: Element, depth: int, keys: KeyTree) -> Any:
     """Text, or a dict of attributes and children in which those that repeat are lists."""
     text, attributes = element.text or "", element.items()
@@ -130,6 +157,7 @@ def _value(element: Element, depth: int, keys: KeyTree) -> Any:
         message = f"a record is nested more than {MOST_DEPTH // 2} deep, which is the limit"
         raise FormatError(message, element.sourceline)
     children: dict[str, Any] = {}
+    members = {keys.attribute(element, tag): value for tag, value in attributes if is_data(tag)} if attributes else {}
     is_mixed, known = bool(text.strip()), keys.children
     for child in element:
         name, inside = known.get(child.tag) or _new_key(element, child, keys)
@@ -149,11 +177,11 @@ def _value(element: Element, depth: int, keys: KeyTree) -> Any:
         children = children if depth == 1 else {}
     elif children:
         text = ""
-    if "\n" in text and (_SPACE, "preserve") not in attributes:
+    if "\n" in text and (SPACE_TAG, "preserve") not in attributes:
         text = _INDENT.sub("", text)
     if len(attributes) == 1 and attributes[0] in _NILS:
         return None
-    members = _attributes(element, attributes, keys) | children if attributes else children
+    members = members | children if members else children
     if not members:
         return text
     return members | {TEXT_KEY: text} if text else members
@@ -165,13 +193,9 @@ def _new_key(parent: Element, child: Element, keys: KeyTree) -> tuple[str, KeyTr
     return keys.add_child(parent, child)
 
 
-def _attributes(element: Element, attributes: list[tuple[str, str]], keys: KeyTree) -> dict[str, Any]:
-    """An element's attributes by full key, except those meant only for a parser."""
-    return {
-        keys.attribute(element, tag): value
-        for tag, value in attributes
-        if tag != _SPACE and not (tag.startswith(_INSTANCE) and tag != _INSTANCE + "type")
-    }
+def is_data(attribute: str) -> bool:
+    """False for the tag of an attribute that is meant only for a parser."""
+    return attribute != SPACE_TAG and not (attribute.startswith(_INSTANCE) and attribute != _INSTANCE + "type")
 
 
 def _top(document: Document, least_bytes: int) -> Element | None:
@@ -194,37 +218,41 @@ def _top(document: Document, least_bytes: int) -> Element | None:
 
 
 def _parser(document: Document, tags: list[Any] | None) -> Any:
+    return etree.XMLPullParser(("start", "end"), tag=tags, **parser_options(document.is_decoded))
+
+
+def parser_options(is_utf8: bool) -> dict[str, Any]:
     # `collect_ids=False` would save a little, but with it libxml2 loads the DTD.
-    return etree.XMLPullParser(
-        ("start", "end"),
-        tag=tags,
-        encoding="utf-8" if document.is_decoded else None,
-        resolve_entities=False,
-        load_dtd=False,
-        no_network=True,
-        remove_comments=True,
-        remove_pis=True,
-    )
+    safe = {"resolve_entities": False, "load_dtd": False, "no_network": True}
+    return {"encoding": "utf-8" if is_utf8 else None, "remove_comments": True, "remove_pis": True, **safe}
+
+
+def declaration_start(head: bytes) -> int:
+    """Where to start parsing. People leave blank lines above the declaration."""
+    found = re.match(rb"[ \t\r\n]*(?=<\?xml)", head)
+    return found.end() if found else 0
 
 
 def _feed(document: Document, parser: Any, starts: re.Pattern[bytes] | None = None) -> Iterator[tuple[int, int]]:
-    """Feeds the parser in blocks, yielding each one's size. Past the last line that libxml2 can count, it also stops at
-    each match of `starts`, and yields the line of what it fed last.
+    """Feeds the parser in blocks, yielding each one's size. It also stops at each match of `starts`, and yields the
+    line of what it fed last: libxml2 counts only to 65,535, and gives the line on which a tag ends.
     """
-    line = 1
+    head = document.read(0, _FEED_BYTES)
+    at = declaration_start(head)
+    line = 1 + head.count(b"\n", 0, at)
     try:
-        for at in range(0, document.size, _FEED_BYTES):
-            data = document.read(at, at + _FEED_BYTES)
-            # People leave blank lines above the declaration.
-            data = data.lstrip(b" \t\r\n") if not at and data.lstrip().startswith(b"<?xml") else data
-            is_past_limit = line + data.count(b"\n") >= _MOST_LINES
-            *pieces, last = starts.split(data) if starts and is_past_limit else [data]
+        while data := document.read(at, at + _FEED_BYTES):
+            # A tag is fed in one piece if it can be.
+            if at + len(data) < document.size and (last_tag := data.rfind(b"<")) > 0:
+                data = data[:last_tag]
+            at += len(data)
+            *pieces, last = starts.split(data) if starts else [data]
             for piece in pieces:
                 parser.feed(piece)
                 yield 0, line
                 line += piece.count(b"\n")
             parser.feed(last)
-            _refuse_entities(parser)
+            refuse_entities(parser)
             yield len(data), line if pieces else 0
             line += last.count(b"\n")
         parser.close()
@@ -238,16 +266,16 @@ def _feed(document: Document, parser: Any, starts: re.Pattern[bytes] | None = No
         raise FormatError(f"it is not well-formed XML: {message}{advice}", error.lineno or None) from None
 
 
-def _refuse_entities(parser: Any) -> None:
+def refuse_entities(parser: Any) -> None:
     for entry in parser.feed_error_log:
         if entry.type in (etree.ErrorTypes.WAR_UNDECLARED_ENTITY, etree.ErrorTypes.ERR_UNDECLARED_ENTITY):
             raise FormatError(f"it uses an entity, and those are never loaded: {entry.message}", entry.line)
 
 
-def _local(tag: Any) -> str:
+def local_name(tag: Any) -> str:
     return str(tag).rpartition("}")[2]
 
 
 @lru_cache(maxsize=2**15)
 def _name(tag: Any) -> str:
-    return unescaped(_local(tag))
+    return unescaped(local_name(tag))

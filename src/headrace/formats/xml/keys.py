@@ -7,10 +7,9 @@ A full key is `PLACE/NAME`, with `@` before an attribute's name. The place is a 
 name in another namespace than its parent's is followed by a checksum of that namespace and by its prefix.
 """
 
-import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 from urllib.parse import quote
 from zlib import crc32
@@ -129,9 +128,3 @@ def _places_of(column: str) -> Iterator[tuple[str, str]]:
     for name in re.split("[./]", column):
         yield place, name.casefold()
         place = _place_in(place, name.rpartition(":")[2])
-
-
-def renamed(records: pl.Series, names: Mapping[str, str]) -> pl.Series:
-    """The records with names in place of their full keys."""
-    spellings = {f'"{key}":': f"{json.dumps(name, ensure_ascii=False)}:" for key, name in names.items()}
-    return records.str.replace_many(spellings) if spellings else records

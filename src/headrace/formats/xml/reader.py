@@ -1,6 +1,7 @@
 """Opens XML. It is parsed once, in full, and its records are stored as JSON, so a malformed file gives no rows."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,11 +18,15 @@ from headrace.formats.core.records import RecordChunk, RecordDecoder, RecordRead
 from headrace.formats.core.table import SAMPLE_BYTES, DetectionReport, rejects_of
 from headrace.formats.inference.numbers import NumberSettings
 from headrace.formats.xml.decoder import XmlDecoder
+from headrace.formats.xml.kernels import LIBRARY
 from headrace.formats.xml.keys import KeyTree
 from headrace.settings.engine import Engine
 from headrace.settings.types import Charset
 
 _STORED_FIELDS = {"line": LONG, "json": STRING, "markup": STRING}
+"""A record's markup follows a start tag that declares its namespaces: see `elements.parent_tag`."""
+# Below this, learning a document's names takes as long as the kernel saves.
+LEAST_COMPILED_BYTES = 2**16
 _FRAME_BYTES = 4 * SAMPLE_BYTES
 
 
@@ -55,28 +60,40 @@ class XmlReader(NumberSettings, RecordReader):
     def records(self, document: Document, scratch: Path | None, found: DetectionReport) -> "_StoredRecords":
         from headrace.formats.xml.elements import find_records
 
-        stored = _StoredRecords(DiskList(scratch if document.size > SAMPLE_BYTES else None), [])
         path = [self.record] if self.record else find_records(document)
         if path and self.record is None:
             found.add(f"each {quoted(path[-1])} element is a row", record=path[-1])
-        for frame in self._frames(document, path) if path else ():
-            stored.frames.add(frame)
-            stored.heights.append(frame.height)
-        return stored
+        scratch, only = scratch if document.size > SAMPLE_BYTES else None, None if self.record else path
+        if path and document.size >= LEAST_COMPILED_BYTES and (kernels := LIBRARY.for_work(document.size)):
+            from headrace.formats.xml.compiled import converted_frames
+            from headrace.formats.xml.nodes import NeedsExactParserError
 
-    def _frames(self, document: Document, path: list[str]) -> Iterator[pl.DataFrame]:
+            with suppress(NeedsExactParserError):
+                return _stored(converted_frames(document, path[-1], only, bool(self.fields), kernels), scratch)
+        return _stored(self._frames(document, path[-1], only) if path else (), scratch)
+
+    def _frames(self, document: Document, name: str, only: list[str] | None) -> Iterator[pl.DataFrame]:
         from headrace.formats.xml.elements import fields_of, markup_of, records_of
 
         keys, rows, size = KeyTree(), [], 0
-        for line, record in records_of(document, path[-1], None if self.record else path):
+        for line, record in records_of(document, name, only):
             # Only a declared field can fail, and so need its record shown.
-            rows.append((line, to_json(fields_of(record, keys)).decode(), markup_of(record) if self.fields else None))
+            markup = f"<_>{markup_of(record)}" if self.fields else None
+            rows.append((line, to_json(fields_of(record, keys)).decode(), markup))
             size += len(rows[-1][1])
             if size >= _FRAME_BYTES:
                 yield pl.DataFrame(rows, _STORED_FIELDS, orient="row")
                 rows, size = [], 0
         if rows:
             yield pl.DataFrame(rows, _STORED_FIELDS, orient="row")
+
+
+def _stored(frames: Iterable[pl.DataFrame], scratch: Path | None) -> "_StoredRecords":
+    stored = _StoredRecords(DiskList(scratch), [])
+    for frame in frames:
+        stored.frames.add(frame)
+        stored.heights.append(frame.height)
+    return stored
 
 
 class _StoredRecords(NamedTuple):

@@ -7,7 +7,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 from playwright.sync_api import sync_playwright
 
+from headrace.formats.avro.kernels import LIBRARY as AVRO_KERNELS
 from headrace.formats.csv.kernels import LIBRARY as CSV_KERNELS
+from headrace.formats.excel.kernels import LIBRARY as EXCEL_KERNELS
 from headrace.formats.json.kernels import LIBRARY as JSON_KERNELS
 from headrace.formats.xml.kernels import LIBRARY as XML_KERNELS
 
@@ -67,7 +69,9 @@ def pytest_configure(config):
     settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick" if config.getoption("quick") else "standard"))
     # With the kernels loaded, what a test runs does not depend on how much the tests before it have read.
     os.environ["HEADRACE_CACHE"] = str(config.rootpath / ".pytest_cache")
+    AVRO_KERNELS.load()
     CSV_KERNELS.load()
+    EXCEL_KERNELS.load()
     JSON_KERNELS.load()
     XML_KERNELS.load()
 

@@ -39,7 +39,7 @@ def without_extras(
             message = other_table_message(body.other_header, first_line)
             rejects = {line.number: (message, line) for line in lines[int((filled.numbers < end).sum()) :]}
     roles: dict[Line, NonRecordKind] = {}
-    if reader.extra_rows != "keep" and len(rows):
+    if reader.extra_rows != "keep" and rows.height:
         repeats = sorted(at for tier in header for at in filled.rows_equal_to(tier.cells))
         roles = {lines[at]: NonRecordKind.HEADERS for at in repeats}
         roles |= {

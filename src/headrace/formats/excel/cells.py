@@ -17,10 +17,11 @@ from headrace.data.types import DATE, DOUBLE, LOCAL_DATETIME, LONG, STRING, keep
 # The kinds of cell. Each is a bit, so that a number can stand for all the kinds in a row or a column.
 EMPTY = 0
 TEXT, ERROR, NUMBER, DAY, MOMENT, TIME, OTHER = (1 << bit for bit in range(7))
-TYPED = NUMBER | DAY | MOMENT | TIME | OTHER
 
 _KINDS = {type(None): EMPTY, str: TEXT, CellError: ERROR, float: NUMBER, int: NUMBER, date: DAY, datetime: MOMENT}
 _KINDS |= {time: TIME, timedelta: OTHER, bool: OTHER}
+_STORED = {STRING: TEXT | ERROR | TIME | OTHER, DOUBLE: NUMBER, LOCAL_DATETIME: DAY | MOMENT}
+"""The kinds of cell that each type stores."""
 _TOO_EARLY = "#NUM!: among dates, it has only a time or is before 1900"
 _MOST_EXACT = 2**53
 
@@ -38,7 +39,7 @@ class Cells:
     """A column of cells: the kind of each, and a series for each way in which kinds are stored, nil for the others."""
 
     def __init__(self, kinds: pl.Series, stored: dict[pl.DataType, pl.Series]) -> None:
-        """Numbers are stored as doubles, days and moments as datetimes, and all else as text. Any may be left out."""
+        """`stored` needs only the types of the kinds that occur."""
         self.kinds = kinds
         self._stored = stored
 
@@ -83,6 +84,14 @@ class Cells:
             return str((moment.date() if kind == DAY else moment).isoformat())
         return self._stored[STRING][row].strip() or None
 
+    def picked(self, rows: pl.Series, numbers: pl.Series) -> "Cells":
+        """The cells in these rows. Where `numbers` is not nil, it replaces the value of a number cell."""
+        cells = Cells(self.kinds[rows], {})
+        cells._stored = {dtype: each[rows] for dtype, each in self._stored.items() if cells.all_kinds & _STORED[dtype]}
+        if DOUBLE in cells._stored:
+            cells._stored[DOUBLE] = numbers.fill_null(cells._stored[DOUBLE])
+        return cells
+
     def with_zeros(self, rows: pl.Series, widths: pl.Series) -> "Cells":
         """Makes text of the whole numbers in these rows that have fewer digits than their widths."""
         if DOUBLE not in self._stored:
@@ -118,7 +127,7 @@ class Cells:
         """The cells of some of the kinds that are stored as text."""
         if not self.all_kinds & kinds:
             return repeated(None, STRING, len(self.kinds))
-        if not self.all_kinds & (TEXT | ERROR | TIME | OTHER) & ~kinds:
+        if not self.all_kinds & _STORED[STRING] & ~kinds:
             return self._stored[STRING]
         return keep_where(self._stored[STRING], self.kinds & kinds != 0)
 

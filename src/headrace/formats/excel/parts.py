@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from zipfile import ZipFile
 
 import polars as pl
@@ -14,17 +14,21 @@ from headrace.formats.core.document import FormatError
 # A formula cell with no cached value, as written by programs that cannot calculate formulas.
 _NO_RESULT = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
 _UNCALCULATED = re.compile(rb'<c r="([A-Z]+[0-9]+)"(?![^>]*t="str")[^>]*><f[ >][^<]*' + _NO_RESULT.pattern)
-_CHUNK = 2**22
+_CHUNK = 2**21
 
 
-def require_saved_results(archive: ZipFile) -> None:
-    for name in archive.namelist():
-        for chunk in _chunks(archive, name) if name.startswith("xl/worksheets/") else ():
-            if _NO_RESULT.search(chunk) and (found := _UNCALCULATED.search(chunk)):
-                raise FormatError(
-                    f"cell {found[1].decode()} has a formula that was never worked out; "
-                    "open the workbook in a spreadsheet program and save it"
-                )
+def check_formulas(archive: ZipFile, parts: Iterable[str]) -> None:
+    for part in parts:
+        for chunk in chunks(archive, part):
+            require_saved_results(chunk)
+
+
+def require_saved_results(xml: bytes) -> None:
+    if _NO_RESULT.search(xml) and (found := _UNCALCULATED.search(xml)):
+        raise FormatError(
+            f"cell {found[1].decode()} has a formula that was never worked out; "
+            "open the workbook in a spreadsheet program and save it"
+        )
 
 
 def padded_cells(archive: ZipFile, sheet: str) -> pl.DataFrame | None:
@@ -35,10 +39,10 @@ def padded_cells(archive: ZipFile, sheet: str) -> pl.DataFrame | None:
     tags = pl.col("xml").str.extract_all(rf"<(?:[^\s<>:]+:)?c(?:\s[^<>]*)?{style}[^<>]*>").explode()
     place = pl.col("xml").str.extract_groups(r"""\sr\s*=\s*["'](?<column>[A-Z]+)(?<row>[0-9]+)["']""").struct.unnest()
     width = pl.col("xml").str.extract(style).replace_strict(widths, default=None, return_dtype=LONG)
-    chunks = (
-        pl.DataFrame({"xml": [each.decode(errors="replace")]}) for each in _chunks(archive, _part_of(archive, sheet))
+    pieces = (
+        pl.DataFrame({"xml": [each.decode(errors="replace")]}) for each in chunks(archive, part_of(archive, sheet))
     )
-    cells = pl.concat(chunk.select(tags).select(place, width=width) for chunk in chunks)
+    cells = pl.concat(piece.select(tags).select(place, width=width) for piece in pieces)
     return cells.cast({"row": LONG}, strict=False).drop_nulls().unique(["column", "row"], keep="last")
 
 
@@ -46,7 +50,7 @@ def column_index(letters: str) -> int:
     return sum((ord(letter) - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters))) - 1
 
 
-def _chunks(archive: ZipFile, part: str) -> Iterator[bytes]:
+def chunks(archive: ZipFile, part: str) -> Iterator[bytes]:
     """A sheet's XML in pieces that end before a cell, or else before a tag."""
     rest = b""
     with archive.open(part) as content:
@@ -58,17 +62,25 @@ def _chunks(archive: ZipFile, part: str) -> Iterator[bytes]:
     yield rest
 
 
+def style_count(archive: ZipFile) -> int:
+    return len(_format_codes(archive))
+
+
 def _widths(archive: ZipFile) -> dict[str, int]:
     """The number of digits of each zero-padded style, by the style's index."""
+    return {str(at): len(code) for at, code in enumerate(_format_codes(archive)) if re.fullmatch("00+", code)}
+
+
+def _format_codes(archive: ZipFile) -> list[str]:
+    """Each style's number format, or empty text where that is built in."""
     if "xl/styles.xml" not in archive.namelist():
-        return {}
+        return []
     styles = _root(archive, "xl/styles.xml")
     codes = {each.get("numFmtId"): each.get("formatCode", "") for each in styles.iterfind("{*}numFmts/{*}numFmt")}
-    used = (codes.get(style.get("numFmtId"), "") for style in styles.iterfind("{*}cellXfs/{*}xf"))
-    return {str(at): len(code) for at, code in enumerate(used) if re.fullmatch("00+", code)}
+    return [codes.get(style.get("numFmtId"), "") for style in styles.iterfind("{*}cellXfs/{*}xf")]
 
 
-def _part_of(archive: ZipFile, name: str) -> str:
+def part_of(archive: ZipFile, name: str) -> str:
     [sheet] = (each for each in _root(archive, "xl/workbook.xml").iter("{*}sheet") if each.get("name") == name)
     [link] = (value for key, value in sheet.items() if str(key).endswith("}id"))
     relations = _root(archive, "xl/_rels/workbook.xml.rels")

@@ -126,8 +126,8 @@ class ExcelReader(GridReader):
         if self.keep_blank or width == 1:
             return rows
         filled = rows.where(rows.kinds != 0)
-        if len(filled) < len(rows):
-            found.add(f"skipped {counted(len(rows) - len(filled), 'blank row')}")
+        if filled.height < rows.height:
+            found.add(f"skipped {counted(rows.height - filled.height, 'blank row')}")
         return filled
 
     def _conversions(
@@ -213,7 +213,7 @@ class _SheetTable(Table):
 
 def _top_lines(rows: "Sheet") -> list[Line]:
     top = rows.where((is_filled := rows.kinds != 0) & (is_filled.cum_sum() <= TOP_LINES))
-    return top_lines(top.without_blanks().lines(top.numbers[0])) if len(top) else []
+    return top_lines(top.without_blanks().lines(top.numbers[0])) if top.height else []
 
 
 def _is_notes(name: str, lines: list[Line]) -> bool:

@@ -10,6 +10,8 @@ from headrace.data.frames import repeated
 from headrace.formats.excel.cells import EMPTY, TEXT, Cells
 from headrace.formats.sections.lines import LazyLines, Line
 
+MOST_CELLS = 100_000_000
+
 # These are the characters that `str.strip` drops.
 _BLANK = r"^[\s\x1c-\x1f]*$"
 
@@ -23,7 +25,8 @@ class Sheet:
         self.left = left
         """The first column's index in the worksheet, from 0."""
 
-    def __len__(self) -> int:
+    @property
+    def height(self) -> int:
         return len(self.numbers)
 
     def __getitem__(self, rows: slice | pl.Series) -> "Sheet":
@@ -31,10 +34,10 @@ class Sheet:
 
     def column(self, at: int) -> Cells:
         """The column with this index. Any past the last is empty."""
-        return self.columns[at] if at < len(self.columns) else Cells(repeated(EMPTY, pl.UInt8(), len(self)), {})
+        return self.columns[at] if at < len(self.columns) else Cells(repeated(EMPTY, pl.UInt8(), self.height), {})
 
     def where(self, is_kept: pl.Series) -> "Sheet":
-        if len(rows := is_kept.arg_true()) == len(self):
+        if len(rows := is_kept.arg_true()) == self.height:
             return self
         is_run = len(rows) and rows[-1] - rows[0] + 1 == len(rows)
         return self[rows[0] : rows[-1] + 1] if is_run else self[rows]
@@ -47,12 +50,12 @@ class Sheet:
     @cached_property
     def kinds(self) -> pl.Series:
         """All the kinds of cell in each row."""
-        return reduce(or_, (cells.kinds for cells in self.columns), repeated(EMPTY, pl.UInt8(), len(self)))
+        return reduce(or_, (cells.kinds for cells in self.columns), repeated(EMPTY, pl.UInt8(), self.height))
 
     def without_blanks(self) -> "Sheet":
         """The rows that have more than spaces."""
         blank = self._text_rows(lambda _, text: text.str.contains(_BLANK).fill_null(True))
-        return self.where(repeated(True, pl.Boolean(), len(self)).scatter(blank, False)) if len(blank) else self
+        return self.where(repeated(True, pl.Boolean(), self.height).scatter(blank, False)) if len(blank) else self
 
     def rows_equal_to(self, texts: Sequence[str | None]) -> list[int]:
         """The indexes of the rows that have just these text cells and empty ones."""
@@ -65,7 +68,7 @@ class Sheet:
             number, before = self.numbers[at], self.numbers[at - 1] if at else previous
             return Line(number, [cells.text_at(at) for cells in self.columns], number > 1 + before)
 
-        return LazyLines(len(self), line)
+        return LazyLines(self.height, line)
 
     def _text_rows(self, test: Callable[[int, pl.Series], pl.Series]) -> pl.Series:
         """The indexes of the rows with only text and empty cells that pass a test of each column's index and text."""

@@ -26,7 +26,16 @@ from headrace.data.errors import (
 )
 from headrace.data.types import Schema
 from headrace.sdk.adding import AddsFields, IfNone
-from headrace.sdk.always_on import AlwaysOnAware, Batching, Grain, Intake, KeyedStateStep, MicroBatched, StreamingSource
+from headrace.sdk.always_on import (
+    AlwaysOnAware,
+    Batching,
+    Grain,
+    Intake,
+    KeyedStateStep,
+    MicroBatched,
+    ReadsManyParcels,
+    StreamingSource,
+)
 from headrace.sdk.comparisons import Comparison, ComparisonKind, as_keys, as_sort_keys
 from headrace.sdk.context import Context, Level
 from headrace.sdk.distributed import (
@@ -120,14 +129,14 @@ __all__ = [
     "IndependentReading", "InputQueue", "InputStream", "Intake", "JobError", "JobOutcome", "JobRequest", "Key",
     "KeyedStateStep", "Level", "Limiting", "Lineage", "Mark", "MicroBatched", "NotDistributableError", "OpenServices",
     "OptionalInputsStep", "OrderedStep", "Origin", "OutputTask", "Outputs", "Place", "Predicate", "Process", "Reading",
-    "ReadsSpelling", "RecordCopying", "RecordScannable", "Refusal", "Refusals", "RefusedError", "RemotePartitions",
-    "RowPath", "RowPathOrFolder", "RunContext", "RunError", "RunsJobs", "STANDARD_STREAM", "ScanRequest", "Scannable",
-    "ScannableReading", "Schema", "Schemas", "Service", "ServiceHandle", "SettingError", "Settings", "ShuffleContext",
-    "Sink", "Site", "Size", "SkippedRows", "Slices", "Sorting", "Source", "StagedFile", "State", "Step",
-    "StreamingMerge", "StreamingSource", "SubflowStep", "TableUsage", "Template", "TemplatePart", "Transaction",
-    "TransientError", "WholeInputStep", "Writes", "WritesSpelling", "WrongGuessError", "as_keys", "as_sort_keys",
-    "calculated", "check_gate_names", "class_name", "counted", "derived_from", "exit_in_words", "fixed_outputs",
-    "keeping_values", "key_name", "other_rows", "passing_through", "place_of", "quoted", "reason", "recast",
-    "refuse_error_clash", "refused", "refused_rows", "renumbered", "shown", "suggest", "unite", "unite_schemas_in_run",
-    "united", "with_declared", "without_refused",
+    "ReadsManyParcels", "ReadsSpelling", "RecordCopying", "RecordScannable", "Refusal", "Refusals", "RefusedError",
+    "RemotePartitions", "RowPath", "RowPathOrFolder", "RunContext", "RunError", "RunsJobs", "STANDARD_STREAM",
+    "ScanRequest", "Scannable", "ScannableReading", "Schema", "Schemas", "Service", "ServiceHandle", "SettingError",
+    "Settings", "ShuffleContext", "Sink", "Site", "Size", "SkippedRows", "Slices", "Sorting", "Source", "StagedFile",
+    "State", "Step", "StreamingMerge", "StreamingSource", "SubflowStep", "TableUsage", "Template", "TemplatePart",
+    "Transaction", "TransientError", "WholeInputStep", "Writes", "WritesSpelling", "WrongGuessError", "as_keys",
+    "as_sort_keys", "calculated", "check_gate_names", "class_name", "counted", "derived_from", "exit_in_words",
+    "fixed_outputs", "keeping_values", "key_name", "other_rows", "passing_through", "place_of", "quoted", "reason",
+    "recast", "refuse_error_clash", "refused", "refused_rows", "renumbered", "shown", "suggest", "unite",
+    "unite_schemas_in_run", "united", "with_declared", "without_refused",
 ]  # fmt: skip

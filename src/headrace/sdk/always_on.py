@@ -3,7 +3,7 @@
 Without them, a batch step or a calling step gets rows of any parcels, and every other step one whole parcel at a time.
 """
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from pathlib import Path
@@ -15,7 +15,7 @@ from headrace.compute.spill.keyed_store import KeyedStateStore
 from headrace.data.batch import Batch
 from headrace.data.errors import RunError
 from headrace.sdk.run_context import RunContext
-from headrace.sdk.sources import Source
+from headrace.sdk.sources import Reading, Source
 from headrace.sdk.step import Outputs, Step
 from headrace.sdk.transforms import BatchStep, CallingStep
 
@@ -83,6 +83,9 @@ class Batching(NamedTuple):
     """How many seconds a blocking step waits for more of a parcel, before it takes what has arrived."""
     group_key: Callable[[Batch], pl.Series] | None = None
     """Gives a value for each row. With PARCELS, only one-row parcels with the same value are then taken together."""
+    grouping: Callable[[Batch, RunContext], Mapping[int, int]] | None = None
+    """Numbers the groups into which a batch's parcels fall. With PARCELS, only those of one group are then taken
+    together. A parcel that has no number, or has rows in other batches too, is taken alone."""
     mixes_parcels: bool = False
     """True if it makes one row from rows of several parcels. A parcel that yields no row then ends at the step."""
 
@@ -92,6 +95,17 @@ class MicroBatched:
 
     def batching(self) -> Batching:
         return Batching()
+
+
+class ReadsManyParcels(ABC):
+    """Capability of a source with an input, which can read for many one-row parcels at once if `Batching` allows."""
+
+    @abstractmethod
+    def open_parcels(self, rows: Batch, context: RunContext) -> Iterator[tuple[Sequence[int], Reading[Any, Any, Any]]]:
+        """Each reading in order, after the parcels that it is for. One for several gives each row its parcel.
+
+        A reading is used up before the next is asked for, and each has a new `context.read_log`.
+        """
 
 
 class AlwaysOnAware:

@@ -18,6 +18,8 @@ class FileReadLog:
     def __init__(self) -> None:
         self.read: dict[str, Stamp | None] = {}
         """The stamp of each file when it was read, by its key. None for a file that could not be read."""
+        self.parcel_keys: dict[int, str] = {}
+        """If a reader has read one file for each of several parcels: the key of each parcel's file."""
         self.opened: set[str] = set()
         """The files that have given rows, even if a part of them could not be read."""
         self.progress_keys: dict[str, str] = {}

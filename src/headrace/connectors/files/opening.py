@@ -2,23 +2,22 @@
 
 import os
 import sys
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from headrace.connectors.files.listing import printable
-from headrace.connectors.files.reading import FileReading, InputDocument, as_format_error
-from headrace.formats.core.alike import AlikeOpener, SmallDocument
+from headrace.connectors.files.models import Models, SmallFile
+from headrace.connectors.files.reading import PARCEL, FileReading, InputDocument, as_format_error
 from headrace.formats.core.compression import scratch_copy
 from headrace.formats.core.disk_list import DiskList
 from headrace.formats.core.document import Document, FormatError
 from headrace.formats.core.table import ColumnarTable, DetectionReport, Table, level_of, rejects_of
 from headrace.formats.core.union import SchemaUnion
-from headrace.formats.inference.hazards import is_compared, refuse_wrong_comparisons
+from headrace.formats.inference.hazards import refuse_wrong_comparisons
 from headrace.sdk import (
     STANDARD_STREAM,
     Batch,
@@ -41,21 +40,11 @@ MOST_PEEKED = 20
 peeked: dict[tuple[str, Document], Table] = {}
 """The tables that checking a flow has opened, by step and document, so that its run need not open them again."""
 
-_MOST_MODELS = 4
-
-
-class _Waiting(NamedTuple):
-    """A small document that waits to be joined with those after it."""
-
-    name: str
-    document: SmallDocument
-    kept: Mapping[str, pl.Series]
-
 
 class FileOpener:
     """Opens a step's files one after another. Neighbouring small files that are alike become one table."""
 
-    def __init__(self, step: "FileReader", context: RunContext) -> None:
+    def __init__(self, step: "FileReader", context: RunContext, models: Models | None = None) -> None:
         self._step = step
         self._context = context
         self._union = SchemaUnion()
@@ -67,11 +56,9 @@ class FileOpener:
         self._records = range(1, 1)
         self._notes: dict[str, str] = {}
         self._note_counts: Counter[str] = Counter()
-        self._model: Table | None = None
-        """The last table that was opened in the ordinary way, until another document comes."""
-        self._alike_openers: deque[AlikeOpener[Any]] = deque(maxlen=_MOST_MODELS)
-        self._waiting: list[_Waiting] = []
-        """Documents of the first of those openers."""
+        self._models = models or Models(step, context)
+        self._waiting: list[tuple[SmallFile, Mapping[str, pl.Series]]] = []
+        """Small files that are to be joined with any more of their opener, each with its kept fields."""
 
     def add(self, path: Path, kept: Mapping[str, pl.Series], skips_in_flight: bool = False) -> None:
         paths = files_of(path, self._context)
@@ -82,6 +69,15 @@ class FileOpener:
         for each in paths:
             if not (skips_in_flight and self._context.read_log.is_in_flight(each)):
                 self._add_file(each, kept)
+
+    def add_small_files(self, files: Sequence[SmallFile], kept: Mapping[str, pl.Series]) -> None:
+        """Adds files of one opener, each for its own parcel. `kept`, with PARCEL, has a value for each file."""
+        read_log = self._context.read_log
+        for file, parcel in zip(files, kept[PARCEL], strict=True):
+            read_log.parcel_keys[parcel] = key = read_log.note_reading(Path(file.document.name))
+            read_log.note_opened(key)
+            self._report(file.document, file)
+        self._add_joined(files, kept)
 
     def refuse(self, path: str, why: str) -> None:
         self._add_failure(Path(path), path, FormatError(why))
@@ -135,32 +131,21 @@ class FileOpener:
                 continue
             context.read_log.note_opened(key)
             self._report(document, opened)
-            if isinstance(opened, SmallDocument):
-                self._waiting.append(_Waiting(printable(document.name), opened, kept))
-            else:
+            if not (isinstance(opened, SmallFile) and self._waiting and opened.opener is self._waiting[0][0].opener):
                 self._join_waiting()
+            if isinstance(opened, SmallFile):
+                self._waiting.append((opened, kept))
+            else:
                 self._add_table(opened, InputDocument(printable(document.name), kept=kept))
 
-    def _open(self, document: Document) -> Table | SmallDocument:
-        step, context, openers = self._step, self._context, self._alike_openers
-        decoded = step.decoded(document, context.scratch)
-        if self._model and (opener := step.alike_opener(self._model, partial(is_compared, context=context))):
-            self._join_waiting()
-            openers.appendleft(opener)
-        self._model = None
-        for at, opener in enumerate(openers):
-            if (opened := opener.open(decoded)) is not None:
-                if at:
-                    self._join_waiting()
-                    del openers[at]
-                    openers.appendleft(opener)
-                assert isinstance(opened, Table | SmallDocument), "an opener gives one or the other"
-                return opened
-        table = peeked.pop((repr(step), document), None) if peeked else None
-        self._model = table or step.table(decoded, context.scratch)
-        return self._model
+    def _open(self, document: Document) -> Table | SmallFile:
+        step, scratch = self._step, self._context.scratch
+        if (opened := self._models.open(decoded := step.decoded(document, scratch))) is None:
+            table = peeked.pop((repr(step), document), None) if peeked else None
+            self._models.add(opened := table or step.table(decoded, scratch))
+        return opened
 
-    def _report(self, document: Document, opened: Table | SmallDocument) -> None:
+    def _report(self, document: Document, opened: Table | SmallFile) -> None:
         context = self._context
         if opened.found.hazards:
             refuse_wrong_comparisons([opened.found], context)
@@ -175,15 +160,17 @@ class FileOpener:
 
     def _join_waiting(self) -> None:
         waiting, self._waiting = self._waiting, []
-        if not waiting:
-            return
-        position, files = waiting[0].document.lines.start, []
-        for name, document, _ in waiting:
-            files.append(FileSpan(position, name, document.lines.start))
-            position += len(document.lines)
-        kept = {name: pl.concat([each.kept[name] for each in waiting], rechunk=True) for name in waiting[0].kept}
-        table = self._alike_openers[0].joined([each.document for each in waiting])
-        self._add_table(table, InputDocument(waiting[0].name, kept=kept, files=tuple(files) if files[1:] else ()))
+        if waiting:
+            kept = {name: pl.concat([own[name] for _, own in waiting], rechunk=True) for name in waiting[0][1]}
+            self._add_joined([file for file, _ in waiting], kept)
+
+    def _add_joined(self, files: Sequence[SmallFile], kept: Mapping[str, pl.Series]) -> None:
+        position, spans = files[0].opened.lines.start, []
+        for file in files:
+            spans.append(FileSpan(position, printable(file.document.name), file.opened.lines.start))
+            position += len(file.opened.lines)
+        table = files[0].opener.joined([file.opened for file in files])
+        self._add_table(table, InputDocument(spans[0].name, kept=kept, files=tuple(spans) if spans[1:] else ()))
 
     def _add_table(self, table: Table, entry: InputDocument) -> None:
         first = self._records.stop

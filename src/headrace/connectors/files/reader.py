@@ -1,7 +1,7 @@
 """The logic shared by all steps that read files: paths, patterns, compression and files that cannot be read."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, Self
 
@@ -9,8 +9,10 @@ import polars as pl
 from pydantic import Field, PrivateAttr
 
 from headrace.connectors.files.listing import changed_files
+from headrace.connectors.files.models import Models, SmallFile
 from headrace.connectors.files.opening import MOST_PEEKED, FileOpener, document_of, files_of, peeked
-from headrace.connectors.files.reading import FileReading, failing_run
+from headrace.connectors.files.parcel_groups import with_separate_keys
+from headrace.connectors.files.reading import PARCEL, FileReading, failing_run
 from headrace.formats.core.compression import compression_of, unpacked
 from headrace.formats.core.document import Document
 from headrace.formats.core.reader import TableOpener
@@ -21,6 +23,7 @@ from headrace.sdk import (
     STANDARD_STREAM,
     AlwaysOnAware,
     Batch,
+    Batching,
     Context,
     Copied,
     Distributed,
@@ -28,6 +31,9 @@ from headrace.sdk import (
     FedSource,
     FieldUsage,
     Formula,
+    Grain,
+    MicroBatched,
+    ReadsManyParcels,
     RowPath,
     RunContext,
     RunError,
@@ -44,12 +50,13 @@ from headrace.sdk.data import (
     STRING,
     columns,
 )
-from headrace.sdk.files import is_pattern, is_stream, matches, paths_of
+from headrace.sdk.files import is_pattern, is_stream, matches, paths_of, stamp_of
 
+_MOST_GROUPED_BYTES = 2**18
 _STDIN = Path("/dev/stdin")
 
 
-class FileReader(FedSource, TableOpener, Distributed, AlwaysOnAware):
+class FileReader(FedSource, TableOpener, Distributed, AlwaysOnAware, MicroBatched, ReadsManyParcels):
     """The base class of steps that read files. A subclass adds a format by also inheriting that format's reader."""
 
     path: RowPath = Field(
@@ -135,7 +142,46 @@ class FileReader(FedSource, TableOpener, Distributed, AlwaysOnAware):
         return self.reading(opener.opened({}), context)
 
     def open_for(self, rows: Iterable[Batch], context: RunContext) -> FileReading:
-        opener, kept = FileOpener(self, context), dict[str, pl.DataType]()
+        return self._open_for(rows, FileOpener(self, context), context)
+
+    def batching(self) -> Batching:
+        return Batching(Grain.PARCELS, grouping=self._grouping)
+
+    def open_parcels(self, rows: Batch, context: RunContext) -> Iterator[tuple[Sequence[int], FileReading]]:
+        paths, rows, failed = paths_of(self.path, rows, context)
+        if len(failed):
+            # Its path depends on the time or on chance. The runner then tries fewer parcels at once.
+            raise RunError(f"{failed.where(0)}: {failed.column('error_message')[0]}")
+        models, changed, kept = Models(self, context), changed_files(rows.frame), self._kept(rows.schema, context)
+        values = {name: rows.column(name) for name in kept} | {PARCEL: rows.marks["parcel"]}
+        parcels, start, run = values[PARCEL].to_list(), 0, list[SmallFile]()
+
+        def joined() -> Iterator[tuple[Sequence[int], FileReading]]:
+            if run:
+                opener = FileOpener(self, context)
+                opener.add_small_files(run, {name: each.slice(start, len(run)) for name, each in values.items()})
+                yield parcels[start : start + len(run)], self.reading(opener.opened(kept), context)
+                run.clear()
+
+        for row, path in enumerate(paths):
+            file = None if path in changed else models.small_file(Path(path))
+            if not (file and run and file.opener is run[0].opener):
+                yield from joined()
+                start = row
+            if file:
+                run.append(file)
+            else:
+                yield [parcels[row]], self._open_for([rows.slice(row, 1)], FileOpener(self, context, models), context)
+        yield from joined()
+
+    def _grouping(self, batch: Batch, context: RunContext) -> Mapping[int, int]:
+        """Parcels that name one small file each. A large one gets a commit of its own, so that its rows go on soon."""
+        paths, good, _ = paths_of(self.path, batch.filter(batch.marks["parcel"].is_unique()), context)
+        stamps = zip(good.marks["parcel"], (stamp_of(Path(path)) for path in paths), strict=True)
+        return with_separate_keys((parcel, ()) for parcel, stamp in stamps if stamp and stamp[0] <= _MOST_GROUPED_BYTES)
+
+    def _open_for(self, rows: Iterable[Batch], opener: FileOpener, context: RunContext) -> FileReading:
+        kept = dict[str, pl.DataType]()
         for batch in rows:
             kept = self._kept(batch.schema, context)
             paths, good, failed = paths_of(self.path, batch, context)

@@ -27,6 +27,9 @@ from headrace.sdk import (
 )
 from headrace.sdk.data import FileSpan, columns, frame_of, reader_error_rows
 
+PARCEL = "\0parcel"
+"""The name under which a document's kept fields have the parcel of each file, if several parcels are read at once."""
+
 
 class InputDocument(NamedTuple):
     """One document to read, with the index of its opened table, or with the errors that kept it from being opened."""
@@ -45,6 +48,13 @@ class InputDocument(NamedTuple):
     @property
     def origin(self) -> Origin:
         return Origin(self.name, True, self.files)
+
+    def in_parcels(self, batch: Batch) -> Batch:
+        """The batch with each row in the parcel of its file."""
+        if PARCEL not in self.kept or not len(batch):
+            return batch
+        parcels = self.origin.by_file(self.kept[PARCEL], batch.marks["position"])
+        return Batch(batch.rows, batch.marks.with_columns(parcel=parcels), batch.origin)
 
     def shown_origin(self, *positions: pl.Series) -> Origin:
         """The origin of the rows at these sorted positions, with the files' names as messages show them."""
@@ -112,7 +122,9 @@ class FileReading(DistributedReading[_Split, Any, Any]):
             context.say("info", f"{shown(Path(entry.name))}{others}: {note}" if len(self.entries) > 1 else note)
         if not self.tolerates_unreadable and decoded.rejects["text"].has_nulls():
             context.read_log.note_unread(Path(entry.name))
-        errors = {"error": reader_error_rows(decoded.rejects, context.step, entry.name, origin, entry.files)}
+        errors = {
+            "error": entry.in_parcels(reader_error_rows(decoded.rejects, context.step, entry.name, origin, entry.files))
+        }
         if "out" not in self.schemas and decoded.lines.is_empty():
             return errors, cursor
         return {"out": self._batch(decoded, entry, origin), **errors}, cursor
@@ -148,11 +160,11 @@ class FileReading(DistributedReading[_Split, Any, Any]):
     def _batch(self, decoded: DecodedRows, entry: InputDocument, origin: Origin) -> Batch:
         adds_fields = entry.kept or self.file_field or self.line_field
         rows = frame_of(self._fields(decoded, entry), len(decoded.lines)) if adds_fields else decoded.rows
-        return Batch.at(rows, decoded.lines, origin)
+        return entry.in_parcels(Batch.at(rows, decoded.lines, origin))
 
     def _fields(self, decoded: DecodedRows, entry: InputDocument) -> dict[str, pl.Series]:
         origin, positions = entry.origin, decoded.lines
-        kept = {name: origin.by_file(values, positions) for name, values in entry.kept.items()}
+        kept = {name: origin.by_file(values, positions) for name, values in entry.kept.items() if name != PARCEL}
         added = dict(zip((self.file_field, self.line_field), origin.names_and_lines(positions), strict=True))
         return kept | columns(decoded.rows) | {name: values for name, values in added.items() if name is not None}
 

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from itertools import count
+from itertools import count, starmap
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple
 
@@ -13,12 +13,16 @@ import polars as pl
 from pydantic import Field
 
 from headrace.connectors.files.listing import changed_files
+from headrace.connectors.files.parcel_groups import with_separate_keys
 from headrace.sdk import (
     Batch,
+    Batching,
     Context,
     Effects,
     Files,
     Formula,
+    Grain,
+    MicroBatched,
     Outputs,
     RefusedError,
     RowPath,
@@ -50,7 +54,7 @@ class FileRequests(NamedTuple):
     """Each good row's `path` and `to`."""
 
 
-class FileAction(Sink[FileRequests]):
+class FileAction(Sink[FileRequests], MicroBatched):
     """The base class of sinks that copy, move or delete the file that each row names, when the phase commits."""
 
     action: ClassVar[Literal["move", "delete"] | None] = None
@@ -67,6 +71,17 @@ class FileAction(Sink[FileRequests]):
     def effects(self) -> Effects:
         path = self.path if isinstance(self.path, Path) else None
         return Effects(Writes.CUMULATIVE, is_restartable=True, files=self.action, path=path)
+
+    def batching(self) -> Batching:
+        return Batching(Grain.PARCELS, grouping=self._grouping)
+
+    def _grouping(self, batch: Batch, context: RunContext) -> Mapping[int, int]:
+        good, _, paths = self.encode(batch, context)
+        return with_separate_keys(zip(good.marks["parcel"], starmap(self.claims, paths.rows()), strict=True))
+
+    def claims(self, path: str, to: str) -> list[str]:
+        """What a request may change. Requests with a claim in common give other results together than in turn."""
+        return [path]
 
     def encode(self, batch: Batch, context: RunContext) -> FileRequests:
         setting = self.path or Formula("in.path", context.fault(("path",), "").place, "path")
@@ -113,6 +128,11 @@ class FileTransfer(FileAction):
         if isinstance(self.to, Path) and (self.to.name == "*" or not (self.to.suffix or isinstance(self.path, Path))):
             to = to.str.strip_suffix("/*") + "/"
         return FileRequests(good, united(errors, failed), paths.with_columns(to=to))
+
+    def claims(self, path: str, to: str) -> list[str]:
+        if self.if_exists != "replace":
+            return [path]
+        return [path, Path(path).name if to.endswith("/") or os.path.isdir(to) else Path(to).name]  # noqa: PTH112 - Path.is_dir can raise
 
     def stage_file(self, path: Path, to: str, files: Files, counters: RenameCounters) -> Path:
         target = Path(to, path.name) if to.endswith("/") or os.path.isdir(to) else Path(to)  # noqa: PTH112 - Path.is_dir can raise

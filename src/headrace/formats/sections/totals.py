@@ -4,8 +4,6 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-import polars as pl
-
 from headrace.formats.sections.columns import ColumnLayout
 from headrace.formats.sections.lines import CellKind, Line, kind_of
 from headrace.formats.sections.sums import rough_number
@@ -20,7 +18,7 @@ TOTAL_WORDS = ("tota", "sum", "gesamt", "ergebnis", "того", "计", "計")
 SUBTOTAL_LABEL = rf"(?i:(?:.+ )?(?:{_SUBTOTAL})\b.*|(?:grand|overall) totals?\b.*)"
 """Labels that cannot be a name in the data, and so mark totals wherever they are."""
 
-_LABEL_WORD = r"(?i)tota|(?-u:\b)sum(?-u:\b)|summe(?-u:\b)|gesamt|ergebnis|того|[计計]"
+_WITHIN_A_WORD = re.compile(rb"(?i)sum(?!me\b)[a-z]")
 _BARE_LABEL = rf"(?i:(?:{_TOTAL}|sum|.*(?:{_CJK_TOTAL}))[\s:]*)"
 _LABELS = (_BARE_LABEL, rf"(?i:.+ \(?(?:{_TOTAL})\)?[\s:]*)", rf"(?i:(?:{_TOTAL})\W.+)")
 _SUM_LABEL = r"(?i:.+ sum|sum of .+)"
@@ -33,7 +31,7 @@ def total_word_offsets(data: bytes) -> Iterator[int]:
 
 def may_have_total_label(data: bytes) -> bool:
     """False if UTF-8 text has no label of totals. Unlike TOTAL_WORDS, a word such as `consumer` does not count."""
-    return bool(pl.Series([data.decode(errors="replace")]).str.contains(_LABEL_WORD)[0])
+    return not all(_WITHIN_A_WORD.match(data, offset) for offset in total_word_offsets(data))
 
 
 def is_total(line: Line, labels: Iterable[str], currency: Sequence[str]) -> bool:

@@ -21,12 +21,12 @@ from headrace.commit.sinks import SinkParticipant
 from headrace.data.batch import Batch
 from headrace.data.errors import RunError, exit_in_words
 from headrace.runners.always_on.queue_reader import GateBatch
-from headrace.runners.core.operators import Operator
+from headrace.runners.core.operators import Operator, SourceScan
 from headrace.sdk.always_on import Grain, batching_of
 from headrace.sdk.context import Log
 from headrace.sdk.run_context import ProgressStore, RunContext
 from headrace.sdk.sink import Sink
-from headrace.sdk.sources import Source
+from headrace.sdk.sources import Reading, Source
 from headrace.sdk.step import Outputs, Step
 from headrace.sdk.transforms import State, WholeInputStep
 from headrace.settings.service import OpenServices
@@ -49,10 +49,7 @@ class Invocation:
         step, context = self._step, self._context
         operator = Operator(step, context, parts is not None)
         if isinstance(step, Source):
-            rows = None if parts is None else (batch for _, batch in parts)
-            scan = operator.scan(rows)
-            yield from map(scan.outputs, scan.splits)
-            scan.finish()
+            yield from _scanned(operator.scan(None if parts is None else (batch for _, batch in parts)))
         elif isinstance(step, WholeInputStep):
             for gate, batch in parts or ():
                 for name, reduced in operator.reduce(gate, batch).items():
@@ -62,6 +59,10 @@ class Invocation:
             yield from self._in_transaction(step, operator, parts or ())
         else:
             yield from self._with_state(operator, parts or (), parcel)
+
+    def read(self, reading: Reading[Any, Any, Any]) -> Iterator[Outputs]:
+        """What a source emits from a reading that it has opened."""
+        return _scanned(SourceScan(reading, Operator(self._step, self._context, is_fed=True)))
 
     def _in_transaction(
         self, step: Sink[Any], operator: Operator, parts: Iterable[tuple[str, Batch]]
@@ -91,6 +92,11 @@ class Invocation:
             self.state = state | {_PARCEL: parcel}
         else:
             self.state = {key: state[key] for key in batching.persistent_state if key in state}
+
+
+def _scanned(scan: SourceScan) -> Iterator[Outputs]:
+    yield from map(scan.outputs, scan.splits)
+    scan.finish()
 
 
 def _taken(operator: Operator, gate: str, batch: Batch) -> Iterator[Outputs]:

@@ -33,7 +33,7 @@ from headrace.runners.always_on.queue_writer import Provenance, QueueWriter
 from headrace.runners.always_on.step_runtime import StepRuntime
 from headrace.runners.core.earlier_runs import require_progress_is_free
 from headrace.runners.core.output_records import stage_output_records
-from headrace.sdk.always_on import Grain, KeyedStateStep
+from headrace.sdk.always_on import Grain, KeyedStateStep, ReadsManyParcels
 from headrace.sdk.jobs import StagedRowsError
 from headrace.sdk.read_log import FileReadLog
 from headrace.sdk.rejections import refused
@@ -62,7 +62,7 @@ class MicroBatch:
         self._runtime, self._flow, self._context = runtime, flow, runtime.context
         self._name, self._topology = runtime.name, runtime.topology
         self._step, self._effects = runtime.planned.step, runtime.planned.effects
-        self.reader = QueueReader(flow.queues, runtime.topology, limit, runtime.leftovers)
+        self.reader = QueueReader(runtime, limit)
         self.schema_hashes: set[int] = set()
         """The schema hashes of the batches that it has taken."""
         self._change = QueueChange(flow.queues)
@@ -92,7 +92,7 @@ class MicroBatch:
         with self._committing():
             parcels = self._flow.queues.new_parcels(1)
             provenance, empties = Provenance(parcels), list[Outputs]()
-            self._context.read_log = self._read_log = parcel_facts.load_read_log(self._flow, self._name, parcels[0])
+            self._begin_read_log(parcels)
             with (queues := self._flow.queues).changed:
                 would_repeat = any(queues.queues[name].rows for name in self._topology.fires_after)
             for outputs in () if would_repeat else self._fired_outputs(parcels):
@@ -161,10 +161,13 @@ class MicroBatch:
             try_isolated(self._step, self._context, self._invocation.state, inputs)
 
     def _process_unit(self, unit: WorkUnit) -> None:
-        name, counts = self._name, self.writer.counts
+        counts = self.writer.counts
         self._check_not_late(unit)
         self._check_complete(unit)
-        self._context.read_log = self._read_log = parcel_facts.load_read_log(self._flow, name, unit.parcels[0])
+        self._begin_read_log(unit.parcels)
+        if isinstance(self._step, ReadsManyParcels) and len(unit.parcels) > 1:
+            self._read_many_parcels(self._step, unit)
+            return
         errors_before, emitted_before, taken_before = counts["error"], counts.total(), self.reader.rows
         kept: list[Batch] = []
         is_one_row = len(unit.items) == 1 and unit.items[0].rows == len(unit.items[0].parcels)
@@ -177,6 +180,17 @@ class MicroBatch:
         self._check_limit(errors, rows)
         self._check_read(is_one_row, rows - errors)
         self._record_read_log(unit.parcels)
+
+    def _read_many_parcels(self, step: ReadsManyParcels, unit: WorkUnit) -> None:
+        [(_, rows)] = self._input_batches(unit, [])
+        for parcels, reading in step.open_parcels(rows, self._context):
+            self._emit(self._invocation.read(reading), Provenance(parcels))
+            self._check_read(True, 0)
+            self._record_read_log(parcels)
+            self._begin_read_log(unit.parcels)
+
+    def _begin_read_log(self, parcels: Sequence[int]) -> None:
+        self._context.read_log = self._read_log = parcel_facts.load_read_log(self._flow, self._name, parcels)
 
     def _record_read_log(self, parcels: Sequence[int]) -> None:
         parcel_facts.record_read_log(self._flow, self._name, parcels, self._read_log, self._change)

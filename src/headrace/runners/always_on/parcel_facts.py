@@ -6,6 +6,7 @@ are nowhere else.
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import product
 from pathlib import Path
 
 import polars as pl
@@ -75,10 +76,10 @@ def _record_missing(
     change.set_fact(_MISSING, key := f"{parcel} {step}", new | queues.facts[_MISSING].get(key, {}))
 
 
-def load_read_log(flow: FlowRuntime, step: str, parcel: int) -> FileReadLog:
+def load_read_log(flow: FlowRuntime, step: str, parcels: Sequence[int]) -> FileReadLog:
     """A step's read log: with all readers' entries if it removes files, and the files in flight if it finds them."""
     read_log, facts = FileReadLog(), flow.queues.facts[_READ]
-    for reader in ("", *flow.plan.steps) if _removes_files(flow, step) else ():
+    for parcel, reader in product(parcels, ("", *flow.plan.steps)) if _removes_files(flow, step) else ():
         for key, stamp in facts.get(f"{parcel} {reader}", {}).items():
             read_log.read[key] = stamp if read_log.read.get(key, stamp) == stamp else None
     graph = flow.plan.effects.graph
@@ -122,7 +123,8 @@ def record_read_log(
     steps = flow.plan.steps
     if read_log.read and not _removes_files(flow, step) and flow.topology.removes_files:
         for parcel in parcels:
-            change.set_fact(_READ, f"{parcel} {step}", read_log.read)
+            key = read_log.parcel_keys.get(parcel)
+            change.set_fact(_READ, f"{parcel} {step}", read_log.read if key is None else {key: read_log.read[key]})
     for owner in map(intake_owner, steps) if read_log.removed else ():
         for path, stamp in read_log.removed.items():
             if (key := key_within(flow.plan.project.folder, path)) in flow.queues.facts[owner]:
@@ -148,6 +150,11 @@ def record_unread(parcels: Iterable[int], change: QueueChange) -> None:
     read_log.note_unread(None)
     for parcel in parcels:
         change.set_fact(_READ, f"{parcel} ", read_log.read)
+
+
+def has_unread_files(parcel: int, queues: Queues) -> bool:
+    """True if `record_unread` has recorded this parcel."""
+    return f"{parcel} " in queues.facts[_READ]
 
 
 def forget_passed(flow: FlowRuntime) -> None:

@@ -11,10 +11,12 @@ import polars as pl
 from headrace.data.batch import Batch, unite_schemas_in_run
 from headrace.data.types import Schema
 from headrace.runners.always_on.batches import coalesced
-from headrace.runners.always_on.topology import WHOLE, StepTopology
+from headrace.runners.always_on.parcel_facts import has_unread_files
+from headrace.runners.always_on.step_runtime import StepRuntime
+from headrace.runners.always_on.topology import WHOLE
 from headrace.sdk.always_on import Grain
 from headrace.state.queue_change import QueueChange
-from headrace.state.queues import QueueItem, Queues
+from headrace.state.queues import QueueItem
 
 _MAX_ITEMS = 1000
 _MAX_WORK_UNITS = 256
@@ -57,11 +59,9 @@ class _Remainder:
 class QueueReader:
     """Takes a micro-batch's input from a step's queues, and tracks what to remove from them at the commit."""
 
-    def __init__(
-        self, queues: Queues, topology: StepTopology, limit: ReadLimit, leftovers: Mapping[int, Batch]
-    ) -> None:
-        """`leftovers` holds what the step's last micro-batch left of its items, which saves loading them again."""
-        self._leftovers = leftovers
+    def __init__(self, runtime: StepRuntime, limit: ReadLimit) -> None:
+        queues, topology = runtime.flow.queues, runtime.topology
+        self._leftovers, self._context = runtime.leftovers, runtime.context
         self.amount = 0
         self.rows = 0
         self._queues, self._topology, self._limit = queues, topology, limit
@@ -163,7 +163,7 @@ class QueueReader:
 
     def _parcel_groups(self, by_parcel: Mapping[int, Sequence[QueueItem]]) -> Iterator[list[int]]:
         """Groups the neighbouring parcels that the step may be given at once."""
-        group_keys: dict[QueueItem, dict[int, object]] = {}
+        group_keys: dict[QueueItem, Mapping[int, object]] = {}
         kinds: dict[tuple[QueueItem, ...], frozenset[tuple[str, int]]] = {}
 
         def group_of(parcel: int) -> object:
@@ -172,6 +172,14 @@ class QueueReader:
                 return parcel
             if items not in kinds:
                 kinds[items] = frozenset((item.queue, item.schema_hash) for item in items)
+            if (grouping := self._topology.batching.grouping) is not None:
+                if len(items) > 1 or len(items[0].parcels) == 1 or has_unread_files(parcel, self._queues):
+                    return parcel
+                if items[0] not in group_keys:
+                    batch = self._remainder(items[0]).batch
+                    offered = batch.marks["parcel"].is_in(pl.Series(list(by_parcel), dtype=pl.UInt32).implode())
+                    group_keys[items[0]] = grouping(batch.filter(offered), self._context)
+                return items[0], group_keys[items[0]].get(parcel, (parcel,))
             if (group_key := self._topology.batching.group_key) is None:
                 return kinds[items]
             if len(items) > 1 or len(items[0].parcels) == 1 < items[0].rows:

@@ -171,7 +171,9 @@ class Topology:
         # A run that fails publishes nothing more. So a parcel with rows that wait for a person goes no further than
         # its phase, and its files stay where they are.
         failing = {other for other in finishers if effects.removes_files or self._phases[other] < step.phase}
-        if isinstance(step, WholeInputStep | Sink) and batching.grain is Grain.PARCEL:
+        if (isinstance(step, WholeInputStep) and batching.grain is Grain.PARCEL) or (
+            isinstance(step, Sink) and batching.grain in WHOLE
+        ):
             # Without those rows, a sum would be wrong, a join would find no match, and a file would be cut short.
             failing |= self._above[name]
         failures = [queue for other in sorted(failing) for queue in self._failures_of(other)]

@@ -1,0 +1,69 @@
+"""The files that a reader has opened in full, as models by which to open later ones quickly."""
+
+import os
+from collections import deque
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from headrace.formats.core.alike import AlikeOpener, SmallDocument
+from headrace.formats.core.compression import compression_of
+from headrace.formats.core.document import Document, FormatError
+from headrace.formats.core.reader import TableOpener
+from headrace.formats.core.table import DetectionReport, Table
+from headrace.formats.inference.hazards import is_compared
+from headrace.sdk import RunContext
+from headrace.sdk.files import sandbox
+
+_MOST_MODELS = 4
+
+
+class SmallFile(NamedTuple):
+    """A small file that is like a model. It can be joined with others of the same opener."""
+
+    document: Document
+    opened: SmallDocument
+    opener: AlikeOpener[Any]
+
+    @property
+    def found(self) -> DetectionReport:
+        return self.opened.found
+
+
+class Models:
+    """Openers for the last few kinds of file, the most recently used first."""
+
+    def __init__(self, reader: TableOpener, context: RunContext) -> None:
+        self._reader, self._context = reader, context
+        self._openers: deque[AlikeOpener[Any]] = deque(maxlen=_MOST_MODELS)
+        self._newest: Table | None = None
+        """A table that gets its opener only if another file comes."""
+
+    def add(self, table: Table) -> None:
+        self._newest = table
+
+    def open(self, document: Document) -> Table | SmallFile | None:
+        """None unless the document is like one of the models."""
+        table, self._newest = self._newest, None
+        if table and (new := self._reader.alike_opener(table, partial(is_compared, context=self._context))):
+            self._openers.appendleft(new)
+        for opener in self._openers:
+            if (opened := opener.open(document)) is not None:
+                self._openers.remove(opener)
+                self._openers.appendleft(opener)
+                return opened if isinstance(opened, Table) else SmallFile(document, opened, opener)
+        return None
+
+    def small_file(self, path: Path) -> SmallFile | None:
+        """A plain file that is small, is like a model, and alone would have all the model's types. Otherwise None."""
+        if sandbox.why_not_read(path) or not os.path.isfile(path):  # noqa: PTH113 - Path.is_file can raise
+            return None
+        try:
+            if compression_of(document := Document.of(path)):
+                return None
+            # Reading a copy would not notice if the file changed before the reader has logged its stamp.
+            is_in_place = (decoded := self._reader.decoded(document, self._context.scratch)).source == path
+            opened = self.open(decoded) if is_in_place else None
+        except (OSError, FormatError):
+            return None
+        return opened if isinstance(opened, SmallFile) and opened.opened.has_own_schema else None

@@ -49,6 +49,12 @@ class DistributedMerge(Distributed, ABC):
         """Tasks that produce what `merge` would, in order. Raises NotDistributableError to fall back to that."""
 
 
+class DescribedPart(list[bytes]):
+    """The bytes of a part, with a small description that the transaction needs, such as entries for a file's footer."""
+
+    description: bytes
+
+
 class DistributedSink(Distributed, ABC):
     """Capability of a sink whose file is written in parts by several workers."""
 
@@ -63,6 +69,10 @@ class DistributedTransaction(ABC):
     @abstractmethod
     def reserve_part(self, empty: Batch, size: int) -> tuple[Path, int]:
         """Called instead of `stage`. Returns the staged file and the offset at which a part of that size belongs."""
+
+    def describe_part(self, description: bytes) -> None:
+        """Called after `reserve_part`, if that part is a `DescribedPart`."""
+        raise NotImplementedError
 
 
 def site_of(step: Step) -> Site:

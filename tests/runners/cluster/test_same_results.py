@@ -28,6 +28,8 @@ def outcome(project, flow, **options):
     before = {path: path.read_bytes() for path in project.folder.glob("out/*")}
     summary = project.attempt(flow, **options)
     files = {path: path.read_bytes() for path in project.folder.glob("out/*")}
+    # A cluster ends a row group with each batch.
+    files |= {path: pl.read_parquet(path).rows(named=True) for path in files if path.suffix == ".parquet"}
     for path in files:
         path.write_bytes(before[path]) if path in before else path.unlink()
     found = {"status": summary.status, "message": summary.error_message, "files": files}
@@ -193,7 +195,7 @@ def test_steps_that_cannot_be_spread_are_named(project, cluster):
         project, cluster, project.flow(steps, "source -> numbered -> said -> asked -> own -> packed -> each")
     )
     assert len(found["files"]) == 7
-    assert said_to_be_alone(project) == ["numbered", "asked", "own", "packed", "each"]
+    assert said_to_be_alone(project) == ["numbered", "asked", "own", "each"]
     assert re.findall("(?:said|own): (.*)", project.log) == [*(f"n={n}" for n in range(1, 38)), "hi"]
 
 

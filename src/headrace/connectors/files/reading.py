@@ -94,7 +94,9 @@ class FileReading(DistributedReading[_Split, Any, Any]):
         return self._all_splits(lambda table: table.splits(self.engine))
 
     def remote_splits(self) -> list[_Split]:
-        splits = self._all_splits(lambda table: table.remote_splits(self.engine))
+        # Each split costs a cluster several tasks.
+        engine = self.engine.with_larger_batches()
+        splits = self._all_splits(lambda table: table.remote_splits(engine))
         return [split._replace(table=None) for split in splits]
 
     def read(self, split: _Split, context: RunContext) -> Any:

@@ -143,7 +143,9 @@ class FileWriter(Sink[FileBatch], Writer, DistributedSink, MicroBatched, AlwaysO
 
     def encode_part(self, batch: Batch, context: RunContext) -> tuple[Outputs, Sequence[bytes]]:
         encoded = self.encode(batch, context)
-        return {"out": encoded.good, "error": encoded.errors}, encoded.content
+        return {"out": encoded.good, "error": encoded.errors}, self.as_part(
+            encoded.good, encoded.content, context.engine
+        )
 
     def begin(self, files: Files, context: RunContext) -> Transaction[FileBatch]:
         if isinstance(self.path, Path):
@@ -209,6 +211,10 @@ class SingleFileTransaction(_WriteTransaction, DistributedTransaction):
     def reserve_part(self, empty: Batch, size: int) -> tuple[Path, int]:
         self._output_for(empty)
         return self._target.staged.leave_gap(size)
+
+    def describe_part(self, description: bytes) -> None:
+        assert self._output is not None, "the part has been reserved"
+        self._output.describe_part(description)
 
     def _output_for(self, batch: Batch) -> FormatOutput:
         schema = self._checked_schema(batch)

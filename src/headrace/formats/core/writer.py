@@ -2,10 +2,10 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from io import RawIOBase
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, cast
 
 import polars as pl
 from pydantic import Field
@@ -61,6 +61,10 @@ class FormatOutput:
         for part in self._to_bytes(batch, encoded):
             self.target.write(part)
 
+    def describe_part(self, description: bytes) -> None:
+        """Takes the description of a `DescribedPart` that a worker writes at the document's current end."""
+        raise NotImplementedError
+
     def finish(self) -> None:
         self.target.write(self._tail)
 
@@ -93,8 +97,12 @@ class Writer(Settings):
         return False
 
     def is_concatenable(self, name: str, existing: Document | None) -> bool:
-        """Whether the file is just a header and each batch's `encoded` bytes, so workers can write it in parts."""
+        """Whether workers can write the file in parts: each batch's `as_part`, between a header and an end."""
         return False
+
+    def as_part(self, batch: Batch, encoded: Any, engine: Engine) -> Sequence[bytes]:
+        """The bytes that a batch has in a concatenable file, given what `encoded` has made of it."""
+        return cast("Sequence[bytes]", encoded)
 
     def encoded(self, batch: Batch) -> Any:
         """Encodes a batch for `Output.add`. This is the costly stage, and runs in parallel."""

@@ -1,6 +1,7 @@
 """Writes rows as Parquet."""
 
 from collections import deque
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from io import BytesIO
 from typing import Any, Literal
@@ -13,8 +14,9 @@ from headrace.data.batch import Batch
 from headrace.data.flat import items_of
 from headrace.data.nested import members_of
 from headrace.data.types import BINARY, LONG, STRING, Schema
+from headrace.formats.core.document import Document
 from headrace.formats.core.writer import FormatOutput, Writer, WriteTarget
-from headrace.formats.parquet.concatenation import Concatenation
+from headrace.formats.parquet.concatenation import Concatenation, as_part
 from headrace.settings.engine import Engine
 
 _GROUP_ROWS = 122_880
@@ -43,6 +45,15 @@ class ParquetWriter(Writer):
             if "Struct({})" in repr(dtype):
                 return f"field {name} holds a dict with no keys, which Parquet cannot"
         return super().schema_error(schema)
+
+    def is_concatenable(self, name: str, existing: Document | None) -> bool:
+        return True
+
+    def as_part(self, batch: Batch, encoded: None, engine: Engine) -> Sequence[bytes]:
+        if not len(batch):
+            return []
+        self.fill(self.output(target := WriteTarget(engine=engine), batch.schema), [batch.frame])
+        return as_part(b"".join(target.parts))
 
     def output(self, target: WriteTarget, schema: Schema) -> FormatOutput:
         target.start()
@@ -81,6 +92,9 @@ class _ParquetOutput(FormatOutput):
             frame = frame.slice(part.height)
             if frame.height or self._height == self._group_rows:
                 self._end_group()
+
+    def describe_part(self, description: bytes) -> None:
+        self._file.append_written(description)
 
     def finish(self) -> None:
         with self._threads:

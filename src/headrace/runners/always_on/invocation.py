@@ -9,8 +9,10 @@ import pickle
 import subprocess
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -32,6 +34,7 @@ from headrace.sdk.transforms import State, WholeInputStep
 from headrace.settings.service import OpenServices
 
 _PARCEL = ""
+_ROWS_TO_READ_AHEAD = 10_000
 
 
 class Invocation:
@@ -95,7 +98,14 @@ class Invocation:
 
 
 def _scanned(scan: SourceScan) -> Iterator[Outputs]:
-    yield from map(scan.outputs, scan.splits)
+    """A source's outputs. While a large one is being stored, another thread reads the next."""
+    read = partial(next, map(scan.outputs, scan.splits), None)
+    with ThreadPoolExecutor(1) as thread:
+        following: Callable[[], Outputs | None] = read
+        while (outputs := following()) is not None:
+            is_large = sum(map(len, outputs.values())) >= _ROWS_TO_READ_AHEAD
+            following = thread.submit(copy_context().run, read).result if is_large else read
+            yield outputs
     scan.finish()
 
 

@@ -66,7 +66,6 @@ class MicroBatch:
         self.schema_hashes: set[int] = set()
         """The schema hashes of the batches that it has taken."""
         self._change = QueueChange(flow.queues)
-        self.writer = QueueWriter(runtime, self._change)
         self._staging = Staging(runtime.temporary, flow.journal)
         self._progress = FlowProgressStore(flow.plan.project.state, flow.name, flow.plan, require_progress_is_free)
         self._stores = DurableStores(flow.queues, flow.indexes)
@@ -76,6 +75,8 @@ class MicroBatch:
         self._row_keys: set[str | None] = set()
         share = engine.model_copy(update={"memory": engine.memory // engine.parallelism})
         self.pool = MemoryPool(share, runtime.temporary.scratch)
+        # After a crash the step runs alone, so that it is not blamed for another.
+        self.writer = QueueWriter(runtime, self._change, None if runtime.crashes.count else self.pool)
 
     def process(self, is_overdue: bool = False) -> None:
         step, start = self._step, time.monotonic()
@@ -336,8 +337,8 @@ class MicroBatch:
             self.pool.check_cancelled()
             runtime.leftovers = {}
             commit.commit()
-            runtime.written_queues, runtime.leftovers = self.writer.written_queues, self.reader.leftovers()
-            flow.metrics.add(runtime.name, self.writer.counts, self.writer.newest)
+            runtime.leftovers = self.reader.leftovers()
+            self.writer.committed()
 
     def _record(self) -> None:
         runtime, change, queues = self._runtime, self._change, self._flow.queues

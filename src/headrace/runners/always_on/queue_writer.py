@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from headrace.compute.spill.memory_pool import MemoryPool
 from headrace.data.batch import Batch, Origin
 from headrace.data.errors import TransientError
 from headrace.data.types import LONG
 from headrace.runners.always_on.batches import concatenated, parcels_in, split_into_items, with_input, with_parcels
 from headrace.runners.always_on.flow_runtime import intake_owner
+from headrace.runners.always_on.fusion import FusedStep
 from headrace.runners.always_on.metrics import newest
 from headrace.runners.always_on.step_runtime import StepRuntime
 from headrace.sdk.sources import FedSource
@@ -37,36 +39,62 @@ class Provenance(NamedTuple):
 class QueueWriter:
     """Buffers a micro-batch's output, and adds it to the step's output queues as part of the commit."""
 
-    def __init__(self, runtime: StepRuntime, change: QueueChange) -> None:
+    def __init__(self, runtime: StepRuntime, change: QueueChange, pool: MemoryPool | None) -> None:
+        """With a `pool`, it runs the next steps where it can, and writes their output in place of their input."""
         self.counts: Counter[str] = Counter()
-        self.newest: dict[str, list[pl.DataFrame]] = {}
+        self._newest: dict[str, list[pl.DataFrame]] = {}
         self.failures: dict[str, str] = {}
         """A description of the first failed row that it has put in each queue: where it is from, and why it failed."""
         self.read_error: str | None = None
         """Why a reader could not read a file at all, if no hop takes that error row."""
-        self.written_queues = set(runtime.written_queues)
+        self._written_queues = set(runtime.written_queues)
         self._step, self._topology = runtime.planned.step, runtime.topology
         self._guarded_gates = runtime.planned.effects.guarded_gates
         self._size = runtime.planned.context.engine.batch_bytes
         self._change, self._empty_batch_queues = change, runtime.flow.topology.empty_batch_queues
         self._buffers: dict[str, list[tuple[Batch, Sequence[int]]]] = {}
         self._buffered_bytes = 0.0
+        self._runtime = runtime
+        self._fused = {
+            gate: FusedStep(following, pool)
+            for gate, following in runtime.fusible.items()
+            if pool is not None and FusedStep.can_start(following)
+        }
+        self._fused_writers = {gate: QueueWriter(each.runtime, change, pool) for gate, each in self._fused.items()}
 
     def add(self, outputs: Outputs, provenance: Provenance) -> None:
         for gate, batch in outputs.items():
             if len(batch):
                 self.counts[gate] += len(batch)
-                self.newest[gate] = newest([*self.newest.get(gate, ()), batch.frame])
+                self._newest[gate] = newest([*self._newest.get(gate, ()), batch.frame])
             if gate in self._topology.outputs:
                 passed = with_parcels(batch, provenance.parcels, may_be_older=self._topology.store is not None)
-                self._buffers.setdefault(gate, []).append((passed, provenance.parcels))
-                self._buffered_bytes += passed.frame.estimated_size()
+                self._pass_on(gate, passed, provenance.parcels)
             if gate in self._topology.error_queues and len(batch):
                 self._add_failed(gate, batch, outputs, provenance)
         if self._buffered_bytes > self._size or any(len(each) > _MAX_BUFFERED for each in self._buffers.values()):
             self.flush()
 
+    def committed(self) -> None:
+        """Counts what it has written, once that has been committed."""
+        self._runtime.written_queues |= self._written_queues
+        self._runtime.flow.metrics.add(self._runtime.name, self.counts, self._newest)
+        for writer in self._fused_writers.values():
+            writer.committed()
+
+    def _pass_on(self, gate: str, batch: Batch, parcels: Sequence[int]) -> None:
+        if gate in self._fused and (results := self._fused[gate].outputs(batch)) is not None:
+            for outputs in results:
+                self._fused_writers[gate].add(outputs, Provenance(parcels))
+            return
+        # Later rows must not overtake these.
+        self._fused.pop(gate, None)
+        self._buffers.setdefault(gate, []).append((batch, parcels))
+        self._buffered_bytes += batch.frame.estimated_size()
+
     def flush(self) -> None:
+        for writer in self._fused_writers.values():
+            writer.flush()
         for gate, buffer in self._buffers.items():
             groups = (list(group) for _, group in groupby(buffer, lambda each: id(each[1])))
             pairs = (pair for own in groups for pair in _assign_parcels([batch for batch, _ in own], own[0][1]))
@@ -80,10 +108,10 @@ class QueueWriter:
             encoded = EncodedBatch.of(batch)
             own = parcels_in(batch) if self._topology.batching.mixes_parcels else parcels
             for queue in self._topology.outputs[gate]:
-                is_first = gate in self._topology.static_gates and queue not in self.written_queues
+                is_first = gate in self._topology.static_gates and queue not in self._written_queues
                 if own and (len(batch) or queue in self._empty_batch_queues or is_first):
                     self._change.add(queue, encoded, own)
-                    self.written_queues.add(queue)
+                    self._written_queues.add(queue)
 
     def _add_failed(self, gate: str, batch: Batch, outputs: Outputs, provenance: Provenance) -> None:
         """Queues failed rows. A row can be retried if its input is known, and no other output was made from that."""

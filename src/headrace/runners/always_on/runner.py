@@ -120,7 +120,10 @@ class _Run:
         backfill_listings(runtime)
         commands.execute(self._queues, commands.ControlCommand("stop", options.stopped))
         intents = read_intents(self._queues)
-        runtimes = [StepRuntime(runtime, planned, intents.get(name)) for name, planned in self._plan.steps.items()]
+        by_name = {name: StepRuntime(runtime, planned, intents.get(name)) for name, planned in self._plan.steps.items()}
+        for name, each in by_name.items():
+            each.fusible = {gate: by_name[other] for gate, other in runtime.topology.fusible_after(name).items()}
+        runtimes = list(by_name.values())
         self._announce(runtimes)
         dispatcher = Dispatcher(runtime, runtimes, options.once, options.until_idle)
         try:

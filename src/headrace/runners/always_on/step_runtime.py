@@ -44,6 +44,8 @@ class StepRuntime:
         """The remaining rows of the items that its last micro-batch took in part, cached by item id."""
         self.written_queues: set[str] = set()
         """The output queues that have had a batch. A static schema is sent once, even with no rows."""
+        self.fusible: dict[str, StepRuntime] = {}
+        """For some output gates, the next step, which its micro-batches may run too."""
         digest = sha256(planned.name.encode()).hexdigest()[:16]
         self.token_key = f"{flow.queues.id}-{digest}"
         self.folder = flow.queues.folder / "steps" / digest

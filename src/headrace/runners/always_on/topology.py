@@ -10,7 +10,7 @@ from headrace.plan.graph import Gate, hops_into, topological_order, upstream_ste
 from headrace.plan.plan import Plan, PlannedStep
 from headrace.sdk.always_on import Batching, Grain, batching_of
 from headrace.sdk.sink import Sink
-from headrace.sdk.transforms import WholeInputStep
+from headrace.sdk.transforms import BatchStep, WholeInputStep
 from headrace.settings.pacing import QueueLimits
 from headrace.state.queues import dead_letter_queue
 
@@ -88,6 +88,20 @@ class Topology:
         informed = set[str]().union(*map(self._with_above, whole))
         self.empty_batch_queues = {queue for queue, consumer in self.consumers.items() if consumer in informed}
         """The queues that carry empty batches too, since a step after them must see every parcel."""
+
+    def fusible_after(self, name: str) -> dict[str, str]:
+        """For some of a step's gates, the step that can be fused to it: a plain batch step that only it feeds."""
+        own = self.steps[name]
+        if self._plan.steps[name].has_side_effects or own.batching.mixes_parcels:
+            return {}
+        following = {gate: self.consumers[queues[0]] for gate, queues in own.outputs.items() if len(queues) == 1}
+        return {gate: other for gate, other in following.items() if other in self.steps and self._is_fusible(other)}
+
+    def _is_fusible(self, name: str) -> bool:
+        planned, own = self._plan.steps[name], self.steps[name]
+        is_pure = isinstance(planned.step, BatchStep) and not (planned.has_side_effects or planned.services())
+        takes_any_rows = own.grain is Grain.ROWS and len(own.inputs) == 1 and not (own.awaited or own.older_first)
+        return is_pure and takes_any_rows and planned.at_time is None
 
     def owners(self) -> dict[str, list[str]]:
         """The steps that each queue belongs to."""

@@ -32,7 +32,7 @@ from headrace.runners.core.pieces import Piece
 from headrace.runners.core.router import Router, Transit
 from headrace.runners.core.run_state import RunState
 from headrace.sdk.context import Context
-from headrace.sdk.distributed import DistributedSink
+from headrace.sdk.distributed import DescribedPart, DistributedSink
 from headrace.sdk.scans import ScanRequest
 from headrace.sdk.sources import DistributedReading, Reading
 from headrace.sdk.step import Outputs
@@ -97,6 +97,7 @@ class FilePart(NamedTuple):
     schema: Schema
     path: Path | None
     size: int
+    description: bytes | None
 
 
 @dataclass
@@ -149,7 +150,9 @@ class StageRouter(Router):
         with operator.working():
             for batch in batches.values():
                 outputs, content = operator.step.encode_part(batch, operator.context)
-                self.report.parts.append(FilePart(step, batch.schema, *_written(content, operator.context.pool)))
+                description = content.description if isinstance(content, DescribedPart) else None
+                path, size = _written(content, operator.context.pool)
+                self.report.parts.append(FilePart(step, batch.schema, path, size, description))
                 emitted.append(outputs)
         return [Piece(emitted)]
 

@@ -49,6 +49,8 @@ class PartAssembler:
         assert isinstance(operator.transaction, DistributedTransaction), "the sink has begun"
         with blamed_on(part.step):
             staged, offset = operator.transaction.reserve_part(Batch.empty(part.schema), part.size)
+            if part.description is not None:
+                operator.transaction.describe_part(part.description)
         operator.is_reached = True
         if part.path is not None:
             name = ", ".join(map(shown, operator.step.effects().output_files))

@@ -1,0 +1,134 @@
+"""Small files share a micro-batch, and batch steps are fused to the step before them. Neither may change a result."""
+
+import pytest
+from always_on_support import OUT, READ, WATCH, drain, lines, rows_in, waiting
+from support import step, values
+
+from headrace.api.queues import AlwaysOnFlow
+from headrace.connectors.files.parcel_groups import with_separate_keys
+from headrace.state.queue_change import QueueChange
+
+MOVE = step("move_files", to="./done/")
+
+
+def write_files(project, *bodies):
+    for at, body in enumerate(bodies):
+        project.write(f"in/{at:02}.csv", "n,name\n" + body)
+
+
+@pytest.fixture
+def queued(monkeypatch):
+    """The queue and the number of parcels of each item with rows that has been stored."""
+    items, add = [], QueueChange.add
+
+    def noting(self, queue, batch, parcels, *more, **named):
+        items.extend([(queue, len(parcels))] if batch.rows else [])
+        add(self, queue, batch, parcels, *more, **named)
+
+    monkeypatch.setattr(QueueChange, "add", noting)
+    return items
+
+
+def test_small_files_pass_together_and_each_is_still_a_parcel_of_its_own(project, queued):
+    write_files(project, *(f"{n},a\n{n},b\n" for n in range(20)))
+    steps = {
+        "watch": WATCH,
+        "read": READ,
+        "sum": step("group", aggregates={"n": "sum(in.n)"}),
+        "out": OUT,
+        "move": MOVE,
+    }
+    drain(project, project.flow(steps, "watch -> read -> sum -> out", "watch -> move"))
+    assert lines(project) == [str(2 * n) for n in range(20)]
+    assert len(list(project.folder.glob("done/*"))) == 20
+    assert [count for queue, count in queued if queue == "read.out -> sum.in"] == [1, 19]
+
+
+def test_a_file_among_others_keeps_the_types_that_it_has_alone(project):
+    write_files(project, "1,a\n", "2,b\n", "3,\n", "4,7\n", "", "5,c\n")
+    steps = {"watch": WATCH, "read": READ, "type": step("calculate", fields={"t": "typeof in.name"})}
+    flow = project.flow({**steps, "end": step("dummy")}, "watch -> read -> type -> end")
+    drain(project, flow, stopped=["end"])
+    assert values(rows_in(flow, "type.out -> end.in"), "t") == ["string", "string", "void", "long", "string"]
+
+
+def test_a_row_that_fails_holds_back_only_its_own_file_and_is_named_by_it(project):
+    write_files(project, "1,a\n", "2,a\n", "3,a\n0,b\n", "4,a\n")
+    steps = {
+        "watch": WATCH,
+        "read": READ,
+        "it": step("calculate", fields={"n": "12 // in.n"}),
+        "out": OUT,
+        "move": MOVE,
+    }
+    flow = project.flow(steps, "watch -> read -> it -> out", "watch -> move")
+    drain(project, flow)
+    assert lines(project) == ["12,a", "6,a", "4,a", "3,a"]
+    assert [path.name for path in project.folder.glob("in/*")] == ["02.csv"]
+    assert "it.error now has 1 row waiting: in/02.csv:3" in project.log
+
+
+def test_an_unreadable_file_among_others_is_set_aside_alone(project):
+    write_files(project, "1,a\n", "2,a\n", "3,a\n", "4,a\n")
+    project.write("in/02.csv", b"\xff\xfen\0")
+    flow = project.flow(
+        {"watch": WATCH, "read": READ, "out": OUT, "move": MOVE}, "watch -> read -> out", "watch -> move"
+    )
+    drain(project, flow)
+    assert lines(project) == ["1,a", "2,a", "4,a"]
+    assert waiting(flow) == {"read.aside": 1, "watch.out -> move.in": 1}
+    assert [path.name for path in project.folder.glob("in/*")] == ["02.csv"]
+
+
+def test_a_file_that_changes_after_it_was_read_stays_and_its_neighbours_are_moved(project):
+    write_files(project, "1,a\n", "2,a\n", "3,a\n", "4,a\n")
+    steps = {"watch": WATCH, "read": READ, "out": OUT, "move": MOVE}
+    flow = project.flow(steps, "watch -> read -> out", "watch -> move")
+    drain(project, flow, stopped=["move"])
+    project.write("in/02.csv", "n,name\n33,a\n")
+    AlwaysOnFlow.of(flow).change_steps("start", ["move"])
+    AlwaysOnFlow.of(flow).change_steps("stop", ["watch"])
+    drain(project, flow, status="ERROR")
+    assert [path.name for path in project.folder.glob("in/*")] == ["02.csv"]
+
+
+def test_files_that_replace_one_target_do_so_in_turn(project):
+    for folder in "abc":
+        project.write(f"in/{folder}/same.csv", f"n\n{folder}\n")
+    steps = {"watch": {**WATCH, "path": "./in/*/*.csv"}, "copy": step("copy_files", to="./done/", if_exists="replace")}
+    assert drain(project, project.flow(steps, "watch -> copy"))["copy.out"] == 3
+    assert project.text("done/same.csv") == "n\nc\n"
+
+
+def test_parcels_with_a_key_in_common_are_in_different_groups():
+    rows = [(1, "a"), (2, "b"), (2, "c"), (3, "c"), (4, "a")]
+    assert with_separate_keys(rows) == {1: 0, 2: 0, 3: 1, 4: 1}
+
+
+def chain(project, formula="in.n + 1"):
+    steps = {
+        "some": step("generate", count=9, fields={"n": "in.index"}),
+        "add": step("calculate", fields={"m": formula}),
+        "odd": step("filter", condition="in.n % 2 == 1"),
+        "out": OUT,
+    }
+    return project.flow(steps, "some -> add -> odd", "odd.true -> out")
+
+
+def test_batch_steps_run_with_the_step_before_them_and_are_still_counted(project, queued):
+    counts = drain(project, chain(project), "some")
+    assert (counts["add.out"], counts["odd.true"], counts["odd.false"]) == (9, 4, 5)
+    assert {queue for queue, _ in queued} == {"odd.true -> out.in"}
+
+
+def test_rows_stay_in_order_when_a_later_batch_fails_in_a_fused_step(project):
+    flow = chain(project, "8 // (in.n - 4)")
+    drain(project, flow, "some", engine=["batch_rows=3"])
+    assert lines(project) == ["1,-2", "3,-8", "5,8", "7,2"]
+    assert values(rows_in(flow, "add.error"), "n") == [4]
+
+
+def test_rows_wait_before_a_stopped_step(project):
+    flow = chain(project)
+    drain(project, flow, "some", stopped=["odd"])
+    assert waiting(flow) == {"add.out -> odd.in": 9}

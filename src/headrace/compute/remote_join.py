@@ -1,19 +1,24 @@
 """Prepares a join on a cluster: sends each left batch the right rows that it needs, to be joined where it is."""
 
 from collections.abc import Callable
+from functools import reduce
 from itertools import count, pairwise
+from operator import or_
 from typing import NamedTuple
 
 import polars as pl
 
+from headrace.compute.hash_join import BuildSide
 from headrace.compute.keys import keys_in
 from headrace.compute.remote_keys import route_by_key, route_to_batches
 from headrace.compute.rows import with_row_numbers
 from headrace.compute.shuffle import NotDistributableError, RemotePartitions, RemoteRef, RoutedRows, ShuffleContext
 from headrace.compute.spill.frames import concatenated, size_of
+from headrace.compute.spill.memory_pool import MemoryPool
 from headrace.data.batch import Batch
 from headrace.data.flat import counting
-from headrace.data.types import LONG
+from headrace.data.frames import repeated
+from headrace.data.types import BOOLEAN, LONG
 
 # Up to this many bytes, broadcasting the right side to each worker costs less than shuffling the left keys.
 MAX_BROADCAST_BYTES = 64 * 2**20
@@ -39,6 +44,7 @@ def colocate(
     left_keys: _KeyFunction,
     right: RemotePartitions,
     right_rows: _KeyFunction,
+    pool: MemoryPool,
 ) -> ColocatedRows:
     """Broadcasts a small right side, or else shuffles both. `right_rows` gives keys and the columns to bring along."""
 
@@ -46,7 +52,9 @@ def colocate(
         return with_row_numbers(right_rows(batch), first, "match")
 
     is_small = sum(right.sizes) <= min(MAX_BROADCAST_BYTES, shuffle.max_task_bytes)
-    return (_by_broadcast if is_small else _by_shuffle)(shuffle, left, left_keys, right, numbered)
+    if is_small:
+        return _by_broadcast(shuffle, left, left_keys, right, numbered, pool)
+    return _by_shuffle(shuffle, left, left_keys, right, numbered)
 
 
 def _by_broadcast(
@@ -55,17 +63,22 @@ def _by_broadcast(
     left_keys: _KeyFunction,
     right: RemotePartitions,
     numbered: _Numbered,
+    pool: MemoryPool,
 ) -> ColocatedRows:
     """Every left batch gets all the right rows."""
     whole = shuffle.fold(
         lambda frames: concatenated(frames).rechunk(), shuffle.map(numbered, right.batches, right.offsets)
     )
 
-    def shared_keys(frames: list[pl.DataFrame]) -> pl.DataFrame:
-        found = matching_rows(whole.select(*keys_in(whole), "match"), concatenated(frames))
-        return found.select(names).unique() if (names := keys_in(found)) else pl.DataFrame(height=found.height)
+    def has_match(batch: Batch) -> pl.Series:
+        if not (names := keys_in(whole)):
+            return repeated(len(batch) > 0, BOOLEAN, whole.height)
+        build = BuildSide(whole.select(names), pool)
+        build.note_matched(build.probe(left_keys(batch)))
+        return ~build.is_unmatched()
 
-    [matched] = shuffle.map(_matched, [whole], [shuffle.fold(shared_keys, shuffle.map(left_keys, left.batches))])
+    is_matched = shuffle.fold(lambda masks: reduce(or_, masks), shuffle.map(has_match, left.batches))
+    [matched] = shuffle.map(lambda mask: whole.filter(mask).select(row="match"), [is_matched])
     return ColocatedRows(
         [whole] * len(left.batches), [matched] * len(right.batches), *shuffle.fetch(_has_repeats, [whole])
     )
@@ -108,12 +121,6 @@ def _by_shuffle(
     )
 
 
-def matching_rows(right: pl.DataFrame, keys: pl.DataFrame) -> pl.DataFrame:
-    """The right rows that match any of `keys`, in order."""
-    names = keys_in(right)
-    return (right.join(keys, names, "semi") if names else right if keys.height else right.clear()).sort("match")
-
-
 def left_slices(right: pl.DataFrame, keys: pl.DataFrame, most_pairs: int) -> list[tuple[int, int]]:
     """The start and length of slices of the left rows, each of which makes at most about `most_pairs` pairs."""
     sizes = _match_counts(right, keys).clip(1)
@@ -133,4 +140,5 @@ def _match_counts(right: pl.DataFrame, keys: pl.DataFrame) -> pl.Series:
 
 
 def _matched(right: pl.DataFrame, keys: pl.DataFrame) -> pl.DataFrame:
-    return matching_rows(right.select(*keys_in(right), "match"), keys).select(row="match")
+    names = keys_in(right)
+    return right.select(*names, "match").join(keys, names, "semi").select(row=pl.col("match").sort())

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import pickle
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent import futures
 from contextlib import contextmanager
@@ -17,7 +18,7 @@ from distributed import Client, Future, KilledWorker
 
 from headrace.compute.spill.memory_pool import MemoryPool
 from headrace.data.errors import CancelledError
-from headrace.runners.cluster.task import Broadcast, ClusterError, LostError, TaskResult, pick, run_task
+from headrace.runners.cluster.task import Broadcast, ClusterError, LostError, TaskResult, pick, pick_all, run_task
 from headrace.sdk.context import Context
 
 Work = Callable[[Any], Any]
@@ -89,10 +90,15 @@ class TaskClient:
         with self._submitting():
             return self.client.submit(*call, pure=False, **options)
 
-    def start(self, name: str, work: Work, priority: int = 0, summary: object = None) -> Handle:
-        """Starts a task, preferably on the worker with its largest input. `summary` is the key of a small item."""
+    def start(
+        self, name: str, work: Work, priority: int = 0, summary: object = None, near: str | None = None
+    ) -> Handle:
+        """Starts a task, preferably on the worker `near`, or else on the one with its largest input.
+
+        `summary` is the key of a small item of its result.
+        """
         payload, inputs = pickle_work(work)
-        near = self.only or max(inputs, key=lambda each: each.size, default=Handle(None)).worker
+        near = self.only or near or max(inputs, key=lambda each: each.size, default=Handle(None)).worker
         options = {"workers": near, "allow_other_workers": bool(near and not self.only), "priority": priority}
         return self._submit_task(name, self._broadcast, payload, inputs, summary, options)
 
@@ -112,13 +118,12 @@ class TaskClient:
         return Handle(whole, summary=Handle(*summaries) if summaries else None)
 
     def extract(self, handles: Sequence[Handle]) -> list[Handle]:
-        """Returns handles to the same values, which Dask can move without the rest of their results."""
-        if not handles:
-            return []
-        keys, wholes = [_key(_PICK) for _ in handles], _futures(handles)
+        """Returns handles to the same values in one new result, which Dask can move without the rest of the old."""
+        key, keys = _key(_PICK), [each.key for each in handles]
+        task = Task(key, pick_all, pickle.dumps(keys), *(TaskRef(each.future.key) for each in handles))
         with self._submitting():
-            picked = self.client.map(pick, wholes, [each.key for each in handles], key=keys, priority=_URGENT)
-        return [replace(each, future=future, key=None) for each, future in zip(handles, picked, strict=True)]
+            [picked] = self.client.get({key: task}, [key], sync=False, priority=_URGENT)
+        return [replace(each, future=picked, key=at) for at, each in enumerate(handles)]
 
     def results(self, handles: Sequence[Handle], is_cancelled: Callable[[], bool] = bool) -> list[TaskResult]:
         found: list[TaskResult] = (

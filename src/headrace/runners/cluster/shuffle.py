@@ -1,9 +1,10 @@
 """The `ShuffleContext` that steps get on Dask."""
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from itertools import pairwise, repeat
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -28,16 +29,12 @@ _FOLDED_AT_ONCE = 16
 _BATCHES_PER_PARTITION = 4
 # A task's input is copied a few times, and a worker also holds other results.
 _COPIES_OF_INPUT = 6
-# Moving a result of this size costs less than a task that extracts a piece of it.
-_SMALL_BYTES = 2**18
 
 
 class _Piece(NamedTuple):
     rows: Handle
     height: int
     size: int
-    is_small: bool
-    """True if the whole result that holds the piece is small."""
 
 
 class DaskShuffleContext:
@@ -45,6 +42,8 @@ class DaskShuffleContext:
 
     def __init__(self, dispatch: TaskClient, workers: Sequence[Worker], engine: Engine) -> None:
         self._dispatch = dispatch
+        self._workers = workers
+        self._loads: Counter[str] = Counter()
         self._threads = sum(worker.threads for worker in workers)
         self._engine = engine
         thread_bytes = min(min(engine.memory, worker.memory) // worker.threads for worker in workers)
@@ -75,6 +74,7 @@ class DaskShuffleContext:
         *columns: Iterable[Any],
         then: FrameTransform = pl.DataFrame.clone,
     ) -> list[ShufflePartition]:
+        self._loads.clear()
         return self._shuffled(range(count), [partial(work, *row) for row in zip(*columns, strict=False)], then)
 
     def _shuffled(
@@ -91,23 +91,51 @@ class DaskShuffleContext:
             return found
         if any(sum(piece.size for piece in pieces) > self.max_task_bytes for pieces in columns):
             raise NotDistributableError("the rows that belong together are too many for one task")
-        gathered = self.map(_gathered, map(_handles, columns), repeat(then))
+        works = (partial(_called, _gathered, (_handles(pieces), then)) for pieces in columns)
+        gathered = [
+            self._dispatch.start("gather", work, near=self._least_loaded(pieces))
+            for work, pieces in zip(works, columns, strict=True)
+        ]
         return [
             ShufflePartition(rows, sum(each.height for each in pieces))
             for rows, pieces in zip(gathered, columns, strict=True)
         ]
 
+    def _least_loaded(self, pieces: Sequence[_Piece]) -> str:
+        """Chooses the worker for a partition, and counts the partition as its load.
+
+        Dask would choose by the bytes to move. Those are about equal, so one worker could get all the partitions.
+        """
+        size, held = sum(each.size for each in pieces), Counter[str | None]()
+        for piece in pieces:
+            held[piece.rows.worker] += piece.size
+        worker = min(
+            self._workers, key=lambda each: (self._loads[each.address] + size - held[each.address]) / each.threads
+        )
+        self._loads[worker.address] += size
+        return worker.address
+
     def _pieces(self, divided: Sequence[Handle]) -> list[list[_Piece]]:
         """For each range of partitions, the pieces that have rows, or else one empty piece."""
         table = []
         for whole, summary in zip(divided, self._dispatch.summaries(divided), strict=True):
-            sizes = summary.get()
-            is_small = sum(size for _, size in sizes) < _SMALL_BYTES or len(sizes) == 1
-            row = [_Piece(Handle(whole.future, at), rows, size, is_small) for at, (rows, size) in enumerate(sizes)]
-            table.append(row)
+            sizes = enumerate(summary.get())
+            table.append([_Piece(Handle(whole.future, at, summary.worker), rows, size) for at, (rows, size) in sizes])
         columns = [[each for each in column if each.height] or [column[0]] for column in zip(*table, strict=True)]
-        picked = iter(self._dispatch.extract([each.rows for column in columns for each in column if not each.is_small]))
-        return [[each if each.is_small else each._replace(rows=next(picked)) for each in column] for column in columns]
+        return [self._extracted(column) for column in columns]
+
+    def _extracted(self, pieces: Sequence[_Piece]) -> list[_Piece]:
+        """The pieces, which Dask can move without the rest of their results. Those of one worker move together."""
+        extracted, groups = list(pieces), defaultdict[str | None, list[list[int]]](lambda: [[]])
+        for at, piece in enumerate(pieces):
+            own = groups[piece.rows.worker]
+            if sum(pieces[each].size for each in own[-1]) >= self._engine.batch_bytes or len(own[-1]) >= _FAN_OUT:
+                own.append([])
+            own[-1].append(at)
+        for group in chain.from_iterable(groups.values()):
+            for at, rows in zip(group, self._dispatch.extract([pieces[at].rows for at in group]), strict=True):
+                extracted[at] = pieces[at]._replace(rows=rows)
+        return extracted
 
     def _chunks(self, pieces: Sequence[_Piece]) -> list[list[RemoteRef]]:
         chunks: list[list[_Piece]] = [[]]

@@ -107,7 +107,7 @@ class StageRunner:
             own = {hop: arrivals.pop(hop) for hop in list(arrivals) if hop.target.step in names}
             # Rows that are a small part of their task's result are extracted, so that Dask moves only them.
             light = [hop for hop in own if hop in minor and stage.site != Site.ANY]
-            own.update(zip(light, self._dispatch.extract([own[hop] for hop in light]), strict=True))
+            own |= {hop: self._dispatch.extract([own[hop]])[0] for hop in light}
             task = StageTask(stream.origin, None if at else start, stage.steps, own, self._run.metrics.counts.copy())
             report, rows = self._run_stage(stream, at, morsel, task, delta)
             arrivals |= {hop: rows[hop] for hop in report.hops}

@@ -184,6 +184,15 @@ def pick(whole: TaskResult, key: Any) -> TaskResult:
     return result
 
 
+def pick_all(keys: bytes, *wholes: TaskResult) -> TaskResult:
+    """Makes one result of an item from each of several. `keys` are pickled, as the scheduler must not import them."""
+    result = TaskResult()
+    vars(result).update(vars(wholes[0]), failure=next((each.failure for each in wholes if each.failure), None))
+    items = zip(wholes, pickle.loads(keys), strict=True)
+    result.value = None if result.failure else [whole.value[key] for whole, key in items]
+    return result
+
+
 @contextmanager
 def capture_result() -> Iterator[TaskResult]:
     """Yields a new result, which captures the block's log lines and any exception."""

@@ -7,7 +7,7 @@ import polars as pl
 from pydantic import Field, model_validator
 
 from headrace.compute.hash_join import BATCHES_AT_ONCE, BuildSide, HashJoin
-from headrace.compute.remote_join import colocate, left_slices, matching_rows
+from headrace.compute.remote_join import colocate, left_slices
 from headrace.compute.remote_keys import result_mask
 from headrace.compute.rows import batch_masks, numbered, split_by_batch
 from headrace.compute.spill.frames import SpillableFrames, concatenated
@@ -150,11 +150,11 @@ class Join(WholeInputStep, Comparing, DistributedMerge, StreamingMerge):
     ) -> list[OutputTask]:
         left, right = partials["left"], partials["right"]
         join = self._bound({"left": left.schema, "right": right.schema}, context)
-        found = colocate(shuffle, left, join.left_keys, right, join.right_rows)
+        found = colocate(shuffle, left, join.left_keys, right, join.right_rows, context.pool)
 
         def paired(whole: Batch, rights: pl.DataFrame, start: int, count: int) -> Outputs:
             keys = join.left_keys(batch := whole.slice(start, count))
-            build = SpillableFrames.of(context.pool, [matching_rows(rights, keys)])
+            build = SpillableFrames.of(context.pool, [rights if rights["match"].is_sorted() else rights.sort("match")])
             pairs = concatenated(list(HashJoin(build, is_one_enough=join.is_one_enough).pairs([keys])))
             join.check_single_match(batch, pairs["row"], -1)
             return join.paired(batch, 0, pairs)

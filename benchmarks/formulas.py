@@ -1,20 +1,32 @@
 """Measures formulas beside hand-written Polars expressions that check nothing, and prints a table."""
 
 import argparse
+import re
 import statistics
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from formula_cases import CASES, samples
 
 from headrace.formula.calculation import Calculation
 from headrace.formula.compilation.names import Scope
 
 Formulas = Mapping[str, tuple[str, pl.Expr]]
+
+FEW_ROWS = 100
+
+
+class Timings(NamedTuple):
+    hand: float
+    own: float
+    ratio: float
+
 
 quantity, cents, price, score, name, code, ordered, shipped = (
     pl.col(field) for field in ("quantity", "cents", "price", "score", "name", "code", "ordered", "shipped")
@@ -83,33 +95,51 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def compare(title: str, formulas: Formulas, batches: Sequence[pl.DataFrame], pool: Executor, rounds: int) -> None:
+def timings(formulas: Formulas, batches: Sequence[pl.DataFrame], pool: Executor, rounds: int) -> Timings:
     variants = [partial(variant, formulas, batches, pool) for variant in (by_hand, by_formula)]
-    if not pl.concat(variants[0]()).equals(pl.concat(variants[1]())):
-        sys.exit(f"{title}: the results differ")
+    expected, found = (pl.concat(variant()) for variant in variants)
+    if not expected.cast(found.schema).equals(found):
+        sys.exit(f"the results differ: {', '.join(text for text, _ in formulas.values())}")
     measured = [[seconds(variant) for variant in variants] for _ in range(rounds)]
     hand, own = (statistics.median(column) for column in zip(*measured, strict=True))
-    ratio = statistics.median(second / first for first, second in measured)
-    print(f"| {title} | {hand:.3f} | {own:.3f} | {ratio:.2f} |", flush=True)
+    return Timings(hand, own, statistics.median(second / first for first, second in measured))
+
+
+def mixed(batches: Sequence[pl.DataFrame], pool: Executor, rounds: int) -> None:
+    mix = {**NUMERIC, **TEXT_AND_DATES}
+    groups = {"All ten": mix, "The six on numbers": NUMERIC, "The four on text and dates": TEXT_AND_DATES}
+    print(f"\n| {sum(map(len, batches)):,} rows | Polars, seconds | Headrace, seconds | Ratio |\n|---|--:|--:|--:|")
+    for title, formulas in groups.items():
+        hand, own, ratio = timings(formulas, batches, pool, rounds)
+        print(f"| {title} | {hand:.3f} | {own:.3f} | {ratio:.2f} |", flush=True)
+
+
+def each(only: str, batches: Sequence[pl.DataFrame], pool: Executor, rounds: int) -> None:
+    rows = sum(map(len, batches))
+    print(f"\n| {rows:,} rows | By hand, ns a row | Headrace, ns a row | Ratio | {FEW_ROWS} rows, ms |")
+    print("|---|--:|--:|--:|--:|")
+    for text, expr in CASES.items():
+        if re.search(only, text):
+            hand, own, ratio = timings({"result": (text, expr)}, batches, pool, rounds)
+            few = timings({"result": (text, expr)}, [batches[0].head(FEW_ROWS)], pool, rounds).own
+            cells = f"{hand / rows * 1e9:.1f} | {own / rows * 1e9:.1f} | {ratio:.1f} | {few * 1e3:.1f}"
+            print(f"| `{text}` | {cells} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--rows", type=int, help="By default 10 million, or one million with --each.")
     parser.add_argument("--batch", type=int, default=250_000, help="Rows at a time, for both.")
     parser.add_argument("--threads", type=int, default=pl.thread_pool_size(), help="Batches at a time, as in a run.")
     parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--each", action="store_true", help="Also measure each formula alone.")
+    parser.add_argument(
+        "--each", nargs="?", const="", metavar="REGEX", help="Measure the libraries' functions, or those that match."
+    )
     options = parser.parse_args()
-    batches = [batch.rechunk() for batch in orders(options.rows).iter_slices(options.batch)]
-    mix = {**NUMERIC, **TEXT_AND_DATES}
-    groups = {"All ten": mix, "The six on numbers": NUMERIC, "The four on text and dates": TEXT_AND_DATES}
-    if options.each:
-        groups |= {field: {field: both} for field, both in mix.items()}
-    print(f"\n| {options.rows:,} rows | Polars, seconds | Headrace, seconds | Ratio |\n|---|--:|--:|--:|")
+    frame = orders(options.rows or 10_000_000) if options.each is None else samples(options.rows or 1_000_000)
+    batches = [batch.rechunk() for batch in frame.iter_slices(options.batch)]
     with ThreadPoolExecutor(options.threads) as pool:
-        for title, formulas in groups.items():
-            compare(title, formulas, batches, pool, options.rounds)
+        (mixed if options.each is None else partial(each, options.each))(batches, pool, options.rounds)
 
 
 if __name__ == "__main__":

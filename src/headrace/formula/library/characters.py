@@ -2,10 +2,13 @@
 
 import polars as pl
 
-from headrace.data.types import BINARY, LONG, STRING
+from headrace.data.flat import grouped
+from headrace.data.types import BINARY, LONG, STRING, keep_where
 from headrace.formula.ir.program import Program
+from headrace.formula.ir.tables import WorkingTable
 from headrace.formula.ir.values import Value, long
-from headrace.formula.operations import lists
+
+_BEYOND_16_BITS = r"[^\x00-\uffff]"
 
 
 def characters(text: Value) -> Value:
@@ -13,7 +16,27 @@ def characters(text: Value) -> Value:
 
 
 def code_points(program: Program, text: Value) -> Value:
-    return lists.mapped(program, characters(text), lambda character, _: code_point(program, character))
+    return _code_units(program, text, 32, text.expr.str.len_chars())
+
+
+def utf16_units(program: Program, text: Value) -> Value:
+    return _code_units(program, text, 16, text.expr.str.len_chars() + text.expr.str.count_matches(_BEYOND_16_BITS))
+
+
+def _code_units(program: Program, text: Value, bits: int, counts: pl.Expr) -> Value:
+    """Each text's numbers in UTF-16 or UTF-32, of which it has `counts`."""
+    expr, counts = program.column(text.expr), program.column(counts.cast(LONG))
+    taken = program.column(program.active_rows([expr]))
+
+    def encode(table: WorkingTable) -> pl.Series:
+        import numpy as np
+
+        is_taken = table.evaluate(taken)
+        table.reserve((sizes := keep_where(table.evaluate(counts), is_taken)).sum())
+        joined = table.evaluate(expr).filter(is_taken).str.join("").item()
+        return grouped(pl.Series(np.frombuffer(joined.encode(f"utf-{bits}-le"), f"<u{bits // 8}"), dtype=LONG), sizes)
+
+    return Value(program.compute(encode, [expr, counts, taken]), pl.List(LONG))
 
 
 def code_point(program: Program, character: Value) -> Value:

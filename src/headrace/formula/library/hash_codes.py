@@ -18,7 +18,7 @@ from headrace.formula.ir.values import (
     member_types,
     string,
 )
-from headrace.formula.library.characters import code_points
+from headrace.formula.library.characters import utf16_units
 from headrace.formula.operations import coercion, dicts, json_values, lists, temporal
 
 _FACTOR, _STEP, _MASK = 0x5DEECE66D, 11, 2**48 - 1
@@ -42,7 +42,7 @@ def hash_code(program: Program, term: Term) -> pl.Expr:
     elif value.kind == "json":
         code = hash_code(program, json_values.plain_text(program, value))
     elif value.dtype == STRING:
-        code = _polynomial(program, _utf16(program, value), 0)
+        code = _polynomial(program, utf16_units(program, value), 0)
     elif value.dtype == BINARY:
         pairs = Value(value.expr.bin.encode("hex").str.extract_all(".."), pl.List(STRING))
         octets = lists.mapped(program, pairs, lambda pair, _: long((pair.expr.str.to_integer(base=16) ^ 128) - 128))
@@ -64,15 +64,6 @@ def _sum_of_entries(program: Program, mapping: Value) -> pl.Expr:
         return dicts.for_each_entry(program, dicts.entries(mapping), code).expr.list.sum()
     codes = (code(string(key), member).expr for key, member in dicts.members(program, mapping).items())
     return pl.when(mapping.expr.is_not_null()).then(pl.sum_horizontal(long(0).expr, *codes))
-
-
-def _utf16(program: Program, text: Value) -> Value:
-    def units(point: Value, _: Value) -> Value:
-        beyond = point.expr - 0x10000
-        halves = pl.list(0xD800 + beyond // 1024, 0xDC00 + beyond % 1024)
-        return Value(pl.when(beyond >= 0).then(halves).otherwise(pl.list(point.expr)), pl.List(LONG))
-
-    return lists.flattened(program, lists.mapped(program, code_points(program, text), units))
 
 
 def _polynomial(program: Program, codes: Value, start: int) -> pl.Expr:

@@ -93,6 +93,11 @@ def widened(program: Program, value: Value, dtype: pl.DataType) -> Value:
     if dtype == ZONED:
         value = program.store(value if value.kind in TEMPORALS else casts.cast(program, value, DATETIME))
         return temporal.zoned(program, temporal.instants(value), temporal.zone_of(value))
+    if value.dtype == JSON and (types := member_types(dtype)) is not None:
+        value = program.store(value)
+        is_dict = _checked_kind(program, value, json_values.members_of(program, value), "dict")
+        members = {key: widened(program, json_values.member(program, value, key), types[key]) for key in types}
+        return dicts.record(program, members, is_dict)
     if value.dtype == JSON and dtype.is_nested():
         value = unpacked(program, value, kind_of(dtype))
         return value if value.dtype == dtype else widened(program, value, dtype)
@@ -118,7 +123,11 @@ def widened(program: Program, value: Value, dtype: pl.DataType) -> Value:
 def unpacked(program: Program, value: Value, kind: str) -> Value:
     """Unpacks JSON into a list or a dict, and fails the rows in which it is something else."""
     value = program.store(value)
-    found = json_values.unpacked(program, value, kind)
+    return _checked_kind(program, value, json_values.unpacked(program, value, kind), kind)
+
+
+def _checked_kind(program: Program, value: Value, found: Value, kind: str) -> Value:
+    """Fails the rows that have JSON, but in which none of this kind was `found`."""
     shown = string(json_values.source(value))
     program.check(found.expr.is_null() & value.expr.is_not_null(), shown, f" is not a {kind}", code="CAST_ERROR")
     return found

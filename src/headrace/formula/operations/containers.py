@@ -49,6 +49,10 @@ def concatenated(program: Program, parts: Sequence[Term]) -> Term:
     values = [program.store(as_value(program, part)) for part in parts]
     if any(map(is_nil, values)):
         return nil()
+    dtype = values[0].dtype
+    if all(value.dtype == dtype for value in values) and not (item_type(dtype).is_nested() or item_type(dtype) == NIL):
+        values = list(program.broadcast(values))
+        return program.store(Value(pl.concat_list(value.expr for value in values), dtype).where(all_present(*values)))
     nested = as_value(program, ListLiteral(tuple(values)))
     return lists.flattened(program, nested).where(all_present(*values))
 
@@ -57,7 +61,7 @@ def joined(program: Program, nested: Value) -> Value:
     """Concatenates the lists in a list of lists. The result is nil where any of them is."""
     nested = program.store(nested)
     flat = nested if item_type(nested.dtype) == NIL else lists.flattened(program, nested)
-    return flat.where(lists.has_no_nil(nested))
+    return flat.where(lists.has_no_nil(program, nested))
 
 
 def single(program: Program, key: Term, value: Term) -> Value:
@@ -174,6 +178,8 @@ def access(program: Program, container: Term, key: Term) -> Term:
 
 
 def _at(program: Program, container: Term, at: Value) -> Value:
+    if isinstance(container, Value) and container.dtype == JSON and isinstance(key := at.constant(), str):
+        return json_values.member(program, container, key)
     value = _unpacked_for(program, container, at)
     if value.kind == "list":
         return lists.item_at(program, value, at)

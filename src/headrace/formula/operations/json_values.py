@@ -7,8 +7,9 @@ from functools import cache, partial
 
 import polars as pl
 
-from headrace.data.text import as_json
-from headrace.data.types import STRING
+from headrace.data.flat import grouped, items_of
+from headrace.data.text import as_json, json_texts
+from headrace.data.types import LONG, STRING, keep_where
 from headrace.formula.ir.program import Program
 from headrace.formula.ir.values import JSON, ZONED, Value, member_types, string
 from headrace.formula.operations import dicts, lists, temporal
@@ -18,6 +19,9 @@ MAX_JSON_DEPTH = 40
 _FIELD = JSON.fields[0].name
 _WHITESPACE = " \t\r\n"
 _STRING = r'"(?:[^"\\]|\\.)*"'
+# The regex for usual JSON grows fourfold with each level, and takes milliseconds to compile.
+_USUAL_DEPTH = 4
+_LEAST_FOR_A_GRAMMAR = 20_000
 _KINDS = {'"': "string", "{": "dict", "[": "list", "t": "boolean", "f": "boolean"}
 
 
@@ -27,11 +31,19 @@ def parsed(program: Program, text: Value) -> Value:
 
 def _parsed(program: Program, text: Value) -> Value:
     bare = program.column(text.expr.str.strip_chars(_WHITESPACE))
-    is_valid = program.column(bare.str.json_path_match("$").is_not_null() | bare.is_in(["null"], nulls_equal=True))
-    program.check(~is_valid & bare.is_not_null(), text, " is not JSON")
-    is_shallow = program.column(bare.str.contains(f"^{_item_regex()}$"))
+    # Only the texts that a regex cannot vouch for are parsed.
+    unproven = program.call(lambda texts: keep_where(texts, ~_are_surely_valid(texts)), bare)
+    is_valid = program.column(unproven.str.json_path_match("$").is_not_null() | (unproven == "null").fill_null(True))
+    program.check(~is_valid, text, " is not JSON")
+    is_shallow = program.column(unproven.str.contains(f"^{_item_regex()}$").fill_null(True))
     program.check(~is_shallow, f"JSON may be nested {MAX_JSON_DEPTH} deep at most")
     return wrapped(program, pl.when(is_valid & is_shallow).then(bare))
+
+
+def _are_surely_valid(texts: pl.Series) -> pl.Series:
+    if len(texts) < _LEAST_FOR_A_GRAMMAR:
+        return texts.is_null()
+    return texts.str.contains(_usual_json_regex())
 
 
 def wrapped(program: Program, text: pl.Expr) -> Value:
@@ -46,7 +58,7 @@ def source(value: Value) -> pl.Expr:
 
 def plain_text(program: Program, value: Value) -> Value:
     """A JSON string without its quotes and escapes, or any other JSON value as it is written."""
-    return string(_unquoted(program.column(source(value))))
+    return string(program.call(_unquoted, source(value)))
 
 
 def kind_name(program: Program, value: Value) -> pl.Expr:
@@ -84,7 +96,7 @@ def serialised(program: Program, value: Value, in_key_order: bool = False) -> pl
         )
     elif isinstance(value.dtype, pl.Map):
         pairs = dicts.for_each_entry(program, dicts.entries(value), pair)
-        text = joined(pairs.with_expr(pairs.expr.list.sort()) if in_key_order else pairs, "{}")
+        text = joined(lists.in_order(program, pairs) if in_key_order else pairs, "{}")
     elif member_types(value.dtype) is not None:
         parts = [pair(string(key), member).expr for key, member in dicts.members(program, value).items()]
         text = pl.when(value.expr.is_not_null()).then("{" + pl.concat_str(parts or [pl.lit("")], separator=",") + "}")
@@ -93,26 +105,72 @@ def serialised(program: Program, value: Value, in_key_order: bool = False) -> pl
     return program.column(text.fill_null("null"))
 
 
+def member(program: Program, value: Value, key: str) -> Value:
+    """The JSON under a key, which is nil for anything but a dict. Of two members with one key, the last counts."""
+    start = json_texts(pl.Series([key]))[0]
+
+    def look_up(members: pl.Series) -> pl.Series:
+        items = items_of(members)
+        found = items.gather(lists.first_places(items.str.starts_with(start), members.list.len().cast(LONG), True))
+        return found.str.strip_prefix(start).str.strip_chars(_WHITESPACE + ":")
+
+    return wrapped(program, program.call(look_up, members_of(program, value).expr))
+
+
+def members_of(program: Program, value: Value) -> Value:
+    """Each dict's members as texts such as `"id": 7`, with each key spelled as `as_json` does. Else it is nil."""
+
+    def respelled(members: pl.Series) -> pl.Series:
+        if not len(rows := (items := items_of(members)).str.contains(r'^"[^"\\]*\\').arg_true()):
+            return members
+        keys = (escaped := items.gather(rows)).str.extract(f"^{_STRING}", 0)
+        items = items.scatter(rows, json_texts(_unquoted(keys)) + escaped.str.strip_prefix(keys))
+        return grouped(items, members.list.len().cast(LONG))
+
+    def split(stored: Value) -> Value:
+        members = _inside(stored, "{").str.extract_all(f"{_STRING}{_item_regex()}")
+        return Value(program.call(respelled, members), pl.List(STRING))
+
+    return program.memoised(value, "members", split)
+
+
+def _inside(value: Value, bracket: str) -> pl.Expr:
+    """The text between the brackets of JSON that starts with this one, and nil for any other."""
+    return pl.when(source(value).str.starts_with(bracket)).then(source(value).str.slice(1).str.head(-1))
+
+
 def _unpacked(program: Program, value: Value, kind: str) -> Value:
-    text = source(value)
-    inside = pl.when(text.str.starts_with("[" if kind == "list" else "{")).then(text.str.slice(1).str.head(-1))
-    parts = Value(inside.str.strip_chars(_WHITESPACE).str.extract_all(_item_regex()), pl.List(STRING))
     if kind == "list":
+        parts = Value(_inside(value, "[").str.strip_chars(_WHITESPACE).str.extract_all(_item_regex()), pl.List(STRING))
         return lists.mapped(program, parts, lambda part, _: wrapped(program, part.expr.str.strip_chars(_WHITESPACE)))
 
-    def member(part: Value, _: Value) -> Value:
-        both = program.column(part.expr.str.strip_chars(_WHITESPACE))
-        key = program.column(both.str.extract(f"^{_STRING}", 0))
-        rest = both.str.strip_prefix(key).str.strip_chars_start(_WHITESPACE + ":")
-        return dicts.entry(program, string(_unquoted(key)), wrapped(program, rest))
+    def entry(part: Value, _: Value) -> Value:
+        key = program.column(part.expr.str.extract(f"^{_STRING}", 0))
+        rest = part.expr.str.strip_prefix(key).str.strip_chars(_WHITESPACE + ":")
+        return dicts.entry(program, string(program.call(_unquoted, key)), wrapped(program, rest))
 
-    return dicts.map_of(program, lists.mapped(program, parts, member))
+    return dicts.map_of(program, lists.mapped(program, members_of(program, value), entry))
 
 
-def _unquoted(text: pl.Expr) -> pl.Expr:
-    is_string = text.str.starts_with('"')
-    decoded = pl.when(is_string & text.str.contains("\\", literal=True)).then(text).str.json_decode(STRING)
-    return pl.when(is_string).then(decoded.fill_null(text.str.slice(1).str.head(-1))).otherwise(text)
+def _unquoted(text: pl.Series) -> pl.Series:
+    """JSON strings without their quotes and escapes, and other JSON as it is."""
+    plain = text.str.strip_prefix('"').str.strip_suffix('"')
+    if len(rows := plain.str.contains("\\", literal=True).arg_true()):
+        rows = rows.filter(text.gather(rows).str.starts_with('"'))
+        plain = plain.scatter(rows, text.gather(rows).str.json_decode(STRING).fill_null(plain.gather(rows)))
+    return plain
+
+
+@cache
+def _usual_json_regex() -> str:
+    """A regex for valid JSON of few levels, with no surrogate escape, and no number that a parser might refuse."""
+    space = f"[{_WHITESPACE}]*"
+    text = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-ce-fA-CE-F][0-9a-fA-F]{3})*"'
+    value = scalar = rf"{text}|-?(?:0|[1-9][0-9]{{0,17}})(?:\.[0-9]+)?|true|false|null"
+    for _ in range(_USUAL_DEPTH):
+        item, pair = f"(?:{value}){space}", f"{text}{space}:{space}(?:{value}){space}"
+        value = rf"{scalar}|\[{space}(?:{item}(?:,{space}{item})*)?\]|\{{{space}(?:{pair}(?:,{space}{pair})*)?\}}"
+    return f"^(?:{value})$"
 
 
 @cache

@@ -1,11 +1,12 @@
 """Vectorised operations on list columns, which flatten the lists into items and regroup the results."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import polars as pl
 
-from headrace.data.flat import counting, grouped, item_positions, items_of, placed, starts_of, sums_of
+from headrace.data.flat import counting, grouped, item_positions, items_of, parents_of, placed, starts_of, sums_of
 from headrace.data.types import LONG, keep_where
 from headrace.formula.ir.program import LoopLevel, Program
 from headrace.formula.ir.tables import ERROR, MAX_ITEMS, WorkingTable
@@ -22,47 +23,73 @@ class FlatLists(NamedTuple):
     starts: pl.Series
     sizes: pl.Series
     """The length of each list, or nil for a nil list."""
+    is_packed: bool
+    """Whether the lists hold each of the items once, in order."""
 
     @classmethod
     def of(cls, table: WorkingTable, expr: pl.Expr) -> "FlatLists":
         values, rows = table.locate(expr)
         sizes = values.list.len().cast(LONG)
         starts = starts_of(sizes)
-        return cls(items_of(values), *((starts, sizes) if rows is None else (starts.gather(rows), sizes.gather(rows))))
+        if rows is None:
+            return cls(items_of(values), starts, sizes, True)
+        return cls(items_of(values), starts.gather(rows), sizes.gather(rows), False)
 
     def reserved(self, table: WorkingTable, taken: pl.Series) -> "FlatLists":
         """Reserves memory for work on every item of the active rows. The other rows' lists become nil."""
-        sizes = keep_where(self.sizes, taken)
-        table.reserve(sizes.sum())
-        return self._replace(sizes=sizes)
+        kept = self if taken.all() else self._replace(sizes=keep_where(self.sizes, taken), is_packed=False)
+        table.reserve(kept.sizes.sum())
+        return kept
+
+    def packed_items(self, table: WorkingTable) -> pl.Series:
+        """The items of each row's list, one list after the other."""
+        if self.is_packed:
+            return self.items
+        return table.gathered(self.items, items_of(pl.int_ranges(self.starts, self.starts + self.sizes, eager=True)))
 
 
-class ItemOutputs(NamedTuple):
+class ItemOutputs:
     """The outputs of a loop body for every item, in order, with the row and the index of each item."""
 
-    sizes: pl.Series
-    parents: pl.Series
-    indexes: pl.Series
-    outputs: list[pl.Series]
+    def __init__(self, sizes: pl.Series) -> None:
+        self.sizes = sizes
+        self.outputs: list[pl.Series] = []
+
+    @cached_property
+    def parents(self) -> pl.Series:
+        return parents_of(self.sizes)
+
+    @cached_property
+    def indexes(self) -> pl.Series:
+        return counting(len(self.parents)) - starts_of(self.sizes).gather(self.parents)
 
 
 def size(lists: Value) -> Value:
     return long(lists.expr.list.len())._replace(bound=2**32)
 
 
-def has_no_nil(lists: Value) -> pl.Expr:
-    return lists.expr.list.drop_nulls().list.len() == lists.expr.list.len()
+def has_no_nil(program: Program, lists: Value) -> pl.Expr:
+    def test(values: pl.Series) -> pl.Series:
+        if not (items := items_of(values)).has_nulls():
+            return values.is_not_null()
+        return (sums_of(items.is_null(), values.list.len().cast(LONG)) == 0).fill_null(False)
+
+    return program.call(test, lists.expr)
 
 
 def item_at(program: Program, lists: Value, index: Value) -> Value:
     """The item at an index, or nil if there is none. A list from an outer block is not copied for each item."""
-    expr, at = program.column(lists.expr), program.column(index.expr)
+    expr, at, dtype = program.column(lists.expr), program.column(index.expr), item_type(lists.dtype)
+    known = index.constant()
 
     def look_up(table: WorkingTable) -> pl.Series:
-        (items, starts, sizes), indexes = FlatLists.of(table, expr), table.evaluate(at)
+        values, rows = table.locate(expr)
+        if rows is None and not dtype.is_nested() and known is not None and 0 <= known < MAX_ITEMS:
+            return values.list.get(known, null_on_oob=True)
+        (items, starts, sizes, _), indexes = FlatLists.of(table, expr), table.evaluate(at)
         return table.gathered(items, starts + keep_where(indexes, (indexes >= 0) & (indexes < sizes)))
 
-    return Value(program.compute(look_up, [expr, at]), item_type(lists.dtype))
+    return Value(program.compute(look_up, [expr, at]), dtype)
 
 
 def index_of_text(program: Program, texts: Value, sought: Value) -> Value:
@@ -104,8 +131,27 @@ def sliced(program: Program, lists: Value, start: pl.Expr, end: pl.Expr) -> Valu
     lists = program.store(lists)
     count = program.column(size(lists).expr)
     first = program.column(start.clip(0).clip(None, count))
-    sizes = end.clip(0).clip(None, count) - first + count * 0  # `count * 0` is nil where the list is nil.
-    return tabulated(program, sizes, lambda at: item_at(program, lists, long(first + at.expr)))
+    length = program.column((end.clip(0).clip(None, count) - first).clip(0))
+    taken = program.column(program.active_rows([lists.expr, first, length]))
+
+    def cut(table: WorkingTable) -> pl.Series:
+        items, starts, sizes, _ = FlatLists.of(table, lists.expr)
+        wanted = table.evaluate(length) + sizes * 0  # `sizes * 0` is nil where the list is nil.
+        part = FlatLists(items, starts + table.evaluate(first), wanted, False).reserved(table, table.evaluate(taken))
+        return grouped(part.packed_items(table), part.sizes)
+
+    return lists.with_expr(program.compute(cut, [lists.expr, first, length, taken]))
+
+
+def in_order(program: Program, lists: Value) -> Value:
+    """Sorts each list, with nil first. Sorting all the items at once is many times as fast as Polars' `list.sort`."""
+
+    def sort(values: pl.Series) -> pl.Series:
+        sizes = values.list.len().cast(LONG)
+        items = pl.DataFrame({"row": parents_of(sizes), "item": items_of(values)})
+        return grouped(items.sort("row", "item")["item"], sizes)
+
+    return lists.with_expr(program.call(sort, lists.expr))
 
 
 def mapped(program: Program, lists: Value, body: Body) -> Value:
@@ -130,7 +176,7 @@ def first_index(program: Program, lists: Value, test: Body, backwards: bool = Fa
     """The index of the first item that passes the test, or nil. Errors in items beyond that one are ignored."""
 
     def finish(done: ItemOutputs) -> pl.Series:
-        return _firsts(done.indexes, done.parents, done.outputs[0], len(done.sizes), backwards)
+        return first_places(done.outputs[0], done.sizes, backwards) - starts_of(done.sizes)
 
     expr, _ = for_each_item(program, lists, lambda *given: [test(*given)], finish, stops=True, backwards=backwards)
     return Value(expr, LONG, bound=2**32)
@@ -159,22 +205,23 @@ def for_each_item(
     with program.nested_block() as block:
         item, index = program.variable(item_type(lists.dtype)), program.variable(LONG)._replace(bound=2**32)
         outputs = body(item, index)
+    results = [output.expr for output in outputs]
+    uses_index, uses_outer = True, bool(block.needs(results))
 
     def run(table: WorkingTable, taken: pl.Series) -> tuple[pl.Series, pl.Series | None]:
-        items, starts, sizes = FlatLists.of(table, expr).reserved(table, taken)
-        parents, at = item_positions(sizes)
-        variables = {name_of(item): table.gathered(items, starts.gather(parents) + at), name_of(index): at}
-        inner = table.inner(parents, variables)
+        flat = FlatLists.of(table, expr).reserved(table, taken)
+        items, done = flat.packed_items(table), ItemOutputs(flat.sizes)
+        variables = {name_of(item): items} | ({name_of(index): done.indexes} if uses_index else {})
+        inner = WorkingTable(variables, len(items), table, done.parents if uses_outer else None)
         inner.run(block.stages)
-        done = ItemOutputs(sizes, parents, at, [inner.evaluate(output.expr) for output in outputs])
+        done.outputs = [inner.evaluate(output.expr) for output in outputs]
         if (failures := inner.failures(block.checks)) is None:
             return finish(done), None
         errors = placed(failures.errors, failures.failed.arg_true(), inner.height)
         ends = failures.failed | done.outputs[0] if stops else failures.failed
-        return finish(done), _firsts(errors, parents, ends, table.height, backwards)
+        return finish(done), errors.gather(first_places(ends, flat.sizes, backwards))
 
-    reads = [expr, *(output.expr for output in outputs)]
-    return run_block(program, block, run, reads), [output.dtype for output in outputs]
+    return run_block(program, block, run, [expr, *results]), [output.dtype for output in outputs]
 
 
 def run_block(
@@ -215,9 +262,8 @@ def name_of(variable: Value) -> str:
     return variable.expr.meta.output_name()
 
 
-def _firsts(values: pl.Series, parents: pl.Series, among: pl.Series, height: int, backwards: bool) -> pl.Series:
-    """For each row, the value of its first item for which `among` is true."""
-    found = among.arg_true()
-    rows = parents.gather(found)
-    is_first = rows.ne_missing(rows.shift(-1 if backwards else 1))
-    return placed(values.gather(found.filter(is_first)), rows.filter(is_first), height)
+def first_places(among: pl.Series, sizes: pl.Series, backwards: bool = False) -> pl.Series:
+    """For each list, the place among all the items of its first item for which `among` is true, or nil."""
+    counts = sums_of(among, sizes)
+    before = starts_of(counts)
+    return among.arg_true().cast(LONG).gather(keep_where(before + counts - 1 if backwards else before, counts > 0))

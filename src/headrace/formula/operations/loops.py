@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import polars as pl
 
-from headrace.data.flat import counting, grouped, item_positions, placed
+from headrace.data.flat import grouped, item_positions, placed
 from headrace.data.types import LONG
 from headrace.formula.ir.program import Program
 from headrace.formula.ir.tables import ITEM_BYTES, WorkingTable
@@ -25,16 +25,14 @@ def folded(
         continues, following = step(*variables)
 
     def run(table: WorkingTable, taken: pl.Series) -> tuple[pl.Series, pl.Series | None]:
-        items, starts, sizes = FlatLists.of(table, expr)
+        items, starts, sizes, _ = FlatLists.of(table, expr)
         rows = ((sizes <= MAX_FOLD_ITEMS) & taken).arg_true()
         accumulator = table.evaluate(start).gather(rows)
         done, errors = _ColumnBuilder(), _ColumnBuilder()
         done.add(rows[:0], accumulator[:0])
         index = 0
         while len(rows):
-            has_more = sizes.gather(rows) > index
-            done.add(rows.filter(~has_more), accumulator.filter(~has_more))
-            rows, accumulator = rows.filter(has_more), accumulator.filter(has_more)
+            rows, accumulator = done.add_others(sizes.gather(rows) > index, rows, accumulator)
             given = [accumulator, items.gather(starts.gather(rows) + index), rows.cast(LONG) * 0 + index]
             inner = table.inner(rows, dict(zip(map(name_of, variables), given, strict=True)))
             inner.run(block.stages)
@@ -42,8 +40,8 @@ def folded(
             if (failures := inner.failures(block.checks)) is not None:
                 errors.add(rows.filter(failures.failed), failures.errors)
                 stays &= ~failures.failed
-            done.add(rows.filter(~stays), accumulator.filter(~stays))
-            rows, accumulator, index = rows.filter(stays), inner.evaluate(following.expr).filter(stays), index + 1
+            rows, _ = done.add_others(stays, rows, accumulator)
+            accumulator, index = inner.evaluate(following.expr).filter(stays), index + 1
             table.reserve(accumulator.estimated_size() / ITEM_BYTES)
         return done.column(table.height), errors.column(table.height) if errors.rows else None
 
@@ -60,7 +58,7 @@ def sorted_by(program: Program, lists: Value, comes_later: Callable[[Value, Valu
     def run(table: WorkingTable, taken: pl.Series) -> tuple[pl.Series, pl.Series | None]:
         import numpy as np
 
-        items, starts, sizes = FlatLists.of(table, expr).reserved(table, taken)
+        items, starts, sizes, _ = FlatLists.of(table, expr).reserved(table, taken)
         parents, places = item_positions(sizes)
         index, ends = places.to_numpy(), sizes.gather(parents).to_numpy()
         base = np.arange(len(parents)) - index
@@ -84,7 +82,7 @@ def sorted_by(program: Program, lists: Value, comes_later: Callable[[Value, Valu
             # Sorting the places keeps every item even if the comparison contradicts itself.
             order = order[np.argsort(base + index - np.where(is_left, 0, width) + low - beside, kind="stable")]
             width *= 2
-        return grouped(items.gather(order), sizes), errors.column(table.height) if errors.rows else None
+        return grouped(items.gather(order), sizes), errors.firsts(table.height) if errors.rows else None
 
     return lists.with_expr(run_block(program, block, run, [expr, is_later.expr]))
 
@@ -101,8 +99,19 @@ class _ColumnBuilder:
             self.rows.append(rows)
             self._values.append(values)
 
+    def add_others(self, stays: pl.Series, rows: pl.Series, values: pl.Series) -> tuple[pl.Series, pl.Series]:
+        """Adds the rows that do not stay, and returns those that do, with their values."""
+        if stays.all():
+            return rows, values
+        self.add(rows.filter(~stays), values.filter(~stays))
+        return rows.filter(stays), values.filter(stays)
+
     def column(self, height: int) -> pl.Series:
+        """The whole column, of which no row may have been given two values."""
+        return placed(pl.concat(self._values), pl.concat(self.rows), height)
+
+    def firsts(self, height: int) -> pl.Series:
         """The whole column. Of two values for one row, the first is kept."""
         rows = pl.concat(self.rows)
-        firsts = counting(len(rows)).filter(rows.is_first_distinct())
-        return placed(pl.concat(self._values).gather(firsts), rows.gather(firsts), height)
+        is_first = rows.is_first_distinct()
+        return placed(pl.concat(self._values).filter(is_first), rows.filter(is_first), height)

@@ -56,18 +56,29 @@ def digits_of(program: Program, value: Value) -> Digits:
     if value.dtype not in (DOUBLE, STRING):
         whole = value.expr if value.dtype == LONG else value.expr.reinterpret(dtype=INT128)
         return Digits(whole, long(scale(value.dtype)).expr, scale(value.dtype), value)
-    text = program.column(value.expr.cast(STRING).str.strip_chars())
-    groups = program.column(text.str.extract_groups(_NUMBER))
-    sign, before, after, exponent = (groups.struct.field(at) for at in "1234")
-    whole = program.column(
-        pl.when(text.str.contains("^[^eE]*[0-9]")).then((sign + "0" + before + after).cast(INT128, strict=False))
-    )
-    fits = whole.abs() < pl.lit(10**MOST_DIGITS, dtype=INT128)
-    program.check(~fits.fill_null(False) & text.is_not_null(), value, " is not a decimal", code="CAST_ERROR")
-    places = program.column(after.str.len_bytes().cast(LONG) - exponent.cast(LONG).fill_null(0))
+    both = program.call(_digits_and_places, value.expr)
+    whole, places = (program.column(both.struct.field(name)) for name in ("whole", "places"))
+    program.check(whole.is_null() & value.expr.is_not_null(), value, " is not a decimal", code="CAST_ERROR")
     known = long(places).constant()
     column_scale = UNKNOWN_SCALE if known is None else min(max(known, 0), MOST_DIGITS)
-    return Digits(pl.when(fits).then(whole), places, column_scale, value)
+    return Digits(whole, places, column_scale, value)
+
+
+def _digits_and_places(values: pl.Series) -> pl.Series:
+    """Each number's digits as one integer, `whole`, which is nil if it has too many, and its decimal `places`."""
+    text = values.cast(STRING) if values.dtype == DOUBLE else values.str.strip_chars()
+    # Most numbers have no exponent, and fit in a long without their point.
+    point = text.str.find(".", literal=True).cast(LONG)
+    whole = text.str.replace(".", "", literal=True).cast(LONG, strict=False).cast(INT128)
+    places = (text.str.len_bytes().cast(LONG) - point - 1).fill_null(0)
+    if len(rows := ((whole.is_null() | point.eq_missing(0)) & text.is_not_null()).arg_true()):
+        others = text.gather(rows)
+        sign, before, after, exponent = others.str.extract_groups(_NUMBER).struct.unnest()
+        long_whole = (sign + "0" + before + after).cast(INT128, strict=False)
+        fits = others.str.contains("^[^eE]*[0-9]") & (long_whole.abs() < pl.Series([10**MOST_DIGITS], dtype=INT128))
+        whole = whole.scatter(rows, keep_where(long_whole, fits))
+        places = places.scatter(rows, after.str.len_bytes().cast(LONG) - exponent.cast(LONG).fill_null(0))
+    return pl.DataFrame({"whole": whole, "places": keep_where(places, text.is_not_null())}).to_struct()
 
 
 def count(whole: pl.Expr) -> pl.Expr:

@@ -80,7 +80,11 @@ def offsets(program: Program, moment: Value) -> pl.Expr:
     zone = zone_of(moment)
     if (name := zone.constant()) is not None and (offset := zones.fixed_offset(name)) is not None:
         return long(offset).expr
-    return by_zone(program, lambda name, at: zones.offsets_at(at, name), zone, instants(moment))
+
+    def look_up(stored: Value) -> Value:
+        return long(by_zone(program, lambda name, at: zones.offsets_at(at, name), zone, instants(stored)))
+
+    return program.memoised(moment, "offsets", look_up).expr
 
 
 def wall_clock(program: Program, moment: Value) -> pl.Expr:
@@ -88,8 +92,12 @@ def wall_clock(program: Program, moment: Value) -> pl.Expr:
     moment = program.store(moment)
     if moment.dtype in (DATE, LOCAL_DATETIME):
         return moment.expr
-    wall = instants(moment) if moment.dtype == DATETIME else instants(moment) + offsets(program, moment)
-    return program.column(wall.cast(LOCAL_DATETIME))
+
+    def shown(stored: Value) -> Value:
+        wall = instants(stored) if stored.dtype == DATETIME else instants(stored) + offsets(program, stored)
+        return Value(wall.cast(LOCAL_DATETIME), LOCAL_DATETIME)
+
+    return program.memoised(moment, "wall_clock", shown).expr
 
 
 def wall_micros(program: Program, moment: Value) -> pl.Expr:

@@ -251,6 +251,9 @@ def unique(program: Program, xs: Value) -> Value:
     [2,1]
     """
 
+    if kind_of(item_type(xs.dtype)) in ("string", "long", "date"):
+        return xs.with_expr(program.call(lambda values: values.list.unique(maintain_order=True), xs.expr))
+
     def keyed(item: Value, index: Value) -> list[Value]:
         if item.kind in ("list", "dict", "json", "void"):
             return [item, Value(json_values.serialised(program, item, in_key_order=True), pl.String()), long(0)]

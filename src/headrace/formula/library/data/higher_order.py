@@ -5,7 +5,7 @@ from functools import partial
 
 import polars as pl
 
-from headrace.data.flat import grouped, items_of, parents_of, sums_of
+from headrace.data.flat import counting, grouped, items_of, parents_of
 from headrace.data.types import LONG, STRING
 from headrace.formula.frontend.syntax import FormulaError
 from headrace.formula.ir.program import Program
@@ -144,8 +144,8 @@ def group_by(program: Program, xs: Value, f: Function) -> Value:
         sizes = pairs.list.len().cast(LONG)
         items = items_of(pairs).struct.unnest().with_columns(row=parents_of(sizes))
         groups = items.group_by("row", "key", maintain_order=True).agg("value")
-        is_first = items.select(pl.struct("row", "key").is_first_distinct()).to_series()
-        return grouped(groups.drop("row").to_struct(), sums_of(is_first, sizes))
+        through = groups["row"].search_sorted(counting(len(sizes)), "right").cast(LONG)
+        return grouped(groups.drop("row").to_struct(), through - through.shift(fill_value=0) + sizes * 0)
 
     pairs = _with_keys(program, xs, f)
     values = (member_types(item_type(pairs.dtype)) or {})["value"]
@@ -183,7 +183,7 @@ def sort(program: Program, xs: Value, f: Term) -> Value:
         return compare(program, found, ">", long(0))
 
     if is_nil(f) and kind_of(item_type(xs.dtype)) in ("string", "long", "decimal", "date"):
-        return xs.with_expr(xs.expr.list.sort())
+        return lists.in_order(program, xs)
     return loops.sorted_by(program, xs, comes_later)
 
 

@@ -1,5 +1,7 @@
 """Formats numbers by a pattern, for `math.formatter`."""
 
+from functools import partial
+
 import polars as pl
 
 from headrace.data.types import DOUBLE, LONG, STRING
@@ -42,7 +44,10 @@ def formatter(
     if x.dtype == DOUBLE:
         text = pl.when(x.expr.is_infinite()).then(pl.lit(form.signs["infinity"])).otherwise(text)
     sides = zip(form.negative, form.positive, strict=True)
-    before, after = (pl.when(x.expr < 0).then(pl.lit(minus)).otherwise(pl.lit(plus)) for minus, plus in sides)
+    before, after = (
+        pl.lit(plus) if minus == plus else pl.when(x.expr < 0).then(pl.lit(minus)).otherwise(pl.lit(plus))
+        for minus, plus in sides
+    )
     text = pl.concat_str(before, text, after)
     if x.dtype == DOUBLE:
         text = pl.when(x.expr.is_nan()).then(pl.lit(form.signs["NaN"])).otherwise(text)
@@ -73,13 +78,29 @@ def _scientific(program: Program, form: NumberPattern, mode: str, whole: pl.Expr
 
 def _spelled(program: Program, form: NumberPattern, whole: pl.Expr, places: pl.Expr) -> pl.Expr:
     """Writes the digits with English separators. The number has no more places than the pattern."""
-    digits, width = program.column(whole.abs().cast(STRING)), form.most_fraction
+    digits, width = program.call(_digit_texts, whole), form.most_fraction
     digits = program.column(digits.str.pad_end(digits.str.len_bytes() + (width - places), "0").str.zfill(width))
-    after = program.column(digits.str.tail(width).str.strip_chars_end("0").str.pad_end(form.least_fraction, "0"))
+    after = digits.str.tail(width)
+    if form.least_fraction < width:
+        after = program.column(after.str.strip_chars_end("0").str.pad_end(form.least_fraction, "0"))
     before = (digits.str.head(-width) if width else digits).str.strip_chars_start("0").str.zfill(form.least_whole)
     if not form.least_whole:
         before = before.str.zfill((after == "").cast(LONG))
     if form.group:
-        grouped = before.str.reverse().str.replace_all(f"([0-9]{{{form.group}}})", "$1,")
-        before = grouped.str.reverse().str.strip_prefix(",")
-    return before + (("." + after) if form.shows_point else ("." + after).str.strip_suffix("."))
+        before = program.call(partial(_grouped, form.group), before)
+    if form.shows_point or form.least_fraction:
+        return pl.concat_str(before, pl.lit("."), after)
+    return pl.concat_str(before, pl.lit("."), after).str.strip_suffix(".") if width else before
+
+
+def _digit_texts(whole: pl.Series) -> pl.Series:
+    return (whole.cast(LONG) if rounding.max_magnitude(whole) < 2**63 else whole).abs().cast(STRING)
+
+
+def _grouped(size: int, digits: pl.Series) -> pl.Series:
+    """The digits with a comma between each group of `size`, counted from the right."""
+    value, most = pl.col("value"), rounding.max_magnitude(digits.str.len_bytes())
+    if most <= size:
+        return digits
+    groups = [value.str.slice(-end, size) for end in range(most + -most % size, 0, -size)]
+    return digits.to_frame("value").select(pl.concat_str(groups, separator=",").str.strip_chars_start(",")).to_series()

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import polars as pl
 
-from headrace.data.flat import items_of, parents_of
+from headrace.data.flat import grouped, items_of, parents_of, sums_of
 from headrace.data.types import DOUBLE, LONG, MOST_DIGITS, NIL, STRING
 from headrace.formula.frontend.syntax import Type
 from headrace.formula.ir.program import Program
@@ -14,7 +14,7 @@ from headrace.formula.library import arguments
 from headrace.formula.library.declaration import Library
 from headrace.formula.library.hash_codes import random_doubles
 from headrace.formula.operations import arithmetic, casts, coercion, comparison, exact, lists, type_operators
-from headrace.formula.operations.rounding import INT128, digits_of, shifted
+from headrace.formula.operations.rounding import INT128, digits_of, max_magnitude, shifted, unscaled_integers
 
 PART = Library("math")
 
@@ -115,7 +115,7 @@ def _extreme(
     numbers = lists.mapped(program, coercion.as_value(program, xs), lambda item, _: usable(_number(program, item)))
     if (dtype := item_type(numbers.dtype)) == NIL:
         return nil()
-    return Value(along(numbers.expr), dtype).where(lists.has_no_nil(numbers))
+    return Value(along(numbers.expr), dtype).where(lists.has_no_nil(program, numbers))
 
 
 @PART.function("sum(list xs) -> number")
@@ -127,13 +127,18 @@ def total(program: Program, xs: Value) -> Value:
     """
     numbers = lists.mapped(program, xs, lambda item, _: _number(program, long(item.expr) if is_nil(item) else item))
     if (dtype := item_type(numbers.dtype)) == DOUBLE:
-        return Value(program.call(_sums_in_order, numbers.expr), DOUBLE).where(lists.has_no_nil(numbers))
-    digits = lists.mapped(
-        program, numbers, lambda item, _: Value(digits_of(program, item).unscaled.cast(INT128), INT128)
-    )
-    estimate = digits.expr.cast(pl.List(DOUBLE)).list.sum()
-    found = pl.when(lists.has_no_nil(numbers)).then(exact.unless_wrapped(digits.expr.list.sum(), estimate))
+        return Value(program.call(_sums_in_order, numbers.expr), DOUBLE).where(lists.has_no_nil(program, numbers))
+    found = pl.when(lists.has_no_nil(program, numbers)).then(program.call(_exact_sums, numbers.expr))
     return exact.checked(program, found, dtype, "the sum")
+
+
+def _exact_sums(numbers: pl.Series) -> pl.Series:
+    """The sum of each list's unscaled integers, in 128 bits."""
+    sizes, digits = numbers.list.len().cast(LONG), unscaled_integers(items_of(numbers))
+    if max_magnitude(digits) * len(digits) < 2**63:
+        return sums_of(digits, sizes).cast(INT128)
+    wide = pl.lit(grouped(digits.cast(INT128), sizes))
+    return pl.select(exact.unless_wrapped(wide.list.sum(), wide.cast(pl.List(DOUBLE)).list.sum())).to_series()
 
 
 def _sums_in_order(numbers: pl.Series) -> pl.Series:

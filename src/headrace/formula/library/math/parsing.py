@@ -62,9 +62,20 @@ def _plain(program: Program, form: NumberPattern, lenient: bool, x: Value) -> pl
     exponent = f"{signs['exponent_separator']}((?:{signs['minus_sign']}|-)?{digit}{{1,9}})"
     number = f"(?:({signs['infinity']})|({whole})(?:{signs['decimal_separator']}({digit}*))?(?:{exponent})?)"
 
+    # Usual numbers need no groups captured, which is slow.
+    usual = pl.lit(None, dtype=STRING)
+    if _is_usual(form):
+        point, separator = form.signs["decimal_separator"], form.signs["grouping_separator"]
+        is_usual = x.expr.str.contains(rf"\A-?(?:{grouped if size else digit}|{digit}+)(?:[{point}]{digit}+)?\z")
+        bare = x.expr.str.replace_all(separator, "", literal=True) if size else x.expr
+        usual = program.column(
+            pl.when(is_usual).then(bare if point == "." else bare.str.replace(",", ".", literal=True))
+        )
+    unusual = program.column(pl.when(usual.is_null()).then(x.expr))
+
     def with_affixes(before: str, after: str, sign: str) -> pl.Expr:
         shape = rf"\A{pl.escape_regex(before)}{number}{pl.escape_regex(after)}" + ("" if lenient else r"\z")
-        groups = program.column(x.expr.str.extract_groups(shape))
+        groups = program.column(unusual.str.extract_groups(shape))
         infinity, first, second, power = (groups.struct.field(at) for at in "1234")
         first, second = _in_ascii(first.str.replace_all(comma, ""), form), _in_ascii(second, form).fill_null("")
         power = _in_ascii(power.str.replace(signs["minus_sign"], "-"), form).cast(LONG).fill_null(0) - form.power
@@ -73,7 +84,14 @@ def _plain(program: Program, form: NumberPattern, lenient: bool, x: Value) -> pl
 
     is_nan = x.expr == form.signs["NaN"]
     negative, positive = with_affixes(*form.negative, "-"), with_affixes(*form.positive, "")
-    return pl.coalesce(negative, positive, pl.when(is_nan).then(pl.lit("NaN")))
+    return pl.coalesce(usual, negative, positive, pl.when(is_nan).then(pl.lit("NaN")))
+
+
+def _is_usual(form: NumberPattern) -> bool:
+    """Whether the pattern has only ASCII digits, a leading hyphen, and a point and a comma as its separators."""
+    separators = {form.signs["decimal_separator"], form.signs["grouping_separator"]}
+    is_bare = (*form.positive, *form.negative) == ("", "", "-", "") and not form.power
+    return is_bare and separators == {".", ","} and "".join(form.digits) == "0123456789"
 
 
 def _in_ascii(digits: pl.Expr, form: NumberPattern) -> pl.Expr:

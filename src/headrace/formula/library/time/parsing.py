@@ -83,14 +83,20 @@ def _places(pieces: list[Piece], lang: str) -> list[tuple[int, int]] | None:
     for piece in pieces:
         if isinstance(piece, str):
             at += len(piece)
-        elif isinstance(piece, PatternField) and (
-            found := re.fullmatch(r"\[0-9\]\{([0-9]+),\1\}", _field_regex(piece, lang))
-        ):
-            places.append((at, int(found[1])))
-            at += int(found[1])
+        elif isinstance(piece, PatternField) and (width := _fixed_width(piece, lang)):
+            places.append((at, width))
+            at += width
         else:
             return None
     return places
+
+
+def _fixed_width(field: PatternField, lang: str) -> int | None:
+    if field.letter not in patterns.ZONE_LETTERS and (names := patterns.names(field, lang)) is not None:
+        widths = set(map(len, names.values()))
+        return widths.pop() if len(widths) == 1 else None
+    found = re.fullmatch(r"\[0-9\]\{([0-9]+),\1\}", _field_regex(field, lang))
+    return int(found[1]) if found else None
 
 
 def _regex(pieces: list[Piece], lang: str) -> str:

@@ -76,7 +76,7 @@ class KeyedStateStore:
         return keys.is_in(self.entries_for(keys)["key"].implode())
 
     def entries_for(self, keys: pl.Series) -> pl.DataFrame:
-        return self.entries.filter(self.entries["key"].is_in(keys.implode()))
+        return self.entries.filter(self.entries["key"].is_in(keys.implode())) if len(self) else self.entries
 
     def older_than(self, seconds: float) -> pl.DataFrame:
         return self.entries.filter(self.entries["since"] <= time.time() - seconds)
@@ -84,7 +84,7 @@ class KeyedStateStore:
     def take(self, entries: pl.DataFrame) -> Iterator[Batch]:
         """Removes these entries' rows, oldest first, with the entries as metadata. The iterator must be exhausted."""
         self.entries = self.entries.filter(~self.entries["serial"].is_in(entries["serial"].implode()))
-        chunks = entries.sort("serial").group_by("chunk", maintain_order=True).agg("serial")
+        chunks = entries.select("chunk", "serial").sort("serial").group_by("chunk", maintain_order=True).agg("serial")
         return (self._chunks.take(*each) for each in zip(chunks["chunk"], chunks["serial"], strict=True))
 
 
@@ -118,6 +118,9 @@ class SpillableChunkStore:
     def take(self, chunk: int, serials: pl.Series) -> Batch:
         stored, left = self._stored.pop(chunk)
         [batch] = stored
+        if len(serials) == len(batch):
+            stored.clear()
+            return batch
         is_taken = batch.marks["serial"].is_in(serials.implode())
         if len(serials) == left:
             stored.clear()

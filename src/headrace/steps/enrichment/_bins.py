@@ -1,11 +1,13 @@
 """Assigns the rows that `merge_content` holds to bins, and merges each bin into one row."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import polars as pl
 
 from headrace.compute.keys import comparable
+from headrace.compute.spill.frames import chunks_by_size
 from headrace.sdk import Batch, Context, Outputs, refused, unite_schemas_in_run
 from headrace.sdk.data import (
     BINARY,
@@ -13,30 +15,57 @@ from headrace.sdk.data import (
     NIL,
     STRING,
     columns,
+    counting,
     frame_of,
     grouped,
+    item_positions,
+    items_of,
     keep_where,
     repeated,
     starts_of,
+    sums_of,
     type_name,
 )
 
 _SERIAL = pl.col("serial")
 
 
-def as_bins(entries: pl.DataFrame, size: int) -> pl.DataFrame:
-    """Adds to a store's entries their `bin` (its last row's serial number), their `place` in it, and `is_whole`."""
-    entries = entries.with_columns(round=pl.int_range(pl.len()).over("key") // size, place=_SERIAL)
-    return entries.with_columns(bin=_SERIAL.max().over("key", "round"), is_whole=pl.len().over("key", "round") == size)
+def as_bins(entries: pl.DataFrame, size: int, least: int = 1) -> pl.DataFrame:
+    """The store's entries that are in bins of at least `least` rows, each with its `bin` and its `place` in it.
+
+    A bin has up to `size` rows, and is known by the serial number of its last.
+    """
+    by_key = entries.select("key").with_row_index("rows").group_by("key").agg("rows")["rows"]
+    by_key = by_key.filter(by_key.list.len() >= least)
+    counts, rows = by_key.list.len().cast(LONG), items_of(by_key)
+    keys, places = item_positions(counts)
+    start = places // size * size
+    stop = (start + size).clip(None, counts.gather(keys))
+    bins = entries["serial"].gather(rows.gather(counting(len(rows)) - places + stop - 1))
+    found = repeated(None, LONG, entries.height).scatter(rows, keep_where(bins, stop - start >= least))
+    return entries.with_columns(bin=found, place=_SERIAL).drop_nulls("bin")
 
 
 def as_fragments(entries: pl.DataFrame) -> pl.DataFrame:
-    """Like `as_bins`, for fragments. A fragment whose index has come before belongs to the next bin with that id."""
+    """Like `as_bins`, for complete sets of fragments. One whose index has come before belongs to the next set."""
     whole, index, count = ("key", "round"), pl.col("index"), pl.col("count")
     entries = entries.with_columns(round=pl.int_range(pl.len()).over("key", "index"), place=index)
     entries = entries.filter(pl.int_range(pl.len()).over(whole) < count.first().over(whole))
     is_whole = (pl.len() == count.max()) & (count.min() == count.max()) & (index.max() - index.min() + 1 == pl.len())
-    return entries.with_columns(bin=_SERIAL.max().over(whole), is_whole=is_whole.over(whole))
+    return entries.with_columns(bin=_SERIAL.max().over(whole)).filter(is_whole.over(whole))
+
+
+def in_parts(bins: pl.DataFrame, size: int) -> Iterator[pl.DataFrame]:
+    """Divides bins into parts of about `size` bytes, in which all rows have one schema. Its hash starts their keys."""
+    key = pl.col("key").str
+    bins = bins.select("serial", "bin", "place", "chunk", "size", schema=key.head(key.find(" ")))
+    if bins.height and bins["size"].sum() <= size and (bins["schema"] == bins["schema"][0]).all():
+        yield bins
+        return
+    thousand = (pl.col("bin").rle_id() + 1) // 1000
+    parts = bins.sort("bin").with_columns(thousand=thousand).partition_by("schema", "thousand")
+    for _, alike in groupby(parts, lambda part: part["schema"][0]):
+        yield from map(pl.concat, chunks_by_size(((part, int(part["size"].sum())) for part in alike), size))
 
 
 class BinMerger(NamedTuple):
@@ -55,9 +84,10 @@ class BinMerger(NamedTuple):
         schema, last = unite_schemas_in_run([batch.schema for batch in batches]), batches[-1]
         frame = pl.concat([batch.conformed(schema).frame for batch in batches])
         rows = Batch(frame, pl.concat([batch.marks.select("parcel", "position") for batch in batches]), last.origin)
-        order = bins.sort("serial").with_row_index("row").sort("bin", "place") if bins.height else _NO_ORDER
+        order = bins.select("serial", "bin", "place") if bins.height else _NO_ORDER
+        order = order.sort("serial").with_row_index("row").sort("place").sort("bin", maintain_order=True)
         bin_ids, sizes = order["bin"].rle_id().cast(LONG), order["bin"].rle().struct.field("len").cast(LONG)
-        marks = rows.marks[order.filter(pl.col("bin") == _SERIAL)["row"]]
+        marks = rows.marks[order["row"].filter(order["bin"] == order["serial"])]
         rows = rows.gather(order["row"])
         incoming = {
             name: values for name, values in columns(rows.frame).items() if name not in (self.fragment_fields or ())
@@ -87,7 +117,7 @@ class BinMerger(NamedTuple):
             if self.how == "content" and name == self.field:
                 fields[name] = self._joined(values, sizes)
                 continue
-            value, agrees = _one_value(values, bin_ids)
+            value, agrees = _one_value(values, bin_ids, sizes)
             fields[name] = keep_where(value, agrees)
             if self.how == "fields":
                 clashes = clashes.fill_null(keep_where(clashes.fill_null(name), ~agrees))
@@ -105,14 +135,14 @@ class BinMerger(NamedTuple):
         return grouped(values.cast(STRING), sizes).list.join(default if self.separator is None else self.separator)
 
 
-_NO_ORDER = pl.DataFrame(schema={"row": LONG, "bin": LONG, "serial": LONG})
+_NO_ORDER = pl.DataFrame(schema={"serial": LONG, "bin": LONG, "place": LONG})
 
 
-def _one_value(values: pl.Series, bin_ids: pl.Series) -> tuple[pl.Series, pl.Series]:
+def _one_value(values: pl.Series, bin_ids: pl.Series, sizes: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Each bin's first value that is not nil, and whether it has no other."""
-    frame = pl.DataFrame({"owner": bin_ids, "value": comparable(values)}).with_row_index("row")
-    value = pl.col("value")
-    found = frame.group_by("owner", maintain_order=True).agg(
-        row=pl.col("row").filter(value.is_not_null()).first(), agrees=value.drop_nulls().n_unique() <= 1
-    )
-    return values.gather(found["row"]), found["agrees"]
+    firsts = starts_of(sizes)
+    if values.has_nulls():
+        counts = sums_of(is_given := values.is_not_null(), sizes)
+        firsts = is_given.arg_true().gather(keep_where(starts_of(counts), counts > 0))
+    keys = comparable(values)
+    return values.gather(firsts), sums_of(keys != keys.gather(firsts).gather(bin_ids), sizes) == 0

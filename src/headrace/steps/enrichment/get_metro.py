@@ -14,7 +14,7 @@ from headrace.sdk import (
     unite_schemas_in_run,
     united,
 )
-from headrace.sdk.data import columns, counting
+from headrace.sdk.data import BOOLEAN, LONG, columns, repeated
 from headrace.steps.enrichment._keys import evaluate_key
 from headrace.steps.enrichment._metro import KeyedMetroStep
 
@@ -34,12 +34,17 @@ class GetMetro(KeyedMetroStep):
     def process(self, gate: str, batch: Batch, state: State, context: RunContext) -> Outputs:
         keys, good, failed = evaluate_key(self.key, batch, context)
         parked = self.store(context)
-        is_found = parked.has(keys) & keys.is_first_distinct()
+        # For each parked row, the first input row that asks for it.
+        firsts = keys.is_first_distinct().arg_true()
+        askers = parked.entries["key"].replace_strict(keys.gather(firsts), firsts, default=None, return_dtype=LONG)
+        taken, askers = parked.entries.filter(askers.is_not_null()), askers.drop_nulls()
+        is_found = repeated(False, BOOLEAN, len(keys)).scatter(askers.sort(), True)
         why = "no row is parked under the key " + keys.filter(~is_found)
         errors = {"error": united(failed, refused(good.filter(~is_found), context, "key", why))}
-        keys, found, parts, places = keys.filter(is_found), good.filter(is_found), [], []
-        for rows in parked.take(parked.entries_for(keys)):
-            places.append(rows.marks["key"].replace_strict(keys, counting(len(keys))))
+        found, parts, places = good.filter(is_found), [], []
+        askers = is_found.cum_sum().gather(askers) - 1
+        for rows in parked.take(taken):
+            places.append(askers.gather(taken["serial"].search_sorted(rows.marks["serial"])))
             parts.append(found.gather(places[-1]).with_fields(columns(rows.frame)))
         if not (schemas := [*({**batch.schema, **each} for each in parked.schemas), *(part.schema for part in parts)]):
             return errors

@@ -29,7 +29,7 @@ from headrace.sdk import (
     united,
 )
 from headrace.sdk.data import LONG, NIL, STRING, columns, repeated, schema_hash, type_name
-from headrace.steps.enrichment._bins import BinMerger, as_bins, as_fragments
+from headrace.steps.enrichment._bins import BinMerger, as_bins, as_fragments, in_parts
 from headrace.steps.enrichment._keys import ENRICHMENT_ID, evaluate_key, key_texts
 
 _FRAGMENT_SETTINGS = ("fragment_id", "fragment_index", "fragment_count")
@@ -153,25 +153,24 @@ class MergeContent(KeyedStateStep, OrderedStep, MicroBatched):
 
     def _ready(self, entries: pl.DataFrame, are_fragments: bool, context: RunContext) -> pl.DataFrame:
         entries = entries.filter(pl.col("rules") == self._settings_hash)
-        bins = as_fragments(entries) if are_fragments else self._bins(entries)
-        is_enough = pl.len().over("bin") >= self.min_rows if self.min_rows and context.stores.is_durable else False
-        return bins.filter(pl.col("is_whole") | is_enough)
+        if are_fragments:
+            return as_fragments(entries)
+        return as_bins(entries, self._bin_rows, (context.stores.is_durable and self.min_rows) or self._bin_rows)
 
-    def _released(self, store: KeyedStateStore, keys: pl.Series, when: str, context: Context) -> Iterator[Outputs]:
+    def _released(self, store: KeyedStateStore, keys: pl.Series, when: str, context: RunContext) -> Iterator[Outputs]:
         entries = store.entries_for(keys)
         if "count" in entries.columns:
             why = f"the other fragments did not all come {when}"
             for rows in store.take(entries.drop_nulls("count")):
                 yield {"error": refused(with_basic_metadata(rows), context, None, why)}
             entries = entries.filter(pl.col("count").is_null())
-        bins = self._bins(entries)
-        shape, chunks = pl.col("key").str.split(" ").list.first(), pl.col("bin").rank("dense") // _DEFAULT_ROWS
-        for _, chunk in bins.sort("bin").group_by(shape, chunks, maintain_order=True):
-            batches = list(store.take(chunk))
-            yield self._merger(batches[0].schema, context, are_fragments=False).merged(batches, chunk)
+        for bins in in_parts(as_bins(entries, self._bin_rows), context.pool.chunk_bytes):
+            batches = list(store.take(bins))
+            yield self._merger(batches[0].schema, context, are_fragments=False).merged(batches, bins)
 
-    def _bins(self, entries: pl.DataFrame) -> pl.DataFrame:
-        return as_bins(entries, self.max_rows or max(_DEFAULT_ROWS, self.min_rows or 0))
+    @property
+    def _bin_rows(self) -> int:
+        return self.max_rows or max(_DEFAULT_ROWS, self.min_rows or 0)
 
     def _are_fragments(self, schema: Schema) -> bool:
         return self._is_for_fragments or (not self._is_for_bins and all(name in schema for name in _FRAGMENT_SETTINGS))

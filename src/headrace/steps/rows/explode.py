@@ -9,10 +9,12 @@ from headrace.sdk.data import (
     LONG,
     NIL,
     columns,
+    counting,
     frame_of,
-    item_positions,
     items_of,
     keep_where,
+    parents_of,
+    placed,
     repeated,
     starts_of,
     type_name,
@@ -41,14 +43,16 @@ class Explode(BatchStep):
         lists = self._lists(incoming, len(batch), context)
         context.is_new_field(incoming.keys() - {self.field}, name, ("into",))
         sizes = lists.list.len().cast(LONG).fill_null(0)
-        rows, places = item_positions(sizes.clip(1) if self.if_none == "keep" else sizes)
-        places = keep_where(places, sizes.gather(rows) > 0)
-        items = items_of(lists).gather(starts_of(sizes).gather(rows) + places)
+        counts, items = sizes.clip(1) if self.if_none == "keep" else sizes, items_of(lists)
+        rows = parents_of(counts)
+        if has_kept := len(rows) > len(items):
+            items = placed(items, (sizes.gather(rows) > 0).arg_true(), len(rows))
         copies = batch.with_fields({self.field: repeated(None, NIL, len(batch))}).gather(rows)
         others = columns(copies.frame)
         fields = {name if key == self.field else key: items if key == self.field else others[key] for key in others}
         if self.index_field and context.is_new_field(fields, self.index_field, ("index_field",)):
-            fields[self.index_field] = places
+            places = counting(len(rows)) - starts_of(counts).gather(rows)
+            fields[self.index_field] = keep_where(places, sizes.gather(rows) > 0) if has_kept else places
         empty = batch.filter((sizes == 0) & (self.if_none == "error"))
         return {
             "out": copies.with_frame(frame_of(fields, len(rows))),

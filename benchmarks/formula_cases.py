@@ -24,7 +24,25 @@ ORDER = pl.Struct({"id": LONG, "tags": pl.List(TEXT), "buyer": pl.Struct({"name"
 def samples(rows: int) -> pl.DataFrame:
     """Rows with a field of each type. Nearly all the text and the times differ, and the lists have 1 to 9 items."""
     random = np.random.default_rng(1)
-    words = pl.Series("the order arrived late but well packed and we would buy again from Zoë's café".split())
+    words = pl.Series(
+        [
+            "the",
+            "order",
+            "arrived",
+            "late",
+            "but",
+            "well",
+            "packed",
+            "and",
+            "we",
+            "would",
+            "buy",
+            "again",
+            "from",
+            "Zoë's",
+            "café",
+        ]
+    )
     frame = pl.DataFrame({"n": random.integers(1, 10**7, rows), "k": random.integers(1, 10, rows)}).with_columns(
         x=random.random(rows) * 1000, at=pl.Series(random.integers(10**9, 2 * 10**9, rows) * 10**6)
     )
@@ -66,8 +84,7 @@ def sign(a: pl.Expr, b: pl.Expr) -> pl.Expr:
 
 def months(start: pl.Expr, end: pl.Expr) -> pl.Expr:
     whole = (end.dt.year() - start.dt.year()) * 12 + end.dt.month() - start.dt.month()
-    is_short = (end.dt.day() < start.dt.day()) | ((end.dt.day() == start.dt.day()) & (end.dt.time() < start.dt.time()))
-    return whole - is_short.cast(LONG)
+    return whole - (end - end.dt.truncate("1mo") < start - start.dt.truncate("1mo")).cast(LONG)
 
 
 CASES: dict[str, pl.Expr] = {

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import duckdb
 import polars as pl
 from formula_cases import ORDER, c, samples
 from formulas import FEW_ROWS, seconds
@@ -19,6 +20,7 @@ from headrace import Flow
 
 WIDTHS = {"id": 9, "shop": 6, "k": 2, "x": 24, "code": 12, "day": 10}
 FLAT = list(WIDTHS)
+QUERY = "SELECT * FROM input WHERE k > 4 ORDER BY id"
 EVENT = "CEF:0|Mill|Gate|1.0|{}|Flow|{}|src=10.0.0.{} spt={} act=blocked msg=Order {} was late"
 
 
@@ -46,6 +48,31 @@ def changed(rows: pl.DataFrame) -> pl.DataFrame:
     both = rows.with_columns(k=c.k % 9).join(rows, "id", "full", suffix="_old", maintain_order="left")
     differs = pl.any_horizontal(c(name).ne_missing(c(f"{name}_old")) for name in FLAT[1:])
     return both.filter(differs).select(FLAT)
+
+
+def merged(rows: pl.DataFrame, by: pl.Expr) -> pl.DataFrame:
+    others = (pl.when(c(name).min() == c(name).max()).then(c(name).first()) for name in FLAT if name != "code")
+    return rows.group_by(bin=by).agg(*others, c.code.str.join("\n"), last=c.id.max()).sort("last").select(FLAT)
+
+
+def invalid(rows: pl.DataFrame) -> pl.DataFrame:
+    failed = pl.concat_list(pl.when(c.k == 9).then(pl.lit("few")), pl.when(c.x > 900).then(pl.lit("cheap")))
+    return rows.filter((c.k == 9) | (c.x > 900)).with_columns(failed_rules=failed.list.drop_nulls())
+
+
+def unpivoted(rows: pl.DataFrame) -> pl.DataFrame:
+    place, width = pl.int_range(pl.len()), rows.width - 1
+    long = rows.unpivot(index="code", variable_name="name")
+    return long.select(pl.all().gather(place % width * rows.height + place // width))
+
+
+def enriched(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.drop("k").join(rows.select("id", k=c.k % 9), "id", maintain_order="left")
+
+
+def queried(rows: pl.DataFrame) -> pl.DataFrame:
+    with duckdb.connect() as connection:
+        return pl.DataFrame(connection.from_arrow(rows.__arrow_c_stream__()).query("input", QUERY))
 
 
 def fixed_lines(rows: pl.DataFrame, path: Path) -> pl.DataFrame:
@@ -78,8 +105,6 @@ def cases(folder: Path) -> Iterator[tuple[str, Case]]:
     yield "filter", one("filter", lambda rows: rows.filter(c.k > 4), condition="in.k > 4", gate="true")
     routes = {"low": "in.k < 3", "middle": "in.k < 7"}
     yield "route", one("route", lambda rows: rows.filter(c.k >= 3, c.k < 7), routes=routes, gate="middle")
-    failed = pl.concat_list(pl.when(c.k == 9).then(pl.lit("few")), pl.when(c.x > 900).then(pl.lit("cheap")))
-    invalid = lambda rows: rows.filter((c.k == 9) | (c.x > 900)).with_columns(failed_rules=failed.list.drop_nulls())  # noqa: E731
     yield "validate", one("validate", invalid, rules={"few": "in.k != 9", "cheap": "in.x <= 900"}, gate="invalid")
     yield "sequence", one("sequence", lambda rows: rows.with_columns(sequence=c.id + 1))
     yield "limit", one("limit", lambda rows: rows.slice(10), count=10, gate="rest")
@@ -91,11 +116,7 @@ def cases(folder: Path) -> Iterator[tuple[str, Case]]:
             yield f"distinct: {keep} of {', '.join(by)}", one("distinct", unique, by=by, keep=keep)
     yield "explode", one("explode", lambda rows: rows.explode("words"), [*FLAT, "words"], field="words")
     yield "flatten", one("flatten", lambda rows: rows.unnest("pair", separator="_"), [*FLAT, "pair"])
-    numbers = {"given": ["code", "id", "shop", "k"], "keep": ["code"]}
-    long = pl.DataFrame.unpivot
-    in_order = pl.int_range(pl.len()) % 3 * (pl.len() // 3) + pl.int_range(pl.len()) // 3
-    unpivot = lambda rows: long(rows, index="code", variable_name="name").select(pl.all().gather(in_order))  # noqa: E731
-    yield "unpivot", one("unpivot", unpivot, **numbers)
+    yield "unpivot", one("unpivot", unpivoted, ["code", "id", "shop", "k"], keep=["code"])
     for key in ("shop", "code"):
         pivot = partial(pl.DataFrame.pivot, on="k", index=key, values="id", aggregate_function="max")
         yield f"pivot: by {key}", one("pivot", pivot, field="k", by=[key], aggregates={"most": "max(in.id)"})
@@ -114,24 +135,22 @@ def cases(folder: Path) -> Iterator[tuple[str, Case]]:
     yield "diff", Case(FLAT, steps, "in step.old, in edit step.new, step.changed out", changed)
     code = "def transform(rows, context):\n    return rows.reverse()"
     yield "python", one("python", lambda rows: rows.reverse(), code=code)
-    yield "sql", one("sql", lambda rows: rows.filter(c.k > 4), sql="SELECT * FROM input WHERE k > 4 ORDER BY id")
+    yield "sql, beside DuckDB", one("sql", queried, sql=QUERY)
     steps = {"fork": {"type": "fork_enrichment"}, **edit, "step": {"type": "join_enrichment"}}
     hops = "in fork, fork.original step.original, fork.enrichment edit step.enrichment, step out"
-    joined = lambda rows: rows.drop("k").join(rows.select("id", k=c.k % 9), "id", maintain_order="left")  # noqa: E731
-    yield "fork_ and join_enrichment", Case(FLAT, steps, hops, joined)
+    yield "fork_ and join_enrichment", Case(FLAT, steps, hops, enriched)
     put, get = ({"type": f"{verb}_metro", "line": "line", "key": "in.id"} for verb in ("put", "get"))
     yield "put_ and get_metro", Case(FLAT, {"put": put, **edit, "step": get}, "in put edit step out", self_joined)
-    bins = lambda rows: rows.group_by(c.id // 1000, maintain_order=True).agg(c.code.str.join("\n")).select("code")  # noqa: E731
-    yield "merge_content", one("merge_content", bins, field="code")
-    lists = lambda rows: rows.group_by("shop", maintain_order=True).agg(c.code.str.join("\n"))  # noqa: E731
-    yield "merge_content: by shop", one("merge_content", lists, field="code", by=["shop"])
-    decoded = lambda rows: rows.select(c.body.str.json_decode(ORDER).struct.unnest())  # noqa: E731
-    yield "parse: JSON", one("parse", decoded, ["body"], format="json", field="body")
-    text = lambda rows: pl.DataFrame({"content": [rows.write_csv()]})  # noqa: E731
-    yield "serialize: CSV", one("serialize", text, format="csv")
-    squares = lambda rows: pl.select(square=pl.int_range(len(rows)) ** 2)  # noqa: E731
+    yield "merge_content", one("merge_content", partial(merged, by=c.id // 1000), field="code")
+    yield "merge_content: by shop", one("merge_content", partial(merged, by=c.shop), field="code", by=["shop"])
+    members = c.body.str.json_decode(ORDER).struct.unnest()
+    yield "parse: JSON", one("parse", lambda rows: rows.select(members), ["body"], format="json", field="body")
+    yield "serialize: CSV", one("serialize", lambda rows: pl.DataFrame({"content": [rows.write_csv()]}), format="csv")
     generate = {"type": "generate", "count": "$(rows)", "fields": {"square": "in.index * in.index"}}
-    yield "generate", Case([], {"step": generate}, "step out", squares)
+    yield (
+        "generate",
+        Case([], {"step": generate}, "step out", lambda rows: pl.select(square=pl.int_range(len(rows)) ** 2)),
+    )
     path = folder / "fixed.txt"
     written = partial(fixed_lines, path=folder / "peer.txt")
     yield "write_fixed_width", one("write_fixed_width", written, path=str(folder / "own.txt"), fields=WIDTHS)
@@ -204,7 +223,9 @@ def main() -> None:
             if re.search(options.only, title):
                 hand, own = timings(title, case, rows, large, options.rounds)
                 few = timings(title, small_case, few_rows, small, options.rounds)[1]
-                print(f"| {title} | {hand * 1e3:.0f} | {own * 1e3:.0f} | {own / hand:.1f} | {few * 1e3:.0f} |", flush=True)
+                print(
+                    f"| {title} | {hand * 1e3:.0f} | {own * 1e3:.0f} | {own / hand:.1f} | {few * 1e3:.0f} |", flush=True
+                )
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ import polars as pl
 
 c, item, lit, when = pl.col, pl.element(), pl.lit, pl.when
 LONG, TEXT = pl.Int64, pl.String
+WORDS = ["the", "order", "arrived", "late", "but", "well", "packed", "and", "we", "would", "buy", "Zoë's", "café"]
 BERLIN = "Europe/Berlin"
 ORDER = pl.Struct({"id": LONG, "tags": pl.List(TEXT), "buyer": pl.Struct({"name": TEXT})})
 
@@ -24,25 +25,7 @@ ORDER = pl.Struct({"id": LONG, "tags": pl.List(TEXT), "buyer": pl.Struct({"name"
 def samples(rows: int) -> pl.DataFrame:
     """Rows with a field of each type. Nearly all the text and the times differ, and the lists have 1 to 9 items."""
     random = np.random.default_rng(1)
-    words = pl.Series(
-        [
-            "the",
-            "order",
-            "arrived",
-            "late",
-            "but",
-            "well",
-            "packed",
-            "and",
-            "we",
-            "would",
-            "buy",
-            "again",
-            "from",
-            "Zoë's",
-            "café",
-        ]
-    )
+    words = pl.Series(WORDS)
     frame = pl.DataFrame({"n": random.integers(1, 10**7, rows), "k": random.integers(1, 10, rows)}).with_columns(
         x=random.random(rows) * 1000, at=pl.Series(random.integers(10**9, 2 * 10**9, rows) * 10**6)
     )
@@ -83,8 +66,9 @@ def sign(a: pl.Expr, b: pl.Expr) -> pl.Expr:
 
 
 def months(start: pl.Expr, end: pl.Expr) -> pl.Expr:
+    end = end - pl.duration(days=(end.dt.time() < start.dt.time()).cast(LONG))
     whole = (end.dt.year() - start.dt.year()) * 12 + end.dt.month() - start.dt.month()
-    return whole - (end - end.dt.truncate("1mo") < start - start.dt.truncate("1mo")).cast(LONG)
+    return (whole - (end.dt.day() < start.dt.day()).cast(LONG)).clip(0)
 
 
 CASES: dict[str, pl.Expr] = {

@@ -147,10 +147,7 @@ def cases(folder: Path) -> Iterator[tuple[str, Case]]:
     yield "parse: JSON", one("parse", lambda rows: rows.select(members), ["body"], format="json", field="body")
     yield "serialize: CSV", one("serialize", lambda rows: pl.DataFrame({"content": [rows.write_csv()]}), format="csv")
     generate = {"type": "generate", "count": "$(rows)", "fields": {"square": "in.index * in.index"}}
-    yield (
-        "generate",
-        Case([], {"step": generate}, "step out", lambda rows: pl.select(square=pl.int_range(len(rows)) ** 2)),
-    )
+    yield "generate", Case([], {"step": generate}, "step out", lambda rows: rows.select(square=c.id**2))
     path = folder / "fixed.txt"
     written = partial(fixed_lines, path=folder / "peer.txt")
     yield "write_fixed_width", one("write_fixed_width", written, path=str(folder / "own.txt"), fields=WIDTHS)
@@ -217,15 +214,14 @@ def main() -> None:
         large.mkdir()
         small.mkdir()
         rows, few_rows = with_files(orders(options.rows), large), with_files(orders(FEW_ROWS), small)
-        print(f"\n| {options.rows:,} rows | Polars, ms | Headrace, ms | Ratio | {FEW_ROWS} rows, ms |")
+        print(f"\n| {options.rows:,} rows | Polars, ms | Headrace, ms | {FEW_ROWS} rows, ms | Ratio, less that |")
         print("|---|--:|--:|--:|--:|")
         for (title, case), (_, small_case) in zip(cases(large), cases(small), strict=True):
             if re.search(options.only, title):
                 hand, own = timings(title, case, rows, large, options.rounds)
                 few = timings(title, small_case, few_rows, small, options.rounds)[1]
-                print(
-                    f"| {title} | {hand * 1e3:.0f} | {own * 1e3:.0f} | {own / hand:.1f} | {few * 1e3:.0f} |", flush=True
-                )
+                cells = f"{hand * 1e3:.0f} | {own * 1e3:.0f} | {few * 1e3:.0f} | {(own - few) / hand:.1f}"
+                print(f"| {title} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

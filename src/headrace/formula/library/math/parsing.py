@@ -68,9 +68,8 @@ def _plain(program: Program, form: NumberPattern, lenient: bool, x: Value) -> pl
         point, separator = form.signs["decimal_separator"], form.signs["grouping_separator"]
         is_usual = x.expr.str.contains(rf"\A-?(?:{grouped if size else digit}|{digit}+)(?:[{point}]{digit}+)?\z")
         bare = x.expr.str.replace_all(separator, "", literal=True) if size else x.expr
-        usual = program.column(
-            pl.when(is_usual).then(bare if point == "." else bare.str.replace(",", ".", literal=True))
-        )
+        bare = bare if point == "." else bare.str.replace(",", ".", literal=True)
+        usual = program.column(pl.when(is_usual).then(bare))
     unusual = program.column(pl.when(usual.is_null()).then(x.expr))
 
     def with_affixes(before: str, after: str, sign: str) -> pl.Expr:

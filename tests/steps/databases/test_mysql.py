@@ -1,8 +1,10 @@
 """MySQL's FLOAT, and servers that require primary keys. They are tried on MariaDB."""
 
 import pytest
-from database_support import on, read, write
+from database_support import execute, on, read, write
 from support import step, values
+
+from headrace.connectors.database.dialects import mysql
 
 pytestmark = on("mariadb")
 FLOATS = [1234567.0, 1.1, -16777216.0, 3.4028235e38, None]
@@ -108,3 +110,94 @@ def test_many_rows_are_changed_on_a_server_that_requires_primary_keys(db):
     finally:
         db.sql("SET GLOBAL innodb_force_primary_key = DEFAULT")
     assert db.sql("SELECT count(*) FROM t WHERE v = 7") == [(300,)]
+
+
+def test_rows_in_blocks_are_read_as_the_driver_reads_them(db, monkeypatch):
+    cases = {
+        "bigint": ("-9223372036854775808", "1"),
+        "bigint unsigned": ("18446744073709551615", "1"),
+        "int(5) zerofill": ("4294967295", "7"),
+        "tinyint(1)": ("1", "0"),
+        "year": ("2155", "0"),
+        "bit(12)": ("4095", "0"),
+        "decimal(30,4)": ("-12345678901234567890.0001", "0"),
+        "decimal(6,2) zerofill": ("1.5", "0"),
+        "double": ("0.1e0 + 0.2e0", "-1e-300"),
+        "float(10,2)": ("1234567.1", "1.1"),
+        "date": ("'0001-01-01'", "'9999-12-31'"),
+        "date NULL": ("'0000-01-01'", "'2024-01-31'"),
+        "datetime": ("'2024-01-31'", "'2024-00-00 01:02:03'"),
+        "datetime(3)": ("'2024-01-31 12:00:00.010'", "'1000-01-01'"),
+        "timestamp(6) NULL": ("'2024-01-31 12:00:00.000001'", "'2024-01-31 12:00:00'"),
+        "time(2)": ("'-838:59:58.05'", "'00:00:00'"),
+        "longtext": ("repeat('é😀', 20000)", "repeat('a', 251)"),
+        "text": ("repeat('a', 250)", "''"),
+        "varbinary(9)": ("x'00fffb'", "''"),
+        "json": ("'[1]'", "'null'"),
+        "char(1)": ("NULL", "NULL"),
+    }
+    first, second = (", ".join(each) for each in zip(*cases.values(), strict=True))
+    db.sql(
+        f"CREATE TABLE t ({', '.join(f'c{at} {own}' for at, own in enumerate(cases))})",
+        "INSERT INTO t VALUES ()",
+        f"INSERT INTO t VALUES ({first}), ({second})",
+        "INSERT INTO t VALUES ()",
+    )
+    as_text = dict.fromkeys(("c1", "c11", "c12"), "string")
+    queries = [read(table="t", types=as_text), read(table="t"), read("SELECT c0, c17 FROM t, seq_1_to_300")]
+
+    def results():
+        return [(good, values(bad, "error_message")) for good, bad in map(db.gives, queries)]
+
+    monkeypatch.setattr(mysql, "_LEAST_BLOCK_ROWS", 10**6)
+    by_the_driver = results()
+    monkeypatch.setattr(mysql, "_LEAST_BLOCK_ROWS", 1)
+    assert [len(good) for good, _ in by_the_driver] == [4, 2, 1200]
+    assert results() == by_the_driver
+
+
+def test_a_long_result_may_have_a_huge_row_or_an_error_and_can_be_left_early(db):
+    db.sql("SET GLOBAL max_allowed_packet = 64 * 1024 * 1024")
+    try:
+        huge = read("SELECT seq AS n, repeat('x', IF(seq = 1500, 17000000, 1)) AS s FROM seq_1_to_2000")
+        db.run({"it": huge, "file": step("write_csv", path="./out.csv")}, "it -> file", engine=["batch_rows=300"])
+    finally:
+        db.sql("SET GLOBAL max_allowed_packet = DEFAULT")
+    lines = (db.project.folder / "out.csv").read_text().split()[1:]
+    assert [(line.partition(",")[0], line.count("x")) for line in lines] == [
+        (str(n), 17_000_000 if n == 1500 else 1) for n in range(1, 2001)
+    ]
+    failing = read("SELECT 5000 - seq AS n FROM seq_1_to_9000")
+    assert "out of range" in db.fail({"it": failing})
+    endless = read("SELECT CAST(seq AS SIGNED) AS n FROM seq_1_to_100000000000")
+    db.run({"it": endless, "few": step("limit", count=1200)}, "it -> few", engine=["batch_rows=100"])
+    assert values(db.project.rows("few"), "n") == list(range(1, 1201))
+
+
+@pytest.mark.parametrize("most_prepared", ["DEFAULT", "0"])
+def test_many_rows_go_in_whole_or_are_refused_with_or_without_prepared_statements(db, most_prepared):
+    db.sql("CREATE TABLE t (n tinyint unsigned, s longtext, l char(1) charset latin1)")
+    db.sql(f"SET GLOBAL max_prepared_stmt_count = {most_prepared}")
+    fields = {
+        "n": "in.index",
+        "s": "strings.pad_left('', if in.index % 50 == 0 then 400000 else in.index, 'é')",
+        "l": "if in.index == 7 then '😀' else 'é'",
+    }
+    try:
+        db.run(
+            {"a": step("generate", count=258, fields=fields), "it": write(), "bad": step("dummy")},
+            "a -> it",
+            "it.error -> bad",
+        )
+    finally:
+        db.sql("SET GLOBAL max_prepared_stmt_count = DEFAULT")
+    sizes = [(n, n if n % 50 else 400_000, "é") for n in range(256) if n != 7]
+    assert db.sql("SELECT n, char_length(s), l FROM t") == sizes
+    assert db.sql("SHOW GLOBAL STATUS LIKE 'Prepared_stmt_count'")[0][1] == "0"
+
+
+def test_the_server_gets_no_local_file(db):
+    db.sql("CREATE TABLE t (s text)")
+    db.project.write("private.txt", "private")
+    message = db.fail({"it": execute(f"LOAD DATA LOCAL INFILE '{db.project.folder}/private.txt' INTO TABLE t")})
+    assert ("local infile" in message, db.sql("SELECT * FROM t")) == (True, [])

@@ -170,3 +170,57 @@ def test_a_script_that_locks_a_table_first_sees_all_that_was_committed_before_th
     monkeypatch.setattr(Pool, "run", after_another_client)
     db.run({"it": execute("LOCK TABLE t; INSERT INTO t SELECT coalesce(max(n), 0) + 1 FROM t")})
     assert db.sql("SELECT n FROM t ORDER BY n") == [(1,), (2,)]
+
+
+@pytest.mark.parametrize(
+    ("sql", "bind", "found"),
+    [
+        ("SELECT :a AS v", {"a": r'''"'); DROP TABLE t; -- \\ $1 %s :a"'''}, [r"'); DROP TABLE t; -- \ $1 %s :a"]),
+        ("SELECT :a / 4 AS v", {"a": "0.1 + 0.2"}, [(0.1 + 0.2) / 4]),
+        ("SELECT 1-:a AS v WHERE '%' LIKE '%'", {"a": "-2"}, [3]),
+        ("SELECT n AS v FROM t ORDER BY :a, n DESC LIMIT :b", {"a": "1", "b": "2"}, [3, 2]),
+        ("SELECT n AS v FROM t WHERE c = :a", {"a": "'ab '"}, [2]),
+        ("SELECT n AS v FROM t WHERE n = :a AND :a + 1 = 4", {"a": "'3'"}, [3]),
+        ("SELECT n AS v FROM t WHERE :a IS NULL OR n = :a ORDER BY n", {"a": "nil"}, [1, 2, 3]),
+        ("SELECT n AS v FROM t WHERE c IN (:a) AND n NOT IN (:b)", {"a": "['a', 'ab', nil]", "b": "[1]"}, [2]),
+        ("WITH q AS (SELECT :a AS b) SELECT encode(b, 'hex') AS v FROM q -- end", {"a": "0b00FF27"}, ["00ff27"]),
+        ("SELECT :a = '2024-01-31 12:00:00.5Z' AS v", {"a": "2024-01-31T12:00:00.5Z"}, [True]),
+    ],
+)
+def test_a_bound_value_keeps_its_meaning_in_a_query_that_is_copied(db, sql, bind, found):
+    db.sql("CREATE TABLE t (n int, c char(3))", "INSERT INTO t VALUES (1, 'a'), (2, 'ab'), (3, 'abc')")
+    assert values(db.gives(read(sql, bind=bind))[0], "v") == found
+
+
+def test_refused_rows_and_bound_queries_work_through_pgbouncer(db, pooled):
+    db.sql("CREATE TABLE t (n bigint CHECK (n % 3 = 0))")
+    before = pooled()
+    assert len(db.gives(write(), numbers(900))[1]) == 600
+    assert db.gives(read("SELECT count(*) AS n FROM t WHERE n >= :a", bind={"a": "3"}))[0] == [{"n": 299}]
+    assert pooled() == before
+
+
+@pytest.mark.parametrize(
+    ("action", "words"),
+    [("PERFORM pg_terminate_backend(pg_backend_pid())", "connection"), ("PERFORM nosuch()", "nosuch")],
+)
+def test_an_error_that_is_not_about_a_row_fails_the_run_among_refused_rows(db, action, words):
+    body = f"BEGIN IF new.n = 100 THEN {action}; END IF; RETURN new; END"
+    db.sql(
+        "CREATE TABLE t (n bigint CHECK (n % 2 = 1))",
+        f"CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS '{body}'",
+        "CREATE TRIGGER f BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION f()",
+    )
+    message = db.fail({"a": numbers(300), "it": write(), "bad": step("dummy")}, "a -> it", "it.error -> bad")
+    assert message.startswith("step it: database db: ")
+    assert words in message
+    assert db.sql("SELECT * FROM t") == []
+
+
+def test_refused_rows_wait_only_once_for_another_sessions_lock(db):
+    db.sql("CREATE TABLE t (n bigint PRIMARY KEY)", "INSERT INTO t SELECT generate_series(0, 1999)")
+    db.service["timeout"] = "200ms"
+    with psycopg.connect(db.service["url"], password=db.service["password"]) as other:
+        other.execute("INSERT INTO t SELECT generate_series(2000, 9999)")
+        steps = {"a": numbers(10_000), "it": write(), "bad": step("dummy")}
+        assert "lock timeout" in db.fail(steps, "a -> it", "it.error -> bad")

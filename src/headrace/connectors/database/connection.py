@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from headrace.connectors.database.catalog import Catalog
 from headrace.connectors.database.columns import Column
-from headrace.connectors.database.results import Chunker, Row, raw_frame
+from headrace.connectors.database.results import Chunker, Row
 from headrace.connectors.database.service import Database
 from headrace.connectors.database.statements import PARAM, ListParam, Statement, expand_lists, rendered
 from headrace.sdk import Engine, Refusals, RefusedError, RunError, TransientError
@@ -27,6 +27,8 @@ OpenTransactions = Mapping[str, Sequence[str]]
 Comparison = tuple[Column, str, str]
 """A column, and SQL for its old value and for its new one."""
 
+CHUNK_BYTES = 4 * 2**20
+"""The most that is read from a server before it is handed on to be decoded."""
 ROW_SAVEPOINT = "headrace_row"
 _SAVEPOINT = "headrace"
 _INSERTED_AT_ONCE = 50_000
@@ -204,7 +206,10 @@ class Connection(Catalog):
                 raise
 
     def attempt_each(self, count: int, attempt: Callable[[int], object]) -> Refusals:
-        """Calls `attempt` with each index below `count`, and undoes just the calls that the database refuses."""
+        """Calls `attempt` with each index below `count`, and undoes just the calls that the database refuses.
+
+        In each call, at most one statement may change anything.
+        """
         refusals = Refusals()
         if not self.next_row_savepoint:
             for at in range(count):
@@ -315,8 +320,8 @@ class Connection(Catalog):
             return list(cursor.fetchall())
 
     def fetch_longs(self, value: str, source: str) -> pl.Series:
-        """Selects one whole number, which is never nil, from each row of `source`. They come in any order."""
-        return pl.Series([each for (each,) in self.fetch(f"SELECT {value} {source}")], dtype=LONG)
+        """Selects one whole number from each row of `source`. They come in any order, and without nils."""
+        return pl.Series([each for (each,) in self.fetch(f"SELECT {value} {source}")], dtype=LONG).drop_nulls()
 
     def describe(self, statement: Statement, arguments: Row) -> Sequence[Column]:
         """A query's columns, without running it."""
@@ -350,10 +355,12 @@ class Connection(Catalog):
     def chunks(
         self, statement: Statement, arguments: Row, engine: Engine
     ) -> Iterator[tuple[Sequence[Column], Iterator[LazyChunk]]]:
-        chunker = Chunker(engine)
         with self.query(statement, arguments) as (columns, rows):
-            raws = (chunker.measure(raw_frame(part, columns)) for part in chunker.split(rows))
-            yield columns, (partial(pl.DataFrame.clone, raw) for raw in raws)
+            yield columns, self.chunks_of(rows, columns, engine)
+
+    def chunks_of(self, rows: Iterator[Row], columns: Sequence[Column], engine: Engine) -> Iterator[LazyChunk]:
+        """Divides the result of the running query."""
+        return (partial(pl.DataFrame.clone, raw) for raw in Chunker(engine).raw_frames(rows, columns))
 
     def values_table(self, frame: pl.DataFrame, columns: Sequence[Column]) -> tuple[str, list[Any]]:
         """SQL and parameters for the rows as a derived table `v`, with columns `k0`, `k1`... and the row index `n`."""
@@ -406,7 +413,16 @@ class Connection(Catalog):
     def analyze(self, staged: str, keys: Sequence[str]) -> None:
         """Tells the query planner about a staging table that has just been filled."""
 
-    def update_from(self, table: str, staged: str, match: str, settings: Sequence[tuple[str, str]]) -> str:
+    def left_join(self, table: str, staged: str, match: str, key_range: str) -> str:
+        """Joins each staged row with its matches in a table, aliased `t`. Other rows may be added, with nil for it.
+
+        `key_range` is empty, or a condition that holds for all those matches and for few other rows.
+        """
+        return f"{staged} LEFT JOIN {table} t ON {match}"
+
+    def update_from(
+        self, table: str, staged: str, match: str, key_range: str, settings: Sequence[tuple[str, str]]
+    ) -> str:
         """The SQL that updates a table, aliased `t`, from a staging table."""
         changes = ", ".join(f"{name} = {value}" for name, value in settings)
         return f"UPDATE {table} AS t SET {changes} FROM {staged} WHERE {match}"

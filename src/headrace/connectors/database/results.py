@@ -8,8 +8,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from functools import reduce
 from itertools import islice
 from json import dumps
+from operator import iadd
 from types import NoneType
 from typing import Any, TypeVar
 
@@ -42,16 +44,20 @@ Item = TypeVar("Item")
 _PLAIN: dict[type, pl.DataType] = {int: LONG, float: DOUBLE, str: STRING, bytes: BINARY, bool: BOOLEAN, date: DATE}
 _BYTES = (bytes, bytearray, memoryview)
 _FIRST_CHUNK, _LARGEST_CHUNK = 16, 50_000
+_DAY = len("2024-01-31")
 _MOST_SHOWN = 100
 _EXACT_DOUBLES = 2**53
 BUFFER_SHARE = 1 / 64
 """The share of the memory pool for rows that are buffered to be read once, for which the disk serves as well."""
 
 
-def raw_frame(rows: Sequence[Row], columns: Sequence[Column]) -> pl.DataFrame:
-    by_column = zip(*rows, strict=True) if rows else [()] * len(columns)
-    pairs = enumerate(zip(by_column, columns, strict=True))
-    return frame_of({str(at): _series(values, column) for at, (values, column) in pairs}, len(rows))
+def raw_frame(rows: Iterable[Row], columns: Sequence[Column]) -> pl.DataFrame:
+    if not columns:
+        return pl.DataFrame(height=sum(1 for _ in rows))
+    # One flat list lets each row be freed as it comes, and is quicker to slice than rows are to transpose.
+    flat: list[Any] = reduce(iadd, rows, [])
+    series = {str(at): raw_series(flat[at :: len(columns)], column) for at, column in enumerate(columns)}
+    return frame_of(series, len(flat) // len(columns))
 
 
 class Chunker:
@@ -65,6 +71,10 @@ class Chunker:
         items = iter(items)
         while chunk := list(islice(items, self._size)):
             yield chunk
+
+    def raw_frames(self, rows: Iterator[Row], columns: Sequence[Column]) -> Iterator[pl.DataFrame]:
+        while (raw := raw_frame(islice(rows, self._size), columns)).height:
+            yield self.measure(raw)
 
     def measure(self, frame: pl.DataFrame) -> pl.DataFrame:
         self.resize(frame.estimated_size() / max(1, frame.height))
@@ -143,7 +153,7 @@ class _TypeInference:
     def observe(self, values: pl.Series) -> None:
         if (values := values.drop_nulls()).is_empty():
             return
-        self._guesses = [dtype for dtype in self._guesses if not exactly(values, dtype).has_nulls()]
+        self._guesses = _holding(self._guesses, values)
         self._merged = BINARY if BINARY in (self._merged, values.dtype) else merged_type(self._merged, values.dtype)
         self._has_huge_long |= values.dtype == LONG and not values.is_between(-_EXACT_DOUBLES, _EXACT_DOUBLES).all()
         if self._column.kind == "decimal":
@@ -163,12 +173,21 @@ class _TypeInference:
         return STRING if self._merged == DOUBLE and self._has_huge_long else self._merged
 
 
+def _holding(guesses: list[pl.DataType], values: pl.Series) -> list[pl.DataType]:
+    """The types that hold all the values. Each holds what those before it do, except a midnight that has a zone."""
+    for at, dtype in enumerate(guesses):
+        if not exactly(values, dtype).has_nulls():
+            later, may_have_times = guesses[at + 1 :], dtype == DATE and (texts(values).str.len_bytes() > _DAY).any()
+            return [dtype, *(_holding(later, values) if may_have_times else later)]
+    return []
+
+
 def _most(numbers: pl.Series) -> int:
     most = numbers.max()
     return most if isinstance(most, int) else 0
 
 
-def _series(values: Sequence[Any], column: Column) -> pl.Series:
+def raw_series(values: Sequence[Any], column: Column) -> pl.Series:
     """Builds a series that holds every value. Polars' constructor would coerce them to the type of the first."""
     kinds = set(map(type, values)) - {NoneType}
     if not kinds:

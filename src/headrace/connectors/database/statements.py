@@ -11,7 +11,14 @@ PARAM = "\0"
 
 _IN = re.compile(r"(?i)\b(NOT\s+)?IN\s*(\(\s*)?\Z")
 _LONGEST_IN = 200
-_STYLES = {"qmark": "?", "format": "%s", "pyformat": "%(p{first})s", "named": ":p{first}", "numeric": ":{own}"}
+_STYLES = {
+    "qmark": "?",
+    "format": "%s",
+    "pyformat": "%(p{first})s",
+    "named": ":p{first}",
+    "numeric": ":{own}",
+    "numeric_dollar": "${own}",
+}
 
 
 class ListParam(NamedTuple):
@@ -54,7 +61,7 @@ class Statement(NamedTuple):
 
 @lru_cache(maxsize=64)
 def rendered(statement: Statement, style: str) -> str:
-    """The SQL in one of the DB-API's five parameter styles. A named parameter is `p` and its first position."""
+    """The SQL in a parameter style of the DB-API or PostgreSQL. A named parameter is `p` and its first position."""
     pieces, names = list(statement.pieces), statement.names
     if names and style.endswith("format"):
         pieces = [piece.replace("%", "%%") for piece in pieces]

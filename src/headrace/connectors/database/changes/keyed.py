@@ -102,7 +102,7 @@ class KeyedChanges:
         conn = self._conn
         if conn.staging == "never" or (conn.staging == "independent rows" and not self._are_rows_independent):
             return None
-        staged = StagedChanges(conn, self._spec, self._has_second_keys, self._trusts_counts, self._traits.is_plain)
+        staged = StagedChanges(conn, self._spec, self._has_second_keys, self._trusts_counts, self._traits)
         try:
             with conn.savepoint("headrace_staging"):
                 staged.empty()

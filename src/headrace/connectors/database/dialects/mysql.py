@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import islice
 from typing import Any
 
 import polars as pl
@@ -12,10 +13,11 @@ import sqlalchemy as sa
 from headrace.connectors.database.catalog import TableTraits, whole_columns
 from headrace.connectors.database.columns import Column
 from headrace.connectors.database.connection import (
-    ROW_SAVEPOINT,
+    CHUNK_BYTES,
     Comparison,
     Connection,
     DatabaseError,
+    LazyChunk,
     QueryResult,
     matching,
 )
@@ -24,7 +26,8 @@ from headrace.connectors.database.exact import exactly
 from headrace.connectors.database.results import Row
 from headrace.connectors.database.service import Database
 from headrace.connectors.database.statements import PARAM, Statement
-from headrace.sdk.data import BINARY, DOUBLE, LOCAL_DATETIME, keep_where, kind, type_name
+from headrace.sdk import Engine, Refusals, RefusedError
+from headrace.sdk.data import BINARY, DOUBLE, LOCAL_DATETIME, LONG, keep_where, kind, type_name
 
 _NAMES = {"boolean": "BOOLEAN", "long": "BIGINT", "double": "DOUBLE", "date": "DATE", "list": "JSON", "dict": "JSON"}
 # Row errors outside the SQLSTATE classes 22 and 23: cut data, no default, a bad value, a trigger's SIGNAL, a CHECK,
@@ -43,7 +46,7 @@ _SESSION = (
     "'EMPTY_STRING_IS_NULL', ''), ',STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO'), "
     "lock_wait_timeout = {0}, innodb_lock_wait_timeout = {0}"
 )
-_LEAST_PREPARED_ROWS = 100
+_LEAST_PREPARED_ROWS, _LEAST_BLOCK_ROWS = 100, 1_000
 # Other servers may hide a table's triggers from a user who may not change them.
 _SHOWS_TRIGGERS = (10, 11)
 _SHORT_FLOAT = (
@@ -57,13 +60,14 @@ class Mysql(Connection):
 
     has_transactional_ddl = False
     staging = "always"
-    next_row_savepoint = (f"SAVEPOINT {ROW_SAVEPOINT}",)
     rows_at_once = 250_000
     max_keys = 2_000
 
     def __init__(self, connection: sa.Connection, service: Database) -> None:
         super().__init__(connection, service)
         self._session = 0
+        self._is_in_text = False
+        """Whether the latest query's rows come through PyMySQL, by the text protocol."""
         self._without_floats: deque[tuple[Statement, list[type]]] = deque(maxlen=8)
         """The latest queries that gave no FLOAT, with the types of their values. They need not be prepared again."""
 
@@ -116,6 +120,17 @@ class Mysql(Connection):
     def is_outage(self, error: BaseException) -> bool:
         return next(iter(error.args), None) in _OUTAGES
 
+    def attempt_each(self, count: int, attempt: Callable[[int], object]) -> Refusals:
+        """Needs no savepoints, as the server undoes a statement that fails, with all that its triggers did."""
+        refusals = Refusals()
+        for at in range(count):
+            try:
+                with self.map_errors():
+                    attempt(at)
+            except RefusedError as error:
+                refusals[at] = error.refusal
+        return refusals
+
     def values(self, values: pl.Series) -> list[Any]:
         return super().values(exactly(values, LOCAL_DATETIME) if isinstance(values.dtype, pl.Datetime) else values)
 
@@ -144,10 +159,27 @@ class Mysql(Connection):
             raise
 
     def rows_of(self, cursor: Any) -> Iterator[Row]:
-        yield from super().rows_of(cursor)
+        # No row is fetched early, so that `chunks_of` can take over at any point.
+        yield from iter(cursor.fetchone, None)
         while cursor.nextset():
             if cursor.description is not None:
                 raise DatabaseError("it gives several results, and only one can be read")
+
+    def chunks_of(self, rows: Iterator[Row], columns: Sequence[Column], engine: Engine) -> Iterator[LazyChunk]:
+        """Takes the first rows from the driver, as most results are small, and then reads blocks where it can."""
+        if self._is_in_text:
+            yield from super().chunks_of(islice(rows, _LEAST_BLOCK_ROWS), columns, engine)
+            if self.driver._result.unbuffered_active:
+                from headrace.connectors.database.dialects.mysql_rows import remaining_chunks
+
+                yield from remaining_chunks(
+                    self.driver, columns, engine.batch_rows, min(CHUNK_BYTES, engine.batch_bytes)
+                )
+        yield from super().chunks_of(rows, columns, engine)
+
+    def fetch_longs(self, value: str, source: str) -> pl.Series:
+        with self.chunks(Statement.internal(f"SELECT {value} {source}"), (), Engine()) as (_, chunks):
+            return pl.concat([pl.Series(dtype=LONG), *(chunk().to_series() for chunk in chunks)]).drop_nulls()
 
     @contextmanager
     def executed(self, statement: Statement, arguments: Row) -> Iterator[Any]:
@@ -160,7 +192,9 @@ class Mysql(Connection):
             kind = ExactFloatCursor
         with closing(self.driver.cursor(kind) if kind else self.driver.cursor()) as cursor:
             cursor.execute(*self.bound(statement, arguments))
-            if not getattr(cursor, "is_binary", False):
+            is_binary = getattr(cursor, "is_binary", False)
+            self._is_in_text = self.connection.dialect.driver == "pymysql" and not is_binary
+            if not is_binary:
                 for column in cursor.description or ():
                     if has_short_floats([column]):
                         raise DatabaseError(_SHORT_FLOAT.format(column[0]))
@@ -173,8 +207,13 @@ class Mysql(Connection):
         fields = getattr(getattr(cursor, "_result", None), "fields", None)
         return [result_column(field) for field in fields] if fields else super().columns_of(cursor, statement)
 
-    def update_from(self, table: str, staged: str, match: str, settings: Sequence[tuple[str, str]]) -> str:
+    def update_from(
+        self, table: str, staged: str, match: str, key_range: str, settings: Sequence[tuple[str, str]]
+    ) -> str:
+        """Only the first table of a join is updated in place. For another, the changes are buffered, often on disk."""
         changes = ", ".join(f"t.{name} = {value}" for name, value in settings)
+        if key_range:
+            return f"UPDATE {table} t STRAIGHT_JOIN {staged} ON {match} SET {changes} WHERE {key_range}"
         return f"UPDATE {table} t JOIN {staged} ON {match} SET {changes}"
 
     def delete_from(self, table: str, staged: str, keys: Sequence[tuple[str, str]]) -> str:

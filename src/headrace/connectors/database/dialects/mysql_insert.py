@@ -4,8 +4,7 @@ That is nearly as fast as LOAD DATA LOCAL, which lets the server ask for files a
 """
 
 import struct
-from collections.abc import Callable, Generator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from contextlib import closing, suppress
 from itertools import chain
 from typing import Any, NamedTuple
@@ -18,12 +17,13 @@ from pymysql.constants import COMMAND, FIELD_TYPE
 
 from headrace.connectors.database.dialects.mysql_binary import prepare
 from headrace.connectors.database.exact import exactly
+from headrace.connectors.database.overlapping import converted_ahead
 from headrace.sdk.data import BINARY, BOOLEAN, DOUBLE, LOCAL_DATETIME, LONG, STRING, frame_of, texts
 
-_VALUES_IN_A_STATEMENT, _VALUES_ENCODED_AT_ONCE = 2_048, 65_536
+_VALUES_IN_A_STATEMENT, _VALUES_ENCODED_AT_ONCE = 4_096, 65_536
 # A statement of several rows stays below the smallest `max_allowed_packet` that is in common use.
 _MOST_BYTES = 1_000_000
-_NUMBERS = {LONG: FIELD_TYPE.LONGLONG, DOUBLE: FIELD_TYPE.DOUBLE}
+_NUMBERS: dict[pl.DataType, int] = {LONG: FIELD_TYPE.LONGLONG, DOUBLE: FIELD_TYPE.DOUBLE}
 _NUMBER_BYTES = 8
 # A text follows its size, which is this byte and then a number of eight bytes.
 _SIZE_FOLLOWS, _SIZE_BYTES = 0xFE, 9
@@ -42,9 +42,10 @@ def insert_prepared(connection: Any, frame: pl.DataFrame, sql_for: Callable[[str
     It returns how many rows it has inserted, which is not all if the server will not prepare a statement.
     """
     slots = f"({', '.join('UNHEX(?)' if dtype == BINARY else '?' for dtype in frame.dtypes)})"
+    rows_in_part = _power_of_two(_VALUES_ENCODED_AT_ONCE // frame.width)
     statements, done = dict[int, bytes](), 0
     try:
-        with closing(_encoded_ahead(frame)) as parts:
+        with closing(converted_ahead(frame, rows_in_part, _executions)) as parts:
             for rows, values in chain.from_iterable(parts):
                 if rows not in statements:
                     if (prepared := prepare(connection, sql_for(", ".join([slots] * rows)))) is None:
@@ -60,18 +61,6 @@ def insert_prepared(connection: Any, frame: pl.DataFrame, sql_for: Callable[[str
             for each in statements.values():
                 connection._execute_command(COMMAND.COM_STMT_CLOSE, each)
     return done
-
-
-def _encoded_ahead(frame: pl.DataFrame) -> Generator[list[_Execution], None, None]:
-    """Yields the rows part by part. A thread encodes each part while the server works on the one before."""
-    first, *others = frame.iter_slices(_power_of_two(_VALUES_ENCODED_AT_ONCE // frame.width))
-    ready = _executions(first)
-    with ThreadPoolExecutor(1) as thread:
-        for part in others:
-            coming = thread.submit(_executions, part)
-            yield ready
-            ready = coming.result()
-    yield ready
 
 
 def _executions(frame: pl.DataFrame) -> list[_Execution]:

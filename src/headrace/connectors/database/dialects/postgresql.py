@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import lru_cache, partial
+from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -14,15 +15,23 @@ from psycopg.types.string import TextLoader
 
 from headrace.connectors.database.catalog import TableTraits
 from headrace.connectors.database.columns import Column
-from headrace.connectors.database.connection import Comparison, Connection, LazyChunk, OpenTransactions, QueryResult
+from headrace.connectors.database.connection import (
+    CHUNK_BYTES,
+    Comparison,
+    Connection,
+    LazyChunk,
+    OpenTransactions,
+    QueryResult,
+)
 from headrace.connectors.database.dialects import copy_text
 from headrace.connectors.database.dialects import postgresql_transactions as transactions
+from headrace.connectors.database.dialects.postgresql_pipeline import errors_of
 from headrace.connectors.database.dialects.postgresql_session import PostgresqlSession
 from headrace.connectors.database.dialects.postgresql_types import columns_of, type_for
 from headrace.connectors.database.results import Row
 from headrace.connectors.database.service import Database
-from headrace.connectors.database.statements import PARAM, Statement
-from headrace.sdk import Engine
+from headrace.connectors.database.statements import PARAM, Statement, expand_lists, rendered
+from headrace.sdk import Engine, Refusal, Refusals
 from headrace.sdk.data import LONG
 
 # Data, constraints, triggers and views' checks; a function's own RAISE; a value too large for an index.
@@ -32,7 +41,7 @@ _OUTAGES = ("08", "25006", "40", "53", "55P03", "57P", "58")
 _SETTINGS = {"DateStyle": "ISO", "bytea_output": "hex", "extra_float_digits": "3", "standard_conforming_strings": "on"}
 _START_READING = "SAVEPOINT headrace_reading; SET TRANSACTION READ ONLY"
 _TEST_FOR_NIL = re.compile(r"(?i)\s+IS\s+(NOT\s+)?NULL\b")
-_CHUNK_BYTES = 4 * 2**20
+_ENCODED_AT_ONCE = 16_384
 # COPY refuses most views and row-level security, and it ignores rules. The event type 3 is INSERT.
 _CAN_COPY = (
     "relkind <> 'v' AND NOT row_security_active(c.oid) "
@@ -181,20 +190,33 @@ class Postgresql(PostgresqlSession):
     def chunks(
         self, statement: Statement, arguments: Row, engine: Engine
     ) -> Iterator[tuple[Sequence[Column], Iterator[LazyChunk]]]:
-        # COPY takes no values.
-        if statement.names or not statement.is_query:
+        if not statement.is_query:
             with super().chunks(statement, arguments, engine) as result:
                 yield result
             return
         columns = self.describe(statement, arguments)
-        with closing(self._copied(statement, columns, engine)) as chunks:
+        with closing(self._copied(self._with_constants(statement, arguments), columns, engine)) as chunks:
             yield columns, chunks
 
-    def _copied(
-        self, statement: Statement, columns: Sequence[Column], engine: Engine
-    ) -> Generator[LazyChunk, None, None]:
-        most_bytes, most_rows = min(_CHUNK_BYTES, engine.batch_bytes), engine.batch_rows
-        with self.driver.cursor().copy(f"COPY ({statement.pieces[0]}\n) TO STDOUT (FORMAT csv)") as copy:
+    def _with_constants(self, statement: Statement, arguments: Row) -> str:
+        """The query for COPY, which takes no parameters. The server itself quotes each, and gives it its bound type."""
+        statement = _with_typed_tests(statement)
+        statement, arguments = expand_lists(statement, arguments, has_arrays=True)
+        if not (values := dict(zip(statement.names, arguments, strict=True))):
+            return statement.pieces[0]
+        # The query comes first, so that it decides the types. It is not run.
+        head = statement.wrapped("WITH q AS (", "\n) SELECT ARRAY[")
+        constant = f"format('(CAST(%L AS %s))', {PARAM}, format_type(pg_typeof({PARAM}), -1))"
+        first, *rest = (", ".join([constant] * len(values)) + "]").split(PARAM)
+        names = (*head.names, *(name for name in values for _ in range(2)))
+        quoting = Statement((*head.pieces[:-1], head.pieces[-1] + first, *rest), names)
+        [(constants,)] = self.driver.execute(*super().bound(quoting, quoting.arguments(values)))
+        by_name = dict(zip(values, constants, strict=True))
+        return "".join(chain.from_iterable(zip(statement.pieces, [*statement.arguments(by_name), ""], strict=True)))
+
+    def _copied(self, query: str, columns: Sequence[Column], engine: Engine) -> Generator[LazyChunk, None, None]:
+        most_bytes, most_rows = min(CHUNK_BYTES, engine.batch_bytes), engine.batch_rows
+        with self.driver.cursor().copy(f"COPY ({query}\n) TO STDOUT (FORMAT csv)") as copy:
             data, count = bytearray(copy_text.header(columns)), 0
             for line in self._lines(copy):
                 data += line
@@ -231,20 +253,48 @@ class Postgresql(PostgresqlSession):
             return
         names = ", ".join(map(self.quote, frame.columns))
         with self.driver.cursor() as cursor, cursor.copy(f"COPY {table} ({names}) FROM STDIN") as copy:
-            copy.write(copy_text.encoded(frame) if encoded is None else encoded)
+            # The server works on each part while the next is encoded.
+            parts = map(copy_text.encoded, frame.iter_slices(_ENCODED_AT_ONCE)) if encoded is None else [encoded]
+            for part in parts:
+                copy.write(part)
+
+    def execute_each(self, statement: Statement, rows: Sequence[Row]) -> Refusals:
+        if not psycopg.capabilities.has_pipeline():
+            return super().execute_each(statement, rows)
+        refusals = Refusals()
+        with self.savepoint():
+            try:
+                with self.map_errors():
+                    for at, error in errors_of(self.driver, rendered(statement, "numeric_dollar"), rows):
+                        if not self.is_row_error(error):
+                            raise error
+                        refusals[at] = Refusal(self.error_column(error), self.reason(error))
+            except BaseException:
+                # The rows that were sent after it could each wait for the same lock.
+                self.driver.close()
+                raise
+        return refusals
 
     def staging_table_sql(self, staged: str, like: str, unique: Sequence[str]) -> Sequence[str]:
         """Reuses one staging table. Each new table would hold a lock until the commit, and locks are limited."""
         return [f"CREATE TEMPORARY TABLE IF NOT EXISTS {staged} ON COMMIT DROP AS {like}; TRUNCATE {staged}"]
 
     def analyze(self, staged: str, keys: Sequence[str]) -> None:
-        self.execute(f"ANALYZE {staged} ({', '.join(keys)})")
+        """Takes a small sample, which is enough for keys that are all different."""
+        sampling = ", ".join(f"ALTER {key} SET STATISTICS 5" for key in keys)
+        self.execute(f"ALTER TABLE {staged} {sampling}; ANALYZE {staged} ({', '.join(keys)})")
 
     def differs(self, comparisons: Sequence[Comparison]) -> str:
         """Compares the stored bytes. That tells 1.0 from 1.00, and works for types with no equality, such as json."""
         old = ", ".join(f"CAST({value} AS {_full_type(column)})" for column, value, _ in comparisons)
         new = ", ".join(f"CAST({value} AS {_full_type(column)})" for column, _, value in comparisons)
         return f"CAST(ROW({old}) AS record) *<> CAST(ROW({new}) AS record)"
+
+    def left_join(self, table: str, staged: str, match: str, key_range: str) -> str:
+        """Reads just the range. A full join is never a nested loop, which stale statistics could make quadratic."""
+        if not key_range:
+            return super().left_join(table, staged, match, key_range)
+        return f"{staged} FULL JOIN (SELECT * FROM {table} t WHERE {key_range}) t ON {match}"
 
     def fetch_longs(self, value: str, source: str) -> pl.Series:
         [(text,)] = self.fetch(f"SELECT string_agg(CAST({value} AS text), ',') {source}")

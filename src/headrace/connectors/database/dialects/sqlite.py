@@ -3,7 +3,7 @@
 import re
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from decimal import Decimal
 from functools import lru_cache
 from itertools import chain
@@ -17,6 +17,7 @@ from headrace.connectors.database.catalog import TableTraits, whole_columns
 from headrace.connectors.database.columns import Column
 from headrace.connectors.database.connection import ROW_SAVEPOINT, Comparison, Connection, QueryResult
 from headrace.connectors.database.exact import as_text, exact_doubles, exactly, places_needed
+from headrace.connectors.database.overlapping import converted_ahead
 from headrace.connectors.database.results import Row
 from headrace.connectors.database.service import Database
 from headrace.connectors.database.statements import PARAM, ListParam, Statement, expand_lists, rendered
@@ -51,9 +52,9 @@ _GUESSES: dict[str, tuple[pl.DataType, ...]] = {
     r"TIMESTAMP(TZ.*|.*WITH TIME ZONE)": (DATETIME,),
     r"(DATETIME|TIMESTAMP).*": (LOCAL_DATETIME, DATETIME),
 }
-# No version of SQLite allows fewer parameters in a statement.
-_MOST_PARAMETERS = 999
-_LEAST_GROUPED_ROWS, _STATEMENTS_AT_ONCE = 200, 32
+_MOST_PARAMETERS, _STATEMENTS_AT_ONCE = 4_000, 32
+# A long statement takes a while to compile, so it must be used several times.
+_LEAST_GROUPED_ROWS, _LEAST_STATEMENTS = 200, 16
 # No pragma shows these parts of a definition.
 _UNUSUAL = re.compile(r"(?i)\b(COLLATE|CONFLICT|VIRTUAL\s+TABLE)\b")
 
@@ -64,6 +65,7 @@ class Sqlite(Connection):
     # Single rows are cheap here, so they are staged only where that cannot change the result. UPDATE FROM needs 3.33.
     staging = "independent rows" if sqlite3.sqlite_version_info >= (3, 33) else "never"
     next_row_savepoint = (f"RELEASE {ROW_SAVEPOINT}", f"SAVEPOINT {ROW_SAVEPOINT}")
+    rows_at_once = 250_000
     max_keys = 30_000
 
     def __init__(self, connection: sa.Connection, service: Database) -> None:
@@ -159,6 +161,10 @@ class Sqlite(Connection):
             pairs = zip(declared or named, named, strict=True)
             yield QueryResult([column._replace(name=each.name) for column, each in pairs], rows)
 
+    def rows_of(self, cursor: Any) -> Iterator[Row]:
+        rows: Iterator[Row] = cursor
+        return rows
+
     def _columns_of_view(self, statement: Statement) -> Sequence[Column]:
         """Finds a result's declared types through a temporary view, since Python's driver hides them."""
         query = expand_lists(statement, [ListParam([None], None)] * len(statement.names), has_arrays=False)[0]
@@ -186,17 +192,22 @@ class Sqlite(Connection):
 
     def insert(self, table: str, frame: pl.DataFrame, encoded: bytes | None = None, clause: str = "") -> None:
         """Puts many rows in each statement, unless that would delay the check of a foreign key between them."""
-        count, width, done = _MOST_PARAMETERS // frame.width, frame.width, 0
+        most = min(_MOST_PARAMETERS, self.driver.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER))
+        count, done = min(most // frame.width, frame.height // _LEAST_STATEMENTS), 0
         if frame.height >= _LEAST_GROUPED_ROWS and count > 1 and not self._checks_rows_apart(table):
-            slots = ", ".join([f"({', '.join(PARAM * width)})"] * count)
+            slots = ", ".join([f"({', '.join(PARAM * frame.width)})"] * count)
             sql = rendered(self.insert_sql(table, frame.columns, slots, clause), "qmark")
-            done = frame.height - frame.height % count
-            for some in frame[:done].iter_slices(count * _STATEMENTS_AT_ONCE):
-                flat, size = [None] * (some.height * width), count * width
-                for at, values in enumerate(some):
-                    flat[at::width] = self.values(values)
-                self.driver.executemany(sql, (flat[at : at + size] for at in range(0, len(flat), size)))
+            done, size = frame.height - frame.height % count, count * frame.width
+            with closing(converted_ahead(frame[:done], count * _STATEMENTS_AT_ONCE, self._flat_values)) as parts:
+                for flat in parts:
+                    self.driver.executemany(sql, (flat[at : at + size] for at in range(0, len(flat), size)))
         super().insert(table, frame[done:], clause=clause)
+
+    def _flat_values(self, frame: pl.DataFrame) -> list[Any]:
+        flat = [None] * (frame.height * frame.width)
+        for at, values in enumerate(frame):
+            flat[at :: frame.width] = self.values(values)
+        return flat
 
     def _checks_rows_apart(self, table: str) -> bool:
         """Whether a table, named as in SQL, may have a trigger or a foreign key to itself."""
@@ -220,8 +231,9 @@ class Sqlite(Connection):
     def differs(self, comparisons: Sequence[Comparison]) -> str:
         """Compares types too where a column can hold both 1 and 1.0."""
         pairs = [(old, new) for _, old, new in comparisons]
-        pairs += [(f"typeof({old})", f"typeof({new})") for column, old, new in comparisons if column.kind == "any"]
-        # A chain of ORs could be too deep, and a list of values too long, for a wide table.
+        untyped = [(old, new) for column, old, new in comparisons if re.search("^(ANY)?$|BLOB", column.sql_type)]
+        pairs += [(f"typeof({old})", f"typeof({new})") for old, new in untyped]
+        # A chain of ORs would be too deep for a wide table.
         return f"CASE {' '.join(f'WHEN {old} IS NOT {new} THEN 1' for old, new in pairs)} END"
 
     def delete_from(self, table: str, staged: str, keys: Sequence[tuple[str, str]]) -> str:

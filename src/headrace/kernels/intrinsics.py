@@ -20,6 +20,8 @@ Bits = np.uint64
 
 VECTOR = 16
 """The bytes that one vector instruction handles, on x86-64 and on Arm alike."""
+MOST_INLINE = 12
+"""The longest text that an Arrow view holds in itself."""
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _IS_CHECKED = bool(config.BOUNDSCHECK)
@@ -197,3 +199,13 @@ def copy_bytes(target: Memory, at: int, source: Memory, start: int, stop: int) -
         done += 2 * VECTOR
         if done >= stop - start:
             return at + stop - start
+
+
+@inlined
+def view_words(text: Memory, start: int, size: int, number: int, offset: int) -> tuple[int, int]:
+    """A text's Arrow view: its length and four bytes, then eight more or else its buffer's number and its offset."""
+    # Two shifts, as one of 64 bits is undefined.
+    first, second = Bits(4 * min(size, 4)), Bits(4 * min(max(size - 4, 0), 8))
+    prefix = int(np.int64(load_word(text, start) & ~(~Bits(0) << first << first)))
+    rest = int(np.int64(load_word(text, start + 4) & ~(~Bits(0) << second << second)))
+    return size | prefix << 32, rest if size <= MOST_INLINE else number | offset << 32

@@ -73,16 +73,12 @@ class Cells:
         """The text cells, with nil for all the others."""
         return self._texts(TEXT)
 
-    def text_at(self, row: int) -> str | None:
-        """A cell of any kind as text, without the spaces around it. None if that leaves nothing."""
-        if (kind := self.kinds[row]) == EMPTY:
-            return None
-        if kind == NUMBER:
-            return _number_text(self._stored[DOUBLE][row])
-        if kind in (DAY, MOMENT):
-            moment = self._stored[LOCAL_DATETIME][row]
-            return str((moment.date() if kind == DAY else moment).isoformat())
-        return self._stored[STRING][row].strip() or None
+    def line_texts(self, rows: slice) -> list[str | None]:
+        """Cells of any kind as text, without the spaces around it. None for any of which that leaves nothing."""
+        stored = {_STORED[dtype]: values[rows].to_list() for dtype, values in self._stored.items()}
+        by_kind = {kind: values for kinds, values in stored.items() for kind in _SPELLERS if kind & kinds}
+        kinds = enumerate(self.kinds[rows].to_list())
+        return [(_SPELLERS[kind](by_kind[kind][at]) or None) if kind else None for at, kind in kinds]
 
     def picked(self, rows: pl.Series, numbers: pl.Series) -> "Cells":
         """The cells in these rows. Where `numbers` is not nil, it replaces the value of a number cell."""
@@ -150,13 +146,17 @@ def _series(cells: list[Any], kind: int) -> pl.Series:
 
 def _typed_numbers(numbers: pl.Series, shown_digits: bool) -> pl.Series:
     """Numbers as longs if all are whole, and otherwise as doubles, unless only text is sure to keep their digits."""
-    whole, sizes = numbers.cast(LONG, strict=False), numbers.abs()
-    if (sizes <= _MOST_EXACT).all() and whole.cast(DOUBLE).equals(numbers):
+    whole, largest = numbers.cast(LONG, strict=False), _largest_size(numbers)
+    if largest <= _MOST_EXACT and whole.cast(DOUBLE).equals(numbers):
         return whole
-    if not shown_digits and (sizes < 10**EXACT_DIGITS).all():
+    if not shown_digits and largest < 10**EXACT_DIGITS and whole.null_count() == numbers.null_count():
         # A spreadsheet has no negative zero.
-        return numbers.set(numbers == 0, 0.0)
+        return numbers.set(is_zero, 0.0) if (is_zero := numbers == 0).any() else numbers
     return _spelled(numbers.to_list(), _shown_text if shown_digits else _number_text)
+
+
+def _largest_size(numbers: pl.Series) -> float:
+    return max(abs(each) for each in (numbers.min(), numbers.max()) if isinstance(each, float))
 
 
 def _spelled(values: list[Any], spell: Callable[[Any], str]) -> pl.Series:
@@ -178,3 +178,12 @@ def _other_text(cell: bool | time | timedelta | CellError) -> str:
         hours, rest = divmod(abs(cell), timedelta(hours=1))
         return f"{'-' if cell < timedelta(0) else ''}{hours:02}{(datetime.min + rest).time().isoformat()[2:]}"
     return cell.isoformat() if isinstance(cell, time) else cell.value
+
+
+_SPELLERS: dict[int, Callable[[Any], str]] = {
+    **dict.fromkeys((TEXT, ERROR, TIME, OTHER), str.strip),
+    NUMBER: _number_text,
+    DAY: date.isoformat,
+    MOMENT: datetime.isoformat,
+}
+"""How to make text of each kind's stored values."""

@@ -138,11 +138,16 @@ class ExcelReader(GridReader):
 
         declared = self.fields or {}
         inference = SchemaInference(declared, self, dot_may_group=True)
-        inference.observe({name: column.text.str.strip_chars(" ") for name, column in cells.items()})
+        texts = {name: column.text for name, column in cells.items()}
+        inference.observe(
+            {name: text.str.strip_chars(" ") if text.count() else text[:0] for name, text in texts.items()}
+        )
         conversions = {}
         for name, own in inference.conversions(True, found).items():
             typed, dtype = cells[name].typed, own.dtype
-            has_text = len(text := without_nil_markers(cells[name].text).drop_nulls())
+            has_text = len(
+                text := without_nil_markers(texts[name]).drop_nulls() if texts[name].count() else texts[name][:0]
+            )
             if name in declared:
                 dtype = LOCAL_DATETIME if isinstance(dtype, pl.Datetime) and not has_text else dtype
             elif typed.null_count() < len(typed):
@@ -187,14 +192,12 @@ class _SheetTable(Table):
         typed = {name: each if each.dtype == self.schema[name] else plain_texts(each) for name, each in typed.items()}
         of_text, text_failures = convert(text, {name: pair[0] for name, pair in self.conversions.items()}, len(lines))
         others, failures = convert(typed, {name: pair[1] for name, pair in self.conversions.items()}, len(lines))
-        values = {
-            name: others[name] if dtype == NIL else others[name].fill_null(of_text[name])
-            for name, dtype in self.schema.items()
-        }
+        values = {name: _either(others[name], of_text[name]) for name in self.schema}
         errors = {name: column.errors[split] for name, column in self.cells.items()}
         broken = (
             failures_where(cells.is_not_null(), name, "the cell has the error " + cells.drop_nulls())
             for name, cells in errors.items()
+            if cells.count()
         )
 
         def rows_as_text(rows: pl.Series) -> pl.Series:
@@ -209,6 +212,13 @@ class _SheetTable(Table):
         after = self.lines[split.start - 1] if split.start else 0
         up_to = lines[-1] if split.stop < len(self.lines) else sys.maxsize
         return part.with_rejects(self.rejects.filter(pl.col("line").is_between(after + 1, up_to)))
+
+
+def _either(first: pl.Series, second: pl.Series) -> pl.Series:
+    """The values of two series, of which at most one has a value in each row."""
+    if not first.count() or not second.count():
+        return second if second.count() else first
+    return first.fill_null(second)
 
 
 def _top_lines(rows: "Sheet") -> list[Line]:

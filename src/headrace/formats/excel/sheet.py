@@ -1,7 +1,7 @@
 """Some rows of a sheet, held as columns of cells."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from operator import or_
 
 import polars as pl
@@ -12,6 +12,7 @@ from headrace.formats.sections.lines import LazyLines, Line
 
 MOST_CELLS = 100_000_000
 
+_LINES_AT_ONCE = 20
 # These are the characters that `str.strip` drops.
 _BLANK = r"^[\s\x1c-\x1f]*$"
 
@@ -64,9 +65,14 @@ class Sheet:
     def lines(self, previous: int) -> LazyLines[Line]:
         """The rows as lines. `previous` is the number of the row before them all."""
 
+        @lru_cache(maxsize=4)
+        def texts(block: int) -> list[tuple[str | None, ...]]:
+            rows = slice(block * _LINES_AT_ONCE, (block + 1) * _LINES_AT_ONCE)
+            return list(zip(*(cells.line_texts(rows) for cells in self.columns), strict=True))
+
         def line(at: int) -> Line:
             number, before = self.numbers[at], self.numbers[at - 1] if at else previous
-            return Line(number, [cells.text_at(at) for cells in self.columns], number > 1 + before)
+            return Line(number, list(texts(at // _LINES_AT_ONCE)[at % _LINES_AT_ONCE]), number > 1 + before)
 
         return LazyLines(self.height, line)
 

@@ -3,9 +3,19 @@
 import numpy as np
 
 from headrace.formats.avro.kernels import interface as api
-from headrace.kernels.intrinsics import Bits, Memory, buffer, copy_bytes, inlined, load_word, memory_at, size_of
+from headrace.kernels.intrinsics import (
+    MOST_INLINE,
+    Bits,
+    Memory,
+    buffer,
+    copy_bytes,
+    inlined,
+    load_word,
+    memory_at,
+    size_of,
+    view_words,
+)
 
-_MOST_INLINE = 12
 _DECIMAL_BYTES = 16
 _PAST_THE_END = 2**62
 """The offset after a value that is not valid. It is past the end of any block."""
@@ -59,8 +69,8 @@ def _read_value(
         if kind == api.DECIMAL:
             value, high, at = _decimal(data, at, size)
         else:
-            value, high = _view(data, at, size, filled)
-            if size > _MOST_INLINE:
+            value, high = view_words(data, at, size, 0, filled)
+            if size > MOST_INLINE:
                 filled = copy_bytes(buffer(buffers, api.TEXTS, np.uint8), filled, data, at, at + size)
             at += size
     elif kind == api.DOUBLE or kind == api.FLOAT:
@@ -131,15 +141,5 @@ def _decimal(data: Memory, at: int, size: int) -> tuple[int, int, int]:
 
 
 @inlined
-def _view(data: Memory, at: int, size: int, offset: int) -> tuple[int, int]:
-    """The words of an Arrow view: a length and four bytes, then eight more or else the text's offset in TEXTS."""
-    # Two shifts, as one of 64 bits is undefined.
-    first, second = Bits(4 * min(size, 4)), Bits(4 * min(max(size - 4, 0), 8))
-    prefix = load_word(data, at) & ~(~Bits(0) << first << first)
-    rest = load_word(data, at + 4) & ~(~Bits(0) << second << second)
-    return size | _signed(prefix) << 32, _signed(rest) if size <= _MOST_INLINE else offset << 32
-
-
-@inlined
 def _signed(bits: Bits) -> int:
-    return np.int64(bits)  # type: ignore[return-value]
+    return int(np.int64(bits))

@@ -25,20 +25,20 @@ from headrace.formats.csv.kernels.quoting import SPACE
 from headrace.formats.csv.kernels.rewriting import rewrite_record, unescape
 from headrace.formats.csv.kernels.utf8 import is_utf8
 from headrace.kernels.intrinsics import (
+    MOST_INLINE,
     Bits,
     Memory,
     buffer,
     copy_bytes,
     inlined,
-    load_word,
     memory_at,
     prefetch,
     size_of,
     store_word,
+    view_words,
 )
 
 _CHECKED_AT_ONCE = 4096
-_MOST_INLINE = 12
 
 
 def read_records(address: int, size: int) -> int:
@@ -142,7 +142,7 @@ def _store_row(
                 start, end = record_start, end + (flags & QUOTED != 0)
             elif is_nil:
                 start, end = 0, 0
-            elif form == api.AS_RECORD or flags & (DOUBLED | ESCAPED) or end - start > _MOST_INLINE:
+            elif form == api.AS_RECORD or flags & (DOUBLED | ESCAPED) or end - start > MOST_INLINE:
                 if form == api.AS_RECORD:
                     end = rewrite_record(buffers, rewritten, free, data, columns, signs)
                 elif flags & (DOUBLED | ESCAPED):
@@ -151,18 +151,9 @@ def _store_row(
                     # A view of the block would keep all of it in memory, for as long as a step holds this field.
                     end = copy_bytes(rewritten, free, data, start, end)
                 text, number, start, state[api.REWRITTEN_SIZE] = rewritten, state[api.REWRITTEN_NUMBER], free, end
-            _store_view(values, row, text, number, start, end - start)
+            first, second = view_words(text, start, end - start, number, start)
+            store_word(values, 16 * row, Bits(first))
+            store_word(values, 16 * row + 8, Bits(second))
         if is_nil:
             buffer(buffers, target + 1, np.uint8)[row >> 3] &= ~(1 << (row & 7))
             outputs[output + api.NIL_COUNT] += 1
-
-
-@inlined
-def _store_view(views: Memory, row: int, text: Memory, number: int, start: int, size: int) -> None:
-    """Stores an Arrow view: a length and four bytes of text, then eight more or else a buffer's number and offset."""
-    # Two shifts, as one of 64 bits is undefined.
-    first, second = Bits(4 * min(size, 4)), Bits(4 * min(max(size - 4, 0), 8))
-    prefix = load_word(text, start) & ~(~Bits(0) << first << first)
-    rest = load_word(text, start + 4) & ~(~Bits(0) << second << second)
-    store_word(views, 16 * row, Bits(size) | prefix << Bits(32))
-    store_word(views, 16 * row + 8, rest if size <= _MOST_INLINE else Bits(number | start << 32))

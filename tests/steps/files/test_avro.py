@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 from support import rows, step, values
 
+from headrace.data.nested import series_of
 from headrace.formats.avro import container
 from headrace.formats.avro.writer import AvroWriter
 from headrace.formats.core.document import Document
@@ -184,6 +185,22 @@ def test_another_program_reads_every_decimal_as_it_was(more):
     numbers = [sign * (2**bits - less) for bits in range(126) for sign in (1, -1) for less in (0, 1)]
     records = [{"n": Decimal(number), "list": [Decimal(number), None], **more} for number in numbers]
     assert list(fastavro.reader(written(pl.DataFrame(records)))) == records
+
+
+def test_another_program_reads_maps_and_members_that_take_no_bytes():
+    nothing = pl.Struct({"nil": pl.Null})
+    types = {
+        "maps": pl.Map(pl.String, pl.Map(pl.String, pl.Binary)),
+        "keys": pl.List(pl.Map(pl.String, pl.Null)),
+        "empty": pl.Map(pl.String, nothing),
+    }
+    records = [
+        {"maps": {"": {"\x02": b"\x02\x02", "b": None}, "c": None}, "keys": [{"a": None}, None, {}], "empty": None},
+        {"maps": {}, "keys": None, "empty": {"a": {"nil": None}, "b": None}},
+    ]
+    frame = pl.DataFrame({name: series_of([each[name] for each in records], types[name]) for name in types})
+    assert list(fastavro.reader(written(frame))) == records
+    assert list(fastavro.reader(written(pl.DataFrame({"nil": [None, None]})))) == [{"nil": None}] * 2
 
 
 def test_blocks_are_written_in_order():

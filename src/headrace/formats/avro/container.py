@@ -110,11 +110,6 @@ def records_in(block: UnpackedBlock, schema: Any) -> list[Any]:
     return records
 
 
-def block_of_records(records: list[Any], array: Any) -> UnpackedBlock:
-    """Encodes records, given the schema of an array of them."""
-    return UnpackedBlock(_written(array, records)[len(_written("long", len(records))) : -1], len(records))
-
-
 def packed(block: UnpackedBlock, header: Header) -> bytes:
     """A block as it is in a file whose codec is `null` or `deflate`."""
     data = zlib.compress(block.data, wbits=-zlib.MAX_WBITS) if header.codec == "deflate" else block.data

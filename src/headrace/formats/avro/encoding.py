@@ -1,39 +1,82 @@
-"""Encodes rows as Avro's records: with Polars, or with fastavro if they have a type that Polars cannot write."""
+"""Encodes rows as Avro's records with Polars, after giving them types that are stored alike and that it can write."""
 
+import os
+from collections.abc import Mapping
 from io import BytesIO
-from typing import Any
 
 import polars as pl
-from fastavro import parse_schema
 
-from headrace.data.flat import items_of, sums_of
+from headrace.data.flat import grouped, items_of, sums_of
 from headrace.data.frames import columns, frame_of, repeated
-from headrace.data.nested import KeyPath, members_of, reshaped, retyped
-from headrace.data.types import BINARY, DATE, LONG, NIL, STRING, Schema, inner_type, member_types
-from headrace.formats.avro.container import UnpackedBlock, block_of_records, only_block
-from headrace.formats.avro.types import record_of
-from headrace.formats.core.names import avro_name
+from headrace.data.nested import members_of
+from headrace.data.types import BINARY, BOOLEAN, DOUBLE, LONG, NIL, STRING, inner_type, keep_where, member_types
+from headrace.formats.avro.container import UnpackedBlock, only_block
+
+_NOT_NIL = b"\x02"
+"""What Polars writes before every value that is not nil: the index of the second branch of a union."""
+_FILLER_BYTES = 16
 
 
-class RecordEncoder:
-    """Encodes rows that have one schema."""
+def block_of(frame: pl.DataFrame) -> UnpackedBlock:
+    """Encodes rows with the schema that `record_of` gives."""
+    encoder = _Encoder()
+    encoder.record(columns(frame), frame.height).rechunk().write_avro(file := BytesIO(), name="Row")
+    data, records = only_block(file.getvalue())
+    for surplus in encoder.surplus:
+        data = data.replace(surplus, b"")
+    return UnpackedBlock(data, records)
 
-    def __init__(self, schema: Schema) -> None:
-        self._types = {name: retyped(dtype, _stored_type) for name, dtype in schema.items()}
-        self._array: Any = None
-        if _is_for_polars(pl.Struct(plain := _members_without_nils(self._types))):
-            self._types = plain
-        else:
-            self._array = parse_schema({"type": "array", "items": record_of(self._types, "Row")})
 
-    def block(self, frame: pl.DataFrame) -> UnpackedBlock:
-        given = columns(frame)
-        fields = {name: reshaped(given[name], dtype, _stored) for name, dtype in self._types.items()}
-        if self._array is not None:
-            renamed = {avro_name(name): _renamed(values) for name, values in fields.items()}
-            return block_of_records(frame_of(renamed, frame.height).to_dicts(), self._array)
-        frame_of(fields, frame.height).rechunk().write_avro(file := BytesIO(), name="Row")
-        return only_block(file.getvalue())
+class _Encoder:
+    """Prepares one block's values for Polars, which writes no maps and no records without members.
+
+    A map is stored as an array of records of a key and a value would be, but neither the record nor the key is in a
+    union. So these records, and empty ones, get a first member of random bytes, by which the surplus is found.
+    """
+
+    def __init__(self) -> None:
+        self._filler_bytes = {around: os.urandom(_FILLER_BYTES) for around in (b"", _NOT_NIL)}
+        self.surplus: set[bytes] = set()
+        """The byte strings to take out of what Polars writes."""
+
+    def record(self, members: Mapping[str, pl.Series], height: int) -> pl.DataFrame:
+        # A member that is always nil takes no bytes.
+        stored = [self._stored(values) for values in members.values() if values.dtype != NIL]
+        return frame_of({f"_{at}": values for at, values in enumerate(stored or [self._filler(height, b"")])}, height)
+
+    def _stored(self, values: pl.Series) -> pl.Series:
+        if _is_plain(dtype := values.dtype):
+            return values
+        if isinstance(dtype, pl.Struct):
+            return keep_where(self.record(members_of(values), len(values)).to_struct("value"), values.is_not_null())
+        if isinstance(dtype, pl.Map):
+            entries = items_of(lists := values.map.entries())
+            members = {"filler": self._filler(len(entries), _NOT_NIL), **members_of(entries)}
+            return grouped(self.record(members, len(entries)).to_struct("value"), lists.list.len().cast(LONG))
+        if isinstance(dtype, pl.List):
+            return grouped(self._stored(items_of(values)), values.list.len().cast(LONG))
+        if dtype.is_decimal():
+            # Polars would write some decimals, such as 32768, as negative.
+            return pl.Series(list(map(_twos_complement, values.to_physical().to_list())), dtype=BINARY)
+        return values.to_physical().cast(STRING if dtype == NIL else LONG)
+
+    def _filler(self, height: int, around: bytes) -> pl.Series:
+        """A member that is to be taken out, together with the bytes `around` on each side of it."""
+        filler = self._filler_bytes[around]
+        self.surplus.add(around + _NOT_NIL + bytes([2 * _FILLER_BYTES]) + filler + around)
+        return repeated(filler, BINARY, height)
+
+
+def _is_plain(dtype: pl.DataType) -> bool:
+    if isinstance(dtype, pl.Struct):
+        return bool(dtype.fields) and all(map(_is_plain, member_types(dtype).values()))
+    return (
+        _is_plain(inner_type(dtype)) if isinstance(dtype, pl.List) else dtype in (BOOLEAN, LONG, DOUBLE, STRING, BINARY)
+    )
+
+
+def _twos_complement(number: int | None) -> bytes | None:
+    return None if number is None else number.to_bytes(number.bit_length() // 8 + 1, signed=True)
 
 
 def row_sizes(frame: pl.DataFrame) -> pl.Series:
@@ -56,65 +99,3 @@ def _extra_sizes(values: pl.Series) -> pl.Series:
         counts = values.list.len().cast(LONG).fill_null(0)
         return counts + sums_of(_extra_sizes(items_of(values)), counts) if _varies(inner_type(values.dtype)) else counts
     return values.cast(BINARY).bin.size().cast(LONG).fill_null(0)
-
-
-def _stored_type(dtype: pl.DataType, path: KeyPath) -> pl.DataType:
-    """The type under a logical type. Python cannot hold all dates, and Polars writes some decimals as negative."""
-    if dtype == DATE or isinstance(dtype, pl.Datetime):
-        return LONG
-    return BINARY if dtype.is_decimal() else dtype
-
-
-def _stored(values: pl.Series, dtype: pl.DataType, path: KeyPath) -> pl.Series:
-    if dtype == LONG:
-        return values.to_physical().cast(LONG)
-    numbers = values.to_physical().to_list()
-    return pl.Series(
-        [n if n is None else n.to_bytes(n.bit_length() // 8 + 1, signed=True) for n in numbers], dtype=BINARY
-    )
-
-
-def _members_without_nils(types: Schema) -> dict[str, pl.DataType]:
-    """Members that are stored alike, but leave out any at any depth that are always nil, which take no bytes."""
-    return {name: _without_nils(dtype) for name, dtype in types.items() if dtype != NIL}
-
-
-def _without_nils(dtype: pl.DataType) -> pl.DataType:
-    if isinstance(dtype, pl.Struct):
-        return pl.Struct(_members_without_nils(member_types(dtype)))
-    if isinstance(dtype, pl.List):
-        return pl.List(STRING if inner_type(dtype) == NIL else _without_nils(inner_type(dtype)))
-    return dtype
-
-
-def _is_for_polars(dtype: pl.DataType) -> bool:
-    if isinstance(dtype, pl.Struct):
-        return bool(dtype.fields) and all(map(_is_for_polars, member_types(dtype).values()))
-    return _is_for_polars(inner_type(dtype)) if isinstance(dtype, pl.List) else not isinstance(dtype, pl.Map)
-
-
-def _renamed(values: pl.Series) -> pl.Series:
-    if not _has_odd_names(values.dtype):
-        return values
-    return values.to_frame("value").select(_with_avro_names(pl.col("value"), values.dtype)).to_series()
-
-
-def _has_odd_names(dtype: pl.DataType) -> bool:
-    if isinstance(dtype, pl.Struct):
-        return any(avro_name(name) != name or _has_odd_names(part) for name, part in member_types(dtype).items())
-    return dtype.is_nested() and _has_odd_names(inner_type(dtype))
-
-
-def _with_avro_names(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    if not _has_odd_names(dtype):
-        return value
-    if isinstance(dtype, pl.List):
-        return value.list.eval(_with_avro_names(pl.element(), inner_type(dtype)))
-    if isinstance(dtype, pl.Struct):
-        types = {avro_name(name): part for name, part in member_types(dtype).items()}
-        renamed = value.struct.rename_fields(list(types))
-        return renamed.struct.with_fields(
-            _with_avro_names(pl.field(name), part).alias(name) for name, part in types.items()
-        )
-    member = _with_avro_names(pl.field("value"), inner_type(dtype)).alias("value")
-    return value.map.entries().list.eval(pl.element().struct.with_fields(member)).list.to_map()

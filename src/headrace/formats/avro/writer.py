@@ -57,10 +57,8 @@ class _AvroOutput(FormatOutput):
     """An Avro file being written. Block boundaries depend only on the rows, so batch sizes do not affect the file."""
 
     def __init__(self, target: WriteTarget, header: "Header", schema: Schema) -> None:
-        from headrace.formats.avro.encoding import RecordEncoder
-
         super().__init__(target)
-        self._header, self._encoder = header, RecordEncoder(schema)
+        self._header, self._empty = header, pl.DataFrame(schema=dict(schema))
         self._most_pending = (target.engine or Engine()).parallelism
         self._threads = ThreadPoolExecutor(self._most_pending)
         self._pending: deque[Future[bytes]] = deque()
@@ -96,5 +94,6 @@ class _AvroOutput(FormatOutput):
 
     def _packed(self, frames: list[pl.DataFrame]) -> bytes:
         from headrace.formats.avro.container import packed
+        from headrace.formats.avro.encoding import block_of
 
-        return packed(self._encoder.block(pl.concat(frames)), self._header)
+        return packed(block_of(pl.concat([self._empty, *frames])), self._header)

@@ -93,7 +93,7 @@ class Sort(WholeInputStep, Comparing, DistributedMerge, Sorting):
             }
 
         parts = shuffle.exchange(count, routed, rows.batches, rows.offsets, then=partial(sorted_frame, orders=orders))
-        size = context.engine.rows_in_batch(sum(rows.sizes) / max(1, height))
+        size = context.engine.with_larger_batches().rows_in_batch(sum(rows.sizes) / max(1, height))
         firsts = accumulate((part.height for part in parts), initial=1)
         return [
             partial(outputs, part.rows, first, start)

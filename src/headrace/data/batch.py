@@ -7,7 +7,7 @@ from typing import Any, Self
 import polars as pl
 
 from headrace.data.errors import RunError, quoted
-from headrace.data.frames import columns, frame_of, repeated, with_fields
+from headrace.data.frames import columns, empty_frame, frame_of, repeated, with_fields
 from headrace.data.origin import Origin as Origin
 from headrace.data.selection import Rows, SelectionVector, collected, projected, selected, sliced, underlying
 from headrace.data.spellings import is_spelling_column, pack_spellings, spelled_field, spelling_column
@@ -59,8 +59,7 @@ class Batch:
 
     @classmethod
     def empty(cls, schema: Schema) -> Self:
-        frame = frame_of({name: pl.Series(dtype=dtype) for name, dtype in schema.items()}, 0)
-        return cls.at(frame, pl.Series(dtype=LONG), Origin(""))
+        return cls(empty_frame(schema), empty_frame({"parcel": pl.UInt32(), "position": LONG}), Origin(""))
 
     def __len__(self) -> int:
         return self.rows.height

@@ -5,6 +5,7 @@ users' files. So code takes columns out as series, and puts frames together here
 """
 
 from collections.abc import Mapping
+from functools import lru_cache
 
 import polars as pl
 
@@ -27,6 +28,15 @@ def with_fields(frame: pl.DataFrame, fields: Mapping[str, pl.Series]) -> pl.Data
     if frame.width and fields.keys().isdisjoint(frame.columns):
         return frame.hstack([values.alias(name) for name, values in fields.items()])
     return frame_of(columns(frame) | dict(fields), frame.height)
+
+
+@lru_cache(maxsize=256)
+def _empty(dtype: pl.DataType) -> pl.Series:
+    return pl.Series("value", dtype=dtype)
+
+
+def empty_frame(schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
+    return frame_of({name: _empty(dtype).alias(name) for name, dtype in schema.items()}, 0)
 
 
 def repeated(value: object, dtype: pl.DataType, count: int) -> pl.Series:

@@ -1,7 +1,7 @@
 """Follows schemas through a flow as far as they are known, and checks each step against what reaches it."""
 
 import traceback
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from headrace.data.batch import unite_schemas
@@ -16,17 +16,20 @@ from headrace.sdk.context import Context, Findings
 from headrace.sdk.rejections import refuse_error_clash
 from headrace.sdk.sources import Source
 from headrace.sdk.step import Schemas
+from headrace.sdk.transforms import BatchStep
 from headrace.settings.types import Formula
 
 
 class SchemaBinder:
     """Propagates schemas from step to step, and checks each step against its input schemas."""
 
-    def __init__(self, connected: Collection[Gate], findings: Findings) -> None:
+    def __init__(self, connected: Collection[Gate], findings: Findings, checked: Mapping[Gate, Schema] = {}) -> None:
+        """`checked` has the schemas of a plan with no faults. A batch step with the same input is not checked again."""
         self.schemas: dict[Gate, Schema] = {}
         """The schema of each input or output gate for which it is known."""
         self.findings = findings
         self._connected = connected
+        self._checked = checked
 
     def bind(self, planned: PlannedStep, may_peek: bool = False) -> None:
         """Checks a step and records its gates' schemas. Steps must come in the plan's order."""
@@ -43,6 +46,10 @@ class SchemaBinder:
         name, step = planned.name, planned.step
         context = replace(planned.context, findings=self.findings, may_peek=may_peek)
         inputs = self.bind_inputs(name, step.input_gates(), planned.hops_in)
+        if isinstance(step, BatchStep) and _are_same(inputs.get("in"), self._checked.get(Gate(name, "in"))):
+            gates = (Gate(name, each) for each in step.output_gates())
+            self.schemas.update({gate: self._checked[gate] for gate in gates if gate in self._checked})
+            return
         step.check(context)
         if len(inputs) < len(step.input_gates()) and (planned.hops_in or not isinstance(step, Source)):
             check_without_fields(planned.formulas, context, planned.spaces)
@@ -78,6 +85,10 @@ class SchemaBinder:
             hint = "Cast or rename it on one of them."
             self.findings.faults.append(Fault(str(error), hops[-1].place, hint, hops[-1].target.step))
             return None
+
+
+def _are_same(schema: Schema | None, other: Schema | None) -> bool:
+    return schema is not None and other is not None and list(schema.items()) == list(other.items())
 
 
 def check_without_fields(formulas: Iterable[Formula], context: Context, spaces: Iterable[str] = ()) -> None:

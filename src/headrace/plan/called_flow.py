@@ -51,6 +51,7 @@ class CalledFlow:
         self.sources: Sequence[str] = ()
         self.effects: EffectPlan | None = None
         self.subflows: Mapping[str, GateNames] = {}
+        self._checked: tuple[Plan, FlattenedFlow] | None = None
 
     @property
     def masked_text(self) -> str:
@@ -77,14 +78,29 @@ class CalledFlow:
         """
         outline = self.flattened(run)
         planner = Planner(self.file, self.call, self.project, outline, _handler_faults)
+        self._checked = None
         try:
-            return planner.plan(may_peek, allow_unset)
+            plan = planner.plan(may_peek, allow_unset)
+            # A source that could not look at its input has warned of that, and the run finds out for itself.
+            has_doubts = any(warning.step in planner.sources for warning in plan.warnings)
+            if may_peek and not (allow_unset or outline.varies_by_run or has_doubts):
+                self._checked = plan, outline
+            return plan
         finally:
             self.on_failure, self.drafts, self.sources = planner.on_failure, planner.drafts, planner.sources
             self.effects, self.schemas = planner.effects, planner.schemas
             self.step_names, self.secrets = outline.names, outline.secrets
             self._credential_parameters = outline.parameters[0].credentials
             self.parameters_used, self.subflows = outline.parameters_used(), outline.subflows
+
+    def plan_for_run(self, run: RunIdentity) -> Plan:
+        """The plan of a run that starts now: the one that has just been checked, unless the run would change it."""
+        checked, self._checked = self._checked, None
+        if checked is None:
+            return self.plan(run)
+        plan, outline = checked
+        outline.run_values.update(run.values())
+        return plan
 
 
 class JobFile:

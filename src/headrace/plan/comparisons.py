@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from functools import cache, partial
 from typing import NamedTuple
 
 from headrace.data.types import NIL
@@ -53,12 +54,16 @@ def _at_input(planned: PlannedStep, gate: str, at_outputs: _AtGates) -> Iterator
     own = as_sort_keys(name for formula in planned.formulas for name in sorted(ordered_fields(formula.text)))
     own += step.comparisons(gate, planned.context) if isinstance(step, Comparing) else []
     yield from (_Compared(use, planned.name, field) for use, field in own)
+    sources_of = cache(partial(_sources_of, step))
     for output in step.output_gates():
         for compared in at_outputs[Gate(planned.name, output)].values():
             if compared.field is None:
                 yield compared._replace(path=((step, output), *compared.path))
             else:
-                yield from (compared._replace(field=each) for each in _sources_of(step, output, compared.field))
+                yield from (
+                    compared if each == compared.field else compared._replace(field=each)
+                    for each in sources_of(output, compared.field)
+                )
 
 
 def _sources_of(step: Step, gate: str, field: str) -> Collection[str]:

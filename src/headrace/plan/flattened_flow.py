@@ -58,7 +58,9 @@ class FlattenedFlow:
         """The flow's parameters, followed by each subflow's."""
         self._project = project
         self._call = call
-        self._run = run
+        self.run_values = run.values()
+        """What formulas see as `flow`."""
+        self._resolvers: list[Resolver] = []
         self._files = {each.path: each for each in unsaved}
         self._layers = self._project_layers()
         self.resolver = self._resolver(file, dict(call.parameters))
@@ -69,6 +71,11 @@ class FlattenedFlow:
 
     def label(self, gate: Gate) -> Gate:
         return self.labels.get(gate, gate)
+
+    @property
+    def varies_by_run(self) -> bool:
+        """True if a formula that has been read so far uses the run's id or time, or chance."""
+        return any(resolver.run_uses for resolver in self._resolvers)
 
     def parameters_used(self) -> list[str]:
         """The used parameters that a call can set: the flow's own, and the project's."""
@@ -93,7 +100,8 @@ class FlattenedFlow:
         places = {name: file.places["parameters", name] for name in declared}
         parameters = Parameters(declared, places, [*self._layers, given], self.secrets, self._project.vault, subflow)
         self.parameters.append(parameters)
-        return Resolver(parameters, {"params": parameters, "flow": self._run.values()})
+        self._resolvers.append(Resolver(parameters, {"params": parameters, "flow": self.run_values}))
+        return self._resolvers[-1]
 
     def _add(self, file: FlowFile, resolver: Resolver, nesting: _Nesting) -> GateNames:
         """Adds a flow's steps and hops. Returns the gates that it has as a subflow."""

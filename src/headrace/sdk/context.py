@@ -10,8 +10,10 @@ from headrace.data.batch import Batch
 from headrace.data.error_rows import error_rows
 from headrace.data.errors import Fault, FlowError, Place, quoted, suggest
 from headrace.data.text import escape_controls
+from headrace.data.types import Schema
 from headrace.formula.calculation import Calculation
 from headrace.formula.compilation.names import Constants, Scope
+from headrace.formula.frontend.parser import referenced_fields
 from headrace.sdk.comparisons import LaterComparison
 from headrace.sdk.own_outputs import OwnOutputs
 from headrace.settings.engine import Engine
@@ -90,14 +92,15 @@ class Context:
     """Set only while checking, which goes on after a fault so as to find them all."""
     may_peek: bool = False
     """True while checking if a source may look at its input, as that is already what the run would find."""
-    _calculations: dict[Hashable, Calculation] = field(default_factory=dict, init=False)
+    calculations: dict[Hashable, Calculation] = field(default_factory=dict, repr=False)
+    """The formulas that have compiled. Copies of a context share them, so a run need not compile what a check has."""
     _cache: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     def __getstate__(self) -> dict[str, object]:
-        return {**self.__dict__, "_cache": {}, "_calculations": {}}
+        return {**self.__dict__, "_cache": {}, "calculations": {}}
 
     def set_constants(self, constants: Constants) -> None:
-        self.constants, self._calculations = constants, {}
+        self.constants, self.calculations = constants, {}
 
     def cached(self, key: Hashable, make: Callable[[], Value]) -> Value:
         """A value that is made once for this step in each process, such as compiled code."""
@@ -121,7 +124,7 @@ class Context:
             raise FlowError(*faults)
 
     def warn(self, fault: Fault) -> None:
-        if self.findings is not None:
+        if self.findings is not None and fault not in self.findings.warnings:
             self.findings.warnings.append(fault)
 
     def has_field(self, schema: Collection[str], name: str, key: Key) -> bool:
@@ -166,27 +169,38 @@ class Context:
     def _compute(
         self, formulas: Mapping[str, Formula], batch: Batch, as_conditions: bool, unscaled: tuple[str, ...] = ()
     ) -> tuple[dict[str, pl.Series], Batch, Batch]:
-        schema = batch.schema
-
-        def compiled() -> Calculation:
-            texts = {name: formula.text for name, formula in formulas.items()}
-            addresses = [name for name, formula in formulas.items() if formula.is_address]
-            scope = Scope(self.constants, schema, has_results=not as_conditions, addresses=addresses)
-            calculation = Calculation(texts, scope, as_conditions, unscaled)
-            faults = calculation.faults.items()
-            self.refuse(*(formulas[name].fault(error, self.step) for name, errors in faults for error in errors))
-            for name, warning in calculation.warnings:
-                self.warn(formulas[name].fault(warning, self.step))
-            return calculation
-
-        key = (*formulas.items(), as_conditions, unscaled, *schema.items())
-        if (calculation := self._calculations.get(key)) is None:
-            if len(self._calculations) >= _MOST_CALCULATIONS:
-                self._calculations.clear()
-            calculation = self._calculations[key] = compiled()
+        calculation = self._compiled(formulas, batch.schema, as_conditions, unscaled)
         values, failed, fields, messages = calculation.run(batch.rows)
         if failed is None:
             return values, batch, error_rows(batch.cleared(), self.step, fields, messages)
         good = ~failed
         values = {name: column.filter(good) for name, column in values.items()}
         return values, batch.filter(good), error_rows(batch.filter(failed), self.step, fields, messages)
+
+    def _compiled(
+        self, formulas: Mapping[str, Formula], schema: Schema, as_conditions: bool, unscaled: tuple[str, ...]
+    ) -> Calculation:
+        used = [referenced_fields(formula.text) for formula in formulas.values()]
+        names = schema if None in used else sorted(name for each in used for name in each or ())
+        # A calculation refers to its constants, so no others can get their id while it is kept.
+        key = (
+            id(self.constants),
+            *formulas.items(),
+            as_conditions,
+            unscaled,
+            *((name, schema.get(name)) for name in names),
+        )
+        if (calculation := self.calculations.get(key)) is None:
+            texts = {name: formula.text for name, formula in formulas.items()}
+            addresses = [name for name, formula in formulas.items() if formula.is_address]
+            scope = Scope(self.constants, schema, has_results=not as_conditions, addresses=addresses)
+            calculation = Calculation(texts, scope, as_conditions, unscaled)
+            faults = calculation.faults.items()
+            self.refuse(*(formulas[name].fault(error, self.step) for name, errors in faults for error in errors))
+            if len(self.calculations) >= _MOST_CALCULATIONS:
+                self.calculations.clear()
+            if not faults:
+                self.calculations[key] = calculation
+        for name, warning in calculation.warnings if self.findings is not None else ():
+            self.warn(formulas[name].fault(warning, self.step))
+        return calculation

@@ -27,6 +27,7 @@ NIL_MARKERS = pl.Series(
     [["", "NA", "N/A", "N/a", "n/a", "na", "N.A.", "n.a.", "#N/A", "NULL", "Null", "null", "None", "\\N"]]
 )
 """Texts that stand for nil. They are wrapped in one list, which `is_in` would otherwise build at each call."""
+NIL_WORDS = frozenset(NIL_MARKERS[0])
 TOO_PRECISE = " is finer than a microsecond; declare the field as a string to keep it"
 _AMBIGUOUS_DATE = ' could have its day or its month first; set the field\'s `format`, such as "%d/%m/%Y"'
 _NUMBER_ADVICE = {

@@ -10,7 +10,7 @@ from headrace.formats.core.alike import AlikeOpener, IsCompared, SmallDocument
 from headrace.formats.core.concatenation import ByteRange, ConcatenatedDocument
 from headrace.formats.core.document import Document, FormatError
 from headrace.formats.core.table import SAMPLE_BYTES, DetectionReport, TextScan
-from headrace.formats.core.text_fields import NIL_MARKERS, Conversion
+from headrace.formats.core.text_fields import NIL_WORDS, Conversion
 from headrace.formats.csv.blocks import read_records
 from headrace.formats.csv.body import find_extras, may_have_extras
 from headrace.formats.csv.decoding import BlockDecoder
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from headrace.formats.csv.reader import CsvReader
 
 _RECORDS_FOR_EVIDENCE = 50
-_NIL_WORDS = frozenset(NIL_MARKERS[0])
 _HAZARDS = {STRING: ComparisonKind.ORDER, DOUBLE: ComparisonKind.KEY}
 
 
@@ -147,7 +146,7 @@ class AlikeCsvOpener(AlikeOpener[_SmallFile]):
             if values is None or len(values) != self._shape.width:
                 break
             for name, conversion in list(left.items()):
-                if (text := (values[self._model.columns[name]] or b"").decode(errors="replace")) in _NIL_WORDS:
+                if (text := (values[self._model.columns[name]] or b"").decode(errors="replace")) in NIL_WORDS:
                     continue
                 if self._shows(text, conversion):
                     proven[name] = conversion

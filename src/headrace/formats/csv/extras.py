@@ -8,7 +8,7 @@ import polars as pl
 
 from headrace.data.types import LONG, STRING
 from headrace.formats.core.table import rejects_of
-from headrace.formats.core.text_fields import NIL_MARKERS, Conversion
+from headrace.formats.core.text_fields import NIL_WORDS, Conversion
 from headrace.formats.csv.dialect import RecordSpec
 from headrace.formats.csv.exact import parser_for
 from headrace.formats.csv.records import BlockRecords
@@ -68,7 +68,7 @@ def columns_to_find_headers(shape: RecordSpec, conversions: Mapping[int, Convers
 
 def _is_word(name: str) -> bool:
     """True for a name that is no number, time, boolean or nil marker."""
-    return name[0].isalpha() and name.lower() not in ("true", "false") and name not in NIL_MARKERS[0]
+    return name[0].isalpha() and name.lower() not in ("true", "false") and name not in NIL_WORDS
 
 
 def _names(tier: Row, shape: RecordSpec) -> dict[int, str]:

@@ -19,6 +19,8 @@ from headrace.formats.inference.inferred_format import InferredFormat, deviating
 from headrace.formats.inference.schema import SchemaInference
 
 BLOCK_BYTES = 8 * 2**20
+_COLUMNS_OF_A_BLOCK = 500
+_MOST_TIMES_LARGER = 4
 _MOST_THREADS = 4
 
 
@@ -38,6 +40,8 @@ def infer_from_blocks(
 ) -> Iterator[InferenceBlock]:
     """Feeds each block from `start` on to the inference, and yields it."""
     unproven = set[int]()
+    # Each column of a block has a fixed cost.
+    block_bytes = BLOCK_BYTES * min(_MOST_TIMES_LARGER, 1 + shape.width // _COLUMNS_OF_A_BLOCK)
 
     def read(first: int, stop: int, formats: Mapping[str, InferredFormat]) -> InferenceBlock:
         longs = {at for name, at in columns.items() if name in formats and formats[name].types[:1] == (LONG,)}
@@ -50,11 +54,11 @@ def infer_from_blocks(
         return InferenceBlock(first, stop, records.end, texts, records.is_spare_empty(shape))
 
     def guess(at: int, formats: Mapping[str, InferredFormat]) -> InferenceBlock:
-        stop = guess_start(file, min(at + BLOCK_BYTES, file.size), shape)
+        stop = guess_start(file, min(at + block_bytes, file.size), shape)
         return read(at if at == start else guess_start(file, at, shape), stop, formats)
 
     threads = min(_MOST_THREADS, (os.cpu_count() or 1) + 1)
-    starts, offset = deque(range(start, file.size, BLOCK_BYTES)), start
+    starts, offset = deque(range(start, file.size, block_bytes)), start
     ahead: deque[Future[InferenceBlock]] = deque()
     formats = inference.inferred_formats()
     with ThreadPoolExecutor(threads) as pool:

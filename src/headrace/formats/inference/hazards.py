@@ -1,14 +1,15 @@
 """Detects fields whose inferred type would give wrong results in a sort or as a key, and refuses such flows."""
 
 import re
-from collections.abc import Iterable, Mapping
-from itertools import product
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice, product
 
 import polars as pl
 
 from headrace.data.errors import Fault, quoted
 from headrace.data.types import DOUBLE
 from headrace.formats.core.table import DetectionReport, SuggestedType, TypeHazard
+from headrace.formats.core.text_fields import NIL_WORDS
 from headrace.formats.inference.shapes import DATE_SHAPE, MISSING_SHAPE, NUMBER_SHAPE
 from headrace.sdk.comparisons import ComparisonKind
 from headrace.sdk.context import Context
@@ -29,7 +30,10 @@ _SIGN = re.compile(r"[^\d\s.,'()+\u2212-]+")
 def text_hazards(name: str, text: pl.Series) -> Hazards:
     """The hazard of sorting a text field, if most of its first values look like numbers or dates."""
     found: dict[str | None, list[str]] = {}
-    for value in text.drop_nulls().head(_VALUES_JUDGED):
+    values = (each for part in _parts(text) for each in part if each is not None and each not in NIL_WORDS)
+    for value in islice(values, _VALUES_JUDGED):
+        if len(found.get(None, ())) * 2 >= _VALUES_JUDGED:
+            return {}
         shape = re.fullmatch(_SHAPES, value := value[:60].strip())
         found.setdefault(shape and shape.lastgroup if value else "missing", []).append(value)
     numbers, dates, others, missing = (found.get(shape, []) for shape in ("number", "date", None, "missing"))
@@ -47,6 +51,10 @@ def text_hazards(name: str, text: pl.Series) -> Hazards:
         declaration = SuggestedType("double", signs) if signs else None
         return _unordered(name, f"numbers such as {quoted(numbers[0])}{beside}", advice, declaration)
     return {}
+
+
+def _parts(text: pl.Series) -> Iterator[list[str | None]]:
+    return (text[at : at + _VALUES_JUDGED].to_list() for at in range(0, len(text), _VALUES_JUDGED))
 
 
 def mixed_type_hazards(name: str) -> Hazards:

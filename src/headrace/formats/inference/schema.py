@@ -1,7 +1,8 @@
 """Infers the types and formats of fields that are stored as text, from their values."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from copy import copy
 
 import polars as pl
 
@@ -12,10 +13,12 @@ from headrace.data.types import DATE, DOUBLE, LOCAL_DATETIME, LONG, NIL, STRING,
 from headrace.formats.core.reader import DeclaredField
 from headrace.formats.core.table import DetectionReport
 from headrace.formats.core.text_fields import Conversion, without_nil_markers
+from headrace.formats.inference.alike_fields import LEAST_GROUP, groups_by_evident_type
 from headrace.formats.inference.dates import DateFormatInference, type_for
 from headrace.formats.inference.hazards import Hazards, double_hazards, text_hazards
 from headrace.formats.inference.inferred_format import InferredFormat
 from headrace.formats.inference.numbers import (
+    PLAIN,
     UNKNOWN,
     NumberFormat,
     NumberFormatInference,
@@ -40,10 +43,28 @@ class SchemaInference:
         self._fields: dict[str, _FieldInference] = {}
 
     def observe(self, texts: Mapping[str, pl.Series]) -> None:
+        new = {name: text for name, text in texts.items() if name not in self._fields and name not in self._declared}
+        inferred: dict[str, _FieldInference] = {}
+        for dtype, names in groups_by_evident_type(new):
+            inferred |= self._inferred_together(dtype, names, texts)
         for name, text in texts.items():
             if name not in self._fields:
-                self._fields[name] = _FieldInference(self._declared.get(name), self._settings)
-            self._fields[name].observe(text)
+                self._fields[name] = inferred.get(name) or _FieldInference(self._declared.get(name), self._settings)
+            if name not in inferred:
+                self._fields[name].observe(text)
+
+    def _inferred_together(
+        self, dtype: pl.DataType, names: Sequence[str], texts: Mapping[str, pl.Series]
+    ) -> dict[str, "_FieldInference"]:
+        """Infers fields from all their values at once. A group that is not plainly of that type is halved."""
+        if len(names) < LEAST_GROUP:
+            return {}
+        together = _FieldInference(None, self._settings)
+        together.observe(stacked := pl.concat([texts[name] for name in names], rechunk=True))
+        if together.is_plainly(dtype, stacked):
+            return {name: together.for_part(texts[name]) for name in names}
+        halves = names[: len(names) // 2], names[len(names) // 2 :]
+        return self._inferred_together(dtype, halves[0], texts) | self._inferred_together(dtype, halves[1], texts)
 
     def inferred_formats(self) -> dict[str, InferredFormat]:
         """The format of each field that has a stable one. Values that match it need not be observed."""
@@ -130,6 +151,8 @@ class _FieldInference:
         self.why_text: str | None = None
         """Why a field of mostly numbers has to be text."""
         self._first_values: pl.Series | None = None
+        self._has_one_spelling = False
+        """True if it is known that no number among those values is spelled in two ways."""
 
     def observe(self, text: pl.Series) -> None:
         self.is_filled |= text.null_count() < len(text)
@@ -149,7 +172,7 @@ class _FieldInference:
                 self.dates.observe(text)
 
     def _infer(self, text: pl.Series) -> None:
-        if self._first_values is None:
+        if self.inference.candidates is None:
             self._first_values = text.head(_MOST_KEPT)
         self.dates.observe(text)
         if self.inference.is_text:
@@ -163,12 +186,30 @@ class _FieldInference:
         if self.inference.is_text:
             self.why_text = _why_text(text, plain)
 
+    def is_plainly(self, dtype: pl.DataType, text: pl.Series) -> bool:
+        """Whether any part of the observed text that starts like this type would be inferred as the whole has been."""
+        if dtype == STRING:
+            return text.cast(DOUBLE, strict=False).null_count() == len(text)
+        if dtype == DOUBLE:
+            text = without_nil_markers(text).drop_nulls()
+            is_plain = self.inference.candidates == (DOUBLE,) and self.evidence == PLAIN
+            return is_plain and not double_hazards("", text, text)
+        return self.inference.candidates == ((LONG, DOUBLE) if dtype == LONG else (dtype,)) and not self.numbers.count
+
+    def for_part(self, text: pl.Series) -> "_FieldInference":
+        """The inference of a part of the observed text, which `is_plainly` of one type."""
+        own = copy(self)
+        own.inference, own.numbers, own.dates = copy(self.inference), copy(self.numbers), copy(self.dates)
+        own._first_values = text
+        own._has_one_spelling = self.inference.dtype.is_numeric()
+        return own
+
     def hazards(self, name: str, conversion: Conversion) -> Hazards:
         if (text := self._first_values) is None or conversion.dtype not in (STRING, DOUBLE):
             return {}
         if conversion.dtype == STRING:
             return text_hazards(name, text)
-        return double_hazards(name, text, normalised(text, conversion.number_format))
+        return {} if self._has_one_spelling else double_hazards(name, text, normalised(text, conversion.number_format))
 
     @property
     def inferred_format(self) -> InferredFormat | None:

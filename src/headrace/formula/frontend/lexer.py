@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from headrace.data.errors import quoted
@@ -48,8 +49,9 @@ class Token(NamedTuple):
     span: Span
 
 
+@lru_cache(maxsize=1024)
 def tokens(source: str) -> list[Token]:
-    """A formula's tokens without its comments, followed by an `end` token."""
+    """A formula's tokens without its comments, followed by an `end` token. The list is cached: do not change it."""
     end = len(source.rstrip())
     return [*(token for token in scan(source) if token.kind != "comment"), Token("end", "", Span(end, end + 1))]
 

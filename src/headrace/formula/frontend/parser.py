@@ -54,12 +54,13 @@ def referenced_parameters(source: str) -> set[str]:
     return {words[at + 2] for at in range(len(words) - 2) if words[at : at + 2] == ["params", "."]}
 
 
-def referenced_fields(source: str) -> set[str] | None:
+@lru_cache(maxsize=1024)
+def referenced_fields(source: str) -> frozenset[str] | None:
     """The names used as `in.NAME`, or None if the formula may use the whole row."""
     if not (found := _tokens_if_valid(source)):
         return None
     rests = [found[at + 1 : at + 3] for at, token in enumerate(found) if token.text == "in" and token.kind != "text"]
-    return {rest[1].text for rest in rests} if all(rest[0][:2] == ("sign", ".") for rest in rests) else None
+    return frozenset(rest[1].text for rest in rests) if all(rest[0][:2] == ("sign", ".") for rest in rests) else None
 
 
 def uses_clock(source: str) -> bool:
@@ -70,11 +71,12 @@ def uses_row(source: str) -> bool:
     return "in" in referenced_namespaces(source)
 
 
-def referenced_namespaces(source: str) -> set[str]:
+@lru_cache(maxsize=1024)
+def referenced_namespaces(source: str) -> frozenset[str]:
     """The words that could name a namespace, such as `in` and `run`: all that do not follow a dot."""
     found = _tokens_if_valid(source)
     after_dot = {at + 1 for at, token in enumerate(found) if token[:2] == ("sign", ".")}
-    return {token.text for at, token in enumerate(found) if token.kind == "word" and at not in after_dot}
+    return frozenset(token.text for at, token in enumerate(found) if token.kind == "word" and at not in after_dot)
 
 
 def _tokens_if_valid(source: str) -> list[Token]:

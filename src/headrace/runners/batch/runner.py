@@ -131,14 +131,14 @@ class _Run:
     ) -> None:
         """Raises FlowError. A run with a `parent` finishes an earlier one, so that the parent can begin."""
         identity = resumed.identity if resumed else RunIdentity(started.run_id, started.start_time)
-        self._plan = plan = flow.plan(identity)
+        self._plan = plan = flow.plan_for_run(identity)
         taps = {plan.gate_named(name): tap for name, tap in options.taps.items()}
         self._flow, self._history, self._options, self._parent = flow, history, options, parent
         self._started = started._replace(parameters=plan.parameters)
         self._folder = folder = history.folder(started.run_id)
         self._log = RunLog(folder.log, options.log_level, options.show_log, plan.secrets)
         metrics = Metrics(plan, folder, options.capture, taps)
-        self._binding = SchemaBinder({hop.source for hop in plan.hops}, Findings())
+        self._binding = SchemaBinder({hop.source for hop in plan.hops}, Findings(), plan.schemas)
         pool = MemoryPool(plan.engine, folder.scratch)
         self._services = services = OpenServices(plan.secrets, folder.scratch, plan.is_dry_run)
         # A flow's saved progress belongs to its own project, whoever starts the flow.

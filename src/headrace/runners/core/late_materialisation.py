@@ -83,7 +83,7 @@ class LateMaterialisation:
 
     def materialise(self, found: GateRows) -> list[pl.DataFrame]:
         """The whole rows. A source is read once for rows that have only their ids, and once for all the others."""
-        return [unpack_spellings(frame)[0] for frame in self._packed(found)]
+        return self._packed(found, with_spellings=False)
 
     def whole_batch(self, gate: Gate, batch: Batch) -> Batch:
         """The whole rows of a batch, with the spellings of the fields that come from records."""
@@ -94,7 +94,7 @@ class LateMaterialisation:
         """The rows with only the fields that they have, for when a source can no longer be read."""
         return [self._whole(gate, frame, None) for gate, frame in found]
 
-    def _packed(self, found: GateRows) -> list[pl.DataFrame]:
+    def _packed(self, found: GateRows, with_spellings: bool = True) -> list[pl.DataFrame]:
         ids, fields = defaultdict[_Request, list[pl.Series]](list), defaultdict[_Request, dict[str, None]](dict)
         for gate, frame in found:
             late = self._late_fields(gate, frame).values()
@@ -110,7 +110,8 @@ class LateMaterialisation:
             if wanted.is_empty():
                 return request, None
             rows = self._sources[request.source](wanted, list(fields[request]))
-            return request, _Fetched(None if is_in_place else wanted, columns(rows))
+            values = columns(rows if with_spellings else unpack_spellings(rows)[0])
+            return request, _Fetched(None if is_in_place else wanted, values)
 
         if len(ids) > 1:
             with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:

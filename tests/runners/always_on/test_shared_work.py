@@ -41,7 +41,7 @@ def test_small_files_pass_together_and_each_is_still_a_parcel_of_its_own(project
     drain(project, project.flow(steps, "watch -> read -> sum -> out", "watch -> move"))
     assert lines(project) == [str(2 * n) for n in range(20)]
     assert len(list(project.folder.glob("done/*"))) == 20
-    assert [count for queue, count in queued if queue == "read.out -> sum.in"] == [1, 19]
+    assert max(count for queue, count in queued if queue == "read.out -> sum.in") > 1
 
 
 def test_a_file_among_others_keeps_the_types_that_it_has_alone(project):

@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 
 from headrace.formats.core.document import Document
 from headrace.formats.core.writer import WriteTarget
-from headrace.formats.parquet import reader
+from headrace.formats.parquet import table as parquet_table
 from headrace.formats.parquet.footer import Footer, OffsetIndexField, PageLocationField, byte_range
 from headrace.formats.parquet.reader import ParquetReader
 from headrace.formats.parquet.thrift import ThriftDecoder
@@ -135,8 +135,8 @@ def test_batches_stay_small_where_later_rows_are_large(table, uneven, splits, ba
 
 
 def test_scattered_rows_are_fetched_a_part_at_a_time(table, uneven, monkeypatch):
-    monkeypatch.setattr(reader, "FETCH_MEMORY", ENGINE.memory)
-    monkeypatch.setattr(reader, "FETCHED_BYTES", 500_000)
+    monkeypatch.setattr(parquet_table, "FETCH_MEMORY", ENGINE.memory)
+    monkeypatch.setattr(parquet_table, "FETCHED_BYTES", 500_000)
     monkeypatch.setattr("headrace.formats.parquet.gathering.FETCHED_BYTES", 500_000)
     rows = [0, 1, 1099, 1100, 1777, 2200, ROWS - 1]
     assert_frame_equal(table.fetch(pl.Series(rows) + 1, uneven.columns), uneven[rows])

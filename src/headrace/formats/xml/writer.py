@@ -1,15 +1,18 @@
 """Writes rows as XML."""
 
+from itertools import chain
+from typing import IO, cast
+
 import polars as pl
 from pydantic import Field
 
 from headrace.data.batch import Batch
-from headrace.data.frames import columns
+from headrace.data.frames import columns, frame_of
 from headrace.data.text import as_text
 from headrace.data.types import STRING, Schema, inner_type, member_types
 from headrace.formats.core.names import xml_name
 from headrace.formats.core.table import failures_where, first_failures
-from headrace.formats.core.writer import FormatOutput, Writer, WriteTarget, joined_lines
+from headrace.formats.core.writer import FormatOutput, Writer, WriteTarget
 
 _ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"}
 _IN_ATTRIBUTES = _ESCAPES | {'"': "&quot;", "\n": "&#10;", "\t": "&#9;"}
@@ -39,11 +42,15 @@ class XmlWriter(Writer):
         return first_failures(failures)
 
     def encoded(self, batch: Batch) -> list[bytes]:
-        frame = batch.frame
-        record = xml_name(self.record)
-        fields = [_markup(name, values) for name, values in columns(frame).items()]
-        rows = pl.select(pl.concat_str(pl.lit(f"  <{record}>"), *fields, pl.lit(f"</{record}>"))).to_series()
-        return [joined_lines(rows)] if fields else []
+        record, encoded = xml_name(self.record), WriteTarget()
+        fields = {str(at): values for at, values in enumerate(columns(batch.frame).values())}
+        parts = (_parts(xml_name(name), pl.col(at), fields[at]) for name, at in zip(batch.schema, fields, strict=True))
+        row = pl.concat_str(pl.lit(f"  <{record}>"), *chain.from_iterable(parts), pl.lit(f"</{record}>"))
+        if fields:
+            # The streaming engine works on a few rows at a time, so that their markup is held only once.
+            rows = frame_of(fields, len(batch)).lazy().select(row)
+            rows.sink_csv(cast("IO[bytes]", encoded), include_header=False, quote_style="never")
+        return encoded.parts
 
     def output(self, target: WriteTarget, schema: Schema) -> FormatOutput:
         root = xml_name(self.root)
@@ -54,6 +61,14 @@ class XmlWriter(Writer):
 def _markup(name: str, values: pl.Series) -> pl.Series:
     elements = _elements(xml_name(name), pl.col("value"), values.dtype)
     return values.to_frame("value").with_columns(value=elements).to_series()
+
+
+def _parts(tag: str, value: pl.Expr, values: pl.Series) -> list[pl.Expr]:
+    """The parts of a field's markup. Most fields have no nil, and nothing to escape."""
+    dtype = values.dtype
+    if dtype.is_nested() or values.has_nulls() or (dtype == STRING and values.str.contains("[&<>\r\n]").any()):
+        return [_elements(tag, value, dtype)]
+    return [pl.lit(f"<{tag}>"), as_text(value, dtype), pl.lit(f"</{tag}>")]
 
 
 def _elements(tag: str, value: pl.Expr, dtype: pl.DataType) -> pl.Expr:

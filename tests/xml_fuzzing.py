@@ -25,6 +25,7 @@ WORDS += ["&lt;", "&gt;", "&amp;", "&quot;", "&apos;", "&#10;", "&#13;", "&#x9;"
 SPECIALS = ["<!-- <o> -->", "<!---->", "<?p <o>?>", "<![CDATA[<o>&amp;]]]>", "<![CDATA[]]>", "<![CDATA[\r\n ]]>"]
 PROLOGS = ["", "", '<?xml version="1.0"?>\n', '\n\n<?xml version="1.0" encoding="UTF-8"?>', "\ufeff", "<!-- c -->\n"]
 PROLOGS += ['<!DOCTYPE r SYSTEM "a>b.dtd">', '<!DOCTYPE r [<!ATTLIST o a NMTOKENS "d">]>']
+PLAIN_TYPE = "<!DOCTYPE r [\n<!-- ] -->\n<!ELEMENT r ANY>\n<!ATTLIST o\n a CDATA #IMPLIED\n b CDATA #REQUIRED\n>\n]>"
 LATIN = '<?xml version="1.0" encoding="ISO-8859-1"?>'
 DAMAGE = [*"<>/&\"'= \0\x01", "", "&x;", "&#0;", "&#xD800;", "<!--", "<![CDATA[", "<?", "<!", "</o>", "<o>", "z:"]
 COLUMNS = ["a", "a", "b", "A", "a/b", "a/a", "a/A", "b/a", "p:a", "@a", "text"]
@@ -67,7 +68,7 @@ def a_document(chance):
         record = an_element(chance, chance.choice(["o", "o", "o", "p:o"]), 0)
         other = chance.choice([f"<all {chance.choice(DECLARATIONS)}>{record}</all>", an_element(chance, "b", 2)])
         parts.append(gap(chance) + (record if chance.random() < 0.9 else other))
-    prolog = chance.choice([*PROLOGS, LATIN])
+    prolog = chance.choice([*PROLOGS, PLAIN_TYPE, LATIN])
     text = f"{prolog}<r {ROOT}>{''.join(parts)}</r>{chance.choice(['', *BLANKS, SPECIALS[0]])}"
     for _ in range(chance.choice([0, 0, 0, 0, 1, 5])):
         at = chance.randint(0, len(text))

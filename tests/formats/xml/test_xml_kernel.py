@@ -47,6 +47,12 @@ def test_only_an_odd_record_goes_to_lxml(charset):
     assert (len(rows), exact.call_count) == (COUNT + 1, 1)
 
 
+def test_a_document_type_that_changes_no_value_needs_no_lxml():
+    with patch.object(elements, "records_of", side_effect=AssertionError):
+        rows = outcome(XmlReader(), document(prolog=xml_fuzzing.PLAIN_TYPE).encode())[1]
+    assert rows == [(9 + 8 * at, ROW) for at in range(COUNT)]
+
+
 @pytest.mark.parametrize(
     ("last", "words"),
     [
@@ -61,6 +67,13 @@ def test_only_an_odd_record_goes_to_lxml(charset):
 def test_a_fault_at_the_end_of_a_large_document_is_found(last, words):
     message, line = outcome(XmlReader(), document(last).encode())
     assert (words in message, line) == (True, 8 * COUNT + 1)
+
+
+@pytest.mark.parametrize("kind", ['SYSTEM "{}"', '[<!ENTITY x SYSTEM "{}">]', '[<!ENTITY x "y">]'])
+def test_a_large_document_may_use_no_entity_either(tmp_path, kind):
+    (path := tmp_path / "defs.dtd").write_text('<!ENTITY x "loaded">')
+    content = document("<order>&x;</order>", f"<!DOCTYPE orders {kind.format(path)}>")
+    assert "never loaded" in outcome(XmlReader(record="order"), content.encode())[0]
 
 
 @pytest.mark.parametrize("times", [1, 20_000])

@@ -17,7 +17,14 @@ from headrace.data.types import STRING
 from headrace.formats.core.document import MOST_DEPTH, Document, FormatError
 from headrace.formats.json.kernels.interface import SLACK
 from headrace.formats.json.key_table import zeros
-from headrace.formats.xml.elements import declaration_start, fields_of, parsed_within, parser_options, refuse_entities
+from headrace.formats.xml.elements import (
+    declaration_start,
+    fields_of,
+    parsed_within,
+    parser_options,
+    refuse_entities,
+    root_of,
+)
 from headrace.formats.xml.kernels import interface as api
 from headrace.formats.xml.nodes import TOP, NeedsExactParserError, NodeTable
 from headrace.kernels import buffers
@@ -31,12 +38,20 @@ _MOST_CARRIED_BYTES = 2**22
 _MOST_ANCESTORS = 200
 _ENCODING = re.compile(rb"""(?:\xef\xbb\xbf)?<\?xml[^>]*\sencoding\s*=\s*["']([^"']*)""")
 _CODECS = {b"utf-8": None, b"us-ascii": None, b"iso-8859-1": "latin-1", b"windows-1252": "cp1252"}
+# A document type whose own declarations change no value: they have no defaults, and no attributes but plain text.
+_PLAIN_DECLARATIONS = re.compile(
+    rb"""(?>\s|<\?.*?\?>|<!--.*?-->)*+<!DOCTYPE[^]["'>]*+
+    (\[(?>\s|<!--.*?-->|<!ELEMENT[^>]*>|<!ATTLIST\s+[^\s>]+(?>\s+[^\s>]+\s+CDATA\s+\#(?:REQUIRED|IMPLIED))*\s*>)*+])""",
+    re.DOTALL | re.VERBOSE,
+)
 
 
 def converted_frames(
     document: Document, record: str, only: Collection[str] | None, keeps_markup: bool, kernels: Kernels
 ) -> Iterator[pl.DataFrame]:
     """Yields frames of records as `XmlReader` stores them. None is valid if NeedsExactParserError follows."""
+    # This refuses a document that defines an entity.
+    root_of(document, 0)
     head = document.read(0, BLOCK_BYTES)
     start = declaration_start(head)
     codec = None if document.is_decoded else _codec(head[start:])
@@ -50,6 +65,8 @@ def converted_frames(
                 checks.append(thread.submit(checker.feed, data))
                 if len(checks) > 2:
                     checks.pop(0).result()
+                if at == start and (found := _PLAIN_DECLARATIONS.match(data)):
+                    data = data[: found.start(1)] + b"\n" * found[1].count(b"\n") + data[found.end(1) :]
                 yield from converter.feed(data.decode(codec).encode() if codec else data)
             for check in (*checks, thread.submit(checker.finish)):
                 check.result()
@@ -70,7 +87,7 @@ class _Checker:
     """Has libxml2 check that a document is well-formed. As its target takes no events, it builds no tree."""
 
     def __init__(self, is_utf8: bool) -> None:
-        options = parser_options(is_utf8) | {"target": _NoEvents()}
+        options: dict[str, Any] = parser_options(is_utf8) | {"target": _NoEvents()}
         self._parser: Any = etree.XMLParser(**options)
 
     def feed(self, data: bytes) -> None:

@@ -51,7 +51,7 @@ def records_of(document: Document, name: str, only: Collection[str] | None) -> I
 
     With `only`, an element outside the records that has none of those names raises AmbiguousRecordError.
     """
-    top = _top(document, 0)
+    top = root_of(document, 0)
     if top is None:
         return
     spellings = spellings_of(name)
@@ -75,7 +75,7 @@ def records_of(document: Document, name: str, only: Collection[str] | None) -> I
             raise too_long_error("record")
         if root is not None and (size or not line):
             _prune(root, wanted, only)
-    if not count and (sample := _top(document, SAMPLE_BYTES)) is not None and len(sample):
+    if not count and (sample := root_of(document, SAMPLE_BYTES)) is not None and len(sample):
         names = dict.fromkeys(local_name(each.tag) for each in sample.iter(etree.Element))
         raise FormatError(f"it has no element {quoted(name)}. {suggest(name, names)}")
 
@@ -97,7 +97,7 @@ def _prune(element: Element, record: str, only: Collection[str] | None) -> None:
 
 def find_records(document: Document) -> list[str]:
     """The names from the root down to the records. Raises AmbiguousRecordError if data lies outside them."""
-    element = _top(document, SAMPLE_BYTES)
+    element = root_of(document, SAMPLE_BYTES)
     if element is None or not (len(element) or element.attrib or (element.text or "").strip()):
         return []
     path = [local_name(element.tag)]
@@ -198,7 +198,7 @@ def is_data(attribute: str) -> bool:
     return attribute != SPACE_TAG and not (attribute.startswith(_INSTANCE) and attribute != _INSTANCE + "type")
 
 
-def _top(document: Document, least_bytes: int) -> Element | None:
+def root_of(document: Document, least_bytes: int) -> Element | None:
     """The root element, parsed from at least the first `least_bytes`. None for an empty document."""
     if not document.read(0, _FEED_BYTES).strip(b"\xef\xbb\xbf \t\r\n") and document.size <= _FEED_BYTES:
         return None

@@ -3,4 +3,4 @@
 from headrace.kernels.library import KernelLibrary
 
 KERNELS = ("converting.convert_records",)
-LIBRARY = KernelLibrary(__name__, uses=["headrace.formats.json.kernels"], least_bytes_to_load=2**17)
+LIBRARY = KernelLibrary(__name__, uses=["headrace.formats.json.kernels"])

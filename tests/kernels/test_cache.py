@@ -40,12 +40,6 @@ def test_kernels_are_compiled_once_they_pay_and_are_then_loaded_for_less(compila
     assert len(compilations) == 1
 
 
-def test_kernels_that_save_more_are_loaded_for_less_but_not_compiled_for_less(compilations):
-    assert KernelLibrary(LIBRARY.package, least_bytes_to_load=10).for_work(10) is None
-    KernelLibrary(LIBRARY.package).load()
-    assert KernelLibrary(LIBRARY.package, least_bytes_to_load=10).for_work(10) is not None
-
-
 def test_the_code_of_the_kernels_that_a_package_uses_is_part_of_its_entry(cache):
     assert KernelLibrary(LIBRARY.package, uses=["json"]).entry.path != KernelLibrary(LIBRARY.package).entry.path
 

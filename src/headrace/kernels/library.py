@@ -36,11 +36,10 @@ class CompilationError(RunError):
 class KernelLibrary:
     """The kernels of one package, whose `KERNELS` lists them. For less work than pays for them, use plain Python."""
 
-    def __init__(self, package: str, uses: Sequence[str] = (), least_bytes_to_load: int = LEAST_BYTES_TO_LOAD) -> None:
+    def __init__(self, package: str, uses: Sequence[str] = ()) -> None:
         """`uses` names the packages of other kernels whose code these import."""
         self.package = package
         self._uses = uses
-        self._least_bytes_to_load = least_bytes_to_load
         self.loaded: Kernels | None = None
         self._bytes_done = 0
         self._failure: str | None = None
@@ -50,7 +49,7 @@ class KernelLibrary:
         """The kernels, if they pay for `size` bytes on top of all earlier work in this process."""
         if self.loaded is None:
             self._bytes_done += size
-            if self._bytes_done >= self._least_bytes_to_load and self._bytes_done >= self._least_bytes:
+            if self._bytes_done >= LEAST_BYTES_TO_LOAD and self._bytes_done >= self._least_bytes:
                 try:
                     return self.load()
                 except CompilationError as error:
@@ -87,7 +86,7 @@ class KernelLibrary:
     @cached_property
     def _least_bytes(self) -> float:
         if self.entry.read() is not None:
-            return self._least_bytes_to_load
+            return LEAST_BYTES_TO_LOAD
         return LEAST_BYTES_TO_COMPILE if self.entry.is_writable() else LEAST_BYTES_WITHOUT_CACHE
 
     def _compile(self) -> bytes:

@@ -1,7 +1,10 @@
 """The kernels and the exact parser give one answer, and that is what Python's json module reads."""
 
+import gc
 import json
+import pickle
 import random
+import weakref
 from unittest.mock import patch
 
 import csv_cases
@@ -16,6 +19,7 @@ from headrace.formats.core.document import Document
 from headrace.formats.json import columns
 from headrace.formats.json.exact import is_double
 from headrace.formats.json.reader import JsonReader
+from headrace.kernels import buffers
 from headrace.kernels.buffers import exported
 from headrace.settings.engine import Engine
 
@@ -116,6 +120,29 @@ def test_declared_fields_need_no_exact_parser_for_new_keys_unless_those_are_thei
 def test_lists_may_be_far_longer_than_those_before():
     rows, count = decoded(GOOD, json.dumps({"tags": ["more than twelve bytes"] * 5000}))
     assert (rows["tags"][-1].to_list(), count) == (["more than twelve bytes"] * 5000, 0)
+
+
+def test_a_table_that_has_used_the_kernel_can_be_sent_to_a_worker():
+    table = JsonReader().table(Document.of(GOOD.encode() * 200), None)
+    [before] = table.parts(Engine())
+    [after] = pickle.loads(pickle.dumps(table)).parts(Engine())
+    assert (after.rows.height, after.rows.equals(before.rows)) == (400, True)
+
+
+def test_a_field_keeps_no_other_fields_buffers_alive():
+    made, allocate = [], buffers.allocate
+
+    def noting(count, dtype):
+        made.append(weakref.ref(array := allocate(count, dtype)))
+        return array
+
+    table = JsonReader().table(Document.of(GOOD.encode() * 200), None)
+    with patch.object(buffers, "allocate", noting):
+        [ids] = [part.rows["id"] for part in table.parts(Engine())]
+    del table
+    gc.collect()
+    # Its values, and the bits that say which are nil.
+    assert (ids.sum(), sum(each() is not None for each in made)) == (200, 2)
 
 
 def test_a_field_does_not_keep_the_texts_of_the_others_in_memory():

@@ -48,9 +48,10 @@ def _kernels_for(records: pl.Series) -> Kernels | None:
 
 def widen(shape: JsonShape, records: pl.Series, is_declared: bool) -> pl.Series:
     """Widens a shape to cover these records. The kernel skips those that already fit it, and the rest are returned."""
-    size, observed = FIRST_LOOK, [records.clear()]
+    kernels = _kernels_for(records)
+    size, observed = FIRST_LOOK if kernels else len(records), [records.clear()]
     while len(records):
-        if shape.seen and (kernels := _kernels_for(records)):
+        if shape.seen and kernels:
             from headrace.formats.json.compiled import are_covered
 
             records = records.filter(~are_covered(shape, is_declared, records, kernels))
@@ -80,7 +81,7 @@ class ColumnReader:
     def read(self, records: pl.Series) -> ParsedColumns:
         """Parses records. A declared field comes back as text, unless the kernel has read it as its type."""
         indexes = counting(len(records))
-        if (kernels := _kernels_for(records)) is None or self._compiled is None:
+        if not self._extractors or (kernels := _kernels_for(records)) is None:
             return self._exactly(records, indexes)
         values, proven = self._compiled.read(records, kernels)
         if proven.all():
@@ -98,12 +99,9 @@ class ColumnReader:
         return ParsedColumns(values, rows, exact.rejects)
 
     @cached_property
-    def _compiled(self) -> "CompiledReader | None":
+    def _compiled(self) -> "CompiledReader":
         from headrace.formats.json.compiled import CompiledReader
 
-        # Arrow's C interface cannot name a dict's member that has a NUL character.
-        if not self._extractors or any("\\x00" in repr(each.shape.dtype()) for each in self._extractors.values()):
-            return None
         return CompiledReader(self._shape, self._extractors, bool(self._fields))
 
     def _exactly(self, records: pl.Series, indexes: pl.Series) -> ParsedColumns:

@@ -1,14 +1,16 @@
 """Runs the reading kernel on JSON records, and turns its buffers into columns."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 import nanoarrow
 import numpy as np
 import polars as pl
 
+from headrace.data.flat import grouped
+from headrace.data.frames import frame_of
 from headrace.data.nested import members_of
-from headrace.data.types import STRING
+from headrace.data.types import keep_where
 from headrace.formats.core.document import MOST_DEPTH, MOST_FIELDS
 from headrace.formats.json.extractors import FieldExtractor
 from headrace.formats.json.kernels import interface as api
@@ -17,11 +19,17 @@ from headrace.formats.json.node_table import NodeTable
 from headrace.formats.json.nodes import Node, checking_tree, reading_trees
 from headrace.formats.json.shape import TEXT_KEY, JsonShape
 from headrace.kernels import buffers
-from headrace.kernels.buffers import Array, Buffers, exported, words
+from headrace.kernels.buffers import Array, ArrowColumn, Buffers, exported, imported
 from headrace.kernels.library import Kernels
 
 _MOST_SEEN_KEYS = 2**20
 _WORDS_OF_A_VALUE = {api.TO_TEXT: 2, api.TO_JSON: 2, api.TO_STRUCT: 0}
+_ARROW_TYPES = {
+    api.TO_BOOLEAN: nanoarrow.c_schema(nanoarrow.bool_()),
+    api.TO_LONG: nanoarrow.c_schema(nanoarrow.int64()),
+    api.TO_DOUBLE: nanoarrow.c_schema(nanoarrow.float64()),
+    **dict.fromkeys((api.TO_TEXT, api.TO_JSON), nanoarrow.c_schema(nanoarrow.string_view())),
+}
 
 
 def are_covered(shape: JsonShape, is_declared: bool, records: pl.Series, kernels: Kernels) -> pl.Series:
@@ -42,21 +50,13 @@ class CompiledReader:
         values, proven = dict[str, pl.Series](), pl.repeat(True, len(records), eager=True)
         for table, fields in self._tables:
             reading = _Reading(table, records, kernels)
-            values |= zip(
-                fields, reading.columns({node: self._type(name) for name, node in fields.items()}), strict=True
-            )
+            values |= zip(fields, reading.columns(fields.values()), strict=True)
             proven &= reading.proven
         for name, extractor in self._extractors.items():
             if extractor.is_element_text:
                 elements, values[name] = values[name], members_of(values[name])[TEXT_KEY]
                 proven &= elements.is_null() | values[name].is_not_null()
         return values, proven
-
-    def _type(self, name: str) -> pl.DataType:
-        extractor = self._extractors[name]
-        if extractor.is_element_text:
-            return pl.Struct({TEXT_KEY: STRING})
-        return (extractor.typed_shape or extractor.shape).dtype()
 
 
 class _Column(NamedTuple):
@@ -115,38 +115,32 @@ class _Reading:
         arguments[api.STACK] = zeros(MOST_DEPTH * api.OPEN_WORDS)
         arguments.call(self._kernels["read_records"])
 
-    def columns(self, types: Mapping[Node, pl.DataType]) -> list[pl.Series]:
+    def columns(self, nodes: Iterable[Node]) -> list[pl.Series]:
         self._texts = {}
         for node, column in self._columns.items():
             if node.form in (api.TO_TEXT, api.TO_JSON) and (size := self._count(node)):
                 self._texts[node] = texts = buffers.allocate(size + api.SLACK, np.uint8)
                 self._arguments[column.first_buffer + api.TEXTS], texts[size:] = texts, 0
         self._arguments.call(self._kernels["gather_texts"])
-        schema, height = (
-            nanoarrow.c_schema(pl.Schema(zip(map(str, range(len(types))), types.values(), strict=True))),
-            len(self.proven),
-        )
-        arrays = [self._array(node, child, height) for node, child in zip(types, schema.children, strict=True)]
-        return list(members_of(pl.Series(_arrow_array(schema, height, [None], arrays))).values())
+        return [self._series(node, len(self.proven)) for node in nodes]
 
-    def _array(self, node: Node, schema: Any, height: int) -> Any:
+    def _series(self, node: Node, height: int) -> pl.Series:
+        """A node's column. Each plain one is imported alone, since Polars frees an import only as a whole."""
         _, validity, values = self._columns[node]
+        if node.form < api.TO_STRUCT:
+            texts = [self._texts[node]] if node in self._texts else []
+            return imported(ArrowColumn(validity, values, texts), _ARROW_TYPES[node.form], height)
         if node.form == api.TO_STRUCT:
-            members = (member for member in node.members.values() if member is not None)
-            arrays = [self._array(each, child, height) for each, child in zip(members, schema.children, strict=True)]
-            return _arrow_array(schema, height, [validity], arrays)
-        if node.form >= api.TO_LIST:
-            offsets, count, inner = np.maximum.accumulate(values[: height + 1]), self._count(node), schema.child(0)
-            if node.item is not None:
-                return _arrow_array(schema, height, [validity, offsets], [self._array(node.item, inner, count)])
-            parts = (part for part in (node.entry_key, node.entry) if part is not None)
-            arrays = [self._array(part, child, count) for part, child in zip(parts, inner.children, strict=True)]
-            entries = _arrow_array(inner, count, [None], arrays)
-            return _arrow_array(schema, height, [validity, offsets.astype(np.int32)], [entries])
-        if (texts := self._texts.get(node)) is not None:
-            return _arrow_array(schema, height, [validity, values, texts, words([len(texts)])], [])
-        return _arrow_array(schema, height, [validity, values], [])
+            dicts = self._dicts(node.members, height)
+            is_present = imported(ArrowColumn(validity[:0], validity), _ARROW_TYPES[api.TO_BOOLEAN], height)
+            return dicts if is_present.all() else keep_where(dicts, is_present)
+        sizes = np.diff(np.maximum.accumulate(values[: height + 1]))
+        counts = imported(ArrowColumn(validity, sizes), _ARROW_TYPES[api.TO_LONG], height)
+        if node.item is not None:
+            return grouped(self._series(node.item, self._count(node)), counts).alias("value")
+        entries = self._dicts({"key": node.entry_key, "value": node.entry}, self._count(node))
+        return grouped(entries, counts).list.to_map().alias("value")
 
-
-def _arrow_array(schema: Any, height: int, own: list[Array | None], children: list[Any]) -> Any:
-    return nanoarrow.c_array_from_buffers(schema, height, own, children=children, validation_level="none", move=True)
+    def _dicts(self, members: Mapping[str, Node | None], height: int) -> pl.Series:
+        fields = {key: self._series(node, height) for key, node in members.items() if node is not None}
+        return frame_of(fields, height).to_struct("value")

@@ -11,6 +11,7 @@ from headrace.document.nodes import is_valid_text
 from headrace.formats.core.document import MOST_DEPTH, MOST_FIELDS
 
 _EXACT_DIGITS = 15
+_SURROGATE = re.compile(r"\\u[dD]")
 _TOO_DEEP = f"it is nested more than {MOST_DEPTH} deep, which is the limit"
 
 
@@ -65,7 +66,7 @@ def record_of(text: str) -> dict[str, Any]:
         raise RecordError(f"it has more than {MOST_FIELDS:,} keys, which is the limit")
     if text.count("{") + text.count("[") > MOST_DEPTH and _is_too_deep(record):
         raise RecordError(_TOO_DEEP)
-    if re.search(r"\\u[dD]", text) and not is_valid_text(json_of(record)):
+    if _SURROGATE.search(text) and not is_valid_text(json_of(record)):
         raise RecordError("it has half of a surrogate pair, which is no character")
     return record
 
@@ -91,12 +92,14 @@ def json_of(value: Any) -> str:
 
 def is_double(text: str) -> bool:
     """Whether a double holds a number exactly: it has up to 15 digits, or is how the nearest double prints."""
+    if len(text) <= _EXACT_DIGITS and "e" not in text and "E" not in text:
+        return True
     value, digits = float(text), _digits(text)
     if not math.isfinite(value):
         return not any(map(str.isdigit, text))
     if len(digits) <= _EXACT_DIGITS and (abs(value) > 1e-300 or not digits):
         return True
-    return len(digits) < 100 and digits in (_digits(repr(value)), _digits(f"{value:.{len(digits) - 1}e}"))
+    return digits == _digits(repr(value)) or (len(digits) < 100 and digits == _digits(f"{value:.{len(digits) - 1}e}"))
 
 
 def _digits(number: str) -> str:

@@ -3,4 +3,4 @@
 from headrace.kernels.library import KernelLibrary
 
 KERNELS = ("reading.read_records", "columns.gather_texts", "tokens.find_tokens")
-LIBRARY = KernelLibrary(__name__, uses=["headrace.formats.csv.kernels"], least_bytes_to_load=2**17)
+LIBRARY = KernelLibrary(__name__, uses=["headrace.formats.csv.kernels"])

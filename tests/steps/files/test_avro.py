@@ -13,9 +13,11 @@ from support import rows, step, values
 
 from headrace.data.nested import series_of
 from headrace.formats.avro import container
+from headrace.formats.avro.reader import AvroReader
 from headrace.formats.avro.writer import AvroWriter
 from headrace.formats.core.document import Document
 from headrace.formats.core.writer import WriteTarget
+from headrace.settings.engine import Engine
 
 
 def avro(types, records, **options):
@@ -70,6 +72,13 @@ def test_a_block_that_unpacks_past_the_limit_is_refused(project, monkeypatch):
     content = avro({"s": "string"}, [{"s": "x" * 2**21}], codec="deflate", codec_compression_level=zlib.Z_BEST_SPEED)
     project.write("in.avro", content)
     assert "a block of more than 1 MB" in project.fail(project.flow({"it": step("read_avro", path="./in.avro")}))
+
+
+@pytest.mark.parametrize(("size", "heights"), [(10, [20]), (2**20, [8, 8, 4])])
+def test_batches_are_sized_by_what_their_blocks_unpack_to(size, heights):
+    content = avro({"s": "string"}, [{"s": "x" * size}] * 20, codec="zstandard", sync_interval=1)
+    parts = AvroReader().table(Document.of(content), None).parts(Engine())
+    assert [part.rows.height for part in parts] == heights
 
 
 def test_a_file_is_appended_to_only_with_its_own_schema(project):

@@ -3,6 +3,7 @@
 import json
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from io import BytesIO
 from typing import Any, BinaryIO, NamedTuple
 
@@ -85,6 +86,13 @@ def unpacked_blocks(data: bytes, header: Header) -> Iterator[UnpackedBlock]:
         if block.records > max(len(content), _MOST_EMPTY_RECORDS):
             raise ValueError("a block has fewer bytes than records")
         yield UnpackedBlock(content, block.records)
+
+
+def unpacked_size(data: bytes, codec: str) -> int:
+    """The size of a block's contents. A damaged block, which is reported when it is read, counts as the largest."""
+    with suppress(FormatError), reporting_damage("Avro file"):
+        return len(_decompressed(data, codec))
+    return MOST_BLOCK_BYTES
 
 
 def _decompressed(data: bytes, codec: str) -> bytes:

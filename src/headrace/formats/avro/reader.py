@@ -18,8 +18,11 @@ if TYPE_CHECKING:
 _SPAN_RECORDS = 50_000
 _SPAN_VALUES = 2**22
 _SPAN_BYTES = 2**21
-# A block's compressed size says little about its contents, but writers keep those below a megabyte.
+# A block's compressed size says little about its contents. Writers keep those below a megabyte, so a span can take a
+# few blocks unseen. It takes more only as far as one that is unpacked as a sample shows them to be small.
+_UNSEEN_BLOCKS = 8
 _SPAN_BLOCKS = 128
+_UNPACKED_SPAN_BYTES = 2**23
 
 
 class AvroReader(Reader):
@@ -66,14 +69,19 @@ class _AvroTable(Table):
 
 def _spans(document: Document, header: "Header", most_records: int) -> list[_Span]:
     """Divides a file's blocks into one or more runs, each of which is a split."""
-    from headrace.formats.avro.container import blocks
+    from headrace.formats.avro.container import blocks, unpacked_size
 
     spans, start, first = [], header.size, 1
     records = count = 0
+    most_blocks = _SPAN_BLOCKS
     with document.open() as file:
         for block in blocks(file, header.size, document.size, header.marker):
             records, count, stop = records + block.records, count + 1, block.stop + len(header.marker)
-            if records >= most_records or stop - start >= _SPAN_BYTES or count == _SPAN_BLOCKS:
+            is_full = records >= most_records or stop - start >= _SPAN_BYTES
+            if count == _UNSEEN_BLOCKS and not is_full:
+                size = unpacked_size(document.read(block.start, block.stop), header.codec)
+                most_blocks = min(_SPAN_BLOCKS, _UNPACKED_SPAN_BYTES // max(1, size))
+            if is_full or count >= max(_UNSEEN_BLOCKS, most_blocks):
                 spans.append(_Span(start, stop, first, records))
                 start, first, records, count = stop, first + records, 0, 0
     return [*spans, _Span(start, document.size, first, records)] if count or not spans else spans

@@ -138,16 +138,13 @@ class ExcelReader(GridReader):
 
         declared = self.fields or {}
         inference = SchemaInference(declared, self, dot_may_group=True)
-        texts = {name: column.text for name, column in cells.items()}
-        inference.observe(
-            {name: text.str.strip_chars(" ") if text.count() else text[:0] for name, text in texts.items()}
-        )
+        # Most columns have no text cells, and a wide sheet would pay for each call on them.
+        texts = {name: column.text if column.text.count() else column.text[:0] for name, column in cells.items()}
+        inference.observe({name: text.str.strip_chars(" ") if len(text) else text for name, text in texts.items()})
         conversions = {}
         for name, own in inference.conversions(True, found).items():
-            typed, dtype = cells[name].typed, own.dtype
-            has_text = len(
-                text := without_nil_markers(texts[name]).drop_nulls() if texts[name].count() else texts[name][:0]
-            )
+            typed, dtype, text = cells[name].typed, own.dtype, texts[name]
+            has_text = len(text := without_nil_markers(text).drop_nulls() if len(text) else text)
             if name in declared:
                 dtype = LOCAL_DATETIME if isinstance(dtype, pl.Datetime) and not has_text else dtype
             elif typed.null_count() < len(typed):

@@ -43,6 +43,9 @@ bench: $(VENV)/.bench $(BUNDLE)
 	PYTHON=$(BIN)/python bash scripts/system_packages.sh browser
 	$(BIN)/python benchmarks/run.py
 	$(BIN)/python benchmarks/formats.py
+	$(BIN)/python benchmarks/files.py
+	$(BIN)/python benchmarks/planning.py
+	$(BIN)/python benchmarks/steps.py
 	$(BIN)/python benchmarks/formulas.py
 	$(BIN)/python benchmarks/reshape.py
 	$(BIN)/python benchmarks/memory.py

@@ -17,12 +17,22 @@ from contextlib import contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
 
-from run import HEADRACE, HERE, OUTPUTS, Command, compare, make_input, split
+from run import HEADRACE, HERE, OUTPUTS, Command, compare, make_input, measure, split
 
 CONNECTIONS = 64
 POST = """wrk.method = "POST"
 wrk.headers["Content-Type"] = "application/json"
 wrk.body = '{"sensor": "weir-7", "level": 1.25, "count": 12}'
+"""
+FILE_BY_FILE = """
+import os, sys, pathlib, polars as pl
+os.chdir(sys.argv[1])
+os.mkdir("done")
+with open("out.csv", "ab") as out:
+    for path in sorted(pathlib.Path("inbox").iterdir()):
+        pl.read_csv(path).filter(pl.col("score") >= 0).write_csv(out, include_header=not os.fstat(out.fileno()).st_size)
+        os.fsync(out)
+        path.rename("done/" + path.name)
 """
 
 
@@ -38,6 +48,40 @@ def a_file(scratch: Path, rows: int, rounds: int) -> None:
     compare(f"{rows:,} rows", commands, rounds, prepare)
     if filecmp.cmpfiles(scratch / "run", scratch / "start", OUTPUTS, shallow=False)[0] != list(OUTPUTS):
         sys.exit("the outputs differ")
+
+
+def small_files(scratch: Path, count: int, rounds: int) -> None:
+    """Files of ten rows are read, filtered, appended to one file and moved. One file alone shows the start-up."""
+    inbox, text = scratch / "inbox", make_input(10, scratch).read_text()
+    steps = {
+        "watch": {"type": "watch_files", "path": "./inbox/*.csv", "settle": "1ms"},
+        "read": {"type": "read_csv", "path": {"formula": "in.path"}},
+        "good": {"type": "filter", "condition": "in.score >= 0"},
+        "out": {"type": "write_csv", "path": "./out.csv"},
+        "move": {"type": "move_files", "to": "./done/"},
+    }
+    flow = flow_file(scratch, steps, "watch -> read", "read -> good", "good.true -> out", "watch -> move")
+
+    def seconds(command: Command, files: int) -> float:
+        for folder in (scratch / "state", scratch / "done", inbox):
+            shutil.rmtree(folder, ignore_errors=True)
+        (scratch / "out.csv").unlink(missing_ok=True)
+        inbox.mkdir()
+        for number in range(files):
+            (inbox / f"{number:06}.csv").write_text(text)
+        spent = measure(command).seconds
+        if (scratch / "out.csv").read_text().count("\n") != 1 + 10 * files or any(inbox.iterdir()):
+            sys.exit("not every file was loaded and moved")
+        return spent
+
+    commands = {
+        "Polars, a file at a time, with no record of what is done": [sys.executable, "-c", FILE_BY_FILE, scratch],
+        "`start`": [HEADRACE, "start", flow, "--until-idle"],
+    }
+    print(f"\n| {count:,} small files | Milliseconds a file |\n|---|--:|")
+    for name, command in commands.items():
+        each = statistics.median(seconds(command, count + 1) - seconds(command, 1) for _ in range(rounds)) / count
+        print(f"| {name} | {1000 * each:.1f} |", flush=True)
 
 
 def free_port() -> int:
@@ -174,7 +218,7 @@ def megabytes_in(folder: Path) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["file", "requests", "soak"])
+    parser.add_argument("parts", nargs="*", default=["file", "files", "requests", "soak"])
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=int, default=10)
     parser.add_argument("--minutes", type=int, default=10)
@@ -184,6 +228,8 @@ def main() -> None:
             os.environ["HEADRACE_HOME"] = str(Path(folder, "state"))
             if part == "file":
                 a_file(Path(folder), 1_000_000, options.rounds)
+            elif part == "files":
+                small_files(Path(folder), 1000, options.rounds)
             elif part == "requests":
                 requests(Path(folder), options.seconds, options.rounds)
             else:

@@ -5,8 +5,12 @@ and one studio in twenty is missing. Every value is a hash of its row's number, 
 What follows the first point in the file's name says how it is saved: see `write`.
 """
 
+import gzip
 import io
+import json
+import random
 import sys
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +20,7 @@ from polars.io.plugins import register_io_source
 
 WORDS = "Harbour Último Falcon Winter Café Mirror Engine Dusk Orchard Zero Paper Signal"
 ROWS_AT_ONCE = 1_000_000
+SMALL_FILE_ROWS = {"csv": 1000, "jsonl": 1000, "parquet": 5000}
 
 
 def films(first: int, stop: int) -> pl.DataFrame:
@@ -64,12 +69,38 @@ def as_xml(frame: pl.DataFrame) -> pl.Series:
     return frame.select(pl.concat_str(pl.lit("<film>"), *fields, pl.lit("</film>"))).to_series()
 
 
+def as_events(frame: pl.DataFrame) -> Iterator[str]:
+    """JSON Lines in which each record has a few of many keys, in an order of its own."""
+    chance = random.Random(len(frame))
+    for number, title, votes in frame.select("id", "title", "votes").iter_rows():
+        pairs = [("id", number), ("title", title), ("votes", votes)]
+        pairs += [(f"tag{key}", votes % (key + 2)) for key in chance.sample(range(40), 5)]
+        chance.shuffle(pairs)
+        yield json.dumps(dict(pairs)) + "\n"
+
+
+def write_small_files(rows: int, folder: Path, form: str) -> None:
+    folder.mkdir()
+    for first in range(0, rows, size := SMALL_FILE_ROWS[form]):
+        frame = films(first, min(rows, first + size))
+        writers = {"csv": frame.write_csv, "jsonl": frame.write_ndjson, "parquet": frame.write_parquet}
+        writers[form](folder / f"{first:09}.{form}")
+
+
 def write(rows: int, path: Path) -> None:
     form = path.name.partition(".")[2]
+    if form.startswith("many."):
+        write_small_files(rows, path, form.removeprefix("many."))
+        return
     frames = (films(first, min(rows, first + ROWS_AT_ONCE)) for first in range(0, rows, ROWS_AT_ONCE))
     none = films(0, 0)
-    with path.open("wb") as file:
-        if form == "parquet":
+    with gzip.open(path, "wb", 1) if form.endswith(".gz") else path.open("wb") as file:
+        form = form.removesuffix(".gz")
+        if form == "xlsx":
+            pl.concat(frames).write_excel(file)
+        elif form == "events.jsonl":
+            file.writelines(line.encode() for frame in frames for line in as_events(frame))
+        elif form == "parquet":
             register_io_source(lambda *_: frames, schema=none.schema).sink_parquet(file)
         elif form == "avro":
             types = {"title": "string", "gross": "double", "released": {"type": "int", "logicalType": "date"}}
@@ -93,7 +124,7 @@ def write(rows: int, path: Path) -> None:
             }[form]
             file.write(f"{top}\n".encode())
             for frame in frames:
-                encode(frame).to_frame().write_csv(file, include_header=False, quote_style="never")
+                file.write(encode(frame).to_frame().write_csv(include_header=False, quote_style="never").encode())
             file.write(bottom.encode())
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from run import HERE, Command, compare, make_input, split
 
 READERS = {"csv": "csv", "jsonl": "json", "parquet": "parquet", "xml": "xml", "avro": "avro"}
-# These two pass through Python a record at a time, so they get fewer rows.
-ROW_DIVISORS = {"xml": 50, "avro": 10}
+# Making these inputs takes long, so they get fewer rows.
+ROW_DIVISORS = {"xml": 10, "avro": 10}
 
 
 def split_as(suffix: str, source: Path, folder: Path) -> Command:

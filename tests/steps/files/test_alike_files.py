@@ -14,6 +14,7 @@ from headrace.data.origin import FileSpan, Origin
 from headrace.formats.core.concatenation import ByteRange, ConcatenatedDocument
 from headrace.formats.core.document import Document
 from headrace.formats.csv.reader import CsvReader
+from headrace.formats.json.reader import JsonReader
 from headrace.formats.parquet.reader import ParquetReader
 
 USUAL = {
@@ -147,6 +148,27 @@ def test_an_origin_of_several_files_is_stored_whole():
     origin = Origin("a.csv", True, (FileSpan(2, "a.csv", 2), FileSpan(5, "b.csv", 2)))
     stored = Origin.from_text(origin.as_text(), True)
     assert [stored.at(position) for position in (2, 4, 5, 9)] == ["a.csv:2", "a.csv:4", "b.csv:2", "b.csv:6"]
+
+
+@pytest.mark.parametrize(
+    ("last", "is_joined"),
+    [
+        ('{"a": 5, "c": [1]}\n\nbroken\n{"a": 6}', True),
+        ('{"a": 1.5, "b": "2024-01-31"}\n', True),
+        ('{"A": 5}\n', False),
+        ('{"a": ' + "[" * 99 + "]" * 99 + "}\n", None),
+    ],
+)
+def test_json_lines_files_give_what_they_would_if_each_were_opened_alone(project, joined_counts, last, is_joined):
+    for at, text in enumerate(['{"a": 1}\n', '{"a": 2, "b": "x"}\n{"a": 3}', '{"b": null, "a": 4}\r\n', last]):
+        project.write(f"in/{at}.jsonl", text)
+    reader = step("read_json", path="./in/*", file_field="file", line_field="line")
+    flow = project.flow({"read": reader, "bad": step("dummy")}, "read.error -> bad")
+    together = project.run(flow), project.rows("read"), project.rows("bad")
+    assert is_joined in (None, joined_counts == [0, 3])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(JsonReader, "alike_opener", lambda *_: None)
+        assert together == (project.run(flow), project.rows("read"), project.rows("bad"))
 
 
 def write_parquet_files(project, heights, folder="in"):

@@ -3,9 +3,10 @@
 import os
 import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
 
@@ -41,6 +42,14 @@ peeked: dict[tuple[str, Document], Table] = {}
 """The tables that checking a flow has opened, by step and document, so that its run need not open them again."""
 
 
+class _Input(NamedTuple):
+    """A file that a step is to read, with its key in the read log and the fields that are kept from its input row."""
+
+    path: Path
+    key: str
+    kept: Mapping[str, pl.Series]
+
+
 class FileOpener:
     """Opens a step's files one after another. Neighbouring small files that are alike become one table."""
 
@@ -57,8 +66,8 @@ class FileOpener:
         self._notes: dict[str, str] = {}
         self._note_counts: Counter[str] = Counter()
         self._models = models or Models(step, context)
-        self._waiting: list[tuple[SmallFile, Mapping[str, pl.Series]]] = []
-        """Small files that are to be joined with any more of their opener, each with its kept fields."""
+        self._waiting: list[tuple[SmallFile, _Input]] = []
+        """Small files that are to be joined with any more of their opener."""
 
     def add(self, path: Path, kept: Mapping[str, pl.Series], skips_in_flight: bool = False) -> None:
         paths = files_of(path, self._context)
@@ -74,10 +83,10 @@ class FileOpener:
         """Adds files of one opener, each for its own parcel. `kept`, with PARCEL, has a value for each file."""
         read_log = self._context.read_log
         for file, parcel in zip(files, kept[PARCEL], strict=True):
-            read_log.parcel_keys[parcel] = key = read_log.note_reading(Path(file.document.name))
-            read_log.note_opened(key)
+            read_log.parcel_keys[parcel] = read_log.note_reading(Path(file.document.name))
             self._report(file.document, file)
-        self._add_joined(files, kept)
+        is_joined = self._add_joined(files, list(read_log.parcel_keys.values()), kept)
+        assert is_joined, "each has its own schema"
 
     def refuse(self, path: str, why: str) -> None:
         self._add_failure(Path(path), path, FormatError(why))
@@ -123,20 +132,25 @@ class FileOpener:
             self._add_failure(path, str(path), error)
             return
         for document in self._documents[path]:
-            try:
-                with as_format_error(path):
-                    opened = self._open(document)
-            except FormatError as error:
-                self._add_failure(path, document.name, error)
-                continue
-            context.read_log.note_opened(key)
-            self._report(document, opened)
-            if not (isinstance(opened, SmallFile) and self._waiting and opened.opener is self._waiting[0][0].opener):
-                self._join_waiting()
-            if isinstance(opened, SmallFile):
-                self._waiting.append((opened, kept))
-            else:
-                self._add_table(opened, InputDocument(printable(document.name), kept=kept))
+            self._add_document(_Input(path, key, kept), document, self._open)
+
+    def _add_document(
+        self, given: _Input, document: Document, opening: Callable[[Document], Table | SmallFile]
+    ) -> None:
+        try:
+            with as_format_error(given.path):
+                opened = opening(document)
+        except FormatError as error:
+            self._add_failure(given.path, document.name, error)
+            return
+        self._report(document, opened)
+        if not (isinstance(opened, SmallFile) and self._waiting and opened.opener is self._waiting[0][0].opener):
+            self._join_waiting()
+        if isinstance(opened, SmallFile):
+            self._waiting.append((opened, given))
+        else:
+            self._context.read_log.note_opened(given.key)
+            self._add_table(opened, InputDocument(printable(document.name), kept=given.kept))
 
     def _open(self, document: Document) -> Table | SmallFile:
         step, scratch = self._step, self._context.scratch
@@ -160,17 +174,26 @@ class FileOpener:
 
     def _join_waiting(self) -> None:
         waiting, self._waiting = self._waiting, []
-        if waiting:
-            kept = {name: pl.concat([own[name] for _, own in waiting], rechunk=True) for name in waiting[0][1]}
-            self._add_joined([file for file, _ in waiting], kept)
+        if not waiting:
+            return
+        files, inputs = zip(*waiting, strict=True)
+        kept = {name: pl.concat([each.kept[name] for each in inputs], rechunk=True) for name in inputs[0].kept}
+        if not self._add_joined(files, [each.key for each in inputs], kept):
+            for file, given in waiting:
+                self._add_document(given, file.document, partial(self._step.table, scratch=self._context.scratch))
 
-    def _add_joined(self, files: Sequence[SmallFile], kept: Mapping[str, pl.Series]) -> None:
+    def _add_joined(self, files: Sequence[SmallFile], keys: Sequence[str], kept: Mapping[str, pl.Series]) -> bool:
+        """Adds one table for all the files, which have these keys in the read log. False if they cannot be joined."""
+        if (table := files[0].opener.joined([file.opened for file in files])) is None:
+            return False
+        self._report(files[0].document, table)
         position, spans = files[0].opened.lines.start, []
-        for file in files:
+        for file, key in zip(files, keys, strict=True):
+            self._context.read_log.note_opened(key)
             spans.append(FileSpan(position, printable(file.document.name), file.opened.lines.start))
             position += len(file.opened.lines)
-        table = files[0].opener.joined([file.opened for file in files])
         self._add_table(table, InputDocument(spans[0].name, kept=kept, files=tuple(spans) if spans[1:] else ()))
+        return True
 
     def _add_table(self, table: Table, entry: InputDocument) -> None:
         first = self._records.stop

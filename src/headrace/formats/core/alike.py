@@ -21,7 +21,7 @@ class SmallDocument:
     """The numbers of the lines or records that hold its rows."""
     found: DetectionReport
     has_own_schema: bool
-    """False if a field has no value, so that alone the document would not have that field's type."""
+    """True if the document alone would have just the fields and types of the joined table."""
 
 
 Small = TypeVar("Small", bound=SmallDocument)
@@ -35,5 +35,8 @@ class AlikeOpener(ABC, Generic[Small]):
         """None if the document is not alike, or has anything unusual. It must then be opened in the ordinary way."""
 
     @abstractmethod
-    def joined(self, documents: Sequence[Small]) -> Table:
-        """One table with the rows of all these. The first keeps its line numbers, and the others' follow on."""
+    def joined(self, documents: Sequence[Small]) -> Table | None:
+        """One table with the rows of all these. The first keeps its line numbers, and the others' follow on.
+
+        None if they must each be opened in the ordinary way after all. That is never so if all have their own schema.
+        """

@@ -109,6 +109,7 @@ class AlikeCsvOpener(AlikeOpener[_SmallFile]):
             file=file,
             layout=self._model.layout._replace(start=0),
             record_bytes=file.size / sum(len(each.lines) for each in documents),
+            found=DetectionReport(),
             trailing_blanks=sum(each.trailing_blanks for each in documents),
         )
 

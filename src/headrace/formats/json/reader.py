@@ -2,15 +2,17 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 from pydantic import Field
 
+from headrace.formats.core.alike import AlikeOpener, IsCompared
 from headrace.formats.core.document import MOST_RECORD_BYTES, Document
 from headrace.formats.core.lines import Lines
 from headrace.formats.core.reader import TextReader
 from headrace.formats.core.records import RecordReader, RecordSource
-from headrace.formats.core.table import DetectionReport
+from headrace.formats.core.table import DetectionReport, Table
 from headrace.formats.json.decoder import ObjectDecoder
 
 LINE_SUFFIXES = (".jsonl", ".ndjson")
@@ -41,6 +43,12 @@ class JsonReader(TextReader, RecordReader):
         from headrace.formats.json.items import find_items
 
         return find_items(document, lines.start, self.record)
+
+    def alike_opener(self, model: Table, is_compared: IsCompared) -> AlikeOpener[Any] | None:
+        from headrace.formats.json.alike import JsonLinesOpener
+
+        # Whether a file has all the declared fields must be found out for each.
+        return JsonLinesOpener(self) if self.fields is None and self.record is None else None
 
     def are_single(self, texts: pl.Series) -> pl.Series:
         if self.record is not None:

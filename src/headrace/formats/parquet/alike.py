@@ -84,7 +84,7 @@ class _JoinedTable(ParquetTable):
 
     def __init__(self, model: ParquetTable, files: Sequence[_SmallFile]) -> None:
         vars(self).update(vars(model))
-        self.document = files[0].document
+        self.document, self.found = files[0].document, DetectionReport()
         self._files = files
         *self._starts, self.height = accumulate((len(each.lines) for each in files), initial=0)
         self._group_totals = [(len(each.lines), each.size) for each in files]

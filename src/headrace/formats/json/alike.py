@@ -1,0 +1,48 @@
+"""Reads small JSON Lines files as one table, whose fields are inferred from all their records together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from headrace.formats.core.alike import AlikeOpener, SmallDocument
+from headrace.formats.core.columns import folded
+from headrace.formats.core.concatenation import ByteRange, ConcatenatedDocument
+from headrace.formats.core.document import Document, FormatError
+from headrace.formats.core.lines import Lines
+from headrace.formats.core.records import RecordReader, inferred_table
+from headrace.formats.core.table import SAMPLE_BYTES, DetectionReport, Table
+
+
+@dataclass
+class _SmallFile(SmallDocument):
+    records: ByteRange
+
+
+class JsonLinesOpener(AlikeOpener[_SmallFile]):
+    """Opens files of which inference would see every record anyway. Their fields need not be the same."""
+
+    def __init__(self, reader: RecordReader) -> None:
+        self._reader = reader
+
+    def open(self, document: Document) -> _SmallFile | None:
+        if document.size > SAMPLE_BYTES:
+            return None
+        data = document.read(0, document.size)
+        if not data.startswith(b"{"):
+            return None
+        try:
+            lines = self._reader.records(document._replace(source=data), None, DetectionReport())
+        except FormatError:
+            return None
+        if not isinstance(lines, Lines) or lines.eol != b"\n":
+            return None
+        records = ByteRange(document, 0, len(data), b"" if data.endswith(b"\n") else b"\n")
+        return _SmallFile(range(1, 1 + data.count(b"\n") + len(records.suffix)), DetectionReport(), False, records)
+
+    def joined(self, documents: Sequence[_SmallFile]) -> Table | None:
+        lines = Lines(ConcatenatedDocument.of_ranges([each.records for each in documents]), b"\n", 0)
+        try:
+            table = inferred_table(lines, self._reader.decoder, True, DetectionReport())
+        except FormatError:
+            return None
+        # Names that differ only in letter case are one field if they are in different files.
+        return table if len(set(map(folded, table.schema))) == len(table.schema) else None

@@ -94,7 +94,7 @@ def _chunk(data: bytes) -> RecordChunk:
         # Polars takes data that starts with `x^` for zlib. An empty first line, dropped afterwards, prevents that.
         added_lines = 0 if data.startswith(b"{") else 1
         text = pl.read_lines(b"\n" + data if added_lines else data).to_series()[added_lines:]
-        chunk = RecordChunk(text, counting(len(text)), rejects_of([]), data=data)
+        chunk = RecordChunk(text, counting(len(text)), rejects_of([]))
     except pl.exceptions.ComputeError:
         records = [line.removesuffix(b"\r") for line in data.removesuffix(b"\n").split(b"\n")]
         chunk = chunk_of(records, counting(len(records)))
@@ -104,5 +104,5 @@ def _chunk(data: bytes) -> RecordChunk:
     # Comparing needs only the first bytes, and rules out most lines.
     if (chunk.text < "!").any() and (is_blank := chunk.text.str.contains("^[ \t\r]*$")).any():
         text, lines = chunk.text.filter(~is_blank), chunk.lines.filter(~is_blank)
-        return chunk._replace(text=text, lines=lines, blank_count=int(is_blank.sum()), data=None)
+        return chunk._replace(text=text, lines=lines, blank_count=int(is_blank.sum()))
     return chunk

@@ -33,8 +33,6 @@ class RecordChunk(NamedTuple):
     line_count: int = 0
     blank_count: int = 0
     is_last: bool = False
-    data: bytes | None = None
-    """The raw bytes of the records, each with a line end, if they are available without copying."""
     original: pl.Series | None = None
     """The records as they appear in the file, if `text` is a conversion of them."""
 

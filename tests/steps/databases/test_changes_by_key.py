@@ -215,3 +215,15 @@ def test_a_time_in_a_text_key_is_found_as_spelled_or_in_its_usual_form(db):
         db.project.write("in.csv", "k,v\n" + "".join(f"2024-01-0{day} 10:00,{len(days)}\n" for day in days))
         db.gives(write(mode=mode, keys=["k"]), step("read_csv", path="./in.csv"))
     assert sorted(db.sql("SELECT * FROM t")) == [("2024-01-01T10:00:00", 2), ("2024-01-02 10:00", 2)]
+
+
+@on(*KNOWN)
+@pytest.mark.parametrize("mode", ["upsert", "update"])
+def test_new_and_unchanged_rows_are_found_after_batches_in_which_all_rows_change(db, mode):
+    db.sql(
+        "CREATE TABLE t (n int PRIMARY KEY, v int, other int)",
+        f"INSERT INTO t (n, v) VALUES {', '.join(f'({n}, {7 if n == 750 else 0})' for n in range(900) if n != 700)}",
+    )
+    _, bad = db.gives(write(mode=mode), with_v(900), engine=["batch_rows=300"])
+    assert values(bad, "n") == ([700] if mode == "update" else [])
+    assert db.sql("SELECT count(*), min(v) FROM t") == [(900 - len(bad), 7)]

@@ -117,3 +117,11 @@ def test_it_does_not_run_in_a_flows_test(db):
     db.project.write("main.test.yaml", tests)
     db.project.command("test")
     assert "it.db" not in db.project.files()
+
+
+@on(*ALL)
+def test_many_refused_rows_leave_and_the_others_have_their_counts(db):
+    db.sql("CREATE TABLE t (n int CHECK (n % 3 = 0))")
+    good, bad = db.gives(execute("INSERT INTO t VALUES (:n), (:n)", bind={"n": "in.n"}), numbers(300))
+    assert (good, len(bad)) == ([{"n": n, "row_count": 2} for n in range(0, 300, 3)], 200)
+    assert db.sql("SELECT count(*) FROM t") == [(200,)]

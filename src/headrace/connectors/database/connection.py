@@ -413,6 +413,9 @@ class Connection(Catalog):
     def analyze(self, staged: str, keys: Sequence[str]) -> None:
         """Tells the query planner about a staging table that has just been filled."""
 
+    def between(self, column: str, least: int, most: int) -> str:
+        return f"{column} BETWEEN {least} AND {most}"
+
     def left_join(self, table: str, staged: str, match: str, key_range: str) -> str:
         """Joins each staged row with its matches in a table, aliased `t`. Other rows may be added, with nil for it.
 
@@ -425,7 +428,7 @@ class Connection(Catalog):
     ) -> str:
         """The SQL that updates a table, aliased `t`, from a staging table."""
         changes = ", ".join(f"{name} = {value}" for name, value in settings)
-        return f"UPDATE {table} AS t SET {changes} FROM {staged} WHERE {match}"
+        return f"UPDATE {table} AS t SET {changes} FROM {staged} WHERE {match} AND {key_range or '1 = 1'}"
 
     def delete_from(self, table: str, staged: str, keys: Sequence[tuple[str, str]]) -> str:
         return f"DELETE FROM {table} t USING {staged} WHERE {matching(staged, keys)}"

@@ -127,10 +127,9 @@ class TargetTable:
         if mode == "insert" or mode == "replace":
             return WritePlan(table, mapped, keys, None, as_spelled)
         kept = {table.column(name).name for name in self._step.keep_if_nil}
-        spec = ChangeSpec(table, mode, keys, list(first), kept, self._step.if_unmatched != "keep")
-        has_second_keys = any(first[key] in as_spelled for key in keys)
-        changes = KeyedChanges(self._conn, spec, has_second_keys, self._context)
-        return WritePlan(table, mapped, keys, changes, as_spelled)
+        spelled_keys = [key for key in keys if first[key] in as_spelled]
+        spec = ChangeSpec(table, mode, keys, list(first), spelled_keys, kept, self._step.if_unmatched != "keep")
+        return WritePlan(table, mapped, keys, KeyedChanges(self._conn, spec, self._context), as_spelled)
 
     def _keys(self, table: DatabaseTable) -> list[str]:
         """The columns that say which row is meant. A mode that only adds rows has none."""

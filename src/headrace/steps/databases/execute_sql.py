@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from headrace.connectors.database.connection import Connection
 
 _ROWS_AT_ONCE = 20_000
+_CHANGES = (("INSERT",), ("UPDATE",), ("DELETE",))
 
 
 class ExecuteSql(AddsFields, SqlStep, CallingStep):
@@ -100,5 +101,16 @@ class ExecuteSql(AddsFields, SqlStep, CallingStep):
                 values = [each.values for each in bound[first + start : first + stop] if isinstance(each, BoundSql)]
                 counts[first + start : first + stop] = pool.run(conn, statements, values, context)
 
-            refusals |= {rows[at]: refusal for at, refusal in finder.run(len(rows), attempt).items()}
+            def attempt_each(start: int, stop: int, first: int = rows[0]) -> Refusals:
+                context.pool.check_cancelled()
+
+                def run(offset: int) -> None:
+                    if isinstance(each := bound[at := first + start + offset], BoundSql):
+                        counts[at] = conn.run(each.statements, each.values)
+
+                return conn.attempt_each(stop - start, run)
+
+            is_one_change = self.transaction and len(key) == 1 and key[0].words[:1] in _CHANGES
+            found = finder.run(len(rows), attempt, attempt_each if is_one_change else None)
+            refusals |= {rows[at]: refusal for at, refusal in found.items()}
         return refusals

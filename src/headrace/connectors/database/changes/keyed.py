@@ -23,8 +23,8 @@ _Group = tuple[pl.Series, bool]
 class KeyedChanges:
     """Applies upserts, updates or deletes to a table by key. Rows with the same key are applied in their order."""
 
-    def __init__(self, conn: Connection, spec: ChangeSpec, has_second_keys: bool, context: RunContext) -> None:
-        self._conn, self._spec, self._has_second_keys, self._context = conn, spec, has_second_keys, context
+    def __init__(self, conn: Connection, spec: ChangeSpec, context: RunContext) -> None:
+        self._conn, self._spec, self._context = conn, spec, context
         self._trusts_counts = conn.has_exact_counts(spec.table.sql)
         """Whether row counts are reliable. A rule or a trigger may spoil them, so rows are then looked for first."""
 
@@ -70,13 +70,7 @@ class KeyedChanges:
 
     @cached_property
     def _are_rows_independent(self) -> bool:
-        """Whether an update of one key may pass rows with other keys, with no effect on the result."""
-        keys, changed = set(self._spec.keys), self._spec.changed
-        return (
-            self._traits.is_plain
-            and not self._traits.refers_to_itself
-            and all(each and (each >= keys or each.isdisjoint(changed)) for each in self._traits.unique_keys)
-        )
+        return self._spec.are_rows_independent(self._traits)
 
     @cached_property
     def _upsert_clause(self) -> str:
@@ -102,7 +96,7 @@ class KeyedChanges:
         conn = self._conn
         if conn.staging == "never" or (conn.staging == "independent rows" and not self._are_rows_independent):
             return None
-        staged = StagedChanges(conn, self._spec, self._has_second_keys, self._trusts_counts, self._traits)
+        staged = StagedChanges(conn, self._spec, self._traits, self._trusts_counts)
         try:
             with conn.savepoint("headrace_staging"):
                 staged.empty()

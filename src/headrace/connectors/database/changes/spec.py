@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 import polars as pl
 
+from headrace.connectors.database.catalog import TableTraits
 from headrace.connectors.database.tables import DatabaseTable
 
 
@@ -16,6 +17,8 @@ class ChangeSpec(NamedTuple):
     keys: Sequence[str]
     names: Sequence[str]
     """The columns that the rows have, including the keys."""
+    spelled_keys: Sequence[str]
+    """The keys that may have a `second_form`."""
     keep_if_nil: Collection[str]
     reports_unmatched: bool
     """Whether the step needs to know which rows matched none."""
@@ -24,6 +27,15 @@ class ChangeSpec(NamedTuple):
     def changed(self) -> list[str]:
         """The columns that an update sets."""
         return [name for name in self.names if name not in self.keys]
+
+    def are_rows_independent(self, traits: TableTraits) -> bool:
+        """Whether an update of one key may pass rows with other keys, with no effect on the result."""
+        keys, changed = set(self.keys), self.changed
+        return (
+            traits.is_plain
+            and not traits.refers_to_itself
+            and all(each and (each >= keys or each.isdisjoint(changed)) for each in traits.unique_keys)
+        )
 
     def new_value(self, name: str, new: str, old: str) -> str:
         return f"COALESCE({new}, {old})" if name in self.keep_if_nil else new

@@ -19,15 +19,16 @@ class StagedChanges:
     In a plain table, a row that would change nothing is not updated.
     """
 
-    def __init__(
-        self, conn: Connection, spec: ChangeSpec, has_second_keys: bool, trusts_counts: bool, traits: TableTraits
-    ) -> None:
+    def __init__(self, conn: Connection, spec: ChangeSpec, traits: TableTraits, trusts_counts: bool) -> None:
         self._conn, self._spec, self._trusts_counts = conn, spec, trusts_counts
         self._table, self._staged = spec.table.sql, f"headrace_{os.urandom(6).hex()}"
-        sources = {name: name for name in spec.names} | {second_form(key): key for key in spec.keys if has_second_keys}
+        sources = {name: name for name in spec.names} | {second_form(key): key for key in spec.spelled_keys}
         self._aliases = {name: f"c{at}" for at, name in enumerate(sources)}
         self._has_exact_keys = all(spec.table.column(key).has_exact_equality for key in spec.keys)
         self._is_key_unique = frozenset(spec.keys) in traits.unique_keys
+        self._may_update_first = spec.mode != "delete" and self._is_key_unique and spec.are_rows_independent(traits)
+        self._do_all_change = False
+        """Whether each of the last rows changed one in the table. The next are then expected to do so too."""
         # The outer join makes each column nullable.
         like = ", ".join(f"t.{conn.quote(sources[name])} AS {alias}" for name, alias in self._aliases.items())
         like = f"SELECT {like}, 1000000000 AS n FROM (SELECT 1 AS one) d LEFT JOIN {self._table} t ON 1 = 0 LIMIT 0"
@@ -59,7 +60,11 @@ class StagedChanges:
         repeated = f"SELECT 1 FROM {self._staged} GROUP BY {', '.join(self._keys)} HAVING count(*) > 1 LIMIT 1"
         if not self._has_exact_keys and conn.fetch(repeated):
             raise RefusedError("the database takes two of these keys for one, so they must go one by one")
+        # If the update meets every row, nothing is left to find out. If not, the rows that it has met are now equal.
+        if self._do_all_change and self._change(frame) == frame.height:
+            return []
         unmatched, changing = self._compare(frame)
+        self._do_all_change = self._may_update_first and len(changing) == frame.height
         is_inserting = spec.mode == "upsert" and len(unmatched) > 0
         staged = frame
         # With fewer rows the second join is cheaper, and it must not meet the rows that are inserted.
@@ -114,7 +119,7 @@ class StagedChanges:
             return ""
         least, most = keys.min(), keys.max()
         if isinstance(least, int) and isinstance(most, int) and most - least < _MOST_SPREAD * len(keys):
-            return f"t.{self._conn.quote(key)} BETWEEN {least} AND {most}"
+            return self._conn.between(f"t.{self._conn.quote(key)}", least, most)
         return ""
 
     def _matching(self, aliases: list[str]) -> str:

@@ -21,6 +21,8 @@ from headrace.connectors.database.overlapping import converted_ahead
 from headrace.sdk.data import BINARY, BOOLEAN, DOUBLE, LOCAL_DATETIME, LONG, STRING, frame_of, texts
 
 _VALUES_IN_A_STATEMENT, _VALUES_ENCODED_AT_ONCE = 4_096, 65_536
+# Each column of a part has a fixed cost.
+_LEAST_ENCODED_ROWS = 1_024
 # A statement of several rows stays below the smallest `max_allowed_packet` that is in common use.
 _MOST_BYTES = 1_000_000
 _NUMBERS: dict[pl.DataType, int] = {LONG: FIELD_TYPE.LONGLONG, DOUBLE: FIELD_TYPE.DOUBLE}
@@ -42,7 +44,7 @@ def insert_prepared(connection: Any, frame: pl.DataFrame, sql_for: Callable[[str
     It returns how many rows it has inserted, which is not all if the server will not prepare a statement.
     """
     slots = f"({', '.join('UNHEX(?)' if dtype == BINARY else '?' for dtype in frame.dtypes)})"
-    rows_in_part = _power_of_two(_VALUES_ENCODED_AT_ONCE // frame.width)
+    rows_in_part = max(_LEAST_ENCODED_ROWS, _power_of_two(_VALUES_ENCODED_AT_ONCE // frame.width))
     statements, done = dict[int, bytes](), 0
     try:
         with closing(converted_ahead(frame, rows_in_part, _executions)) as parts:

@@ -290,8 +290,12 @@ class Postgresql(PostgresqlSession):
         new = ", ".join(f"CAST({value} AS {_full_type(column)})" for column, _, value in comparisons)
         return f"CAST(ROW({old}) AS record) *<> CAST(ROW({new}) AS record)"
 
+    def between(self, column: str, least: int, most: int) -> str:
+        """Hides the bounds from the planner, as stale statistics could say that no row lies between them."""
+        return f"{column} BETWEEN (SELECT {least}) AND (SELECT {most})"
+
     def left_join(self, table: str, staged: str, match: str, key_range: str) -> str:
-        """Reads just the range. A full join is never a nested loop, which stale statistics could make quadratic."""
+        """Reads just the range. A full join is never a nested loop, which could be quadratic."""
         if not key_range:
             return super().left_join(table, staged, match, key_range)
         return f"{staged} FULL JOIN (SELECT * FROM {table} t WHERE {key_range}) t ON {match}"

@@ -112,7 +112,8 @@ def test_many_rows_are_changed_on_a_server_that_requires_primary_keys(db):
     assert db.sql("SELECT count(*) FROM t WHERE v = 7") == [(300,)]
 
 
-def test_rows_in_blocks_are_read_as_the_driver_reads_them(db, monkeypatch):
+@pytest.mark.parametrize("number", ["double", "float"], ids=["as text", "in binary"])
+def test_rows_in_blocks_are_read_as_the_driver_reads_them(db, monkeypatch, number):
     cases = {
         "bigint": ("-9223372036854775808", "1"),
         "bigint unsigned": ("18446744073709551615", "1"),
@@ -135,6 +136,9 @@ def test_rows_in_blocks_are_read_as_the_driver_reads_them(db, monkeypatch):
         "varbinary(9)": ("x'00fffb'", "''"),
         "json": ("'[1]'", "'null'"),
         "char(1)": ("NULL", "NULL"),
+        "time": ("NULL", "NULL"),
+        "smallint": ("NULL", "NULL"),
+        f"{number} NULL": ("1.1", "-3.4028234e38"),
     }
     first, second = (", ".join(each) for each in zip(*cases.values(), strict=True))
     db.sql(
@@ -144,7 +148,11 @@ def test_rows_in_blocks_are_read_as_the_driver_reads_them(db, monkeypatch):
         "INSERT INTO t VALUES ()",
     )
     as_text = dict.fromkeys(("c1", "c11", "c12"), "string")
-    queries = [read(table="t", types=as_text), read(table="t"), read("SELECT c0, c17 FROM t, seq_1_to_300")]
+    queries = [
+        read(table="t", types=as_text),
+        read(table="t"),
+        read("SELECT c0, c17, c23 * 1e0 AS wide, c23 FROM t, seq_1_to_300"),
+    ]
 
     def results():
         return [(good, values(bad, "error_message")) for good, bad in map(db.gives, queries)]

@@ -66,8 +66,8 @@ class Mysql(Connection):
     def __init__(self, connection: sa.Connection, service: Database) -> None:
         super().__init__(connection, service)
         self._session = 0
-        self._is_in_text = False
-        """Whether the latest query's rows come through PyMySQL, by the text protocol."""
+        self._is_binary = False
+        """Whether the latest query's rows come by the binary protocol."""
         self._without_floats: deque[tuple[Statement, list[type]]] = deque(maxlen=8)
         """The latest queries that gave no FLOAT, with the types of their values. They need not be prepared again."""
 
@@ -167,14 +167,13 @@ class Mysql(Connection):
 
     def chunks_of(self, rows: Iterator[Row], columns: Sequence[Column], engine: Engine) -> Iterator[LazyChunk]:
         """Takes the first rows from the driver, as most results are small, and then reads blocks where it can."""
-        if self._is_in_text:
+        if self.connection.dialect.driver == "pymysql":
             yield from super().chunks_of(islice(rows, _LEAST_BLOCK_ROWS), columns, engine)
             if self.driver._result.unbuffered_active:
                 from headrace.connectors.database.dialects.mysql_rows import remaining_chunks
 
-                yield from remaining_chunks(
-                    self.driver, columns, engine.batch_rows, min(CHUNK_BYTES, engine.batch_bytes)
-                )
+                most_bytes = min(CHUNK_BYTES, engine.batch_bytes)
+                yield from remaining_chunks(self.driver, self._is_binary, columns, engine.batch_rows, most_bytes)
         yield from super().chunks_of(rows, columns, engine)
 
     def fetch_longs(self, value: str, source: str) -> pl.Series:
@@ -192,9 +191,8 @@ class Mysql(Connection):
             kind = ExactFloatCursor
         with closing(self.driver.cursor(kind) if kind else self.driver.cursor()) as cursor:
             cursor.execute(*self.bound(statement, arguments))
-            is_binary = getattr(cursor, "is_binary", False)
-            self._is_in_text = self.connection.dialect.driver == "pymysql" and not is_binary
-            if not is_binary:
+            self._is_binary = getattr(cursor, "is_binary", False)
+            if not self._is_binary:
                 for column in cursor.description or ():
                     if has_short_floats([column]):
                         raise DatabaseError(_SHORT_FLOAT.format(column[0]))

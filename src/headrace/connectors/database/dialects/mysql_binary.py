@@ -34,7 +34,7 @@ _INTEGERS = {
 _DATES = (FIELD_TYPE.DATE, FIELD_TYPE.DATETIME, FIELD_TYPE.TIMESTAMP)
 _DATE_PARTS, _TIME_PARTS = struct.Struct("<HBBBBBI"), struct.Struct("<BIBBBI")
 # A row's first two bits of nulls are unused.
-_FIRST_NULL_BIT = 2
+FIRST_NULL_BIT = 2
 _SIZE_BYTES = {252: 2, 253: 3, 254: 8}
 """A size is one byte, unless that is one of these. The size is then in so many further bytes."""
 
@@ -85,7 +85,7 @@ class ExactFloatCursor(SSCursor):  # type: ignore[misc]
         self._do_get_result()
         self.is_binary, result = True, self.connection._result
         if result.description:
-            decodings = [_decoding(field, *how) for field, how in zip(result.fields, result.converters, strict=True)]
+            decodings = [decoding(field, *how) for field, how in zip(result.fields, result.converters, strict=True)]
             result._read_row_from_packet = partial(_row, decodings)
         return int(self.rowcount)
 
@@ -114,8 +114,8 @@ class ExactFloatCursor(SSCursor):  # type: ignore[misc]
 
 def _row(decodings: Sequence[_Decoding], packet: Any) -> tuple[object, ...]:
     """Decodes a row's packet: a zero, a bit for each value that is null, and then the other values."""
-    data, at = packet.get_all_data(), 1 + (len(decodings) + _FIRST_NULL_BIT + 7) // 8
-    nulls = int.from_bytes(data[1:at], "little") >> _FIRST_NULL_BIT
+    data, at = packet.get_all_data(), 1 + (len(decodings) + FIRST_NULL_BIT + 7) // 8
+    nulls = int.from_bytes(data[1:at], "little") >> FIRST_NULL_BIT
     row: list[object] = []
     for number, convert in decodings:
         if nulls & 1:
@@ -136,7 +136,7 @@ def _row(decodings: Sequence[_Decoding], packet: Any) -> tuple[object, ...]:
     return tuple(row)
 
 
-def _decoding(field: Any, encoding: str | None, convert: Callable[[Any], object] | None) -> _Decoding:
+def decoding(field: Any, encoding: str | None, convert: Callable[[Any], object] | None) -> _Decoding:
     """How to get a column's values as the text protocol gives them, but with a FLOAT's full precision.
 
     `convert` is PyMySQL's own conversion of that text.
@@ -148,7 +148,7 @@ def _decoding(field: Any, encoding: str | None, convert: Callable[[Any], object]
         number = struct.Struct("<f" if code == FIELD_TYPE.FLOAT else "<d")
         if field.scale < NO_FIXED_SCALE:
             return number, partial(round, ndigits=field.scale)
-        return number, _shortest if code == FIELD_TYPE.FLOAT else None
+        return number, shortest if code == FIELD_TYPE.FLOAT else None
     if code in _DATES:
         return None, partial(_date, field)
     if code == FIELD_TYPE.TIME:
@@ -156,7 +156,7 @@ def _decoding(field: Any, encoding: str | None, convert: Callable[[Any], object]
     return None, convert if encoding is None else lambda data: from_text(data.decode(encoding))
 
 
-def _shortest(single: float) -> float:
+def shortest(single: float) -> float:
     """The number with the fewest digits that means this FLOAT. So 1.1 is not read as 1.100000023841858."""
     return float(np.format_float_scientific(np.float32(single)))
 

@@ -1,4 +1,4 @@
-"""Reads the rows of MySQL's text protocol in blocks, and decodes whole columns to what PyMySQL would give."""
+"""Reads the rows of a MySQL result in blocks, and decodes whole columns to what PyMySQL would give."""
 
 import struct
 from collections.abc import Callable, Iterator, Sequence
@@ -15,11 +15,12 @@ from pymysql import converters
 
 from headrace.connectors.database.columns import Column
 from headrace.connectors.database.connection import DatabaseError, LazyChunk
+from headrace.connectors.database.dialects.mysql_binary import FIRST_NULL_BIT, decoding, shortest
 from headrace.connectors.database.results import raw_frame, raw_series
 from headrace.sdk.data import DOUBLE, LONG, STRING, frame_of, keep_where
 
-_Converter = tuple[str | None, Callable[[Any], object] | None]
-"""PyMySQL's way to decode a column: the encoding of its text, if it is text, and then any conversion."""
+_Conversion = Callable[[Any], object] | None
+_Mask = NDArray[np.bool_]
 
 # A packet's header has its size in three bytes, and then its number. This also takes the packet's first byte.
 _PACKET_START = struct.Struct("<IB")
@@ -59,17 +60,18 @@ class _Stream:
 
 
 def remaining_chunks(
-    connection: Any, columns: Sequence[Column], most_rows: int, most_bytes: int
+    connection: Any, is_binary: bool, columns: Sequence[Column], most_rows: int, most_bytes: int
 ) -> Iterator[LazyChunk]:
     """Reads the rest of an unbuffered result. Its end, an error and a row of several packets are left to PyMySQL."""
     result = connection._result
+    decode = _from_binary if is_binary else _from_text
     while result.unbuffered_active:
         stream = connection._rfile if isinstance(connection._rfile, _Stream) else _Stream(connection._rfile)
         data, bounds = _block(stream, most_rows, most_bytes)
         connection._rfile = stream.restore()
         connection._next_seq_id = (connection._next_seq_id + len(bounds) - 1) % 256
         if data:
-            yield partial(_decoded, data, bounds, result.converters, columns)
+            yield partial(decode, _Rows(data, bounds), result, columns)
         elif (row := result._read_rowdata_packet_unbuffered()) is not None:
             yield partial(raw_frame, [row], columns)
 
@@ -99,36 +101,88 @@ def _block(stream: _Stream, most_rows: int, most_bytes: int) -> tuple[bytearray,
     return data, np.array(bounds, np.int64)
 
 
-def _decoded(
-    data: bytearray, bounds: NDArray[np.int64], how: Sequence[_Converter], columns: Sequence[Column]
-) -> pl.DataFrame:
-    """The rows as a raw frame."""
-    block, at, count = np.frombuffer(data, np.uint8), bounds[:-1] + _HEADER_BYTES, len(bounds) - 1
-    series = {}
-    for index, (converter, column) in enumerate(zip(how, columns, strict=True)):
-        first = block.take(at, mode="clip")
-        sizes, starts = np.where(first < _NIL, first, 0).astype(np.int64), at + 1
+class _Rows:
+    """A block of rows, with a position in each that moves from one value to the next."""
+
+    def __init__(self, data: bytearray, bounds: NDArray[np.int64]) -> None:
+        self._block, self._ends = np.frombuffer(data, np.uint8), bounds[1:]
+        self._at = bounds[:-1] + _HEADER_BYTES
+        self.count = len(self._at)
+
+    def fixed(self, size: int, is_present: _Mask | bool = True) -> NDArray[np.uint8]:
+        """So many bytes of each row that has the value."""
+        found = self._block.take(self._at[:, None] + np.arange(size), mode="clip")
+        self._move_to(self._at + size * is_present)
+        return found
+
+    def sized(self, is_present: _Mask | bool = True) -> pl.Series:
+        """The bytes that follow their size, in each row that has the value."""
+        first = np.where(is_present, self._block.take(self._at, mode="clip"), _NIL)
+        sizes, starts = np.where(first < _NIL, first, 0).astype(np.int64), self._at + is_present
         if len(long := np.flatnonzero(first > _NIL)):
-            low, middle, high = (block.take(starts[long] + each, mode="clip").astype(np.int64) for each in range(3))
+            low, middle, high = (self._block.take(starts[long] + at, mode="clip").astype(np.int64) for at in range(3))
             has_three = first[long] > _TWO_BYTES_FOLLOW
             sizes[long] = low | middle << 8 | (high << 16) * has_three
             starts[long] += 2 + has_three
-        at = starts + sizes
-        if (at > bounds[1:]).any():
+        self._move_to(starts + sizes)
+        # Every other item is what lies between two of the values.
+        buffers, count = [None, np.column_stack([starts, self._at]).ravel(), self._block], 2 * self.count - 1
+        items = nanoarrow.c_array_from_buffers(nanoarrow.large_binary(), count, buffers, validation_level="none")
+        return keep_where(pl.Series("value", items).gather_every(2), pl.Series(first != _NIL))
+
+    def _move_to(self, at: NDArray[np.int64]) -> None:
+        if (at > self._ends).any():
             raise DatabaseError("it sent a row that is shorter than its values")
-        # Every other item is what lies between two of the column's values.
-        buffers = [None, np.column_stack([starts, at]).ravel(), block]
-        items = nanoarrow.c_array_from_buffers(
-            nanoarrow.large_binary(), 2 * count - 1, buffers, validation_level="none"
-        )
-        values = keep_where(pl.Series("value", items).gather_every(2), pl.Series(first != _NIL))
-        series[str(index)] = _converted(values, *converter, column)
-    return frame_of(series, count)
+        self._at = at
 
 
-def _converted(
-    values: pl.Series, encoding: str | None, convert: Callable[[Any], object] | None, column: Column
-) -> pl.Series:
+def _from_text(rows: _Rows, result: Any, columns: Sequence[Column]) -> pl.DataFrame:
+    pairs = enumerate(zip(result.converters, columns, strict=True))
+    return frame_of({str(at): _converted(rows.sized(), how, column) for at, (how, column) in pairs}, rows.count)
+
+
+def _from_binary(rows: _Rows, result: Any, columns: Sequence[Column]) -> pl.DataFrame:
+    """Decodes rows that have a zero, a bit for each value that is null, and then the other values."""
+    head = rows.fixed(1 + (len(columns) + FIRST_NULL_BIT + 7) // 8)
+    nulls, series = np.unpackbits(head[:, 1:], axis=1, bitorder="little")[:, FIRST_NULL_BIT:], {}
+    for at, (field, how, column) in enumerate(zip(result.fields, result.converters, columns, strict=True)):
+        is_present, (number, convert) = nulls[:, at] == 0, decoding(field, *how)
+        if number is not None:
+            numbers = pl.Series(rows.fixed(number.size, is_present).view(number.format).ravel())
+            values = _numbers(keep_where(numbers, pl.Series(is_present)), convert, column)
+        elif column.kind in ("date", "local", "instant", "time"):
+            values = _moments(rows.sized(is_present), convert, column)
+        else:
+            values = _converted(rows.sized(is_present), how, column)
+        series[str(at)] = values
+    return frame_of(series, rows.count)
+
+
+def _numbers(values: pl.Series, convert: _Conversion, column: Column) -> pl.Series:
+    if values.null_count() < len(values):
+        if convert is shortest:
+            return values.cast(STRING).cast(DOUBLE)
+        wide = values.cast(DOUBLE if values.dtype.is_float() else LONG, strict=False)
+        if convert is None and wide.null_count() == values.null_count():
+            return wide
+    return _one_by_one(values.to_list(), convert, column)
+
+
+def _moments(values: pl.Series, convert: _Conversion, column: Column) -> pl.Series:
+    """Converts each distinct value only once."""
+    distinct = values.unique().drop_nulls()
+    if distinct.is_empty():
+        return _one_by_one(values.to_list(), convert, column)
+    return values.replace_strict(distinct, _one_by_one(distinct.to_list(), convert, column), default=None)
+
+
+def _one_by_one(values: Sequence[Any], convert: _Conversion, column: Column) -> pl.Series:
+    return raw_series([each if each is None or convert is None else convert(each) for each in values], column)
+
+
+def _converted(values: pl.Series, how: tuple[str | None, _Conversion], column: Column) -> pl.Series:
+    """Converts as PyMySQL would. `how` has the encoding, if the values are text, and then any conversion."""
+    encoding, convert = how
     if values.null_count() < len(values):
         if encoding is None and convert is None:
             return values
@@ -137,10 +191,10 @@ def _converted(
             if parsed is not None and parsed.null_count() == values.null_count():
                 return parsed
     given = [each if each is None or encoding is None else each.decode(encoding) for each in values.to_list()]
-    return raw_series([each if each is None or convert is None else convert(each) for each in given], column)
+    return _one_by_one(given, convert, column)
 
 
-def _parsed(text: pl.Series, convert: Callable[[Any], object] | None) -> pl.Series | None:
+def _parsed(text: pl.Series, convert: _Conversion) -> pl.Series | None:
     """What `raw_series` would make of the converted values. Where that is hard, it gives None or has more nils."""
     if convert is None:
         return text

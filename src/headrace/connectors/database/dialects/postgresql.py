@@ -47,21 +47,23 @@ _CAN_COPY = (
     "relkind <> 'v' AND NOT row_security_active(c.oid) "
     "AND NOT EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid AND ev_type = '3')"
 )
-# It covers a table's partitions and children too.
+# It covers a table's partitions too. An index counts as a key only if it holds for all rows, and for whole columns.
 _TRAITS = f"""
-WITH RECURSIVE family (id) AS (
-  SELECT CAST({PARAM} AS regclass)::oid UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = id
+WITH RECURSIVE family (id, is_root) AS (
+  SELECT CAST({PARAM} AS regclass)::oid, true
+  UNION SELECT inhrelid, false FROM pg_inherits JOIN family ON inhparent = id
 ) SELECT
-  (SELECT bool_and(relkind IN ('r', 'p') AND NOT relhasrules AND NOT row_security_active(oid))
-    FROM pg_class JOIN family ON oid = id)
+  (SELECT bool_and(
+      relkind IN ('r', 'p') AND (is_root OR relispartition) AND NOT relhasrules AND NOT row_security_active(oid)
+    ) FROM pg_class JOIN family ON oid = id)
   AND NOT EXISTS (SELECT FROM pg_trigger JOIN family ON tgrelid = id WHERE NOT tgisinternal),
-  EXISTS (SELECT FROM pg_constraint WHERE conrelid IN (TABLE family) AND confrelid IN (TABLE family)),
+  EXISTS (SELECT FROM pg_constraint, family a, family b WHERE conrelid = a.id AND confrelid = b.id),
   (SELECT json_agg(ARRAY(
       SELECT attname FROM pg_attribute WHERE attrelid = id AND attnum = ANY ((indkey::int2[])[:indnkeyatts - 1])
-      AND indisunique AND indpred IS NULL AND indexprs IS NULL AND NOT EXISTS (
-        SELECT FROM pg_attribute WHERE attrelid = id AND attnum = ANY (indkey) AND attgenerated <> ''
-      )
-    )) FROM pg_index JOIN family ON indrelid = id WHERE indisunique OR indisexclusion)
+      AND is_root AND indisunique AND indisvalid AND indimmediate AND indpred IS NULL AND indexprs IS NULL
+      AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = id AND attnum = ANY (indkey) AND attgenerated <> '')
+    )) FROM pg_index JOIN family ON indrelid = id JOIN pg_class i ON i.oid = indexrelid
+    WHERE (indisunique OR indisexclusion) AND (is_root OR NOT i.relispartition))
 """
 
 

@@ -62,6 +62,7 @@ _MIGRATIONS = [
 ]
 _ITEM = "id, queue, rows, size, born, shape, parcels, back, note"
 _SPARE_BYTES = 4 * 2**20
+_NEARLY_EMPTY_BYTES = 2**18
 _OWNER_LOCK_TIMEOUT = 2
 
 
@@ -244,10 +245,14 @@ class Queues:
             with self.writing() as db:
                 db.execute("DELETE FROM items WHERE turn = ?", self.abandoned[:1])
             del self.abandoned[0]
-        [(free, size)] = self.select("SELECT * FROM pragma_freelist_count, pragma_page_size")
-        if free * size > _SPARE_BYTES:
-            with self._database_access():
-                self._db.executescript(f"PRAGMA incremental_vacuum({64 * _SPARE_BYTES // size})")
+        with self._database_access():
+            [(free, pages, size)] = self.select(
+                "SELECT * FROM pragma_freelist_count, pragma_page_count, pragma_page_size"
+            )
+            if free * size > _SPARE_BYTES:
+                # VACUUM takes time for the pages that are in use, and the incremental kind for those that are free.
+                incremental = f"PRAGMA incremental_vacuum({64 * _SPARE_BYTES // size})"
+                self._db.executescript("VACUUM" if (pages - free) * size < _NEARLY_EMPTY_BYTES else incremental)
                 self._db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
                 self._db.executescript("PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE)")
                 self._db.execute("PRAGMA busy_timeout = 60000").fetchall()

@@ -136,8 +136,10 @@ class QueueReader:
     ) -> list[WorkUnit]:
         pieces, parcels, rows = list[_Piece](), dict[int, None](), 0
         for item in (item for item in items if wanted is None or any(each in wanted for each in item.parcels)):
+            # Cutting an item costs more than a unit that is half full.
+            is_full = rows >= most or (2 * rows >= most and rows + item.rows > most)
             if pieces and (
-                rows >= most or size <= 0 or len(pieces) >= _MAX_ITEMS or not self._go_together(item, pieces[0][0])
+                is_full or size <= 0 or len(pieces) >= _MAX_ITEMS or not self._go_together(item, pieces[0][0])
             ):
                 break
             batch, own = self._take(item, wanted, most - rows)

@@ -55,6 +55,11 @@ def merged(rows: pl.DataFrame, by: pl.Expr) -> pl.DataFrame:
     return rows.group_by(bin=by).agg(*others, c.code.str.join("\n"), last=c.id.max()).sort("last").select(FLAT)
 
 
+def logged(rows: pl.DataFrame) -> pl.DataFrame:
+    rows.write_ndjson(os.devnull)
+    return rows
+
+
 def invalid(rows: pl.DataFrame) -> pl.DataFrame:
     failed = pl.concat_list(pl.when(c.k == 9).then(pl.lit("few")), pl.when(c.x > 900).then(pl.lit("cheap")))
     return rows.filter((c.k == 9) | (c.x > 900)).with_columns(failed_rules=failed.list.drop_nulls())
@@ -107,6 +112,7 @@ def cases(folder: Path) -> Iterator[tuple[str, Case]]:
     yield "route", one("route", lambda rows: rows.filter(c.k >= 3, c.k < 7), routes=routes, gate="middle")
     yield "validate", one("validate", invalid, rules={"few": "in.k != 9", "cheap": "in.x <= 900"}, gate="invalid")
     yield "sequence", one("sequence", lambda rows: rows.with_columns(sequence=c.id + 1))
+    yield "log", one("log", logged, message="Seen", level="error")
     yield "limit", one("limit", lambda rows: rows.slice(10), count=10, gate="rest")
     yield "sample: fraction", one("sample", lambda rows: rows.filter(c.id.hash() < 2**60).select(), fraction=1 / 16)
     yield "sample: count", one("sample", lambda rows: rows.filter(c.id.shuffle() < 50).select(), count=50)
@@ -177,7 +183,7 @@ def flow_of(case: Case, folder: Path) -> Flow:
 
 def run(flow: Flow, rows: pl.DataFrame) -> pl.DataFrame:
     inputs = {"in": rows} if "in" in flow.steps else {}
-    return flow.run({"rows": rows.height}, inputs=inputs, log_level="error").outputs["out"]
+    return flow.run({"rows": rows.height}, inputs=inputs, log_level="error", log=len).outputs["out"]
 
 
 def with_files(rows: pl.DataFrame, folder: Path) -> pl.DataFrame:

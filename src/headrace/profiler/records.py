@@ -1,6 +1,7 @@
 """The profiler's passes over its input: counting values, and finding duplicates, compound keys and example rows."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations, islice
 from math import prod
 from typing import NamedTuple
@@ -22,6 +23,8 @@ _KEY_FIELDS = 12
 _MOST_IN_A_KEY = 3
 _MOST_KEYS_TRIED = 8
 ROWS_TRIED_FIRST = 50_000
+# Polars works on one while Python works on the other. More would only wait for the GIL.
+_FIELDS_AT_ONCE = 2
 
 
 class RowChunk(NamedTuple):
@@ -57,14 +60,21 @@ class Records:
 
     def measure_fields(self, fields: Sequence[FieldProfiler], top: int) -> Sequence[FieldProfiler]:
         counts = [SpillableFrames(self.pool) for _ in fields]
-        for chunk in self.chunks():
-            for each, partials in zip(fields, counts, strict=True):
-                if (own := each.observe(chunk.fields[each.name])) is not None:
-                    partials.add(own)
-            del chunk
-        for each, partials in zip(fields, counts, strict=True):
+
+        def observe(each: FieldProfiler, partials: SpillableFrames, values: pl.Series) -> None:
+            if (own := each.observe(values)) is not None:
+                partials.add(own)
+
+        def measure(each: FieldProfiler, partials: SpillableFrames) -> None:
             self.pool.check_cancelled()
             each.measure(partials, self.count, top)
+
+        with ThreadPoolExecutor(_FIELDS_AT_ONCE) as threads:
+            for chunk in self.chunks():
+                list(threads.map(observe, fields, counts, [chunk.fields[each.name] for each in fields]))
+                del chunk
+            are_small = all(partials.size * _FIELDS_AT_ONCE <= self.pool.chunk_bytes for partials in counts)
+            list(threads.map(measure, fields, counts) if are_small else map(measure, fields, counts))
         return fields
 
     def chunks(self) -> Iterator[RowChunk]:

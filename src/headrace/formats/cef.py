@@ -128,18 +128,28 @@ def _split(
         pairs = pairs.filter(pairs["key"].is_in(keys))
     for (key,), some in pairs.partition_by("key", as_dict=True).items():
         name = str(key)
-        some = some.unique(["row", "value"], maintain_order=True)
+        if has_repeats := bool(len(_repeated_rows(some))):
+            some = some.unique(["row", "value"], maintain_order=True)
         found[name] = repeated(None, STRING, height).scatter(some["row"], some["value"])
-        if (twice := some["row"].filter(some["row"].is_duplicated())).len():
+        if has_repeats and len(twice := _repeated_rows(some)):
             failures.append(failures_where(mask_of(twice, height), name, "the key comes twice, with different values"))
     return found, first_failures(failures)
+
+
+def _repeated_rows(pairs: pl.DataFrame) -> pl.Series:
+    """The rows that have more than one of these pairs, which are in the order of their rows."""
+    rows = pairs["row"]
+    return rows[1:].filter(rows[1:] == rows[:-1])
 
 
 def _headers(records: pl.Series) -> tuple[dict[str, pl.Series], pl.Series]:
     """Splits events into their header values and their extension. All are nil for a line that is not an event."""
     prefix, event = records.str.splitn("CEF:", 2).struct.unnest()
     header = event.str.extract(r"^( ?[0-9]+(?:\|(?:[^|\\]|\\.)*){6})(?:\||$)")
-    parts = header.str.replace_many({"\\\\": "\\", "\\|": "|", "|": _CUT}, leftmost=True).str.splitn(_CUT, len(_HEADER))
+    text, separator = header, "|"
+    if header.str.contains("\\", literal=True).any():
+        text, separator = header.str.replace_many({"\\\\": "\\", "\\|": "|", "|": _CUT}, leftmost=True), _CUT
+    parts = text.str.splitn(separator, len(_HEADER))
     found = dict(zip(_HEADER, parts.struct.unnest(), strict=True))
     prefix = keep_where(prefix.str.strip_chars(), header.is_not_null()).replace("", None)
     if prefix.null_count() < len(records):

@@ -63,10 +63,14 @@ class LoopLevel:
 
     def needs(self, outputs: Iterable[pl.Expr]) -> set[str]:
         """The columns of outer blocks that this block reads."""
+        return self.reads(outputs).difference(self.stage_of)
+
+    def reads(self, outputs: Iterable[pl.Expr]) -> set[str]:
+        """The columns that this block reads, its own included."""
         steps = [how for stage in self.stages for how in stage.values()]
         exprs = [*outputs, *(expr for check in self.checks for expr in (check.fails, check.error))]
         exprs += [how for how in steps if isinstance(how, pl.Expr)]
-        return _roots(exprs).union(*(how.needs for how in steps if isinstance(how, Kernel))).difference(self.stage_of)
+        return _roots(exprs).union(*(how.needs for how in steps if isinstance(how, Kernel)))
 
 
 class Position(NamedTuple):

@@ -29,6 +29,7 @@ _ADVICE = "Cast one of them with `as`. If a reader inferred the type, declare it
 _BOOLEAN_ADVICE = "Write `a < b && b < c` for a range, and `not (a < b)` with parentheses."
 _ORDERS = {"<": operators.lt, "<=": operators.le, ">": operators.gt, ">=": operators.ge}
 _ORDERED = [NUMBERS, {"string"}, TEMPORALS]
+_PLAIN_LISTS = [pl.List(dtype) for dtype in (BOOLEAN, LONG, STRING, DATE)]
 _JSON_TYPES = {"string": STRING, "boolean": BOOLEAN, "long": LONG, "double": DOUBLE}
 
 
@@ -99,6 +100,9 @@ def equal(program: Program, left: Term, right: Term, strictly: bool = False) -> 
 
 def _same_items(program: Program, a: Value, b: Value, strictly: bool) -> pl.Expr:
     """Whether two lists, or two dicts, have equal items. The result is undefined where either is nil."""
+    if a.dtype == b.dtype and a.dtype in _PLAIN_LISTS:
+        a, b = program.broadcast([a, b])
+        return a.expr.eq_missing(b.expr)
     same_size = containers.size(program, a).expr.eq_missing(containers.size(program, b).expr)
 
     def matches(item: Value, key: Value) -> pl.Expr:

@@ -7,7 +7,7 @@ from functools import cache, partial
 
 import polars as pl
 
-from headrace.data.flat import grouped, items_of
+from headrace.data.flat import first_places, grouped, items_of
 from headrace.data.text import as_json, json_texts
 from headrace.data.types import LONG, STRING, keep_where
 from headrace.formula.ir.program import Program
@@ -111,7 +111,7 @@ def member(program: Program, value: Value, key: str) -> Value:
 
     def look_up(members: pl.Series) -> pl.Series:
         items = items_of(members)
-        found = items.gather(lists.first_places(items.str.starts_with(start), members.list.len().cast(LONG), True))
+        found = items.gather(first_places(items.str.starts_with(start), members.list.len().cast(LONG), True))
         return found.str.strip_prefix(start).str.strip_chars(_WHITESPACE + ":")
 
     return wrapped(program, program.call(look_up, members_of(program, value).expr))

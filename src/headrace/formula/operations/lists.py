@@ -6,7 +6,17 @@ from typing import NamedTuple
 
 import polars as pl
 
-from headrace.data.flat import counting, grouped, item_positions, items_of, parents_of, placed, starts_of, sums_of
+from headrace.data.flat import (
+    counting,
+    first_places,
+    grouped,
+    item_positions,
+    items_of,
+    parents_of,
+    placed,
+    starts_of,
+    sums_of,
+)
 from headrace.data.types import LONG, keep_where
 from headrace.formula.ir.program import LoopLevel, Program
 from headrace.formula.ir.tables import ERROR, MAX_ITEMS, WorkingTable
@@ -123,7 +133,7 @@ def indexes(program: Program, sizes: pl.Expr) -> Value:
 
 def tabulated(program: Program, sizes: pl.Expr, body: Callable[[Value], Value]) -> Value:
     """Lists of these sizes, with what the body gives for each index."""
-    return mapped(program, indexes(program, sizes), lambda _, index: body(index))
+    return mapped(program, indexes(program, sizes), lambda index, _: body(index._replace(bound=MAX_ITEMS)))
 
 
 def sliced(program: Program, lists: Value, start: pl.Expr, end: pl.Expr) -> Value:
@@ -206,7 +216,7 @@ def for_each_item(
         item, index = program.variable(item_type(lists.dtype)), program.variable(LONG)._replace(bound=2**32)
         outputs = body(item, index)
     results = [output.expr for output in outputs]
-    uses_index, uses_outer = True, bool(block.needs(results))
+    uses_index, uses_outer = name_of(index) in block.reads(results), bool(block.needs(results))
 
     def run(table: WorkingTable, taken: pl.Series) -> tuple[pl.Series, pl.Series | None]:
         flat = FlatLists.of(table, expr).reserved(table, taken)
@@ -260,10 +270,3 @@ def fallible(
 
 def name_of(variable: Value) -> str:
     return variable.expr.meta.output_name()
-
-
-def first_places(among: pl.Series, sizes: pl.Series, backwards: bool = False) -> pl.Series:
-    """For each list, the place among all the items of its first item for which `among` is true, or nil."""
-    counts = sums_of(among, sizes)
-    before = starts_of(counts)
-    return among.arg_true().cast(LONG).gather(keep_where(before + counts - 1 if backwards else before, counts > 0))

@@ -9,7 +9,18 @@ from headrace.data.flat import grouped, items_of, parents_of, sums_of
 from headrace.data.types import DOUBLE, LONG, MOST_DIGITS, NIL, STRING
 from headrace.formula.frontend.syntax import Type
 from headrace.formula.ir.program import Program
-from headrace.formula.ir.values import ListLiteral, Term, Value, all_present, boolean, is_nil, item_type, long, nil
+from headrace.formula.ir.values import (
+    ListLiteral,
+    Term,
+    Value,
+    all_present,
+    boolean,
+    is_nil,
+    item_type,
+    kind_of,
+    long,
+    nil,
+)
 from headrace.formula.library import arguments
 from headrace.formula.library.declaration import Library
 from headrace.formula.library.hash_codes import random_doubles
@@ -112,7 +123,7 @@ def _extreme(
         values = [usable(coercion.widened(program, value, dtype)) for value in given]
         bound = None if dtype == DOUBLE else max(map(exact.bound, values))
         return Value(across(value.expr for value in values), dtype, bound).where(all_present(*values))
-    numbers = lists.mapped(program, coercion.as_value(program, xs), lambda item, _: usable(_number(program, item)))
+    numbers = _each(program, coercion.as_value(program, xs), lambda item: usable(_number(program, item)))
     if (dtype := item_type(numbers.dtype)) == NIL:
         return nil()
     return Value(along(numbers.expr), dtype).where(lists.has_no_nil(program, numbers))
@@ -125,7 +136,7 @@ def total(program: Program, xs: Value) -> Value:
     > math.sum([0.10d, 0.25d])
     0.35
     """
-    numbers = lists.mapped(program, xs, lambda item, _: _number(program, long(item.expr) if is_nil(item) else item))
+    numbers = _each(program, xs, lambda item: _number(program, long(item.expr) if is_nil(item) else item))
     if (dtype := item_type(numbers.dtype)) == DOUBLE:
         return Value(program.call(_sums_in_order, numbers.expr), DOUBLE).where(lists.has_no_nil(program, numbers))
     found = pl.when(lists.has_no_nil(program, numbers)).then(program.call(_exact_sums, numbers.expr))
@@ -147,6 +158,13 @@ def _sums_in_order(numbers: pl.Series) -> pl.Series:
 
     parents = parents_of(numbers.list.len().cast(LONG)).to_numpy()
     return pl.Series(np.bincount(parents, items_of(numbers).to_numpy(), len(numbers)), dtype=DOUBLE)
+
+
+def _each(program: Program, xs: Value, as_number: Callable[[Value], Value]) -> Value:
+    """The lists with each item made a number. Longs and decimals need no change."""
+    if kind_of(item_type(xs.dtype)) in ("long", "decimal"):
+        return program.store(xs)
+    return lists.mapped(program, xs, lambda item, _: as_number(item))
 
 
 def _number(program: Program, term: Term) -> Value:

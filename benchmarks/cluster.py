@@ -11,7 +11,9 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
+import psutil
 from run import HEADRACE, HERE, Command, make_input, measure, split
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -23,12 +25,27 @@ with distributed.Client(sys.argv[1]) as client:
 """
 
 
+class Cluster(NamedTuple):
+    address: str
+    scheduler: psutil.Process
+    workers: list[psutil.Process]
+
+
+class Figures(NamedTuple):
+    seconds: float
+    megabytes: float
+    """The client's."""
+    busiest_worker: float
+    """Processor seconds, as are the next."""
+    scheduler_and_client: float
+
+
 def rank(source: Path, folder: Path) -> Command:
     return [HEADRACE, "run", HERE / "rank.flow.yaml", "-p", f"source={source}", "-p", f"result={folder}/ranked.csv"]
 
 
 @contextmanager
-def cluster(count: int) -> Iterator[str]:
+def cluster(count: int) -> Iterator[Cluster]:
     """Each worker is bound to a core. The scheduler and the client have none to themselves."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -38,10 +55,16 @@ def cluster(count: int) -> Iterator[str]:
     commands = [[*dask, "scheduler", f"--port={port}"]]
     commands += [["taskset", "-c", str(core), *dask, *worker] for core in sorted(os.sched_getaffinity(0))[:count]]
     with ExitStack() as stack:
+        processes = []
         for command in commands:
-            stack.callback(stack.enter_context(subprocess.Popen([*command, *LOOPBACK], stderr=subprocess.DEVNULL)).kill)
+            stack.callback(
+                (
+                    process := stack.enter_context(subprocess.Popen([*command, *LOOPBACK], stderr=subprocess.DEVNULL))
+                ).kill
+            )
+            processes.append(psutil.Process(process.pid))
         sent(address, count)
-        yield address
+        yield Cluster(address, processes[0], processes[1:])
 
 
 def sent(address: str, count: int) -> int:
@@ -49,29 +72,43 @@ def sent(address: str, count: int) -> int:
     return int(subprocess.check_output([sys.executable, "-c", ASK, address, str(count)]))
 
 
+def measure_on(cluster: Cluster | None, command: Command) -> Figures:
+    if cluster is None:
+        return Figures(*measure(command), 0, 0)
+
+    def processor_seconds() -> list[float]:
+        return [sum(os.times()[2:4]), *(sum(each.cpu_times()[:2]) for each in (cluster.scheduler, *cluster.workers))]
+
+    before, measured = processor_seconds(), measure([*command, "--cluster", cluster.address])
+    client, scheduler, *workers = (after - earlier for after, earlier in zip(processor_seconds(), before, strict=True))
+    return Figures(*measured, max(workers), client + scheduler)
+
+
 def table(title: str, flow: Callable[[Path, Path], Command], sources: list[Path], scratch: Path, rounds: int) -> None:
     """The sources are a tiny one for the start-up, a quarter of the rows, and all."""
     tiny, quarter, whole = sources
-    print(f"\n| {title} | Seconds | Start-up | Against local | Client's MB: a quarter, all | MB moved |")
-    print("|---|--:|--:|--:|--:|--:|")
+    print(f"\n| {title} | Seconds | Start-up | Busiest worker | Scheduler and client | Client's MB | MB moved |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
     with cluster(1) as one, cluster(2) as two:
-        places = {"The local engine": ("", 0), "One worker": (one, 1), "Two workers": (two, 2)}
+        places = {"The local engine": None, "One worker": one, "Two workers": two}
 
-        def run(name: str, source: Path) -> tuple[float, float]:
-            address, count = places[name]
-            return measure([*flow(source, scratch / f"{title}{count}"), *(["--cluster", address] if count else [])])
+        def medians(source: Path, rounds: int) -> dict[str, Figures]:
+            commands = [flow(source, scratch / f"{title}{count}") for count in range(len(places))]
+            results = [list(map(measure_on, places.values(), commands)) for _ in range(rounds)]
+            by_place = zip(places, zip(*results, strict=True), strict=True)
+            return {name: Figures(*map(statistics.median, zip(*own, strict=True))) for name, own in by_place}
 
-        small = {name: run(name, quarter)[1] for name in places}
-        start = {name: statistics.median(run(name, tiny)[0] for _ in range(rounds)) for name in places}
-        before = {name: sent(*place) for name, place in places.items() if place[1]}
-        measured = [{name: run(name, whole) for name in places} for _ in range(rounds)]
-        moved = {name: f"{(sent(*places[name]) - before[name]) / rounds / 10**6:,.0f}" for name in before}
-    seconds = {name: statistics.median(results[name][0] for results in measured) - start[name] for name in places}
-    for name in places:
-        figures = f"{seconds[name]:.2f} | {start[name]:.2f} | {seconds[name] / seconds['The local engine']:.2f}"
-        peak = max(results[name][1] for results in measured)
-        print(f"| {name} | {figures} | {small[name]:,.0f}, {peak:,.0f} | {moved.get(name, '')} |")
-    print(f"\nTwo workers are {seconds['One worker'] / seconds['Two workers']:.2f} times as fast as one.", flush=True)
+        small, start = medians(quarter, 1), medians(tiny, rounds)
+        before = {name: sent(each.address, len(each.workers)) for name, each in places.items() if each}
+        measured = medians(whole, rounds)
+        moved = {name: sent(each.address, len(each.workers)) - before[name] for name, each in places.items() if each}
+    net = {name: Figures(*(a - b for a, b in zip(measured[name], start[name], strict=True))) for name in places}
+    for name, own in net.items():
+        times = (own.seconds, start[name].seconds, own.busiest_worker, own.scheduler_and_client)
+        cells = [f"{each:.2f}" if each else "" for each in times]
+        cells += [f"{small[name].megabytes:,.0f}, {measured[name].megabytes:,.0f}"]
+        print(f"| {name} | {' | '.join(cells)} | {moved.get(name, 0) / rounds / 10**6:,.0f} |")
+    print(f"\nTwo workers are {net['One worker'].seconds / net['Two workers'].seconds:.2f} times as fast as one.")
     names = [path.name for path in (scratch / f"{title}0").iterdir()]
     if any(
         filecmp.cmpfiles(scratch / f"{title}0", scratch / f"{title}{n}", names, shallow=False)[0] != names

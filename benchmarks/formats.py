@@ -12,7 +12,7 @@ from run import HERE, Command, compare, make_input, split
 
 READERS = {"csv": "csv", "jsonl": "json", "parquet": "parquet", "xml": "xml", "avro": "avro"}
 # Making these inputs takes long, so they get fewer rows.
-ROW_DIVISORS = {"xml": 10, "avro": 10}
+ROW_DIVISORS = {"xml": 20, "avro": 10}
 
 
 def split_as(suffix: str, source: Path, folder: Path) -> Command:

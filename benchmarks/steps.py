@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import duckdb
+import numpy as np
 import polars as pl
 from formula_cases import ORDER, c, samples
 from formulas import FEW_ROWS, seconds
@@ -205,7 +206,7 @@ def timings(title: str, case: Case, rows: pl.DataFrame, folder: Path, rounds: in
 
 
 def orders(rows: int) -> pl.DataFrame:
-    return samples(rows).with_columns(id=pl.int_range(rows), shop=c.n % 20_000).rechunk()
+    return samples(rows).with_columns(id=np.arange(rows), shop=c.n % 20_000).rechunk()
 
 
 def main() -> None:

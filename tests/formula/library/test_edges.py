@@ -206,3 +206,12 @@ def test_time(text, expected):
 """)
 def test_data(text, expected):
     assert agrees(found := result(text), expected), found
+
+
+@cases(r"""
+regex.replacing('\s*$', '')("a b  ")  =>  "a b"
+regex.replacing('\d*', '')("1a22b")  =>  "ab"
+regex.replacing('\d*', '-')("1a")  =>  "--a-"
+""")
+def test_a_pattern_that_can_match_nothing_is_replaced(text, expected):
+    assert result(text) == expected

@@ -33,6 +33,7 @@ LIBRARY = Library(
 _TIMEOUT = 1.0
 _TEXTS = pl.List(STRING)
 _PLAIN_TEXT = re.compile(r"[^\\^$.|?*+()\[\]{}]+")
+_MAY_PREFER_EMPTY = re.compile(r"\||[*+?}]\?|\(\?[a-zA-Z]*x")
 _BACKTRACKS = "If the pattern backtracks."
 _OR_EMPTY = "If the pattern backtracks, or can match an empty text"
 
@@ -129,7 +130,8 @@ def replacing(program: Program, pattern: str, replace: str, x: Value) -> Value:
         x = arguments.reserved(program, x, matches.cast(LONG) * len(replace))
     if _PLAIN_TEXT.fullmatch(pattern) and 0 not in pieces:
         return string(x.expr.str.replace_all(pattern, "".join(map(str, pieces)), literal=True))
-    if not found.may_be_empty:
+    # Engines differ in the empty matches that they find, but removing one changes nothing.
+    if not found.may_be_empty or (found.is_native and not replace and not _MAY_PREFER_EMPTY.search(pattern)):
         template = "".join(f"${{{piece}}}" if isinstance(piece, int) else piece.replace("$", "$$") for piece in pieces)
         # For a pattern with no special character, Polars would take the template as plain text.
         grouped = f"(?:{found.text})"

@@ -9,7 +9,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from support import rows, step, values
+from support import numbers, rows, step, values
 
 from headrace.formats.core import compression
 from headrace.plan.registry import step_class
@@ -240,3 +240,11 @@ def test_a_zip_with_a_method_that_cannot_be_read_is_not_called_damaged(project):
         archive.writestr("a.csv", "n\n1\n")
         archive.infolist()[0].compress_type = 9
     assert "compressed with Deflate64" in project.refusal(content.getvalue(), name="in.zip")
+
+
+@pytest.mark.parametrize("engine", [[], ["memory=0.05KB", "batch_rows=7"]])
+def test_each_file_of_a_path_formula_has_its_rows_in_order_whether_or_not_they_were_spilled(project, engine):
+    writer = step("write_csv", path={"formula": '"./out/#{in.n % 3}.csv"'})
+    project.run(project.flow({"source": numbers(50), "write": writer}, "source -> write"), engine=engine)
+    for rest in range(3):
+        assert project.text(f"out/{rest}.csv").split() == ["n", *map(str, range(rest, 50, 3))]

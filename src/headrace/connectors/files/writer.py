@@ -1,24 +1,22 @@
-"""The logic shared by all steps that write files: paths, modes and transactions."""
+"""The logic shared by all steps that write files: paths and modes."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self, cast
+from typing import Literal, Self
 
-import polars as pl
 from pydantic import Field, PrivateAttr, model_validator
 
-from headrace.connectors.files.target import FileTarget, finished
-from headrace.formats.core.disk_list import DiskList
+from headrace.connectors.files.target import FileTarget
+from headrace.connectors.files.transactions import FileBatch, MultiFileTransaction, SingleFileTransaction
 from headrace.formats.core.document import COMPRESSED_SUFFIXES, Document
-from headrace.formats.core.writer import FormatOutput, Writer
+from headrace.formats.core.writer import Writer
 from headrace.sdk import (
     AlwaysOnAware,
     Batch,
     Batching,
     Context,
     DistributedSink,
-    DistributedTransaction,
     Effects,
     Files,
     Grain,
@@ -33,23 +31,12 @@ from headrace.sdk import (
     Site,
     Transaction,
     Writes,
-    WritesSpelling,
-    quoted,
     refused,
     shown,
     united,
 )
 from headrace.sdk.data import mask_of
 from headrace.sdk.files import is_stream, paths_of
-
-
-class FileBatch(NamedTuple):
-    """A batch that is ready to be staged, with its encoded content for a fixed path, or else each good row's path."""
-
-    good: Batch
-    errors: Batch
-    content: Any = None
-    paths: pl.Series | None = None
 
 
 class FileWriter(Sink[FileBatch], Writer, DistributedSink, MicroBatched, AlwaysOnAware):
@@ -165,109 +152,3 @@ def split_unwritable(writer: Writer, batch: Batch, context: Context) -> tuple[Ba
         return batch, refused(batch.cleared(), context, None, "")
     is_refused = mask_of(failures["row"], len(batch))
     return batch.filter(~is_refused), refused(batch.filter(is_refused), context, failures["field"], failures["message"])
-
-
-class _WriteTransaction(Transaction[FileBatch]):
-    def __init__(self, step: FileWriter, files: Files, context: RunContext) -> None:
-        self._step = step
-        self._files = files
-        self._context = context
-        self._schema: Schema | None = None
-        self._keeps_old = False
-
-    def spare(self) -> None:
-        self._keeps_old = isinstance(path := self._step.path, Path) and self._step.mode == "replace" and path.is_file()
-
-    def stage_nothing(self) -> None:
-        """Replaces the file with an empty one, so that the last run's rows are not taken for this run's."""
-        if isinstance(self._step.path, Path) and self._step.mode == "replace":
-            empty = Batch.empty(self._step.default_schema())
-            self.stage(empty, FileBatch(empty, empty, self._step.encoded(empty)))
-
-    def _checked_schema(self, batch: Batch) -> Schema:
-        self._schema = self._schema or batch.schema
-        if list(self._schema) != list(batch.schema):
-            raise RunError(f"the fields changed from {', '.join(self._schema)} to {', '.join(batch.schema)}")
-        return self._schema
-
-    def _warn_if_unwritten(self) -> None:
-        if (self._schema is None or self._keeps_old) and isinstance(path := self._step.path, Path):
-            what = "neither rows nor fields" if self._schema is None else "no row"
-            self._context.say("warning", f"{what} reached it, so {quoted(shown(path))} is left as it is")
-
-
-class SingleFileTransaction(_WriteTransaction, DistributedTransaction):
-    """A transaction that writes one file as its rows arrive."""
-
-    def __init__(self, step: FileWriter, path: Path, files: Files, context: RunContext) -> None:
-        super().__init__(step, files, context)
-        self._target = step.target(path, files, context)
-        self._output: FormatOutput | None = None
-
-    def stage(self, batch: Batch, encoded: FileBatch) -> Outputs:
-        self._output_for(batch).add(encoded.good, encoded.content)
-        return {"out": encoded.good, "error": encoded.errors}
-
-    def reserve_part(self, empty: Batch, size: int) -> tuple[Path, int]:
-        self._output_for(empty)
-        return self._target.staged.leave_gap(size)
-
-    def describe_part(self, description: bytes) -> None:
-        assert self._output is not None, "the part has been reserved"
-        self._output.describe_part(description)
-
-    def _output_for(self, batch: Batch) -> FormatOutput:
-        schema = self._checked_schema(batch)
-        self._output = self._output or self._target.open_output(self._step.for_file(self._target.name), schema)
-        return self._output
-
-    def prepare(self) -> None:
-        self._warn_if_unwritten()
-        if self._output is not None:
-            self._output.finish()
-            self._target.finish()
-        if self._keeps_old:
-            self._target.staged.withdraw()
-
-    def abort(self) -> None:
-        if self._output is not None:
-            self._output.abandon()
-        self._target.abandon()
-
-
-class MultiFileTransaction(_WriteTransaction):
-    """A transaction that spills rows to disk by path, and then writes any number of files, one at a time."""
-
-    def __init__(self, step: FileWriter, files: Files, context: RunContext) -> None:
-        super().__init__(step, files, context)
-        self._spilled: DiskList[pl.DataFrame] = DiskList(context.scratch)
-        self._frames: dict[Path, list[int]] = {}
-
-    def stage(self, batch: Batch, encoded: FileBatch) -> Outputs:
-        self._checked_schema(batch)
-        frame = encoded.good.pack_spellings() if isinstance(self._step, WritesSpelling) else encoded.good.frame
-        if encoded.paths is None:
-            self.add(cast("Path", self._step.path), frame)
-        else:
-            numbered = encoded.paths.to_frame("path").with_row_index("rows")
-            groups = numbered.group_by("path", maintain_order=True).agg("rows")
-            for path, rows in zip(groups["path"], groups["rows"], strict=True):
-                if path.endswith("/"):
-                    raise RunError(f"{encoded.good.where(rows[0])}: {path} names a folder, and a file is needed")
-                self.add(Path(path), frame[rows])
-        return {"out": encoded.good, "error": encoded.errors}
-
-    def add(self, path: Path, frame: pl.DataFrame) -> None:
-        if why := self._step.why_not_append(path):
-            raise RunError(why)
-        self._frames.setdefault(path, []).append(self._spilled.add(frame))
-
-    def prepare(self) -> None:
-        self._warn_if_unwritten()
-        for path, indexes in () if self._keeps_old else self._frames.items():
-            self.write(path, self._schema or {}, map(self._spilled.__getitem__, indexes))
-
-    def write(self, path: Path, schema: Schema, frames: Iterable[pl.DataFrame]) -> None:
-        step = self._step.for_file(path.name)
-        with finished(step.target(path, self._files, self._context)) as target:
-            step.fill(target.open_output(step, schema), frames)

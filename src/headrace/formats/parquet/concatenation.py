@@ -60,6 +60,14 @@ class Concatenation:
             self._groups.append(group.changed({_GROUP_ORDINAL: None}))
         self._size += size
 
+    @property
+    def has_groups(self) -> bool:
+        return bool(self._groups)
+
+    def finish_with_only(self, file: bytes) -> None:
+        """Ends a file that has no row group yet with all of another, whose footer then needs no change."""
+        self._write(memoryview(file)[len(MAGIC) :])
+
     def finish(self) -> None:
         """Writes the page indexes and the footer. At least one file must have been appended."""
         for group in self._groups:

@@ -83,8 +83,9 @@ class _ParquetOutput(FormatOutput):
 
     def add(self, batch: Batch, encoded: None = None) -> None:
         frame = batch.frame
-        if size_of(frame) * _SMALL_PART < self._engine.batch_bytes:
-            frame = compacted(frame)
+        # The rows before these are compacted only now, as the last need not be.
+        if self._frames and size_of(self._frames[-1]) * _SMALL_PART < self._engine.batch_bytes:
+            self._frames[-1] = compacted(self._frames[-1])
         while frame.height:
             part, size = self._fitting(frame)
             self._frames.append(part)
@@ -97,6 +98,9 @@ class _ParquetOutput(FormatOutput):
         self._file.append_written(description)
 
     def finish(self) -> None:
+        if not (self._pending or self._file.has_groups):
+            self._file.finish_with_only(self._encoded(pl.concat([self._empty, *self._frames])))
+            return
         with self._threads:
             if self._frames or not self._pending:
                 self._end_group()

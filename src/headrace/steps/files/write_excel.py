@@ -8,7 +8,8 @@ from typing import NamedTuple
 import polars as pl
 
 from headrace.connectors.files.target import finished
-from headrace.connectors.files.writer import FileWriter, MultiFileTransaction
+from headrace.connectors.files.transactions import MultiFileTransaction
+from headrace.connectors.files.writer import FileWriter
 from headrace.formats.excel.package import SheetRows, write_workbook
 from headrace.formats.excel.writer import ExcelWriter
 from headrace.sdk import Effects, Files, RunContext, RunError, Schema, quoted, shown

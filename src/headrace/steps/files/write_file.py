@@ -5,7 +5,8 @@ import polars as pl
 from pydantic import Field
 
 from headrace.connectors.files.target import finished
-from headrace.connectors.files.writer import FileWriter, MultiFileTransaction
+from headrace.connectors.files.transactions import MultiFileTransaction
+from headrace.connectors.files.writer import FileWriter
 from headrace.formats.core.table import failures_where
 from headrace.formats.core.writer import FormatOutput, WriteTarget
 from headrace.sdk import Batch, Files, RunContext, RunError, Schema, quoted, shown, suggest

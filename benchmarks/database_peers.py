@@ -68,7 +68,9 @@ class Mariadb:
     def write(url: str, source: str, change: str | None) -> None:
         with Mariadb.connect(url) as connection, connection.cursor() as cursor:
             if change:
-                cursor.execute("CREATE TEMPORARY TABLE s LIKE films")
+                # An update is faster with a key in both tables. The others are faster with no key and no transaction.
+                like = "LIKE films" if change == Mariadb.update else "ENGINE = Aria SELECT * FROM films LIMIT 0"
+                cursor.execute(f"CREATE TEMPORARY TABLE s {like}")
             cursor.execute(
                 f"LOAD DATA LOCAL INFILE %s INTO TABLE {'s' if change else 'films'} FIELDS TERMINATED BY ',' "
                 f"OPTIONALLY ENCLOSED BY '\"' IGNORE 1 LINES ({listed('{}', NAMES[:-1])}, @studio) "

@@ -174,6 +174,13 @@ def test_many_refused_rows_each_have_their_own_reason(db, mode):
     assert db.sql("SELECT n FROM t ORDER BY n") == [(n,) for n in range(700) if n not in faults]
 
 
+def test_a_refusal_that_ends_sqlites_transaction_fails_the_run(db):
+    db.sql("CREATE TABLE t (n int CHECK (n > 20), m int NOT NULL ON CONFLICT ROLLBACK)")
+    source = step("generate", count=99, fields={"n": "in.index", "m": "if in.index == 30 then nil else 1"})
+    assert "NOT NULL" in db.fail({"a": source, "it": write(), "bad": step("dummy")}, "a -> it", "it.error -> bad")
+    assert db.sql("SELECT * FROM t") == []
+
+
 def test_sqlite_undoes_all_that_a_refused_row_did_and_checks_each_reference_at_once(db):
     db.sql(
         "CREATE TABLE t (n int PRIMARY KEY, parent int REFERENCES t)",

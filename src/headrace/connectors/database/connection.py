@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import cached_property, partial
 from itertools import chain, islice
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -211,30 +211,38 @@ class Connection(Catalog):
         In each call, at most one statement may change anything.
         """
         refusals = Refusals()
-        if not self.next_row_savepoint:
+        with self.separate_rows() as atomic:
             for at in range(count):
                 try:
-                    with self.savepoint():
+                    with atomic():
                         attempt(at)
                 except RefusedError as error:
                     refusals[at] = error.refusal
-            return refusals
+        return refusals
+
+    @contextmanager
+    def separate_rows(self) -> Iterator[Callable[[], AbstractContextManager[None]]]:
+        """Gives what `savepoint` is to a block, for a series of rows. One savepoint moves along, where it can."""
+        if not self.next_row_savepoint:
+            yield self.savepoint
+            return
         with self.savepoint(), closing(self.driver.cursor()) as cursor:
             cursor.execute(f"SAVEPOINT {ROW_SAVEPOINT}")
-            for at in range(count):
-                try:
-                    with self.map_errors():
-                        attempt(at)
-                except RefusedError as error:
-                    refusals[at] = error.refusal
-                    try:
-                        cursor.execute(f"ROLLBACK TO {ROW_SAVEPOINT}")
-                    except self.errors:
-                        raise error from None
-                else:
-                    for statement in self.next_row_savepoint:
-                        cursor.execute(statement)
-        return refusals
+            yield partial(self._from_row_savepoint, cursor)
+
+    @contextmanager
+    def _from_row_savepoint(self, cursor: Any) -> Iterator[None]:
+        try:
+            with self.map_errors():
+                yield
+        except RefusedError as error:
+            try:
+                cursor.execute(f"ROLLBACK TO {ROW_SAVEPOINT}")
+            except self.errors:
+                raise DatabaseError(str(error)) from None
+            raise
+        for statement in self.next_row_savepoint:
+            cursor.execute(statement)
 
     def execute_each(self, statement: Statement, rows: Sequence[Row]) -> Refusals:
         """Runs a statement once with each row of values. Those that the database refuses have no effect."""

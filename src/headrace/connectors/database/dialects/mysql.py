@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from itertools import islice
 from typing import Any
 
@@ -26,7 +26,7 @@ from headrace.connectors.database.exact import exactly
 from headrace.connectors.database.results import Row
 from headrace.connectors.database.service import Database
 from headrace.connectors.database.statements import PARAM, Statement
-from headrace.sdk import Engine, Refusals, RefusedError
+from headrace.sdk import Engine
 from headrace.sdk.data import BINARY, DOUBLE, LOCAL_DATETIME, LONG, keep_where, kind, type_name
 
 _NAMES = {"boolean": "BOOLEAN", "long": "BIGINT", "double": "DOUBLE", "date": "DATE", "list": "JSON", "dict": "JSON"}
@@ -120,16 +120,10 @@ class Mysql(Connection):
     def is_outage(self, error: BaseException) -> bool:
         return next(iter(error.args), None) in _OUTAGES
 
-    def attempt_each(self, count: int, attempt: Callable[[int], object]) -> Refusals:
+    @contextmanager
+    def separate_rows(self) -> Iterator[Callable[[], AbstractContextManager[None]]]:
         """Needs no savepoints, as the server undoes a statement that fails, with all that its triggers did."""
-        refusals = Refusals()
-        for at in range(count):
-            try:
-                with self.map_errors():
-                    attempt(at)
-            except RefusedError as error:
-                refusals[at] = error.refusal
-        return refusals
+        yield self.map_errors
 
     def values(self, values: pl.Series) -> list[Any]:
         return super().values(exactly(values, LOCAL_DATETIME) if isinstance(values.dtype, pl.Datetime) else values)

@@ -43,6 +43,7 @@ def test_a_flow_is_planned_once_and_its_formulas_are_compiled_once(project, call
     [
         step("calculate", fields={"run": "flow.run_id"}),
         step("calculate", fields={"run": '"#{flow.run_id}" as long'}),
+        step("calculate", fields={"run": "`flow`.run_id"}),
         code("return rows.with_columns(run=pl.lit(context.flow['run_id']))"),
     ],
 )

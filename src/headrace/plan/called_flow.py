@@ -82,8 +82,8 @@ class CalledFlow:
         try:
             plan = planner.plan(may_peek, allow_unset)
             # A source that could not look at its input has warned of that, and the run finds out for itself.
-            has_doubts = any(warning.step in planner.sources for warning in plan.warnings)
-            if may_peek and not (allow_unset or outline.varies_by_run or has_doubts):
+            is_unsure = any(warning.step in planner.sources for warning in plan.warnings)
+            if may_peek and not (allow_unset or outline.varies_by_run or is_unsure):
                 self._checked = plan, outline
             return plan
         finally:

@@ -104,7 +104,8 @@ class ReadsManyParcels(ABC):
     def open_parcels(self, rows: Batch, context: RunContext) -> Iterator[tuple[Sequence[int], Reading[Any, Any, Any]]]:
         """Each reading in order, after the parcels that it is for. One for several gives each row its parcel.
 
-        A reading is used up before the next is asked for, and each has a new `context.read_log`.
+        A reading is used up before the next is asked for, and each has a new `context.read_log`. The runner may stop
+        after any of them, and leave the other parcels in their queue.
         """
 
 

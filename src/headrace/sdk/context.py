@@ -182,7 +182,7 @@ class Context:
     ) -> Calculation:
         used = [referenced_fields(formula.text) for formula in formulas.values()]
         names = schema if None in used else sorted(name for each in used for name in each or ())
-        # A calculation refers to its constants, so no others can get their id while it is kept.
+        # A cached calculation keeps its `constants` alive, so their id is not used again.
         key = (
             id(self.constants),
             *formulas.items(),

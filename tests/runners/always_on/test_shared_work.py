@@ -1,5 +1,6 @@
 """Small files share a micro-batch, and batch steps are fused to the step before them. Neither may change a result."""
 
+import polars as pl
 import pytest
 from always_on_support import OUT, READ, WATCH, drain, lines, rows_in, waiting
 from support import step, values
@@ -45,11 +46,29 @@ def test_small_files_pass_together_and_each_is_still_a_parcel_of_its_own(project
 
 
 def test_a_file_among_others_keeps_the_types_that_it_has_alone(project):
-    write_files(project, "1,a\n", "2,b\n", "3,\n", "4,7\n", "", "5,c\n")
-    steps = {"watch": WATCH, "read": READ, "type": step("calculate", fields={"t": "typeof in.name"})}
-    flow = project.flow({**steps, "end": step("dummy")}, "watch -> read -> type -> end")
-    drain(project, flow, stopped=["end"])
-    assert values(rows_in(flow, "type.out -> end.in"), "t") == ["string", "string", "void", "long", "string"]
+    write_files(project, "1,a\n", "2,b\n", "3,\n", "4,7\n", "5,c\n")
+    out = step("write_parquet", path={"formula": '"./out/#{in.n}.parquet"'})
+    drain(project, project.flow({"watch": WATCH, "read": READ, "out": out}, "watch -> read -> out"))
+    types = [pl.read_parquet_schema(path)["name"] for path in sorted(project.folder.glob("out/*"))]
+    assert types == [pl.String, pl.String, pl.Null, pl.Int64, pl.String]
+
+
+def test_files_whose_rows_do_not_suit_a_formula_are_set_aside_and_hold_up_no_other(project):
+    write_files(project, "1,a\n", "2,a\n", "3,a\n")
+    project.write("in/99.csv", "n,region\n4,north\n")
+    move = step("move_files", path={"formula": "in.file"}, to={"formula": '"./done/#{in.region}/"'})
+    flow = project.flow({"watch": WATCH, "read": {**READ, "file_field": "file"}, "move": move}, "watch -> read -> move")
+    drain(project, flow)
+    assert waiting(flow) == {"move.aside": 3}
+    assert (project.folder / "done/north/99.csv").exists()
+
+
+def test_small_files_exceed_a_queues_limit_by_about_a_batch_at_most(project):
+    write_files(project, *["1,a\n" * 10] * 30)
+    steps = {"watch": WATCH, "read": READ, "out": {**OUT, "queue": {"max_rows": 5}}}
+    flow = project.flow(steps, "watch -> read -> out")
+    drain(project, flow, stopped=["out"], engine=["batch_rows=25"])
+    assert 5 <= waiting(flow)["read.out -> out.in"] <= 60
 
 
 def test_a_row_that_fails_holds_back_only_its_own_file_and_is_named_by_it(project):

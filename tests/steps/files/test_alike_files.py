@@ -126,6 +126,27 @@ def test_a_key_that_a_later_file_spells_in_two_ways_is_still_refused(project):
     assert '"1.1" and "1.10" would be one key' in project.fail(flow)
 
 
+@pytest.mark.parametrize(
+    ("text", "row"),
+    [
+        ("\ufeffann,1\n", ["ann", 1]),
+        ("sep=,\nann,1\n", ["ann", 1]),
+        ("Smith, A\t1\nLi, B\t2\nBo\t3\n", ["Smith, A", 1]),
+        ("ann,1\n", ["ann", 1]),
+    ],
+)
+def test_a_file_with_no_header_is_read_by_its_own_first_line(project, text, row):
+    write_csv_files(project, "bo,2\n", text, header="")
+    project.run(project.flow({"read": step("read_csv", path="./in/*.csv", header=False)}))
+    assert list(project.rows("read")[1].values()) == row
+
+
+def test_a_later_file_still_gets_its_warning_of_an_odd_value_among_numbers(project):
+    write_csv_files(project, "1,a,1.5\n", "2,tbd,2.5\n3,10,2.5\n4,20,2.5\n")
+    project.run(project.flow({"read": step("read_csv", path="./in/*.csv")}))
+    assert 'in/1.csv: field name is text, as "tbd" is not a number' in project.log
+
+
 def test_a_large_file_like_an_earlier_one_has_its_own_error_rows(project):
     write_csv_files(project, "1,a,1.5\n", "2,some name,2.5\n" * 80_000 + "x,b,3.5\n4,c,4.5\n")
     steps = {"read": step("read_csv", path="./in/*.csv"), "bad": step("dummy")}

@@ -33,8 +33,9 @@ class SmallFile(NamedTuple):
 class Models:
     """Openers for the last few kinds of file, the most recently used first."""
 
-    def __init__(self, reader: TableOpener, context: RunContext) -> None:
-        self._reader, self._context = reader, context
+    def __init__(self, reader: TableOpener, context: RunContext, needs_own_schemas: bool = False) -> None:
+        """`needs_own_schemas` is for files of different parcels, each of which must get just its own types."""
+        self._reader, self._context, self._needs_own_schemas = reader, context, needs_own_schemas
         self._openers: deque[AlikeOpener[Any]] = deque(maxlen=_MOST_MODELS)
         self._newest: Table | None = None
         """A table that gets its opener only if another file comes."""
@@ -49,13 +50,15 @@ class Models:
             self._openers.appendleft(new)
         for opener in self._openers:
             if (opened := opener.open(document)) is not None:
+                if self._needs_own_schemas and not (isinstance(opened, Table) or opened.has_own_schema):
+                    return None
                 self._openers.remove(opener)
                 self._openers.appendleft(opener)
                 return opened if isinstance(opened, Table) else SmallFile(document, opened, opener)
         return None
 
     def small_file(self, path: Path) -> SmallFile | None:
-        """A plain file that is small, is like a model, and alone would have all the model's types. Otherwise None."""
+        """None unless it is a plain file that is small and like a model. No error is reported, and nothing logged."""
         if sandbox.why_not_read(path) or not os.path.isfile(path):  # noqa: PTH113 - Path.is_file can raise
             return None
         try:
@@ -66,4 +69,4 @@ class Models:
             opened = self.open(decoded) if is_in_place else None
         except (OSError, FormatError):
             return None
-        return opened if isinstance(opened, SmallFile) and opened.opened.has_own_schema else None
+        return opened if isinstance(opened, SmallFile) else None

@@ -81,11 +81,11 @@ class FileOpener:
 
     def add_small_files(self, files: Sequence[SmallFile], kept: Mapping[str, pl.Series]) -> None:
         """Adds files of one opener, each for its own parcel. `kept`, with PARCEL, has a value for each file."""
-        read_log = self._context.read_log
-        for file, parcel in zip(files, kept[PARCEL], strict=True):
-            read_log.parcel_keys[parcel] = read_log.note_reading(Path(file.document.name))
+        keys = [self._context.read_log.note_reading(Path(file.document.name)) for file in files]
+        self._context.read_log.parcel_keys |= zip(kept[PARCEL], keys, strict=True)
+        for file in files:
             self._report(file.document, file)
-        is_joined = self._add_joined(files, list(read_log.parcel_keys.values()), kept)
+        is_joined = self._add_joined(files, keys, kept)
         assert is_joined, "each has its own schema"
 
     def refuse(self, path: str, why: str) -> None:
@@ -159,7 +159,7 @@ class FileOpener:
             self._models.add(opened := table or step.table(decoded, scratch))
         return opened
 
-    def _report(self, document: Document, opened: Table | SmallFile) -> None:
+    def _report(self, document: Document, opened: Table | SmallFile, file_count: int = 1) -> None:
         context = self._context
         if opened.found.hazards:
             refuse_wrong_comparisons([opened.found], context)
@@ -170,7 +170,7 @@ class FileOpener:
             context.say("warning", f"{quoted(shown(Path(document.name)))} is empty, or has no record with a field")
         for note in opened.found.notes:
             self._notes.setdefault(note, document.name)
-            self._note_counts[note] += 1
+            self._note_counts[note] += file_count
 
     def _join_waiting(self) -> None:
         waiting, self._waiting = self._waiting, []
@@ -186,7 +186,7 @@ class FileOpener:
         """Adds one table for all the files, which have these keys in the read log. False if they cannot be joined."""
         if (table := files[0].opener.joined([file.opened for file in files])) is None:
             return False
-        self._report(files[0].document, table)
+        self._report(files[0].document, table, len(files))
         position, spans = files[0].opened.lines.start, []
         for file, key in zip(files, keys, strict=True):
             self._context.read_log.note_opened(key)

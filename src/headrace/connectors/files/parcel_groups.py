@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Hashable, Iterable, Mapping
 
-_MOST_PARCELS = 256
+MOST_PARCELS = 256
 
 
 def with_separate_keys(rows: Iterable[tuple[int, Collection[Hashable]]]) -> Mapping[int, int]:
@@ -12,7 +12,7 @@ def with_separate_keys(rows: Iterable[tuple[int, Collection[Hashable]]]) -> Mapp
         keys.setdefault(parcel, set()).update(own)
     groups, taken, number, size = {}, set[Hashable](), 0, 0
     for parcel, own in keys.items():
-        if size == _MOST_PARCELS or not taken.isdisjoint(own):
+        if size == MOST_PARCELS or not taken.isdisjoint(own):
             taken, number, size = set(), number + 1, 0
         taken |= own
         groups[parcel], size = number, size + 1

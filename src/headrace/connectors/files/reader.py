@@ -11,7 +11,7 @@ from pydantic import Field, PrivateAttr
 from headrace.connectors.files.listing import changed_files
 from headrace.connectors.files.models import Models, SmallFile
 from headrace.connectors.files.opening import MOST_PEEKED, FileOpener, document_of, files_of, peeked
-from headrace.connectors.files.parcel_groups import with_separate_keys
+from headrace.connectors.files.parcel_groups import MOST_PARCELS
 from headrace.connectors.files.reading import PARCEL, FileReading, failing_run
 from headrace.formats.core.compression import compression_of, unpacked
 from headrace.formats.core.document import Document
@@ -50,9 +50,8 @@ from headrace.sdk.data import (
     STRING,
     columns,
 )
-from headrace.sdk.files import is_pattern, is_stream, matches, paths_of, stamp_of
+from headrace.sdk.files import is_pattern, is_stream, matches, paths_of
 
-_MOST_GROUPED_BYTES = 2**18
 _STDIN = Path("/dev/stdin")
 
 
@@ -152,7 +151,8 @@ class FileReader(FedSource, TableOpener, Distributed, AlwaysOnAware, MicroBatche
         if len(failed):
             # Its path depends on the time or on chance. The runner then tries fewer parcels at once.
             raise RunError(f"{failed.where(0)}: {failed.column('error_message')[0]}")
-        models, changed, kept = Models(self, context), changed_files(rows.frame), self._kept(rows.schema, context)
+        models, changed = Models(self, context, needs_own_schemas=True), changed_files(rows.frame)
+        kept, engine = self._kept(rows.schema, context), context.engine
         values = {name: rows.column(name) for name in kept} | {PARCEL: rows.marks["parcel"]}
         parcels, start, run = values[PARCEL].to_list(), 0, list[SmallFile]()
 
@@ -163,22 +163,24 @@ class FileReader(FedSource, TableOpener, Distributed, AlwaysOnAware, MicroBatche
                 yield parcels[start : start + len(run)], self.reading(opener.opened(kept), context)
                 run.clear()
 
+        lines = size = 0
         for row, path in enumerate(paths):
             file = None if path in changed else models.small_file(Path(path))
-            if not (file and run and file.opener is run[0].opener):
+            is_full = lines >= engine.batch_rows or size >= engine.batch_bytes
+            if is_full or not (file and run and file.opener is run[0].opener):
                 yield from joined()
-                start = row
+                start, lines, size = row, 0, 0
             if file:
                 run.append(file)
+                lines, size = lines + len(file.opened.lines), size + file.document.size
             else:
                 yield [parcels[row]], self._open_for([rows.slice(row, 1)], FileOpener(self, context, models), context)
         yield from joined()
 
     def _grouping(self, batch: Batch, context: RunContext) -> Mapping[int, int]:
-        """Parcels that name one small file each. A large one gets a commit of its own, so that its rows go on soon."""
-        paths, good, _ = paths_of(self.path, batch.filter(batch.marks["parcel"].is_unique()), context)
-        stamps = zip(good.marks["parcel"], (stamp_of(Path(path)) for path in paths), strict=True)
-        return with_separate_keys((parcel, ()) for parcel, stamp in stamps if stamp and stamp[0] <= _MOST_GROUPED_BYTES)
+        """Groups the parcels that are one row with a valid path."""
+        _, good, _ = paths_of(self.path, batch.filter(batch.marks["parcel"].is_unique()), context)
+        return {parcel: at // MOST_PARCELS for at, parcel in enumerate(good.marks["parcel"])}
 
     def _open_for(self, rows: Iterable[Batch], opener: FileOpener, context: RunContext) -> FileReading:
         kept = dict[str, pl.DataType]()

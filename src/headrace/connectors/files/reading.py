@@ -123,7 +123,8 @@ class FileReading(DistributedReading[_Split, Any, Any]):
             others = f" and {counted(len(entry.files) - 1, 'other')}" if entry.files else ""
             context.say("info", f"{shown(Path(entry.name))}{others}: {note}" if len(self.entries) > 1 else note)
         if not self.tolerates_unreadable and decoded.rejects["text"].has_nulls():
-            context.read_log.note_unread(Path(entry.name))
+            for name in [each.name for each in entry.files] or [entry.name]:
+                context.read_log.note_unread(Path(name))
         errors = {
             "error": entry.in_parcels(reader_error_rows(decoded.rejects, context.step, entry.name, origin, entry.files))
         }
@@ -189,6 +190,11 @@ def failing_run(name: str, files: tuple[FileSpan, ...] = ()) -> Iterator[None]:
     try:
         with as_format_error(Path(name)):
             yield
+    except OSError as error:
+        if any(error.filename == each.name for each in files):
+            with failing_run(error.filename):
+                raise
+        raise
     except FormatError as error:
         if files and error.line is not None:
             name = Origin(name, True, files).between(error.line, error.line)[0].name

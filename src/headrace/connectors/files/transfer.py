@@ -130,8 +130,6 @@ class FileTransfer(FileAction):
         return FileRequests(good, united(errors, failed), paths.with_columns(to=to))
 
     def claims(self, path: str, to: str) -> list[str]:
-        if self.if_exists != "replace":
-            return [path]
         return [path, Path(path).name if to.endswith("/") or os.path.isdir(to) else Path(to).name]  # noqa: PTH112 - Path.is_dir can raise
 
     def stage_file(self, path: Path, to: str, files: Files, counters: RenameCounters) -> Path:

@@ -1,5 +1,6 @@
 """Opens a delimited file that has the header of an earlier one, by checking its records against that file's types."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -9,6 +10,7 @@ from headrace.data.types import DOUBLE, LONG, NIL, STRING
 from headrace.formats.core.alike import AlikeOpener, IsCompared, SmallDocument
 from headrace.formats.core.concatenation import ByteRange, ConcatenatedDocument
 from headrace.formats.core.document import Document, FormatError
+from headrace.formats.core.lines import text_start
 from headrace.formats.core.table import SAMPLE_BYTES, DetectionReport, TextScan
 from headrace.formats.core.text_fields import NIL_WORDS, Conversion
 from headrace.formats.csv.blocks import read_records
@@ -22,23 +24,25 @@ from headrace.formats.csv.records import BlockRecords
 from headrace.formats.csv.sniffing import DialectOptions, has_only_one_reading, may_be_unquoted
 from headrace.formats.csv.table import CsvTable
 from headrace.formats.inference.evident_types import evident_type
-from headrace.formats.sections.lines import Line
+from headrace.formats.sections.lines import CellKind, Line, kind_of
 from headrace.sdk.comparisons import ComparisonKind
 
 if TYPE_CHECKING:
     from headrace.formats.csv.reader import CsvReader
 
 _RECORDS_FOR_EVIDENCE = 50
+# Inference warns of a field that is text only because of an odd value, which may be the first.
+_TEXTS_FOR_EVIDENCE = 3
 _HAZARDS = {STRING: ComparisonKind.ORDER, DOUBLE: ComparisonKind.KEY}
 
 
 @dataclass
-class _SmallFile(SmallDocument):
+class _SmallCsvFile(SmallDocument):
     records: ByteRange
     trailing_blanks: int
 
 
-class AlikeCsvOpener(AlikeOpener[_SmallFile]):
+class AlikeCsvOpener(AlikeOpener[_SmallCsvFile]):
     """Opens files whose first bytes, up to the end of the header, are those of the model.
 
     A field has the model's type if one of its first values shows that type and all the others fit it, which the
@@ -60,6 +64,7 @@ class AlikeCsvOpener(AlikeOpener[_SmallFile]):
             if reader.fields or conversion.dtype not in _HAZARDS or not is_compared(name, _HAZARDS[conversion.dtype])
         }
         """The fields that need no inference once one of their values has shown their type."""
+        self._text_fields = {name for name, conversion in self._provable.items() if conversion.dtype == STRING}
         self._parser = parser_for(model.shape.dialect)
         self._decoder = cache(self._new_decoder)
 
@@ -73,19 +78,20 @@ class AlikeCsvOpener(AlikeOpener[_SmallFile]):
             return None
         if layout.line != layout.first_line + (reader.skip_rows or 0) + reader.header:
             return None
-        first_line = file.read(
-            0, layout.start if reader.header else file.line_start(layout.start + 1, shape.dialect.eol)
-        )
-        is_plain = first_line.endswith(shape.dialect.eol) and has_only_one_reading(first_line, shape.dialect, signs)
-        return cls(reader, model, signs, is_compared) if is_plain else None
+        if reader.header and any(kind_of(name) is not CellKind.TEXT for name in layout.headers):
+            # Another header of years or dates would pass for a record.
+            return None
+        opener = cls(reader, model, signs, is_compared)
+        return opener if opener._has_plain_start(file) else None
 
-    def open(self, document: Document) -> CsvTable | _SmallFile | None:
+    def open(self, document: Document) -> CsvTable | _SmallCsvFile | None:
         start, eol = len(self._head), self._shape.dialect.eol
         is_small = document.size <= start + SAMPLE_BYTES
         if not is_small and self._reader.infer == "all":
             return None
         file = Document.of(document.read(0, document.size)) if is_small else document
-        if file.read(0, start) != self._head:
+        # With no header, the first line is the file's own, and may show another dialect.
+        if file.read(0, start) != self._head or not (self._reader.header or self._has_plain_start(file)):
             return None
         file, blanks = without_trailing_blanks(file, start, eol) if is_small else (file, 0)
         found = DetectionReport()
@@ -96,13 +102,15 @@ class AlikeCsvOpener(AlikeOpener[_SmallFile]):
         if sample is None or (self._reader.header and self._has_extras(sample)):
             return None
         if not is_small:
+            if not has_own_schema:
+                return None
             record_bytes = (sample.end - start) / sum(map(len, sample.parts))
             return replace(self._model, file=document, record_bytes=record_bytes, found=found)
         records = ByteRange(document, start, file.size, b"" if file.read(file.size - 1, file.size) == eol else eol)
         lines = range(self._layout.line, self._layout.line + sample.line_count)
-        return _SmallFile(lines, found, has_own_schema, records, blanks)
+        return _SmallCsvFile(lines, found, has_own_schema, records, blanks)
 
-    def joined(self, documents: Sequence[_SmallFile]) -> CsvTable:
+    def joined(self, documents: Sequence[_SmallCsvFile]) -> CsvTable:
         file = ConcatenatedDocument.of_ranges([each.records for each in documents])
         return replace(
             self._model,
@@ -112,6 +120,16 @@ class AlikeCsvOpener(AlikeOpener[_SmallFile]):
             found=DetectionReport(),
             trailing_blanks=sum(each.trailing_blanks for each in documents),
         )
+
+    def _has_plain_start(self, file: Document) -> bool:
+        """Whether the first line shows just this dialect, and has no byte-order mark or `sep=` of its own."""
+        start, dialect = len(self._head), self._shape.dialect
+        try:
+            first = self._head if self._reader.header else file.read(0, file.line_start(start + 1, dialect.eol))
+            has_more = text_start(file) > start or (not start and b"sep=" in first.lower())
+        except FormatError:
+            return False
+        return first.endswith(dialect.eol) and not has_more and has_only_one_reading(first, dialect, self._signs)
 
     def _sample(self, file: Document, found: DetectionReport) -> tuple[BlockRecords | None, bool]:
         """The first records, if all are valid and have the model's types; and whether each field has its type alone."""
@@ -126,8 +144,6 @@ class AlikeCsvOpener(AlikeOpener[_SmallFile]):
         if sample.blank_count or (decoded := decoder.decode(sample)).rejects.height:
             return None, False
         report_dialect(dialect, self._signs, found)
-        if not inferred:
-            return sample, True
         inference = self._reader.inference(dialect)
         inference.observe({name: decoded.rows.get_column(name).alias("value") for name in inferred})
         if (is_partial := sample.end < file.size) and inference.is_ambiguous:
@@ -139,7 +155,7 @@ class AlikeCsvOpener(AlikeOpener[_SmallFile]):
 
     def _proven(self, window: LineBuffer) -> Mapping[str, Conversion]:
         """The fields whose type one of the first records shows."""
-        proven, left, at = {}, dict(self._provable), 0
+        proven, left, at, counts = {}, dict(self._provable), 0, Counter[str]()
         for _ in range(_RECORDS_FOR_EVIDENCE):
             if not left or at >= window.length:
                 break
@@ -151,8 +167,13 @@ class AlikeCsvOpener(AlikeOpener[_SmallFile]):
                     continue
                 if self._shows(text, conversion):
                     proven[name] = conversion
-                # A whole number shows nothing about a field of fractions. Of other types, the first value decides.
-                if name in proven or not conversion.dtype.is_numeric():
+                    counts[name] += 1
+                    is_decided = name not in self._text_fields or counts[name] == _TEXTS_FOR_EVIDENCE
+                else:
+                    proven.pop(name, None)
+                    # A whole number shows nothing about a field of fractions.
+                    is_decided = not conversion.dtype.is_numeric()
+                if is_decided:
                     del left[name]
         return proven
 

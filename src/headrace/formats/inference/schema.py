@@ -91,7 +91,7 @@ class SchemaInference:
                 conversions[name] = Conversion(NIL)
             found.hazards |= field.hazards(name, conversions[name])
         marked = (conversions[name] for name, field in self._fields.items() if field.numbers.count)
-        self._report({conversion.number_format for conversion in marked if conversion.dtype.is_numeric()}, found)
+        self._report({*known, *(each.number_format for each in marked if each.dtype.is_numeric())}, found)
         return conversions
 
     def _number(

@@ -24,7 +24,7 @@ from headrace.settings.engine import Engine
 
 
 @dataclass
-class _SmallFile(SmallDocument):
+class _SmallParquetFile(SmallDocument):
     document: Document
     size: int
     """The bytes of its pages, uncompressed."""
@@ -32,7 +32,7 @@ class _SmallFile(SmallDocument):
     from_folders: Mapping[str, pl.Series]
 
 
-class AlikeParquetOpener(AlikeOpener[_SmallFile]):
+class AlikeParquetOpener(AlikeOpener[_SmallParquetFile]):
     """Opens small files whose footers have the schema of the model."""
 
     MOST_BYTES = 4 * 2**20
@@ -44,7 +44,7 @@ class AlikeParquetOpener(AlikeOpener[_SmallFile]):
         self._schema = lazy(model.document.source).collect_schema()
         self._folder_types = _types(folder_values(model.document))
 
-    def open(self, document: Document) -> _SmallFile | None:
+    def open(self, document: Document) -> _SmallParquetFile | None:
         if document.size > self.MOST_BYTES or not isinstance(document.source, Path):
             return None
         try:
@@ -60,9 +60,11 @@ class AlikeParquetOpener(AlikeOpener[_SmallFile]):
         if not is_plain or size > self.MOST_BYTES or _types(from_folders) != self._folder_types:
             return None
         found = DetectionReport(notes=self._model.found.notes)
-        return _SmallFile(range(1, height + 1), found, True, document, size, may_have_checksums(document), from_folders)
+        return _SmallParquetFile(
+            range(1, height + 1), found, True, document, size, may_have_checksums(document), from_folders
+        )
 
-    def joined(self, documents: Sequence[_SmallFile]) -> ParquetTable:
+    def joined(self, documents: Sequence[_SmallParquetFile]) -> ParquetTable:
         return _JoinedTable(self._model, documents)
 
     def _has_same_types(self, document: Document, footer: Footer) -> bool:
@@ -82,7 +84,7 @@ def _types(values: Mapping[str, pl.Series]) -> list[tuple[str, pl.DataType]]:
 class _JoinedTable(ParquetTable):
     """The rows of several files, numbered from the first file's to the last one's."""
 
-    def __init__(self, model: ParquetTable, files: Sequence[_SmallFile]) -> None:
+    def __init__(self, model: ParquetTable, files: Sequence[_SmallParquetFile]) -> None:
         vars(self).update(vars(model))
         self.document, self.found = files[0].document, DetectionReport()
         self._files = files
@@ -113,7 +115,11 @@ class _FilesScan(Scan):
     """A scan of several files, in which Polars is given just the files that have the wanted rows."""
 
     def __init__(
-        self, files: Sequence[_SmallFile], starts: Sequence[int], names: Mapping[int, str], predicate: pl.Expr | None
+        self,
+        files: Sequence[_SmallParquetFile],
+        starts: Sequence[int],
+        names: Mapping[int, str],
+        predicate: pl.Expr | None,
     ) -> None:
         super().__init__(list(names), starts[-1] + len(files[-1].lines))
         self._files, self._starts, self._names, self._predicate = files, starts, names, predicate

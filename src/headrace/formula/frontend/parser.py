@@ -76,7 +76,9 @@ def referenced_namespaces(source: str) -> frozenset[str]:
     """The words that could name a namespace, such as `in` and `run`: all that do not follow a dot."""
     found = _tokens_if_valid(source)
     after_dot = {at + 1 for at, token in enumerate(found) if token[:2] == ("sign", ".")}
-    return frozenset(token.text for at, token in enumerate(found) if token.kind == "word" and at not in after_dot)
+    return frozenset(
+        token.text for at, token in enumerate(found) if token.kind in ("word", "name") and at not in after_dot
+    )
 
 
 def _tokens_if_valid(source: str) -> list[Token]:

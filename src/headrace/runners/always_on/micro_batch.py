@@ -76,12 +76,15 @@ class MicroBatch:
         share = engine.model_copy(update={"memory": engine.memory // engine.parallelism})
         self.pool = MemoryPool(share, runtime.temporary.scratch)
         # After a crash the step runs alone, so that it is not blamed for another.
-        self.writer = QueueWriter(runtime, self._change, None if runtime.crashes.count else self.pool)
+        self.writer = QueueWriter(runtime, self._change, self.pool, may_fuse=not runtime.crashes.count)
 
     def process(self, is_overdue: bool = False) -> None:
         step, start = self._step, time.monotonic()
         with self._committing(is_overdue):
             for unit in self.reader.work_units():
+                if isinstance(step, ReadsManyParcels) and len(unit.parcels) > 1:
+                    self._read_many_parcels(step, unit, start + _MAX_SECONDS)
+                    break
                 self._process_unit(unit)
                 if isinstance(step, Sink) or self._effects.output_files or time.monotonic() - start > _MAX_SECONDS:
                     break
@@ -166,9 +169,6 @@ class MicroBatch:
         self._check_not_late(unit)
         self._check_complete(unit)
         self._begin_read_log(unit.parcels)
-        if isinstance(self._step, ReadsManyParcels) and len(unit.parcels) > 1:
-            self._read_many_parcels(self._step, unit)
-            return
         errors_before, emitted_before, taken_before = counts["error"], counts.total(), self.reader.rows
         kept: list[Batch] = []
         is_one_row = len(unit.items) == 1 and unit.items[0].rows == len(unit.items[0].parcels)
@@ -182,13 +182,19 @@ class MicroBatch:
         self._check_read(is_one_row, rows - errors)
         self._record_read_log(unit.parcels)
 
-    def _read_many_parcels(self, step: ReadsManyParcels, unit: WorkUnit) -> None:
-        [(_, rows)] = self._input_batches(unit, [])
-        for parcels, reading in step.open_parcels(rows, self._context):
+    def _read_many_parcels(self, step: ReadsManyParcels, unit: WorkUnit, deadline: float) -> None:
+        """Reads for the unit's first parcels, until the deadline or a batch's rows, and takes only those."""
+        [item], done = unit.items, set[int]()
+        self._begin_read_log(unit.parcels)
+        for parcels, reading in step.open_parcels(self.reader.peek(item, unit.parcels), self._context):
             self._emit(self._invocation.read(reading), Provenance(parcels))
             self._check_read(True, 0)
             self._record_read_log(parcels)
             self._begin_read_log(unit.parcels)
+            done.update(parcels)
+            if time.monotonic() > deadline or self.writer.counts.total() >= self._context.engine.batch_rows:
+                break
+        self.schema_hashes.update(schema_hash(batch.schema) for _, batch in self.reader.take_items([item], done))
 
     def _begin_read_log(self, parcels: Sequence[int]) -> None:
         self._context.read_log = self._read_log = parcel_facts.load_read_log(self._flow, self._name, parcels)

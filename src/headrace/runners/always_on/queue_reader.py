@@ -1,12 +1,14 @@
 """Reads the input of one micro-batch from a step's queues."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, groupby, islice
 from operator import attrgetter
 from typing import NamedTuple
 
 import polars as pl
+from polars.exceptions import PanicException
 
 from headrace.data.batch import Batch, unite_schemas_in_run
 from headrace.data.types import Schema
@@ -98,6 +100,11 @@ class QueueReader:
     def take_items(self, items: Sequence[QueueItem], parcels: set[int] | None = None) -> Iterator[_Piece]:
         return ((item, self._take(item, parcels, None)[0]) for item in items)
 
+    def peek(self, item: QueueItem, parcels: Collection[int]) -> Batch:
+        """An item's rows of some parcels, without taking them."""
+        batch = self._remainder(item).batch
+        return batch.filter(batch.marks["parcel"].is_in(pl.Series(list(parcels), dtype=pl.UInt32).implode()))
+
     def record(self, change: QueueChange) -> None:
         for item in self._used_up:
             change.remove(item)
@@ -178,9 +185,10 @@ class QueueReader:
                 if len(items) > 1 or len(items[0].parcels) == 1 or has_unread_files(parcel, self._queues):
                     return parcel
                 if items[0] not in group_keys:
-                    batch = self._remainder(items[0]).batch
-                    offered = batch.marks["parcel"].is_in(pl.Series(list(by_parcel), dtype=pl.UInt32).implode())
-                    group_keys[items[0]] = grouping(batch.filter(offered), self._context)
+                    rows, group_keys[items[0]] = self.peek(items[0], by_parcel), {}
+                    # The step meets the same error again when it takes each parcel alone, and is then blamed for it.
+                    with suppress(Exception, PanicException):
+                        group_keys[items[0]] = grouping(rows, self._context)
                 return items[0], group_keys[items[0]].get(parcel, (parcel,))
             if (group_key := self._topology.batching.group_key) is None:
                 return kinds[items]

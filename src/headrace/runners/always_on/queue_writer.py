@@ -39,8 +39,8 @@ class Provenance(NamedTuple):
 class QueueWriter:
     """Buffers a micro-batch's output, and adds it to the step's output queues as part of the commit."""
 
-    def __init__(self, runtime: StepRuntime, change: QueueChange, pool: MemoryPool | None) -> None:
-        """With a `pool`, it runs the next steps where it can, and writes their output in place of their input."""
+    def __init__(self, runtime: StepRuntime, change: QueueChange, pool: MemoryPool, may_fuse: bool) -> None:
+        """With `may_fuse`, it runs the next steps where it can, and writes their output in place of their input."""
         self.counts: Counter[str] = Counter()
         self._newest: dict[str, list[pl.DataFrame]] = {}
         self.failures: dict[str, str] = {}
@@ -58,9 +58,11 @@ class QueueWriter:
         self._fused = {
             gate: FusedStep(following, pool)
             for gate, following in runtime.fusible.items()
-            if pool is not None and FusedStep.can_start(following)
+            if may_fuse and FusedStep.can_start(following)
         }
-        self._fused_writers = {gate: QueueWriter(each.runtime, change, pool) for gate, each in self._fused.items()}
+        self._fused_writers = {
+            gate: QueueWriter(each.runtime, change, pool, may_fuse) for gate, each in self._fused.items()
+        }
 
     def add(self, outputs: Outputs, provenance: Provenance) -> None:
         for gate, batch in outputs.items():

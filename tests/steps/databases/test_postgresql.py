@@ -192,6 +192,14 @@ def test_a_bound_value_keeps_its_meaning_in_a_query_that_is_copied(db, sql, bind
     assert values(db.gives(read(sql, bind=bind))[0], "v") == found
 
 
+def test_a_bound_secret_is_never_in_the_text_that_the_server_shows_and_logs(db, monkeypatch):
+    monkeypatch.setenv("key", "hush-1234")
+    query = read("SELECT strpos(current_query(), :a) > 0 AS shown", bind={"a": "params.key"})
+    for key, is_shown in (("plain-1234", True), ({"secret": "key"}, False)):
+        db.project.run(db.flow({"it": query}, parameters={"key": {"default": key}}))
+        assert values(db.project.rows("it"), "shown") == [is_shown]
+
+
 def test_refused_rows_and_bound_queries_work_through_pgbouncer(db, pooled):
     db.sql("CREATE TABLE t (n bigint CHECK (n % 3 = 0))")
     before = pooled()

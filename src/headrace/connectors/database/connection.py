@@ -15,7 +15,7 @@ from headrace.connectors.database.columns import Column
 from headrace.connectors.database.results import Chunker, Row
 from headrace.connectors.database.service import Database
 from headrace.connectors.database.statements import PARAM, ListParam, Statement, expand_lists, rendered
-from headrace.sdk import Engine, Refusals, RefusedError, RunError, TransientError
+from headrace.sdk import Engine, Refusals, RefusedError, RunContext, RunError, TransientError
 from headrace.sdk.data import LONG, items_of, texts
 
 LazyChunk = Callable[[], pl.DataFrame]
@@ -361,10 +361,10 @@ class Connection(Catalog):
 
     @contextmanager
     def chunks(
-        self, statement: Statement, arguments: Row, engine: Engine
+        self, statement: Statement, arguments: Row, context: RunContext
     ) -> Iterator[tuple[Sequence[Column], Iterator[LazyChunk]]]:
         with self.query(statement, arguments) as (columns, rows):
-            yield columns, self.chunks_of(rows, columns, engine)
+            yield columns, self.chunks_of(rows, columns, context.engine)
 
     def chunks_of(self, rows: Iterator[Row], columns: Sequence[Column], engine: Engine) -> Iterator[LazyChunk]:
         """Divides the result of the running query."""

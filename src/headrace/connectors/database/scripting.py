@@ -30,7 +30,7 @@ class ScriptDatabase:
         statement = query_of(sql, self._pool.flavor)
         with self._reading() as conn:
             arguments = statement.arguments(_bound(conn, [statement], values))
-            with conn.chunks(statement, arguments, self._context.engine) as (columns, chunks):
+            with conn.chunks(statement, arguments, self._context) as (columns, chunks):
                 raws = [chunk() for chunk in chunks] or [raw_frame([], columns)]
         typer, frames = ResultTyper(columns, {}, conn.decoded), []
         for raw in raws:

@@ -166,7 +166,7 @@ class _QueryReading(Reading[_Split, _Piece, int]):
         return query
 
     def _chunks(self, conn: "Connection") -> AbstractContextManager[_Chunks]:
-        return conn.chunks(*self._query(conn), self._context.engine)
+        return conn.chunks(*self._query(conn), self._context)
 
     def read(self, split: _Split, context: RunContext) -> _Piece:
         typer, chunk = split

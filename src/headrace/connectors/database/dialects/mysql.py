@@ -171,7 +171,8 @@ class Mysql(Connection):
         yield from super().chunks_of(rows, columns, engine)
 
     def fetch_longs(self, value: str, source: str) -> pl.Series:
-        with self.chunks(Statement.internal(f"SELECT {value} {source}"), (), Engine()) as (_, chunks):
+        with self.query(Statement.internal(f"SELECT {value} {source}"), ()) as (columns, rows):
+            chunks = self.chunks_of(rows, columns, Engine())
             return pl.concat([pl.Series(dtype=LONG), *(chunk().to_series() for chunk in chunks)]).drop_nulls()
 
     @contextmanager

@@ -30,8 +30,8 @@ from headrace.connectors.database.dialects.postgresql_session import PostgresqlS
 from headrace.connectors.database.dialects.postgresql_types import columns_of, type_for
 from headrace.connectors.database.results import Row
 from headrace.connectors.database.service import Database
-from headrace.connectors.database.statements import PARAM, Statement, expand_lists, rendered
-from headrace.sdk import Engine, Refusal, Refusals
+from headrace.connectors.database.statements import PARAM, ListParam, Statement, expand_lists, rendered
+from headrace.sdk import Engine, Refusal, Refusals, RunContext
 from headrace.sdk.data import LONG
 
 # Data, constraints, triggers and views' checks; a function's own RAISE; a value too large for an index.
@@ -190,14 +190,17 @@ class Postgresql(PostgresqlSession):
 
     @contextmanager
     def chunks(
-        self, statement: Statement, arguments: Row, engine: Engine
+        self, statement: Statement, arguments: Row, context: RunContext
     ) -> Iterator[tuple[Sequence[Column], Iterator[LazyChunk]]]:
-        if not statement.is_query:
-            with super().chunks(statement, arguments, engine) as result:
+        # The text of a COPY holds the bound values, and the server shows and logs that text.
+        values = chain.from_iterable(each.items if isinstance(each, ListParam) else [each] for each in arguments)
+        has_secret = any(context.services.secrets.are_in(str(each)) for each in values)
+        if has_secret or not statement.is_query:
+            with super().chunks(statement, arguments, context) as result:
                 yield result
             return
         columns = self.describe(statement, arguments)
-        with closing(self._copied(self._with_constants(statement, arguments), columns, engine)) as chunks:
+        with closing(self._copied(self._with_constants(statement, arguments), columns, context.engine)) as chunks:
             yield columns, chunks
 
     def _with_constants(self, statement: Statement, arguments: Row) -> str:

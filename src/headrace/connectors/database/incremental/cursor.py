@@ -311,7 +311,7 @@ class IncrementalRead:
             order = ", ".join([ordering.order, *ties])
             queries.append(self._around(selected, f"{is_wanted} ORDER BY {order}", [*chain(*before)], after))
         for query in queries:
-            with self._conn.chunks(*query, self._context.engine) as (_, chunks):
+            with self._conn.chunks(*query, self._context) as (_, chunks):
                 for chunk in chunks:
                     self._context.pool.check_cancelled()
                     yield chunk()

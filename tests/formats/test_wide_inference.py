@@ -3,6 +3,7 @@
 import random
 
 import polars as pl
+from support import step
 
 from headrace.formats.core.table import DetectionReport
 from headrace.formats.inference import schema
@@ -52,3 +53,14 @@ def test_types_formats_notes_and_hazards_are_those_of_each_field_alone(monkeypat
         with monkeypatch.context() as patch:
             patch.setattr(schema, "groups_by_evident_type", lambda texts: ())
             assert together == inferred(texts, seed % 2), f"seed {seed}"
+
+
+def test_the_columns_of_a_wide_file_that_share_memory_keep_their_own_values_and_nils(project):
+    def value(row, at):
+        forms = (row * at, f"a text of some length {row} {at}", row + at + 0.5, f"2024-01-{1 + (row + at) % 28:02}")
+        return None if row and (row + at) % 7 == 0 and at % 3 else forms[at % 4]
+
+    rows = [{f"f{at}": value(row, at) for at in range(150)} for row in range(21)]
+    pl.DataFrame(rows).write_csv(project.write("in.csv", ""))
+    project.run(project.flow({"read": step("read_csv", path="./in.csv")}))
+    assert project.rows("read") == rows

@@ -123,6 +123,9 @@ def _in_user_parts(text: str, is_one_url: bool) -> Iterator[Credential]:
 
 
 def _in_queries(text: str, is_one_url: bool) -> Iterator[Credential]:
+    # Looking for a character is many times quicker than the pattern, which matters for a long log.
+    if not any(sign in text for sign in "?&;"):
+        return
     position = 0
     while found := _QUERY_NAME.search(text, position):
         position, name, is_in_query = found.end(), unquote(found["name"]), found["sign"] in "?&"

@@ -33,6 +33,11 @@ class Origin(NamedTuple):
     files: tuple[FileSpan, ...] = ()
     """If the rows came from several small files, whose positions follow on from one to the next: those files."""
 
+    @property
+    def file_names(self) -> list[str]:
+        """The files that the rows came from. There are none if they came from a step."""
+        return [each.name for each in self.files] or ([self.name] if self.is_file else [])
+
     def at(self, position: int) -> str:
         """Names a position for a message, such as `in.csv:12`. Position 0 is a file as a whole."""
         if self.files:

@@ -147,6 +147,23 @@ def test_a_later_file_still_gets_its_warning_of_an_odd_value_among_numbers(proje
     assert 'in/1.csv: field name is text, as "tbd" is not a number' in project.log
 
 
+def test_a_report_does_not_replace_a_profiled_file_that_was_read_among_others(project):
+    write_csv_files(project, "1,a,1.5\n", "2,b,2.5\n", "3,c,3.5\n")
+    steps = {
+        "paths": step("rows", rows=[{"path": f"./in/{at}.csv"} for at in range(3)]),
+        "read": step("read_csv", path={"formula": "in.path"}),
+        "it": step("profile", report="./in/2.csv"),
+    }
+    assert "a report would replace in/2.csv" in project.fail(project.flow(steps, "paths -> read -> it"))
+
+
+def test_a_profile_lists_every_file_that_was_read(project):
+    write_csv_files(project, "1,a,1.5\n", "2,b,2.5\n", "3,c,3.5\n")
+    steps = {"read": step("read_csv", path="./in/*.csv"), "it": step("profile", report="./report.json")}
+    project.run(project.flow(steps, "read -> it"))
+    assert all(f"in/{at}.csv" in project.text("report.json") for at in range(3))
+
+
 def test_a_large_file_like_an_earlier_one_has_its_own_error_rows(project):
     write_csv_files(project, "1,a,1.5\n", "2,some name,2.5\n" * 80_000 + "x,b,3.5\n4,c,4.5\n")
     steps = {"read": step("read_csv", path="./in/*.csv"), "bad": step("dummy")}

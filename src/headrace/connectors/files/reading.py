@@ -123,7 +123,7 @@ class FileReading(DistributedReading[_Split, Any, Any]):
             others = f" and {counted(len(entry.files) - 1, 'other')}" if entry.files else ""
             context.say("info", f"{shown(Path(entry.name))}{others}: {note}" if len(self.entries) > 1 else note)
         if not self.tolerates_unreadable and decoded.rejects["text"].has_nulls():
-            for name in [each.name for each in entry.files] or [entry.name]:
+            for name in entry.origin.file_names:
                 context.read_log.note_unread(Path(name))
         errors = {
             "error": entry.in_parcels(reader_error_rows(decoded.rejects, context.step, entry.name, origin, entry.files))

@@ -1,6 +1,6 @@
 """Reads a block with the reading kernel, and hands the exact parser the records that the kernel leaves."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -43,6 +43,7 @@ _ARROW_TEXT, _ARROW_LONG, _ARROW_DOUBLE = map(
 _AS_TEXT = Conversion(STRING)
 _SIGNS_OF_VALUES = b".+-:"
 _MOST_DECIMAL_DIGITS = 18
+_OUTPUTS_FOR_SHARING = 32
 _SAMPLED_BYTES = 2**16
 _SAMPLED_FOR_A_COLUMN = 2**9
 
@@ -107,6 +108,41 @@ def _outputs(shape: RecordSpec, decoding: Decoding, typed: Collection[int]) -> l
     return [*outputs, _Output(RECORD_COLUMN, api.AS_RECORD, shape.width - 1)] if decoding.record else outputs
 
 
+def _alike_outputs(outputs: Sequence[_Output]) -> list[list[int]]:
+    """The indexes of the outputs, in groups that share their memory. In a narrow file, each is alone."""
+    alike: dict[tuple[int, int], list[int]] = {}
+    for at, output in enumerate(outputs):
+        alike.setdefault((output.form, id(output.dtype)), []).append(at)
+    size = 1 + len(outputs) // _OUTPUTS_FOR_SHARING
+    return [indexes[at : at + size] for indexes in alike.values() for at in range(0, len(indexes), size)]
+
+
+class _OutputGroup:
+    """Outputs of one type that lie one after another in memory, as importing a series costs far more than a slice."""
+
+    def __init__(self, indexes: Sequence[int], output: _Output, rows: int) -> None:
+        self._indexes, self._output = indexes, output
+        # Each output starts at a whole byte of the validity bits.
+        self._rows = rows if len(indexes) == 1 else rows + -rows % 8
+        self._words = 1 if output.form == api.AS_VALUE else 2
+        self._values = buffers.allocate(len(indexes) * self._rows * self._words, np.int64)
+        self._validity = buffers.allocate(len(indexes) * -(-self._rows // 8), np.uint8)
+        self._validity.fill(0xFF)
+
+    def columns(self) -> Iterator[tuple[int, ArrowColumn]]:
+        """The memory of each output, after its index."""
+        validity, values = (each.reshape(len(self._indexes), -1) for each in (self._validity, self._values))
+        return zip(self._indexes, map(ArrowColumn, validity, values), strict=True)
+
+    def series(self, texts: list[Array], height: int, has_nil: Sequence[bool]) -> Iterator[tuple[int, pl.Series]]:
+        """The first rows of each output, after its index."""
+        indexes, whole = self._indexes, ArrowColumn(self._validity, self._values)
+        self._values.reshape(len(indexes), -1)[:-1, height * self._words :] = 0
+        length = (len(indexes) - 1) * self._rows + height
+        values = _series(self._output, whole, texts, length, any(has_nil[at] for at in indexes))
+        return ((at, values.slice(place * self._rows, height)) for place, at in enumerate(indexes))
+
+
 class _BlockReading:
     """The calls of the kernel on one block. Each time that its outputs are full, they become a frame."""
 
@@ -116,6 +152,7 @@ class _BlockReading:
         checked = {index: each for index, each in decoding.conversions.items() if index not in decoding.as_text}
         entries = [_column_entry(checked.get(index, _AS_TEXT), shape.dialect) for index in range(shape.width + 1)]
         self._outputs = _outputs(shape, decoding, {index for index in checked if entries[index][api.KIND] != api.TEXT})
+        self._groups = _alike_outputs(self._outputs)
         self._columns = words(entries)
         self._record_columns = words(decoding.record)
         self._state = state = words([0] * api.STATE_WORDS)
@@ -158,13 +195,12 @@ class _BlockReading:
         """Reads up to this many records."""
         state, arguments = self._state, Buffers(api.READ_BUFFERS)
         lines, irregular = buffers.allocate(rows, np.int64), buffers.allocate(2 * rows, np.int64)
-        filled, entries, texts = [], [], [self._block]
-        for output in self._outputs:
-            values = buffers.allocate(rows if output.form == api.AS_VALUE else 2 * rows, np.int64)
-            (validity := buffers.allocate(-(-rows // 8), np.uint8)).fill(0xFF)
-            filled.append(ArrowColumn(validity, values))
-            entries.append((output.form, output.column, arguments.append(values), 0))
-            arguments.append(validity)
+        groups = [_OutputGroup(indexes, self._outputs[indexes[0]], rows) for indexes in self._groups]
+        memory = {at: column for group in groups for at, column in group.columns()}
+        entries, texts = [], [self._block]
+        for at, output in enumerate(self._outputs):
+            entries.append((output.form, output.column, arguments.append(memory[at].values), 0))
+            arguments.append(memory[at].validity)
         arguments[api.STATE], arguments[api.BLOCK], arguments[api.COLUMNS] = state, self._block, self._columns
         arguments[api.OUTPUTS] = outputs = words(entries)
         arguments[api.RECORD_COLUMNS], arguments[api.NIL_WORDS] = self._record_columns, words(_NIL_WORDS)
@@ -177,10 +213,9 @@ class _BlockReading:
                 self._skip_record()
         height = int(state[api.ROW])
         self._left += irregular[: 2 * state[api.IRREGULAR_COUNT]].tolist()
-        found = {
-            output.name: _series(output, column, texts, height, bool(entry[api.NIL_COUNT]))
-            for output, column, entry in zip(self._outputs, filled, outputs, strict=True)
-        }
+        has_nil = [bool(entry[api.NIL_COUNT]) for entry in outputs.tolist()]
+        series = {at: values for group in groups for at, values in group.series(texts, height, has_nil)}
+        found = {output.name: series[at] for at, output in enumerate(self._outputs)}
         self._frames.append(frame_of(found | {"line": pl.Series(lines[:height])}, height))
 
     def _add_room(self, arguments: Buffers, texts: list[Array]) -> None:

@@ -129,7 +129,7 @@ class Profile(OptionalInputsStep, DistributedMerge):
         if rejects.are_unreadable_files and not records.count:
             raise RunError(f"there is nothing to profile: {rejects.first[0]['where']}: {rejects.first[0]['message']}")
         # Checking has refused this already, unless a formula gave the path.
-        for source in {origin.name for origin in origins if origin.is_file}:
+        for source in {name for origin in origins for name in origin.file_names}:
             if self._is_report(here() / source):
                 raise RunError(f"a report would replace {source}, which is being profiled\nGive it another name.")
         profile = profile_of(records, rejects, wanted)

@@ -2,7 +2,7 @@
 
 import json
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -79,3 +79,8 @@ class Origin(NamedTuple):
             return cls(text, is_file)
         files = tuple(FileSpan(*each) for each in json.loads(text[1:]))
         return cls(files[0].name, is_file, files)
+
+
+def source_names(origins: Iterable[Origin]) -> list[str]:
+    """The files and steps that rows came from, each once."""
+    return list(dict.fromkeys(name for origin in origins for name in origin.file_names or [origin.name] if name))

@@ -15,6 +15,7 @@ from headrace.compute.spill.memory_pool import MemoryPool
 from headrace.compute.spill.partitions import hash_partitions
 from headrace.data.flat import counting
 from headrace.data.frames import columns
+from headrace.data.origin import source_names
 from headrace.profiler.fields import FieldProfiler
 from headrace.profiler.figures.counts import repeated_hashes
 
@@ -52,7 +53,7 @@ class Records:
         self.pool = pool
         self.schema = rows.schema or {}
         self.count = sum(rows.heights)
-        self.sources = list(dict.fromkeys(origin.name for origin in rows.batches.origins if origin.name))
+        self.sources = source_names(rows.batches.origins)
         self._rows = rows
 
     def where(self, row: int) -> str:

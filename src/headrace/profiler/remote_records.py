@@ -15,6 +15,7 @@ from headrace.compute.spill.memory_pool import MemoryPool
 from headrace.data.batch import Batch
 from headrace.data.flat import counting
 from headrace.data.frames import columns
+from headrace.data.origin import source_names
 from headrace.data.types import BINARY
 from headrace.profiler.fields import FieldProfiler
 from headrace.profiler.records import ROWS_TRIED_FIRST, Duplicates, Records, RowChunk
@@ -29,7 +30,7 @@ class RemoteRecords(Records):
         self.pool = pool
         self.schema = rows.schema
         self.count = sum(rows.heights)
-        self.sources = list(dict.fromkeys(origin.name for origin in rows.origins if origin.name))
+        self.sources = source_names(rows.origins)
         self._remote = rows
         self._offsets = rows.offsets
         self._shuffle = shuffle

@@ -157,11 +157,11 @@ def test_a_report_does_not_replace_a_profiled_file_that_was_read_among_others(pr
     assert "a report would replace in/2.csv" in project.fail(project.flow(steps, "paths -> read -> it"))
 
 
-def test_a_profile_lists_every_file_that_was_read(project):
+def test_a_profiles_title_counts_every_file_that_was_read(project):
     write_csv_files(project, "1,a,1.5\n", "2,b,2.5\n", "3,c,3.5\n")
     steps = {"read": step("read_csv", path="./in/*.csv"), "it": step("profile", report="./report.json")}
     project.run(project.flow(steps, "read -> it"))
-    assert all(f"in/{at}.csv" in project.text("report.json") for at in range(3))
+    assert '"title": "in/0.csv and 2 others"' in project.text("report.json")
 
 
 def test_a_large_file_like_an_earlier_one_has_its_own_error_rows(project):

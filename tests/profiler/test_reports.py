@@ -12,6 +12,7 @@ import pytest
 from profile_support import profiled
 
 from headrace.profiler.metrics import METRICS
+from headrace.profiler.reports import json as json_report
 from headrace.profiler.reports import report
 
 FORMULAS = ["=1+1", "+1", "-1+1", "@SUM(A1)", "\t=1", " =1"]
@@ -87,3 +88,9 @@ def test_a_workbook_has_a_summary_and_the_frequent_values_as_cells_of_their_type
     frequent = list(book["Frequent values"].values)
     assert (frequent[1][:4], frequent[-1]) == (("long", 1, -5, 2), ("=A1", 1, "=1+1", 3, 1))
     assert "f" not in {cell.data_type for sheet in book for line in sheet for cell in line}
+
+
+@pytest.mark.parametrize("number", [float("nan"), float("inf")])
+def test_a_number_that_json_cannot_hold_is_refused_and_not_written_as_null(number):
+    with pytest.raises(ValueError, match="not JSON compliant"):
+        json_report.rendered({"mean": number}, ".json")

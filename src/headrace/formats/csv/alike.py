@@ -126,10 +126,12 @@ class AlikeCsvOpener(AlikeOpener[_SmallCsvFile]):
         start, dialect = len(self._head), self._shape.dialect
         try:
             first = self._head if self._reader.header else file.read(0, file.line_start(start + 1, dialect.eol))
-            has_more = text_start(file) > start or (not start and b"sep=" in first.lower())
+            has_own_preamble = text_start(file) > start or (not start and b"sep=" in first.lower())
         except FormatError:
             return False
-        return first.endswith(dialect.eol) and not has_more and has_only_one_reading(first, dialect, self._signs)
+        if has_own_preamble or not first.endswith(dialect.eol):
+            return False
+        return has_only_one_reading(first, dialect, self._signs)
 
     def _sample(self, file: Document, found: DetectionReport) -> tuple[BlockRecords | None, bool]:
         """The first records, if all are valid and have the model's types; and whether each field has its type alone."""

@@ -172,7 +172,7 @@ class _FieldInference:
                 self.dates.observe(text)
 
     def _infer(self, text: pl.Series) -> None:
-        if self.inference.candidates is None:
+        if self._first_values is None:
             self._first_values = text.head(_MOST_KEPT)
         self.dates.observe(text)
         if self.inference.is_text:

@@ -39,10 +39,8 @@ class FusedStep:
         if self.runtime.status != "running":
             return None
         [gate] = topology.inputs.values()
-        results, room = (
-            list[Outputs](),
-            batch_size(batch) + _MOST_BATCHES_ADDED * self._operator.context.engine.batch_bytes,
-        )
+        results: list[Outputs] = []
+        room = batch_size(batch) + _MOST_BATCHES_ADDED * self._operator.context.engine.batch_bytes
         try:
             for outputs in (outputs for piece in self._operator.take({gate: batch}) for outputs in piece.outputs):
                 room -= sum(map(batch_size, outputs.values()))

@@ -20,7 +20,7 @@ def comparable(values: pl.Series) -> pl.Series:
         if text.str.contains(r"-0\.0\b").any():
             text = text.str.replace_all(_STRING_OR_MINUS_ZERO, "$1$2")
         return keep_where(text, values.is_not_null())
-    if values.dtype == DOUBLE:
+    if values.dtype == DOUBLE and (values == 0).any():
         # -0.0 ties with 0.0, and which of the two Polars then gives depends on its threads.
         return pl.select(pl.when(values == 0).then(0.0).otherwise(values)).to_series()
     return values.cast(BOOLEAN) if values.dtype == NIL else values

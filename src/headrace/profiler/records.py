@@ -55,6 +55,8 @@ class Records:
         self.count = sum(rows.heights)
         self.sources = source_names(rows.batches.origins)
         self._rows = rows
+        self._only_chunk: RowChunk | None = None
+        """All the rows, if they are one chunk and in memory anyway. A wide chunk takes long to put together."""
 
     def where(self, row: int) -> str:
         return self._rows.batches.where(row)
@@ -79,11 +81,17 @@ class Records:
         return fields
 
     def chunks(self) -> Iterator[RowChunk]:
+        if self._only_chunk is not None:
+            yield self._only_chunk
+            return
         first = 0
         for frames in in_chunks((batch.frame for batch in self._rows if len(batch)), self.pool.chunk_bytes):
             frame = concatenated(frames)
             frames.clear()
-            yield RowChunk(first, frame.height, columns(frame))
+            chunk = RowChunk(first, frame.height, columns(frame))
+            if chunk.height == self.count and not self.pool.spilled:
+                self._only_chunk = chunk
+            yield chunk
             first += frame.height
 
     def duplicates(self, names: Sequence[str]) -> Duplicates:

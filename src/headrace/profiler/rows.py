@@ -59,8 +59,18 @@ def as_frame(profile: Profile, schema: Schema) -> pl.DataFrame:
 def converter(dtype: pl.DataType) -> Callable[[Any], Any]:
     """A function that converts a figure to `dtype`, in which the profiled field's own values are text."""
     if isinstance(dtype, pl.List) and isinstance(item := inner_type(dtype), pl.Struct):
-        parts = [(key, converter(part)) for key, part in member_types(item).items()]
-        return lambda items: items and [{key: convert(each[key]) for key, convert in parts} for each in items]
+        parts = [(key, converter(part)) for key, part in member_types(item).items() if part != LONG]
+
+        def converted(items: list[dict[str, Any]] | None) -> list[dict[str, Any]] | None:
+            if not (items and parts):
+                return items
+            copies = list(map(dict, items))
+            for key, convert in parts:
+                for each in copies:
+                    each[key] = convert(each[key])
+            return copies
+
+        return converted
     if dtype == STRING:
         return _as_text
     return (lambda value: None if value is None else float(value)) if dtype == DOUBLE else lambda value: value

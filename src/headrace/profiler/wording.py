@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterable
+from functools import lru_cache
 
 from headrace.data.errors import quoted, shortened
 from headrace.formats.core.document import plain_suffix
@@ -15,7 +16,7 @@ _PLACES = {".parquet": "record", ".avro": "record", ".xlsx": "row", ".xls": "row
 def spelled(value: JsonScalar, is_text: bool = True, most: int = _MOST_QUOTED) -> str:
     """A value as it appears in a sentence. Text is in quotes, with non-printing characters escaped."""
     if not isinstance(value, str):
-        return json.dumps(value)
+        return str(value) if type(value) is int else json.dumps(value)
     return visible(quoted(shortened(value, most)) if is_text else shortened(value, most))
 
 
@@ -30,6 +31,7 @@ def listed(words: Iterable[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
+@lru_cache(maxsize=4096)
 def percent(part: float, whole: float) -> str:
     """A fraction as a percentage, which is 0% or 100% only if it is exactly so."""
     share = 100 * part / whole if whole else 0

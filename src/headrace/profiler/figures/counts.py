@@ -4,6 +4,7 @@ Counts are frames of `value` and `count`, with no nil. Merged counts have each v
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -16,7 +17,7 @@ from headrace.compute.spill.memory_pool import MemoryPool
 from headrace.compute.spill.partitions import hash_partitions
 from headrace.compute.spill.sorting import SortKey, external_sort
 from headrace.data.text import texts
-from headrace.data.types import BOOLEAN, DOUBLE, LONG, STRING
+from headrace.data.types import BOOLEAN, DATE, DOUBLE, LONG, STRING
 from headrace.profiler.document import JsonScalar
 
 Result = TypeVar("Result")
@@ -27,7 +28,8 @@ _MAJORITY = 2 / 3
 _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 # The streaming engine groups on all cores, but takes long to start.
 _LEAST_STREAMED = 200_000
-_MOST_SORTED_IN_PYTHON = 100
+MOST_IN_PYTHON = 200
+"""Python has worked through this many values before a Polars query has started."""
 _SLICE_ROWS = 2**15
 
 
@@ -52,6 +54,11 @@ def recounted(pool: MemoryPool, frames: Iterable[pl.DataFrame]) -> SpillableFram
 
 
 def _summed(counts: pl.DataFrame) -> pl.DataFrame:
+    if counts.height <= MOST_IN_PYTHON and counts["value"].dtype == STRING:
+        sums = Counter[str]()
+        for value, count in counts.rows():
+            sums[value] += count
+        return counts_frame(pl.Series("value", list(sums), STRING), list(sums.values()))
     plan = counts.lazy().group_by("value").agg(pl.col("count").sum())
     plan = plan.sort("value") if _is_ordered(counts["value"].dtype) else plan
     return plan.collect(engine="in-memory" if counts.height < _LEAST_STREAMED else "streaming")
@@ -109,8 +116,8 @@ def json_values(values: pl.Series) -> list[JsonScalar]:
     if values.dtype in (BOOLEAN, LONG, STRING):
         return values.to_list()
     if values.dtype == DOUBLE:
-        return [None if value is None else json_double(value) for value in values]
-    return texts(values).to_list()
+        return [None if value is None else json_double(value) for value in values.to_list()]
+    return (values.cast(STRING) if values.dtype == DATE else texts(values)).to_list()
 
 
 def json_double(value: float) -> float | str:
@@ -179,16 +186,17 @@ class ValueSummary:
             return counts_frame(pl.Series("value", kept, values.dtype), [sign * rank for rank in kept_ranks])
         ahead, _, is_tied = _cut(ranks, self._most)
         rows = np.append(ahead[ranks[ahead].argsort(kind="stable")], is_tied.nonzero()[0][: self._most - len(ahead)])
-        return counts_frame(values[rows], (sign * ranks[rows]).tolist())
+        places = pl.Series("rows", rows.tolist(), pl.get_index_type())
+        return pl.DataFrame([values[places], numbers[places]])
 
 
 def _contenders(values: pl.Series, ranks: _Ranks, most: int) -> Iterable[tuple[int, Any]]:
     """Ranks with their values, among which are the `most` least pairs."""
-    if len(values) <= _MOST_SORTED_IN_PYTHON:
+    if len(values) <= MOST_IN_PYTHON:
         return zip(ranks.tolist(), values.to_list(), strict=True)
     ahead, last, is_tied = _cut(ranks, most)
     tied = values if is_tied.all() else values.filter(pl.Series(is_tied))
-    tied = tied.bottom_k(most - len(ahead)) if len(tied) > _MOST_SORTED_IN_PYTHON else tied
+    tied = tied.bottom_k(most - len(ahead)) if len(tied) > MOST_IN_PYTHON else tied
     return [(int(ranks[row]), values[row]) for row in ahead.tolist()] + [(last, each) for each in tied.to_list()]
 
 

@@ -78,7 +78,8 @@ def _date_edges(values: SortedCounts, low: Exact, high: Exact, most: int) -> _Ed
         if step := next((step for step in steps if last // step - first // step < most), 0):
             break
     ticks = (np.arange(first // step, last // step + 2) * step + start).astype(f"datetime64[{unit}]")
-    edges = pl.Series(ticks[(ticks >= _YEARS[0]) & (ticks <= _YEARS[1])].astype("datetime64[us]"), dtype=LOCAL_DATETIME)
+    microseconds = ticks[(ticks >= _YEARS[0]) & (ticks <= _YEARS[1])].astype("datetime64[us]").view(np.int64)
+    edges = pl.Series(microseconds).cast(LOCAL_DATETIME)
     if is_local and zone:
         edges = edges.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null").drop_nulls()
     edges = edges.cast(dtype)

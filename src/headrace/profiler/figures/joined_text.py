@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from headrace.data.types import BINARY, STRING
+from headrace.profiler.figures.counts import MOST_IN_PYTHON
 
 # UTF-8 has no such byte.
 _SEPARATOR = 0xFF
@@ -15,8 +16,14 @@ class JoinedText:
     """The UTF-8 of one or more values, none of them nil, with a separator between them."""
 
     def __init__(self, values: pl.Series) -> None:
-        self.sizes = values.str.len_bytes().to_numpy().astype(np.int64)
-        self._bytes = bytearray(values.str.join("!").cast(BINARY)[0])
+        if len(values) <= MOST_IN_PYTHON:
+            encoded = list(map(str.encode, values.to_list()))
+            sizes, joined = np.array(list(map(len, encoded))), b"!".join(encoded)
+        else:
+            value = pl.first()
+            found = values.to_frame().select(value.str.len_bytes().implode(), joined=value.str.join("!").cast(BINARY))
+            sizes, joined = found[0, 0].to_numpy(), found[0, 1]
+        self.sizes, self._bytes = sizes.astype(np.int64), bytearray(joined)
         codes, ends = np.frombuffer(self._bytes, np.uint8), (self.sizes + 1).cumsum() - 1
         least, most = codes.min(initial=_TILDE), codes.max(initial=_SPACE)
         self.is_ascii = bool(most < 0x80)
@@ -37,6 +44,8 @@ class JoinedText:
     def translated(self, table: bytes, unused: str, deleted: bytes = b"") -> pl.Series:
         """The values after `bytes.translate`, which may change only ASCII, and must never give the `unused` sign."""
         codes = self._bytes.translate(table[:_SEPARATOR] + unused.encode(), deleted)
+        if len(self.sizes) <= MOST_IN_PYTHON:
+            return pl.Series("value", codes.decode().split(unused), STRING)
         joined = pl.Series("value", [bytes(codes)], BINARY).cast(STRING)
         values: pl.Series = joined.str.split(unused)[0]
         return values.alias("value")

@@ -4,7 +4,7 @@ import polars as pl
 
 from headrace.compute.spill.frames import SpillableFrames
 from headrace.compute.spill.partitions import hash_partitions
-from headrace.profiler.figures.counts import EXAMPLES, ValueSummary, by_slices, repeated_hashes
+from headrace.profiler.figures.counts import EXAMPLES, MOST_IN_PYTHON, ValueSummary, by_slices, repeated_hashes
 from headrace.profiler.figures.joined_text import JoinedText
 
 _LOWER_CASE = bytes(range(256)).lower()
@@ -18,8 +18,12 @@ _MAY_CHANGE = (
 
 def spellings(counts: SpillableFrames) -> ValueSummary:
     """The values that have several spellings. It keeps the spellings of the two most frequent."""
-    hashes = repeated_hashes(counts.pool, by_slices(counts, lambda frame: spelling_keys(frame["value"]).hash()))
     found, leading = ValueSummary(), list[pl.DataFrame]()
+    if counts.height <= MOST_IN_PYTHON:
+        values = pl.concat(frame["value"] for frame in counts)
+        if spelling_keys(values).n_unique() == len(values):
+            return found
+    hashes = repeated_hashes(counts.pool, by_slices(counts, lambda frame: spelling_keys(frame["value"]).hash()))
     if hashes is not None and hashes.is_empty():
         return found
 

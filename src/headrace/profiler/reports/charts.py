@@ -11,6 +11,7 @@ from headrace.profiler.wording import rounded, spelled, visible
 
 _MOST_TICKS = 6
 _TICK_CHARACTERS = 44
+_ZONE = re.compile(r"(?<=:\d\d)(?:Z|[+-][0-9:]+)$")
 _MONTHS = ["", "Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]
 _CYCLES = {
     "months": ("By month", "month", _MONTHS),
@@ -38,6 +39,10 @@ class Chart(NamedTuple):
     @property
     def most(self) -> int:
         return max(bar.rows for bar in self.bars)
+
+    @property
+    def tails(self) -> list[Bar]:
+        return [bar for bar in self.bars if bar.is_tail]
 
 
 def charts_of(figures: Figures) -> list[Chart]:
@@ -76,13 +81,13 @@ def _histogram(title: str, bins: Sequence[Mapping[str, Any]], is_whole: bool) ->
         tick_count *= 2
     stride = next(each for each in (1, 2, 5, 10, 20, 50) if len(bins) <= each * tick_count)
     first = _first_tick(edges, stride)
-    bars = []
+    bars, ticked = [], set(edges[first::stride])
     for each in bins:
         low, high = each["from"], each["to"]
         if low is None:
             bars.append(Bar(each["count"], f"below {names[high]}", is_tail=True))
             continue
-        tick = names[low] if edges.index(low) % stride == first else ""
+        tick = names[low] if low in ticked else ""
         if high is None:
             bars.append(Bar(each["count"], f"at or above {names[low]}", tick, is_tail=True))
         else:
@@ -103,7 +108,7 @@ def _edge_names(edges: Sequence[Any]) -> list[str]:
     if not isinstance(edges[0], str):
         step = abs(edges[1] - edges[0]) if len(edges) > 1 else None
         return [rounded(edge, step if isinstance(step, float) and math.isfinite(step) else None) for edge in edges]
-    names = [re.sub(r"(?<=:\d\d)(?:Z|[+-][0-9:]+)$", "", edge) for edge in edges]
+    names = [_ZONE.sub("", edge) for edge in edges]
     for ending in (":00", "T00:00", "-01", "-01"):
         if all(name.endswith(ending) for name in names):
             names = [name.removesuffix(ending) for name in names]

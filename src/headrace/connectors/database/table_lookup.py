@@ -4,6 +4,7 @@ import math
 import sys
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Literal, Protocol
 
 import polars as pl
@@ -12,6 +13,7 @@ from headrace.connectors.database.bad_rows import BadRowFinder
 from headrace.connectors.database.columns import Column
 from headrace.connectors.database.connection import Connection, DatabaseError
 from headrace.connectors.database.joining import Match, RowLookup
+from headrace.connectors.database.key_spellings import SpellingCheck
 from headrace.connectors.database.results import Chunker, ResultTyper, Row
 from headrace.connectors.database.statements import Statement
 from headrace.connectors.database.tables import existing_table, fit_to_column
@@ -64,6 +66,7 @@ class TableLookup(RowLookup):
         self._start = f"SELECT {', '.join(['v.n', *chosen])} FROM "
         self._end = f" JOIN {table.sql} t ON {match}" + (f" ORDER BY {', '.join(order)}" if order else "")
         self._table = table.sql
+        self._spelling_check = SpellingCheck(conn, table, self._keys, "lookup", self._recovering, context)
         self._most_held = _MOST_MATCHES_HELD if step.if_many == "all" else 2
         self._chunker = Chunker(context.engine)
         self._cache: OrderedDict[Key, list[Row | Refusal]] = OrderedDict()
@@ -79,12 +82,16 @@ class TableLookup(RowLookup):
         # A text column may have a number or a time as its file spelled it, or in its usual form.
         usual = self._fitted_keys(batch, {})
         as_spelled = self._fitted_keys(batch, spellings) if spellings else usual
+        suspects = self._spelling_check.suspects(batch, as_spelled.get_columns())
         for chunk in self._chunker.split(enumerate(as_spelled.iter_rows())):
             known = self._cached_matches(chunk, as_spelled)
             others = {index: usual.row(index) for index, key in chunk if spellings and not known.get(key)}
             if untried := [(index, key) for index, key in others.items() if key not in known]:
                 known |= self._cached_matches(untried, usual)
             for index, first in chunk:
+                if index in suspects and (refusal := self._spelling_check.refusal(suspects[index])):
+                    yield index, refusal
+                    continue
                 key, keys = (others[index], usual) if index in others else (first, as_spelled)
                 rows: Iterable[Row | Refusal | None] = known.get(key) or [None]
                 if len(known.get(key, ())) == self._most_held:
@@ -122,18 +129,28 @@ class TableLookup(RowLookup):
 
         def ask(start: int, stop: int) -> None:
             try:
-                for row in self._rows(keys[start:stop]):
-                    if len(same := found[start + int(row[0])]) < self._most_held:
-                        same.append(row)
-            except RefusedError as error:
+                with self._recovering():
+                    for row in self._rows(keys[start:stop]):
+                        if len(same := found[start + int(row[0])]) < self._most_held:
+                            same.append(row)
+            except RefusedError:
                 found[start:stop] = [[] for _ in range(start, stop)]
-                if not self._conn.recover():
-                    raise DatabaseError(str(error)) from None
                 raise
 
         for at, refusal in BadRowFinder(math.inf).run(keys.height, ask).items():
             found[at] = [refusal]
         return found
+
+    @contextmanager
+    def _recovering(self) -> Iterator[None]:
+        """Lets the transaction go on after a query that the database refuses for a key's value."""
+        try:
+            with self._conn.map_errors():
+                yield
+        except RefusedError as error:
+            if not self._conn.recover():
+                raise DatabaseError(str(error)) from None
+            raise
 
     def _rows(self, keys: pl.DataFrame) -> Iterator[Row]:
         """Queries the rows that match the keys. Each row starts with the index of its key."""

@@ -7,9 +7,10 @@ import polars as pl
 
 from headrace.connectors.database.bad_rows import BadRowFinder
 from headrace.connectors.database.changes.keyed import KeyedChanges
-from headrace.connectors.database.changes.spec import ChangeSpec, second_form
+from headrace.connectors.database.changes.spec import ChangeSpec, usual_form
 from headrace.connectors.database.columns import Column
 from headrace.connectors.database.connection import Connection, DatabaseError
+from headrace.connectors.database.key_spellings import SpellingCheck
 from headrace.connectors.database.service import Database
 from headrace.connectors.database.tables import DatabaseTable, existing_table, find_table, fit_to_column, folded
 from headrace.sdk import Batch, IfNone, Refusal, Refusals, RunContext, RunError, Schema, other_rows, quoted
@@ -45,6 +46,7 @@ class WritePlan(NamedTuple):
     changes: KeyedChanges | None
     spelled: Collection[str]
     """The fields that are written with their spellings, if they have any."""
+    spelling_check: SpellingCheck | None = None
 
 
 class TargetTable:
@@ -129,7 +131,9 @@ class TargetTable:
         kept = {table.column(name).name for name in self._step.keep_if_nil}
         spelled_keys = [key for key in keys if first[key] in as_spelled]
         spec = ChangeSpec(table, mode, keys, list(first), spelled_keys, kept, self._step.if_unmatched != "keep")
-        return WritePlan(table, mapped, keys, KeyedChanges(self._conn, spec, self._context), as_spelled)
+        conn, by_field = self._conn, {first[key]: mapped[first[key]] for key in keys}
+        check = SpellingCheck(conn, table, by_field, mode, conn.savepoint, self._context) if spelled_keys else None
+        return WritePlan(table, mapped, keys, KeyedChanges(conn, spec, self._context), as_spelled, check)
 
     def _keys(self, table: DatabaseTable) -> list[str]:
         """The columns that say which row is meant. A mode that only adds rows has none."""
@@ -149,7 +153,7 @@ class BatchLoad:
     def __init__(
         self, batch: Batch, encoded: bytes | None, plan: WritePlan, conn: Connection, context: RunContext
     ) -> None:
-        self._plan, self._conn, self._context = plan, conn, context
+        self._batch, self._plan, self._conn, self._context = batch, plan, conn, context
         self.refusals = Refusals()
         self.unmatched: list[int] = []
         """The indexes of the rows whose keys were not in the table."""
@@ -172,9 +176,25 @@ class BatchLoad:
 
     def run(self, finder: BadRowFinder) -> None:
         finder.count(self.refusals)
+        indexes, start = other_rows(self._frame.height, self.refusals), 0
+        if (check := self._plan.spelling_check) is not None:
+            by_name = columns(self._frame)
+            keys = [by_name[name].gather(indexes) for name in dict.fromkeys(self._plan.keys)]
+            for at, suspect in check.suspects(self._batch.gather(indexes), keys).items():
+                # The rows before it may add or delete a spelling of its key.
+                self._write(indexes[start:at], finder)
+                if finder.has_given_up:
+                    return
+                start = at
+                if refusal := check.refusal(suspect):
+                    self.refusals[indexes[at]] = refusal
+                    finder.count({at: refusal})
+                    start += 1
+        self._write(indexes[start:], finder)
+
+    def _write(self, indexes: pl.Series, finder: BadRowFinder) -> None:
         conn, table, changes = self._conn, self._plan.table.sql, self._plan.changes
-        indexes = other_rows(self._frame.height, self.refusals)
-        frame = self._frame[indexes] if self.refusals else self._frame
+        frame = self._frame if len(indexes) == self._frame.height else self._frame[indexes]
         unmatched: list[int] = []
 
         def attempt(start: int, stop: int) -> None:
@@ -205,12 +225,12 @@ class BatchLoad:
             rows = indexes.gather(list(refused))
             for row, (name, message) in zip(rows, refused.values(), strict=True):
                 self.refusals[row] = Refusal(fields.get(name or ""), message)
-        self.unmatched = indexes.gather(unmatched).to_list() if unmatched else []
+        self.unmatched += indexes.gather(unmatched).to_list() if unmatched else []
 
 
 def _usual_key(
     given: pl.Series, as_spelled: pl.Series, field: str, column: Column, conn: Connection
 ) -> dict[str, pl.Series]:
-    """The `second_form` column for a key, unless each of its values is spelled in the usual form."""
+    """The `usual_form` column for a key, unless each of its values is spelled in the usual form."""
     usual = fit_to_column(given, field, column, conn)[0].fill_null(as_spelled)
-    return {} if usual.equals(as_spelled) else {second_form(column.name): usual}
+    return {} if usual.equals(as_spelled) else {usual_form(column.name): usual}

@@ -59,7 +59,7 @@ class KeyedChanges:
     def _groups(self, frame: pl.DataFrame) -> Iterator[_Group]:
         """Divides the rows. A group for bulk is large and repeats no key, as a statement changes a row only once."""
         by_name = columns(frame)
-        keys = frame_of({str(at): by_name[name] for at, name in enumerate(self._spec.second_keys(frame))}, frame.height)
+        keys = frame_of({str(at): by_name[name] for at, name in enumerate(self._spec.usual_keys(frame))}, frame.height)
         if keys.n_unique() == keys.height:
             return iter([(counting(keys.height), True)])
         return _by_occurrence(keys) if self._are_rows_independent else _by_range(keys)

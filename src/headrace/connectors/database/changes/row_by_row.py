@@ -36,13 +36,13 @@ class RowChanges:
     def applier(self, frame: pl.DataFrame) -> Callable[[int], bool]:
         """A function that applies the row with some index, and returns whether it matched any."""
         spec, by_name = self._spec, columns(frame)
-        names = [*spec.changed, *spec.keys, *spec.second_keys(frame)]
+        names = [*spec.changed, *spec.keys, *spec.usual_keys(frame)]
         rows = list(zip(*(self._conn.values(by_name[name]) for name in names), strict=True))
-        first, second = len(spec.changed), len(spec.names)
+        first_key, first_usual = len(spec.changed), len(spec.names)
 
         def apply(at: int) -> bool:
-            values, keys, other_keys = rows[at][:first], rows[at][first:second], rows[at][second:]
-            if self._changes(values, keys) or (other_keys != keys and self._changes(values, other_keys)):
+            values, keys, usual = rows[at][:first_key], rows[at][first_key:first_usual], rows[at][first_usual:]
+            if self._changes(values, keys) or (usual != keys and self._changes(values, usual)):
                 return True
             if spec.mode == "upsert":
                 self._conn.execute(self._insertion, (*values, *keys))

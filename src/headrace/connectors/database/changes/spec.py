@@ -10,7 +10,7 @@ from headrace.connectors.database.tables import DatabaseTable
 
 
 class ChangeSpec(NamedTuple):
-    """What rows do to a table. Their frames use the table's column names, and may have `second_form` columns too."""
+    """What rows do to a table. Their frames use the table's column names, and may have `usual_form` columns too."""
 
     table: DatabaseTable
     mode: Literal["upsert", "update", "delete"]
@@ -18,7 +18,7 @@ class ChangeSpec(NamedTuple):
     names: Sequence[str]
     """The columns that the rows have, including the keys."""
     spelled_keys: Sequence[str]
-    """The keys that may have a `second_form`."""
+    """The keys that may have a `usual_form`."""
     keep_if_nil: Collection[str]
     reports_unmatched: bool
     """Whether the step needs to know which rows matched none."""
@@ -40,12 +40,12 @@ class ChangeSpec(NamedTuple):
     def new_value(self, name: str, new: str, old: str) -> str:
         return f"COALESCE({new}, {old})" if name in self.keep_if_nil else new
 
-    def second_keys(self, frame: pl.DataFrame) -> list[str]:
-        """The frame's columns for the keys that are tried if the first match no row. Without any, the keys' own."""
+    def usual_keys(self, frame: pl.DataFrame) -> list[str]:
+        """The frame's columns with the keys in their usual form, which is tried if their spelling matches no row."""
         present = set(frame.columns)
-        return [second_form(name) if second_form(name) in present else name for name in self.keys]
+        return [usual_form(name) if usual_form(name) in present else name for name in self.keys]
 
 
-def second_form(key: str) -> str:
+def usual_form(key: str) -> str:
     """The name of the frame's column with the usual form of a key, where the key's own has its spelling."""
     return f"\0{key}"

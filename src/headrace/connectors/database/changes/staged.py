@@ -5,7 +5,7 @@ import os
 import polars as pl
 
 from headrace.connectors.database.catalog import TableTraits
-from headrace.connectors.database.changes.spec import ChangeSpec, second_form
+from headrace.connectors.database.changes.spec import ChangeSpec, usual_form
 from headrace.connectors.database.connection import Connection, matching
 from headrace.sdk import RefusedError
 from headrace.sdk.data import columns, counting, frame_of
@@ -22,7 +22,7 @@ class StagedChanges:
     def __init__(self, conn: Connection, spec: ChangeSpec, traits: TableTraits, trusts_counts: bool) -> None:
         self._conn, self._spec, self._trusts_counts = conn, spec, trusts_counts
         self._table, self._staged = spec.table.sql, f"headrace_{os.urandom(6).hex()}"
-        sources = {name: name for name in spec.names} | {second_form(key): key for key in spec.spelled_keys}
+        sources = {name: name for name in spec.names} | {usual_form(key): key for key in spec.spelled_keys}
         self._aliases = {name: f"c{at}" for at, name in enumerate(sources)}
         self._has_exact_keys = all(spec.table.column(key).has_exact_equality for key in spec.keys)
         self._is_key_unique = frozenset(spec.keys) in traits.unique_keys
@@ -86,7 +86,7 @@ class StagedChanges:
         self.empty()
         conn.insert(staged, frame_of(values | {"n": counting(frame.height)}, frame.height))
         conn.analyze(staged, self._keys)
-        if (others := [self._aliases[name] for name in self._spec.second_keys(frame)]) != self._keys:
+        if (others := [self._aliases[name] for name in self._spec.usual_keys(frame)]) != self._keys:
             settings = ", ".join(f"{key} = {other}" for key, other in zip(self._keys, others, strict=True))
             exists = f"EXISTS (SELECT 1 FROM {self._table} t WHERE "
             conn.execute(

@@ -56,8 +56,8 @@ def merged(rows: pl.DataFrame, by: pl.Expr) -> pl.DataFrame:
     return rows.group_by(bin=by).agg(*others, c.code.str.join("\n"), last=c.id.max()).sort("last").select(FLAT)
 
 
-def logged(rows: pl.DataFrame) -> pl.DataFrame:
-    rows.write_ndjson(os.devnull)
+def logged(rows: pl.DataFrame, path: Path) -> pl.DataFrame:
+    rows.select(pl.lit("2027-01-01T00:00:00Z ERROR step: Seen"), pl.all()).write_ndjson(path)
     return rows
 
 
@@ -113,7 +113,7 @@ def cases(folder: Path) -> Iterator[tuple[str, Case]]:
     yield "route", one("route", lambda rows: rows.filter(c.k >= 3, c.k < 7), routes=routes, gate="middle")
     yield "validate", one("validate", invalid, rules={"few": "in.k != 9", "cheap": "in.x <= 900"}, gate="invalid")
     yield "sequence", one("sequence", lambda rows: rows.with_columns(sequence=c.id + 1))
-    yield "log", one("log", logged, message="Seen", level="error")
+    yield "log", one("log", partial(logged, path=folder / "log.txt"), message="Seen", level="error")
     yield "limit", one("limit", lambda rows: rows.slice(10), count=10, gate="rest")
     yield "sample: fraction", one("sample", lambda rows: rows.filter(c.id.hash() < 2**60).select(), fraction=1 / 16)
     yield "sample: count", one("sample", lambda rows: rows.filter(c.id.shuffle() < 50).select(), count=50)

@@ -1,8 +1,11 @@
 """Converts Python rows to a frame. Polars' own constructor would turn a date among numbers into a number."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime
 from decimal import Decimal
+from itertools import chain, repeat
+from operator import methodcaller
+from types import NoneType
 from typing import Any
 
 import polars as pl
@@ -39,7 +42,7 @@ def frame_from(rows: Rows) -> pl.DataFrame:
     try:
         if isinstance(rows, pl.DataFrame | pl.LazyFrame):
             return to_native_types(rows.lazy().collect())
-        if isinstance(rows, list | tuple) and all(isinstance(row, Mapping) for row in rows):
+        if isinstance(rows, list | tuple) and all(issubclass(kind, Mapping) for kind in set(map(type, rows))):
             return _records(rows, ())
     except (pl.exceptions.PolarsError, OSError, UnicodeError) as error:
         raise RunError(str(error).partition("\n")[0]) from None
@@ -50,24 +53,58 @@ def frame_from(rows: Rows) -> pl.DataFrame:
 
 
 def _records(rows: Sequence[Mapping[Any, Any]], key_path: tuple[str, ...]) -> pl.DataFrame:
-    names = dict.fromkeys(name for row in rows for name in row)
-    if non_text := [name for name in names if not isinstance(name, str)]:
+    fields = _values_by_name(rows)
+    if non_text := [name for name in fields if not isinstance(name, str)]:
         raise RunError(f"a field's name must be text, and {non_text[0]!r} is not")
-    return frame_of({name: _column([row.get(name) for row in rows], (*key_path, name)) for name in names}, len(rows))
+    return frame_of({name: _column(list(values), (*key_path, name)) for name, values in fields.items()}, len(rows))
+
+
+def _values_by_name(rows: Sequence[Mapping[Any, Any]]) -> dict[Any, Iterator[Any]]:
+    """Each key's value in every row, or None. The loops run in C."""
+    names = dict.fromkeys(rows[0] if rows else ())
+    if not names.keys() >= set().union(*rows):
+        names = dict.fromkeys(chain.from_iterable(rows))
+    if set(map(type, rows)) == {dict}:
+        return {name: map(dict.get, rows, repeat(name)) for name in names}
+    return {name: map(methodcaller("get", name), rows) for name in names}
 
 
 def _column(values: Sequence[Any], key_path: tuple[str, ...]) -> pl.Series:
     field = f"field {'.'.join(filter(None, key_path))}"
     if len(key_path) > MOST_DEPTH:
         raise RunError(f"field {key_path[0]}: values may be nested {MOST_DEPTH} deep at most")
-    if all(value is None for value in values):
+    kinds = set(map(type, values))
+    has_nil = NoneType in kinds
+    if not (kinds := kinds - {NoneType}):
         return repeated(None, NIL, len(values))
-    if all(isinstance(value, Mapping | None) for value in values):
-        members = _records([value or {} for value in values], key_path).to_struct("value")
-        return keep_where(members, pl.Series([value is not None for value in values]))
-    if all(isinstance(value, list | tuple | None) for value in values):
+    if all(issubclass(kind, Mapping) for kind in kinds):
+        members = _records([value or {} for value in values] if has_nil else values, key_path).to_struct("value")
+        return keep_where(members, pl.Series([value is not None for value in values])) if has_nil else members
+    if all(issubclass(kind, list | tuple) for kind in kinds):
         sizes = pl.Series([None if value is None else len(value) for value in values], dtype=LONG)
-        return grouped(_column([item for value in values for item in value or ()], (*key_path, "")), sizes)
+        return grouped(_column(list(chain.from_iterable(filter(None, values))), (*key_path, "")), sizes)
+    if (dtype := _one_type(values, kinds)) is not None:
+        found = pl.Series(values, dtype=dtype, strict=False)
+        if found.null_count() == (values.count(None) if has_nil else 0):
+            return found
+    return _unified(values, field)
+
+
+def _one_type(values: Sequence[Any], kinds: set[type]) -> pl.DataType | None:
+    """The type of all the values, if it is plain to see that they have the same."""
+    if kinds == {int, float}:
+        return DOUBLE if all(-(2**53) <= value <= 2**53 for value in values if type(value) is int) else None
+    kind, *others = kinds
+    if others:
+        return None
+    if kind is datetime:
+        are_local = {value.tzinfo is None for value in values if value is not None}
+        return None if len(are_local) > 1 else LOCAL_DATETIME if True in are_local else DATETIME
+    return _TYPES.get(kind)
+
+
+def _unified(values: Sequence[Any], field: str) -> pl.Series:
+    """A column of values that may differ in type."""
     rows_by_type: dict[pl.DataType, list[int]] = {}
     for at, value in enumerate(values):
         if value is not None:

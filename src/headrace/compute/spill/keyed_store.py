@@ -73,7 +73,9 @@ class KeyedStateStore:
         )
 
     def has(self, keys: pl.Series) -> pl.Series:
-        return keys.is_in(self.entries_for(keys)["key"].implode())
+        """A mask of the keys that rows wait under. Hashes rule out most of the others."""
+        own = self.entries["key"]
+        return keys.is_in(own.filter(own.hash().is_in(keys.hash().implode())).implode() if len(own) else [])
 
     def entries_for(self, keys: pl.Series) -> pl.DataFrame:
         return self.entries.filter(self.entries["key"].is_in(keys.implode())) if len(self) else self.entries
@@ -83,7 +85,10 @@ class KeyedStateStore:
 
     def take(self, entries: pl.DataFrame) -> Iterator[Batch]:
         """Removes these entries' rows, oldest first, with the entries as metadata. The iterator must be exhausted."""
-        self.entries = self.entries.filter(~self.entries["serial"].is_in(entries["serial"].implode()))
+        if entries["serial"].equals(self.entries["serial"].head(entries.height)):
+            self.entries = self.entries.slice(entries.height)
+        else:
+            self.entries = self.entries.filter(~self.entries["serial"].is_in(entries["serial"].implode()))
         chunks = entries.select("chunk", "serial").sort("serial").group_by("chunk", maintain_order=True).agg("serial")
         return (self._chunks.take(*each) for each in zip(chunks["chunk"], chunks["serial"], strict=True))
 

@@ -21,6 +21,7 @@ from headrace.sdk.data import (
     item_positions,
     items_of,
     keep_where,
+    parents_of,
     repeated,
     starts_of,
     sums_of,
@@ -35,14 +36,17 @@ def as_bins(entries: pl.DataFrame, size: int, least: int = 1) -> pl.DataFrame:
 
     A bin has up to `size` rows, and is known by the serial number of its last.
     """
-    by_key = entries.select("key").with_row_index("rows").group_by("key").agg("rows")["rows"]
-    by_key = by_key.filter(by_key.list.len() >= least)
-    counts, rows = by_key.list.len().cast(LONG), items_of(by_key)
-    keys, places = item_positions(counts)
-    start = places // size * size
-    stop = (start + size).clip(None, counts.gather(keys))
-    bins = entries["serial"].gather(rows.gather(counting(len(rows)) - places + stop - 1))
-    found = repeated(None, LONG, entries.height).scatter(rows, keep_where(bins, stop - start >= least))
+    if has_one_key := entries.height and (entries["key"] == entries["key"][0]).all():
+        counts, rows = pl.Series([entries.height]), counting(entries.height)
+    else:
+        by_key = entries.select("key").with_row_index("rows").group_by("key").agg("rows")["rows"]
+        by_key = by_key.filter(by_key.list.len() >= least)
+        counts, rows = by_key.list.len().cast(LONG), items_of(by_key)
+    keys, numbers = item_positions((counts + size - 1) // size)
+    sizes = (counts.gather(keys) - numbers * size).clip(None, size)
+    lasts = entries["serial"].gather(rows.gather(sizes.cum_sum() - 1))
+    bins = keep_where(lasts, sizes >= least).gather(parents_of(sizes))
+    found = bins if has_one_key else repeated(None, LONG, entries.height).scatter(rows, bins)
     return entries.with_columns(bin=found, place=_SERIAL).drop_nulls("bin")
 
 
@@ -83,41 +87,43 @@ class BinMerger(NamedTuple):
         """One row for each bin. The batches hold the rows of the entries in `bins`, in order of serial number."""
         schema, last = unite_schemas_in_run([batch.schema for batch in batches]), batches[-1]
         frame = pl.concat([batch.conformed(schema).frame for batch in batches])
-        rows = Batch(frame, pl.concat([batch.marks.select("parcel", "position") for batch in batches]), last.origin)
+        marks = pl.concat([batch.marks.select("parcel", "position") for batch in batches])
         order = bins.select("serial", "bin", "place") if bins.height else _NO_ORDER
         order = order.sort("serial").with_row_index("row").sort("place").sort("bin", maintain_order=True)
-        bin_ids, sizes = order["bin"].rle_id().cast(LONG), order["bin"].rle().struct.field("len").cast(LONG)
-        marks = rows.marks[order["row"].filter(order["bin"] == order["serial"])]
-        rows = rows.gather(order["row"])
+        sizes, rows = order["bin"].rle().struct.field("len").cast(LONG), Batch(frame, marks, last.origin)
+        marks = marks[order["row"].filter(order["bin"] == order["serial"])]
+        if not order["row"].is_sorted():
+            rows = rows.with_frame(frame.rechunk()).gather(order["row"])
         incoming = {
             name: values for name, values in columns(rows.frame).items() if name not in (self.fragment_fields or ())
         }
-        fields, clashes = self._merged_fields(incoming, bin_ids, sizes)
+        fields, clashes = self._merged_fields(incoming, sizes, len(rows))
         if self.fragment_fields is None and self.context.is_new_field(
             fields, "row_count", (), "Rename that field first."
         ):
             fields["row_count"] = sizes
         is_good = clashes.is_null()
         why = "the rows differ in it; to keep all their values, set `merge: rows`"
-        failed = refused(rows.filter(~is_good.gather(bin_ids)), self.context, clashes.gather(bin_ids).drop_nulls(), why)
+        names = clashes.clear() if is_good.all() else clashes.gather(parents_of(sizes))
+        failed = refused(rows.gather(names.is_not_null().arg_true()), self.context, names.drop_nulls(), why)
         return {"out": Batch(frame_of(fields, len(sizes)), marks, last.origin).filter(is_good), "error": failed}
 
     def _merged_fields(
-        self, incoming: dict[str, pl.Series], bin_ids: pl.Series, sizes: pl.Series
+        self, incoming: dict[str, pl.Series], sizes: pl.Series, height: int
     ) -> tuple[dict[str, pl.Series], pl.Series]:
         """The merged fields, and for each bin the name of a field whose values conflict, if there is one."""
         fields, clashes = {}, repeated(None, STRING, len(sizes))
         if self.how == "rows":
             fields = {name: incoming[name].gather(starts_of(sizes)) for name in self.by if name in incoming}
             self.context.is_new_field(fields, "rows", ("by",))
-            return fields | {"rows": grouped(frame_of(incoming, len(bin_ids)).to_struct(), sizes)}, clashes
+            return fields | {"rows": grouped(frame_of(incoming, height).to_struct(), sizes)}, clashes
         if self.how == "content":
             self.context.has_field(incoming, self.field, ("field",))
         for name, values in incoming.items():
             if self.how == "content" and name == self.field:
                 fields[name] = self._joined(values, sizes)
                 continue
-            value, agrees = _one_value(values, bin_ids, sizes)
+            value, agrees = _one_value(values, sizes)
             fields[name] = keep_where(value, agrees)
             if self.how == "fields":
                 clashes = clashes.fill_null(keep_where(clashes.fill_null(name), ~agrees))
@@ -138,11 +144,14 @@ class BinMerger(NamedTuple):
 _NO_ORDER = pl.DataFrame(schema={"serial": LONG, "bin": LONG, "place": LONG})
 
 
-def _one_value(values: pl.Series, bin_ids: pl.Series, sizes: pl.Series) -> tuple[pl.Series, pl.Series]:
+def _one_value(values: pl.Series, sizes: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Each bin's first value that is not nil, and whether it has no other."""
-    firsts = starts_of(sizes)
     if values.has_nulls():
-        counts = sums_of(is_given := values.is_not_null(), sizes)
-        firsts = is_given.arg_true().gather(keep_where(starts_of(counts), counts > 0))
-    keys = comparable(values)
-    return values.gather(firsts), sums_of(keys != keys.gather(firsts).gather(bin_ids), sizes) == 0
+        sizes, values = sums_of(values.is_not_null(), sizes), values.drop_nulls()
+    firsts, keys = keep_where(starts_of(sizes), sizes > 0), comparable(values)
+    lasts = firsts + sizes - 1
+    agrees = keys.gather(firsts).eq_missing(keys.gather(lasts))
+    if (agrees & (sizes > 2)).any():
+        runs = keys.rle_id()
+        agrees = runs.gather(firsts).eq_missing(runs.gather(lasts))
+    return values.gather(firsts), agrees

@@ -6,7 +6,7 @@ import polars as pl
 
 from headrace.compute.keys import comparable
 from headrace.sdk import Batch, Context, Formula, refused, united
-from headrace.sdk.data import DOUBLE, json_texts
+from headrace.sdk.data import BOOLEAN, DOUBLE, json_texts, repeated
 
 ENRICHMENT_ID = "enrichment_id"
 
@@ -21,6 +21,11 @@ def key_texts(values: pl.Series) -> pl.Series:
     if values.dtype.is_numeric() and not values.dtype.is_integer():
         return text.str.strip_chars('"').str.replace(r"^(-?\d+)\.0*$|^(-?\d+\.\d*?[1-9])0+$", "$1$2")
     return text
+
+
+def is_first(keys: pl.Series) -> pl.Series:
+    """A mask of the first of each key. Counting the keys takes a third of the time, and usually none repeats."""
+    return repeated(True, BOOLEAN, len(keys)) if keys.n_unique() == len(keys) else keys.is_first_distinct()
 
 
 def _without_exponent(number: float) -> str:

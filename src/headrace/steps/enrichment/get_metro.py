@@ -14,8 +14,8 @@ from headrace.sdk import (
     unite_schemas_in_run,
     united,
 )
-from headrace.sdk.data import BOOLEAN, LONG, columns, repeated
-from headrace.steps.enrichment._keys import evaluate_key
+from headrace.sdk.data import BOOLEAN, LONG, columns, counting, repeated
+from headrace.steps.enrichment._keys import evaluate_key, is_first
 from headrace.steps.enrichment._metro import KeyedMetroStep
 
 
@@ -34,22 +34,31 @@ class GetMetro(KeyedMetroStep):
     def process(self, gate: str, batch: Batch, state: State, context: RunContext) -> Outputs:
         keys, good, failed = evaluate_key(self.key, batch, context)
         parked = self.store(context)
-        # For each parked row, the first input row that asks for it.
-        firsts = keys.is_first_distinct().arg_true()
-        askers = parked.entries["key"].replace_strict(keys.gather(firsts), firsts, default=None, return_dtype=LONG)
-        taken, askers = parked.entries.filter(askers.is_not_null()), askers.drop_nulls()
+        taken, askers = _asked_for(parked.entries, keys)
         is_found = repeated(False, BOOLEAN, len(keys)).scatter(askers.sort(), True)
         why = "no row is parked under the key " + keys.filter(~is_found)
         errors = {"error": united(failed, refused(good.filter(~is_found), context, "key", why))}
-        found, parts, places = good.filter(is_found), [], []
+        found, parts = good.filter(is_found), []
         askers = is_found.cum_sum().gather(askers) - 1
+        is_in_order, start = askers.is_sorted(), 0
         for rows in parked.take(taken):
-            places.append(askers.gather(taken["serial"].search_sorted(rows.marks["serial"])))
-            parts.append(found.gather(places[-1]).with_fields(columns(rows.frame)))
+            asking = found.slice(start, len(rows)) if is_in_order else found.gather(askers.slice(start, len(rows)))
+            parts.append(asking.with_fields(columns(rows.frame)))
+            start += len(rows)
         if not (schemas := [*({**batch.schema, **each} for each in parked.schemas), *(part.schema for part in parts)]):
             return errors
         schema = unite_schemas_in_run(schemas)
         if not parts:
             return {"out": found.with_frame(Batch.empty(schema).frame), **errors}
         frame = pl.concat([part.conformed(schema).frame for part in parts])
-        return {"out": found.with_frame(frame[pl.concat(places).arg_sort()]), **errors}
+        return {"out": found.with_frame(frame if is_in_order else frame.rechunk()[askers.arg_sort()]), **errors}
+
+
+def _asked_for(entries: pl.DataFrame, keys: pl.Series) -> tuple[pl.DataFrame, pl.Series]:
+    """The entries that have one of the keys, and for each the first place of its key among those."""
+    # Rows usually come back in the order in which they were parked.
+    if (oldest := entries.head(len(keys)))["key"].equals(keys):
+        return oldest, counting(len(keys))
+    firsts = is_first(keys).arg_true()
+    askers = entries["key"].replace_strict(keys.gather(firsts), firsts, default=None, return_dtype=LONG)
+    return entries.filter(askers.is_not_null()), askers.drop_nulls()

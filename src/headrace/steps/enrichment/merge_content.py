@@ -110,7 +110,13 @@ class MergeContent(KeyedStateStep, OrderedStep, MicroBatched):
         store = self.store(context)
         keys, labels, good, failed = self._labelled(batch, context)
         store.put(good, keys, labels | {"rules": repeated(self._settings_hash, LONG, len(good))})
-        ready = self._ready(store.entries_for(keys), bool(labels), context) if len(good) else store.entries.clear()
+        if self.by and not context.stores.is_durable:
+            keys = self._filled(keys, state)
+        ready = store.entries.clear()
+        if len(keys):
+            # Only this batch's keys can have become ready. Picking them out pays if many others, or fragments, wait.
+            are_most = len(store) < 2 * len(keys) and "count" not in store.entries.columns
+            ready = self._ready(store.entries if are_most else store.entries_for(keys), bool(labels), context)
         batches = [with_basic_metadata(good.cleared()), *store.take(ready)]
         outputs = self._merger(batch.schema, context).merged(batches, ready)
         errors = united(with_basic_metadata(failed), outputs["error"].conformed(failed.schema))
@@ -118,7 +124,7 @@ class MergeContent(KeyedStateStep, OrderedStep, MicroBatched):
 
     def finish(self, state: State, context: RunContext) -> Iterator[Outputs]:
         store = self.store(context)
-        return self._released(store, store.entries["key"], "before the run ended", context)
+        return self._released(store, store.entries, "before the run ended", context)
 
     def next_timer(self, context: RunContext) -> float | None:
         store = self.store(context)
@@ -131,9 +137,11 @@ class MergeContent(KeyedStateStep, OrderedStep, MicroBatched):
         if (outdated := self._outdated(store)).height:
             return (self.process("in", with_basic_metadata(rows), {}, context) for rows in store.take(outdated))
         if (over := len(store) - self.max_waiting) > 0:
-            return self._released(store, store.entries["key"].head(over), "before `max_waiting` was reached", context)
+            entries = store.entries_for(store.entries["key"].head(over))
+            return self._released(store, entries, "before `max_waiting` was reached", context)
         age = self._age(store) or 0
-        return self._released(store, store.older_than(age)["key"], f"within the `max_age` of {age:g}s", context)
+        entries = store.entries_for(store.older_than(age)["key"])
+        return self._released(store, entries, f"within the `max_age` of {age:g}s", context)
 
     @property
     def _settings_hash(self) -> int:
@@ -151,14 +159,22 @@ class MergeContent(KeyedStateStep, OrderedStep, MicroBatched):
             return _DEFAULT_FRAGMENT_AGE
         return None if self.min_rows else _DEFAULT_BIN_AGE
 
+    def _filled(self, keys: pl.Series, state: State) -> pl.Series:
+        """Those of a batch's keys that fill a bin. `state` has the number of rows that wait under each key."""
+        added = keys.alias("key").value_counts(name="rows").cast({"rows": LONG})
+        counts = pl.concat([state.get("waiting", added.clear()), added]).group_by("key").sum()
+        state["waiting"] = counts.with_columns(pl.col("rows") % self._bin_rows).filter(pl.col("rows") > 0)
+        return counts["key"].filter(counts["rows"] >= self._bin_rows)
+
     def _ready(self, entries: pl.DataFrame, are_fragments: bool, context: RunContext) -> pl.DataFrame:
         entries = entries.filter(pl.col("rules") == self._settings_hash)
         if are_fragments:
             return as_fragments(entries)
         return as_bins(entries, self._bin_rows, (context.stores.is_durable and self.min_rows) or self._bin_rows)
 
-    def _released(self, store: KeyedStateStore, keys: pl.Series, when: str, context: RunContext) -> Iterator[Outputs]:
-        entries = store.entries_for(keys)
+    def _released(
+        self, store: KeyedStateStore, entries: pl.DataFrame, when: str, context: RunContext
+    ) -> Iterator[Outputs]:
         if "count" in entries.columns:
             why = f"the other fragments did not all come {when}"
             for rows in store.take(entries.drop_nulls("count")):

@@ -2,7 +2,7 @@ import polars as pl
 
 from headrace.compute.spill.keyed_store import row_size
 from headrace.sdk import Batch, Context, Outputs, RunContext, Schemas, State, refused, united
-from headrace.steps.enrichment._keys import evaluate_key
+from headrace.steps.enrichment._keys import evaluate_key, is_first
 from headrace.steps.enrichment._metro import KeyedMetroStep
 
 
@@ -19,7 +19,7 @@ class PutMetro(KeyedMetroStep):
     def process(self, gate: str, batch: Batch, state: State, context: RunContext) -> Outputs:
         keys, good, failed = evaluate_key(self.key, batch, context)
         line, parked = self.line, self.store(context)
-        is_new = ~parked.has(keys) & keys.is_first_distinct()
+        is_new = ~parked.has(keys) & is_first(keys)
         capacity = line.max_rows - len(parked)
         if context.stores.is_durable:
             capacity = min(capacity, int((line.max_size - parked.size) / max(1, row_size(good))))

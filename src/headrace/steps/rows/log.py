@@ -16,7 +16,7 @@ from headrace.sdk import (
     State,
     passing_through,
 )
-from headrace.sdk.data import STRING, columns, json_texts, one_line, repeated, texts
+from headrace.sdk.data import columns, json_texts, one_line, texts
 
 # No setting can hold this name, so it cannot clash with one of `values`.
 _MESSAGE = ""
@@ -47,11 +47,11 @@ class Log(OrderedStep, Distributed, MicroBatched):
     def process(self, gate: str, batch: Batch, state: State, context: RunContext) -> Outputs:
         values, good, failed = context.calculate(self._formulas(), batch)
         if len(good) and context.log.wants(self.level):
-            message = values.pop(_MESSAGE) if _MESSAGE in values else repeated(self.message, STRING, len(good))
-            parts = [one_line(pl.lit(texts(message)).fill_null("nil"))] if self.message else []
+            text = pl.lit(texts(values.pop(_MESSAGE)).fill_null("nil") if _MESSAGE in values else self.message)
+            parts = [one_line(text)] if self.message else []
             for name, shown in (columns(good.frame) if self.values is None else values).items():
-                parts.append(one_line(pl.lit(f"{name}=")) + pl.lit(json_texts(shown)))
-            lines = pl.DataFrame(height=len(good)).with_columns(pl.concat_str(parts or [pl.lit("")], separator=" "))
+                parts += [one_line(pl.lit(f"{' ' if parts else ''}{name}=")), pl.lit(json_texts(shown))]
+            lines = pl.DataFrame(height=len(good)).with_columns(pl.concat_str(parts or [pl.lit("")]))
             context.log.write(self.level, context.step, lines.to_series())
         return {"out": good, "error": failed}
 

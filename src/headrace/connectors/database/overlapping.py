@@ -1,12 +1,13 @@
 """Overlaps the conversion of rows with the database's work on them."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import polars as pl
 
 Converted = TypeVar("Converted")
+Item = TypeVar("Item")
 
 
 def converted_ahead(
@@ -20,3 +21,15 @@ def converted_ahead(
             yield ready
             ready = coming.result()
     yield ready
+
+
+def consume_behind(items: Iterable[Item], consume: Callable[[Item], object]) -> None:
+    """Consumes the items in order. A thread consumes each while the caller's fetches the next."""
+    with ThreadPoolExecutor(1) as thread:
+        last = None
+        for item in items:
+            if last is not None:
+                last.result()
+            last = thread.submit(consume, item)
+        if last is not None:
+            last.result()

@@ -44,6 +44,8 @@ Item = TypeVar("Item")
 _PLAIN: dict[type, pl.DataType] = {int: LONG, float: DOUBLE, str: STRING, bytes: BINARY, bool: BOOLEAN, date: DATE}
 _BYTES = (bytes, bytearray, memoryview)
 _FIRST_CHUNK, _LARGEST_CHUNK = 16, 50_000
+# So many values are still in the processor's cache when they are converted.
+_CACHED_VALUES, _LEAST_PIECE = 16_384, 512
 _DAY = len("2024-01-31")
 _MOST_SHOWN = 100
 _EXACT_DOUBLES = 2**53
@@ -55,7 +57,10 @@ def raw_frame(rows: Iterable[Row], columns: Sequence[Column]) -> pl.DataFrame:
     if not columns:
         return pl.DataFrame(height=sum(1 for _ in rows))
     # One flat list lets each row be freed as it comes, and is quicker to slice than rows are to transpose.
-    flat: list[Any] = reduce(iadd, rows, [])
+    return _unflattened(reduce(iadd, rows, []), columns)
+
+
+def _unflattened(flat: list[Any], columns: Sequence[Column]) -> pl.DataFrame:
     series = {str(at): raw_series(flat[at :: len(columns)], column) for at, column in enumerate(columns)}
     return frame_of(series, len(flat) // len(columns))
 
@@ -75,6 +80,25 @@ class Chunker:
     def raw_frames(self, rows: Iterator[Row], columns: Sequence[Column]) -> Iterator[pl.DataFrame]:
         while (raw := raw_frame(islice(rows, self._size), columns)).height:
             yield self.measure(raw)
+
+    def piece_rows(self, width: int) -> int:
+        """How many rows the next list for `joined_pieces` should have."""
+        return min(self._size, max(_LEAST_PIECE, _CACHED_VALUES // width))
+
+    def joined_pieces(self, pieces: Iterable[list[Any]], columns: Sequence[Column]) -> Iterator[pl.DataFrame]:
+        """Makes chunks from lists of values, row after row. A chunk ends early where a column's type changes."""
+        held, types, height = list[pl.DataFrame](), [NIL] * len(columns), 0
+        for flat in pieces:
+            raw = _unflattened(flat, columns)
+            fits = all(NIL in (old, new) or old == new for old, new in zip(types, raw.dtypes, strict=True))
+            if held and (not fits or height + raw.height > self._size):
+                yield pl.concat(held, how="vertical_relaxed", rechunk=True)
+                held, types, height = [], raw.dtypes, 0
+            held.append(self.measure(raw))
+            types = [old if new == NIL else new for old, new in zip(types, raw.dtypes, strict=True)]
+            height += raw.height
+        if held:
+            yield pl.concat(held, how="vertical_relaxed", rechunk=True)
 
     def measure(self, frame: pl.DataFrame) -> pl.DataFrame:
         self.resize(frame.estimated_size() / max(1, frame.height))
@@ -189,6 +213,11 @@ def _most(numbers: pl.Series) -> int:
 
 def raw_series(values: Sequence[Any], column: Column) -> pl.Series:
     """Builds a series that holds every value. Polars' constructor would coerce them to the type of the first."""
+    first = next((type(value) for value in islice(values, _FIRST_CHUNK) if value is not None), None)
+    if first is str or (first is int and column.kind == "integer"):
+        # For these, it refuses a value of any other type.
+        with suppress(OverflowError, TypeError):
+            return pl.Series(values, dtype=_PLAIN[first])
     kinds = set(map(type, values)) - {NoneType}
     if not kinds:
         return repeated(None, NIL, len(values))

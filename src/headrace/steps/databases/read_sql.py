@@ -12,6 +12,7 @@ from headrace.connectors.database.columns import Column
 from headrace.connectors.database.incremental.cursor import CursorState, CursorStep, IncrementalRead
 from headrace.connectors.database.incremental.progress import ProgressKey
 from headrace.connectors.database.joining import Match, RowLookup
+from headrace.connectors.database.overlapping import consume_behind
 from headrace.connectors.database.results import BUFFER_SHARE, ResultTyper, Row, raw_frame
 from headrace.connectors.database.splitting import query_of
 from headrace.connectors.database.statements import Statement
@@ -149,14 +150,18 @@ class _QueryReading(Reading[_Split, _Piece, int]):
         untyped, is_empty = SpillableFrames(context.pool, BUFFER_SHARE), True
         with context.services.get(step.database).reading(context) as conn, self._chunks(conn) as (found, chunks):
             typer = ResultTyper(found, step.types, conn.decoded)
-            for chunk in chunks:
-                is_empty = False
-                if typer.is_known:
+
+            def hold(chunk: "LazyChunk") -> None:
+                typer.observe(raw := chunk())
+                untyped.add(raw)
+
+            if typer.is_known:
+                for chunk in chunks:
+                    is_empty = False
                     yield typer, chunk
-                else:
-                    typer.observe(raw := chunk())
-                    untyped.add(raw)
-        for raw in [raw_frame([], found)] if is_empty else untyped.drain():
+            else:
+                consume_behind(chunks, hold)
+        for raw in [raw_frame([], found)] if is_empty and not untyped.heights else untyped.drain():
             yield typer, partial(pl.DataFrame.clone, raw)
 
     def _query(self, conn: "Connection") -> tuple[Statement, Row]:

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from decimal import Decimal
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,14 @@ import sqlalchemy as sa
 
 from headrace.connectors.database.catalog import TableTraits, whole_columns
 from headrace.connectors.database.columns import Column
-from headrace.connectors.database.connection import ROW_SAVEPOINT, Comparison, Connection, QueryResult
+from headrace.connectors.database.connection import ROW_SAVEPOINT, Comparison, Connection, LazyChunk, QueryResult
+from headrace.connectors.database.dialects.sqlite_rows import column_names, flat_rows
 from headrace.connectors.database.exact import as_text, exact_doubles, exactly, places_needed
 from headrace.connectors.database.overlapping import converted_ahead
-from headrace.connectors.database.results import Row
+from headrace.connectors.database.results import Chunker, Row
 from headrace.connectors.database.service import Database
 from headrace.connectors.database.statements import PARAM, ListParam, Statement, expand_lists, rendered
+from headrace.sdk import RunContext
 from headrace.sdk.data import (
     BOOLEAN,
     DATE,
@@ -160,6 +162,20 @@ class Sqlite(Connection):
         with super().query(statement, arguments, columns) as (named, rows):
             pairs = zip(declared or named, named, strict=True)
             yield QueryResult([column._replace(name=each.name) for column, each in pairs], rows)
+
+    @contextmanager
+    def chunks(
+        self, statement: Statement, arguments: Row, context: RunContext
+    ) -> Iterator[tuple[Sequence[Column], Iterator[LazyChunk]]]:
+        declared, query = self._described(statement), self.bound(statement, arguments)
+        if not declared or (names := column_names(self.driver, *query)) is None:
+            with super().chunks(statement, arguments, context) as result:
+                yield result
+            return
+        columns = [column._replace(name=name) for column, name in zip(declared, names, strict=True)]
+        chunker, width = Chunker(context.engine), len(columns)
+        with closing(flat_rows(self.driver, width, partial(chunker.piece_rows, width), *query)) as pieces:
+            yield columns, (partial(pl.DataFrame.clone, raw) for raw in chunker.joined_pieces(pieces, columns))
 
     def rows_of(self, cursor: Any) -> Iterator[Row]:
         rows: Iterator[Row] = cursor

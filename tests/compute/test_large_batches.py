@@ -10,7 +10,9 @@ import pytest
 from support import step
 
 from headrace.compute import window_partitions
+from headrace.compute.spill.frames import compacted
 from headrace.data import text_views
+from headrace.data.text_buffers import buffer_bytes
 from headrace.data.text_views import repeated_texts
 
 ROWS = 6000
@@ -92,15 +94,25 @@ def test_the_top_rows_are_the_first_of_a_stable_sort(project, order):
     assert [row["id"] for gate in ("top", "top.rest") for row in project.rows(gate)] == expected[:40]
 
 
-def test_a_window_in_buckets_gives_each_row_its_own_value(project, monkeypatch):
+@pytest.mark.parametrize(
+    ("order", "sort_key"),
+    [
+        (["id desc"], lambda at: -at),
+        (["id"], lambda at: at),
+        (["batch", "id"], lambda at: (at % 1100, at)),
+    ],
+    ids=["reversed", "in order already", "in order only within each batch"],
+)
+def test_a_window_in_buckets_gives_each_row_its_own_value(project, monkeypatch, order, sort_key):
     monkeypatch.setattr(window_partitions, "_BUCKET_ROWS", 300)
     pick = random.Random(4)
     keys = [pick.choice([None, 1, 2, 3, at]) for at in range(ROWS)]
     fields = {"so_far": "running_sum(in.id)", "all": "count()"}
-    it = step("window", by=["k"], order=["id desc"], fields=fields)
-    found = run_on(project, pl.DataFrame({"id": range(ROWS), "k": keys}), it, ["batch_rows=1100"])
+    it = step("window", by=["k"], order=order, fields=fields)
+    frame = pl.DataFrame({"id": range(ROWS), "k": keys}).with_columns(batch=pl.col("id") % 1100)
+    found = run_on(project, frame, it, ["batch_rows=1100"]).drop("batch")
     partitions, expected = defaultdict(list), {}
-    for at in reversed(range(ROWS)):
+    for at in sorted(range(ROWS), key=sort_key):
         partitions[keys[at]].append(at)
     for own in partitions.values():
         expected |= {at: (total, len(own)) for at, total in zip(own, accumulate(own), strict=True)}
@@ -115,6 +127,23 @@ def test_repeated_texts_are_decoded_to_what_they_were(monkeypatch, slot_bits):
     examples, numbers = repeated_texts(texts)
     assert texts.gather(examples).gather(numbers).to_list() == texts.to_list()
     assert (len(examples) == len(words)) == (slot_bits == 16)
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.Binary])
+@pytest.mark.parametrize("stride", [4, 500])
+def test_compacted_rows_hold_only_their_own_text(dtype, stride):
+    texts = [None if at % 7 == 0 else f"a text of more than twelve bytes, {at}" for at in range(4 * ROWS)]
+    few = pl.DataFrame({"*": pl.Series(texts).cast(dtype)}).gather_every(stride)
+    own = sum(len(text or "") for text in texts[::stride])
+    assert buffer_bytes(few.to_series()) > 3 * own
+    assert buffer_bytes((compact := compacted(few)).to_series()) == own
+    assert compact.equals(few)
+
+
+def test_texts_that_share_their_bytes_are_not_copied_apart():
+    word = "a text of more than twelve bytes"
+    shared = pl.Series([word]).gather([0] * ROWS).to_frame()
+    assert buffer_bytes(compacted(shared).to_series()) == len(word)
 
 
 def test_texts_that_do_not_repeat_are_not_encoded():

@@ -102,7 +102,7 @@ class Aggregate(NamedTuple):
             if self.dtype.is_decimal():
                 raise RunError(f"field {self.name}: a sum overflows the {MOST_DIGITS} digits of a decimal")
             raise RunError(f"field {self.name}: a sum overflows a long\nSum it `as decimal({MOST_DIGITS},0)`.")
-        return keep_where(values, count > 0)
+        return values if count.min() else keep_where(values, count > 0)
 
 
 def states_in(frame: pl.DataFrame) -> list[AggregateState]:

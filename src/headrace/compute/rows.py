@@ -50,10 +50,11 @@ def split_by_batch(heights: Sequence[int], frames: Iterator[pl.DataFrame]) -> It
         while True:
             while not rest.height and (more := next(frames, None)) is not None:
                 rest = more
-            count = int(rest["row"].search_sorted(first + height))
+            is_whole = not rest.height or rest["row"][-1] < first + height
+            count = rest.height if is_whole else int(rest["row"].search_sorted(first + height))
             if count or not is_given:
                 is_given = True
-                yield index, rest[:count].with_columns(pl.col("row") - first)
+                yield index, with_fields(rest[:count], {"row": rest["row"][:count] - first})
             rest = rest[count:]
             if not count:
                 break

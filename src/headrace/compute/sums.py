@@ -28,9 +28,8 @@ _NOT_FINITE = ("inf", "-inf", "nan")
 
 def limbs_of(values: pl.Series) -> Limbs:
     if values.dtype == DOUBLE:
-        return _double_limbs(values.fill_null(0) if values.has_nulls() else values)
-    whole = unscaled_integers(values)
-    whole = whole.fill_null(0) if whole.has_nulls() else whole
+        return _double_limbs(_zero_for_nil(values))
+    whole = _zero_for_nil(unscaled_integers(values))
     if whole.dtype == LONG:
         return {"0": whole}
     return {str(place): digit for place, digit in _digits({0: whole}, 2).items()}
@@ -52,9 +51,9 @@ def total(limbs: Limbs, dtype: pl.DataType, height: int) -> pl.Series:
     """The sums that the limbs stand for: nil where one overflows, and the nearest double for doubles."""
     if dtype == DOUBLE:
         return as_double(limbs, dtype, height)
-    places = _places(limbs, height)
     if not dtype.is_decimal():
-        return places[0].cast(LONG, strict=False)
+        return _zero_for_nil(limbs["0"]).cast(LONG, strict=False) if limbs else repeated(0, LONG, height)
+    places = _places(limbs, height)
     # This wraps, so the rough value says where it can be trusted.
     whole = sum((limb * _wide(2 ** (_BITS * place)) for place, limb in places.items()), _wide(0))
     rough = _nearest_double(places, 0)
@@ -88,7 +87,7 @@ def _double_limbs(values: pl.Series) -> Limbs:
 
 
 def _places(limbs: Limbs, height: int) -> dict[int, pl.Series]:
-    places = {int(place): limb.fill_null(0).cast(WIDE) for place, limb in limbs.items() if place not in _NOT_FINITE}
+    places = {int(place): _zero_for_nil(limb).cast(WIDE) for place, limb in limbs.items() if place not in _NOT_FINITE}
     return places or {0: repeated(0, WIDE, height)}
 
 
@@ -125,6 +124,10 @@ def _nearest_double(places: Mapping[int, pl.Series], unit: int) -> pl.Series:
 def _scaled(whole: pl.Series, power: int | np.typing.NDArray[np.int64]) -> pl.Series:
     with np.errstate(over="ignore"):
         return pl.Series(np.ldexp(whole.cast(DOUBLE).to_numpy(), np.asarray(power, np.int32)))
+
+
+def _zero_for_nil(values: pl.Series) -> pl.Series:
+    return values.fill_null(0) if values.has_nulls() else values
 
 
 def _wide(number: int) -> pl.Series:

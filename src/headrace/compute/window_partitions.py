@@ -10,7 +10,8 @@ from headrace.compute.grouping import final_aggregate, partial_aggregate
 from headrace.compute.hash_join import HashJoin
 from headrace.compute.keys import keys_in
 from headrace.compute.rows import frame_per_batch, numbered
-from headrace.compute.spill.frames import SpillableFrames
+from headrace.compute.spill.frames import SpillableFrames, concatenated
+from headrace.compute.spill.sort_order import SortColumn, keys_needed
 from headrace.compute.spill.sorting import SortKey, external_sort, sort_in_memory
 from headrace.compute.windows import RANKS_WITH_TIES, WindowFunction, window_results
 from headrace.data.frames import columns, repeated, with_fields
@@ -25,12 +26,18 @@ def over_partitions(
     """Each function's values, for each batch. Drains `rows`, which have the columns that `window_results` takes."""
     if not (rows.fits and rows.height > _LEAST_BUCKETS * _BUCKET_ROWS and keys_in(rows.frame(0))):
         return _over_partitions(rows, orders, functions, heights)
+    frames = list(rows.drain())
+    # Rows often come in order already, and then their order keys need not be moved.
+    if not _has_ties(functions):
+        keys = _order_keys(orders)
+        orders = orders[: _keys_needed(concatenated(frames), keys)]
+        frames = [frame.drop(key.name for key in keys[len(orders) :]) for frame in frames]
 
     def compute(bucket: pl.DataFrame) -> list[pl.Series]:
         [results] = _over_partitions(SpillableFrames.of(rows.pool, [bucket]), orders, functions, [bucket.height])
         return results
 
-    results = in_buckets(list(rows.drain()), rows.height // _BUCKET_ROWS, compute)
+    results = in_buckets(frames, rows.height // _BUCKET_ROWS, compute)
     return (frame.drop("row").get_columns() for frame in frame_per_batch(heights, numbered(results)))
 
 
@@ -88,11 +95,24 @@ def _sorted(
     rows: SpillableFrames, orders: Sequence[SortKey], functions: Sequence[WindowFunction]
 ) -> Iterator[pl.DataFrame]:
     """The rows in order within their partitions, each with its number in the input as `row`."""
-    within = [order._replace(name=f"order{at}") for at, order in enumerate(orders)]
+    within = _order_keys(orders)
     sorting = [*map(SortKey, keys_in(rows.frame(0))), *within]
-    unused = [] if any(each.kind in RANKS_WITH_TIES for each in functions) else [order.name for order in within]
+    unused = [] if _has_ties(functions) else [order.name for order in within]
     if rows.fits:
         return (
             with_fields(part.collect(), {"row": part.vector.indexes}) for part in sort_in_memory(rows, sorting, unused)
         )
     return external_sort(SpillableFrames.of(rows.pool, numbered(rows.drain())), sorting, unused)
+
+
+def _order_keys(orders: Sequence[SortKey]) -> list[SortKey]:
+    return [order._replace(name=f"order{at}") for at, order in enumerate(orders)]
+
+
+def _keys_needed(frame: pl.DataFrame, keys: Sequence[SortKey]) -> int:
+    return keys_needed([SortColumn(frame[key.name], key.is_descending, key.is_nil_first) for key in keys])
+
+
+def _has_ties(functions: Sequence[WindowFunction]) -> bool:
+    """True if a function must know which rows tie in the order."""
+    return any(each.kind in RANKS_WITH_TIES for each in functions)

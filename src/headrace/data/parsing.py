@@ -4,6 +4,7 @@ Polars' casts are lenient in ways that change data. So each parser here casts, p
 could be wrong, and looks at only those closely.
 """
 
+import re
 from collections.abc import Callable
 from datetime import date
 
@@ -133,13 +134,23 @@ def _datetimes(text: pl.Series, dtype: pl.Datetime) -> pl.Series:
         for offset in (("%#z", "") if zone else ("",))
         for separator in "T "
     ]
-    for pattern in [*patterns, "%Y-%m-%d"]:
+    for pattern in [*_fixed_width_pattern(unparsed), *patterns, "%Y-%m-%d"]:
         if unparsed.null_count() == len(unparsed):
             break
         found = unparsed.str.to_datetime(pattern, time_unit="us", strict=False, cache=False).cast(dtype)
         values = values.fill_null(found)
         unparsed = keep_where(unparsed, found.is_null())
     return values
+
+
+def _fixed_width_pattern(text: pl.Series) -> list[str]:
+    """A pattern without `%.f` or an offset, if most texts seem to have it. Polars reads those five times as fast."""
+    first = str(text.first(ignore_nulls=True))
+    found = re.fullmatch(rf"{DAY}([T ])..:..(:..)?(?:\.([0-9]{{3}}|[0-9]{{6}}))?(Z?)", first)
+    if not found or 2 * (text.str.len_bytes() == len(first)).sum() < text.count():
+        return []
+    separator, seconds, fraction, zone = found.groups()
+    return [f"%Y-%m-%d{separator}%H:%M{':%S' if seconds else ''}{f'.%{len(fraction)}f' if fraction else ''}{zone}"]
 
 
 def _parse_with_pattern(text: pl.Series, dtype: pl.DataType, pattern: str) -> pl.Series:

@@ -1,6 +1,7 @@
 """An ordered buffer of frames that spills to disk, and functions to measure, concatenate and chunk frames."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import reduce
 from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple, Self, TypeVar
@@ -8,14 +9,18 @@ from typing import NamedTuple, Self, TypeVar
 import polars as pl
 
 from headrace.compute.spill.memory_pool import MemoryPool
-from headrace.data.frames import columns, frame_of, with_fields
+from headrace.data.frames import columns, frame_of, repeated, with_fields
 from headrace.data.nested import leaves
+from headrace.data.text_buffers import buffer_bytes
+from headrace.data.types import STRING
 
 Item = TypeVar("Item")
 
 # Polars leaves out of its estimate the 16 bytes that point to each text, or hold a short one.
 _VIEW_BYTES = 16
-_MOST_INLINE_BYTES = 12
+# Copying this many takes less time than importing what measures their buffers.
+_FEW_TEXTS = 2048
+_FEW_FRAMES = 16
 _TEXTS = (pl.String, pl.Binary)
 
 
@@ -166,6 +171,9 @@ def concatenated(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
     if not any(frame.width for frame in frames):
         return pl.DataFrame(height=sum(frame.height for frame in frames))
     are_alike = all(frame.schema == frames[0].schema for frame in frames[1:])
+    if are_alike and len(frames) <= _FEW_FRAMES:
+        # Unlike `concat`, this does not wait for Polars' threads, which may be busy with a scan or a sink.
+        return reduce(pl.DataFrame.vstack, frames)
     return pl.concat(frames, how="vertical" if are_alike else "diagonal_relaxed")
 
 
@@ -204,18 +212,24 @@ def chunks_by_size(sized: Iterable[tuple[Item, int]], size: int) -> Iterator[lis
 
 
 def compacted(frame: pl.DataFrame) -> pl.DataFrame:
-    """Copies a frame's text by serialising it, since a few rows filtered from many keep all their text alive."""
-    shared = {values.name: values for values in frame.get_columns() if _may_share(values)}
-    if not shared:
-        return frame
-    encoded = _encoded(frame_of(shared, frame.height), is_compressed=False)
-    return with_fields(frame, columns(_decoded(encoded, list(shared), range(len(shared)))))
+    """The frame with its own copy of its text, since a few rows filtered from many keep all their text alive."""
+    found = columns(frame)
+    copies = {name: _copied(values) for name, values in found.items() if _is_worth_copying(values)}
+    if nested := {name: values for name, values in found.items() if values.dtype.is_nested()}:
+        encoded = _encoded(frame_of(nested, frame.height), is_compressed=False)
+        copies |= columns(_decoded(encoded, list(nested), range(len(nested))))
+    return with_fields(frame, copies) if copies else frame
 
 
-def _may_share(values: pl.Series) -> bool:
-    if isinstance(dtype := values.dtype, pl.String):
-        return bool((values.alias("value").str.len_bytes() > _MOST_INLINE_BYTES).any())
-    return isinstance(dtype, pl.Binary) or dtype.is_nested()
+def _is_worth_copying(values: pl.Series) -> bool:
+    """True for a few texts, and for many that use less than half of their buffers."""
+    if type(values.dtype) not in _TEXTS:
+        return False
+    return len(values) < _FEW_TEXTS or buffer_bytes(values) > 2 * values.estimated_size()
+
+
+def _copied(texts: pl.Series) -> pl.Series:
+    return texts + repeated("", STRING, 1).cast(texts.dtype)
 
 
 def _encoded(frame: pl.DataFrame, is_compressed: bool) -> bytes:

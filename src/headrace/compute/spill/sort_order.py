@@ -41,17 +41,22 @@ class SortCodes(NamedTuple):
 
 def sort_order(keys: Sequence[SortColumn]) -> pl.Series:
     """The rows' indexes in sorted order. Rows that tie keep their order. There must be at least one key."""
-    height, needed = len(keys[0].values), list(keys)
-    # A stable sort by the other keys keeps the order that the last one already has.
-    while needed and _is_in_order(needed[-1]):
-        needed.pop()
-    match _packed(sort_codes(key) or key for key in needed):
+    height = len(keys[0].values)
+    match _packed(sort_codes(key) or key for key in keys[: keys_needed(keys)]):
         case []:
             return pl.int_range(height, dtype=pl.get_index_type(), eager=True)
         case [SortCodes() as only] if only.span << height.bit_length() < _MOST_CODES:
             return pl.Series(_order_of_codes(only)).cast(pl.get_index_type())
         case several:
             return _order_by_comparing(several)
+
+
+def keys_needed(keys: Sequence[SortColumn]) -> int:
+    """How many of the first keys give the whole order. A stable sort by those keeps the order that the others have."""
+    count = len(keys)
+    while count and _is_in_order(keys[count - 1]):
+        count -= 1
+    return count
 
 
 def sort_codes(key: SortColumn) -> SortCodes | None:
@@ -123,7 +128,7 @@ def _order_of_codes(key: SortCodes) -> _Indexes:
         return codes.astype(np.min_scalar_type(key.span - 1)).argsort(kind="stable")
     codes <<= height.bit_length()
     codes |= np.arange(height, dtype=np.min_scalar_type(height))
-    ordered = pl.Series(codes).sort().to_numpy() if height > _MOST_ROWS_FOR_ONE_THREAD else np.sort(codes)
+    ordered = pl.Series(codes).sort(multithreaded=height > _MOST_ROWS_FOR_ONE_THREAD).to_numpy()
     np.bitwise_and(ordered, 2 ** height.bit_length() - 1, out=codes)
     return codes
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
 
+from headrace.connectors.files.alike import AlikeFiles, SmallFile
 from headrace.connectors.files.listing import printable
-from headrace.connectors.files.models import Models, SmallFile
 from headrace.connectors.files.reading import PARCEL, FileReading, InputDocument, as_format_error
 from headrace.formats.core.compression import scratch_copy
 from headrace.formats.core.disk_list import DiskList
@@ -53,7 +53,7 @@ class _Input(NamedTuple):
 class FileOpener:
     """Opens a step's files one after another. Neighbouring small files that are alike become one table."""
 
-    def __init__(self, step: "FileReader", context: RunContext, models: Models | None = None) -> None:
+    def __init__(self, step: "FileReader", context: RunContext, alike: AlikeFiles | None = None) -> None:
         self._step = step
         self._context = context
         self._union = SchemaUnion()
@@ -65,7 +65,7 @@ class FileOpener:
         self._records = range(1, 1)
         self._notes: dict[str, str] = {}
         self._note_counts: Counter[str] = Counter()
-        self._models = models or Models(step, context)
+        self._alike = alike or AlikeFiles(step, context)
         self._waiting: list[tuple[SmallFile, _Input]] = []
         """Small files that are to be joined with any more of their opener."""
 
@@ -154,9 +154,9 @@ class FileOpener:
 
     def _open(self, document: Document) -> Table | SmallFile:
         step, scratch = self._step, self._context.scratch
-        if (opened := self._models.open(decoded := step.decoded(document, scratch))) is None:
+        if (opened := self._alike.open(decoded := step.decoded(document, scratch))) is None:
             table = peeked.pop((repr(step), document), None) if peeked else None
-            self._models.add(opened := table or step.table(decoded, scratch))
+            self._alike.add(opened := table or step.table(decoded, scratch))
         return opened
 
     def _report(self, document: Document, opened: Table | SmallFile, file_count: int = 1) -> None:

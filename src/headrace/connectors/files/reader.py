@@ -8,8 +8,8 @@ from typing import Literal, Self
 import polars as pl
 from pydantic import Field, PrivateAttr
 
+from headrace.connectors.files.alike import AlikeFiles, SmallFile
 from headrace.connectors.files.listing import changed_files
-from headrace.connectors.files.models import Models, SmallFile
 from headrace.connectors.files.opening import MOST_PEEKED, FileOpener, document_of, files_of, peeked
 from headrace.connectors.files.parcel_groups import MOST_PARCELS
 from headrace.connectors.files.reading import PARCEL, FileReading, failing_run
@@ -151,7 +151,7 @@ class FileReader(FedSource, TableOpener, Distributed, AlwaysOnAware, MicroBatche
         if len(failed):
             # Its path depends on the time or on chance. The runner then tries fewer parcels at once.
             raise RunError(f"{failed.where(0)}: {failed.column('error_message')[0]}")
-        models, changed = Models(self, context, needs_own_schemas=True), changed_files(rows.frame)
+        alike, changed = AlikeFiles(self, context, needs_own_schemas=True), changed_files(rows.frame)
         kept, engine = self._kept(rows.schema, context), context.engine
         values = {name: rows.column(name) for name in kept} | {PARCEL: rows.marks["parcel"]}
         parcels, start, run = values[PARCEL].to_list(), 0, list[SmallFile]()
@@ -165,7 +165,7 @@ class FileReader(FedSource, TableOpener, Distributed, AlwaysOnAware, MicroBatche
 
         lines = size = 0
         for row, path in enumerate(paths):
-            file = None if path in changed else models.small_file(Path(path))
+            file = None if path in changed else alike.small_file(Path(path))
             is_full = lines >= engine.batch_rows or size >= engine.batch_bytes
             if is_full or not (file and run and file.opener is run[0].opener):
                 yield from joined()
@@ -174,7 +174,7 @@ class FileReader(FedSource, TableOpener, Distributed, AlwaysOnAware, MicroBatche
                 run.append(file)
                 lines, size = lines + len(file.opened.lines), size + file.document.size
             else:
-                yield [parcels[row]], self._open_for([rows.slice(row, 1)], FileOpener(self, context, models), context)
+                yield [parcels[row]], self._open_for([rows.slice(row, 1)], FileOpener(self, context, alike), context)
         yield from joined()
 
     def _grouping(self, batch: Batch, context: RunContext) -> Mapping[int, int]:

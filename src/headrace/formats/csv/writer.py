@@ -14,8 +14,6 @@ from headrace.formats.core.document import Document, FormatError, plain_suffix
 from headrace.formats.core.table import DetectionReport
 from headrace.formats.core.writer import LINE_ENDS, Chunk, FormatOutput, LineEnd, Writer, WriteTarget, line_end_of
 from headrace.formats.csv.encoding import RECORD_SEPARATORS, encode
-from headrace.formats.csv.sniffing import DialectOptions
-from headrace.formats.sections.header import HeaderHints
 from headrace.settings.types import Separator
 
 
@@ -87,9 +85,11 @@ class CsvWriter(Writer):
 
     def _has_columns(self, file: Document, names: list[str]) -> bool:
         """Whether the file has any columns yet. Raises FormatError if they are not `names`."""
-        hints = HeaderHints(rows=1, is_placed=True) if self.header else None
         from headrace.formats.csv.layout import LayoutOptions, find_layout
+        from headrace.formats.csv.sniffing import DialectOptions
+        from headrace.formats.sections.header import HeaderHints
 
+        hints = HeaderHints(rows=1, is_placed=True) if self.header else None
         headers = find_layout(
             file, LayoutOptions(DialectOptions(self.separator.encode(), b'"', b""), 0, hints), DetectionReport()
         ).headers

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from headrace.compute.spill.frames import concatenated
 from headrace.data.flat import counting, items_of
 from headrace.data.types import LONG
 from headrace.formats.core.document import Document
@@ -255,7 +256,7 @@ def _resized(frames: Iterable[pl.DataFrame], size: int, most_bytes: int) -> Iter
     for frame in filter(len, frames):
         is_enough = len(held) == _MOST_CHUNKS and height * _MOST_CHUNKS > size
         if held and (is_enough or height + frame.height > size or held_bytes > most_bytes):
-            yield pl.concat(held, rechunk=len(held) > _MOST_CHUNKS)
+            yield _joined(held)
             held, height, held_bytes = [], 0, 0
         if frame.height >= size:
             yield from frame.iter_slices(math.ceil(frame.height / math.ceil(frame.height / size)))
@@ -264,7 +265,12 @@ def _resized(frames: Iterable[pl.DataFrame], size: int, most_bytes: int) -> Iter
             height += frame.height
             held_bytes += frame.estimated_size()
     if held:
-        yield pl.concat(held, rechunk=len(held) > _MOST_CHUNKS)
+        yield _joined(held)
+
+
+def _joined(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    whole = concatenated(frames)
+    return whole.rechunk() if len(frames) > _MOST_CHUNKS else whole
 
 
 def lazy(source: Source, **options: Any) -> pl.LazyFrame:

@@ -9,11 +9,11 @@ from typing import Any, Literal
 import polars as pl
 from pydantic import Field
 
-from headrace.compute.spill.frames import compacted, size_of
+from headrace.compute.spill.frames import compacted, concatenated, size_of
 from headrace.data.batch import Batch
 from headrace.data.flat import items_of
 from headrace.data.nested import members_of
-from headrace.data.types import BINARY, LONG, STRING, Schema
+from headrace.data.types import BINARY, STRING, Schema
 from headrace.formats.core.document import Document
 from headrace.formats.core.writer import FormatOutput, Writer, WriteTarget
 from headrace.formats.parquet.concatenation import Concatenation, as_part
@@ -99,7 +99,7 @@ class _ParquetOutput(FormatOutput):
 
     def finish(self) -> None:
         if not (self._pending or self._file.has_groups):
-            self._file.finish_with_only(self._encoded(pl.concat([self._empty, *self._frames])))
+            self._file.finish_with_only(self._encoded(self._next_group()))
             return
         with self._threads:
             if self._frames or not self._pending:
@@ -132,8 +132,11 @@ class _ParquetOutput(FormatOutput):
             or sum(size for _, size in self._pending) + self._size > self._most_pending_bytes
         ):
             self._write_oldest()
-        self._pending.append((self._threads.submit(self._encoded, pl.concat([self._empty, *self._frames])), self._size))
+        self._pending.append((self._threads.submit(self._encoded, self._next_group()), self._size))
         self._frames, self._height, self._size = [], 0, 0
+
+    def _next_group(self) -> pl.DataFrame:
+        return concatenated(self._frames or [self._empty])
 
     def _write_oldest(self) -> None:
         self._file.append(self._pending.popleft()[0].result())
@@ -159,5 +162,10 @@ def _bytes_of_values(values: pl.Series) -> int:
     if isinstance(dtype, pl.Struct):
         return sum(map(_bytes_of_values, members_of(values).values()))
     if dtype in (STRING, BINARY):
-        return 2 * _WORD_BYTES * len(values) + int(values.cast(BINARY).bin.size().cast(LONG).sum())
+        return 2 * _WORD_BYTES * len(values) + _text_bytes(values)
     return (2 if dtype.is_decimal() else 1) * _WORD_BYTES * len(values)
+
+
+def _text_bytes(texts: pl.Series) -> int:
+    """Polars' estimate for texts is the sum of their lengths, but may count a text that lies hidden under a nil."""
+    return int((texts.drop_nulls() if texts.has_nulls() else texts).estimated_size())

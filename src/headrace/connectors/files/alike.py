@@ -1,4 +1,4 @@
-"""The files that a reader has opened in full, as models by which to open later ones quickly."""
+"""Opens a small file quickly if it has the format of an earlier one, which the reader has opened in full."""
 
 import os
 from collections import deque
@@ -15,11 +15,11 @@ from headrace.formats.inference.hazards import is_compared
 from headrace.sdk import RunContext
 from headrace.sdk.files import sandbox
 
-_MOST_MODELS = 4
+_MOST_KINDS = 4
 
 
 class SmallFile(NamedTuple):
-    """A small file that is like a model. It can be joined with others of the same opener."""
+    """A small file that is like an earlier one. It can be joined with others of the same opener."""
 
     document: Document
     opened: SmallDocument
@@ -30,13 +30,13 @@ class SmallFile(NamedTuple):
         return self.opened.found
 
 
-class Models:
+class AlikeFiles:
     """Openers for the last few kinds of file, the most recently used first."""
 
     def __init__(self, reader: TableOpener, context: RunContext, needs_own_schemas: bool = False) -> None:
         """`needs_own_schemas` is for files of different parcels, each of which must get just its own types."""
         self._reader, self._context, self._needs_own_schemas = reader, context, needs_own_schemas
-        self._openers: deque[AlikeOpener[Any]] = deque(maxlen=_MOST_MODELS)
+        self._openers: deque[AlikeOpener[Any]] = deque(maxlen=_MOST_KINDS)
         self._newest: Table | None = None
         """A table that gets its opener only if another file comes."""
 
@@ -44,7 +44,7 @@ class Models:
         self._newest = table
 
     def open(self, document: Document) -> Table | SmallFile | None:
-        """None unless the document is like one of the models."""
+        """None unless the document is like an earlier one."""
         table, self._newest = self._newest, None
         if table and (new := self._reader.alike_opener(table, partial(is_compared, context=self._context))):
             self._openers.appendleft(new)
@@ -58,7 +58,7 @@ class Models:
         return None
 
     def small_file(self, path: Path) -> SmallFile | None:
-        """None unless it is a plain file that is small and like a model. No error is reported, and nothing logged."""
+        """None unless it is a plain file that is small and like an earlier one. It reports and logs nothing."""
         if sandbox.why_not_read(path) or not os.path.isfile(path):  # noqa: PTH113 - Path.is_file can raise
             return None
         try:

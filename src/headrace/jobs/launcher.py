@@ -16,7 +16,7 @@ from headrace.data.errors import RunError, here, reason, shown
 from headrace.data.secrets import Secrets
 from headrace.document.nodes import Node, Scalar, sole_entry
 from headrace.jobs.arguments import ArgumentEncoder
-from headrace.jobs.commands import CommandProcess
+from headrace.jobs.commands import CommandProcess, WatchdogPool
 from headrace.jobs.environment import MAX_JOB_DEPTH, child_environment, job_depth
 from headrace.jobs.installs import python_of
 from headrace.jobs.watched_process import WatchedProcess
@@ -57,7 +57,8 @@ class JobLauncher:
         self._is_debug = is_debug
         self._ledger = ledger
         self._jobs: dict[int, WatchedProcess] = {}
-        self._programs: list[WatchedProcess] = []
+        self._programs: list[CommandProcess] = []
+        self._watchdogs = WatchdogPool()
         self._pythons: dict[Path | None, Path] = {None: Path(sys.executable)}
         self._lock = threading.Lock()
         self._is_closed = False
@@ -138,11 +139,11 @@ class JobLauncher:
         command = command._replace(workdir=_checked_folder(command.workdir))
         with self._starting():
             try:
-                program = CommandProcess(command, RunFolder(self._state, self._run_id).scratch)
+                program = CommandProcess(command, RunFolder(self._state, self._run_id).scratch, self._watchdogs)
             except (OSError, ValueError) as error:
                 why = reason(error) if isinstance(error, OSError) else str(error)
                 raise JobError(f"cannot run {command.words[0]}: {why}", "command") from None
-            self._programs = [*(each for each in self._programs if not each.has_ended()), program.process]
+            self._programs = [*(each for each in self._programs if not each.has_ended()), program]
         return program
 
     def has_ended(self, run_id: int) -> bool:
@@ -198,6 +199,7 @@ class JobLauncher:
             each.stop(_PARENT_ENDED)
         for each in stopping:
             each.wait()
+        self._watchdogs.close()
         for each in self._jobs.values():
             if not each.has_ended():
                 each.release()

@@ -10,6 +10,13 @@ import signal
 import sys
 import time
 
+TYPE_CHECKING = False  # Importing `typing` would delay every job.
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from headrace.jobs.relay import LogRelay
+    from headrace.state.process_files import ProcessFiles
+
 NAME = "headrace.jobs.watchdog"
 DAEMON = "0"
 """Passed in place of the parent's process id for a daemon, which may outlive its parent."""
@@ -20,16 +27,14 @@ _GRACE = 5.0
 _ORPHANS_GRACE = 2.0
 _LEFTOVERS_GRACE = 0.5
 _PR_SET_CHILD_SUBREAPER = 36
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 
 
 def main() -> None:
-    """Runs and watches the child. In mode `log`, its output is masked and logged. Else it shares these streams."""
+    """Runs and watches one child. In mode `log`, its output is masked and logged. Else it shares these streams."""
     parent, folder, timeout, mode, reply_fd, *command = sys.argv[1:]
     os.set_inheritable(int(reply_fd), False)
-    signals: list[int] = []
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
-        signal.signal(number, lambda number, _frame: signals.append(number))
-    signal.signal(signal.SIGCHLD, lambda _number, _frame: None)  # Only to wake the relay.
+    signals = _catch_signals()
     output, written = os.pipe()
     streams = [
         (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
@@ -39,18 +44,11 @@ def main() -> None:
     if mode != "log":
         _adopt_orphans()
     try:
-        child = os.posix_spawnp(
-            command[0],
-            command,
-            os.environ,
-            file_actions=streams if mode == "log" else (),
-            setpgroup=0,
-            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
-        )
+        child = _spawn(command, dict(os.environb), streams if mode == "log" else [])
     except OSError as error:
         os.write(int(reply_fd), b"-%d" % (error.errno or 1))
         return
-    deadline = time.monotonic() + float(timeout)
+    started = time.monotonic()
     _adopt_orphans()
 
     from contextlib import closing, suppress
@@ -62,32 +60,103 @@ def main() -> None:
 
     files = ProcessFiles(Path(folder))
     relay = LogRelay(output, files.log, sys.stdin.buffer.read() if mode == "log" else b"")
-    code, kill_at = None, float("inf")
     try:
         with closing(acquire_lock(files.watchdog_lock)):
             with suppress(OSError):
                 os.write(int(reply_fd), b"%d" % child)
             os.close(int(reply_fd))
-            while (code := _reap(child)) is None and time.monotonic() < kill_at:
-                is_orphan = parent not in (DAEMON, str(os.getppid()))
-                if kill_at == float("inf"):
-                    if time.monotonic() >= deadline:
-                        files.request_stop("TIMEOUT", f"it took longer than its timeout of {float(timeout):g}s")
-                    elif is_orphan or signals:
-                        why = "the run that started it ended" if is_orphan else "it was stopped"
-                        files.request_stop("ABORTED", why)
-                    if is_orphan or signals or time.monotonic() >= deadline or files.stop.exists():
-                        _send(-child, signal.SIGTERM)
-                        kill_at = time.monotonic() + _GRACE
-                if is_orphan:
-                    kill_at = min(kill_at, time.monotonic() + _ORPHANS_GRACE)
-                relay.wait(_TICK)
-            _end_all(child, _LEFTOVERS_GRACE if code is not None else 0)
-            relay.finish()
-            files.record_exit(-signal.SIGKILL if code is None else code)
+            files.record_exit(_watch(child, parent, started, float(timeout), files, relay, signals))
     except BaseException:
         _end_all(child, 0)
         raise
+
+
+def serve() -> None:
+    """Runs and watches the commands that come through the socket on standard input, one at a time.
+
+    It replies to each with the process id, with minus an error number, or with a message.
+    """
+    import marshal
+    from contextlib import suppress
+    from pathlib import Path
+
+    from headrace.jobs.relay import LogRelay
+    from headrace.state.process_files import ProcessFiles
+
+    _adopt_orphans()
+    # It has nothing to copy, and only waits for signals.
+    relay = LogRelay(os.pipe()[0], Path(os.devnull), b"")
+    while sys.stdin.buffer.peek(1):
+        command, environment, workdir, folder, timeout = marshal.load(sys.stdin.buffer)
+        signals, files = _catch_signals(), ProcessFiles(Path(folder := os.fsdecode(folder)))
+        flags = {"stdin": os.O_RDONLY, "stdout": os.O_WRONLY | os.O_CREAT, "stderr": os.O_WRONLY | os.O_CREAT}
+        streams = [(os.POSIX_SPAWN_OPEN, at, f"{folder}/{name}", flags[name], 0o666) for at, name in enumerate(flags)]
+        try:
+            os.chdir(workdir)
+            # The program is looked for on this process's own path.
+            os.environb[b"PATH"] = environment.get(b"PATH", os.defpath.encode())
+            child = _spawn(command, environment, streams)
+        except (OSError, ValueError) as error:
+            os.write(0, marshal.dumps(-(error.errno or 1) if isinstance(error, OSError) else str(error)))
+            return
+        try:
+            with suppress(OSError):
+                os.write(0, marshal.dumps(child))
+            os.chdir("/")
+            code = _watch(child, sys.argv[1], time.monotonic(), timeout or float("inf"), files, relay, signals)
+        except BaseException:
+            _end_all(child, 0)
+            raise
+        for number in _STOP_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+        # If the disk is full, only the end of this process tells the parent that the command has ended.
+        if not files.record_exit(code):
+            return
+
+
+def _catch_signals() -> list[int]:
+    """Returns a list that gets each signal to stop that arrives from now on."""
+    signals: list[int] = []
+    for number in _STOP_SIGNALS:
+        signal.signal(number, lambda number, _frame: signals.append(number))
+    signal.signal(signal.SIGCHLD, lambda _number, _frame: None)  # Only to wake the relay.
+    return signals
+
+
+def _spawn(
+    command: "Sequence[str | bytes]", environment: dict[bytes, bytes], streams: "Sequence[tuple[object, ...]]"
+) -> int:
+    usual = signal.SIGPIPE, signal.SIGXFSZ
+    return os.posix_spawnp(command[0], command, environment, file_actions=streams, setpgroup=0, setsigdef=usual)
+
+
+def _watch(
+    child: int,
+    parent: str,
+    started: float,
+    timeout: float,
+    files: "ProcessFiles",
+    relay: "LogRelay",
+    signals: list[int],
+) -> int:
+    """Waits for the child, and stops it if need be. Then it ends what the child has left, and returns its exit code."""
+    deadline, kill_at = started + timeout, float("inf")
+    while (code := _reap(child)) is None and time.monotonic() < kill_at:
+        is_orphan = parent not in (DAEMON, str(os.getppid()))
+        if kill_at == float("inf"):
+            if time.monotonic() >= deadline:
+                files.request_stop("TIMEOUT", f"it took longer than its timeout of {timeout:g}s")
+            elif is_orphan or signals:
+                files.request_stop("ABORTED", "the run that started it ended" if is_orphan else "it was stopped")
+            if is_orphan or signals or time.monotonic() >= deadline or files.stop.exists():
+                _send(-child, signal.SIGTERM)
+                kill_at = time.monotonic() + _GRACE
+        if is_orphan:
+            kill_at = min(kill_at, time.monotonic() + _ORPHANS_GRACE)
+        relay.wait(_TICK)
+    _end_all(child, _LEFTOVERS_GRACE if code is not None else 0)
+    relay.finish()
+    return -signal.SIGKILL if code is None else code
 
 
 def _adopt_orphans() -> None:

@@ -14,14 +14,41 @@ from typing import IO
 from headrace.jobs import watchdog
 from headrace.state.process_files import ProcessFiles
 
-# With no site-packages and no settings from the environment, Python starts in a few milliseconds.
-_START = f"import sys; sys.path.append({str(Path(__file__).parents[2])!r}); from {watchdog.NAME} import main; main()"
-
 Streams = tuple[IO[bytes], IO[bytes], IO[bytes]]
 
 
-class WatchedProcess:
+def watchdog_command(function: str) -> list[str]:
+    """With no site-packages and no settings from the environment, Python starts in a few milliseconds."""
+    path = f"import sys; sys.path.append({str(Path(__file__).parents[2])!r})"
+    return [sys.executable, "-I", "-S", "-c", f"{path}; from {watchdog.NAME} import {function}; {function}()"]
+
+
+class Watched:
     """The parent's handle on a child process that runs under a watchdog."""
+
+    child: int
+    process_files: ProcessFiles
+    _watchdog: subprocess.Popen[bytes]
+
+    def has_ended(self) -> bool:
+        if self._watchdog.returncode is None and self._watchdog.poll():
+            # The watchdog itself was killed.
+            with suppress(OSError):
+                os.killpg(self.child, signal.SIGKILL)
+        return self._watchdog.returncode is not None
+
+    def stop(self, why: str) -> None:
+        if not self.has_ended():
+            self.process_files.request_stop("ABORTED", why)
+            self._watchdog.terminate()
+
+    def wait(self) -> None:
+        while not self.has_ended():
+            time.sleep(0.005)
+
+
+class WatchedProcess(Watched):
+    """A child process with a watchdog of its own."""
 
     def __init__(
         self,
@@ -45,7 +72,7 @@ class WatchedProcess:
         with os.fdopen(read_fd, "rb") as reply:
             try:
                 self._watchdog = subprocess.Popen(
-                    [sys.executable, "-I", "-S", "-c", _START, *options, *command],
+                    [*watchdog_command("main"), *options, *command],
                     stdin=stdin,
                     stdout=stdout,
                     stderr=stderr,
@@ -63,22 +90,6 @@ class WatchedProcess:
         if self.child <= 0:
             self._watchdog.wait()
             raise OSError(-self.child, os.strerror(-self.child) if self.child else "it could not be watched")
-
-    def has_ended(self) -> bool:
-        if self._watchdog.returncode is None and self._watchdog.poll():
-            # The watchdog itself was killed.
-            with suppress(OSError):
-                os.killpg(self.child, signal.SIGKILL)
-        return self._watchdog.returncode is not None
-
-    def stop(self, why: str) -> None:
-        if not self.has_ended():
-            self.process_files.request_stop("ABORTED", why)
-            self._watchdog.terminate()
-
-    def wait(self) -> None:
-        while not self.has_ended():
-            time.sleep(0.005)
 
     def release(self) -> None:
         """Lets a daemon run on. A thread collects its exit, since this process may also live for long."""

@@ -31,14 +31,17 @@ class ProcessFiles:
             return None
         return status, why
 
-    def record_exit(self, code: int) -> None:
-        self._write(self.exit, str(code))
+    def record_exit(self, code: int) -> bool:
+        """Returns False if the code could not be written."""
+        return self._write(self.exit, str(code))
 
     def exit_code(self) -> int | None:
         return int(self.exit.read_bytes()) if self.exit.exists() else None
 
-    def _write(self, path: Path, text: str) -> None:
+    def _write(self, path: Path, text: str) -> bool:
         draft = path.with_suffix(f".{os.urandom(4).hex()}")
         with suppress(OSError):
             draft.write_text(text, encoding="utf-8")
             draft.replace(path)
+            return True
+        return False

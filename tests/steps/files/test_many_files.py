@@ -216,6 +216,17 @@ def test_whole_files_are_read_and_written(project):
     assert (project.text("out/a.txt"), Path("out/b.gz").read_bytes()) == ("\ufeffé\r\n", packed)
 
 
+@pytest.mark.parametrize("engine", [[], ["batch_rows=2"]])
+def test_small_whole_files_keep_their_names_and_errors(project, engine):
+    for name, content in zip("abcdefgh", [b"A", b"B", b"C", b"D", b"\xff", b"", b"G", b"H"], strict=True):
+        project.write(f"in/{name}", content)
+    good, [bad] = project.read(None, engine, "read_file", "in/*", file_field="file", line_field="line")
+    assert [(Path(row["file"]).name, row["line"], row["content"]) for row in good] == [
+        (name, 1, "" if name == "f" else name.upper()) for name in "abcdfgh"
+    ]
+    assert (Path(bad["error_file"]).name, bad["error_message"][:20]) == ("e", "it is not UTF-8 text")
+
+
 def test_two_rows_are_not_the_whole_of_one_file(project):
     flow = project.flow(
         {"a": rows({"content": "x"}, {"content": "y"}), "b": step("write_file", path="./out")}, "a -> b"

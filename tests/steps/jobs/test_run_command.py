@@ -72,3 +72,31 @@ def test_a_failure_is_not_put_down_to_an_earlier_job(project, it):
     project.write("bad.py", "raise SystemExit(3)")
     flow = project.flow({"first": step("run_script", script="./good.py"), "it": it}, "first -> it")
     assert "of good.py" not in project.fail(flow).splitlines()[0]
+
+
+def test_a_command_gets_nothing_from_the_one_before(project):
+    scripts = [
+        "echo $WORD; setsid sleep 60 & echo $! > pid",
+        "sleep 60",
+        "echo $WORD",
+        "sleep 0.3; kill -9 $PPID; sleep 60",
+    ]
+    scripts += ["read pid < pid; kill -0 $pid || echo ${WORD-none}", "\0", "echo $PPID", "echo $PPID"]
+    rows = [{"script": each, "word": "first" if at == 0 else None, "wait": "30s"} for at, each in enumerate(scripts)]
+    rows[1]["wait"] = "50ms"
+    it = command("sh", "-c", formula("in.script"), env={"WORD": formula("in.word")}, timeout=formula("in.wait"))
+    good, bad = gates_of(project, it, *rows)
+    *printed, watchdog, same_watchdog = values(good, "stdout")
+    assert (printed, watchdog) == (["first\n", "\n", "none\n"], same_watchdog)
+    assert not is_alive(int(watchdog))
+    assert values(bad, "error_message") == [
+        "sh: it took longer than its timeout of 0.05s",
+        "sh: it was killed",
+        "cannot run sh: embedded null byte",
+    ]
+
+
+def test_more_commands_run_at_once_than_watchdogs_are_kept(project, monkeypatch):
+    monkeypatch.setattr("headrace.jobs.commands._MOST_KEPT", 1)
+    it = command("sh", "-c", 'sleep 0.05; printf "$0"', formula("in.name"), executors=3)
+    assert values(gates_of(project, it, *({"name": name} for name in "abcdef"))[0], "stdout") == [*"abcdef"]

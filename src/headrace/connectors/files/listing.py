@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from io import FileIO
 from pathlib import Path
 
 import polars as pl
@@ -18,7 +19,8 @@ LISTING_FIELDS: Schema = {"path": STRING, "name": STRING, "size": LONG, "modifie
 
 def files_of(pattern: Path) -> list[Path]:
     if pattern.is_dir():
-        return [path for path in matches(pattern / "*") if path.parent == pattern]
+        folder = str(pattern)
+        return [path for path in matches(pattern / "*") if os.path.dirname(path) == folder]  # noqa: PTH120 - Path is slow
     if is_pattern(pattern):
         return matches(pattern)
     return [pattern] if pattern.exists() else []
@@ -48,8 +50,8 @@ def printable(name: str) -> str:
 def why_unlistable(path: Path) -> str | None:
     if why := sandbox.why_not_read(path):
         return f"{shown(path)} {why}"
-    name = printable(str(path))
-    return None if name == str(path) else f"the name of {name} is not UTF-8, so no row can hold it\nRename the file."
+    name = text if (text := str(path)).isascii() else printable(text)
+    return None if name == text else f"the name of {name} is not UTF-8, so no row can hold it\nRename the file."
 
 
 def rows_of(files: Sequence[tuple[Path, Stamp]]) -> pl.DataFrame:
@@ -78,7 +80,7 @@ def is_being_written(path: Path) -> bool:
         return False
     import fcntl
 
-    with suppress(OSError), path.open("rb") as file:
+    with suppress(OSError), FileIO(path) as file:
         try:
             # Someone who opens it meanwhile causes a signal, and the usual one would end this process.
             fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)

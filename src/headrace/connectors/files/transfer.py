@@ -136,7 +136,8 @@ class FileTransfer(FileAction):
         target = Path(to, path.name) if to.endswith("/") or os.path.isdir(to) else Path(to)  # noqa: PTH112 - Path.is_dir can raise
         if why := sandbox.why_not_read(target):
             raise RefusedError(f"{shown(target)} {why}")
-        if target.exists() and target.samefile(path):
+        is_taken = os.path.lexists(target)
+        if is_taken and target.exists() and target.samefile(path):
             raise RefusedError(f"{shown(target)} is the file itself")
         if self.if_exists == "rename":
             stem, dot, suffixes = target.name[1:].partition(".")
@@ -145,7 +146,7 @@ class FileTransfer(FileAction):
                 target = target.with_name(next(names))
         elif files.is_staged(target):
             raise RefusedError(f"another file of this phase is bound for {shown(target)}; set `if_exists: rename`")
-        elif self.if_exists == "fail" and os.path.lexists(target):
+        elif self.if_exists == "fail" and is_taken:
             raise RefusedError(f"{shown(target)} exists; set `if_exists` to `rename` or `replace`")
         files.copy(path, target, is_move=self.action == "move", may_replace=self.if_exists == "replace")
         return target
@@ -168,7 +169,7 @@ class _FileActionTransaction(Transaction[FileRequests]):
         requests = encoded.paths.unique(maintain_order=True).rows()
         if self._step.action is not None:
             # A batch run may not have read the files yet. Before it commits, it cancels the removal of any it needs.
-            read_log = self._context.read_log if self._context.queue is not None else FileReadLog()
+            read_log = self._context.read_log if self._context.queue is not None else None
             self._keep_needed(requests, encoded.good.frame, read_log)
         known = pl.DataFrame(
             [(*request, *self._outcome(*request)) for request in requests],
@@ -181,13 +182,15 @@ class _FileActionTransaction(Transaction[FileRequests]):
         done = self._step.with_targets(encoded.good.filter(is_done), outcomes["target"].filter(is_done))
         return {"out": done, "error": united(encoded.errors, failed)}
 
-    def _keep_needed(self, requests: Sequence[tuple[str, str]], rows: pl.DataFrame, read_log: FileReadLog) -> None:
+    def _keep_needed(
+        self, requests: Sequence[tuple[str, str]], rows: pl.DataFrame, read_log: FileReadLog | None
+    ) -> None:
         changed = changed_files(rows)
         for path, to in requests:
-            why = read_log.why_needed(Path(path), is_known_bad="error_file" in rows.columns)
+            why = read_log and read_log.why_needed(Path(path), is_known_bad="error_file" in rows.columns)
             if refusal := changed.get(path) or (why and f"{shown(Path(path))} {why}"):
                 self._outcomes[path, to] = None, f"{refusal}, so it stays"
-            elif self._outcome(path, to)[1] is None:
+            elif self._outcome(path, to)[1] is None and read_log:
                 read_log.note_removed(Path(path))
 
     def _outcome(self, path: str, to: str) -> tuple[str | None, str | None]:

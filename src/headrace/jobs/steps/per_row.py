@@ -18,7 +18,7 @@ from headrace.settings.deferred import DeferrableSettings, Deferred, ValuePath
 RowTask = Generator[None, None, Outputs]
 """One row's work, as a generator that yields whenever it has to wait, and returns the row's outputs."""
 
-_TICK = 0.004
+_SHORTEST_TICK, _LONGEST_TICK = 0.0001, 0.004
 
 
 def pause(seconds: float) -> Iterator[None]:
@@ -147,6 +147,7 @@ class _Scheduler:
 
     def until_fewer_than(self, limit: int) -> Iterator[Outputs]:
         """Yields outputs until fewer than `limit` tasks are active, or until none is if the run is sure to fail."""
+        start = time.monotonic()
         while True:
             self._context.pool.check_cancelled()
             self._active = list(filter(self._advance, self._active))
@@ -155,7 +156,8 @@ class _Scheduler:
                 yield outputs
             if len(self._active) < (1 if self._errors > self._context.max_errors else limit):
                 return
-            time.sleep(_TICK)
+            # Looking often at first keeps a quick task from taking a whole tick.
+            time.sleep(min(_SHORTEST_TICK + (time.monotonic() - start) / 8, _LONGEST_TICK))
 
     def abandon(self) -> None:
         for pending in self._active:

@@ -40,10 +40,11 @@ def for_row(step: AnySettings, row: Batch, context: Context, only: Collection[st
         if value.has_nulls() and only is None:
             context.say("info", f"{row.where(0)}: {key_name(key)} is nil, so it takes its default")
         paths = (items_of(value) if isinstance(value.dtype, pl.List) else value).drop_nulls()
-        if paths.dtype == STRING and paths.str.contains("nil").any() and copy.is_path(key):
+        text = " ".join(paths.to_list()) if paths.dtype == STRING else ""
+        if "nil" in text and copy.is_path(key):
             # Which parameters are paths is known only now, from the flow that takes them.
             evaluate_row({key: formulas[key].as_address()}, row, context)
-        if paths.dtype == STRING and paths.str.contains("..", literal=True).any() and copy.is_path(key):
+        if ".." in text and copy.is_path(key):
             for why in checked_paths(formulas[key], paths, context)[1].drop_nulls():
                 raise SettingError(why, key_name(key))
     return copy

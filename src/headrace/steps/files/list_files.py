@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from stat import S_ISREG
 from typing import Literal
 
 from pydantic import Field
@@ -95,12 +96,12 @@ class ListFiles(FedSource):
                 break
             # It may be gone again already.
             with suppress(FileNotFoundError):
-                stamp = stamp_from(path.stat())
+                stamp = stamp_from(status := path.stat())
                 key = context.progress.key_of(path) if self.only_new else ""
                 if self.only_new and key not in listed and key_of(path) in listed:
                     # Version 0.1 remembered a file by its absolute path.
                     listed[key] = listed.pop(key_of(path))
-                is_new = listed.get(key) != list(stamp) and self._is_complete(path, context)
+                is_new = listed.get(key) != list(stamp) and self._is_complete(path, status, context)
                 if is_new and context.read_log.take_listed(path, stamp[0], stamp[1] // 1000):
                     files.append((path, stamp))
                     if self.only_new:
@@ -110,9 +111,9 @@ class ListFiles(FedSource):
             context.progress.save(context.step, listed)
         return Slices({"out": rows_of(files)}, context)
 
-    def _is_complete(self, path: Path, context: Context) -> bool:
-        is_fresh = self.settle and time.time() - path.stat().st_ctime < self.settle
-        if self.settle == 0 or not (is_fresh or (path.is_file() and is_being_written(path))):
+    def _is_complete(self, path: Path, status: os.stat_result, context: Context) -> bool:
+        is_fresh = self.settle and time.time() - status.st_ctime < self.settle
+        if self.settle == 0 or not (is_fresh or (S_ISREG(status.st_mode) and is_being_written(path))):
             return True
         # Without `settle` or `only_new`, the user expects the listing to have every file.
         if self.settle is None and not self.only_new:

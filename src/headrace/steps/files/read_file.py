@@ -1,14 +1,18 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 from pydantic import Field
 
+from headrace.compute.spill.frames import chunks_by_size
 from headrace.connectors.files.reader import FileReader
+from headrace.formats.core.alike import AlikeOpener, IsCompared, SmallDocument
 from headrace.formats.core.compression import as_utf8
 from headrace.formats.core.document import MOST_VALUE_BYTES, NOT_UTF8, Document, FormatError
-from headrace.formats.core.table import DecodedRows, DetectionReport, Table, rejects_of
+from headrace.formats.core.table import SAMPLE_BYTES, DecodedRows, DetectionReport, Table, rejects_of
 from headrace.sdk import Charset, Engine, RunContext, Schema
-from headrace.sdk.data import BINARY, LONG, STRING
+from headrace.sdk.data import BINARY, STRING, counting
 
 
 class ReadFile(FileReader):
@@ -38,22 +42,56 @@ class ReadFile(FileReader):
         if document.size > MOST_VALUE_BYTES:
             raise FormatError(f"it is larger than {MOST_VALUE_BYTES // 2**30} GB, which is the limit for one value")
         document.read(0, 0)
-        return _WholeFile(document, self.declared_schema())
+        return _WholeFiles([document], self.declared_schema())
+
+    def alike_opener(self, model: Table, is_compared: IsCompared) -> "_SmallFileOpener":
+        return _SmallFileOpener(model.schema)
 
 
-class _WholeFile(Table):
-    def __init__(self, document: Document, schema: Schema) -> None:
+class _WholeFiles(Table):
+    """A table with one row for each document. If there are several, all are known to be valid."""
+
+    def __init__(self, documents: Sequence[Document], schema: Schema) -> None:
         self.schema, self.found = schema, DetectionReport()
-        self._document = document
+        self._documents = documents
 
-    def splits(self, engine: Engine) -> list[None]:
-        return [None]
+    def splits(self, engine: Engine) -> list[list[int]]:
+        least = engine.batch_bytes // engine.batch_rows + 1
+        sizes = (max(least, document.size) for document in self._documents)
+        return list(chunks_by_size(enumerate(sizes), engine.batch_bytes))
 
-    def read(self, split: None) -> DecodedRows:
-        data, lines = self._document.read(0, self._document.size), pl.Series([1], dtype=LONG)
-        try:
-            content = data if self.schema["content"] == BINARY else data.decode("utf-8-sig")
-        except UnicodeDecodeError:
+    def read(self, split: list[int]) -> DecodedRows:
+        contents = [_content_of(self._documents[at], self.schema) for at in split]
+        if None in contents:
             rejects = rejects_of([(None, None, f"{NOT_UTF8}, or `binary`", None)])
-            return DecodedRows.of(pl.DataFrame(schema=dict(self.schema)), lines.clear()).with_rejects(rejects)
-        return DecodedRows.of(pl.DataFrame({"content": [content]}), lines)
+            return DecodedRows.of(pl.DataFrame(schema=dict(self.schema)), counting(0)).with_rejects(rejects)
+        return DecodedRows.of(pl.DataFrame({"content": contents}), counting(len(split), split[0] + 1))
+
+
+@dataclass
+class _SmallFile(SmallDocument):
+    document: Document
+
+
+class _SmallFileOpener(AlikeOpener[_SmallFile]):
+    """Lets small files share their batches. It reads each once to see that it can be read, and keeps nothing."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+
+    def open(self, document: Document) -> _SmallFile | None:
+        if not 0 < document.size <= SAMPLE_BYTES or _content_of(document, self._schema) is None:
+            return None
+        return _SmallFile(range(1, 2), DetectionReport(), True, document)
+
+    def joined(self, documents: Sequence[_SmallFile]) -> Table:
+        return _WholeFiles([each.document for each in documents], self._schema)
+
+
+def _content_of(document: Document, schema: Schema) -> str | bytes | None:
+    """None if text is wanted, and the bytes are not UTF-8."""
+    data = document.read(0, document.size)
+    try:
+        return data if schema["content"] == BINARY else data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return None

@@ -43,6 +43,7 @@ def samples(rows: int) -> pl.DataFrame:
     )
     return frame.with_columns(
         s=pl.format("{} {}", c.words.list.join(" "), c.n),
+        price=c.money.cast(pl.Float64),
         bytes=c.code.cast(pl.Binary),
         hex=c.code.str.encode("hex"),
         base64=c.code.str.encode("base64"),
@@ -87,6 +88,8 @@ CASES: dict[str, pl.Expr] = {
     "in.digits as long": c.digits.cast(LONG),
     "in.amount as double": c.amount.cast(pl.Float64),
     "in.amount as decimal(12,2)": c.amount.cast(pl.Decimal(12, 2)),
+    "in.price as decimal(12,2)": c.price.cast(pl.Decimal(12, 2)),
+    "in.money as decimal(18,4)": c.money.cast(pl.Decimal(18, 4)),
     "in.money as double": c.money.cast(pl.Float64),
     "in.x as long": c.x.cast(LONG),
     "in.x as string": c.x.cast(TEXT),
@@ -148,6 +151,11 @@ CASES: dict[str, pl.Expr] = {
     "math.bit_count(in.n)": c.n.bitwise_count_ones(),
     "math.rand(in.n) < 1": c.n.hash() / 2**64 < 1,
     'math.formatter("0.00")(in.x)': c.x.round(2).cast(pl.Decimal(12, 2)).cast(TEXT),
+    'math.formatter("0.00")(in.x - 600)': (c.x - 600).pipe(
+        lambda x: pl.format("{}{}", when(x < 0).then(lit("-")).otherwise(lit("")), x.abs().cast(pl.Decimal(12, 2)))
+    ),
+    'math.formatter("#,##0.00")(in.x * 100)': python("{:,.2f}".format, c.x * 100),
+    'math.formatter("0.00")(in.money)': c.money.cast(TEXT),
     'math.formatter("#,##0")(in.n)': python("{:,}".format, c.n),
     'math.parser("#,##0.00")(in.amount)': c.amount.str.replace_all(",", "", literal=True).cast(pl.Float64),
     "decimals.with_scale(in.money, 1)": c.money.round(1, "half_away_from_zero"),

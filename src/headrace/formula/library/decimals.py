@@ -11,8 +11,9 @@ from headrace.formula.ir.program import Program
 from headrace.formula.ir.values import Value, all_present, long
 from headrace.formula.library import arguments
 from headrace.formula.library.declaration import Library
-from headrace.formula.operations import casts, exact, rounding
-from headrace.formula.operations.rounding import INT128, UNKNOWN_SCALE, Digits, shifted
+from headrace.formula.operations import casts, exact
+from headrace.formula.operations.digits import UNKNOWN_SCALE, Digits, digit_count, mode_named, shifted, to_places
+from headrace.formula.operations.rounding import INT128
 
 LIBRARY = Library(
     "decimals",
@@ -36,12 +37,12 @@ def with_scale(program: Program, x: Digits, scale: Value, mode: str | None) -> V
     1300
     """
     program.check(scale.expr.is_null() & x.source.expr.is_not_null(), "scale cannot be nil", code="NIL_ERROR")
-    known = scale.constant()
-    places = program.column(
-        arguments.clamped(scale) if known is not None else arguments.clamped(scale).clip(None, x.places)
-    )
-    found = shifted(program, x.unscaled, places - x.places, _mode(program, mode, x), x.source)
-    return _decimal(program, found, places, x.scale if known is None else known, x.source)
+    how = _mode(program, mode, x)
+    if (known := scale.constant()) is not None:
+        fixed = long(arguments.clamped(scale))
+        return _decimal(program, to_places(program, x, fixed.constant(), how), fixed.expr, known, x.source)
+    places = program.column(arguments.clamped(scale).clip(None, x.places))
+    return _decimal(program, shifted(program, x.unscaled, places - x.places, how, x.source), places, x.scale, x.source)
 
 
 @LIBRARY.function(
@@ -59,7 +60,7 @@ def rounded(program: Program, x: Digits, digits: Value, mode: str | None) -> Val
     123.5
     """
     most = arguments.index(program, digits, "digits", x.source)
-    cut = program.column((rounding.count(x.unscaled) - most).clip(0) * most.sign())
+    cut = program.column((digit_count(program, x.unscaled) - most).clip(0) * most.sign())
     places = program.column(x.places - cut)
     found, known = shifted(program, x.unscaled, -cut, _mode(program, mode, x), x.source), long(places).constant()
     return _decimal(program, found, places, x.scale if known is None else known, x.source)
@@ -98,7 +99,7 @@ def scale_of(program: Program, x: Digits) -> Value:
     > decimals.scale(1.50d)
     2
     """
-    places = x.places - _trailing_zeros(x) if x.source.is_stripped else x.places
+    places = x.places - _trailing_zeros(program, x) if x.source.is_stripped else x.places
     return long(places).where(x.unscaled.is_not_null())
 
 
@@ -130,7 +131,7 @@ def strip_trailing_zeros(program: Program, x: Digits) -> Value:
     > decimals.plain(decimals.strip_trailing_zeros(2.500d))
     "2.5"
     """
-    known = long(x.places - _trailing_zeros(x)).constant()
+    known = long(x.places - _trailing_zeros(program, x)).constant()
     result = _decimal(program, x.unscaled, x.places, x.scale if known is None else known, x.source)
     return result._replace(is_stripped=True)
 
@@ -154,7 +155,7 @@ def _mode(program: Program, name: str | None, *numbers: Digits) -> str:
     if name is None:
         given = all_present(*(number.source for number in numbers))
         program.check(given, "rounding_mode cannot be nil", code="NIL_ERROR")
-    return rounding.mode_named("half_up" if name is None else name)
+    return mode_named("half_up" if name is None else name)
 
 
 def _quotient(program: Program, x: Digits, y: Digits, places: pl.Expr, mode: str) -> pl.Expr:
@@ -165,9 +166,9 @@ def _quotient(program: Program, x: Digits, y: Digits, places: pl.Expr, mode: str
     )
 
 
-def _trailing_zeros(x: Digits) -> pl.Expr:
+def _trailing_zeros(program: Program, x: Digits) -> pl.Expr:
     rest = x.unscaled.cast(INT128).abs().cast(STRING).str.strip_chars_end("0").str.len_bytes()
-    return pl.when(x.unscaled == 0).then(x.places).otherwise(rounding.count(x.unscaled) - rest)
+    return pl.when(x.unscaled == 0).then(x.places).otherwise(digit_count(program, x.unscaled) - rest)
 
 
 def _decimal(program: Program, whole: pl.Expr, places: pl.Expr, scale: int, *what: str | Value) -> Value:

@@ -35,7 +35,7 @@ from headrace.formula.ir.program import Program
 from headrace.formula.ir.values import NUMBERS, Function, Parameter, Term, Value, constant, is_nil, nil
 from headrace.formula.library.specialisation import specialised
 from headrace.formula.operations import casts, coercion, functions
-from headrace.formula.operations.rounding import Digits, digits_of
+from headrace.formula.operations.digits import Digits
 
 _Implementation = TypeVar("_Implementation", bound=Callable[..., Term])
 
@@ -159,7 +159,7 @@ class LibraryMember:
         if slot.annotation is Digits:
             if value.kind not in NUMBERS:
                 value = casts.cast(program, value, STRING if value.kind in ("string", "json") else LONG)
-            return digits_of(program, value)
+            return Digits(program, value)
         return value.constant() if slot.is_static else value
 
 

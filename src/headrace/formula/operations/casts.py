@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from decimal import Decimal
+from functools import partial
 
 import polars as pl
 
@@ -27,7 +28,9 @@ from headrace.formula.ir.values import (
     string,
 )
 from headrace.formula.operations import json_values, temporal
-from headrace.formula.operations.rounding import UNKNOWN_SCALE
+from headrace.formula.operations.digits import UNKNOWN_SCALE
+from headrace.formula.operations.rounding import short_doubles_as_decimals
+from headrace.formula.operations.series import completed, with_nil_unless
 
 _FALSE_JSON = r'^(?:false|""|-?0(?:\.0+)?(?:[eE].*)?|[\[{]\s*[\]}])$'
 
@@ -79,7 +82,7 @@ def cast(program: Program, value: Value, dtype: pl.DataType | None) -> Value:
     if source == "string" and target == "binary":
         return Value(value.expr.cast(dtype), dtype)
     if source == "string":
-        return converted(program, value, dtype, lambda text: parse(text.str.strip_chars(), dtype), "is not")
+        return converted(program, value, dtype, partial(_parsed, dtype), "is not")
     if target == "boolean":
         value = program.store(value)
         return boolean(truth(program, value).expr).where(value.expr.is_not_null())
@@ -137,8 +140,28 @@ def _other_number(program: Program, value: Value, dtype: pl.DataType) -> Value:
         return _checked(program, value, Value(value.expr.cast(LONG, strict=False), LONG), "does not fit in")
     if value.dtype == LONG and dtype == pl.Decimal(MOST_DIGITS, 0):
         return Value(value.expr.cast(dtype), dtype, value.bound or 2**63)
-    # By way of text, a double is the number that it prints as, and no digit is rounded away.
-    return converted(program, value, dtype, lambda numbers: parse(texts(numbers), dtype))
+    assert isinstance(dtype, pl.Decimal)
+    return converted(program, value, dtype, partial(_decimals, dtype))
+
+
+def _decimals(dtype: pl.Decimal, numbers: pl.Series) -> pl.Series:
+    """The numbers in this type, or nil where it has too few digits. A double is the number that it prints as."""
+    if numbers.dtype == DOUBLE:
+        return completed(short_doubles_as_decimals(numbers, dtype), numbers, lambda rest: parse(texts(rest), dtype))
+    found = numbers.cast(dtype, strict=False)
+    if scale(numbers.dtype) <= dtype.scale:
+        return found
+    return with_nil_unless(found, found.cast(numbers.dtype, strict=False).eq_missing(numbers))
+
+
+def _parsed(dtype: pl.DataType, text: pl.Series) -> pl.Series:
+    """Parses text without the spaces around it. Few texts have any, so only those that fail are stripped."""
+
+    def stripped(rest: pl.Series) -> pl.Series:
+        bare = rest.str.strip_chars()
+        return parse(with_nil_unless(bare, bare.str.len_bytes() < rest.str.len_bytes()), dtype)
+
+    return completed(parse(text, dtype), text, stripped)
 
 
 def _text(program: Program, value: Value) -> Value:

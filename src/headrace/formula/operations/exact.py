@@ -10,7 +10,7 @@ from headrace.data.types import DOUBLE, LONG, MOST_DIGITS, scale
 from headrace.formula.frontend.syntax import FormulaError
 from headrace.formula.ir.program import Program
 from headrace.formula.ir.values import Digits, Value, long
-from headrace.formula.operations import rounding
+from headrace.formula.operations.digits import shifted
 from headrace.formula.operations.rounding import INT128
 
 QUOTIENT_SCALE = 20
@@ -77,9 +77,9 @@ def divide(program: Program, a: Value, b: Value) -> Value:
     """`/` with a decimal on either side: the one operator that rounds, with halves away from zero."""
     places = max(QUOTIENT_SCALE, scale(a.dtype), scale(b.dtype))
     a, b = with_divisor_checked(program, a, " / ", b)
-    x, y = (rounding.digits_of(program, value).unscaled for value in (a, b))
+    x, y = (_digits(value, value.dtype) for value in (a, b))
     shift = long(places - scale(a.dtype) + scale(b.dtype)).expr
-    return decimal(rounding.shifted(program, x, shift, "half_up", a, " / ", b, by=y), places)
+    return decimal(shifted(program, x, shift, "half_up", a, " / ", b, by=y), places)
 
 
 def power(program: Program, a: Value, b: Value) -> Value:

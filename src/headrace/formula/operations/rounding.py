@@ -1,25 +1,19 @@
-"""Exact rounding of longs and decimals. Every rounding is a division of integers."""
+"""Rounds series of numbers exactly. Integers are divided, and a double counts as the number that it prints as."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
 
-from headrace.data.errors import quoted, suggest
+from headrace.data.frames import repeated
 from headrace.data.types import DOUBLE, LONG, MOST_DIGITS, STRING, keep_where, scale
-from headrace.formula.frontend.syntax import FormulaError
-from headrace.formula.ir.program import Program
-from headrace.formula.ir.values import Value, long
+from headrace.formula.operations.series import completed, with_nil_unless
 
 INT128 = pl.Int128()
-_DIGITS_OF_A_LONG = 18
-UNKNOWN_SCALE = 18
-"""The scale of a decimal that is made from doubles or text that vary by row."""
 
 # Whether a quotient with a remainder moves away from zero, given how that compares with a half. The rules are written
 # so as to work on Python's numbers and on Polars' alike.
-_MODES: dict[str, Callable[[Any, Any, Any], Any]] = {
+MODES: dict[str, Callable[[Any, Any, Any], Any]] = {
     "half_up": lambda past_half, is_negative, whole: past_half >= 0,
     "half_even": lambda past_half, is_negative, whole: (past_half > 0) | ((past_half == 0) & (whole & 1 == 1)),
     "half_down": lambda past_half, is_negative, whole: past_half > 0,
@@ -30,42 +24,37 @@ _MODES: dict[str, Callable[[Any, Any, Any], Any]] = {
     "unnecessary": lambda past_half, is_negative, whole: False,
 }
 _NUMBER = r"^([+-]?)([0-9]*)\.?([0-9]*)(?:[eE]([+-]?[0-9]{1,9}))?$"
+_DIGITS_OF_A_LONG = 18
+# Two numbers of this many digits are never the same double.
+_DIGITS_OF_A_DOUBLE = 15
+_MAX_EXACT_POWER = 22
 # Beyond this, a shift overflows or leaves nothing, as any larger one would.
 _MAX_SHIFT = 2 * MOST_DIGITS + 2
 
 
-class Digits(NamedTuple):
-    """An exact number as an unscaled integer and a count of decimal places: `unscaled / 10 ** places`."""
-
-    unscaled: pl.Expr
-    places: pl.Expr
-    scale: int
-    """The scale that a decimal column of these numbers is given."""
-    source: Value
+def max_magnitude(numbers: pl.Series) -> int:
+    """The largest absolute value among these integers."""
+    return max(abs(end) if isinstance(end, int) else 0 for end in (numbers.min(), numbers.max()))
 
 
-def mode_named(name: str) -> str:
-    if name.lower() not in _MODES:
-        raise FormulaError(f"there is no rounding mode {quoted(name)}", hint=suggest(name, _MODES))
-    return name.lower()
+def unscaled_integers(values: pl.Series) -> pl.Series:
+    """The digits of decimals with no point, or any whole numbers: as longs if they all fit, and else in 128 bits."""
+    if not isinstance(dtype := values.dtype, pl.Decimal):
+        return values.cast(LONG)
+    digits = values.to_physical()
+    fits = dtype.precision <= _DIGITS_OF_A_LONG or max_magnitude(digits) < 2**63
+    return digits.cast(LONG, wrap_numerical=True) if fits else digits
 
 
-def digits_of(program: Program, value: Value) -> Digits:
-    """The exact digits of a number or of text. A double is taken as the number that it prints as."""
-    value = program.store(value)
-    if value.dtype not in (DOUBLE, STRING):
-        whole = value.expr if value.dtype == LONG else value.expr.reinterpret(dtype=INT128)
-        return Digits(whole, long(scale(value.dtype)).expr, scale(value.dtype), value)
-    both = program.call(_digits_and_places, value.expr)
-    whole, places = (program.column(both.struct.field(name)) for name in ("whole", "places"))
-    program.check(whole.is_null() & value.expr.is_not_null(), value, " is not a decimal", code="CAST_ERROR")
-    known = long(places).constant()
-    column_scale = UNKNOWN_SCALE if known is None else min(max(known, 0), MOST_DIGITS)
-    return Digits(whole, places, column_scale, value)
+def as_decimals(digits: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """Decimals from unscaled integers that are known to fit."""
+    return digits.cast(INT128).reinterpret(dtype=dtype)
 
 
-def _digits_and_places(values: pl.Series) -> pl.Series:
-    """Each number's digits as one integer, `whole`, which is nil if it has too many, and its decimal `places`."""
+def digits_and_places(values: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Each number's digits as one integer, which is nil if it has too many, and its decimal places. Text is parsed."""
+    if values.dtype not in (DOUBLE, STRING):
+        return unscaled_integers(values), repeated(scale(values.dtype), LONG, len(values))
     text = values.cast(STRING) if values.dtype == DOUBLE else values.str.strip_chars()
     # Most numbers have no exponent, and fit in a long without their point.
     point = text.str.find(".", literal=True).cast(LONG)
@@ -78,32 +67,65 @@ def _digits_and_places(values: pl.Series) -> pl.Series:
         fits = others.str.contains("^[^eE]*[0-9]") & (long_whole.abs() < pl.Series([10**MOST_DIGITS], dtype=INT128))
         whole = whole.scatter(rows, keep_where(long_whole, fits))
         places = places.scatter(rows, after.str.len_bytes().cast(LONG) - exponent.cast(LONG).fill_null(0))
-    return pl.DataFrame({"whole": whole, "places": keep_where(places, text.is_not_null())}).to_struct()
+    return whole, keep_where(places, text.is_not_null())
 
 
-def count(whole: pl.Expr) -> pl.Expr:
+def digit_counts(whole: pl.Series) -> pl.Series:
     """The number of decimal digits in each integer."""
-    return whole.cast(INT128).abs().cast(STRING).str.len_bytes().cast(LONG)
+    if (most := max_magnitude(whole)) >= 2**63:
+        return whole.cast(INT128).abs().cast(STRING).str.len_bytes().cast(LONG)
+    size = pl.lit(whole.cast(LONG, wrap_numerical=True).abs())
+    reached = ((size >= 10**power).cast(pl.Int8) for power in range(1, max(len(str(most)), 2)))
+    return pl.select(sum(reached, pl.lit(1, pl.Int8)).cast(LONG)).to_series()
 
 
-def shifted(
-    program: Program, x: pl.Expr, shift: pl.Expr, mode: str, *what: str | Value, by: pl.Expr | None = None
-) -> pl.Expr:
-    """`x * 10 ** shift / by` as a whole number of 128 bits. `by` is never zero, and `what` names it all for errors."""
-    x, shift, y = map(program.column, (x, shift, long(1).expr if by is None else by))
-    result = program.call(partial(_quotients, mode), x, shift, y, spread=False)
-    overflows = result.is_null() & (x.is_not_null() & shift.is_not_null() & y.is_not_null())
-    program.check(overflows, f"overflow: more than {MOST_DIGITS} digits in ", *what, code="NUMBER_OUT_OF_BOUNDS")
-    if mode == "unnecessary":
-        rounded = program.call(partial(_quotients, "up"), x, shift, y, spread=False)
-        program.check(result != rounded, *what, " would have to be rounded", code="ROUNDING_NECESSARY")
-    return result
+def at_scale(mode: str, places: int, numbers: pl.Series) -> pl.Series:
+    """Numbers rounded to these decimal places, as unscaled integers of 128 bits, or nil where there are too many."""
+
+    def by_digits(some: pl.Series) -> pl.Series:
+        whole, own = digits_and_places(some)
+        return quotients(mode, whole, places - own)
+
+    if numbers.dtype != DOUBLE or not 0 <= places <= _MAX_EXACT_POWER:
+        return by_digits(numbers)
+    return completed(_short_doubles_at_scale(mode, places, numbers), numbers, by_digits)
 
 
-def _quotients(mode: str, x: pl.Series, shift: pl.Series, y: pl.Series) -> pl.Series:
-    """The rounded quotients, or nil where one has too many digits. Any series may be one value for all rows."""
-    shift = shift.clip(-_MAX_SHIFT, _MAX_SHIFT)
-    up, down = shift.clip(0), (-shift).clip(0)
+def short_doubles_as_decimals(doubles: pl.Series, dtype: pl.Decimal) -> pl.Series:
+    """The doubles that print with 15 digits at most and fit the type with nothing rounded. The others give nil."""
+    if dtype.scale > _MAX_EXACT_POWER:
+        return repeated(None, dtype, len(doubles))
+    nearest = (doubles * 10.0**dtype.scale + 0.5).floor()
+    fits = nearest.abs() < 10.0 ** min(dtype.precision, _DIGITS_OF_A_DOUBLE)
+    return as_decimals(
+        with_nil_unless(nearest, fits & (_scaled_down(nearest, dtype.scale) == doubles)).cast(LONG), dtype
+    )
+
+
+def _short_doubles_at_scale(mode: str, places: int, doubles: pl.Series) -> pl.Series:
+    """Rounds doubles without printing them, and gives nil where the result would have more than 14 digits.
+
+    Rounding compares a number with the multiples of half a unit, which here have 15 digits at most. The double nearest
+    to such a multiple prints as that multiple, and every other double prints on the side of it on which it lies.
+    """
+    size = doubles.abs()
+    size = with_nil_unless(size, size < 10.0 ** (_DIGITS_OF_A_DOUBLE - 1 - places) * 0.99)
+    nearest = (size * 10.0**places + 0.5).floor()
+    unit = _scaled_down(nearest, places)
+    below = nearest - (size < unit).cast(DOUBLE)
+    past_half = size - _scaled_down(below + 0.5, places)
+    return _moved(mode, below.cast(LONG, wrap_numerical=True), size != unit, past_half, doubles < 0)
+
+
+def _scaled_down(doubles: pl.Series, places: int) -> pl.Series:
+    """Divides by a power of ten. Given one divisor for all rows, Polars would multiply by its inexact inverse."""
+    return doubles / repeated(float(10**places), DOUBLE, len(doubles))
+
+
+def quotients(mode: str, x: pl.Series, shift: pl.Series, y: pl.Series | None = None) -> pl.Series:
+    """`x * 10 ** shift / y` rounded, or nil where that has too many digits. A series may be one value for all rows."""
+    y = pl.Series([1]) if y is None else y
+    up, down = _powers(shift, len(x))
     most = max(max(max_magnitude(number), 1) * 10 ** max_magnitude(power) for number, power in ((x, up), (y, down)))
     if most < 10**MOST_DIGITS:
         dtype = LONG if most < 2**63 else INT128
@@ -124,31 +146,29 @@ def _quotients(mode: str, x: pl.Series, shift: pl.Series, y: pl.Series) -> pl.Se
     return found.scatter(at, pl.Series([q if abs(q) < 10**MOST_DIGITS else None for q in hard], dtype=INT128))
 
 
-def max_magnitude(numbers: pl.Series) -> int:
-    """The largest absolute value among these integers."""
-    return max(abs(end) if isinstance(end, int) else 0 for end in (numbers.min(), numbers.max()))
-
-
-def unscaled_integers(values: pl.Series) -> pl.Series:
-    """The digits of decimals with no point, or any whole numbers: as longs if they all fit, and else in 128 bits."""
-    if not isinstance(dtype := values.dtype, pl.Decimal):
-        return values.cast(LONG)
-    digits = values.to_physical()
-    fits = dtype.precision <= _DIGITS_OF_A_LONG or max_magnitude(digits) < 2**63
-    return digits.cast(LONG, wrap_numerical=True) if fits else digits
+def _powers(shift: pl.Series, height: int) -> tuple[pl.Series, pl.Series]:
+    """The powers of ten to multiply and to divide by. Where it can be, each is one value for `height` rows."""
+    least, most = shift.min(), shift.max()
+    if isinstance(least, int) and isinstance(most, int) and not shift.has_nulls():
+        if least == most and len(shift) in (1, height):
+            return pl.Series([min(max(most, 0), _MAX_SHIFT)]), pl.Series([min(max(-most, 0), _MAX_SHIFT)])
+        if least >= 0:
+            return shift.clip(0, _MAX_SHIFT), pl.Series([0])
+    shift = shift.clip(-_MAX_SHIFT, _MAX_SHIFT)
+    return shift.clip(0), (-shift).clip(0)
 
 
 def _times_power(numbers: pl.Series, powers: pl.Series, dtype: pl.DataType) -> pl.Series:
-    numbers = numbers.cast(dtype)
-    if len(powers) == 1 and powers[0] == 0:
-        return numbers
+    numbers = numbers.cast(dtype, wrap_numerical=True)
+    if len(powers) == 1 and (power := powers[0]) is not None:
+        return numbers * pl.Series([10**power], dtype=dtype) if power else numbers
     return numbers * pl.Series([10**power for power in range(max_magnitude(powers) + 1)], dtype=dtype).gather(powers)
 
 
 def _rounded(mode: str, x: int, y: int) -> int:
     whole, rest = divmod(abs(x), abs(y))
     is_negative = (x < 0) != (y < 0)
-    size = whole + bool(rest and _MODES[mode](2 * rest - abs(y), is_negative, whole))
+    size = whole + bool(rest and MODES[mode](2 * rest - abs(y), is_negative, whole))
     return -size if is_negative else size
 
 
@@ -158,8 +178,12 @@ def _rounded_columns(mode: str, x: pl.Series, y: pl.Series) -> pl.Series:
     size, divisor = x.abs(), y.abs()
     whole: pl.Series = size // divisor
     rest = size - whole * divisor
-    is_negative = (x < 0) ^ (y < 0)
-    moves: pl.Series = (rest != 0) & _MODES[mode](rest - (divisor - rest), is_negative, whole)
-    whole += moves.cast(x.dtype)
+    return _moved(mode, whole, rest != 0, rest - (divisor - rest), (x < 0) ^ (y < 0))
+
+
+def _moved(mode: str, whole: pl.Series, has_rest: pl.Series, past_half: pl.Series, is_negative: pl.Series) -> pl.Series:
+    """Rounds magnitudes that were cut to `whole`, and gives them their signs."""
+    moves: pl.Series = has_rest & MODES[mode](past_half, is_negative, whole)
+    whole += moves.cast(whole.dtype)
     # Polars cannot negate 128 bits.
-    return (whole * (1 - 2 * is_negative.cast(pl.Int8)).cast(x.dtype) if is_negative.any() else whole).cast(INT128)
+    return (whole * (1 - 2 * is_negative.cast(pl.Int8)).cast(whole.dtype) if is_negative.any() else whole).cast(INT128)

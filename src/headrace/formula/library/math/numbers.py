@@ -25,7 +25,8 @@ from headrace.formula.library import arguments
 from headrace.formula.library.declaration import Library
 from headrace.formula.library.hash_codes import random_doubles
 from headrace.formula.operations import arithmetic, casts, coercion, comparison, exact, lists, type_operators
-from headrace.formula.operations.rounding import INT128, digits_of, max_magnitude, shifted, unscaled_integers
+from headrace.formula.operations.digits import Digits, shifted
+from headrace.formula.operations.rounding import INT128, max_magnitude, unscaled_integers
 
 PART = Library("math")
 
@@ -186,8 +187,8 @@ def rounded(program: Program, x: Value) -> Value:
         return casts.cast(program, x.with_expr(below + (x.expr - below >= 0.5).cast(DOUBLE)), LONG)
     if x.kind not in ("decimal", "string", "json"):
         return casts.cast(program, x, LONG)
-    whole, places, _, _ = digits_of(program, x if x.kind == "decimal" else casts.cast(program, x, STRING))
-    return exact.checked(program, (shifted(program, whole, 1 - places, "floor", x) + 5) // 10, LONG, x)
+    digits = Digits(program, x if x.kind == "decimal" else casts.cast(program, x, STRING))
+    return exact.checked(program, (shifted(program, digits.unscaled, 1 - digits.places, "floor", x) + 5) // 10, LONG, x)
 
 
 @PART.function("ceil(double x) -> double")

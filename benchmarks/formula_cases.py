@@ -72,6 +72,25 @@ def months(start: pl.Expr, end: pl.Expr) -> pl.Expr:
     return (whole - (end.dt.day() < start.dt.day()).cast(LONG)).clip(0)
 
 
+def folded(lists: pl.Expr, step: Callable[[pl.Expr, pl.Expr], pl.Expr]) -> pl.Expr:
+    """A fold by any function, which Polars lacks, over lists of up to 9 items."""
+
+    def fold(values: pl.Series) -> pl.Series:
+        frame = values.to_frame("items").with_columns(result=lit(0, LONG), size=c.items.list.len())
+        for at in range(9):
+            following = step(c.result, c.items.list.get(at, null_on_oob=True))
+            frame = frame.with_columns(result=when(c.size > at).then(following).otherwise(c.result))
+        return frame["result"]
+
+    return lists.map_batches(fold, LONG)
+
+
+def word_groups(words: pl.Series) -> pl.Series:
+    items = words.to_frame("key").with_row_index().explode("key")
+    groups = items.group_by("index", "key", maintain_order=True).agg(value=c.key)
+    return groups.group_by("index", maintain_order=True).agg(pl.struct("key", "value"))["key"].list.to_map()
+
+
 CASES: dict[str, pl.Expr] = {
     # Operators and casts
     "in.n * in.k + 1": c.n * c.k + 1,
@@ -84,7 +103,7 @@ CASES: dict[str, pl.Expr] = {
     "in.money / in.k > 100": c.money.cast(pl.Decimal(38, 20)) / c.k > 100,
     'in.code .. "/" .. in.n': pl.format("{}/{}", c.code, c.n),
     'match in.k 1 -> "one", 2 -> "two", default -> "more"': c.k.replace_strict({1: "one", 2: "two"}, default="more"),
-    "try in.code as long catch nil": c.code.cast(LONG, strict=False),
+    "try in.code as long catch nil": c.code.str.strip_chars().cast(LONG, strict=False),
     "in.digits as long": c.digits.cast(LONG),
     "in.amount as double": c.amount.cast(pl.Float64),
     "in.amount as decimal(12,2)": c.amount.cast(pl.Decimal(12, 2)),
@@ -114,7 +133,7 @@ CASES: dict[str, pl.Expr] = {
     "strings.char_at(in.s, 2)": c.s.str.slice(2, 1),
     "strings.chars(in.code)": c.code.str.split(""),
     "strings.code_point_at(in.code, 3)": python(lambda text: ord(text[3]), c.code, LONG),
-    "strings.code_points(in.code)": c.bytes.cast(pl.List(pl.UInt8)),
+    "strings.code_points(in.code)": c.bytes.cast(pl.List(pl.UInt8)).cast(pl.List(LONG)),
     "strings.of_code_points(in.ns)": python(lambda codes: "".join(map(chr, codes)), c.ns),
     'strings.join(in.words, ", ")': c.words.list.join(", "),
     "strings.split(in.s)": c.s.str.split(" "),
@@ -205,9 +224,9 @@ CASES: dict[str, pl.Expr] = {
     "data.take(3, in.words)": c.words.list.head(3),
     "data.reverse(in.ns)": c.ns.list.reverse(),
     "data.unique(in.words)": c.words.list.unique(maintain_order=True),
-    "data.sort(in.ns)": c.ns.list.sort(),
-    "data.sort(in.words, strings.compare)": c.words.list.sort(),
-    "data.sort(in.ns, (a, b) -> b - a)": c.ns.list.sort(descending=True),
+    "data.sort(in.ns)": c.ns.list.eval(item.sort()),
+    "data.sort(in.words, strings.compare)": c.words.list.eval(item.sort()),
+    "data.sort(in.ns, (a, b) -> b - a)": c.ns.list.eval(item.sort(descending=True)),
     "data.find(in.ns, (n) -> n > 50)": c.ns.list.filter(item > 50).list.first(),
     "data.any?(in.ns, (n) -> n > 90)": c.ns.list.eval(item > 90).list.any(),
     "data.take_while((n) -> n < 90, in.ns)": c.ns.list.filter((item >= 90).cum_sum() == 0),
@@ -220,8 +239,9 @@ CASES: dict[str, pl.Expr] = {
     "data.pluck(in.items, :size)": c.items.list.eval(item.struct.field("size")),
     "data.filter(in.items, (each) -> each[:size] > 3)": c.items.list.filter(item.struct.field("size") > 3),
     "data.flatmap(in.ns, (n) -> [n, n])": c.ns.list.eval(item.repeat_by(2).explode()),
-    "data.size(data.group_by(in.words, (word) -> word))": c.words.list.n_unique(),
+    "data.group_by(in.words, (word) -> word)": c.words.map_batches(word_groups, pl.Map(TEXT, pl.List(TEXT))),
     "data.reduce(in.ns, 0, (sum, n) -> sum + n)": c.ns.list.sum(),
+    "data.reduce(in.ns, 0, (code, n) -> code * 31 + n)": folded(c.ns, lambda code, n: code * 31 + n),
     "data.size(data.shuffle(in.ns, 7))": c.ns.list.sample(fraction=1, shuffle=True, seed=7).list.len(),
     # Bytes, JSON, URLs and hashes
     "bin.size(in.bytes)": c.bytes.bin.size(),

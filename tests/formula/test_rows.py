@@ -1,6 +1,7 @@
 """What only shows where values differ from row to row."""
 
 from datetime import UTC, date, datetime
+from decimal import Decimal
 
 import polars as pl
 import pytest
@@ -84,6 +85,11 @@ CASES = [
     ("json.parse(in.s) == 1e20d", {"s": ["1e20", "100000000000000000001", '"1e20"']}, ["true", "false", "false"]),
     ("json.parse(in.s) < 1.5d", {"s": ["1.25", "1.5", "[]"]}, ["true", "false", "false"]),
     ("math.round(in.s)", {"s": ["9007199254740993", "-2.5"]}, ["9007199254740993", "-2"]),
+    (
+        "math.sum(in.xs)",
+        {"xs": pl.Series([[Decimal("99.99"), Decimal("0.01")]], dtype=pl.List(pl.Decimal(4, 2)))},
+        ["100.00"],
+    ),
     ("math.sum(in.xs)", {"xs": [[0.1] * 128, [None]]}, ["12.79999999999997", "nil"]),
     ("in.x ** 0.5", {"x": [float("-inf"), 4.0]}, ["Infinity", "2.0"]),
     ('{(try (let {x: in.n + 1;} "a") catch "b") 1}', {"n": [1]}, ['{"a":1}']),

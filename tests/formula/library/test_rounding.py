@@ -66,7 +66,7 @@ def test_a_double_is_formatted_with_all_its_digits(mode):
 def test_a_decimal_is_cast_to_another_only_if_it_fits(precision, scale):
     draw = random.Random(1)
     numbers = [Decimal(draw.choice([10**size - 1, -(10**size), 5 * 10**size])) / 1000 for size in [*range(11)] * 9]
-    fits = [abs(each) < 10 ** (precision - scale) and each * 10**scale % 1 == 0 for each in numbers]
+    fits = [abs(each) < 10 ** (precision - scale) and each == round(each, min(scale, 3)) for each in numbers]
     found = _results(f"in.x as decimal({precision},{scale})", pl.Series(numbers, dtype=pl.Decimal(14, 3)))
     assert found == [each if fit else None for each, fit in zip(numbers, fits, strict=True)]
 

@@ -183,9 +183,10 @@ class Program:
         """Adds a column that a function computes from series. Without `spread`, a constant is passed as one row."""
         kept = [self.column(argument) for argument in arguments]
 
+        sources = [one if spread or one.meta.root_names() else pl.select(one).to_series() for one in kept]
+
         def compute(table: WorkingTable) -> pl.Series:
-            given = (table.evaluate(one) if spread or one.meta.root_names() else table.locate(one)[0] for one in kept)
-            return function(*given)
+            return function(*(table.evaluate(one) if isinstance(one, pl.Expr) else one.clone() for one in sources))
 
         return self.compute(compute, kept)
 

@@ -94,7 +94,8 @@ class WorkingTable:
         parents: pl.Series | None = None,
     ) -> None:
         self.height = height
-        self._frame = pl.DataFrame(height=height).hstack([values.alias(name) for name, values in own.items()])
+        self._frame = pl.DataFrame(height=height)
+        self._add(own)
         self._names = set(own)
         self.encodings: dict[str, tuple[pl.Series, pl.Series]] = {}
         """For some working columns: their distinct values, and each row's index into those."""
@@ -106,22 +107,27 @@ class WorkingTable:
     def inner(self, parents: pl.Series, own: Mapping[str, pl.Series] | None = None) -> "WorkingTable":
         return WorkingTable(own or {}, len(parents), self, parents)
 
+    def can_hold(self, items: SupportsFloat) -> bool:
+        return float(items) <= self._max_items
+
     def reserve(self, items: SupportsFloat) -> None:
         """Raises TooLargeError if this many items would exceed the limit. Call it before making them."""
-        if float(items) > self._max_items:
+        if not self.can_hold(items):
             raise TooLargeError(int(float(items) // self._max_items) + 1)
 
     def gathered(self, values: pl.Series, at: pl.Series) -> pl.Series:
         """Gathers values by index, first reserving memory for nested values, which are copied each time."""
         if values.dtype.is_nested():
             self.reserve(nested_item_counts(values).gather(at).sum())
-        return values.gather(at)
+        return values[at.cast(pl.get_index_type())]
 
     def run(self, stages: Sequence[Stage]) -> None:
         for stage in stages:
             made = {name: how.function(self) if isinstance(how, Kernel) else how for name, how in stage.items()}
             self._fetch(how for how in made.values() if isinstance(how, pl.Expr))
-            self._frame = self._frame.with_columns_seq(how.alias(name) for name, how in made.items())
+            if exprs := [how.alias(name) for name, how in made.items() if isinstance(how, pl.Expr)]:
+                self._frame = self._frame.with_columns_seq(exprs)
+            self._add({name: how for name, how in made.items() if isinstance(how, pl.Series)})
             self._names.update(made)
             # Lists and texts that are joined over and over are stopped here, before they double once more.
             if (size := max(self._frame.get_column(name).estimated_size() for name in made)) > self._max_bytes:
@@ -129,14 +135,11 @@ class WorkingTable:
 
     def evaluate(self, expr: pl.Expr) -> pl.Series:
         """Evaluates an expression to one value for each row."""
-        if expr.meta.is_column() or not expr.meta.root_names():
-            values, rows = self.locate(expr)
-            if rows is None:
-                return values
-            if len(values) == 1 and not values.dtype.is_nested():
-                return values.new_from_index(0, self.height)
-            return self.gathered(values, rows)
+        if not expr.meta.root_names():
+            return self._repeated(pl.select(expr).to_series())
         self._fetch([expr])
+        if expr.meta.is_column():
+            return self._frame.get_column(expr.meta.output_name())
         return self._frame.select(expr).to_series()
 
     def locate(self, expr: pl.Expr) -> tuple[pl.Series, pl.Series | None]:
@@ -160,11 +163,23 @@ class WorkingTable:
         results = pl.coalesce(pl.when(check.fails).then(pl.lit(check.result)) for check in checks)
         return Failures(failed, failed_rows.evaluate(first_error(checks)), failed_rows.evaluate(results))
 
+    def _repeated(self, one: pl.Series) -> pl.Series:
+        if one.dtype.is_nested():
+            return self.gathered(one, repeated(0, LONG, self.height))
+        return one.new_from_index(0, self.height)
+
+    def _add(self, columns: Mapping[str, pl.Series]) -> None:
+        """Adds computed columns, without the cost of a query. A single value stands for all rows."""
+        whole = {name: one.new_from_index(0, self.height) if len(one) == 1 else one for name, one in columns.items()}
+        self._frame = self._frame.hstack([values.alias(name) for name, values in whole.items()])
+
     def _fetch(self, exprs: Iterable[pl.Expr]) -> None:
         if self._outer is None:
             return
         for name in {name for expr in exprs for name in expr.meta.root_names()}.difference(self._frame.columns):
-            self._frame = self._frame.hstack([self.evaluate(pl.col(name)).alias(name)])
+            values, rows = self.locate(pl.col(name))
+            assert rows is not None
+            self._add({name: self._repeated(values) if len(values) == 1 else self.gathered(values, rows)})
 
 
 def first_error(checks: Sequence[Check]) -> pl.Expr:

@@ -73,7 +73,7 @@ def write(program: Program, x: Term) -> Value:
     """
     if isinstance(x, ListLiteral):
         items = [write(program, item).expr for item in x.items]
-        return string("[" + pl.concat_str(items or pl.lit(""), separator=",") + "]")
+        return string(pl.format("[" + ",".join(["{}"] * len(items)) + "]", *items) if items else "[]")
     return string(json_values.serialised(program, coercion.as_value(program, x)))
 
 

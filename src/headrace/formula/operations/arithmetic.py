@@ -13,7 +13,6 @@ from headrace.formula.operations import exact
 from headrace.formula.operations.casts import cast, literals_as_decimals
 from headrace.formula.operations.type_operators import JSON_HINT
 
-_PLAIN = {"+": operators.add, "-": operators.sub, "*": operators.mul}
 # NumPy's `power` takes shortcuts for one exponent, which give other results than it gives for a column of them.
 _NUMPY_NAMES = {"/": "divide", "%": "fmod", "**": "float_power"}
 
@@ -60,8 +59,8 @@ def _require_numbers(operator: str, *values: Value) -> None:
 
 
 def _on_doubles(program: Program, a: Value, operator: str, b: Value) -> Value:
-    if operator in _PLAIN:
-        return Value(_PLAIN[operator](a.expr.cast(DOUBLE), b.expr.cast(DOUBLE)), DOUBLE)
+    if operator in exact.OPERATORS:
+        return Value(exact.OPERATORS[operator](a.expr.cast(DOUBLE), b.expr.cast(DOUBLE)), DOUBLE)
     if _may_divide_by_zero(a, operator, b):
         a, b = program.store(a), program.store(b)
         is_by_zero = (a.expr == 0) & (b.expr < 0) if operator == "**" else (b.expr == 0) & a.expr.is_not_null()

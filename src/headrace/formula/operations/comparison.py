@@ -59,12 +59,12 @@ def order(program: Program, a: Value, b: Value) -> Value:
     """Three-way comparison, giving -1, 0 or 1. Nil comes first, then NaN."""
     a, b = program.store(a), program.store(b)
 
-    def rank(value: Value) -> pl.Expr:
-        is_nan = value.expr.is_nan().fill_null(False) if value.dtype == DOUBLE else pl.lit(False)
-        return value.expr.is_not_null().cast(LONG) * 2 - is_nan.cast(LONG)
+    def is_after(x: Value, y: Value, operator: str) -> pl.Expr:
+        is_number = [each.expr.is_not_nan() if each.dtype == DOUBLE else each.expr.is_not_null() for each in (x, y)]
+        by_rank = (x.expr.is_not_null() & y.expr.is_null()) | (is_number[0] & ~is_number[1]).fill_null(False)
+        return (compare(program, a, operator, b).expr | by_rank).cast(pl.Int8)
 
-    by_value = compare(program, a, ">", b).expr.cast(LONG) - compare(program, a, "<", b).expr.cast(LONG)
-    return long((rank(a) - rank(b)).sign() + by_value)._replace(bound=1)
+    return long(is_after(a, b, ">") - is_after(b, a, "<"))._replace(bound=1)
 
 
 def equal(program: Program, left: Term, right: Term, strictly: bool = False) -> pl.Expr:

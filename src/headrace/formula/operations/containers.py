@@ -161,7 +161,10 @@ def key_for(program: Program, container: Term, key: Term) -> Value:
         hint = "For a character, use strings.char_at." if container.kind == "string" else None
         raise FormulaError(f"a {container.kind} has no items or keys", hint=hint)
     is_index = container.kind == "list" or (container.kind == "json" and key.kind == "long")
-    return program.store(casts.cast(program, as_value(program, key), LONG if is_index else STRING))
+    value, dtype = as_value(program, key), LONG if is_index else STRING
+    if value.dtype == LONG and not is_index:
+        return program.memoised(value, "as a key", lambda stored: casts.cast(program, stored, dtype))
+    return program.store(casts.cast(program, value, dtype))
 
 
 def access(program: Program, container: Term, key: Term) -> Term:
@@ -193,7 +196,11 @@ def _at(program: Program, container: Term, at: Value) -> Value:
 def _index_of_key(program: Program, mapping: Value, key: Value) -> Value:
     if (keys := _constant_keys(mapping)) is None:
         return lists.index_of_text(program, keys_of(program, mapping), key)
-    return long(key.expr.replace_strict(keys, range(len(keys)), default=None, return_dtype=LONG))
+
+    def look_up(stored: Value) -> Value:
+        return long(stored.expr.replace_strict(keys, range(len(keys)), default=None, return_dtype=LONG))
+
+    return program.memoised(key, ("index among", *keys), look_up)
 
 
 def has(program: Program, container: Term, key: Term) -> Value:

@@ -4,15 +4,20 @@ Polars wraps integers and rounds decimals, so both are worked on as whole number
 bits. Each value carries a bound, and where the bounds prove that nothing can overflow, no check is made.
 """
 
+import math
+import operator as operators
+from collections.abc import Callable
+
 import polars as pl
 
 from headrace.data.types import DOUBLE, LONG, MOST_DIGITS, scale
 from headrace.formula.frontend.syntax import FormulaError
 from headrace.formula.ir.program import Program
-from headrace.formula.ir.values import Digits, Value, long
+from headrace.formula.ir.values import Digits, Value, all_present, long
 from headrace.formula.operations.digits import shifted
-from headrace.formula.operations.rounding import INT128
+from headrace.formula.operations.rounding import INT128, max_magnitude
 
+OPERATORS = {"+": operators.add, "-": operators.sub, "*": operators.mul}
 QUOTIENT_SCALE = 20
 _MIN_WHOLE_DIGITS = 8
 
@@ -37,6 +42,8 @@ def add(program: Program, a: Value, operator: str, b: Value) -> Value:
         x, y, is_narrow = _operands(a, b, dtype, max_abs)
         return _from_digits(x + y if operator == "+" else x - y, dtype, max_abs, is_narrow)
     a, b = program.store(a), program.store(b)
+    if dtype == LONG:
+        return _checked_longs(program, a, operator, b)
     x, y = _digits(a, INT128), _digits(b, INT128)
     # A sum of decimals that wraps lands beyond the limit on the other side, so it is caught too.
     return checked(program, x + y if operator == "+" else x - y, dtype, a, f" {operator} ", b)
@@ -54,7 +61,29 @@ def multiply(program: Program, a: Value, b: Value) -> Value:
         program.wants_bounds |= dtype != LONG and not is_narrow
         return _from_digits(x * y, dtype, max_abs, is_narrow)
     a, b = program.store(a), program.store(b)
+    if dtype == LONG:
+        return _checked_longs(program, a, "*", b)
     return checked(program, _product(_digits(a, INT128), _digits(b, INT128), max_abs), dtype, a, " * ", b)
+
+
+def _checked_longs(program: Program, a: Value, operator: str, b: Value) -> Value:
+    """`+`, `-` or `*` on stored longs whose bounds do not rule out an overflow, such as the items of lists."""
+    apply: Callable[[pl.Series, pl.Series], pl.Series] = OPERATORS[operator]
+
+    def compute(x: pl.Series, y: pl.Series) -> pl.Series:
+        sizes = max_magnitude(x), max_magnitude(y)
+        if (math.prod(sizes) if operator == "*" else sum(sizes)) <= _MAX_LONG:
+            return apply(x, y)
+        return apply(x.cast(INT128), y.cast(INT128)).cast(LONG, strict=False)
+
+    program.wants_bounds = True
+    result = program.call(compute, a.expr, b.expr, spread=False)
+    _check_long(program, result.is_null() & all_present(a, b), a, f" {operator} ", b)
+    return Value(result, LONG)
+
+
+def _check_long(program: Program, overflows: pl.Expr, *what: str | Value) -> None:
+    program.check(overflows, "overflow: ", *what, " does not fit in a long", code=OVERFLOW)
 
 
 def truncated_quotient(program: Program, a: Value, b: Value, were_cast: bool) -> Value:
@@ -194,8 +223,7 @@ def checked(program: Program, wide: pl.Expr, dtype: pl.DataType, *what: str | Va
     wide = program.column(wide)
     if dtype == LONG:
         narrow = program.column(wide.cast(LONG, strict=False))
-        overflows = narrow.is_null() & wide.is_not_null()
-        program.check(overflows, "overflow: ", *what, " does not fit in a long", code=OVERFLOW)
+        _check_long(program, narrow.is_null() & wide.is_not_null(), *what)
         return Value(narrow, LONG)
     fits = wide.is_between(pl.lit(-_MAX_DECIMAL, dtype=INT128), pl.lit(_MAX_DECIMAL, dtype=INT128))
     program.check(~fits, f"overflow: more than {MOST_DIGITS} digits in ", *what, code=OVERFLOW)

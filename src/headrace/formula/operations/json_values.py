@@ -78,10 +78,10 @@ def serialised(program: Program, value: Value, in_key_order: bool = False) -> pl
     """Serialises any value as JSON text, in which a decimal is a number. The result is never nil."""
 
     def joined(texts: Value, brackets: str) -> pl.Expr:
-        return brackets[0] + texts.expr.list.join(",") + brackets[1]
+        return pl.concat_str(pl.lit(brackets[0]), texts.expr.list.join(","), pl.lit(brackets[1]))
 
     def pair(key: Value, member: Value) -> Value:
-        return string(as_json(key.expr, STRING) + ":" + serialised(program, member, in_key_order))
+        return string(pl.concat_str(as_json(key.expr, STRING), pl.lit(":"), serialised(program, member, in_key_order)))
 
     value = program.store(value)
     if value.dtype == JSON:
@@ -98,8 +98,11 @@ def serialised(program: Program, value: Value, in_key_order: bool = False) -> pl
         pairs = dicts.for_each_entry(program, dicts.entries(value), pair)
         text = joined(lists.in_order(program, pairs) if in_key_order else pairs, "{}")
     elif member_types(value.dtype) is not None:
-        parts = [pair(string(key), member).expr for key, member in dicts.members(program, value).items()]
-        text = pl.when(value.expr.is_not_null()).then("{" + pl.concat_str(parts or [pl.lit("")], separator=",") + "}")
+        parts = [pl.lit("{")]
+        for at, (key, member) in enumerate(dicts.members(program, value).items()):
+            label = pl.lit(f"{',' if at else ''}{json_texts(pl.Series([key]))[0]}:")
+            parts += [label, serialised(program, member, in_key_order)]
+        text = pl.when(value.expr.is_not_null()).then(pl.concat_str(*parts, pl.lit("}")))
     else:
         text = as_json(value.expr, value.dtype)
     return program.column(text.fill_null("null"))
@@ -128,21 +131,22 @@ def members_of(program: Program, value: Value) -> Value:
         return grouped(items, members.list.len().cast(LONG))
 
     def split(stored: Value) -> Value:
-        members = _inside(stored, "{").str.extract_all(f"{_STRING}{_item_regex()}")
+        members = _inside(stored, "{}").str.extract_all(f"{_STRING}{_item_regex()}")
         return Value(program.call(respelled, members), pl.List(STRING))
 
     return program.memoised(value, "members", split)
 
 
-def _inside(value: Value, bracket: str) -> pl.Expr:
-    """The text between the brackets of JSON that starts with this one, and nil for any other."""
-    return pl.when(source(value).str.starts_with(bracket)).then(source(value).str.slice(1).str.head(-1))
+def _inside(value: Value, brackets: str) -> pl.Expr:
+    """The text between the brackets of JSON that has these, and nil for any other."""
+    text = pl.when(source(value).str.starts_with(brackets[0])).then(source(value))
+    return text.str.strip_prefix(brackets[0]).str.strip_suffix(brackets[1])
 
 
 def _unpacked(program: Program, value: Value, kind: str) -> Value:
     if kind == "list":
-        parts = Value(_inside(value, "[").str.strip_chars(_WHITESPACE).str.extract_all(_item_regex()), pl.List(STRING))
-        return lists.mapped(program, parts, lambda part, _: wrapped(program, part.expr.str.strip_chars(_WHITESPACE)))
+        parts = Value(_inside(value, "[]").str.strip_chars().str.extract_all(_item_regex()), pl.List(STRING))
+        return lists.mapped(program, parts, lambda part, _: wrapped(program, part.expr.str.strip_chars()))
 
     def entry(part: Value, _: Value) -> Value:
         key = program.column(part.expr.str.extract(f"^{_STRING}", 0))

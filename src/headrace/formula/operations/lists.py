@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import polars as pl
 
@@ -20,40 +19,46 @@ from headrace.data.flat import (
 from headrace.data.types import LONG, keep_where
 from headrace.formula.ir.program import LoopLevel, Program
 from headrace.formula.ir.tables import ERROR, MAX_ITEMS, WorkingTable
-from headrace.formula.ir.values import Value, item_type, long
+from headrace.formula.ir.values import Value, boolean, item_type, long
+from headrace.formula.operations.series import with_nil_unless
 
 Body = Callable[[Value, Value], Value]
 """Compiles the body of a loop, given an item and its index."""
 
+_MAX_SIZE = 2**32
 
-class FlatLists(NamedTuple):
+
+class FlatLists:
     """A list column in flat form: each row's list is a range of `items`. Rows with one list may share a range."""
 
-    items: pl.Series
-    starts: pl.Series
-    sizes: pl.Series
-    """The length of each list, or nil for a nil list."""
-    is_packed: bool
-    """Whether the lists hold each of the items once, in order."""
+    def __init__(self, items: pl.Series, sizes: pl.Series, starts: pl.Series | None = None) -> None:
+        """Without `starts`, the lists hold each of the items once, in order."""
+        self.items = items
+        self.sizes = sizes
+        """The length of each list, or nil for a nil list."""
+        self._starts = starts
 
     @classmethod
     def of(cls, table: WorkingTable, expr: pl.Expr) -> "FlatLists":
         values, rows = table.locate(expr)
         sizes = values.list.len().cast(LONG)
-        starts = starts_of(sizes)
         if rows is None:
-            return cls(items_of(values), starts, sizes, True)
-        return cls(items_of(values), starts.gather(rows), sizes.gather(rows), False)
+            return cls(items_of(values), sizes)
+        return cls(items_of(values), sizes.gather(rows), starts_of(sizes).gather(rows))
+
+    @cached_property
+    def starts(self) -> pl.Series:
+        return starts_of(self.sizes) if self._starts is None else self._starts
 
     def reserved(self, table: WorkingTable, taken: pl.Series) -> "FlatLists":
         """Reserves memory for work on every item of the active rows. The other rows' lists become nil."""
-        kept = self if taken.all() else self._replace(sizes=keep_where(self.sizes, taken), is_packed=False)
-        table.reserve(kept.sizes.sum())
+        kept = self if taken.all() else FlatLists(self.items, keep_where(self.sizes, taken), self.starts)
+        table.reserve(len(kept.items) if kept._starts is None else kept.sizes.sum())
         return kept
 
     def packed_items(self, table: WorkingTable) -> pl.Series:
         """The items of each row's list, one list after the other."""
-        if self.is_packed:
+        if self._starts is None:
             return self.items
         return table.gathered(self.items, items_of(pl.int_ranges(self.starts, self.starts + self.sizes, eager=True)))
 
@@ -75,7 +80,7 @@ class ItemOutputs:
 
 
 def size(lists: Value) -> Value:
-    return long(lists.expr.list.len())._replace(bound=2**32)
+    return long(lists.expr.list.len())._replace(bound=_MAX_SIZE)
 
 
 def has_no_nil(program: Program, lists: Value) -> pl.Expr:
@@ -96,10 +101,21 @@ def item_at(program: Program, lists: Value, index: Value) -> Value:
         values, rows = table.locate(expr)
         if rows is None and not dtype.is_nested() and known is not None and 0 <= known < MAX_ITEMS:
             return values.list.get(known, null_on_oob=True)
-        (items, starts, sizes, _), indexes = FlatLists.of(table, expr), table.evaluate(at)
-        return table.gathered(items, starts + keep_where(indexes, (indexes >= 0) & (indexes < sizes)))
+        indexes = table.evaluate(at)
+        if len(values) == 1:
+            items = items_of(values)
+            return table.gathered(items, with_nil_unless(indexes, (indexes >= 0) & (indexes < len(items))))
+        flat = FlatLists.of(table, expr)
+        return table.gathered(flat.items, flat.starts + keep_where(indexes, (indexes >= 0) & (indexes < flat.sizes)))
 
     return Value(program.compute(look_up, [expr, at]), dtype)
+
+
+def last_item(program: Program, lists: Value) -> Value:
+    """The last item, or nil if there is none."""
+    if (dtype := item_type(lists.dtype)).is_nested():
+        return item_at(program, lists, long(size(lists).expr - 1))
+    return Value(program.call(lambda values: values.list.get(-1, null_on_oob=True), lists.expr), dtype)
 
 
 def index_of_text(program: Program, texts: Value, sought: Value) -> Value:
@@ -114,7 +130,7 @@ def index_of_text(program: Program, texts: Value, sought: Value) -> Value:
         asked = pl.DataFrame({"row": rows.cast(LONG), "text": table.evaluate(text)})
         return asked.join(known, ["row", "text"], "left", maintain_order="left")["at"]
 
-    return Value(program.compute(look_up, [expr, text]), LONG, bound=2**32)
+    return Value(program.compute(look_up, [expr, text]), LONG, bound=_MAX_SIZE)
 
 
 def indexes(program: Program, sizes: pl.Expr) -> Value:
@@ -139,15 +155,18 @@ def tabulated(program: Program, sizes: pl.Expr, body: Callable[[Value], Value]) 
 def sliced(program: Program, lists: Value, start: pl.Expr, end: pl.Expr) -> Value:
     """The items from `start` up to `end`. Both may lie outside the list."""
     lists = program.store(lists)
-    count = program.column(size(lists).expr)
-    first = program.column(start.clip(0).clip(None, count))
-    length = program.column((end.clip(0).clip(None, count) - first).clip(0))
+    first = program.column(start.clip(0, _MAX_SIZE))
+    length = program.column((end.clip(0, _MAX_SIZE) - first).clip(0))
     taken = program.column(program.active_rows([lists.expr, first, length]))
 
     def cut(table: WorkingTable) -> pl.Series:
-        items, starts, sizes, _ = FlatLists.of(table, lists.expr)
-        wanted = table.evaluate(length) + sizes * 0  # `sizes * 0` is nil where the list is nil.
-        part = FlatLists(items, starts + table.evaluate(first), wanted, False).reserved(table, table.evaluate(taken))
+        values, rows = table.locate(lists.expr)
+        if rows is None and not item_type(lists.dtype).is_nested() and table.can_hold(len(items_of(values))):
+            found = table.evaluate(lists.expr.list.slice(first.fill_null(0), length.fill_null(0)))
+            return with_nil_unless(found, table.evaluate(length).is_not_null())
+        flat, skipped, most = FlatLists.of(table, lists.expr), table.evaluate(first), table.evaluate(length)
+        wanted = pl.select(pl.lit(flat.sizes - skipped).clip(0).clip(None, pl.lit(most)) + most * 0).to_series()
+        part = FlatLists(flat.items, wanted, flat.starts + skipped).reserved(table, table.evaluate(taken))
         return grouped(part.packed_items(table), part.sizes)
 
     return lists.with_expr(program.compute(cut, [lists.expr, first, length, taken]))
@@ -189,7 +208,16 @@ def first_index(program: Program, lists: Value, test: Body, backwards: bool = Fa
         return first_places(done.outputs[0], done.sizes, backwards) - starts_of(done.sizes)
 
     expr, _ = for_each_item(program, lists, lambda *given: [test(*given)], finish, stops=True, backwards=backwards)
-    return Value(expr, LONG, bound=2**32)
+    return Value(expr, LONG, bound=_MAX_SIZE)
+
+
+def holds_for_any(program: Program, lists: Value, test: Body) -> Value:
+    """Whether an item passes the test, or nil for a nil list. Errors in the items after that one are ignored."""
+
+    def finish(done: ItemOutputs) -> pl.Series:
+        return grouped(done.outputs[0], done.sizes).list.any()
+
+    return boolean(for_each_item(program, lists, lambda *given: [test(*given)], finish, stops=True)[0])
 
 
 def flattened(program: Program, lists: Value) -> Value:
@@ -213,7 +241,7 @@ def for_each_item(
     """Runs the body on all items of all rows at once. With `stops`, its first output says where a row is done."""
     expr = program.column(lists.expr)
     with program.nested_block() as block:
-        item, index = program.variable(item_type(lists.dtype)), program.variable(LONG)._replace(bound=2**32)
+        item, index = program.variable(item_type(lists.dtype)), program.variable(LONG)._replace(bound=_MAX_SIZE)
         outputs = body(item, index)
     results = [output.expr for output in outputs]
     uses_index, uses_outer = name_of(index) in block.reads(results), bool(block.needs(results))

@@ -5,6 +5,8 @@ from collections.abc import Callable
 import polars as pl
 
 from headrace.data.flat import grouped, item_positions, placed
+from headrace.data.frames import repeated
+from headrace.data.selection import as_indexes
 from headrace.data.types import LONG
 from headrace.formula.ir.program import Program
 from headrace.formula.ir.tables import ITEM_BYTES, WorkingTable
@@ -24,26 +26,40 @@ def folded(
         variables = [program.variable(dtype) for dtype in (first.dtype, item_type(lists.dtype), LONG)]
         continues, following = step(*variables)
 
+    uses_index = name_of(variables[2]) in block.reads([continues.expr, following.expr])
+    always_continues = continues.constant() is True
+
     def run(table: WorkingTable, taken: pl.Series) -> tuple[pl.Series, pl.Series | None]:
-        items, starts, sizes, _ = FlatLists.of(table, expr)
-        rows = ((sizes <= MAX_FOLD_ITEMS) & taken).arg_true()
-        accumulator = table.evaluate(start).gather(rows)
+        flat = FlatLists.of(table, expr)
+        starts, sizes = (each.cast(pl.get_index_type()) for each in (flat.starts, flat.sizes))
+        is_folded = (sizes <= MAX_FOLD_ITEMS) & taken
+        rows, accumulator = is_folded.arg_true(), table.evaluate(start).filter(is_folded)
+        starts, sizes = starts.filter(is_folded), sizes.filter(is_folded)
         done, errors = _ColumnBuilder(), _ColumnBuilder()
         done.add(rows[:0], accumulator[:0])
         index = 0
-        while len(rows):
-            rows, accumulator = done.add_others(sizes.gather(rows) > index, rows, accumulator)
-            given = [accumulator, items.gather(starts.gather(rows) + index), rows.cast(LONG) * 0 + index]
-            inner = table.inner(rows, dict(zip(map(name_of, variables), given, strict=True)))
+        while True:
+            if not (stays := sizes > index).all():
+                done.add(rows.filter(ends := ~stays), accumulator.filter(ends))
+                rows, accumulator, starts, sizes = (each.filter(stays) for each in (rows, accumulator, starts, sizes))
+            if not len(rows):
+                return done.column(table.height), errors.column(table.height) if errors.rows else None
+            given = [
+                accumulator,
+                flat.items[starts + index],
+                *([repeated(index, LONG, len(rows))] if uses_index else []),
+            ]
+            inner = table.inner(rows, dict(zip(map(name_of, variables), given, strict=False)))
             inner.run(block.stages)
-            stays = inner.evaluate(continues.expr)
+            goes_on = None if always_continues else inner.evaluate(continues.expr)
             if (failures := inner.failures(block.checks)) is not None:
                 errors.add(rows.filter(failures.failed), failures.errors)
-                stays &= ~failures.failed
-            rows, _ = done.add_others(stays, rows, accumulator)
-            accumulator, index = inner.evaluate(following.expr).filter(stays), index + 1
+                goes_on = ~failures.failed if goes_on is None else goes_on & ~failures.failed
+            before, accumulator, index = accumulator, inner.evaluate(following.expr), index + 1
+            if goes_on is not None and not goes_on.all():
+                done.add(rows.filter(ends := ~goes_on), before.filter(ends))
+                rows, accumulator, starts, sizes = (each.filter(goes_on) for each in (rows, accumulator, starts, sizes))
             table.reserve(accumulator.estimated_size() / ITEM_BYTES)
-        return done.column(table.height), errors.column(table.height) if errors.rows else None
 
     return first.with_expr(run_block(program, block, run, [expr, start, continues.expr, following.expr]))
 
@@ -58,31 +74,34 @@ def sorted_by(program: Program, lists: Value, comes_later: Callable[[Value, Valu
     def run(table: WorkingTable, taken: pl.Series) -> tuple[pl.Series, pl.Series | None]:
         import numpy as np
 
-        items, starts, sizes, _ = FlatLists.of(table, expr).reserved(table, taken)
+        flat = FlatLists.of(table, expr).reserved(table, taken)
+        items, starts, sizes = flat.items, flat.starts, flat.sizes
         parents, places = item_positions(sizes)
-        index, ends = places.to_numpy(), sizes.gather(parents).to_numpy()
-        base = np.arange(len(parents)) - index
-        order = starts.gather(parents).to_numpy() + index
+        parents = parents.cast(pl.get_index_type())
+        index, ends = (each.cast(pl.Int32).to_numpy() for each in (places, sizes[parents]))
+        base = np.arange(len(parents), dtype=np.int32) - index
+        order = (starts[parents] + places).cast(pl.UInt32).to_numpy()
         errors = _ColumnBuilder()
         width = 1
         while width < ends.max(initial=0):
-            is_left = index // width % 2 == 0
-            beside = np.minimum((index // width ^ 1) * width, ends)
+            is_left = index & width == 0
+            beside = np.minimum((index & -width) ^ width, ends)
             low, high = beside.copy(), np.minimum(beside + width, ends)
             while len(at := np.flatnonzero(low < high)):
-                middle = (low[at] + high[at]) // 2
-                own, other, left = order[at], order[base[at] + middle], is_left[at]
+                least, most, left, rows = low.take(at), high.take(at), is_left.take(at), parents[as_indexes(at)]
+                middle = (least + most) >> 1
+                own, other = order.take(at), order.take(base.take(at) + middle)
                 pair = {name_of(a): np.where(left, own, other), name_of(b): np.where(left, other, own)}
-                inner = table.inner(parents.gather(at), {name: items.gather(which) for name, which in pair.items()})
+                inner = table.inner(rows, {name: items[as_indexes(which)] for name, which in pair.items()})
                 inner.run(block.stages)
                 if (failures := inner.failures(block.checks)) is not None:
-                    errors.add(parents.gather(at).filter(failures.failed), failures.errors)
+                    errors.add(rows.filter(failures.failed), failures.errors)
                 goes_after = inner.evaluate(is_later.expr).to_numpy() == left
-                low[at], high[at] = np.where(goes_after, middle + 1, low[at]), np.where(goes_after, high[at], middle)
+                low[at], high[at] = np.where(goes_after, middle + 1, least), np.where(goes_after, most, middle)
             # Sorting the places keeps every item even if the comparison contradicts itself.
             order = order[np.argsort(base + index - np.where(is_left, 0, width) + low - beside, kind="stable")]
             width *= 2
-        return grouped(items.gather(order), sizes), errors.firsts(table.height) if errors.rows else None
+        return grouped(items[as_indexes(order)], sizes), errors.firsts(table.height) if errors.rows else None
 
     return lists.with_expr(run_block(program, block, run, [expr, is_later.expr]))
 
@@ -98,13 +117,6 @@ class _ColumnBuilder:
         if len(rows) or not self.rows:
             self.rows.append(rows)
             self._values.append(values)
-
-    def add_others(self, stays: pl.Series, rows: pl.Series, values: pl.Series) -> tuple[pl.Series, pl.Series]:
-        """Adds the rows that do not stay, and returns those that do, with their values."""
-        if stays.all():
-            return rows, values
-        self.add(rows.filter(~stays), values.filter(~stays))
-        return rows.filter(stays), values.filter(stays)
 
     def column(self, height: int) -> pl.Series:
         """The whole column, of which no row may have been given two values."""

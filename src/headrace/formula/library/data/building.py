@@ -156,7 +156,8 @@ def last(program: Program, xs: Term) -> Term:
     > data.last([1, 2, 3])
     3
     """
-    return containers.access(program, xs, long(_nonempty_size(program, xs) - 1))
+    size = _nonempty_size(program, xs)
+    return lists.last_item(program, xs) if isinstance(xs, Value) else containers.access(program, xs, long(size - 1))
 
 
 @PART.function("tail(list xs) -> list")

@@ -1,6 +1,7 @@
 """Functions of the `data` library that search. A search stops at its match, so later errors are ignored."""
 
 from collections.abc import Callable
+from functools import partial
 
 import polars as pl
 
@@ -80,7 +81,7 @@ def for_any(program: Program, xs: Value, p: Function) -> Value:
     > data.any?([1, nil], core.nil?)
     true
     """
-    return boolean(_first(program, xs, p).expr.is_not_null()).where(xs.expr.is_not_null())
+    return lists.holds_for_any(program, xs, partial(passes, program, p))
 
 
 @PART.function("none?(list xs, function p) -> boolean")
@@ -100,7 +101,7 @@ def for_all(program: Program, xs: Value, p: Function) -> Value:
     > data.all?([1, 2], (x) -> x > 1)
     false
     """
-    return boolean(_first(program, xs, p, wanted=False).expr.is_null()).where(xs.expr.is_not_null())
+    return boolean(~lists.holds_for_any(program, xs, lambda *item: boolean(~passes(program, p, *item).expr)).expr)
 
 
 def _declare_cut(verb: str, when: str, text: str, test: str, result: str) -> None:
@@ -130,6 +131,8 @@ def contains(program: Program, xs: Term, x: Term) -> Value:
     if isinstance(values, Value) and isinstance(x, Value) and _can_use_set(values, x):
         is_number = x.expr.is_not_nan().fill_null(True) if x.dtype == DOUBLE else True
         found = x.expr.is_in(values.expr, nulls_equal=True) & is_number
+    elif isinstance(values, Value):
+        found = lists.holds_for_any(program, values, lambda item, _: _is_same(program, item, x)).expr.fill_null(False)
     else:
         found = _index_of(program, values, x, lambda _: pl.lit(True)).expr.is_not_null()
     return boolean(found).where(containers.size(program, xs).expr.is_not_null())
@@ -199,11 +202,15 @@ def _is_constant(term: Term) -> bool:
     return not isinstance(term, Value) or term.is_constant
 
 
+def _is_same(program: Program, item: Term, x: Term) -> Value:
+    return boolean(equal(program, item, x, strictly=True).fill_null(False))
+
+
 def _index_of(
     program: Program, xs: Term, x: Term, counts: Callable[[pl.Expr], pl.Expr], backwards: bool = False
 ) -> Value:
     def is_it(item: Term, at: Value) -> Value:
-        return boolean((equal(program, item, x, strictly=True) & counts(at.expr)).fill_null(False))
+        return boolean(_is_same(program, item, x).expr & counts(at.expr).fill_null(False))
 
     xs = _comparable(program, xs, x)
     if not isinstance(xs, ListLiteral):

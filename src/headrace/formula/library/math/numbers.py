@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import polars as pl
 
-from headrace.data.flat import grouped, items_of, parents_of, sums_of
-from headrace.data.types import DOUBLE, LONG, MOST_DIGITS, NIL, STRING
+from headrace.data.flat import grouped, items_of, parents_of
+from headrace.data.types import DOUBLE, LONG, MOST_DIGITS, NIL, STRING, scale
 from headrace.formula.frontend.syntax import Type
 from headrace.formula.ir.program import Program
 from headrace.formula.ir.values import (
@@ -141,14 +141,14 @@ def total(program: Program, xs: Value) -> Value:
     if (dtype := item_type(numbers.dtype)) == DOUBLE:
         return Value(program.call(_sums_in_order, numbers.expr), DOUBLE).where(lists.has_no_nil(program, numbers))
     found = pl.when(lists.has_no_nil(program, numbers)).then(program.call(_exact_sums, numbers.expr))
-    return exact.checked(program, found, dtype, "the sum")
+    return exact.checked(program, found, dtype if dtype == LONG else exact.decimal_type(scale(dtype)), "the sum")
 
 
 def _exact_sums(numbers: pl.Series) -> pl.Series:
     """The sum of each list's unscaled integers, in 128 bits."""
     sizes, digits = numbers.list.len().cast(LONG), unscaled_integers(items_of(numbers))
     if max_magnitude(digits) * len(digits) < 2**63:
-        return sums_of(digits, sizes).cast(INT128)
+        return (numbers if item_type(numbers.dtype) == LONG else grouped(digits, sizes)).list.sum().cast(INT128)
     wide = pl.lit(grouped(digits.cast(INT128), sizes))
     return pl.select(exact.unless_wrapped(wide.list.sum(), wide.cast(pl.List(DOUBLE)).list.sum())).to_series()
 

@@ -19,6 +19,7 @@ from headrace.formula.zones import DAY, HOUR, SECOND
 PART = Library("time")
 
 _MAX_DIGITS = {**dict.fromkeys("uyY", 4), "D": 3, "A": 8, "n": 9, "N": 14}
+_RANGES = {"u": (0, 10**9), "M": (1, 12), "H": (0, 23), "m": (0, 59), "s": (0, 59)}
 _HOURS = "[+-][0-9]{2}"
 _OFFSETS = {1: f"{_HOURS}(?:[0-9]{{2}})?", 2: f"{_HOURS}[0-9]{{2}}", 3: f"{_HOURS}:[0-9]{{2}}"}
 _FROM_GMT = "(?:GMT|UTC?)(?:[+-][0-9]{1,2}(?::[0-9]{2})?)?"
@@ -164,5 +165,10 @@ def _wall(program: Program, numbers: list[tuple[str, pl.Expr]], lang: str) -> tu
         wall += pl.coalesce(given("N") // 1000, given("A") * 1000, time)
     wall = program.column(wall)
     clock = program.column(wall.cast(LOCAL_DATETIME))
-    agree = ((patterns.number(letter, clock, wall, lang) == number).fill_null(True) for letter, number in numbers)
-    return wall, pl.all_horizontal(wall.is_not_null(), *agree)
+    # Where no two fields say the same thing, most can be wrong only by being out of range, which is cheaper to test.
+    ranges = _RANGES if len(letters) == len(numbers) and letters.isdisjoint("ADNQY") else {}
+    agree = (
+        number.is_between(*ranges[letter]) if letter in ranges else patterns.number(letter, clock, wall, lang) == number
+        for letter, number in numbers
+    )
+    return wall, pl.all_horizontal(wall.is_not_null(), *(each.fill_null(True) for each in agree))

@@ -63,6 +63,8 @@ _MIGRATIONS = [
 _ITEM = "id, queue, rows, size, born, shape, parcels, back, note"
 _SPARE_BYTES = 4 * 2**20
 _NEARLY_EMPTY_BYTES = 2**18
+_POINTER_MAP_BYTES = 5
+"""What SQLite stores about each page of a file that can be vacuumed incrementally, even a free page."""
 _OWNER_LOCK_TIMEOUT = 2
 
 
@@ -167,6 +169,7 @@ class Queues:
         """The tokens of abandoned micro-batches whose output is still to be deleted."""
         self._queue_by_item: dict[int, str] = {}
         self._is_closed = False
+        self._free_pages = 0
         self._db = connect(folder / "queues.db", _MIGRATIONS)
         self._db.executescript(
             f"PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF; PRAGMA journal_size_limit = {_SPARE_BYTES}"
@@ -239,8 +242,11 @@ class Queues:
                 for row in found:
                     self._index(*row)
 
-    def reclaim_space(self) -> None:
-        """Frees disk space, a part at a time so that nobody waits for long. Some is kept, as it is soon needed."""
+    def reclaim_space(self, may_wait: bool = False) -> None:
+        """Frees disk space, a part at a time so that nobody waits for long. Some is kept, as it is soon needed.
+
+        With `may_wait`, it does nothing while the queues are draining, as it would move rows that are about to go.
+        """
         while self.abandoned:
             with self.writing() as db:
                 db.execute("DELETE FROM items WHERE turn = ?", self.abandoned[:1])
@@ -249,10 +255,12 @@ class Queues:
             [(free, pages, size)] = self.select(
                 "SELECT * FROM pragma_freelist_count, pragma_page_count, pragma_page_size"
             )
-            if free * size > _SPARE_BYTES:
+            is_draining, self._free_pages = free > self._free_pages, free
+            if free * size > _SPARE_BYTES and not (may_wait and is_draining):
                 # VACUUM takes time for the pages that are in use, and the incremental kind for those that are free.
                 incremental = f"PRAGMA incremental_vacuum({64 * _SPARE_BYTES // size})"
-                self._db.executescript("VACUUM" if (pages - free) * size < _NEARLY_EMPTY_BYTES else incremental)
+                used = (pages - free) * size - pages * _POINTER_MAP_BYTES
+                self._db.executescript("VACUUM" if used < _NEARLY_EMPTY_BYTES else incremental)
                 self._db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
                 self._db.executescript("PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE)")
                 self._db.execute("PRAGMA busy_timeout = 60000").fetchall()

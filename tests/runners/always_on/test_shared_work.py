@@ -151,3 +151,20 @@ def test_rows_wait_before_a_stopped_step(project):
     flow = chain(project)
     drain(project, flow, "some", stopped=["odd"])
     assert waiting(flow) == {"add.out -> odd.in": 9}
+
+
+@pytest.mark.parametrize("share", [2, 50])
+def test_large_and_small_items_keep_their_order_while_other_threads_encode_and_load_them(project, share):
+    count = 70_000
+    steps = {
+        "source": step("generate", count=count, fields={"n": "in.index"}),
+        "split": step("filter", condition=f"in.n % {share} == 0"),
+        "out": OUT,
+        "others": step("write_csv", path="./others.csv"),
+    }
+    flow = project.flow(
+        steps, "source -> split", "split.true -> out", "split.false -> others", engine={"batch_rows": 22_000}
+    )
+    drain(project, flow, "source")
+    assert lines(project) == [str(n) for n in range(0, count, share)]
+    assert lines(project, "others.csv") == [str(n) for n in range(count) if n % share]

@@ -22,6 +22,7 @@ from typing import Any
 from headrace.commit.sinks import SinkParticipant
 from headrace.data.batch import Batch
 from headrace.data.errors import RunError, exit_in_words
+from headrace.runners.always_on.background import LARGE_BATCH_ROWS
 from headrace.runners.always_on.queue_reader import GateBatch
 from headrace.runners.core.operators import Operator, SourceScan
 from headrace.sdk.always_on import Grain, batching_of
@@ -34,7 +35,6 @@ from headrace.sdk.transforms import State, WholeInputStep
 from headrace.settings.service import OpenServices
 
 _PARCEL = ""
-_ROWS_TO_READ_AHEAD = 10_000
 
 
 class Invocation:
@@ -103,7 +103,7 @@ def _scanned(scan: SourceScan) -> Iterator[Outputs]:
     with ThreadPoolExecutor(1) as thread:
         following: Callable[[], Outputs | None] = read
         while (outputs := following()) is not None:
-            is_large = sum(map(len, outputs.values())) >= _ROWS_TO_READ_AHEAD
+            is_large = sum(map(len, outputs.values())) >= LARGE_BATCH_ROWS
             following = thread.submit(copy_context().run, read).result if is_large else read
             yield outputs
     scan.finish()

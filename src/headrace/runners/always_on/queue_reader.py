@@ -1,8 +1,10 @@
 """Reads the input of one micro-batch from a step's queues."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, groupby, islice
 from operator import attrgetter
 from typing import NamedTuple
@@ -12,6 +14,7 @@ from polars.exceptions import PanicException
 
 from headrace.data.batch import Batch, unite_schemas_in_run
 from headrace.data.types import Schema
+from headrace.runners.always_on.background import LARGE_BATCH_ROWS, in_background
 from headrace.runners.always_on.batches import coalesced
 from headrace.runners.always_on.parcel_facts import has_unread_files
 from headrace.runners.always_on.step_runtime import StepRuntime
@@ -70,6 +73,8 @@ class QueueReader:
         self._remainders: dict[QueueItem, _Remainder] = {}
         self._used_up: set[QueueItem] = set()
         self._schemas: dict[int, Schema] = {}
+        self._ahead: dict[int, Future[Batch | None]] = {}
+        """The large items that are being loaded before they are needed, by id."""
         most = None if topology.awaited or topology.grain in WHOLE else _MAX_ITEMS
         with queues.changed:
             own = [queues.queues[name].items.values() for name in topology.inputs]
@@ -113,7 +118,10 @@ class QueueReader:
                 change.shrink(item, rest.batch, rest.parcels, pl.concat(rest.taken))
 
     def leftovers(self) -> dict[int, Batch]:
-        return {item.id: rest.batch for item, rest in self._remainders.items() if rest.parcels}
+        """The rows that it has loaded and not taken, by item, so that the next micro-batch need not load them."""
+        loaded = {item_id: each.result() for item_id, each in self._ahead.items() if each.exception() is None}
+        loaded |= {item.id: rest.batch for item, rest in self._remainders.items() if rest.parcels}
+        return {item_id: batch for item_id, batch in loaded.items() if batch is not None}
 
     @property
     def has_left_rows(self) -> bool:
@@ -236,10 +244,22 @@ class QueueReader:
 
     def _remainder(self, item: QueueItem) -> _Remainder:
         if item not in self._remainders:
-            batch = self._leftovers[item.id] if item.id in self._leftovers else self._queues.load(item)
+            ahead = self._ahead.pop(item.id, None)
+            self._load_next(item)
+            if (batch := self._leftovers.get(item.id)) is None:
+                batch = self._queues.load(item) if ahead is None else ahead.result()
             assert batch is not None, "only the owner takes items"
             self._remainders[item] = _Remainder(batch, item.parcels)
         return self._remainders[item]
+
+    def _load_next(self, item: QueueItem) -> None:
+        """Starts to load the item that follows this one, if both are large."""
+        if item.rows < LARGE_BATCH_ROWS or self._ahead or item not in self.items:
+            return
+        for following in self.items[self.items.index(item) + 1 :][:1]:
+            is_loaded = following in self._remainders or following in self._used_up or following.id in self._leftovers
+            if following.rows >= LARGE_BATCH_ROWS and not is_loaded:
+                self._ahead[following.id] = in_background(partial(self._queues.load, following))
 
     def _take(self, item: QueueItem, wanted: Collection[int] | None, most: int | None) -> tuple[Batch, list[int]]:
         """Takes an item's first rows of the wanted parcels. Returns them, and the parcels that they stand for."""

@@ -2,7 +2,8 @@
 
 import threading
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from headrace.compute.spill.memory_pool import MemoryPool
 from headrace.data.batch import Batch, Origin
 from headrace.data.errors import TransientError
 from headrace.data.types import LONG
+from headrace.runners.always_on.background import LARGE_BATCH_ROWS, in_background
 from headrace.runners.always_on.batches import concatenated, parcels_in, split_into_items, with_input, with_parcels
 from headrace.runners.always_on.flow_runtime import intake_owner
 from headrace.runners.always_on.fusion import FusedStep
@@ -26,6 +28,7 @@ from headrace.state.queue_change import QueueChange
 from headrace.storage.file_identity import key_within
 
 _MAX_BUFFERED = 1000
+_MAX_UNSTORED = 4
 
 
 class Provenance(NamedTuple):
@@ -34,6 +37,12 @@ class Provenance(NamedTuple):
     parcels: Sequence[int]
     rows: Sequence[Batch] = ()
     """The input batches, kept only if the input cannot be rebuilt from the step's error rows."""
+
+
+class _Output(NamedTuple):
+    encoded: Callable[[], EncodedBatch]
+    queues: Sequence[str]
+    parcels: Sequence[int]
 
 
 class QueueWriter:
@@ -54,6 +63,8 @@ class QueueWriter:
         self._change, self._empty_batch_queues = change, runtime.flow.topology.empty_batch_queues
         self._buffers: dict[str, list[tuple[Batch, Sequence[int]]]] = {}
         self._buffered_bytes = 0.0
+        self._unstored: list[_Output] = []
+        """The last large item, which another thread is encoding, and the items that have followed it."""
         self._runtime = runtime
         self._fused = {
             gate: FusedStep(following, pool)
@@ -75,7 +86,7 @@ class QueueWriter:
             if gate in self._topology.error_queues and len(batch):
                 self._add_failed(gate, batch, outputs, provenance)
         if self._buffered_bytes > self._size or any(len(each) > _MAX_BUFFERED for each in self._buffers.values()):
-            self.flush()
+            self._enqueue_buffers()
 
     def committed(self) -> None:
         """Counts what it has written, once that has been committed."""
@@ -97,6 +108,10 @@ class QueueWriter:
     def flush(self) -> None:
         for writer in self._fused_writers.values():
             writer.flush()
+        self._enqueue_buffers()
+        self._store()
+
+    def _enqueue_buffers(self) -> None:
         for gate, buffer in self._buffers.items():
             groups = (list(group) for _, group in groupby(buffer, lambda each: id(each[1])))
             pairs = (pair for own in groups for pair in _assign_parcels([batch for batch, _ in own], own[0][1]))
@@ -107,13 +122,34 @@ class QueueWriter:
     def _enqueue(self, gate: str, run: Sequence[tuple[Batch, Sequence[int]]]) -> None:
         parcels = list({parcel: None for _, own in run for parcel in own})
         for batch in split_into_items(concatenated([batch for batch, _ in run]), self._size):
-            encoded = EncodedBatch.of(batch)
             own = parcels_in(batch) if self._topology.batching.mixes_parcels else parcels
-            for queue in self._topology.outputs[gate]:
-                is_first = gate in self._topology.static_gates and queue not in self._written_queues
-                if own and (len(batch) or queue in self._empty_batch_queues or is_first):
-                    self._change.add(queue, encoded, own)
-                    self._written_queues.add(queue)
+            if own and (queues := [each for each in self._topology.outputs[gate] if self._takes(each, gate, batch)]):
+                self._written_queues.update(queues)
+                self._add_item(batch, queues, own)
+
+    def _takes(self, queue: str, gate: str, batch: Batch) -> bool:
+        """False for an empty batch, unless the queue's step needs all such, or does not know its fields yet."""
+        is_first = gate in self._topology.static_gates and queue not in self._written_queues
+        return bool(len(batch)) or queue in self._empty_batch_queues or is_first
+
+    def _add_item(self, batch: Batch, queues: Sequence[str], parcels: Sequence[int]) -> None:
+        """Items are stored in order. A large one is encoded while those before it are stored."""
+        encode = partial(EncodedBatch.of, batch)
+        if len(batch) >= LARGE_BATCH_ROWS:
+            encoding = in_background(encode)
+            self._store()
+            self._unstored.append(_Output(encoding.result, queues, parcels))
+        else:
+            self._unstored.append(_Output(encode, queues, parcels))
+            if not 1 < len(self._unstored) <= _MAX_UNSTORED:
+                self._store()
+
+    def _store(self) -> None:
+        items, self._unstored = self._unstored, []
+        for item in items:
+            encoded = item.encoded()
+            for queue in item.queues:
+                self._change.add(queue, encoded, item.parcels)
 
     def _add_failed(self, gate: str, batch: Batch, outputs: Outputs, provenance: Provenance) -> None:
         """Queues failed rows. A row can be retried if its input is known, and no other output was made from that."""

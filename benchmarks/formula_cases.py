@@ -43,6 +43,10 @@ def samples(rows: int) -> pl.DataFrame:
     )
     return frame.with_columns(
         s=pl.format("{} {}", c.words.list.join(" "), c.n),
+        xs=c.ns.list.eval(item / 8),
+        flag=(c.k > 4).cast(TEXT),
+        iso_day=c.day.cast(TEXT),
+        dotted_day=c.day.dt.to_string("%d.%m.%Y"),
         price=c.money.cast(pl.Float64),
         bytes=c.code.cast(pl.Binary),
         hex=c.code.str.encode("hex"),
@@ -70,6 +74,11 @@ def months(start: pl.Expr, end: pl.Expr) -> pl.Expr:
     end = end - pl.duration(days=(end.dt.time() < start.dt.time()).cast(LONG))
     whole = (end.dt.year() - start.dt.year()) * 12 + end.dt.month() - start.dt.month()
     return (whole - (end.dt.day() < start.dt.day()).cast(LONG)).clip(0)
+
+
+def first_index(lists: pl.Expr, test: pl.Expr) -> pl.Expr:
+    holds = lists.list.eval(test)
+    return when(holds.list.any()).then(holds.list.arg_max().cast(LONG))
 
 
 def folded(lists: pl.Expr, step: Callable[[pl.Expr, pl.Expr], pl.Expr]) -> pl.Expr:
@@ -114,6 +123,11 @@ CASES: dict[str, pl.Expr] = {
     "in.x as string": c.x.cast(TEXT),
     "in.at as string": c.at.dt.to_string("%Y-%m-%dT%H:%M:%SZ"),
     "in.iso as datetime": c.iso.str.to_datetime("%Y-%m-%dT%H:%M:%SZ", time_zone="UTC"),
+    "in.iso_day as date": c.iso_day.str.to_date("%Y-%m-%d"),
+    "in.flag as boolean": c.flag.str.to_lowercase().replace_strict({"true": True, "false": False}),
+    "in.price as decimal": c.price.cast(TEXT).cast(pl.Decimal(38, 18)),
+    "(in.digits as long) * in.k": c.digits.cast(LONG) * c.k,
+    "in.pair[:a] + in.pair[:b]": c.pair.struct.field("a") + c.pair.struct.field("b"),
     "in.local as date": c.local.dt.date(),
     "[in.n, in.k]": pl.concat_list(c.n, c.k),
     "{:a in.n, :b in.s}": pl.struct(a=c.n, b=c.s),
@@ -147,6 +161,8 @@ CASES: dict[str, pl.Expr] = {
     'strings.index_of(in.code, "7")': c.code.str.find("7", literal=True).cast(LONG).fill_null(-1),
     'strings.last_index_of(in.code, "7")': python(lambda text: text.rfind("7"), c.code, LONG),
     "strings.compare(in.s, in.code)": sign(c.s, c.code),
+    "strings.concat([in.code, in.s])": c.code + c.s,
+    "regex.quote(in.code)": pl.format(r"\Q{}\E", c.code),
     "strings.to_bytes(in.s)": c.s.cast(pl.Binary),
     'strings.to_bytes(in.s, "ISO-8859-1")': python(lambda text: text.encode("latin-1"), c.s, pl.Binary),
     "strings.from_bytes(in.bytes)": c.bytes.cast(TEXT),
@@ -163,6 +179,10 @@ CASES: dict[str, pl.Expr] = {
     "math.min(in.ns)": c.ns.list.min(),
     "math.max([in.n, in.k])": pl.max_horizontal(c.n, c.k),
     "math.sum(in.ns)": c.ns.list.sum(),
+    "math.sum(in.xs)": c.xs.list.sum(),
+    "math.max(in.xs)": c.xs.list.max(),
+    "math.max([in.x, 0])": pl.max_horizontal(c.x, 0),
+    "math.round(in.money)": c.money.round(0, "half_away_from_zero").cast(LONG),
     "math.round(in.x)": (c.x + 0.5).floor().cast(LONG),
     "math.floor(in.x)": c.x.floor(),
     "math.sqrt(in.x) + math.log(in.x) + math.sin(in.x)": c.x.sqrt() + c.x.log() + c.x.sin(),
@@ -179,6 +199,12 @@ CASES: dict[str, pl.Expr] = {
     'math.parser("#,##0.00")(in.amount)': c.amount.str.replace_all(",", "", literal=True).cast(pl.Float64),
     "decimals.with_scale(in.money, 1)": c.money.round(1, "half_away_from_zero"),
     "decimals.with_scale(in.x, 2)": c.x.round(2).cast(pl.Decimal(12, 2)),
+    "decimals.with_scale(in.amount, 2)": c.amount.cast(pl.Decimal(38, 2)),
+    "decimals.divide(in.price, 8, 5)": (c.price / 8).cast(pl.Decimal(38, 5)),
+    "decimals.round(in.x, digits: 4) as double": c.x.round_sig_figs(4),
+    "decimals.strip_trailing_zeros(in.money) as string": c.money.cast(TEXT)
+    .str.strip_chars_end("0")
+    .str.strip_suffix("."),
     "decimals.round(in.money, 9)": c.money.round_sig_figs(9),
     'decimals.divide(in.money, in.k, 2, "half_even")': c.money / c.k,
     "decimals.plain(in.money)": c.money.cast(TEXT),
@@ -209,6 +235,11 @@ CASES: dict[str, pl.Expr] = {
     'time.formatter("EEEE d MMMM uuuu")(in.at)': c.at.dt.to_string("%A %-d %B %Y"),
     'time.parser("dd.MM.uuuu HH:mm:ss")(in.stamp)': c.stamp.str.to_datetime("%d.%m.%Y %H:%M:%S", time_zone="UTC"),
     'time.parser("dd MMM uuuu HH:mm")(in.named)': c.named.str.to_datetime("%d %b %Y %H:%M", time_zone="UTC"),
+    'time.parser("dd.MM.uuuu")(in.dotted_day) as date': c.dotted_day.str.to_date("%d.%m.%Y"),
+    'time.parser("d.M.uuuu H:mm:ss")(in.stamp)': c.stamp.str.to_datetime("%d.%m.%Y %H:%M:%S", time_zone="UTC"),
+    "time.parser()(in.iso)": c.iso.str.to_datetime("%Y-%m-%dT%H:%M:%S%#z", time_zone="UTC"),
+    "time.years_between(in.at, in.later)": months(c.at, c.later) // 12,
+    "time.with_year(in.day, 2024)": c.day.dt.replace(year=2024),
     # Lists and dicts
     "data.size(in.ns)": c.ns.list.len(),
     'data.get({:1 "a", :2 "b"}, in.k, "c")': c.k.replace_strict({1: "a", 2: "b"}, default="c"),
@@ -225,14 +256,26 @@ CASES: dict[str, pl.Expr] = {
     "data.reverse(in.ns)": c.ns.list.reverse(),
     "data.unique(in.words)": c.words.list.unique(maintain_order=True),
     "data.sort(in.ns)": c.ns.list.eval(item.sort()),
+    "data.sort(in.xs)": c.xs.list.eval(item.sort()),
+    "data.unique(in.xs)": c.xs.list.unique(maintain_order=True),
+    "data.all?(in.ns, (n) -> n < 90)": c.ns.list.eval(item < 90).list.all(),
+    "data.drop(2, in.items)": c.items.list.slice(2),
+    "data.head(in.items)": c.items.list.first(),
+    "data.insert(in.ns, 1, in.n)": pl.concat_list(c.ns.list.head(1), c.n, c.ns.list.slice(1)),
+    "data.delete(in.ns, 1)": pl.concat_list(c.ns.list.head(1), c.ns.list.slice(2)),
+    "data.prepend(in.n, in.ns)": pl.concat_list(c.n, c.ns),
+    "data.keys(in.ns)": pl.int_ranges(c.ns.list.len()),
+    "data.merge([in.pair, {:c in.x}])": c.pair.struct.with_fields(c=c.x),
+    "data.index_by(in.words, (word) -> word)": c.words.list.eval(pl.struct(key=item, value=item)).list.to_map(),
+    '["a", "b", "c"][in.k]': lit(pl.Series(["a", "b", "c"])).gather(when(c.k < 3).then(c.k)),
     "data.sort(in.words, strings.compare)": c.words.list.eval(item.sort()),
     "data.sort(in.ns, (a, b) -> b - a)": c.ns.list.eval(item.sort(descending=True)),
     "data.find(in.ns, (n) -> n > 50)": c.ns.list.filter(item > 50).list.first(),
     "data.any?(in.ns, (n) -> n > 90)": c.ns.list.eval(item > 90).list.any(),
-    "data.take_while((n) -> n < 90, in.ns)": c.ns.list.filter((item >= 90).cum_sum() == 0),
+    "data.take_while((n) -> n < 90, in.ns)": c.ns.list.head(first_index(c.ns, item >= 90).fill_null(c.ns.list.len())),
     'data.contains?(in.words, "late")': c.words.list.contains("late"),
     "data.contains?([1, 3, 5], in.k)": c.k.is_in([1, 3, 5]),
-    "data.index_of(in.ns, 7)": c.ns.list.eval((item == 7).arg_true().cast(LONG)).list.first().fill_null(-1),
+    "data.index_of(in.ns, 7)": first_index(c.ns, item == 7).fill_null(-1),
     "data.map(in.ns, (n) -> n * 2)": c.ns.list.eval(item * 2),
     "data.map(in.ns, (n) -> n * in.k)": c.ns * c.k,
     "data.map(in.words, strings.length)": c.words.list.eval(item.str.len_chars()),
@@ -245,6 +288,7 @@ CASES: dict[str, pl.Expr] = {
     "data.size(data.shuffle(in.ns, 7))": c.ns.list.sample(fraction=1, shuffle=True, seed=7).list.len(),
     # Bytes, JSON, URLs and hashes
     "bin.size(in.bytes)": c.bytes.bin.size(),
+    "bin.concat([in.bytes, in.bytes])": c.bytes + c.bytes,
     "bin.slice(in.bytes, 1, 4)": c.bytes.bin.slice(1, 3),
     "bin.to_hex(in.bytes)": c.bytes.bin.encode("hex"),
     "bin.from_hex(in.hex)": c.hex.str.decode("hex"),

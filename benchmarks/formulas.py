@@ -84,8 +84,14 @@ def by_hand(formulas: Formulas, batches: Sequence[pl.DataFrame], pool: Executor)
     return list(pool.map(lambda batch: batch.select(**exprs), batches))
 
 
-def by_formula(formulas: Formulas, batches: Sequence[pl.DataFrame], pool: Executor) -> list[pl.DataFrame]:
-    calculation = Calculation({field: text for field, (text, _) in formulas.items()}, Scope({}, batches[0].schema))
+def compiled(formulas: Formulas, schema: pl.Schema) -> Calculation:
+    return Calculation({field: text for field, (text, _) in formulas.items()}, Scope({}, schema))
+
+
+def by_formula(
+    formulas: Formulas, batches: Sequence[pl.DataFrame], pool: Executor, ready: Calculation | None = None
+) -> list[pl.DataFrame]:
+    calculation = ready or compiled(formulas, batches[0].schema)
     return list(pool.map(lambda batch: pl.DataFrame(calculation.run(batch).values), batches))
 
 
@@ -95,8 +101,11 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def timings(formulas: Formulas, batches: Sequence[pl.DataFrame], pool: Executor, rounds: int) -> Timings:
-    variants = [partial(variant, formulas, batches, pool) for variant in (by_hand, by_formula)]
+def timings(
+    formulas: Formulas, batches: Sequence[pl.DataFrame], pool: Executor, rounds: int, with_compiling: bool = True
+) -> Timings:
+    ready = None if with_compiling else compiled(formulas, batches[0].schema)
+    variants = [partial(by_hand, formulas, batches, pool), partial(by_formula, formulas, batches, pool, ready)]
     expected, found = (pl.concat(variant()) for variant in variants)
     if not expected.cast(found.schema).equals(found):
         sys.exit(f"the results differ: {', '.join(text for text, _ in formulas.values())}")
@@ -116,11 +125,11 @@ def mixed(batches: Sequence[pl.DataFrame], pool: Executor, rounds: int) -> None:
 
 def each(only: str, batches: Sequence[pl.DataFrame], pool: Executor, rounds: int) -> None:
     rows = sum(map(len, batches))
-    print(f"\n| {rows:,} rows | By hand, ns a row | Headrace, ns a row | Ratio | {FEW_ROWS} rows, ms |")
+    print(f"\n| {rows:,} rows | By hand, ns a row | Headrace, ns a row | Ratio | Compiling and {FEW_ROWS} rows, ms |")
     print("|---|--:|--:|--:|--:|")
     for text, expr in CASES.items():
         if re.search(only, text):
-            hand, own, ratio = timings({"result": (text, expr)}, batches, pool, rounds)
+            hand, own, ratio = timings({"result": (text, expr)}, batches, pool, rounds, with_compiling=False)
             few = timings({"result": (text, expr)}, [batches[0].head(FEW_ROWS)], pool, rounds).own
             cells = f"{hand / rows * 1e9:.1f} | {own / rows * 1e9:.1f} | {ratio:.1f} | {few * 1e3:.1f}"
             print(f"| `{text}` | {cells} |", flush=True)

@@ -10,6 +10,7 @@ import polars as pl
 from headrace.data.flat import nested_item_counts
 from headrace.data.frames import repeated
 from headrace.data.types import LONG, STRING
+from headrace.formula.ir.values import holds_lists
 
 MAX_ITEMS = 10_000_000
 """The most list items that one row may need at one time."""
@@ -117,7 +118,7 @@ class WorkingTable:
 
     def gathered(self, values: pl.Series, at: pl.Series) -> pl.Series:
         """Gathers values by index, first reserving memory for nested values, which are copied each time."""
-        if values.dtype.is_nested():
+        if holds_lists(values.dtype):
             self.reserve(nested_item_counts(values).gather(at).sum())
         return values[at.cast(pl.get_index_type())]
 

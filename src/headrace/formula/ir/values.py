@@ -148,6 +148,11 @@ def levels_of(dtype: pl.DataType) -> Iterator[list[pl.DataType]]:
         level = [inner for outer in level for inner in inner_types(outer)]
 
 
+def holds_lists(dtype: pl.DataType) -> bool:
+    """Whether the type has a list or a map at any level, so that a value may hold any number of items."""
+    return any(isinstance(each, pl.List | pl.Map) for level in levels_of(dtype) for each in level)
+
+
 def nil(dtype: pl.DataType = NIL) -> Value:
     return Value(pl.lit(None, dtype=dtype), dtype, bound=0)
 

@@ -1,14 +1,20 @@
 """The `bin` library: functions on bytes."""
 
+from functools import reduce
+
 import polars as pl
 
 from headrace.data.types import BINARY
 from headrace.formula.frontend.syntax import FormulaError
 from headrace.formula.ir.program import Program
-from headrace.formula.ir.values import Value, item_type, kind_of, long, string
+from headrace.formula.ir.values import ListLiteral, Term, Value, item_type, kind_of, long, string
 from headrace.formula.library import arguments
 from headrace.formula.library.declaration import Library
 from headrace.formula.operations import casts, lists
+from headrace.formula.operations.coercion import as_value
+
+# Each addition copies all the bytes before it.
+_MAX_ADDED = 20
 
 LIBRARY = Library(
     "bin", "Bytes. Text given for them is taken as UTF-8. In files and logs, bytes are written as Base64."
@@ -39,12 +45,16 @@ def sliced(program: Program, x: Value, start: Value, end: Value) -> Value:
 
 
 @LIBRARY.function("concat(list xs) -> binary")
-def concat(program: Program, xs: Value) -> Value:
+def concat(program: Program, xs: Term) -> Value:
     """The items' bytes, one after the other. It is nil if any item is.
 
     > bin.to_hex(bin.concat([0b01, 0b0203]))
     "010203"
     """
+    if isinstance(xs, ListLiteral) and len(xs.items) <= _MAX_ADDED and {item.kind for item in xs.items} == {"binary"}:
+        first, *others = (as_value(program, item) for item in xs.items)
+        return reduce(lambda a, b: program.store(a.with_expr(a.expr + b.expr)), others, first)
+    xs = program.store(as_value(program, xs))
     if (kind := kind_of(item_type(xs.dtype))) not in ("binary", "void"):
         raise FormulaError(f"bin.concat needs a list of binary values, not of {kind}s")
     digits = lists.mapped(program, xs, lambda item, _: to_hex(program, casts.cast(program, item, BINARY)))

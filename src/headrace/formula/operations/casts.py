@@ -32,6 +32,7 @@ from headrace.formula.operations.digits import UNKNOWN_SCALE
 from headrace.formula.operations.rounding import short_doubles_as_decimals
 from headrace.formula.operations.series import completed, with_nil_unless
 
+_SAMPLED = 50
 _FALSE_JSON = r'^(?:false|""|-?0(?:\.0+)?(?:[eE].*)?|[\[{]\s*[\]}])$'
 
 
@@ -155,12 +156,14 @@ def _decimals(dtype: pl.Decimal, numbers: pl.Series) -> pl.Series:
 
 
 def _parsed(dtype: pl.DataType, text: pl.Series) -> pl.Series:
-    """Parses text without the spaces around it. Few texts have any, so only those that fail are stripped."""
+    """Parses text without the spaces around it. Unless the first texts have some, only those that fail are stripped."""
 
     def stripped(rest: pl.Series) -> pl.Series:
         bare = rest.str.strip_chars()
         return parse(with_nil_unless(bare, bare.str.len_bytes() < rest.str.len_bytes()), dtype)
 
+    if not (first := text.head(_SAMPLED)).equals(first.str.strip_chars()):
+        return parse(text.str.strip_chars(), dtype)
     return completed(parse(text, dtype), text, stripped)
 
 

@@ -16,10 +16,10 @@ from headrace.data.flat import (
     starts_of,
     sums_of,
 )
-from headrace.data.types import LONG, keep_where
+from headrace.data.types import DOUBLE, LONG, keep_where
 from headrace.formula.ir.program import LoopLevel, Program
 from headrace.formula.ir.tables import ERROR, MAX_ITEMS, WorkingTable
-from headrace.formula.ir.values import Value, boolean, item_type, long
+from headrace.formula.ir.values import Value, boolean, holds_lists, item_type, long
 from headrace.formula.operations.series import with_nil_unless
 
 Body = Callable[[Value, Value], Value]
@@ -99,7 +99,7 @@ def item_at(program: Program, lists: Value, index: Value) -> Value:
 
     def look_up(table: WorkingTable) -> pl.Series:
         values, rows = table.locate(expr)
-        if rows is None and not dtype.is_nested() and known is not None and 0 <= known < MAX_ITEMS:
+        if rows is None and not holds_lists(dtype) and known is not None and 0 <= known < MAX_ITEMS:
             return values.list.get(known, null_on_oob=True)
         indexes = table.evaluate(at)
         if len(values) == 1:
@@ -113,7 +113,7 @@ def item_at(program: Program, lists: Value, index: Value) -> Value:
 
 def last_item(program: Program, lists: Value) -> Value:
     """The last item, or nil if there is none."""
-    if (dtype := item_type(lists.dtype)).is_nested():
+    if holds_lists(dtype := item_type(lists.dtype)):
         return item_at(program, lists, long(size(lists).expr - 1))
     return Value(program.call(lambda values: values.list.get(-1, null_on_oob=True), lists.expr), dtype)
 
@@ -161,7 +161,7 @@ def sliced(program: Program, lists: Value, start: pl.Expr, end: pl.Expr) -> Valu
 
     def cut(table: WorkingTable) -> pl.Series:
         values, rows = table.locate(lists.expr)
-        if rows is None and not item_type(lists.dtype).is_nested() and table.can_hold(len(items_of(values))):
+        if rows is None and not holds_lists(item_type(lists.dtype)) and table.can_hold(len(items_of(values))):
             found = table.evaluate(lists.expr.list.slice(first.fill_null(0), length.fill_null(0)))
             return with_nil_unless(found, table.evaluate(length).is_not_null())
         flat, skipped, most = FlatLists.of(table, lists.expr), table.evaluate(first), table.evaluate(length)
@@ -173,12 +173,15 @@ def sliced(program: Program, lists: Value, start: pl.Expr, end: pl.Expr) -> Valu
 
 
 def in_order(program: Program, lists: Value) -> Value:
-    """Sorts each list, with nil first. Sorting all the items at once is many times as fast as Polars' `list.sort`."""
+    """Sorts each list, with nil first and then NaN. Sorting all items at once is faster than Polars' `list.sort`."""
 
     def sort(values: pl.Series) -> pl.Series:
         sizes = values.list.len().cast(LONG)
         items = pl.DataFrame({"row": parents_of(sizes), "item": items_of(values)})
-        return grouped(items.sort("row", "item")["item"], sizes)
+        item, are_doubles = pl.col("item"), item_type(lists.dtype) == DOUBLE
+        keys = [item.is_not_null(), item.fill_nan(None)] if are_doubles else [item]
+        # Only doubles have equal items that can be told apart: 0.0 and -0.0.
+        return grouped(items.sort("row", *keys, maintain_order=are_doubles)["item"], sizes)
 
     return lists.with_expr(program.call(sort, lists.expr))
 
@@ -215,7 +218,7 @@ def holds_for_any(program: Program, lists: Value, test: Body) -> Value:
     """Whether an item passes the test, or nil for a nil list. Errors in the items after that one are ignored."""
 
     def finish(done: ItemOutputs) -> pl.Series:
-        return grouped(done.outputs[0], done.sizes).list.any()
+        return ~grouped(~done.outputs[0], done.sizes).list.all()
 
     return boolean(for_each_item(program, lists, lambda *given: [test(*given)], finish, stops=True)[0])
 

@@ -182,7 +182,7 @@ def sort(program: Program, xs: Value, f: Term) -> Value:
             raise FormulaError("a sort's function must give a number, not a boolean", hint=hint)
         return compare(program, found, ">", long(0))
 
-    if is_nil(f) and kind_of(item_type(xs.dtype)) in ("string", "long", "decimal", "date"):
+    if is_nil(f) and kind_of(item_type(xs.dtype)) in ("string", "long", "double", "decimal", "date"):
         return lists.in_order(program, xs)
     return loops.sorted_by(program, xs, comes_later)
 

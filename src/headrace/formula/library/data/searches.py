@@ -150,7 +150,9 @@ def index_of(program: Program, xs: Term, x: Term, start: Value) -> Value:
     > data.index_of(["a", "b", "a"], "a", 1)
     2
     """
-    found = _index_of(program, xs, x, lambda at: at >= start.expr).expr.fill_null(-1)
+    found = _index_of(
+        program, xs, x, lambda at: pl.lit(True) if start.constant() == 0 else at >= start.expr
+    ).expr.fill_null(-1)
     return long(found).where(containers.size(program, xs).expr.is_not_null() & start.expr.is_not_null())
 
 

@@ -137,7 +137,9 @@ def total(program: Program, xs: Value) -> Value:
     > math.sum([0.10d, 0.25d])
     0.35
     """
-    numbers = _each(program, xs, lambda item: _number(program, long(item.expr) if is_nil(item) else item))
+    numbers = xs
+    if item_type(xs.dtype) != DOUBLE:
+        numbers = _each(program, xs, lambda item: _number(program, long(item.expr) if is_nil(item) else item))
     if (dtype := item_type(numbers.dtype)) == DOUBLE:
         return Value(program.call(_sums_in_order, numbers.expr), DOUBLE).where(lists.has_no_nil(program, numbers))
     found = pl.when(lists.has_no_nil(program, numbers)).then(program.call(_exact_sums, numbers.expr))

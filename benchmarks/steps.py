@@ -31,7 +31,9 @@ class Case(NamedTuple):
     fields: list[str]
     steps: Mapping[str, Mapping[str, Any]]
     hops: str
-    by_hand: Callable[[pl.DataFrame], pl.DataFrame]
+    by_hand: Callable[[Any], pl.DataFrame]
+    as_dicts: bool = False
+    """True if both are given a tenth of the rows, as a list of dicts."""
 
 
 def one(kind: str, by_hand: Callable[[pl.DataFrame], pl.DataFrame], given: list[str] = FLAT, **settings: Any) -> Case:
@@ -106,6 +108,7 @@ def read_events(path: Path) -> pl.DataFrame:
 
 def cases(folder: Path) -> Iterator[tuple[str, Case]]:
     yield "dummy", one("dummy", lambda rows: rows)
+    yield "dummy: a tenth as dicts", one("dummy", pl.DataFrame)._replace(as_dicts=True)
     yield "select", one("select", lambda rows: rows.select("k", n="id"), fields=["k", "id"], rename={"id": "n"})
     yield "calculate", one("calculate", lambda rows: rows.with_columns(y=c.x * c.k), fields={"y": "in.x * in.k"})
     yield "filter", one("filter", lambda rows: rows.filter(c.k > 4), condition="in.k > 4", gate="true")
@@ -171,7 +174,8 @@ def self_joined(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def flow_of(case: Case, folder: Path) -> Flow:
-    flow = Flow(folder / "case.flow.yaml").parameter("rows", type="long", default=0).service("line", "metro_line")
+    flow = Flow(folder / "case.flow.yaml").parameter("rows", type="long", default=0)
+    flow.service("line", "metro_line", max_rows=10**9)
     flow.add("out", "output")
     if case.hops.startswith("in "):
         flow.add("in", "input")
@@ -182,9 +186,9 @@ def flow_of(case: Case, folder: Path) -> Flow:
     return flow
 
 
-def run(flow: Flow, rows: pl.DataFrame) -> pl.DataFrame:
+def run(flow: Flow, rows: pl.DataFrame | list[dict[str, Any]]) -> pl.DataFrame:
     inputs = {"in": rows} if "in" in flow.steps else {}
-    return flow.run({"rows": rows.height}, inputs=inputs, log_level="error", log=len).outputs["out"]
+    return flow.run({"rows": len(rows)}, inputs=inputs, log_level="error", log=len).outputs["out"]
 
 
 def with_files(rows: pl.DataFrame, folder: Path) -> pl.DataFrame:
@@ -196,7 +200,8 @@ def with_files(rows: pl.DataFrame, folder: Path) -> pl.DataFrame:
 
 def timings(title: str, case: Case, rows: pl.DataFrame, folder: Path, rounds: int) -> list[float]:
     """The median seconds by hand and by a flow. The fields that the peer gives must be the same in the flow's rows."""
-    given = rows.select(case.fields or "id")
+    frame = rows.select(case.fields or "id")
+    given = frame.head(frame.height // 10).to_dicts() if case.as_dicts else frame
     variants = [partial(case.by_hand, given), partial(run, flow_of(case, folder), given)]
     expected, found = (variant() for variant in variants)
     if expected.width and not expected.equals(found.select(expected.columns).cast(expected.schema)):

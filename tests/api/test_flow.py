@@ -1,6 +1,7 @@
 import json
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
+from types import MappingProxyType
 
 import polars as pl
 import pytest
@@ -148,6 +149,22 @@ def test_a_wrong_change_is_refused(flow):
 
 def passed_in(rows):
     return Flow().add("it", "input").run(inputs={"it": rows}, outputs=["it"]).outputs["it"]
+
+
+def test_a_list_of_dicts_keeps_its_values_whatever_their_mix():
+    noon = datetime(2024, 1, 1, 12)
+    rows = [
+        {"n": 2**53, "x": 1, "t": noon, "u": noon, "s": None},
+        MappingProxyType({"s": "é", "x": 0.5, "n": -1, "t": None, "u": noon.replace(tzinfo=UTC), "b": True}),
+    ]
+    assert passed_in(rows).to_dict(as_series=False) == {
+        "n": [2**53, -1],
+        "x": [1.0, 0.5],
+        "t": [noon, None],
+        "u": [noon.replace(tzinfo=UTC)] * 2,
+        "s": [None, "é"],
+        "b": [None, True],
+    }
 
 
 def test_values_in_a_list_of_dicts_unite_as_hops_do():

@@ -6,7 +6,7 @@ from decimal import Decimal
 from itertools import chain, repeat
 from operator import methodcaller
 from types import NoneType
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 
@@ -65,7 +65,8 @@ def _values_by_name(rows: Sequence[Mapping[Any, Any]]) -> dict[Any, Iterator[Any
     if not names.keys() >= set().union(*rows):
         names = dict.fromkeys(chain.from_iterable(rows))
     if set(map(type, rows)) == {dict}:
-        return {name: map(dict.get, rows, repeat(name)) for name in names}
+        dicts = cast("Sequence[dict[Any, Any]]", rows)
+        return {name: map(dict.get, dicts, repeat(name)) for name in names}
     return {name: map(methodcaller("get", name), rows) for name in names}
 
 

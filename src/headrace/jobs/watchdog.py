@@ -86,8 +86,11 @@ def serve() -> None:
     _adopt_orphans()
     # It has nothing to copy, and only waits for signals.
     relay = LogRelay(os.pipe()[0], Path(os.devnull), b"")
-    while sys.stdin.buffer.peek(1):
-        command, environment, workdir, folder, timeout = marshal.load(sys.stdin.buffer)
+    while True:
+        try:
+            command, environment, workdir, folder, timeout = marshal.load(sys.stdin.buffer)
+        except EOFError:
+            return
         signals, files = _catch_signals(), ProcessFiles(Path(folder := os.fsdecode(folder)))
         flags = {"stdin": os.O_RDONLY, "stdout": os.O_WRONLY | os.O_CREAT, "stderr": os.O_WRONLY | os.O_CREAT}
         streams = [(os.POSIX_SPAWN_OPEN, at, f"{folder}/{name}", flags[name], 0o666) for at, name in enumerate(flags)]
@@ -124,7 +127,7 @@ def _catch_signals() -> list[int]:
 
 
 def _spawn(
-    command: "Sequence[str | bytes]", environment: dict[bytes, bytes], streams: "Sequence[tuple[object, ...]]"
+    command: list[str] | list[bytes], environment: dict[bytes, bytes], streams: "Sequence[tuple[object, ...]]"
 ) -> int:
     usual = signal.SIGPIPE, signal.SIGXFSZ
     return os.posix_spawnp(command[0], command, environment, file_actions=streams, setpgroup=0, setsigdef=usual)

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 from always_on_support import OUT, drain, lines, rows_in, running, waiting
 from support import rows, step, values, wait_until
@@ -19,6 +21,22 @@ def test_bins_leave_as_they_fill_and_the_rest_at_the_end(project):
         {"k": "a", "content": "4\n6", "n": None, "same": 1, "row_count": 2},
         {"k": "b", "content": "5", "n": 5, "same": 1, "row_count": 1},
     ]
+
+
+@pytest.mark.parametrize(("by", "size"), [([], 4), (["k"], 3), (["k"], 50)])
+def test_bins_are_those_of_a_plain_loop(project, by, size):
+    dice = random.Random(size)
+    records = [{"k": dice.choice("abc"), "content": str(n), "v": dice.choice([1, 1, 2, None])} for n in range(60)]
+    waiting, full = {}, []
+    for record in records:
+        waiting.setdefault(key := record["k"] if by else None, []).append(record)
+        if len(waiting[key]) == size:
+            full.append(waiting.pop(key))
+    bins = [*full, *sorted(waiting.values(), key=lambda rows: int(rows[-1]["content"]))]
+    distinct = [set(values(each, "v")) - {None} for each in bins]
+    merged = project.sorted_out(records, merge(by=by, max_rows=size))
+    assert values(merged, "content") == ["\n".join(values(each, "content")) for each in bins]
+    assert values(merged, "v") == [min(each) if len(each) == 1 else None for each in distinct]
 
 
 def test_rows_with_no_content_become_a_list(project):

@@ -28,7 +28,7 @@ from headrace.sdk import (
     refused,
     united,
 )
-from headrace.sdk.data import LONG, NIL, STRING, columns, repeated, schema_hash, type_name
+from headrace.sdk.data import LONG, NIL, STRING, repeated, schema_hash, type_name
 from headrace.steps.enrichment._bins import BinMerger, as_bins, as_fragments, in_parts
 from headrace.steps.enrichment._keys import ENRICHMENT_ID, evaluate_key, key_texts
 
@@ -198,8 +198,9 @@ class MergeContent(KeyedStateStep, OrderedStep, MicroBatched):
         """Returns the good rows' keys and labels for the store, those rows, and the others as error rows."""
         if not self._are_fragments(batch.schema):
             keys = repeated(f"{schema_hash(dict(sorted(batch.schema.items())))} ", STRING, len(batch))
-            for name in context.known_fields(batch.schema, self.by, "by"):
-                keys = keys + key_texts(columns(batch.frame)[name]) + ","
+            if names := context.known_fields(batch.schema, self.by, "by"):
+                parts = (part for name in names for part in (pl.lit(key_texts(batch.column(name))), pl.lit(",")))
+                keys = pl.select(pl.concat_str(pl.lit(keys), *parts)).to_series()
             return keys, {}, batch, refused(batch.cleared(), context, None, "")
         formulas = {name: self._formula(f"fragment_{name}", context) for name in ("index", "count")}
         values, good, failed = context.calculate(formulas, batch)

@@ -1,5 +1,6 @@
 """Small files that are alike are opened by a short cut and read together. That must change nothing but the speed."""
 
+import json
 import os
 import random
 from datetime import date
@@ -16,6 +17,7 @@ from headrace.formats.core.document import Document
 from headrace.formats.csv.reader import CsvReader
 from headrace.formats.json.reader import JsonReader
 from headrace.formats.parquet.reader import ParquetReader
+from headrace.formats.xml.reader import XmlReader
 
 USUAL = {
     "id": ["1", "27", "-3", "4000"],
@@ -207,6 +209,106 @@ def test_json_lines_files_give_what_they_would_if_each_were_opened_alone(project
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(JsonReader, "alike_opener", lambda *_: None)
         assert together == (project.run(flow), project.rows("read"), project.rows("bad"))
+
+
+RECORD_VALUES = {
+    "id": [1, 27, -3],
+    "price": [1.5, 20.25, 3],
+    "day": ["2024-01-31", "2023-12-01"],
+    "name": ["Ada", "Bo Li", "Zoë"],
+    "code": ["007", "012"],
+    "part": [{"n": 1}, {"n": 2, "m": "x"}],
+}
+ODD_RECORD_VALUES = {
+    "id": [None, 1.5, "x", "1,234"],
+    "price": [None, "1,5", "1.234,5", "1,234", "N/A"],
+    "day": [None, "31.01.2024", "01/02/2024", "13/01/2024", "01/13/2024", "2024-02-30"],
+    "name": [None, 5],
+    "code": [None, 12],
+    "part": [None, "text", {"n": "1,5"}],
+}
+
+
+def as_xml(name, value):
+    inside = "".join(as_xml(*each) for each in value.items()) if isinstance(value, dict) else value
+    return "" if value is None else f"<{name}>{inside}</{name}>"
+
+
+RECORD_FORMS = {
+    "array": ("read_json", lambda records: json.dumps(records, indent=1)),
+    "array on one line": ("read_json", json.dumps),
+    "lines": ("read_json", lambda records: "".join(json.dumps(each) + "\n" for each in records)),
+    "xml": ("read_xml", lambda records: "<rows>\n" + "\n".join(as_xml("row", each) for each in records) + "</rows>"),
+}
+
+
+def random_records(chance, names):
+    """A file's records. In some files, one field is missing, has another name, or has odd values."""
+    odd = chance.choice(names) if chance.random() < 0.25 else None
+    values = {name: RECORD_VALUES[name] for name in names}
+    if odd and (odd_values := values.pop(odd)) and chance.random() < 0.8:
+        values |= (
+            {odd.upper(): odd_values} if chance.random() < 0.2 else {odd: chance.sample(ODD_RECORD_VALUES[odd], 2)}
+        )
+    count = chance.choice([0, 1, 2, 2, 5, 5, 5])
+    return [{name: chance.choice(own) for name, own in values.items()} for _ in range(count)]
+
+
+@pytest.mark.parametrize("form", RECORD_FORMS)
+def test_json_and_xml_files_give_what_they_would_if_each_were_opened_alone(project, joined_counts, form):
+    def outcome(flow):
+        summary = project.attempt(flow, engine=["batch_rows=7"])
+        return summary.error_message or (project.rows("read"), project.rows("read.error"), project.text("out.json"))
+
+    kind, text_of = RECORD_FORMS[form]
+    types = {"id": "long", "price": "double", "day": "date", "name": "string", "code": "string", "part": "dict"}
+    for seed in range(int(os.environ.get("ALIKE_CASES", 8))):
+        chance = random.Random(seed)
+        names = chance.sample(list(RECORD_VALUES), 3)
+        for at in range(chance.randint(3, 6)):
+            text = text_of(random_records(chance, names))
+            project.write(f"{seed}/{at}", text[:-9] if chance.random() < 0.05 else text)
+        settings = {"fields": {name: types[name] for name in names}} if seed % 3 == 0 else {}
+        reader = step(kind, path=f"./{seed}/*", file_field="file", line_field="line", **settings)
+        steps = {"read": reader, "write": step("write_json", path="./out.json"), "bad": step("dummy")}
+        together = outcome(flow := project.flow(steps, "read -> write", "read.error -> bad"))
+        with pytest.MonkeyPatch.context() as patch:
+            for each in (JsonReader, XmlReader):
+                patch.setattr(each, "alike_opener", lambda *_: None)
+            assert together == outcome(flow), f"seed {seed}"
+    assert sum(joined_counts) > 5
+
+
+def test_xml_files_that_each_write_numbers_and_dates_in_their_own_way_keep_them(project):
+    rows = [("3.5", "2024-01-07"), ("1,5", "31.01.2024"), ("2.5", "01/13/2024"), ("3.5", "2024-01-07")]
+    for at, (price, day) in enumerate(rows):
+        project.write(f"in/{at}.xml", f"<rows>{as_xml('row', {'price': price, 'day': day})}</rows>")
+    project.run(project.flow({"read": step("read_xml", path="./in/*")}))
+    assert values(project.rows("read"), "price") == [3.5, 1.5, 2.5, 3.5]
+    assert values(project.rows("read"), "day") == ["2024-01-07", "2024-01-31", "2024-01-13", "2024-01-07"]
+
+
+def write_avro_files(project, heights):
+    for at, height in enumerate(heights):
+        frame = pl.DataFrame({"id": [10 * at + each for each in range(height)]}, {"id": pl.Int64})
+        frame.write_avro(project.write(f"in/{at}.avro", b""), "deflate" if at % 2 else "snappy", name="row")
+
+
+def test_avro_files_of_one_schema_are_read_together_and_keep_their_record_numbers(project, joined_counts):
+    write_avro_files(project, [1, 2, 1, 2])
+    project.run(project.flow({"read": step("read_avro", path="./in/*", file_field="file", line_field="line")}))
+    found = [(row["id"], row["file"][-6], row["line"]) for row in project.rows("read")]
+    assert found == [(0, "0", 1), (10, "1", 1), (11, "1", 2), (20, "2", 1), (30, "3", 1), (31, "3", 2)]
+    assert joined_counts == [0, 3]
+
+
+def test_a_damaged_avro_file_among_others_is_named(project, joined_counts):
+    write_avro_files(project, [9] * 4)
+    data = (path := project.folder / "in/2.avro").read_bytes()
+    path.write_bytes(data[:-24] + b"\xff" * 4 + data[-20:])
+    flow = project.flow({"read": step("read_avro", path="./in/*")})
+    assert project.fail(flow).startswith("step read: in/2.avro: it is a damaged")
+    assert joined_counts == [0, 3]
 
 
 def write_parquet_files(project, heights, folder="in"):

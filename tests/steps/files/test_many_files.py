@@ -69,6 +69,21 @@ def test_nested_records_of_several_files_read_as_those_of_one_would(project, kin
     assert values(project.read(None, kind=f"read_{kind}", name="in/*")[0], "a") == expected
 
 
+@pytest.mark.parametrize(
+    ("kind", "first", "second", "codes"),
+    [
+        ("json", '{"n": 1, "code": "a"}', '{"n": 1.5, "CODE": "b"}', ["a", "b"]),
+        ("json", '{"n": 1, "code": 7}', '{"n": 1.5, "CODE": "b"}', ["7", "b"]),
+        ("xml", "<os><o><n>1</n><code>1.10</code></o></os>", "<os><o><n>1.5</n><CODE>b</CODE></o></os>", ["1.10", "b"]),
+    ],
+)
+def test_names_meet_in_any_letter_case_even_if_types_differ_from_file_to_file(project, kind, first, second, codes):
+    project.write("in/a", first)
+    project.write("in/b", second)
+    rows = project.read(None, kind=f"read_{kind}", name="in/*")[0]
+    assert rows == [{"n": 1.0, "code": codes[0]}, {"n": 1.5, "code": codes[1]}]
+
+
 def test_dicts_of_typed_files_meet_by_key(project):
     project.written([{"at": [{"x": 1}]}], "write_parquet", "in/a")
     project.written([{"at": [{"x": 1.5, "y": "b"}]}], "write_parquet", "in/b")

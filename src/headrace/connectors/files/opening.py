@@ -37,6 +37,7 @@ from headrace.sdk.files import closed_folders, is_pattern, matches, sandbox
 if TYPE_CHECKING:
     from headrace.connectors.files.reader import FileReader
 
+_MOST_HELD_BYTES = 8 * 2**20
 MOST_PEEKED = 20
 peeked: dict[tuple[str, Document], Table] = {}
 """The tables that checking a flow has opened, by step and document, so that its run need not open them again."""
@@ -68,6 +69,7 @@ class FileOpener:
         self._alike = alike or AlikeFiles(step, context)
         self._waiting: list[tuple[SmallFile, _Input]] = []
         """Small files that are to be joined with any more of their opener."""
+        self._held_bytes = 0
 
     def add(self, path: Path, kept: Mapping[str, pl.Series], skips_in_flight: bool = False) -> None:
         paths = files_of(path, self._context)
@@ -148,6 +150,9 @@ class FileOpener:
             self._join_waiting()
         if isinstance(opened, SmallFile):
             self._waiting.append((opened, given))
+            self._held_bytes += opened.opened.held_bytes
+            if self._held_bytes > _MOST_HELD_BYTES:
+                self._join_waiting()
         else:
             self._context.read_log.note_opened(given.key)
             self._add_table(opened, InputDocument(printable(document.name), kept=given.kept))
@@ -173,7 +178,7 @@ class FileOpener:
             self._note_counts[note] += file_count
 
     def _join_waiting(self) -> None:
-        waiting, self._waiting = self._waiting, []
+        waiting, self._waiting, self._held_bytes = self._waiting, [], 0
         if not waiting:
             return
         files, inputs = zip(*waiting, strict=True)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from headrace.formats.core.document import Document
@@ -22,6 +22,8 @@ class SmallDocument:
     found: DetectionReport
     has_own_schema: bool
     """True if the document alone would have just the fields and types of the joined table."""
+    held_bytes: int = field(default=0, kw_only=True)
+    """How much of the document stays in memory until it is joined."""
 
 
 Small = TypeVar("Small", bound=SmallDocument)

@@ -36,9 +36,10 @@ def text_start(document: Document) -> int:
     for magic, what in _BINARY_FORMATS.items():
         if re.match(magic, head):
             raise FormatError(f"it is not text, but {what}")
-    first = re.split(b"[\r\n]", head, maxsplit=1)[0]
+    first = head.partition(b"\n")[0].partition(b"\r")[0]
     # A NUL after some text is padding. In UTF-16 and UTF-32, one comes with each Latin letter.
-    if re.search(rb"^.?\0|\0[^\0]\0", first) or head.startswith((b"\xff\xfe", b"\xfe\xff")):
+    is_wide = b"\0" in first and re.search(rb"^.?\0|\0[^\0]\0", first)
+    if is_wide or head.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise FormatError(NOT_UTF8)
     return len(BOM_UTF8) if head.startswith(BOM_UTF8) else 0
 
@@ -53,7 +54,7 @@ class Lines(NamedTuple):
 
     @classmethod
     def of(cls, document: Document) -> "Lines":
-        is_cr = re.match(rb"[^\r\n]*\r++(?!\n)", document.read(0, _HEAD_BYTES)) and b"\n" not in document.read(0, 2**20)
+        is_cr = b"\r" in document.read(0, _HEAD_BYTES) and b"\n" not in document.read(0, 2**20)
         return cls(document, b"\r" if is_cr else b"\n", text_start(document))
 
     def after(self, count: int) -> "Lines":

@@ -31,6 +31,8 @@ class SchemaUnion:
         self._mixed: dict[str, None] = {}
         """The fields whose types differ."""
         self._decoder: RecordDecoder | None = None
+        self._renamed: dict[str, str] = {}
+        """The names that some table has for a field that the union spells in another way."""
 
     def add(self, schema: Schema) -> dict[str, str]:
         """Adds a table's schema, and returns the name that each of its fields has in the union."""
@@ -40,6 +42,8 @@ class SchemaUnion:
             alike = self._alike.setdefault(folded(name), name)
             names[name] = united = name if name in self.schema or alike in taken else alike
             taken.add(united)
+            if united != name:
+                self._renamed[name] = united
             if len({self.schema.get(united, NIL), dtype} - {NIL}) > 1:
                 self._mixed[united] = None
             self.schema[united] = merged_type(self.schema.get(united, NIL), dtype)
@@ -51,12 +55,21 @@ class SchemaUnion:
             self._mixed or not reader.have_same_names(table.decoder for table in tables())
         ):
             self._decoder = shared_decoder(reader, tables, found)
-            self.schema = dict(self._decoder.schema)
+            self.schema = self._with_names_united(self._decoder.schema)
             return
         for name in self._mixed:
             if self.schema[name] == STRING:
                 found.warn(f"field {name} is text, as its type differs from one file to another")
                 found.hazards |= mixed_type_hazards(name)
+
+    def _with_names_united(self, shared: Schema) -> dict[str, pl.DataType]:
+        """The shared decoder's schema, which has a field for each spelling of a name, with only the union's names."""
+        united: dict[str, pl.DataType] = {}
+        for name, dtype in shared.items():
+            kept = [name] if name in self.schema or name not in self._renamed else []
+            for own in dict.fromkeys([self._renamed.get(name, name), *kept]):
+                united[own] = merged_type(united.get(own, NIL), dtype)
+        return united
 
     @property
     def has_mixed_types(self) -> bool:
@@ -71,8 +84,10 @@ class SchemaUnion:
     def adapted(self, table: Table, names: Mapping[str, str]) -> Table:
         """The table set up to read for the union. A field that is text in the union keeps its original text."""
         if self._decoder is not None and isinstance(table, RecordTable):
-            return replace(table, decoder=self._decoder)
-        as_text = [name for name, dtype in table.schema.items() if dtype != self.schema[names[name]] == STRING]
+            table = replace(table, decoder=self._decoder)
+        as_text = [
+            name for name, dtype in table.schema.items() if dtype != self.schema.get(names.get(name, name)) == STRING
+        ]
         return table.with_text(as_text) if as_text else table
 
     def conformed(self, part: DecodedRows, names: Mapping[str, str], keeps_spelling: bool = False) -> DecodedRows:
@@ -81,7 +96,16 @@ class SchemaUnion:
         if rows.columns == list(self.schema) and rows.dtypes == list(self.schema.values()):
             return part
         height, inexact = len(part.lines), []
-        present = {names[name]: values for name, values in columns(rows).items()}
+        present = {names[name]: values for name, values in columns(rows).items() if name in names}
+        # A shared decoder also gives the fields of the other tables, which a record beyond the sample may have.
+        for name, values in columns(rows).items():
+            if name in names or not values.count():
+                continue
+            if name in self.schema and name not in present:
+                present[name] = values
+            else:
+                message = "its file spells this key in another way too; declare the fields"
+                inexact.append(failures_where(values.is_not_null(), name, message))
 
         def widened(values: pl.Series, dtype: pl.DataType, path: KeyPath) -> pl.Series:
             wide = texts(values) if dtype == STRING else widen(values, dtype)

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from headrace.formats.core.alike import AlikeOpener, SmallDocument
-from headrace.formats.core.columns import folded
+from headrace.formats.core.alike_records import joined_table
 from headrace.formats.core.concatenation import ByteRange, ConcatenatedDocument
 from headrace.formats.core.document import Document, FormatError
 from headrace.formats.core.lines import Lines
-from headrace.formats.core.records import RecordReader, inferred_table
+from headrace.formats.core.records import RecordReader
 from headrace.formats.core.table import SAMPLE_BYTES, DetectionReport, Table
 
 
@@ -41,9 +41,4 @@ class JsonLinesOpener(AlikeOpener[_SmallJsonFile]):
 
     def joined(self, documents: Sequence[_SmallJsonFile]) -> Table | None:
         lines = Lines(ConcatenatedDocument.of_ranges([each.records for each in documents]), b"\n", 0)
-        try:
-            table = inferred_table(lines, self._reader.decoder, True, DetectionReport())
-        except FormatError:
-            return None
-        # Names that differ only in letter case are one field if they are in different files.
-        return table if len(set(map(folded, table.schema))) == len(table.schema) else None
+        return joined_table(self._reader, lines, documents, DetectionReport())

@@ -11,7 +11,7 @@ from headrace.formats.core.alike import AlikeOpener, IsCompared
 from headrace.formats.core.document import MOST_RECORD_BYTES, Document
 from headrace.formats.core.lines import Lines
 from headrace.formats.core.reader import TextReader
-from headrace.formats.core.records import RecordReader, RecordSource
+from headrace.formats.core.records import RecordReader, RecordSource, RecordTable
 from headrace.formats.core.table import DetectionReport, Table
 from headrace.formats.json.decoder import ObjectDecoder
 
@@ -45,10 +45,11 @@ class JsonReader(TextReader, RecordReader):
         return find_items(document, lines.start, self.record)
 
     def alike_opener(self, model: Table, is_compared: IsCompared) -> AlikeOpener[Any] | None:
+        from headrace.formats.core.alike_records import RecordsOpener
         from headrace.formats.json.alike import JsonLinesOpener
 
-        # Whether a file has all the declared fields must be found out for each.
-        return JsonLinesOpener(self) if self.fields is None and self.record is None else None
+        has_lines = isinstance(model, RecordTable) and isinstance(model.records, Lines)
+        return JsonLinesOpener(self) if has_lines else RecordsOpener(self, model)
 
     def are_single(self, texts: pl.Series) -> pl.Series:
         if self.record is not None:

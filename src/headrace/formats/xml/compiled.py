@@ -177,7 +177,7 @@ class _Converter:
         if self._left:
             texts = texts.scatter(np.flatnonzero(np.diff(bounds) == 0), self._left)
         markup = self._markup(rows) if self._keeps_markup else repeated(None, STRING, len(rows))
-        return pl.DataFrame({"line": lines, "json": texts, "markup": markup})
+        return pl.DataFrame({"line": lines, "json": texts, "original": markup})
 
     def _markup(self, rows: Array) -> pl.Series:
         parents, indexes = np.unique(rows[:, api.PARENT], return_inverse=True)

@@ -27,6 +27,7 @@ Element = Any
 """An lxml element. lxml's own types allow a tag to be many things that it never is here."""
 
 _FEED_BYTES = 2**16
+_PROLOG_FEED_BYTES = 2**10
 _INSTANCE = "{http://www.w3.org/2001/XMLSchema-instance}"
 NIL_TAG = _INSTANCE + "nil"
 _NILS = ((NIL_TAG, "true"), (NIL_TAG, "1"))
@@ -202,8 +203,17 @@ def root_of(document: Document, least_bytes: int) -> Element | None:
     """The root element, parsed from at least the first `least_bytes`. None for an empty document."""
     if not document.read(0, _FEED_BYTES).strip(b"\xef\xbb\xbf \t\r\n") and document.size <= _FEED_BYTES:
         return None
-    parser, root, fed = _parser(document, None), None, 0
-    for size, _ in _feed(document, parser):
+    root = _parsed_root(document, None, 0, _PROLOG_FEED_BYTES)
+    definitions = None if root is None else root.getroottree().docinfo.internalDTD
+    if definitions is not None and (entities := definitions.entities()):
+        raise FormatError(f"it defines the entity {quoted(str(entities[0].name))}, and entities are never loaded")
+    # Once its tag is known, the parser need not report any other element, which takes longer than parsing it.
+    return root if root is None or not least_bytes else _parsed_root(document, [root.tag], least_bytes, _FEED_BYTES)
+
+
+def _parsed_root(document: Document, tags: list[Any] | None, least_bytes: int, block_bytes: int) -> Element | None:
+    parser, root, fed = _parser(document, tags), None, 0
+    for size, _ in _feed(document, parser, block_bytes=block_bytes):
         fed += size
         for _, element in parser.read_events():
             root = element if root is None else root
@@ -211,9 +221,6 @@ def root_of(document: Document, least_bytes: int) -> Element | None:
             break
         if fed > MOST_RECORD_BYTES:
             raise too_long_error("prolog")
-    definitions = None if root is None else root.getroottree().docinfo.internalDTD
-    if definitions is not None and (entities := definitions.entities()):
-        raise FormatError(f"it defines the entity {quoted(str(entities[0].name))}, and entities are never loaded")
     return root
 
 
@@ -233,7 +240,9 @@ def declaration_start(head: bytes) -> int:
     return found.end() if found else 0
 
 
-def _feed(document: Document, parser: Any, starts: re.Pattern[bytes] | None = None) -> Iterator[tuple[int, int]]:
+def _feed(
+    document: Document, parser: Any, starts: re.Pattern[bytes] | None = None, block_bytes: int = _FEED_BYTES
+) -> Iterator[tuple[int, int]]:
     """Feeds the parser in blocks, yielding each one's size. It also stops at each match of `starts`, and yields the
     line of what it fed last: libxml2 counts only to 65,535, and gives the line on which a tag ends.
     """
@@ -241,7 +250,7 @@ def _feed(document: Document, parser: Any, starts: re.Pattern[bytes] | None = No
     at = declaration_start(head)
     line = 1 + head.count(b"\n", 0, at)
     try:
-        while data := document.read(at, at + _FEED_BYTES):
+        while data := document.read(at, at + block_bytes):
             # A tag is fed in one piece if it can be.
             if at + len(data) < document.size and (last_tag := data.rfind(b"<")) > 0:
                 data = data[:last_tag]

@@ -3,31 +3,27 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import polars as pl
 from pydantic import Field
 from pydantic_core import to_json
 
 from headrace.data.errors import quoted
-from headrace.data.types import LONG, STRING
+from headrace.formats.core.alike import AlikeOpener, IsCompared
 from headrace.formats.core.compression import as_utf8
-from headrace.formats.core.disk_list import DiskList
 from headrace.formats.core.document import Document
-from headrace.formats.core.records import RecordChunk, RecordDecoder, RecordReader
-from headrace.formats.core.table import SAMPLE_BYTES, DetectionReport, rejects_of
+from headrace.formats.core.records import RecordDecoder, RecordReader
+from headrace.formats.core.stored_records import FRAME_BYTES, STORED_FIELDS, StoredRecords
+from headrace.formats.core.table import SAMPLE_BYTES, DetectionReport, Table
 from headrace.formats.inference.numbers import NumberSettings
 from headrace.formats.xml.decoder import XmlDecoder
 from headrace.formats.xml.kernels import LIBRARY
 from headrace.formats.xml.keys import KeyTree
-from headrace.settings.engine import Engine
 from headrace.settings.types import Charset
 
-_STORED_FIELDS = {"line": LONG, "json": STRING, "markup": STRING}
-"""A record's markup follows a start tag that declares its namespaces: see `elements.parent_tag`."""
 # Below this, learning a document's names takes as long as the kernel saves.
 LEAST_COMPILED_BYTES = 2**16
-_FRAME_BYTES = 4 * SAMPLE_BYTES
 
 
 class XmlReader(NumberSettings, RecordReader):
@@ -52,12 +48,17 @@ class XmlReader(NumberSettings, RecordReader):
             self.fields, NumberSettings(decimal=self.decimal, thousands=self.thousands, currency=self.currency)
         )
 
+    def alike_opener(self, model: Table, is_compared: IsCompared) -> AlikeOpener[Any] | None:
+        from headrace.formats.core.alike_records import RecordsOpener
+
+        return RecordsOpener(self, model)
+
     def have_same_names(self, decoders: Iterable[RecordDecoder]) -> bool:
         own = [decoder.names for decoder in decoders if isinstance(decoder, XmlDecoder)]
         shared = self.decoder().names_for(list({key: None for names in own for key in names}))
         return all(names.items() <= shared.items() for names in own)
 
-    def records(self, document: Document, scratch: Path | None, found: DetectionReport) -> "_StoredRecords":
+    def records(self, document: Document, scratch: Path | None, found: DetectionReport) -> StoredRecords:
         from headrace.formats.xml.elements import find_records
 
         path = [self.record] if self.record else find_records(document)
@@ -69,47 +70,20 @@ class XmlReader(NumberSettings, RecordReader):
             from headrace.formats.xml.nodes import NeedsExactParserError
 
             with suppress(NeedsExactParserError):
-                return _stored(converted_frames(document, path[-1], only, bool(self.fields), kernels), scratch)
-        return _stored(self._frames(document, path[-1], only) if path else (), scratch)
+                return StoredRecords.of(converted_frames(document, path[-1], only, bool(self.fields), kernels), scratch)
+        return StoredRecords.of(self._frames(document, path[-1], only) if path else (), scratch)
 
     def _frames(self, document: Document, name: str, only: list[str] | None) -> Iterator[pl.DataFrame]:
         from headrace.formats.xml.elements import fields_of, markup_of, records_of
 
         keys, rows, size = KeyTree(), [], 0
         for line, record in records_of(document, name, only):
-            # Only a declared field can fail, and so need its record shown.
+            # Only a declared field can fail, and so need its record shown. For the outer tag, see `parent_tag`.
             markup = f"<_>{markup_of(record)}" if self.fields else None
             rows.append((line, to_json(fields_of(record, keys)).decode(), markup))
             size += len(rows[-1][1])
-            if size >= _FRAME_BYTES:
-                yield pl.DataFrame(rows, _STORED_FIELDS, orient="row")
+            if size >= FRAME_BYTES:
+                yield pl.DataFrame(rows, STORED_FIELDS, orient="row")
                 rows, size = [], 0
         if rows:
-            yield pl.DataFrame(rows, _STORED_FIELDS, orient="row")
-
-
-def _stored(frames: Iterable[pl.DataFrame], scratch: Path | None) -> "_StoredRecords":
-    stored = _StoredRecords(DiskList(scratch), [])
-    for frame in frames:
-        stored.frames.add(frame)
-        stored.heights.append(frame.height)
-    return stored
-
-
-class _StoredRecords(NamedTuple):
-    frames: DiskList[pl.DataFrame]
-    heights: list[int]
-    first_line: int = 0
-
-    def splits(self, engine: Engine) -> list[tuple[int, slice]]:
-        size = engine.batch_rows
-        return [
-            (at, slice(row, row + size)) for at, height in enumerate(self.heights) for row in range(0, height, size)
-        ]
-
-    def samples(self) -> list[tuple[int, slice]]:
-        return [(at, slice(None)) for at in range(len(self.heights))]
-
-    def read(self, split: tuple[int, slice]) -> RecordChunk:
-        frame = self.frames[split[0]][split[1]]
-        return RecordChunk(frame["json"], frame["line"], rejects_of([]), original=frame["markup"])
+            yield pl.DataFrame(rows, STORED_FIELDS, orient="row")

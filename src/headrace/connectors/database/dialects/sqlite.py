@@ -22,7 +22,7 @@ from headrace.connectors.database.overlapping import converted_ahead
 from headrace.connectors.database.results import Chunker, Row
 from headrace.connectors.database.service import Database
 from headrace.connectors.database.statements import PARAM, ListParam, Statement, expand_lists, rendered
-from headrace.sdk import RunContext
+from headrace.sdk import Refusal, Refusals, RunContext
 from headrace.sdk.data import (
     BOOLEAN,
     DATE,
@@ -199,6 +199,26 @@ class Sqlite(Connection):
         if count or self.driver.total_changes == before:
             return count
         return int(self.fetch("SELECT changes()")[0][0]) or 1
+
+    def execute_each(self, statement: Statement, rows: Sequence[Row]) -> Refusals:
+        """Calls the driver directly, since a statement takes less time here than the general code around it."""
+        sql, refusals, known = rendered(statement, "qmark"), Refusals(), dict[str, Refusal]()
+        with self.separate_rows(), closing(self.driver.cursor()) as cursor:
+            for at, row in enumerate(rows):
+                try:
+                    cursor.execute(sql, row)
+                except self.errors as error:
+                    # ON CONFLICT ROLLBACK ends the transaction.
+                    if not (self.is_row_error(error) and self.driver.in_transaction):
+                        raise
+                    cursor.execute(f"ROLLBACK TO {ROW_SAVEPOINT}")
+                    if (text := str(error)) not in known:
+                        known[text] = Refusal(self.error_column(error), self.reason(error))
+                    refusals[at] = known[text]
+                else:
+                    for each in self.next_row_savepoint:
+                        cursor.execute(each)
+        return refusals
 
     def values_table(self, frame: pl.DataFrame, columns: Sequence[Column]) -> tuple[str, list[Any]]:
         names = ", ".join(f"column{at + 1} AS k{at}" for at in range(frame.width))

@@ -61,6 +61,8 @@ class Connection(Catalog):
     """When rows are changed from a temporary table, and not one at a time."""
     rewrites_equal_rows: ClassVar[bool] = False
     """Whether an UPDATE writes a row again even if its values stay the same."""
+    updates_by_upsert: ClassVar[bool] = False
+    """Whether an upsert is faster than an update, and safe in its place as no other session can delete a row."""
     next_row_savepoint: ClassVar[Sequence[str]] = ()
     """The statements that move `ROW_SAVEPOINT` to the present, if the database has the standard's savepoints."""
     rows_at_once: ClassVar[int] = _INSERTED_AT_ONCE
@@ -402,6 +404,10 @@ class Connection(Catalog):
     def upsert_clause(self, table: str, keys: Sequence[str], changed: Sequence[Column]) -> str:
         """What makes an INSERT update the row that has the same keys, for one row after another. It may be empty."""
         return ""
+
+    def absent_keys(self, table: str, keys: pl.DataFrame) -> list[int]:
+        """The indexes, in order, of the keys that no row has. A subclass with `updates_by_upsert` implements this."""
+        raise NotImplementedError
 
     def has_exact_counts(self, table: str) -> bool:
         """Whether an UPDATE or a DELETE of this table counts every row that it finds and may change."""

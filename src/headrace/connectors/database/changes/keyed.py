@@ -32,8 +32,7 @@ class KeyedChanges:
         """Applies the rows, and returns the indexes of those that matched none, if the step needs them."""
         spec, is_many = self._spec, frame.height >= _LEAST_BULK_ROWS
         if is_many and frame.width == len(spec.names) and self._upsert_clause:
-            self._conn.insert(spec.table.sql, frame, clause=self._upsert_clause)
-            return []
+            return self._by_upsert(frame)
         if not is_many or self._staged is None:
             return self._one_by_one(frame)
         unmatched = []
@@ -47,6 +46,16 @@ class KeyedChanges:
     def applier(self, frame: pl.DataFrame) -> Callable[[int], bool]:
         """A function that applies the row with some index, and returns whether it matched any."""
         return self._rows.applier(frame)
+
+    def _by_upsert(self, frame: pl.DataFrame) -> list[int]:
+        """For an update, it leaves out the rows that an upsert would insert."""
+        conn, spec, absent = self._conn, self._spec, list[int]()
+        if spec.mode == "update":
+            by_name = columns(frame)
+            absent = conn.absent_keys(spec.table.sql, frame_of({key: by_name[key] for key in spec.keys}, frame.height))
+        present = frame.filter(~counting(frame.height).is_in(absent)) if absent else frame
+        conn.insert(spec.table.sql, present, clause=self._upsert_clause)
+        return absent if spec.reports_unmatched else []
 
     def _one_by_one(self, frame: pl.DataFrame) -> list[int]:
         unmatched = []
@@ -74,13 +83,14 @@ class KeyedChanges:
 
     @cached_property
     def _upsert_clause(self) -> str:
-        """What makes an INSERT do this upsert exactly, if anything does.
+        """What makes an INSERT make this change exactly, if anything does.
 
         The database checks each row as a new one first, so it must be whole. Any other unique key would match too.
         """
         spec = self._spec
         is_whole = len(spec.names) == len(spec.table.columns) and spec.changed and not spec.keep_if_nil
-        if spec.mode != "upsert" or not is_whole or not self._are_rows_independent:
+        is_upsert = spec.mode == "upsert" or (spec.mode == "update" and self._conn.updates_by_upsert)
+        if not is_upsert or not is_whole or not self._are_rows_independent:
             return ""
         if set(self._traits.unique_keys) != {frozenset(spec.keys)}:
             return ""

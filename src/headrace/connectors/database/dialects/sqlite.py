@@ -66,6 +66,7 @@ class Sqlite(Connection):
 
     # Single rows are cheap here, so they are staged only where that cannot change the result. UPDATE FROM needs 3.33.
     staging = "independent rows" if sqlite3.sqlite_version_info >= (3, 33) else "never"
+    updates_by_upsert = True
     next_row_savepoint = (f"RELEASE {ROW_SAVEPOINT}", f"SAVEPOINT {ROW_SAVEPOINT}")
     rows_at_once = 250_000
     max_keys = 30_000
@@ -260,6 +261,18 @@ class Sqlite(Connection):
         pairs = [(column, self.quote(column.name), f"excluded.{self.quote(column.name)}") for column in changed]
         settings, target = ", ".join(f"{name} = {new}" for _, name, new in pairs), ", ".join(map(self.quote, keys))
         return f" ON CONFLICT ({target}) DO UPDATE SET {settings} WHERE {self.differs(pairs)}"
+
+    def absent_keys(self, table: str, keys: pl.DataFrame) -> list[int]:
+        match = " AND ".join(f"t.{self.quote(name)} = v.k{at}" for at, name in enumerate(keys.columns))
+        count = max(1, min(_MOST_PARAMETERS // keys.width, keys.height // _LEAST_STATEMENTS))
+        absent, queries = list[int](), dict[int, str]()
+        for start in range(0, keys.height, count):
+            if (some := keys.slice(start, count)).height not in queries:
+                source = self.values_table(some, ())[0]
+                query = f"SELECT v.n FROM {source} WHERE NOT EXISTS (SELECT 1 FROM {table} t WHERE {match})"
+                queries[some.height] = rendered(Statement.internal(query), "qmark")
+            absent += [start + at for (at,) in self.driver.execute(queries[some.height], self._flat_values(some))]
+        return sorted(absent)
 
     def staging_table_sql(self, staged: str, like: str, unique: Sequence[str]) -> Sequence[str]:
         return [f"CREATE TEMP TABLE IF NOT EXISTS {staged} AS {like}", f"DELETE FROM {staged}"]

@@ -121,6 +121,24 @@ def test_a_lookup_checks_a_view_and_several_spelled_keys(db):
     assert (values(good, "found"), values(bad, "error_field")) == ([1, 2, None], ["b"])
 
 
+@on(*ALL)
+@pytest.mark.parametrize("mode", ["upsert", "lookup"])
+def test_nils_extremes_other_keys_and_a_languages_collation_do_not_upset_the_search(db, mode, monkeypatch):
+    monkeypatch.setattr(key_spellings, "_ROWS_FOR_A_SEARCH", 0)
+    collation = {"postgresql": 'COLLATE "en-US-x-icu"', "mariadb": "COLLATE utf8mb4_unicode_ci"}.get(db.kind, "")
+    db.sql(
+        f"CREATE TABLE t (d date, m decimal(5,2), k varchar(12) {collation}, v int, PRIMARY KEY (d, m, k))",
+        "INSERT INTO t VALUES ('2024-01-01', 1.5, '-1.50', 0), ('2024-01-01', 1.5, '2E+3', 0)",
+    )
+    it = step_for(mode, keys=["d", "m", "k"])
+    _, bad = db.gives(it, [{"d": None, "m": None, "k": 1.5, "v": 1}])
+    assert values(bad, "error_message") == (["a key cannot be nil"] if mode == "upsert" else [])
+    keys = ["-1.5", "2000", "1.5", "inf", "nan", "1e308", "5e-324"]
+    lines = [*(f"2024-01-01,1.5,{key},{v}" for v, key in enumerate(keys)), "2024-01-02,1.5,2000,9"]
+    _, bad = run(db, it, lines, {"d": "date", "m": "decimal(5,2)", "k": "double", "v": "long"})
+    assert values(bad, "v") == [0, 1]
+
+
 @on("postgresql")
 @pytest.mark.parametrize("mode", ["upsert", "lookup"])
 def test_a_key_that_the_database_refuses_does_not_stop_the_check(db, mode):
@@ -131,6 +149,19 @@ def test_a_key_that_the_database_refuses_does_not_stop_the_check(db, mode):
         (True, False),
         (False, True),
     ]
+
+
+def test_each_runner_refuses_another_spelling_of_an_earlier_rows_key(db, runner):
+    db.sql("CREATE TABLE t (k text PRIMARY KEY, v int)")
+    db.project.write("in.csv", "k,v\n19.90,1\n19.900,2\n19.9,3\n19.90,4\n")
+    steps = {
+        "source": step("read_csv", path="./in.csv"),
+        "it": write(mode="upsert"),
+        "bad": step("write_csv", path="./bad.csv", mode="append"),
+    }
+    db.project.command(*runner(db.flow(steps, "source -> it", "it.error -> bad")))
+    assert db.sql("SELECT * FROM t") == [("19.90", 4)]
+    assert [line.partition(",")[0] for line in db.project.text("bad.csv").splitlines()] == ["k", "19.900", "19.9"]
 
 
 def test_every_spelling_of_a_double_starts_with_one_of_its_prefixes():

@@ -25,7 +25,7 @@ from headrace.sdk.data import DOUBLE, LONG, STRING, counting, has_spellings, kee
 
 _NUMBER = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?$"
 _SURE_DIGITS = 15
-# In each collation, a spelling sorts between any of its prefixes and that prefix with this after it.
+# A spelling sorts between any of its prefixes and that prefix with this after it.
 _LAST = "zz"
 # A search of an index costs about as much as reading so many keys in a scan.
 _ROWS_FOR_A_SEARCH = 20

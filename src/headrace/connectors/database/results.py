@@ -87,7 +87,7 @@ class Chunker:
 
     def joined_pieces(self, pieces: Iterable[list[Any]], columns: Sequence[Column]) -> Iterator[pl.DataFrame]:
         """Makes chunks from lists of values, row after row. A chunk ends early where a column's type changes."""
-        held, types, height = list[pl.DataFrame](), [NIL] * len(columns), 0
+        held, types, height = list[pl.DataFrame](), list[pl.DataType]([NIL] * len(columns)), 0
         for flat in pieces:
             raw = _unflattened(flat, columns)
             fits = all(NIL in (old, new) or old == new for old, new in zip(types, raw.dtypes, strict=True))

@@ -15,6 +15,7 @@ import tempfile
 import threading
 from collections import Counter
 from collections.abc import Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -196,7 +197,7 @@ def flow_of(case: Case, count: int, servers: Servers) -> str:
             "mail": {"type": "smtp", "host": "127.0.0.1", "port": servers.smtp_port, "from": "mill@example.com"}
         },
         "steps": steps,
-        "hops": [" -> ".join(steps)] if len(steps) > 1 else [],
+        "hops": [" -> ".join(pair) for pair in pairwise(steps)],
     }
     return json.dumps(flow)
 

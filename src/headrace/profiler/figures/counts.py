@@ -35,9 +35,11 @@ _SLICE_ROWS = 2**15
 
 def counts_of(values: pl.Series) -> pl.DataFrame:
     values = (values.drop_nulls() if values.has_nulls() else values).alias("value")
+    # A wide input comes in many short batches.
+    values = values.rechunk() if (are_few := len(values) < _LEAST_STREAMED) else values
     if _is_ordered(values.dtype):
-        count, value = values.sort().rle().struct.unnest().get_columns()
-    elif len(values) < _LEAST_STREAMED:
+        count, value = values.sort(multithreaded=not are_few).rle().struct.unnest().get_columns()
+    elif are_few:
         value, count = values.value_counts().get_columns()
     else:
         value, count = values.to_frame().lazy().group_by("value").len().collect(engine="streaming").get_columns()

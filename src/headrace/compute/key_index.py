@@ -46,7 +46,7 @@ class CodedKeys(NamedTuple):
 
 def first_occurrences(codes: Integers) -> npt.NDArray[np.bool_]:
     """A mask of the first of each distinct integer. Sorting shows faster than hashing that none repeats."""
-    ordered = codes if (codes[1:] >= codes[:-1]).all() else np.sort(codes)
+    ordered = codes if (codes[1:] >= codes[:-1]).all() else pl.Series(codes).sort(multithreaded=False).to_numpy()
     is_new = np.concatenate([[True], ordered[1:] != ordered[:-1]])[: len(codes)]
     return is_new if ordered is codes or is_new.all() else pl.Series(codes).is_first_distinct().to_numpy()
 
@@ -123,7 +123,7 @@ class HashIndex:
         """Adds keys that are distinct, and are not in the table."""
         first, self.count = self.count + 1, self.count + len(keys.codes)
         if self.count >= len(self._codes):
-            self._codes = np.resize(self._codes, max(self.count + 1, 2 * len(self._codes)))
+            self._codes = np.pad(self._codes, (0, max(self.count + 1 - len(self._codes), len(self._codes))))
         self._codes[first : self.count + 1] = keys.codes
         self._is_exact &= keys.is_exact
         self._store(keys.frame)

@@ -9,6 +9,7 @@ from typing import Literal, cast
 import numpy as np
 import polars as pl
 
+from headrace.compute.dense_grouping import DenseGroups
 from headrace.compute.keys import keys_in
 from headrace.compute.spill.frames import SpillableFrames, concatenated
 from headrace.compute.spill.memory_pool import MemoryPool
@@ -110,6 +111,9 @@ def has_many_repeats(keys: pl.DataFrame) -> bool:
 
 
 def _one_of_each(frame: pl.DataFrame, keep: Keep) -> pl.DataFrame:
-    if keys := keys_in(frame):
-        return frame.unique(keys, keep=keep, maintain_order=True)
-    return frame.head(1) if keep == "first" else frame.tail(1)
+    if not (names := keys_in(frame)):
+        return frame.head(1) if keep == "first" else frame.tail(1)
+    keys = frame.select(names)
+    if (groups := DenseGroups.of(keys if keep == "first" else keys.reverse(), {})) is None:
+        return frame.unique(names, keep=keep, maintain_order=True)
+    return gathered(frame, groups.first_rows if keep == "first" else frame.height - 1 - groups.first_rows[::-1])

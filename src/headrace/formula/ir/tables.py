@@ -108,12 +108,9 @@ class WorkingTable:
     def inner(self, parents: pl.Series, own: Mapping[str, pl.Series] | None = None) -> "WorkingTable":
         return WorkingTable(own or {}, len(parents), self, parents)
 
-    def can_hold(self, items: SupportsFloat) -> bool:
-        return float(items) <= self._max_items
-
     def reserve(self, items: SupportsFloat) -> None:
         """Raises TooLargeError if this many items would exceed the limit. Call it before making them."""
-        if not self.can_hold(items):
+        if float(items) > self._max_items:
             raise TooLargeError(int(float(items) // self._max_items) + 1)
 
     def gathered(self, values: pl.Series, at: pl.Series) -> pl.Series:

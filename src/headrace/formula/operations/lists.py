@@ -161,7 +161,7 @@ def sliced(program: Program, lists: Value, start: pl.Expr, end: pl.Expr) -> Valu
 
     def cut(table: WorkingTable) -> pl.Series:
         values, rows = table.locate(lists.expr)
-        if rows is None and not holds_lists(item_type(lists.dtype)) and table.can_hold(len(items_of(values))):
+        if rows is None and not holds_lists(item_type(lists.dtype)) and len(items_of(values)) <= MAX_ITEMS:
             found = table.evaluate(lists.expr.list.slice(first.fill_null(0), length.fill_null(0)))
             return with_nil_unless(found, table.evaluate(length).is_not_null())
         flat, skipped, most = FlatLists.of(table, lists.expr), table.evaluate(first), table.evaluate(length)

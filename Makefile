@@ -46,6 +46,7 @@ bench: $(VENV)/.bench $(BUNDLE)
 	$(BIN)/python benchmarks/files.py
 	$(BIN)/python benchmarks/planning.py
 	$(BIN)/python benchmarks/steps.py
+	$(BIN)/python benchmarks/actions.py
 	$(BIN)/python benchmarks/formulas.py
 	$(BIN)/python benchmarks/reshape.py
 	$(BIN)/python benchmarks/memory.py

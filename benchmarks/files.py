@@ -15,10 +15,19 @@ from typing import NamedTuple
 
 from run import HEADRACE, make_input, measure
 
-KINDS = {"csv": "csv", "jsonl": "json", "parquet": "parquet", "avro": "avro", "xlsx": "excel", "xml": "xml"}
+KINDS = {
+    "csv": "csv",
+    "jsonl": "json",
+    "json": "json",
+    "parquet": "parquet",
+    "avro": "avro",
+    "xlsx": "excel",
+    "xml": "xml",
+}
 BY_HAND = """
-import sys, polars as pl
+import glob, sys, polars as pl
 source, result = sys.argv[1:]
+files = sorted(glob.glob(source))
 kept = pl.col("votes") < 500_000
 """
 XML_BY_HAND = """
@@ -28,7 +37,7 @@ names = "id year score title votes gross released studio".split()
 with open(result, "w", newline="", encoding="utf-8") as file:
     lines = csv.DictWriter(file, names)
     lines.writeheader()
-    for _, film in etree.iterparse(source, tag="film"):
+    for _, film in (each for path in files for each in etree.iterparse(path, tag="film")):
         values = {child.tag: child.text for child in film}
         if int(values["votes"]) < 500_000:
             lines.writerow(values)
@@ -57,6 +66,7 @@ class Job(NamedTuple):
 
 
 SCAN_CSV = "pl.scan_csv(source, try_parse_dates=True).filter(kept).sink_csv(result)"
+READ_EACH = "pl.concat(map(pl.read_{}, files)).filter(kept).write_csv(result)"
 JOBS = {
     "many-csv": Job("2,000 CSV files", 2_000_000, "many.csv", "csv", SCAN_CSV),
     "many-parquet": Job(
@@ -69,6 +79,9 @@ JOBS = {
     "many-jsonl": Job(
         "1,000 JSON Lines files", 1_000_000, "many.jsonl", "csv", "pl.scan_ndjson(source).filter(kept).sink_csv(result)"
     ),
+    "many-json": Job("1,000 JSON arrays", 200_000, "many.json", "csv", READ_EACH.format("json")),
+    "many-avro": Job("1,000 Avro files", 200_000, "many.avro", "csv", READ_EACH.format("avro")),
+    "many-xml": Job("1,000 XML files, beside lxml", 20_000, "many.xml", "csv", XML_BY_HAND),
     "gzip": Job("Gzipped CSV", 5_000_000, "csv.gz", "csv", SCAN_CSV),
     "events": Job(
         "JSON Lines whose keys come and go",

@@ -20,7 +20,7 @@ from polars.io.plugins import register_io_source
 
 WORDS = "Harbour Último Falcon Winter Café Mirror Engine Dusk Orchard Zero Paper Signal"
 ROWS_AT_ONCE = 1_000_000
-SMALL_FILE_ROWS = {"csv": 1000, "jsonl": 1000, "parquet": 5000}
+SMALL_FILE_ROWS = {"csv": 1000, "jsonl": 1000, "parquet": 5000, "json": 200, "avro": 200, "xml": 20}
 
 
 def films(first: int, stop: int) -> pl.DataFrame:
@@ -84,7 +84,11 @@ def write_small_files(rows: int, folder: Path, form: str) -> None:
     for first in range(0, rows, size := SMALL_FILE_ROWS[form]):
         frame = films(first, min(rows, first + size))
         writers = {"csv": frame.write_csv, "jsonl": frame.write_ndjson, "parquet": frame.write_parquet}
-        writers[form](folder / f"{first:09}.{form}")
+        writers |= {"json": frame.write_json, "avro": partial(frame.write_avro, name="Film")}
+        if form == "xml":
+            (folder / f"{first:09}.xml").write_text("\n".join(["<films>", *as_xml(frame), "</films>"]), "utf-8")
+        else:
+            writers[form](folder / f"{first:09}.{form}")
 
 
 def write(rows: int, path: Path) -> None:

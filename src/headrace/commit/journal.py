@@ -48,7 +48,7 @@ class FileRemoval(NamedTuple):
         return cls(str(path), *inode_stamp(path.lstat()))
 
     def is_current(self) -> bool:
-        return os.path.lexists(self.target) and FileRemoval.of(Path(self.target)) == self
+        return os.path.lexists(self.target) and inode_stamp(os.lstat(self.target)) == self[1:]
 
 
 class _Entry(NamedTuple):
@@ -164,9 +164,10 @@ def _entry(change: FileChange) -> _Entry:
 
 def _apply(entry: _Entry) -> None:
     target = Path(entry.target)
-    target.parent.mkdir(parents=True, exist_ok=True)
+    if not os.path.isdir(os.path.dirname(entry.target)):  # noqa: PTH112, PTH120 - Path is slow
+        target.parent.mkdir(parents=True, exist_ok=True)
     if entry.length is None:
-        Path(entry.staged).replace(target)
+        os.replace(entry.staged, entry.target)  # noqa: PTH105 - as above
         return
     with target.open("a+b") as file:
         file.seek(max(0, entry.length))
@@ -218,5 +219,5 @@ def _remove(removal: FileRemoval) -> None:
 
 
 def _sync_folders(changed: Sequence[_Entry | FileRemoval]) -> None:
-    for folder in {Path(each.target).parent for each in changed}:
-        sync_folder(folder)
+    for folder in {os.path.dirname(each.target) for each in changed}:  # noqa: PTH120 - Path is slow
+        sync_folder(Path(folder))

@@ -90,9 +90,7 @@ class Staging:
             removal = _removal_of(source) if is_move else None
             with reporting_write_errors(target):
                 change = self._change_to(target)
-                self.operations.append(
-                    FileOperation(step, source, FileRemoval.of(_real(source)), removal, change, may_replace)
-                )
+                self.operations.append(FileOperation(step, source, _snapshot(source), removal, change, may_replace))
                 # A hard link costs nothing, but two files that both remain must not share their content.
                 if removal is None or source in self._removed or not try_hard_link(source, change.staged):
                     copy_content(content, source, change.staged)
@@ -103,7 +101,7 @@ class Staging:
         path = _real_entry(path)
         with self._lock:
             removal = _removal_of(path)
-            self.operations.append(FileOperation(step, path, FileRemoval.of(_real(path)), removal))
+            self.operations.append(FileOperation(step, path, _snapshot(path), removal))
             self._removed.add(path)
 
     def cancel_operations(self, matches: Callable[[FileOperation], bool]) -> None:
@@ -263,7 +261,7 @@ class Staging:
         if target.exists() and not os.access(target, os.W_OK):
             raise OSError(errno.EACCES, "it is read-only")
         beside = staging_folder_for(target)
-        for name in target.relative_to(beside).parts:
+        for name in target.parts[len(beside.parts) :]:
             # Raises if the name is one that this disk cannot hold.
             with suppress(FileNotFoundError):
                 (beside / name).lstat()
@@ -273,10 +271,11 @@ class Staging:
     def _claim(self, target: Path) -> None:
         if target in self._targets:
             raise OSError(errno.EEXIST, "this phase writes it twice")
-        for both in [target] if target in self._folders else self._targets.intersection(target.parents):
+        parents = () if target.parent in self._folders else tuple(target.parents)
+        for both in [target] if target in self._folders else self._targets.intersection(parents):
             raise OSError(errno.ENOTDIR, f"{shown(both)} would be both a file and a folder")
         self._targets.add(target)
-        self._folders.update(target.parents)
+        self._folders.update(parents)
 
     def _new_name(self, folder: Path) -> Path:
         if self._is_discarded:
@@ -316,6 +315,11 @@ def _removal_of(path: Path) -> FileRemoval:
     if not os.access(path.parent, os.W_OK):
         raise OSError(errno.EACCES, "its folder is read-only", str(path))
     return FileRemoval.of(path)
+
+
+def _snapshot(entry: Path) -> FileRemoval:
+    """The identity of a file whose folder's path has no links."""
+    return FileRemoval.of(_real(entry) if entry.is_symlink() else entry)
 
 
 def _check_changeable(path: Path) -> None:

@@ -40,7 +40,8 @@ def is_stream(path: Path) -> bool:
 def matches(pattern: Path) -> list[Path]:
     """The files, in name order. Hidden ones are left out, and so are the locks that Office keeps beside open files."""
     paths = {path for path in _expanded(pattern.parts, here()) if not os.path.isdir(path)}  # noqa: PTH112 - Path.is_dir can raise
-    return sorted(path for path in sandbox.filter_matches(paths) if not path.name.startswith("~$"))
+    found = (path for path in sandbox.filter_matches(paths) if not path.name.startswith("~$"))
+    return sorted(found, key=lambda path: path.parts)
 
 
 def closed_folders(pattern: Path) -> list[Path]:

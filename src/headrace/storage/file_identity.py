@@ -24,11 +24,11 @@ def inode_stamp(status: os.stat_result) -> tuple[int, int, int]:
     return status.st_ino, *stamp_from(status)
 
 
-def key_of(path: Path) -> str:
+def key_of(path: Path | str) -> str:
     """A digest to store in place of a path, which may hold a secret."""
-    from hashlib import blake2b
+    import hashlib
 
-    return blake2b(os.fsencode(path), digest_size=16).hexdigest()
+    return hashlib.blake2b(os.fsencode(path), digest_size=16).hexdigest()
 
 
 def key_within(project: Path, path: Path) -> str:
@@ -38,4 +38,4 @@ def key_within(project: Path, path: Path) -> str:
 
 def real_key(path: Path) -> str:
     """A key that is the same for every link to a file."""
-    return key_of(Path(os.path.realpath(path)))
+    return key_of(os.path.realpath(path))

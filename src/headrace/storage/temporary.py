@@ -21,8 +21,8 @@ class TemporaryFiles:
 
     def new_name(self, folder: Path) -> Path:
         path = folder / f".headrace-{os.urandom(8).hex()}.tmp"
-        with self.manifest.open("a", encoding="ascii") as listing:
-            print(json.dumps(str(path)), file=listing)
+        with self.manifest.open("ab") as listing:
+            listing.write(json.dumps(str(path)).encode() + b"\n")
         return path
 
     def hand_over(self, kept: Collection[Path]) -> None:

@@ -67,6 +67,8 @@ class RunOptions:
     show_progress: Callable[[Progress], None] = lambda progress: None
     taps: Mapping[str, Tap] = field(default_factory=dict)
     """Callbacks that receive a gate's batches, by `STEP[.GATE]`. A gate with one counts as connected."""
+    drops_errors: bool = field(default=False, kw_only=True)
+    """True if error rows that lead nowhere are only counted, as in a preview. Otherwise they fail the run."""
     state: Path | None = None
     """A folder for the history, in place of the project's."""
     parent_run: ParentRun | None = None
@@ -137,7 +139,7 @@ class _Run:
         self._started = started._replace(parameters=plan.parameters)
         self._folder = folder = history.folder(started.run_id)
         self._log = RunLog(folder.log, options.log_level, options.show_log, plan.secrets)
-        metrics = Metrics(plan, folder, options.capture, taps)
+        metrics = Metrics(plan, folder, options.capture, taps, options.drops_errors)
         self._binding = SchemaBinder({hop.source for hop in plan.hops}, Findings(), plan.schemas)
         pool = MemoryPool(plan.engine, folder.scratch)
         self._services = services = OpenServices(plan.secrets, folder.scratch, plan.is_dry_run)

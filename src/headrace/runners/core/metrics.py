@@ -69,7 +69,9 @@ class MorselMetrics:
 class Metrics:
     """A run's row counts and kept rows at every gate. `note` may be called in parallel, and `add` only in order."""
 
-    def __init__(self, plan: Plan, folder: RunFolder, capture: int | None, taps: Mapping[Gate, Tap]) -> None:
+    def __init__(
+        self, plan: Plan, folder: RunFolder, capture: int | None, taps: Mapping[Gate, Tap], drops_errors: bool = False
+    ) -> None:
         """`capture` is how many rows to keep at each gate. None keeps all."""
         self.taps = taps
         self.late = LateMaterialisation(PhysicalPlan([], {}), {})
@@ -83,7 +85,7 @@ class Metrics:
         self._plan = plan
         self._taken: Counter[str] = Counter()
         self.kept = KeptRows({gate: folder.rows(number) for number, gate in enumerate(self.counts)}, plan.secrets)
-        self._connected = {hop.source for hop in plan.hops}
+        self._connected = set(plan.gates) if drops_errors else {hop.source for hop in plan.hops}
 
     def note(self, delta: MorselMetrics, gate: Gate, batch: Batch) -> None:
         """Records a batch that leaves a gate. Raises RunError for a row at an `error` gate that leads nowhere."""

@@ -66,8 +66,7 @@ def preview(request: PreviewRequest, may_run_code: bool, scratch: Path) -> bytes
         count += frame.height
         options.is_interrupted |= count > request.limit
 
-    # Error rows that lead nowhere would fail a run. Here they are only counted.
-    options.taps = {**dict.fromkeys(guarded, lambda _frame: None), wanted: take}
+    options.taps, options.drops_errors = {wanted: take}, True
     run = run_flow(flow, options)
     why = (run.error_message or "").removesuffix("\nNo output was changed.")
     return as_json(

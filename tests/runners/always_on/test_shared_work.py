@@ -1,11 +1,16 @@
 """Small files share a micro-batch, and batch steps are fused to the step before them. Neither may change a result."""
 
+import json
+import os
+
 import polars as pl
 import pytest
 from always_on_support import OUT, READ, WATCH, drain, lines, rows_in, waiting
+from record_files import RECORD_FORMS, write_record_files
 from support import step, values
 
 from headrace.api.queues import AlwaysOnFlow
+from headrace.connectors.files.alike import AlikeFiles
 from headrace.connectors.files.parcel_groups import with_separate_keys
 from headrace.state.queue_change import QueueChange
 
@@ -51,6 +56,35 @@ def test_a_file_among_others_keeps_the_types_that_it_has_alone(project):
     drain(project, project.flow({"watch": WATCH, "read": READ, "out": out}, "watch -> read -> out"))
     types = [pl.read_parquet_schema(path)["name"] for path in sorted(project.folder.glob("out/*"))]
     assert types == [pl.String, pl.String, pl.Null, pl.Int64, pl.String]
+
+
+@pytest.mark.parametrize("form", RECORD_FORMS)
+def test_json_and_xml_files_among_others_give_the_rows_and_errors_that_they_do_alone(project, form):
+    def outcome(name, seed):
+        kind, settings = write_record_files(project, f"{seed}", form, seed)
+        reader = step(kind, path={"formula": "in.path"}, file_field="file", line_field="line", **settings)
+        steps = {"watch": {**WATCH, "path": f"./{seed}/*"}, "read": reader, "out": OUT}
+        flow = project.flow(steps, "watch -> read -> out", file=f"{name}{seed}.flow.json")
+        drain(project, flow, stopped=["out"])
+        return waiting(flow), rows_in(flow, "read.out -> out.in"), rows_in(flow, "read.error")
+
+    for seed in range(int(os.environ.get("ALIKE_CASES", 4))):
+        together = outcome("together", seed)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(AlikeFiles, "open", lambda *_: None)
+            assert together == outcome("alone", seed), f"seed {seed}"
+
+
+def test_json_files_pass_together_only_while_each_keeps_the_types_that_it_has_alone(project, queued):
+    given = [*["2024-01-31"] * 20, "2024-02-30", None, 7, "2024-01-31"]
+    for at, value in enumerate(given):
+        project.write(f"in/{at:02}.json", json.dumps({"n": at, "value": value}))
+    out = step("write_parquet", path={"formula": '"./out/#{100 + in.n}.parquet"'})
+    steps = {"watch": {**WATCH, "path": "./in/*"}, "read": {**READ, "type": "read_json"}, "out": out}
+    drain(project, project.flow(steps, "watch -> read -> out"))
+    types = [pl.read_parquet_schema(path)["value"] for path in sorted(project.folder.glob("out/*"))]
+    assert types == [*[pl.Date] * 20, pl.String, pl.Null, pl.Int64, pl.Date]
+    assert max(count for queue, count in queued if queue == "read.out -> out.in") > 1
 
 
 def test_files_whose_rows_do_not_suit_a_formula_are_set_aside_and_hold_up_no_other(project):

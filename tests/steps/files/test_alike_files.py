@@ -1,12 +1,12 @@
 """Small files that are alike are opened by a short cut and read together. That must change nothing but the speed."""
 
-import json
 import os
 import random
 from datetime import date
 
 import polars as pl
 import pytest
+from record_files import RECORD_FORMS, as_xml, write_record_files
 from support import step, values
 
 from headrace.connectors.files.opening import FileOpener
@@ -211,64 +211,14 @@ def test_json_lines_files_give_what_they_would_if_each_were_opened_alone(project
         assert together == (project.run(flow), project.rows("read"), project.rows("bad"))
 
 
-RECORD_VALUES = {
-    "id": [1, 27, -3],
-    "price": [1.5, 20.25, 3],
-    "day": ["2024-01-31", "2023-12-01"],
-    "name": ["Ada", "Bo Li", "Zoë"],
-    "code": ["007", "012"],
-    "part": [{"n": 1}, {"n": 2, "m": "x"}],
-}
-ODD_RECORD_VALUES = {
-    "id": [None, 1.5, "x", "1,234"],
-    "price": [None, "1,5", "1.234,5", "1,234", "N/A"],
-    "day": [None, "31.01.2024", "01/02/2024", "13/01/2024", "01/13/2024", "2024-02-30"],
-    "name": [None, 5],
-    "code": [None, 12],
-    "part": [None, "text", {"n": "1,5"}],
-}
-
-
-def as_xml(name, value):
-    inside = "".join(as_xml(*each) for each in value.items()) if isinstance(value, dict) else value
-    return "" if value is None else f"<{name}>{inside}</{name}>"
-
-
-RECORD_FORMS = {
-    "array": ("read_json", lambda records: json.dumps(records, indent=1)),
-    "array on one line": ("read_json", json.dumps),
-    "lines": ("read_json", lambda records: "".join(json.dumps(each) + "\n" for each in records)),
-    "xml": ("read_xml", lambda records: "<rows>\n" + "\n".join(as_xml("row", each) for each in records) + "</rows>"),
-}
-
-
-def random_records(chance, names):
-    """A file's records. In some files, one field is missing, has another name, or has odd values."""
-    odd = chance.choice(names) if chance.random() < 0.25 else None
-    values = {name: RECORD_VALUES[name] for name in names}
-    if odd and (odd_values := values.pop(odd)) and chance.random() < 0.8:
-        values |= (
-            {odd.upper(): odd_values} if chance.random() < 0.2 else {odd: chance.sample(ODD_RECORD_VALUES[odd], 2)}
-        )
-    count = chance.choice([0, 1, 2, 2, 5, 5, 5])
-    return [{name: chance.choice(own) for name, own in values.items()} for _ in range(count)]
-
-
 @pytest.mark.parametrize("form", RECORD_FORMS)
 def test_json_and_xml_files_give_what_they_would_if_each_were_opened_alone(project, joined_counts, form):
     def outcome(flow):
         summary = project.attempt(flow, engine=["batch_rows=7"])
         return summary.error_message or (project.rows("read"), project.rows("read.error"), project.text("out.json"))
 
-    kind, text_of = RECORD_FORMS[form]
-    types = {"id": "long", "price": "double", "day": "date", "name": "string", "code": "string", "part": "dict"}
     for seed in range(int(os.environ.get("ALIKE_CASES", 8))):
-        chance = random.Random(seed)
-        names = chance.sample(list(RECORD_VALUES), 3)
-        for at in range(chance.randint(3, 6)):
-            text = text_of(random_records(chance, names))
-            project.write(f"{seed}/{at}", text[:-9] if chance.random() < 0.05 else text)
-        settings = {"fields": {name: types[name] for name in names}} if seed % 3 == 0 else {}
+        kind, settings = write_record_files(project, seed, form, seed)
         reader = step(kind, path=f"./{seed}/*", file_field="file", line_field="line", **settings)
         steps = {"read": reader, "write": step("write_json", path="./out.json"), "bad": step("dummy")}
         together = outcome(flow := project.flow(steps, "read -> write", "read.error -> bad"))

@@ -29,6 +29,9 @@ class SmallFile(NamedTuple):
     def found(self) -> DetectionReport:
         return self.opened.found
 
+    def keeps_schema_with(self, other: "SmallFile") -> bool:
+        return self.opener is other.opener and self.opened.signature == other.opened.signature
+
 
 class AlikeFiles:
     """Openers for the last few kinds of file, the most recently used first."""
@@ -49,9 +52,8 @@ class AlikeFiles:
         if table and (new := self._reader.alike_opener(table, partial(is_compared, context=self._context))):
             self._openers.appendleft(new)
         for opener in self._openers:
-            if (opened := opener.open(document)) is not None:
-                if self._needs_own_schemas and not (isinstance(opened, Table) or opened.has_own_schema):
-                    return None
+            opened = opener.open_with_own_schema(document) if self._needs_own_schemas else opener.open(document)
+            if opened is not None:
                 self._openers.remove(opener)
                 self._openers.appendleft(opener)
                 return opened if isinstance(opened, Table) else SmallFile(document, opened, opener)

@@ -167,7 +167,7 @@ class FileReader(FedSource, TableOpener, Distributed, AlwaysOnAware, MicroBatche
         for row, path in enumerate(paths):
             file = None if path in changed else alike.small_file(Path(path))
             is_full = lines >= engine.batch_rows or size >= engine.batch_bytes
-            if is_full or not (file and run and file.opener is run[0].opener):
+            if is_full or not (file and run and file.keeps_schema_with(run[0])):
                 yield from joined()
                 start, lines, size = row, 0, 0
             if file:

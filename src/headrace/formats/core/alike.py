@@ -24,6 +24,8 @@ class SmallDocument:
     """True if the document alone would have just the fields and types of the joined table."""
     held_bytes: int = field(default=0, kw_only=True)
     """How much of the document stays in memory until it is joined."""
+    signature: object = field(default=None, kw_only=True)
+    """A document keeps its own schema only if it is joined with those that have an equal signature."""
 
 
 Small = TypeVar("Small", bound=SmallDocument)
@@ -36,9 +38,15 @@ class AlikeOpener(ABC, Generic[Small]):
     def open(self, document: Document) -> Table | Small | None:
         """None if the document is not alike, or has anything unusual. It must then be opened in the ordinary way."""
 
+    def open_with_own_schema(self, document: Document) -> Table | Small | None:
+        """Like `open`, for a document that must get just the fields and types that it has alone."""
+        opened = self.open(document)
+        return opened if isinstance(opened, Table) or (opened and opened.has_own_schema) else None
+
     @abstractmethod
     def joined(self, documents: Sequence[Small]) -> Table | None:
         """One table with the rows of all these. The first keeps its line numbers, and the others' follow on.
 
-        None if they must each be opened in the ordinary way after all. That is never so if all have their own schema.
+        None if they must each be opened in the ordinary way after all. That is never so if all have their own schema
+        and one signature.
         """

@@ -1,8 +1,10 @@
 """Reads small JSON or XML documents as one table, whose fields are inferred from all their records together."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
+from typing import TypeVar
 
 import polars as pl
 
@@ -12,7 +14,14 @@ from headrace.formats.core.alike import AlikeOpener, SmallDocument
 from headrace.formats.core.columns import folded
 from headrace.formats.core.document import Document, FormatError
 from headrace.formats.core.lines import Lines
-from headrace.formats.core.records import RecordChunk, RecordReader, RecordSource, RecordTable, inferred_table
+from headrace.formats.core.records import (
+    RecordChunk,
+    RecordDecoder,
+    RecordReader,
+    RecordSource,
+    RecordTable,
+    inferred_table,
+)
 from headrace.formats.core.stored_records import FRAME_BYTES, StoredRecords
 from headrace.formats.core.table import SAMPLE_BYTES, DetectionReport, Table, WarningNote
 from headrace.settings.engine import Engine
@@ -21,19 +30,74 @@ _CHECKED_AT_ONCE = 50_000
 
 
 @dataclass
-class _SmallRecords(SmallDocument):
+class SmallRecords(SmallDocument):
+    """A small document of a record format."""
+
+    decoder: RecordDecoder | None = field(default=None, kw_only=True)
+    """The decoder that it has alone, if that has been inferred."""
+
+
+Small = TypeVar("Small", bound=SmallRecords)
+
+
+class JointInference(AlikeOpener[Small]):
+    """Opens documents of which inference would see every record anyway. Their fields need not be the same."""
+
+    def __init__(self, reader: RecordReader) -> None:
+        self._reader = reader
+        self._layout = DetectionReport()
+        """What was detected in finding the records, which is the same for all the documents."""
+
+    @abstractmethod
+    def open(self, document: Document) -> Small | None: ...
+
+    @abstractmethod
+    def _records(self, documents: Sequence[Small]) -> RecordSource: ...
+
+    def open_with_own_schema(self, document: Document) -> Small | None:
+        if (small := self.open(document)) is None:
+            return None
+        try:
+            alone = inferred_table(self._records([small]), self._reader.decoder, True, DetectionReport())
+        except FormatError:
+            return None
+        if not alone.schema:
+            return None
+        decoder = alone.decoder
+        return replace(small, found=alone.found, has_own_schema=True, signature=decoder.signature(), decoder=decoder)
+
+    def joined(self, documents: Sequence[Small]) -> Table | None:
+        records, first = self._records(documents), documents[0]
+        if first.decoder is not None and all(each.signature == first.signature for each in documents):
+            return RecordTable(records, first.decoder, self._layout, is_all_seen=True)
+        try:
+            table = inferred_table(records, self._reader.decoder, True, self._layout)
+            return table if self._reads_each_as_alone(table, documents) else None
+        except FormatError:
+            return None
+
+    def _reads_each_as_alone(self, table: RecordTable, documents: Sequence[Small]) -> bool:
+        # Each document has its own way of writing numbers and dates, and another's is no evidence of it.
+        is_local = any(not isinstance(note, WarningNote) for note in table.found.notes[len(self._layout.notes) :])
+        # Names that differ only in letter case are one field if they are in different documents.
+        if is_local or len(set(map(folded, table.schema))) < len(table.schema):
+            return False
+        return not self._reader.fields or _all_have_the_fields(table, documents)
+
+
+@dataclass
+class _ExtractedRecords(SmallRecords):
     chunk: RecordChunk
 
 
-class RecordsOpener(AlikeOpener[_SmallRecords]):
-    """Opens documents of which inference would see every record anyway. Their fields need not be the same."""
+class RecordsOpener(JointInference[_ExtractedRecords]):
+    """Opens documents whose records are not lines, and holds the text of those records until they are joined."""
 
     def __init__(self, reader: RecordReader, model: Table) -> None:
-        self._reader, self._known_hazards = reader, set(model.found.hazards)
-        self._layout: DetectionReport | None = None
-        """What was detected in finding the records, which all the documents must share."""
+        super().__init__(reader)
+        self._known_hazards, self._has_layout = set(model.found.hazards), False
 
-    def open(self, document: Document) -> _SmallRecords | None:
+    def open(self, document: Document) -> _ExtractedRecords | None:
         if document.size > SAMPLE_BYTES:
             return None
         in_memory, found = document._replace(source=document.read(0, document.size)), DetectionReport()
@@ -44,34 +108,20 @@ class RecordsOpener(AlikeOpener[_SmallRecords]):
             return None
         if len(chunks) != 1 or (chunk := chunks[0]).text.is_empty() or chunk.rejects.height:
             return None
-        self._layout = self._layout or found
-        if found != self._layout:
+        if self._has_layout and found != self._layout:
             return None
-        return _SmallRecords(range(1, chunk.lines[-1] + 1), DetectionReport(), False, chunk, held_bytes=document.size)
+        self._layout, self._has_layout = found, True
+        lines = range(1, chunk.lines[-1] + 1)
+        return _ExtractedRecords(lines, DetectionReport(), False, chunk, held_bytes=document.size)
 
-    def joined(self, documents: Sequence[_SmallRecords]) -> Table | None:
+    def _records(self, documents: Sequence[_ExtractedRecords]) -> RecordSource:
         offsets = accumulate((len(each.lines) for each in documents), initial=0)
         sized = (((each.chunk, offset), each.held_bytes) for each, offset in zip(documents, offsets, strict=False))
-        records = StoredRecords.of(map(_frame_of, chunks_by_size(sized, FRAME_BYTES)), None)
-        table = joined_table(self._reader, records, documents, self._layout or DetectionReport())
+        return StoredRecords.of(map(_frame_of, chunks_by_size(sized, FRAME_BYTES)), None)
+
+    def _reads_each_as_alone(self, table: RecordTable, documents: Sequence[_ExtractedRecords]) -> bool:
         # Numbers or dates that each document writes in a way of its own are only text when they are taken together.
-        return table if table and self._known_hazards.issuperset(table.found.hazards) else None
-
-
-def joined_table(
-    reader: RecordReader, records: RecordSource, documents: Sequence[SmallDocument], layout: DetectionReport
-) -> RecordTable | None:
-    """The table of these documents' records. None if any document alone might be read in another way."""
-    try:
-        table = inferred_table(records, reader.decoder, True, layout)
-        if reader.fields and not _all_have_the_fields(table, documents):
-            return None
-    except FormatError:
-        return None
-    # Each document has its own way of writing numbers and dates, and another's is no evidence of it.
-    is_local = any(not isinstance(note, WarningNote) for note in table.found.notes[len(layout.notes) :])
-    # Names that differ only in letter case are one field if they are in different documents.
-    return None if is_local or len(set(map(folded, table.schema))) < len(table.schema) else table
+        return self._known_hazards.issuperset(table.found.hazards) and super()._reads_each_as_alone(table, documents)
 
 
 def _all_have_the_fields(table: RecordTable, documents: Sequence[SmallDocument]) -> bool:
@@ -90,9 +140,8 @@ def _all_have_the_fields(table: RecordTable, documents: Sequence[SmallDocument])
 
 def _frame_of(chunks: Sequence[tuple[RecordChunk, int]]) -> pl.DataFrame:
     """The records of these chunks, each of which comes with the number of lines before its document."""
-    lines = pl.concat([chunk.lines.cast(LONG) + offset for chunk, offset in chunks], rechunk=True)
-    texts = pl.concat([chunk.text for chunk, _ in chunks], rechunk=True)
-    originals = [chunk.original for chunk, _ in chunks if chunk.original is not None]
-    return pl.DataFrame(
-        {"line": lines, "json": texts, "original": pl.concat(originals, rechunk=True) if originals else texts}
+    lines, texts, originals = zip(
+        *((chunk.lines.cast(LONG) + offset, chunk.text, chunk.written) for chunk, offset in chunks), strict=True
     )
+    fields = {"line": lines, "json": texts, "original": originals}
+    return pl.DataFrame({name: pl.concat(own, rechunk=True) if own[1:] else own[0] for name, own in fields.items()})

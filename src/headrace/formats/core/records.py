@@ -36,6 +36,10 @@ class RecordChunk(NamedTuple):
     original: pl.Series | None = None
     """The records as they appear in the file, if `text` is a conversion of them."""
 
+    @property
+    def written(self) -> pl.Series:
+        return self.text if self.original is None else self.original
+
 
 class RecordSource(Protocol):
     """A document divided into splits, each of which can be read as a chunk of records."""
@@ -70,6 +74,10 @@ class RecordDecoder(ABC):
 
     @abstractmethod
     def decode(self, chunk: RecordChunk) -> DecodedRows: ...
+
+    def signature(self) -> object:
+        """A value that is equal for two decoders of one reader only if they decode any record in the same way."""
+        return self
 
 
 class RecordReader(Reader):

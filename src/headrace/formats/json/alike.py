@@ -4,25 +4,21 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from headrace.formats.core.alike import AlikeOpener, SmallDocument
-from headrace.formats.core.alike_records import joined_table
+from headrace.formats.core.alike_records import JointInference, SmallRecords
 from headrace.formats.core.concatenation import ByteRange, ConcatenatedDocument
 from headrace.formats.core.document import Document, FormatError
 from headrace.formats.core.lines import Lines
-from headrace.formats.core.records import RecordReader
-from headrace.formats.core.table import SAMPLE_BYTES, DetectionReport, Table
+from headrace.formats.core.records import RecordSource
+from headrace.formats.core.table import SAMPLE_BYTES, DetectionReport
 
 
 @dataclass
-class _SmallJsonFile(SmallDocument):
+class _SmallJsonFile(SmallRecords):
     records: ByteRange
 
 
-class JsonLinesOpener(AlikeOpener[_SmallJsonFile]):
-    """Opens files of which inference would see every record anyway. Their fields need not be the same."""
-
-    def __init__(self, reader: RecordReader) -> None:
-        self._reader = reader
+class JsonLinesOpener(JointInference[_SmallJsonFile]):
+    """Opens JSON Lines files, whose bytes are later read as one document."""
 
     def open(self, document: Document) -> _SmallJsonFile | None:
         if document.size > SAMPLE_BYTES:
@@ -39,6 +35,5 @@ class JsonLinesOpener(AlikeOpener[_SmallJsonFile]):
         records = ByteRange(document, 0, len(data), b"" if data.endswith(b"\n") else b"\n")
         return _SmallJsonFile(range(1, 1 + data.count(b"\n") + len(records.suffix)), DetectionReport(), False, records)
 
-    def joined(self, documents: Sequence[_SmallJsonFile]) -> Table | None:
-        lines = Lines(ConcatenatedDocument.of_ranges([each.records for each in documents]), b"\n", 0)
-        return joined_table(self._reader, lines, documents, DetectionReport())
+    def _records(self, documents: Sequence[_SmallJsonFile]) -> RecordSource:
+        return Lines(ConcatenatedDocument.of_ranges([each.records for each in documents]), b"\n", 0)

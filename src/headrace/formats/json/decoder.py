@@ -58,11 +58,14 @@ class ObjectDecoder(RecordDecoder):
             name: converted[name] if name in converted else reshaped(values[name], dtype, self._inner, (name,))
             for name, dtype in self.schema.items()
         }
-        written = chunk.text if chunk.original is None else chunk.original
+        written = chunk.written
         part = DecodedRows.of(frame_of(fields, len(rows)), chunk.lines.gather(rows) if rejects.height else chunk.lines)
         part = part.rejecting(failures, lambda few: written.gather(rows.gather(few)))
         at = rejects["line"]
         return part.with_rejects(rejects.with_columns(line=chunk.lines.gather(at), text=written.gather(at)))
+
+    def signature(self) -> object:
+        return self._shape.signature(), self.schema, self.conversions
 
     def _type_text(self, strings: list[str], passes: RecordPasses, is_all_seen: bool, found: DetectionReport) -> None:
         """Decides the conversions of text fields. JSON has no dates, so they are inferred from its strings."""
@@ -109,6 +112,9 @@ class MarkupDecoder(ObjectDecoder):
         super().__init__(fields, is_markup=True)
         self._numbers = numbers
         self._by_path: dict[str, Conversion] = {}
+
+    def signature(self) -> object:
+        return super().signature(), self._by_path
 
     def _type_text(self, strings: list[str], passes: RecordPasses, is_all_seen: bool, found: DetectionReport) -> None:
         schema_inference = SchemaInference(self._flat_fields, self._numbers)

@@ -101,6 +101,12 @@ class JsonShape:
             return pl.Struct({key: member.dtype(unseen) for key, member in self.members.items()})
         return unseen if self.kind == "nil" else _SCALARS.get(self.kind, STRING)
 
+    def signature(self) -> tuple[object, ...]:
+        """A value that is equal for two shapes if they take the same values, and convert them in the same way."""
+        members = [(key, member.signature()) for key, member in self.members.items()]
+        inner = [shape and shape.signature() for shape in (self.item, self.entry)]
+        return self.kind, "dict" in self.seen, members, inner, self._together, self.names
+
     def observe(self, value: Any) -> None:
         if value is None:
             return

@@ -82,6 +82,14 @@ def test_names_meet_in_any_letter_case_even_if_types_differ_from_file_to_file(pr
     project.write("in/b", second)
     rows = project.read(None, kind=f"read_{kind}", name="in/*")[0]
     assert rows == [{"n": 1.0, "code": codes[0]}, {"n": 1.5, "code": codes[1]}]
+    assert ("field code is text, as its type differs" in project.log) == (codes[0] != "a")
+
+
+@pytest.mark.parametrize("later", [['{"a": "x"}', '{"a": [1]}'], ['{"a": "x"}\n{"a": [1]}']])
+def test_a_field_that_is_json_text_in_one_file_is_so_in_all(project, later):
+    for at, text in enumerate(['{"a": "x"}', *later]):
+        project.write(f"in/{at}", text)
+    assert values(project.read(None, kind="read_json", name="in/*")[0], "a") == ['"x"', '"x"', "[1]"]
 
 
 def test_dicts_of_typed_files_meet_by_key(project):

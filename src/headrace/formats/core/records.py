@@ -1,7 +1,7 @@
 """Reading in two stages, for formats such as JSON: split the text into records, then decode many at a time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -75,6 +75,10 @@ class RecordDecoder(ABC):
     @abstractmethod
     def decode(self, chunk: RecordChunk) -> DecodedRows: ...
 
+    def text_forms(self) -> Iterable[tuple[object, object]]:
+        """For each place in a record whose values become text: the place, and the form that the text has."""
+        return ()
+
     def signature(self) -> object:
         """A value that is equal for two decoders of one reader only if they decode any record in the same way."""
         return self
@@ -93,9 +97,10 @@ class RecordReader(Reader):
         """Which documents are certainly exactly one record each, so that `parse` need not split them."""
         return pl.repeat(False, len(texts), eager=True)
 
-    def have_same_names(self, decoders: Iterable[RecordDecoder]) -> bool:
-        """Whether the decoders of separate documents name their fields as one shared decoder would."""
-        return True
+    def decoders_agree(self, decoders: Sequence[RecordDecoder]) -> bool:
+        """Whether the decoders of separate documents name their fields, and write text, as one shared decoder would."""
+        forms = {pair for decoder in decoders for pair in decoder.text_forms()}
+        return len(forms) == len(dict(forms))
 
     def table(self, document: Document, scratch: Path | None) -> Table:
         found = DetectionReport()

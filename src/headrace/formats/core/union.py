@@ -51,14 +51,17 @@ class SchemaUnion:
 
     def finalise(self, reader: object, tables: Callable[[], Iterable[Any]], found: DetectionReport) -> None:
         """Finalises the schema once all are added. Record formats that disagree are inferred again, together."""
+        mixed = self._mixed
         if isinstance(reader, RecordReader) and (
-            self._mixed or not reader.have_same_names(table.decoder for table in tables())
+            self._mixed or not reader.decoders_agree([table.decoder for table in tables()])
         ):
             self._decoder = shared_decoder(reader, tables, found)
-            self.schema = self._with_names_united(self._decoder.schema)
-            return
-        for name in self._mixed:
-            if self.schema[name] == STRING:
+            shared = self._decoder.schema
+            self.schema = self._with_names_united(shared)
+            # The decoder has reported on the others.
+            mixed = {own: None for name, own in self._renamed.items() if shared.get(name) != shared.get(own)}
+        for name in mixed:
+            if name in self._mixed and self.schema.get(name) == STRING:
                 found.warn(f"field {name} is text, as its type differs from one file to another")
                 found.hazards |= mixed_type_hazards(name)
 

@@ -1,6 +1,6 @@
 """Decodes JSON objects into typed rows. XML uses this too, after converting its elements to JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import polars as pl
 
@@ -63,6 +63,10 @@ class ObjectDecoder(RecordDecoder):
         part = part.rejecting(failures, lambda few: written.gather(rows.gather(few)))
         at = rejects["line"]
         return part.with_rejects(rejects.with_columns(line=chunk.lines.gather(at), text=written.gather(at)))
+
+    def text_forms(self) -> Iterable[tuple[object, object]]:
+        # As JSON, a string keeps its quotes.
+        return () if self._fields else self._shape.text_paths()
 
     def signature(self) -> object:
         return self._shape.signature(), self.schema, self.conversions

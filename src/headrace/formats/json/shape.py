@@ -1,6 +1,6 @@
 """Infers the structure and types of JSON values."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from copy import copy, deepcopy
 from functools import cached_property
 from typing import Any
@@ -106,6 +106,16 @@ class JsonShape:
         members = [(key, member.signature()) for key, member in self.members.items()]
         inner = [shape and shape.signature() for shape in (self.item, self.entry)]
         return self.kind, "dict" in self.seen, members, inner, self._together, self.names
+
+    def text_paths(self, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], bool]]:
+        """Each path whose values become text, and whether that is their JSON. An empty key stands for any item."""
+        if self.kind in ("string", "text", "json"):
+            yield path, self.kind == "json"
+        elif self.kind == "dict":
+            for key, member in self.members.items():
+                yield from member.text_paths((*path, key))
+        elif inner := self.item or self.entry:
+            yield from inner.text_paths((*path, ""))
 
     def observe(self, value: Any) -> None:
         if value is None:

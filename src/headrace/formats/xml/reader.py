@@ -1,6 +1,6 @@
 """Opens XML. It is parsed once, in full, and its records are stored as JSON, so a malformed file gives no rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -53,10 +53,10 @@ class XmlReader(NumberSettings, RecordReader):
 
         return RecordsOpener(self, model)
 
-    def have_same_names(self, decoders: Iterable[RecordDecoder]) -> bool:
+    def decoders_agree(self, decoders: Sequence[RecordDecoder]) -> bool:
         own = [decoder.names for decoder in decoders if isinstance(decoder, XmlDecoder)]
         shared = self.decoder().names_for(list({key: None for names in own for key in names}))
-        return all(names.items() <= shared.items() for names in own)
+        return all(names.items() <= shared.items() for names in own) and super().decoders_agree(decoders)
 
     def records(self, document: Document, scratch: Path | None, found: DetectionReport) -> StoredRecords:
         from headrace.formats.xml.elements import find_records

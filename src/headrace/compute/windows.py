@@ -180,7 +180,7 @@ def _sums(values: pl.Series, lows: _Indexes) -> pl.Series:
     """For each row, the exact sum from the index in `lows` up to the row. It is a long if no sum can overflow one."""
     values = values.fill_null(0) if values.has_nulls() else values
     if max_magnitude(values) * len(values) < 2**63:
-        # The indexes never fall, so then all the sums start at the first row.
+        # If the last index is 0, all the sums start at the first row.
         if not lows[-1]:
             return values.cast(LONG).cum_sum()
         sums = np.zeros(len(values) + 1, np.int64)

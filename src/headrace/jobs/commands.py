@@ -16,6 +16,7 @@ from headrace.sdk.jobs import Command
 from headrace.state.process_files import ProcessFiles
 
 _MOST_KEPT = 32
+"""How many watchdogs a run keeps for further commands."""
 
 
 class _Watchdog:
@@ -39,6 +40,7 @@ class _Watchdog:
         folders = map(os.fsencode, ((command.workdir or here()).absolute(), folder))
         request = list(map(os.fsencode, command.words)), variables, *folders, command.timeout
         reply: int | str = 0
+        # Both ends are the same Python, and `marshal` costs the watchdog no import.
         with suppress(OSError, EOFError), self.connection.makefile("rb") as replies:
             self.connection.sendall(marshal.dumps(request))
             reply = marshal.load(replies)

@@ -242,10 +242,10 @@ class Queues:
                 for row in found:
                     self._index(*row)
 
-    def reclaim_space(self, may_wait: bool = False) -> None:
+    def reclaim_space(self, unless_draining: bool = False) -> None:
         """Frees disk space, a part at a time so that nobody waits for long. Some is kept, as it is soon needed.
 
-        With `may_wait`, it does nothing while the queues are draining, as it would move rows that are about to go.
+        `unless_draining` puts that off while the queues shrink, as it would move rows that are about to go.
         """
         while self.abandoned:
             with self.writing() as db:
@@ -256,7 +256,7 @@ class Queues:
                 "SELECT * FROM pragma_freelist_count, pragma_page_count, pragma_page_size"
             )
             is_draining, self._free_pages = free > self._free_pages, free
-            if free * size > _SPARE_BYTES and not (may_wait and is_draining):
+            if free * size > _SPARE_BYTES and not (unless_draining and is_draining):
                 # VACUUM takes time for the pages that are in use, and the incremental kind for those that are free.
                 incremental = f"PRAGMA incremental_vacuum({64 * _SPARE_BYTES // size})"
                 used = (pages - free) * size - pages * _POINTER_MAP_BYTES

@@ -24,6 +24,8 @@ SPELLINGS = {
         ("0.1", "1.000000000000000056e-01"),
     ],
     "decimal(9,2)": [("19.900", "19.9"), ("20.00", "20"), ("-0.05", "-5e-2")],
+    "long": [("20", "20.0"), ("-3", "-3.000"), ("0", "0.0")],
+    "date": [("2024-01-02", "2024-01-02 00:00:00"), ("2024-01-03", "2024-01-03T00:00")],
     "datetime": [
         ("2024-01-31T10:00:00Z", "2024-01-31 10:00+00:00"),
         ("2024-03-01T00:30:00Z", "2024-02-29T19:30:00.000-05:00"),
@@ -49,6 +51,7 @@ def run(db, it, lines, fields, **options):
 @pytest.mark.parametrize("mode", ["upsert", "update", "delete", "lookup"])
 def test_a_key_that_is_stored_in_another_spelling_is_an_error_row(db, mode, rows_for_a_search, monkeypatch):
     monkeypatch.setattr(key_spellings, "_ROWS_FOR_A_SEARCH", rows_for_a_search)
+    monkeypatch.setattr(key_spellings, "_ROWS_SCANNED_FOR_A_KEY", rows_for_a_search)
     db.sql("CREATE TABLE t (k varchar(40) PRIMARY KEY, v int)")
     for kind, pairs in SPELLINGS.items():
         stored = sorted((key, 0) for _, key in pairs)
@@ -107,6 +110,14 @@ def test_a_string_keeps_spellings_apart_and_a_computed_key_is_checked_too(db):
     ]
     assert run(db, it, ["1.100,3"], {"k": "string", "v": "long"})[1] == []
     assert db.sql("SELECT trim(k), v FROM t ORDER BY 2, 1") == [("007", 0), ("1.10", 0), ("7.0", 2), ("1.100", 3)]
+
+
+@on(*KNOWN)
+def test_a_long_key_is_not_taken_for_a_code_or_for_another_number(db):
+    stored = [("020", 0), ("20.05", 0), ("200.0", 0), ("21", 0)]
+    db.sql("CREATE TABLE t (k varchar(9) PRIMARY KEY, v int)", f"INSERT INTO t VALUES {', '.join(map(str, stored))}")
+    assert run(db, write(mode="upsert", keys=["k"]), ["20,1", "21,2"], {"k": "long", "v": "long"})[1] == []
+    assert sorted(db.sql("SELECT * FROM t")) == sorted([*stored[:3], ("20", 1), ("21", 2)])
 
 
 @on(*ALL)

@@ -21,7 +21,7 @@ from headrace.connectors.database.results import Row
 from headrace.connectors.database.statements import PARAM, Statement
 from headrace.connectors.database.tables import DatabaseTable
 from headrace.sdk import Batch, Refusal, RunContext, other_rows, quoted
-from headrace.sdk.data import DOUBLE, LONG, STRING, counting, has_spellings, keep_where, parse, spelled, texts
+from headrace.sdk.data import DATE, DOUBLE, LONG, STRING, counting, has_spellings, keep_where, parse, spelled, texts
 
 _NUMBER = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?$"
 _SURE_DIGITS = 15
@@ -29,7 +29,11 @@ _SURE_DIGITS = 15
 _LAST = "zz"
 # A search of an index costs about as much as reading so many keys in a scan.
 _ROWS_FOR_A_SEARCH = 20
+_ROWS_SCANNED_FOR_A_KEY = 100
 _PREFIXED_AT_ONCE = 8_192
+# A field is a long or a date in a file that has only such values, and a double or a datetime in the next. So a table
+# may have 20 as `20.0`, and a day as its midnight. These are LIKE patterns for such keys.
+_WIDER_SPELLINGS: Mapping[pl.DataType, str] = {LONG: "%.0%", DATE: "%00:00%"}
 
 
 class Suspect(NamedTuple):
@@ -58,13 +62,15 @@ class SpellingCheck:
         self._conn, self._table, self._mode, self._guard, self._context = conn, table, mode, guard, context
         self._fields, self._columns = list(keys), list(keys.values())
         self._names = [f"t.{conn.quote(column.name)}" for column in self._columns]
+        self._has_wider: dict[tuple[int, str], bool] = {}
 
     def suspects(self, batch: Batch, fitted: Sequence[pl.Series]) -> dict[int, Suspect]:
         """The rows that need `refusal`, in order. `fitted` has each key as its column would hold it."""
         given = {str(at): batch.column(field) for at, field in enumerate(self._fields)}
-        given = {at: each for at, each in given.items() if has_spellings(each.dtype) and self._is_text(at)}
+        given = {at: each for at, each in given.items() if self._may_differ(int(at), each)}
         if not given:
             return {}
+        # Key N has the columns `N`, as it is spelled, and `usual N`. The join below adds `N other`.
         keys = {str(at): each for at, each in enumerate(fitted)}
         usual = {f"usual {at}": texts(each) for at, each in given.items()}
         for at, each in given.items():
@@ -96,10 +102,9 @@ class SpellingCheck:
     def refusal(self, suspect: Suspect) -> Refusal | None:
         """Why the row is refused, if the table now lacks its spelling and has another that is not the usual form."""
         where = " AND ".join(f"{name} = {PARAM}" for name in self._names)
-        exists = f"SELECT 1{self._conn.from_dual} WHERE EXISTS (SELECT 1 FROM {self._table.sql} t WHERE {where})"
-        if self._conn.fetch(exists, suspect.keys):
+        if self._exists(where, suspect.keys):
             return None
-        if (other := next((each for each in suspect.others if self._conn.fetch(exists, each)), None)) is None:
+        if (other := next((each for each in suspect.others if self._exists(where, each)), None)) is None:
             return None
         at = next(at for at, own in enumerate(suspect.keys) if isinstance(own, str) and own != other[at])
         return Refusal(
@@ -109,8 +114,20 @@ class SpellingCheck:
             f"and change the stored key to {quoted(suspect.usual[at])}",
         )
 
-    def _is_text(self, key: str) -> bool:
-        return self._columns[int(key)].kind == "text"
+    def _may_differ(self, key: int, values: pl.Series) -> bool:
+        """Whether the table may have these values of a key in another spelling."""
+        if self._columns[key].kind != "text" or not len(values):
+            return False
+        if (pattern := _WIDER_SPELLINGS.get(values.dtype)) is None:
+            return has_spellings(values.dtype)
+        # Most tables have no such key at all. Unless the table is far larger, one scan shows that quickest.
+        if (key, pattern) not in self._has_wider and not self._has_rows(len(values) * _ROWS_SCANNED_FOR_A_KEY):
+            self._has_wider[key, pattern] = self._exists(f"{self._names[key]} LIKE {PARAM}", (pattern,))
+        return self._has_wider.get((key, pattern), True)
+
+    def _exists(self, condition: str, arguments: Row) -> bool:
+        rows = f"SELECT 1 FROM {self._table.sql} t WHERE {condition}"
+        return bool(self._conn.fetch(f"SELECT 1{self._conn.from_dual} WHERE EXISTS ({rows})", arguments))
 
     def _unmatched(self, rows: pl.DataFrame, keys: list[str], usual: list[str]) -> pl.DataFrame:
         """The rows whose keys the table may lack as they are spelled, except those that the database refuses."""
@@ -147,9 +164,11 @@ class SpellingCheck:
         searched = rows.select(*map(str, exact), value=parse(rows[f"usual {ranged}"], types[ranged])).unique()
         searched = searched.sort("value")
 
+        last = ".0" + _LAST if types[ranged] == LONG else _LAST
+
         def ranges(some: pl.DataFrame) -> pl.DataFrame:
             lows = some.with_columns(value=_prefixes(some["value"])).explode("value").drop_nulls().unique()
-            return lows.sort(lows.columns).with_columns(high=pl.col("value") + _LAST)
+            return lows.sort(lows.columns).with_columns(high=pl.col("value") + last)
 
         sample = searched.head(_PREFIXED_AT_ONCE)
         searches = ranges(sample).height * searched.height // max(1, sample.height)
@@ -176,7 +195,7 @@ class SpellingCheck:
     def _joined(
         self, values: pl.DataFrame, columns: Sequence[Column], selected: Sequence[str], match: str
     ) -> Iterator[tuple[int, pl.DataFrame]]:
-        """Joins the values with the table. Each raw frame comes with the index of the value that its `v.n` calls 0."""
+        """Joins slices of the values with the table. Yields each slice's offset, from which `v.n` counts, and rows."""
         size = max(1, self._conn.max_keys // values.width)
         for start in range(0, values.height, size):
             table, arguments = self._conn.values_table(values.slice(start, size), columns)
@@ -194,12 +213,18 @@ class SpellingCheck:
 
 def _value(text: pl.Series, dtype: pl.DataType) -> pl.Series:
     """The value that each text spells. A code such as `007` spells none."""
+    if dtype == LONG:
+        return parse(text.str.extract(r"^(0|-?[1-9][0-9]*)(?:\.0+)?$"), LONG)
+    if dtype == DATE:
+        return parse(text.str.extract(r"^(.{10})(?:[T ]00:00(?::00(?:\.0+)?)?)?$"), DATE)
     return parse(text if dtype.is_temporal() else keep_where(text, text.str.contains(_NUMBER)), dtype)
 
 
 def _prefixes(values: pl.Series) -> pl.Series:
     """For each number or time, a list of texts. Each of its spellings starts with one of them."""
     value = pl.col("value")
+    if values.dtype in _WIDER_SPELLINGS:
+        return texts(values).to_frame("value").select(pl.concat_list(value)).to_series()
     if isinstance(values.dtype, pl.Datetime):
         if values.dtype.time_zone:
             parts = [(value + pl.duration(days=days)).dt.to_string("%Y-%m-%d") for days in (-1, 0, 1)]

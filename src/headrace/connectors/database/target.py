@@ -132,7 +132,7 @@ class TargetTable:
         spelled_keys = [key for key in keys if first[key] in as_spelled]
         spec = ChangeSpec(table, mode, keys, list(first), spelled_keys, kept, self._step.if_unmatched != "keep")
         conn, by_field = self._conn, {first[key]: mapped[first[key]] for key in keys}
-        check = SpellingCheck(conn, table, by_field, mode, conn.savepoint, self._context) if spelled_keys else None
+        check = SpellingCheck(conn, table, by_field, mode, conn.savepoint, self._context)
         return WritePlan(table, mapped, keys, KeyedChanges(conn, spec, self._context), as_spelled, check)
 
     def _keys(self, table: DatabaseTable) -> list[str]:

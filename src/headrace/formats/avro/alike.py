@@ -25,7 +25,6 @@ class AvroOpener(AlikeOpener[_SmallAvroFile]):
         self._model = model
 
     def open(self, document: Document) -> _SmallAvroFile | None:
-
         if document.size > _SMALL_BYTES:
             return None
         try:

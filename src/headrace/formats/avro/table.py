@@ -43,7 +43,6 @@ class AvroTable(Table):
     _is_joined = False
 
     def __init__(self, document: Document, fields: Fields | None) -> None:
-
         header = read_header(document)
         with reporting_damage("Avro file"):
             self.schema_text = json.dumps(header.schema)
@@ -74,7 +73,6 @@ class AvroTable(Table):
             raise
 
     def _decoded(self, spans: Sequence[Span]) -> DecodedRows:
-
         with reporting_damage("Avro file"):
             stored = ((span.document.read(span.start, span.stop), span.header) for span in spans)
             unpacked = [block for data, header in stored for block in unpacked_blocks(data, header)]
@@ -84,7 +82,6 @@ class AvroTable(Table):
 
 def spans_of(document: Document, header: Header, most_records: int) -> list[Span]:
     """Divides a file's blocks into one or more runs, each of which is a split."""
-
     spans, start, first = [], header.size, 1
     records = count = 0
     most_blocks = _SPAN_BLOCKS

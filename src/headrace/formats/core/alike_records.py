@@ -40,7 +40,7 @@ class SmallRecords(SmallDocument):
 Small = TypeVar("Small", bound=SmallRecords)
 
 
-class JointInference(AlikeOpener[Small]):
+class JointInferenceOpener(AlikeOpener[Small]):
     """Opens documents of which inference would see every record anyway. Their fields need not be the same."""
 
     def __init__(self, reader: RecordReader) -> None:
@@ -90,7 +90,7 @@ class _ExtractedRecords(SmallRecords):
     chunk: RecordChunk
 
 
-class RecordsOpener(JointInference[_ExtractedRecords]):
+class RecordsOpener(JointInferenceOpener[_ExtractedRecords]):
     """Opens documents whose records are not lines, and holds the text of those records until they are joined."""
 
     def __init__(self, reader: RecordReader, model: Table) -> None:

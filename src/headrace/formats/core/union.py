@@ -107,7 +107,7 @@ class SchemaUnion:
             if name in self.schema and name not in present:
                 present[name] = values
             else:
-                message = "its file spells this key in another way too; declare the fields"
+                message = "the first rows of its file have this key in another letter case; declare `fields`"
                 inexact.append(failures_where(values.is_not_null(), name, message))
 
         def widened(values: pl.Series, dtype: pl.DataType, path: KeyPath) -> pl.Series:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from headrace.formats.core.alike_records import JointInference, SmallRecords
+from headrace.formats.core.alike_records import JointInferenceOpener, SmallRecords
 from headrace.formats.core.concatenation import ByteRange, ConcatenatedDocument
 from headrace.formats.core.document import Document, FormatError
 from headrace.formats.core.lines import Lines
@@ -17,7 +17,7 @@ class _SmallJsonFile(SmallRecords):
     records: ByteRange
 
 
-class JsonLinesOpener(JointInference[_SmallJsonFile]):
+class JsonLinesOpener(JointInferenceOpener[_SmallJsonFile]):
     """Opens JSON Lines files, whose bytes are later read as one document."""
 
     def open(self, document: Document) -> _SmallJsonFile | None:

@@ -12,7 +12,7 @@ from headrace.formula import library
 from headrace.formula.frontend.hints import NAME_HINTS
 from headrace.formula.frontend.syntax import USE_PYTHON, FormulaError, Name, Reference, Span
 from headrace.formula.ir.program import Program
-from headrace.formula.ir.values import Digits, Term, Value, constant_of
+from headrace.formula.ir.values import Term, UnscaledForms, Value, constant_of
 from headrace.formula.operations import dicts
 
 Constants = Mapping[str, Mapping[str, pl.Series]]
@@ -147,7 +147,9 @@ class NameResolver:
         value = Value(self._program.field(name), dtype, bound := self._bounds.get(name))
         if not dtype.is_decimal() or bound is None or bound >= 2**63:
             return value
-        digits = Digits(value.expr, value.expr.reinterpret(dtype=pl.Int128), self._program.field(DIGITS_OF + name))
+        digits = UnscaledForms(
+            value.expr, value.expr.reinterpret(dtype=pl.Int128), self._program.field(DIGITS_OF + name)
+        )
         return value._replace(digits=digits)
 
     def _member(self, space: str, name: Name) -> Term:

@@ -25,7 +25,7 @@ JSON = pl.Struct({"\0json": STRING})
 """Valid JSON text, with no spaces around it. JSON's null is nil."""
 
 
-class Digits(NamedTuple):
+class UnscaledForms(NamedTuple):
     """A decimal expression, with expressions for its unscaled integer that cost less than converting it."""
 
     decimal: pl.Expr
@@ -45,10 +45,10 @@ class Value(NamedTuple):
     """True for a condition that the types alone make false, so that what it guards is not compiled."""
     is_stripped: bool = False
     """True for a decimal that is written as text without trailing zeros."""
-    digits: Digits | None = None
+    digits: UnscaledForms | None = None
 
     @property
-    def known_digits(self) -> Digits | None:
+    def known_digits(self) -> UnscaledForms | None:
         """The `digits`, unless `expr` has been replaced since they were set."""
         return self.digits if self.digits is not None and self.digits.decimal is self.expr else None
 

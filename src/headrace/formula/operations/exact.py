@@ -13,7 +13,7 @@ import polars as pl
 from headrace.data.types import DOUBLE, LONG, MOST_DIGITS, scale
 from headrace.formula.frontend.syntax import FormulaError
 from headrace.formula.ir.program import Program
-from headrace.formula.ir.values import Digits, Value, all_present, long
+from headrace.formula.ir.values import UnscaledForms, Value, all_present, long
 from headrace.formula.operations.digits import shifted
 from headrace.formula.operations.rounding import INT128, max_magnitude
 
@@ -206,7 +206,7 @@ def _from_digits(digits: pl.Expr, dtype: pl.DataType, max_abs: int, is_narrow: b
         return Value(digits, dtype, max_abs)
     wide = digits.cast(INT128) if is_narrow else digits
     expr = wide.reinterpret(dtype=dtype)
-    return Value(expr, dtype, max_abs, digits=Digits(expr, wide, digits if is_narrow else None))
+    return Value(expr, dtype, max_abs, digits=UnscaledForms(expr, wide, digits if is_narrow else None))
 
 
 def _product(x: pl.Expr, y: pl.Expr, max_abs: int) -> pl.Expr:

@@ -29,6 +29,7 @@ from headrace.storage.file_identity import key_within
 
 _MAX_BUFFERED = 1000
 _MAX_UNSTORED = 4
+"""How many items may wait to be stored, while the first of them is being encoded."""
 
 
 class Provenance(NamedTuple):

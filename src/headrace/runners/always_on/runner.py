@@ -192,7 +192,7 @@ class _Run:
             self._tidied = self._ticked
             with suppress(OSError, sqlite3.Error, TransientError):
                 forget_passed(self._runtime)
-                self._queues.reclaim_space(may_wait=not self._runtime.disk.is_low())
+                self._queues.reclaim_space(unless_draining=not self._runtime.disk.is_low())
                 if self._metrics.save() or self._ticked - self._recorded >= _RECORD_AT_LEAST_EVERY:
                     self._recorded = self._ticked
                     self._history.update(self._summary())

@@ -140,9 +140,17 @@ def test_compacted_rows_hold_only_their_own_text(dtype, stride):
     assert compact.equals(few)
 
 
-def test_texts_that_share_their_bytes_are_not_copied_apart():
-    word = "a text of more than twelve bytes"
-    shared = pl.Series([word]).gather([0] * ROWS).to_frame()
+def test_compacted_rows_hold_no_text_under_a_nil():
+    texts = pl.DataFrame({"text": [f"{at:100}" for at in range(ROWS)]})
+    few = texts.select(pl.when(pl.int_range(ROWS) % 50 == 0).then("text"))
+    assert buffer_bytes((compact := compacted(few)).to_series()) == 100 * ROWS // 50
+    assert compact.equals(few)
+
+
+@pytest.mark.parametrize("count", [100, ROWS])
+def test_texts_that_share_their_bytes_are_not_copied_apart(count):
+    word = "a long text" * 100
+    shared = pl.Series([word]).gather([0] * count).to_frame()
     assert buffer_bytes(compacted(shared).to_series()) == len(word)
 
 

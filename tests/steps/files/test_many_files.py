@@ -9,9 +9,11 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from record_files import RECORD_FORMS
 from support import numbers, rows, step, values
 
 from headrace.formats.core import compression
+from headrace.formats.json.kernels import LIBRARY
 from headrace.plan.registry import step_class
 from headrace.sdk.context import Context
 from headrace.sdk.run_context import RunContext
@@ -73,7 +75,8 @@ def test_nested_records_of_several_files_read_as_those_of_one_would(project, kin
     ("kind", "first", "second", "codes"),
     [
         ("json", '{"n": 1, "code": "a"}', '{"n": 1.5, "CODE": "b"}', ["a", "b"]),
-        ("json", '{"n": 1, "code": 7}', '{"n": 1.5, "CODE": "b"}', ["7", "b"]),
+        ("json", '{"n": 1, "code": 7.50}', '{"n": 1.5, "CODE": "b"}', ["7.50", "b"]),
+        ("json", '{"n": 1, "code": [9007199254740993]}', '{"n": 1.5, "CODE": [1.5]}', [["9007199254740993"], ["1.5"]]),
         ("xml", "<os><o><n>1</n><code>1.10</code></o></os>", "<os><o><n>1.5</n><CODE>b</CODE></o></os>", ["1.10", "b"]),
     ],
 )
@@ -82,7 +85,19 @@ def test_names_meet_in_any_letter_case_even_if_types_differ_from_file_to_file(pr
     project.write("in/b", second)
     rows = project.read(None, kind=f"read_{kind}", name="in/*")[0]
     assert rows == [{"n": 1.0, "code": codes[0]}, {"n": 1.5, "code": codes[1]}]
-    assert ("field code is text, as its type differs" in project.log) == (codes[0] != "a")
+
+
+@pytest.mark.parametrize("form", ["lines", "xml"])
+def test_names_meet_in_any_letter_case_in_files_that_the_kernel_reads(project, form):
+    kind, text_of = RECORD_FORMS[form]
+    project.write("in/a", text_of([{"n": n, "code": "a"} for n in range(2000)]))
+    project.write("in/b", text_of([{"n": n + 0.5, "CODE": "b"} for n in range(2000)]))
+    LIBRARY.load()
+    project.run(
+        project.flow({"read": step(kind, path="./in/*"), "out": step("write_csv", path="./out.csv")}, "read -> out")
+    )
+    expected = [f"{n + half},{code}" for half, code in ((0.0, "a"), (0.5, "b")) for n in range(2000)]
+    assert project.text("out.csv").splitlines() == ["n,code", *expected]
 
 
 @pytest.mark.parametrize("later", [['{"a": "x"}', '{"a": [1]}'], ['{"a": "x"}\n{"a": [1]}']])

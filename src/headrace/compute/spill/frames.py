@@ -12,14 +12,14 @@ from headrace.compute.spill.memory_pool import MemoryPool
 from headrace.data.frames import columns, frame_of, repeated, with_fields
 from headrace.data.nested import leaves
 from headrace.data.text_buffers import buffer_bytes
-from headrace.data.types import STRING
+from headrace.data.types import STRING, keep_where
 
 Item = TypeVar("Item")
 
 # Polars leaves out of its estimate the 16 bytes that point to each text, or hold a short one.
 _VIEW_BYTES = 16
-# Copying this many takes less time than importing what measures their buffers.
-_FEW_TEXTS = 2048
+# Copying this much takes less time than importing what measures its buffers.
+_LITTLE_TEXT_BYTES = 2**16
 _FEW_FRAMES = 16
 _TEXTS = (pl.String, pl.Binary)
 
@@ -222,14 +222,20 @@ def compacted(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _is_worth_copying(values: pl.Series) -> bool:
-    """True for a few texts, and for many that use less than half of their buffers."""
+    """True for a little text, and for more if it uses less than half of its buffers."""
     if type(values.dtype) not in _TEXTS:
         return False
-    return len(values) < _FEW_TEXTS or buffer_bytes(values) > 2 * values.estimated_size()
+    size = values.estimated_size()
+    return size < _LITTLE_TEXT_BYTES or buffer_bytes(values) > 2 * size
 
 
 def _copied(texts: pl.Series) -> pl.Series:
-    return texts + repeated("", STRING, 1).cast(texts.dtype)
+    empty = repeated("", STRING, 1).cast(texts.dtype)
+    if not texts.has_nulls():
+        return texts + empty
+    # A nil may hide a text, which would be copied too.
+    is_given = texts.is_not_null()
+    return keep_where(texts.zip_with(is_given, empty) + empty, is_given)
 
 
 def _encoded(frame: pl.DataFrame, is_compressed: bool) -> bytes:

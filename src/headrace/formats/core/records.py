@@ -1,7 +1,7 @@
 """Reading in two stages, for formats such as JSON: split the text into records, then decode many at a time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -65,6 +65,8 @@ class RecordDecoder(ABC):
     """How many columns of plain values a record makes."""
     needs_more_records = False
     """Whether reading more records could resolve what the sample left ambiguous."""
+    aliases: Mapping[str, str] = {}
+    """The keys that some documents have for a field of another name, as in another letter case."""
     missing_field_error: FormatError | None = None
     """The error to raise if no record has one of the declared fields."""
 
@@ -170,7 +172,10 @@ def inferred_table(
 
 
 def shared_decoder(
-    reader: RecordReader, tables: Callable[[], Iterable[RecordTable]], found: DetectionReport
+    reader: RecordReader,
+    tables: Callable[[], Iterable[RecordTable]],
+    aliases: Mapping[str, str],
+    found: DetectionReport,
 ) -> RecordDecoder:
     """Infers one decoder for all these tables, as if their records were in one document."""
 
@@ -179,6 +184,7 @@ def shared_decoder(
             yield from _all(table.records) if table.is_all_seen else _sample(table.records)[0]
 
     decoder = reader.decoder()
+    decoder.aliases = aliases
     decoder.infer_schema(passes, all(table.is_all_seen for table in tables()), found)
     return decoder
 

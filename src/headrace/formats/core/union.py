@@ -51,28 +51,17 @@ class SchemaUnion:
 
     def finalise(self, reader: object, tables: Callable[[], Iterable[Any]], found: DetectionReport) -> None:
         """Finalises the schema once all are added. Record formats that disagree are inferred again, together."""
-        mixed = self._mixed
         if isinstance(reader, RecordReader) and (
             self._mixed or not reader.decoders_agree([table.decoder for table in tables()])
         ):
-            self._decoder = shared_decoder(reader, tables, found)
-            shared = self._decoder.schema
-            self.schema = self._with_names_united(shared)
-            # The decoder has reported on the others.
-            mixed = {own: None for name, own in self._renamed.items() if shared.get(name) != shared.get(own)}
-        for name in mixed:
-            if name in self._mixed and self.schema.get(name) == STRING:
+            aliases = {name: united for name, united in self._renamed.items() if name not in self.schema}
+            self._decoder = shared_decoder(reader, tables, aliases, found)
+            self.schema = dict(self._decoder.schema)
+            return
+        for name in self._mixed:
+            if self.schema[name] == STRING:
                 found.warn(f"field {name} is text, as its type differs from one file to another")
                 found.hazards |= mixed_type_hazards(name)
-
-    def _with_names_united(self, shared: Schema) -> dict[str, pl.DataType]:
-        """The shared decoder's schema, which has a field for each spelling of a name, with only the union's names."""
-        united: dict[str, pl.DataType] = {}
-        for name, dtype in shared.items():
-            kept = [name] if name in self.schema or name not in self._renamed else []
-            for own in dict.fromkeys([self._renamed.get(name, name), *kept]):
-                united[own] = merged_type(united.get(own, NIL), dtype)
-        return united
 
     @property
     def has_mixed_types(self) -> bool:
@@ -87,10 +76,8 @@ class SchemaUnion:
     def adapted(self, table: Table, names: Mapping[str, str]) -> Table:
         """The table set up to read for the union. A field that is text in the union keeps its original text."""
         if self._decoder is not None and isinstance(table, RecordTable):
-            table = replace(table, decoder=self._decoder)
-        as_text = [
-            name for name, dtype in table.schema.items() if dtype != self.schema.get(names.get(name, name)) == STRING
-        ]
+            return replace(table, decoder=self._decoder)
+        as_text = [name for name, dtype in table.schema.items() if dtype != self.schema[names[name]] == STRING]
         return table.with_text(as_text) if as_text else table
 
     def conformed(self, part: DecodedRows, names: Mapping[str, str], keeps_spelling: bool = False) -> DecodedRows:
@@ -99,16 +86,7 @@ class SchemaUnion:
         if rows.columns == list(self.schema) and rows.dtypes == list(self.schema.values()):
             return part
         height, inexact = len(part.lines), []
-        present = {names[name]: values for name, values in columns(rows).items() if name in names}
-        # A shared decoder also gives the fields of the other tables, which a record beyond the sample may have.
-        for name, values in columns(rows).items():
-            if name in names or not values.count():
-                continue
-            if name in self.schema and name not in present:
-                present[name] = values
-            else:
-                message = "the first rows of its file have this key in another letter case; declare `fields`"
-                inexact.append(failures_where(values.is_not_null(), name, message))
+        present = {names[name]: values for name, values in columns(rows).items()}
 
         def widened(values: pl.Series, dtype: pl.DataType, path: KeyPath) -> pl.Series:
             wide = texts(values) if dtype == STRING else widen(values, dtype)

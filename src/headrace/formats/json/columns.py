@@ -58,7 +58,7 @@ def widen(shape: JsonShape, records: pl.Series, is_declared: bool) -> pl.Series:
         observed.append(records[:size])
         for text in _renamed(observed[-1], shape.names):
             with suppress(RecordError):
-                shape.observe(record_of(text))
+                shape.observe(_without_aliases(record_of(text), shape.aliases))
             if len(shape.members) > MOST_FIELDS:
                 raise FormatError(f"it has more than {MOST_FIELDS:,} fields, which is the limit")
         records, size = records[size:], size * 4
@@ -68,6 +68,12 @@ def widen(shape: JsonShape, records: pl.Series, is_declared: bool) -> pl.Series:
 def _renamed(records: pl.Series, names: Mapping[str, str]) -> pl.Series:
     spellings = {f'"{key}":': f"{quoted(name)}:" for key, name in names.items()}
     return records.str.replace_many(spellings) if spellings and len(records) else records
+
+
+def _without_aliases(record: dict[str, Any], aliases: Mapping[str, str]) -> dict[str, Any]:
+    """The record with the keys that its aliases stand for. One with two spellings of a key stays as it is."""
+    renamed = {aliases.get(key, key): value for key, value in record.items()} if aliases else record
+    return renamed if len(renamed) == len(record) else record
 
 
 class ColumnReader:
@@ -109,7 +115,7 @@ class ColumnReader:
         advice = "; set `infer: all`" if self._fields else "; set `infer: all`, or declare all `fields`"
         for index, text in zip(indexes.to_list(), _renamed(records, self._shape.names).to_list(), strict=True):
             try:
-                rows.append(self._row(record_of(text)))
+                rows.append(self._row(_without_aliases(record_of(text), self._shape.aliases)))
                 kept.append(index)
             except RecordError as error:
                 where = f"at {quoted('.'.join(error.path))}, " if len(error.path) > 1 else ""

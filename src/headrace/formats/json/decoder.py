@@ -33,6 +33,7 @@ class ObjectDecoder(RecordDecoder):
         self._shape = JsonShape(is_markup, is_record=True)
 
     def infer_schema(self, passes: RecordPasses, is_all_seen: bool, found: DetectionReport) -> None:
+        self._shape.aliases = self.aliases
         for records in passes():
             widen(self._shape, records, bool(self._fields))
         shape, fields = self._shape, self._fields

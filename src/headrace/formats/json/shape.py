@@ -38,6 +38,8 @@ class JsonShape:
         self.is_markup = is_markup
         self.names: Mapping[str, str] = {}
         """For a record: the keys, at any depth, that stand for others. The shape has only those others."""
+        self.aliases: Mapping[str, str] = {}
+        """For a record: its own keys that stand for others, once `names` have been replaced."""
         self._is_record = is_record
         self._is_declared = False
         self._by_folded: dict[str, list[str]] = {}

@@ -9,10 +9,9 @@ from typing import NamedTuple, Self, TypeVar
 import polars as pl
 
 from headrace.compute.spill.memory_pool import MemoryPool
-from headrace.data.frames import columns, frame_of, repeated, with_fields
+from headrace.data.frames import columns, frame_of, with_fields
 from headrace.data.nested import leaves
-from headrace.data.text_buffers import buffer_bytes
-from headrace.data.types import STRING, keep_where
+from headrace.data.text_buffers import buffer_bytes, copied
 
 Item = TypeVar("Item")
 
@@ -214,7 +213,7 @@ def chunks_by_size(sized: Iterable[tuple[Item, int]], size: int) -> Iterator[lis
 def compacted(frame: pl.DataFrame) -> pl.DataFrame:
     """The frame with its own copy of its text, since a few rows filtered from many keep all their text alive."""
     found = columns(frame)
-    copies = {name: _copied(values) for name, values in found.items() if _is_worth_copying(values)}
+    copies = {name: copied(values) for name, values in found.items() if _is_worth_copying(values)}
     if nested := {name: values for name, values in found.items() if values.dtype.is_nested()}:
         encoded = _encoded(frame_of(nested, frame.height), is_compressed=False)
         copies |= columns(_decoded(encoded, list(nested), range(len(nested))))
@@ -227,15 +226,6 @@ def _is_worth_copying(values: pl.Series) -> bool:
         return False
     size = values.estimated_size()
     return size < _LITTLE_TEXT_BYTES or buffer_bytes(values) > 2 * size
-
-
-def _copied(texts: pl.Series) -> pl.Series:
-    empty = repeated("", STRING, 1).cast(texts.dtype)
-    if not texts.has_nulls():
-        return texts + empty
-    # A nil may hide a text, which would be copied too.
-    is_given = texts.is_not_null()
-    return keep_where(texts.zip_with(is_given, empty) + empty, is_given)
 
 
 def _encoded(frame: pl.DataFrame, is_compressed: bool) -> bytes:

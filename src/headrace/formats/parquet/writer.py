@@ -12,7 +12,9 @@ from pydantic import Field
 from headrace.compute.spill.frames import compacted, concatenated, size_of
 from headrace.data.batch import Batch
 from headrace.data.flat import items_of
+from headrace.data.frames import columns, frame_of
 from headrace.data.nested import members_of
+from headrace.data.text_buffers import without_hidden_text
 from headrace.data.types import BINARY, STRING, Schema
 from headrace.formats.core.document import Document
 from headrace.formats.core.writer import FormatOutput, Writer, WriteTarget
@@ -143,6 +145,8 @@ class _ParquetOutput(FormatOutput):
 
     def _encoded(self, frame: pl.DataFrame) -> bytes:
         level = _ZSTD_LEVEL if self._compression == "zstd" else None
+        # Polars would count that text when it cuts pages, so the same rows would not always give the same bytes.
+        frame = frame_of({name: without_hidden_text(values) for name, values in columns(frame).items()}, frame.height)
         file, rows = BytesIO(), max(1, frame.height)
         frame.write_parquet(file, compression=self._compression, compression_level=level, row_group_size=rows)
         return file.getvalue()
@@ -162,10 +166,6 @@ def _bytes_of_values(values: pl.Series) -> int:
     if isinstance(dtype, pl.Struct):
         return sum(map(_bytes_of_values, members_of(values).values()))
     if dtype in (STRING, BINARY):
-        return 2 * _WORD_BYTES * len(values) + _text_bytes(values)
+        # For a series of texts, the estimate is the sum of their lengths.
+        return 2 * _WORD_BYTES * len(values) + int(values.estimated_size())
     return (2 if dtype.is_decimal() else 1) * _WORD_BYTES * len(values)
-
-
-def _text_bytes(texts: pl.Series) -> int:
-    """Polars' estimate for texts is the sum of their lengths, but may count a text that lies hidden under a nil."""
-    return int((texts.drop_nulls() if texts.has_nulls() else texts).estimated_size())

@@ -1,6 +1,6 @@
 """Divides rows that are in memory into buckets by key, which fit the processor's cache and run in parallel."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -28,7 +28,7 @@ class _Divided(NamedTuple):
 
 def in_buckets(
     frames: list[pl.DataFrame], count: int, compute: Callable[[pl.DataFrame], Sequence[pl.Series]]
-) -> Iterator[pl.DataFrame]:
+) -> list[pl.DataFrame]:
     """Each frame's results, in the order of its rows. `frames` is emptied, so that their memory is freed.
 
     `compute` gets all the rows of some keys, in input order, and returns columns with a value for each.
@@ -47,10 +47,13 @@ def in_buckets(
             return [results.slice(start, len(part)) for start, part in zip(starts, parts, strict=False)]
 
         by_bucket = list(threads.map(results_of, range(count)))
-    places = [each.places for each in divided]
-    divided.clear()
-    for at, own in enumerate(places):
-        yield gathered(concatenated([results[at] for results in by_bucket]).rechunk(), own)
+        places = [each.places for each in divided]
+        divided.clear()
+
+        def in_order(at: int) -> pl.DataFrame:
+            return gathered(concatenated([results[at] for results in by_bucket]).rechunk(), places[at])
+
+        return list(threads.map(in_order, range(len(places))))
 
 
 def _divided(frame: pl.DataFrame, count: int) -> _Divided:

@@ -38,6 +38,8 @@ def over_partitions(
         return results
 
     results = in_buckets(frames, rows.height // _BUCKET_ROWS, compute)
+    if [frame.height for frame in results] == list(heights):
+        return (frame.get_columns() for frame in results)
     return (frame.drop("row").get_columns() for frame in frame_per_batch(heights, numbered(results)))
 
 

@@ -28,8 +28,8 @@ _NOT_FINITE = ("inf", "-inf", "nan")
 
 def limbs_of(values: pl.Series) -> Limbs:
     if values.dtype == DOUBLE:
-        return _double_limbs(_zero_for_nil(values))
-    whole = _zero_for_nil(unscaled_integers(values))
+        return _double_limbs(zero_for_nil(values))
+    whole = zero_for_nil(unscaled_integers(values))
     if whole.dtype == LONG:
         return {"0": whole}
     return {str(place): digit for place, digit in _digits({0: whole}, 2).items()}
@@ -52,7 +52,7 @@ def total(limbs: Limbs, dtype: pl.DataType, height: int) -> pl.Series:
     if dtype == DOUBLE:
         return as_double(limbs, dtype, height)
     if not dtype.is_decimal():
-        return _zero_for_nil(limbs["0"]).cast(LONG, strict=False) if limbs else repeated(0, LONG, height)
+        return zero_for_nil(limbs["0"]).cast(LONG, strict=False) if limbs else repeated(0, LONG, height)
     places = _places(limbs, height)
     # This wraps, so the rough value says where it can be trusted.
     whole = sum((limb * _wide(2 ** (_BITS * place)) for place, limb in places.items()), _wide(0))
@@ -87,7 +87,7 @@ def _double_limbs(values: pl.Series) -> Limbs:
 
 
 def _places(limbs: Limbs, height: int) -> dict[int, pl.Series]:
-    places = {int(place): _zero_for_nil(limb).cast(WIDE) for place, limb in limbs.items() if place not in _NOT_FINITE}
+    places = {int(place): zero_for_nil(limb).cast(WIDE) for place, limb in limbs.items() if place not in _NOT_FINITE}
     return places or {0: repeated(0, WIDE, height)}
 
 
@@ -126,7 +126,7 @@ def _scaled(whole: pl.Series, power: int | np.typing.NDArray[np.int64]) -> pl.Se
         return pl.Series(np.ldexp(whole.cast(DOUBLE).to_numpy(), np.asarray(power, np.int32)))
 
 
-def _zero_for_nil(values: pl.Series) -> pl.Series:
+def zero_for_nil(values: pl.Series) -> pl.Series:
     return values.fill_null(0) if values.has_nulls() else values
 
 

@@ -28,7 +28,7 @@ def over_partitions(
         return _over_partitions(rows, orders, functions, heights)
     frames = list(rows.drain())
     # Rows often come in order already, and then their order keys need not be moved.
-    if not _has_ties(functions):
+    if not _depends_on_ties(functions):
         keys = _order_keys(orders)
         orders = orders[: _keys_needed(concatenated(frames), keys)]
         frames = [frame.drop(key.name for key in keys[len(orders) :]) for frame in frames]
@@ -99,7 +99,7 @@ def _sorted(
     """The rows in order within their partitions, each with its number in the input as `row`."""
     within = _order_keys(orders)
     sorting = [*map(SortKey, keys_in(rows.frame(0))), *within]
-    unused = [] if _has_ties(functions) else [order.name for order in within]
+    unused = [] if _depends_on_ties(functions) else [order.name for order in within]
     if rows.fits:
         return (
             with_fields(part.collect(), {"row": part.vector.indexes}) for part in sort_in_memory(rows, sorting, unused)
@@ -115,6 +115,6 @@ def _keys_needed(frame: pl.DataFrame, keys: Sequence[SortKey]) -> int:
     return keys_needed([SortColumn(frame[key.name], key.is_descending, key.is_nil_first) for key in keys])
 
 
-def _has_ties(functions: Sequence[WindowFunction]) -> bool:
+def _depends_on_ties(functions: Sequence[WindowFunction]) -> bool:
     """True if a function must know which rows tie in the order."""
     return any(each.kind in RANKS_WITH_TIES for each in functions)

@@ -13,7 +13,7 @@ from headrace.compute.aggregates import Aggregate, AggregateState, states_in
 from headrace.compute.keys import keys_in
 from headrace.compute.spill.frames import concatenated
 from headrace.compute.spill.sort_order import SortColumn, sort_codes
-from headrace.compute.sums import WIDE
+from headrace.compute.sums import WIDE, zero_for_nil
 from headrace.data.flat import counting
 from headrace.data.frames import frame_of, repeated, with_fields
 from headrace.data.types import BOOLEAN, LONG, keep_where
@@ -178,7 +178,7 @@ def _extremes(key: SortColumn, starts: _Indexes, rows: int) -> pl.Series:
 
 def _sums(values: pl.Series, lows: _Indexes) -> pl.Series:
     """For each row, the exact sum from the index in `lows` up to the row. It is a long if no sum can overflow one."""
-    values = values.fill_null(0) if values.has_nulls() else values
+    values = zero_for_nil(values)
     if max_magnitude(values) * len(values) < 2**63:
         # If the last index is 0, all the sums start at the first row.
         if not lows[-1]:

@@ -23,7 +23,7 @@ def copied(texts: pl.Series) -> pl.Series:
 
 
 def without_hidden_text(values: pl.Series) -> pl.Series:
-    """The same values. A nil that a condition has made still refers to the text that it replaced, and then does not."""
+    """The same values, without the text that a nil still refers to after a condition has replaced that text by nil."""
     if values.dtype not in (STRING, BINARY) or not values.has_nulls():
         return values
     is_given = values.is_not_null()

@@ -138,14 +138,15 @@ class _ParquetOutput(FormatOutput):
         self._frames, self._height, self._size = [], 0, 0
 
     def _next_group(self) -> pl.DataFrame:
-        return concatenated(self._frames or [self._empty])
+        """The rows so far, in the file's types. It raises if they have others."""
+        return self._empty.vstack(concatenated(self._frames or [self._empty]))
 
     def _write_oldest(self) -> None:
         self._file.append(self._pending.popleft()[0].result())
 
     def _encoded(self, frame: pl.DataFrame) -> bytes:
         level = _ZSTD_LEVEL if self._compression == "zstd" else None
-        # Polars would count that text when it cuts pages, so the same rows would not always give the same bytes.
+        # Polars counts text that is hidden under a nil when it cuts pages, so the same rows could give other bytes.
         frame = frame_of({name: without_hidden_text(values) for name, values in columns(frame).items()}, frame.height)
         file, rows = BytesIO(), max(1, frame.height)
         frame.write_parquet(file, compression=self._compression, compression_level=level, row_group_size=rows)

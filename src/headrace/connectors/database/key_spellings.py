@@ -21,7 +21,19 @@ from headrace.connectors.database.results import Row
 from headrace.connectors.database.statements import PARAM, Statement
 from headrace.connectors.database.tables import DatabaseTable
 from headrace.sdk import Batch, Refusal, RunContext, other_rows, quoted
-from headrace.sdk.data import DATE, DOUBLE, LONG, STRING, counting, has_spellings, keep_where, parse, spelled, texts
+from headrace.sdk.data import (
+    DATE,
+    DATETIME,
+    DOUBLE,
+    LONG,
+    STRING,
+    counting,
+    has_spellings,
+    keep_where,
+    parse,
+    spelled,
+    texts,
+)
 
 _NUMBER = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?$"
 _SURE_DIGITS = 15
@@ -216,7 +228,10 @@ def _value(text: pl.Series, dtype: pl.DataType) -> pl.Series:
     if dtype == LONG:
         return parse(text.str.extract(r"^(0|-?[1-9][0-9]*)(?:\.0+)?$"), LONG)
     if dtype == DATE:
-        return parse(text.str.extract(r"^(.{10})(?:[T ]00:00(?::00(?:\.0+)?)?)?$"), DATE)
+        return parse(text.str.extract(r"^(.{10})(?:[T ]00:00(?::00(?:\.0+)?)?(?:Z|\+00:?00)?)?$"), DATE)
+    if isinstance(dtype, pl.Datetime) and not dtype.time_zone:
+        # A datetime with no zone is treated as UTC.
+        return parse(text, DATETIME).dt.replace_time_zone(None)
     return parse(text if dtype.is_temporal() else keep_where(text, text.str.contains(_NUMBER)), dtype)
 
 
@@ -226,11 +241,8 @@ def _prefixes(values: pl.Series) -> pl.Series:
     if values.dtype in _WIDER_SPELLINGS:
         return texts(values).to_frame("value").select(pl.concat_list(value)).to_series()
     if isinstance(values.dtype, pl.Datetime):
-        if values.dtype.time_zone:
-            parts = [(value + pl.duration(days=days)).dt.to_string("%Y-%m-%d") for days in (-1, 0, 1)]
-        else:
-            parts = [value.dt.to_string(f"%Y-%m-%d{separator}%H:%M") for separator in " T"]
-            parts.append(pl.when(value == value.dt.truncate("1d")).then(value.dt.to_string("%Y-%m-%d")))
+        # With an offset, the same moment may be on the day before or after.
+        parts = [(value + pl.duration(days=days)).dt.to_string("%Y-%m-%d") for days in (-1, 0, 1)]
         return values.to_frame("value").select(pl.concat_list(parts)).to_series()
     # Many digits spell a double, such as 19.899999999999999 for 19.9. Each starts as one of these bounds does.
     bounds = [values * (1 - 2**-51), values, values * (1 + 2**-51)] if values.dtype == DOUBLE else [values]

@@ -254,12 +254,12 @@ class QueueReader:
 
     def _load_next(self, item: QueueItem) -> None:
         """Starts to load the item that follows this one, if both are large."""
-        if item.rows < LARGE_BATCH_ROWS or self._ahead or item not in self.items:
+        if item.rows < LARGE_BATCH_ROWS or self._ahead or item not in self.items[:-1]:
             return
-        for following in self.items[self.items.index(item) + 1 :][:1]:
-            is_loaded = following in self._remainders or following in self._used_up or following.id in self._leftovers
-            if following.rows >= LARGE_BATCH_ROWS and not is_loaded:
-                self._ahead[following.id] = in_background(partial(self._queues.load, following))
+        following = self.items[self.items.index(item) + 1]
+        is_loaded = following in self._remainders or following in self._used_up or following.id in self._leftovers
+        if following.rows >= LARGE_BATCH_ROWS and not is_loaded:
+            self._ahead[following.id] = in_background(partial(self._queues.load, following))
 
     def _take(self, item: QueueItem, wanted: Collection[int] | None, most: int | None) -> tuple[Batch, list[int]]:
         """Takes an item's first rows of the wanted parcels. Returns them, and the parcels that they stand for."""

@@ -141,8 +141,9 @@ class QueueWriter:
             self._store()
             self._unstored.append(_Output(encoding.result, queues, parcels))
         else:
+            is_behind_large = bool(self._unstored)
             self._unstored.append(_Output(encode, queues, parcels))
-            if not 1 < len(self._unstored) <= _MAX_UNSTORED:
+            if not is_behind_large or len(self._unstored) > _MAX_UNSTORED:
                 self._store()
 
     def _store(self) -> None:

@@ -122,6 +122,19 @@ def test_a_string_keeps_spellings_apart_and_a_computed_key_is_checked_too(db):
 
 
 @on(*KNOWN)
+@SEARCHES
+@pytest.mark.parametrize(("first", "second"), [("0.0", "-0.0"), ("-0.0", "0.0")])
+def test_zero_is_one_key_whatever_its_sign(db, first, second, rows_for_a_search, monkeypatch):
+    monkeypatch.setattr(key_spellings, "_ROWS_FOR_A_SEARCH", rows_for_a_search)
+    db.sql("CREATE TABLE t (k varchar(9) PRIMARY KEY, v int)")
+    it, fields = write(mode="upsert", keys=["k"]), {"k": "double", "v": "long"}
+    assert values(run(db, it, [f"{first},1", f"{second},2"], fields)[1], "v") == [2]
+    assert values(run(db, it, [f"{second},3"], fields)[1], "v") == [3]
+    assert run(db, it, [f"{first},4"], fields)[1] == []
+    assert db.sql("SELECT * FROM t") == [(first, 4)]
+
+
+@on(*KNOWN)
 def test_a_long_key_is_not_taken_for_a_code_or_for_another_number(db):
     stored = [("020", 0), ("20.05", 0), ("200.0", 0), ("21", 0)]
     db.sql("CREATE TABLE t (k varchar(9) PRIMARY KEY, v int)", f"INSERT INTO t VALUES {', '.join(map(str, stored))}")

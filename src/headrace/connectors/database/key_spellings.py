@@ -37,6 +37,7 @@ from headrace.sdk.data import (
 
 _NUMBER = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?$"
 _SURE_DIGITS = 15
+_OTHER_ZERO = {"0.0": "-0.0", "-0.0": "0.0"}
 # A spelling sorts between any of its prefixes and that prefix with this after it.
 _LAST = "zz"
 # A search of an index costs about as much as reading so many keys in a scan.
@@ -91,9 +92,10 @@ class SpellingCheck:
         rows = pl.DataFrame(keys | usual | {"row": counting(len(batch))}).drop_nulls()
         if (rows := self._unmatched(rows, list(keys), list(usual))).is_empty():
             return {}
-        others = [*self._stored_spellings(rows, {at: each.dtype for at, each in given.items()})]
+        types = {at: each.dtype for at, each in given.items()}
+        others = [*self._stored_spellings(rows, types)]
         if self._mode == "upsert":
-            others.append(rows.group_by(*given, *usual).agg(pl.min("row")))
+            others.append(_with_both_zeros(rows.group_by(*given, *usual).agg(pl.min("row")), types))
         if not others:
             return {}
         is_own, is_usual = (
@@ -165,7 +167,8 @@ class SpellingCheck:
             stored = {at: exactly(each, STRING).str.strip_chars_end(" ") for at, each in zip(types, raw, strict=True)}
             usual = {f"usual {at}": texts(_value(stored[at], dtype)) for at, dtype in types.items()}
             is_usual = pl.all_horizontal(pl.col(at) == pl.col(f"usual {at}") for at in types)
-            found = pl.DataFrame(stored | usual).filter(~is_usual).join(wanted, on=wanted.columns, how="semi")
+            found = _with_both_zeros(pl.DataFrame(stored | usual), types).filter(~is_usual)
+            found = found.join(wanted, on=wanted.columns, how="semi")
             yield found.unique().with_columns(row=pl.lit(-1, LONG))
 
     def _nearby_keys(self, rows: pl.DataFrame, types: Mapping[str, pl.DataType]) -> Iterator[pl.DataFrame]:
@@ -223,6 +226,14 @@ class SpellingCheck:
                 yield chunk()
 
 
+def _with_both_zeros(keys: pl.DataFrame, types: Mapping[str, pl.DataType]) -> pl.DataFrame:
+    """The keys, with each zero listed under both its usual forms, as `0.0` and `-0.0` are one value."""
+    for name in (f"usual {at}" for at, dtype in types.items() if dtype == DOUBLE):
+        zeros = keys.filter(pl.col(name).is_in(list(_OTHER_ZERO)))
+        keys = pl.concat([keys, zeros.with_columns(pl.col(name).replace(_OTHER_ZERO))])
+    return keys
+
+
 def _value(text: pl.Series, dtype: pl.DataType) -> pl.Series:
     """The value that each text spells. A code such as `007` spells none."""
     if dtype == LONG:
@@ -257,4 +268,5 @@ def _prefixes(values: pl.Series) -> pl.Series:
             pl.when(pl.lit(size) > at).then(each.str.head(at) + "." + each.str.slice(at))
             for at in range(1, max(size.unique()))
         ]
-    return values.to_frame("value").select(pl.concat_list(sign + each for each in parts)).to_series()
+    zeros = (pl.when(value == 0).then(pl.lit(zero)) for zero in ("0", "-0"))
+    return values.to_frame("value").select(pl.concat_list(*(sign + each for each in parts), *zeros)).to_series()

@@ -111,6 +111,7 @@ def test_a_run_on_a_cluster_shows_as_any_other(site, open_editor, cluster):
     site.admin.save("far.flow.json", steps, "a -> b", "b -> c")
     editor = open_editor(site).open("far.flow.json")
     editor.press("Run…")
+    editor.press("More options")
     editor.field("Cluster").fill(cluster.address)
     editor.check_screen("run-on-cluster")
     editor.dialog.locator("[type=submit]").click()

@@ -1,4 +1,4 @@
-import { MultiSelect, Select, Text, TextInput } from "@mantine/core";
+import { MultiSelect, Text, TextInput } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
 import { useMay } from "../access/rights";
@@ -15,6 +15,7 @@ import { openTab } from "../shell/tabs";
 import { Failure } from "../ui/Failure";
 import { DialogForm } from "../ui/Form";
 import { openModal } from "../ui/modals";
+import { type Capture, CaptureInput, MoreOptions } from "./MoreOptions";
 
 type CallArguments = Required<Pick<Schemas["RunRequest"], "parameters" | "parameter_sets">>;
 
@@ -28,29 +29,36 @@ interface Options {
   act?: (callArguments: CallArguments) => unknown;
 }
 
-const CAPTURES = [
-  { value: "1000", label: "The first 1,000" },
-  { value: "100000", label: "The first 100,000" },
-  { value: "all", label: "All of them" },
-  { value: "0", label: "None" },
-];
+interface Chosen {
+  values: Map<string, string>;
+  sets: string[];
+  capture: Capture;
+  cluster: string;
+}
+
+const USUAL_CAPTURE = 1000;
+const NOTHING_CHOSEN: Chosen = { values: new Map(), sets: [], capture: USUAL_CAPTURE, cluster: "" };
 
 /** What was last given for each flow, until the page is left. */
-const given = new Map<string, { values: Map<string, string>; sets: string[]; capture: string; cluster: string }>();
+const given = new Map<string, Chosen>();
 
 function RunForm({ flow, tree, verb = "Run", first, act }: Options & { flow: string; tree: Mapping }) {
   const project = useQuery(projectQuery).data;
   const may = useMay();
-  const [chosen, setChosen] = useState(
-    given.get(flow) ?? { values: new Map<string, string>(), sets: [], capture: "1000", cluster: "" },
-  );
+  const [chosen, setChosen] = useState(given.get(flow) ?? NOTHING_CHOSEN);
   const declared = declaredParameters(tree);
   const others = [...parametersNamed(tree)].filter((name) => !declared.some((each) => each.name === name));
   const parameters: Parameter[] = [
     ...declared,
     ...others.map((name) => ({ name, type: "", description: "", default: undefined })),
   ];
-  const sets = Object.keys(project?.parameter_sets ?? {});
+  const sets = Object.entries(project?.parameter_sets ?? {});
+  // Every project has the sets of the service accounts, which only a flow that calls the server has a use for.
+  const areSetsUseful = sets.some(
+    ([set, values]) =>
+      get(project?.tree, "parameter_sets", set) !== undefined ||
+      parameters.some(({ name }) => Object.hasOwn(values ?? {}, name)),
+  );
 
   const types = useStepTypes();
   const parts = entries(get(tree, "steps")).flatMap(({ value }) => flowsNamed(flow, value, types.get(typeOf(value))));
@@ -75,12 +83,21 @@ function RunForm({ flow, tree, verb = "Run", first, act }: Options & { flow: str
     const callArguments = { parameters: Object.fromEntries(typed), parameter_sets: chosen.sets };
     given.set(flow, chosen);
     if (act) return act(callArguments);
-    const capture = chosen.capture === "all" ? "all" : Number(chosen.capture);
-    const cluster = chosen.cluster.trim() || null;
+    const [capture, cluster] = [chosen.capture, chosen.cluster.trim() || null];
     const run = await body(api.POST("/api/runs", { body: { flow, capture, cluster, ...callArguments } }));
     void refresh("runs");
     openTab("run", run.run_id);
   };
+  const setsInput = sets.length > 0 && (
+    <MultiSelect
+      label="Parameter sets"
+      placeholder={chosen.sets.length ? undefined : "None"}
+      data={sets.map(([set]) => set)}
+      value={chosen.sets}
+      onChange={(now) => setChosen({ ...chosen, sets: now })}
+    />
+  );
+  const rareSets = !areSetsUseful && setsInput;
 
   return (
     <DialogForm
@@ -114,32 +131,23 @@ function RunForm({ flow, tree, verb = "Run", first, act }: Options & { flow: str
           }
         />
       ))}
-      {sets.length > 0 && (
-        <MultiSelect
-          label="Parameter sets"
-          placeholder={chosen.sets.length ? undefined : "None"}
-          data={sets}
-          value={chosen.sets}
-          onChange={(now) => setChosen({ ...chosen, sets: now })}
-        />
-      )}
-      {!act && (
-        <Select
-          label="Rows to keep at each gate"
-          allowDeselect={false}
-          data={CAPTURES}
-          value={chosen.capture}
-          onChange={(capture) => setChosen({ ...chosen, capture: capture ?? "1000" })}
-        />
-      )}
-      {!act && may.runCode && (
-        <TextInput
-          label="Cluster"
-          description="Such as tls://scheduler:8786 or local:4"
-          placeholder="None: it runs on the server's machine"
-          value={chosen.cluster}
-          onChange={(event) => setChosen({ ...chosen, cluster: event.target.value })}
-        />
+      {areSetsUseful && setsInput}
+      {project && (!act || rareSets) && (
+        <MoreOptions
+          isSet={Boolean(rareSets && chosen.sets.length) || chosen.capture !== USUAL_CAPTURE || chosen.cluster !== ""}
+        >
+          {rareSets}
+          {!act && <CaptureInput value={chosen.capture} onChange={(capture) => setChosen({ ...chosen, capture })} />}
+          {!act && may.runCode && (
+            <TextInput
+              label="Cluster"
+              description="Such as tls://scheduler:8786 or local:4"
+              placeholder="None: it runs on the server's machine"
+              value={chosen.cluster}
+              onChange={(event) => setChosen({ ...chosen, cluster: event.target.value })}
+            />
+          )}
+        </MoreOptions>
       )}
     </DialogForm>
   );

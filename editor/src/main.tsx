@@ -12,8 +12,11 @@ import { createRoot } from "react-dom/client";
 import { queries } from "./api/client";
 import { App } from "./shell/App";
 import { Boundary } from "./shell/Boundary";
+import { ignoreSecondClicks } from "./ui/doubleClicks";
 import { PageMenu } from "./ui/menu";
 import { theme, variables } from "./ui/theme";
+
+ignoreSecondClicks();
 
 createRoot(document.getElementById("root") as HTMLElement).render(
   <StrictMode>

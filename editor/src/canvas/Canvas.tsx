@@ -42,6 +42,7 @@ import { CanvasGestures, DRAGGED, type Gestures, WHOLE_STEP } from "./gestures";
 import { HopLine } from "./HopLine";
 import { StepCard } from "./StepCard";
 import { FITTING, useFitting } from "./useFitting";
+import { useFocusOnSelection } from "./useFocusOnSelection";
 import "./canvas.css";
 
 /** One end of a hop that is being drawn. With no gate, it is the step as a whole. */
@@ -114,6 +115,7 @@ export function Canvas({
   const [isFitted] = useState(!view && nodes.length > 0);
   const frame = useRef<HTMLDivElement>(null);
   useFitting(frame);
+  useFocusOnSelection(frame, selected);
   // So that the keys work at once in a tab that has just been opened.
   useEffect(() => void (document.querySelector("[aria-modal=true]") ?? frame.current?.focus()), []);
   const isFar = useViewportStore(({ transform: [, , zoom] }) => zoom < FAR);
@@ -147,10 +149,11 @@ export function Canvas({
     editing && (["step", "flow"] as const).find((kind) => dataTransfer.types.includes(DRAGGED[kind]));
 
   const onKeyDownCapture = (event: KeyboardEvent) => {
-    const id =
-      event.target instanceof Element &&
-      event.target.matches(".react-flow__node") &&
-      event.target.getAttribute("data-id");
+    const own = event.target instanceof Element ? event.target : undefined;
+    const [only, ...others] = nodes.filter((node) => node.selected);
+    const id = own?.matches(".react-flow__node")
+      ? own.getAttribute("data-id")
+      : own === event.currentTarget && !others.length && only?.id;
     if (!id || event.key !== "Enter" || event.ctrlKey || event.metaKey) return;
     event.preventDefault();
     event.stopPropagation();

@@ -1,27 +1,26 @@
 import { BaseEdge, EdgeLabelRenderer, type EdgeProps, Position } from "@xyflow/react";
-import { type MouseEvent, use } from "react";
+import { use } from "react";
 import { hopName } from "../model/hops";
 import type { HopEdge } from "./drawing";
 import { CanvasGestures } from "./gestures";
 import { pathOf } from "./routing";
 
 export function HopLine({ data, sourceX, sourceY, sourcePosition, targetX, targetY }: EdgeProps<HopEdge>) {
-  const { look, changeGate } = use(CanvasGestures);
+  const { namesEveryGate = false } = use(CanvasGestures);
   if (!data) return null;
   const { hop, route = { nudge: 0 }, count, isShown } = data;
   const isBelow = sourcePosition === Position.Bottom;
   const { path, words } = pathOf({ x: sourceX, y: sourceY }, isBelow, { x: targetX, y: targetY }, route);
-  const gate = (end: "source" | "target") => {
-    const open = (event: MouseEvent) => changeGate?.(event, hop, end);
-    const label = `${end === "source" ? "Output" : "Input"} gate of ${hopName(hop)}`;
-    return changeGate ? (
-      <button className="hop-gate" aria-label={label} aria-haspopup="menu" onClick={open} onContextMenu={open}>
-        {hop[end].gate}
-      </button>
-    ) : (
-      <span className="hop-gate">{hop[end].gate}</span>
-    );
-  };
+  // React passes a click on these buttons up to the hop, which selects it and shows its rows.
+  const gate = (end: "source" | "target") => (
+    <button
+      className="hop-gate"
+      aria-label={`${end === "source" ? "Output" : "Input"} gate of ${hopName(hop)}`}
+      title={hop[end].gate}
+    >
+      {hop[end].gate}
+    </button>
+  );
   return (
     <>
       <BaseEdge
@@ -33,7 +32,7 @@ export function HopLine({ data, sourceX, sourceY, sourcePosition, targetX, targe
           className="hop-words nodrag nopan"
           style={{ transform: `translate(${String(words.x)}px, ${String(words.y)}px) translate(-50%, -50%)` }}
         >
-          {(changeGate ?? hop.source.gate !== "out") && gate("source")}
+          {(namesEveryGate || hop.source.gate !== "out") && gate("source")}
           {hop.target.gate !== "in" && <>→{gate("target")}</>}
           {count && (
             <button
@@ -41,10 +40,6 @@ export function HopLine({ data, sourceX, sourceY, sourcePosition, targetX, targe
               data-tone={count.tone}
               aria-pressed={isShown}
               aria-label={`${hopName(hop)}: ${count.meaning}`}
-              onClick={(event) => {
-                event.stopPropagation();
-                look({ kind: "hop", hop });
-              }}
             >
               {count.text}
             </button>

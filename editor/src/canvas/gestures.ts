@@ -1,13 +1,12 @@
-import { createContext, type MouseEvent } from "react";
-import type { Hop } from "../model/hops";
+import { createContext } from "react";
 import type { Target } from "./drawing";
 
 /** What the parts of a canvas tell its owner. */
 export interface Gestures {
-  /** A click on a hop or a count, whose rows are asked for. */
+  /** A click on a hop, its label or a count, whose rows are asked for. */
   look: (target: Target) => void;
-  /** Unless set, gates cannot be changed. */
-  changeGate?: (event: MouseEvent, hop: Hop, end: "source" | "target") => void;
+  /** Whether a hop that leaves by `out` is labelled too, so that every hop has a label to open its menu from. */
+  namesEveryGate?: boolean;
 }
 
 export const CanvasGestures = createContext<Gestures>({ look: () => undefined });

@@ -2,11 +2,11 @@ import { Button } from "@mantine/core";
 import { useCallbackRef } from "@mantine/hooks";
 import { IconPlus, IconRoute } from "@tabler/icons-react";
 import { useSuspenseQuery } from "@tanstack/react-query";
-import { type MouseEvent, useEffect, useMemo, useRef, useState } from "react";
+import { useEffect, useMemo, useRef, useState } from "react";
 import { hasQueues, alwaysOnOverlay, useAlwaysOnState } from "../always-on/state";
 import type { Finding } from "../api/types";
 import { Canvas } from "../canvas/Canvas";
-import { type Overlay, type Target, targetOf } from "../canvas/drawing";
+import type { Overlay, Target } from "../canvas/drawing";
 import type { Gestures } from "../canvas/gestures";
 import { FlowText } from "../code/FlowText";
 import { openDraft } from "../drafts/disk";
@@ -14,12 +14,12 @@ import { type Draft, type, useDrafts } from "../drafts/store";
 import { FlowDialog } from "../forms/FlowDialog";
 import { StepDialog } from "../forms/StepDialog";
 import { stepOf } from "../model/findings";
-import { gateName, type Hop, hopName } from "../model/hops";
+import { gateName, hopName } from "../model/hops";
 import { attempt } from "../ui/dialogs";
 import { Empty } from "../ui/Empty";
 import { Split } from "../ui/Split";
 import { type Configure, useCommands } from "./commands";
-import { focusedOn, open, openHopMenu, openMenuOf, type Surroundings } from "./menus";
+import { open, openMenuOf, type Surroundings } from "./menus";
 import { Notices, Unwritable } from "./Notices";
 import { useOpenCanvas } from "./openCanvas";
 import { type Looked, Panel } from "./Panel";
@@ -55,12 +55,8 @@ function Editor({ flow, draft }: { flow: string; draft: Draft }) {
   const commands = useCommands(session, alwaysOn, configure);
   const around: Surroundings = { session, commands, alwaysOn, configure, look };
 
-  const changeGate = useCallbackRef((event: MouseEvent, hop: Hop) => openHopMenu(around, event, hop));
   // Every step and hop is drawn again when these change.
-  const gestures = useMemo(
-    (): Gestures => ({ look, changeGate: may.edit ? changeGate : undefined }),
-    [look, changeGate, may.edit],
-  );
+  const gestures = useMemo((): Gestures => ({ look, namesEveryGate: may.edit }), [look, may.edit]);
   const shownQueue = dock === "Queues" || dock === "Preview" ? looked.queue : undefined;
   const overlay = useMemo((): Overlay => {
     const found = Map.groupBy(checked.findings, stepOf);
@@ -84,15 +80,13 @@ function Editor({ flow, draft }: { flow: string; draft: Draft }) {
     useOpenCanvas.setState({ canvas: isEditable ? { addStep, addFlow } : undefined });
     return () => useOpenCanvas.setState({ canvas: undefined });
   }, [isEditable, addStep, addFlow]);
-  useKeys((target) => {
-    const id = target.closest(".react-flow__node")?.getAttribute("data-id");
-    const own = id ? focusedOn(session, targetOf(id)) : session;
+  useKeys(() => {
     const { add, paste } = commands.atPoint();
     return [
       ...Object.values(commands.ofFlow),
       add,
       paste,
-      ...Object.values(commands.ofSelection(own)),
+      ...Object.values(commands.ofSelection(session)),
       { label: "YAML", keys: "Y", run: () => setText(!text) },
     ];
   });

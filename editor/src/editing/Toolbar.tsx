@@ -19,6 +19,7 @@ import { fileActions } from "../files/actions";
 import { stemOf } from "../model/paths";
 import { get, textOf } from "../model/tree";
 import { linkTo } from "../shell/tabs";
+import { ActButton } from "../ui/ActButton";
 import { attempt } from "../ui/dialogs";
 import { IconButton } from "../ui/IconButton";
 import { type Action, openMenu } from "../ui/menu";
@@ -95,13 +96,14 @@ export function Toolbar({ around: { session, commands, alwaysOn, configure }, is
       </Text>
       {save && (
         <>
-          <Button variant="default" w={68} px={0} disabled={!isUnsaved(draft)} onClick={() => attempt(save.run)}>
+          <ActButton variant="default" w={68} px={0} disabled={!isUnsaved(draft)} act={save.run}>
             {isUnsaved(draft) ? "Save" : "Saved"}
-          </Button>
+          </ActButton>
           <IconButton
             icon={IconArrowBackUp}
             label="Undo"
             keys="mod+Z"
+            data-repeats
             disabled={!undo}
             onClick={undo ? undo.run : undefined}
           />
@@ -109,6 +111,7 @@ export function Toolbar({ around: { session, commands, alwaysOn, configure }, is
             icon={IconArrowForwardUp}
             label="Redo"
             keys="mod+shift+Z"
+            data-repeats
             disabled={!redo}
             onClick={redo ? redo.run : undefined}
           />

@@ -79,7 +79,7 @@ function gateChoices(session: Session, hop: Hop, end: "source" | "target"): Sect
   ];
 }
 
-export function openHopMenu({ session, look }: Surroundings, event: AnyMouseEvent, hop: Hop): void {
+function openHopMenu({ session, look }: Surroundings, event: AnyMouseEvent, hop: Hop): void {
   const remove = () =>
     session.change((tree) => mapHops(tree, (each) => (hopName(each) === hopName(hop) ? undefined : each)));
   openMenu(event, gateChoices(session, hop, "source"), gateChoices(session, hop, "target"), [
@@ -89,7 +89,7 @@ export function openHopMenu({ session, look }: Surroundings, event: AnyMouseEven
 }
 
 /** As if it alone were selected, unless it is among those that are. */
-export function focusedOn(session: Session, target: Target): Session {
+function focusedOn(session: Session, target: Target): Session {
   const id = target.kind === "step" ? stepId(target.name) : target.kind === "label" ? labelId(target.index) : undefined;
   if (!id || session.selected.has(id)) return session;
   const [selectedSteps, selectedLabels] = [

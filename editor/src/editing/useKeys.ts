@@ -15,11 +15,12 @@ function keysAt(target: Element): (keys: string) => boolean {
   return (keys) => keys !== "mod+C" || Boolean(getSelection()?.isCollapsed || target.closest(".canvas"));
 }
 
-export function useKeys(actions: (target: Element) => (Action | false)[]): void {
+/** Binds the keys of the actions. They act on what is selected, wherever in the flow the focus is. */
+export function useKeys(actions: () => (Action | false)[]): void {
   useWindowEvent("keydown", (event) => {
     const target = event.target instanceof Element ? event.target : document.body;
     const isOwn = keysAt(target);
-    const bound = actions(target).flatMap((action) => {
+    const bound = actions().flatMap((action) => {
       if (!action || !action.keys || !isOwn(action.keys)) return [];
       const run = () => attempt(action.run);
       return [action.keys, ALSO[action.keys]].flatMap((keys) => (keys ? [[keys, run] as [string, () => void]] : []));

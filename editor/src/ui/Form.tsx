@@ -1,8 +1,8 @@
 import { Button, Group, Stack } from "@mantine/core";
-import { useMutation } from "@tanstack/react-query";
 import { type ReactNode, use } from "react";
 import { Failure } from "./Failure";
 import { Closing } from "./modals";
+import { useAct } from "./useAct";
 
 export function Form({ onSubmit, children }: { onSubmit: () => void; children: ReactNode }) {
   return (
@@ -34,9 +34,9 @@ interface Props {
 /** A dialog's content. The dialog closes once the act has worked, and else says why it has not. */
 export function DialogForm({ verb, act, isReady = true, isDanger, isFirst, more, children }: Props) {
   const close = use(Closing);
-  const acting = useMutation({ mutationFn: async () => await act(), onSuccess: close });
+  const acting = useAct(act, { onSuccess: close });
   return (
-    <Form onSubmit={() => isReady && !acting.isPending && acting.mutate()}>
+    <Form onSubmit={() => isReady && acting.run()}>
       {children}
       <Failure error={acting.error} />
       <Group gap="xs" mt="xs" wrap="nowrap">

@@ -38,7 +38,7 @@ def test_the_example_logs_each_invalid_film_and_says_how_to_see_rows(project):
 
 def test_json_is_the_summary_that_the_history_keeps(project):
     [summary] = project.json("run", project.flow({"a": numbers(3)}))
-    listed = {key: value for key, value in summary.items() if key != "steps"}
+    listed = {key: value for key, value in summary.items() if key not in ("steps", "outputs")}
     assert list(listed) == [
         "run_id",
         "flow",

@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 import polars as pl
 
 from headrace.api.run import Folder, state_around
+from headrace.data.causes import cause_of
 from headrace.data.errors import FlowError, HeadraceError, quoted, reason, shown, suggest
 from headrace.data.frames import columns, frame_of, repeated
 from headrace.data.secrets import Secrets
@@ -34,6 +35,16 @@ class QueueStatus(NamedTuple):
     expired: int
     reason: str | None
     """Why the newest rows were set aside, or why the step cannot take any."""
+
+
+class StepTrouble(NamedTuple):
+    """The error that keeps a step from making progress, which the step retries after."""
+
+    message: str
+    cause: str
+    """The same in words that cannot show data."""
+    since: datetime | None
+    """When the step first failed, since it last worked."""
 
 
 class AlwaysOnFlow:
@@ -70,6 +81,19 @@ class AlwaysOnFlow:
             own = {name: queues.facts[name].get("status", "running") for name in self._layout.get("steps", ())}
         return own | dict.fromkeys(self._layout.get("resting", ()), "disabled")
 
+    def troubles(self) -> dict[str, StepTrouble]:
+        """The steps whose last attempt failed, by name. A flow that has stopped keeps them until it works again."""
+        with self._opened() as queues:
+            consumers = {hop: self._layout["queues"][hop][0] for hop in self._layout.get("limits", ())}
+            # A step whose rows have been dropped or moved has nothing to try again.
+            idle = {*consumers.values()} - {step for hop, step in consumers.items() if queues.queues[hop].items}
+            facts = {name: queues.facts[name] for name in self._layout.get("steps", ()) if name not in idle}
+        return {
+            name: StepTrouble(own["trouble"], cause_of(own["trouble"]), _moment(own.get("trouble_since")))
+            for name, own in facts.items()
+            if "trouble" in own
+        }
+
     def waiting(self) -> list[QueueStatus]:
         """The state of each hop's queue, and of any other queue that has rows."""
         found, limits = [], self._layout.get("limits", {})
@@ -78,7 +102,7 @@ class AlwaysOnFlow:
                 queue, (max_rows, max_size) = queues.queues[name], limits.get(name, (None, None))
                 items = [item for item in queue.items.values() if item.rows]
                 if name in limits or items:
-                    oldest = datetime.fromtimestamp(items[0].created_at, UTC) if items else None
+                    oldest = _moment(items[0].created_at) if items else None
                     is_full = name in limits and (queue.rows >= max_rows or queue.size >= max_size)
                     expired, why = queues.facts[name].get("expired", 0), items[-1].reason if items else None
                     if name in limits and items:
@@ -155,3 +179,7 @@ class AlwaysOnFlow:
         except (OSError, sqlite3.Error) as error:
             why = reason(error) if isinstance(error, OSError) else error
             raise HeadraceError(f"cannot use the queues in {self._folder}: {why}") from None
+
+
+def _moment(timestamp: float | None) -> datetime | None:
+    return None if timestamp is None else datetime.fromtimestamp(timestamp, UTC)

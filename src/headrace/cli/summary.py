@@ -1,16 +1,19 @@
 """A run's summary for people to read."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 import typer
 
 from headrace.cli.output import print_table
-from headrace.data.errors import counted
+from headrace.data.errors import counted, shown
 from headrace.data.units import size_in_words
 
 if TYPE_CHECKING:
-    from headrace.state.history import RunSummary
+    from headrace.state.history import RunOutput, RunSummary
 
+_MOST_OUTPUTS = 20
 _COLOURS = {"FINISHED_OK": "green", "RUNNING": "blue"}
 
 
@@ -22,7 +25,7 @@ def duration(run: "RunSummary") -> str:
 
 
 def print_summary(run: "RunSummary", file: TextIO) -> None:
-    """Prints a run's outcome and the row count at each gate, leaving out `error` gates with no rows."""
+    """Prints a run's outcome, the row count at each gate except empty `error` gates, and what the run wrote."""
     status = typer.style(run.status, fg=_COLOURS.get(run.status, "red"), bold=True)
     took = f" in {duration(run)}" if run.end_time else ""
     took += f" on {counted(run.workers, 'worker')}" if run.workers else ""
@@ -30,6 +33,25 @@ def print_summary(run: "RunSummary", file: TextIO) -> None:
     gates = [(gate, f"{count:,}") for gate, count in run.gates.items() if count or not gate.endswith(".error")]
     if gates:
         print_table(("gate", "rows"), gates, right=[1], file=file)
+    if run.outputs:
+        typer.echo(file=file)
+        _print_outputs(run.outputs, file)
+
+
+def _print_outputs(outputs: Sequence["RunOutput"], file: TextIO) -> None:
+    from headrace.data.text import escape_controls
+
+    rows = [
+        (
+            each.step,
+            escape_controls(shown(Path(each.target)) if each.is_file else each.target),
+            "" if each.rows is None else f"{each.rows:,}",
+        )
+        for each in outputs[:_MOST_OUTPUTS]
+    ]
+    print_table(("step", "wrote", "rows"), rows, right=[2], file=file)
+    if more := len(outputs) - len(rows):
+        typer.echo(f"and {more:,} more, which --json lists", file=file)
 
 
 def print_steps(run: "RunSummary") -> None:

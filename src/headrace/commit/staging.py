@@ -3,6 +3,7 @@
 import errno
 import os
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -48,6 +49,8 @@ class Staging:
         self.operations: list[FileOperation] = []
         self.redo_logs: dict[ParticipantId, dict[str, Path]] = {}
         """The paths of the redo logs, by participant and then by sink name. They are never published."""
+        self.row_counts: Counter[tuple[str, Path]] = Counter()
+        """The rows that a step has written to a file, where the step has reported them."""
         self._new_mode = new_mode
         self._folder = folder
         self._files: list[tuple[str, StagedFile]] = []
@@ -174,6 +177,7 @@ class Staging:
         self._files += other._files
         self.operations += other.operations
         self.redo_logs |= other.redo_logs
+        self.row_counts.update(other.row_counts)
 
     def prepare(self) -> None:
         """Finishes the files, and checks that they can be published. Pipes are written last, but here: a reader may
@@ -294,6 +298,9 @@ class StepFiles:
 
     def gather(self, path: Path, part: Item, write: Callable[[Sequence[Item]], None]) -> None:
         self._staging.gather(path, part, write)
+
+    def count_rows(self, path: Path, rows: int) -> None:
+        self._staging.row_counts[self._step, _real(path)] += rows
 
     def copy(self, source: Path, target: Path, *, is_move: bool, may_replace: bool) -> None:
         self._staging.copy(self._step, source, target, is_move, may_replace)

@@ -58,6 +58,8 @@ class Effects:
     writes: Writes = Writes.NOTHING
     replaces: bool = False
     """True if what it writes takes the place of what it wrote for an earlier run or parcel."""
+    target: str | None = None
+    """What it writes to, other than files, as a run's `outputs` name it: a table, for example."""
     is_restartable: bool | None = None
     """Whether a cluster may start it again before its phase commits. None means: unless it acts or has a service."""
     saves_progress: bool = False

@@ -55,6 +55,19 @@ _MIGRATIONS = [
             PRIMARY KEY (run_id, number)
         ) WITHOUT ROWID""",
     ],
+    [
+        """CREATE TABLE outputs (
+            run_id INTEGER NOT NULL REFERENCES runs (id) ON DELETE CASCADE,
+            number INTEGER NOT NULL,
+            step TEXT NOT NULL,
+            target TEXT NOT NULL,
+            row_count INTEGER,
+            is_file INTEGER NOT NULL,
+            size INTEGER,
+            modified INTEGER,
+            PRIMARY KEY (run_id, number)
+        ) WITHOUT ROWID""",
+    ],
 ]
 FORMAT = _FIRST_FORMAT + len(_MIGRATIONS) - 1
 

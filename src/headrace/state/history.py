@@ -3,7 +3,7 @@
 import json
 import os
 import sqlite3
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -13,9 +13,11 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from headrace.commit.journal import Journal
+from headrace.data.causes import cause_of
 from headrace.data.errors import HeadraceError, exit_in_words, reason
 from headrace.state.database import connect_history, transaction
 from headrace.state.run_folder import RunFolder
+from headrace.storage.file_identity import Stamp
 from headrace.storage.frame_file import read_frames
 from headrace.storage.locks import acquire_lock
 
@@ -45,6 +47,19 @@ class StepUsage(NamedTuple):
     """The most memory that the step's rows took at once in one process, estimated from their sizes."""
 
 
+class RunOutput(NamedTuple):
+    """A file or a table that a run has written, in a commit that took effect."""
+
+    step: str
+    target: str
+    """A file's absolute path, or a name such as `SERVICE.TABLE`, with secrets masked."""
+    rows: int | None
+    """The rows that the step wrote there. None for a file that was copied or moved, and for a report."""
+    is_file: bool = False
+    stamp: Stamp | None = None
+    """The size and time that the run left a file with. None if it appended, so the file may hold other rows too."""
+
+
 class RunSummary(NamedTuple):
     """One run's record in the history: its status, times, parameters, row counts and what its steps used."""
 
@@ -64,10 +79,18 @@ class RunSummary(NamedTuple):
     """How many workers took part, for a run on a cluster."""
     steps: Mapping[str, StepUsage] = {}
     """What each step used. The history leaves this empty in lists of runs, and `History.steps` reads it."""
+    outputs: Sequence[RunOutput] | None = None
+    """What it has written. The history leaves this None, as there may be many, and `History.outputs` reads it."""
 
     @property
     def duration_ms(self) -> int | None:
         return None if self.end_time is None else round((self.end_time - self.start_time).total_seconds() * 1000)
+
+    @property
+    def error_cause(self) -> str | None:
+        """Why the run failed, in words that cannot show data."""
+        steps = {gate.partition(".")[0] for gate in self.gates} | self.steps.keys()
+        return self.error_message and cause_of(self.error_message, steps)
 
     def ended(self, status: Status, message: str | None, exception: str | None) -> "RunSummary":
         """The summary of this run if it ends now."""
@@ -84,6 +107,7 @@ class RunSummary(NamedTuple):
             "error_message": self.error_message,
             "gates": self.gates,
             **({"steps": {name: usage._asdict() for name, usage in self.steps.items()}} if self.steps else {}),
+            **({} if self.outputs is None else {"outputs": list(map(_output_as_json, self.outputs))}),
             **({} if self.parent_id is None else {"parent_id": self.parent_id}),
             **({} if self.workers is None else {"workers": self.workers}),
         }
@@ -184,7 +208,7 @@ class History:
         return ended
 
     def update(self, run: RunSummary, is_cleared: bool = False) -> None:
-        """Stores a run's summary. One without `steps` leaves the stored steps as they are."""
+        """Stores a run's summary. One without `steps` or `outputs` leaves the stored ones as they are."""
         with transaction(self._db):
             self._db.execute(
                 "UPDATE runs SET status = ?, end_time = ?, seen_time = ?, error_message = ?, parameters = ?, "
@@ -207,6 +231,13 @@ class History:
                 steps = [(run.run_id, number, name, *usage) for number, (name, usage) in enumerate(run.steps.items())]
                 self._db.execute("DELETE FROM steps WHERE run_id = ?", (run.run_id,))
                 self._db.executemany("INSERT INTO steps VALUES (?, ?, ?, ?, ?)", steps)
+            if run.outputs:
+                outputs = [
+                    (run.run_id, number, step, _storable(target), rows, is_file, *(stamp or (None, None)))
+                    for number, (step, target, rows, is_file, stamp) in enumerate(run.outputs)
+                ]
+                self._db.execute("DELETE FROM outputs WHERE run_id = ?", (run.run_id,))
+                self._db.executemany("INSERT INTO outputs VALUES (?, ?, ?, ?, ?, ?, ?, ?)", outputs)
 
     def runs(self, limit: int | None = None) -> list[RunSummary]:
         """The recorded runs, newest first."""
@@ -258,6 +289,26 @@ class History:
         """The time and memory that each of a run's steps used, in the order in which they were stored."""
         query = "SELECT name, seconds, peak_bytes FROM steps WHERE run_id = ? ORDER BY number"
         return {name: StepUsage(*usage) for name, *usage in self._db.execute(query, (run_id,))}
+
+    def outputs(self, run_id: int, offset: int = 0, limit: int | None = None) -> list[RunOutput]:
+        """What a run has written, in the order of its phases and steps."""
+        found = self._db.execute(
+            "SELECT step, target, row_count, is_file, size, modified FROM outputs "
+            "WHERE run_id = ? AND number >= ? ORDER BY number LIMIT ?",
+            (run_id, offset, -1 if limit is None else limit),
+        )
+        return [
+            RunOutput(step, target, rows, bool(is_file), None if size is None else (size, modified))
+            for step, target, rows, is_file, size, modified in found
+        ]
+
+    def count_outputs(self, run_id: int) -> int:
+        query = "SELECT coalesce(max(number) + 1, 0) FROM outputs WHERE run_id = ?"
+        return int(self._db.execute(query, (run_id,)).fetchone()[0])
+
+    def with_details(self, run: RunSummary) -> RunSummary:
+        """A run with its steps and all its outputs, which may be many."""
+        return run._replace(steps=self.steps(run.run_id), outputs=self.outputs(run.run_id))
 
     def children(self, run_id: int) -> list[RunSummary]:
         return self._select("parent_id = ? ORDER BY id", run_id)
@@ -383,6 +434,15 @@ class History:
         return RunSummary(
             run_id, flow, Status(status), start_time, end_time, error, json.loads(parameters), gates, *more
         )
+
+
+def _output_as_json(output: RunOutput) -> dict[str, Any]:
+    return {"step": output.step, "target": output.target, "rows": output.rows}
+
+
+def _storable(text: str) -> str:
+    """The text with `?` for any byte of a file's name that is not UTF-8."""
+    return text.encode(errors="replace").decode()
 
 
 def _timestamp(moment: datetime) -> str:

@@ -26,8 +26,9 @@ def merge_remote_history(history: History, run: RunSummary) -> RunSummary:
         remote.recover()
         ended = remote.run(run.run_id)
         assert ended is not None, "it was recorded first"
+        ended = remote.with_details(ended)
         _move_children(remote, run.run_id, history, run.run_id)
-    run = run._replace(parameters=ended.parameters, gates=ended.gates, steps=ended.steps)
+    run = run._replace(parameters=ended.parameters, gates=ended.gates, steps=ended.steps, outputs=ended.outputs)
     return history.end(run, ended.status, ended.error_message, ended.error_exception)
 
 
@@ -40,8 +41,7 @@ def import_ended_children(history: History, run_id: int) -> None:
 def _move_children(remote: History, remote_parent_id: int, history: History, parent_id: int) -> None:
     """Moves a run's descendants to the main history. A daemon that is still running stays."""
     for child in (each for each in remote.children(remote_parent_id) if each.status != Status.RUNNING):
-        with_steps = child._replace(steps=remote.steps(child.run_id))
-        with history.import_run(with_steps, remote.flow_text(child.run_id), parent_id) as run_id:
+        with history.import_run(remote.with_details(child), remote.flow_text(child.run_id), parent_id) as run_id:
             old, new = remote.folder(child.run_id), history.folder(run_id)
             for path in (*old.path.glob("*.rows"), old.log, old.result_file):
                 if path.exists():

@@ -43,6 +43,9 @@ class Files(Protocol):
     def gather(self, path: Path, part: Item, write: Callable[[Sequence[Item]], None]) -> None:
         """Adds a part to a file that several sinks fill. Once all have prepared, one `write` gets all the parts."""
 
+    def count_rows(self, path: Path, rows: int) -> None:
+        """Adds to a file's row count in the run's `outputs`. A sink that writes only one file need not call it."""
+
     def copy(self, source: Path, target: Path, *, is_move: bool, may_replace: bool) -> None: ...
 
     def delete(self, path: Path) -> None: ...

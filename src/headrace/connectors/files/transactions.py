@@ -1,5 +1,6 @@
 """The transactions of steps that write one file, or a file for each value of a formula."""
 
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
@@ -117,6 +118,8 @@ class MultiFileTransaction(_WriteTransaction):
         self._spilled: DiskList[pl.DataFrame] = DiskList(context.scratch)
         self._frames: dict[Path, list[int | pl.DataFrame]] = {}
         """Each file's frames, or their indexes among those that have been spilled."""
+        self.heights: Counter[Path] = Counter()
+        """The number of rows for each file."""
         self._undivided: list[tuple[pl.Series, pl.DataFrame]] = []
         """The paths and the rows of some batches. Dividing each batch alone would make many tiny frames."""
         self._undivided_bytes = 0
@@ -142,6 +145,7 @@ class MultiFileTransaction(_WriteTransaction):
     def add(self, path: Path, frame: pl.DataFrame) -> None:
         if why := self._step.why_not_append(path):
             raise RunError(why)
+        self.heights[path] += frame.height
         self._frames.setdefault(path, []).append(frame if self._has_all_rows else self._spilled.add(frame))
 
     def prepare(self) -> None:
@@ -151,6 +155,7 @@ class MultiFileTransaction(_WriteTransaction):
         for path, frames in () if self._keeps_old else self._frames.items():
             loaded = (self._spilled[each] if isinstance(each, int) else each for each in frames)
             self.write(path, self._schema or {}, loaded)
+            self._files.count_rows(path, self.heights[path])
 
     def _divide(self) -> None:
         if not self._undivided:

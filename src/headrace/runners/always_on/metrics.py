@@ -1,7 +1,7 @@
 """Row counts and sample rows of an always-on flow, for its run record."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 
 import polars as pl
@@ -9,10 +9,12 @@ import polars as pl
 from headrace.compute.spill.frames import compacted, concatenated
 from headrace.plan.graph import Gate
 from headrace.plan.plan import Plan
+from headrace.state.history import RunOutput
 from headrace.state.run_folder import RunFolder
 from headrace.storage.frame_file import append_frame
 
 _MAX_ROWS = 1000
+_MAX_OUTPUTS = 1000
 _MAX_BYTES = 8 * 2**20
 
 
@@ -27,7 +29,7 @@ def newest(frames: Sequence[pl.DataFrame]) -> list[pl.DataFrame]:
 
 
 class GateMetrics:
-    """The row count and the newest rows at every gate, since the process started."""
+    """The row count and the newest rows at every gate, and the outputs, since the process started."""
 
     def __init__(self, plan: Plan, folder: RunFolder) -> None:
         self._plan = plan
@@ -39,6 +41,7 @@ class GateMetrics:
         self._files = {gate: folder.rows(number) for number, gate in enumerate(self._counts)}
         self._saved: dict[Gate, list[pl.DataFrame]] = {}
         self._fresh: dict[Gate, list[pl.DataFrame]] = {}
+        self._outputs: dict[tuple[str, str], RunOutput] = {}
         self._lock = threading.Lock()
 
     @property
@@ -50,6 +53,22 @@ class GateMetrics:
             for name, count in counts.items():
                 self._counts[gate := Gate(step, name)] += count
                 self._fresh[gate] = newest([*self._fresh.get(gate, ()), *rows[name]])
+
+    @property
+    def outputs(self) -> list[RunOutput]:
+        """The files and tables that were written last, oldest first."""
+        with self._lock:
+            return list(self._outputs.values())
+
+    def add_outputs(self, outputs: Iterable[RunOutput], replaces: bool) -> None:
+        """Notes what a commit has written. Its rows add to the earlier ones, unless they have replaced those."""
+        with self._lock:
+            for output in outputs:
+                before = self._outputs.pop(key := (output.step, output.target), None)
+                earlier = before.rows if before and output.stamp is None and not replaces else None
+                self._outputs[key] = output._replace(rows=earlier + (output.rows or 0)) if earlier else output
+                if len(self._outputs) > _MAX_OUTPUTS:
+                    del self._outputs[next(iter(self._outputs))]
 
     def save(self) -> bool:
         """Writes the newest rows to the run's folder. Returns False if there were no new ones."""

@@ -33,6 +33,7 @@ from headrace.runners.always_on.queue_writer import Provenance, QueueWriter
 from headrace.runners.always_on.step_runtime import StepRuntime
 from headrace.runners.core.earlier_runs import require_progress_is_free
 from headrace.runners.core.output_records import stage_output_records
+from headrace.runners.core.run_outputs import outputs_of
 from headrace.sdk.always_on import Grain, KeyedStateStep, ReadsManyParcels
 from headrace.sdk.jobs import StagedRowsError
 from headrace.sdk.read_log import FileReadLog
@@ -342,7 +343,9 @@ class MicroBatch:
                 runtime.say("warning", message)
             self.pool.check_cancelled()
             runtime.leftovers = {}
+            outputs = list(outputs_of(flow.plan, [runtime.planned], staging, {self._name: self.writer.counts["out"]}))
             commit.commit()
+            flow.metrics.add_outputs(outputs, self._effects.replaces)
             runtime.leftovers = self.reader.leftovers()
             self.writer.committed()
 

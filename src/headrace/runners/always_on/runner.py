@@ -235,4 +235,4 @@ class _Run:
         )
 
     def _summary(self) -> RunSummary:
-        return self._started._replace(gates=self._metrics.counts)
+        return self._started._replace(gates=self._metrics.counts, outputs=self._metrics.outputs)

@@ -101,6 +101,7 @@ class Supervisor:
             return False
         self.last_error, self.is_stuck = self._explained(error), True
         self._warn_throttled("it could not fire", f"it could not fire: {self.last_error}")
+        self._save_error()
         return True
 
     def on_timer(self) -> None:
@@ -238,11 +239,13 @@ class Supervisor:
         self._save_error()
 
     def _save_error(self) -> None:
-        """Stores the last error, for `headrace queues` to show."""
+        """Stores the last error, for `headrace queues` and the server to show."""
         if self.last_error != self.runtime.fact("trouble"):
             with suppress(TransientError, CancelledError):
                 change = QueueChange(self.runtime.flow.queues)
                 change.set_fact(self.runtime.name, "trouble", self.last_error)
+                since = self.runtime.fact("trouble_since") or time.time()
+                change.set_fact(self.runtime.name, "trouble_since", self.last_error and since)
                 change.commit()
 
     def _back_off(self) -> None:

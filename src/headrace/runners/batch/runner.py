@@ -19,6 +19,7 @@ from headrace.compute.spill.memory_pool import MemoryPool
 from headrace.data.errors import FlowError, HeadraceError, RunError, reason
 from headrace.plan.binding import SchemaBinder
 from headrace.plan.called_flow import CalledFlow
+from headrace.plan.graph import Gate
 from headrace.plan.plan import PlannedStep, RunIdentity
 from headrace.runners.batch.committing import RunCommitter
 from headrace.runners.batch.finished_jobs import FinishedJobs
@@ -31,6 +32,7 @@ from headrace.runners.core.metrics import Metrics, Tap
 from headrace.runners.core.phase import Phase, Progress, RestartPhaseError
 from headrace.runners.core.phase_buffer import PhaseBuffer
 from headrace.runners.core.run_log import RunLog
+from headrace.runners.core.run_outputs import outputs_of
 from headrace.runners.core.run_state import RunState
 from headrace.runners.local.phase import LocalPhase
 from headrace.sdk.context import Findings, Level
@@ -38,7 +40,7 @@ from headrace.sdk.run_context import KeyedStateStores
 from headrace.settings.placement import Placement
 from headrace.settings.service import OpenServices
 from headrace.state.checkpoints import Checkpoint, Checkpoints, UnfinishedRunError
-from headrace.state.history import History, ParentRun, RunSummary, Status, StepUsage
+from headrace.state.history import History, ParentRun, RunOutput, RunSummary, Status, StepUsage
 from headrace.state.progress import FlowProgressStore
 from headrace.state.run_commits import RunCommitLog
 from headrace.state.run_folder import RunFolder
@@ -163,6 +165,7 @@ class _Run:
         if parent is not None:
             self._deadline = parent._deadline
         self._published: list[int] = []
+        self._outputs: list[RunOutput] = []
 
     def run(self, completed: int | None) -> RunSummary:
         status, message, exception, is_cleared = Status.FINISHED_OK, None, None, True
@@ -172,7 +175,7 @@ class _Run:
             status, exception = _outcome(error)
             message, is_cleared = self._explained(error), not isinstance(error, HalfPublishedError)
         self._close()
-        summary = self._summary().ended(status, message, exception)
+        summary = self._summary()._replace(outputs=self._outputs).ended(status, message, exception)
         if self._parent is None and status in (Status.ERROR, Status.TIMEOUT) and self._flow.on_failure is not None:
             # Only a new interruption is to stop the `on_failure` flow.
             self._options.is_interrupted = False
@@ -283,11 +286,15 @@ class _Run:
         """Runs and commits one phase. Raises RestartPhaseError if it is to start again."""
         staging = Staging(self._folder, self._history.journal)
         phase = self._new_phase(steps, staging)
+        outputs: list[RunOutput] = []
         with closing(self._committer.new_log(self._history.journal)) as log:
 
             def prepared() -> Coordinator:
                 phase.run(waiting_rows)
-                return self._committer.prepare(phase, staging, log)
+                coordinator = self._committer.prepare(phase, staging, log)
+                accepted = {each.name: self._run_state.metrics.counts.get(Gate(each.name, "out"), 0) for each in steps}
+                outputs.extend(outputs_of(self._plan, steps, staging, accepted))
+                return coordinator
 
             try:
                 self._watch(prepared, phase.cancel, phase.progress).commit()
@@ -295,6 +302,10 @@ class _Run:
                 phase.abort()
                 self._recover(error, log)
         phase.close()
+        self._outputs += outputs
+        if outputs and not phase.is_last:
+            with suppress(sqlite3.Error):
+                self._history.update(self._summary()._replace(outputs=self._outputs))
 
     def _new_phase(self, steps: Sequence[PlannedStep], staging: Staging) -> Phase:
         if self._cluster is None:

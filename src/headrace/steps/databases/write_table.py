@@ -99,6 +99,7 @@ class WriteTable(DatabaseStep, Sink[bytes | None], Comparing, MicroBatched, Writ
         return Effects(
             Writes.CUMULATIVE if self.mode == "insert" else Writes.IDEMPOTENT,
             replaces=self.mode == "replace",
+            target=".".join(filter(None, (self.database.name, self.schema_, self.table))),
             complete_input=need if self.mode == "replace" and not self.allow_incomplete else None,
             tables=TableUsage.named(self.table, self.mode in ("delete", "replace"), self.mode in ("update", "upsert")),
             deletes_rows=self.mode == "delete",

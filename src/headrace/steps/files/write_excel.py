@@ -32,13 +32,11 @@ class _SheetTransaction(MultiFileTransaction):
     def __init__(self, step: WriteExcel, files: Files, context: RunContext) -> None:
         super().__init__(step, files, context)
         self._writer = step
-        self._heights: Counter[Path] = Counter()
 
     def add(self, path: Path, frame: pl.DataFrame) -> None:
         if path.suffix.lower() in (".xls", ".ods", ".xlsb", ".xlsm"):
             raise RunError(f"only xlsx can be written, and {path.name} would not open as that")
-        self._heights[path] += frame.height
-        self._writer.check_row_limit(self._heights[path])
+        self._writer.check_row_limit(self.heights[path] + frame.height)
         super().add(path, frame)
 
     def prepare(self) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +14,7 @@ from headrace.compute.spill.frames import concatenated
 from headrace.data.errors import FlowError, HeadraceError, RunError, quoted
 from headrace.plan.graph import Gate, gate_named
 from headrace.settings.project import project_folder, state_folder
-from headrace.state.history import RunSummary, Status, StepUsage, has_history, open_history
+from headrace.state.history import RunOutput, RunSummary, Status, StepUsage, has_history, open_history
 from headrace.state.process_files import KILLED
 from headrace.state.run_folder import RunFolder
 
@@ -65,6 +65,14 @@ class Run:
         # A run that comes from a list has not had its steps read.
         with open_history(self._state) as history:
             return history.steps(self.id)
+
+    @cached_property
+    def written(self) -> Sequence[RunOutput]:
+        """The files and tables that the run wrote, each with its `step`, `target` and `rows`."""
+        if self.summary.outputs is not None or not has_history(self._state):
+            return self.summary.outputs or ()
+        with open_history(self._state) as history:
+            return history.outputs(self.id)
 
     @property
     def outputs(self) -> Mapping[str, pl.DataFrame]:

@@ -24,6 +24,9 @@ def start(
         list[str] | None,
         typer.Option(metavar="STEP", help="Run this step once before all others start. Several run in order."),
     ] = None,
+    only: Annotated[
+        bool, typer.Option("--only", help="Run only the steps named by --once, and end. No step's status changes.")
+    ] = False,
     stopped: Annotated[list[str] | None, typer.Option(metavar="STEP", help="Start with this step stopped.")] = None,
     parameters: calls.Parameters = None,
     parameter_sets: calls.ParameterSets = None,
@@ -35,6 +38,8 @@ def start(
     as_json: AsJson = False,
 ) -> None:
     """Keep a flow running, with a durable queue on every hop."""
+    if only and not once:
+        raise typer.BadParameter("it needs --once STEP", param_hint="--only")
     tune_for_batches()
     from headrace.cli.progress import Console
     from headrace.jobs.environment import recording_start_errors, take_job_record
@@ -45,7 +50,9 @@ def start(
         call = calls.make_call(parameters, parameter_sets, settings, overrides, engine)._replace(is_always_on=True)
         launch = calls.launch_of([path], call, workdir)
         launch.prepare(record)
-        options = StartOptions(until_idle, once or (), stopped or (), log_level, parent_run=record)
+        options = StartOptions(
+            until_idle or only, once or (), stopped or (), log_level, parent_run=record, is_only_once=only
+        )
         # Under a server, standard error goes into the log, which has these lines already.
         if record is None:
             options.show_log = Console().log

@@ -50,6 +50,11 @@ class Vault:
             message = f"the secrets in {self._path} were stored with another key than {self.key_file}"
             raise FlowError(Fault(message)) from None
 
+    def version_of(self, name: str) -> str | None:
+        """A text that changes whenever the secret is stored. It is random, so it tells nothing about the value."""
+        # A Fernet token starts with its time and its random initialisation vector, which take 25 bytes.
+        return (entry := read_entries(self._path).get(name)) and entry["sealed"][:32]
+
     def changes(self) -> dict[str, tuple[datetime, str]]:
         """When each secret was last set, and by whom."""
         return {

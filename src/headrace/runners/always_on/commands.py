@@ -14,7 +14,8 @@ from headrace.state.encoding import EncodedBatch
 from headrace.state.queue_change import QueueChange, read_intents
 from headrace.state.queues import LAYOUT, QueueItem, Queues, is_owned, try_own
 
-Verb = Literal["retry", "empty", "move", "start", "stop", "enable", "disable", "once"]
+Verb = Literal["retry", "empty", "move", "start", "stop", "enable", "disable", "once", "wait"]
+"""`wait` changes nothing, and is answered once its steps have ended their current micro-batches."""
 
 _LONGEST_WAIT = 30
 _STATUSES = {"start": "running", "stop": "stopped", "enable": "stopped", "disable": "disabled"}
@@ -80,6 +81,8 @@ def pending(queues: Queues) -> Iterator[tuple[ControlCommand, Callable[[int | st
 
 def steps_to_pause(queues: Queues, command: ControlCommand) -> set[str]:
     """The steps that must not be in a micro-batch while the command runs."""
+    if command.verb == "wait":
+        return set(command.names)
     owners: Mapping[str, Sequence[str]] = queues.facts[LAYOUT].get("queues", {})
     in_use = [name for name in command.names if " -> " in name or name.endswith((".held", ".parked"))]
     return {step for name in in_use if command.verb in ("empty", "move") for step in owners.get(name, ())}
@@ -88,6 +91,8 @@ def steps_to_pause(queues: Queues, command: ControlCommand) -> set[str]:
 def execute(queues: Queues, command: ControlCommand) -> int:
     if command.verb == "once":
         raise HeadraceError(f"{queues.flow} is not running\n`headrace start` takes --once STEP.")
+    if command.verb == "wait":
+        return 0
     if command.verb in _STATUSES:
         return _set_status(queues, command)
     for step in steps_to_pause(queues, command) & read_intents(queues).keys():

@@ -64,7 +64,8 @@ class Dispatcher:
         queues, self._paused = self._flow.queues, set()
         for command, answer in commands.pending(queues):
             slots = [self.slots[name] for name in commands.steps_to_pause(queues, command) if name in self.slots]
-            if any(slot.thread for slot in slots):
+            # A streaming source keeps its thread for as long as it runs.
+            if any(slot.thread and not (slot.intake and slot.runtime.status == "running") for slot in slots):
                 self._paused.update(slots)
                 return
             for slot in slots:

@@ -18,13 +18,15 @@ from headrace.state.queue_change import QueueChange, read_intents
 from headrace.state.queues import LAYOUT, Queues, is_owned, queues_folders
 
 
+def known_queues(queues: Queues, plan: Plan, topology: Topology) -> set[str]:
+    """The queues whose rows the planned flow would take or keep. Rows in any other would be stranded."""
+    return {*_owners(queues, plan, topology), *_now_connected(plan, topology)}
+
+
 def check_waiting_rows(queues: Queues, plan: Plan, topology: Topology, parameter_sets: Sequence[str]) -> None:
     """Saves the flow's layout, for `queues move`. Raises FlowError for rows in queues that the flow no longer has."""
     before = queues.facts[LAYOUT].get("queues", {})
-    owners = {
-        name: steps for name, steps in before.items() if not plan.left_out.keys().isdisjoint(steps)
-    } | topology.owners()
-    known = {*owners, *_now_connected(plan, topology)}
+    owners, known = _owners(queues, plan, topology), known_queues(queues, plan, topology)
     orphans = {name: queue.rows for name, queue in sorted(queues.queues.items()) if queue.rows and name not in known}
     in_doubt = [step for step in read_intents(queues) if step not in plan.steps and step not in plan.left_out]
     change = QueueChange(queues)
@@ -75,6 +77,13 @@ def orphan_warnings(project: Project) -> Iterator[str]:
             rows = sum(queue.rows for queue in queues.queues.values())
             if rows and not (project.folder / queues.flow).exists():
                 yield f"{queues.flow} is gone, and has {counted(rows, 'row')} waiting; `headrace queues` shows where"
+
+
+def _owners(queues: Queues, plan: Plan, topology: Topology) -> dict[str, list[str]]:
+    """The steps that each queue belongs to. A step that is left out keeps the queues that it had."""
+    before = queues.facts[LAYOUT].get("queues", {})
+    kept = {name: steps for name, steps in before.items() if not plan.left_out.keys().isdisjoint(steps)}
+    return kept | topology.owners()
 
 
 def _now_connected(plan: Plan, topology: Topology) -> dict[str, list[str]]:

@@ -57,6 +57,8 @@ class FlowRuntime:
         self.indexes = StoreIndexes(queues)
         self.services = OpenServices(plan.secrets)
         self.disk = DiskSpace(queues.folder, log)
+        self.are_steps_stopped = False
+        """True if running steps count as stopped in this process, which leaves their stored statuses as they are."""
         self._is_full: dict[str, tuple[int, bool]] = {}
         """Cached answers for hops with blocked parcels, each with the version of the queues that it holds for."""
 

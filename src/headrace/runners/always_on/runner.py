@@ -45,6 +45,8 @@ class StartOptions:
     show_log: Callable[[str], object] = lambda text: None
     parent_run: ParentRun | None = None
     """The run record that a server has reserved for this run, if any."""
+    is_only_once: bool = False
+    """True if no step runs but those in `once`."""
     is_interrupted: bool = False
     """Setting it, even from a signal handler, ends the run once the current micro-batches have ended."""
 
@@ -116,6 +118,7 @@ class _Run:
     def run(self) -> RunSummary:
         runtime, options = self._runtime, self._options
         self._history.update(self._summary())
+        runtime.are_steps_stopped = options.is_only_once
         migrate_queues(runtime, self._log.say)
         backfill_listings(runtime)
         commands.execute(self._queues, commands.ControlCommand("stop", options.stopped))
@@ -146,7 +149,7 @@ class _Run:
             log.say("warning", message)
         if self._flow.file.keys.schedule is not None:
             log.say("warning", "the flow's own `schedule` is for `headrace serve`; here, only a step's is followed")
-        for each in runtimes:
+        for each in () if self._options.is_only_once else runtimes:
             step = each.planned.step
             if each.status != "running":
                 each.say("info", f"it is {each.status}")

@@ -56,7 +56,7 @@ class StepRuntime:
     @property
     def status(self) -> StepStatus:
         status: StepStatus = self.fact("status", "running")
-        return status
+        return "stopped" if status == "running" and self.flow.are_steps_stopped else status
 
     @property
     def is_triggered(self) -> bool:

@@ -33,7 +33,7 @@ class _Attempt:
 class FlowSupervisor:
     """Starts and stops always-on flows, and restarts them with backoff after a crash or a restart of the server."""
 
-    def __init__(self, states: FlowStates, children: ChildRuns, policy: SandboxPolicy) -> None:
+    def __init__(self, states: FlowStates, children: ChildRuns, policy: SandboxPolicy, _: object = None) -> None:
         self._states, self._children, self._policy = states, children, policy
         self._attempts: dict[str, _Attempt] = {}
         self.locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)

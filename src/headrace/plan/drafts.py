@@ -10,7 +10,7 @@ from headrace.data.errors import Fault, FlowError, HeadraceError, Place, nearest
 from headrace.document.nodes import Entries, Node, Scalar, describe_node, entry_of
 from headrace.formula.compilation.names import Constants
 from headrace.plan.graph import GateNames, Hop, gates_reached
-from headrace.plan.registry import step_class, step_types
+from headrace.plan.registry import step_class, step_types, steps_known_as
 from headrace.sdk.always_on import for_always_on
 from headrace.sdk.step import STEP_NAME, DynamicGates, Step, fixed_outputs
 from headrace.settings import sandbox
@@ -19,21 +19,6 @@ from headrace.settings.resolver import Resolver
 from headrace.settings.service import Service
 from headrace.settings.service_registry import SERVICE_TYPES, DeclaredService, service_class
 from headrace.settings.types import Mark, Settings
-
-# What other tools call these steps, for suggestions.
-_SYNONYMS = {
-    **dict.fromkeys(["dedupe", "deduplicate", "unique"], "distinct"),
-    **dict.fromkeys(["aggregate", "summarize"], "group"),
-    **dict.fromkeys(["head", "top"], "limit"),
-    **dict.fromkeys(["http", "rest", "fetch"], "http_request"),
-    **dict.fromkeys(["read_table", "read_database", "read_db", "query"], "read_sql"),
-    **dict.fromkeys(["write_sql", "write_database", "write_db", "insert"], "write_table"),
-    "melt": "unpivot",
-    "merge": "join",
-    "order_by": "sort",
-    "rename": "select",
-    "unnest": "explode",
-}
 
 
 class _EnabledOnly(Settings):
@@ -184,7 +169,7 @@ def _kind_and_settings(name: str, node: Node, place: Place) -> tuple[type[Step],
     except HeadraceError as error:
         raise FlowError(Fault(str(error), written.place)) from None
     if kind is None:
-        near = nearest(_SYNONYMS.get(written.text.lower(), written.text), step_types())
+        near = next(iter(steps_known_as(written.text)), None) or nearest(written.text, step_types())
         hint = f"Did you mean {quoted(near)}?" if near else "`headrace steps` lists them."
         if written.text.lower() in ("union", "concat", "append"):
             hint = "Hops into one gate are united, so any step will do, such as `dummy`."

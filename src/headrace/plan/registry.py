@@ -43,3 +43,11 @@ def step_group(name: str) -> str:
 
 def step_class(name: str) -> type[Step] | None:
     return STEP_TYPES.load(name) if name in STEP_TYPES else None
+
+
+def steps_known_as(words: str) -> list[str]:
+    """The types of step that have these words among their `keywords`, with the likeliest first."""
+    keyword = words.lower().replace("_", " ")
+    keywords = {name: STEP_TYPES.load(name).keywords for name in STEP_TYPES}
+    places = {name: own.index(keyword) for name, own in keywords.items() if keyword in own}
+    return sorted(places, key=places.__getitem__)

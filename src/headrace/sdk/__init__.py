@@ -74,6 +74,7 @@ from headrace.sdk.scans import (
     SkippedRows,
 )
 from headrace.sdk.sink import ExactlyOnceSink, Sink, Transaction
+from headrace.sdk.sort_keys import sort_fields, sort_keys_in
 from headrace.sdk.sources import (
     DistributedReading,
     FedSource,
@@ -99,6 +100,20 @@ from headrace.sdk.subflows import FlowInput, FlowOutput, SubflowStep, with_decla
 from headrace.sdk.tables import TableUsage
 from headrace.sdk.transforms import BatchStep, CallingStep, OptionalInputsStep, OrderedStep, State, WholeInputStep
 from headrace.settings.engine import Engine
+from headrace.settings.form_marks import (
+    ColumnName,
+    ColumnOf,
+    FieldName,
+    FieldOf,
+    FormulaRow,
+    Functions,
+    SheetOf,
+    SortKeyOf,
+    SortKeyText,
+    Suggested,
+    TableName,
+    TableOf,
+)
 from headrace.settings.reader import Key, key_name, place_of
 from headrace.settings.service import OpenServices, Service, ServiceHandle
 from headrace.settings.types import (
@@ -122,22 +137,24 @@ from headrace.storage.staged import Files, StagedFile
 
 __all__ = [
     "AddsFields", "AlwaysOnAware", "Batch", "BatchStep", "Batching", "BufferedInput", "CLASS_NAME", "CallingStep",
-    "CancelledError", "Cell", "Charset", "Code", "Command", "CommitRefusedError", "CommitToken", "Comparing",
-    "Comparison", "ComparisonKind", "CompleteInput", "Context", "Copied", "Derived", "DescribedPart", "Distributed",
-    "DistributedMerge", "DistributedReading", "DistributedSink", "DistributedTransaction", "Duration", "DynamicGates",
-    "Effects", "Engine", "ExactlyOnceSink", "FAILED", "Fault", "FedSource", "FieldType", "FieldUsage", "Files",
-    "FilteredBatch", "Filtering", "FlowError", "FlowInput", "FlowOutput", "Formula", "Grain", "HeadraceError", "IfNone",
+    "CancelledError", "Cell", "Charset", "Code", "ColumnName", "ColumnOf", "Command", "CommitRefusedError",
+    "CommitToken", "Comparing", "Comparison", "ComparisonKind", "CompleteInput", "Context", "Copied", "Derived",
+    "DescribedPart", "Distributed", "DistributedMerge", "DistributedReading", "DistributedSink",
+    "DistributedTransaction", "Duration", "DynamicGates", "Effects", "Engine", "ExactlyOnceSink", "FAILED", "Fault",
+    "FedSource", "FieldName", "FieldOf", "FieldType", "FieldUsage", "Files", "FilteredBatch", "Filtering", "FlowError",
+    "FlowInput", "FlowOutput", "Formula", "FormulaRow", "Functions", "Grain", "HeadraceError", "IfNone",
     "IncompleteCause", "IndependentReading", "InputQueue", "InputStream", "Intake", "JobError", "JobOutcome",
     "JobRequest", "Key", "KeyedStateStep", "Level", "Limiting", "Lineage", "Mark", "MicroBatched",
     "NotDistributableError", "OpenServices", "OptionalInputsStep", "OrderedStep", "Origin", "OutputTask", "Outputs",
     "Place", "Predicate", "Process", "Reading", "ReadsManyParcels", "ReadsSpelling", "RecordCopying", "RecordScannable",
     "Refusal", "Refusals", "RefusedError", "RemotePartitions", "RowPath", "RowPathOrFolder", "RunContext", "RunError",
     "RunsJobs", "STANDARD_STREAM", "ScanRequest", "Scannable", "ScannableReading", "Schema", "Schemas", "Service",
-    "ServiceHandle", "SettingError", "Settings", "ShuffleContext", "Sink", "Site", "Size", "SkippedRows", "Slices",
-    "Sorting", "Source", "StagedFile", "State", "Step", "StreamingMerge", "StreamingSource", "SubflowStep",
-    "TableUsage", "Template", "TemplatePart", "Transaction", "TransientError", "WholeInputStep", "Writes",
-    "WritesSpelling", "WrongGuessError", "as_keys", "as_sort_keys", "calculated", "check_gate_names", "class_name",
-    "counted", "derived_from", "exit_in_words", "fixed_outputs", "keeping_values", "key_name", "other_rows",
-    "passing_through", "place_of", "quoted", "reason", "recast", "refuse_error_clash", "refused", "refused_rows",
-    "renumbered", "shown", "suggest", "unite", "unite_schemas_in_run", "united", "with_declared", "without_refused",
+    "ServiceHandle", "SettingError", "Settings", "SheetOf", "ShuffleContext", "Sink", "Site", "Size", "SkippedRows",
+    "Slices", "SortKeyOf", "SortKeyText", "Sorting", "Source", "StagedFile", "State", "Step", "StreamingMerge",
+    "StreamingSource", "SubflowStep", "Suggested", "TableName", "TableOf", "TableUsage", "Template", "TemplatePart",
+    "Transaction", "TransientError", "WholeInputStep", "Writes", "WritesSpelling", "WrongGuessError", "as_keys",
+    "as_sort_keys", "calculated", "check_gate_names", "class_name", "counted", "derived_from", "exit_in_words",
+    "fixed_outputs", "keeping_values", "key_name", "other_rows", "passing_through", "place_of", "quoted", "reason",
+    "recast", "refuse_error_clash", "refused", "refused_rows", "renumbered", "shown", "sort_fields", "sort_keys_in",
+    "suggest", "unite", "unite_schemas_in_run", "united", "with_declared", "without_refused",
 ]  # fmt: skip

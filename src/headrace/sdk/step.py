@@ -47,6 +47,9 @@ class Step(Settings):
     """True if it has side effects outside the flow. It then gets every row, and does not run in a flow test."""
     icon: ClassVar[str] = "puzzle"
     """The name of the Tabler icon that the editor shows."""
+    keywords: ClassVar[tuple[str, ...]] = ()
+    """What else people call it, in lower case. Of the steps that share a word, a search lists first the one that has
+    it earliest."""
     shown_first: ClassVar[tuple[str, ...]] = ()
     """The optional settings that the editor's form shows without being unfolded."""
 
@@ -122,6 +125,10 @@ class RunsJobs(Step):
 
     spaces: ClassVar[tuple[str, ...]] = ()
     """The names that some of its formulas can use beside `in`, `params` and `flow`."""
+
+    def spaces_in(self, setting: str) -> tuple[str, ...]:
+        """Those of `spaces` that one setting's formulas can use. Required settings may still be missing."""
+        return self.spaces
 
     def names_runs(self) -> bool:
         """True if `run_id` and `job` in its error rows name the run that failed."""

@@ -17,6 +17,7 @@ from headrace.data.errors import Fault, Place, quoted
 from headrace.data.types import type_named
 from headrace.document.nodes import Node, Scalar
 from headrace.formula.frontend.syntax import FormulaError, Span
+from headrace.settings.form_marks import Suggested
 
 STANDARD_STREAM = Path("-")
 
@@ -34,6 +35,8 @@ class Mark(Enum):
     """The setting's keys, or its items, are the names of output gates."""
     CONDITIONS = auto()
     """The setting's formulas are conditions, which do not see each other's results."""
+    WRITTEN = auto()
+    """The setting names files that its step writes, so the editor's file picker also takes a new name."""
 
 
 class Settings(BaseModel):
@@ -209,6 +212,6 @@ FieldType = Annotated[pl.DataType, PlainValidator(type_named)]
 Size = Annotated[int, BeforeValidator(units.size)]
 Duration = Annotated[float, BeforeValidator(units.seconds)]
 MaxErrors = Annotated[ErrorLimit, PlainValidator(ErrorLimit.parse)]
-Separator = Annotated[str, BeforeValidator(_separator)]
+Separator = Annotated[str, BeforeValidator(_separator), Suggested(",", ";", "tab", "|")]
 Quote = Annotated[str, BeforeValidator(lambda text: "" if text in ("none", "") else _separator(text))]
-Charset = Annotated[str, BeforeValidator(_charset)]
+Charset = Annotated[str, BeforeValidator(_charset), Suggested("utf-8", "cp1252", "latin-1", "utf-16")]

@@ -15,6 +15,7 @@ from headrace.connectors.database.service import DatabaseStep
 from headrace.sdk import (
     AddsFields,
     Batch,
+    ColumnName,
     Context,
     FieldType,
     IfNone,
@@ -100,7 +101,7 @@ class RowLookup(ABC):
 class QueryStep(AddsFields, DatabaseStep):
     """The base class of steps that query a database and add the result's columns to their rows."""
 
-    types: dict[str, FieldType] = Field(
+    types: dict[ColumnName, FieldType] = Field(
         default_factory=dict,
         description="Column to type, for any that is to be read as another than its own.",
         examples=["{zip: string}"],

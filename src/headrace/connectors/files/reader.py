@@ -29,6 +29,7 @@ from headrace.sdk import (
     Distributed,
     Effects,
     FedSource,
+    FieldName,
     FieldUsage,
     Formula,
     Grain,
@@ -71,7 +72,7 @@ class FileReader(FedSource, TableOpener, Distributed, AlwaysOnAware, MicroBatche
         min_length=1,
         description="Add a field of this name, with the record's line, or its number in the file.",
     )
-    keep: list[str] = Field(
+    keep: list[FieldName] = Field(
         default_factory=list, description="Fields of the input row to copy to each record of its file."
     )
     member: str | None = Field(

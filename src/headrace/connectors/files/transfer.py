@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import count, starmap
 from pathlib import Path
-from typing import ClassVar, Literal, NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple
 
 import polars as pl
 from pydantic import Field
@@ -22,6 +22,7 @@ from headrace.sdk import (
     Files,
     Formula,
     Grain,
+    Mark,
     MicroBatched,
     Outputs,
     RefusedError,
@@ -102,7 +103,7 @@ class FileAction(Sink[FileRequests], MicroBatched):
 class FileTransfer(FileAction):
     """The base class of the steps that copy or move each row's file to another path."""
 
-    to: RowPathOrFolder = Field(
+    to: Annotated[RowPathOrFolder, Mark.WRITTEN] = Field(
         description="The folder to put the file in, or the file's new path. It is taken as a folder if it is one "
         "already, ends in `/`, or is the same for all rows and has no suffix.",
         examples=["./done/", """{formula: '"./done/" .. in.day .. "/"'}"""],

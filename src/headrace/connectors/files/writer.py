@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
@@ -20,6 +20,7 @@ from headrace.sdk import (
     Effects,
     Files,
     Grain,
+    Mark,
     MicroBatched,
     Outputs,
     RowPath,
@@ -42,7 +43,7 @@ from headrace.sdk.files import is_stream, paths_of
 class FileWriter(Sink[FileBatch], Writer, DistributedSink, MicroBatched, AlwaysOnAware):
     """The base class of steps that write files. A subclass adds a format by also inheriting that format's writer."""
 
-    path: RowPath = Field(
+    path: Annotated[RowPath, Mark.WRITTEN] = Field(
         description="The file, or `-` for standard output. With a formula, each row goes to the file that it gives. "
         "Missing folders are made, and a name that ends in `.gz`, `.zst`, `.bz2`, `.xz` or `.zip` is compressed.",
         examples=["./out/result", """{formula: '"./out/" .. in.region'}"""],

@@ -27,6 +27,7 @@ from headrace.formats.sections.lines import TOP_LINES, Line, top_lines
 from headrace.formats.sections.tiers import joined_names
 from headrace.sdk.comparisons import ComparisonKind
 from headrace.settings.engine import Engine
+from headrace.settings.form_marks import SheetOf
 
 if TYPE_CHECKING:
     from headrace.formats.excel.cells import CellColumn
@@ -47,7 +48,7 @@ def _range(text: str) -> str:
 class ExcelReader(GridReader):
     """Reads one sheet of a workbook, detecting its header and types."""
 
-    sheet: str | int | None = Field(
+    sheet: Annotated[str, SheetOf()] | int | None = Field(
         default=None, description="A sheet's name, or its index from 0. It is needed where several hold data."
     )
     range: Annotated[str, AfterValidator(_range)] | None = Field(

@@ -23,6 +23,7 @@ from headrace.formats.core.writer import (
     joined_lines,
     line_end_of,
 )
+from headrace.settings.form_marks import FieldName
 from headrace.settings.types import Settings
 
 _CHECKED_BYTES = 2**16
@@ -42,7 +43,7 @@ class Width(Settings):
 class FixedWidthWriter(Writer):
     """Writes fixed-width text, padding each value to its field's width."""
 
-    fields: dict[str, Width] = Field(
+    fields: dict[FieldName, Width] = Field(
         min_length=1,
         description="The fields to write: name to width, or to `{width, align}`. `align` is `left`, `right`, or "
         "`zeros` for leading zeros; unless it is set, numbers go right. A longer value is an error row.",

@@ -154,10 +154,14 @@ class JobPerRowStep(LaunchStep):
     )
     stop_on_fail: bool = Field(default=True, description="Once a job has failed, send all later rows to `skipped`.")
 
+    def spaces_in(self, setting: str) -> tuple[str, ...]:
+        return ("run",) if setting == "output" and self.mode == "async" else super().spaces_in(setting)
+
     def check(self, context: Context) -> None:
         super().check(context)
-        for name, formula in (self.output or {}).items() if self.mode == "async" else ():
-            for space in sorted(referenced_namespaces(formula.text).intersection(self.spaces) - {"run"}):
+        missing = {*self.spaces}.difference(self.spaces_in("output"))
+        for name, formula in (self.output or {}).items():
+            for space in sorted(referenced_namespaces(formula.text) & missing):
                 message = f"`{space}.` is there only when a job has ended, and `mode` is async"
                 hint = "Map it in a `monitor_run` step." if space == "gates" else None
                 context.refuse(context.fault(("output", name), message, hint))

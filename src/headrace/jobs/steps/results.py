@@ -47,6 +47,9 @@ class JobResultStep(AddsFields, PerRowStep, RunsJobs, Distributed):
         }
         return FieldUsage(None, outputs, copies_others=True, has_own_error_schema=True)
 
+    def spaces_in(self, setting: str) -> tuple[str, ...]:
+        return self.spaces if setting in ("output", "error_output") else ()
+
     def names_runs(self) -> bool:
         return not (self.prefix or self.into or self.error_output)
 

@@ -34,7 +34,7 @@ from headrace.connectors.database.incremental.unseen import unseen_rows
 from headrace.connectors.database.joining import QueryStep
 from headrace.connectors.database.results import Row
 from headrace.connectors.database.statements import Statement
-from headrace.sdk import RunContext, RunError, quoted, suggest
+from headrace.sdk import ColumnName, RunContext, RunError, quoted, suggest
 from headrace.sdk.data import LONG
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ _FEWER = "Choose a cursor with fewer ties and nils, or a shorter `lookback`."
 class CursorStep(QueryStep):
     """The base class with the settings for reading a query incrementally, by a cursor column."""
 
-    cursor: str | None = Field(
+    cursor: ColumnName | None = Field(
         default=None,
         min_length=1,
         description="A column whose values only rise. It then gives just the rows that no earlier good run gave, in "
@@ -68,7 +68,7 @@ class CursorStep(QueryStep):
         "PostgreSQL as far back as the oldest open transaction.",
         examples=["5m", "1000"],
     )
-    keys: list[str] = Field(
+    keys: list[ColumnName] = Field(
         default_factory=list,
         description="The columns that tell apart rows with the same `cursor`. If set, a row whose other columns "
         "change is not given again until its `cursor` rises.",

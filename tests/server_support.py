@@ -45,7 +45,7 @@ class Caller:
             return answer.text
         return answer.json() if answer.is_success else answer.json()["detail"]
 
-    def get(self, path, status=None, **params):
+    def get(self, path, /, status=None, **params):
         return self.send("GET", path, status=status, params=params)
 
     def post(self, path, status=None, /, **body):
@@ -54,7 +54,7 @@ class Caller:
     def put(self, path, status=None, /, **body):
         return self.send("PUT", path, body, status)
 
-    def delete(self, path, status=None, **params):
+    def delete(self, path, /, status=None, **params):
         return self.send("DELETE", path, status=status, params=params)
 
     def save(self, name, steps, *hops, status=None, **top):

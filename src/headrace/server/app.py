@@ -15,11 +15,13 @@ from headrace.server.routes import (
     always_on,
     auth,
     bundles,
+    data_files,
     drafts,
     drivers,
     editor,
     flows,
     monitoring,
+    outputs,
     project,
     reference,
     rows,
@@ -61,8 +63,8 @@ def new_api() -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    flow_routes = (flows, bundles, drafts, runs, rows, always_on)
-    project_routes = (project, secrets, users, drivers)
+    flow_routes = (flows, bundles, drafts, runs, rows, outputs, always_on)
+    project_routes = (project, data_files, secrets, users, drivers)
     for part in (auth, *flow_routes, *project_routes, reference, monitoring, editor):
         api.include_router(part.router)
     return api

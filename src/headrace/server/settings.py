@@ -15,7 +15,7 @@ from headrace.settings.parameters import Parameters
 from headrace.settings.project import Project
 from headrace.settings.reader import SettingsReader, faults_under
 from headrace.settings.resolver import Resolver
-from headrace.settings.types import Duration, Settings
+from headrace.settings.types import Duration, Settings, Size
 
 
 def safe_url(url: str) -> str:
@@ -64,6 +64,7 @@ class ServerSettings(Settings):
     oidc: OidcSettings | None = Field(default=None, description="Sign-in through a provider such as Keycloak.")
     session: Duration = Field(default=12 * 3600, ge=1, description="How long a browser stays signed in.")
     max_runs: int = Field(default=32, ge=1, description="The most runs that the server has under way at once.")
+    max_upload: Size = Field(default=2 * 10**9, description="The size of the largest data file that may be uploaded.")
 
     @field_validator("url")
     @classmethod

@@ -292,11 +292,17 @@ class History:
 
     def outputs(self, run_id: int, offset: int = 0, limit: int | None = None) -> list[RunOutput]:
         """What a run has written, in the order of its phases and steps."""
-        found = self._db.execute(
-            "SELECT step, target, row_count, is_file, size, modified FROM outputs "
-            "WHERE run_id = ? AND number >= ? ORDER BY number LIMIT ?",
-            (run_id, offset, -1 if limit is None else limit),
-        )
+        condition = "run_id = ? AND number >= ? ORDER BY number LIMIT ?"
+        return self._select_outputs(condition, run_id, offset, -1 if limit is None else limit)
+
+    def output_file(self, run_id: int, path: Path) -> RunOutput | None:
+        """The last of a run's outputs that went to this file."""
+        condition = "run_id = ? AND is_file AND target = ? ORDER BY number DESC LIMIT 1"
+        return next(iter(self._select_outputs(condition, run_id, _storable(str(path)))), None)
+
+    def _select_outputs(self, condition: str, *values: object) -> list[RunOutput]:
+        query = f"SELECT step, target, row_count, is_file, size, modified FROM outputs WHERE {condition}"
+        found = self._db.execute(query, values)
         return [
             RunOutput(step, target, rows, bool(is_file), None if size is None else (size, modified))
             for step, target, rows, is_file, size, modified in found

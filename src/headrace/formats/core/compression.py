@@ -65,6 +65,20 @@ def unpacked(document: Document, member: str | None, most_bytes: int | None, scr
     return found
 
 
+def unpacked_start(document: Document, most_bytes: int) -> tuple[str, bytes]:
+    """The name and the first bytes of a compressed document, or of a zip's first member. See `decompressed`."""
+    from zipfile import ZipFile
+
+    with document.open() as file:
+        if (kind := compression_of(document)) != ".zip":
+            return document.name, decompressed(file, str(kind), most_bytes)
+        with reporting_damage(".zip file"), ZipFile(file) as archive:
+            if (first := min(filter(_is_data, archive.namelist()), default=None)) is None:
+                raise FormatError("it is an empty zip")
+            with archive.open(first) as content:
+                return f"{document.name}/{first}", content.read(most_bytes + 1)
+
+
 def decompressed(packed: IO[bytes], kind: str, most_bytes: int) -> bytes:
     """Decompresses a stream, stopping one byte past `most_bytes` so that the caller can tell it is too large."""
     with reporting_damage(f"{kind} file"), import_module(_MODULES[kind]).open(packed) as content:

@@ -39,6 +39,11 @@ class Detection(NamedTuple):
     likely: Mapping[str, str | None] = {}
     """The probable type of each field that is text for lack of evidence, or None if it has no values."""
 
+    @property
+    def reader_settings(self) -> dict[str, Any]:
+        """The settings as a format's reader class takes them, which knows no shorthand for a field."""
+        return _spelled_out(self.settings)
+
 
 def detect(path: Path, scratch: Path, format: str | None = None, **given: Any) -> Detection:
     """Detects how to read a file. Raises FormatError, OSError, or ValueError if a `given` setting is wrong."""
@@ -107,11 +112,15 @@ def _with_declaration(settings: dict[str, Any], field: str, declaration: Suggest
     return others | ({"currency": currency} if currency else {}) | {"fields": fields}
 
 
+def _spelled_out(settings: dict[str, Any]) -> dict[str, Any]:
+    fields = {field: each if isinstance(each, dict) else {"type": each} for field, each in settings["fields"].items()}
+    return settings | {"fields": fields}
+
+
 def _reject_count(name: str, settings: dict[str, Any], document: Document, scratch: Path) -> int | None:
     """How many of the first records these settings reject. None if they are invalid or cannot read the file."""
-    fields = {field: each if isinstance(each, dict) else {"type": each} for field, each in settings["fields"].items()}
     try:
-        reader = validated_settings(reader_class(name), settings | {"fields": fields})
+        reader = validated_settings(reader_class(name), _spelled_out(settings))
         return _first_rejects(reader.table(reader.decoded(document, scratch), scratch)).height
     except (FormatError, ValueError):
         return None

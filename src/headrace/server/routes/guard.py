@@ -62,10 +62,11 @@ class _GuardedRoute(APIRoute):
             request.state.principal = principal
             if not is_audited:
                 return await allowed(request, principal)
-            if principal.is_at_least("operator") and not principal.may_run_code:
+            if request.method != "GET" and principal.is_at_least("operator") and not principal.may_run_code:
                 site.files.record_untrusted_user()
             # It is recorded first, so that no change can go unrecorded.
-            subject, address = " ".join(request.path_params.values()), address_of(request)
+            subject = " ".join([*request.path_params.values(), *request.query_params.getlist("path")[-1:]])
+            address = address_of(request)
             audit_as(request, subject)
             entry_id = await run_in_threadpool(auth.audit.record, principal.name, address, self.name, subject)
             try:

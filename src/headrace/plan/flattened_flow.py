@@ -61,7 +61,8 @@ class FlattenedFlow:
         self.run_values = run.values()
         """What formulas see as `flow`."""
         self._resolvers: list[Resolver] = []
-        self._files = {each.path: each for each in unsaved}
+        self.files = {each.path: each for each in unsaved}
+        """The subflows' files, by path."""
         self._layers = self._project_layers()
         self.resolver = self._resolver(file, dict(call.parameters))
         if file.keys.on_failure is not None:
@@ -156,8 +157,8 @@ class FlattenedFlow:
         path = Path(os.path.realpath(step.flow))
         try:
             self._check_nesting([*nesting.paths, path])
-            if step.flow not in self._files:
-                self._files[step.flow] = FlowFile(step.flow, _text_of(step.flow))
+            if step.flow not in self.files:
+                self.files[step.flow] = FlowFile(step.flow, _text_of(step.flow))
         except FlowError as error:
             draft.reader.faults += [
                 fault if fault.place else fault._replace(place=draft.reader.places["flow",], step=name, setting="flow")
@@ -168,7 +169,7 @@ class FlattenedFlow:
             if getattr(step, setting) is not None:
                 message = f"a subflow has no {what} of its own; set it on the steps inside"
                 self.faults.append(Fault(message, draft.reader.places[setting,], None, name, setting))
-        file = self._files[step.flow]
+        file = self.files[step.flow]
         resolver = self._resolver(file, {key: cell.node for key, cell in step.parameters.items()}, name)
         resolver.services |= draft.resolver.services
         gates = self._add(file, resolver, _Nesting((*nesting.paths, path), f"{name}/", step.phase, draft.is_enabled))

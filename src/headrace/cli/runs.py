@@ -51,7 +51,7 @@ def list_runs(limit: Limit = None, project: ProjectFolder = None, as_json: AsJso
 
 @app.command()
 def show(run_id: RunId, project: ProjectFolder = None, as_json: AsJson = False) -> None:
-    """Show how a run went, the rows at each gate, each step's time and memory, and the runs that it started.
+    """Show how a run went, the rows at each gate, what it wrote, each step's time and memory, and its jobs.
 
     A step's seconds are those of its own work, summed over all threads and workers. Its peak memory is an estimate of
     the most that its rows took at once in one process.
@@ -59,7 +59,7 @@ def show(run_id: RunId, project: ProjectFolder = None, as_json: AsJson = False) 
     from headrace.data.text import escape_controls
 
     loaded = _loaded(run_id, project)
-    run, children = loaded.summary, loaded.children
+    run, children = loaded.summary._replace(outputs=loaded.written), loaded.children
     if as_json:
         print_json(run.as_json() | ({"children": [child.id for child in children]} if children else {}))
         return

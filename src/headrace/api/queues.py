@@ -81,6 +81,12 @@ class AlwaysOnFlow:
             own = {name: queues.facts[name].get("status", "running") for name in self._layout.get("steps", ())}
         return own | dict.fromkeys(self._layout.get("resting", ()), "disabled")
 
+    def status_times(self) -> dict[str, datetime]:
+        """When each step's status was last changed, for the steps whose status has been."""
+        with self._opened() as queues:
+            found = {name: _moment(queues.facts[name].get("status_since")) for name in self._layout.get("steps", ())}
+        return {name: moment for name, moment in found.items() if moment is not None}
+
     def troubles(self) -> dict[str, StepTrouble]:
         """The steps whose last attempt failed, by name. A flow that has stopped keeps them until it works again."""
         with self._opened() as queues:

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import stat
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -120,9 +121,11 @@ class Staging:
     def is_staged(self, path: Path) -> bool:
         return _real_entry(path) in self._targets
 
-    def stage_state_file(self, path: Path, content: bytes) -> None:
-        """Stages a file of the project's state folder."""
-        with reporting_write_errors(path), self.reserve_state_file(path).open("wb") as file:
+    def stage_state_file(self, path: Path, content: bytes, mode: int | None = None) -> None:
+        """Stages a file of Headrace's own, such as one in the project's state folder."""
+        with reporting_write_errors(path), (staged := self.reserve_state_file(path)).open("wb") as file:
+            if mode is not None:
+                staged.chmod(stat.S_IMODE(mode))
             file.write(content)
             sync_file(file)
 
@@ -222,12 +225,13 @@ class Staging:
         self._is_handed_over = True
         return self
 
-    def publish(self) -> None:
+    def publish(self, moves: Sequence[FileChange] = ()) -> None:
+        """Publishes the staged files, after any `moves` of whole folders in the project's state."""
         changes, removals, *_ = self.prepared()
         if not (changes or removals):
             return
         try:
-            self.journal.publish(changes, self._folder.run_id, removals)
+            self.journal.publish([*moves, *changes], self._folder.run_id, removals)
         except BaseException:
             # Once the journal is written, it owns the staged files.
             if self.journal.has_pending(changes):

@@ -1,5 +1,6 @@
 """A flow's file, read as far as its top-level keys."""
 
+import time
 from pathlib import Path
 
 from pydantic import Field
@@ -35,6 +36,7 @@ class FlowFile:
     def __init__(self, path: Path, text: str | None = None, is_untrusted: bool | None = None) -> None:
         """Reads the file, or else `text`. Raises FlowError, but only collects `faults` where checking can go on."""
         self.path = path.parent.resolve() / path.name
+        self.read_at = time.time()
         self.text = read_text(self.path) if text is None else text
         self.is_untrusted = sandbox.has_untrusted_author(self.path) if is_untrusted is None else is_untrusted
         """True if a server user who may not run code wrote it. By default, whoever last saved the file counts."""

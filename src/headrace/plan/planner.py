@@ -36,7 +36,7 @@ from headrace.sdk.context import Context, Findings, PlanFacts
 from headrace.sdk.step import DynamicGates, Step, formula_spaces
 from headrace.sdk.subflows import FlowInput
 from headrace.settings.engine import Engine
-from headrace.settings.project import Project, flow_key
+from headrace.settings.project import Project, output_records_folder
 from headrace.settings.reader import SettingsReader, faults_under
 from headrace.settings.types import Settings
 
@@ -89,7 +89,7 @@ class Planner:
         active = {name: draft for name, draft in drafts.items() if name not in left_out}
         active |= {name: active[name]._replace(step=step) for name, step in effects.overwrites.appending.items()}
         steps = self._steps(active, hops, inactive if is_always_on else None, engine)
-        records = project.state / "outputs" / flow_key(project.name_of(file.path))
+        records = output_records_folder(project.state, project.name_of(file.path))
         for name, outputs in effects.own_outputs(project.folder, records).items():
             steps[name].context.plan.own_outputs = outputs
         for name in effects.removers_that_must_succeed & steps.keys():

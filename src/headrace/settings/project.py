@@ -52,6 +52,17 @@ def flow_key(name: str) -> str:
     return sha256(name.encode()).hexdigest()[:16]
 
 
+def name_within(project: Path, path: Path) -> str:
+    """A file's path relative to a project's folder, as text that can be stored."""
+    relative = Path(os.path.relpath(path.parent.resolve() / path.name, project))
+    return relative.as_posix().encode(errors="replace").decode()
+
+
+def output_records_folder(state: Path, flow: str) -> Path:
+    """The folder with the records of the outputs that a flow's own patterns must leave out."""
+    return state / "outputs" / flow_key(flow)
+
+
 def _nodes(values: Mapping[str, Raw]) -> Mapping[str, Node]:
     return {name: raw.node for name, raw in values.items()}
 
@@ -101,8 +112,7 @@ class Project(NamedTuple):
 
     def name_of(self, path: Path) -> str:
         """A file's name in the history: its path relative to the project's folder."""
-        relative = Path(os.path.relpath(path.parent.resolve() / path.name, self.folder))
-        return relative.as_posix().encode(errors="replace").decode()
+        return name_within(self.folder, path)
 
     @classmethod
     def around(cls, start: Path) -> "Project":

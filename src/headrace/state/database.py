@@ -67,6 +67,8 @@ _MIGRATIONS = [
             modified INTEGER,
             PRIMARY KEY (run_id, number)
         ) WITHOUT ROWID""",
+        "CREATE INDEX runs_by_flow ON runs (flow, parent_id, id, status)",
+        "CREATE INDEX unsuccessful_jobs ON runs (root_id) WHERE parent_id IS NOT NULL AND status <> 'FINISHED_OK'",
     ],
 ]
 FORMAT = _FIRST_FORMAT + len(_MIGRATIONS) - 1

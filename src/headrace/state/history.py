@@ -21,7 +21,7 @@ from headrace.storage.file_identity import Stamp
 from headrace.storage.frame_file import read_frames
 from headrace.storage.locks import acquire_lock
 
-_KILLED = "the run's process was killed, or its machine stopped"
+DIED = "the run's process was killed, or its machine stopped"
 _COLUMNS = (
     "id, flow, status, start_time, end_time, error_message, parameters, error_exception, parent_id, started_by, workers"
 )
@@ -333,6 +333,9 @@ class History:
         path = self.folder(run.run_id).rows(list(run.gates).index(gate))
         return read_frames(path) if path.exists() else iter(())
 
+    def rename_flow(self, old: str, new: str) -> None:
+        self._db.execute("UPDATE runs SET flow = ? WHERE flow = ?", (new, old))
+
     def recover(self) -> int | None:
         """Clears up after killed runs. If one was publishing, this completes that, and returns its id."""
         dead = self._detect_dead_runs()
@@ -412,7 +415,7 @@ class History:
         if code == 0 and folder.success_marker.exists():
             return Status.FINISHED_OK, None, None
         if request or code is None or code == -9:
-            return *(request or (Status.ABORTED, _KILLED)), None
+            return *(request or (Status.ABORTED, DIED)), None
         if code == 0:
             return Status.ERROR, "its process ended before its work did", None
         for child in self.children(run_id)[-1:]:

@@ -7,6 +7,7 @@ import json
 import sqlite3
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,11 +16,13 @@ from headrace.commit.staging import Staging
 from headrace.data.errors import RunError
 from headrace.plan.plan import Plan
 from headrace.sdk.run_context import ProgressStore
+from headrace.state.renames import StepRenames
 from headrace.storage.file_identity import key_within
 from headrace.storage.locks import try_acquire_lock
 from headrace.storage.versioned import read_versioned, with_version
 
 _VERSION = 1
+_FOLDER = "memory"
 
 
 class ProgressScope(NamedTuple):
@@ -50,7 +53,7 @@ class FlowProgressStore(ProgressStore):
         self._require_free = require_free
         self._leave_result = leave_result
         self._state = state
-        self._folder = state / "memory"
+        self._folder = state / _FOLDER
         self._flow = flow
         self._project = plan.project.folder
         self._sets = sorted(set(plan.parameter_sets))
@@ -125,6 +128,30 @@ class FlowProgressStore(ProgressStore):
 
     def _name_of(self, key: str) -> str:
         return f"{_digest(self._flow, key)}/{_digest(*self._scope(key))}.json"
+
+
+def progress_files(state: Path, flow: str) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Each file of a flow's saved progress, with its content."""
+    for path in (state / _FOLDER).glob("**/*.json"):
+        # Another flow's file may be damaged, or be replaced meanwhile.
+        with suppress(OSError, ValueError):
+            if (content := read_versioned(path, _VERSION))["flow"] == flow:
+                yield path, content
+
+
+def renamed_progress(state: Path, old: str | None, new: str, renames: StepRenames) -> dict[Path, bytes | None]:
+    """The files to write, and as None those to delete, so that progress follows its flow's and steps' new names."""
+    folder, written = state / _FOLDER, dict[Path, bytes]()
+    deleted = [path for path, _ in progress_files(state, new)] if new != old else []
+    for path, content in progress_files(state, old) if old is not None else ():
+        key = renames.key(content["step"])
+        if (is_stale := renames.is_replaced(step_of(content))) or (new, key) != (old, content["step"]):
+            deleted.append(path)
+            if not is_stale:
+                own = folder / _digest(new, key)
+                target = own.with_suffix(".json") if path.parent == folder else own / path.name
+                written[target] = json.dumps(content | {"flow": new, "step": key}).encode()
+    return {**dict.fromkeys(deleted), **written}
 
 
 def step_of(content: Mapping[str, Any]) -> str:

@@ -19,16 +19,22 @@ from headrace.data.errors import TransientError
 from headrace.state.encoding import EncodedBatch, frame_bytes, numbers_bytes, value_bytes, value_from
 from headrace.state.queues import QueueItem, Queues
 
+SAVED_CHANGE = "change"
+"""A file beside the queues' database with a change that was published with other files, and is still to be applied."""
+
+_LAST_SAVED_CHANGE = ("/saved change", "token")
 _MAX_BUFFERED_BYTES = 16 * 2**20
 # A stored intent refers to these statements by name, so that it survives an upgrade.
 _STATEMENTS = {
     "show": "UPDATE items SET turn = NULL WHERE id = ?",
     "remove": "DELETE FROM items WHERE id = ?",
     "move": "UPDATE items SET queue = ?2 WHERE id = ?1",
+    "rename": "UPDATE items SET queue = ?2, back = ?3 WHERE id = ?1",
     "shrink": "UPDATE items SET rows = ?2, size = ?3, parcels = ?4 WHERE id = ?1",
     "bury": "INSERT INTO gone VALUES (?, ?)",
     "rewrite": "UPDATE contents SET marks = ?2, fields = ?3 WHERE item = ?1",
     "unbury": "DELETE FROM gone WHERE item = ?",
+    "rename flow": "UPDATE flow SET name = ?2",
 }
 
 
@@ -74,6 +80,17 @@ class QueueChange:
 
     def move(self, item: QueueItem, queue: str) -> None:
         self._actions.append(("move", item.id, queue))
+
+    def rename(self, item: QueueItem, queue: str, retry_queue: str | None) -> None:
+        self._actions.append(("rename", item.id, queue, retry_queue))
+
+    def rename_flow(self, flow: str) -> None:
+        self._actions.append(("rename flow", 0, flow))
+
+    def as_bytes(self) -> bytes:
+        """A change that adds no items, as the content of a `SAVED_CHANGE` file."""
+        self.set_fact(*_LAST_SAVED_CHANGE, self.token)
+        return value_bytes((self.token, self._actions, self._facts))
 
     def shrink(self, item: QueueItem, rest: Batch, parcels: Sequence[int], taken: pl.Series) -> None:
         """Removes the rows with the serial numbers `taken`. An item is rewritten whenever it halves, to free space."""
@@ -150,6 +167,16 @@ class QueueChange:
         [(saved,)] = queues.select("SELECT change FROM intents WHERE turn = ?", intent.token)
         change._actions, change._facts = value_from(saved)
         return change
+
+
+def apply_saved_change(queues: Queues) -> None:
+    """Applies any `SAVED_CHANGE` file, exactly once. Whoever becomes the queues' owner calls this first."""
+    if (path := queues.folder / SAVED_CHANGE).exists():
+        change, (owner, name) = QueueChange(queues), _LAST_SAVED_CHANGE
+        token, change._actions, change._facts = value_from(path.read_bytes())
+        if queues.facts[owner].get(name) != token:
+            change.commit()
+        path.unlink()
 
 
 def read_intents(queues: Queues) -> dict[str, PreparedChange]:

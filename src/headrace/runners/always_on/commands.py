@@ -11,7 +11,7 @@ from headrace.data.errors import HeadraceError
 from headrace.runners.always_on.batches import input_of, with_parcels
 from headrace.runners.always_on.parcel_facts import record_dropped, record_unread
 from headrace.state.encoding import EncodedBatch
-from headrace.state.queue_change import QueueChange, read_intents
+from headrace.state.queue_change import QueueChange, apply_saved_change, read_intents
 from headrace.state.queues import LAYOUT, QueueItem, Queues, is_owned, try_own
 
 Verb = Literal["retry", "empty", "move", "start", "stop", "enable", "disable", "once", "wait"]
@@ -37,6 +37,7 @@ def send(folder: Path, command: ControlCommand, on_delay: Callable[[], object]) 
             with try_own(folder) as is_mine:
                 if is_mine:
                     with closing(Queues(folder)) as queues:
+                        apply_saved_change(queues)
                         count = execute(queues, command)
                         queues.reclaim_space()
                         return count
@@ -150,6 +151,7 @@ def _set_status(queues: Queues, command: ControlCommand) -> int:
         before, after = queues.facts[name].get("status", "running"), _STATUSES[command.verb]
         if before != after and (command.verb == "disable" or (before == "disabled") == (command.verb == "enable")):
             change.set_fact(name, "status", after)
+            change.set_fact(name, "status_since", time.time())
             count += 1
     change.commit()
     return count

@@ -71,7 +71,7 @@ def migrate_queues(flow: FlowRuntime, say: Callable[[Level, str], None]) -> None
 
 
 def orphan_warnings(project: Project) -> Iterator[str]:
-    """Warns of rows whose flow file is gone. Queues are named after that file, so they do not follow a rename."""
+    """Warns of rows whose flow file is gone. Queues are named after that file, and do not follow a rename on disk."""
     for folder in (folder for folder in queues_folders(project.state) if not is_owned(folder)):
         with suppress(HeadraceError, sqlite3.Error), closing(Queues(folder)) as queues:
             rows = sum(queue.rows for queue in queues.queues.values())

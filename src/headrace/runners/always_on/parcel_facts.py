@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -24,10 +25,13 @@ from headrace.sdk.sources import FedSource
 from headrace.sdk.step import RunsJobs
 from headrace.state.queue_change import QueueChange
 from headrace.state.queues import Queues
+from headrace.state.renames import StepRenames
 from headrace.storage.file_identity import key_within
 
 _READ = "/read"
 _MISSING = "/missing"
+PARCEL_OWNERS = (_READ, _MISSING)
+"""The owners of the facts whose names are a parcel's number, a space and a step."""
 
 
 class MissingRowCauses:
@@ -161,12 +165,19 @@ def forget_passed(flow: FlowRuntime) -> None:
     """Deletes the facts about parcels that are no longer in any queue."""
     change, queues = QueueChange(flow.queues), flow.queues
     with queues.changed:
-        for owner in (_READ, _MISSING):
+        for owner in PARCEL_OWNERS:
             parcels = {name: int(name.partition(" ")[0]) for name in queues.facts[owner]}
             live = _in_queues(flow, parcels.values())
             for name in (name for name, parcel in parcels.items() if parcel not in live):
                 change.set_fact(owner, name, None)
         change.commit()
+
+
+def renamed_parcel_fact(owner: str, name: str, value: Any, renames: StepRenames) -> tuple[str, Any]:
+    parcel, _, step = name.partition(" ")
+    if owner == _MISSING:
+        value = {cause: (renames.step(each), detail) for cause, (each, detail) in value.items()}
+    return f"{parcel} {renames.step(step)}", value
 
 
 def _in_queues(flow: FlowRuntime, parcels: Iterable[int]) -> set[int]:

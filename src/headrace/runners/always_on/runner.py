@@ -4,7 +4,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,7 +25,7 @@ from headrace.runners.core.lifecycle import RunLifecycle
 from headrace.runners.core.run_log import RollingLog, RunLog
 from headrace.sdk.context import Level
 from headrace.state.history import History, ParentRun, RunSummary, Status, open_history
-from headrace.state.queue_change import read_intents
+from headrace.state.queue_change import apply_saved_change, read_intents
 from headrace.state.queues import Queues, queues_folder, try_own
 from headrace.storage.temporary import TemporaryFiles
 
@@ -56,15 +56,18 @@ def start_flow(flow: CalledFlow, options: StartOptions) -> RunSummary:
     project, name, plan = flow.project, flow.name, flow.plan()
     _check_names(plan, {"--once": options.once, "--stopped": options.stopped})
     state = options.parent_run.state if options.parent_run else project.state
-    with open_history(state) as history, try_own(folder := queues_folder(project.state, name)) as is_mine:
-        if not is_mine:
+    with open_history(state) as history, ExitStack() as held:
+        # An interrupted rename may still have to move the queues' folder.
+        history.recover()
+        if not held.enter_context(try_own(folder := queues_folder(project.state, name))):
             runs = (
                 f", as run {run.run_id}" for run in history.runs() if (run.flow, run.status) == (name, Status.RUNNING)
             )
             raise HeadraceError(f"{name} is running already{next(runs, '')}, and only one process may have its queues")
-        history.recover()
+        history.journal.recover()
         _recover_earlier_runs(flow, plan, folder, options)
         with closing(Queues(folder)) as queues:
+            apply_saved_change(queues)
             queues.recover(name)
             check_waiting_rows(queues, plan, Topology(plan), flow.call.parameter_sets)
             for step in options.once:

@@ -20,6 +20,8 @@ from headrace.sdk.step import services_of
 from headrace.settings.project import flow_key
 from headrace.storage.versioned import entries_bytes, read_entries
 
+_FOLDER = "unmerged"
+
 
 class UnmergedMarker(NamedTuple):
     """A file that records that one flow has loaded a staging table or file, and another has yet to merge its rows."""
@@ -90,8 +92,14 @@ def note_merged(flow: CalledFlow, plan: Plan) -> None:
         path.unlink(missing_ok=True)
 
 
+def has_unmerged_rows(state: Path, flow: str) -> bool:
+    """True if a marker names this flow, as the one that has staged rows or the one that is to merge them."""
+    markers = (state / _FOLDER).glob("*.json")
+    return any(path.name.startswith(flow_key(flow)) or read_entries(path).get("merge") == flow for path in markers)
+
+
 def _folder(flow: CalledFlow) -> Path:
-    return flow.project.state / "unmerged"
+    return flow.project.state / _FOLDER
 
 
 def _marker(extract: str, merge: CalledFlow, plan: Plan) -> UnmergedMarker:

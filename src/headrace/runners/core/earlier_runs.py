@@ -12,6 +12,7 @@ from headrace.plan.plan import Plan
 from headrace.sdk.context import Log
 from headrace.settings.service import OpenServices
 from headrace.state.checkpoints import Checkpoints, UnfinishedRunError
+from headrace.state.renames import require_not_renamed
 from headrace.state.run_commits import RunCommitLog, RunCommits
 from headrace.state.saved_run import SavedRun
 from headrace.storage.temporary import TemporaryFiles
@@ -27,6 +28,7 @@ class EarlierRuns:
 
     def recover_all(self) -> dict[str, bool]:
         """Recovers all interrupted commits. Returns whether each took effect, by run key. Raises RunError."""
+        require_not_renamed(self._state, self._flow.name, self._flow.file.read_at)
         for note in self._commits.notes(self._flow.file.path):
             raise RunError(
                 f"run {note.suffix[1:]} of this flow ended as it committed to a database, before it had moved its "

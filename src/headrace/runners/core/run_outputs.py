@@ -26,9 +26,9 @@ def outputs_of(
     for planned in steps:
         name, own = planned.name, files[planned.name]
         is_whole_output = isinstance(planned.step, Sink) and len(own) == 1 and name not in copiers
-        for path, rows in own.items():
+        for path, reported in own.items():
             stamp = None if changes[path].append else stamp_of(changes[path].staged)
-            count = accepted.get(name, 0) if rows is None and is_whole_output else rows
+            count = accepted.get(name, 0) if reported is None and is_whole_output else reported
             yield RunOutput(name, plan.secrets.mask(str(path)), count, True, stamp)
         if (target := planned.effects.target) is not None:
             yield RunOutput(name, plan.secrets.mask(target), accepted.get(name, 0))

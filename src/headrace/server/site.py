@@ -53,7 +53,7 @@ class ServerState:
         """Single-use workers, for tasks that run users' code or wait for other servers."""
         self.catalog = FlowCatalog(self.files, lambda path: self.workers.run(self.policy, documents.summarise, path))
         self.states = FlowStates(db)
-        self.supervisor = FlowSupervisor(self.states, self.children, self.policy)
+        self.supervisor = FlowSupervisor(self.states, self.children, self.policy, self.workers)
         self.scheduler = Scheduler(db, self.catalog, self.children, self.policy, self._check_enabled)
         self.metrics = ServerMetrics(project.state)
         self.write_lock = threading.Lock()

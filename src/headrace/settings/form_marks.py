@@ -22,7 +22,7 @@ class NameMark:
 
 
 class FieldOf(NameMark):
-    """The text names a field that all of these input gates have. With no gate given, that is the step's first input."""
+    """The text names a field at these input gates. With no gate given, that is the step's first input."""
 
     what = "field"
 

@@ -35,6 +35,7 @@ class ExecuteSql(AddsFields, SqlStep, CallingStep):
     """Run a statement or a script: once, or once for each input row. It adds `row_count`, the rows that it changed."""
 
     icon = "database-cog"
+    keywords = ("run sql", "statement", "stored procedure", "ddl", "create table", "truncate", "database script")
     shown_first = ("sql", "bind")
     acts = True
 

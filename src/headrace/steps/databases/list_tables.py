@@ -30,6 +30,7 @@ class ListTables(DatabaseStep, Source, AlwaysOnAware):
     """Give the `schema`, `name` and `kind` (`table` or `view`) of each table, in the order of their names."""
 
     icon = "list-details"
+    keywords = ("show tables", "catalog", "information schema")
     inputs = ()
     can_fail = False
 

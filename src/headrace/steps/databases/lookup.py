@@ -4,7 +4,19 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import Field
 
 from headrace.connectors.database.joining import QueryStep
-from headrace.sdk import Batch, CallingStep, Context, Outputs, RunContext, Schema, Step, WritesSpelling
+from headrace.sdk import (
+    Batch,
+    CallingStep,
+    ColumnName,
+    Context,
+    FieldName,
+    Outputs,
+    RunContext,
+    Schema,
+    Step,
+    TableName,
+    WritesSpelling,
+)
 
 if TYPE_CHECKING:
     from headrace.connectors.database.connection import Connection
@@ -15,17 +27,18 @@ class Lookup(QueryStep, CallingStep, WritesSpelling):
     """Look up each row's keys in a database table, and add the matching row's columns. It queries many keys at once."""
 
     icon = "database-search"
+    keywords = ("database lookup", "enrich", "vlookup", "xlookup", "reference table", "dimension")
     shown_first = ("fields", "if_none")
 
-    table: str = Field(min_length=1, description="The table or view to look in.")
+    table: TableName = Field(min_length=1, description="The table or view to look in.")
     schema_: str | None = Field(default=None, alias="schema", description="The table's schema, if not the default.")
-    keys: list[str] | dict[str, str] = Field(
+    keys: list[FieldName] | dict[FieldName, ColumnName] = Field(
         min_length=1,
         description="The fields to match with columns of the same name, or each field with its column. Nil matches "
         "nothing.",
         examples=["[id]", "{customer_id: id}"],
     )
-    fields: list[str] | dict[str, str] | None = Field(
+    fields: list[ColumnName] | dict[str, ColumnName] | None = Field(
         default=None,
         min_length=1,
         description="The columns to add, or each new field with its column. Unless set, all but the keys.",

@@ -34,6 +34,7 @@ from headrace.sdk import (
     Schemas,
     Source,
     Step,
+    TableName,
     TableUsage,
     recast,
     without_refused,
@@ -50,9 +51,13 @@ class ReadSql(CursorStep, SqlStep):
     """Give the rows of a query or a table. With an input, it runs once for each row, and keeps that row's fields."""
 
     icon = "database-export"
+    keywords = (
+        "query", "read table", "read database", "read db", "table input", "database", "postgresql", "postgres", "mysql",
+        "sqlite", "oracle", "sql server", "incremental", "extract",
+    )  # fmt: skip
     shown_first = ("table", "sql", "bind")
 
-    table: str | None = Field(
+    table: TableName | None = Field(
         default=None, min_length=1, description="A table or view to read whole, in primary key order, instead of SQL."
     )
     schema_: str | None = Field(default=None, alias="schema", description="The table's schema, if not the default.")

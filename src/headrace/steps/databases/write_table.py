@@ -12,6 +12,7 @@ from headrace.sdk import (
     CompleteInput,
     Context,
     Effects,
+    FieldName,
     Files,
     Grain,
     IfNone,
@@ -22,6 +23,7 @@ from headrace.sdk import (
     RunContext,
     RunError,
     Sink,
+    TableName,
     TableUsage,
     Transaction,
     Writes,
@@ -40,9 +42,13 @@ class WriteTable(DatabaseStep, Sink[bytes | None], Comparing, MicroBatched, Writ
     """Write rows to a table, in the phase's transaction. A row that does not fit, or is refused, leaves by `error`."""
 
     icon = "database-import"
+    keywords = (
+        "insert", "upsert", "update", "write sql", "write database", "write db", "table output", "load", "database",
+        "postgresql", "postgres", "mysql", "sqlite", "oracle", "sql server", "delete rows", "merge into",
+    )  # fmt: skip
     shown_first = ("mode", "keys", "create")
 
-    table: str = Field(
+    table: TableName = Field(
         min_length=1, description="The table. Fields match its columns by name, ignoring case, underscores and spaces."
     )
     schema_: str | None = Field(default=None, alias="schema", description="The table's schema, if not the default.")
@@ -50,11 +56,11 @@ class WriteTable(DatabaseStep, Sink[bytes | None], Comparing, MicroBatched, Writ
         default="insert",
         description="`upsert` updates the row that has the keys, or inserts one. `replace` deletes all rows first.",
     )
-    keys: list[str] = Field(
+    keys: list[FieldName] = Field(
         default_factory=list,
         description="The columns that identify a row. Unless set, the primary key. A new table gets them as its own.",
     )
-    keep_if_nil: list[str] = Field(
+    keep_if_nil: list[FieldName] = Field(
         default_factory=list, description="The columns that an update leaves as they are where the field is nil."
     )
     if_none: IfNone | None = Field(

@@ -25,6 +25,7 @@ class ExitMetro(MetroStep, Source, AlwaysOnAware):
     """Give the rows that are left on a metro line: at the end of its phase or, under `start`, after a time."""
 
     icon = "door-exit"
+    keywords = ("leftover rows", "expire", "unclaimed")
     inputs = ()
     can_fail = False
     serial_rank = 1

@@ -21,6 +21,7 @@ class ForkEnrichment(OrderedStep, MicroBatched):
     """Send each row to both gates, with an `enrichment_id` by which `join_enrichment` pairs the two copies again."""
 
     icon = "git-fork"
+    keywords = ("fork", "scatter", "enrich")
     outputs = ("original", "enrichment")
     can_fail = False
 

@@ -23,6 +23,7 @@ class GetMetro(KeyedMetroStep):
     """Take the row parked under each row's key off a metro line, and add its fields, replacing any of the same name."""
 
     icon = "package-export"
+    keywords = ("unpark", "claim check", "retrieve")
 
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:
         evaluate_key(self.key, Batch.empty(inputs["in"]), context)

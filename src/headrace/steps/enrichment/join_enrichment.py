@@ -1,5 +1,5 @@
 from collections.abc import Iterator, Mapping
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import polars as pl
 from pydantic import Field, model_validator
@@ -12,6 +12,7 @@ from headrace.sdk import (
     Code,
     Context,
     Duration,
+    FieldOf,
     FieldUsage,
     Grain,
     KeyedStateStep,
@@ -34,6 +35,7 @@ class JoinEnrichment(KeyedStateStep, WholeInputStep, MicroBatched):
     """Join the rows that `fork_enrichment` split. An original row comes out once for each of its enrichment rows."""
 
     icon = "git-merge"
+    keywords = ("rejoin", "gather", "enrich")
     inputs = SIDES
 
     strategy: Literal["merge", "wrap", "sql"] = Field(
@@ -47,7 +49,7 @@ class JoinEnrichment(KeyedStateStep, WholeInputStep, MicroBatched):
         "`enrichment` has its enrichment rows.",
         examples=["SELECT o.*, e.score FROM original o, enrichment e"],
     )
-    field: str = Field(
+    field: Annotated[str, FieldOf("original", "enrichment")] = Field(
         default=ENRICHMENT_ID, min_length=1, description="The id field that `fork_enrichment` added. It is dropped."
     )
     timeout: Duration = Field(

@@ -13,6 +13,7 @@ from headrace.sdk import (
     Context,
     Derived,
     Duration,
+    FieldName,
     FieldUsage,
     Formula,
     KeyedStateStep,
@@ -41,9 +42,10 @@ class MergeContent(KeyedStateStep, OrderedStep, MicroBatched):
     """Gather rows into bins, or put fragments back together, and give one row for each."""
 
     icon = "stack-2"
+    keywords = ("batch", "bin", "chunk", "bundle", "defragment", "reassemble", "string agg", "textjoin")
     shown_first = ("by", "max_rows", "max_age", "merge")
 
-    by: list[str] = Field(default_factory=list, description="Only rows that agree in these fields share a bin.")
+    by: list[FieldName] = Field(default_factory=list, description="Only rows that agree in these fields share a bin.")
     max_rows: int | None = Field(
         default=None, ge=1, le=10**7, description=f"The number of rows that fills a bin. Unless set, {_DEFAULT_ROWS:,}."
     )
@@ -70,7 +72,7 @@ class MergeContent(KeyedStateStep, OrderedStep, MicroBatched):
         "gives each field's one value. `rows` gives the rows as the list `rows`. Unless set, `content` if the rows "
         "have `field`, or else `fields` for fragments and `rows` for bins.",
     )
-    field: str = Field(default="content", description="The text or binary field that holds the content.")
+    field: FieldName = Field(default="content", description="The text or binary field that holds the content.")
     separator: str | None = Field(
         default=None, description="The text between joined values. Unless set, a line break for bins of text."
     )

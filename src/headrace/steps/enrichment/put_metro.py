@@ -10,6 +10,7 @@ class PutMetro(KeyedMetroStep):
     """Park a copy of each row on a metro line, and pass the row on. A key that is parked already makes an error row."""
 
     icon = "package-import"
+    keywords = ("park", "stash", "claim check")
     serial_rank = -1
 
     def schemas(self, inputs: Schemas, context: Context) -> Schemas:

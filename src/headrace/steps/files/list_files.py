@@ -43,6 +43,7 @@ class ListFiles(FedSource):
     """Give the `path`, `name`, `size` and `modified` of each file that matches, in name order."""
 
     icon = "folder-search"
+    keywords = ("ls", "dir", "directory", "folder", "glob", "get file names")
     can_fail = False
 
     path: RowPathOrFolder = Field(

@@ -18,6 +18,7 @@ from headrace.sdk import (
     BufferedInput,
     Context,
     Derived,
+    FieldName,
     FieldUsage,
     Grain,
     IfNone,
@@ -46,7 +47,7 @@ else:
 
 
 class _ParseSettings(WholeInputStep):
-    field: str = Field(
+    field: FieldName = Field(
         default="content", description="The text or binary field that holds the document. It is not passed on."
     )
     format: ReadFormat = Field(description="The document's format.")
@@ -59,6 +60,7 @@ class Parse(_FormatSettings, AddsFields, _ParseSettings, MicroBatched, ReadsSpel
     """Turn each record of a document in a field into a row, with the input's other fields."""
 
     icon = "code-dots"
+    keywords = ("decode", "deserialize", "from json", "json", "xml", "extract records")
     shown_first = ("field", "record", "fields", "if_none")
 
     @model_validator(mode="after")

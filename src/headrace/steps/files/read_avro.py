@@ -6,4 +6,5 @@ class ReadAvro(AvroReader, FileReader):
     """Read an Avro container file."""
 
     icon = "file-database"
+    keywords = ("import", "input file")
     shown_first = ("fields",)

@@ -19,6 +19,7 @@ class ReadFile(FileReader):
     """Read each file whole, as one row with the field `content`."""
 
     icon = "file-text"
+    keywords = ("whole file", "fetch file", "get file", "binary", "blob", "text file")
     shown_first = ("binary",)
 
     binary: bool = Field(

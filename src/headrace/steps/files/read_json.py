@@ -6,4 +6,5 @@ class ReadJson(JsonReader, FileReader):
     """Read JSON or JSON Lines. Each object is a row, and what is nested in it becomes lists and dicts."""
 
     icon = "json"
+    keywords = ("json", "jsonl", "ndjson", "import")
     shown_first = ("fields",)

@@ -6,4 +6,5 @@ class ReadParquet(ParquetReader, ColumnarFileReader):
     """Read Parquet."""
 
     icon = "file-database"
+    keywords = ("parquet", "columnar", "import")
     shown_first = ("fields",)

@@ -15,6 +15,7 @@ from headrace.sdk import (
     Comparing,
     Comparison,
     Context,
+    FieldName,
     FieldUsage,
     Origin,
     Outputs,
@@ -44,7 +45,7 @@ class _SerializeSettings(WholeInputStep, Comparing, WritesSpelling):
     into: str = Field(
         default="content", min_length=1, description="The field for the document, which is text or binary by format."
     )
-    by: list[str] = Field(
+    by: list[FieldName] = Field(
         default_factory=list, description="Make a document, and a row, for each value of these fields."
     )
 
@@ -59,6 +60,7 @@ class Serialize(_FormatSettings, _SerializeSettings):
     """Turn the rows into one row that holds them as a document, such as the body of a request."""
 
     icon = "file-code"
+    keywords = ("encode", "to json", "stringify", "payload")
     shown_first = ("by", "into")
 
     @model_validator(mode="after")

@@ -50,6 +50,7 @@ class WatchFiles(StreamingSource, AlwaysOnAware):
     """Give the `path`, `name`, `size` and `modified` of each new or changed file, once it has stopped growing."""
 
     icon = "eye"
+    keywords = ("file watcher", "hot folder", "poll", "monitor folder", "trigger", "new files")
     batch_alternative = "`list_files` with `only_new` gives the files that are new since the last run."
 
     path: RowPathOrFolder = Field(

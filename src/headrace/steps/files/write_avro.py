@@ -6,3 +6,4 @@ class WriteAvro(AvroWriter, FileWriter):
     """Write rows as an Avro container file, and pass them on."""
 
     icon = "file-database"
+    keywords = ("output file", "save", "export")

@@ -19,6 +19,7 @@ class WriteExcel(ExcelWriter, FileWriter):
     """Write rows as a sheet of an xlsx workbook, and pass them on. Writers of one phase may share the workbook."""
 
     icon = "file-spreadsheet"
+    keywords = ("report", "excel", "xlsx", "spreadsheet", "workbook", "export", "save")
 
     def effects(self) -> Effects:
         effects = super().effects()

@@ -9,7 +9,7 @@ from headrace.connectors.files.transactions import MultiFileTransaction
 from headrace.connectors.files.writer import FileWriter
 from headrace.formats.core.table import failures_where
 from headrace.formats.core.writer import FormatOutput, WriteTarget
-from headrace.sdk import Batch, Files, RunContext, RunError, Schema, quoted, shown, suggest
+from headrace.sdk import Batch, FieldName, Files, RunContext, RunError, Schema, quoted, shown, suggest
 from headrace.sdk.data import BINARY, NIL, STRING, type_name
 
 
@@ -17,8 +17,9 @@ class WriteFile(FileWriter):
     """Write each row's `content` as a whole file, and pass the row on. Text is written as UTF-8."""
 
     icon = "file-pencil"
+    keywords = ("put file", "whole file", "binary", "blob", "save")
 
-    field: str = Field(default="content", description="The field that holds the text or the bytes.")
+    field: FieldName = Field(default="content", description="The field that holds the text or the bytes.")
 
     def schema_error(self, schema: Schema) -> str | None:
         if self.field not in schema:

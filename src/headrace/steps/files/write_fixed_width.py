@@ -6,3 +6,4 @@ class WriteFixedWidth(FixedWidthWriter, FileWriter):
     """Write rows as lines on which each field has its width, and pass them on."""
 
     icon = "file-type-txt"
+    keywords = ("output file", "fixed length", "positional", "flat file", "mainframe", "fwf")

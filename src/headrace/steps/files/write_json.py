@@ -6,3 +6,4 @@ class WriteJson(JsonWriter, FileWriter):
     """Write rows as a JSON array or as JSON Lines, and pass them on."""
 
     icon = "json"
+    keywords = ("to json", "json", "jsonl", "ndjson", "export", "save")

@@ -6,3 +6,4 @@ class WriteParquet(ParquetWriter, FileWriter):
     """Write rows as Parquet, and pass them on."""
 
     icon = "file-database"
+    keywords = ("output file", "parquet", "columnar", "export", "save")

@@ -6,3 +6,4 @@ class WriteXml(XmlWriter, FileWriter):
     """Write rows as XML, and pass them on."""
 
     icon = "file-type-xml"
+    keywords = ("output file", "xml", "export", "save")

@@ -30,6 +30,7 @@ class Barrier(OptionalInputsStep, DynamicGates):
     """
 
     icon = "barrier-block"
+    keywords = ("wait for all", "synchronise", "synchronize", "block until")
     inputs = ("in", "failed")
 
     require: Literal["all", "any"] = Field(default="all", description="Whether all rows must succeed, or only one.")

@@ -19,6 +19,7 @@ class Fail(OrderedStep, MicroBatched):
     """Fail the run at the first row that arrives."""
 
     icon = "alert-octagon"
+    keywords = ("abort", "raise", "throw", "error", "stop")
     outputs = ()
     can_fail = False
 

@@ -15,6 +15,7 @@ class KillRun(ExistingRunStep):
     """End a run of this project, or all those of a group, with whatever they started. It gives a row for each."""
 
     icon = "player-stop"
+    keywords = ("cancel", "terminate", "stop job")
     shown_first = ("run_id", "group")
 
     run_id: int | None = Field(default=None, description="The run to stop.", examples=["{formula: in.run_id}"])

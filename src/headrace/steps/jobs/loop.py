@@ -18,6 +18,7 @@ class Loop(FlowListStep):
     """
 
     icon = "repeat"
+    keywords = ("repeat", "while", "until", "retry", "iterate", "poll")
     shown_first = ("parameters", "while", "until")
     spaces = ("run", "gates", "loop")
     same_for_all_rows = FlowListStep.same_for_all_rows | {"while", "until"}
@@ -54,6 +55,9 @@ class Loop(FlowListStep):
 
     def namespaces(self, outcome: JobOutcome | None, gate: str = "out") -> dict[str, Mapping[str, pl.Series]]:
         return super().namespaces(outcome, gate) | {"loop": {"count": repeated(outcome and outcome.result, LONG, 1)}}
+
+    def spaces_in(self, setting: str) -> tuple[str, ...]:
+        return self.spaces
 
     def settings_context(self, outcome: JobOutcome | None, context: Context) -> Context:
         return self.with_names(self.namespaces(outcome), context)

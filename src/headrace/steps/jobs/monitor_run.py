@@ -14,6 +14,7 @@ class MonitorRun(ExistingRunStep):
     """Wait for a run of this project to end. If the run has failed, the row leaves by `error`."""
 
     icon = "heart-rate-monitor"
+    keywords = ("wait for job", "job status", "await")
     shown_first = ("wait",)
 
     run_id: int = Field(description="The id of the run to wait for.", examples=["{formula: in.run_id}"])

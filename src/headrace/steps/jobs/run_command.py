@@ -38,6 +38,7 @@ class RunCommand(AddsFields, PerRowStep, RunsJobs):
     """Run a program, with no shell: once, or once for each input row. It adds `stdout`, `stderr` and `exit_code`."""
 
     icon = "terminal-2"
+    keywords = ("shell", "exec", "bash", "program", "process", "command line")
     shown_first = ("stdin", "timeout")
 
     command: Annotated[list[str], Mark.CODE, Mark.PART] = Field(

@@ -27,6 +27,7 @@ class RunProfile(FlowJobStep, JobPerRowStep):
     """
 
     icon = "report-analytics"
+    keywords = ("profile job", "data quality")
     shown_first = ("source", "output", "parameters")
     spaces = ("run", "gates", "info", "results")
     needs_fields = True

@@ -25,6 +25,7 @@ class RunScript(JobPerRowStep):
     """Run Python scripts, or a class, in a process of their own: once, or once for each input row."""
 
     icon = "script"
+    keywords = ("python script", "script", "class")
     shown_first = ("script", "parameters")
 
     script: Annotated[list[Path], Mark.CODE, Mark.PART] = Field(

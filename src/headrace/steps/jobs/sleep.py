@@ -8,6 +8,7 @@ class Sleep(PerRowStep):
     """Wait before passing each row on, or once if there is no input."""
 
     icon = "zzz"
+    keywords = ("wait", "delay", "pause", "throttle")
 
     duration: Duration = Field(description="How long to wait.", examples=["30s", "{formula: in.delay}"])
 

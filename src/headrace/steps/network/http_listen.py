@@ -25,6 +25,7 @@ class HttpListen(StreamingSource, AlwaysOnAware):
     """Give the `body` and the `headers` of each POST or PUT request. It answers 202 once the row is on disk."""
 
     icon = "webhook"
+    keywords = ("webhook", "endpoint", "receive", "server", "trigger")
     shown_first = ("path", "token")
 
     port: int = Field(ge=1, le=65535, description="The port to listen on. Each listener needs its own.")

@@ -27,6 +27,7 @@ from headrace.sdk import (
     RunContext,
     Schema,
     Size,
+    Suggested,
     Template,
     Writes,
     quoted,
@@ -50,6 +51,7 @@ class HttpRequest(AddsFields, CallingStep, MicroBatched):
     """Send a request: once, or once for each input row. It adds `status` and `body`, and gives a row for each page."""
 
     icon = "world"
+    keywords = ("api", "rest", "http", "fetch", "get", "post", "download", "curl", "web service", "url")
     shown_first = ("method", "query", "headers", "body", "auth", "paging")
     acts = True
 
@@ -62,7 +64,9 @@ class HttpRequest(AddsFields, CallingStep, MicroBatched):
         description="A formula for each `{name}` in the URL. Nil makes an error row.",
         examples=["{id: in.id}"],
     )
-    method: str | None = Field(default=None, description="The HTTP method. Unless set, `POST` with a body, else `GET`.")
+    method: Annotated[str, Suggested("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD")] | None = Field(
+        default=None, description="The HTTP method. Unless set, `POST` with a body, else `GET`."
+    )
     query: dict[str, Texts] = Field(
         default_factory=dict,
         description="Query parameters, each a value or a formula. A list repeats the name, and nil leaves it out.",

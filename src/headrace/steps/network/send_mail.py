@@ -42,6 +42,7 @@ class SendMail(CallingStep, MicroBatched):
     """Send a message: once, or once for each input row. If the server refuses one recipient, nobody gets it."""
 
     icon = "mail"
+    keywords = ("email", "e-mail", "smtp", "notify", "alert")
     shown_first = ("body", "attachments")
     acts = True
 

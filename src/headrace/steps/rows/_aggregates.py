@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated
 
 import polars as pl
 from pydantic import Field
@@ -17,8 +18,10 @@ from headrace.sdk import (
     ComparisonKind,
     Context,
     Copied,
+    FieldName,
     FieldUsage,
     Formula,
+    Functions,
     OutputTask,
     RemotePartitions,
     RunContext,
@@ -31,6 +34,18 @@ from headrace.sdk.data import NIL, frame_of, repeated
 from headrace.sdk.formulas import FormulaError, FunctionCall, copied_field
 
 FORMS = {name: ("", "FORMULA") if name == "count" else ("FORMULA",) for name in AGGREGATES}
+HELP = {
+    "count": "The number of rows, or of values that are not nil.",
+    "count_distinct": "The number of different values.",
+    "sum": "The total of the values.",
+    "mean": "The average of the values.",
+    "median": "The middle value.",
+    "min": "The least value.",
+    "max": "The greatest value.",
+    "first": "The value in the first row.",
+    "last": "The value in the last row.",
+    "list": "All the values, as a list.",
+}
 _COMPARISON_KINDS = {"min": ComparisonKind.ORDER, "max": ComparisonKind.ORDER, "distinct": ComparisonKind.KEY}
 """How an aggregate compares its values, by the last word of its function's name."""
 
@@ -71,12 +86,12 @@ def error_tasks(failed: RemotePartitions) -> list[OutputTask]:
 class AggregateStep(WholeInputStep, Comparing):
     """The base class of steps that aggregate rows by group: partially for each batch, and finally in `merge`."""
 
-    by: list[str] = Field(
+    by: list[FieldName] = Field(
         default_factory=list,
         description="The fields to group by. With none, all rows are one group.",
         examples=["[shop]"],
     )
-    aggregates: dict[str, FunctionCall] = Field(
+    aggregates: dict[str, Annotated[FunctionCall, Functions(FORMS, HELP)]] = Field(
         default_factory=dict,
         description="The fields to compute, each `count()`, or `count`, `count_distinct`, `sum`, `mean`, `median`, "
         "`min`, `max`, `first`, `last` or `list` of a formula. All but the last three skip nil.",

@@ -5,6 +5,7 @@ from headrace.sdk import (
     BatchStep,
     Context,
     Copied,
+    FieldName,
     FieldUsage,
     Formula,
     Outputs,
@@ -18,8 +19,13 @@ class Calculate(BatchStep):
     """Add or replace fields with the results of formulas."""
 
     icon = "calculator"
+    keywords = (
+        "formula", "add column", "compute", "derive", "expression", "cast", "convert", "replace", "calculated column",
+        "mutate", "map", "trim", "concatenate", "if", "case when", "fill null", "coalesce", "round", "regex",
+        "split text",
+    )  # fmt: skip
 
-    fields: dict[str, Formula] = Field(
+    fields: dict[FieldName, Formula] = Field(
         description="The fields to set, each with its formula. A new field goes last, and an existing one is replaced "
         "in place. `results.NAME` is an earlier formula's result.",
         examples=["{net: in.gross - in.tax, share: results.net / in.gross}"],

@@ -1,4 +1,5 @@
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated
 
 import polars as pl
 from pydantic import Field
@@ -15,6 +16,7 @@ from headrace.sdk import (
     CompleteInput,
     Context,
     Effects,
+    FieldOf,
     FieldUsage,
     IncompleteCause,
     Outputs,
@@ -43,6 +45,8 @@ from headrace.sdk.data import (
 from headrace.steps.rows._keyed import common_types, ensure_schema, key_frame
 from headrace.steps.rows.validate import names_where
 
+_SharedField = Annotated[str, FieldOf("old", "new")]
+
 
 class Diff(WholeInputStep, Comparing):
     """Compare two versions of a table, row by row, by key.
@@ -52,14 +56,19 @@ class Diff(WholeInputStep, Comparing):
     """
 
     icon = "git-compare"
+    keywords = ("compare", "changes", "cdc", "delta", "reconcile", "except", "minus")
     inputs = ("old", "new")
     outputs = ("added", "changed", "removed", "same")
 
-    keys: list[str] = Field(
+    keys: list[_SharedField] = Field(
         min_length=1, description="The fields that identify a row. Nil equals nil.", examples=["[id]"]
     )
-    fields: list[str] | None = Field(default=None, description="The fields to compare. All the others, unless set.")
-    ignore: list[str] = Field(default_factory=list, description="Fields not to compare.", examples=["[loaded_at]"])
+    fields: list[_SharedField] | None = Field(
+        default=None, description="The fields to compare. All the others, unless set."
+    )
+    ignore: list[_SharedField] = Field(
+        default_factory=list, description="Fields not to compare.", examples=["[loaded_at]"]
+    )
     prefix: str = Field(default="", description="Put before the names of the added fields, `changed_fields` and `old`.")
     allow_errors: bool = Field(
         default=False, description="Go on though `new` is incomplete, so that the missing rows count as `removed`."

@@ -19,6 +19,7 @@ from headrace.sdk import (
     Comparison,
     Context,
     DistributedMerge,
+    FieldName,
     FieldUsage,
     InputStream,
     Outputs,
@@ -41,10 +42,11 @@ class Distinct(WholeInputStep, Comparing, DistributedMerge, StreamingMerge):
     """Keep one row for each value of some fields, and send the others to `duplicates`."""
 
     icon = "fingerprint"
+    keywords = ("dedupe", "deduplicate", "dedup", "remove duplicates", "unique", "drop duplicates", "duplicates")
     outputs = ("out", "duplicates")
     can_fail = False
 
-    by: list[str] | None = Field(
+    by: list[FieldName] | None = Field(
         default=None, min_length=1, description="The fields to compare. All, unless set.", examples=["[customer, day]"]
     )
     keep: Keep = Field(default="first", description="Which row of a set of duplicates to keep.")

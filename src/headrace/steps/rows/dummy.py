@@ -5,6 +5,7 @@ class Dummy(BatchStep):
     """Pass rows on: a place to unite hops, or to count and look at rows."""
 
     icon = "circle-dashed"
+    keywords = ("union", "append", "concat", "union all", "stack", "combine", "funnel", "no-op", "pass through")
     can_fail = False
 
     def field_usage(self, inputs: Schemas) -> FieldUsage:

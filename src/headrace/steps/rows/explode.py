@@ -3,7 +3,18 @@ from typing import Literal
 import polars as pl
 from pydantic import Field
 
-from headrace.sdk import Batch, BatchStep, Context, Derived, FieldUsage, Outputs, Schemas, passing_through, refused
+from headrace.sdk import (
+    Batch,
+    BatchStep,
+    Context,
+    Derived,
+    FieldName,
+    FieldUsage,
+    Outputs,
+    Schemas,
+    passing_through,
+    refused,
+)
 from headrace.sdk.data import (
     ANY_LIST,
     LONG,
@@ -25,8 +36,9 @@ class Explode(BatchStep):
     """Give a row for each item of a list, with the item in the list's place."""
 
     icon = "arrows-maximize"
+    keywords = ("unnest", "split to rows", "expand list", "flat map", "array")
 
-    field: str = Field(description="The field that holds the list.", examples=["tags"])
+    field: FieldName = Field(description="The field that holds the list.", examples=["tags"])
     into: str | None = Field(default=None, min_length=1, description="The item's field, if not the list's own.")
     index_field: str | None = Field(
         default=None, min_length=1, description="Add a field of this name, with the item's index from 0."

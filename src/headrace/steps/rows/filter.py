@@ -18,6 +18,7 @@ class Filter(BatchStep, Filtering):
     """Send each row to `true` or `false`."""
 
     icon = "filter"
+    keywords = ("where", "keep rows", "remove rows", "reject", "exclude", "condition", "if", "having", "subset")
     outputs = ("true", "false")
 
     condition: Formula = Field(description="The test for each row. Nil counts as false.", examples=["in.score >= 50"])

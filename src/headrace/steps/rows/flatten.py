@@ -3,7 +3,7 @@ from collections.abc import Iterator
 import polars as pl
 from pydantic import Field
 
-from headrace.sdk import Batch, BatchStep, Context, FieldUsage, Outputs, Schemas, passing_through, quoted
+from headrace.sdk import Batch, BatchStep, Context, FieldName, FieldUsage, Outputs, Schemas, passing_through, quoted
 from headrace.sdk.data import NIL, columns, frame_of, members_of, type_name
 
 
@@ -11,9 +11,10 @@ class Flatten(BatchStep):
     """Put the members of dicts in their place as fields: `address` becomes `address_street` and `address_city`."""
 
     icon = "layers-subtract"
+    keywords = ("expand", "normalize", "nested", "struct", "unnest")
     can_fail = False
 
-    fields: list[str] | None = Field(
+    fields: list[FieldName] | None = Field(
         default=None, description="The dicts to flatten. Unless set, all whose keys are the same in every row."
     )
     separator: str = Field(default="_", description="Put between a dict's name and a member's.")

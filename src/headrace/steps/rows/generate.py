@@ -1,9 +1,20 @@
 from collections.abc import Sequence
+from typing import Annotated
 
 import polars as pl
 from pydantic import Field
 
-from headrace.sdk import Batch, Distributed, Formula, IndependentReading, Origin, Outputs, RunContext, Source
+from headrace.sdk import (
+    Batch,
+    Distributed,
+    Formula,
+    FormulaRow,
+    IndependentReading,
+    Origin,
+    Outputs,
+    RunContext,
+    Source,
+)
 from headrace.sdk.data import LONG, frame_of
 
 _ROWS_TO_MEASURE = 100
@@ -13,9 +24,10 @@ class Generate(Source, Distributed):
     """Make a number of rows from formulas."""
 
     icon = "wand"
+    keywords = ("range", "series", "test data", "fake data")
 
     count: int = Field(default=1, ge=0, le=10**18, description="How many rows to make.")
-    fields: dict[str, Formula] = Field(
+    fields: dict[str, Annotated[Formula, FormulaRow({"index": LONG})]] = Field(
         default_factory=dict,
         description="A formula for each field, in which `in.index` counts from 0. With none, the one field is `index`.",
         examples=["{square: in.index * in.index}"],

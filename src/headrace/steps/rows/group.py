@@ -32,6 +32,10 @@ class Group(AggregateStep, DistributedMerge):
     """Give a row for each group, with its aggregates, in order of first appearance. Nil keys form a group too."""
 
     icon = "sum"
+    keywords = (
+        "sum", "total", "aggregate", "group by", "count", "average", "summarize", "summarise", "mean", "avg", "min",
+        "max", "median", "subtotal", "rollup", "sumif", "countif",
+    )  # fmt: skip
 
     def check(self, context: Context) -> None:
         super().check(context)

@@ -31,6 +31,7 @@ class Input(_InputSettings, FlowInput):
     """Give the rows that this flow is handed: by a `subflow` step's gate of this name, by a test, or from Python."""
 
     icon = "login-2"
+    keywords = ("parameter rows", "input port", "entry")
 
     def specialised(self, gates: tuple[str, ...]) -> Step:
         return recast(self, _ConnectedInput) if gates else self

@@ -1,7 +1,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from functools import partial
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import polars as pl
 from pydantic import Field, model_validator
@@ -20,6 +20,7 @@ from headrace.sdk import (
     Copied,
     Derived,
     DistributedMerge,
+    FieldOf,
     FieldUsage,
     InputStream,
     Outputs,
@@ -38,6 +39,10 @@ from headrace.steps.rows._join_rows import BoundJoin
 from headrace.steps.rows._join_streams import LeftStream, RightStream
 from headrace.steps.rows._keyed import common_types, ensure_schema, keys_as
 
+_LeftField = Annotated[str, FieldOf("left")]
+_RightField = Annotated[str, FieldOf("right")]
+_SharedField = Annotated[str, FieldOf("left", "right")]
+
 
 class Join(WholeInputStep, Comparing, DistributedMerge, StreamingMerge):
     """Give each left row with the fields of each right row that has the same keys.
@@ -47,11 +52,15 @@ class Join(WholeInputStep, Comparing, DistributedMerge, StreamingMerge):
     """
 
     icon = "arrows-join"
+    keywords = (
+        "vlookup", "merge", "xlookup", "left join", "inner join", "outer join", "match", "combine", "index match",
+        "cross join", "anti join", "enrich", "intersect",
+    )  # fmt: skip
     inputs = ("left", "right")
     outputs = ("out", "unmatched", "unmatched_right")
     can_fail = False
 
-    keys: list[str] | dict[str, str] = Field(
+    keys: list[_SharedField] | dict[_LeftField, _RightField] = Field(
         default_factory=list,
         description="The fields to match on both sides, or each left field with its right field. Nil matches nothing. "
         "A key with the same name on both sides comes out once.",

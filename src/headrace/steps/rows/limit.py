@@ -19,6 +19,7 @@ class Limit(OrderedStep, Limiting):
     """Pass the first rows on, and send the others to `rest`. A source that nothing else needs then stops early."""
 
     icon = "cut"
+    keywords = ("head", "top", "first", "take", "offset", "skip", "top n")
     outputs = ("out", "rest")
     can_fail = False
 

@@ -5,6 +5,7 @@ from headrace.sdk import (
     Batch,
     Context,
     Distributed,
+    FieldName,
     FieldUsage,
     Formula,
     Level,
@@ -26,12 +27,13 @@ class Log(OrderedStep, Distributed, MicroBatched):
     """Write a line to the run's log for each row, and pass the row on."""
 
     icon = "notes"
+    keywords = ("print", "debug", "trace", "console")
 
     message: str | Formula = Field(
         default="", description="The text that starts each line. It may be a formula.", examples=["Invalid movie"]
     )
     level: Level = Field(default="info", description="Lines below the run's `--log-level` are not shown.")
-    values: dict[str, Formula] | None = Field(
+    values: dict[FieldName, Formula] | None = Field(
         default=None,
         description="The values to show, each with a name and a formula. Unless set, the whole row.",
         examples=["{title: in.title}"],

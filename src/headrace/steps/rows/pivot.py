@@ -12,6 +12,7 @@ from headrace.sdk import (
     Batch,
     BufferedInput,
     Context,
+    FieldName,
     Outputs,
     RunContext,
     RunError,
@@ -32,8 +33,11 @@ class Pivot(AggregateStep):
     """Give a row for each group, with a new field for each value of one field."""
 
     icon = "table-column"
+    keywords = (
+        "crosstab", "pivot table", "rows to columns", "spread", "wide", "denormalise", "denormalize", "transpose",
+    )  # fmt: skip
 
-    field: str = Field(description="The field whose values become the new fields' names.", examples=["month"])
+    field: FieldName = Field(description="The field whose values become the new fields' names.", examples=["month"])
     values: list[str] | None = Field(
         default=None,
         min_length=1,

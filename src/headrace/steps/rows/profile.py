@@ -23,6 +23,8 @@ from headrace.sdk import (
     Context,
     DistributedMerge,
     Effects,
+    FieldName,
+    Mark,
     OptionalInputsStep,
     Origin,
     Outputs,
@@ -33,6 +35,7 @@ from headrace.sdk import (
     Schema,
     Schemas,
     ShuffleContext,
+    Suggested,
     Writes,
     quoted,
     shown,
@@ -48,18 +51,19 @@ def _metric(name: str) -> str:
     return name
 
 
-_Metrics = list[Annotated[str, AfterValidator(_metric)]]
+_Metrics = list[Annotated[str, AfterValidator(_metric), Suggested(*METRICS, *RECORD_METRICS)]]
 
 
 class Profile(OptionalInputsStep, DistributedMerge):
     """Measure every field of all the rows exactly, say what looks wrong, and give a row for each field."""
 
     icon = "chart-histogram"
+    keywords = ("statistics", "describe", "data quality", "explore", "histogram")
     shown_first = ("fields", "report")
     inputs = ("in", "rejected")
     can_fail = False
 
-    fields: list[str] | dict[str, _Metrics | None] | None = Field(
+    fields: list[FieldName] | dict[FieldName, _Metrics | None] | None = Field(
         default=None,
         min_length=1,
         description="The fields to profile, or each with its own metrics. All, unless set.",
@@ -71,7 +75,7 @@ class Profile(OptionalInputsStep, DistributedMerge):
         description="The metrics for whole records, and for each field that lists none of its own. Unless set, all.",
         examples=["[null_count, distinct_count, alerts]"],
     )
-    report: list[Annotated[Path, AfterValidator(checked_report)]] = Field(
+    report: list[Annotated[Path, AfterValidator(checked_report), Mark.WRITTEN]] = Field(
         default_factory=list,
         description="Files to write, each ending in `.html`, `.json`, `.xml`, `.csv`, `.tsv` or `.xlsx`.",
         examples=["[./out/profile.html, ./out/profile.json]"],

@@ -41,6 +41,7 @@ class Python(DynamicGates):
     """Give what a function `transform(rows, context)` makes of the rows, as Polars frames."""
 
     icon = "brand-python"
+    keywords = ("code", "script", "udf", "custom", "pandas", "polars", "dataframe")
     more_outputs = "any in `gates`"
     can_fail = False
 

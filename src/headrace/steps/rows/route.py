@@ -23,6 +23,7 @@ class Route(BatchStep, DynamicGates):
     """Send each row to the first gate whose condition holds, or else to `other`."""
 
     icon = "arrows-split"
+    keywords = ("switch", "case", "branch", "split", "conditional split", "router")
     outputs = ("other",)
     more_outputs = "one for each route"
 

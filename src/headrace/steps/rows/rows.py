@@ -9,6 +9,7 @@ class Rows(Source, Distributed):
     """Give rows that are written in the flow."""
 
     icon = "table"
+    keywords = ("constant", "data grid", "inline data", "manual input", "values", "literal")
     can_fail = False
 
     rows: list[dict[str, Cell]] = Field(

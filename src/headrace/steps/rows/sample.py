@@ -32,6 +32,7 @@ class Sample(Step):
     """Pass on rows chosen at random, in their order, and send the others to `rest`."""
 
     icon = "dice-3"
+    keywords = ("random", "subset")
     outputs = ("out", "rest")
     can_fail = False
 

@@ -1,19 +1,20 @@
 from pydantic import Field
 
-from headrace.sdk import Batch, BatchStep, Context, Copied, FieldUsage, Lineage, Outputs, Schemas, quoted
+from headrace.sdk import Batch, BatchStep, Context, Copied, FieldName, FieldUsage, Lineage, Outputs, Schemas, quoted
 
 
 class Select(BatchStep):
     """Keep, order, drop and rename fields. Every setting uses the names that the fields arrive with."""
 
     icon = "columns-3"
+    keywords = ("rename", "drop", "columns", "remove columns", "keep columns", "reorder", "project", "pick")
     can_fail = False
 
-    fields: list[str] | None = Field(
+    fields: list[FieldName] | None = Field(
         default=None, description="The fields to keep, in order. All, unless set.", examples=["[title, year]"]
     )
-    drop: list[str] = Field(default_factory=list, description="The fields to leave out.")
-    rename: dict[str, str] = Field(
+    drop: list[FieldName] = Field(default_factory=list, description="The fields to leave out.")
+    rename: dict[FieldName, str] = Field(
         default_factory=dict, description="Fields to rename, each with its new name.", examples=["{year: released}"]
     )
 

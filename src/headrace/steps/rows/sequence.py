@@ -24,6 +24,7 @@ class Sequence(OrderedStep, MicroBatched):
     """Number the rows. To number them within groups, use `window`."""
 
     icon = "list-numbers"
+    keywords = ("row number", "id", "counter", "index", "auto increment", "surrogate key")
     can_fail = False
 
     into: str = Field(default="sequence", min_length=1, description="The field to add.")

@@ -24,28 +24,31 @@ from headrace.sdk import (
     Schemas,
     ShuffleContext,
     Sorting,
+    SortKeyText,
     Step,
     WholeInputStep,
     as_sort_keys,
     passing_through,
     recast,
     renumbered,
+    sort_fields,
+    sort_keys_in,
 )
 from headrace.sdk.data import STRING, counting, has_spellings, pack_spellings, repeated
-from headrace.steps.rows._sort_keys import sort_fields, sort_keys_in
 
 
 class Sort(WholeInputStep, Comparing, DistributedMerge, Sorting):
     """Sort the rows. Rows that tie keep the order that they came in."""
 
     icon = "sort-ascending"
+    keywords = ("order by", "order", "arrange", "ascending", "descending")
     can_fail = False
 
-    by: list[str] = Field(
+    by: list[SortKeyText] = Field(
         min_length=1,
-        description="The fields to sort by, each as `NAME` or `NAME desc`. Nil comes last, unless `nil first` "
-        "follows. Text is sorted by code point, and NaN is above every number.",
-        examples=["[score desc, title]"],
+        description="The fields to sort by, each ascending unless it is `desc`. Nil comes last, unless `nil first` "
+        "is set. Text is sorted by code point, and NaN is above every number.",
+        examples=["[score desc, title]", "[day desc nil first]"],
     )
 
     def field_usage(self, inputs: Schemas) -> FieldUsage:

@@ -1,6 +1,6 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import polars as pl
 from pydantic import Field
@@ -16,6 +16,7 @@ from headrace.sdk import (
     FieldUsage,
     FlowError,
     Formula,
+    FormulaRow,
     InputStream,
     Outputs,
     RunContext,
@@ -44,6 +45,7 @@ class Sql(WholeInputStep, Comparing, DynamicGates, StreamingMerge):
     """Give the result of a query over the inputs, in DuckDB's dialect. It can reach no file and no network."""
 
     icon = "sql"
+    keywords = ("duckdb", "query", "select statement")
     has_open_inputs = True
     more_inputs = "any that hops name"
     can_fail = False
@@ -53,7 +55,7 @@ class Sql(WholeInputStep, Comparing, DynamicGates, StreamingMerge):
         "Only `ORDER BY` gives its rows a sure order.",
         examples=["SELECT shop, sum(n) AS total FROM input WHERE n >= $least GROUP BY shop ORDER BY shop"],
     )
-    bind: dict[str, Formula] = Field(
+    bind: dict[str, Annotated[Formula, FormulaRow(None)]] = Field(
         default_factory=dict, description="A formula for each `$name` in the query.", examples=["{least: params.least}"]
     )
 

@@ -8,6 +8,7 @@ from headrace.sdk import (
     BatchStep,
     Context,
     Derived,
+    FieldName,
     FieldUsage,
     Outputs,
     Schemas,
@@ -22,11 +23,12 @@ class Unpivot(BatchStep):
     """Turn some fields into rows: one for each, with its name and its value beside the other fields."""
 
     icon = "table-row"
+    keywords = ("melt", "columns to rows", "gather", "long", "transpose", "normalise", "normalize")
 
-    fields: list[str] | None = Field(
+    fields: list[FieldName] | None = Field(
         default=None, min_length=1, description="The fields to turn into rows.", examples=["[jan, feb, mar]"]
     )
-    keep: list[str] | None = Field(
+    keep: list[FieldName] | None = Field(
         default=None, description="Instead of `fields`, the fields not to turn into rows.", examples=["[shop]"]
     )
     name_field: str = Field(default="name", min_length=1, description="The new field for each field's name.")

@@ -12,6 +12,7 @@ class Validate(BatchStep):
     """Test each row against every rule, and say which ones an invalid row fails."""
 
     icon = "checklist"
+    keywords = ("reject", "check", "rules", "assert", "data quality", "constraint", "verify", "invalid")
     outputs = ("valid", "invalid")
 
     rules: Annotated[dict[str, Formula], Mark.CONDITIONS] = Field(

@@ -1,5 +1,6 @@
 from collections.abc import Iterator, Mapping
 from functools import partial
+from typing import Annotated
 
 import polars as pl
 from pydantic import Field
@@ -17,7 +18,9 @@ from headrace.sdk import (
     Comparison,
     Context,
     DistributedMerge,
+    FieldName,
     FieldUsage,
+    Functions,
     Outputs,
     OutputTask,
     RemotePartitions,
@@ -26,15 +29,25 @@ from headrace.sdk import (
     Schemas,
     ShuffleContext,
     Site,
+    SortKeyText,
     WholeInputStep,
     as_keys,
     as_sort_keys,
     passing_through,
+    sort_fields,
+    sort_keys_in,
 )
 from headrace.sdk.data import columns, frame_of, with_fields
 from headrace.sdk.formulas import FormulaError, FunctionCall
-from headrace.steps.rows._aggregates import FORMS, aggregate_of, arguments, call_comparisons, check_calls, error_tasks
-from headrace.steps.rows._sort_keys import sort_fields, sort_keys_in
+from headrace.steps.rows._aggregates import (
+    FORMS,
+    HELP,
+    aggregate_of,
+    arguments,
+    call_comparisons,
+    check_calls,
+    error_tasks,
+)
 
 _FORMS = {
     **dict.fromkeys(RANKS, ("",)),
@@ -44,25 +57,40 @@ _FORMS = {
     **{f"moving_{name}": ("FORMULA, ROWS",) for name in SLIDING},
     **{name: forms for name, forms in FORMS.items() if name != "list"},
 }
+_HELP = {
+    "row_number": "The row's number in its partition, from 1.",
+    "rank": "The row's rank. Rows that tie share one, and leave a gap after it.",
+    "dense_rank": "The row's rank. Rows that tie share one, and leave no gap.",
+    "lag": "The value in an earlier row.",
+    "lead": "The value in a later row.",
+    "fill_down": "The value, or if that is nil, the last one before it that is not.",
+    **{f"running_{name}": f"{HELP[name]} It covers the rows up to this one." for name in SLIDING},
+    **{f"moving_{name}": f"{HELP[name]} It covers a number of rows that end with this one." for name in SLIDING},
+    **{name: f"{text} It covers the whole partition." for name, text in HELP.items()},
+}
 
 
 class Window(WholeInputStep, Comparing, DistributedMerge):
     """Add fields that depend on the other rows of a row's partition. Rows leave in the order that they came."""
 
     icon = "app-window"
+    keywords = (
+        "running total", "rank", "lag", "lead", "moving average", "cumulative sum", "fill down", "partition by", "over",
+        "previous row", "row number",
+    )  # fmt: skip
 
-    by: list[str] = Field(
+    by: list[FieldName] = Field(
         default_factory=list,
         description="The fields to partition by. With none, all rows are one partition.",
         examples=["[shop]"],
     )
-    order: list[str] = Field(
+    order: list[SortKeyText] = Field(
         default_factory=list,
-        description="The fields that order a partition, each as `NAME` or `NAME desc`. Rows that tie, or all rows if "
-        "this is not set, stay in input order.",
-        examples=["[day]"],
+        description="The fields that order a partition, each ascending unless it is `desc`. Rows that tie, or all rows "
+        "if this is not set, stay in input order.",
+        examples=["[day]", "[score desc, title]"],
     )
-    fields: dict[str, FunctionCall] = Field(
+    fields: dict[str, Annotated[FunctionCall, Functions(_FORMS, _HELP)]] = Field(
         min_length=1,
         description="The fields to add, each with a window function: `row_number()`, `rank()` or `dense_rank()`; "
         "`lag` or `lead` of a formula, by 1 or more rows; `fill_down`; `running_` (from the first row) or `moving_` "

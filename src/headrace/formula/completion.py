@@ -9,7 +9,7 @@ import polars as pl
 from headrace.data.types import type_name
 from headrace.formula import library
 from headrace.formula.calculation import Calculation
-from headrace.formula.compilation.names import NOUNS, Scope
+from headrace.formula.compilation.names import NOUNS, LazyNamespace, Scope
 from headrace.formula.frontend.brackets import Bracket, open_brackets, tokens_before, tokens_so_far
 from headrace.formula.frontend.lexer import NAME, Token
 from headrace.formula.frontend.parser import CONSTANTS
@@ -35,7 +35,7 @@ class Suggestion(NamedTuple):
     text: str
     """The text that replaces `Completion.span`."""
     kind: str
-    """field, parameter, result, value, function, names, variable, argument, key, type or keyword."""
+    """field, parameter, result, value, function, call, names, variable, argument, key, type or keyword."""
     detail: str = ""
     """The type of a value, or the signature of a function."""
     help: str = ""
@@ -77,10 +77,12 @@ def complete(source: str, cursor: int, scope: Scope, earlier: Mapping[str, str] 
     formulas = dict(earlier or {})
     own = "_" * (1 + max(map(len, formulas), default=0))
     calculation = Calculation({**formulas, own: source}, scope)
-    spaces = {space: {name: one.dtype for name, one in known.items()} for space, known in scope.constants.items()}
+    # A namespace with no members is not offered, unless they are only unknown so far.
+    constants = {space: known for space, known in scope.constants.items() if known or isinstance(known, LazyNamespace)}
+    spaces = {space: {name: one.dtype for name, one in known.items()} for space, known in constants.items()}
     if scope.fields is not None:
         spaces["in"] = dict(scope.fields)
-    if scope.has_results:
+    if scope.has_results and formulas:
         spaces["results"] = {name: calculation.types[name] for name in formulas}
     errors = calculation.faults.get(own, [])
     problems = [_problem(error, "error", source) for error in errors]

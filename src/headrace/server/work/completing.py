@@ -13,14 +13,15 @@ from headrace.document.cells import records
 from headrace.document.json_nodes import read_json
 from headrace.document.nodes import Node, Scalar
 from headrace.formula.calculation import Calculation
+from headrace.formula.call_completion import complete_call
 from headrace.formula.compilation.names import LazyNamespace, Scope
 from headrace.formula.completion import complete
 from headrace.formula.frontend.parser import referenced_namespaces
 from headrace.plan.graph import Gate
-from headrace.sdk.step import formula_spaces
 from headrace.server.models import RequestBody
 from headrace.server.work.checking import Column
 from headrace.server.work.flow_requests import FlowRequest
+from headrace.server.work.formula_rules import FormulaRules, rules_of
 
 _MAX_RESULT_LENGTH = 200
 
@@ -51,6 +52,7 @@ class CompletionRequest(FlowRequest):
 
     step: str | None = Field(default=None, description="The step that the formula is a setting of, if it is a step's.")
     gate: str | None = Field(default="in", description="Whose fields are `in.`. None for a formula that sees no row.")
+    setting: str | None = Field(default=None, description="The step's setting. It decides what the formula may use.")
     formula: str = Field(max_length=100_000)
     cursor: int = Field(ge=0, description="In code points.")
     earlier: dict[str, str] | list[tuple[str, str]] = Field(
@@ -108,16 +110,25 @@ class Completion(BaseModel):
 def completion(request: CompletionRequest, may_read_data: bool) -> Completion:
     flow = request.load_flow(until=request.step)
     flow.plan_or_faults(may_read_data)
+    rules = FormulaRules({})
     if request.step is None or request.step in flow.subflows:
         constants = dict(flow.flattened().resolver.constants)
     elif (draft := flow.drafts.get(request.step)) is not None:
-        constants = {**draft.resolver.constants, **dict.fromkeys(formula_spaces(draft.kind), LazyNamespace.open())}
+        rules = rules_of(draft, request.setting)
+        constants = {**draft.resolver.constants, **rules.namespaces}
     else:
         raise HeadraceError(f"the flow has no step {request.step}")
-    frame, earlier = _sampled(request) if may_read_data else None, dict(request.earlier)
+    frame = _sampled(request) if may_read_data and rules.row is None else None
+    earlier = dict(request.earlier) if rules.has_results else {}
     known = flow.schemas.get(Gate(request.step or "", request.gate or ""), None if frame is None else frame.schema)
-    scope = Scope(constants, known or {}, True, is_open=known is None) if request.gate else Scope(constants)
-    found = complete(request.formula, min(request.cursor, len(request.formula)), scope, earlier)
+    scope = Scope(constants, known or {}, rules.has_results, known is None) if request.gate else Scope(constants)
+    if rules.row is not None:
+        scope = Scope(constants, rules.row.fields, rules.has_results)
+    cursor = min(request.cursor, len(request.formula))
+    if rules.functions is None:
+        found = complete(request.formula, cursor, scope, earlier)
+    else:
+        found = complete_call(request.formula, cursor, scope, rules.functions.forms, rules.functions.help)
     problems = [
         Problem(**span._asdict(), message=flow.secrets.mask(message), hint=hint, severity=severity)
         for span, message, hint, severity in found.problems

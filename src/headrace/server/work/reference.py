@@ -1,18 +1,21 @@
 """Reference help as JSON, with what the editor's forms need. It loads every step, also other packages' steps."""
 
 from functools import cache
-from typing import Any, Self, get_type_hints
+from typing import Any, Self, get_args, get_type_hints
 
 from pydantic import BaseModel, Field, create_model
 
+from headrace.formats.catalog import ReadFormat, reader_class
 from headrace.formula import library
 from headrace.plan.plan import OnFailure
 from headrace.plan.reference import help, shapes
 from headrace.plan.registry import step_class, step_types
 from headrace.plan.schedule import FlowSchedule
 from headrace.sdk.step import DynamicGates, Step
+from headrace.server.work.formula_rules import has_results
 from headrace.settings.deferred import DeferrableSettings
 from headrace.settings.engine import Engine
+from headrace.settings.form_marks import Named, NameMark
 from headrace.settings.parameters import ParameterDeclaration
 from headrace.settings.reader import PASSWORDS
 from headrace.settings.service import Service
@@ -26,14 +29,27 @@ def _fields_of(source: type) -> Any:
     return create_model(f"_{source.__name__}", **fields)
 
 
+class Names(BaseModel, from_attributes=True):
+    """What a setting's text names, so that a form can list the candidates."""
+
+    what: Named
+    of: list[str] = Field(
+        description="For a field or a sort key, the input gates. For the others, the settings that say where to look: "
+        "a sheet's path, or a database, schema and table."
+    )
+
+
 class Shape(BaseModel):
     """One form that a setting's value may take, such as a choice, a list or a record."""
 
     kind: shapes.Kind
-    options: list[str] = Field(description="A choice's words, the names of types, or the types of service.")
+    options: list[str] = Field(description="A choice's or a text's words, the names of types, or the types of service.")
     members: list["Shape"] = Field(description="The shapes of a list's items, or of a mapping's values.")
+    key: "Shape | None" = Field(description="The shape of a mapping's keys.")
+    names: Names | None
     settings: list["SettingHelp"] = Field(description="A record's settings.")
     shorthand: str | None = Field(description="The setting of a record that a single value stands for.")
+    is_written: bool = Field(description="Whether a path here names a file that its step writes.")
     sees_row: bool = Field(description="Whether a formula here has `in.`.")
 
     @classmethod
@@ -42,8 +58,11 @@ class Shape(BaseModel):
             kind=shape.kind,
             options=list(shape.options),
             members=[cls.of(member, is_deferred) for member in shape.members],
+            key=cls.of(shape.key, False) if shape.key else None,
+            names=Names.model_validate(mark) if (mark := shape.mark(NameMark)) else None,
             settings=_settings(shape.model) if shape.model else [],
             shorthand=shape.model.shorthand if shape.model else None,
+            is_written=Mark.WRITTEN in shape.marks,
             sees_row=shape.sees_row or is_deferred,
         )
 
@@ -72,6 +91,8 @@ class StepHelp(_fields_of(help.StepHelp)):  # type: ignore[misc]
 
     settings: list[SettingHelp]
     icon: str = Field(description="The name of one of the Tabler icons.")
+    keywords: list[str] = Field(description="What else people call it, with the most telling words first.")
+    file_format: str | None = Field(description="The format to detect its fields in, if it reads such files.")
     shown_first: list[str] = Field(description="If any, the only settings to show at once, but for required ones.")
     has_open_inputs: bool
 
@@ -118,7 +139,7 @@ def _settings(model: type[Settings], base: type[Settings] = Settings) -> list[Se
             is_password=about.name.endswith(PASSWORDS),
             names_parts=Mark.PART in field.metadata,
             names_gates=Mark.GATES in field.metadata,
-            has_results=about.type == "mapping of formula" and Mark.CONDITIONS not in field.metadata,
+            has_results=has_results(field),
             takes_formulas=model not in (ParameterDeclaration, _FlowSettings) and about.name != "description",
         )
 
@@ -128,8 +149,9 @@ def _settings(model: type[Settings], base: type[Settings] = Settings) -> list[Se
 @cache
 def steps() -> list[StepHelp]:
     def describe(name: str, kind: type[Step]) -> StepHelp:
-        own = {key: getattr(kind, key) for key in ("icon", "shown_first")}
+        own = {key: getattr(kind, key) for key in ("icon", "keywords", "shown_first")}
         own["has_open_inputs"] = issubclass(kind, DynamicGates) and kind.has_open_inputs
+        own["file_format"] = next((each for each in get_args(ReadFormat) if issubclass(kind, reader_class(each))), None)
         return StepHelp(**help.describe_step(name)._asdict() | own | {"settings": _settings(kind, Step)})
 
     return [describe(name, kind) for name in step_types() if (kind := step_class(name))]

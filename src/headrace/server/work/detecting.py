@@ -1,8 +1,10 @@
-"""Infers a reader's settings and fields from its file, for the editor."""
+"""Infers a reader's settings and fields from its file, and lists a workbook's sheets, for the editor."""
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
@@ -12,7 +14,8 @@ from pydantic import BaseModel, Field, JsonValue
 from headrace.api.values import node_of
 from headrace.data.errors import FlowError, HeadraceError, Place, reason, shown
 from headrace.data.secrets import Secrets
-from headrace.formats.core.document import FormatError
+from headrace.formats.core.compression import unpacked
+from headrace.formats.core.document import MAGIC_BYTES, Document, FormatError
 from headrace.formats.inference.detection import Detection, detect
 from headrace.formats.inference.file_patterns import merged_detection
 from headrace.sdk.paths import is_pattern, matches
@@ -37,6 +40,19 @@ class DetectRequest(FlowRequest):
     plain_names: bool = Field(default=False, description="Whether a header `Gross Sales` is to be `gross_sales`.")
 
 
+class SheetsRequest(FlowRequest):
+    """A request for the sheets of a workbook."""
+
+    path: str = Field(description="The reader's `path`. For a pattern, the first file is read.")
+
+
+class Sheet(BaseModel):
+    """A sheet of a workbook."""
+
+    name: str
+    is_hidden: bool
+
+
 class DetectResponse(BaseModel):
     """A reader step for the file, with notes on what was detected."""
 
@@ -50,19 +66,42 @@ class _Source(Settings):
 
 
 def detection(request: DetectRequest) -> DetectResponse:
-    place = Place("path", folder=Path(request.flow).absolute().parent)
-    outline = request.load_flow().flattened()
-    reader = SettingsReader(outline.resolver)
-    source = reader.read(_Source, node_of({"path": request.path}, place))
-    if (faults := [*reader.faults, *outline.resolver.parameters.unset]) or source is None:
-        raise FlowError(*(each._replace(message=outline.secrets.mask(each.message)) for each in faults))
-    path, secrets = source.path, outline.secrets
+    place = _place(request)
+    path, secrets = _resolved_path(request)
     paths = matches(path) if is_pattern(path) else []
     found = _detected_in_many(paths, request, secrets) if paths else _detected(path, request, secrets)
     step = {"type": f"read_{found.format}", "path": request.path, **escaped(found.settings)}
     if request.plain_names and found.format in ("csv", "excel") and step.get("header", True) and "fields" in step:
         step |= _plainly_named(step["fields"], step.get("optional", []))
     return DetectResponse(step=step, tree=tree_of(node_of(step, place)), notes=list(map(secrets.mask, found.notes)))
+
+
+def sheets(request: SheetsRequest) -> list[Sheet]:
+    from headrace.formats.excel.workbook import Workbook
+
+    path, secrets = _resolved_path(request)
+    path = next(iter(matches(path)), path) if is_pattern(path) else path
+    with _reading(path, secrets) as scratch, ThreadPoolExecutor(1) as background:
+        document, *_ = unpacked(Document.of(path), None, None, scratch)
+        # A workbook is read whole, which a large file of another format must not be.
+        if not re.match(MAGIC_BYTES["excel"], document.read(0, 4)):
+            raise FormatError("it is not a workbook")
+        book = Workbook(document.read(0, document.size), background)
+        return [Sheet(name=secrets.mask(name), is_hidden=name not in book.visible) for name in book.names]
+
+
+def _place(request: FlowRequest) -> Place:
+    return Place("path", folder=Path(request.flow).absolute().parent)
+
+
+def _resolved_path(request: DetectRequest | SheetsRequest) -> tuple[Path, Secrets]:
+    """The request's path as a reader in its flow would take it, and the flow's secrets."""
+    outline = request.load_flow().flattened()
+    reader = SettingsReader(outline.resolver)
+    source = reader.read(_Source, node_of({"path": request.path}, _place(request)))
+    if (faults := [*reader.faults, *outline.resolver.parameters.unset]) or source is None:
+        raise FlowError(*(each._replace(message=outline.secrets.mask(each.message)) for each in faults))
+    return source.path, outline.secrets
 
 
 def _detected_in_many(paths: Sequence[Path], request: DetectRequest, secrets: Secrets) -> Detection:
@@ -81,12 +120,20 @@ def _detected_in_many(paths: Sequence[Path], request: DetectRequest, secrets: Se
 
 
 def _detected(path: Path, request: DetectRequest, secrets: Secrets) -> Detection:
+    with _reading(path, secrets) as scratch:
+        given = {str(key): each for key, each in request.settings.items()}
+        return detect(path, scratch, request.format, **given)
+
+
+@contextmanager
+def _reading(path: Path, secrets: Secrets) -> Iterator[Path]:
+    """Gives a scratch folder if the file may be read, and turns a failure to read it into a HeadraceError."""
     try:
         if why := sandbox.why_not_read(path) or ("is not a file" if not path.is_file() else None):
             raise HeadraceError(secrets.mask(f"{shown(path)} {why}"))
         with TemporaryDirectory() as scratch:
-            given = {str(key): each for key, each in request.settings.items()}
-            return detect(path, Path(scratch), request.format, **given)
+            yield Path(scratch)
+            return
     except FormatError as error:
         why = error.message
     except OSError as error:

@@ -30,7 +30,7 @@ export interface Count {
 
 interface StepOverlay {
   notes?: { tone: Tone; text: string }[];
-  status?: "running" | "stopped" | "disabled";
+  status?: "running" | "retrying" | "stopped" | "disabled";
   /** For the gates that lead nowhere. */
   counts?: (Count & { gate: string })[];
 }

@@ -1,19 +1,24 @@
-"""Tests a service's connection, and lists a database's tables."""
+"""Tests a service's connection, and lists a database's tables and their columns."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, Field
 
 from headrace.connectors.database.commit_tokens import TOKEN_TABLE
 from headrace.connectors.database.service import Database
 from headrace.data.errors import FlowError, HeadraceError, RunError, quoted, suggest
+from headrace.data.types import type_name
 from headrace.sdk.context import Context
 from headrace.sdk.run_context import RunContext
+from headrace.server.work.checking import Column
 from headrace.server.work.flow_requests import FlowRequest
 from headrace.settings.engine import Engine
 from headrace.settings.service import OpenServices, Service
+
+if TYPE_CHECKING:
+    from headrace.connectors.database.connection import Connection
 
 
 class ServiceRequest(FlowRequest):
@@ -27,6 +32,12 @@ class TablesRequest(ServiceRequest):
     """A request for the tables of a database service."""
 
     schema_name: str | None = Field(default=None, description="By default, the connection's default schema.")
+
+
+class ColumnsRequest(TablesRequest):
+    """A request for the columns of a table or a view."""
+
+    table: str
 
 
 class ServiceTestResponse(BaseModel):
@@ -53,14 +64,27 @@ def test_connection(request: ServiceRequest) -> ServiceTestResponse:
 
 
 def tables(request: TablesRequest) -> list[Table]:
+    with _connected(request) as connection:
+        found = connection.tables(request.schema_name)
+    return [Table(schema_name=schema, name=name, kind=kind) for schema, name, kind in found if name != TOKEN_TABLE]
+
+
+def columns(request: ColumnsRequest) -> list[Column]:
+    from headrace.connectors.database.tables import existing_table
+
+    with _connected(request) as connection:
+        found = existing_table(connection, request.table, request.schema_name).columns
+    return [Column(name=each.name, type=type_name(each.dtype) if each.dtype else each.sql_type) for each in found]
+
+
+@contextmanager
+def _connected(request: ServiceRequest) -> Iterator["Connection"]:
     with _opened(request) as (service, services):
         if not isinstance(service, Database):
             raise HeadraceError(f"the service {request.service} is not a database")
-        with services.get(service).reading(
-            RunContext.of(Context("", {}, Engine(), {}), services=services)
-        ) as connection:
-            found = connection.tables(request.schema_name)
-    return [Table(schema_name=schema, name=name, kind=kind) for schema, name, kind in found if name != TOKEN_TABLE]
+        context = RunContext.of(Context("", {}, Engine(), {}), services=services)
+        with services.get(service).reading(context) as connection:
+            yield connection
 
 
 @contextmanager

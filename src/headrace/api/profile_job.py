@@ -94,9 +94,9 @@ class ProfileJob(NamedTuple):
         database, secret = _service_to_save(self.database, folder) if self.database else (None, None)
         root = self._skeleton(database)
         for name, value, option in self.settings:
-            root = overridden(root, ["steps", *name.split(".")], _as_in_file(_node(value, Place(option), folder)))
+            root = overridden(root, ["steps", *name.split(".")], as_in_file(_node(value, Place(option), folder)))
         for name, value in engine:
-            root = overridden(root, ["engine", name], _as_in_file(value))
+            root = overridden(root, ["engine", name], as_in_file(value))
         return Flow.from_text((as_json if is_json(path) else as_yaml)(root) + "\n", path), secret
 
     def _skeleton(self, database: Mapping[str, Any] | None) -> Node:
@@ -128,7 +128,7 @@ def _path_from(folder: Path, path: Path) -> str:
     return relative if relative.startswith("../") else f"./{relative}"
 
 
-def _as_in_file(node: Node) -> Node:
+def as_in_file(node: Node) -> Node:
     """Converts a value typed after `--set` to its form in a flow file."""
     if not isinstance(node, Scalar) or node.style != "typed":
         return node

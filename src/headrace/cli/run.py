@@ -18,10 +18,10 @@ from headrace.data.errors import Fault, FlowError, Place, quoted
 from headrace.runners.core.tuning import tune_for_batches
 
 if TYPE_CHECKING:
+    from headrace.api.reruns import Rerun
     from headrace.plan.call import Call
     from headrace.settings.project import Project
-    from headrace.state.history import RunSummary
-    from headrace.state.saved_run import SavedRun
+    from headrace.state.history import ParentRun, RunSummary
 
 
 def run(
@@ -39,6 +39,15 @@ def run(
     resume: Annotated[
         bool, typer.Option("--resume", help="Resume the flow's failed run at its failed phase, with the same options.")
     ] = False,
+    rerun: Annotated[
+        int | None,
+        typer.Option(
+            metavar="ID",
+            min=1,
+            max=2**53,
+            help="Use this run's parameters, sets, settings and working directory. With --resume, resume this run.",
+        ),
+    ] = None,
     capture: Annotated[str, typer.Option(metavar="N|all", help="How many rows to keep at each gate.")] = "1000",
     cluster: Annotated[
         str | None,
@@ -71,7 +80,9 @@ def run(
     tune_for_batches()
     from headrace.cli.run_sequence import RunSequence
     from headrace.jobs.environment import recording_start_errors, take_job_record
+    from headrace.plan.call import RunCommand
     from headrace.runners.batch.runner import RunOptions
+    from headrace.settings import sandbox
     from headrace.settings.placement import placement_of
 
     here, (record, secrets) = Path.cwd(), take_job_record()
@@ -80,11 +91,14 @@ def run(
     with recording_start_errors(record, secrets):
         options = RunOptions(_capture(capture), _timeout(timeout), log_level, placement=placement_of(cluster, node))
         call = calls.make_call(parameters, parameter_sets, settings, overrides, engine)._replace(secrets=secrets)
-        if resume:
-            options.resume, call = _resumed(paths, call)
-            workdir = workdir or Path(options.resume.workdir)
+        targets: list[Path | str] = [*paths, *filter(None, [class_name])]
+        command = RunCommand(options.capture, options.timeout, options.placement, sandbox.current(), len(targets) > 1)
+        call = call._replace(command=command)
+        if resume or rerun:
+            call, earlier_workdir, options.resume = _earlier(paths, call, rerun, resume, record)
+            workdir = workdir or earlier_workdir
         calls.change_folder(workdir)
-        turns = RunSequence([*paths, *filter(None, [class_name])], call, options, record, here)
+        turns = RunSequence(targets, call, options, record, here)
         turns.prepare(charset, folders, variables or (), macros, strict)
     enable_gc()
     stop_on_signals(options)
@@ -100,12 +114,17 @@ def run(
             raise typer.Exit(EXIT_STATUSES[summary.status])
 
 
-def _resumed(paths: list[Path], call: "Call") -> tuple["SavedRun", "Call"]:
+def _earlier(paths: list[Path], call: "Call", run_id: int | None, resume: bool, record: "ParentRun | None") -> "Rerun":
+    """What `--rerun` and `--resume` take from an earlier run."""
     from headrace.api.launch import resumed_run
+    from headrace.api.reruns import Rerun, rerun_of
 
     if len(paths) != 1 or paths[0].suffix == ".py":
-        raise FlowError(Fault("it takes one flow, and no script", Place("--resume")))
-    return resumed_run(paths[0], call)
+        raise FlowError(Fault("it takes one flow, and no script", Place("--resume" if resume else "--rerun")))
+    if run_id is not None:
+        return rerun_of(run_id, paths[0], call, resume, record)
+    resumed, call = resumed_run(paths[0], call)
+    return Rerun(call, Path(resumed.workdir), resumed)
 
 
 def _capture(text: str) -> int | None:

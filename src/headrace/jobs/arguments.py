@@ -11,6 +11,9 @@ from headrace.document.nodes import Items, Node, Scalar, is_nil
 from headrace.sdk.jobs import SettingError
 from headrace.settings.parameters import escaped
 
+SECRET_VARIABLE_PREFIX = "HEADRACE_SECRET_"
+"""The start of the names of the environment variables in which a job is given its parent's secrets."""
+
 # After a plain `=`, the job might read these as a list, a number, a date or the like.
 _MAY_NOT_BE_TEXT = re.compile(r"(?i)[\[{].*|[-+]?\.?[0-9][0-9.:TZe+-]*|true|false|null|~|-?\.?(?:inf|infinity|nan)|")
 _MAX_BYTES = 100_000
@@ -79,7 +82,7 @@ class ArgumentEncoder:
             raise SettingError("a value with a secret in it cannot hold a NUL")
         variables = os.environ | self.environment
         known = (name for name, value in variables.items() if value == text and name.isidentifier())
-        names = (f"HEADRACE_SECRET_{number}" for number in count(1))
+        names = (f"{SECRET_VARIABLE_PREFIX}{number}" for number in count(1))
         name = next(known, None) or next(name for name in names if name not in variables)
         self.environment[name] = text
         return name

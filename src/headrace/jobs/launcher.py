@@ -19,6 +19,7 @@ from headrace.jobs.arguments import ArgumentEncoder
 from headrace.jobs.commands import CommandProcess, WatchdogPool
 from headrace.jobs.environment import MAX_JOB_DEPTH, child_environment, job_depth
 from headrace.jobs.installs import python_of
+from headrace.jobs.job_rows import job_row_of
 from headrace.jobs.watched_process import WatchedProcess
 from headrace.plan.call import Call
 from headrace.plan.parameter_sets.checks import checked_environment
@@ -28,6 +29,7 @@ from headrace.settings.placement import PARENT, ClusterAccess
 from headrace.settings.project import Project, project_folder
 from headrace.state.history import ParentRun, Status, open_history
 from headrace.state.run_folder import RunFolder
+from headrace.state.run_records import RunRecords
 
 # A job's error ends with a note on its effects. In the parent's message, that would seem to be about the parent.
 _EFFECTS_NOTE = re.compile(r"(?:\n(?:No (?:other )?output was changed|What the .* did cannot be taken back)\.)+\Z")
@@ -86,6 +88,8 @@ class JobLauncher:
             open_history(self._state) as history,
             history.reserve_job(name, self._run_id, order.group and _digest(order.group)) as run,
         ):
+            if order.step:
+                RunRecords(history.folder(run.run_id)).write_job_row(job_row_of(order, self._secrets))
             if self._ledger and order.key:
                 self._ledger.note_job(order.step, order.key, run.run_id)
             self._jobs = {run_id: each for run_id, each in self._jobs.items() if not each.has_ended()}

@@ -14,6 +14,7 @@ from headrace.document.nodes import Node, Scalar, is_valid_text
 from headrace.document.yaml_nodes import read_yaml
 from headrace.settings import sandbox
 from headrace.settings.loading import read_text
+from headrace.settings.placement import Placement
 
 GivenRows = Callable[[Schema | None], pl.DataFrame]
 """A function that makes substitute rows, given their gate's schema if that is known."""
@@ -48,6 +49,18 @@ class SubstituteRows(NamedTuple):
     rows: GivenRows
 
 
+class RunCommand(NamedTuple):
+    """What the history records of a `headrace run` command beside its call, so that its runs can be repeated."""
+
+    capture: int | None
+    timeout: float | None
+    placement: Placement | None
+    policy: sandbox.SandboxPolicy | None
+    """The limits of whoever chose the call, before any flow's author has added theirs."""
+    has_other_targets: bool
+    """True if the command names several flows or scripts, which share the call."""
+
+
 class Call(NamedTuple):
     """The arguments with which a flow is run, such as parameters and overrides. In each list, the last one wins."""
 
@@ -65,6 +78,8 @@ class Call(NamedTuple):
     """True if the call resumes an unfinished run, whose first phase may be long past."""
     until: str | None = None
     """For a preview: the last step to run. Only it and the steps upstream of it are planned."""
+    command: RunCommand | None = None
+    """None unless `headrace run` makes the call."""
 
     @property
     def has_substitutes(self) -> bool:

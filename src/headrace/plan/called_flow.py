@@ -1,7 +1,8 @@
 """The planner's entry points: a flow with the call that runs it, and a flow that another one starts as a job."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from pathlib import Path
@@ -23,7 +24,7 @@ from headrace.plan.plan import OnFailure, Plan, RunIdentity
 from headrace.plan.planner import Planner
 from headrace.plan.registry import step_class
 from headrace.sdk.jobs import RUN_FIELDS
-from headrace.settings.parameters import resolve_path
+from headrace.settings.parameters import Parameters, resolve_path
 from headrace.settings.project import Project
 from headrace.settings.reader import allowed_types
 
@@ -41,7 +42,7 @@ class CalledFlow:
         self.name = self.project.name_of(file.path)
         """The flow's name in the history and in the project's state."""
         # `plan` fills in the rest, even if it fails. Gates have the names that users know them by.
-        self._credential_parameters: Collection[str] = ()
+        self.credential_parameters: Collection[str] = ()
         self.on_failure: OnFailure | None = None
         self.parameters_used: Collection[str] = ()
         self.step_names: Collection[str] = ()
@@ -51,12 +52,22 @@ class CalledFlow:
         self.sources: Sequence[str] = ()
         self.effects: EffectPlan | None = None
         self.subflows: Mapping[str, GateNames] = {}
+        self._subflow_files: Mapping[str, tuple[FlowFile, Parameters]] = {}
         self._checked: tuple[Plan, FlattenedFlow] | None = None
 
     @property
     def masked_text(self) -> str:
         """The flow's text for the history, without the credentials that are written in it."""
-        return masked_flow(self.file, self.secrets.values, self._credential_parameters)
+        return masked_flow(self.file, self.secrets.values, self.credential_parameters)
+
+    def masked_subflows(self) -> Iterator[tuple[str, str, list[str]]]:
+        """The name of each subflow's file, its text as for `masked_text`, and the steps that use it."""
+        users = defaultdict[FlowFile, dict[str, Parameters]](dict)
+        for step, (file, parameters) in self._subflow_files.items():
+            users[file][step] = parameters
+        for file, steps in users.items():
+            credentials = {name for parameters in steps.values() for name in parameters.credentials}
+            yield self.project.name_of(file.path), masked_flow(file, self.secrets.values, credentials), list(steps)
 
     def flattened(self, run: RunIdentity | None = None) -> FlattenedFlow:
         return FlattenedFlow(
@@ -90,8 +101,9 @@ class CalledFlow:
             self.on_failure, self.drafts, self.sources = planner.on_failure, planner.drafts, planner.sources
             self.effects, self.schemas = planner.effects, planner.schemas
             self.step_names, self.secrets = outline.names, outline.secrets
-            self._credential_parameters = outline.parameters[0].credentials
+            self.credential_parameters = outline.parameters[0].credentials
             self.parameters_used, self.subflows = outline.parameters_used(), outline.subflows
+            self._subflow_files = outline.subflow_files
 
     def plan_for_run(self, run: RunIdentity) -> Plan:
         """The plan of a run that starts now: the one that has just been checked, unless the run would change it."""

@@ -52,6 +52,8 @@ class FlattenedFlow:
         self.labels: dict[Gate, Gate] = {}
         """For the gate of each inner `output` step, the subflow's gate that it is."""
         self.subflows: dict[str, GateNames] = {}
+        self.subflow_files: dict[str, tuple[FlowFile, Parameters]] = {}
+        """The file and the parameters of each `subflow` step."""
         self.names: list[str] = []
         """The names of all steps, including the `subflow` steps themselves."""
         self.parameters: list[Parameters] = []
@@ -172,6 +174,7 @@ class FlattenedFlow:
         file = self.files[step.flow]
         resolver = self._resolver(file, {key: cell.node for key, cell in step.parameters.items()}, name)
         resolver.services |= draft.resolver.services
+        self.subflow_files[name] = file, resolver.parameters
         gates = self._add(file, resolver, _Nesting((*nesting.paths, path), f"{name}/", step.phase, draft.is_enabled))
         for key in step.parameters.keys() - (used := resolver.parameters.used()).keys():
             message = f"{shown(step.flow)} neither declares nor uses a parameter {quoted(key)}"

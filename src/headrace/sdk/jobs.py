@@ -6,6 +6,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+import polars as pl
+
 from headrace.data.errors import FlowError, RunError
 from headrace.data.types import DATETIME, LONG, STRING, Schema
 from headrace.document.nodes import Node
@@ -83,6 +85,10 @@ class JobRequest(NamedTuple):
     """The step that starts the job."""
     key: str | None = None
     """The job's name in a `JobLedger`. A job that was started under it before a failure is not started again."""
+    row_place: str | None = None
+    """Where the row that the job is for came from, such as `in.csv:12`."""
+    row_fields: Mapping[str, pl.Series] = {}
+    """The fields of that row which the step's settings use."""
 
 
 class JobOutcome(NamedTuple):

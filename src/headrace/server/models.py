@@ -2,15 +2,27 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, model_validator
 
 from headrace.data.errors import Fault, HeadraceError
 
 MAX_ID = 2**53
 MAX_FLOW_BODY = 20 * 10**6
 """The largest body of a request that holds flows."""
+
+
+def _in_utc(moment: datetime) -> datetime:
+    try:
+        return moment.astimezone(UTC)
+    except OverflowError:
+        raise ValueError("this time is out of range") from None
+
+
+Moment = Annotated[AwareDatetime, AfterValidator(_in_utc)]
+"""A time that a request gives with its zone, converted to UTC."""
 
 
 class ApiError(HeadraceError):

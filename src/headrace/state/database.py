@@ -70,6 +70,8 @@ _MIGRATIONS = [
         "CREATE INDEX runs_by_flow ON runs (flow, parent_id, id, status)",
         "CREATE INDEX unsuccessful_jobs ON runs (root_id) WHERE parent_id IS NOT NULL AND status <> 'FINISHED_OK'",
     ],
+    # A search reads only this index, as each row of the table holds a flow's whole text.
+    ["CREATE INDEX runs_to_search ON runs (id, parent_id, status, start_time, flow)"],
 ]
 FORMAT = _FIRST_FORMAT + len(_MIGRATIONS) - 1
 

@@ -245,14 +245,35 @@ class History:
         return self._select("1 ORDER BY id DESC LIMIT ?", limit or -1)
 
     def search(
-        self, limit: int, before: int | None, flow: str | None, status: Status | None, parent_id: int | None
+        self,
+        limit: int,
+        before: int | None,
+        flow: str | None,
+        status: Status | None,
+        parent_id: int | None,
+        *,
+        with_children: bool = False,
+        since: datetime | None = None,
+        until: datetime | None = None,
     ) -> list[RunSummary]:
-        """The runs that match, newest first. With no `parent_id`, only runs that have no parent match."""
+        """The runs that match, newest first. They started at or after `since`, and before `until`.
+
+        With no `parent_id`, only runs that have no parent match, unless `with_children`.
+        """
         self._detect_dead_runs()
-        where = (
-            "id < coalesce(?, id + 1) AND flow = coalesce(?, flow) AND status = coalesce(?, status) AND parent_id IS ?"
-        )
-        return self._select(f"{where} ORDER BY id DESC LIMIT ?", before, flow, status, parent_id, limit)
+        conditions = {
+            "id < ?": before,
+            "flow = ?": flow,
+            "status = ?": status,
+            "parent_id = ?": parent_id,
+            "start_time >= ?": since and _timestamp(since.astimezone(UTC)),
+            "start_time < ?": until and _timestamp(until.astimezone(UTC)),
+        }
+        given = {condition: value for condition, value in conditions.items() if value is not None}
+        where = " AND ".join([*given, "1" if with_children or parent_id else "parent_id IS NULL"])
+        index = "" if parent_id else "INDEXED BY runs_to_search"
+        found = f"SELECT id FROM runs {index} WHERE {where} ORDER BY id DESC LIMIT ?"
+        return self._select(f"id IN ({found}) ORDER BY id DESC", *given.values(), limit)
 
     def since(self, last: int, others: Collection[int]) -> list[RunSummary]:
         """The runs with an id above `last` or in `others`, oldest first."""

@@ -5,6 +5,7 @@ import shutil
 from headrace.commit.journal import SHARED_JOURNAL_LINK
 from headrace.state.history import History, RunSummary, Status, open_history
 from headrace.state.run_folder import RunFolder
+from headrace.state.run_records import RunRecords
 
 # `flow.run_id` may be in the names of files, so it must differ from that of every other run.
 _IDS_PER_RUN = 10**9
@@ -43,7 +44,7 @@ def _move_children(remote: History, remote_parent_id: int, history: History, par
     for child in (each for each in remote.children(remote_parent_id) if each.status != Status.RUNNING):
         with history.import_run(remote.with_details(child), remote.flow_text(child.run_id), parent_id) as run_id:
             old, new = remote.folder(child.run_id), history.folder(run_id)
-            for path in (*old.path.glob("*.rows"), old.log, old.result_file):
+            for path in (*old.path.glob("*.rows"), old.log, old.result_file, *RunRecords(old).paths):
                 if path.exists():
                     shutil.move(path, new.path / path.name)
         _move_children(remote, child.run_id, history, run_id)

@@ -35,12 +35,14 @@ class SavedRun(NamedTuple):
     """A digest of the sources that the flow acknowledges, by which it is recognised after a rename."""
 
     @classmethod
-    def of(cls, identity: RunIdentity, flow: CalledFlow, plan: Plan) -> "SavedRun":
-        call = flow.call
+    def of(cls, identity: RunIdentity, flow: CalledFlow, plan: Plan | None) -> "SavedRun":
+        """A flow that was refused has no `plan`."""
+        call, secrets = flow.call, (plan or flow).secrets
+        used = plan.parameters if plan else dict.fromkeys(flow.credential_parameters, MASK)
 
         def stored(kind: str, name: str, value: Node) -> dict[str, Any] | str:
-            masked = [plan.secrets.mask(text) for text in _texts(value)]
-            is_password = kind == "parameters" and plan.parameters.get(name) == MASK and not sole_entry(value, "secret")
+            masked = [secrets.mask(text) for text in _texts(value)]
+            is_password = kind == "parameters" and used.get(name) == MASK and not sole_entry(value, "secret")
             if is_password or (kind == "overrides" and _has_credential(name.rpartition(".")[2], value)):
                 return MASK
             return _node_as_json(value) if masked == list(_texts(value)) else " ".join(masked)
@@ -57,7 +59,7 @@ class SavedRun(NamedTuple):
             assignments,
             sandbox.is_confined(),
             flow.name,
-            plan.effects.sources_digest,
+            plan.effects.sources_digest if plan else "",
         )
 
     @property
@@ -76,6 +78,14 @@ class SavedRun(NamedTuple):
 
         given = [dict(map(tuple, self.assignments[kind])) for kind in ("parameters", "overrides")]
         return sha256(json.dumps([self.workdir, self.parameter_sets, given], sort_keys=True).encode()).hexdigest()
+
+    def values(self, kind: str) -> dict[str, Node | None]:
+        """The call's `parameters`, `overrides` or `engine` settings by name, with None for any that was not stored."""
+        place, found = Place(f"run {self.run_id}"), dict[str, Node | None]()
+        for name, value in self.assignments[kind]:
+            is_stored = isinstance(value, dict) and found.get(name, value) is not None
+            found[name] = _node_from_json(value, place) if is_stored else None
+        return found
 
     def unsaved_values_from(self, call: Call) -> Call:
         """Picks from a call the values that this run was also given but did not store, as they held secrets."""

@@ -28,6 +28,9 @@ def append_frame(path: Path, frame: pl.DataFrame) -> None:
 
 
 def count_rows(path: Path) -> int:
+    """The rows in a file, of which a missing file has none."""
+    if not path.exists():
+        return 0
     with path.open("rb") as file:
         return sum(height for height, _ in _headers(file, path))
 

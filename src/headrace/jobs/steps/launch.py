@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field, PrivateAttr
 
 from headrace.data.batch import Batch
 from headrace.data.errors import Place
+from headrace.data.frames import columns
 from headrace.data.text import escape_controls, json_lines
 from headrace.document.nodes import Entries, Node, Scalar, is_nil
 from headrace.formula.frontend.parser import referenced_fields, referenced_namespaces
@@ -115,7 +116,7 @@ class LaunchStep(JobResultStep):
             key = context.queue.row_key(row, 0) or context.step
         else:
             key = _key_by_content(row, self._fields_used, context)
-        base = self.job_request(context)
+        base, used = self.job_request(context), self._fields_used
         folders = [word for folder in self.python_path for word in ("--python-path", str(folder))]
         request = base._replace(
             words=[*base.words, *folders],
@@ -133,6 +134,8 @@ class LaunchStep(JobResultStep):
             group=self.group,
             step=context.step,
             key=f"{key} {number}",
+            row_place=row.where(0) if row.frame.width else None,
+            row_fields={name: value for name, value in columns(row.frame).items() if used is None or name in used},
         )
         run_id, line = context.jobs.start(request)
         context.services.note_irreversible(f"What the jobs of step {context.step} did cannot be taken back.")

@@ -22,6 +22,7 @@ from headrace.runners.always_on.step_runtime import StepRuntime
 from headrace.runners.always_on.topology import Topology
 from headrace.runners.core.earlier_runs import EarlierRuns
 from headrace.runners.core.lifecycle import RunLifecycle
+from headrace.runners.core.recording import record_flow
 from headrace.runners.core.run_log import RollingLog, RunLog
 from headrace.sdk.context import Level
 from headrace.state.history import History, ParentRun, RunSummary, Status, open_history
@@ -78,7 +79,8 @@ def start_flow(flow: CalledFlow, options: StartOptions) -> RunSummary:
             with history.new_run(name, flow.masked_text, options.parent_run) as started:
                 if options.parent_run is None:
                     history.prune(project.file.history.keep_runs)
-                plan = flow.plan(RunIdentity(started.run_id, started.start_time))
+                plan = flow.plan(identity := RunIdentity(started.run_id, started.start_time))
+                record_flow(history.folder(started.run_id), flow, identity, plan)
                 return _Run(flow, plan, started, history, queues, options).run()
 
 

@@ -15,15 +15,19 @@ from headrace.state.saved_run import SavedRun
 from headrace.storage.patterns import overlap
 
 
-def run_to_resume(state: Path, flow: str) -> SavedRun:
-    """The oldest run that must be finished, or else the newest that failed. Raises FlowError if there is none."""
+def resumable_runs(state: Path, flow: str) -> list[SavedRun]:
+    """The runs that must be finished, oldest first, or if there are none, those that failed, newest first."""
     stopped = [each for each in Checkpoints(state, flow).all() if not each.is_alive]
-    found = [
+    owed = [
         *(each.origin for each in stopped if each.must_finish),
         *(record.origin for record in RunCommits(state, flow).records()),
-        *(each.origin for each in reversed(stopped)),
     ]
-    if not found:
+    return owed or [each.origin for each in reversed(stopped)]
+
+
+def run_to_resume(state: Path, flow: str) -> SavedRun:
+    """The oldest run that must be finished, or else the newest that failed. Raises FlowError if there is none."""
+    if not (found := resumable_runs(state, flow)):
         raise FlowError(Fault(f"{flow} has no unfinished run", Place("--resume"), "Run it without that option."))
     if found[0].is_confined and not sandbox.is_confined():
         message = f"run {found[0].run_id} was confined by the server, and its parameters must not be used without that"

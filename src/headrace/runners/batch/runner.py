@@ -31,6 +31,7 @@ from headrace.runners.core.lifecycle import RunLifecycle, end_refused, recorded_
 from headrace.runners.core.metrics import Metrics, Tap
 from headrace.runners.core.phase import Phase, Progress, RestartPhaseError
 from headrace.runners.core.phase_buffer import PhaseBuffer
+from headrace.runners.core.recording import record_flow
 from headrace.runners.core.run_log import RunLog
 from headrace.runners.core.run_outputs import outputs_of
 from headrace.runners.core.run_state import RunState
@@ -140,6 +141,7 @@ class _Run:
         self._flow, self._history, self._options, self._parent = flow, history, options, parent
         self._started = started._replace(parameters=plan.parameters)
         self._folder = folder = history.folder(started.run_id)
+        record_flow(folder, flow, identity, plan)
         self._log = RunLog(folder.log, options.log_level, options.show_log, plan.secrets)
         metrics = Metrics(plan, folder, options.capture, taps, options.drops_errors)
         self._binding = SchemaBinder({hop.source for hop in plan.hops}, Findings(), plan.schemas)

@@ -12,7 +12,8 @@ from headrace.data.secrets import Secrets
 from headrace.plan.call import Call
 from headrace.plan.called_flow import CalledFlow
 from headrace.plan.flow_file import FlowFile
-from headrace.plan.plan import OnFailure, Plan
+from headrace.plan.plan import OnFailure, Plan, RunIdentity
+from headrace.runners.core.recording import record_flow
 from headrace.runners.core.run_log import RunLog
 from headrace.sdk.jobs import JobLedger, Jobs, exception_name
 from headrace.sdk.step import RunsJobs
@@ -110,8 +111,10 @@ class RunLifecycle:
 
 def stub_flow(path: Path, call: Call) -> CalledFlow:
     """A flow with no steps and the project's `on_failure`, which represents a script or an unreadable flow file."""
+    # Which of the call's values are passwords is not known, so only a call that has none is recorded.
+    command = None if call.parameters or call.overrides else call.command
     file = FlowFile(path.with_name(f"{path.name}.json"), f'{{"headrace": {FORMAT_VERSION}, "steps": {{}}}}', False)
-    flow = CalledFlow(file, call._replace(overrides=(), given=()))
+    flow = CalledFlow(file, call._replace(overrides=(), given=(), command=command))
     flow.plan_or_faults()
     return flow
 
@@ -124,5 +127,6 @@ def end_refused(
     log, message = RunLog(history.folder(started.run_id).log, "info", show_log, secrets), secrets.mask(str(error))
     with suppress(OSError):
         log.say("error", message, is_shown=False)
+    record_flow(history.folder(started.run_id), flow, RunIdentity(started.run_id, started.start_time), None)
     lifecycle = RunLifecycle(history, started.run_id, flow, log, show_log)
     return lifecycle.end(started.ended(Status.ERROR, message, exception_name(error)))

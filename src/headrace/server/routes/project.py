@@ -1,14 +1,11 @@
-"""Routes for the parameters, parameter sets and services in headrace.yaml, and for listing data files."""
+"""Routes for the parameters, parameter sets and services in headrace.yaml."""
 
-import os
 from hashlib import sha256
-from pathlib import Path
 from typing import Annotated, Self
 
 import fastapi
 from pydantic import BaseModel, Field, JsonValue, model_validator
 
-from headrace.data.errors import HeadraceError
 from headrace.server.access.roles import ACCOUNTS, Principal
 from headrace.server.models import ApiError, RequestBody
 from headrace.server.routes.guard import Caller, TheSite, needs, new_router
@@ -24,7 +21,6 @@ router = new_router("project")
 
 Name = Annotated[str, fastapi.Path(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_-]{0,99}$")]
 
-_MAX_LISTED = 5000
 _PARTS = ("parameters", "parameter_sets", "services")
 
 
@@ -57,13 +53,6 @@ class ServiceSettings(RequestBody):
 
     settings: dict[str, JsonValue] = Field(default={}, examples=[{"type": "database", "url": "sqlite:///./shop.db"}])
     tree: MappingTree | None = Field(default=None, description="In place of `settings`.")
-
-
-class FileEntry(BaseModel):
-    """A file or a folder in a listing."""
-
-    name: str
-    is_folder: bool
 
 
 @router.get("/api/project", **needs("viewer"))
@@ -119,27 +108,6 @@ def set_service(name: Name, given: ServiceSettings, site: TheSite, caller: Calle
 @router.delete("/api/services/{name}", **needs("dev", status_code=204))
 def delete_service(name: str, site: TheSite, caller: Caller) -> None:
     _change(Edit(verb="remove", way=["services", name]), f"service {name}", site, caller)
-
-
-@router.get("/api/files", **needs("dev"))
-def list_files(site: TheSite, caller: Caller, folder: str = ".") -> list[FileEntry]:
-    """Lists a folder for a file picker: the first 5,000 entries that the caller's flows could read."""
-    if not folder.isprintable():
-        raise HeadraceError("this is not a path")
-    path = Path(os.path.realpath(site.project.folder / folder))
-
-    def is_shown(each: Path) -> bool:
-        leads_to_allowed = each.is_relative_to(site.project.folder) and any(
-            Path(top).is_relative_to(each) for top in site.policy.allowed
-        )
-        return caller.may_run_code or leads_to_allowed or not site.policy.why_unreadable(each)
-
-    if not is_shown(path):
-        raise ApiError(403, f"{folder} {site.policy.why_unreadable(path)}")
-    with os.scandir(path) as found:
-        visible = (each for each in found if each.name.isprintable() and not each.name.startswith("."))
-        entries = sorted((each.name, each.is_dir()) for each in visible)[:_MAX_LISTED]
-    return [FileEntry(name=name, is_folder=is_folder) for name, is_folder in entries if is_shown(path / name)]
 
 
 def _change(edit: Edit, entry: str, site: ServerState, caller: Principal) -> None:

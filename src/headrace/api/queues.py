@@ -1,7 +1,7 @@
 """Inspecting and controlling an always-on flow's queues and steps. The flow need not be running."""
 
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,18 +10,22 @@ from typing import NamedTuple, Self
 import polars as pl
 
 from headrace.api.run import Folder, state_around
+from headrace.data.batch import Batch
 from headrace.data.causes import cause_of
 from headrace.data.errors import FlowError, HeadraceError, quoted, reason, shown, suggest
 from headrace.data.frames import columns, frame_of, repeated
-from headrace.data.secrets import Secrets
-from headrace.data.types import STRING
+from headrace.data.secrets import MASK, Secrets
+from headrace.data.types import BOOLEAN, LONG, STRING
 from headrace.plan.call import Call
 from headrace.plan.called_flow import CalledFlow
 from headrace.plan.flow_file import FlowFile
 from headrace.runners.always_on import commands
 from headrace.runners.always_on.commands import ControlCommand, Verb
+from headrace.runners.always_on.failed_rows import CORRECTED, RowChoice, can_correct, can_retry, has_id
 from headrace.settings.project import Project, project_folder
-from headrace.state.queues import LAYOUT, Queues, is_owned, queues_folder, queues_folders
+from headrace.state.queues import LAYOUT, QueueItem, Queues, is_owned, queues_folder, queues_folders
+
+_ALL = RowChoice()
 
 
 class QueueStatus(NamedTuple):
@@ -35,6 +39,17 @@ class QueueStatus(NamedTuple):
     expired: int
     reason: str | None
     """Why the newest rows were set aside, or why the step cannot take any."""
+    newest: int = 0
+    """A marker of the queue's present contents, for `RowChoice.up_to`."""
+
+
+class QueuedRows(NamedTuple):
+    """Some waiting rows, and a frame that says more about each, with secrets masked in both."""
+
+    rows: pl.DataFrame
+    details: pl.DataFrame
+    """`id`; the source's `file` and `line`, or nil; `can_retry`; `can_correct`; and `is_corrected`, which is true
+    until the reader has taken the corrected record."""
 
 
 class StepTrouble(NamedTuple):
@@ -114,7 +129,8 @@ class AlwaysOnFlow:
                     if name in limits and items:
                         why = queues.facts[self._layout["queues"][name][0]].get("trouble")
                     size = sum(item.size for item in items)
-                    found.append(QueueStatus(name, queue.rows, size, oldest, is_full, expired, why))
+                    newest = next(reversed(queue.items), 0)
+                    found.append(QueueStatus(name, queue.rows, size, oldest, is_full, expired, why, newest))
         return found
 
     def count_rows(self, names: Sequence[str]) -> int:
@@ -132,22 +148,37 @@ class AlwaysOnFlow:
 
     def rows(self, queue: str) -> Iterator[pl.DataFrame]:
         """A queue's rows, oldest first. Error fields lead: `set_aside_for` (dead-letter rows) and `error_message`."""
+        return (each.rows for each in self.rows_with_details(queue))
+
+    def rows_with_details(
+        self, queue: str, offset: int = 0, ids: Collection[int] | None = None
+    ) -> Iterator[QueuedRows]:
+        """A queue's rows as `rows` gives them, from an offset or only those with some ids."""
         secrets = self._secrets()
         with self._opened() as queues:
-            for item in queues.queues[queue].items.values():
-                if item.rows and (batch := queues.load(item)) is not None:
-                    why = {"set_aside_for": repeated(item.reason, STRING, len(batch))} if item.reason else {}
-                    fields = columns(batch.frame) | why
-                    first = {name: fields[name] for name in ("set_aside_for", "error_message") if name in fields}
-                    yield secrets.mask_rows(frame_of(first | fields, len(batch)))
+            for item, batch in _loaded(queues, queue, offset, ids):
+                why = {"set_aside_for": repeated(item.reason, STRING, len(batch))} if item.reason else {}
+                fields = columns(batch.frame) | why
+                first = {name: fields[name] for name in ("set_aside_for", "error_message") if name in fields}
+                frames = frame_of(first | fields, len(batch)), _details(batch, item, can_retry(queues, item))
+                yield QueuedRows(*map(secrets.mask_rows, frames))
 
-    def change_queues(self, verb: Verb, names: Sequence[str], target: str = "") -> int:
-        """Retries, empties or moves the queues' rows. Returns how many rows were affected."""
+    def change_queues(self, verb: Verb, names: Sequence[str], target: str = "", choice: RowChoice = _ALL) -> int:
+        """Retries, drops or moves the queues' rows. Returns how many rows were affected."""
         hops = self.queues_named(target) if target else [""]
         if target and (len(hops) > 1 or hops[0] not in self._layout["limits"] or hops[0] in names):
             others = ", ".join(map(quoted, (hop for hop in self._layout["limits"] if hop not in names)))
             raise HeadraceError(f"rows can be moved only to another hop that the flow has\nChoose from: {others}.")
-        return self._send(ControlCommand(verb, names, hops[0]))
+        return self._send(ControlCommand(verb, names, hops[0], choice))
+
+    def correct(self, queue: str, row_id: int, text: str) -> None:
+        """Gives a record that a reader has rejected a new text, which the reader takes as soon as it runs."""
+        with self._opened() as queues:
+            batches = (batch for _, batch in _loaded(queues, queue, 0, [row_id]) if can_correct(batch).all())
+            for old in (batch.column("error_text")[0] for batch in batches):
+                if MASK in text and self._secrets().mask(old) != old:
+                    raise HeadraceError(f"the record holds a secret, which is shown as {MASK}\nType its real value.")
+        self._send(ControlCommand("correct", [queue], choice=RowChoice([row_id]), text=text))
 
     def change_steps(self, verb: Verb, names: Sequence[str]) -> int:
         """Applies a command to the named steps, or to all if none is named. Returns how many were affected."""
@@ -185,6 +216,32 @@ class AlwaysOnFlow:
         except (OSError, sqlite3.Error) as error:
             why = reason(error) if isinstance(error, OSError) else error
             raise HeadraceError(f"cannot use the queues in {self._folder}: {why}") from None
+
+
+def _loaded(queues: Queues, queue: str, offset: int, ids: Collection[int] | None) -> Iterator[tuple[QueueItem, Batch]]:
+    for item in queues.queues[queue].items.values():
+        if item.rows > offset and (batch := queues.load(item)) is not None:
+            batch = batch.slice(offset)
+            if len(batch := batch if ids is None else batch.filter(has_id(batch, ids))):
+                yield item, batch
+        offset = max(0, offset - item.rows)
+
+
+def _details(batch: Batch, item: QueueItem, is_retriable: bool) -> pl.DataFrame:
+    count = len(batch)
+    if batch.origin.is_file and "position" in batch.marks.columns:
+        files, lines = batch.origin.names_and_lines(batch.marks["position"])
+    else:
+        files, lines = repeated(None, STRING, count), repeated(None, LONG, count)
+    details = {
+        "id": batch.marks["serial"],
+        "file": files,
+        "line": lines.replace(0, None),
+        "can_retry": repeated(is_retriable, BOOLEAN, count),
+        "can_correct": can_correct(batch),
+        "is_corrected": repeated(item.retry_queue == CORRECTED, BOOLEAN, count),
+    }
+    return frame_of(details, count)
 
 
 def _moment(timestamp: float | None) -> datetime | None:

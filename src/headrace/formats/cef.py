@@ -45,6 +45,8 @@ _KEY = r"(?:^| )([\w.\[\]-]+)="
 class CefReader(TextReader, RecordReader):
     """Reads Common Event Format (CEF) logs, with one event on each line."""
 
+    has_text_records = True
+
     is_flat = True
 
     infer: Literal["sample", "all"] = Field(

@@ -109,6 +109,18 @@ class ReadsManyParcels(ABC):
         """
 
 
+RECORD_SOURCE = "record_source"
+"""The metadata column in which a source's error rows hold what it needs to read their corrected text."""
+
+
+class CorrectsRecords(ABC):
+    """Capability of a source whose rejected records a person can correct, if their rows have `RECORD_SOURCE`."""
+
+    @abstractmethod
+    def open_corrected(self, error: Batch, context: RunContext) -> Reading[Any, Any, Any]:
+        """A reading of one error row's new `error_text`. A RunError goes into the row's `error_message`."""
+
+
 class AlwaysOnAware:
     """Capability of a step that has other defaults or further restrictions in an always-on flow."""
 

@@ -9,6 +9,7 @@ import polars as pl
 from pydantic import Field, PrivateAttr
 
 from headrace.connectors.files.alike import AlikeFiles, SmallFile
+from headrace.connectors.files.corrections import corrected_reading
 from headrace.connectors.files.listing import changed_files
 from headrace.connectors.files.opening import MOST_PEEKED, FileOpener, document_of, files_of, peeked
 from headrace.connectors.files.parcel_groups import MOST_PARCELS
@@ -26,6 +27,7 @@ from headrace.sdk import (
     Batching,
     Context,
     Copied,
+    CorrectsRecords,
     Distributed,
     Effects,
     FedSource,
@@ -56,7 +58,7 @@ from headrace.sdk.files import is_pattern, is_stream, matches, paths_of
 _STDIN = Path("/dev/stdin")
 
 
-class FileReader(FedSource, TableOpener, Distributed, AlwaysOnAware, MicroBatched, ReadsManyParcels):
+class FileReader(FedSource, TableOpener, Distributed, AlwaysOnAware, MicroBatched, ReadsManyParcels, CorrectsRecords):
     """The base class of steps that read files. A subclass adds a format by also inheriting that format's reader."""
 
     path: RowPath = Field(
@@ -177,6 +179,11 @@ class FileReader(FedSource, TableOpener, Distributed, AlwaysOnAware, MicroBatche
             else:
                 yield [parcels[row]], self._open_for([rows.slice(row, 1)], FileOpener(self, context, alike), context)
         yield from joined()
+
+    def open_corrected(self, error: Batch, context: RunContext) -> FileReading:
+        if not self.has_text_records:
+            raise RunError("the step now reads another format")
+        return corrected_reading(self, error, context)
 
     def _grouping(self, batch: Batch, context: RunContext) -> Mapping[int, int]:
         """Groups the parcels that are one row with a valid path."""

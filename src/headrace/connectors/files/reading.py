@@ -1,5 +1,6 @@
 """Opened files, read one after another as one source."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from headrace.formats.core.document import FormatError
 from headrace.formats.core.table import DecodedRows, Table, rejects_of
 from headrace.formats.core.union import SchemaUnion
 from headrace.sdk import (
+    RECORD_SOURCE,
     Batch,
     DistributedReading,
     Engine,
@@ -25,7 +27,8 @@ from headrace.sdk import (
     reason,
     shown,
 )
-from headrace.sdk.data import FileSpan, columns, frame_of, reader_error_rows
+from headrace.sdk.data import LONG, FileSpan, columns, frame_of, reader_error_rows, repeated
+from headrace.sdk.files import Stamp, stamp_of
 
 PARCEL = "\0parcel"
 """The name under which a document's kept fields have the parcel of each file, if several parcels are read at once."""
@@ -84,6 +87,8 @@ class FileReading(DistributedReading[_Split, Any, Any]):
     file_field: str | None
     line_field: str | None
     tolerates_unreadable: bool
+    is_correctable: bool = False
+    """True if its error rows are to have `RECORD_SOURCE`."""
     _last: tuple[int, Table] | None = None
 
     def splits(self) -> Iterable[_Split]:
@@ -125,12 +130,25 @@ class FileReading(DistributedReading[_Split, Any, Any]):
         if not self.tolerates_unreadable and decoded.rejects["text"].has_nulls():
             for name in entry.origin.file_names:
                 context.read_log.note_unread(Path(name))
-        errors = {
-            "error": entry.in_parcels(reader_error_rows(decoded.rejects, context.step, entry.name, origin, entry.files))
-        }
+        rejected = entry.in_parcels(reader_error_rows(decoded.rejects, context.step, entry.name, origin, entry.files))
+        errors = {"error": self._with_sources(rejected, entry) if self.is_correctable and len(rejected) else rejected}
         if "out" not in self.schemas and decoded.lines.is_empty():
             return errors, cursor
         return {"out": self._batch(decoded, entry, origin), **errors}, cursor
+
+    def _with_sources(self, errors: Batch, entry: InputDocument) -> Batch:
+        """Adds to each error row its file's stamp, and a row with the output's schema and the kept fields."""
+        names, positions = errors.column("error_file"), errors.marks["position"]
+        stamps = {name: stamp_around(Path(name))[1] or (None, None) for name in names.unique()}
+        size, modified = (
+            names.replace_strict({name: stamp[at] for name, stamp in stamps.items()}, return_dtype=LONG)
+            for at in (0, 1)
+        )
+        fields = {name: repeated(None, dtype, len(errors)) for name, dtype in self.schemas["out"].items()}
+        fields |= {name: entry.origin.by_file(each, positions) for name, each in entry.kept.items() if name != PARCEL}
+        source = {"size": size, "modified": modified, "fields": frame_of(fields, len(errors)).to_struct()}
+        marks = errors.marks.with_columns(frame_of(source, len(errors)).to_struct(RECORD_SOURCE))
+        return Batch(errors.frame, marks, errors.origin)
 
     def _table_of(self, split: _Split) -> Table | None:
         if split.table is not None or (index := split.entry.table) is None:
@@ -170,6 +188,12 @@ class FileReading(DistributedReading[_Split, Any, Any]):
         kept = {name: origin.by_file(values, positions) for name, values in entry.kept.items() if name != PARCEL}
         added = dict(zip((self.file_field, self.line_field), origin.names_and_lines(positions), strict=True))
         return kept | columns(decoded.rows) | {name: values for name, values in added.items() if name is not None}
+
+
+def stamp_around(name: Path) -> tuple[Path, Stamp | None]:
+    """The file that holds a document, which is the archive for a member of a zip, and that file's stamp."""
+    path = next((each for each in (name, *name.parents) if os.path.isfile(each)), name)  # noqa: PTH113 - Path.is_file can raise
+    return path, stamp_of(path)
 
 
 @contextmanager

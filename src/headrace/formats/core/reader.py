@@ -46,6 +46,9 @@ SkipRows = Annotated[
 class TableOpener(Settings):
     """Settings that can open a document as a table. This is all that a file-reading step needs from a format."""
 
+    has_text_records: ClassVar[bool] = False
+    """True if a rejected record's text can be read again alone, by `Table.with_records`."""
+
     @abstractmethod
     def table(self, document: Document, scratch: Path | None) -> Table:
         """Opens a document, or raises FormatError. With no scratch folder, it must write nothing to disk."""

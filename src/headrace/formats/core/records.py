@@ -10,10 +10,10 @@ from typing import Any, NamedTuple, Protocol
 import polars as pl
 
 from headrace.data.errors import counted
-from headrace.data.types import STRING, Schema
+from headrace.data.types import LONG, STRING, Schema
 from headrace.formats.core.document import Document, FormatError
 from headrace.formats.core.reader import Reader
-from headrace.formats.core.table import SAMPLE_BYTES, DecodedRows, DetectionReport, Table
+from headrace.formats.core.table import SAMPLE_BYTES, DecodedRows, DetectionReport, Table, rejects_of
 from headrace.formats.core.text_fields import Conversion
 from headrace.settings.engine import Engine
 
@@ -53,6 +53,22 @@ class RecordSource(Protocol):
         """Splits for schema inference, whose sizes depend on no setting. The first ones are the sample."""
 
     def read(self, split: Any) -> RecordChunk: ...
+
+
+class _OneRecord(NamedTuple):
+    """A record source that consists of one given text."""
+
+    text: str
+    first_line: int
+
+    def splits(self, engine: Engine) -> list[None]:
+        return [None]
+
+    def samples(self) -> list[None]:
+        return [None]
+
+    def read(self, split: None) -> RecordChunk:
+        return RecordChunk(pl.Series([self.text]), pl.Series([0], dtype=LONG), rejects_of([]))
 
 
 class RecordDecoder(ABC):
@@ -127,6 +143,9 @@ class RecordTable(Table):
         decoder.conversions = decoder.conversions | dict.fromkeys(texts, Conversion(STRING))
         decoder.schema = {**decoder.schema, **dict.fromkeys(texts, STRING)}
         return replace(self, decoder=decoder)
+
+    def with_records(self, text: str, line: int) -> "RecordTable":
+        return replace(self, records=_OneRecord(text.rstrip("\r\n"), line))
 
     def splits(self, engine: Engine) -> Iterable[Any]:
         # Records with few of many keys are short, and still take room in every column.

@@ -31,6 +31,8 @@ from headrace.settings.types import Quote, Separator
 class CsvReader(GridReader, TextReader):
     """Reads CSV and other delimited text, detecting its dialect, header and types."""
 
+    has_text_records = True
+
     separator: Separator | None = Field(
         default=None, description="Found from the file among `,`, `;`, tab and `|`, unless set."
     )

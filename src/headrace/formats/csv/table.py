@@ -12,7 +12,7 @@ from headrace.formats.core.table import DecodedRows, DetectionReport, Table, Tex
 from headrace.formats.core.text_fields import Conversion
 from headrace.formats.csv.blocks import guess_start, read_records
 from headrace.formats.csv.decoding import SPARE, BlockDecoder
-from headrace.formats.csv.dialect import RecordSpec
+from headrace.formats.csv.dialect import ExtraRows, RecordSpec
 from headrace.formats.csv.layout import Layout
 from headrace.sdk.sources import WrongGuessError
 from headrace.settings.engine import Engine
@@ -62,6 +62,11 @@ class CsvTable(Table):
 
     def with_spellings(self) -> "CsvTable":
         return self.scanning(TextScan(keeps_spelling=True))
+
+    def with_records(self, text: str, line: int) -> "CsvTable":
+        file = Document.of(text.rstrip("\r\n").encode() + self.layout.dialect.eol, self.file.name)
+        layout, shape = self.layout._replace(start=0, line=line), self.shape._replace(extras=ExtraRows())
+        return replace(self, file=file, layout=layout, shape=shape, trailing_blanks=0)
 
     def scanning(self, scan: TextScan) -> "CsvTable":
         return replace(self, scan=scan)

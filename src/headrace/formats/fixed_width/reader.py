@@ -44,6 +44,8 @@ class _Column(NamedTuple):
 class FixedWidthReader(NumberSettings, TextReader):
     """Reads fixed-width text, with declared or detected column positions."""
 
+    has_text_records = True
+
     is_flat = True
     has_widths = True
 

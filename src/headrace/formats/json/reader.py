@@ -23,6 +23,8 @@ _HEAD_BYTES = 2**16
 class JsonReader(TextReader, RecordReader):
     """Reads JSON and JSON Lines, with one row for each object."""
 
+    has_text_records = True
+
     record: str | None = Field(
         default=None,
         min_length=1,

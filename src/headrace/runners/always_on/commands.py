@@ -8,13 +8,18 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from headrace.data.errors import HeadraceError
-from headrace.runners.always_on.batches import input_of, with_parcels
-from headrace.runners.always_on.parcel_facts import record_dropped, record_unread
-from headrace.state.encoding import EncodedBatch
+from headrace.runners.always_on.failed_rows import (
+    CORRECTED,
+    RowChoice,
+    correct_record,
+    drop_rows,
+    move_rows,
+    retry_rows,
+)
 from headrace.state.queue_change import QueueChange, apply_saved_change, read_intents
 from headrace.state.queues import LAYOUT, QueueItem, Queues, is_owned, try_own
 
-Verb = Literal["retry", "empty", "move", "start", "stop", "enable", "disable", "once", "wait"]
+Verb = Literal["retry", "empty", "move", "correct", "start", "stop", "enable", "disable", "once", "wait"]
 """`wait` changes nothing, and is answered once its steps have ended their current micro-batches."""
 
 _LONGEST_WAIT = 30
@@ -22,12 +27,15 @@ _STATUSES = {"start": "running", "stop": "stopped", "enable": "stopped", "disabl
 
 
 class ControlCommand(NamedTuple):
-    """A user's request to retry, empty or move queues, or to start, stop, enable, disable or trigger steps."""
+    """A user's request to retry, drop, move or correct rows, or to start, stop, enable, disable or trigger steps."""
 
     verb: Verb
     names: Sequence[str]
     """The queues or the steps that it applies to."""
     target: str = ""
+    choice: RowChoice = RowChoice()
+    text: str = ""
+    """The new text of a record that is corrected."""
 
 
 def send(folder: Path, command: ControlCommand, on_delay: Callable[[], object]) -> int:
@@ -84,9 +92,16 @@ def steps_to_pause(queues: Queues, command: ControlCommand) -> set[str]:
     """The steps that must not be in a micro-batch while the command runs."""
     if command.verb == "wait":
         return set(command.names)
+    if command.verb == "once" or command.verb in _STATUSES:
+        return set()
     owners: Mapping[str, Sequence[str]] = queues.facts[LAYOUT].get("queues", {})
     in_use = [name for name in command.names if " -> " in name or name.endswith((".held", ".parked"))]
-    return {step for name in in_use if command.verb in ("empty", "move") for step in owners.get(name, ())}
+    in_use += [name for name in command.names if any(map(_is_corrected, queues.queues[name].items.values()))]
+    return {step for name in in_use if command.verb != "retry" for step in owners.get(name, ())}
+
+
+def _is_corrected(item: QueueItem) -> bool:
+    return item.retry_queue == CORRECTED
 
 
 def execute(queues: Queues, command: ControlCommand) -> int:
@@ -101,48 +116,21 @@ def execute(queues: Queues, command: ControlCommand) -> int:
             f"step {step} was cut short in a commit, and does not know yet whether that took effect\n"
             "It finds out as soon as the flow runs and can reach where it wrote."
         )
-    change, count = QueueChange(queues), 0
-    for item in [item for name in command.names for item in queues.queues[name].items.values()]:
+    change, names, choice = QueueChange(queues), command.names, RowChoice(*command.choice)
+    try:
         if command.verb == "empty":
-            count += _empty(queues, item, change)
+            count = drop_rows(queues, names, choice, change)
         elif command.verb == "move":
-            count += _move(queues, item, command.target, change)
+            count = move_rows(queues, names, choice, command.target, change)
+        elif command.verb == "correct":
+            count = correct_record(queues, names[0], (choice.ids or [0])[0], command.text, change)
         else:
-            count += _retry(queues, item, change)
-    change.commit()
+            count = retry_rows(queues, names, choice, change)
+        change.commit()
+    except BaseException:
+        change.abandon()
+        raise
     return count
-
-
-def _empty(queues: Queues, item: QueueItem, change: QueueChange) -> int:
-    change.remove(item)
-    if item.queue in queues.facts[LAYOUT]["unread"]:
-        record_unread(item.parcels, change)
-    for step in queues.facts[LAYOUT]["queues"].get(item.queue, ()) if item.rows else ():
-        record_dropped(step, item.parcels, queues, change)
-    return item.rows
-
-
-def _move(queues: Queues, item: QueueItem, target: str, change: QueueChange) -> int:
-    if " -> " in item.queue:
-        change.move(item, target)
-        return item.rows
-    if (batch := queues.load(item)) is None:
-        return 0
-    parcels = item.parcels or queues.new_parcels(1)
-    change.add(target, EncodedBatch.of(with_parcels(batch, parcels)), parcels)
-    change.remove(item)
-    return item.rows
-
-
-def _retry(queues: Queues, item: QueueItem, change: QueueChange) -> int:
-    """Moves failed rows back to their input queue. They stay if that is unknown, or is no longer in the flow."""
-    target = item.retry_queue
-    if not target or target not in queues.facts[LAYOUT]["limits"] or (batch := queues.load(item)) is None:
-        return 0
-    is_unchanged = item.reason is not None or item.queue.endswith(".skipped")
-    change.add(target, EncodedBatch.of(batch if is_unchanged else input_of(batch)), item.parcels)
-    change.remove(item)
-    return item.rows
 
 
 def _set_status(queues: Queues, command: ControlCommand) -> int:

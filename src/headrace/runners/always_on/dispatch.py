@@ -109,12 +109,16 @@ class Dispatcher:
         if runtime.intent is None and not (slot.manual_runs or (slot.is_active and not self._has_back_pressure(slot))):
             slot.held_up_at = now
             return None
-        if now < supervisor.retry_at and (runtime.intent or parcels != () or not slot.inputs or runtime.topology.store):
+        corrected = slot.corrected()
+        has_work = runtime.intent or parcels != () or not slot.inputs or runtime.topology.store or corrected
+        if now < supervisor.retry_at and has_work:
             slot.held_up_at = now
             self._alarm.set(supervisor.retry_at - now, is_pending=True)
             return None
         if runtime.intent is not None:
             return partial(self._recover_commit, slot)
+        if corrected:
+            return partial(supervisor.read_corrected, corrected)
         if runtime.is_triggered:
             return self._firing_task(slot)
         if runtime.topology.store is not None and (task := self._timer_task(slot, has_rows=parcels != ())):

@@ -11,6 +11,7 @@ from headrace.plan.plan import Plan
 from headrace.runners.always_on.batches import with_parcels
 from headrace.runners.always_on.flow_runtime import FlowRuntime
 from headrace.runners.always_on.topology import Topology
+from headrace.sdk.always_on import Grain
 from headrace.sdk.context import Level
 from headrace.settings.project import Project
 from headrace.state.encoding import EncodedBatch
@@ -31,6 +32,7 @@ def check_waiting_rows(queues: Queues, plan: Plan, topology: Topology, parameter
     in_doubt = [step for step in read_intents(queues) if step not in plan.steps and step not in plan.left_out]
     change = QueueChange(queues)
     change.set_fact(LAYOUT, "steps", [*plan.steps])
+    change.set_fact(LAYOUT, "row_steps", [name for name, own in topology.steps.items() if own.grain is Grain.ROWS])
     change.set_fact(LAYOUT, "parameter_sets", [*parameter_sets])
     change.set_fact(LAYOUT, "unread", topology.unread_file_queues())
     change.set_fact(LAYOUT, "resting", [*plan.left_out])

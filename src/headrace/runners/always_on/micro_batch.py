@@ -18,7 +18,7 @@ from headrace.data.batch import Batch, Origin
 from headrace.data.error_rows import ERROR_FIELDS, READER_ERROR_FIELDS, with_errors_masked
 from headrace.data.errors import RunError, TransientError, counted
 from headrace.data.text import json_lines
-from headrace.data.types import schema_hash
+from headrace.data.types import STRING, schema_hash
 from headrace.plan.effects.completeness import UNCOUNTABLE_CAUSES, can_reach, require_complete
 from headrace.plan.graph import Gate
 from headrace.runners.always_on import parcel_facts
@@ -34,7 +34,7 @@ from headrace.runners.always_on.step_runtime import StepRuntime
 from headrace.runners.core.earlier_runs import require_progress_is_free
 from headrace.runners.core.output_records import stage_output_records
 from headrace.runners.core.run_outputs import outputs_of
-from headrace.sdk.always_on import Grain, KeyedStateStep, ReadsManyParcels
+from headrace.sdk.always_on import CorrectsRecords, Grain, KeyedStateStep, ReadsManyParcels
 from headrace.sdk.jobs import StagedRowsError
 from headrace.sdk.read_log import FileReadLog
 from headrace.sdk.rejections import refused
@@ -140,6 +140,36 @@ class MicroBatch:
             for queue in {item.queue for item in items}:
                 rows = sum(item.rows for item in items if item.queue == queue)
                 self._change.set_fact(queue, "expired", facts[queue].get("expired", 0) + rows)
+
+    def read_corrected(self, items: Sequence[QueueItem]) -> None:
+        """Reads corrected records. One that is rejected again stays in its queue, with the new message."""
+        with self._committing():
+            assert isinstance(self._step, CorrectsRecords), "only such a step has corrected records"
+            for item in items:
+                error = self._flow.queues.load(item)
+                assert error is not None, "only the owner takes items"
+                self._change.remove(item)
+                rows, field, why = self._corrected_rows(self._step, error)
+                if why is None:
+                    self._emit(({"out": each} for each in rows), Provenance(item.parcels))
+                    continue
+                texts = {"error_field": field, "error_message": why}
+                again = error.with_fields({name: pl.Series([text], dtype=STRING) for name, text in texts.items()})
+                again = with_errors_masked({"error": again}, self._flow.plan.secrets)["error"]
+                self._change.add(item.queue, EncodedBatch.of(again), item.parcels)
+
+    def _corrected_rows(self, step: CorrectsRecords, error: Batch) -> tuple[list[Batch], str | None, str | None]:
+        """The rows of a corrected record, or else the field and the message of its first error."""
+        try:
+            results = list(self._invocation.read(step.open_corrected(error, self._context)))
+        except TransientError:
+            raise
+        except RunError as failure:
+            return [], None, str(failure)
+        for rejected in (outputs["error"] for outputs in results if outputs.get("error")):
+            return [], rejected.column("error_field")[0], rejected.column("error_message")[0]
+        rows = [outputs["out"] for outputs in results if outputs.get("out")]
+        return rows, None, None if rows else "the corrected text holds no record"
 
     def set_aside(self, why: str) -> str | None:
         """Moves the first work unit to the dead-letter queue. Returns where its first row is from, if it has one."""

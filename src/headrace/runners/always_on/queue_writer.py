@@ -20,6 +20,7 @@ from headrace.runners.always_on.flow_runtime import intake_owner
 from headrace.runners.always_on.fusion import FusedStep
 from headrace.runners.always_on.metrics import newest
 from headrace.runners.always_on.step_runtime import StepRuntime
+from headrace.sdk.always_on import RECORD_SOURCE
 from headrace.sdk.sources import FedSource
 from headrace.sdk.step import Outputs
 from headrace.sdk.subflows import FlowOutput
@@ -179,6 +180,7 @@ class QueueWriter:
         if len(batch):
             self.failures.setdefault(queue, about)
             kept = [name for name in ("serial", "input") if retry and name in batch.marks.columns]
+            kept += [RECORD_SOURCE] if RECORD_SOURCE in batch.marks.columns else []
             batch = with_parcels(batch, provenance.parcels, may_be_older=True, kept=kept)
             for part in split_into_items(batch, self._size):
                 self._change.add(queue, EncodedBatch.of(part), parcels_in(part), retry)

@@ -49,7 +49,7 @@ def _renamed_fact(owner: str, name: str, value: Any, renames: StepRenames) -> tu
 
 
 def _renamed_layout(name: str, value: Any, renames: StepRenames) -> Any:
-    if name in ("steps", "resting"):
+    if name in ("steps", "row_steps", "resting"):
         return [renames.step(step) for step in value if not renames.is_replaced(step)]
     if name == "unread":
         return list(map(renames.queue, value))

@@ -5,15 +5,18 @@ import threading
 import time
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import islice
 
+from headrace.runners.always_on.failed_rows import CORRECTED
 from headrace.runners.always_on.keyed_stores import DurableStores
 from headrace.runners.always_on.queue_writer import QueueIntake
 from headrace.runners.always_on.step_runtime import StepRuntime
 from headrace.runners.always_on.supervisor import Supervisor
-from headrace.sdk.always_on import KeyedStateStep
+from headrace.sdk.always_on import CorrectsRecords, KeyedStateStep
 from headrace.state.queues import QueueItem
 
 _LONGEST_CATCH_UP = 60
+_MOST_CORRECTED = 100
 
 
 class WakeUpTimer:
@@ -50,6 +53,7 @@ class SchedulerSlot:
         self._queues = runtime.flow.queues.queues
         self._timer: tuple[int, float | None] = -1, None
         self._ready: tuple[int, Collection[int]] = -1, ()
+        self._corrected: tuple[int, list[QueueItem]] = -1, []
         """Cached answers, each with the version of the queues that it holds for."""
 
     @property
@@ -119,6 +123,16 @@ class SchedulerSlot:
                     break
                 found.append(item)
         return found
+
+    def corrected(self) -> list[QueueItem]:
+        """The first corrected records that wait for the step to read them."""
+        name = self.runtime.topology.error_queues.get("error")
+        if name is None or not isinstance(self.runtime.planned.step, CorrectsRecords):
+            return []
+        if (queue := self._queues[name]).version != self._corrected[0]:
+            items = (item for item in queue.items.values() if item.retry_queue == CORRECTED)
+            self._corrected = queue.version, list(islice(items, _MOST_CORRECTED))
+        return self._corrected[1]
 
     def timer(self) -> float | None:
         """When the timer of the step's keyed state store is next due, if it has one."""

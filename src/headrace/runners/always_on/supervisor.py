@@ -113,6 +113,10 @@ class Supervisor:
             self._retry_later(error)
             self.expiry_retry_at = self.retry_at
 
+    def read_corrected(self, items: Sequence[QueueItem]) -> None:
+        if error := self._attempt(self._new_micro_batch(), lambda each: each.read_corrected(items)):
+            self._retry_later(error)
+
     def process(self, parcels: Collection[int] | None, is_overdue: bool = False) -> None:
         runtime, start = self.runtime, time.monotonic()
         if runtime.crashes.count >= _MAX_CRASHES:

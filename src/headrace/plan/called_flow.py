@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,7 +15,7 @@ from headrace.document.nodes import Entries, Items, Node, Scalar, entry_of, is_n
 from headrace.plan.call import Assignment, Call
 from headrace.plan.drafts import StepDraft
 from headrace.plan.effects.plan import EffectPlan
-from headrace.plan.flattened_flow import FlattenedFlow
+from headrace.plan.flattened_flow import FlattenedFlow, read_subflow
 from headrace.plan.flow_file import FlowFile
 from headrace.plan.graph import Gate, GateNames
 from headrace.plan.masked_text import masked_flow
@@ -35,9 +35,9 @@ is_inspecting_job: ContextVar[bool] = ContextVar("is_inside", default=False)
 class CalledFlow:
     """A flow file with the arguments that it is called with, from which a plan is made."""
 
-    def __init__(self, file: FlowFile, call: Call, unsaved: Sequence[FlowFile] = ()) -> None:
-        """The `unsaved` files are used in place of the subflows' files on disk."""
-        self.file, self.call, self._unsaved = file, call, unsaved
+    def __init__(self, file: FlowFile, call: Call, read: Callable[[Path], FlowFile] = read_subflow) -> None:
+        """`read` gives each subflow that the flow holds. The editor's gives unsaved texts in place of the files."""
+        self.file, self.call, self._read = file, call, read
         self.project = Project.around(file.path.parent)
         self.name = self.project.name_of(file.path)
         """The flow's name in the history and in the project's state."""
@@ -70,9 +70,7 @@ class CalledFlow:
             yield self.project.name_of(file.path), masked_flow(file, self.secrets.values, credentials), list(steps)
 
     def flattened(self, run: RunIdentity | None = None) -> FlattenedFlow:
-        return FlattenedFlow(
-            self.file, self.project, self.call, run or RunIdentity(0, datetime.now(UTC)), self._unsaved
-        )
+        return FlattenedFlow(self.file, self.project, self.call, run or RunIdentity(0, datetime.now(UTC)), self._read)
 
     def plan_or_faults(self, may_peek: bool = False) -> Plan | tuple[Fault, ...]:
         """The plan, or else its faults. Unset parameters, secrets and inputs are only warnings."""

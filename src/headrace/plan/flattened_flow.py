@@ -1,7 +1,7 @@
 """Inlines a flow's subflows, to give one set of steps and hops. An inner step is named `OUTER/INNER`."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,7 +40,7 @@ class FlattenedFlow:
     """A flow with its subflows inlined and its parameters and services resolved, which is the planner's input."""
 
     def __init__(
-        self, file: FlowFile, project: Project, call: Call, run: RunIdentity, unsaved: Sequence[FlowFile]
+        self, file: FlowFile, project: Project, call: Call, run: RunIdentity, read: Callable[[Path], FlowFile]
     ) -> None:
         self.faults: list[Fault] = []
         self.unset: list[Fault] = []
@@ -63,7 +63,8 @@ class FlattenedFlow:
         self.run_values = run.values()
         """What formulas see as `flow`."""
         self._resolvers: list[Resolver] = []
-        self.files = {each.path: each for each in unsaved}
+        self._read_subflow = read
+        self.files: dict[Path, FlowFile] = {}
         """The subflows' files, by path."""
         self._layers = self._project_layers()
         self.resolver = self._resolver(file, dict(call.parameters))
@@ -160,7 +161,7 @@ class FlattenedFlow:
         try:
             self._check_nesting([*nesting.paths, path])
             if step.flow not in self.files:
-                self.files[step.flow] = FlowFile(step.flow, _text_of(step.flow))
+                self.files[step.flow] = self._read_subflow(step.flow)
         except FlowError as error:
             draft.reader.faults += [
                 fault if fault.place else fault._replace(place=draft.reader.places["flow",], step=name, setting="flow")
@@ -207,9 +208,10 @@ class FlattenedFlow:
         return [fault for name in services for fault in resolver.services[name].faults]
 
 
-def _text_of(path: Path) -> str:
-    """Reads a subflow's file. Its faults have no place, so that they are reported at the step that names it."""
+def read_subflow(path: Path) -> FlowFile:
+    """Reads a subflow's file. A failure to read it has no place, so that it is reported at the step that names it."""
     try:
-        return read_text(path)
+        text = read_text(path)
     except FlowError as error:
         raise FlowError(*(Fault(f"{each.place}: {each.message}", hint=each.hint) for each in error.faults)) from None
+    return FlowFile(path, text)

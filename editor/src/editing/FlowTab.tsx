@@ -10,7 +10,7 @@ import type { Overlay, Target } from "../canvas/drawing";
 import type { Gestures } from "../canvas/gestures";
 import { FlowText } from "../code/FlowText";
 import { openDraft } from "../drafts/disk";
-import { type Draft, type, useDrafts } from "../drafts/store";
+import { type Draft, draftOf, type, useDrafts } from "../drafts/store";
 import { FlowDialog } from "../forms/FlowDialog";
 import { StepDialog } from "../forms/StepDialog";
 import { stepOf } from "../model/findings";
@@ -20,6 +20,7 @@ import { Empty } from "../ui/Empty";
 import { Split } from "../ui/Split";
 import { type Configure, useCommands } from "./commands";
 import { open, openMenuOf, type Surroundings } from "./menus";
+import { type Breadcrumb, breadcrumbsIn } from "./nesting";
 import { Notices, Unwritable } from "./Notices";
 import { useOpenCanvas } from "./openCanvas";
 import { type Looked, Panel } from "./Panel";
@@ -31,8 +32,8 @@ import { useKeys } from "./useKeys";
 
 const PAUSE_IN_TYPING = 1000;
 
-function Editor({ flow, draft }: { flow: string; draft: Draft }) {
-  const session = useSession(flow, draft);
+function Editor({ flow, draft, way }: { flow: string; draft: Draft; way: Breadcrumb[] }) {
+  const session = useSession(flow, draft, way);
   const { drawing, checked, may, isEditable } = session;
   const alwaysOn = useAlwaysOnState(flow, session.listed);
   const [dialog, setDialog] = useState<{ step?: string; setting?: string }>();
@@ -190,9 +191,21 @@ function Editor({ flow, draft }: { flow: string; draft: Draft }) {
   );
 }
 
-export function FlowTab({ flow }: { flow: string }) {
+/** `query` is the part of the tab's address that says which flows the flow was reached through. */
+export function FlowTab({ flow, query }: { flow: string; query?: string }) {
   const draft = useDrafts((drafts) => drafts.get(flow));
-  return draft ? <Editor flow={flow} draft={draft} /> : <Opening flow={flow} />;
+  const way = breadcrumbsIn(query);
+  const outers = way.map((outer) => outer.flow);
+  // Without its outer flow, a subflow is shown on its own.
+  const openOuters = () => Promise.allSettled(outers.map(openDraft));
+  useSuspenseQuery({
+    queryKey: ["opening outer flows", outers],
+    queryFn: openOuters,
+    initialData: outers.every(draftOf) ? [] : undefined,
+    staleTime: Infinity,
+    gcTime: 0,
+  });
+  return draft ? <Editor flow={flow} draft={draft} way={way} /> : <Opening flow={flow} />;
 }
 
 function Opening({ flow }: { flow: string }) {

@@ -18,13 +18,13 @@ import { isUnsaved } from "../drafts/store";
 import { fileActions } from "../files/actions";
 import { stemOf } from "../model/paths";
 import { get, textOf } from "../model/tree";
-import { linkTo } from "../shell/tabs";
 import { ActButton } from "../ui/ActButton";
 import { attempt } from "../ui/dialogs";
 import { IconButton } from "../ui/IconButton";
 import { type Action, openMenu } from "../ui/menu";
 import { counted, moment } from "../ui/wording";
 import type { Surroundings } from "./menus";
+import { linkToFlow } from "./nesting";
 
 interface Props {
   around: Surroundings;
@@ -78,14 +78,14 @@ function Health({
 export function Toolbar({ around: { session, commands, alwaysOn, configure }, isTextShown, onText, onDock }: Props) {
   const { flow, draft, may, nest, listed, drawing } = session;
   const { save, undo, redo, run, arrange, find, settings } = commands.ofFlow;
-  const isAlwaysOn = Boolean(listed?.is_always_on) || Boolean(alwaysOn?.is_running);
+  const isAlwaysOn = session.isAlwaysOn || Boolean(alwaysOn?.is_running);
   const discarding = may.edit &&
     isUnsaved(draft) && { label: "Discard the changes", icon: IconRestore, run: () => revert(flow) };
   return (
     <div className="bar" role="toolbar" aria-label="Flow">
-      {nest?.breadcrumbs.map((outer) => (
+      {nest?.breadcrumbs.map((outer, at) => (
         <Fragment key={outer.flow}>
-          <Anchor href={linkTo("flow", outer.flow)} size="sm" truncate>
+          <Anchor href={linkToFlow(outer.flow, nest.breadcrumbs.slice(0, at))} size="sm" truncate>
             {stemOf(outer.flow)}
           </Anchor>
           <span aria-hidden>›</span>

@@ -106,7 +106,7 @@ export function useCommands(current: Session, alwaysOn: AlwaysOnState, configure
       keys: "mod+shift+Z",
       run: () => redo(flow),
     }),
-    run: when(may.operate && !current.nest && !current.listed?.is_always_on && drawing.gates.size, {
+    run: when(may.operate && !current.nest && !current.isAlwaysOn && drawing.gates.size, {
       label: "Run…",
       icon: IconPlayerPlay,
       keys: "mod+Enter",

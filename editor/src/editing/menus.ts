@@ -43,8 +43,8 @@ function innerFlow({ flow, drawing, types }: Session, step: string) {
   return file ? { file, isSubflow: typeOf(value) === "subflow" } : undefined;
 }
 
-function stepInto({ flow, flowRequest, nest }: Session, step: string, file: string): void {
-  openFlow(file, { flowRequest, breadcrumbs: [...(nest?.breadcrumbs ?? []), { flow, step }] });
+function stepInto({ flow, nest }: Session, step: string, file: string): void {
+  openFlow(file, { breadcrumbs: [...(nest?.breadcrumbs ?? []), { flow, step }] });
 }
 
 export function open({ session, configure }: Surroundings, target: Target): void {

@@ -9,9 +9,10 @@ import { flowsQuery, useStepTypes } from "../api/queries";
 import type { CheckResponse } from "../api/types";
 import { labelId, stepId, useDrawing } from "../canvas/drawing";
 import { lookAtDisk } from "../drafts/disk";
-import { type Draft, draw, isUnsaved, syncSoon } from "../drafts/store";
+import { type Draft, draw, isUnsaved, syncSoon, useDrafts } from "../drafts/store";
 import type { Mapping } from "../model/tree";
-import { flowRequestFor, narrowed, prefixOf, useNests } from "./nesting";
+import { type Breadcrumb, narrowed, nestOf, prefixOf } from "./nesting";
+import { useFlowRequest } from "./useFlowRequest";
 
 export type Session = ReturnType<typeof useSession>;
 
@@ -30,20 +31,32 @@ function useListing(flow: string, draft: Draft) {
   return listed;
 }
 
-export function useSession(flow: string, draft: Draft) {
+/** The way into a subflow. The outer flows follow their files meanwhile, as they do in their own tabs. */
+function useNest(flow: string, way: readonly Breadcrumb[]) {
+  const drafts = useDrafts();
+  const listed = useQuery(flowsQuery).data;
+  const versionOf = (name: string) => listed?.find((each) => each.flow === name)?.version ?? null;
+  const changed = way
+    .filter((outer) => listed && versionOf(outer.flow) !== drafts.get(outer.flow)?.saved.version)
+    .map((outer) => outer.flow)
+    .join("\n");
+  useEffect(() => {
+    for (const outer of changed ? changed.split("\n") : []) lookAtDisk(outer).catch(() => undefined);
+  }, [changed]);
+  return nestOf(flow, way, drafts);
+}
+
+export function useSession(flow: string, draft: Draft, way: readonly Breadcrumb[]) {
   const may = useMay();
-  const nest = useNests((nests) => nests.get(flow));
+  const nest = useNest(flow, way);
   const prefix = prefixOf(nest);
-  const [text] = useDebouncedValue(draft.now.text, 150);
-  const flowRequest = useMemo(() => flowRequestFor(flow, draft.now.text, nest), [flow, draft.now.text, nest]);
+  const { flowRequest, otherTexts } = useFlowRequest(flow, draft, nest);
+  const wanted = useMemo(() => ({ request: flowRequest, prefix }), [flowRequest, prefix]);
+  const [asked] = useDebouncedValue(wanted, 150);
   const check = useQuery({
-    queryKey: ["check", flow, prefix, text],
+    queryKey: ["check", flow, asked],
     queryFn: async ({ signal }) =>
-      narrowed(
-        await body(api.POST("/api/drafts/check", { body: flowRequestFor(flow, text, nest), signal })),
-        flow,
-        prefix,
-      ),
+      narrowed(await body(api.POST("/api/drafts/check", { body: asked.request, signal })), flow, asked.prefix),
     enabled: may.edit,
     placeholderData: keepPreviousData,
     gcTime: 0,
@@ -51,7 +64,8 @@ export function useSession(flow: string, draft: Draft) {
   const checked = check.data ?? UNCHECKED;
   const drawing = useDrawing(draft.now.tree, checked.gates);
   const [selected, setSelected] = useState<ReadonlySet<string>>(new Set());
-  const isSynced = !draft.now.stale && text === draft.now.text && !check.isPlaceholderData;
+  const isSynced = !draft.now.stale && asked === wanted && !check.isPlaceholderData;
+  const listed = useListing(flow, draft);
   return {
     flow,
     draft,
@@ -59,13 +73,16 @@ export function useSession(flow: string, draft: Draft) {
     nest,
     prefix,
     flowRequest,
+    otherTexts,
     checked,
     checkError: check.error,
     /** Whether `checked` is about the flow as it is now. */
     isChecked: isSynced && check.isSuccess,
     drawing,
     types: useStepTypes(),
-    listed: useListing(flow, draft),
+    listed,
+    /** Whether the flow as it is drawn is to be started, and not run to an end. */
+    isAlwaysOn: !nest && (checked.is_always_on ?? Boolean(listed?.is_always_on)),
     isEditable: may.edit && draft.now.stale !== "tree",
     selected,
     setSelected,

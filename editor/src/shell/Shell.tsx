@@ -22,7 +22,7 @@ import { openTab, type Tab, useTabs } from "./tabs";
 import "./shell.css";
 
 function Content({ tab }: { tab: Tab | undefined }) {
-  if (tab?.kind === "flow") return <FlowTab flow={tab.name} />;
+  if (tab?.kind === "flow") return <FlowTab flow={tab.name} query={tab.query} />;
   if (tab?.kind === "run") return <RunTab id={Number(tab.name)} />;
   if (tab?.kind === "settings") return <SettingsPage page={tab.name} />;
   return tab ? <HistoryPage /> : <Home />;

@@ -33,7 +33,7 @@ export function TabBar() {
         return (
           <div className="tab" key={`${tab.kind} ${tab.name}`} data-shown={isShown || undefined}>
             <a
-              href={linkTo(tab.kind, tab.name)}
+              href={linkTo(tab.kind, tab.name, tab.query)}
               title={tab.kind === "flow" ? tab.name : undefined}
               aria-current={isShown && "page"}
             >

@@ -10,6 +10,8 @@ export interface Tab {
   kind: Kind;
   /** A flow's file, a run's number, or a page of the settings. */
   name: string;
+  /** What follows the ? in its address, such as the way into a subflow. Another query replaces it in the same tab. */
+  query?: string;
 }
 
 const KINDS: readonly string[] = ["flow", "run", "history", "settings"] satisfies Kind[];
@@ -21,8 +23,8 @@ export function isSame(a: Tab, b: Tab | undefined): boolean {
   return a.kind === b?.kind && (a.name === b.name || a.kind === "settings");
 }
 
-export function linkTo(kind: Kind, name: string | number = ""): string {
-  return `#/${kind}/${inPath(String(name))}`;
+export function linkTo(kind: Kind, name: string | number = "", query = ""): string {
+  return `#/${kind}/${inPath(String(name))}${query && `?${query}`}`;
 }
 
 export function openTab(kind: Kind, name: string | number = ""): void {
@@ -34,7 +36,7 @@ export function closeTab(tab: Tab): void {
   const at = tabs.findIndex((each) => isSame(tab, each));
   if (at < 0) return;
   const next = isSame(tab, shown) ? (tabs[at - 1] ?? tabs[at + 1]) : shown;
-  history.replaceState(null, "", next ? linkTo(next.kind, next.name) : "#/");
+  history.replaceState(null, "", next ? linkTo(next.kind, next.name, next.query) : "#/");
   show(tabs.toSpliced(at, 1), next);
 }
 
@@ -44,9 +46,10 @@ function show(tabs: Tab[], shown: Tab | undefined): void {
 }
 
 function addressed(): Tab | undefined {
-  const [, kind = "", ...rest] = location.hash.split("/");
+  const [path = "", query] = location.hash.split("?");
+  const [, kind = "", ...rest] = path.split("/");
   try {
-    return KINDS.includes(kind) ? { kind: kind as Kind, name: decodeURIComponent(rest.join("/")) } : undefined;
+    return KINDS.includes(kind) ? { kind: kind as Kind, name: decodeURIComponent(rest.join("/")), query } : undefined;
   } catch {
     return undefined;
   }

@@ -10,6 +10,7 @@ from headrace.plan.call_checks import check_call, schedule_faults
 from headrace.plan.graph import Gate
 from headrace.plan.plan import Plan
 from headrace.server.models import Finding
+from headrace.server.work.documents import is_always_on
 from headrace.server.work.flow_requests import FlowRequest
 from headrace.settings import sandbox
 
@@ -34,6 +35,7 @@ class CheckResponse(BaseModel):
     findings: list[Finding]
     gates: dict[str, StepGates] = Field(description="Each step's gates, where its settings determine them.")
     schemas: dict[str, list[Column]] = Field(description="The fields at each STEP.GATE, as far as they are known.")
+    is_always_on: bool | None = Field(default=None, description="As in the list of flows. None if it cannot be read.")
 
 
 def columns_of(schema: Schema) -> list[Column]:
@@ -61,6 +63,7 @@ def check(request: FlowRequest, may_read_data: bool) -> CheckResponse:
         findings=[*map(Finding.of, errors), *(Finding.of(each, "warning") for each in warnings)],
         gates={name: StepGates(**own._asdict()) for name, own in gates.items()},
         schemas={str(gate): columns_of(schema) for gate, schema in schemas.items()},
+        is_always_on=is_always_on(flow),
     )
 
 

@@ -19,6 +19,7 @@ from headrace.plan.drafts import code_settings, declared_step_class, draft_servi
 from headrace.plan.flow_file import FlowFile
 from headrace.plan.schedule import schedule_of
 from headrace.sdk.always_on import StreamingSource
+from headrace.sdk.subflows import SubflowStep
 from headrace.server.models import MAX_ID, ApiError, RequestBody
 from headrace.server.work.redaction import redacted
 from headrace.server.work.trees import MappingTree, Tree, node_from, tree_of
@@ -78,11 +79,18 @@ def summarise(path: Path) -> FlowSummary:
             schedule, fault = _schedule(flow)
     except FlowError as error:
         return FlowSummary(fault=str(error))
-    steps = [raw.node for raw in keys.steps.values() if isinstance(raw.node, Entries)]
-    is_always_on = any(
-        "schedule" in node.values or issubclass(declared_step_class(node) or object, StreamingSource) for node in steps
-    )
-    return FlowSummary(keys.name, keys.description, is_always_on, schedule, fault)
+    return FlowSummary(keys.name, keys.description, is_always_on(flow), schedule, fault)
+
+
+def is_always_on(flow: CalledFlow) -> bool:
+    """Whether the flow or a subflow has a streaming source or a step with a schedule, even one that has faults."""
+
+    def has(file: FlowFile, kind: type, setting: str | None = None) -> bool:
+        steps = (raw.node for raw in file.keys.steps.values() if isinstance(raw.node, Entries))
+        return any(setting in node.values or issubclass(declared_step_class(node) or object, kind) for node in steps)
+
+    subflows = flow.flattened().files.values() if has(flow.file, SubflowStep) else ()
+    return any(has(file, StreamingSource, "schedule") for file in (flow.file, *subflows))
 
 
 def _schedule(flow: CalledFlow) -> tuple[Mapping[str, Any] | None, str | None]:

@@ -1,5 +1,6 @@
 """The base models of requests that name a flow and its parameters."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from headrace.data.errors import FlowError, Place
 from headrace.plan.call import Assignment, Call
 from headrace.plan.call_checks import check_call
 from headrace.plan.called_flow import CalledFlow
+from headrace.plan.flattened_flow import read_subflow
 from headrace.plan.flow_file import FlowFile
 from headrace.plan.plan import Plan
 from headrace.server.models import RequestBody
@@ -41,21 +43,26 @@ class FlowRequest(CallArguments):
 
     flow: str = Field(description="Its file, from the project's folder.", examples=["orders.flow.yaml"])
     text: str | None = Field(default=None, description="Unsaved text to use in place of the file.")
-    subflows: dict[str, str] = Field(default={}, description="Unsaved texts of its subflows, by file.")
+    subflows: dict[str, str] = Field(
+        default={}, description="Unsaved texts of its subflows at any depth, by file. Any that it lacks is ignored."
+    )
 
     def load_flow(self, **more: Any) -> CalledFlow:
         """Loads the flow. An unsaved text counts as written both by the caller and by whoever last saved the file."""
-        texts = {self.flow: self.text, **self.subflows}
         is_untrusted = sandbox.is_confined()
+        texts = {os.path.realpath(name): text for name, text in self.subflows.items()}
 
-        def file(name: str) -> FlowFile:
-            path = Path(name).absolute()
-            if texts[name] is None:
-                return FlowFile(path)
+        def unsaved(path: Path, text: str) -> FlowFile:
             sandbox.apply_author_limits(path)
-            return FlowFile(path, texts[name], is_untrusted or sandbox.has_untrusted_author(path))
+            return FlowFile(path, text, is_untrusted or sandbox.has_untrusted_author(path))
 
-        return CalledFlow(file(self.flow), self.call(**more), list(map(file, self.subflows)))
+        def subflow(path: Path) -> FlowFile:
+            text = texts.get(os.path.realpath(path))
+            return read_subflow(path) if text is None else unsaved(path, text)
+
+        path = Path(self.flow).absolute()
+        file = FlowFile(path) if self.text is None else unsaved(path, self.text)
+        return CalledFlow(file, self.call(**more), subflow)
 
 
 def checked_plan(flow: CalledFlow) -> Plan:

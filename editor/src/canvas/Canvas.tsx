@@ -24,6 +24,7 @@ import {
   useState,
 } from "react";
 import { useStepTypes } from "../api/queries";
+import { droppedFiles, hasFiles } from "../data/drops";
 import { GRID, type Point } from "../model/layout";
 import { hueOf } from "../ui/StepIcon";
 import {
@@ -56,6 +57,8 @@ interface Editing {
   /** To a point, if it was let go on the bare canvas. */
   onConnect: (from: End, to: End | Point) => void;
   onDrop: (kind: keyof typeof DRAGGED, name: string, at: Point) => void;
+  /** Files from the user's own machine. */
+  onDropFiles: (files: File[], at: Point) => void;
 }
 
 interface Props {
@@ -146,7 +149,7 @@ export function Canvas({
   };
 
   const dragged = ({ dataTransfer }: DragEvent) =>
-    editing && (["step", "flow"] as const).find((kind) => dataTransfer.types.includes(DRAGGED[kind]));
+    editing && (["step", "flow", "file"] as const).find((kind) => dataTransfer.types.includes(DRAGGED[kind]));
 
   const onKeyDownCapture = (event: KeyboardEvent) => {
     const own = event.target instanceof Element ? event.target : undefined;
@@ -171,11 +174,12 @@ export function Canvas({
       data-shifted={isShifted || undefined}
       onKeyDownCapture={onKeyDownCapture}
       onContextMenu={(event) => event.target === event.currentTarget && onMenu(event, { kind: "canvas" })}
-      onDragOver={(event) => dragged(event) && event.preventDefault()}
+      onDragOver={(event) => (dragged(event) ?? (editing && hasFiles(event.dataTransfer))) && event.preventDefault()}
       onDrop={(event) => {
         const kind = dragged(event);
         const at = screenToFlowPosition({ x: event.clientX, y: event.clientY });
         if (kind) editing?.onDrop(kind, event.dataTransfer.getData(DRAGGED[kind]), at);
+        else if (hasFiles(event.dataTransfer)) editing?.onDropFiles(droppedFiles(event.dataTransfer), at);
       }}
     >
       <CanvasGestures value={gestures}>

@@ -12,7 +12,11 @@ export interface Gestures {
 export const CanvasGestures = createContext<Gestures>({ look: () => undefined });
 
 /** The types of what can be dropped on a canvas. */
-export const DRAGGED = { step: "application/x-headrace-step", flow: "application/x-headrace-flow" };
+export const DRAGGED = {
+  step: "application/x-headrace-step",
+  flow: "application/x-headrace-flow",
+  file: "application/x-headrace-file",
+};
 
 /** The handle that covers a step while Shift is down. No gate can have this name. */
 export const WHOLE_STEP = "*";

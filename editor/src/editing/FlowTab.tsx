@@ -9,6 +9,7 @@ import { Canvas } from "../canvas/Canvas";
 import type { Overlay, Target } from "../canvas/drawing";
 import type { Gestures } from "../canvas/gestures";
 import { FlowText } from "../code/FlowText";
+import { addReader, addUploadedReaders } from "../data/readers";
 import { openDraft } from "../drafts/disk";
 import { type Draft, draftOf, type, useDrafts } from "../drafts/store";
 import { FlowDialog } from "../forms/FlowDialog";
@@ -77,10 +78,11 @@ function Editor({ flow, draft, way }: { flow: string; draft: Draft; way: Breadcr
   }, [checked.findings, alwaysOn, drawing, shownQueue]);
 
   const [addStep, addFlow] = [useCallbackRef(commands.addType), useCallbackRef(commands.addFlow)];
+  const addSource = useCallbackRef(commands.addSource);
   useEffect(() => {
-    useOpenCanvas.setState({ canvas: isEditable ? { addStep, addFlow } : undefined });
+    useOpenCanvas.setState({ canvas: isEditable ? { flow, addStep, addFlow, addSource } : undefined });
     return () => useOpenCanvas.setState({ canvas: undefined });
-  }, [isEditable, addStep, addFlow]);
+  }, [isEditable, flow, addStep, addFlow, addSource]);
   useKeys(() => {
     const { add, paste } = commands.atPoint();
     return [
@@ -149,7 +151,12 @@ function Editor({ flow, draft, way }: { flow: string; draft: Draft; way: Breadcr
                       onConnect: (from, to) =>
                         "step" in to ? connect(session, from, to) : commands.pickStep(to, from),
                       onDrop: (kind, name, at) =>
-                        attempt(() => (kind === "step" ? commands.addType(name, at) : commands.addFlow(name, at))),
+                        attempt(() =>
+                          kind === "file"
+                            ? addReader(flow, name, at)
+                            : (kind === "step" ? commands.addType : commands.addFlow)(name, at),
+                        ),
+                      onDropFiles: (files, at) => attempt(() => addUploadedReaders(flow, files, at)),
                     }
                   : undefined
               }
@@ -161,7 +168,7 @@ function Editor({ flow, draft, way }: { flow: string; draft: Draft; way: Breadcr
                   title="This flow has no steps yet"
                   text={
                     add &&
-                    "Right-click the canvas to add one, or drag one from the palette. Most flows start with a reader, such as read_csv."
+                    "Right-click the canvas to add one, or drag one from the palette. Most flows start with a reader: drop a data file here to add one."
                   }
                 >
                   {add && (

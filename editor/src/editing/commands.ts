@@ -11,6 +11,7 @@ import {
   IconCursorText,
   IconCut,
   IconDeviceFloppy,
+  IconFileImport,
   IconHierarchy2,
   IconNote,
   IconPlayerPlay,
@@ -27,11 +28,12 @@ import type { End } from "../canvas/Canvas";
 import { stepId } from "../canvas/drawing";
 import { FITTING } from "../canvas/useFitting";
 import { bringIntoView, canvasFrame } from "../canvas/viewport";
+import { pickFileToRead } from "../data/readers";
 import { redo, undo } from "../drafts/store";
 import { uploadFlow } from "../files/actions";
-import { arranged, type Point, STEP_WIDTH, withPlaces } from "../model/layout";
+import { arranged, freePlace, type Point, STEP_WIDTH, withPlaces } from "../model/layout";
 import { folderOf } from "../model/paths";
-import { mapping } from "../model/tree";
+import { type Mapping, mapping } from "../model/tree";
 import { askToRun } from "../runs/RunDialog";
 import type { Action } from "../ui/menu";
 import { saveFlow } from "./saving";
@@ -81,6 +83,8 @@ export function useCommands(current: Session, alwaysOn: AlwaysOnState, configure
     const { name, step } = await stepForFlow(flow, file);
     configure(add(name, step, place(at)));
   };
+  const addSource = (name: string, step: Mapping, at?: Point) =>
+    focusOn(add(name, step, { at: freePlace(at ? centred(at) : middle(), drawing.places) }));
   const pickStep = (at?: Point, from?: End) => pickType(current, (type) => addType(type, at, from));
   const arrange = () => {
     current.change((tree) => withPlaces(tree, arranged(drawing.gates, drawing.hops)));
@@ -136,6 +140,11 @@ export function useCommands(current: Session, alwaysOn: AlwaysOnState, configure
 
   const atPoint = (at?: Point) => ({
     add: when(isEditable, { label: "Add step…", icon: IconPlus, keys: "A", run: () => pickStep(at) }),
+    reader: when(isEditable && may.readData, {
+      label: "Add a reader for a file…",
+      icon: IconFileImport,
+      run: () => pickFileToRead(flow, at),
+    }),
     label: when(isEditable, {
       label: "Add label…",
       icon: IconNote,
@@ -196,5 +205,15 @@ export function useCommands(current: Session, alwaysOn: AlwaysOnState, configure
     };
   };
 
-  return { ofFlow, atPoint, ofSelection, addType, addFlow, pickStep, reveal, pointOf: view.screenToFlowPosition };
+  return {
+    ofFlow,
+    atPoint,
+    ofSelection,
+    addType,
+    addFlow,
+    addSource,
+    pickStep,
+    reveal,
+    pointOf: view.screenToFlowPosition,
+  };
 }

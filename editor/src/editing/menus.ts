@@ -133,8 +133,15 @@ export function openMenuOf(around: Surroundings, event: AnyMouseEvent, target: T
   const { run, arrange, find, selectAll, settings } = commands.ofFlow;
   if (target.kind === "hop") return openHopMenu(around, event, target.hop);
   if (target.kind === "canvas") {
-    const { add, label, upload, paste } = commands.atPoint(commands.pointOf({ x: event.clientX, y: event.clientY }));
-    return openMenu(event, [add, label, upload, copied() && paste], [run], [arrange, find, selectAll, settings]);
+    const { add, reader, label, upload, paste } = commands.atPoint(
+      commands.pointOf({ x: event.clientX, y: event.clientY }),
+    );
+    return openMenu(
+      event,
+      [add, reader, label, upload, copied() && paste],
+      [run],
+      [arrange, find, selectAll, settings],
+    );
   }
   const session = focusedOn(around.session, target);
   const { rename, connect, collapse, cut, copy, duplicate, remove } = commands.ofSelection(session);

@@ -5,6 +5,7 @@ import { ReactFlowProvider } from "@xyflow/react";
 import { useState } from "react";
 import { useMay } from "../access/rights";
 import { flowsQuery } from "../api/queries";
+import { FileBrowser } from "../data/FileBrowser";
 import { FlowTab } from "../editing/FlowTab";
 import { Palette } from "../editing/Palette";
 import { FlowTree } from "../files/FlowTree";
@@ -30,11 +31,14 @@ function Content({ tab }: { tab: Tab | undefined }) {
 
 function Side({ hasPalette }: { hasPalette: boolean }) {
   const [part, setPart] = useState<string | null>("flows");
+  const hasFiles = useMay().edit;
+  const shown = (part === "steps" && hasPalette) || (part === "files" && hasFiles) ? part : "flows";
   return (
-    <Tabs className="column" value={hasPalette ? part : "flows"} onChange={setPart}>
+    <Tabs className="column" value={shown} onChange={setPart}>
       <Tabs.List grow h={44} flex="none">
         <Tabs.Tab value="flows">Flows</Tabs.Tab>
         {hasPalette && <Tabs.Tab value="steps">Steps</Tabs.Tab>}
+        {hasFiles && <Tabs.Tab value="files">Files</Tabs.Tab>}
       </Tabs.List>
       <Tabs.Panel value="flows" className="fill">
         <FlowTree />
@@ -44,6 +48,11 @@ function Side({ hasPalette }: { hasPalette: boolean }) {
           <Boundary>
             <Palette />
           </Boundary>
+        </Tabs.Panel>
+      )}
+      {hasFiles && (
+        <Tabs.Panel value="files" className="fill">
+          {shown === "files" && <FileBrowser />}
         </Tabs.Panel>
       )}
     </Tabs>

@@ -4,6 +4,7 @@ import socket
 
 import pytest
 from always_on_support import READ, WATCH
+from served_flow import AlwaysOnFlow
 from servers import free_port
 from support import numbers, step, values, wait_until
 
@@ -12,36 +13,12 @@ NOTE_PID = (
 )
 
 
-class AlwaysOnFlow:
-    def __init__(self, site, name, steps, *hops, **top):
-        self.site, self.name = site, f"{name}.flow.json"
-        site.flow(steps, *hops, file=self.name, **top)
-
-    def do(self, verb, *steps, status=None, **more):
-        return self.site.operator.post(f"always-on/{self.name}", status, verb=verb, steps=steps, **more)
-
-    @property
-    def state(self):
-        return self.site.dev.get(f"always-on/{self.name}")
-
-    @property
-    def statuses(self):
-        return [each["status"] for each in self.state["steps"].values()]
-
-    @property
-    def waiting(self):
-        return {each["queue"]: each["rows"] for each in self.state["queues"] if each["rows"]}
-
-    def lines(self):
-        path = self.site.folder / self.name.replace("flow.json", "csv")
-        return path.read_text().split()[1:] if path.exists() else []
-
-
 def test_steps_are_started_stopped_disabled_and_run_once(site):
     steps = {"source": numbers(2), "out": step("write_csv", path="./steps.csv", queue={"max_rows": 2})}
     flow, hop = AlwaysOnFlow(site, "steps", steps, "source -> out"), "source.out -> out.in"
     assert (flow.state["is_running"], flow.statuses) == (False, ["stopped", "stopped"])
-    assert flow.do("once", "source")["is_running"]
+    assert flow.do("start", "source")["is_running"]
+    flow.do("once", "source")
     wait_until(lambda: flow.waiting == {hop: 2})
     assert site.metric("queue_full", flow=flow.name, queue=hop) == site.metric("flow_up", flow=flow.name) == 1
     assert site.analyst.get(f"queues/{flow.name}", queue=hop, offset=1) == {
@@ -53,7 +30,7 @@ def test_steps_are_started_stopped_disabled_and_run_once(site):
     assert "disabled" in flow.do("start", "out", status=422)
     assert "is running" in site.dev.delete(f"flows/{flow.name}", 409, version="any")
     flow.do("enable", "out")
-    assert flow.statuses == ["stopped", "stopped"]
+    assert flow.statuses == ["running", "stopped"]
     flow.do("start")
     wait_until(lambda: flow.lines() == ["0", "1"])
     flow.do("stop", "out")

@@ -1,4 +1,4 @@
-import { Anchor, Button } from "@mantine/core";
+import { Anchor, Badge, Text } from "@mantine/core";
 import {
   IconBolt,
   IconCircleCheck,
@@ -7,10 +7,9 @@ import {
   IconPlayerPlay,
   IconPlayerStop,
   IconPlayerTrackNext,
+  IconRefresh,
 } from "@tabler/icons-react";
-import { api, body, queries } from "../api/client";
-import { refresh } from "../api/queries";
-import type { Schemas } from "../api/types";
+import { api, body } from "../api/client";
 import type { Configure } from "../editing/commands";
 import { saveFlow } from "../editing/saving";
 import type { Session } from "../editing/session";
@@ -18,28 +17,49 @@ import { askToRun } from "../runs/RunDialog";
 import { Status } from "../runs/Status";
 import { StopButton } from "../runs/StopButton";
 import { linkTo } from "../shell/tabs";
+import { ActButton } from "../ui/ActButton";
+import { confirm } from "../ui/dialogs";
 import type { Section } from "../ui/menu";
-import { type AlwaysOnState, alwaysOnOverlay } from "./state";
+import { sendCommand } from "./commands";
+import { restart } from "./restarting";
+import { type AlwaysOnState, alwaysOnOverlay, retryingSteps } from "./state";
 
-type Command = Schemas["FlowCommand"];
+type StartVerb = "start" | "once";
 
-export async function sendCommand(flow: string, command: Command): Promise<void> {
-  const state = await body(api.POST("/api/always-on/{flow}", { params: { path: { flow } }, body: command }));
-  await queries.cancelQueries({ queryKey: ["always-on", flow] });
-  queries.setQueryData(["always-on", flow], state);
-  await refresh("flows");
+/** What starting a flow that is not running does to its rows and its schedule, where that could surprise. */
+function noteOn({ listed }: Session, verb: StartVerb, steps: string[]): string | undefined {
+  if (verb === "once" && steps.length)
+    return listed?.is_always_on
+      ? "No other step runs. The rows that come out wait in the queues until the flow is started."
+      : "No other step runs. The rows that come out wait in the queues, where only an always-on start takes them, and a run does not.";
+  if (verb === "start" && listed?.schedule)
+    return "The flow stays on until you stop it, and its schedule starts no run meanwhile.";
 }
 
 /** A flow that is not running is saved, and its parameters are confirmed. */
-function begin(session: Session, alwaysOn: AlwaysOnState, verb: "start" | "once", steps: string[] = []): unknown {
+async function begin(session: Session, alwaysOn: AlwaysOnState, verb: StartVerb, steps: string[] = []): Promise<void> {
   const { flow, drawing } = session;
   if (alwaysOn?.is_running) return sendCommand(flow, { verb, steps });
-  return askToRun(flow, drawing.tree, {
+  askToRun(flow, drawing.tree, {
     verb: verb === "start" ? "Start" : "Run once",
     title: steps.length ? `${verb === "start" ? "Start" : "Run once:"} ${steps.join(", ")}` : undefined,
+    note: noteOn(session, verb, steps),
+    last: await body(api.GET("/api/last-start/{flow}", { params: { path: { flow } } })),
     first: (then) => saveFlow(session, alwaysOn, then),
     act: (callArguments) => sendCommand(flow, { verb, steps, ...callArguments }),
   });
+}
+
+/** It asks first if the flow is one that is run to its end, as a disabled step prevents such runs. */
+function disable({ flow, listed }: Session, alwaysOn: AlwaysOnState, steps: string[]): unknown {
+  const act = () => sendCommand(flow, { verb: "disable", steps });
+  if (listed?.is_always_on || (alwaysOn?.is_running && !listed?.schedule)) return act();
+  confirm(
+    `Disable ${steps.join(", ")}?`,
+    `While a step is disabled, the flow cannot be run${listed?.schedule ? ", and its schedule starts no run" : ""}. To run the flow without a step, turn off Enabled in that step's settings instead.`,
+    "Disable",
+    act,
+  );
 }
 
 export function stepControls(session: Session, alwaysOn: AlwaysOnState, configure: Configure): Section {
@@ -56,7 +76,7 @@ export function stepControls(session: Session, alwaysOn: AlwaysOnState, configur
       icon: IconBolt,
       run: () => begin(session, alwaysOn, "start", steps),
     },
-    statuses.includes("running") && {
+    (statuses.includes("running") || statuses.includes("retrying")) && {
       label: "Stop",
       icon: IconPlayerStop,
       run: () => sendCommand(flow, { verb: "stop", steps }),
@@ -68,7 +88,7 @@ export function stepControls(session: Session, alwaysOn: AlwaysOnState, configur
     },
     statuses.includes("disabled")
       ? { label: "Enable", icon: IconCircleCheck, run: () => sendCommand(flow, { verb: "enable", steps }) }
-      : { label: "Disable", icon: IconForbid, run: () => sendCommand(flow, { verb: "disable", steps }) },
+      : { label: "Disable", icon: IconForbid, run: () => disable(session, alwaysOn, steps) },
     isSource && session.isEditable && { label: "Schedule…", icon: IconClock, run: () => configure(step, "schedule") },
   ];
 }
@@ -81,6 +101,7 @@ export function flowControls(session: Session, alwaysOn: AlwaysOnState, configur
       icon: IconBolt,
       run: () => begin(session, alwaysOn, "start"),
     },
+    alwaysOn?.is_running && { label: "Restart", icon: IconRefresh, run: () => restart(flow) },
     listed?.is_always_on && {
       label: "Fire each source once",
       icon: IconPlayerTrackNext,
@@ -95,20 +116,33 @@ export function flowControls(session: Session, alwaysOn: AlwaysOnState, configur
 
 /** Starts and stops the whole flow. */
 export function Switch({ session, alwaysOn }: { session: Session; alwaysOn: AlwaysOnState }) {
+  const sets = alwaysOn?.parameter_sets.join(", ");
+  const retrying = retryingSteps(alwaysOn).map(({ step, reason }) => `${step}: ${reason}`);
   return (
     <>
+      {sets && (
+        <Text size="xs" c="dimmed" maw={200} truncate title={`Parameter sets: ${sets}`}>
+          With {sets}
+        </Text>
+      )}
       {alwaysOn?.run && (alwaysOn.is_running || alwaysOn.run.status === "ERROR") && (
         <Anchor href={linkTo("run", alwaysOn.run.run_id)} className="plain" underline="never">
-          <Status status={alwaysOn.run.status} />
+          {retrying.length ? (
+            <Badge color="red" fz={12} title={retrying.join("\n")}>
+              Retrying
+            </Badge>
+          ) : (
+            <Status status={alwaysOn.run.status} />
+          )}
         </Anchor>
       )}
       {session.may.operate &&
         (alwaysOn?.is_running ? (
           <StopButton stop={() => sendCommand(session.flow, { verb: "stop" })} />
         ) : (
-          <Button leftSection={<IconPlayerPlay size={15} />} onClick={() => void begin(session, alwaysOn, "start")}>
+          <ActButton leftSection={<IconPlayerPlay size={15} />} act={() => begin(session, alwaysOn, "start")}>
             Start…
-          </Button>
+          </ActButton>
         ))}
     </>
   );

@@ -5,7 +5,7 @@ import { api, body } from "../api/client";
 import type { FlowEntry, Queue, Schemas } from "../api/types";
 import type { Count, Drawing, Overlay } from "../canvas/drawing";
 import { hopName } from "../model/hops";
-import { counted, number } from "../ui/wording";
+import { counted, number, sentence } from "../ui/wording";
 
 export type AlwaysOnState = Schemas["AlwaysOnState"] | undefined;
 
@@ -22,6 +22,11 @@ export function useAlwaysOnState(flow: string, listed: FlowEntry | undefined): A
 
 export function hasQueues(alwaysOn: AlwaysOnState): boolean {
   return Boolean(alwaysOn && (alwaysOn.is_running || alwaysOn.queues.length));
+}
+
+/** The steps that fail and keep trying, each with its error. */
+export function retryingSteps(alwaysOn: AlwaysOnState): (Schemas["Trouble"] & { step: string })[] {
+  return Object.entries(alwaysOn?.steps ?? {}).flatMap(([step, { trouble }]) => (trouble ? { step, ...trouble } : []));
 }
 
 /** As the canvas knows it: a subflow's `input` and `output` steps are its gates. */
@@ -72,13 +77,16 @@ export function alwaysOnOverlay(alwaysOn: AlwaysOnState, { hops }: Drawing): Ove
       const status = (["running", "disabled", "stopped"] as const).find((each) =>
         states.some((state) => state.status === each),
       );
+      const troubles = states.flatMap(({ trouble }) => trouble ?? []);
       const warnings = hasQueues(alwaysOn) ? states.flatMap((state) => state.warnings).toReversed() : [];
       const counts = undrawn
         .get(name)
         ?.map(({ queue, rows }) => ({ ...depthOf(rows, true), gate: queue.slice(name.length + 1) || "held" }));
       return {
-        status: alwaysOn?.is_running || status === "disabled" ? status : undefined,
-        notes: warnings.map(({ message }) => ({ tone: "warning", text: message })),
+        status: troubles.length ? "retrying" : alwaysOn?.is_running || status === "disabled" ? status : undefined,
+        notes: troubles.length
+          ? troubles.map(({ reason }) => ({ tone: "bad", text: sentence(reason) }))
+          : warnings.map(({ message }) => ({ tone: "warning", text: message })),
         counts,
       };
     },

@@ -1,13 +1,16 @@
-import { Button, Text } from "@mantine/core";
+import { Text } from "@mantine/core";
 import type { ReactNode } from "react";
-import type { AlwaysOnState } from "../always-on/state";
-import { sendCommand } from "../always-on/controls";
+import { sendCommand } from "../always-on/commands";
+import { changesInWords, restart } from "../always-on/restarting";
+import { type AlwaysOnState, retryingSteps } from "../always-on/state";
 import { keepMine, revert } from "../drafts/disk";
 import { discard, undo } from "../drafts/store";
 import { closeTab } from "../shell/tabs";
-import { attempt } from "../ui/dialogs";
-import { sentence } from "../ui/wording";
+import { ActButton } from "../ui/ActButton";
+import { number, sentence } from "../ui/wording";
 import type { Session } from "./session";
+
+const LONGEST_REASON = 300;
 
 function Notice({ text, choices = {} }: { text: ReactNode; choices?: Record<string, (() => unknown) | false> }) {
   return (
@@ -18,9 +21,9 @@ function Notice({ text, choices = {} }: { text: ReactNode; choices?: Record<stri
       {Object.entries(choices).map(
         ([label, act]) =>
           act && (
-            <Button key={label} variant="default" size="compact-sm" fz="xs" onClick={() => attempt(act)}>
+            <ActButton key={label} variant="default" size="compact-sm" fz="xs" act={act}>
               {label}
-            </Button>
+            </ActButton>
           ),
       )}
     </div>
@@ -50,7 +53,8 @@ export function Notices({
     closeTab({ kind: "flow", name: flow });
     discard(flow);
   };
-  const restart = () => sendCommand(flow, { verb: "stop" }).then(() => sendCommand(flow, { verb: "start" }));
+  const [retrying, ...alsoRetrying] = retryingSteps(alwaysOn);
+  const blocking = listed?.is_disabled || listed?.is_always_on ? [] : (alwaysOn?.disabled_steps ?? []);
   return (
     <>
       {conflict === "deleted" && (
@@ -74,8 +78,22 @@ export function Notices({
           choices={{ Enable: may.operate && (() => sendCommand(flow, { verb: "enable" })) }}
         />
       )}
+      {blocking.length > 0 && (
+        <Notice
+          text={`This flow is not run, by hand or by its schedule, while ${blocking.length > 1 ? "these steps are" : "this step is"} disabled: ${blocking.join(", ")}.`}
+          choices={{ Enable: may.operate && (() => sendCommand(flow, { verb: "enable", steps: blocking })) }}
+        />
+      )}
+      {retrying && (
+        <Notice
+          text={`Step ${retrying.step}${alsoRetrying.length ? ` (and ${number(alsoRetrying.length)} more)` : ""} keeps retrying: ${retrying.reason.split("\n", 1).join().slice(0, LONGEST_REASON)}`}
+        />
+      )}
       {alwaysOn?.is_outdated && (
-        <Notice text="It is running as it was before its last change." choices={{ Restart: may.operate && restart }} />
+        <Notice
+          text={`It is still running with the old version of ${changesInWords(flow, alwaysOn.changes)}.`}
+          choices={{ Restart: may.operate && (() => restart(flow)) }}
+        />
       )}
     </>
   );

@@ -1,4 +1,4 @@
-import { MultiSelect, Text, TextInput } from "@mantine/core";
+import { CloseButton, MultiSelect, Text, TextInput } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
 import { useMay } from "../access/rights";
@@ -18,6 +18,7 @@ import { openModal } from "../ui/modals";
 import { type Capture, CaptureInput, MoreOptions } from "./MoreOptions";
 
 type CallArguments = Required<Pick<Schemas["RunRequest"], "parameters" | "parameter_sets">>;
+type KeptArguments = Pick<Schemas["FlowCommand"], "kept_parameters" | "keeps_parameter_sets">;
 
 interface Options {
   verb?: string;
@@ -26,7 +27,11 @@ interface Options {
   /** Saves the flow, and goes on unless that is refused. */
   first?: (then: () => unknown) => unknown;
   /** In place of a run to the end. */
-  act?: (callArguments: CallArguments) => unknown;
+  act?: (callArguments: CallArguments & KeptArguments) => unknown;
+  /** What the user should know before they go on. */
+  note?: string;
+  /** The last always-on start. Whatever the user leaves as it was then, the server takes from its own record. */
+  last?: Schemas["LastStart"];
 }
 
 interface Chosen {
@@ -42,12 +47,21 @@ const NOTHING_CHOSEN: Chosen = { values: new Map(), sets: [], capture: USUAL_CAP
 /** What was last given for each flow, until the page is left. */
 const given = new Map<string, Chosen>();
 
-function RunForm({ flow, tree, verb = "Run", first, act }: Options & { flow: string; tree: Mapping }) {
+function RunForm({ flow, tree, verb = "Run", first, act, note, last }: Options & { flow: string; tree: Mapping }) {
   const project = useQuery(projectQuery).data;
   const may = useMay();
-  const [chosen, setChosen] = useState(given.get(flow) ?? NOTHING_CHOSEN);
+  const [chosen, setChosen] = useState(
+    last ? { ...NOTHING_CHOSEN, sets: last.parameter_sets } : (given.get(flow) ?? NOTHING_CHOSEN),
+  );
+  const lastValues = new Map(Object.entries(last?.parameters ?? {}));
+  const kept = [...lastValues.keys()].filter((name) => !chosen.values.has(name));
+  const keepsSets = chosen.sets.length > 0 && chosen.sets === last?.parameter_sets;
+  const setValue = (name: string, value: string) =>
+    setChosen({ ...chosen, values: new Map(chosen.values).set(name, value) });
   const declared = declaredParameters(tree);
-  const others = [...parametersNamed(tree)].filter((name) => !declared.some((each) => each.name === name));
+  const others = [...new Set([...parametersNamed(tree), ...lastValues.keys()])].filter(
+    (name) => !declared.some((each) => each.name === name),
+  );
   const parameters: Parameter[] = [
     ...declared,
     ...others.map((name) => ({ name, type: "", description: "", default: undefined })),
@@ -81,8 +95,11 @@ function RunForm({ flow, tree, verb = "Run", first, act }: Options & { flow: str
       chosen.values.get(name) ? [[name, chosen.values.get(name)] as const] : [],
     );
     const callArguments = { parameters: Object.fromEntries(typed), parameter_sets: chosen.sets };
+    if (act) {
+      const ownSets = keepsSets ? [] : chosen.sets;
+      return act({ ...callArguments, parameter_sets: ownSets, kept_parameters: kept, keeps_parameter_sets: keepsSets });
+    }
     given.set(flow, chosen);
-    if (act) return act(callArguments);
     const [capture, cluster] = [chosen.capture, chosen.cluster.trim() || null];
     const run = await body(api.POST("/api/runs", { body: { flow, capture, cluster, ...callArguments } }));
     void refresh("runs");
@@ -111,8 +128,14 @@ function RunForm({ flow, tree, verb = "Run", first, act }: Options & { flow: str
           error={`A run takes files as they are saved. These have unsaved changes: ${unsaved.join(", ")}`}
         />
       )}
+      {note && <Text size="sm">{note}</Text>}
       <Text size="xs" c="dimmed">
         {parameters.length ? "A parameter that is left empty has the value shown." : "This flow has no parameters."}
+        {(keepsSets || kept.length > 0) && " The choices of the last start are filled in."}
+        {(keepsSets || kept.length > 0) &&
+          may.runCode &&
+          last?.confined_by &&
+          ` They were made by ${last.confined_by}, so the flow stays confined unless you enter them yourself.`}
       </Text>
       {parameters.map((parameter) => (
         <TextInput
@@ -124,10 +147,18 @@ function RunForm({ flow, tree, verb = "Run", first, act }: Options & { flow: str
           ]
             .filter(Boolean)
             .join(" · ")}
-          placeholder={usual(parameter)}
-          value={chosen.values.get(parameter.name) ?? ""}
-          onChange={(event) =>
-            setChosen({ ...chosen, values: new Map(chosen.values).set(parameter.name, event.target.value) })
+          placeholder={kept.includes(parameter.name) ? "As at the last start (hidden)" : usual(parameter)}
+          value={chosen.values.get(parameter.name) ?? lastValues.get(parameter.name) ?? ""}
+          onChange={(event) => setValue(parameter.name, event.target.value)}
+          rightSectionPointerEvents="all"
+          rightSection={
+            kept.includes(parameter.name) && (
+              <CloseButton
+                size="sm"
+                aria-label={`Clear ${parameter.name}`}
+                onClick={() => setValue(parameter.name, "")}
+              />
+            )
           }
         />
       ))}

@@ -1,25 +1,26 @@
 """Routes for always-on flows: their steps and their queues."""
 
+import json
 import time
-from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal
 
 from fastapi import Query, Request, Response
 from pydantic import BaseModel, Field
 
-from headrace.data.credentials import MASK
-from headrace.data.errors import HeadraceError
+from headrace.data.errors import HeadraceError, quoted
 from headrace.server.access.roles import Principal
 from headrace.server.models import ApiError, RequestBody
 from headrace.server.routes.guard import Caller, TheSite, audit_as, needs, new_router
 from headrace.server.routes.runs import RunReport
-from headrace.server.running.logs import WITHHELD, LogLine, error_of, recent_warnings
+from headrace.server.running.logs import LogLine, error_of, recent_warnings
 from headrace.server.site import ServerState
-from headrace.server.work import control
-from headrace.server.work.control import Queue, QueueCommandResponse, StepStatus
+from headrace.server.work import control, restarting
+from headrace.server.work.control import Queue, QueueCommandResponse, StepStatus, Trouble
+from headrace.server.work.dependencies import Dependency
 from headrace.server.work.flow_requests import CallArguments, FlowRequest
 from headrace.server.work.rows import Page, PageQuery
+from headrace.settings.sandbox import UserLimits
 from headrace.state.history import Status
 
 router = new_router("always on")
@@ -31,6 +32,7 @@ class StepState(BaseModel):
     """The status and recent warnings of one step of an always-on flow."""
 
     status: StepStatus
+    trouble: Trouble | None = Field(description="Why it keeps retrying, if it does and the flow is running.")
     warnings: list[LogLine] = Field(description="Its last few warnings and errors in the last run.")
 
 
@@ -39,19 +41,43 @@ class AlwaysOnState(BaseModel):
 
     is_running: bool
     is_disabled: bool
-    is_outdated: bool = Field(description="Whether its file has changed since it started. A restart applies that.")
+    is_outdated: bool = Field(description="Whether it has `changes`.")
+    changes: list[Dependency] = Field(description="What has changed since it started. `restart` applies that.")
+    parameter_sets: list[str] = Field(description="Those that it is running with.")
+    disabled_steps: list[str] = Field(description="Those disabled by a command. The flow cannot be run meanwhile.")
     run: RunReport | None = Field(description="The flow's last run, with its counts.")
     steps: dict[str, StepState]
     queues: list[Queue]
 
 
+class OutdatedFlow(BaseModel):
+    """A running flow, and what has changed since it started."""
+
+    flow: str
+    changes: list[Dependency]
+
+
+class LastStart(BaseModel):
+    """The parameters and parameter sets of a flow's last always-on start."""
+
+    parameters: dict[str, str | None] = Field(description="A value is None without `read_data`, or for a password.")
+    parameter_sets: list[str]
+    confined_by: str | None = Field(description="Who chose them, if they lack `run_code`.")
+
+
 class FlowCommand(CallArguments):
-    """A command for a flow or its steps. Parameters and sets are for a flow that is not running. If neither is given,
-    it has those of its last start.
+    """A command for a flow or its steps. Parameters and sets are for a flow that is not running. If none is given or
+    kept, it has those of its last start.
     """
 
-    verb: Literal["start", "stop", "enable", "disable", "once"]
-    steps: list[str] = Field(default=[], description="By default, the whole flow.")
+    verb: Literal["start", "stop", "restart", "enable", "disable", "once"]
+    steps: list[str] = Field(default_factory=list, description="By default, the whole flow.")
+    kept_parameters: list[str] = Field(default_factory=list, description="These keep the values of the last start.")
+    keeps_parameter_sets: bool | None = Field(default=None, description="True for the sets of the last start.")
+
+    @property
+    def has_arguments(self) -> bool:
+        return bool(self.parameters or self.parameter_sets or self.kept_parameters or self.keeps_parameter_sets)
 
 
 class QueueCommand(RequestBody):
@@ -70,48 +96,80 @@ class QueuePageQuery(PageQuery):
 
 @router.get("/api/always-on/{flow:path}", **needs("viewer"))
 def read_state(flow: str, site: TheSite, caller: Caller) -> AlwaysOnState:
-    path, is_running = _path(flow, site), site.supervisor.is_running(flow)
+    path, is_running = flow_path(flow, site), site.supervisor.is_running(flow)
+    is_held = site.supervisor.runs_single_steps(flow)
     with site.history() as history:
         run = next(iter(history.search(1, None, flow, None, None)), None)
         warnings = recent_warnings(site.folder_of(run).log, run, caller.may_read_data) if run else {}
-        own_id = site.supervisor.run_of(flow) or 0
-        text, own = history.flow_text(own_id), history.run(own_id)
-    statuses = site.workers.run(site.policy, control.statuses, path)
-    queues = site.workers.run(site.policy, control.waiting, path)
-    for queue in queues if not caller.may_read_data else ():
-        queue.reason = queue.reason and WITHHELD
-    steps = {name: {"status": status, "warnings": warnings.get(name, [])} for name, status in statuses.items()}
+    stored = site.workers.run(site.policy, control.stored_state, path, caller.may_read_data)
+    changes = site.supervisor.changes(flow)
+    steps = {
+        name: {
+            "status": "stopped" if is_held and status == "running" else status,
+            "trouble": stored.troubles.get(name) if is_running and status == "running" else None,
+            "warnings": warnings.get(name, []),
+        }
+        for name, status in stored.statuses.items()
+    }
     return AlwaysOnState(
         is_running=is_running,
         is_disabled=flow in site.states.disabled(),
-        is_outdated=bool(text) and own is not None and _has_changed(path, text, own.start_time, site),
+        is_outdated=bool(changes),
+        changes=changes,
+        parameter_sets=[*stored.parameter_sets] if is_running else [],
+        disabled_steps=sorted(stored.disabled),
         run=run and RunReport.of(run, caller),
         steps={name: StepState.model_validate(step) for name, step in steps.items()},
-        queues=queues,
+        queues=stored.queues,
     )
+
+
+@router.get("/api/outdated-flows", **needs("viewer"))
+def list_outdated_flows(site: TheSite) -> list[OutdatedFlow]:
+    """The running flows that a restart would change, such as those that still use a replaced secret."""
+    changes = {flow: site.supervisor.changes(flow) for flow in sorted(site.states.supervised())}
+    return [OutdatedFlow(flow=flow, changes=own) for flow, own in changes.items() if own]
+
+
+@router.get("/api/last-start/{flow:path}", **needs("operator"))
+def read_last_start(flow: str, site: TheSite, caller: Caller) -> LastStart:
+    """What `start` reuses. It has no parameters and no sets if the server has never started the flow."""
+    site.files.path_of(flow)
+    call, limits = site.states.last_call(flow) or (CallArguments(), UserLimits(""))
+    parameters: dict[str, str | None] = dict.fromkeys(call.parameters)
+    if parameters and caller.may_read_data:
+        policy, request = site.policy.narrowed(limits, "started it"), FlowRequest(flow=flow, **call.model_dump())
+        for name in site.workers.run(policy, control.shown_parameters, request) & parameters.keys():
+            value = call.parameters[name]
+            parameters[name] = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    confined_by = limits.name if limits.is_confined else None
+    return LastStart(parameters=parameters, parameter_sets=call.parameter_sets, confined_by=confined_by)
 
 
 @router.post("/api/always-on/{flow:path}", **needs("operator"))
 def steer_flow(flow: str, command: FlowCommand, request: Request, site: TheSite, caller: Caller) -> AlwaysOnState:
     """`start` and `once` start the flow's process if need be. `stop` and `disable` of the whole flow end it."""
     audit_as(request, " ".join([command.verb, flow, *command.steps, *command.parameter_sets]))
-    path, verb = _path(flow, site), command.verb
+    path, verb = flow_path(flow, site), command.verb
     with site.supervisor.locks[flow]:
         if verb == "start" or verb == "once":
             site.states.refuse_disabled(flow)
             if not site.supervisor.accepts_commands(flow):
                 _start(flow, command, verb, site, caller)
                 return read_state(flow, site, caller)
-        if command.parameters or command.parameter_sets:
+        if command.has_arguments:
             raise ApiError(409, "parameters can be given only to start a flow that is not running")
-        if verb == "disable" and not command.steps:
-            site.states.set_disabled(flow, True)
-        if verb in ("stop", "disable") and not command.steps:
-            site.supervisor.stop(flow, caller.name)
-        if verb != "stop" or site.supervisor.is_running(flow):
-            site.workers.run(site.policy, control.change_steps, path, verb, command.steps)
-        if verb == "enable":
-            site.states.set_disabled(flow, False)
+        if verb == "restart":
+            _restart(flow, command, site, caller)
+        elif not command.steps and verb in ("enable", "disable"):
+            _set_disabled(flow, verb == "disable", site, caller)
+        else:
+            if verb == "stop" and not command.steps:
+                site.supervisor.stop(flow, caller.name)
+            if verb != "stop" or site.supervisor.is_running(flow):
+                site.workers.run(site.policy, control.change_steps, path, verb, command.steps)
+            if verb == "enable":
+                site.states.set_disabled(flow, False)
     return read_state(flow, site, caller)
 
 
@@ -119,7 +177,7 @@ def steer_flow(flow: str, command: FlowCommand, request: Request, site: TheSite,
 def read_queue(flow: str, query: Annotated[QueuePageQuery, Query()], site: TheSite) -> Response:
     """The rows that wait, oldest first."""
     part = PageQuery(**query.model_dump(exclude={"queue"}))
-    page = site.workers.run(site.policy, control.waiting_rows, _path(flow, site), query.queue, part)
+    page = site.workers.run(site.policy, control.waiting_rows, flow_path(flow, site), query.queue, part)
     return Response(page, media_type="application/json")
 
 
@@ -131,35 +189,67 @@ def change_queue(
     audit_as(request, " ".join(filter(None, (command.verb, flow, command.queue, command.target))))
     if command.verb != "retry" and not caller.is_at_least("dev"):
         raise ApiError(403, f"`{command.verb}` needs the role dev")
-    arguments = _path(flow, site), command.verb, command.queue, command.target
+    arguments = flow_path(flow, site), command.verb, command.queue, command.target
     changed = site.workers.run(site.policy, control.change_queue, *arguments)
     audit_as(request, f"{request.state.subject}: {changed.rows} rows")
     return changed
 
 
-def _has_changed(path: Path, run_text: str, start: datetime, site: ServerState) -> bool:
-    """True if the file differs from the run's copy. That has *** for passwords, so then the file's time decides."""
-    if (saved := site.files.read(path)) is None:
-        return True
-    return saved.text != run_text and (MASK not in run_text or path.stat().st_ctime > start.timestamp())
-
-
-def _path(flow: str, site: ServerState) -> Path:
+def flow_path(flow: str, site: ServerState) -> Path:
+    """The path of a flow's file, which may be gone if the flow has queues."""
     return site.files.runnable(flow, may_be_gone=control.has_queues(site.files.path_of(flow)))
+
+
+def _set_disabled(flow: str, is_disabled: bool, site: ServerState, caller: Principal) -> None:
+    arguments = flow_path(flow, site), flow in site.states.disabled()
+    if is_disabled:
+        site.states.set_disabled(flow, True)
+        site.supervisor.stop(flow, caller.name)
+        site.workers.run(site.policy, control.disable_flow, *arguments)
+    else:
+        site.workers.run(site.policy, control.enable_flow, *arguments)
+        site.states.set_disabled(flow, False)
 
 
 def _start(
     flow: str, command: FlowCommand, verb: Literal["start", "once"], site: ServerState, caller: Principal
 ) -> None:
-    """Starts the flow's process, and returns once that has opened its queues."""
-    given = command.model_dump(include=set(CallArguments.model_fields), exclude_unset=True)
-    call, limits = CallArguments(**given), caller.limits
-    if not given and (last := site.states.last_call(flow)) and (last[0].parameters or last[0].parameter_sets):
-        call, limits = last[0], limits.together_with(last[1])
-    draft = FlowRequest(flow=flow, **call.model_dump())
-    policy = site.policy.narrowed(limits, "started it")
+    call, limits = _call_of(flow, command, site, caller)
+    policy, draft = site.policy.narrowed(limits, "started it"), FlowRequest(flow=flow, **call.model_dump())
     once = site.workers.run(policy, control.prepare_start, draft, verb, command.steps)
-    run_id = site.supervisor.start(flow, limits, call, once, until_idle=verb == "once" and not command.steps)
+    _wait_until_open(site.supervisor.start(flow, caller.name, call, limits, once, bool(command.steps)), site, caller)
+
+
+def _restart(flow: str, command: FlowCommand, site: ServerState, caller: Principal) -> None:
+    """Replaces the flow's process, with the same parameters and step statuses, if the edited flow could start."""
+    if command.steps:
+        raise HeadraceError("`restart` is for the whole flow, so it takes no `steps`")
+    if not site.supervisor.accepts_commands(flow):
+        raise ApiError(409, f"{flow} is not running\nStart it.")
+    if site.supervisor.run_of(flow) is None:
+        raise ApiError(409, f"{flow} was not started by this server\nRestart it where it was started.")
+    call, limits = _call_of(flow, FlowCommand(verb="restart"), site, caller)
+    policy, draft = site.policy.narrowed(limits, "started it"), FlowRequest(flow=flow, **call.model_dump())
+    drained = site.workers.run(policy, restarting.prepare_restart, draft)
+    site.supervisor.stop(flow, caller.name)
+    site.workers.run(site.policy, control.send, flow_path(flow, site), "start", drained)
+    _wait_until_open(site.supervisor.start(flow, caller.name, call, limits), site, caller)
+
+
+def _call_of(flow: str, command: FlowCommand, site: ServerState, caller: Principal) -> tuple[CallArguments, UserLimits]:
+    """The arguments of a start, with the limits of the caller and of whoever chose any that are reused."""
+    last, last_limits = site.states.last_call(flow) or (CallArguments(), caller.limits)
+    reuses_all = command.model_fields_set <= {"verb", "steps"}
+    for name in (name for name in command.kept_parameters if name not in last.parameters):
+        raise ApiError(409, f"the last start had no parameter {quoted(name)}")
+    kept = {name: value for name, value in last.parameters.items() if reuses_all or name in command.kept_parameters}
+    kept_sets = last.parameter_sets if reuses_all or command.keeps_parameter_sets else []
+    call = CallArguments(parameters=kept | command.parameters, parameter_sets=[*kept_sets, *command.parameter_sets])
+    return call, caller.limits.together_with(last_limits) if kept or kept_sets else caller.limits
+
+
+def _wait_until_open(run_id: int, site: ServerState, caller: Principal) -> None:
+    """Returns once the run's process has opened its queues, and raises if it has failed before that."""
     deadline = time.monotonic() + _START_TIMEOUT
     with site.history() as history:
         while not (history.flow_text(run_id) or site.children.has_ended(run_id)) and time.monotonic() < deadline:

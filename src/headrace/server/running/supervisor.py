@@ -4,14 +4,19 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from headrace.data.errors import FlowError
 from headrace.server.models import ApiError
 from headrace.server.running.children import ChildRuns, arguments_of
 from headrace.server.running.flow_states import FlowStates
+from headrace.server.work import dependencies
 from headrace.server.work.control import queues_at
-from headrace.server.work.flow_requests import CallArguments
+from headrace.server.work.dependencies import Dependency, Versions
+from headrace.server.work.flow_requests import CallArguments, FlowRequest
+from headrace.server.work.pool import WorkerPool
 from headrace.settings.sandbox import SandboxPolicy, UserLimits
 from headrace.state.history import Status, open_history
 from headrace.state.process_files import KILLED
@@ -28,13 +33,17 @@ class _Attempt:
     started: float
     backoff: float
     """Seconds from this start until a restart is allowed. It doubles while the process keeps failing early."""
+    options: Sequence[str]
+    parameter_sets: Sequence[str]
+    versions: Versions
+    """The versions of what the flow read when it started."""
 
 
 class FlowSupervisor:
     """Starts and stops always-on flows, and restarts them with backoff after a crash or a restart of the server."""
 
-    def __init__(self, states: FlowStates, children: ChildRuns, policy: SandboxPolicy, _: object = None) -> None:
-        self._states, self._children, self._policy = states, children, policy
+    def __init__(self, states: FlowStates, children: ChildRuns, policy: SandboxPolicy, workers: WorkerPool) -> None:
+        self._states, self._children, self._policy, self._workers = states, children, policy, workers
         self._attempts: dict[str, _Attempt] = {}
         self.locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
         """Whoever starts or stops a flow holds its lock."""
@@ -61,13 +70,30 @@ class FlowSupervisor:
         attempt = self._attempts.get(flow)
         return None if attempt is None or self._children.has_ended(attempt.run_id) else attempt.run_id
 
-    def start(self, flow: str, limits: UserLimits, call: CallArguments, once: Sequence[str], until_idle: bool) -> int:
-        """Starts the flow and returns the run's id. The steps in `once` are not run again after a restart."""
+    def runs_single_steps(self, flow: str) -> bool:
+        """True if the flow's process is there only to run some steps once."""
+        return self.run_of(flow) is not None and "--only" in self._attempts[flow].options
+
+    def changes(self, flow: str) -> list[Dependency]:
+        """What has changed since the flow started, which a restart would apply. Empty unless it is kept running."""
+        if self.run_of(flow) is None or (attempt := self._attempts[flow]).options:
+            return []
+        arguments = Path(self._policy.project, flow), attempt.parameter_sets, attempt.versions
+        return self._workers.run(self._policy, dependencies.changed_since, *arguments)
+
+    def start(
+        self, flow: str, by: str, call: CallArguments, limits: UserLimits, once: Sequence[str] = (), only: bool = False
+    ) -> int:
+        """Starts the flow and returns the run's id.
+
+        With steps to run `once`, the process ends when no more rows can move, and is not restarted. With `only`, no
+        other step runs meanwhile.
+        """
         self._states.set_supervised(flow, False)
         self._states.set_last_call(flow, call, limits)
-        options = [f"--once={name}" for name in once] + (["--until-idle"] if until_idle else [])
-        run_id = self._launch(flow, options, 1)
-        self._states.set_supervised(flow, not until_idle)
+        options = [*(f"--once={name}" for name in once), "--only" if only else "--until-idle"] if once else []
+        run_id = self._launch(flow, options, 1, by)
+        self._states.set_supervised(flow, not once)
         return run_id
 
     def stop(self, flow: str, by: str) -> None:
@@ -103,11 +129,15 @@ class FlowSupervisor:
             asked[1].startswith(KILLED) if (asked := folder.stop_request()) else folder.exit_code() in _ENDED_BY_ITSELF
         )
 
-    def _launch(self, flow: str, options: Sequence[str], backoff: float) -> int:
+    def _launch(self, flow: str, options: Sequence[str], backoff: float, by: str | None = None) -> int:
         found = self._states.last_call(flow)
         assert found is not None, "it has been started"
         call, limits = found
-        policy = self._policy.narrowed(limits, "started it")
-        run_id = self._children.start("start", flow, [*arguments_of(call.call()), *options], policy, limits.name)
-        self._attempts[flow] = _Attempt(run_id, time.monotonic(), backoff)
+        policy, request = self._policy.narrowed(limits, "started it"), FlowRequest(flow=flow, **call.model_dump())
+        versions: Versions = {}
+        # If the flow cannot be read, its run fails and records why.
+        with suppress(FlowError):
+            versions = {} if options else self._workers.run(policy, dependencies.versions_at_start, request)
+        run_id = self._children.start("start", flow, [*arguments_of(call.call()), *options], policy, by or limits.name)
+        self._attempts[flow] = _Attempt(run_id, time.monotonic(), backoff, options, call.parameter_sets, versions)
         return run_id

@@ -1,15 +1,17 @@
 """Reads and changes a flow's queues and step statuses, which are stored together, whether or not it is running."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
 from datetime import datetime
 from itertools import chain
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
 from headrace.api.queues import AlwaysOnFlow
+from headrace.data.causes import cause_of
+from headrace.data.credentials import MASK
 from headrace.data.errors import FlowError, HeadraceError, quoted, shown, suggest
 from headrace.plan.call import Call
 from headrace.plan.called_flow import CalledFlow
@@ -21,9 +23,13 @@ from headrace.server.models import ApiError
 from headrace.server.work.flow_requests import FlowRequest, checked_plan
 from headrace.server.work.rows import PageQuery, as_json, skipped
 from headrace.settings.project import project_folder, state_folder
-from headrace.state.queues import Queues, is_owned, queues_folder
+from headrace.state.queues import LAYOUT, Queues, is_owned, queues_folder
+from headrace.storage.versioned import read_entries, write_entries
 
 StepStatus = Literal["running", "stopped", "disabled"]
+
+_WITH_FLOW = "disabled_with_flow.json"
+"""The file, beside a flow's queues, that names the steps which were disabled only because the whole flow was."""
 
 
 class Queue(BaseModel):
@@ -35,7 +41,27 @@ class Queue(BaseModel):
     oldest: datetime | None
     is_full: bool = Field(description="The step before it waits: back pressure.")
     expired: int
-    reason: str | None = Field(description="Why its rows were set aside, or cannot be taken. It needs `read_data`.")
+    reason: str | None = Field(
+        description="Why its rows were set aside or cannot be taken; without `read_data`, the cause."
+    )
+
+
+class Trouble(BaseModel):
+    """The error after which a step keeps retrying."""
+
+    reason: str = Field(description="Without `read_data`, only its cause, in words that show no data.")
+    since: datetime | None
+
+
+class StoredState(NamedTuple):
+    """What a flow's queues record about the flow."""
+
+    statuses: Mapping[str, str]
+    disabled: Collection[str]
+    """The steps that were disabled by a command, and not by the flow's file."""
+    queues: list[Queue]
+    troubles: Mapping[str, Trouble]
+    parameter_sets: Sequence[str]
 
 
 class QueueCommandResponse(BaseModel):
@@ -54,16 +80,32 @@ def has_queues(path: Path) -> bool:
     return (queues_at(path) / "queues.db").exists()
 
 
+def stored_state(path: Path, may_read_data: bool) -> StoredState:
+    if not has_queues(path):
+        return StoredState(statuses(path), (), [], {}, ())
+    with closing(Queues(queues_at(path))) as stored:
+        sets = stored.facts[LAYOUT].get("parameter_sets", ())
+    flow, known = open_flow(path), statuses(path)
+    queues = _queues_of(flow)
+    for queue in () if may_read_data else queues:
+        queue.reason = queue.reason and cause_of(queue.reason)
+    troubles = {
+        name: Trouble(reason=each.message if may_read_data else each.cause, since=each.since)
+        for name, each in flow.troubles().items()
+    }
+    return StoredState(known, _disabled(path) & known.keys(), queues, troubles, sets)
+
+
 def statuses(path: Path) -> dict[str, str]:
     if is_owned(queues_at(path)) and has_queues(path):
-        return _open(path).statuses()
+        return open_flow(path).statuses()
     disabled, flow = _disabled(path), _planned(path)
     drafts = flow.drafts.items() if flow else ()
     return {name: "stopped" if draft.is_enabled and name not in disabled else "disabled" for name, draft in drafts}
 
 
 def waiting(path: Path) -> list[Queue]:
-    return _queues_of(_open(path)) if has_queues(path) else []
+    return _queues_of(open_flow(path)) if has_queues(path) else []
 
 
 def all_waiting(projects: Sequence[Path]) -> dict[str, tuple[bool, list[Queue]]]:
@@ -77,14 +119,14 @@ def _queues_of(flow: AlwaysOnFlow) -> list[Queue]:
 
 
 def waiting_rows(path: Path, queue: str, query: PageQuery) -> bytes:
-    flow = _open(path)
+    flow = open_flow(path)
     names = flow.queues_named(queue)
     frames = skipped(chain.from_iterable(map(flow.rows, names)), query.offset)
     return as_json(frames, query.limit, query.as_text, total=flow.count_rows(names))
 
 
 def change_queue(path: Path, verb: Verb, queue: str, target: str | None) -> QueueCommandResponse:
-    flow = _open(path)
+    flow = open_flow(path)
     if len(names := flow.queues_named(queue)) > 1:
         raise HeadraceError(f"step {queue} has several queues\nChoose from: {', '.join(names)}.")
     if (verb == "move") != bool(target):
@@ -97,19 +139,44 @@ def change_queue(path: Path, verb: Verb, queue: str, target: str | None) -> Queu
 def change_steps(path: Path, verb: Verb, names: Sequence[str]) -> None:
     """Applies a command to the named steps. With no names, it applies to all steps, or for `once` to all sources."""
     names = _named(names, known := statuses(path))
-    if not is_owned(queues_at(path)):
-        _send(path, verb, names or [*known, *_disabled(path)])
-    elif verb == "once" and not names:
-        enabled = [name for name in _sources(path) if known.get(name, "disabled") != "disabled"]
-        _open(path).change_steps(verb, _require_sources(enabled))
+    if verb == "once" and not names:
+        names = [*_require_sources([name for name in _sources(path) if known.get(name, "disabled") != "disabled"])]
+    if is_owned(queues_at(path)):
+        open_flow(path).change_steps(verb, names)
     else:
-        _open(path).change_steps(verb, names)
+        send(path, verb, names or [*known])
+    if verb in ("enable", "disable") and (record := queues_at(path) / _WITH_FLOW).exists():
+        write_entries(record, {name: True for name in read_entries(record) if name not in names})
+
+
+def disable_flow(path: Path, was_disabled: bool) -> None:
+    """Disables all steps, and records which of them `enable_flow` is to enable again."""
+    if was_disabled and not (queues_at(path) / _WITH_FLOW).exists():
+        send(path, "disable", [*statuses(path)])
+    else:
+        _disable_with_flow(path, [*statuses(path)])
+
+
+def enable_flow(path: Path, was_disabled: bool) -> None:
+    """Enables the steps that were disabled with the flow. If an earlier version kept no record, that is all steps."""
+    if (record := queues_at(path) / _WITH_FLOW).exists():
+        send(path, "enable", [*read_entries(record)])
+        write_entries(record, {})
+    elif was_disabled:
+        send(path, "enable", [*_disabled(path)])
 
 
 def disable_sources(path: Path) -> list[str]:
     if names := _sources(path):
-        _send(path, "disable", names)
+        _disable_with_flow(path, names)
     return names
+
+
+def _disable_with_flow(path: Path, names: Sequence[str]) -> None:
+    disabled, record = _disabled(path), queues_at(path) / _WITH_FLOW
+    record.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    write_entries(record, read_entries(record) | {name: True for name in names if name not in disabled})
+    send(path, "disable", names)
 
 
 def prepare_run(request: FlowRequest) -> None:
@@ -124,21 +191,31 @@ def refuse_disabled(path: Path, names: Collection[str] | None = None) -> None:
 
 
 def prepare_start(request: FlowRequest, verb: Literal["start", "once"], names: Sequence[str]) -> list[str]:
-    """Sets the step statuses for a flow that is about to start, all counting as stopped. Returns those to run once."""
+    """Checks a flow that is about to start, and sets its steps' statuses unless single steps are to run once.
+
+    Returns the steps to run once.
+    """
     plan = checked_plan(flow := request.load_flow(is_always_on=True))
     path, disabled = flow.file.path, _disabled(flow.file.path)
     names = _named(names, flow.drafts)
     for name in (name for name in names if name in disabled or name in plan.left_out):
         raise ApiError(409, f"step {name} is disabled, or all that feeds it is\nEnable it first.")
-    if verb == "start":
-        once, running = [], names or list(plan.steps)
-    else:
-        sources = [name for name in flow.sources if name in plan.steps and name not in disabled]
-        once = list(names or _require_sources(sources))
-        running = [] if names else [name for name in plan.steps if name not in once]
-    _send(path, "stop", [name for name in plan.steps if name not in running])
-    _send(path, "start", running)
+    if verb == "once" and names:
+        return names
+    sources = [name for name in flow.sources if name in plan.steps and name not in disabled]
+    once = [*_require_sources(sources)] if verb == "once" else []
+    send(path, "stop", [name for name in plan.steps if names and name not in names])
+    send(path, "start", names or [*plan.steps])
     return once
+
+
+def shown_parameters(request: FlowRequest) -> set[str]:
+    """The parameters whose values may be shown, because the flow can be read and takes none of them for a password."""
+    try:
+        used = request.load_flow(is_always_on=True).flattened().parameters[0].used()
+    except FlowError:
+        return set()
+    return {name for name, text in used.items() if MASK not in (text or "")}
 
 
 def _require_sources(sources: Sequence[str]) -> Sequence[str]:
@@ -155,14 +232,14 @@ def _named(names: Sequence[str], known: Collection[str]) -> list[str]:
     return list(chain.from_iterable(found.values()))
 
 
-def _open(path: Path) -> AlwaysOnFlow:
+def open_flow(path: Path) -> AlwaysOnFlow:
     """Opens a flow's queues. Neither its file nor its project's file need be readable."""
     if not has_queues(path):
         raise ApiError(404, f"{path.name} has no queues, as it has never been started")
     return AlwaysOnFlow(queues_at(path), project_folder(path.parent))
 
 
-def _send(path: Path, verb: Verb, names: Sequence[str]) -> None:
+def send(path: Path, verb: Verb, names: Sequence[str]) -> None:
     commands.send(queues_at(path), ControlCommand(verb, list(dict.fromkeys(names))), lambda: None)
 
 

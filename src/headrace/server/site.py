@@ -20,6 +20,7 @@ from headrace.server.metrics import ServerMetrics
 from headrace.server.project.catalog import FlowCatalog
 from headrace.server.project.drivers import Drivers
 from headrace.server.project.files import ProjectFiles
+from headrace.server.project.uploads import Uploads
 from headrace.server.running.children import ChildRuns
 from headrace.server.running.flow_states import FlowStates
 from headrace.server.running.scheduler import Scheduler
@@ -46,6 +47,7 @@ class ServerState:
         """The server's base sandbox policy, before any principal's limits are applied."""
         self.auth = Authenticator(db, self.vault, settings, url)
         self.files, self.drivers = ProjectFiles(self.policy), Drivers(project.state)
+        self.uploads = Uploads(project.state, settings.max_upload)
         self.children = ChildRuns(project.state, self.own_secrets, settings.max_runs)
         environment = self.children.environment()
         self.workers = WorkerPool(project.folder, environment, 4, are_reused=True)

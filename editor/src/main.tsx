@@ -10,6 +10,7 @@ import { QueryClientProvider } from "@tanstack/react-query";
 import { StrictMode } from "react";
 import { createRoot } from "react-dom/client";
 import { queries } from "./api/client";
+import { ignoreStrayDrops } from "./data/drops";
 import { App } from "./shell/App";
 import { Boundary } from "./shell/Boundary";
 import { ignoreSecondClicks } from "./ui/doubleClicks";
@@ -17,6 +18,7 @@ import { PageMenu } from "./ui/menu";
 import { theme, variables } from "./ui/theme";
 
 ignoreSecondClicks();
+ignoreStrayDrops();
 
 createRoot(document.getElementById("root") as HTMLElement).render(
   <StrictMode>

@@ -62,6 +62,8 @@ ALLOWED = {
     "GET /api/runs/{run_id}/events": SIGNED_IN,
     "GET /api/always-on/{flow}": SIGNED_IN,
     "POST /api/always-on/{flow}": OPERATORS,
+    "GET /api/last-start/{flow}": OPERATORS,
+    "GET /api/outdated-flows": SIGNED_IN,
     "GET /api/queues/{flow}": READERS,
     "POST /api/queues/{flow}": OPERATORS,
     "GET /api/steps": SIGNED_IN,

@@ -58,6 +58,7 @@ export function Preview({ session, gate, onGate, isOfEdited }: Props) {
   // All that the rows depend on, which the layout and the later steps are not.
   const subject = JSON.stringify([
     gate,
+    session.otherTexts,
     entries(get(drawing.tree, "steps")).filter(({ key }) => above.has(key)),
     drawing.hops.filter(({ target }) => above.has(target.step)),
     ["parameters", "services"].map((key) => get(drawing.tree, key)),

@@ -12,13 +12,13 @@ from headrace.server.routes.flows import shown_to
 from headrace.server.routes.guard import Caller, TheSite, audit_as, needs, new_router
 from headrace.server.site import ServerState
 from headrace.server.work import checking, completing, detecting, documents, services
-from headrace.server.work.checking import CheckResponse
+from headrace.server.work.checking import CheckResponse, Column
 from headrace.server.work.completing import Completion, CompletionRequest
-from headrace.server.work.detecting import DetectRequest, DetectResponse
+from headrace.server.work.detecting import DetectRequest, DetectResponse, Sheet, SheetsRequest
 from headrace.server.work.documents import Document, Edit
 from headrace.server.work.flow_requests import FlowRequest
 from headrace.server.work.preview import Preview, PreviewRequest, preview
-from headrace.server.work.services import ServiceRequest, ServiceTestResponse, Table, TablesRequest
+from headrace.server.work.services import ColumnsRequest, ServiceRequest, ServiceTestResponse, Table, TablesRequest
 from headrace.server.work.trees import MappingTree
 
 router = new_router("drafts")
@@ -26,6 +26,7 @@ router = new_router("drafts")
 AnyRequest = TypeVar("AnyRequest", bound=FlowRequest)
 
 _DRAFT_OPTIONS = needs("dev", is_audited=False, max_body_size=MAX_FLOW_BODY)
+_DATA_OPTIONS = needs("dev", "read_data", is_audited=False, max_body_size=MAX_FLOW_BODY)
 
 
 class EditDraftRequest(RequestBody):
@@ -70,12 +71,16 @@ def complete_formula(body: CompletionRequest, site: TheSite, caller: Caller) -> 
     )
 
 
-@router.post("/api/drafts/detect", **needs("dev", "read_data", is_audited=False, max_body_size=MAX_FLOW_BODY))
+@router.post("/api/drafts/detect", **_DATA_OPTIONS)
 def detect_fields(body: DetectRequest, site: TheSite, caller: Caller) -> DetectResponse:
     """Infers a reader's settings and fields from its file. The flow need not have been saved."""
-    if body.text is None and not site.files.path_of(body.flow).exists():
-        body = body.model_copy(update={"text": documents.empty_flow(Path(body.flow))})
-    return site.workers.run(site.policy_of(caller), detecting.detection, _drop_saved(body, site))
+    return site.workers.run(site.policy_of(caller), detecting.detection, _drop_saved(_or_empty(body, site), site))
+
+
+@router.post("/api/drafts/sheets", **_DATA_OPTIONS)
+def list_sheets(body: SheetsRequest, site: TheSite, caller: Caller) -> list[Sheet]:
+    """Lists the sheets of a reader's workbook. The flow need not have been saved."""
+    return site.workers.run(site.policy_of(caller), detecting.sheets, _drop_saved(_or_empty(body, site), site))
 
 
 @router.post("/api/drafts/preview", **needs("dev", "read_data", response_model=Preview, max_body_size=MAX_FLOW_BODY))
@@ -100,6 +105,18 @@ def test_service(body: ServiceRequest, request: Request, site: TheSite, caller: 
 @router.post("/api/drafts/tables", **_DRAFT_OPTIONS)
 def list_tables(body: TablesRequest, site: TheSite, caller: Caller) -> list[Table]:
     return site.one_off.run(site.policy_of(caller), services.tables, _drop_saved(_with_default_flow(body), site))
+
+
+@router.post("/api/drafts/columns", **_DATA_OPTIONS)
+def list_columns(body: ColumnsRequest, site: TheSite, caller: Caller) -> list[Column]:
+    """Lists the columns of a table, each with the type that it is read as."""
+    return site.one_off.run(site.policy_of(caller), services.columns, _drop_saved(_with_default_flow(body), site))
+
+
+def _or_empty(body: AnyRequest, site: ServerState) -> AnyRequest:
+    """Gives an empty text to a flow that has neither a text nor a file."""
+    is_new = body.text is None and not site.files.path_of(body.flow).exists()
+    return body.model_copy(update={"text": documents.empty_flow(Path(body.flow))}) if is_new else body
 
 
 def _with_default_flow(body: AnyRequest) -> AnyRequest:

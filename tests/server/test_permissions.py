@@ -42,6 +42,8 @@ ALLOWED = {
     "POST /api/drafts/check": DEVS,
     "POST /api/drafts/complete": DEVS,
     "POST /api/drafts/detect": DEVS & READERS,
+    "POST /api/drafts/sheets": DEVS & READERS,
+    "POST /api/drafts/columns": DEVS & READERS,
     "POST /api/drafts/preview": DEVS & READERS,
     "POST /api/drafts/test-service": DEVS,
     "POST /api/drafts/tables": DEVS,

@@ -16,6 +16,7 @@ from headrace.plan.plan import Plan
 from headrace.runners.batch.resuming import run_to_resume
 from headrace.runners.batch.runner import RunOptions, run_flow
 from headrace.runners.core.lifecycle import end_refused, stub_flow
+from headrace.settings import sandbox
 from headrace.settings.project import Project
 from headrace.state.history import ParentRun, open_history
 from headrace.state.saved_run import SavedRun
@@ -95,6 +96,13 @@ class Launch:
             error = FlowError(*faults)
             self._record_refusal(error, lineage, show_log)
             raise error
+
+    def confine(self) -> None:
+        """Has the operating system confine the flows, if they are confined. The process must run nothing else."""
+        if sandbox.is_confined() and not self._has_scripts:
+            from headrace.api.confinement import enforce_policy
+
+            enforce_policy(self.plans)
 
     def _record_refusal(self, error: FlowError, lineage: ParentRun | None, show_log: Callable[[str], object]) -> None:
         """Records a failed run if the data caused the faults, or if the run already has a record, as when scheduled."""

@@ -52,6 +52,7 @@ class RunSequence:
     ) -> None:
         """Checks the flows and reads the scripts. Raises FlowError."""
         self._launch.prepare(self._options.parent_run, (lambda text: None) if self.is_one_job else Console().log)
+        self._launch.confine()
         if not (scripts := list(filter(_is_script, self._targets))):
             if charset or include or variables or macros or strict != "warning":
                 raise FlowError(Fault("--charset, --include, --var, --macros and --strict are for scripts"))

@@ -50,6 +50,7 @@ def start(
         call = calls.make_call(parameters, parameter_sets, settings, overrides, engine)._replace(is_always_on=True)
         launch = calls.launch_of([path], call, workdir)
         launch.prepare(record)
+        launch.confine()
         options = StartOptions(
             until_idle or only, once or (), stopped or (), log_level, parent_run=record, is_only_once=only
         )

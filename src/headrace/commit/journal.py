@@ -14,6 +14,7 @@ from typing import BinaryIO, NamedTuple
 from headrace.data.errors import RunError, reason, shown
 from headrace.storage.durable import sync_file, sync_folder, write_state
 from headrace.storage.file_identity import inode_stamp
+from headrace.storage.landlock import unrestricted
 from headrace.storage.locks import acquire_lock
 
 SHARED_JOURNAL_LINK = "above"
@@ -75,7 +76,9 @@ class Journal:
 
     def publish(self, changes: Sequence[FileChange], run_id: int, removals: Sequence[FileRemoval] = ()) -> None:
         with closing(acquire_lock(self._lock)):
-            self._complete()
+            # An earlier run may have had other limits than this one.
+            if self._path.exists():
+                unrestricted(self._complete)
             # Appends go first: they can fill the disk, and they can be undone.
             entries = [_entry(change) for change in sorted(changes, key=lambda change: not change.append)]
             self._write(entries, removals, run_id)
@@ -103,7 +106,7 @@ class Journal:
         if not self._path.exists():
             return None
         with closing(acquire_lock(self._lock)):
-            return self._complete()
+            return unrestricted(self._complete)
 
     def _complete(self) -> int | None:
         if not self._path.exists():

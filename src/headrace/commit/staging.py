@@ -22,6 +22,7 @@ from headrace.commit.staged_file import (
 from headrace.data.errors import RunError, shown
 from headrace.sdk import paths
 from headrace.settings import sandbox
+from headrace.storage import landlock
 from headrace.storage.durable import sync_file, sync_folder
 from headrace.storage.participant import ParticipantId
 from headrace.storage.temporary import TemporaryFiles
@@ -198,6 +199,8 @@ class Staging:
                 raise RunError(f"{shown(Path(op.snapshot.target))} changed before it could be copied, moved or deleted")
         for taken in filter(os.path.lexists, self.prepared().new):
             raise RunError(f"{shown(taken)} appeared while the phase ran, and would be replaced")
+        if landlock.is_enabled():
+            self._require_changeable_folders()
         self._require_disk_space([change for _, change in self.written() if change.append])
         for _, file in self._files:
             if file.is_stream and not self._is_discarded:
@@ -245,6 +248,13 @@ class Staging:
                 for _, file in self._files:
                     file.discard()
                 self.prepared().discard()
+
+    def _require_changeable_folders(self) -> None:
+        """Tries each folder that a file is to be removed from, since publishing may happen in a free thread."""
+        for folder, source in {op.source.parent: op.source for op in self.operations if op.removal}.items():
+            with reporting_write_errors(source):
+                (probe := self._new_name(folder)).touch()
+                probe.unlink()
 
     def _require_disk_space(self, appends: Sequence[FileChange]) -> None:
         """Checks that all the appends fit on the disk together."""

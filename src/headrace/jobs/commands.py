@@ -14,6 +14,7 @@ from headrace.jobs.environment import child_environment
 from headrace.jobs.watched_process import Watched, watchdog_command
 from headrace.sdk.jobs import Command
 from headrace.state.process_files import ProcessFiles
+from headrace.storage.landlock import unrestricted
 
 _MOST_KEPT = 32
 """How many watchdogs a run keeps for further commands."""
@@ -25,7 +26,8 @@ class _Watchdog:
     def __init__(self) -> None:
         self.connection, theirs = socket.socketpair()
         with theirs:
-            self.process = subprocess.Popen(
+            self.process = unrestricted(
+                subprocess.Popen[bytes],
                 [*watchdog_command("serve"), str(os.getpid())],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,

@@ -30,6 +30,7 @@ from headrace.settings.project import Project, project_folder
 from headrace.state.history import ParentRun, Status, open_history
 from headrace.state.run_folder import RunFolder
 from headrace.state.run_records import RunRecords
+from headrace.storage.landlock import unrestricted
 
 # A job's error ends with a note on its effects. In the parent's message, that would seem to be about the parent.
 _EFFECTS_NOTE = re.compile(r"(?:\n(?:No (?:other )?output was changed|What the .* did cannot be taken back)\.)+\Z")
@@ -73,7 +74,7 @@ class JobLauncher:
             if path.suffix == ".py" and not order.is_code and sandbox.is_confined():
                 raise SettingError(f"{shown(path)} is a script, and running one needs the grant `run_code`")
         if order.install not in self._pythons:
-            self._pythons[order.install] = python_of(order.install or Path())
+            self._pythons[order.install] = unrestricted(python_of, order.install or Path())
         if any(map(self._secrets.are_in, order.python_args)):
             raise SettingError("a secret there could be seen in the list of processes", "python_args")
         encoder, access = ArgumentEncoder(self._secrets), self._cluster_access(order)

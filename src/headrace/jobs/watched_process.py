@@ -13,6 +13,7 @@ from typing import IO
 
 from headrace.jobs import watchdog
 from headrace.state.process_files import ProcessFiles
+from headrace.storage.landlock import unrestricted
 
 Streams = tuple[IO[bytes], IO[bytes], IO[bytes]]
 
@@ -71,7 +72,8 @@ class WatchedProcess(Watched):
         stdin, stdout, stderr = streams or (subprocess.PIPE, subprocess.DEVNULL, subprocess.DEVNULL)
         with os.fdopen(read_fd, "rb") as reply:
             try:
-                self._watchdog = subprocess.Popen(
+                self._watchdog = unrestricted(
+                    subprocess.Popen[bytes],
                     [*watchdog_command("main"), *options, *command],
                     stdin=stdin,
                     stdout=stdout,

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from headrace.data.errors import RunError
+from headrace.storage.landlock import unrestricted
 
 if TYPE_CHECKING:
     from headrace.kernels.cache import CacheEntry
@@ -63,7 +64,7 @@ class KernelLibrary:
 
         with self._lock:
             if self.loaded is None:
-                code = self.entry.read() or self.entry.read_or_make(self._compile)
+                code = self.entry.read() or unrestricted(self.entry.read_or_make, self._compile)
                 names = [name.rpartition(".")[2] for name in import_module(self.package).KERNELS]
                 self.loaded = load_object_code(code, names)
             return self.loaded
@@ -87,7 +88,7 @@ class KernelLibrary:
     def _least_bytes(self) -> float:
         if self.entry.read() is not None:
             return LEAST_BYTES_TO_LOAD
-        return LEAST_BYTES_TO_COMPILE if self.entry.is_writable() else LEAST_BYTES_WITHOUT_CACHE
+        return LEAST_BYTES_TO_COMPILE if unrestricted(self.entry.is_writable) else LEAST_BYTES_WITHOUT_CACHE
 
     def _compile(self) -> bytes:
         import subprocess

@@ -16,6 +16,7 @@ from headrace.runners.always_on.step_runtime import StepRuntime
 from headrace.runners.core.operators import blamed_on
 from headrace.sdk.always_on import StreamingSource
 from headrace.sdk.sources import FedSource
+from headrace.storage import landlock
 
 # After a micro-batch, a step lets rows gather for this many seconds, unless this many are waiting already.
 _LINGER, _ENOUGH_ROWS = 0.05, 5_000
@@ -240,6 +241,7 @@ class Dispatcher:
     def _start_thread(self, slot: SchedulerSlot, task: Task) -> None:
         def run() -> None:
             try:
+                landlock.restrict_thread()
                 task()
             except CancelledError:
                 pass

@@ -21,7 +21,7 @@ from headrace.runners.always_on.parcel_facts import backfill_listings, forget_pa
 from headrace.runners.always_on.step_runtime import StepRuntime
 from headrace.runners.always_on.topology import Topology
 from headrace.runners.core.earlier_runs import EarlierRuns
-from headrace.runners.core.lifecycle import RunLifecycle
+from headrace.runners.core.lifecycle import RunLifecycle, announce_confinement
 from headrace.runners.core.recording import record_flow
 from headrace.runners.core.run_log import RollingLog, RunLog
 from headrace.sdk.context import Level
@@ -145,6 +145,7 @@ class _Run:
     def _announce(self, runtimes: Sequence[StepRuntime]) -> None:
         log, plan = self._log, self._plan
         log.say("info", f"run {self._started.run_id} of {self._started.flow} started")
+        announce_confinement(log)
         for name in plan.disabled:
             log.say("info", f"step {name} is disabled, so rows wait before it")
         for warning in plan.warnings:

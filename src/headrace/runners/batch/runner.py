@@ -27,7 +27,7 @@ from headrace.runners.batch.resuming import has_taken_all_input
 from headrace.runners.batch.unmerged import UnmergedMarker, note_merged
 from headrace.runners.core.earlier_runs import require_progress_is_free
 from headrace.runners.core.inputs import RunInputs
-from headrace.runners.core.lifecycle import RunLifecycle, end_refused, recorded_run
+from headrace.runners.core.lifecycle import RunLifecycle, announce_confinement, end_refused, recorded_run
 from headrace.runners.core.metrics import Metrics, Tap
 from headrace.runners.core.phase import Phase, Progress, RestartPhaseError
 from headrace.runners.core.phase_buffer import PhaseBuffer
@@ -46,6 +46,7 @@ from headrace.state.progress import FlowProgressStore
 from headrace.state.run_commits import RunCommitLog
 from headrace.state.run_folder import RunFolder
 from headrace.state.saved_run import SavedRun
+from headrace.storage import landlock
 
 if TYPE_CHECKING:
     from headrace.runners.cluster.cluster import Cluster
@@ -267,6 +268,7 @@ class _Run:
     def _announce(self, completed: int | None) -> None:
         log, plan = self._log, self._plan
         log.say("info", f"run {self._started.run_id} of {self._started.flow} started", is_shown=False)
+        announce_confinement(log)
         if completed is not None:
             log.say("warning", f"run {completed} stopped while it was publishing; its files are now all in place")
         for name in plan.left_out:
@@ -345,6 +347,7 @@ class _Run:
 
         def work() -> None:
             try:
+                landlock.restrict_thread()
                 results.append(run())
             except BaseException as error:
                 failures.append(error)

@@ -17,10 +17,12 @@ from headrace.runners.core.recording import record_flow
 from headrace.runners.core.run_log import RunLog
 from headrace.sdk.jobs import JobLedger, Jobs, exception_name
 from headrace.sdk.step import RunsJobs
+from headrace.settings import sandbox
 from headrace.settings.loading import FORMAT_VERSION
 from headrace.settings.placement import ClusterAccess
 from headrace.settings.project import Project
 from headrace.state.history import History, ParentRun, RunSummary, Status, open_history
+from headrace.storage import landlock
 
 if TYPE_CHECKING:
     from headrace.jobs.launcher import JobLauncher
@@ -107,6 +109,14 @@ class RunLifecycle:
 
         project, call, state = self.flow.project, self.flow.call, self.history.state
         return JobLauncher(state, self.run_id, project, call, self._secrets, self.is_debug, ledger, self.access)
+
+
+def announce_confinement(log: RunLog) -> None:
+    """Logs whether the operating system confines a confined run too."""
+    if sandbox.is_confined():
+        log.say(
+            "info", f"it is confined by Headrace's checks{' and by Landlock' if landlock.is_enabled() else ' only'}"
+        )
 
 
 def stub_flow(path: Path, call: Call) -> CalledFlow:

@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 from pydantic import Field, JsonValue
 
+from headrace.api.confinement import enforce_policy
 from headrace.api.values import node_of
 from headrace.data.errors import HeadraceError, Place, quoted
 from headrace.data.types import Schema
@@ -67,6 +68,7 @@ def preview(request: PreviewRequest, may_run_code: bool, scratch: Path) -> bytes
         options.is_interrupted |= count > request.limit
 
     options.taps, options.drops_errors = {wanted: take}, True
+    enforce_policy([plan])
     run = run_flow(flow, options)
     why = (run.error_message or "").removesuffix("\nNo output was changed.")
     return as_json(

@@ -44,8 +44,8 @@ def match_members(olds: Sequence[Member], news: Sequence[Member]) -> list[int | 
     """For each new member, the index of its old one. A similar member in the same position counts as an edit."""
     unused = defaultdict[Hashable, deque[int]](deque)
     for at, member in enumerate(olds):
-        unused[_identity(member)].append(at)
-    matches = [same.popleft() if (same := unused[_identity(member)]) else None for member in news]
+        unused[identity(member)].append(at)
+    matches = [same.popleft() if (same := unused[identity(member)]) else None for member in news]
     unmatched, following = set(range(len(olds))).difference(matches), 0
     for index, member in enumerate(news):
         if matches[index] is None:
@@ -58,7 +58,8 @@ def match_members(olds: Sequence[Member], news: Sequence[Member]) -> list[int | 
     return matches
 
 
-def _identity(member: Member) -> Hashable:
+def identity(member: Member) -> Hashable:
+    """What tells a member from its neighbours: its key, or in a list its content."""
     return content(member.value) if member.key is None else member.key
 
 

@@ -15,7 +15,7 @@ from headrace.server.work import checking, completing, detecting, documents, ser
 from headrace.server.work.checking import CheckResponse, Column
 from headrace.server.work.completing import Completion, CompletionRequest
 from headrace.server.work.detecting import DetectRequest, DetectResponse, Sheet, SheetsRequest
-from headrace.server.work.documents import Document, Edit
+from headrace.server.work.documents import Document, Edit, Paste
 from headrace.server.work.flow_requests import FlowRequest
 from headrace.server.work.preview import Preview, PreviewRequest, preview
 from headrace.server.work.services import ColumnsRequest, ServiceRequest, ServiceTestResponse, Table, TablesRequest
@@ -43,6 +43,7 @@ class WriteDraftRequest(RequestBody):
     flow: str = Field(description="The flow's file name, which says whether it is YAML or JSON.")
     text: str
     tree: MappingTree = Field(description="The whole document that the text is to become.")
+    pastes: list[Paste] = Field(default=[], description="What is new in the tree, and is to keep its comments.")
 
 
 @router.post("/api/drafts/edit", **_DRAFT_OPTIONS)
@@ -55,7 +56,8 @@ def edit_draft(body: EditDraftRequest, site: TheSite, caller: Caller) -> Documen
 @router.post("/api/drafts/write", **_DRAFT_OPTIONS)
 def write_draft(body: WriteDraftRequest, site: TheSite) -> str:
     """Rewrites a text to match a tree, changing only the lines that must change."""
-    return site.workers.run(site.policy, documents.with_tree, body.text, site.files.path_of(body.flow), body.tree)
+    path = site.files.path_of(body.flow)
+    return site.workers.run(site.policy, documents.with_tree, body.text, path, body.tree, body.pastes)
 
 
 @router.post("/api/drafts/check", **_DRAFT_OPTIONS)

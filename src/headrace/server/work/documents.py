@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field, JsonValue
 from headrace.api.document import EditableDocument
 from headrace.api.values import node_of
 from headrace.data.errors import Fault, FlowError, HeadraceError, Place, quoted, shown
+from headrace.document.copying import Copy, with_copies
 from headrace.document.nodes import Entries, Items, Node, describe_node, is_nil
 from headrace.plan.call import Call
 from headrace.plan.called_flow import CalledFlow
@@ -45,6 +46,29 @@ class Edit(RequestBody):
 
     def node(self, place: Place) -> Node:
         return node_of(self.value, place) if self.tree is None else node_from(self.tree, place)
+
+
+class PastedMember(RequestBody):
+    """A step, hop, label, parameter or service that has been pasted."""
+
+    part: Literal["steps", "hops", "labels", "parameters", "services"]
+    original: Tree = Field(description="Its name where it was copied from. For a hop or a label, the item itself.")
+    pasted: Tree = Field(description="The same, where it has been pasted.")
+
+
+class Paste(RequestBody):
+    """What has been pasted from one flow, and is to keep its comments."""
+
+    text: str = Field(description="The YAML text of the flow that it was copied from.")
+    members: list[PastedMember]
+
+    def copies(self, place: Place) -> Iterator[Copy]:
+        def named(part: str, tree: Tree) -> str | Node:
+            return tree if isinstance(tree, str) and part not in ("hops", "labels") else node_from(tree, place)
+
+        source = self.text.removeprefix("\ufeff")
+        for each in self.members:
+            yield Copy(each.part, source, named(each.part, each.original), named(each.part, each.pasted))
 
 
 class Document(BaseModel):
@@ -132,9 +156,12 @@ def plain(node: Node) -> JsonValue:
     return {"true": True, "false": False}.get(node.text, node.text)
 
 
-def with_tree(text: str, path: Path, tree: MappingTree) -> str:
-    document = EditableDocument(text.removeprefix("\ufeff"), path)
-    document.put([], node_from(tree, Place(shown(path))))
+def with_tree(text: str, path: Path, tree: MappingTree, pastes: Sequence[Paste] = ()) -> str:
+    document = EditableDocument(text := text.removeprefix("\ufeff"), path)
+    old, new = document.find([]), node_from(tree, place := Place(shown(path)))
+    if pastes and not is_json(path) and isinstance(old, Entries) and isinstance(new, Entries):
+        return with_copies(text, old, new, [copy for paste in pastes for copy in paste.copies(place)])
+    document.put([], new)
     return document.text(path)
 
 

@@ -1,8 +1,9 @@
 import sqlite3
 from contextlib import closing
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import pairwise
 
+from server_support import flow_text
 from support import numbers, step, wait_until
 
 
@@ -59,6 +60,12 @@ def test_times_missed_while_it_was_down_are_made_up_for_once(own_site):
     site.start()
     wait_until(all_lie_ahead)
     assert [run["flow"] for run in site.dev.get("runs")] == ["eager.flow.json"]
+    recent = site.dev.post("recent-runs", flows=["eager.flow.json", "calm.flow.json"])
+    assert [[(each["count"], each["reason"]) for each in own["skipped"]] for own in recent.values()] == [
+        [(9, "The server was not running.")],
+        [(10, "The server was not running.")],
+    ]
+    wait_until(lambda: [each["summary"] for each in site.dev.get("problems")] == ["10 scheduled runs skipped"])
 
 
 def test_a_wrong_schedule_is_told_and_holds_up_no_other(site):
@@ -88,3 +95,48 @@ def test_a_scheduled_run_that_cannot_start_has_on_failure_run(own_site):
     wait_until(lambda: (site.folder / "alarm.csv").exists() and "nonesuch" in site.text("alarm.csv"))
     site.write("fragile.flow.json", "{")
     wait_until(lambda: "JSON" in site.text("alarm.csv"))
+
+
+def test_a_schedule_that_is_held_up_says_why_and_records_the_times_that_it_skips(own_site):
+    site = own_site
+    site.write("headrace.yaml", "server: {max_runs: 1}\n")
+    slow = {"it": numbers(1), "wait": step("sleep", duration="1h")}
+    site.start().dev.save("slow.flow.json", slow, "it -> wait", schedule={"every": "100ms", "catch_up": False})
+
+    def problems(flow):
+        return {each["kind"]: each for each in site.viewer.get("problems", flow=flow)}
+
+    wait_until(lambda: "schedule_skipped" in problems("slow.flow.json"))
+    assert problems("slow.flow.json")["schedule_skipped"]["reason"] == "Run 1 had not ended when the next was due."
+    assert site.metric("schedule_skipped_total", flow="slow.flow.json") >= 1
+    site.dev.save("next.flow.json", {"it": numbers(1)}, schedule={"every": "100ms"})
+    wait_until(lambda: "schedule_blocked" in problems("next.flow.json"))
+    assert "max_runs" in problems("next.flow.json")["schedule_blocked"]["reason"]
+
+    site.dev.save("slow.flow.json", slow, "it -> wait")
+    site.operator.post("runs/1/stop")
+    wait_until(lambda: ended(site, "next.flow.json"))
+    recent = site.viewer.post("recent-runs", flows=["next.flow.json"])["next.flow.json"]
+    assert "max_runs" in recent["skipped"][0]["reason"]
+    site.dev.save("next.flow.json", {"it": numbers(1)})
+    wait_until(lambda: site.viewer.get("problems") == [])
+
+
+def test_the_next_times_are_those_of_the_schedule_as_it_is_typed_or_saved(site):
+    def typed(steps, step=None, **top):
+        found = site.dev.post("drafts/schedule", flow="new.flow.json", text=flow_text(steps, **top), step=step)
+        return list(map(datetime.fromisoformat, found["times"])), found["zone"], found["is_from_now"]
+
+    yearly = {"cron": "$(WHEN)", "zone": "Asia/Kolkata"}
+    times, zone, _ = typed({"it": step("nonesuch")}, schedule=yearly, parameters={"WHEN": "30 6 1 3 *"})
+    assert ({each.strftime("%d %b %H:%M %Z") for each in times}, zone) == ({"01 Mar 01:00 UTC"}, "Asia/Kolkata")
+    assert [each.year - times[0].year for each in times] == [0, 1, 2, 3, 4]
+    times, zone, is_from_now = typed({"it": step("generate", schedule={"every": "2h"})}, "it")
+    assert ({b - a for a, b in pairwise(times)}, zone, is_from_now) == ({timedelta(hours=2)}, None, True)
+    assert len(typed({"it": step("generate", schedule={"every": "99999999d"})}, "it")[0]) == 1
+    assert typed({}, schedule={"cron": "61 * * * *"})[0] == typed({}, "nonesuch")[0] == []
+
+    site.dev.save("daily.flow.json", {}, schedule={"every": "1d"})
+    wait_until(lambda: not site.viewer.get("schedules/daily.flow.json")["is_from_now"])
+    [listed] = (each for each in site.viewer.get("flows") if each["flow"] == "daily.flow.json")
+    assert site.viewer.get("schedules/daily.flow.json")["times"][0] == listed["next_run"]

@@ -27,7 +27,16 @@ _MIGRATIONS = [
         )""",
         "CREATE TABLE flows (flow TEXT PRIMARY KEY, is_disabled INTEGER, called TEXT, is_kept INTEGER)",
         "CREATE TABLE schedules (flow TEXT PRIMARY KEY, schedule TEXT NOT NULL, due REAL NOT NULL)",
-    ]
+    ],
+    [
+        """CREATE TABLE skipped_times (
+            id INTEGER PRIMARY KEY, flow TEXT NOT NULL, first REAL NOT NULL, last REAL NOT NULL, count INTEGER NOT NULL,
+            reason TEXT NOT NULL, next_run INTEGER
+        )""",
+        "CREATE INDEX skipped_times_by_flow ON skipped_times (flow)",
+        "CREATE INDEX skipped_times_by_next_run ON skipped_times (next_run)",
+        "CREATE TABLE dismissed_runs (run_id INTEGER PRIMARY KEY)",
+    ],
 ]
 
 

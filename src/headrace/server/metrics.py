@@ -4,14 +4,15 @@ import threading
 import time
 from collections import Counter as Counts
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from headrace.server.work.control import Queue
+from headrace.server.health.monitor import Health
 from headrace.state.history import RunSummary, Status, open_history
 
 _SECONDS = (0.5, 1, 2.5, 5, 15, 60, 300, 900, 3600, 4 * 3600)
@@ -45,10 +46,10 @@ class ServerMetrics:
             self._last = max([self._last, *(run.run_id for run in runs)])
             self._open = {run.run_id: run for run in runs if run.status == Status.RUNNING}
 
-    def as_text(self, always_on: Mapping[str, tuple[bool, Sequence[Queue]]]) -> bytes:
-        """The metrics in Prometheus' text format. `always_on` has, by flow, whether it runs and its queues."""
+    def as_text(self, health: Health, skipped: Mapping[str, int]) -> bytes:
+        """The metrics in Prometheus' text format. `skipped` counts each scheduled flow's skipped times."""
         self.gather()
-        return generate_latest(self._registry) + generate_latest(_Gauges(list(self._open.values()), always_on))
+        return generate_latest(self._registry) + generate_latest(_CurrentState(list(self._open.values()), health, skipped))
 
     def _count(self, run: RunSummary, before: Mapping[str, int]) -> None:
         for name, count in run.gates.items():
@@ -64,26 +65,48 @@ class ServerMetrics:
             self._seconds.labels(run.flow).observe(run.duration_ms / 1000)
 
 
-class _Gauges(Collector):
-    def __init__(self, runs: Iterable[RunSummary], always_on: Mapping[str, tuple[bool, Sequence[Queue]]]) -> None:
-        self._runs, self._always_on = runs, always_on
+class _CurrentState(Collector):
+    def __init__(self, runs: Iterable[RunSummary], health: Health, skipped: Mapping[str, int]) -> None:
+        self._runs, self._health, self._skipped = runs, health, skipped
 
     def collect(self) -> Iterator[Metric]:
         running = Counts(run.flow for run in self._runs)
         yield _gauge("runs_under_way", "Runs that have not ended.", {(flow,): count for flow, count in running.items()})
-        up = {(flow,): is_running for flow, (is_running, _) in self._always_on.items()}
+        yield from self._of_queues()
+        yield from self._of_problems()
+        skipped = CounterMetricFamily("headrace_schedule_skipped", "Scheduled times with no run.", labels=["flow"])
+        for flow, count in self._skipped.items():
+            skipped.add_metric([flow], count)
+        yield skipped
+
+    def _of_problems(self) -> Iterator[Metric]:
+        counts, ages = Counts[tuple[str, ...]](), dict[tuple[str, ...], float]()
+        for each in self._health.problems:
+            counts[key := (each.flow, each.kind, each.severity)] += 1
+            ages[key] = max(ages.get(key, 0), _age(each.since))
+        labels = "flow", "kind", "severity"
+        yield _gauge("problems", "Problems that need attention.", counts, labels)
+        yield _gauge("problem_age_seconds", "How long the oldest of them has lasted.", ages, labels)
+
+    def _of_queues(self) -> Iterator[Metric]:
+        started = {flow: state for flow, state in self._health.queues.items() if state.statuses}
+        up = {(flow,): state.is_running for flow, state in started.items()}
         yield _gauge("flow_up", "1 while an always-on flow runs.", up)
-        queues = {(flow, each.queue): each for flow, (_, own) in self._always_on.items() for each in own}
+        queues = {(flow, each.queue): each for flow, state in started.items() for each in state.queues}
         yield _gauge("queue_rows", "Rows that wait.", {key: each.rows for key, each in queues.items()})
         yield _gauge("queue_bytes", "Their size as stored.", {key: each.size for key, each in queues.items()})
         full = {key: each.is_full for key, each in queues.items()}
         yield _gauge("queue_full", "1 while the step before it waits.", full)
-        ages = {key: time.time() - each.oldest.timestamp() if each.oldest else 0 for key, each in queues.items()}
+        ages = {key: _age(each.oldest) for key, each in queues.items()}
         yield _gauge("queue_age_seconds", "How long its oldest row has waited.", ages)
 
 
-def _gauge(name: str, about: str, values: Mapping[Any, float]) -> Metric:
-    gauge = GaugeMetricFamily(f"headrace_{name}", about, labels=["flow", "queue"])
-    for labels, value in values.items():
-        gauge.add_metric(labels, float(value))
+def _age(since: datetime | None) -> float:
+    return time.time() - since.timestamp() if since else 0
+
+
+def _gauge(name: str, about: str, values: Mapping[Any, float], labels: Sequence[str] = ("flow", "queue")) -> Metric:
+    gauge = GaugeMetricFamily(f"headrace_{name}", about, labels=labels)
+    for key, value in values.items():
+        gauge.add_metric(key, float(value))
     return gauge

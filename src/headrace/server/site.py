@@ -16,6 +16,8 @@ from headrace.kernels.cache import cache_folder
 from headrace.server.access.authenticator import Authenticator
 from headrace.server.access.roles import Principal
 from headrace.server.database import ServerDatabase
+from headrace.server.health.monitor import HealthMonitor
+from headrace.server.health.queue_cache import QueueCache
 from headrace.server.metrics import ServerMetrics
 from headrace.server.project.catalog import FlowCatalog
 from headrace.server.project.drivers import Drivers
@@ -28,6 +30,7 @@ from headrace.server.running.supervisor import FlowSupervisor
 from headrace.server.settings import ServerSettings
 from headrace.server.work import control, documents
 from headrace.server.work.pool import WorkerPool
+from headrace.server.work.queue_states import read_states
 from headrace.settings.project import Project
 from headrace.settings.sandbox import SandboxPolicy
 from headrace.state.history import History, RunSummary, open_history
@@ -42,6 +45,7 @@ class ServerState:
 
     def __init__(self, project: Project, settings: ServerSettings, db: ServerDatabase, url: str) -> None:
         self.project, self.settings, self.url, self.vault = project, settings, url, project.vault
+        self.db = db
         self.own_secrets = list(secrets_named(project.file.server.node)) if project.file.server else []
         self.policy = self._base_policy()
         """The server's base sandbox policy, before any principal's limits are applied."""
@@ -56,7 +60,9 @@ class ServerState:
         self.catalog = FlowCatalog(self.files, lambda path: self.workers.run(self.policy, documents.summarise, path))
         self.states = FlowStates(db)
         self.supervisor = FlowSupervisor(self.states, self.children, self.policy, self.workers)
-        self.scheduler = Scheduler(db, self.catalog, self.children, self.policy, self._check_enabled)
+        self.scheduler = Scheduler(db, self.catalog, self.states, self.children, self.policy, self._check_steps)
+        queues = QueueCache(project.folder, lambda sources: self.workers.run(self.policy, read_states, sources))
+        self.monitor = HealthMonitor(project, db, self.catalog, self.states, self.supervisor, self.scheduler, queues)
         self.metrics = ServerMetrics(project.state)
         self.write_lock = threading.Lock()
         """Held while any of the project's files, secrets or drivers is changed."""
@@ -76,6 +82,9 @@ class ServerState:
 
     @contextmanager
     def running(self) -> Iterator[None]:
+        # A rename that a crash has cut short is completed before any flow is read.
+        with self.history() as history:
+            history.recover()
         with ExitStack() as stack:
             if self.auth.provider is not None:
                 stack.callback(self.auth.provider.close)
@@ -109,8 +118,7 @@ class ServerState:
             real(folder), real(self.project.state), [*map(real, allowed)], [*map(real, closed)], "", withheld
         )
 
-    def _check_enabled(self, flow: str) -> None:
-        self.states.refuse_disabled(flow)
+    def _check_steps(self, flow: str) -> None:
         if control.has_queues(path := self.files.runnable(flow)):
             self.workers.run(self.policy, control.refuse_disabled, path)
 

@@ -1,0 +1,1 @@
+"""What needs attention in a project, as Home, an open flow and the metrics show it."""

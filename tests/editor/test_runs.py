@@ -21,15 +21,19 @@ def test_counts_rise_while_a_run_goes_on_and_it_can_be_stopped(site, open_editor
     editor.ends("Stopped")
 
 
-def test_a_failed_run_names_its_step_and_shows_the_row(site, open_editor):
+def test_a_failed_run_names_its_step_and_opens_on_the_row(site, open_editor):
     steps = {"a": rows({"n": 1}, {"n": 0}), "share": step("calculate", fields={"x": "6 // in.n"}), "b": step("dummy")}
     site.admin.save("bad.flow.json", steps, "a -> share", "share -> b")
     editor = open_editor(site).open("bad.flow.json")
     editor.run("Failed")
     expect(editor.step("share").get_by_role("img", name="Fault")).to_be_visible()
-    editor.count("share.error").click()
     expect(editor.column(0)).to_have_text(["0"])
     editor.check_screen("failed-run")
+    operator = open_editor(site, "operator").go(editor.page.url.partition("#/")[2])
+    expect(operator.page.get_by_role("alert")).to_contain_text("Step share: a formula divided by zero")
+    expect(operator.page.get_by_role("log")).to_contain_text("a formula divided by zero")
+    expect(operator.page.get_by_role("main")).not_to_contain_text('"n"')
+    operator.check_screen("failed-run-of-operator")
 
 
 def open_steps(editor):

@@ -1,4 +1,4 @@
-import { Button, Select, Text } from "@mantine/core";
+import { Anchor, Button, Select, Text } from "@mantine/core";
 import { useDebouncedValue } from "@mantine/hooks";
 import { IconChartHistogram, IconDownload, IconRefresh } from "@tabler/icons-react";
 import { keepPreviousData, useMutation, useQuery } from "@tanstack/react-query";
@@ -23,24 +23,36 @@ interface Props {
   /** STEP.GATE */
   gate: string | undefined;
   onGate: (gate: Gate) => void;
+  /** Offers to run the flow again, keeping all rows. */
+  keepAll?: () => void;
 }
 
 const FORMATS = { xlsx: "Excel workbook", csv: "CSV, for programs", jsonl: "JSON Lines", parquet: "Parquet" } as const;
 
-function inWords({ total, passed }: Schemas["CapturedPage"], isSearched: boolean): string {
-  if (isSearched) return `${counted(total, "row")} found`;
-  return total < passed ? `${number(total)} of ${counted(passed, "row")} were kept` : counted(total, "row");
+/** Such as "1,000 of 5,000 rows". Undefined if the run kept all the rows that left by the gate. */
+function keptPart({ kept, passed }: Schemas["CapturedPage"]): string | undefined {
+  return kept < passed ? `${number(kept)} of ${counted(passed, "row")}` : undefined;
+}
+
+function inWords(page: Schemas["CapturedPage"], isSearched: boolean): string {
+  const part = keptPart(page);
+  if (isSearched) return `${counted(page.total, "row")} found${part ? ` in the ${number(page.kept)} kept` : ""}`;
+  return part ? `${part} were kept` : counted(page.total, "row");
+}
+
+function whyEmpty(page: Schemas["CapturedPage"]): string {
+  const { kept, passed } = page;
+  if (!kept) return passed ? "This run kept none of them." : "None has left by this gate.";
+  if (!keptPart(page)) return "None has that text.";
+  return `None of the ${number(kept)} kept has that text. The other ${number(passed - kept)} could not be searched.`;
 }
 
 function OfGate({
   run: { run_id, status, gates },
   gate,
   chooser,
-}: {
-  run: RunReport;
-  gate: string;
-  chooser: ReactNode;
-}) {
+  keepAll,
+}: Pick<Props, "run" | "keepAll"> & { gate: string; chooser: ReactNode }) {
   const [typed, setTyped] = useState("");
   const [search] = useDebouncedValue(typed, 250);
   const order = useRef<Order>({});
@@ -63,28 +75,25 @@ function OfGate({
     structuralSharing: false,
     gcTime: 0,
   });
+  const part = data && keptPart(data.first);
   const saving = useMutation({
     mutationFn: async (format: keyof typeof FORMATS) => {
       const query = { format, search, ...order.current };
       const file = await body(api.GET("/api/runs/{run_id}/file/{gate}", { params: { path, query }, parseAs: "blob" }));
-      download(`${gate.replaceAll("/", "-")}.${format}`, file);
+      const name = part ? `${gate} ${part.replaceAll(",", "")}` : gate;
+      download(`${name.replace(/[/ ]/g, "-")}.${format}`, file);
     },
     onError: complain,
   });
   const profiling = useMutation({
     mutationFn: () => api.POST("/api/runs/{run_id}/profile/{gate}", { params: { path } }),
-    onSuccess: () => showProfile(run_id, gate),
+    onSuccess: () => showProfile(run_id, gate, part),
     onError: complain,
   });
   const formats = Object.entries(FORMATS).map(([format, label]) => ({
     label,
     run: () => saving.mutate(format as keyof typeof FORMATS),
   }));
-  const whenEmpty = search
-    ? "None has that text."
-    : data?.first.passed
-      ? "This run was told to keep none."
-      : "None has left by this gate.";
   return (
     <div className="column" aria-busy={isPlaceholderData}>
       <div className="bar">
@@ -111,16 +120,26 @@ function OfGate({
           disabled={!data?.first.total}
           loading={saving.isPending}
           aria-haspopup="menu"
-          onClick={(event) => openMenu(event, formats)}
+          onClick={(event) => openMenu(event, [part && `Only ${part} were kept`, ...formats])}
         >
           Download
         </Button>
       </div>
+      {part && search && (
+        <div className="kept-note" role="note">
+          Only {part} were kept, and only those are searched.{" "}
+          {keepAll && (
+            <Anchor component="button" underline="always" onClick={keepAll}>
+              Rerun and keep all…
+            </Anchor>
+          )}
+        </div>
+      )}
       <div className="fill">
         {error ? (
           <Failure error={error} m="xs" />
         ) : data ? (
-          <Rows label={`Rows of ${gate}`} {...data} onOrder={onOrder} whenEmpty={whenEmpty} />
+          <Rows label={`Rows of ${gate}`} {...data} onOrder={onOrder} whenEmpty={whyEmpty(data.first)} />
         ) : (
           <Loading />
         )}
@@ -130,7 +149,7 @@ function OfGate({
 }
 
 /** The rows that a run captured at one of its gates. */
-export function CapturedRows({ run, gate, onGate }: Props) {
+export function CapturedRows({ run, gate, onGate, keepAll }: Props) {
   const isKnown = gate !== undefined && Object.hasOwn(run.gates, gate);
   const chooser = (
     <Select
@@ -146,7 +165,7 @@ export function CapturedRows({ run, gate, onGate }: Props) {
       onChange={(name) => onGate({ step: name?.split(".")[0] ?? "", gate: name?.split(".")[1] ?? "" })}
     />
   );
-  if (isKnown) return <OfGate key={gate} run={run} gate={gate} chooser={chooser} />;
+  if (isKnown) return <OfGate key={gate} run={run} gate={gate} chooser={chooser} keepAll={keepAll} />;
   return (
     <Empty title="Click a hop to see its rows" text="They can be sorted, searched, downloaded and profiled.">
       {chooser}

@@ -1,14 +1,16 @@
-import { Anchor, Button, Group, Select, Table, Text, Title } from "@mantine/core";
+import { Anchor, Button, Checkbox, Group, Select, Table, Text, Title } from "@mantine/core";
 import { IconHistory } from "@tabler/icons-react";
-import { useInfiniteQuery, useQuery } from "@tanstack/react-query";
+import { keepPreviousData, useInfiniteQuery, useQuery } from "@tanstack/react-query";
 import { useState } from "react";
 import { api, body } from "../api/client";
 import { flowsQuery } from "../api/queries";
-import type { RunReport } from "../api/types";
+import type { RunReport, Schemas } from "../api/types";
 import { linkTo } from "../shell/tabs";
+import { ANY_DAY, DateRange, timesOf } from "../ui/DateRange";
 import { Empty, Loading } from "../ui/Empty";
 import { Failure } from "../ui/Failure";
 import { duration, moment } from "../ui/wording";
+import { placeInWords, rowInWords } from "./origin";
 import { Status, STATUSES } from "./Status";
 
 interface Filter {
@@ -16,6 +18,10 @@ interface Filter {
   status?: RunReport["status"];
   /** For the jobs of that run. */
   parent_id?: number;
+  /** Unless false, the runs that other runs started are listed too. */
+  with_children?: boolean;
+  since?: string;
+  until?: string;
 }
 
 const PAGE = 50;
@@ -24,17 +30,39 @@ export function useRuns(filter: Filter) {
   return useInfiniteQuery({
     queryKey: ["runs", filter],
     queryFn: ({ pageParam: before }) =>
-      body(api.GET("/api/runs", { params: { query: { ...filter, before, limit: PAGE } } })),
+      body(api.GET("/api/runs", { params: { query: { with_children: true, ...filter, before, limit: PAGE } } })),
     initialPageParam: undefined as number | undefined,
     getNextPageParam: (page) => page[PAGE - 1]?.run_id,
     refetchInterval: 2000,
+    placeholderData: keepPreviousData,
   });
 }
 
-export function History(filter: Filter) {
+function TwoLines({ first, second }: { first: string; second: string | null }) {
+  return (
+    <>
+      <Text size="xs" truncate title={first}>
+        {first}
+      </Text>
+      <Text fz={12} c="dimmed" truncate title={second ?? undefined}>
+        {second}
+      </Text>
+    </>
+  );
+}
+
+/** A job's row: its values above its place, or only the place. */
+function Origin({ origin }: Pick<Schemas["ListedRun"], "origin">) {
+  if (!origin) return null;
+  const [row, place] = [rowInWords(origin), placeInWords(origin)];
+  return <TwoLines first={row || place} second={row && place} />;
+}
+
+export function History({ isFiltered, ...filter }: Filter & { isFiltered?: boolean }) {
   const { data, error, hasNextPage, fetchNextPage, isFetchingNextPage } = useRuns(filter);
   const runs = data?.pages.flat();
   if (!runs) return error ? <Failure error={error} m="xs" /> : <Loading />;
+  if (!runs.length && isFiltered) return <Empty icon={IconHistory} title="No runs match" />;
   if (!runs.length)
     return (
       <Empty
@@ -43,6 +71,7 @@ export function History(filter: Filter) {
         text="Each run is kept here with its counts, its rows, its log, and the flow as it was."
       />
     );
+  const hasRows = runs.some(({ origin }) => origin);
   return (
     <div className="column scrolls" style={{ display: "block" }}>
       <Table highlightOnHover stickyHeader layout="fixed" horizontalSpacing="sm" className="number" aria-label="Runs">
@@ -51,8 +80,9 @@ export function History(filter: Filter) {
             <Table.Th w={90}>Run</Table.Th>
             <Table.Th w={110}>Status</Table.Th>
             <Table.Th>Flow</Table.Th>
-            <Table.Th w={205}>Started</Table.Th>
-            <Table.Th w={110}>Took</Table.Th>
+            {hasRows && <Table.Th>Row</Table.Th>}
+            <Table.Th w={190}>Started</Table.Th>
+            <Table.Th w={100}>Took</Table.Th>
             <Table.Th w={130}>By</Table.Th>
           </Table.Tr>
         </Table.Thead>
@@ -68,17 +98,23 @@ export function History(filter: Filter) {
                 <Status status={run.status} />
               </Table.Td>
               <Table.Td>
-                <Text size="xs" truncate>
-                  {run.flow}
-                </Text>
-                <Text fz={12} c="dimmed" truncate title={run.error_message ?? undefined}>
-                  {run.error_message}
-                </Text>
+                <TwoLines first={run.flow} second={run.error_message} />
               </Table.Td>
+              {hasRows && (
+                <Table.Td>
+                  <Origin origin={run.origin} />
+                </Table.Td>
+              )}
               <Table.Td>{moment(run.start_time)}</Table.Td>
               <Table.Td>{run.duration_ms !== null && duration(run.duration_ms)}</Table.Td>
               <Table.Td c="dimmed">
-                {run.started_by ?? (run.parent_id ? `run ${String(run.parent_id)}` : "command line")}
+                {run.parent_id ? (
+                  <Anchor href={linkTo("run", run.parent_id)} size="xs">
+                    run {run.parent_id}
+                  </Anchor>
+                ) : (
+                  (run.started_by ?? "command line")
+                )}
               </Table.Td>
             </Table.Tr>
           ))}
@@ -95,7 +131,9 @@ export function History(filter: Filter) {
 
 export function HistoryPage() {
   const flows = useQuery(flowsQuery).data ?? [];
-  const [filter, setFilter] = useState<Filter>({});
+  const [filter, setFilter] = useState<Filter>({ with_children: true });
+  const [days, setDays] = useState(ANY_DAY);
+  const isFiltered = Boolean(filter.flow ?? filter.status) || Boolean(days.first || days.last);
   const statuses = Object.entries(STATUSES).map(([value, [label]]) => ({ value: value as RunReport["status"], label }));
   const clearing = { clearable: true, clearButtonProps: { "aria-label": "Show all" } };
   return (
@@ -108,7 +146,7 @@ export function HistoryPage() {
           {...clearing}
           aria-label="Flow"
           placeholder="Any flow"
-          w={280}
+          w={240}
           searchable
           data={flows.map(({ flow }) => flow)}
           onChange={(flow) => setFilter({ ...filter, flow: flow ?? undefined })}
@@ -117,13 +155,19 @@ export function HistoryPage() {
           {...clearing}
           aria-label="Status"
           placeholder="Any status"
-          w={150}
+          w={130}
           data={statuses}
           onChange={(status) => setFilter({ ...filter, status: status ?? undefined })}
         />
+        <DateRange value={days} onChange={setDays} />
+        <Checkbox
+          label="Include jobs"
+          checked={filter.with_children}
+          onChange={(event) => setFilter({ ...filter, with_children: event.target.checked })}
+        />
       </Group>
       <div className="fill">
-        <History {...filter} />
+        <History {...filter} {...timesOf(days)} isFiltered={isFiltered} />
       </div>
     </div>
   );

@@ -16,9 +16,10 @@ function ProfileReport({ run, gate }: { run: number; gate?: string }) {
   );
 }
 
-export function showProfile(run: number, gate?: string): void {
+/** `part` says how many of the gate's rows it covers, unless that is all. */
+export function showProfile(run: number, gate?: string, part?: string): void {
   openModal({
-    title: `Profile of ${gate ?? `run ${String(run)}`}`,
+    title: `Profile of ${gate ?? `run ${String(run)}`}${part ? `: only ${part}` : ""}`,
     size: "min(1300px, 94vw)",
     yOffset: "2.5vh",
     styles: { body: { padding: 0, height: "calc(95vh - 62px)" } },

@@ -1,21 +1,29 @@
 import { Anchor, Button, Text } from "@mantine/core";
-import { IconChartHistogram, IconPencil, IconPlayerPlay } from "@tabler/icons-react";
+import { IconChartHistogram, IconPencil, IconPlayerPlay, IconPlayerTrackNext, IconRepeat } from "@tabler/icons-react";
 import { useQuery } from "@tanstack/react-query";
 import { useMay } from "../access/rights";
 import { api, queries } from "../api/client";
 import { flowQuery, flowsQuery, refresh } from "../api/queries";
-import type { RunReport } from "../api/types";
+import type { RunDetails } from "../api/types";
 import { openFlow } from "../editing/nesting";
 import { entries } from "../model/tree";
 import { linkTo } from "../shell/tabs";
 import { attempt } from "../ui/dialogs";
 import { counted, duration, moment } from "../ui/wording";
+import { placeInWords, rowInWords } from "./origin";
 import { showProfile } from "./ProfileReport";
+import { askToRerun, type RunCall } from "./RerunDialog";
 import { askToRun } from "./RunDialog";
 import { Status } from "./Status";
 import { StopButton } from "./StopButton";
 
-export function RunBar({ run, hasProfile }: { run: RunReport; hasProfile: boolean }) {
+interface Props {
+  run: RunDetails;
+  call: RunCall | undefined;
+  hasProfile: boolean;
+}
+
+export function RunBar({ run, call, hasProfile }: Props) {
   const may = useMay();
   const exists = useQuery(flowsQuery).data?.some(({ flow }) => flow === run.flow);
   const stop = async () => {
@@ -26,14 +34,16 @@ export function RunBar({ run, hasProfile }: { run: RunReport; hasProfile: boolea
     const { tree } = await queries.fetchQuery(flowQuery(run.flow));
     askToRun(run.flow, { entries: entries(tree) });
   };
+  const mayStart = may.operate && run.status !== "RUNNING" && exists;
   const facts = [
+    run.origin && (rowInWords(run.origin) || placeInWords(run.origin)),
     moment(run.start_time),
     run.duration_ms !== null && duration(run.duration_ms),
     run.workers && counted(run.workers, "worker"),
     run.started_by,
   ].filter(Boolean);
   return (
-    <div className="bar" role="toolbar" aria-label="Run">
+    <div className="bar run-bar" role="toolbar" aria-label="Run">
       <Text component="h2" size="sm" fw={600} truncate maw="30%" flex="none">
         Run {run.run_id} of {run.flow}
       </Text>
@@ -59,9 +69,19 @@ export function RunBar({ run, hasProfile }: { run: RunReport; hasProfile: boolea
         </Button>
       )}
       {may.operate && run.status === "RUNNING" && <StopButton stop={stop} />}
-      {may.operate && run.status !== "RUNNING" && exists && (
+      {mayStart && (
         <Button variant="default" leftSection={<IconPlayerPlay size={15} />} onClick={() => attempt(runAnew)}>
           New run…
+        </Button>
+      )}
+      {mayStart && call && (
+        <Button variant="default" leftSection={<IconRepeat size={15} />} onClick={() => askToRerun(run, call)}>
+          Rerun…
+        </Button>
+      )}
+      {mayStart && call?.resumption && (
+        <Button leftSection={<IconPlayerTrackNext size={15} />} onClick={() => askToRerun(run, call, { resume: true })}>
+          Resume…
         </Button>
       )}
     </div>

@@ -2,6 +2,7 @@
 
 import os
 import time
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
@@ -17,6 +18,7 @@ from headrace.settings.project import project_folder, state_folder
 from headrace.state.history import RunOutput, RunSummary, Status, StepUsage, has_history, open_history
 from headrace.state.process_files import KILLED
 from headrace.state.run_folder import RunFolder
+from headrace.storage.frame_file import count_rows
 
 Folder = str | os.PathLike[str]
 
@@ -107,15 +109,27 @@ class Run:
         with open_history(self._state) as history:
             return Run(history.run(self.id) or self.summary, self._state)
 
-    def rows(self, gate: str) -> pl.DataFrame:
-        """The rows captured at `STEP[.GATE]`, with secrets masked: the first 1,000 unless `capture` was set."""
-        return concatenated(list(self.frames(gate)))
+    def rows(self, gate: str, *, allow_partial: bool = False) -> pl.DataFrame:
+        """The rows captured at `STEP[.GATE]`, with secrets masked: the first 1,000 unless `capture` was set.
 
-    def frames(self, gate: str) -> Iterator[pl.DataFrame]:
-        """The rows captured at `STEP[.GATE]`, one frame at a time."""
-        name = self.gate_named(gate)
+        If more rows left by that gate, it warns, unless `allow_partial`.
+        """
+        return concatenated(list(self._kept_frames(self.gate_named(gate), allow_partial)))
+
+    def frames(self, gate: str, *, allow_partial: bool = False) -> Iterator[pl.DataFrame]:
+        """The same as `rows`, one frame at a time."""
+        return self._kept_frames(self.gate_named(gate), allow_partial)
+
+    def _kept_frames(self, gate: str, allow_partial: bool) -> Iterator[pl.DataFrame]:
+        path = RunFolder(self._state, self.id).rows(list(self.counts).index(gate))
+        if not allow_partial and (kept := count_rows(path)) < self.counts[gate]:
+            warnings.warn(
+                f"run {self.id} kept only {kept:,} of the {self.counts[gate]:,} rows at {gate}. To get all, run the "
+                "flow with that gate in `outputs`, or with `capture=None`. To accept some, pass `allow_partial=True`.",
+                stacklevel=3,
+            )
         with open_history(self._state) as history:
-            return history.rows(self.summary, name)
+            return history.rows(self.summary, gate)
 
     def gate_named(self, text: str) -> str:
         try:

@@ -19,6 +19,7 @@ from headrace.server.work import exports
 from headrace.server.work.exports import ExportQuery
 from headrace.server.work.rows import CapturedPage, RowsQuery, captured_page
 from headrace.state.history import RunSummary
+from headrace.storage.frame_file import count_rows
 
 router = new_router("rows")
 
@@ -46,10 +47,12 @@ def read_rows(run: TheRun, gate: str, query: Annotated[RowsQuery, Query()], site
 def download_rows(
     run: TheRun, gate: str, query: Annotated[ExportQuery, Query()], site: TheSite, scratch: Scratch
 ) -> FileResponse:
-    """All the rows that were captured at STEP[.GATE], as one file."""
+    """All the rows that were captured at STEP[.GATE], as one file. If more left by that gate, its name says so."""
     name, path = _captured(run, gate, site)
+    kept, passed = count_rows(path), run.gates[name]
+    part = f"-{kept}-of-{passed}-rows" if kept < passed else ""
     file = site.one_off.run(site.policy, exports.export, path, query, scratch)
-    return FileResponse(file, filename=f"{name.replace('/', '-')}{file.suffix}")
+    return FileResponse(file, filename=f"{name.replace('/', '-')}{part}{file.suffix}")
 
 
 @router.post("/api/runs/{run_id}/profile/{gate:path}", **needs("viewer", "read_data", status_code=204))

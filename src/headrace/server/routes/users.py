@@ -6,9 +6,9 @@ from fastapi import Query, Request
 from pydantic import BaseModel, Field
 
 from headrace.data.errors import quoted
-from headrace.server.access.audit import AuditEntry
+from headrace.server.access.audit import AuditEntry, AuditQuery
 from headrace.server.access.roles import ACCOUNTS, Grant, Principal, Role
-from headrace.server.models import MAX_ID, ApiError, RequestBody
+from headrace.server.models import ApiError, RequestBody
 from headrace.server.routes.guard import Caller, TheSite, audit_as, needs, new_router
 
 router = new_router("users")
@@ -87,13 +87,9 @@ def renew_service_account(name: str, site: TheSite, caller: Caller) -> dict[str,
 
 
 @router.get("/api/audit", **needs("admin"))
-def read_audit(
-    site: TheSite,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
-    before: Annotated[int | None, Query(ge=1, le=MAX_ID)] = None,
-) -> list[AuditEntry]:
+def read_audit(site: TheSite, query: Annotated[AuditQuery, Query()]) -> list[AuditEntry]:
     """Lists entries of the audit log, newest first."""
-    return site.auth.audit.entries(limit, before)
+    return site.auth.audit.entries(query)
 
 
 def _refuse_self(name: str, caller: Principal) -> None:

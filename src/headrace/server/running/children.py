@@ -16,6 +16,7 @@ from headrace.plan.call import Call
 from headrace.server.models import ApiError
 from headrace.server.processes import lower_priority
 from headrace.settings import sandbox
+from headrace.settings.placement import Placement
 from headrace.settings.sandbox import SandboxPolicy
 from headrace.state.history import ParentRun, Status, open_history
 
@@ -27,6 +28,16 @@ def arguments_of(call: Call) -> Iterator[str]:
         yield from ("--param-set", name)
     for name, value in call.parameters:
         yield from ArgumentEncoder(Secrets()).assignment("-p", name, value)
+
+
+def options_of(capture: int | str, timeout: float | None, placement: Placement | None) -> Iterator[str]:
+    yield f"--capture={capture}"
+    if timeout:
+        yield f"--timeout={timeout:f}s"
+    if placement:
+        yield f"--cluster={placement.address}"
+    if placement and placement.node:
+        yield f"--node={placement.node}"
 
 
 class ChildRuns:

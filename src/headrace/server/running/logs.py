@@ -9,9 +9,11 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
+from headrace.data.causes import cause_of
 from headrace.state.history import RunSummary, Status
 
 WITHHELD = "(this may show data, so it needs the grant `read_data`)"
+DETAILS_WITHHELD = "(the details may show data, so they need the grant `read_data`)"
 
 _MAX_READ, _MAX_SEARCHED, _MAX_WARNINGS = 2**18, 2**21, 10
 _LINE = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ) (DEBUG|INFO|WARNING|ERROR) +(.*)", re.DOTALL)
@@ -63,10 +65,10 @@ def recent_warnings(path: Path, run: RunSummary, may_read_data: bool) -> dict[st
 
 
 def error_of(run: RunSummary, may_read_data: bool) -> str | None:
+    """The run's error message, or without `read_data` only its step and its cause."""
     if may_read_data or run.error_message is None:
         return run.error_message
-    named = (step for step in _steps_of(run) if re.search(rf"\bstep {re.escape(step)}[:,]", run.error_message))
-    return f"step {step}: {WITHHELD}" if (step := next(named, None)) else WITHHELD
+    return f"{run.error_cause} {DETAILS_WITHHELD}"
 
 
 def _lines(texts: Collection[str], run: RunSummary, may_read_data: bool) -> Iterator[LogLine]:
@@ -77,7 +79,9 @@ def _lines(texts: Collection[str], run: RunSummary, may_read_data: bool) -> Iter
             step, message = (first, rest) if first in steps else (None, found[3])
             is_start = message == f"run {run.run_id} of {run.flow} started"
             is_shown = may_read_data or is_start or _HAS_NO_DATA.fullmatch(message)
-            yield LogLine(time=found[1], level=found[2].lower(), step=step, message=message if is_shown else WITHHELD)
+            if not is_shown:
+                message = f"{cause_of(message, steps)} {DETAILS_WITHHELD}" if found[2] == "ERROR" else WITHHELD
+            yield LogLine(time=found[1], level=found[2].lower(), step=step, message=message)
         elif may_read_data:
             yield LogLine(message=text)
 

@@ -35,6 +35,7 @@ class CapturedPage(Page):
     """One page of the rows that a run captured at a gate."""
 
     passed: int = Field(description="How many left by the gate, of which only some may have been kept.")
+    kept: int = Field(description="How many of those were kept. Only these are searched and sorted.")
 
 
 class PageQuery(BaseModel):
@@ -84,11 +85,12 @@ def skipped(frames: Iterable[pl.DataFrame], count: int) -> Iterator[pl.DataFrame
 
 
 def captured_page(path: Path, query: RowsQuery, passed: int) -> bytes:
-    page = partial(as_json, limit=query.limit, as_text=query.as_text, kind=CapturedPage, passed=passed)
+    kept = count_rows(path)
+    page = partial(as_json, limit=query.limit, as_text=query.as_text, kind=CapturedPage, passed=passed, kept=kept)
     if not path.exists():
         return page((), total=0)
     if query.sort is None and not query.search:
-        return page(read_frames(path, query.offset), total=count_rows(path))
+        return page(read_frames(path, query.offset), total=kept)
     positions, total = _page_positions(path, query)
     rows: dict[int, pl.DataFrame] = {}
     for number, frame in enumerate(read_frames(path) if len(positions) else ()):

@@ -1,12 +1,12 @@
 import { Anchor, Button, Checkbox, Group, Select, Table, Text, Title } from "@mantine/core";
 import { IconHistory } from "@tabler/icons-react";
 import { keepPreviousData, useInfiniteQuery, useQuery } from "@tanstack/react-query";
-import { useState } from "react";
+import { create } from "zustand";
 import { api, body } from "../api/client";
 import { flowsQuery } from "../api/queries";
 import type { RunReport, Schemas } from "../api/types";
 import { linkTo } from "../shell/tabs";
-import { ANY_DAY, DateRange, timesOf } from "../ui/DateRange";
+import { ANY_DAY, DateRange, type Days, timesOf } from "../ui/DateRange";
 import { Empty, Loading } from "../ui/Empty";
 import { Failure } from "../ui/Failure";
 import { duration, moment } from "../ui/wording";
@@ -80,7 +80,7 @@ export function History({ isFiltered, ...filter }: Filter & { isFiltered?: boole
             <Table.Th w={90}>Run</Table.Th>
             <Table.Th w={110}>Status</Table.Th>
             <Table.Th>Flow</Table.Th>
-            {hasRows && <Table.Th>Row</Table.Th>}
+            {hasRows && <Table.Th>Started for</Table.Th>}
             <Table.Th w={190}>Started</Table.Th>
             <Table.Th w={100}>Took</Table.Th>
             <Table.Th w={130}>By</Table.Th>
@@ -129,10 +129,12 @@ export function History({ isFiltered, ...filter }: Filter & { isFiltered?: boole
   );
 }
 
+/** The page's filters, which stay while a run is looked at in another tab. */
+const useFilters = create<Filter & { days: Days }>(() => ({ with_children: true, days: ANY_DAY }));
+
 export function HistoryPage() {
   const flows = useQuery(flowsQuery).data ?? [];
-  const [filter, setFilter] = useState<Filter>({ with_children: true });
-  const [days, setDays] = useState(ANY_DAY);
+  const { days, ...filter } = useFilters();
   const isFiltered = Boolean(filter.flow ?? filter.status) || Boolean(days.first || days.last);
   const statuses = Object.entries(STATUSES).map(([value, [label]]) => ({ value: value as RunReport["status"], label }));
   const clearing = { clearable: true, clearButtonProps: { "aria-label": "Show all" } };
@@ -148,8 +150,9 @@ export function HistoryPage() {
           placeholder="Any flow"
           w={240}
           searchable
-          data={flows.map(({ flow }) => flow)}
-          onChange={(flow) => setFilter({ ...filter, flow: flow ?? undefined })}
+          data={[...new Set([...flows.map(({ flow }) => flow), ...(filter.flow ? [filter.flow] : [])])]}
+          value={filter.flow ?? null}
+          onChange={(flow) => useFilters.setState({ flow: flow ?? undefined })}
         />
         <Select
           {...clearing}
@@ -157,13 +160,14 @@ export function HistoryPage() {
           placeholder="Any status"
           w={130}
           data={statuses}
-          onChange={(status) => setFilter({ ...filter, status: status ?? undefined })}
+          value={filter.status ?? null}
+          onChange={(status) => useFilters.setState({ status: status ?? undefined })}
         />
-        <DateRange value={days} onChange={setDays} />
+        <DateRange value={days} onChange={(now) => useFilters.setState({ days: now })} />
         <Checkbox
           label="Include jobs"
           checked={filter.with_children}
-          onChange={(event) => setFilter({ ...filter, with_children: event.target.checked })}
+          onChange={(event) => useFilters.setState({ with_children: event.target.checked })}
         />
       </Group>
       <div className="fill">

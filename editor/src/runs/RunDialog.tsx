@@ -66,13 +66,10 @@ function RunForm({ flow, tree, verb = "Run", first, act, note, last }: Options &
     ...declared,
     ...others.map((name) => ({ name, type: "", description: "", default: undefined })),
   ];
-  const sets = Object.entries(project?.parameter_sets ?? {});
+  const sets = Object.keys(project?.parameter_sets ?? {});
   // Every project has the sets of the service accounts, which only a flow that calls the server has a use for.
-  const areSetsUseful = sets.some(
-    ([set, values]) =>
-      get(project?.tree, "parameter_sets", set) !== undefined ||
-      parameters.some(({ name }) => Object.hasOwn(values ?? {}, name)),
-  );
+  const areSetsUseful =
+    entries(get(project?.tree, "parameter_sets")).length > 0 || parameters.some(({ name }) => name === "token_url");
 
   const types = useStepTypes();
   const parts = entries(get(tree, "steps")).flatMap(({ value }) => flowsNamed(flow, value, types.get(typeOf(value))));
@@ -109,7 +106,7 @@ function RunForm({ flow, tree, verb = "Run", first, act, note, last }: Options &
     <MultiSelect
       label="Parameter sets"
       placeholder={chosen.sets.length ? undefined : "None"}
-      data={sets.map(([set]) => set)}
+      data={sets}
       value={chosen.sets}
       onChange={(now) => setChosen({ ...chosen, sets: now })}
     />

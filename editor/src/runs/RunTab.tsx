@@ -4,6 +4,7 @@ import { useMay } from "../access/rights";
 import { api, body } from "../api/client";
 import type { RunDetails } from "../api/types";
 import { FlowText } from "../code/FlowText";
+import { Outputs, useOutputs } from "../data/Outputs";
 import { typeOf } from "../model/gates";
 import { gateName, hopsOf } from "../model/hops";
 import { entries, get, type Mapping } from "../model/tree";
@@ -50,8 +51,11 @@ export function RunTab({ id }: { id: number }) {
   });
   const jobs = useRuns({ parent_id: id });
   const jobCount = jobs.data?.pages.flat().length;
+  const outputs = useOutputs(run).total;
   const warnings = useWarnings(run);
-  const [dock, setDock] = useState(may.readData && !then.error ? "Rows" : "Log");
+  const [chosenPart, setDock] = useState<string>();
+  const hasResults = run.status === "FINISHED_OK" && outputs > 0;
+  const dock = chosenPart ?? (hasResults ? "Outputs" : may.readData && !then.error ? "Rows" : "Log");
   const [chosenGate, setGate] = useState<string>();
   const gate = chosenGate ?? gateOfBadRow(run, tree);
   const showRows = useCallback(
@@ -72,8 +76,9 @@ export function RunTab({ id }: { id: number }) {
         may.readData &&
           !then.error && {
             name: "Rows",
-            content: <CapturedRows run={run} gate={gate} onGate={(own) => setGate(gateName(own))} keepAll={keepAll} />,
+            content: <CapturedRows run={run} gate={gate} onGate={(own) => showRows(gateName(own))} keepAll={keepAll} />,
           },
+        outputs > 0 && { name: "Outputs", count: outputs, content: <Outputs run={run} /> },
         { name: "Log", warning: warnings, content: <Log run={run} /> },
         Object.keys(run.steps).length > 0 && {
           name: "Steps",

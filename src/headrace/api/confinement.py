@@ -59,7 +59,8 @@ def _needed_files(has_services: bool) -> Iterator[str]:
     """What Python and the libraries that steps use must be able to read."""
     import mimetypes
 
-    yield from (sys.prefix, sys.base_prefix, *filter(None, sys.path), *headrace.__path__, *mimetypes.knownfiles)
+    yield from (sys.prefix, sys.base_prefix, *filter(None, sys.path), *headrace.__path__)
+    yield from map(str, mimetypes.knownfiles)
     yield from (*_LIBRARIES, *_MACHINE_FACTS, *_NETWORK_SETTINGS, *map(str, filter(None, [cache_folder()])))
     yield from map(os.path.expanduser, _CLIENT_SETTINGS if has_services else ())
     for name in (*_FILE_VARIABLES, *(_CLIENT_VARIABLES if has_services else ())):

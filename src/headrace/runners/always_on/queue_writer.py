@@ -179,8 +179,8 @@ class QueueWriter:
     def _enqueue_failed(self, queue: str, batch: Batch, provenance: Provenance, retry: str | None, about: str) -> None:
         if len(batch):
             self.failures.setdefault(queue, about)
-            kept = [name for name in ("serial", "input") if retry and name in batch.marks.columns]
-            kept += [RECORD_SOURCE] if RECORD_SOURCE in batch.marks.columns else []
+            wanted = ("serial", "input", RECORD_SOURCE) if retry else (RECORD_SOURCE,)
+            kept = [name for name in wanted if name in batch.marks.columns]
             batch = with_parcels(batch, provenance.parcels, may_be_older=True, kept=kept)
             for part in split_into_items(batch, self._size):
                 self._change.add(queue, EncodedBatch.of(part), parcels_in(part), retry)

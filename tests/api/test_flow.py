@@ -43,7 +43,10 @@ def test_frames_go_in_and_come_out_whole(flow):
     run = flow.run({"least": 5}, inputs={"numbers": numbers.lazy()}, outputs=["test.false"])
     assert run.outputs["big"].equals(numbers[5:].cast(pl.Int64))
     assert run.outputs["test.false"]["n"].to_list() == [0, 1, 2, 3, 4]
-    assert (run.status, run.counts["big.out"], run.rows("big").height) == ("FINISHED_OK", 2995, 1000)
+    assert (run.status, run.counts["big.out"]) == ("FINISHED_OK", 2995)
+    with pytest.warns(UserWarning, match="kept only 1,000 of the 2,995 rows at big.out"):
+        assert run.rows("big").height == 1000
+    assert sum(map(len, run.frames("big", allow_partial=True))) == 1000
 
 
 def test_a_run_can_be_read_from_the_history(flow):

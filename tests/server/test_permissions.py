@@ -51,6 +51,8 @@ ALLOWED = {
     "GET /api/runs": SIGNED_IN,
     "GET /api/runs/{run_id}": SIGNED_IN,
     "POST /api/runs/{run_id}/stop": OPERATORS,
+    "GET /api/runs/{run_id}/call": SIGNED_IN,
+    "POST /api/runs/{run_id}/rerun": OPERATORS,
     "GET /api/runs/{run_id}/flow": SIGNED_IN,
     "GET /api/runs/{run_id}/rows/{gate}": READERS,
     "GET /api/runs/{run_id}/profile": READERS,

@@ -120,9 +120,9 @@ def rows(
     while not run.counts and (children := run.children):
         run = children[-1]
     name = run.gate_named(gate)
-    shown = print_frames(run.frames(name), limit, as_json)
-    if not as_json and (shown < run.counts[name] or not shown):
-        is_partial = shown < run.counts[name] and shown != limit
+    shown = print_frames(run.frames(name, allow_partial=True), limit, as_json)
+    is_partial = shown < run.counts[name] and shown != limit
+    if is_partial or (not as_json and (shown < run.counts[name] or not shown)):
         more = " `headrace run --capture all` keeps all, and `start` the newest." if is_partial else ""
         print_err(f"{shown:,} of the {run.counts[name]:,} rows at {name}.{more}")
 

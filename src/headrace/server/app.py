@@ -25,6 +25,7 @@ from headrace.server.routes import (
     project,
     queues,
     reference,
+    reruns,
     rows,
     runs,
     secrets,
@@ -64,7 +65,7 @@ def new_api() -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    flow_routes = (flows, bundles, drafts, runs, rows, outputs, always_on, queues)
+    flow_routes = (flows, bundles, drafts, runs, reruns, rows, outputs, always_on, queues)
     project_routes = (project, data_files, secrets, users, drivers)
     for part in (auth, *flow_routes, *project_routes, reference, monitoring, editor):
         api.include_router(part.router)

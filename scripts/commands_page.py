@@ -28,8 +28,8 @@ def sections(group: TyperGroup, above: typer.Context) -> Iterator[str]:
             yield " ".join((command.help or "").split())
             usage = " ".join([context.command_path, *command.collect_usage_pieces(context)])
             yield "    " + usage.replace("{", "").replace("}", "")
-            if command.params:
-                yield "\n".join(["| Takes | Meaning |", "|---|---|", *(row(each, context) for each in command.params)])
+            if shown := [each for each in command.params if not getattr(each, "hidden", False)]:
+                yield "\n".join(["| Takes | Meaning |", "|---|---|", *(row(each, context) for each in shown)])
 
 
 def page() -> str:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NoReturn
 
 from headrace.api.run import Run
 from headrace.data.errors import Fault, FlowError
@@ -103,6 +104,13 @@ class Launch:
             from headrace.api.confinement import enforce_policy
 
             enforce_policy(self.plans)
+
+    def refuse(self, message: str, lineage: ParentRun | None) -> NoReturn:
+        """Fails a run that the server has found cannot start, as a fault would: it is recorded, and handled."""
+        self.check(will_run=False)
+        error = FlowError(Fault(message))
+        self._record_refusal(error, lineage, lambda text: None)
+        raise error
 
     def _record_refusal(self, error: FlowError, lineage: ParentRun | None, show_log: Callable[[str], object]) -> None:
         """Records a failed run if the data caused the faults, or if the run already has a record, as when scheduled."""

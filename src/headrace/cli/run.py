@@ -74,10 +74,12 @@ def run(
     strict: Annotated[
         Literal["disabled", "warning", "error"], typer.Option(help="Hide a script's warnings, show them, or fail.")
     ] = "warning",
+    refuse: Annotated[str | None, typer.Option(hidden=True, help="Why the server's scheduled run must fail.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Check all the flows, run the flows and scripts in order, and stop at the first that fails."""
     tune_for_batches()
+    from headrace.api.launch import Launch
     from headrace.cli.run_sequence import RunSequence
     from headrace.jobs.environment import recording_start_errors, take_job_record
     from headrace.plan.call import RunCommand
@@ -98,6 +100,8 @@ def run(
             call, earlier_workdir, options.resume = _earlier(paths, call, rerun, resume, record)
             workdir = workdir or earlier_workdir
         calls.change_folder(workdir)
+        if refuse is not None:
+            Launch(paths, call).refuse(refuse, record)
         turns = RunSequence(targets, call, options, record, here)
         turns.prepare(charset, folders, variables or (), macros, strict)
     enable_gc()

@@ -22,6 +22,7 @@ from headrace.server.routes import (
     flows,
     monitoring,
     outputs,
+    overview,
     project,
     queues,
     reference,
@@ -67,7 +68,7 @@ def new_api() -> FastAPI:
     )
     flow_routes = (flows, bundles, drafts, runs, reruns, rows, outputs, always_on, queues)
     project_routes = (project, data_files, secrets, users, drivers)
-    for part in (auth, *flow_routes, *project_routes, reference, monitoring, editor):
+    for part in (auth, *flow_routes, *project_routes, reference, overview, monitoring, editor):
         api.include_router(part.router)
     return api
 

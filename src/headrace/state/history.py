@@ -370,15 +370,25 @@ class History:
         return completed
 
     def prune(self, keep: int) -> None:
-        """Deletes all but the `keep` runs that ended last. Jobs go with their root run, once none is left running."""
+        """Deletes all but the `keep` runs that ended last. Jobs go with their root run, once none is left running.
+
+        Up to `keep` more stay if each is the last run of its flow, and it or one of its jobs has failed. Otherwise, a
+        flow that runs often would make the failure of another disappear.
+        """
         old = """
             SELECT id FROM runs WHERE coalesce(root_id, id) NOT IN (
                 SELECT * FROM (
-                    SELECT id FROM runs WHERE parent_id IS NULL ORDER BY end_time DESC NULLS FIRST, id DESC LIMIT ?
+                    SELECT id FROM runs WHERE parent_id IS NULL ORDER BY end_time DESC NULLS FIRST, id DESC LIMIT ?1
+                )
+                UNION SELECT * FROM (
+                    SELECT DISTINCT coalesce(root_id, id) AS root FROM runs
+                    WHERE (status IN ('ERROR', 'TIMEOUT') OR status = 'ABORTED' AND error_message = ?2) AND root IN (
+                        SELECT max(id) FROM runs WHERE parent_id IS NULL AND status <> 'RUNNING' GROUP BY flow
+                    ) ORDER BY root DESC LIMIT ?1
                 )
                 UNION SELECT coalesce(root_id, id) FROM runs WHERE NOT is_cleared
             ) ORDER BY id DESC"""
-        self._remove(old, keep)
+        self._remove(old, keep, DIED)
 
     def prune_jobs(self, run_id: int, keep: int) -> None:
         """Deletes all but the newest `keep` finished jobs of an always-on run, with all that they started."""
@@ -391,7 +401,7 @@ class History:
             ) SELECT id FROM old ORDER BY id DESC"""
         self._remove(old, run_id, keep)
 
-    def _remove(self, query: str, *values: int) -> None:
+    def _remove(self, query: str, *values: object) -> None:
         for (run_id,) in self._db.execute(query, values).fetchall():
             self.folder(run_id).remove()
             self._db.execute("DELETE FROM runs WHERE id = ?", (run_id,))

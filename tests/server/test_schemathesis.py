@@ -24,7 +24,7 @@ KNOWN = {
 # A request that gets past their checks takes a new process. Other routes have the same checks, and are tried on each.
 COSTLY = "test_service|list_tables|download_rows|profile_rows"
 # These take away what the others are tried with.
-LAST = "save_flow|delete_flow|steer_flow"
+LAST = "save_flow|delete_flow|steer_flow|upload_file|delete_file"
 
 
 def description(site):

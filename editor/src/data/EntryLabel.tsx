@@ -5,15 +5,14 @@ import type { Entry } from "./folders";
 
 /** The icon, the name and the size in a row of a list of files. */
 export function EntryLabel({ entry }: { entry: Entry }) {
-  const Icon = entry.is_folder ? IconFolder : IconFile;
   return (
     <>
-      <Icon size={15} stroke={1.7} color={entry.is_folder ? "var(--accent)" : "var(--dimmed)"} />
+{entry.is_folder ? <IconFolder size={15} stroke={1.7} color="var(--accent)" role="img" aria-label="Folder" /> : <IconFile size={15} stroke={1.7} color="var(--dimmed)" />}
       <Text size="xs" className="fill" truncate>
         {entry.name}
       </Text>
       {typeof entry.size === "number" && (
-        <Text fz={12} c="dimmed" flex="none" className="number" aria-hidden>
+        <Text fz={12} c="dimmed" flex="none" className="number">
           {size(entry.size)}
         </Text>
       )}

@@ -104,7 +104,6 @@ function Row({ entry }: { entry: Entry }) {
       role="button"
       tabIndex={0}
       className="option"
-      aria-label={is_folder ? `${name}/` : name}
       title={[name, ...factsOf(entry)].join("\n")}
       draggable={isReadable}
       onDragStart={(event) => event.dataTransfer.setData(DRAGGED.file, path)}

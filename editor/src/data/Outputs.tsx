@@ -1,4 +1,4 @@
-import { Button, Group, Table, Text } from "@mantine/core";
+import { Button, Group, Table, Text, VisuallyHidden } from "@mantine/core";
 import { IconDownload, IconEye, IconFile, IconTable } from "@tabler/icons-react";
 import { keepPreviousData, useInfiniteQuery } from "@tanstack/react-query";
 import { api, body } from "../api/client";
@@ -124,7 +124,7 @@ export function Outputs({ run }: { run: RunReport }) {
             <Table.Th w="11%" ta="right">
               Size
             </Table.Th>
-            <Table.Td w={270} />
+            <Table.Th w={270}><VisuallyHidden>Actions</VisuallyHidden></Table.Th>
           </Table.Tr>
         </Table.Thead>
         <Table.Tbody>{data?.pages.flatMap(({ outputs }) => outputs).map(row)}</Table.Tbody>

@@ -27,7 +27,7 @@ export function pathIn(flow: string, file: string): string {
 }
 
 export function folderInWords(folder: string): string {
-  return folder || "the project's folder";
+  return folder ? `the folder ${folder}` : "the project's folder";
 }
 
 /** What the server says of a folder, with few of its entries. */

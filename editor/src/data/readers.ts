@@ -1,5 +1,6 @@
 /** Adds a reader for a data file to the flow that is being edited. */
 
+import { notifications } from "@mantine/notifications";
 import { api, ApiError, body } from "../api/client";
 import { useOpenCanvas } from "../editing/openCanvas";
 import { openFilePicker } from "../files/FilePicker";
@@ -34,7 +35,7 @@ async function readerOf(flow: string, file: string): Promise<Mapping> {
     return tree as Mapping;
   } catch (error) {
     const [type] = BY_ENDING.find(([, ending]) => ending.test(file)) ?? [];
-    if (!type || !(error instanceof ApiError && error.status === 422)) throw error;
+    if (!type || !(error instanceof ApiError && [403, 422].includes(error.status))) throw error;
     complain(`${error.message}\nIts reader is added without fields.`);
     return mapping({ type, path: asText(path) });
   }
@@ -42,7 +43,9 @@ async function readerOf(flow: string, file: string): Promise<Mapping> {
 
 /** Detects how to read a file on the server, and adds that step at a point of the canvas. */
 export async function addReader(flow: string, file: string, at?: Point): Promise<void> {
-  const step = await readerOf(flow, file);
+  const message = `Detecting the fields of ${baseName(file)}…`;
+  const notice = notifications.show({ message, loading: true, autoClose: false, withCloseButton: false });
+  const step = await readerOf(flow, file).finally(() => notifications.hide(notice));
   const { canvas } = useOpenCanvas.getState();
   if (canvas?.flow !== flow) throw new Error(`no reader was added for ${file}, as ${flow} is no longer being edited`);
   canvas.addSource(stepName(file), step, at);

@@ -9,17 +9,20 @@ import polars as pl
 from pydantic import Field
 
 from headrace.data.errors import HeadraceError, shortened
+from headrace.data.units import size_in_words
 from headrace.formats.catalog import reader_class, validated_settings
 from headrace.formats.core.compression import compression_of, unpacked_start
-from headrace.formats.core.document import MAGIC_BYTES, Document, FormatError
-from headrace.formats.inference.detection import Detection, detect
+from headrace.formats.core.document import MAGIC_BYTES, Document, FormatError, plain_suffix
+from headrace.formats.inference.detection import Detection, detect, format_of
+from headrace.server.work.file_samples import completed
 from headrace.server.work.rows import Page, as_json
 from headrace.settings.engine import Engine
 
 _ROWS = _LINES = 100
 _MAX_LINE = 1000
 _TEXT_BYTES = 2**17
-_SAMPLE_BYTES = 4 * 2**20
+_SAMPLE_BYTES = 1_200_000
+"""A little more than readers infer types from."""
 _MAX_BATCHES = 10
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _OF_TABLES = (".csv", ".tsv")
@@ -41,34 +44,37 @@ def preview(path: Path, scratch: Path) -> bytes:
         sample, is_whole = _sample(path, scratch, notes)
         head = Document.of(sample).read(0, _TEXT_BYTES)
         text = None if _is_binary_table(head) else _first_lines(head)
-        if (text or _is_binary_table(head)) and Document.of(sample).suffix not in _OF_DOCUMENTS:
-            found = detect(sample, scratch)
-            if _is_a_table(found, Document.of(sample)):
-                frames = list(_first_rows(found, sample, scratch))
-                count = sum(frame.height for frame in frames)
-                is_complete = is_whole and count <= _ROWS and len(frames) < _MAX_BATCHES
-                about = {"reader": f"read_{found.format}", "text": text, "notes": notes + found.notes}
-                return as_json(
-                    frames, _ROWS, True, FilePreview, total=min(count, _ROWS), is_complete=is_complete, **about
-                )
+        table = _table_in(sample, scratch) if text or _is_binary_table(head) else None
     except (FormatError, HeadraceError, ValueError) as error:
         notes.append(error.message if isinstance(error, FormatError) else str(error))
-    return as_json((), 0, True, FilePreview, total=0, reader=None, is_complete=True, text=text, notes=notes)
+        table = None
+    if table is None:
+        return as_json((), 0, True, FilePreview, total=0, reader=None, is_complete=True, text=text, notes=notes)
+    found, frames = table
+    count = sum(frame.height for frame in frames)
+    is_complete = is_whole and count <= _ROWS and len(frames) < _MAX_BATCHES
+    about = {"reader": f"read_{found.format}", "text": text, "notes": notes + found.notes}
+    return as_json(frames, _ROWS, True, FilePreview, total=min(count, _ROWS), is_complete=is_complete, **about)
 
 
 def _sample(path: Path, scratch: Path, notes: list[str]) -> tuple[Path, bool]:
-    """A file to read in this one's place, and whether it has all the content. Only the start of text is unpacked."""
-    if compression_of(document := Document.of(path)) is None:
-        return path, True
-    name, start = unpacked_start(document, _SAMPLE_BYTES)
+    """A file to read in this one's place, and whether it has all the content. Of large text, it has only the start."""
+    document = Document.of(path)
+    if compression_of(document):
+        name, start = unpacked_start(document, _SAMPLE_BYTES)
+    else:
+        name, start = document.name, document.read(0, _SAMPLE_BYTES + 1)
+        if document.size <= _SAMPLE_BYTES or _is_binary_table(start):
+            return path, True
     if name != document.name:
         notes.append(f"this is {Path(name).name}, the first file in it")
-    is_whole = len(start) <= _SAMPLE_BYTES
-    if not is_whole and _is_binary_table(start):
-        raise FormatError("it must be unpacked as a whole to be read, and is too large for a preview")
-    (sample := scratch / f"sample{Document.of(b'', name).suffix}").write_bytes(
-        start if is_whole else start[: start.rfind(b"\n") + 1 or None]
-    )
+    unpacked, is_whole = Document.of(start, name), len(start) <= _SAMPLE_BYTES
+    if not is_whole:
+        if _is_binary_table(start):
+            raise FormatError("it must be unpacked as a whole to be read, and is too large for a preview")
+        notes.append(f"only its first {size_in_words(_SAMPLE_BYTES)} were read")
+    sample = scratch / f"sample{unpacked.suffix}"
+    sample.write_bytes(start if is_whole else completed(start, format_of(unpacked)))
     return sample, is_whole
 
 
@@ -83,10 +89,17 @@ def _first_lines(head: bytes) -> str | None:
     return "\n".join(shortened(line, _MAX_LINE) for line in re.split(r"\r\n?|\n", text)[:_LINES])
 
 
-def _is_a_table(found: Detection, document: Document) -> bool:
-    """Any text can be read as a table of one column, so that counts only if the file's name says so."""
-    is_guess = found.format in ("csv", "fixed_width") and document.suffix not in _OF_TABLES
-    return len(found.settings.get("fields", ())) > (1 if is_guess else 0)
+def _table_in(path: Path, scratch: Path) -> tuple[Detection, list[pl.DataFrame]] | None:
+    """How the file is read, and its first rows. None if it is not a table."""
+    if (suffix := plain_suffix(path.name)) in _OF_DOCUMENTS:
+        return None
+    found = detect(path, scratch)
+    # Any text can be read as one column, or as a header with error rows. That counts only if the file's name says so.
+    is_guess = found.format in ("csv", "fixed_width") and suffix not in _OF_TABLES
+    if len(found.settings.get("fields", ())) < (2 if is_guess else 1):
+        return None
+    frames = list(_first_rows(found, path, scratch))
+    return None if is_guess and not any(frame.height for frame in frames) else (found, frames)
 
 
 def _first_rows(found: Detection, path: Path, scratch: Path) -> Iterator[pl.DataFrame]:

@@ -238,7 +238,7 @@ def test_only_the_start_of_a_large_file_is_read(site, name, head, record):
     [
         ("notes.txt", b"Dear all\r\nIt works.", "Dear all\nIt works.", ""),
         ("empty.csv", b"", "", ""),
-        ("app.log", b"INFO the thing, it happened\nWARN no\n", "INFO the thing, it happened\nWARN no\n", ""),
+        ("app.log", b"INFO a thing, it happened\n", "INFO a thing, it happened\n", ""),
         ("wide.txt", "Köln".encode("utf-16"), "Köln", "charset"),
         ("logo.png", b"\x89PNG\r\n\x1a\n\0\0", None, ""),
         ("cut.xlsx", b"PK\x03\x04\0\0", None, "damaged"),

@@ -1,19 +1,20 @@
-import { Anchor, Badge, Button, Group, Table, Text, Title } from "@mantine/core";
-import { IconPlus, IconRoute, IconUpload } from "@tabler/icons-react";
+import { Button, Group, Text, TextInput, Title } from "@mantine/core";
+import { IconPlus, IconRoute, IconSearch, IconUpload } from "@tabler/icons-react";
 import { useQuery } from "@tanstack/react-query";
+import { useState } from "react";
 import { useMay } from "../access/rights";
 import { flowsQuery } from "../api/queries";
 import { newFlow, uploadFlow } from "../files/actions";
-import { FLOW_ENDING } from "../model/paths";
-import { Status } from "../runs/Status";
+import { Attention } from "../overview/Attention";
+import { FlowTable } from "../overview/FlowTable";
 import { attempt } from "../ui/dialogs";
 import { Empty, Loading } from "../ui/Empty";
-import { moment } from "../ui/wording";
-import { linkTo, openTab } from "./tabs";
+import { openTab } from "./tabs";
 
 export function Home() {
   const may = useMay();
   const flows = useQuery(flowsQuery).data;
+  const [search, setSearch] = useState("");
   const buttons = may.edit && (
     <>
       <Button leftSection={<IconPlus size={15} />} onClick={() => newFlow("")}>
@@ -37,60 +38,35 @@ export function Home() {
       </Empty>
     );
   }
+  const words = search.trim().toLowerCase();
+  const found = flows.filter(({ flow, name, description }) =>
+    [flow, name, description].some((text) => text.toLowerCase().includes(words)),
+  );
   return (
     <div className="fill scrolls">
-      <div className="page">
-        <Group mb="sm" gap="xs">
+      <div className="page home">
+        <Attention flows={flows} />
+        <Group mb="xs" gap="xs">
           <Title order={2} size="h4" mr="auto">
             Flows
           </Title>
+          <TextInput
+            aria-label="Filter the flows"
+            placeholder="Filter"
+            w={180}
+            leftSection={<IconSearch size={14} />}
+            value={search}
+            onChange={(event) => setSearch(event.target.value)}
+          />
           {buttons}
         </Group>
-        <Table highlightOnHover layout="fixed">
-          <Table.Thead>
-            <Table.Tr>
-              <Table.Th w="28%">Flow</Table.Th>
-              <Table.Th>About</Table.Th>
-              <Table.Th w={190}>Runs</Table.Th>
-              <Table.Th w={110}>Last run</Table.Th>
-            </Table.Tr>
-          </Table.Thead>
-          <Table.Tbody>
-            {flows.map((each) => (
-              <Table.Tr key={each.flow}>
-                <Table.Td>
-                  <Anchor href={linkTo("flow", each.flow)} size="xs" fw={600}>
-                    {each.flow.replace(FLOW_ENDING, "")}
-                  </Anchor>
-                </Table.Td>
-                <Table.Td>
-                  <Text size="xs">{each.name}</Text>
-                  <Text fz={12} lineClamp={2} c={each.fault ? "var(--bad)" : "dimmed"}>
-                    {each.fault ?? each.description}
-                  </Text>
-                </Table.Td>
-                <Table.Td>
-                  {each.is_disabled ? (
-                    <Badge color="gray">Disabled</Badge>
-                  ) : each.next_run ? (
-                    `Next ${moment(each.next_run)}`
-                  ) : (
-                    <Text span inherit c="dimmed">
-                      {each.is_always_on ? "Always on" : "By hand"}
-                    </Text>
-                  )}
-                </Table.Td>
-                <Table.Td>
-                  {each.last_status && (
-                    <a href={linkTo("run", each.last_run_id ?? "")} className="plain">
-                      <Status status={each.last_status} />
-                    </a>
-                  )}
-                </Table.Td>
-              </Table.Tr>
-            ))}
-          </Table.Tbody>
-        </Table>
+        {found.length ? (
+          <FlowTable key={words} flows={found} />
+        ) : (
+          <Text size="xs" c="dimmed" ta="center" py="lg">
+            No flow matches the filter.
+          </Text>
+        )}
       </div>
     </div>
   );

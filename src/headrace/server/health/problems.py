@@ -26,7 +26,7 @@ Kind = Literal[
 _LONGEST_REASON = 600
 
 
-class Problem(BaseModel):
+class FlowProblem(BaseModel):
     """Something about a flow that needs attention. It is reported for as long as its cause lasts."""
 
     kind: Kind
@@ -41,7 +41,7 @@ class Problem(BaseModel):
     can_be_dismissed: bool = False
 
 
-class FoundProblem(Problem):
+class FoundProblem(FlowProblem):
     """A problem as the server holds it, whose `reason` anyone may see."""
 
     full_reason: str | None = None
@@ -49,7 +49,7 @@ class FoundProblem(Problem):
     fault: str | None = None
     """A fuller reason that may quote the flow's file, for those who may edit it."""
 
-    def shown_to(self, caller: Principal) -> Problem:
+    def shown_to(self, caller: Principal) -> FlowProblem:
         fuller = (caller.may_read_data and self.full_reason) or (caller.is_at_least("dev") and self.fault)
-        shared = {name: getattr(self, name) for name in Problem.model_fields}
-        return Problem(**shared | {"reason": shortened(fuller or self.reason, _LONGEST_REASON)})
+        shared = {name: getattr(self, name) for name in FlowProblem.model_fields}
+        return FlowProblem(**shared | {"reason": shortened(fuller or self.reason, _LONGEST_REASON)})

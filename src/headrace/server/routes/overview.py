@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Query, Request
 from pydantic import BaseModel, Field
 
-from headrace.server.health.problems import Problem
+from headrace.server.health.problems import FlowProblem
 from headrace.server.health.run_queries import RecentRun, open_run_queries
 from headrace.server.models import MAX_FLOW_BODY, MAX_ID, RequestBody
 from headrace.server.routes.guard import Caller, TheSite, audit_as, needs, new_router
@@ -40,7 +40,7 @@ class RecentRuns(BaseModel):
 
 
 @router.get("/api/problems", **needs("viewer"))
-def list_problems(site: TheSite, caller: Caller, flow: str | None = None) -> list[Problem]:
+def list_problems(site: TheSite, caller: Caller, flow: str | None = None) -> list[FlowProblem]:
     """What needs attention in the project, or in one flow: errors first, and then the newest."""
     return [each.shown_to(caller) for each in site.monitor.health().problems if flow in (None, each.flow)]
 

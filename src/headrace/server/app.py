@@ -26,10 +26,12 @@ from headrace.server.routes import (
     project,
     queues,
     reference,
+    renames,
     reruns,
     rows,
     runs,
     secrets,
+    usages,
     users,
 )
 from headrace.server.site import ServerState
@@ -66,7 +68,7 @@ def new_api() -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    flow_routes = (flows, bundles, drafts, runs, reruns, rows, outputs, always_on, queues)
+    flow_routes = (flows, renames, usages, bundles, drafts, runs, reruns, rows, outputs, always_on, queues)
     project_routes = (project, data_files, secrets, users, drivers)
     for part in (auth, *flow_routes, *project_routes, reference, overview, monitoring, editor):
         api.include_router(part.router)

@@ -1,9 +1,8 @@
 """Access to the project's flows and scripts by their names in the API, which cannot lead outside the project."""
 
 import os
-from codecs import BOM_UTF8
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from hashlib import file_digest, sha256
 from pathlib import Path
 from typing import NamedTuple
@@ -11,9 +10,17 @@ from typing import NamedTuple
 from headrace.data.errors import HeadraceError, quoted, shown
 from headrace.server.access.roles import Principal
 from headrace.server.models import ApiError
+from headrace.server.project.line_ends import encoded_like
 from headrace.settings.loading import MOST_CHARACTERS
 from headrace.settings.project import project_folder
-from headrace.settings.sandbox import AUTHORS_FILE, CODE_NAME, FLOW_NAME, UNTRUSTED_MARKER_FILE, SandboxPolicy
+from headrace.settings.sandbox import (
+    AUTHORS_FILE,
+    CODE_NAME,
+    FLOW_NAME,
+    UNTRUSTED_MARKER_FILE,
+    SandboxPolicy,
+    UserLimits,
+)
 from headrace.storage.durable import write_atomically
 from headrace.storage.versioned import read_entries, write_entries
 
@@ -101,10 +108,7 @@ class ProjectFiles:
 
     def write(self, path: Path, text: str, by: Principal, entry: str | None = None) -> str:
         """Writes a file, keeping its line ends and BOM, and returns its version. With `entry`, `by` wrote only that."""
-        old = path.read_bytes() if path.is_file() else b""
-        bom = BOM_UTF8 if old.startswith(BOM_UTF8) else b""
-        line_end = "\r\n" if b"\r\n" in old else "\n"
-        content = bom + text.replace("\r\n", "\n").replace("\n", line_end).encode()
+        content = encoded_like(path.read_bytes() if path.is_file() else b"", text)
         with self.authored(entry or path, by):
             write_atomically(path, content, 0o777 if by.may_run_code and text.startswith("#!") else 0o666)
         return _version(content)
@@ -114,7 +118,16 @@ class ProjectFiles:
         """Records an author's limits around a change: new ones before it, and old ones dropped after it, so that
         nothing is ever trusted more than its author. They outlast a deletion, as a run may just have read the file.
         """
-        key, limits = self._policy.key_of(target), by.limits
+        with self._limited(target, by.limits):
+            yield
+
+    def moving(self, old: Path, new: Path) -> AbstractContextManager[None]:
+        """Like `authored`, around the renaming of a file, which keeps the limits of whoever last saved it."""
+        return self._limited(new, self._policy.author_of(old) or UserLimits(""))
+
+    @contextmanager
+    def _limited(self, target: Path | str, limits: UserLimits) -> Iterator[None]:
+        key = self._policy.key_of(target)
         if is_limited := limits.is_confined or bool(limits.withheld):
             self._record_limits(key, limits.together_with(self._policy.author_of(target) or limits))
         yield

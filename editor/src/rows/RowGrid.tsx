@@ -4,6 +4,7 @@ import {
   type IDatasource,
   InfiniteRowModelModule,
   ModuleRegistry,
+  RowApiModule,
   themeQuartz,
 } from "ag-grid-community";
 import { AgGridReact } from "ag-grid-react";
@@ -11,6 +12,7 @@ import { useEffect, useMemo, useRef, useState } from "react";
 import type { Column, Page } from "../api/types";
 import { complain } from "../ui/dialogs";
 import { number } from "../ui/wording";
+import { GridSelection, type Selection, SELECTION_COLUMN, useGridSelection } from "./selection";
 import "./rows.css";
 
 export interface Order {
@@ -29,9 +31,13 @@ export interface GridProps {
   pages?: Pages;
   /** Unless set, it cannot be sorted. */
   onOrder?: (order: Order) => void;
+  /** Unless set, no row can be selected. */
+  selection?: Selection;
+  /** Columns that say more about each row, before its fields. The list must keep its identity between renders. */
+  leading?: { name: string; textOf: (row: Row) => string }[];
 }
 
-ModuleRegistry.registerModules([InfiniteRowModelModule, CellStyleModule]);
+ModuleRegistry.registerModules([InfiniteRowModelModule, CellStyleModule, RowApiModule]);
 
 const BLOCK = 200;
 const LONGEST_SHOWN = 1000;
@@ -90,7 +96,7 @@ async function block(pages: Pages, start: number, end: number, order: Order): Pr
 }
 
 /** Only the rows in view are in the page, and only those near them are in memory. */
-export default function RowGrid({ label, first, pages, onOrder }: GridProps) {
+export default function RowGrid({ label, first, pages, onOrder, selection, leading }: GridProps) {
   const [later, setLater] = useState<Column[]>([]);
   const fields = useMemo(
     () => [...new Map([...first.fields, ...later].map((each) => [each.name, each])).values()],
@@ -99,8 +105,11 @@ export default function RowGrid({ label, first, pages, onOrder }: GridProps) {
   const known = useRef(fields);
   useEffect(() => void (known.current = fields));
   const isSortable = Boolean(onOrder);
+  const selecting = useGridSelection(selection);
+  const isSelectable = Boolean(selection);
   const columns = useMemo(
     (): ColDef<Row>[] => [
+      ...(isSelectable ? [SELECTION_COLUMN] : []),
       {
         colId: "number",
         headerName: "#",
@@ -112,9 +121,17 @@ export default function RowGrid({ label, first, pages, onOrder }: GridProps) {
         cellClass: "grid-number grid-place",
         valueGetter: ({ node }) => number((node?.rowIndex ?? 0) + 1),
       },
+      ...(leading ?? []).map(({ name, textOf }): ColDef<Row> => ({
+        colId: name,
+        headerName: name,
+        initialWidth: Math.min(360, 30 + 7 * Math.max(name.length, ...first.rows.map((row) => textOf(row).length))),
+        sortable: false,
+        cellClass: "grid-place",
+        valueGetter: ({ data }) => data && textOf(data),
+      })),
       ...fields.map((field, at) => columnOf(field, at, first.rows, isSortable)),
     ],
-    [fields, first, isSortable],
+    [fields, first, isSortable, isSelectable, leading],
   );
   const source = useMemo(
     (): IDatasource => ({
@@ -149,24 +166,27 @@ export default function RowGrid({ label, first, pages, onOrder }: GridProps) {
   );
   return (
     <div className="grid" role="region" aria-label={label}>
-      <AgGridReact<Row>
-        theme={theme}
-        rowModelType="infinite"
-        datasource={source}
-        columnDefs={columns}
-        cacheBlockSize={BLOCK}
-        maxBlocksInCache={30}
-        blockLoadDebounceMillis={40}
-        rowHeight={27}
-        headerHeight={30}
-        suppressMultiSort
-        suppressMovableColumns
-        enableCellTextSelection
-        ensureDomOrder
-        animateRows={false}
-        tabToNextCell={() => false}
-        tabToNextHeader={() => false}
-      />
+      <GridSelection value={selecting}>
+        <AgGridReact<Row>
+          theme={theme}
+          rowModelType="infinite"
+          datasource={source}
+          columnDefs={columns}
+          cacheBlockSize={BLOCK}
+          maxBlocksInCache={30}
+          blockLoadDebounceMillis={40}
+          rowHeight={27}
+          headerHeight={30}
+          suppressMultiSort
+          suppressMovableColumns
+          enableCellTextSelection
+          ensureDomOrder
+          animateRows={false}
+          tabToNextCell={() => false}
+          tabToNextHeader={() => false}
+          onCellKeyDown={selecting?.onKey}
+        />
+      </GridSelection>
     </div>
   );
 }

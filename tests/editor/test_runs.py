@@ -184,6 +184,7 @@ def test_the_text_of_users_is_never_markup(site, open_editor):
     editor.press("Cancel")
     editor.run("Failed")
     is_text(editor.page.get_by_role("alert"))
+    expect(editor.field("Gate")).to_have_value("say.out")
     editor.count("constructor.out -> say.in").click()
     is_text(editor.page.locator(".ag-header-cell[col-id='0']"))
     expect(editor.column(1)).to_have_text(["1"])

@@ -38,7 +38,9 @@ def test_a_run_takes_parameters_as_they_are_and_is_in_the_history(site):
         "dev",
         [given | {"REGION": "us"}],
     )
-    assert site.dev.get("runs", flow="given.flow.json") == [{key: run[key] for key in run if key != "steps"}]
+    assert site.dev.get("runs", flow="given.flow.json") == [
+        {key: run[key] for key in run if key not in ("steps", "failed_step", "failed_gate")}
+    ]
     assert site.json("runs", "show", run["run_id"])[0]["gates"] == run["gates"]
     before = site.text("given.flow.json")
     site.flow({}, file="given.flow.json")
@@ -107,7 +109,8 @@ def test_events_tell_counts_and_logs_while_it_runs(site):
             site.write("go", "")
     (site.folder / "go").unlink()
     lines = [line for kind, data, _ in seen if kind == "log" for line in data["lines"]]
-    assert [(line["step"], line["message"]) for line in lines[1:]] == [
+    assert lines[1]["message"].startswith("it is confined")
+    assert [(line["step"], line["message"]) for line in lines[2:]] == [
         ("say", "Seen n=0"),
         ("say", "Seen n=1"),
         (None, f"run {run_id} ended: FINISHED_OK"),
@@ -136,7 +139,7 @@ def test_without_read_data_no_route_shows_a_value(site):
     }
     site.flow(steps, "source -> say", "say -> show", "show -> look", "look -> job", file="private.flow.json")
     run = site.operator.run("private.flow.json")
-    assert run["error_message"].startswith("step job: (this may show data")
+    assert run["error_message"].startswith("step job: a job failed (the details may show data")
     failed, profiled = values(site.viewer.get("runs", parent_id=run["run_id"]), "run_id")
     paths = ["runs", f"runs?parent_id={run['run_id']}", "always-on/private.flow.json", f"runs/{profiled}/profile"]
     paths += [f"runs/{each}{part}" for each in (run["run_id"], failed) for part in ("", "/log", "/events")]

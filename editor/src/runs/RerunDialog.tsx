@@ -66,10 +66,10 @@ function Arguments({ call }: { call: RunCall }) {
 
 function inWords(run: RunReport, { resumption, is_on_cluster }: RunCall, resume: boolean): string {
   const [name, phase] = [`run ${String(run.run_id)}`, resumption?.after_phase ?? null];
-  const done = phase === null ? "What it has committed" : `Up to phase ${String(phase)}, its work`;
+  const where = phase === null ? "from where it stopped" : `after phase ${String(phase)}`;
   return [
     resume
-      ? `This continues ${name} from where it stopped. ${done} is not repeated.`
+      ? `This continues ${name} ${where}. The work that it committed is not repeated.`
       : `This runs the flow from the start, as it is saved now, with the parameters of ${name}.`,
     !resume && resumption?.must_finish && `It first finishes ${name}, which has rows on their way.`,
     !resume && resumption && !resumption.must_finish && "The work that it committed is done again.",

@@ -18,7 +18,9 @@ DETAILS_WITHHELD = "(the details may show data, so they need the grant `read_dat
 _MAX_READ, _MAX_SEARCHED, _MAX_WARNINGS = 2**18, 2**21, 10
 _LINE = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ) (DEBUG|INFO|WARNING|ERROR) +(.*)", re.DOTALL)
 _WARNING = re.compile(rb"^[-0-9:TZ]{20} (?:WARNING|ERROR) .*", re.MULTILINE)
-_HAS_NO_DATA = re.compile(r"run \d+ ended: (?:" + "|".join(Status) + ")")
+_HAS_NO_DATA = re.compile(
+    r"run \d+ ended: (?:" + "|".join(Status) + ")|it is confined by Headrace's checks (?:only|and by Landlock)"
+)
 
 
 class LogLine(BaseModel):

@@ -58,6 +58,7 @@ _CAUSES = {
     r"ended with exit code|ended by signal|the process died": "a process failed",
     r"is disabled": "the flow, or one of its steps, is disabled",
     r", setting \S+: |\.flow\.\w+:\d+: ": "the flow has a fault",
+    r": run \d+ of ": "a job failed",
 }
 
 

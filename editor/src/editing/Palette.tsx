@@ -4,7 +4,8 @@ import { useMay } from "../access/rights";
 import { useStepTypes } from "../api/queries";
 import { DRAGGED } from "../canvas/gestures";
 import { SearchInput } from "../ui/inputs";
-import { searched } from "../ui/Picker";
+import { FoundAs } from "../ui/Picker";
+import { searched } from "../ui/search";
 import { StepIcon } from "../ui/StepIcon";
 import { useOpenCanvas } from "./openCanvas";
 import { stepChoices } from "./stepActions";
@@ -31,7 +32,7 @@ export function Palette() {
           .map(([group, steps]) => (
             <div key={group} role="group" aria-label={group}>
               <div className="heading">{group}</div>
-              {steps.map(({ name, detail, help }) => (
+              {steps.map(({ name, detail, help, foundAs }) => (
                 <Tooltip key={name} label={detail} position="right" maw={300}>
                   <UnstyledButton
                     className="option"
@@ -41,7 +42,7 @@ export function Palette() {
                   >
                     <StepIcon help={help} size={24} />
                     <Text span size="xs" truncate>
-                      {name}
+                      {name} <FoundAs keyword={foundAs} />
                     </Text>
                   </UnstyledButton>
                 </Tooltip>

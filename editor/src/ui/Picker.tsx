@@ -3,27 +3,23 @@ import { IconSearch } from "@tabler/icons-react";
 import { type ReactNode, use, useEffect, useEffectEvent, useState } from "react";
 import { attempt } from "./dialogs";
 import { Closing, openModal } from "./modals";
+import { type Searchable, searched } from "./search";
 
-export interface Choice {
-  name: string;
-  detail: string;
+export interface Choice extends Searchable {
   icon?: ReactNode;
-  /** More words to find it by. */
-  words?: string;
 }
 
 const MOST_SHOWN = 200;
 
-/** Those that have every word, with the best names first. */
-export function searched<T extends Choice>(choices: readonly T[], search: string): T[] {
-  const plain = (text: string) => text.toLowerCase().replaceAll("_", " ");
-  const query = plain(search).trim();
-  const words = query.split(/\s+/);
-  const has = (text: string) => words.every((word) => plain(text).includes(word));
-  const rank = ({ name }: T) => [plain(name) === query, plain(name).startsWith(query), has(name), true].indexOf(true);
-  return choices
-    .filter((each) => has(`${each.name} ${each.detail} ${each.words ?? ""}`))
-    .sort((a, b) => rank(a) - rank(b));
+/** The keyword by which a search has found something. */
+export function FoundAs({ keyword }: { keyword: string | undefined }) {
+  return (
+    keyword && (
+      <Text span fz={12} fw={400} c="dimmed" ml={4}>
+        “{keyword}”
+      </Text>
+    )
+  );
 }
 
 interface Props {
@@ -60,12 +56,12 @@ export function Picker({ label, choices, onPick }: Props) {
         />
       </Combobox.EventsTarget>
       <Combobox.Options tabIndex={0} aria-label={label} className="scrolls" h="min(420px, 55vh)" mt="xs">
-        {found.slice(0, MOST_SHOWN).map(({ name, detail, icon }) => (
+        {found.slice(0, MOST_SHOWN).map(({ name, detail, icon, foundAs }) => (
           <Combobox.Option key={name} value={name} className="option" py={5}>
             {icon}
             <div className="fill">
               <Text size="xs" fw={detail ? 600 : 400} truncate>
-                {name}
+                {name} <FoundAs keyword={foundAs} />
               </Text>
               <Text fz={12} c="dimmed" truncate>
                 {detail}

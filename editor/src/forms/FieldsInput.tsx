@@ -5,58 +5,58 @@ import { useMutation } from "@tanstack/react-query";
 import { use, useState } from "react";
 import { useMay } from "../access/rights";
 import { api, body } from "../api/client";
-import { typeOf } from "../model/gates";
-import { entries, get, type Mapping, type Pair, put, textOf, type Value } from "../model/tree";
+import { entries, get, type Mapping, type Pair, textOf, type Value } from "../model/tree";
 import { Failure } from "../ui/Failure";
-import { told } from "../ui/wording";
+import { counted, told } from "../ui/wording";
+import { columnOf, readAs, type Retyped, withDetected, withoutOutdated } from "./detected";
 import { RecordTable } from "./RecordTable";
-import { FormScope, type ShapedProps } from "./scope";
+import { FormScope, ownFlow, type ShapedProps } from "./scope";
 
 const KNOWN_BEFOREHAND = ["charset", "separator", "skip_rows", "sheet", "record", "infer"];
-const OF_ONE_FILE =
-  "charset separator skip_rows header_rows sheet record decimal thousands quote escape optional".split(" ");
+const MOST_LISTED = 8;
 
-function columnOf({ key, value }: Pair): string {
-  return (textOf(get(value, "column")) || key).toLowerCase();
+interface Props extends ShapedProps {
+  step: Value;
+  onStep: (step: Mapping) => void;
+  /** The format of the step's file. Without one, nothing can be detected. */
+  format: string | null | undefined;
 }
 
-/** A field that is declared already stays as it is, if the file has its column. */
-function merged(step: Value, found: Value): Mapping {
-  const own = entries(get(step, "fields"));
-  const columns = entries(get(found, "fields")).map(columnOf);
-  const isByIndex = ({ value }: Pair) =>
-    typeof get(value, "column") === "string" && /^\d+$/.test(textOf(get(value, "column")));
-  const kept = own.filter((pair) => columns.includes(columnOf(pair)) || isByIndex(pair));
-  const isNew = (pair: Pair) => !kept.some((each) => each.key === pair.key || columnOf(each) === columnOf(pair));
-  const fields = [...kept, ...entries(get(found, "fields")).filter(isNew)];
-  const settings = entries(found).filter(({ key }) => key !== "path" && key !== "fields");
-  const all = settings.reduce((now, { key, value }) => put(now, key, value), { entries: entries(step) });
-  return put(all, "fields", fields.length ? { entries: fields } : undefined);
-}
-
-/** Without what it had, and still has, for another file. */
-function withoutOutdated(step: Value, before: Value | false): Mapping {
-  const isOutdated = ({ key, value }: Pair) =>
-    before && OF_ONE_FILE.includes(key) && textOf(get(before, key)) === textOf(value);
-  return { entries: entries(step).filter((pair) => !isOutdated(pair)) };
+function inWords(retyped: Retyped[]): string {
+  const changes = retyped.map(({ name, before, now }) => `${name} from ${readAs(before)} to ${readAs(now)}`);
+  const rest = changes.length > MOST_LISTED ? [`and ${counted(changes.length - MOST_LISTED, "other field")}`] : [];
+  return `Changed ${[...changes.slice(0, MOST_LISTED), ...rest].join(", ")}.`;
 }
 
 /** A reader's fields, which can be found from its file. */
-export function FieldsInput({
-  step,
-  onStep,
-  ...props
-}: ShapedProps & { step: Value; onStep: (step: Mapping) => void }) {
-  const { flow, flowRequest, isReadOnly } = use(FormScope);
-  const [type, path] = [typeOf(step), textOf(get(step, "path"))];
+export function FieldsInput({ step, onStep, format, ...props }: Props) {
+  const scope = use(FormScope);
+  const path = textOf(get(step, "path"));
   const [before, setBefore] = useState(step);
+  const [retyped, setRetyped] = useState<Retyped[]>([]);
+  // A type that was chosen here, for the table that the step still reads, outlasts detection.
+  const table = JSON.stringify(["path", "sheet", "record"].map((key) => get(step, key)));
+  const [chosen, setChosen] = useState({ table, columns: new Set<string>() });
+  const settled = chosen.table === table ? chosen.columns : new Set<string>();
+  const change = (now: Value) => {
+    const had = new Map(entries(props.value).map((pair) => [columnOf(pair), readAs(pair.value)]));
+    const changed = entries(now).filter((pair) => had.get(columnOf(pair)) !== readAs(pair.value));
+    setChosen({ table, columns: new Set([...settled, ...changed.map(columnOf)]) });
+    setRetyped([]);
+    props.onChange(now);
+  };
+  const restore = () => {
+    const declared = new Map(retyped.map(({ name, before: value }) => [name, value]));
+    const restored = ({ key, value }: Pair) => ({ key, value: declared.get(key) ?? value });
+    change({ entries: entries(props.value).map(restored) });
+  };
+
   const detect = (isAnew: boolean) => {
     const known = entries(withoutOutdated(step, isAnew && before)).filter(
       ({ key, value }) => KNOWN_BEFOREHAND.includes(key) && textOf(value),
     );
     const settings = Object.fromEntries(known.map(({ key, value }) => [key, textOf(value)]));
-    const text = flowRequest?.flow === flow ? flowRequest.text : flowRequest?.subflows?.[flow];
-    const request = { flow, text, path, format: type.replace("read_", ""), settings, plain_names: true };
+    const request = { ...ownFlow(scope), path, format, settings, plain_names: true };
     return body(api.POST("/api/drafts/detect", { body: request })).then((found) => ({ ...found, isAnew }));
   };
   const detecting = useMutation({
@@ -69,15 +69,23 @@ export function FieldsInput({
   });
   // It goes into the step as that is when the answer comes, and nowhere if the dialog has been closed.
   const take = useCallbackRef(({ tree, isAnew }: { tree: Value; isAnew: boolean }) => {
-    const now = merged(withoutOutdated(step, isAnew && before), tree);
-    setBefore(now);
-    onStep(now);
+    // A sheet's empty columns are not among the fields that are found.
+    const now = withDetected(withoutOutdated(step, isAnew && before), tree, {
+      settled,
+      hasAllColumns: format === "csv",
+    });
+    setBefore(now.step);
+    setRetyped(now.retyped);
+    onStep(now.step);
   });
-  const canDetect = useMay().readData && type.startsWith("read_") && !isReadOnly;
-  const columns = type.endsWith("fixed_width") ? ["start", "width", "type", "format"] : ["column", "type", "format"];
+  const canDetect = useMay().readData && format && !scope.isReadOnly;
+  const hasWidths = props.setting.shapes.every(({ members }) =>
+    members[0]?.settings.some(({ name }) => name === "width"),
+  );
+  const columns = hasWidths ? ["start", "width", "type", "format"] : ["column", "type", "format"];
   return (
     <>
-      <RecordTable {...props} columns={columns}>
+      <RecordTable {...props} onChange={change} columns={columns}>
         {canDetect && (
           <Button
             variant="light"
@@ -92,6 +100,14 @@ export function FieldsInput({
         )}
       </RecordTable>
       <Failure error={detecting.error} mt={6} />
+      {retyped.length > 0 && (
+        <Text fz={12} mt={4} role="status">
+          {inWords(retyped)}{" "}
+          <Button variant="subtle" size="compact-xs" onClick={restore}>
+            Keep the previous types
+          </Button>
+        </Text>
+      )}
       {detecting.data?.notes.map((note) => (
         <Text key={note} fz={12} c="dimmed" mt={4}>
           {told(note)}

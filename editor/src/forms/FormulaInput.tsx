@@ -1,6 +1,12 @@
-import { acceptCompletion, autocompletion, type CompletionContext, startCompletion } from "@codemirror/autocomplete";
+import {
+  acceptCompletion,
+  autocompletion,
+  type Completion,
+  type CompletionContext,
+  startCompletion,
+} from "@codemirror/autocomplete";
 import type { Text as Doc } from "@codemirror/state";
-import { keymap } from "@codemirror/view";
+import { EditorView, keymap } from "@codemirror/view";
 import { useCallbackRef, useDebouncedValue } from "@mantine/hooks";
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { use, useCallback, useMemo } from "react";
@@ -42,6 +48,21 @@ function complete(formulaContext: FormulaContext, formula: string, cursor: numbe
   return body(api.POST("/api/drafts/complete", { body: { ...formulaContext, formula, cursor }, signal }));
 }
 
+/** Writes a function's name with its brackets, and goes on to suggest its argument if it takes one. */
+function insertCall(view: EditorView, { label, detail }: Completion, from: number, to: number) {
+  const hasBrackets = view.state.sliceDoc(to).trimStart().startsWith("(");
+  const takesArgument = !hasBrackets && !detail?.startsWith(`${label}()`);
+  const insert = hasBrackets ? label : `${label}()`;
+  const anchor = from + insert.length - (takesArgument ? 1 : 0);
+  view.dispatch({ changes: { from, to, insert }, selection: { anchor }, userEvent: "input.complete" });
+  if (takesArgument) startCompletion(view);
+}
+
+/** Few people know a step's functions by heart, so an empty line lists them as soon as it has the focus. */
+const LIST_AT_ONCE = EditorView.domEventHandlers({
+  focus: (_event, view) => void (view.state.doc.length === 0 && !view.state.readOnly && startCompletion(view)),
+});
+
 async function suggestions(context: CompletionContext, flow: string, latest: () => FormulaContext | undefined) {
   // The step or its hop may be so new that the flow's text does not have it yet.
   if (context.explicit) await synced(flow).catch(() => undefined);
@@ -53,10 +74,12 @@ async function suggestions(context: CompletionContext, flow: string, latest: () 
   if (!found || !context.view?.hasFocus) return null;
   const [from, to] = [offsetOf(text, found.start), offsetOf(text, found.end)];
   // After a whole word, Enter is to begin a new line.
-  if (!context.explicit && found.suggestions.some((each) => each.text === text.slice(from, to))) return null;
+  const isWhole = found.suggestions.some((each) => each.kind !== "call" && each.text === text.slice(from, to));
+  if (!context.explicit && isWhole) return null;
   const options = found.suggestions.map(({ text: label, kind, detail, help }) => ({
     label,
     detail,
+    apply: kind === "call" ? insertCall : undefined,
     info:
       [kind === "function" && detail, help.replaceAll("`", "") || KINDS[kind]].filter(Boolean).join("\n\n") ||
       undefined,
@@ -65,11 +88,12 @@ async function suggestions(context: CompletionContext, flow: string, latest: () 
 }
 
 export function FormulaInput({ label, value, onChange, seesRow, isFunction, earlier = [], placeholder }: Props) {
-  const { flow, flowRequest, step, gate, fields, samples, isReadOnly } = use(FormScope);
+  const { flow, flowRequest, step, setting, gate, fields, samples, isReadOnly } = use(FormScope);
   const text = codeOf(value);
   const formulaContext = flowRequest && {
     ...flowRequest,
     step,
+    setting,
     gate: seesRow ? gate : null,
     earlier,
     samples: seesRow ? samples : undefined,
@@ -78,7 +102,7 @@ export function FormulaInput({ label, value, onChange, seesRow, isFunction, earl
 
   const [paused] = useDebouncedValue(JSON.stringify([text, earlier]), 200);
   const { data } = useQuery({
-    queryKey: ["formula", flowRequest?.flow, step, paused, seesRow, fields, samples],
+    queryKey: ["formula", flowRequest?.flow, step, setting, paused, seesRow, fields, samples],
     queryFn: async ({ signal }) => formulaContext && { ...(await complete(formulaContext, text, 0, signal)), text },
     enabled: Boolean(formulaContext && text.trim()) && !isFunction,
     placeholderData: keepPreviousData,
@@ -89,13 +113,18 @@ export function FormulaInput({ label, value, onChange, seesRow, isFunction, earl
   const extensions = useMemo(
     () => [
       FORMULA,
-      autocompletion({ override: [(context) => suggestions(context, flow, latest)], icons: false }),
+      autocompletion({
+        override: [(context) => suggestions(context, flow, latest)],
+        activateOnCompletion: ({ label: name }) => name.endsWith("."),
+        icons: false,
+      }),
+      isFunction ? LIST_AT_ONCE : [],
       keymap.of([
         { key: "Tab", run: acceptCompletion },
         { key: "Mod-i", run: startCompletion },
       ]),
     ],
-    [flow, latest],
+    [flow, latest, isFunction],
   );
   const underline = useCallback(
     (now: Doc) =>
@@ -117,7 +146,7 @@ export function FormulaInput({ label, value, onChange, seesRow, isFunction, earl
         onChange={isReadOnly ? undefined : (typed) => onChange(typed ? asCode(typed) : undefined)}
         extensions={extensions}
         underline={underline}
-        placeholder={placeholder ?? (isReadOnly ? "" : "A formula. Ctrl+Space helps.")}
+        placeholder={placeholder ?? (isReadOnly ? "" : isFunction ? "Pick a function" : "A formula. Ctrl+Space helps.")}
       />
       <output
         className="formula-results"

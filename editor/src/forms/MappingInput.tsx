@@ -1,11 +1,10 @@
 import { Text } from "@mantine/core";
-import { use } from "react";
+import { IconArrowRight } from "@tabler/icons-react";
 import { type Parameter, reference } from "../model/parameters";
-import { asText, entries, get, inBrief, keys, type Pair, put, unusedName } from "../model/tree";
-import { Adding, KeyInput, MemberMenu, useRearranging } from "./members";
+import { asText, entries, get, inBrief, keys, type Pair, put } from "../model/tree";
+import { Adding, KeyInput, MemberMenu, useNextKey, useRearranging } from "./members";
 import { RecordTable } from "./RecordTable";
-import { FormScope, type ShapedProps } from "./scope";
-import { NAMES_FIELDS } from "./SingleInput";
+import { type ShapedProps } from "./scope";
 import { ValueField } from "./ValueField";
 import { codeOf } from "./values";
 
@@ -16,7 +15,7 @@ interface Props extends ShapedProps {
 
 export function MappingInput({ offered = [], ...props }: Props) {
   const { label, setting, shape, value, onChange } = props;
-  const { fields } = use(FormScope);
+  const nextKey = useNextKey(shape, keys(value));
   const all = entries(value);
   const change = (now: Pair[]) => onChange(now.length ? { entries: now } : undefined);
   const { generation, rearrange } = useRearranging(change);
@@ -26,7 +25,7 @@ export function MappingInput({ offered = [], ...props }: Props) {
     const added = names.filter((name) => !keys(value).includes(name));
     change([...all, ...added.map((key) => ({ key, value: asText(reference("in", key)) }))]);
   };
-  const canFetch = setting.name === "values" && shape.members[0]?.kind === "formula";
+  const canFetch = Boolean(shape.key?.names) && shape.members[0]?.kind === "formula";
   return (
     <div className="members">
       {offered.map(({ name, type, description, default: usual }) => (
@@ -62,10 +61,11 @@ export function MappingInput({ offered = [], ...props }: Props) {
                 label={`Name ${String(at + 1)} of ${label}`}
                 name={key}
                 taken={keys(value)}
-                options={NAMES_FIELDS.test(setting.name) ? fields.map(({ name }) => name) : undefined}
+                shape={shape.key}
                 onChange={(name) => change(all.with(at, { key: name, value: own }))}
               />
             </div>
+            {shape.key?.names && !canFetch && <IconArrowRight className="between" size={14} aria-hidden />}
             <ValueField
               key={generation}
               label={key}
@@ -81,9 +81,7 @@ export function MappingInput({ offered = [], ...props }: Props) {
       )}
       <Adding
         label={label}
-        onAdd={() =>
-          change([...all, { key: unusedName("new", [...keys(value), ...fields.map(({ name }) => name)]), value: null }])
-        }
+        onAdd={() => change([...all, { key: nextKey, value: null }])}
         onFetch={canFetch ? fetch : undefined}
       />
     </div>

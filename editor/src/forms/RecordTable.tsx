@@ -1,9 +1,9 @@
 import { Button, Table } from "@mantine/core";
 import { type ReactNode, useState } from "react";
 import { literally } from "../model/paths";
-import { asText, entries, get, isList, isMapping, keys, type Pair, put, unusedName, type Value } from "../model/tree";
+import { asText, entries, get, isList, isMapping, keys, type Pair, put, type Value } from "../model/tree";
 import { labelOf, number } from "../ui/wording";
-import { Adding, KeyInput, MemberMenu, useRearranging } from "./members";
+import { Adding, KeyInput, MemberMenu, useNextKey, useRearranging } from "./members";
 import type { ShapedProps } from "./scope";
 import { SingleInput } from "./SingleInput";
 import { ValueField } from "./ValueField";
@@ -30,11 +30,11 @@ export function RecordTable({ label, shape, value, onChange, columns, children }
   const settings = [...names].flatMap((name) => record.settings.filter((each) => each.name === name));
   const change = (now: Pair[]) => onChange(now.length ? { entries: now } : undefined);
   const { generation, rearrange } = useRearranging(change);
+  const nextKey = useNextKey(shape, keys(value));
   const add = () => {
-    const key = unusedName("new", keys(value));
     setMost(Infinity);
-    setTyped([...typed, key]);
-    change([...all, { key, value: record.shorthand === "type" ? "string" : null }]);
+    setTyped([...typed, nextKey]);
+    change([...all, { key: nextKey, value: record.shorthand === "type" ? "string" : null }]);
   };
   return (
     <div className="members">
@@ -57,6 +57,7 @@ export function RecordTable({ label, shape, value, onChange, columns, children }
                       label={`Name ${String(at + 1)} of ${label}`}
                       name={pair.key}
                       taken={keys(value)}
+                      shape={shape.key}
                       onChange={(key) => {
                         // A field is read from the column of its own name, and must go on being read from that one.
                         const isPinned =

@@ -4,7 +4,8 @@ import { get, items, keys, put, renameKey, type Tree, unusedName } from "../mode
 import { counted } from "../ui/wording";
 import { Adding, KeyInput, MemberMenu } from "./members";
 import type { ShapedProps } from "./scope";
-import { Suggesting } from "./SingleInput";
+import { Suggesting } from "./Suggesting";
+import { plainShape } from "./values";
 
 const MOST_CELLS = 1000;
 
@@ -53,8 +54,7 @@ export function RowsInput({ label, setting, value, onChange }: ShapedProps) {
                         <Suggesting
                           label={`${name} of row ${String(at + 1)}`}
                           setting={setting}
-                          kind="value"
-                          options={[]}
+                          shape={plainShape("value")}
                           placeholder="nil"
                           value={cell}
                           onChange={(now) => change(rows.with(at, put(row, name, now ?? null)))}

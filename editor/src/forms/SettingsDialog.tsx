@@ -84,7 +84,7 @@ export function SettingsDialog({ title, about, setting, preview, onClose, onCanc
           <Split label="The height of the preview" isVertical size={36} aside={preview}>
             <div
               ref={leadFocus}
-              className="scrolls"
+              className="scrolls dialog-form"
               style={{ height: "100%", padding: "16px 20px", outline: "none" }}
               tabIndex={-1}
               data-autofocus

@@ -33,7 +33,8 @@ export function Faults({ findings }: { findings: Finding[] }) {
 }
 
 export function SettingsForm({ settings, value, onChange, isFirst = () => true, widget, ownKeys }: Props) {
-  const { findings, isReadOnly, flowRequest } = use(FormScope);
+  const scope = use(FormScope);
+  const { findings, isReadOnly, flowRequest } = scope;
   const [setAtFirst] = useState(keys(value));
   const [isUnfolded, setUnfolded] = useState(false);
   const isShown = (setting: SettingHelp) => setting.required || isFirst(setting) || setAtFirst.includes(setting.name);
@@ -62,20 +63,22 @@ export function SettingsForm({ settings, value, onChange, isFirst = () => true, 
           </span>
         </div>
         <div>
-          <ValueField
-            label={labelOf(name)}
-            setting={setting}
-            shapes={shapes}
-            widget={widget}
-            placeholder={
-              defaultOf(setting) ??
-              (examples[0] && shapes.every(isSingle) && !isReadOnly
-                ? `Such as ${examples[0].replace(/^\|\s*/, "")}`
-                : undefined)
-            }
-            value={own}
-            onChange={(now) => onChange(put(value, name, now))}
-          />
+          <FormScope value={{ ...scope, setting: scope.setting ?? name }}>
+            <ValueField
+              label={labelOf(name)}
+              setting={setting}
+              shapes={shapes}
+              widget={widget}
+              placeholder={
+                defaultOf(setting) ??
+                (examples[0] && shapes.every(isSingle) && !isReadOnly
+                  ? `Such as ${examples[0].replace(/^\|\s*/, "")}`
+                  : undefined)
+              }
+              value={own}
+              onChange={(now) => onChange(put(value, name, now))}
+            />
+          </FormScope>
           <Faults findings={about(name).filter((each) => !isBeside(each))} />
         </div>
       </div>

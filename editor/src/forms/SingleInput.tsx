@@ -1,60 +1,26 @@
-import { Autocomplete, PasswordInput, Select, Switch, Textarea, TextInput } from "@mantine/core";
-import { use, useState } from "react";
-import type { Shape } from "../api/types";
+import { PasswordInput, Select, Switch, Textarea } from "@mantine/core";
+import { use } from "react";
 import { CodeEditor } from "../code/CodeEditor";
 import { PYTHON, SQL } from "../code/languages";
-import { pickFile } from "../files/FilePicker";
-import { folderOf, fromFlow, literally } from "../model/paths";
+import { pickPath } from "../files/FilePicker";
 import { asText, textOf } from "../model/tree";
 import { addService } from "../settings/Services";
 import { attempt } from "../ui/dialogs";
-import { FormScope, type ShapedProps, type WidgetProps } from "./scope";
-import { asCode, codeOf, defaultOf, shownAs, typedAs } from "./values";
+import { FormScope, type ShapedProps } from "./scope";
+import { SortKeyInput } from "./SortKeyInput";
+import { Suggesting } from "./Suggesting";
+import { TableInput } from "./TableInput";
+import { asCode, codeOf, defaultOf, typedAs } from "./values";
 import { WithButton } from "./WithButton";
-
-/** Steps agree on these names for the settings that name fields of their input. */
-export const NAMES_FIELDS = /^(by|keys|fields?|drop|keep|keep_if_nil|ignore|order|rename|cursor)$/;
 
 const LONG_TEXTS = /^(description|body|html|stdin)$/;
 
-interface SuggestingProps extends WidgetProps {
-  kind: Shape["kind"];
-  options: readonly string[];
-}
-
-/** Any text will do, such as `$(NAME)`. */
-export function Suggesting({ label, value, onChange, placeholder, kind, options }: SuggestingProps) {
-  const { isReadOnly } = use(FormScope);
-  const [typed, setTyped] = useState("");
-  // Several texts mean the same, and the one that is being typed must stay as it is.
-  const text =
-    JSON.stringify(typedAs(typed, kind) ?? null) === JSON.stringify(value ?? null) ? typed : shownAs(value, kind);
-  const change = (now: string) => {
-    setTyped(now);
-    onChange(typedAs(now, kind));
-  };
-  const shared = { "aria-label": label, value: text, placeholder, readOnly: isReadOnly, spellCheck: false };
-  if (!options.length) return <TextInput {...shared} onChange={(event) => change(event.target.value)} />;
-  const data = [...new Set(options)];
-  return (
-    <Autocomplete
-      {...shared}
-      data={data}
-      filter={data.includes(text) ? ({ options: all }) => all : undefined}
-      limit={200}
-      onChange={change}
-    />
-  );
-}
-
 export function SingleInput({ shape, ...props }: ShapedProps) {
   const { label, setting, value, onChange, placeholder } = props;
-  const { flow, fields, services, isReadOnly } = use(FormScope);
+  const { flow, services, isReadOnly } = use(FormScope);
   const text = textOf(value);
   const shared = { "aria-label": label, readOnly: isReadOnly, placeholder };
-  const typing = (options: readonly string[] = [], hint = placeholder) => (
-    <Suggesting {...props} placeholder={hint} kind={shape.kind} options={options} />
-  );
+  const typing = (hint = placeholder) => <Suggesting {...props} shape={shape} placeholder={hint} />;
   const choosing = (options: readonly string[], toTree = (word: string) => typedAs(word, shape.kind)) => (
     <Select
       {...shared}
@@ -62,6 +28,7 @@ export function SingleInput({ shape, ...props }: ShapedProps) {
         .filter(Boolean)
         .map((word) => ({ value: word, label: word.trim() || "a space" }))}
       value={text || null}
+      placeholder={shape.kind === "service" && !isReadOnly ? "Pick a service" : placeholder}
       allowDeselect={!setting.required}
       clearable={!setting.required && !isReadOnly}
       clearButtonProps={{ "aria-label": `Clear ${label}` }}
@@ -70,6 +37,9 @@ export function SingleInput({ shape, ...props }: ShapedProps) {
     />
   );
 
+  if (shape.names?.what === "sort key") return <SortKeyInput {...props} shape={shape} />;
+  if (shape.names?.what === "table") return <TableInput {...props} shape={shape} />;
+  if (shape.names) return typing(defaultOf(setting) ?? `Pick a ${shape.names.what}`);
   switch (shape.kind) {
     case "boolean": {
       const usual = defaultOf(setting);
@@ -96,7 +66,7 @@ export function SingleInput({ shape, ...props }: ShapedProps) {
       );
     }
     case "type":
-      return typing(shape.options);
+      return typing();
     case "code":
       return (
         <CodeEditor
@@ -113,13 +83,13 @@ export function SingleInput({ shape, ...props }: ShapedProps) {
         <WithButton
           verb="Browse…"
           aria-label={`Browse for ${label}`}
-          onClick={() => pickFile(folderOf(flow), (file) => onChange(literally(fromFlow(flow, file))))}
+          onClick={() => pickPath({ flow, current: text, isWritten: shape.is_written }, onChange)}
         >
           {typing()}
         </WithButton>
       );
     case "duration":
-      return typing([], placeholder ?? "Such as 30s, 5m or 2h");
+      return typing(placeholder ?? "Such as 30s, 5m or 2h");
   }
   if (setting.is_password) {
     return (
@@ -142,6 +112,5 @@ export function SingleInput({ shape, ...props }: ShapedProps) {
       />
     );
   }
-  const isOfFields = shape.kind === "text" && NAMES_FIELDS.test(setting.name);
-  return typing(isOfFields ? fields.map(({ name }) => name) : setting.examples.length > 2 ? setting.examples : []);
+  return typing();
 }

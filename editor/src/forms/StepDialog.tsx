@@ -34,7 +34,14 @@ export function StepDialog({ session, step: initial, setting, onClose }: Props) 
     withSettings(now, name, get(before, "steps", initial) ?? null, help),
   );
   const isBarred = !may.runCode && help?.settings.some((each) => each.runs_code && get(step, each.name) != null);
-  const feed = drawing.hops.find(({ target }) => target.step === name);
+  const feeds = drawing.hops.filter(({ target }) => target.step === name);
+  const feed = feeds.find(({ target }) => target.gate === help?.inputs[0]) ?? feeds[0];
+  const inputs = new Map(
+    feeds.flatMap(({ target }) => {
+      const fields = checked.schemas[gateName(target)];
+      return fields ? [[target.gate, fields] as const] : [];
+    }),
+  );
   const canPreview = may.edit && may.readData;
 
   // What comes before the step cannot change while its dialog is open.
@@ -55,6 +62,8 @@ export function StepDialog({ session, step: initial, setting, onClose }: Props) 
     step: prefix + name,
     gate: feed?.target.gate ?? "in",
     fields: (feed && checked.schemas[gateName(feed.target)]) ?? samples?.fields ?? [],
+    inputs,
+    settings: step,
     samples,
     findings: checked.findings.filter((each) => each.step === name || each.step?.startsWith(`${name}/`)),
     services: useServices(session),

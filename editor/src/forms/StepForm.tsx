@@ -1,23 +1,19 @@
 import { Modal, Text } from "@mantine/core";
-import { useMutation, useQuery } from "@tanstack/react-query";
+import { useQuery } from "@tanstack/react-query";
 import { use } from "react";
 import { useMay } from "../access/rights";
 import { flowQuery } from "../api/queries";
-import type { SettingHelp, StepHelp } from "../api/types";
+import type { Finding, SettingHelp, StepHelp } from "../api/types";
 import { settingOf } from "../model/findings";
 import { declaredParameters } from "../model/parameters";
 import { flowsNamed, isMainSetting } from "../model/steps";
-import { asText, get, isMapping, type Mapping, put, textOf, type Value } from "../model/tree";
-import { pickTable } from "../settings/tables";
-import { complain } from "../ui/dialogs";
+import { get, isMapping, type Mapping, textOf, type Value } from "../model/tree";
 import { StepIcon } from "../ui/StepIcon";
 import { FieldsInput } from "./FieldsInput";
 import { MappingInput } from "./MappingInput";
 import { RowsInput } from "./RowsInput";
 import { FormScope, type ShapedProps } from "./scope";
 import { Faults, SettingsForm } from "./SettingsForm";
-import { SingleInput } from "./SingleInput";
-import { WithButton } from "./WithButton";
 
 interface Props {
   help: StepHelp | undefined;
@@ -49,43 +45,41 @@ function Parameters({ inner, ...props }: ShapedProps & { inner: string }) {
   return <MappingInput {...props} offered={declaredParameters(useQuery(flowQuery(inner)).data?.tree)} />;
 }
 
+/** The planner reports a missing setting for its whole step, as the file has no line for it. A form has a place. */
+function atItsSetting(finding: Finding, help: StepHelp | undefined): Finding {
+  const missing = /^it needs the setting `(\w+)`$/.exec(finding.message)?.[1];
+  const isOwn = !finding.setting && !finding.step?.includes("/") && help?.settings.some(({ name }) => name === missing);
+  return isOwn ? { ...finding, setting: missing ?? null, message: "it needs a value" } : finding;
+}
+
 /** A step's settings, with the few widgets that are made by hand. */
 export function StepForm({ help, step, onChange, wanted }: Props) {
-  const { flow, flowRequest, findings, isReadOnly } = use(FormScope);
+  const scope = use(FormScope);
+  const findings = scope.findings.map((each) => atItsSetting(each, help));
   const { runCode } = useMay();
-  const [inner] = flowsNamed(flow, step, help);
-  const service = textOf(get(step, "database"));
-  const picking = useMutation({
-    mutationFn: () =>
-      pickTable({ ...flowRequest, service, schema_name: textOf(get(step, "schema")) || null }, (table) =>
-        onChange(put(step, "table", asText(table))),
-      ),
-    onError: complain,
-  });
+  const [inner] = flowsNamed(scope.flow, step, help);
   const widget = (props: ShapedProps) => {
     const { setting, shape } = props;
     if (setting.name === "fields" && shape.members[0]?.shorthand === "type")
-      return <FieldsInput {...props} step={step} onStep={onChange} />;
+      return <FieldsInput {...props} step={step} onStep={onChange} format={help?.file_format} />;
     if (setting.name === "parameters" && shape.kind === "mapping" && setting.shapes.includes(shape) && inner)
       return <Parameters {...props} inner={inner} />;
     if (shape.kind === "list" && shape.members[0]?.kind === "mapping") return <RowsInput {...props} />;
-    if (setting.name !== "table" || isReadOnly || !flowRequest) return undefined;
-    return (
-      <WithButton verb="Pick a table…" disabled={!service} loading={picking.isPending} onClick={() => picking.mutate()}>
-        <SingleInput {...props} />
-      </WithButton>
-    );
+    return undefined;
   };
   const isFirst = (setting: SettingHelp) =>
     setting.name === wanted || (help !== undefined && isMainSetting(help, setting));
   const applies = ({ runs_code, formats }: SettingHelp) =>
     (runCode || !runs_code) && (!formats.length || formats.includes(textOf(get(step, "format"))));
   const settings = help?.settings.filter((setting) => applies(setting) || get(step, setting.name) !== undefined);
+  const first = help?.shown_first ?? [];
+  const placeOf = ({ name, required }: SettingHelp) =>
+    required ? -1 : first.includes(name) ? first.indexOf(name) : first.length;
   const general = findings.filter((each) => !help?.settings.some(({ name }) => name === settingOf(each)));
   return (
-    <>
+    <FormScope value={{ ...scope, findings }}>
       <SettingsForm
-        settings={settings ?? []}
+        settings={(settings ?? []).toSorted((a, b) => placeOf(a) - placeOf(b))}
         value={isMapping(step) ? step : undefined}
         onChange={onChange}
         isFirst={isFirst}
@@ -97,6 +91,6 @@ export function StepForm({ help, step, onChange, wanted }: Props) {
           <Faults findings={general} />
         </div>
       )}
-    </>
+    </FormScope>
   );
 }

@@ -2,20 +2,24 @@ import { Text } from "@mantine/core";
 import { IconChevronDown, IconMathFunction } from "@tabler/icons-react";
 import { type ReactNode, use, useState } from "react";
 import type { Shape } from "../api/types";
-import { inBrief, isList, isMapping, mapping, sole, type Value } from "../model/tree";
+import { inBrief, items, mapping, sole, type Value } from "../model/tree";
 import { IconButton } from "../ui/IconButton";
 import { openMenu } from "../ui/menu";
 import { FormulaInput } from "./FormulaInput";
+import { pairsOf } from "./keys";
 import { ListInput } from "./ListInput";
 import { MappingInput } from "./MappingInput";
+import { PairsInput, pairShapeOf } from "./PairsInput";
 import { FormScope, type ShapedProps, type WidgetProps } from "./scope";
 import { SecretInput } from "./SecretInput";
 import { RecordInput } from "./SettingsForm";
 import { SingleInput } from "./SingleInput";
-import { asCode, asFormula, formFor, formsOf, isSingle } from "./values";
+import { asCode, asFormula, formFor, formsOf, isSingle, isText } from "./values";
 
 interface Props extends WidgetProps {
   shapes: readonly Shape[];
+  /** Whether it is an item of a list. */
+  isMember?: boolean;
   earlier?: [string, string][];
   /** In place of the usual widget for a plain value. */
   widget?: (props: ShapedProps) => ReactNode;
@@ -24,7 +28,7 @@ interface Props extends WidgetProps {
 const NOTHING = { quoted: "" };
 
 /** A value in any of the forms that it may take, with the buttons that change its form. */
-export function ValueField({ shapes, earlier, widget, ...props }: Props) {
+export function ValueField({ shapes, isMember, earlier, widget, ...props }: Props) {
   const { label, setting, value, onChange } = props;
   const { isReadOnly } = use(FormScope);
   const forms = formsOf(shapes);
@@ -47,7 +51,10 @@ export function ValueField({ shapes, earlier, widget, ...props }: Props) {
       ? (forms.find(({ kind }) => kind === picked) ?? forms[0])
       : formFor(value, forms);
   const isPlain = formula === undefined && secret === undefined;
-  const seesRow = shapes.some((each) => each.sees_row);
+  const seesRow = shapes.some(
+    (each) => each.sees_row || (each.kind === "list" && each.members.some((own) => own.sees_row)),
+  );
+  const pairShape = isPlain && pairsOf(value) ? pairShapeOf(shapes) : undefined;
 
   const content = () => {
     if (formula !== undefined) {
@@ -67,6 +74,7 @@ export function ValueField({ shapes, earlier, widget, ...props }: Props) {
       };
       return <SecretInput {...props} value={secret} onChange={change} />;
     }
+    if (pairShape) return <PairsInput {...props} shape={pairShape} />;
     if (!form) {
       return (
         <Text size="xs" className="mono message" pt={5}>
@@ -96,21 +104,22 @@ export function ValueField({ shapes, earlier, widget, ...props }: Props) {
     onChange(to);
   };
   const become = (kind: Shape["kind"] | "secret") => {
-    const isOne = value != null && !isList(value) && !isMapping(value);
+    const isOne = isText(value);
     const fitting = value != null && formFor(value, forms)?.kind === kind && isPlain ? value : undefined;
     setPicked(kind);
     setInOtherForms({
       ...inOtherForms,
       [formula !== undefined ? "formula" : secret !== undefined ? "secret" : (form?.kind ?? "")]: value,
     });
-    onChange(fitting ?? inOtherForms[kind] ?? (kind === "list" && isOne ? { items: [value] } : undefined));
+    onChange(fitting ?? inOtherForms[kind] ?? (kind === "list" && isOne ? { items: items(value) } : undefined));
   };
   const canBeSecret =
     !isComputed &&
     forms.some(({ kind }) => kind === "text" || kind === "value") &&
     (setting.is_password || forms.length > 1 || secret !== undefined || /url|username|client_id/.test(setting.name));
-  // Each of its items has that button too.
-  const hasItems = isPlain && form?.kind === "list" && value != null;
+  // Either each item of a list has the button for a formula, or the whole list, if it is one of names.
+  const hasItems = isPlain && form?.kind === "list" && (value != null || setting.required) && !form.members[0]?.names;
+  const isListedName = isMember && isPlain && Boolean(form?.names);
   const choices = [
     ...forms.map((each) => ({
       label: isSingle(each) ? "One value" : each.kind === "list" ? "A list" : "Names with values",
@@ -126,7 +135,7 @@ export function ValueField({ shapes, earlier, widget, ...props }: Props) {
   return (
     <div className="value">
       <div className="fill">{content()}</div>
-      {!isReadOnly && (choices.length > 1 || (isPlain && !form)) && (
+      {!isReadOnly && !pairShape && (choices.length > 1 || (isPlain && !form)) && (
         <IconButton
           icon={IconChevronDown}
           label={`The form of ${label}`}
@@ -134,7 +143,7 @@ export function ValueField({ shapes, earlier, widget, ...props }: Props) {
           onClick={(event) => openMenu(event, ["Write it as", ...choices])}
         />
       )}
-      {!isReadOnly && canBeFormula && !isComputed && !hasItems && (
+      {!isReadOnly && canBeFormula && !isComputed && !hasItems && !isListedName && (
         <IconButton
           icon={IconMathFunction}
           label={`${label} as a formula`}

@@ -1,13 +1,17 @@
 /** What the widgets for lists and mappings share. */
 
-import { Autocomplete, Button, Group } from "@mantine/core";
+import { Button, Group } from "@mantine/core";
 import { IconArrowDown, IconArrowUp, IconDotsVertical, IconDownload, IconPlus, IconTrash } from "@tabler/icons-react";
 import { type ReactNode, use, useState } from "react";
 import { flushSync } from "react-dom";
+import type { Shape } from "../api/types";
+import { unusedName } from "../model/tree";
 import { tell } from "../ui/dialogs";
 import { IconButton } from "../ui/IconButton";
 import { openMenu } from "../ui/menu";
+import { useCandidates } from "./candidates";
 import { FormScope } from "./scope";
+import { TextPicker } from "./Suggesting";
 
 /** Use `generation` as each widget's key, so that its state does not pass to the member that takes its place. */
 export function useRearranging<T>(change: (all: T[]) => void) {
@@ -99,23 +103,22 @@ interface KeyProps {
   name: string;
   /** All the mapping's keys. */
   taken: string[];
-  options?: string[];
+  /** Says which names to offer. */
+  shape?: Shape | null;
   onChange: (name: string) => void;
 }
 
 /** While what is typed is empty or taken, the name is what it was before. */
-export function KeyInput({ label, name, taken, options = [], onChange }: KeyProps) {
+export function KeyInput({ label, name, taken, shape, onChange }: KeyProps) {
   const [before, setBefore] = useState(name);
   const [refused, setRefused] = useState<string>();
   return (
-    <Autocomplete
+    <TextPicker
       aria-label={label}
       value={refused ?? name}
       error={refused ? "It is there already." : undefined}
-      data={options.filter((each) => !taken.includes(each))}
-      limit={200}
-      spellCheck={false}
-      readOnly={use(FormScope).isReadOnly}
+      shape={shape}
+      leftOut={taken.filter((each) => each !== name)}
       onFocus={() => setBefore(name)}
       onBlur={() => {
         if (refused) tell(`The name ${refused} is taken, so ${name} was not renamed.`);
@@ -129,4 +132,11 @@ export function KeyInput({ label, name, taken, options = [], onChange }: KeyProp
       }}
     />
   );
+}
+
+/** The name of a mapping's next key: the first field that it lacks if its keys must name fields, and else a new one. */
+export function useNextKey({ key, members }: Shape, taken: string[]): string {
+  const fields = useCandidates(key).candidates.map(({ name }) => name);
+  const lacking = members[0]?.kind === "formula" ? undefined : fields.find((name) => !taken.includes(name));
+  return lacking ?? unusedName("new", [...taken, ...use(FormScope).fields.map(({ name }) => name)]);
 }

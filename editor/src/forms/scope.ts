@@ -12,6 +12,11 @@ export interface Scope {
   step?: string;
   gate?: string;
   fields: Column[];
+  /** The fields at each of the step's input gates, where they are known. */
+  inputs?: ReadonlyMap<string, Column[]>;
+  /** All the step's settings, and the name of the one that the widget is part of. */
+  settings?: Value;
+  setting?: string;
   samples?: Samples;
   findings: Finding[];
   /** Each one's type by its name. */
@@ -22,6 +27,11 @@ export interface Scope {
 /** For a form that nothing checks, and that has no rows or services around it. */
 export function bareScope(flow: string, isReadOnly = false): Scope {
   return { flow, fields: [], findings: [], services: new Map(), isReadOnly };
+}
+
+/** For a request about the flow that paths are written in, which may be a subflow of the one that is checked. */
+export function ownFlow({ flow, flowRequest }: Scope): FlowRequest {
+  return { flow, text: flowRequest?.flow === flow ? flowRequest.text : flowRequest?.subflows?.[flow] };
 }
 
 export const FormScope = createContext(bareScope(""));

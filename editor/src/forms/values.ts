@@ -18,7 +18,22 @@ const NIL = /^(null|Null|NULL|~|)$/;
 const LITERAL = /^(?:true|false|-?(?:0|[1-9]\d*)(?:\.\d+)?)$/;
 
 export function plainShape(kind: Shape["kind"], members: Shape[] = [], sees_row = false): Shape {
-  return { kind, members, options: [], settings: [], shorthand: null, sees_row };
+  return {
+    kind,
+    members,
+    options: [],
+    key: null,
+    names: null,
+    settings: [],
+    shorthand: null,
+    is_written: false,
+    sees_row,
+  };
+}
+
+/** Whether a value is one that a line of text can show. */
+export function isText(value: Value): boolean {
+  return value != null && !isList(value) && !isMapping(value);
 }
 
 export function isSingle({ kind }: Shape): boolean {

@@ -68,8 +68,9 @@ class Join(WholeInputStep, Comparing, DistributedMerge, StreamingMerge):
     )
     how: Literal["inner", "left", "right", "full", "semi", "anti", "cross"] = Field(
         default="inner",
-        description="`left`, `right` and `full` also give that side's rows with no match. `semi` and `anti` give the "
-        "left rows with and without a match, as they are. `cross` takes no keys, and gives every pair.",
+        description="`inner` gives only the rows that match. `left`, `right` and `full` also give that side's rows "
+        "with no match. `semi` and `anti` give the left rows with and without a match, as they are. `cross` takes no "
+        "keys, and gives every pair.",
     )
     single_match: bool = Field(
         default=False,

@@ -40,6 +40,26 @@ export function closeTab(tab: Tab): void {
   show(tabs.toSpliced(at, 1), next);
 }
 
+/** Makes a flow's tab, and the ways into subflows that lead through it, follow the flow to its new name. */
+export function renameTab(from: string, to: string): void {
+  const { tabs, shown } = useTabs.getState();
+  const renamed = (tab: Tab): Tab => {
+    if (tab.kind !== "flow") return tab;
+    const pairs = [...new URLSearchParams(tab.query)].map(([key, value]) => [
+      key,
+      key === "in" && value === from ? to : value,
+    ]);
+    return { ...tab, name: tab.name === from ? to : tab.name, query: new URLSearchParams(pairs).toString() };
+  };
+  const next = shown && renamed(shown);
+  if (next) history.replaceState(null, "", linkTo(next.kind, next.name, next.query));
+  const all = tabs.map(renamed);
+  show(
+    all.filter((tab, at) => all.findIndex((each) => isSame(tab, each)) === at),
+    next,
+  );
+}
+
 function show(tabs: Tab[], shown: Tab | undefined): void {
   useTabs.setState({ tabs, shown });
   store("tabs", tabs);

@@ -16,6 +16,7 @@ import { FlowDialog } from "../forms/FlowDialog";
 import { StepDialog } from "../forms/StepDialog";
 import { stepOf } from "../model/findings";
 import { gateName, hopName } from "../model/hops";
+import { type Problem, useShowingProblem } from "../overview/problems";
 import { attempt } from "../ui/dialogs";
 import { Empty } from "../ui/Empty";
 import { Split } from "../ui/Split";
@@ -56,6 +57,12 @@ function Editor({ flow, draft, way }: { flow: string; draft: Draft; way: Breadcr
   });
   const commands = useCommands(session, alwaysOn, configure);
   const around: Surroundings = { session, commands, alwaysOn, configure, look };
+  const showProblem = ({ queue, steps: [step] = [] }: Problem) => {
+    if (queue) setLooked({ queue });
+    else if (step) commands.reveal(step.replace(/\/.*/, ""));
+    setDock(queue ? "Queues" : "Problems");
+  };
+  useShowingProblem(flow, showProblem);
 
   // Every step and hop is drawn again when these change.
   const gestures = useMemo((): Gestures => ({ look, namesEveryGate: may.edit }), [look, may.edit]);

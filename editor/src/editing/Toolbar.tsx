@@ -18,11 +18,13 @@ import { isUnsaved } from "../drafts/store";
 import { fileActions } from "../files/actions";
 import { stemOf } from "../model/paths";
 import { get, textOf } from "../model/tree";
+import { NextRun } from "../overview/NextRun";
+import { useProblems } from "../overview/problems";
 import { ActButton } from "../ui/ActButton";
 import { attempt } from "../ui/dialogs";
 import { IconButton } from "../ui/IconButton";
 import { type Action, openMenu } from "../ui/menu";
-import { counted, moment } from "../ui/wording";
+import { counted } from "../ui/wording";
 import type { Surroundings } from "./menus";
 import { linkToFlow } from "./nesting";
 
@@ -79,6 +81,7 @@ export function Toolbar({ around: { session, commands, alwaysOn, configure }, is
   const { flow, draft, may, nest, listed, drawing } = session;
   const { save, undo, redo, run, arrange, find, settings } = commands.ofFlow;
   const isAlwaysOn = session.isAlwaysOn || Boolean(alwaysOn?.is_running);
+  const problems = useProblems(flow).data;
   const discarding = may.edit &&
     isUnsaved(draft) && { label: "Discard the changes", icon: IconRestore, run: () => revert(flow) };
   return (
@@ -124,7 +127,7 @@ export function Toolbar({ around: { session, commands, alwaysOn, configure }, is
       <ActionButton action={settings} />
       <IconButton icon={IconCode} label="YAML" keys="Y" isOn={isTextShown} onClick={onText} />
       <Text size="xs" c="dimmed" className="fill" ta="right" truncate>
-        {listed?.next_run && `Next run ${moment(listed.next_run)}`}
+        <NextRun listed={listed} problems={problems} />
       </Text>
       {may.edit && <Health session={session} onClick={() => onDock("Problems")} />}
       <IconButton icon={IconHistory} label="Runs of this flow" onClick={() => onDock("Runs")} />

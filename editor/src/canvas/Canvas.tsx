@@ -86,6 +86,11 @@ const NO_CREDIT_LINK = { hideAttribution: true };
 const FEWEST_FOR_A_MAP = 2;
 // With so many steps from so far, what is too small to read is not painted, which keeps the view smooth.
 const [MANY, FAR] = [60, 0.33];
+// As the view is zoomed out, a step's name takes more and more of its card, so that it can still be read.
+const SCALES = [
+  { below: 0.62, scale: "tiny" },
+  { below: 0.8, scale: "small" },
+];
 const HINTS = { "node.a11yDescription.default": "Enter opens it, Space selects it, and the arrow keys then move it." };
 const views = new Map<string, Viewport>();
 
@@ -122,6 +127,7 @@ export function Canvas({
   // So that the keys work at once in a tab that has just been opened.
   useEffect(() => void (document.querySelector("[aria-modal=true]") ?? frame.current?.focus()), []);
   const isFar = useViewportStore(({ transform: [, , zoom] }) => zoom < FAR);
+  const scale = useViewportStore(({ transform: [, , zoom] }) => SCALES.find(({ below }) => zoom < below)?.scale);
   const [isShifted, setShifted] = useState(false);
   useWindowEvent("keydown", (event) => setShifted(event.shiftKey));
   useWindowEvent("keyup", (event) => setShifted(event.shiftKey));
@@ -171,6 +177,7 @@ export function Canvas({
       aria-label="Canvas"
       tabIndex={0}
       data-far={(isFar && nodes.length > MANY) || undefined}
+      data-scale={scale}
       data-shifted={isShifted || undefined}
       onKeyDownCapture={onKeyDownCapture}
       onContextMenu={(event) => event.target === event.currentTarget && onMenu(event, { kind: "canvas" })}

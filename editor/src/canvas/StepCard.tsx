@@ -1,7 +1,7 @@
 import { Tooltip } from "@mantine/core";
 import { IconAlertCircleFilled, IconAlertTriangleFilled } from "@tabler/icons-react";
 import { Handle, type NodeProps, Position, useUpdateNodeInternals } from "@xyflow/react";
-import { memo, use, useEffect, useRef } from "react";
+import { Fragment, memo, use, useEffect, useRef } from "react";
 import { useStepTypes } from "../api/queries";
 import { StepIcon } from "../ui/StepIcon";
 import type { StepData, StepNode } from "./drawing";
@@ -72,7 +72,14 @@ const Card = memo(function Card({
     >
       <StepIcon help={help} size={36} />
       <div className="step-words" title={description ? `${name}\n${description}` : name}>
-        <div className="step-name">{name}</div>
+        <div className="step-name">
+          {name.split(/(?<=_)/).map((word, at) => (
+            <Fragment key={at}>
+              {word}
+              <wbr />
+            </Fragment>
+          ))}
+        </div>
         <div className="step-type">{isEnabled ? type || "no type" : `${type}, left out`}</div>
       </div>
       {status && (

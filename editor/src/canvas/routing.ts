@@ -6,7 +6,7 @@ import { type Hop, hopName } from "../model/hops";
 import { COLUMN, heightOf, type Places, type Point, STEP_WIDTH } from "../model/layout";
 
 export interface Route {
-  /** For a long hop: how far below its start it runs. */
+  /** For a long hop, or one that leads back: how far below its start it runs. */
   lane?: number;
   /** How far its words are below their usual place. */
   nudge: number;
@@ -30,6 +30,10 @@ export function gateAt(names: readonly string[], name: string, isOutput: boolean
   return beside.includes(name) ? (beside.indexOf(name) + 1) / (beside.length + 1) : undefined;
 }
 
+function leadsBack(from: Point, to: Point): boolean {
+  return to.x < from.x + 2 * CLEAR;
+}
+
 function bend(from: Point, to: Point): string {
   const middle = (from.x + to.x) / 2;
   return `C${[middle, from.y, middle, to.y, to.x, to.y].join(" ")}`;
@@ -42,12 +46,13 @@ export function pathOf(
   { lane, nudge }: Route,
 ): { path: string; words: Point } {
   const from = isBelow ? { x: gate.x + STEP_WIDTH * (1 - ERROR_GATE_AT), y: gate.y + DROP } : gate;
-  if (to.x < from.x + 2 * CLEAR) {
+  if (leadsBack(from, to)) {
     const ends = { sourceX: gate.x, sourceY: gate.y, targetX: to.x, targetY: to.y, targetPosition: Position.Left };
     const [path, x, y] = getSmoothStepPath({
       ...ends,
       sourcePosition: isBelow ? Position.Bottom : Position.Right,
       borderRadius: 14,
+      centerY: lane === undefined ? undefined : from.y + lane,
     });
     return { path, words: { x, y } };
   }
@@ -72,6 +77,18 @@ function laneOf(from: Point, to: Point, boxes: readonly Box[]): number | undefin
   return lane === undefined ? undefined : lane - from.y;
 }
 
+/** The lane of a hop that leads back: the middle of the widest gap between steps, from the height of one end to the other. */
+function laneBack(from: Point, to: Point, boxes: readonly Box[]): number | undefined {
+  const [top, bottom] = [Math.min(from.y, to.y), Math.max(from.y, to.y)];
+  const between = boxes.filter(({ x }) => x + STEP_WIDTH > to.x - CLEAR && x < from.x + CLEAR);
+  let [reached, widest] = [top, { middle: 0, size: 0 }];
+  for (const { y, height } of between.toSorted((a, b) => a.y - b.y)) {
+    if (y <= bottom && y - reached > widest.size) widest = { middle: (y + reached) / 2, size: y - reached };
+    reached = Math.max(reached, y + height);
+  }
+  return widest.size ? widest.middle - from.y : undefined;
+}
+
 export function routesOf(places: Places, gates: ReadonlyMap<string, Gates>, hops: readonly Hop[]): Map<string, Route> {
   const boxes = new Map(
     [...gates].map(([name, own]) => [name, { x: 0, y: 0, ...places.get(name), height: heightOf(own) }]),
@@ -86,7 +103,7 @@ export function routesOf(places: Places, gates: ReadonlyMap<string, Gates>, hops
       x: target.x,
       y: target.y + target.height * (gateAt(gates.get(hop.target.step)?.inputs ?? [], hop.target.gate, false) ?? 0),
     };
-    const lane = laneOf(from, to, all);
+    const lane = (leadsBack(from, to) ? laneBack : laneOf)(from, to, all);
     return [{ name: hopName(hop), lane, words: pathOf(from, false, to, { lane, nudge: 0 }).words }];
   });
   const taken: Point[] = [];

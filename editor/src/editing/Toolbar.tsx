@@ -88,13 +88,13 @@ export function Toolbar({ around: { session, commands, alwaysOn, configure }, is
     <div className="bar" role="toolbar" aria-label="Flow">
       {nest?.breadcrumbs.map((outer, at) => (
         <Fragment key={outer.flow}>
-          <Anchor href={linkToFlow(outer.flow, nest.breadcrumbs.slice(0, at))} size="sm" truncate>
+          <Anchor href={linkToFlow(outer.flow, nest.breadcrumbs.slice(0, at))} size="sm" className="title" truncate>
             {stemOf(outer.flow)}
           </Anchor>
           <span aria-hidden>›</span>
         </Fragment>
       ))}
-      <Text component="h2" size="sm" fw={600} truncate title={flow} mr={4} miw={40}>
+      <Text component="h2" size="sm" fw={600} className="title" truncate title={flow} mr={4}>
         {textOf(get(drawing.tree, "name")) || stemOf(flow)}
       </Text>
       {save && (
@@ -120,7 +120,7 @@ export function Toolbar({ around: { session, commands, alwaysOn, configure }, is
           />
         </>
       )}
-      <Divider orientation="vertical" my={12} />
+      <Divider orientation="vertical" my={8} />
       <ActionButton action={commands.atPoint().add} />
       <ActionButton action={arrange} />
       <ActionButton action={find} />
@@ -129,30 +129,32 @@ export function Toolbar({ around: { session, commands, alwaysOn, configure }, is
       <Text size="xs" c="dimmed" className="fill" ta="right" truncate>
         <NextRun listed={listed} problems={problems} />
       </Text>
-      {may.edit && <Health session={session} onClick={() => onDock("Problems")} />}
-      <IconButton icon={IconHistory} label="Runs of this flow" onClick={() => onDock("Runs")} />
-      {isAlwaysOn ? (
-        <Switch session={session} alwaysOn={alwaysOn} />
-      ) : (
-        run && (
-          <Button leftSection={<IconPlayerPlay size={15} />} onClick={() => attempt(run.run)}>
-            Run…
-          </Button>
-        )
-      )}
-      {may.operate && (
-        <IconButton
-          icon={IconDots}
-          label="More"
-          aria-haspopup="menu"
-          onClick={(event) =>
-            openMenu(event, flowControls(session, alwaysOn, configure), [
-              discarding,
-              ...(may.edit ? fileActions(flow) : []),
-            ])
-          }
-        />
-      )}
+      <div className="actions">
+        {may.edit && <Health session={session} onClick={() => onDock("Problems")} />}
+        <IconButton icon={IconHistory} label="Runs of this flow" onClick={() => onDock("Runs")} />
+        {isAlwaysOn ? (
+          <Switch session={session} alwaysOn={alwaysOn} />
+        ) : (
+          run && (
+            <Button leftSection={<IconPlayerPlay size={15} />} onClick={() => attempt(run.run)}>
+              Run…
+            </Button>
+          )
+        )}
+        {may.operate && (
+          <IconButton
+            icon={IconDots}
+            label="More"
+            aria-haspopup="menu"
+            onClick={(event) =>
+              openMenu(event, flowControls(session, alwaysOn, configure), [
+                discarding,
+                ...(may.edit ? fileActions(flow) : []),
+              ])
+            }
+          />
+        )}
+      </div>
     </div>
   );
 }

@@ -16,6 +16,7 @@ import {
   type Tree,
   type Value,
 } from "./tree";
+import { type Box, wrapped } from "./wrapping";
 
 export interface Point {
   x: number;
@@ -70,7 +71,7 @@ export function withPlaces(flow: Mapping, places: Places): Mapping {
   return putTop(flow, "layout", all);
 }
 
-/** From left to right, with as few crossing hops as can be found. */
+/** From left to right, with as few crossing hops as can be found. A long flow goes on in further lines. */
 export function arranged(gates: ReadonlyMap<string, Gates>, hops: readonly Hop[]): Places {
   const graph = new Graph().setGraph({ rankdir: "LR", ranksep: COLUMN - STEP_WIDTH, nodesep: ROW - 60, edgesep: 50 });
   // It keeps its nodes in plain objects, where `constructor` would be found.
@@ -83,11 +84,12 @@ export function arranged(gates: ReadonlyMap<string, Gates>, hops: readonly Hop[]
     if (source && target) graph.setEdge(source, target, {});
   }
   layout(graph);
+  const boxes = [...ids].map(([name, id]) => {
+    const { x, y, width, height } = graph.node(id) as Box;
+    return [name, { x: x - width / 2, y: y - height / 2, width, height }] as const;
+  });
   return new Map(
-    [...ids].map(([name, id]) => {
-      const { x, y, height } = graph.node(id) as Point & { height: number };
-      return [name, { x: snapped(x - STEP_WIDTH / 2), y: snapped(y - height / 2) }];
-    }),
+    [...wrapped(new Map(boxes), hops)].map(([name, { x, y }]) => [name, { x: snapped(x), y: snapped(y) }]),
   );
 }
 

@@ -3,6 +3,8 @@ import {
   IconHistory,
   IconKey,
   IconKeyboard,
+  IconLayoutSidebarLeftCollapse,
+  IconLayoutSidebarLeftExpand,
   IconLogout,
   IconMoon,
   IconSettings,
@@ -20,6 +22,7 @@ import { IconButton } from "../ui/IconButton";
 import logo from "../ui/logo.svg";
 import { openMenu } from "../ui/menu";
 import { showShortcuts } from "./Shortcuts";
+import type { SideBar } from "./sideBar";
 import { TabBar } from "./TabBar";
 import { openTab } from "./tabs";
 
@@ -36,7 +39,7 @@ function signOut(): unknown {
   return confirm("Sign out?", `The unsaved changes to these will be lost:\n${unsaved.join("\n")}`, "Sign out", leave);
 }
 
-export function Header({ project }: { project: string }) {
+export function Header({ project, sideBar }: { project: string; sideBar: SideBar }) {
   const me = use(Me);
   const { setColorScheme } = useMantineColorScheme();
   const isDark = useComputedColorScheme() === "dark";
@@ -48,9 +51,15 @@ export function Header({ project }: { project: string }) {
         <Text component="h1" size="sm" fw={650}>
           Headrace
         </Text>
-        <Text size="xs" c="dimmed" truncate title={project}>
+        <Text size="xs" c="dimmed" className="fill" truncate title={project}>
           {project}
         </Text>
+        <IconButton
+          icon={sideBar.isShown ? IconLayoutSidebarLeftCollapse : IconLayoutSidebarLeftExpand}
+          label={sideBar.isShown ? "Hide the side bar" : "Show the side bar"}
+          keys="mod+B"
+          onClick={sideBar.toggle}
+        />
       </div>
       <TabBar />
       <IconButton icon={IconHistory} label="History" onClick={() => openTab("history")} />
@@ -62,6 +71,8 @@ export function Header({ project }: { project: string }) {
         onClick={() => setColorScheme(isDark ? "light" : "dark")}
       />
       <Button
+        className="account"
+        aria-label={me.name}
         variant="subtle"
         color="gray"
         c="inherit"

@@ -18,6 +18,7 @@ import { Boundary } from "./Boundary";
 import { Header } from "./Header";
 import { Home } from "./Home";
 import { showShortcuts } from "./Shortcuts";
+import { useSideBar } from "./sideBar";
 import { titleOf } from "./TabBar";
 import { openTab, type Tab, useTabs } from "./tabs";
 import "./shell.css";
@@ -62,11 +63,15 @@ function Side({ hasPalette }: { hasPalette: boolean }) {
 export function Shell({ project }: { project: string }) {
   const { shown } = useTabs();
   const may = useMay();
+  const sideBar = useSideBar();
   const { data: flows = [], error } = useQuery(flowsQuery);
   const choices = flows.map(({ flow, name }) => ({ name: flow, detail: name }));
   useDocumentTitle([shown && titleOf(shown), project, "Headrace"].filter(Boolean).join(" · "));
   useHotkeys(
-    [["mod+P", () => pick("Open a flow", "Search the flows", choices, (flow) => openTab("flow", flow))]],
+    [
+      ["mod+P", () => pick("Open a flow", "Search the flows", choices, (flow) => openTab("flow", flow))],
+      ["mod+B", sideBar.toggle],
+    ],
     [],
     true,
   );
@@ -75,8 +80,8 @@ export function Shell({ project }: { project: string }) {
       showShortcuts();
   });
   return (
-    <div className="shell">
-      <Header project={project} />
+    <div className="shell" data-folded={!sideBar.isShown || undefined}>
+      <Header project={project} sideBar={sideBar} />
       <aside className="side" aria-label="Project">
         <Side hasPalette={may.edit && shown?.kind === "flow"} />
       </aside>

@@ -19,7 +19,7 @@ const SHORTCUTS = [
   ["L, Y, 0", "Arrange the steps, show the YAML, fit the view"],
   ["mod+S, mod+Enter", "Save, run"],
   ["mod+Space, mod+I", "In a formula: what can come next"],
-  ["mod+P", "Open a flow"],
+  ["mod+P, mod+B", "Open a flow, hide or show the side bar"],
 ] as const;
 
 export function showShortcuts(): void {

@@ -95,7 +95,13 @@ export function PageMenu() {
           style={{ all: "unset", position: "fixed", left: opened.x, top: opened.y }}
         />
       </Menu.Target>
-      <Menu.Dropdown miw={190} mah="96vh" className="scrolls" onContextMenu={(event) => event.preventDefault()}>
+      <Menu.Dropdown
+        miw={190}
+        maw="min(480px, 94vw)"
+        mah="96vh"
+        className="scrolls"
+        onContextMenu={(event) => event.preventDefault()}
+      >
         {opened.sections.map((section, at) => (
           <Fragment key={at}>
             {at > 0 && <Menu.Divider />}

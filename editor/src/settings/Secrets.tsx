@@ -1,6 +1,7 @@
 import { PasswordInput } from "@mantine/core";
 import { useSuspenseQuery } from "@tanstack/react-query";
 import { useState } from "react";
+import { offerRestarts } from "../always-on/restarting";
 import { api } from "../api/client";
 import { refresh, secretsQuery } from "../api/queries";
 import { DialogForm } from "../ui/Form";
@@ -29,6 +30,7 @@ function SecretForm({ name: old, taken, onNamed }: Props) {
     if (value) await api.PUT("/api/secrets/{name}", { params: { path: { name } }, body: { value } });
     onNamed?.(name);
     await refresh("secrets");
+    if (value) offerRestarts({ kind: "secret", name });
   };
   return (
     <DialogForm verb="Save" act={save} isReady={Boolean(name && (value || onNamed)) && !fault}>

@@ -1,4 +1,4 @@
-import { Button, Text } from "@mantine/core";
+import { Anchor, Button, Text } from "@mantine/core";
 import { useCallbackRef } from "@mantine/hooks";
 import { IconWand } from "@tabler/icons-react";
 import { useMutation } from "@tanstack/react-query";
@@ -61,7 +61,9 @@ export function FieldsInput({ step, onStep, format, ...props }: Props) {
   };
   const detecting = useMutation({
     mutationFn: async () => {
-      const found = await detect(![path, ""].includes(textOf(get(before, "path"))));
+      const isSameFile = [path, ""].includes(textOf(get(before, "path")));
+      // Another file may be unreadable without what is set, such as the name of one of its sheets.
+      const found = await (isSameFile ? detect(false) : detect(true).catch(() => detect(false)));
       // With the separator of another file, a whole line is one field.
       const isOneField = entries(get(found.tree, "fields")).length === 1;
       return isOneField && !found.isAnew && get(step, "separator") != null ? detect(true) : found;
@@ -79,9 +81,7 @@ export function FieldsInput({ step, onStep, format, ...props }: Props) {
     onStep(now.step);
   });
   const canDetect = useMay().readData && format && !scope.isReadOnly;
-  const hasWidths = props.setting.shapes.every(({ members }) =>
-    members[0]?.settings.some(({ name }) => name === "width"),
-  );
+  const hasWidths = (format ?? textOf(get(step, "format"))) === "fixed_width";
   const columns = hasWidths ? ["start", "width", "type", "format"] : ["column", "type", "format"];
   return (
     <>
@@ -103,9 +103,9 @@ export function FieldsInput({ step, onStep, format, ...props }: Props) {
       {retyped.length > 0 && (
         <Text fz={12} mt={4} role="status">
           {inWords(retyped)}{" "}
-          <Button variant="subtle" size="compact-xs" onClick={restore}>
+          <Anchor component="button" inherit fw={600} underline="always" onClick={restore}>
             Keep the previous types
-          </Button>
+          </Anchor>
         </Text>
       )}
       {detecting.data?.notes.map((note) => (

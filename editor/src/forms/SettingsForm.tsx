@@ -24,10 +24,16 @@ interface Props {
   ownKeys?: string[];
 }
 
+/** The part of a setting that a fault is in, for a person: `fields.total` is "total", and `by[0]` is "Item 1". */
+function partOf(setting: string | null): string {
+  const part = setting?.replace(/^[^.[]*\.?/, "") ?? "";
+  return part.replace(/^\[(\d+)\]/, (_, index) => `Item ${String(Number(index) + 1)}`);
+}
+
 export function Faults({ findings }: { findings: Finding[] }) {
   return findings.map(({ severity, setting, message, hint }, at) => (
     <div key={at} className="fault message" data-tone={severity}>
-      <Prose text={told(setting && /[.[]/.test(setting) ? `${setting}: ${message}` : message, hint)} />
+      <Prose text={told([partOf(setting), message].filter(Boolean).join(": "), hint)} />
     </div>
   ));
 }

@@ -99,6 +99,7 @@ export function usePicking(shape: Shape | null | undefined, leftOut: readonly st
       ) : (
         note
       ),
+    comboboxProps: { shadow: "md", offset: 4 },
     classNames: { option: "candidate" },
     onFocus: () => setFocus(true),
     onBlur: () => setFocus(false),

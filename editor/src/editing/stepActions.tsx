@@ -34,6 +34,7 @@ export function stepChoices(types: StepTypes, mayRunCode: boolean): (Choice & { 
   return [...types.values()].filter(isOffered).map((help) => ({
     name: help.type,
     detail: summaryOf(help),
+    keywords: help.keywords,
     words: help.group,
     help,
     icon: <StepIcon help={help} size={30} />,

@@ -53,6 +53,8 @@ def detect(path: Path, scratch: Path, format: str | None = None, **given: Any) -
         validated_settings(CsvReader, {"charset": given["charset"]})
     if str(given.get("skip_rows", "")).isdecimal():
         given["skip_rows"] = int(given["skip_rows"])
+    if re.fullmatch("0|[1-9][0-9]{0,8}", str(given.get("sheet"))):
+        given["sheet"] = int(given["sheet"])
     document, *others = unpacked(
         scratch_copy(sys.stdin.buffer, "-", scratch) if path == STANDARD_STREAM else Document.of(path),
         None,

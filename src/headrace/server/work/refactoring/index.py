@@ -69,6 +69,10 @@ class ProjectDocument:
         """False if no value holds the word. It does not look for the characters that a file may spell as escapes."""
         return all(part in self.text for part in re.findall(r"[\w.-]+", word, re.ASCII))
 
+    @cached_property
+    def may_compute_flow_name(self) -> bool:
+        return bool(re.search(r"[)*?]\S{0,200}\.flow\.", self.text))
+
     def with_default(self, value: Value) -> str:
         """A value's text, in which each `$(NAME)` that has a default in this file is replaced by it."""
 
@@ -136,7 +140,7 @@ class ProjectIndex:
             for each in self.documents.values()
             if each.may_hold(flow.name)
             or (each.is_test and stem_of(each.path) == stem_of(flow))
-            or re.search(r"[)*?]\S{0,200}\.flow\.", each.text)
+            or each.may_compute_flow_name
         ]
 
     def project_of(self, flow: Path) -> ProjectDocument | None:

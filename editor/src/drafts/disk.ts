@@ -3,14 +3,33 @@
 import { api, ApiError, body, queries } from "../api/client";
 import { flowQuery, refresh } from "../api/queries";
 import type { Schemas } from "../api/types";
-import { draftOf, isUnsaved, storedDraft, revisionOf, type Saved, synced, update } from "./store";
+import { renamedStep, renamesBetween, type StepIds, typedRenames, withRenames } from "../model/stepIds";
+import { closeTab } from "../shell/tabs";
+import { saveRenamedSteps, stepRenamesOf } from "./renaming";
+import {
+  anyDraftOf,
+  type Draft,
+  draftOf,
+  forget,
+  isUnsaved,
+  markSaved,
+  readyToSave,
+  revisionOf,
+  savedOf,
+  storedDraft,
+  update,
+} from "./store";
 
 type File = Schemas["Flow"];
 
 const saving = new Map<string, Promise<void>>();
 
-function savedOf(file: File): Saved {
-  return { text: file.text, version: file.version, confinedBy: file.confined_by };
+/** The saved flow, or undefined if it has no file. */
+export function fileOf(flow: string): Promise<File | undefined> {
+  return queries.fetchQuery(flowQuery(flow)).catch((error: unknown) => {
+    if (error instanceof ApiError && error.status === 404) return undefined;
+    throw error;
+  });
 }
 
 function begin(file: File): void {
@@ -18,7 +37,7 @@ function begin(file: File): void {
 }
 
 export async function openDraft(flow: string): Promise<null> {
-  const stored = draftOf(flow) ?? storedDraft(flow);
+  const stored = anyDraftOf(flow);
   if (stored) update(flow, stored);
   else begin(await queries.fetchQuery(flowQuery(flow)));
   return null;
@@ -38,16 +57,14 @@ export function save(flow: string): Promise<void> {
 }
 
 async function write(flow: string): Promise<void> {
-  await synced(flow);
-  const sent = draftOf(flow);
-  if (!sent) return;
-  if (sent.conflict) throw new Error("its file has changed on disk\nChoose first which of the two to keep.");
-  if (sent.now.stale === "text") throw new Error(sent.now.fault);
-  const change = { version: sent.saved.version, text: sent.now.text };
-  const file = await body(api.PUT("/api/flows/{flow}", { params: { path: { flow } }, body: change }));
-  const draft = draftOf(flow) ?? sent;
-  const now = draft.now === sent.now ? { ...draft.now, base: file.text } : draft.now;
-  update(flow, { ...draft, saved: savedOf(file), now, conflict: undefined });
+  if (!draftOf(flow)) return;
+  const renames = await stepRenamesOf(flow);
+  if (renames) await saveRenamedSteps(renames);
+  else {
+    const { saved, now } = await readyToSave(flow);
+    const change = { version: saved.version, text: now.text };
+    markSaved(await body(api.PUT("/api/flows/{flow}", { params: { path: { flow } }, body: change })), now);
+  }
   void refresh("flows");
 }
 
@@ -55,10 +72,7 @@ async function write(flow: string): Promise<void> {
 export async function lookAtDisk(flow: string): Promise<void> {
   await saving.get(flow)?.catch(() => undefined);
   const lastSave = saving.get(flow);
-  const file = await queries.fetchQuery(flowQuery(flow)).catch((error: unknown) => {
-    if (error instanceof ApiError && error.status === 404) return undefined;
-    throw error;
-  });
+  const file = await fileOf(flow);
   const draft = draftOf(flow);
   if (!draft || saving.get(flow) !== lastSave) return;
   if ((file?.version ?? null) === draft.saved.version) update(flow, { ...draft, conflict: undefined });
@@ -66,20 +80,43 @@ export async function lookAtDisk(flow: string): Promise<void> {
   else update(flow, { ...draft, conflict: file ?? "deleted" });
 }
 
+/** The ids of a file's steps, which another window or user may have renamed. */
+function idsOf(file: File, { saved, now }: Draft): StepIds | undefined {
+  if (file.version === saved.version) return saved.ids;
+  if (file.text === now.text) return now.ids;
+  const savedNames = renamesBetween(now.ids, saved.ids);
+  const found = [...typedRenames(now.tree, revisionOf(file, now.tree).tree)];
+  return withRenames(saved.ids, new Map(found.map(([own, theirs]) => [renamedStep(savedNames, own), theirs])));
+}
+
 /** The next save then replaces what is on disk. */
 export function keepMine(flow: string): void {
   const draft = draftOf(flow);
   if (!draft?.conflict) return;
-  const saved = draft.conflict === "deleted" ? { ...draft.saved, version: null } : savedOf(draft.conflict);
+  const file = draft.conflict;
+  const saved = file === "deleted" ? { ...draft.saved, version: null } : { ...savedOf(file), ids: idsOf(file, draft) };
   update(flow, { ...draft, saved, conflict: undefined });
 }
 
-/** Back to what is saved. It can be undone. */
+/** Back to what is saved, or for a new subflow to how it was made. It can be undone. */
 export async function revert(flow: string): Promise<void> {
-  const before = draftOf(flow)?.now;
-  const file = await queries.fetchQuery(flowQuery(flow));
+  const before = draftOf(flow);
+  if (before?.saved.key && (storedDraft(flow) ?? before.isAtRisk)) {
+    const { text } = before.saved;
+    const now = revisionOf(await body(api.POST("/api/drafts/edit", { body: { flow, text } })));
+    if (draftOf(flow) === before) update(flow, { ...before, now, past: [...before.past, before.now], future: [] });
+    return;
+  }
+  const file = await (before?.saved.key ? fileOf(flow) : queries.fetchQuery(flowQuery(flow)));
   const draft = draftOf(flow);
-  if (!draft || draft.now !== before) return;
+  if (!draft || draft.now !== before?.now) return;
+  if (!file) {
+    // Another window has undone the collapse.
+    closeTab({ kind: "flow", name: flow });
+    return forget(flow);
+  }
   const past = draft.now.text === file.text && !draft.now.stale ? draft.past : [...draft.past, draft.now];
-  update(flow, { saved: savedOf(file), now: revisionOf(file), past, future: [] });
+  const ids = idsOf(file, draft);
+  const created = file.text === draft.now.text ? draft.now.created : undefined;
+  update(flow, { saved: { ...savedOf(file), ids }, now: { ...revisionOf(file), ids, created }, past, future: [] });
 }

@@ -8,10 +8,18 @@
 import { create } from "zustand";
 import { api, ApiError, body } from "../api/client";
 import type { Schemas } from "../api/types";
+import { type Renames, type StepIds, typedRenames, withRenames } from "../model/stepIds";
 import { isMapping, type Mapping } from "../model/tree";
 import { store, storedKeys, onStoredChange, loadStored } from "./storage";
 
-interface Revision {
+/** A subflow that a collapse has made. It is only a draft until it, or its outer flow, is saved. */
+export interface NewSubflow {
+  flow: string;
+  /** Tells it from any other draft of that name. */
+  key: string;
+}
+
+export interface Revision {
   /** The last text that was typed or saved. */
   base: string;
   text: string;
@@ -20,13 +28,18 @@ interface Revision {
   stale?: "text" | "tree";
   /** Why it will stay so. */
   fault?: string;
+  ids?: StepIds;
+  created?: readonly NewSubflow[];
 }
 
 export interface Saved {
   text: string;
-  /** Null once the file is gone. */
+  /** Null if there is no file. */
   version: string | null;
   confinedBy: string | null;
+  ids?: StepIds;
+  /** That of a `NewSubflow`, until it is saved. */
+  key?: string;
 }
 
 export interface Draft {
@@ -42,6 +55,9 @@ export interface Draft {
   isAtRisk?: boolean;
 }
 
+/** It has no draft `before` if that has just been opened, and none `now` if it has been discarded. */
+type Listener = (flow: string, before: Draft | undefined, now: Draft | undefined) => void;
+
 const MOST_UNDONE = 200;
 const ELSEWHERE = "another window";
 const DRAFTS_PREFIX = "drafts/";
@@ -50,6 +66,7 @@ const UNREADABLE = "The text cannot be drawn until its faults are mended.";
 export const useDrafts = create<ReadonlyMap<string, Draft>>(() => new Map());
 
 const syncing = new Map<string, Promise<void>>();
+const listeners: Listener[] = [];
 
 export function draftOf(flow: string): Draft | undefined {
   return useDrafts.getState().get(flow);
@@ -70,6 +87,16 @@ export function storedDraft(flow: string): Draft | undefined {
   return stored && { ...stored, past: [], future: [] };
 }
 
+/** The draft, also if it has not been opened since the page was loaded. */
+export function anyDraftOf(flow: string): Draft | undefined {
+  return draftOf(flow) ?? storedDraft(flow);
+}
+
+/** Calls back after each change of a draft that is made in this window. */
+export function onDraftChange(listener: Listener): void {
+  listeners.push(listener);
+}
+
 function show(flow: string, draft: Draft): void {
   useDrafts.setState(new Map(useDrafts.getState()).set(flow, draft), true);
 }
@@ -80,12 +107,21 @@ export function syncSoon(flow: string): void {
 }
 
 export function update(flow: string, draft: Draft): void {
+  const before = draftOf(flow);
   const isStored = store(DRAFTS_PREFIX + flow, isUnsaved(draft) ? { saved: draft.saved, now: draft.now } : undefined);
   show(flow, { ...draft, isAtRisk: !isStored });
+  for (const listener of listeners) listener(flow, before, draft);
   syncSoon(flow);
 }
 
 export function discard(flow: string): void {
+  const before = anyDraftOf(flow);
+  forget(flow);
+  for (const listener of listeners) listener(flow, before, undefined);
+}
+
+/** Removes the draft alone, and leaves the subflows that it has made. */
+export function forget(flow: string): void {
   store(DRAFTS_PREFIX + flow, undefined);
   useDrafts.setState(new Map([...useDrafts.getState()].filter(([name]) => name !== flow)), true);
 }
@@ -96,6 +132,30 @@ export function revisionOf({ text, tree }: Schemas["Document"], earlier: Mapping
     : { base: text, text, tree: earlier, stale: "tree", fault: UNREADABLE };
 }
 
+export function savedOf(file: Schemas["Flow"]): Saved {
+  return { text: file.text, version: file.version, confinedBy: file.confined_by };
+}
+
+/** The draft once its text is up to date. Rejects if it cannot be saved as it is. */
+export async function readyToSave(flow: string): Promise<Draft> {
+  const stored = draftOf(flow) ? undefined : storedDraft(flow);
+  if (stored) update(flow, stored);
+  await synced(flow);
+  const draft = draftOf(flow);
+  if (!draft) throw new Error(`${flow} is no longer open`);
+  if (draft.conflict) throw new Error("its file has changed on disk\nChoose first which of the two to keep.");
+  if (draft.now.stale === "text") throw new Error(draft.now.fault);
+  return draft;
+}
+
+/** Records that the file now holds the revision that was `sent`. */
+export function markSaved(file: Schemas["Flow"], sent: Revision): void {
+  const draft = draftOf(file.flow);
+  if (!draft) return;
+  const now = draft.now.text === sent.text && !draft.now.stale ? { ...draft.now, base: file.text } : draft.now;
+  update(file.flow, { ...draft, saved: { ...savedOf(file), ids: sent.ids }, now, conflict: undefined });
+}
+
 function revise(flow: string, now: Revision, group?: string): void {
   const draft = draftOf(flow);
   if (!draft) return;
@@ -103,17 +163,25 @@ function revise(flow: string, now: Revision, group?: string): void {
   update(flow, { ...draft, now, past, future: [], group });
 }
 
+/** What a change does that its new tree does not show. */
+interface Effects {
+  renames?: Renames;
+  creates?: NewSubflow;
+}
+
 /** Does nothing while the tree is behind the text. */
-export function draw(flow: string, change: (tree: Mapping) => Mapping, group?: string): void {
+export function draw(flow: string, change: (tree: Mapping) => Mapping, group?: string, effects: Effects = {}): void {
   const now = draftOf(flow)?.now;
   if (!now || now.stale === "tree") return;
   const tree = change(now.tree);
-  if (tree !== now.tree) revise(flow, { base: now.base, text: now.text, tree, stale: "text" }, group);
+  const ids = effects.renames ? withRenames(now.ids, effects.renames) : now.ids;
+  const created = effects.creates ? [...(now.created ?? []), effects.creates] : now.created;
+  if (tree !== now.tree) revise(flow, { ...now, tree, stale: "text", fault: undefined, ids, created }, group);
 }
 
 export function type(flow: string, text: string, group: string): void {
   const now = draftOf(flow)?.now;
-  if (now) revise(flow, { base: text, text, tree: now.tree, stale: "tree" }, group);
+  if (now) revise(flow, { ...now, base: text, text, stale: "tree", fault: undefined }, group);
 }
 
 export function undo(flow: string): void {
@@ -158,9 +226,13 @@ async function sync(flow: string): Promise<void> {
   if (draft?.now === sent) update(flow, { ...draft, now });
 }
 
-async function completed(flow: string, { base, text, tree, stale }: Revision): Promise<Revision> {
-  if (stale === "tree") return revisionOf(await body(api.POST("/api/drafts/edit", { body: { flow, text } })), tree);
-  return { base, tree, text: await body(api.POST("/api/drafts/write", { body: { flow, text: base, tree } })) };
+async function completed(flow: string, { base, text, tree, stale, ids, created }: Revision): Promise<Revision> {
+  if (stale === "tree") {
+    const read = revisionOf(await body(api.POST("/api/drafts/edit", { body: { flow, text } })), tree);
+    return { ...read, ids: withRenames(ids, typedRenames(tree, read.tree)), created };
+  }
+  const written = await body(api.POST("/api/drafts/write", { body: { flow, text: base, tree } }));
+  return { base, tree, text: written, ids, created };
 }
 
 /** The other window writes and keeps its changes itself. `onGone` is for when it has saved or dropped them. */

@@ -6,19 +6,17 @@ import { flowQuery } from "../api/queries";
 import type { StepHelp, StepTypes } from "../api/types";
 import type { End } from "../canvas/Canvas";
 import { stepId, targetOf } from "../canvas/drawing";
-import { draftOf } from "../drafts/store";
+import { draftOf, draw } from "../drafts/store";
 import { gatesOf, typeOf, usualInput, usualOutput } from "../model/gates";
 import { hopName, hopsOf, isName, withHops } from "../model/hops";
 import { COLUMN, freePlace, type Label, labelsOf, type Point, withLabel, withPlaces } from "../model/layout";
 import { fromFlow, literally, stemOf } from "../model/paths";
-import { isMainSetting, savesProgress, renameStep, stepNames, withStep } from "../model/steps";
-import { asText, entries, get, type Mapping, mapping, textOf, unusedName } from "../model/tree";
+import { isMainSetting, renameStep, stepNames, withStep } from "../model/steps";
+import { asText, entries, get, type Mapping, mapping, unusedName } from "../model/tree";
 import { ask, tell } from "../ui/dialogs";
 import { type Choice, pick } from "../ui/Picker";
 import { StepIcon } from "../ui/StepIcon";
 import type { Session } from "./session";
-
-export const LOSES_PROGRESS = "keeps what it has read under its name, and under another will read all of it again";
 
 /** These are offered before the others. */
 const MOST_USED =
@@ -144,33 +142,23 @@ export function nameFault(name: string, taken: readonly string[]): string | unde
 
 export function askName(session: Session, step: string, then: (name: string) => void, group?: string): void {
   const { tree } = session.drawing;
-  const alwaysOn = queries.getQueryData<AlwaysOnState>(["always-on", session.flow]);
-  const own = alwaysOn?.steps[step]?.status;
-  const status =
-    (own === "disabled" && textOf(get(tree, "steps", step, "enabled")) !== "false") ||
-    (own === "stopped" && alwaysOn?.is_running)
-      ? own
-      : undefined;
+  const isRunning = queries.getQueryData<AlwaysOnState>(["always-on", session.flow])?.is_running;
   ask({
     title: `Rename ${step}`,
     label: "Name",
     verb: "Rename",
     initial: step,
     note: () =>
-      [
-        "Its hops follow.",
-        savesProgress(get(tree, "steps", step)) && `It ${LOSES_PROGRESS}.`,
-        status && `It is ${status} under its old name only, and will start with the flow.`,
-      ]
-        .filter(Boolean)
-        .join(" "),
+      `Its hops follow. When you save, so do its progress, queues and tests, and the flows that name it.${
+        isRunning ? " The flow must be stopped by then." : ""
+      }`,
     fault: (name) =>
       nameFault(
         name,
         stepNames(tree).filter((each) => each !== step),
       ),
     act: (name) => {
-      session.change((now) => renameStep(now, step, name), group);
+      draw(session.flow, (now) => renameStep(now, step, name), group, { renames: new Map([[step, name]]) });
       session.setSelected(new Set([stepId(name)]));
       then(name);
     },
@@ -201,3 +189,5 @@ export function move(session: Session, moved: ReadonlyMap<string, Point>): void 
     return withPlaces(tree, places);
   });
 }
+
+export const LOSES_PROGRESS = "keeps what it has read under its name, and under another will read all of it again";

@@ -21,6 +21,7 @@ import { IconButton } from "../ui/IconButton";
 import { SearchInput } from "../ui/inputs";
 import { openMenu } from "../ui/menu";
 import { fileActions, newFlow, uploadFlow } from "./actions";
+import { askFlowName } from "./RenameFlow";
 
 /** Folders come first. A folder's value ends in a slash. */
 function nodesOf(files: readonly string[], folder = ""): TreeNodeData[] {
@@ -115,6 +116,10 @@ export function FlowTree() {
             onKeyDown={(event) => {
               const value = valueAt(event.target);
               if (event.key === "Enter") (value.endsWith("/") ? tree.toggleExpanded : openFlow)(value);
+              if (event.key === "F2" && may.edit && !value.endsWith("/")) {
+                event.stopPropagation();
+                askFlowName(value);
+              }
             }}
           />
         ) : (

@@ -1,24 +1,27 @@
 /** What can be done to a flow's file as a whole. */
 
-import { IconCopy, IconDownload, IconTrash } from "@tabler/icons-react";
-import { api, ApiError, body, queries } from "../api/client";
-import { flowQuery, refresh } from "../api/queries";
+import { IconCopy, IconDownload, IconPencil, IconTrash } from "@tabler/icons-react";
+import { api, ApiError, body } from "../api/client";
+import { refresh } from "../api/queries";
 import type { Schemas } from "../api/types";
-import { createFlow, openDraft, save } from "../drafts/disk";
+import { createFlow, fileOf, openDraft } from "../drafts/disk";
 import { discard, draftOf, synced, unsavedFlows } from "../drafts/store";
 import { confirmWrite } from "../drafts/confirmWrite";
-import { baseName, endingOf, FLOW_ENDING, folderOf, stemOf, within } from "../model/paths";
+import { baseName, endingOf, flowFileNamed, folderOf, stemOf, within } from "../model/paths";
 import { closeTab, openTab } from "../shell/tabs";
 import { ask, confirm, tell } from "../ui/dialogs";
 import { chooseFile, download } from "../ui/files";
 import type { Action } from "../ui/menu";
+import { confirmSave } from "./confirmSave";
+import { askFlowName } from "./RenameFlow";
+import { confirmDeletion } from "./Usages";
 
-function fileNamed(typed: string, ending = ".flow.yaml"): string {
-  return FLOW_ENDING.test(typed) ? typed : typed.replace(/(\.flow|\.ya?ml)$/i, "") + ending;
-}
+type Bundle = Schemas["Bundle"];
+
+const MOST_MEGABYTES = 40;
 
 export function newFlow(folder: string): void {
-  const file = (typed: string) => within(folder, fileNamed(typed));
+  const file = (typed: string) => within(folder, flowFileNamed(typed));
   ask({
     title: "Make a flow",
     label: "Name",
@@ -33,7 +36,7 @@ export function newFlow(folder: string): void {
 
 /** In the same folder, where its paths mean the same. */
 function copyFlow(flow: string): void {
-  const file = (typed: string) => within(folderOf(flow), fileNamed(typed, endingOf(flow)));
+  const file = (typed: string) => within(folderOf(flow), flowFileNamed(typed, endingOf(flow)));
   ask({
     title: `Copy ${baseName(flow)}`,
     label: "Name",
@@ -52,18 +55,19 @@ function copyFlow(flow: string): void {
 }
 
 function deleteFlow(flow: string): void {
-  confirm(
-    `Delete ${baseName(flow)}?`,
-    "Its file is deleted for good. Its runs stay in the history.",
-    "Delete",
-    async () => {
-      const { version } = await queries.fetchQuery(flowQuery(flow));
-      await api.DELETE("/api/flows/{flow}", { params: { path: { flow }, query: { version } } });
+  confirmDeletion({
+    what: baseName(flow),
+    subject: { kind: "flow", name: flow },
+    loss: "Its file is deleted for good. Its runs stay in the history.",
+    consequence: "These will fail without it.",
+    remove: async () => {
+      const file = await fileOf(flow);
+      if (file) await api.DELETE("/api/flows/{flow}", { params: { path: { flow }, query: { version: file.version } } });
       closeTab({ kind: "flow", name: flow });
       discard(flow);
       await refresh("flows");
     },
-  );
+  });
 }
 
 export async function downloadFlow(flow: string): Promise<void> {
@@ -75,20 +79,35 @@ export async function downloadFlow(flow: string): Promise<void> {
     if (bundle.left_out?.length) tell(bundle.left_out.join("\n"), "Left out of the download");
   };
   if (!unsavedFlows().includes(flow)) return saved();
-  const both = () => openDraft(flow).then(() => confirmWrite(flow, () => save(flow).then(saved)));
+  const both = () => openDraft(flow).then(() => confirmSave(flow, saved));
   confirm("Save it first?", "A download holds what has been saved.", "Save and download", both, false);
 }
 
-/** `then` is given the flow that the bundle is of. */
+async function textOf(file: File): Promise<string> {
+  if (file.size > MOST_MEGABYTES * 1e6) throw new Error(`${file.name} is too large to be a flow or a bundle`);
+  const bytes = await file.arrayBuffer();
+  try {
+    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+  } catch {
+    throw new Error(`${file.name} is not UTF-8 text\nChoose a flow's YAML or JSON file, or a bundle.`);
+  }
+}
+
+function bundleIn(text: string): Bundle | undefined {
+  try {
+    const found = JSON.parse(text) as Partial<Bundle> | null;
+    return found?.headrace_bundle ? (found as Bundle) : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Nothing is replaced, and the server disables each flow that it writes. `then` is given the uploaded flow. */
 export async function uploadFlow(folder: string, then: (flow: string) => unknown): Promise<void> {
-  const file = await chooseFile(".json,application/json");
-  const bundle = await new Response(file).json().then(
-    (found: Schemas["Bundle"] | null) => found,
-    () => null,
-  );
-  if (!bundle?.headrace_bundle) throw new Error(`${file.name} is not a flow that Headrace has given for download`);
-  const into = async (chosen: string) => {
-    const done = await body(api.POST("/api/bundles", { body: { bundle, folder: chosen } }));
+  const file = await chooseFile(".yaml,.yml,.json");
+  const text = await textOf(file);
+  const send = async (bundle: Bundle, into: string) => {
+    const done = await body(api.POST("/api/bundles", { body: { bundle, folder: into } }));
     const notes = [
       done.written.length ? "It is not run by itself until you enable it." : "It was there already.",
       done.missing_secrets.length && `It needs these secrets: ${done.missing_secrets.join(", ")}.`,
@@ -98,22 +117,45 @@ export async function uploadFlow(folder: string, then: (flow: string) => unknown
     await refresh("flows");
     await then(done.flow);
   };
-  await into(folder).catch((error: unknown) => {
-    if (!(error instanceof ApiError && error.status === 409)) throw error;
-    const note = () => "Some of its files are there already, and differ. None is replaced.";
-    ask({
-      title: "Upload it elsewhere",
-      label: "Folder",
-      verb: "Upload",
-      initial: within(folder, "uploaded"),
-      note,
-      act: into,
-    });
-  });
+  const onClash = (question: Pick<Parameters<typeof ask>[0], "title" | "label" | "initial" | "note" | "act">) => {
+    return (error: unknown) => {
+      if (!(error instanceof ApiError && error.status === 409)) throw error;
+      ask({ verb: "Upload", ...question });
+    };
+  };
+
+  const bundle = bundleIn(text);
+  if (bundle) {
+    return send(bundle, folder).catch(
+      onClash({
+        title: "Upload it elsewhere",
+        label: "Folder",
+        initial: within(folder, "uploaded"),
+        note: () => "Some of its files are there already, and differ. None is replaced.",
+        act: (into) => send(bundle, into),
+      }),
+    );
+  }
+  // A browser saves a second download of a.flow.yaml as "a.flow (1).yaml".
+  const name = flowFileNamed(
+    file.name.replace(/ ?\(\d+\)(?=\.\w+$)/, ""),
+    /\.json$/i.test(file.name) ? ".flow.json" : undefined,
+  );
+  const sendAs = (flow: string) => send({ headrace_bundle: 1, flow, files: { [flow]: text } }, folder);
+  return sendAs(name).catch(
+    onClash({
+      title: "Upload it under another name",
+      label: "Name",
+      initial: `${stemOf(name)}_uploaded`,
+      note: () => `${within(folder, name)} is there already, and differs. It is not replaced.`,
+      act: (typed) => sendAs(flowFileNamed(typed, endingOf(name))),
+    }),
+  );
 }
 
 export function fileActions(flow: string): Action[] {
   return [
+    { label: "Rename or move…", icon: IconPencil, run: () => askFlowName(flow) },
     { label: "Make a copy…", icon: IconCopy, run: () => copyFlow(flow) },
     { label: "Download as JSON", icon: IconDownload, run: () => downloadFlow(flow) },
     { label: "Delete the file…", icon: IconTrash, isDanger: true, run: () => deleteFlow(flow) },

@@ -4,7 +4,7 @@ import { typeOf } from "./gates";
 import { type Gate, gateName, type Hop, hopsOf, mapHops } from "./hops";
 import { COLUMN, cornerOf, freePlace, type Places, type Point, withPlaces, writtenPlaces } from "./layout";
 import { declaredParameters, parametersNeeded, reference } from "./parameters";
-import { stepNames, withoutSteps, withStep } from "./steps";
+import { stepNames, withMentions, withoutSteps, withStep } from "./steps";
 import { asText, entries, get, isList, isMapping, type Mapping, mapping, putTop, sole, unusedName } from "./tree";
 
 const SIGNS_OF_FAILURE = ["error", "skipped"];
@@ -75,5 +75,7 @@ export function collapsed(flow: Mapping, places: Places, chosen: readonly string
   outer = putTop(outer, "steps", {
     entries: entries(get(outer, "steps")).toSpliced(first, 0, { key: name, value: step }),
   });
-  return { outer: placed(outer, new Map([[name, corner]])), inner };
+  const renames = new Map(chosen.map((each) => [each, `${name}/${each}`]));
+  outer = placed(outer, new Map([[name, corner]]));
+  return { outer: withMentions(outer, renames), inner: withMentions(inner, renames), renames };
 }

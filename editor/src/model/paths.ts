@@ -23,6 +23,11 @@ export function endingOf(flow: string): string {
   return baseName(flow).slice(stemOf(flow).length);
 }
 
+/** The file for a name that was typed, which may lack its ending or have only a part of it. */
+export function flowFileNamed(typed: string, ending = ".flow.yaml"): string {
+  return FLOW_ENDING.test(typed) ? typed : typed.replace(/(\.flow|\.ya?ml|\.json)$/i, "") + ending;
+}
+
 export function isNear(path: string): boolean {
   return /^\.\.?\//.test(path);
 }

@@ -1,12 +1,14 @@
 /** Adding, removing and renaming steps, with all that names them. */
 
 import type { SettingHelp, StepHelp } from "../api/types";
-import { namedGates, typeOf } from "./gates";
+import { namedGates } from "./gates";
 import { type Gate, isName, mapHops } from "./hops";
 import { FLOW_ENDING, fromProject } from "./paths";
+import { renamedStep, type Renames } from "./stepIds";
 import {
   entries,
   get,
+  isList,
   isMapping,
   items,
   keys,
@@ -15,9 +17,12 @@ import {
   putTop,
   renameKey,
   textOf,
+  texts,
   type Tree,
   type Value,
 } from "./tree";
+
+const ERROR_STEP = /(?<=\bin\.error_step\s*[=!]==?\s*["'])[^"']+(?=["'])/g;
 
 export function stepNames(flow: Mapping): string[] {
   return keys(get(flow, "steps"));
@@ -60,12 +65,20 @@ export function renameStep(flow: Mapping, from: string, to: string): Mapping {
   const end = (gate: Gate) => (gate.step === from ? { ...gate, step: to } : gate);
   // The layout may still have a place for a step of that name that is gone.
   const renamed = withEachNamed(flow, (byStep) => renameKey(put(byStep, to, undefined), from, to));
-  return mapHops(renamed, (hop) => ({ source: end(hop.source), target: end(hop.target) }));
+  const withNewHops = mapHops(renamed, (hop) => ({ source: end(hop.source), target: end(hop.target) }));
+  return withMentions(withNewHops, new Map([[from, to]]));
 }
 
-/** Whether the step saves its progress between runs, under the step's name. */
-export function savesProgress(step: Value): boolean {
-  return typeOf(step) === "watch_files" || textOf(get(step, "only_new")) === "true" || get(step, "cursor") != null;
+/** The flow with the new names in the formulas that ask which step an error row is from. */
+export function withMentions(flow: Mapping, renames: Renames): Mapping {
+  const changed = (value: Tree): Tree => {
+    if (!texts(value).some((text) => text.includes("error_step"))) return value;
+    if (isList(value)) return { items: value.items.map(changed) };
+    if (isMapping(value)) return { entries: value.entries.map((pair) => ({ ...pair, value: changed(pair.value) })) };
+    const text = textOf(value).replace(ERROR_STEP, (name) => renamedStep(renames, name));
+    return typeof value === "string" ? text : { quoted: text };
+  };
+  return putTop(flow, "steps", changed(get(flow, "steps") ?? null));
 }
 
 /** Those that a step of that flow holds or runs, as far as they are plainly named. */
@@ -80,4 +93,13 @@ export function flowsNamed(flow: string, step: Value, help: StepHelp | undefined
 /** Whether its form shows a setting at once, rather than among those that are seldom used. */
 export function isMainSetting({ shown_first }: StepHelp, { name, required, is_common }: SettingHelp): boolean {
   return required || (!is_common && (!shown_first.length || shown_first.includes(name)));
+}
+
+/** Whether the step saves its progress between runs, under the step's name. */
+export function savesProgress(step: Value): boolean {
+  return (
+    textOf(get(step, "type")) === "watch_files" ||
+    textOf(get(step, "only_new")) === "true" ||
+    get(step, "cursor") != null
+  );
 }

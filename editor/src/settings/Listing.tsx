@@ -1,6 +1,7 @@
 import { Button, Group, Table, Text } from "@mantine/core";
 import { IconPlus } from "@tabler/icons-react";
 import type { ReactNode } from "react";
+import { confirmDeletion, type Deletion } from "../files/Usages";
 import { attempt, confirm } from "../ui/dialogs";
 import type { Action } from "../ui/menu";
 
@@ -22,6 +23,11 @@ interface Props {
 /** It asks first, and says what would follow. */
 export function deletion(what: string, consequence: string, remove: () => unknown): Action {
   return { label: "Delete", isDanger: true, run: () => confirm(`Delete ${what}?`, consequence, "Delete", remove) };
+}
+
+/** It asks first, and shows what still uses the thing. */
+export function deletionWithUsages(question: Deletion): Action {
+  return { label: "Delete", isDanger: true, run: () => confirmDeletion(question) };
 }
 
 /** Named things, each with what can be done to it. */

@@ -12,7 +12,7 @@ import { entries, get, inBrief, keys, type Mapping, type Value } from "../model/
 import { DialogForm } from "../ui/Form";
 import { NameInput } from "../ui/inputs";
 import { openModal } from "../ui/modals";
-import { deletion, type Item, Listing } from "./Listing";
+import { deletionWithUsages, type Item, Listing } from "./Listing";
 import { entryNameFault } from "./Services";
 
 const SHAPE = plainShape("mapping", [plainShape("value")]);
@@ -102,7 +102,13 @@ export function ParameterSets() {
           label: "Edit",
           run: () => edit(`Parameter set ${name}`, { initial: value, onSave: (values) => saveSet(values, name) }),
         },
-        may.edit && deletion(`the set ${name}`, "Runs and schedules that name it will be refused.", () => remove(name)),
+        may.edit &&
+          deletionWithUsages({
+            what: `the set ${name}`,
+            subject: { kind: "parameter_set", name },
+            consequence: "Runs and schedules that name it will be refused.",
+            remove: () => remove(name),
+          }),
       ],
     })),
     ...Object.keys(all)

@@ -8,7 +8,7 @@ import { DialogForm } from "../ui/Form";
 import { NameInput } from "../ui/inputs";
 import { openModal } from "../ui/modals";
 import { moment } from "../ui/wording";
-import { deletion, Listing } from "./Listing";
+import { deletionWithUsages, Listing } from "./Listing";
 
 interface Props {
   name?: string;
@@ -66,7 +66,12 @@ export function Secrets() {
     cells: [moment(changed), by],
     actions: [
       { label: "Replace", run: () => edit(name) },
-      deletion(`the secret ${name}`, "Flows that use it will not start.", () => remove(name)),
+      deletionWithUsages({
+        what: `the secret ${name}`,
+        subject: { kind: "secret", name },
+        consequence: "Flows that need it will not start.",
+        remove: () => remove(name),
+      }),
     ],
   }));
   return (

@@ -5,10 +5,12 @@ import { useMay } from "../access/rights";
 import { api, body, queries } from "../api/client";
 import { projectQuery, refresh, useServiceTypes } from "../api/queries";
 import type { FlowRequest, Schemas } from "../api/types";
+import { draftOf } from "../drafts/store";
 import { bareScope, FormScope } from "../forms/scope";
 import { SettingsForm } from "../forms/SettingsForm";
 import { typeOf } from "../model/gates";
 import { entries, get, inBrief, keys, type Mapping, mapping, textOf, type Value } from "../model/tree";
+import { useTabs } from "../shell/tabs";
 import { complain, tell } from "../ui/dialogs";
 import { Failure } from "../ui/Failure";
 import { DialogForm } from "../ui/Form";
@@ -16,7 +18,7 @@ import { NameInput } from "../ui/inputs";
 import { openModal } from "../ui/modals";
 import { Prose } from "../ui/Prose";
 import { sentence } from "../ui/wording";
-import { deletion, type Item, Listing } from "./Listing";
+import { deletionWithUsages, type Item, Listing } from "./Listing";
 import { pickTable } from "./tables";
 
 interface Props {
@@ -141,6 +143,9 @@ function openForm(props: FormProps): void {
 export function ServiceList(props: Props) {
   const { services, flowRequest, isEditable, onSave } = props;
   const edit = (name?: string) => openForm({ ...props, name });
+  const shown = useTabs((state) => state.shown?.name);
+  // Inside a subflow, `flowRequest` is that of the outermost flow.
+  const own = flowRequest && shown ? { flow: shown, text: draftOf(shown)?.now.text } : {};
   const test = async (name: string) => {
     const outcome = await testService(flowRequest, name);
     (outcome.works === false ? complain : tell)(inWords(outcome));
@@ -165,7 +170,12 @@ export function ServiceList(props: Props) {
         },
       { label: isEditable ? "Edit" : "Show", run: () => edit(name) },
       isEditable &&
-        deletion(`the service ${name}`, "Steps that use it will have a fault.", () => onSave(name, undefined)),
+        deletionWithUsages({
+          what: `the service ${name}`,
+          subject: { kind: "service", name, ...own },
+          consequence: "Steps that use it will have a fault.",
+          remove: () => onSave(name, undefined),
+        }),
     ],
   }));
   return (

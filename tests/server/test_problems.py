@@ -5,9 +5,11 @@ import sqlite3
 from contextlib import closing
 from datetime import datetime
 
+from history_support import record_run
+from servers import free_port
 from support import numbers, step, wait_until
 
-from headrace.state.history import DIED, ParentRun, Status, open_history
+from headrace.state.history import DIED, Status, open_history
 from headrace.state.queues import queues_folder
 
 
@@ -27,19 +29,12 @@ def wait_for(site, flow, *kinds):
     return found
 
 
-def record(site, flow, status, message=None, parent=None, **more):
-    """Adds a run to the history, as a process of the command line would."""
-    parent = parent and ParentRun(site.state, parent.run_id)
-    with open_history(site.state) as history, history.new_run(flow, "", parent) as run:
-        return history.end(run._replace(**more), status, message)
-
-
 def test_a_failure_is_reported_until_the_flow_succeeds_or_it_is_dismissed(site):
     flow = site.flow({"it": numbers(1)}, file="nightly.flow.json").name
-    record(site, flow, Status.FINISHED_OK, gates={"it.out": 7, "it.error": 2, "other.error": 1})
-    first = record(site, flow, Status.ABORTED, DIED)
-    last = record(site, flow, Status.ERROR, 'step it: "Ada" is not a long', gates={"it.out": 0})
-    record(site, flow, Status.ABORTED, "it was killed by ada")
+    record_run(site, flow, Status.FINISHED_OK, gates={"it.out": 7, "it.error": 2, "other.error": 1})
+    first = record_run(site, flow, Status.ABORTED, DIED)
+    last = record_run(site, flow, Status.ERROR, 'step it: "Ada" is not a long', seconds=2.5, gates={"it.out": 0})
+    record_run(site, flow, Status.ABORTED, "it was killed by ada")
     wait_until(lambda: problems(site, flow).get("run_failed", {}).get("run_id") == last.run_id)
     found = problems(site, flow)["run_failed"]
     assert found["summary"] == f"Run {last.run_id} failed (2 failures since it last succeeded)"
@@ -53,17 +48,17 @@ def test_a_failure_is_reported_until_the_flow_succeeds_or_it_is_dismissed(site):
         ("FINISHED_OK", 7, 3),
         ("ABORTED", 0, 0),
     ]
-    assert runs[2]["duration_ms"] == last.duration_ms
+    assert runs[2]["duration_ms"] == 2500
 
     site.operator.post("problems/dismiss", 404, run_id=first.run_id)
     site.operator.post("problems/dismiss", run_id=last.run_id)
     assert problems(site, flow) == {}
-    record(site, flow, Status.TIMEOUT, "it took longer than its timeout")
+    record_run(site, flow, Status.TIMEOUT, "it took longer than its timeout")
     assert "timed out" in wait_for(site, flow, "run_failed")["run_failed"]["summary"]
-    record(site, flow, Status.FINISHED_OK)
+    record_run(site, flow, Status.FINISHED_OK)
     wait_for(site, flow)
     assert site.metric("problems", flow=flow, kind="run_failed", severity="error") is None
-    record(site, flow, Status.ERROR, "no")
+    record_run(site, flow, Status.ERROR, "no")
     wait_for(site, flow, "run_failed")
     (site.folder / flow).unlink()
     wait_for(site, flow)
@@ -71,23 +66,23 @@ def test_a_failure_is_reported_until_the_flow_succeeds_or_it_is_dismissed(site):
 
 def test_a_failed_job_is_reported_though_its_parent_went_on_unless_a_retry_worked(site):
     flow = site.flow({"it": numbers(1)}, file="parent.flow.json").name
-    parent = record(site, flow, Status.FINISHED_OK)
-    failed = record(site, "load.flow.json", Status.ERROR, "no", parent, parameters={"file": "a.csv"})
-    record(site, "load.flow.json", Status.ERROR, "no", parent, parameters={"file": "b.csv"})
-    record(site, "load.flow.json", Status.FINISHED_OK, None, parent, parameters={"file": "b.csv"})
+    parent = record_run(site, flow, Status.FINISHED_OK)
+    failed = record_run(site, "load.flow.json", Status.ERROR, "no", parent, parameters={"file": "a.csv"})
+    record_run(site, "load.flow.json", Status.ERROR, "no", parent, parameters={"file": "b.csv"})
+    record_run(site, "load.flow.json", Status.FINISHED_OK, None, parent, parameters={"file": "b.csv"})
     wait_until(lambda: problems(site, flow).get("job_failed", {}).get("run_id") == failed.run_id)
     assert problems(site, flow)["job_failed"]["summary"] == f"Job load.flow.json failed in run {parent.run_id}"
-    record(site, flow, Status.FINISHED_OK)
+    record_run(site, flow, Status.FINISHED_OK)
     wait_for(site, flow)
 
 
 def test_the_runs_of_a_busy_flow_do_not_push_a_failure_out_of_the_history(project):
-    failed = record(project, "rare.flow.json", Status.ERROR, "no")
-    busy = [record(project, "busy.flow.json", status) for status in (Status.ERROR, *[Status.FINISHED_OK] * 2)]
+    failed = record_run(project, "rare.flow.json", Status.ERROR, "no")
+    busy = [record_run(project, "busy.flow.json", status) for status in (Status.ERROR, *[Status.FINISHED_OK] * 2)]
     with open_history(project.state) as history:
         history.prune(1)
         assert [run.run_id for run in history.runs()] == [busy[-1].run_id, failed.run_id]
-        mended = record(project, "rare.flow.json", Status.FINISHED_OK)
+        mended = record_run(project, "rare.flow.json", Status.FINISHED_OK)
         history.prune(1)
         assert [run.run_id for run in history.runs()] == [mended.run_id]
 
@@ -115,6 +110,8 @@ def test_an_always_on_flow_reports_its_steps_and_queues_until_each_is_dealt_with
         "rows_failed": ("1 row waiting at share.error", True),
         "queue_full": ("Queue share.out -> load.in is full, with 2 rows", True),
     }
+    assert found["rows_failed"]["reason"] == "division by zero: 6 // 0"
+    assert problems(site, flow, "operator")["rows_failed"]["reason"] == "a formula divided by zero"
     site.dev.post(f"queues/{flow}", verb="empty", queue="share.error")
     do("start", "load")
     retrying = wait_for(site, flow, "step_retrying", "queue_full")["step_retrying"]
@@ -144,7 +141,18 @@ def test_an_always_on_flow_that_keeps_dying_or_stays_down_is_reported(site):
     wait_until(lambda: not {"flow_restarting", "flow_down"} & problems(site, flow).keys())
 
     flow = site.flow({"source": steps["source"]}, file="down.flow.json").name
-    record(site, flow, Status.ERROR, "it cannot listen")
+    record_run(site, flow, Status.ERROR, "it cannot listen")
     assert wait_for(site, flow, "flow_down")["flow_down"]["summary"] == "Has failed, and is not running"
-    record(site, flow, Status.ABORTED, "it was stopped by ada")
+    record_run(site, flow, Status.ABORTED, "it was stopped by ada")
+    wait_for(site, flow)
+
+
+def test_a_running_flow_that_still_has_an_old_secret_is_reported(site):
+    site.dev.put("secrets/TOKEN", value="the old one")
+    steps = {"get": step("http_listen", port=free_port(), token={"secret": "TOKEN"})}
+    flow = site.flow(steps, file="guarded.flow.json").name
+    site.operator.post(f"always-on/{flow}", verb="start")
+    site.dev.put("secrets/TOKEN", value="the new one")
+    assert wait_for(site, flow, "flow_outdated")["flow_outdated"]["reason"].endswith("a change to secret TOKEN.")
+    site.operator.post(f"always-on/{flow}", verb="stop")
     wait_for(site, flow)

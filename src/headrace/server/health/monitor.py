@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from headrace.server.database import ServerDatabase
+from headrace.server.health.outdated_flows import OutdatedFlows
 from headrace.server.health.problems import FoundProblem
 from headrace.server.health.queue_cache import QueueCache
 from headrace.server.health.queue_problems import queue_problems
@@ -52,6 +53,7 @@ class HealthMonitor:
     ) -> None:
         self._project, self._db, self._catalog, self._states = project, db, catalog, states
         self._supervisor, self._scheduler, self._queues = supervisor, scheduler, queues
+        self._outdated = OutdatedFlows(supervisor)
         self._health, self._fresh_until = Health((), {}), 0.0
         self._lock = threading.Lock()
 
@@ -77,7 +79,9 @@ class HealthMonitor:
 
     def _find(self, flows: Mapping[str, FlowSummary], queues: Mapping[str, QueueState]) -> Iterator[FoundProblem]:
         disabled, supervised = self._states.disabled(), self._states.supervised()
-        always_on = supervised | {flow for flow, summary in flows.items() if summary.is_always_on and not summary.schedule}
+        always_on = supervised | {
+            flow for flow, summary in flows.items() if summary.is_always_on and not summary.schedule
+        }
 
         def is_in_use(flow: str) -> bool:
             is_gone = flow not in flows and FLOW_NAME.fullmatch(flow) and not stamp_of(self._project.folder / flow)
@@ -89,6 +93,7 @@ class HealthMonitor:
         yield from (each for each in schedule_problems(self._scheduler, queues, active) if is_in_use(each.flow))
         for flow, state in queues.items():
             yield from queue_problems(flow, state, flow not in supervised and self._supervisor.run_of(flow) is not None)
+        yield from self._outdated.problems(supervised)
         yield from self._unreadable_flows(flows, disabled)
 
     def _unreadable_flows(self, flows: Mapping[str, FlowSummary], disabled: Collection[str]) -> Iterator[FoundProblem]:

@@ -1,5 +1,6 @@
 """The model of a problem: something about a flow that needs a person's attention."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
@@ -13,6 +14,7 @@ Kind = Literal[
     "job_failed",
     "flow_down",
     "flow_restarting",
+    "flow_outdated",
     "schedule_blocked",
     "schedule_skipped",
     "step_retrying",
@@ -24,6 +26,7 @@ Kind = Literal[
 ]
 
 _LONGEST_REASON = 600
+_MOST_NAMED = 3
 
 
 class FlowProblem(BaseModel):
@@ -53,3 +56,10 @@ class FoundProblem(FlowProblem):
         fuller = (caller.may_read_data and self.full_reason) or (caller.is_at_least("dev") and self.fault)
         shared = {name: getattr(self, name) for name in FlowProblem.model_fields}
         return FlowProblem(**shared | {"reason": shortened(fuller or self.reason, _LONGEST_REASON)})
+
+
+def listed(names: Sequence[str]) -> str:
+    """The first few names, as part of a sentence."""
+    if len(names) > _MOST_NAMED:
+        return f"{', '.join(names[:_MOST_NAMED])} and {len(names) - _MOST_NAMED:,} more"
+    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))

@@ -31,8 +31,8 @@ class QueueCache:
         stale = [source for source, stamp in stamps.items() if stamp is None or known.get(source, [None])[0] != stamp]
         try:
             fresh = self._read(stale) if stale else []
-        except HeadraceError as error:
-            # The workers are busy. What was last read is the best there is, until the next look.
+        except (HeadraceError, OSError, RuntimeError) as error:
+            # The workers are busy, or one has died. What was last read is the best there is, until the next look.
             fresh = []
             unread = (source for source in stale if source not in known)
             known |= {source: (None, QueueState(source.flow, fault=str(error))) for source in unread}

@@ -6,10 +6,9 @@ from datetime import datetime
 from headrace.api.queues import QueueStatus
 from headrace.data.causes import cause_of
 from headrace.data.errors import counted
-from headrace.server.health.problems import FoundProblem
+from headrace.server.health.problems import FoundProblem, listed
 from headrace.server.work.queue_states import QueueState
 
-_MOST_NAMED = 3
 # The rows in these queues are a step's own working state.
 _STORES = (".held", ".parked")
 
@@ -40,7 +39,7 @@ def queue_problems(flow: str, state: QueueState, is_run_once: bool) -> Iterator[
             kind="rows_queued",
             severity="warning",
             flow=flow,
-            summary=f"{_rows(hops)} queued at {_listed([each.queue for each in hops])}",
+            summary=f"{_rows(hops)} queued at {listed([each.queue for each in hops])}",
             reason="The flow is not running. Start it to process them, or empty the queue.",
             since=_oldest(hops),
             queue=hops[0].queue,
@@ -49,11 +48,8 @@ def queue_problems(flow: str, state: QueueState, is_run_once: bool) -> Iterator[
 
 def _failed_rows(flow: str, queue: QueueStatus) -> FoundProblem:
     step, _, gate = queue.queue.partition(".")
-    if gate == "aside":
-        summary, reason = f"{_rows([queue])} set aside by step {step}", cause_of(queue.reason or "")
-    else:
-        summary = f"{_rows([queue])} waiting at {queue.queue}"
-        reason = f"They left step {step} by its `{gate}` gate, which has no hop. Retry them, or drop them."
+    summary = f"{_rows([queue])} " + (f"set aside by step {step}" if gate == "aside" else f"waiting at {queue.queue}")
+    reason = cause_of(queue.reason) if queue.reason else f"The `{gate}` gate of step {step} has no hop."
     return FoundProblem(
         kind="rows_failed",
         severity="warning",
@@ -95,14 +91,14 @@ def _stopped_steps(flow: str, state: QueueState, hops: Sequence[QueueStatus]) ->
         return
     waiting = [each for each in hops if _target(each) in steps]
     how = " or ".join(sorted({state.statuses[step] for step in steps}, reverse=True))
-    subject, them = (f"Step {steps[0]} is", "it") if len(steps) == 1 else (f"Steps {_listed(steps)} are", "them")
-    backlog = f", with {_rows(waiting)} waiting for {them}" if waiting else f" without {them}"
+    subject = f"Step {steps[0]} is" if len(steps) == 1 else f"Steps {listed(steps)} are"
+    backlog = f", and has {_rows(waiting)} waiting there" if waiting else ""
     yield FoundProblem(
         kind="steps_stopped",
         severity="warning",
         flow=flow,
         summary=f"{subject} {how}",
-        reason=f"The flow is running{backlog}.",
+        reason=f"The rest of the flow is running{backlog}.",
         since=min((state.status_times[step] for step in steps if step in state.status_times), default=_oldest(waiting)),
         steps=steps,
     )
@@ -134,9 +130,3 @@ def _rows(queues: Sequence[QueueStatus]) -> str:
 
 def _oldest(queues: Sequence[QueueStatus]) -> datetime | None:
     return min((each.oldest for each in queues if each.oldest), default=None)
-
-
-def _listed(names: Sequence[str]) -> str:
-    if len(names) > _MOST_NAMED:
-        return f"{', '.join(names[:_MOST_NAMED])} and {len(names) - _MOST_NAMED:,} more"
-    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))

@@ -34,11 +34,15 @@ def schedule_problems(
         )
     for flow, state in states.items():
         if state.refusal:
+            # A flow that has never been started has no statuses but those that were set.
+            times = (
+                at for step, at in state.status_times.items() if state.statuses.get(step, "disabled") == "disabled"
+            )
             yield FoundProblem(
                 kind="schedule_blocked",
                 severity="error",
                 flow=flow,
                 summary="Its scheduled runs cannot start",
                 reason=state.refusal,
-                since=max(state.status_times.values(), default=None),
+                since=max(times, default=None),
             )

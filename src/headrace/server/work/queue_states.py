@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from headrace.api.queues import AlwaysOnFlow, QueueStatus, StepTrouble
 from headrace.data.errors import HeadraceError, shown
 from headrace.server.models import ApiError
 from headrace.server.work import control
+from headrace.state.queues import Queues
 
 
 class QueueSource(NamedTuple):
@@ -50,13 +51,26 @@ def _read(source: QueueSource) -> QueueState:
     try:
         flow = AlwaysOnFlow(source.folder, source.project)
         name = source.flow or (shown(source.project / flow.name) if flow.name else None)
-        state = QueueState(name, flow.is_running, flow.waiting(), flow.statuses(), flow.status_times(), flow.troubles())
+        queues = [_with_reason(each, source.folder) for each in flow.waiting()]
+        state = QueueState(name, flow.is_running, queues, flow.statuses(), flow.status_times(), flow.troubles())
+        state = state._replace(seconds=time.thread_time() - start)
+        if source.flow and source.scheduled_version and not state.is_running:
+            return state._replace(refusal=_refusal(Path(source.flow).absolute()))
     except Exception as error:
         return QueueState(source.flow or shown(source.folder), fault=str(error) or type(error).__name__)
-    state = state._replace(seconds=time.thread_time() - start)
-    if source.flow and source.scheduled_version and not state.is_running:
-        return state._replace(refusal=_refusal(Path(source.flow).absolute()))
     return state
+
+
+def _with_reason(queue: QueueStatus, folder: Path) -> QueueStatus:
+    """Gives a queue of error rows its oldest row's message as its reason. Secrets were masked when that was stored."""
+    if " -> " in queue.queue or not queue.queue.endswith(".error"):
+        return queue
+    with closing(Queues(folder)) as stored:
+        item = next((each for each in stored.queues[queue.queue].items.values() if each.rows), None)
+        batch = item and stored.load(item)
+    if batch is None or not len(batch) or "error_message" not in batch.frame.columns:
+        return queue
+    return queue._replace(reason=str(batch.frame["error_message"][0]))
 
 
 def _refusal(path: Path) -> str | None:

@@ -2,13 +2,17 @@
 
 import signal
 import sqlite3
+import subprocess
 from contextlib import closing
 from datetime import datetime
+from typing import get_args
 
+from docs_support import shown_in
 from history_support import record_run
 from servers import free_port
-from support import numbers, step, wait_until
+from support import ROOT, numbers, step, wait_until
 
+from headrace.server.health.problems import Kind
 from headrace.state.history import DIED, Status, open_history
 from headrace.state.queues import queues_folder
 
@@ -156,3 +160,11 @@ def test_a_running_flow_that_still_has_an_old_secret_is_reported(site):
     assert wait_for(site, flow, "flow_outdated")["flow_outdated"]["reason"].endswith("a change to secret TOKEN.")
     site.operator.post(f"always-on/{flow}", verb="stop")
     wait_for(site, flow)
+
+
+def test_the_manual_has_every_kind_of_problem_and_valid_alert_rules(project):
+    manual = (ROOT / "docs/operations.md").read_text()
+    assert [kind for kind in get_args(Kind) if f"| `{kind}` |" not in manual] == []
+    rules = project.write("alerts.yaml", shown_in("operations.md", "# alerts"))
+    checked = subprocess.run(["promtool", "check", "rules", rules], capture_output=True, text=True)
+    assert "SUCCESS: 5 rules found" in checked.stdout, checked.stderr

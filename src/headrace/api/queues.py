@@ -99,7 +99,7 @@ class AlwaysOnFlow:
     def status_times(self) -> dict[str, datetime]:
         """When each step's status was last changed, for the steps whose status has been."""
         with self._opened() as queues:
-            found = {name: _moment(queues.facts[name].get("status_since")) for name in self._layout.get("steps", ())}
+            found = {name: _moment(facts.get("status_since")) for name, facts in queues.facts.items()}
         return {name: moment for name, moment in found.items() if moment is not None}
 
     def troubles(self) -> dict[str, StepTrouble]:

@@ -22,6 +22,11 @@ from headrace.storage.frame_file import read_frames
 from headrace.storage.locks import acquire_lock
 
 DIED = "the run's process was killed, or its machine stopped"
+_DIED_IN_SQL = DIED.replace("'", "''")
+IS_FAILURE = f"(status IN ('ERROR', 'TIMEOUT') OR status = 'ABORTED' AND error_message = '{_DIED_IN_SQL}')"
+"""The SQL condition for a failed run. One that a person or its parent has stopped is `ABORTED` too, but no failure."""
+IS_FAILED_JOB = f"parent_id IS NOT NULL AND status <> 'FINISHED_OK' AND {IS_FAILURE}"
+"""The same for a job, in the words that let SQLite use the index `unsuccessful_jobs`."""
 _COLUMNS = (
     "id, flow, status, start_time, end_time, error_message, parameters, error_exception, parent_id, started_by, workers"
 )
@@ -278,7 +283,9 @@ class History:
     def since(self, last: int, others: Collection[int]) -> list[RunSummary]:
         """The runs with an id above `last` or in `others`, oldest first."""
         self._detect_dead_runs()
-        return self._select(f"id > ? OR id IN ({', '.join(f'{run_id:d}' for run_id in others)}) ORDER BY id", last)
+        # With OR in place of the union, SQLite would read every run.
+        listed = f"SELECT id FROM runs WHERE id IN ({', '.join(f'{run_id:d}' for run_id in others)})"
+        return self._select(f"id IN (SELECT id FROM runs WHERE id > ? UNION ALL {listed}) ORDER BY id", last)
 
     def active_runs(self) -> list[RunSummary]:
         self._detect_dead_runs()
@@ -287,8 +294,8 @@ class History:
     def latest(self) -> dict[str, tuple[int, Status]]:
         """The id and status of each flow's latest run, leaving out runs as a job."""
         self._detect_dead_runs()
-        found = self._db.execute("SELECT flow, max(id), status FROM runs WHERE parent_id IS NULL GROUP BY flow")
-        return {flow: (run_id, Status(status)) for flow, run_id, status in found}
+        query = "SELECT flow, max(id), status FROM runs INDEXED BY runs_by_flow WHERE parent_id IS NULL GROUP BY flow"
+        return {flow: (run_id, Status(status)) for flow, run_id, status in self._db.execute(query)}
 
     def last_id(self) -> int:
         return int(self._db.execute("SELECT coalesce(max(id), 0) FROM runs").fetchone()[0])
@@ -375,20 +382,21 @@ class History:
         Up to `keep` more stay if each is the last run of its flow, and it or one of its jobs has failed. Otherwise, a
         flow that runs often would make the failure of another disappear.
         """
-        old = """
+        old = f"""
             SELECT id FROM runs WHERE coalesce(root_id, id) NOT IN (
                 SELECT * FROM (
                     SELECT id FROM runs WHERE parent_id IS NULL ORDER BY end_time DESC NULLS FIRST, id DESC LIMIT ?1
                 )
                 UNION SELECT * FROM (
-                    SELECT DISTINCT coalesce(root_id, id) AS root FROM runs
-                    WHERE (status IN ('ERROR', 'TIMEOUT') OR status = 'ABORTED' AND error_message = ?2) AND root IN (
-                        SELECT max(id) FROM runs WHERE parent_id IS NULL AND status <> 'RUNNING' GROUP BY flow
-                    ) ORDER BY root DESC LIMIT ?1
+                    SELECT id FROM runs AS root WHERE id IN (
+                        SELECT max(id) FROM runs INDEXED BY runs_by_flow
+                        WHERE parent_id IS NULL AND status <> 'RUNNING' GROUP BY flow
+                    ) AND ({IS_FAILURE} OR EXISTS (SELECT 1 FROM runs WHERE root_id = root.id AND {IS_FAILED_JOB}))
+                    ORDER BY id DESC LIMIT ?1
                 )
                 UNION SELECT coalesce(root_id, id) FROM runs WHERE NOT is_cleared
             ) ORDER BY id DESC"""
-        self._remove(old, keep, DIED)
+        self._remove(old, keep)
 
     def prune_jobs(self, run_id: int, keep: int) -> None:
         """Deletes all but the newest `keep` finished jobs of an always-on run, with all that they started."""
@@ -401,7 +409,7 @@ class History:
             ) SELECT id FROM old ORDER BY id DESC"""
         self._remove(old, run_id, keep)
 
-    def _remove(self, query: str, *values: object) -> None:
+    def _remove(self, query: str, *values: int) -> None:
         for (run_id,) in self._db.execute(query, values).fetchall():
             self.folder(run_id).remove()
             self._db.execute("DELETE FROM runs WHERE id = ?", (run_id,))

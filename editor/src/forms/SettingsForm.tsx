@@ -4,6 +4,7 @@ import { type ReactNode, use, useState } from "react";
 import type { Finding, SettingHelp } from "../api/types";
 import { settingOf } from "../model/findings";
 import { get, inBrief, keys, type Mapping, put, texts, type Value } from "../model/tree";
+import { NextTimes } from "../overview/NextTimes";
 import { IconButton } from "../ui/IconButton";
 import { Prose } from "../ui/Prose";
 import { labelOf, told } from "../ui/wording";
@@ -130,7 +131,7 @@ export function SettingsForm({ settings, value, onChange, isFirst = () => true, 
   );
 }
 
-export function RecordInput({ label, shape, value, onChange }: ShapedProps) {
+export function RecordInput({ label, setting, shape, value, onChange }: ShapedProps) {
   const { isReadOnly } = use(FormScope);
   const [isOpen, setOpen] = useState(false);
   if (value == null && !isOpen) {
@@ -154,6 +155,7 @@ export function RecordInput({ label, shape, value, onChange }: ShapedProps) {
           onChange(shortened(now, shape));
         }}
       />
+      {setting.name === "schedule" && <NextTimes />}
       {!isReadOnly && (
         <Button variant="subtle" mt={6} px={6} aria-label={`Clear ${label}`} onClick={clear}>
           Clear

@@ -77,10 +77,10 @@ def complete(source: str, cursor: int, scope: Scope, earlier: Mapping[str, str] 
     formulas = dict(earlier or {})
     own = "_" * (1 + max(map(len, formulas), default=0))
     calculation = Calculation({**formulas, own: source}, scope)
-    # A namespace with no members is not offered, unless they are only unknown so far.
+    # A namespace with no members is not offered, unless it is one that a run fills in.
     constants = {space: known for space, known in scope.constants.items() if known or isinstance(known, LazyNamespace)}
     spaces = {space: {name: one.dtype for name, one in known.items()} for space, known in constants.items()}
-    if scope.fields is not None:
+    if scope.fields:
         spaces["in"] = dict(scope.fields)
     if scope.has_results and formulas:
         spaces["results"] = {name: calculation.types[name] for name in formulas}

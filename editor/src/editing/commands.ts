@@ -36,8 +36,9 @@ import { folderOf } from "../model/paths";
 import { type Mapping, mapping } from "../model/tree";
 import { askToRun } from "../runs/RunDialog";
 import type { Action } from "../ui/menu";
+import { collapse } from "./collapsing";
 import { saveFlow } from "./saving";
-import { collapse, copied, copy, cut, duplicate, paste, remove, selectAll } from "./selectionActions";
+import { copied, copy, cut, duplicate, paste, remove, selectAll } from "./selectionActions";
 import type { Session } from "./session";
 import { addStep, askLabel, askName, findStep, nextPlace, pickTarget, pickType, stepForFlow } from "./stepActions";
 

@@ -1,23 +1,13 @@
 /** What is done to all that is selected. */
 
-import { api, body } from "../api/client";
 import { labelId, stepId } from "../canvas/drawing";
-import { createFlow } from "../drafts/disk";
 import { store, loadStored } from "../drafts/storage";
-import { draftOf, synced } from "../drafts/store";
-import { confirmWrite } from "../drafts/confirmWrite";
-import { collapsed } from "../model/collapse";
 import { cornerOfFragment, type Fragment, fragmentOf, pasted } from "../model/fragments";
-import { typeOf } from "../model/gates";
 import { hopName, mapHops } from "../model/hops";
 import { labelsOf, type Point, ROW, STEP_WIDTH, withoutLabels, withPlaces } from "../model/layout";
-import { endingOf, folderOf, within } from "../model/paths";
-import { savesProgress, stepNames, withoutSteps } from "../model/steps";
-import { get, unusedName } from "../model/tree";
-import { ask, tell } from "../ui/dialogs";
-import { counted } from "../ui/wording";
+import { withoutSteps } from "../model/steps";
+import { tell } from "../ui/dialogs";
 import type { Session } from "./session";
-import { LOSES_PROGRESS, nameFault } from "./stepActions";
 
 const COPIED = "copied";
 
@@ -78,41 +68,4 @@ export function paste(session: Session, fragment: Fragment | undefined, at: Poin
 
 export function duplicate(session: Session): void {
   paste(session, chosen(session), undefined, { x: 0, y: 0 });
-}
-
-export function collapse(session: Session): void {
-  const { flow, drawing, selectedSteps: steps } = session;
-  if (!steps.length) return;
-  const boundaryStep = steps.find((name) => ["input", "output"].includes(typeOf(get(drawing.tree, "steps", name))));
-  if (boundaryStep) throw new Error(`${boundaryStep} is a gate of this flow, and must stay in it`);
-  const others = stepNames(drawing.tree).filter((name) => !steps.includes(name));
-  const withProgress = steps.find((name) => savesProgress(get(drawing.tree, "steps", name)));
-  const fileOf = (name: string) => name + endingOf(flow);
-  ask({
-    title: `Collapse ${counted(steps.length, "step")} into a subflow`,
-    label: "Name",
-    verb: "Collapse",
-    initial: unusedName("group", others),
-    note: (name) =>
-      `They move to a new file, ${fileOf(name)}.${withProgress ? ` ${withProgress} ${LOSES_PROGRESS}.` : ""}`,
-    fault: (name) => nameFault(name, others),
-    act: (name) => confirmWrite(flow, () => moveOut(session, name, fileOf(name))),
-  });
-}
-
-async function moveOut(session: Session, name: string, file: string): Promise<void> {
-  const { flow, drawing, selectedSteps } = session;
-  const unchanged = () => {
-    const now = draftOf(flow)?.now;
-    if (now?.tree !== drawing.tree) throw new Error("the flow has changed meanwhile\nSelect the steps again.");
-    return now.text;
-  };
-  await synced(flow);
-  const { outer, inner } = collapsed(drawing.tree, drawing.places, selectedSteps, name, `./${file}`);
-  // It is written into the flow's own text, so that the steps keep their comments.
-  const request = { flow: within(folderOf(flow), file), text: unchanged(), tree: inner };
-  await createFlow(request.flow, await body(api.POST("/api/drafts/write", { body: request })));
-  unchanged();
-  session.change(() => outer);
-  session.setSelected(new Set([stepId(name)]));
 }

@@ -6,6 +6,8 @@ import { api, ApiError, body, queries } from "../api/client";
 import { projectQuery } from "../api/queries";
 import type { User } from "../api/types";
 import { revert } from "../drafts/disk";
+import { followNewSubflows } from "../drafts/newSubflows";
+import { followRenamesElsewhere } from "../drafts/renaming";
 import { setStorageScope } from "../drafts/storage";
 import { followOtherWindows } from "../drafts/store";
 import { attempt } from "../ui/dialogs";
@@ -25,6 +27,8 @@ async function begin(user: string) {
   setStorageScope(id, user);
   followAddress();
   followOtherWindows((flow) => attempt(() => revert(flow)));
+  followRenamesElsewhere();
+  followNewSubflows();
   return { user, project: name };
 }
 

@@ -44,8 +44,10 @@ def test_steps_are_controlled_from_their_menus_and_queues_are_viewed_retried_and
     editor.press("Done")
     editor.save()
     editor.press("Restart")
+    expect(editor.button("Restart")).to_be_hidden()
+    editor.menu(editor.step("keep"), "Start")
     expect(status["keep"]).to_have_text("running")
-    editor.press("Retry")
+    editor.press("Retry all")
     wait_until(lambda: (site.folder / "kept.csv").exists())
     expect(editor.count("share.error")).to_be_hidden()
     assert site.text("kept.csv") == "n,share\n0,6\n"
@@ -53,7 +55,6 @@ def test_steps_are_controlled_from_their_menus_and_queues_are_viewed_retried_and
     for item, wanted in (("Stop", "stopped"), ("Disable", "disabled"), ("Enable", "stopped")):
         editor.menu(editor.step("keep"), item)
         expect(status["keep"]).to_have_text(wanted)
-    editor.menu(editor.step("tick"), "Stop")
     editor.menu(editor.step("tick"), "Run once")
     expect(editor.count("share.out -> keep.in")).to_have_text("3")
     editor.press("Stop")

@@ -21,11 +21,8 @@ def test_steps_are_started_stopped_disabled_and_run_once(site):
     flow.do("once", "source")
     wait_until(lambda: flow.waiting == {hop: 2})
     assert site.metric("queue_full", flow=flow.name, queue=hop) == site.metric("flow_up", flow=flow.name) == 1
-    assert site.analyst.get(f"queues/{flow.name}", queue=hop, offset=1) == {
-        "fields": [{"name": "n", "type": "long"}],
-        "total": 2,
-        "rows": [{"n": 1}],
-    }
+    page = site.analyst.get(f"queues/{flow.name}", queue=hop, offset=1)
+    assert (page["fields"], page["total"], page["rows"]) == ([{"name": "n", "type": "long"}], 2, [{"n": 1}])
     flow.do("disable", "out")
     assert "disabled" in flow.do("start", "out", status=422)
     assert "is running" in site.dev.delete(f"flows/{flow.name}", 409, version="any")

@@ -31,7 +31,7 @@ function noteOn({ listed }: Session, verb: StartVerb, steps: string[]): string |
   if (verb === "once" && steps.length)
     return listed?.is_always_on
       ? "No other step runs. The rows that come out wait in the queues until the flow is started."
-      : "No other step runs. The rows that come out wait in the queues, where only an always-on start takes them, and a run does not.";
+      : "No other step runs. The rows that come out wait in the queues until you start the flow as always on or drop them. A run does not take them, and is refused if they name files that it would read.";
   if (verb === "start" && listed?.schedule)
     return "The flow stays on until you stop it, and its schedule starts no run meanwhile.";
 }
@@ -56,7 +56,7 @@ function disable({ flow, listed }: Session, alwaysOn: AlwaysOnState, steps: stri
   if (listed?.is_always_on || (alwaysOn?.is_running && !listed?.schedule)) return act();
   confirm(
     `Disable ${steps.join(", ")}?`,
-    `While a step is disabled, the flow cannot be run${listed?.schedule ? ", and its schedule starts no run" : ""}. To run the flow without a step, turn off Enabled in that step's settings instead.`,
+    `While a step is disabled, the flow cannot be run${listed?.schedule ? ", and each scheduled run fails" : ""}. To run the flow without a step, turn off Enabled in that step's settings instead.`,
     "Disable",
     act,
   );
@@ -102,7 +102,7 @@ export function flowControls(session: Session, alwaysOn: AlwaysOnState, configur
       run: () => begin(session, alwaysOn, "start"),
     },
     alwaysOn?.is_running && { label: "Restart", icon: IconRefresh, run: () => restart(flow) },
-    listed?.is_always_on && {
+    session.isAlwaysOn && {
       label: "Fire each source once",
       icon: IconPlayerTrackNext,
       run: () => begin(session, alwaysOn, "once"),
@@ -116,13 +116,14 @@ export function flowControls(session: Session, alwaysOn: AlwaysOnState, configur
 
 /** Starts and stops the whole flow. */
 export function Switch({ session, alwaysOn }: { session: Session; alwaysOn: AlwaysOnState }) {
-  const sets = alwaysOn?.parameter_sets.join(", ");
+  const names = alwaysOn?.parameter_sets ?? [];
+  const sets = names.length > 0 && `Parameter set${names.length > 1 ? "s" : ""}: ${names.join(", ")}`;
   const retrying = retryingSteps(alwaysOn).map(({ step, reason }) => `${step}: ${reason}`);
   return (
     <>
       {sets && (
-        <Text size="xs" c="dimmed" maw={200} truncate title={`Parameter sets: ${sets}`}>
-          With {sets}
+        <Text size="xs" c="dimmed" maw={220} truncate title={sets}>
+          {sets}
         </Text>
       )}
       {alwaysOn?.run && (alwaysOn.is_running || alwaysOn.run.status === "ERROR") && (

@@ -12,10 +12,10 @@ const MOST_NAMED = 4;
 
 const lists = new Intl.ListFormat("en-GB");
 
-/** Such as "this flow and the secret TOKEN". */
+/** Such as "its file and the secret TOKEN". */
 export function changesInWords(flow: string, changes: Change[]): string {
   const names = changes.map(({ kind, name }) =>
-    kind === "flow" ? (name === flow ? "this flow" : `the subflow ${name}`) : `the ${kind} ${name}`,
+    kind === "flow" ? (name === flow ? "its file" : `the subflow ${name}`) : `the ${kind} ${name}`,
   );
   const more = names.length - MOST_NAMED;
   return lists.format(more > 1 ? [...names.slice(0, MOST_NAMED), `${String(more)} more`] : names);

@@ -3,6 +3,7 @@ import { Queues } from "../always-on/Queues";
 import type { Finding } from "../api/types";
 import { Preview } from "../forms/Preview";
 import { type Gate, gateName } from "../model/hops";
+import { useProblems } from "../overview/problems";
 import { History } from "../runs/History";
 import { CapturedRows } from "../runs/CapturedRows";
 import { Dock } from "../ui/Dock";
@@ -33,6 +34,7 @@ export function Panel({ around: { session, alwaysOn }, shown, onShow, looked, on
     may,
     checked: { findings },
   } = session;
+  const problems = useProblems(flow).data ?? [];
   const gate = looked.gate && drawing.gates.has(looked.gate.step) ? looked.gate : undefined;
   const onGate = (other: Gate) => onLook({ gate: other });
   const state = hasQueues(alwaysOn) ? alwaysOn : undefined;
@@ -48,21 +50,16 @@ export function Panel({ around: { session, alwaysOn }, shown, onShow, looked, on
       onShow={onShow}
       onClose={() => onShow(undefined)}
       parts={[
-        may.edit && {
+        (may.edit || problems.length > 0 || shown === "Problems") && {
           name: "Problems",
-          count: findings.length,
-          content: <Problems findings={findings} onOpen={onFinding} />,
+          count: findings.length + problems.length,
+          content: <Problems findings={findings} problems={problems} onOpen={onFinding} />,
         },
         may.edit && may.readData && { name: "Preview", content: preview },
         state && {
           name: "Queues",
           content: (
-            <Queues
-              flow={flow}
-              queues={state.queues}
-              wanted={looked.queue}
-              onQueue={(queue) => onLook({ gate, queue })}
-            />
+            <Queues flow={flow} alwaysOn={state} wanted={looked.queue} onQueue={(queue) => onLook({ gate, queue })} />
           ),
         },
         run && {

@@ -1,6 +1,9 @@
 import { Text, UnstyledButton } from "@mantine/core";
 import { IconAlertCircleFilled, IconAlertTriangleFilled, IconCircleCheck } from "@tabler/icons-react";
+import { useMay } from "../access/rights";
 import type { Finding } from "../api/types";
+import { ProblemList } from "../overview/ProblemList";
+import { type Problem, useWantedProblem } from "../overview/problems";
 import { Empty } from "../ui/Empty";
 import { Prose } from "../ui/Prose";
 import { told } from "../ui/wording";
@@ -9,11 +12,24 @@ export function inWords({ setting, message, hint }: Finding): string {
   return told(setting ? `${setting}: ${message}` : message, hint);
 }
 
-export function Problems({ findings, onOpen }: { findings: Finding[]; onOpen: (finding: Finding) => void }) {
-  if (!findings.length)
-    return <Empty icon={IconCircleCheck} title="No problems" text="The flow is checked as you change it." />;
+interface Props {
+  findings: Finding[];
+  /** What needs attention in the flow's runs, steps and queues. */
+  problems: Problem[];
+  onOpen: (finding: Finding) => void;
+}
+
+export function Problems({ findings, problems, onOpen }: Props) {
+  const may = useMay();
+  if (!findings.length && !problems.length) {
+    const text = may.edit ? "The flow is checked as you change it." : "Nothing in its runs or queues needs attention.";
+    return <Empty icon={IconCircleCheck} title="No problems" text={text} />;
+  }
   return (
     <div className="column scrolls" style={{ padding: 6, display: "block" }}>
+      {problems.length > 0 && (
+        <ProblemList problems={problems} onOpen={(problem) => useWantedProblem.setState({ problem })} />
+      )}
       {findings.map((finding, at) => {
         const isError = finding.severity === "error";
         const Icon = isError ? IconAlertCircleFilled : IconAlertTriangleFilled;

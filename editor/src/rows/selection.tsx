@@ -25,10 +25,8 @@ export function useGridSelection(selection: Selection | undefined) {
     const rows = new Map<number | null, Row | undefined>();
     grid.forEachNode(({ rowIndex, data }) => rows.set(rowIndex, data));
     anchor.current = at;
-    selection.onChange(
-      places.flatMap((place) => rows.get(place) ?? []),
-      !selection.has(row),
-    );
+    const loaded = places.map((place) => rows.get(place)).filter((each) => each !== undefined);
+    selection.onChange(loaded, !selection.has(row));
   };
   const onKey = ({ api, data, rowIndex, event }: CellKeyDownEvent<Row> | FullWidthCellKeyDownEvent<Row>) => {
     if (!(event instanceof KeyboardEvent) || event.key !== " " || !data || rowIndex === null) return;

@@ -1,25 +1,24 @@
-"""Routes for always-on flows: their steps and their queues."""
+"""Routes to watch and control always-on flows and their steps."""
 
 import json
 import time
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
-from fastapi import Query, Request, Response
+from fastapi import Request
 from pydantic import BaseModel, Field
 
 from headrace.data.errors import HeadraceError, quoted
 from headrace.server.access.roles import Principal
-from headrace.server.models import ApiError, RequestBody
+from headrace.server.models import ApiError
 from headrace.server.routes.guard import Caller, TheSite, audit_as, needs, new_router
 from headrace.server.routes.runs import RunReport
 from headrace.server.running.logs import LogLine, error_of, recent_warnings
 from headrace.server.site import ServerState
 from headrace.server.work import control, restarting
-from headrace.server.work.control import Queue, QueueCommandResponse, StepStatus, Trouble
+from headrace.server.work.control import Queue, StepStatus, Trouble
 from headrace.server.work.dependencies import Dependency
 from headrace.server.work.flow_requests import CallArguments, FlowRequest
-from headrace.server.work.rows import Page, PageQuery
 from headrace.settings.sandbox import UserLimits
 from headrace.state.history import Status
 
@@ -78,20 +77,6 @@ class FlowCommand(CallArguments):
     @property
     def has_arguments(self) -> bool:
         return bool(self.parameters or self.parameter_sets or self.kept_parameters or self.keeps_parameter_sets)
-
-
-class QueueCommand(RequestBody):
-    """A command to retry, delete or move the rows in a queue."""
-
-    verb: Literal["retry", "empty", "move"]
-    queue: str
-    target: str | None = Field(default=None, description="The hop to move its rows to.")
-
-
-class QueuePageQuery(PageQuery):
-    """The query for one page of a queue's rows."""
-
-    queue: str
 
 
 @router.get("/api/always-on/{flow:path}", **needs("viewer"))
@@ -171,28 +156,6 @@ def steer_flow(flow: str, command: FlowCommand, request: Request, site: TheSite,
             if verb == "enable":
                 site.states.set_disabled(flow, False)
     return read_state(flow, site, caller)
-
-
-@router.get("/api/queues/{flow:path}", **needs("viewer", "read_data", response_model=Page))
-def read_queue(flow: str, query: Annotated[QueuePageQuery, Query()], site: TheSite) -> Response:
-    """The rows that wait, oldest first."""
-    part = PageQuery(**query.model_dump(exclude={"queue"}))
-    page = site.workers.run(site.policy, control.waiting_rows, flow_path(flow, site), query.queue, part)
-    return Response(page, media_type="application/json")
-
-
-@router.post("/api/queues/{flow:path}", **needs("operator"))
-def change_queue(
-    flow: str, command: QueueCommand, request: Request, site: TheSite, caller: Caller
-) -> QueueCommandResponse:
-    """Retries, deletes or moves a queue's rows. An operator may retry; the other verbs need the role dev."""
-    audit_as(request, " ".join(filter(None, (command.verb, flow, command.queue, command.target))))
-    if command.verb != "retry" and not caller.is_at_least("dev"):
-        raise ApiError(403, f"`{command.verb}` needs the role dev")
-    arguments = flow_path(flow, site), command.verb, command.queue, command.target
-    changed = site.workers.run(site.policy, control.change_queue, *arguments)
-    audit_as(request, f"{request.state.subject}: {changed.rows} rows")
-    return changed
 
 
 def flow_path(flow: str, site: ServerState) -> Path:

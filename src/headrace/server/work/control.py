@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from headrace.api.queues import AlwaysOnFlow
 from headrace.data.causes import cause_of
 from headrace.data.credentials import MASK
-from headrace.data.errors import FlowError, HeadraceError, quoted, shown, suggest
+from headrace.data.errors import FlowError, HeadraceError, quoted, suggest
 from headrace.plan.call import Call
 from headrace.plan.called_flow import CalledFlow
 from headrace.plan.flow_file import FlowFile
@@ -21,7 +21,6 @@ from headrace.runners.always_on.commands import ControlCommand, Verb
 from headrace.sdk.subflows import FlowInput
 from headrace.server.models import ApiError
 from headrace.server.work.flow_requests import FlowRequest, checked_plan
-from headrace.server.work.rows import PageQuery, as_json, skipped
 from headrace.settings.project import project_folder, state_folder
 from headrace.state.queues import LAYOUT, Queues, is_owned, queues_folder
 from headrace.storage.versioned import read_entries, write_entries
@@ -41,6 +40,7 @@ class Queue(BaseModel):
     oldest: datetime | None
     is_full: bool = Field(description="The step before it waits: back pressure.")
     expired: int
+    newest: int = Field(description="A marker of its present contents, for the `up_to` of a command.")
     reason: str | None = Field(
         description="Why its rows were set aside or cannot be taken; without `read_data`, the cause."
     )
@@ -62,13 +62,6 @@ class StoredState(NamedTuple):
     queues: list[Queue]
     troubles: Mapping[str, Trouble]
     parameter_sets: Sequence[str]
-
-
-class QueueCommandResponse(BaseModel):
-    """How many rows a command on a queue affected."""
-
-    rows: int
-    left: int = Field(description="Rows that cannot be retried, as their input is gone or was partly passed on.")
 
 
 def queues_at(path: Path) -> Path:
@@ -108,32 +101,8 @@ def waiting(path: Path) -> list[Queue]:
     return _queues_of(open_flow(path)) if has_queues(path) else []
 
 
-def all_waiting(projects: Sequence[Path]) -> dict[str, tuple[bool, list[Queue]]]:
-    """The queues of each flow that has ever been started, and whether it is running. Its file may be gone."""
-    flows = {shown(project / flow.name): flow for project in projects for flow in AlwaysOnFlow.all_around(project)}
-    return {name: (flow.is_running, _queues_of(flow)) for name, flow in flows.items()}
-
-
 def _queues_of(flow: AlwaysOnFlow) -> list[Queue]:
     return [Queue(**each._asdict()) for each in flow.waiting()]
-
-
-def waiting_rows(path: Path, queue: str, query: PageQuery) -> bytes:
-    flow = open_flow(path)
-    names = flow.queues_named(queue)
-    frames = skipped(chain.from_iterable(map(flow.rows, names)), query.offset)
-    return as_json(frames, query.limit, query.as_text, total=flow.count_rows(names))
-
-
-def change_queue(path: Path, verb: Verb, queue: str, target: str | None) -> QueueCommandResponse:
-    flow = open_flow(path)
-    if len(names := flow.queues_named(queue)) > 1:
-        raise HeadraceError(f"step {queue} has several queues\nChoose from: {', '.join(names)}.")
-    if (verb == "move") != bool(target):
-        raise HeadraceError("`move` needs a `target`, and no other verb takes one")
-    before = flow.count_rows(names)
-    count = flow.change_queues(verb, names, target or "")
-    return QueueCommandResponse(rows=count, left=max(0, before - count) if verb == "retry" else 0)
 
 
 def change_steps(path: Path, verb: Verb, names: Sequence[str]) -> None:

@@ -73,6 +73,8 @@ ALLOWED = {
     "GET /api/outdated-flows": SIGNED_IN,
     "GET /api/queues/{flow}": READERS,
     "POST /api/queues/{flow}": OPERATORS,
+    "POST /api/queue-files/{flow}": READERS,
+    "POST /api/corrections/{flow}": DEVS & READERS,
     "GET /api/problems": SIGNED_IN,
     "POST /api/problems/dismiss": OPERATORS,
     "POST /api/recent-runs": SIGNED_IN,

@@ -80,7 +80,7 @@ export function Notices({
       )}
       {blocking.length > 0 && (
         <Notice
-          text={`This flow is not run, by hand or by its schedule, while ${blocking.length > 1 ? "these steps are" : "this step is"} disabled: ${blocking.join(", ")}.`}
+          text={`This flow cannot be run, by hand or by its schedule, while ${blocking.length > 1 ? "these steps are" : "this step is"} disabled: ${blocking.join(", ")}.`}
           choices={{ Enable: may.operate && (() => sendCommand(flow, { verb: "enable", steps: blocking })) }}
         />
       )}

@@ -37,6 +37,9 @@ def prepare_restart(request: FlowRequest) -> list[str]:
         # The steps are in topological order, so no row can reach a hop once it has been drained.
         for step in layout["steps"]:
             if hops := [hop for hop in consumers if hop.startswith(f"{step}.")]:
+                # The task must end in time to start the stopped steps again.
+                if time.monotonic() > deadline + _LONGEST_DRAIN:
+                    raise ApiError(409, "the hops that the edit removes are still busy\nTry again later.")
                 if step in running:
                     stopped.append(step)
                     flow.change_steps("stop", [step])
@@ -44,6 +47,7 @@ def prepare_restart(request: FlowRequest) -> list[str]:
                 while flow.count_rows(hops) and time.monotonic() < deadline:
                     time.sleep(0.05)
                 _refuse_stranded(flow, known | (consumers.keys() - hops))
+        _refuse_stranded(flow, known)
         _refuse_in_doubt(path, {*plan.steps, *plan.left_out})
     except BaseException:
         if stopped:

@@ -6,6 +6,7 @@ import { type ReactNode, useCallback, useRef, useState } from "react";
 import { api, body } from "../api/client";
 import type { RunReport, Schemas } from "../api/types";
 import type { Gate } from "../model/hops";
+import { type Format, formatActions } from "../rows/formats";
 import type { Order } from "../rows/RowGrid";
 import { FIRST_PAGE, Rows } from "../rows/Rows";
 import { complain } from "../ui/dialogs";
@@ -26,8 +27,6 @@ interface Props {
   /** Offers to run the flow again, keeping all rows. */
   keepAll?: () => void;
 }
-
-const FORMATS = { xlsx: "Excel workbook", csv: "CSV, for programs", jsonl: "JSON Lines", parquet: "Parquet" } as const;
 
 /** Such as "1,000 of 5,000 rows". Undefined if the run kept all the rows that left by the gate. */
 function keptPart({ kept, passed }: Schemas["CapturedPage"]): string | undefined {
@@ -77,7 +76,7 @@ function OfGate({
   });
   const part = data && keptPart(data.first);
   const saving = useMutation({
-    mutationFn: async (format: keyof typeof FORMATS) => {
+    mutationFn: async (format: Format) => {
       const query = { format, search, ...order.current };
       const file = await body(api.GET("/api/runs/{run_id}/file/{gate}", { params: { path, query }, parseAs: "blob" }));
       const name = part ? `${gate} ${part.replaceAll(",", "")}` : gate;
@@ -90,10 +89,7 @@ function OfGate({
     onSuccess: () => showProfile(run_id, gate, part),
     onError: complain,
   });
-  const formats = Object.entries(FORMATS).map(([format, label]) => ({
-    label,
-    run: () => saving.mutate(format as keyof typeof FORMATS),
-  }));
+  const formats = formatActions(saving.mutate);
   return (
     <div className="column" aria-busy={isPlaceholderData}>
       <div className="bar">

@@ -1,6 +1,6 @@
 """Pages, sorts and searches rows, and writes them as JSON without passing any number through a double."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -76,12 +76,6 @@ def as_json(frames: Iterable[pl.DataFrame], limit: int, as_text: bool, kind: typ
             break
     head = kind(fields=columns_of(schema), rows=[], **more).model_dump_json(exclude={"rows"})
     return f'{head[:-1]},"rows":[{",".join(lines)}]}}'.encode()
-
-
-def skipped(frames: Iterable[pl.DataFrame], count: int) -> Iterator[pl.DataFrame]:
-    for frame in frames:
-        yield frame.slice(min(count, frame.height))
-        count = max(0, count - frame.height)
 
 
 def captured_page(path: Path, query: RowsQuery, passed: int) -> bytes:

@@ -36,7 +36,7 @@ def read(text):
 
 
 def pasted(text, wanted, *copies):
-    return with_copies(text, read(text), read(wanted), [Copy(part, SOURCE, old, new) for part, old, new in copies])
+    return with_copies(text, read(text), read(wanted), SOURCE, [Copy(*each) for each in copies])
 
 
 def test_a_step_keeps_every_comment_under_its_new_name_and_indent():

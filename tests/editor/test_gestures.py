@@ -74,3 +74,41 @@ def test_keys_act_on_what_is_selected_and_a_label_shows_the_rows_of_its_hop(site
     keys.press("Delete")
     expect(hops).to_have_count(1)
     expect(editor.steps).to_have_text(["a", "b", "d"])
+
+
+NOTED = """\
+headrace: 1
+parameters:
+  least: {type: long, default: 2}  # the pass mark
+steps:
+  # Made up.
+  a: {type: generate, count: 3}
+  # Small ones are noise.
+  b:
+    type: filter
+    condition: params.least > 1  # not >=
+hops:
+  - a -> b  # all of them
+"""
+
+
+def test_comments_go_with_steps_that_are_duplicated_cut_and_pasted(site, open_editor):
+    site.write("noted.flow.yaml", NOTED)
+    site.write("empty.flow.yaml", "headrace: 1\nsteps: {}\n")
+    editor = open_editor(site).open("noted.flow.yaml")
+    keys = editor.page.keyboard
+    editor.step("b").click()
+    keys.press("Control+d")
+    editor.save()
+    copy = "  # Small ones are noise.\n  b_2:\n    type: filter\n    condition: params.least > 1  # not >=\n"
+    assert site.text("noted.flow.yaml").startswith(NOTED.replace("hops:", copy + "hops:"))
+
+    editor.step("a").click()
+    editor.step("b").click(modifiers=["Control"])
+    keys.press("Control+x")
+    editor.open("empty.flow.yaml").canvas_menu("Paste")
+    editor.canvas.click(position={"x": 20, "y": 20})
+    editor.menu(editor.step("a"), "Rename…")
+    editor.answer("first")
+    editor.save()
+    assert site.text("empty.flow.yaml").startswith(NOTED.replace("  a:", "  first:").replace("- a ", "- first "))

@@ -2,6 +2,7 @@
 
 import { labelId, stepId } from "../canvas/drawing";
 import { store, loadStored } from "../drafts/storage";
+import { draw } from "../drafts/store";
 import { cornerOfFragment, type Fragment, fragmentOf, pasted } from "../model/fragments";
 import { hopName, mapHops } from "../model/hops";
 import { labelsOf, type Point, ROW, STEP_WIDTH, withoutLabels, withPlaces } from "../model/layout";
@@ -11,10 +12,10 @@ import type { Session } from "./session";
 
 const COPIED = "copied";
 
-function chosen({ flow, drawing, selectedSteps, selectedLabels }: Session): Fragment | undefined {
+function chosen({ flow, draft, drawing, selectedSteps, selectedLabels }: Session): Fragment | undefined {
   const places = new Map([...drawing.places].filter(([name]) => selectedSteps.includes(name)));
-  const labels = drawing.labels.filter((_, index) => selectedLabels.includes(index));
-  return places.size + labels.length ? fragmentOf(flow, drawing.tree, places, labels) : undefined;
+  if (!places.size && !selectedLabels.length) return undefined;
+  return fragmentOf(flow, drawing.tree, draft.now.text, places, selectedLabels);
 }
 
 export function selectAll({ drawing, setSelected }: Session): void {
@@ -58,9 +59,9 @@ export function paste(session: Session, fragment: Fragment | undefined, at: Poin
         Math.abs(own.x - corner.x + spot.x - x) < STEP_WIDTH && Math.abs(own.y - corner.y + spot.y - y) < 70,
     );
   while ([...fragment.steps, ...fragment.labels].some(covers)) spot.y += ROW;
-  const { tree, steps, clashes } = pasted(flow, withPlaces(drawing.tree, drawing.places), fragment, spot, types);
+  const { tree, steps, clashes, paste } = pasted(flow, withPlaces(drawing.tree, drawing.places), fragment, spot, types);
   const labels = [...labelsOf(tree).keys()].slice(drawing.labels.length);
-  session.change(() => tree);
+  draw(flow, () => tree, undefined, { paste });
   if (clashes.length)
     tell(`The pasted steps now use this flow's own ${clashes.join(", ")}.`, "Not the same as where they were copied");
   session.setSelected(new Set([...steps.map(stepId), ...labels.map(labelId)]));

@@ -1,9 +1,9 @@
 /** Steps and labels that have been copied, with the parameters and services that they need. */
 
-import type { Shape, StepTypes } from "../api/types";
+import type { Schemas, Shape, StepTypes } from "../api/types";
 import { typeOf } from "./gates";
-import { type Gate, type Hop, hopsOf, withHops } from "./hops";
-import { cornerOf, type Label, type Places, type Point, withLabel, withPlaces } from "./layout";
+import { type Gate, type Hop, hopName, hopsOf, withHops, writtenHops } from "./hops";
+import { cornerOf, type Label, labelsOf, type Places, type Point, withLabel, withPlaces } from "./layout";
 import { parametersNeeded } from "./parameters";
 import { folderOf, fromFlow, fromProject, isNear } from "./paths";
 import { stepNames, withStep } from "./steps";
@@ -13,6 +13,8 @@ import {
   inBrief,
   isList,
   isMapping,
+  items,
+  keys,
   type Mapping,
   type Pair,
   put,
@@ -21,6 +23,7 @@ import {
   texts,
   type Tree,
   unusedName,
+  type Value,
 } from "./tree";
 
 export interface Fragment {
@@ -31,9 +34,15 @@ export interface Fragment {
   labels: Label[];
   parameters: Pair[];
   services: Pair[];
+  /** How its flow spells them, by which the server finds their comments. A copy by an older version lacks this. */
+  written?: { text: string; hops: Tree[]; labels: Tree[] };
 }
 
-export function fragmentOf(flow: string, tree: Mapping, places: Places, labels: Label[]): Fragment {
+/** What a paste has added, each with what it is a copy of. */
+export type Paste = Schemas["Paste"];
+
+/** `labels` are indexes among the flow's labels. */
+export function fragmentOf(flow: string, tree: Mapping, text: string, places: Places, labels: number[]): Fragment {
   const steps = entries(get(tree, "steps")).flatMap((pair) => {
     const at = places.get(pair.key);
     return at ? [{ ...pair, at }] : [];
@@ -41,13 +50,21 @@ export function fragmentOf(flow: string, tree: Mapping, places: Places, labels: 
   const words = new Set(texts({ entries: steps }));
   const services = entries(get(tree, "services")).filter(({ key }) => words.has(key));
   const needed = parametersNeeded(tree, { entries: [...steps, ...services] }).map(({ name }) => name);
+  const hops = hopsOf(tree).filter((hop) => places.has(hop.source.step) && places.has(hop.target.step));
+  const hopItems = writtenHops(tree);
+  const isChosen = (_: unknown, index: number) => labels.includes(index);
   return {
     flow,
     steps,
-    hops: hopsOf(tree).filter((hop) => places.has(hop.source.step) && places.has(hop.target.step)),
-    labels,
+    hops,
+    labels: labelsOf(tree).filter(isChosen),
     parameters: entries(get(tree, "parameters")).filter(({ key }) => needed.includes(key)),
     services,
+    written: {
+      text,
+      hops: hops.map((hop) => hopItems.get(hopName(hop)) ?? null),
+      labels: items(get(tree, "labels")).filter(isChosen),
+    },
   };
 }
 
@@ -63,6 +80,7 @@ export function pasted(flow: string, tree: Mapping, fragment: Fragment, at: Poin
     isNear(path) && folderOf(flow) !== folderOf(fragment.flow)
       ? fromFlow(flow, fromProject(fragment.flow, path))
       : path;
+  const before = tree;
   const names = new Map<string, string>();
   for (const step of fragment.steps) {
     const name = unusedName(step.key, stepNames(tree));
@@ -72,10 +90,8 @@ export function pasted(flow: string, tree: Mapping, fragment: Fragment, at: Poin
     tree = withPlaces(tree, new Map([[name, moved(step.at)]]));
   }
   const end = (gate: Gate) => ({ ...gate, step: names.get(gate.step) ?? gate.step });
-  tree = withHops(
-    tree,
-    fragment.hops.map((hop) => ({ source: end(hop.source), target: end(hop.target) })),
-  );
+  const hops = fragment.hops.map((hop) => ({ source: end(hop.source), target: end(hop.target) }));
+  tree = withHops(tree, hops);
   for (const label of fragment.labels) tree = withLabel(tree, { ...label, at: moved(label.at) });
   const parameter = (value: Tree) => (isMapping(value) ? changed(value, "default", rebase) : retold(value, rebase));
   const url = (text: string) => text.replace(/(?<=^sqlite[+\w]*:\/\/\/).*/, rebase);
@@ -87,7 +103,32 @@ export function pasted(flow: string, tree: Mapping, fragment: Fragment, at: Poin
   const clashes = [...unlike("parameters", parameter), ...unlike("services", service)].map(({ key }) => key);
   tree = withLacking(tree, "parameters", fragment.parameters, parameter);
   tree = withLacking(tree, "services", fragment.services, service);
-  return { tree, steps: [...names.values()], clashes };
+  return { tree, steps: [...names.values()], clashes, paste: pasteOf(fragment, before, tree, names, hops) };
+}
+
+function pasteOf(
+  { written }: Fragment,
+  before: Mapping,
+  after: Mapping,
+  names: ReadonlyMap<string, string>,
+  hops: readonly Hop[],
+): Paste | undefined {
+  if (!written?.text.includes("#")) return undefined;
+  const hopItems = writtenHops(after);
+  const labels = items(get(after, "labels")).slice(labelsOf(before).length);
+  const added = (part: string) => keys(get(after, part)).slice(keys(get(before, part)).length);
+  const member = (part: Paste["members"][number]["part"], original: Value, copy: Value) => ({
+    part,
+    original: original ?? null,
+    pasted: copy ?? null,
+  });
+  const members = [
+    ...[...names].map(([original, name]) => member("steps", original, name)),
+    ...hops.map((hop, at) => member("hops", written.hops[at], hopItems.get(hopName(hop)))),
+    ...labels.map((label, at) => member("labels", written.labels[at], label)),
+    ...(["parameters", "services"] as const).flatMap((part) => added(part).map((name) => member(part, name, name))),
+  ];
+  return { text: written.text, members };
 }
 
 function withLacking(tree: Mapping, part: string, pairs: readonly Pair[], adapt: (value: Tree) => Tree): Mapping {

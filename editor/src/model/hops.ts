@@ -45,6 +45,16 @@ export function hopsOf(flow: Mapping): Hop[] {
   return items(get(flow, "hops")).flatMap((item) => read(item) ?? []);
 }
 
+/** Each hop's item as the flow spells it, by the hop's name. */
+export function writtenHops(flow: Mapping): Map<string, Tree> {
+  return new Map(
+    items(get(flow, "hops")).flatMap((item) => {
+      const hop = read(item);
+      return hop ? [[hopName(hop), item]] : [];
+    }),
+  );
+}
+
 export function withHops(flow: Mapping, hops: readonly Hop[]): Mapping {
   const had = new Set(hopsOf(flow).map(hopName));
   const added = [...new Map(hops.map((hop) => [hopName(hop), hop]))].filter(([name]) => !had.has(name));

@@ -98,7 +98,7 @@ test("pasted steps bring the service and the parameters that they need", () => {
     steps: { a: { type: "x", database: "db", table: "$(name)" }, b: dummy },
     hops: ["a -> b"],
   });
-  const fragment = fragmentOf("in/a.flow.yaml", source, at("a"), []);
+  const fragment = fragmentOf("in/a.flow.yaml", source, "", at("a"), []);
   const { tree } = pasted("b.flow.yaml", treeOf({ steps: {} }), fragment, { x: 50, y: 60 }, new Map());
   expect(plain(tree)).toEqual({
     parameters: { file: { type: "path", default: "./in/in.csv" }, name: "$(file)" },

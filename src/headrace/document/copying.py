@@ -17,8 +17,6 @@ class Copy(NamedTuple):
 
     part: str
     """The top-level key, such as `steps`."""
-    source: str
-    """The text of the document that it was copied from."""
     original: str | Node
     copy: str | Node
 
@@ -89,19 +87,19 @@ class _Document:
             yield Edit(key.end, end + 1, ":\n" + _indented("".join(f"{note}\n" for note in notes) + lines, indent))
 
 
-def with_copies(text: str, old: Entries, new: Entries, copies: Sequence[Copy]) -> str:
-    """Like `rewritten`, for YAML. Each of the `copies` in `new` is written as its original was, where that can be."""
+def with_copies(text: str, old: Entries, new: Entries, source_text: str, copies: Sequence[Copy]) -> str:
+    """Like `rewritten`, for YAML. Each of the `copies` in `new` is written as it is in the source, where it can be."""
     # Written in one go, a copy could be taken for an edit of a member that has been deleted, and get its comments.
     text = rewritten(text, old, _without(new, copies))
     text = rewritten(text, read_yaml(text, new.place, []), new)
-    target, sources = _Document(text, new.place), dict[str, _Document]()
+    try:
+        target, source = _Document(text, new.place), _Document(source_text, new.place)
+    except FlowError:
+        return text
     excerpts: dict[str, dict[Hashable, str]] = {part: {} for part in target.parts}
-    for source in {each.source for each in copies}:
-        with suppress(FlowError):
-            sources[source] = _Document(source, new.place)
-    for part, source, original, copy in copies:
-        found = target.parts[part].slots.get(_identity(copy)) if part in target.parts and source in sources else None
-        if found and (lines := sources[source].excerpt(part, _identity(original), found[0].old)):
+    for part, original, copy in copies:
+        found = target.parts[part].slots.get(_identity(copy)) if part in target.parts else None
+        if found and (lines := source.excerpt(part, _identity(original), found[0].old)):
             excerpts[part][_identity(copy)] = lines
     edits = [edit for part, own in excerpts.items() for edit in target.replacing(part, own)]
     result = edited(target.text, 0, len(target.text), edits)

@@ -43,7 +43,7 @@ class WriteDraftRequest(RequestBody):
     flow: str = Field(description="The flow's file name, which says whether it is YAML or JSON.")
     text: str
     tree: MappingTree = Field(description="The whole document that the text is to become.")
-    pastes: list[Paste] = Field(default=[], description="What is new in the tree, and is to keep its comments.")
+    paste: Paste | None = Field(default=None, description="What is new in the tree, and is to keep its comments.")
 
 
 @router.post("/api/drafts/edit", **_DRAFT_OPTIONS)
@@ -57,7 +57,7 @@ def edit_draft(body: EditDraftRequest, site: TheSite, caller: Caller) -> Documen
 def write_draft(body: WriteDraftRequest, site: TheSite) -> str:
     """Rewrites a text to match a tree, changing only the lines that must change."""
     path = site.files.path_of(body.flow)
-    return site.workers.run(site.policy, documents.with_tree, body.text, path, body.tree, body.pastes)
+    return site.workers.run(site.policy, documents.with_tree, body.text, path, body.tree, body.paste)
 
 
 @router.post("/api/drafts/check", **_DRAFT_OPTIONS)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -62,13 +62,13 @@ class Paste(RequestBody):
     text: str = Field(description="The YAML text of the flow that it was copied from.")
     members: list[PastedMember]
 
-    def copies(self, place: Place) -> Iterator[Copy]:
+    def copies(self, place: Place) -> list[Copy]:
         def named(part: str, tree: Tree) -> str | Node:
             return tree if isinstance(tree, str) and part not in ("hops", "labels") else node_from(tree, place)
 
-        source = self.text.removeprefix("\ufeff")
-        for each in self.members:
-            yield Copy(each.part, source, named(each.part, each.original), named(each.part, each.pasted))
+        return [
+            Copy(each.part, named(each.part, each.original), named(each.part, each.pasted)) for each in self.members
+        ]
 
 
 class Document(BaseModel):
@@ -156,11 +156,11 @@ def plain(node: Node) -> JsonValue:
     return {"true": True, "false": False}.get(node.text, node.text)
 
 
-def with_tree(text: str, path: Path, tree: MappingTree, pastes: Sequence[Paste] = ()) -> str:
+def with_tree(text: str, path: Path, tree: MappingTree, paste: Paste | None = None) -> str:
     document = EditableDocument(text := text.removeprefix("\ufeff"), path)
     old, new = document.find([]), node_from(tree, place := Place(shown(path)))
-    if pastes and not is_json(path) and isinstance(old, Entries) and isinstance(new, Entries):
-        return with_copies(text, old, new, [copy for paste in pastes for copy in paste.copies(place)])
+    if paste and not is_json(path) and isinstance(old, Entries) and isinstance(new, Entries):
+        return with_copies(text, old, new, paste.text.removeprefix("\ufeff"), paste.copies(place))
     document.put([], new)
     return document.text(path)
 

@@ -1,10 +1,7 @@
 import { Anchor, Button, Divider, Text } from "@mantine/core";
 import {
-  IconAlertCircleFilled,
-  IconAlertTriangleFilled,
   IconArrowBackUp,
   IconArrowForwardUp,
-  IconCircleCheck,
   IconCode,
   IconDots,
   IconHistory,
@@ -24,9 +21,9 @@ import { ActButton } from "../ui/ActButton";
 import { attempt } from "../ui/dialogs";
 import { IconButton } from "../ui/IconButton";
 import { type Action, openMenu } from "../ui/menu";
-import { counted } from "../ui/wording";
 import type { Surroundings } from "./menus";
 import { linkToFlow } from "./nesting";
+import { ProblemsButton } from "./ProblemsButton";
 
 interface Props {
   around: Surroundings;
@@ -46,34 +43,6 @@ function ActionButton({ action }: { action: Action | false }) {
         onClick={() => attempt(action.run)}
       />
     )
-  );
-}
-
-function Health({
-  session: { checked, checkError },
-  onClick,
-}: Pick<Surroundings, "session"> & { onClick: () => void }) {
-  const errors = checked.findings.filter(({ severity }) => severity === "error").length;
-  const warnings = checked.findings.length - errors;
-  const [Icon, color, words] = checkError
-    ? [IconAlertTriangleFilled, "var(--warning)", "Not checked"]
-    : errors
-      ? [IconAlertCircleFilled, "var(--bad)", counted(errors, "fault")]
-      : warnings
-        ? [IconAlertTriangleFilled, "var(--warning)", counted(warnings, "warning")]
-        : [IconCircleCheck, "var(--good)", "No problems"];
-  return (
-    <Button
-      variant="subtle"
-      color="gray"
-      c={color}
-      px={8}
-      leftSection={<Icon size={16} />}
-      title={checkError?.message}
-      onClick={onClick}
-    >
-      {words}
-    </Button>
   );
 }
 
@@ -130,7 +99,7 @@ export function Toolbar({ around: { session, commands, alwaysOn, configure }, is
         <NextRun listed={listed} problems={problems} />
       </Text>
       <div className="actions">
-        {may.edit && <Health session={session} onClick={() => onDock("Problems")} />}
+        <ProblemsButton session={session} onClick={() => onDock("Problems")} />
         <IconButton icon={IconHistory} label="Runs of this flow" onClick={() => onDock("Runs")} />
         {isAlwaysOn ? (
           <Switch session={session} alwaysOn={alwaysOn} />

@@ -68,6 +68,8 @@ def test_a_schedule_that_a_step_holds_up_leaves_a_record_and_says_so(own_site, o
 
     problem(editor, "cannot start").get_by_role("link", name="Open the flow").click()
     editor.menu(editor.step("tick"), "Enable")
+    expect(toolbar).to_contain_text("Next run 1 Mar")
+    expect(editor.step("tick").locator(".step-status")).to_be_hidden()
     editor.menu(editor.step("tick"), "Run once")
     editor.dialog.locator("[type=submit]").click()
     wait_until(lambda: [run["status"] for run in site.dev.get("runs")] == ["FINISHED_OK", "ERROR"])

@@ -44,7 +44,7 @@ export function Home() {
   );
   return (
     <div className="fill scrolls">
-      <div className="page home">
+      <div className="page overview">
         <Attention flows={flows} />
         <Group mb="xs" gap="xs">
           <Title order={2} size="h4" mr="auto">

@@ -55,7 +55,7 @@ class FoundProblem(FlowProblem):
     def shown_to(self, caller: Principal) -> FlowProblem:
         fuller = (caller.may_read_data and self.full_reason) or (caller.is_at_least("dev") and self.fault)
         shared = {name: getattr(self, name) for name in FlowProblem.model_fields}
-        return FlowProblem(**shared | {"reason": shortened(fuller or self.reason, _LONGEST_REASON)})
+        return FlowProblem.model_validate(shared | {"reason": shortened(fuller or self.reason, _LONGEST_REASON)})
 
 
 def listed(names: Sequence[str]) -> str:

@@ -45,7 +45,7 @@ class RunProblems:
         """The failures since the flow last worked. An always-on flow has worked if it ran until it was stopped."""
         if last.ended == last.successful:
             return None
-        worked = self._queries.last_stopped(flow) if flow in self._always_on else last.successful
+        worked = self._queries.last_without_failure(flow) if flow in self._always_on else last.successful
         return self._queries.failures_after(flow, worked)
 
     def _current_runs(self, flow: str, last: LastRuns) -> set[int]:

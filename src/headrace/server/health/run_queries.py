@@ -10,10 +10,8 @@ from typing import NamedTuple
 from pydantic import BaseModel, Field
 
 from headrace.state.database import connect_history
-from headrace.state.history import DIED, Status
+from headrace.state.history import IS_FAILED_JOB, IS_FAILURE, Status
 
-# A run that a person or a parent has stopped is ABORTED too, and is no failure.
-_IS_FAILURE = "(status IN ('ERROR', 'TIMEOUT') OR status = 'ABORTED' AND error_message = :died)"
 _OF_FLOW = "flow = :flow AND parent_id IS NULL"
 
 
@@ -76,14 +74,14 @@ class RunQueries:
         return {flow: LastRuns(*ids) for flow, *ids in self._db.execute(query) if ids[0]}
 
     def failures_after(self, flow: str, run_id: int) -> Failures | None:
-        query = f"SELECT count(*), min(id), max(id) FROM runs WHERE {_OF_FLOW} AND id > :id AND {_IS_FAILURE}"
-        found = Failures(*self._db.execute(query, {"flow": flow, "id": run_id, "died": DIED}).fetchone())
+        query = f"SELECT count(*), min(id), max(id) FROM runs WHERE {_OF_FLOW} AND id > :id AND {IS_FAILURE}"
+        found = Failures(*self._db.execute(query, {"flow": flow, "id": run_id}).fetchone())
         return found if found.total else None
 
-    def last_stopped(self, flow: str) -> int:
+    def last_without_failure(self, flow: str) -> int:
         """The id of the flow's newest run that has ended and has not failed, or 0."""
-        query = f"SELECT max(id) FROM runs WHERE {_OF_FLOW} AND status <> 'RUNNING' AND {_IS_FAILURE} IS NOT 1"
-        return self._db.execute(query, {"flow": flow, "died": DIED}).fetchone()[0] or 0
+        query = f"SELECT max(id) FROM runs WHERE {_OF_FLOW} AND status <> 'RUNNING' AND {IS_FAILURE} IS NOT 1"
+        return self._db.execute(query, {"flow": flow}).fetchone()[0] or 0
 
     def crashes_since(self, flow: str, run_id: int, moment: datetime, most: int) -> int:
         """How many of the flow's `most` newest runs after `run_id` ended since `moment` because their process died."""
@@ -97,12 +95,11 @@ class RunQueries:
             return []
         query = f"""
             SELECT root_id, flow, parent_id, parameters, id FROM runs INDEXED BY unsuccessful_jobs
-            WHERE parent_id IS NOT NULL AND status <> 'FINISHED_OK' AND {_IS_FAILURE}
-                AND root_id IN ({", ".join(f"{each:d}" for each in root_ids)})
+            WHERE {IS_FAILED_JOB} AND root_id IN ({", ".join(f"{each:d}" for each in root_ids)})
             ORDER BY id"""
         successes: dict[tuple[str, int], dict[str, int]] = {}
         left: dict[tuple[int, str], list[int]] = {}
-        for root_id, job, parent_id, parameters, run_id in self._db.execute(query, {"died": DIED}).fetchall():
+        for root_id, job, parent_id, parameters, run_id in self._db.execute(query).fetchall():
             if (job, parent_id) not in successes:
                 successes[job, parent_id] = self._successes_after(job, parent_id, run_id)
             if successes[job, parent_id].get(parameters, 0) < run_id:

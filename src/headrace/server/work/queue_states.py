@@ -67,7 +67,7 @@ def _with_reason(queue: QueueStatus, folder: Path) -> QueueStatus:
         return queue
     with closing(Queues(folder)) as stored:
         item = next((each for each in stored.queues[queue.queue].items.values() if each.rows), None)
-        batch = item and stored.load(item)
+        batch = None if item is None else stored.load(item)
     if batch is None or not len(batch) or "error_message" not in batch.frame.columns:
         return queue
     return queue._replace(reason=str(batch.frame["error_message"][0]))

@@ -143,7 +143,3 @@ export function pickPath(
   const title = isWritten ? "Name the file to write" : "Pick a file";
   openFilePicker({ title, starts, isWritten, withCode: !isWritten }, (file) => act(pathIn(flow, file)));
 }
-
-export function pickFile(start: string, act: (file: string) => void): void {
-  openFilePicker({ title: "Pick a file", starts: [start], withCode: true }, act);
-}

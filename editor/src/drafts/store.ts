@@ -20,7 +20,7 @@ export interface NewSubflow {
 }
 
 export interface Revision {
-  /** The last text that was typed or saved. */
+  /** The last text that was typed, saved or pasted into. */
   base: string;
   text: string;
   tree: Mapping;
@@ -30,6 +30,8 @@ export interface Revision {
   fault?: string;
   ids?: StepIds;
   created?: readonly NewSubflow[];
+  /** The pastes whose comments are not in `base` yet, each with the tree that it gave. */
+  pastes?: readonly { tree: Mapping; paste: Schemas["Paste"] }[];
 }
 
 export interface Saved {
@@ -167,6 +169,7 @@ function revise(flow: string, now: Revision, group?: string): void {
 interface Effects {
   renames?: Renames;
   creates?: NewSubflow;
+  paste?: Schemas["Paste"];
 }
 
 /** Does nothing while the tree is behind the text. */
@@ -176,12 +179,13 @@ export function draw(flow: string, change: (tree: Mapping) => Mapping, group?: s
   const tree = change(now.tree);
   const ids = effects.renames ? withRenames(now.ids, effects.renames) : now.ids;
   const created = effects.creates ? [...(now.created ?? []), effects.creates] : now.created;
-  if (tree !== now.tree) revise(flow, { ...now, tree, stale: "text", fault: undefined, ids, created }, group);
+  const pastes = effects.paste ? [...(now.pastes ?? []), { tree, paste: effects.paste }] : now.pastes;
+  if (tree !== now.tree) revise(flow, { ...now, tree, stale: "text", fault: undefined, ids, created, pastes }, group);
 }
 
 export function type(flow: string, text: string, group: string): void {
   const now = draftOf(flow)?.now;
-  if (now) revise(flow, { ...now, base: text, text, stale: "tree", fault: undefined }, group);
+  if (now) revise(flow, { ...now, base: text, text, stale: "tree", fault: undefined, pastes: undefined }, group);
 }
 
 export function undo(flow: string): void {
@@ -215,23 +219,34 @@ function unsynced(flow: string): Revision | undefined {
   return now?.stale && !now.fault ? now : undefined;
 }
 
+/** Why the server has refused a change. Any other error is thrown again, as the request may work later. */
+function refusal(error: unknown): string {
+  if (!(error instanceof ApiError) || error.isTransient) throw error;
+  return error.message;
+}
+
 async function sync(flow: string): Promise<void> {
   const sent = unsynced(flow);
   if (!sent) return;
-  const now = await completed(flow, sent).catch((error: unknown) => {
-    if (!(error instanceof ApiError) || error.isTransient) throw error;
-    return { ...sent, fault: error.message };
-  });
+  const now = await completed(flow, sent).catch((error: unknown) => ({ ...sent, fault: refusal(error) }));
   const draft = draftOf(flow);
   if (draft?.now === sent) update(flow, { ...draft, now });
 }
 
-async function completed(flow: string, { base, text, tree, stale, ids, created }: Revision): Promise<Revision> {
+async function completed(
+  flow: string,
+  { base, text, tree, stale, ids, created, pastes = [] }: Revision,
+): Promise<Revision> {
   if (stale === "tree") {
     const read = revisionOf(await body(api.POST("/api/drafts/edit", { body: { flow, text } })), tree);
     return { ...read, ids: withRenames(ids, typedRenames(tree, read.tree)), created };
   }
-  const written = await body(api.POST("/api/drafts/write", { body: { flow, text: base, tree } }));
+  const write = (change: Pick<Schemas["WriteDraftRequest"], "tree" | "paste">) =>
+    body(api.POST("/api/drafts/write", { body: { flow, text: base, ...change } }));
+  // A tree holds no comments, so what is pasted becomes part of the text that later changes are written into.
+  // One that is refused is passed over, as a later change may have mended it.
+  for (const each of pastes) base = (await write(each).catch((error: unknown) => void refusal(error))) ?? base;
+  const written = await write({ tree });
   return { base, tree, text: written, ids, created };
 }
 

@@ -26,6 +26,7 @@ def test_the_shown_tab_and_every_button_stay_in_view_in_a_narrow_window(site, op
             expect(button).to_be_in_viewport(ratio=0.99)
         editor.page.keyboard.press("Control+b")
 
+    editor.page.get_by_role("link", name="Home").click()
     editor.press("All tabs")
     editor.choose(LONG.format(0))
     expect(shown).to_contain_text("region_0")

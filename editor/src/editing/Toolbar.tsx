@@ -95,7 +95,7 @@ export function Toolbar({ around: { session, commands, alwaysOn, configure }, is
       <ActionButton action={find} />
       <ActionButton action={settings} />
       <IconButton icon={IconCode} label="YAML" keys="Y" isOn={isTextShown} onClick={onText} />
-      <Text size="xs" c="dimmed" className="fill" ta="right" truncate>
+      <Text size="xs" c="dimmed" className="fill" flex="1 0 auto" ta="right">
         <NextRun listed={listed} problems={problems} />
       </Text>
       <div className="actions">

@@ -63,7 +63,7 @@ export function TabBar() {
   const overflows = useOverflow(strip, tabs);
   return (
     <nav className="tabs" aria-label="Open tabs">
-      <div className="tab home" data-shown={!shown || undefined}>
+      <div className="tab" data-shown={!shown || undefined}>
         <a href="#/" aria-label="Home" aria-current={!shown && "page"}>
           <IconHome size={16} stroke={1.7} />
         </a>

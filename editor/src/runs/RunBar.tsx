@@ -8,7 +8,7 @@ import type { RunDetails } from "../api/types";
 import { openFlow } from "../editing/nesting";
 import { entries } from "../model/tree";
 import { linkTo } from "../shell/tabs";
-import { attempt } from "../ui/dialogs";
+import { ActButton } from "../ui/ActButton";
 import { counted, duration, moment } from "../ui/wording";
 import { placeInWords, rowInWords } from "./origin";
 import { showProfile } from "./ProfileReport";
@@ -70,9 +70,9 @@ export function RunBar({ run, call, hasProfile }: Props) {
       )}
       {may.operate && run.status === "RUNNING" && <StopButton stop={stop} />}
       {mayStart && (
-        <Button variant="default" leftSection={<IconPlayerPlay size={15} />} onClick={() => attempt(runAnew)}>
+        <ActButton variant="default" leftSection={<IconPlayerPlay size={15} />} act={runAnew}>
           New run…
-        </Button>
+        </ActButton>
       )}
       {mayStart && call && (
         <Button variant="default" leftSection={<IconRepeat size={15} />} onClick={() => askToRerun(run, call)}>

@@ -10,7 +10,7 @@ MARKUP = "<img src=x onerror=alert(1)><b>x</b>"
 
 
 def test_counts_rise_while_a_run_goes_on_and_it_can_be_stopped(site, open_editor):
-    steps = {"a": step("generate", count=10_000), "nap": step("sleep", duration="50ms"), "b": step("dummy")}
+    steps = {"a": step("generate", count=400), "nap": step("sleep", duration="300ms"), "b": step("dummy")}
     site.admin.save("slow.flow.json", steps, "a -> nap", "nap -> b", engine={"batch_rows": 1})
     editor = open_editor(site).open("slow.flow.json")
     editor.run("Running")

@@ -108,12 +108,12 @@ export function History({ isFiltered, ...filter }: Filter & { isFiltered?: boole
               <Table.Td>{moment(run.start_time)}</Table.Td>
               <Table.Td>{run.duration_ms !== null && duration(run.duration_ms)}</Table.Td>
               <Table.Td c="dimmed">
-                {run.parent_id ? (
+                {run.parent_id && !filter.parent_id ? (
                   <Anchor href={linkTo("run", run.parent_id)} size="xs">
                     run {run.parent_id}
                   </Anchor>
                 ) : (
-                  (run.started_by ?? "command line")
+                  (run.started_by ?? (run.parent_id ? "this run" : "command line"))
                 )}
               </Table.Td>
             </Table.Tr>

@@ -36,7 +36,7 @@ router = new_router("runs")
 
 Offset = Annotated[int, Query(ge=0, le=MAX_ID, description="In bytes, from an earlier answer.")]
 Id = Annotated[int | None, Query(ge=1, le=MAX_ID)]
-Capture = Annotated[int, Field(ge=0, le=10**18)] | Literal["all"]
+Capture = Annotated[int, Field(ge=0, le=MAX_ID)] | Literal["all"]
 
 _POLL_SECONDS = 0.25
 

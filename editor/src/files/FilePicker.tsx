@@ -87,7 +87,7 @@ function FilePicker({ start, isWritten, withCode, onPick }: Purpose & { start: s
           <OwnOption
             value={TYPED}
             icon={isWritten ? IconFilePlus : IconAsterisk}
-            text={isWritten ? `New file: ${typed}` : `All files that match ${typed}`}
+            text={isWritten ? `Write to ${typed}` : `All files that match ${typed}`}
           />
         )}
         {folder && !search && <OwnOption value={UP} icon={IconCornerLeftUp} text={UP} />}

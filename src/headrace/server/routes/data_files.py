@@ -18,7 +18,7 @@ from starlette.requests import ClientDisconnect
 from headrace.data.errors import HeadraceError
 from headrace.server.models import MAX_ID, ApiError
 from headrace.server.project.data_files import DataFiles, Order, open_file
-from headrace.server.routes.downloads import BINARY, Download, preview_of
+from headrace.server.routes.downloads import BINARY, DOWNLOAD, Download, preview_of
 from headrace.server.routes.guard import Caller, TheSite, needs, new_router
 from headrace.server.work.file_preview import FilePreview
 
@@ -151,7 +151,7 @@ async def upload_file(
         return _details(target, files, os.fstat(file.fileno()))
 
 
-@router.get("/api/files/content", **needs("dev", "read_data", is_audited=True, response_class=Download))
+@router.get("/api/files/content", **needs("dev", "read_data", **DOWNLOAD))
 def download_file(path: Name, files: Files) -> Download:
     return Download(open_file(files.readable(path), path), Path(path).name)
 

@@ -16,6 +16,8 @@ from headrace.server.work import file_preview
 
 BINARY: dict[str, Any] = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 """How the API's description says that a body is a file's bytes."""
+DOWNLOAD: dict[str, Any] = {"is_audited": True, "response_class": Response, "responses": {200: {"content": BINARY}}}
+"""The options of a route that answers with a `Download`."""
 
 _CHUNK = 2**20
 
@@ -26,16 +28,14 @@ class Download(StreamingResponse):
     What is sent is the file that was opened, at its size then, even if it is replaced or appended to meanwhile.
     """
 
-    media_type = "application/octet-stream"
-
-    def __init__(self, file: BinaryIO, name: str, status_code: int = 200) -> None:
+    def __init__(self, file: BinaryIO, name: str) -> None:
         self._file, size = file, os.fstat(file.fileno()).st_size
         headers = {
             "content-length": str(size),
             "content-disposition": f"attachment; filename*=utf-8''{quote(name, safe='')}",
             "content-security-policy": "sandbox; default-src 'none'",
         }
-        super().__init__(self._chunks(size), status_code, headers)
+        super().__init__(self._chunks(size), headers=headers, media_type="application/octet-stream")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         with self._file:

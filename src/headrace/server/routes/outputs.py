@@ -11,7 +11,7 @@ from headrace.data.credentials import MASK
 from headrace.data.errors import HeadraceError, quoted
 from headrace.server.models import MAX_ID, ApiError
 from headrace.server.project.data_files import DataFiles, open_file
-from headrace.server.routes.downloads import Download, preview_of
+from headrace.server.routes.downloads import DOWNLOAD, Download, preview_of
 from headrace.server.routes.guard import Caller, TheSite, needs, new_router
 from headrace.server.routes.runs import TheRun
 from headrace.server.work.file_preview import FilePreview
@@ -90,10 +90,7 @@ def list_outputs(
     return OutputPage(total=total, outputs=[OutputReport.of(each, shown) for each in found])
 
 
-@router.get(
-    "/api/runs/{run_id}/outputs/content",
-    **needs("viewer", "read_data", is_audited=True, response_class=Download),
-)
+@router.get("/api/runs/{run_id}/outputs/content", **needs("viewer", "read_data", **DOWNLOAD))
 def download_output(output: TheOutput, files: Files) -> Download:
     """A file that the run has written. If it is no longer as the run left it, the answer is 409 or 410."""
     return Download(_opened(output, files), Path(output.target).name)

@@ -19,9 +19,10 @@ def events(site, caller, run_id, **headers):
     with site.client.stream("GET", f"/api/runs/{run_id}/events", headers=caller.headers | headers) as answer:
         event = {}
         for line in answer.iter_lines():
-            if line:
+            # A line that starts with a colon only keeps the connection alive.
+            if line and not line.startswith(":"):
                 event |= [line.split(": ", 1)]
-            else:
+            elif event and not line:
                 yield event["event"], json.loads(event["data"]), event.get("id")
                 event = {}
 

@@ -74,7 +74,15 @@ export function History({ isFiltered, ...filter }: Filter & { isFiltered?: boole
   const hasRows = runs.some(({ origin }) => origin);
   return (
     <div className="column scrolls" style={{ display: "block" }}>
-      <Table highlightOnHover stickyHeader layout="fixed" horizontalSpacing="sm" className="number" aria-label="Runs">
+      <Table
+        miw={hasRows ? 940 : 780}
+        highlightOnHover
+        stickyHeader
+        layout="fixed"
+        horizontalSpacing="sm"
+        className="number"
+        aria-label="Runs"
+      >
         <Table.Thead>
           <Table.Tr>
             <Table.Th w={90}>Run</Table.Th>
@@ -83,7 +91,7 @@ export function History({ isFiltered, ...filter }: Filter & { isFiltered?: boole
             {hasRows && <Table.Th>Started for</Table.Th>}
             <Table.Th w={190}>Started</Table.Th>
             <Table.Th w={100}>Took</Table.Th>
-            <Table.Th w={130}>By</Table.Th>
+            <Table.Th w={120}>By</Table.Th>
           </Table.Tr>
         </Table.Thead>
         <Table.Tbody>

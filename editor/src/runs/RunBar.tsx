@@ -44,7 +44,7 @@ export function RunBar({ run, call, hasProfile }: Props) {
   ].filter(Boolean);
   return (
     <div className="bar run-bar" role="toolbar" aria-label="Run">
-      <Text component="h2" size="sm" fw={600} truncate maw="30%" flex="none">
+      <Text component="h2" size="sm" fw={600} truncate maw="max(30%, 240px)" flex="none">
         Run {run.run_id} of {run.flow}
       </Text>
       <span role="status" style={{ display: "flex" }}>

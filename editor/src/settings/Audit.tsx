@@ -18,6 +18,7 @@ interface Filter {
 }
 
 const PAGE = 100;
+const WIDTHS = { Time: 180, Who: 130, Did: 150, To: undefined, Outcome: 120 };
 
 function outcome(status: number | null): string {
   return status === null ? "Under way" : status < 400 ? "Done" : `Refused (${String(status)})`;
@@ -45,13 +46,28 @@ function Entries(filter: Filter) {
   if (!rows.length) return <Empty title="No entries match" />;
   return (
     <>
-      <Table
-        aria-label="Audit log"
-        aria-busy={isPlaceholderData}
-        layout="fixed"
-        className="number"
-        data={{ head: ["Time", "Who", "Did", "To", "Outcome"], body: rows }}
-      />
+      <Table.ScrollContainer minWidth={720} type="native" tabIndex={0}>
+        <Table aria-label="Audit log" aria-busy={isPlaceholderData} layout="fixed" className="number">
+          <Table.Thead>
+            <Table.Tr>
+              {Object.entries(WIDTHS).map(([heading, width]) => (
+                <Table.Th key={heading} w={width}>
+                  {heading}
+                </Table.Th>
+              ))}
+            </Table.Tr>
+          </Table.Thead>
+          <Table.Tbody>
+            {rows.map((cells, at) => (
+              <Table.Tr key={at}>
+                {cells.map((cell, column) => (
+                  <Table.Td key={column}>{cell}</Table.Td>
+                ))}
+              </Table.Tr>
+            ))}
+          </Table.Tbody>
+        </Table>
+      </Table.ScrollContainer>
       {hasNextPage && (
         <Button variant="subtle" mt="xs" onClick={() => void fetchNextPage()}>
           Show older ones

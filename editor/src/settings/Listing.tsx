@@ -1,8 +1,9 @@
-import { Button, Group, Table, Text } from "@mantine/core";
+import { Group, Table, Text } from "@mantine/core";
 import { IconPlus } from "@tabler/icons-react";
 import type { ReactNode } from "react";
 import { confirmDeletion, type Deletion } from "../files/Usages";
-import { attempt, confirm } from "../ui/dialogs";
+import { ActButton } from "../ui/ActButton";
+import { confirm } from "../ui/dialogs";
 import type { Action } from "../ui/menu";
 
 export interface Item {
@@ -60,17 +61,17 @@ export function Listing({ label, headings, items, whenEmpty, add }: Props) {
                     {actions
                       .filter((action) => action !== false)
                       .map((action) => (
-                        <Button
+                        <ActButton
                           key={action.label}
                           variant="subtle"
                           px={8}
                           flex="none"
                           c={action.isDanger ? "var(--bad)" : undefined}
                           aria-label={`${action.label.replace("…", "")} ${name}`}
-                          onClick={() => attempt(action.run)}
+                          act={action.run}
                         >
                           {action.label}
-                        </Button>
+                        </ActButton>
                       ))}
                   </Group>
                 </Table.Td>
@@ -84,9 +85,9 @@ export function Listing({ label, headings, items, whenEmpty, add }: Props) {
         </Text>
       )}
       {add && (
-        <Button mt="sm" variant="default" leftSection={<IconPlus size={14} />} onClick={() => attempt(add.run)}>
+        <ActButton mt="sm" variant="default" leftSection={<IconPlus size={14} />} act={add.run}>
           {add.label}
-        </Button>
+        </ActButton>
       )}
     </>
   );

@@ -49,7 +49,6 @@ def test_a_selection_collapses_into_a_subflow_that_is_stepped_into_downloaded_an
     editor.answer("clean")
     expect(editor.steps).to_have_text(["numbers", "clean", "result"])
     expect(editor.button("No problems")).to_be_visible()
-    assert "  # Small ones are noise.\n  big: {type: filter," in site.text("g/clean.flow.yaml")
 
     editor.step("clean").dblclick()
     expect(editor.steps).to_have_text(["big", "double", "in", "false", "out"])
@@ -59,6 +58,7 @@ def test_a_selection_collapses_into_a_subflow_that_is_stepped_into_downloaded_an
     expect(editor.column(0)).to_have_text(["20", "30"])
     editor.press("Done")
     editor.save()
+    assert "  # Small ones are noise.\n  big: {type: filter," in site.text("g/clean.flow.yaml")
     editor.page.get_by_role("toolbar").get_by_role("link", name="main").click()
     with editor.page.expect_download() as download:
         editor.menu(editor.step("clean"), "Download as JSON")

@@ -170,11 +170,24 @@ def test_a_rename_replaces_nothing_and_stays_in_its_project(site):
         ("n/a.flow.yaml", 422, "must end in .flow.json"),
         ("n/taken.flow.json/a.flow.json", 422, "is a file"),
         ("n/$(x).flow.json", 422, "cannot hold $("),
+        (f"n/new/{'x' * 250}.flow.json", 422, "255 bytes at most"),
         ("../a.flow.json", 422, "not a flow's name"),
     ]:
         assert reason in rename(site, "n/a.flow.json", to, status)
     assert "has changed" in site.dev.post("renames", 409, flow="n/a.flow.json", version="old", to="n/b.flow.json")
     assert (site.text("n/a.flow.json"), site.text("n/orphan.test.yaml")) == (before, "mine")
+
+
+def test_without_a_project_file_only_a_flow_with_no_state_moves_to_another_folder(own_site):
+    site = own_site
+    (site.folder / "headrace.yaml").unlink()
+    site.write("a.csv", "n\n1\n")
+    site.flow({"n": numbers(1)}, file="plain.flow.json", on_failure="./plain.flow.json")
+    site.flow({"files": step("list_files", path="./*.csv", only_new=True)}, file="new.flow.json")
+    site.start().admin.run("new.flow.json")
+    assert "would be left behind" in rename(site, "new.flow.json", "sub/new.flow.json", 422)
+    assert rename(site, "plain.flow.json", "sub/plain.flow.json")["files"][0]["replacements"] == []
+    assert [each["flow"] for each in site.viewer.get("flows")] == ["new.flow.json", "sub/plain.flow.json"]
 
 
 def test_a_rename_makes_no_file_more_or_less_trusted(site):

@@ -189,5 +189,3 @@ export function move(session: Session, moved: ReadonlyMap<string, Point>): void 
     return withPlaces(tree, places);
   });
 }
-
-export const LOSES_PROGRESS = "keeps what it has read under its name, and under another will read all of it again";

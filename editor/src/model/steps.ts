@@ -94,12 +94,3 @@ export function flowsNamed(flow: string, step: Value, help: StepHelp | undefined
 export function isMainSetting({ shown_first }: StepHelp, { name, required, is_common }: SettingHelp): boolean {
   return required || (!is_common && (!shown_first.length || shown_first.includes(name)));
 }
-
-/** Whether the step saves its progress between runs, under the step's name. */
-export function savesProgress(step: Value): boolean {
-  return (
-    textOf(get(step, "type")) === "watch_files" ||
-    textOf(get(step, "only_new")) === "true" ||
-    get(step, "cursor") != null
-  );
-}

@@ -1,5 +1,6 @@
 """Routes to rename or move a flow, and to save a flow whose steps have been renamed."""
 
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -25,6 +26,7 @@ from headrace.server.work.refactoring.step_rename import step_changes
 router = new_router("renames")
 
 _MAX_TEXTS = 200
+_MAX_NAME_BYTES = 255
 
 StepName = Annotated[str, Field(max_length=2000, pattern=rf"^{STEP_NAME.pattern}(?:/{STEP_NAME.pattern})*$")]
 
@@ -111,7 +113,17 @@ def _checked_changes(body: FlowRenameRequest | StepRenameRequest, site: ServerSt
         changes = _step_changes(body, drafts, site, caller)
     for each in changes.renames:
         site.supervisor.refuse_running(_name(each.old, site))
+    for path in changes.contents:
+        _require_writable(path, site)
     return changes
+
+
+def _require_writable(path: Path, site: ServerState) -> None:
+    """Refuses a file that the disk would refuse, which would leave the rename half done."""
+    if any(len(part.encode()) > _MAX_NAME_BYTES for part in path.parts):
+        raise HeadraceError(f"the name of a file or a folder may have {_MAX_NAME_BYTES} bytes at most")
+    if not os.access(next(filter(Path.exists, path.parents)), os.W_OK | os.X_OK):
+        raise HeadraceError(f"the server may not change the folder of {_name(path, site)}")
 
 
 def _flow_changes(body: FlowRenameRequest, drafts: dict[Path, str], site: ServerState, caller: Principal) -> Changes:

@@ -43,8 +43,12 @@ class Rewrite:
 
     def __init__(self, document: ProjectDocument, to: Path | None = None) -> None:
         self.document, self.to = document, to or document.path
-        self.replacements: list[Replacement] = []
+        self._replaced: dict[KeyPath, Replacement] = {}
         self._editable = EditableDocument(document.text, document.path)
+
+    @property
+    def replacements(self) -> list[Replacement]:
+        return [each for each in self._replaced.values() if each.old != each.new]
 
     @property
     def changes_anything(self) -> bool:
@@ -67,13 +71,13 @@ class Rewrite:
             values, places = ({names[key]: part[key] for key in kept} for part in (node.values, node.keys))
             self._editable.put(keys, node._replace(values=values, keys=places))  # type: ignore[arg-type]
             for old, new in changed.items():
-                self._note(keys, old, new)
+                self._note((*keys, old), old, new)
 
     def text(self) -> str:
         return self._editable.text(self.document.path)
 
     def _note(self, keys: KeyPath, old: str, new: str) -> None:
-        self.replacements.append(Replacement(where=in_words(keys), old=old, new=new))
+        self._replaced.setdefault(keys, Replacement(where=in_words(keys), old=old, new=new)).new = new
 
 
 @dataclass

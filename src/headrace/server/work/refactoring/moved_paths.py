@@ -6,7 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from headrace.connectors.database.service import Database
-from headrace.data.errors import HeadraceError, Place
+from headrace.data.errors import HeadraceError, Place, shown
 from headrace.document.nodes import Scalar, entry_of, is_nil
 from headrace.formula.frontend.parser import referenced_parameters, uses_row
 from headrace.jobs.steps.flows import FlowJobStep
@@ -141,7 +141,7 @@ class PathMover:
         new = self._rebased(keys, old)
         self._rewrite.put(keys, text[:start] + new)
         is_passed_on = keys[0] == "steps" and keys[2:3] in (("parameters",), ("set",))
-        is_respelt = not start and _resolved(self._old, old) != _resolved(self._new, new)
+        is_respelt = not start and _resolved(self._document.path, old) != _resolved(self._rewrite.to, new)
         if is_respelt and (is_passed_on or self._remembers_files()):
             why = f"would know the files in {old} by other names, and so could read them all again"
             raise self.refusal(keys, why, "Write the path from the project's folder, without ./.")
@@ -171,5 +171,5 @@ def _path_start(text: str) -> int:
     return found.end() if (found := _SQLITE.match(text)) else 0
 
 
-def _resolved(folder: Path, path: str) -> Path:
-    return resolve_path(path, Scalar(Place("", folder=folder), path))
+def _resolved(file: Path, path: str) -> Path:
+    return resolve_path(path, Scalar(Place(shown(file), folder=file.parent), path))

@@ -15,6 +15,7 @@ from headrace.data.errors import HeadraceError
 from headrace.plan.called_flow import CalledFlow
 from headrace.plan.flow_file import FlowFile
 from headrace.runners.batch.runner import RunOptions, run_flow
+from headrace.server.work import control
 
 SHARE = step("calculate", fields={"share": "6 // in.n"})
 
@@ -90,6 +91,14 @@ def test_queues_statuses_and_watched_files_follow(project):
     flow.change_steps("start", ["save"])
     drain(project, new)
     assert lines(project) == ["1,6", "0,0"]
+
+
+def test_a_step_that_was_disabled_with_its_flow_is_enabled_with_it(project):
+    land(project, a=[1])
+    drain(project, path := always_on(project))
+    control.disable_flow(path, was_disabled=False)
+    control.enable_flow(path := rename(project, path, "other.flow.json", out="save"), was_disabled=True)
+    assert set(AlwaysOnFlow.of(path).statuses().values()) == {"stopped"}
 
 
 @pytest.mark.parametrize("replacements", range(5))

@@ -128,6 +128,8 @@ def test_a_start_keeps_hidden_values_together_with_the_limits_of_who_chose_them(
     assert site.operator.get(f"last-start/{flow.name}") == last
     assert site.admin.get(f"last-start/{flow.name}")["parameters"] == {"folder": str(tmp_path), "password": None}
     assert "no parameter" in flow.do("once", kept_parameters=["ending"], status=409)
+    changed = {"parameters": {"folder": "elsewhere"}, "kept_parameters": ["password"]}
+    assert "Give it anew" in site.operator.post(f"always-on/{flow.name}", 403, verb="once", **changed)
     run_once(site.admin, parameters={"ending": ".kept"}, kept_parameters=["folder"])
     assert (flow.waiting, flow.state["run"]["started_by"]) == ({"it.error": 2}, "admin")
     run_once(site.admin, parameters={"ending": ".own", "folder": str(tmp_path)})

@@ -23,10 +23,11 @@ from headrace.state.checkpoints import Checkpoints
 from headrace.state.history import has_history, open_history
 from headrace.state.progress import progress_files, renamed_progress
 from headrace.state.queue_change import SAVED_CHANGE, apply_saved_change
-from headrace.state.queues import Queues, is_owned, queues_folder, try_own
+from headrace.state.queues import DISABLED_WITH_FLOW, Queues, is_owned, queues_folder, try_own
 from headrace.state.renames import StepRenames, rename_marker
 from headrace.storage.locks import acquire_lock
 from headrace.storage.temporary import TemporaryFiles
+from headrace.storage.versioned import entries_bytes, read_entries
 
 
 class Rename(NamedTuple):
@@ -123,6 +124,9 @@ def _stage_state(rename: Rename, staging: Staging, held: ExitStack) -> list[File
     for path in records.glob("*") if names.steps and old.state == new.state else ():
         if (step := names.step((record := json.loads(path.read_bytes()))["step"])) != record["step"]:
             changes[output_records_folder(*new) / path.name] = json.dumps(record | {"step": step}).encode()
+    if disabled := read_entries(old.queues / DISABLED_WITH_FLOW):
+        steps = {names.step(step): True for step in disabled if not names.is_replaced(step)}
+        changes[new.queues / DISABLED_WITH_FLOW] = entries_bytes(steps)
     for path, content in changes.items():
         _stage(path, content, staging)
     if old.has_queues:

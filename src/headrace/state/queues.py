@@ -29,6 +29,9 @@ MAX_ITEM_ROWS = 2**22
 LAYOUT = "/layout"
 """The owner name of the facts that describe the flow as it was last started."""
 
+DISABLED_WITH_FLOW = "disabled_with_flow.json"
+"""A file beside the queues' database that names the steps which were disabled only because the whole flow was."""
+
 # `PRAGMA user_version` counts the ones that have been applied. Add to the end; never change a released one.
 _MIGRATIONS = [
     [

@@ -208,7 +208,16 @@ def _call_of(flow: str, command: FlowCommand, site: ServerState, caller: Princip
     kept = {name: value for name, value in last.parameters.items() if reuses_all or name in command.kept_parameters}
     kept_sets = last.parameter_sets if reuses_all or command.keeps_parameter_sets else []
     call = CallArguments(parameters=kept | command.parameters, parameter_sets=[*kept_sets, *command.parameter_sets])
+    if kept and not caller.is_at_least("dev") and not _is_same(call, last):
+        # Otherwise an operator could choose the address to which someone else's password is sent.
+        shown = read_last_start(flow, site, caller).parameters
+        for name in (name for name in kept if shown[name] is None and name not in command.parameters):
+            raise ApiError(403, f"the hidden value of {name} can be kept only if nothing else changes\nGive it anew.")
     return call, caller.limits.together_with(last_limits) if kept or kept_sets else caller.limits
+
+
+def _is_same(call: CallArguments, other: CallArguments) -> bool:
+    return (call.parameters, call.parameter_sets) == (other.parameters, other.parameter_sets)
 
 
 def _wait_until_open(run_id: int, site: ServerState, caller: Principal) -> None:

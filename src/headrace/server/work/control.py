@@ -22,13 +22,10 @@ from headrace.sdk.subflows import FlowInput
 from headrace.server.models import ApiError
 from headrace.server.work.flow_requests import FlowRequest, checked_plan
 from headrace.settings.project import project_folder, state_folder
-from headrace.state.queues import LAYOUT, Queues, is_owned, queues_folder
+from headrace.state.queues import DISABLED_WITH_FLOW, LAYOUT, Queues, is_owned, queues_folder
 from headrace.storage.versioned import read_entries, write_entries
 
 StepStatus = Literal["running", "stopped", "disabled"]
-
-_WITH_FLOW = "disabled_with_flow.json"
-"""The file, beside a flow's queues, that names the steps which were disabled only because the whole flow was."""
 
 
 class Queue(BaseModel):
@@ -114,13 +111,13 @@ def change_steps(path: Path, verb: Verb, names: Sequence[str]) -> None:
         open_flow(path).change_steps(verb, names)
     else:
         send(path, verb, names or [*known])
-    if verb in ("enable", "disable") and (record := queues_at(path) / _WITH_FLOW).exists():
+    if verb in ("enable", "disable") and (record := queues_at(path) / DISABLED_WITH_FLOW).exists():
         write_entries(record, {name: True for name in read_entries(record) if name not in names})
 
 
 def disable_flow(path: Path, was_disabled: bool) -> None:
     """Disables all steps, and records which of them `enable_flow` is to enable again."""
-    if was_disabled and not (queues_at(path) / _WITH_FLOW).exists():
+    if was_disabled and not (queues_at(path) / DISABLED_WITH_FLOW).exists():
         send(path, "disable", [*statuses(path)])
     else:
         _disable_with_flow(path, [*statuses(path)])
@@ -128,7 +125,7 @@ def disable_flow(path: Path, was_disabled: bool) -> None:
 
 def enable_flow(path: Path, was_disabled: bool) -> None:
     """Enables the steps that were disabled with the flow. If an earlier version kept no record, that is all steps."""
-    if (record := queues_at(path) / _WITH_FLOW).exists():
+    if (record := queues_at(path) / DISABLED_WITH_FLOW).exists():
         send(path, "enable", [*read_entries(record)])
         write_entries(record, {})
     elif was_disabled:
@@ -142,7 +139,7 @@ def disable_sources(path: Path) -> list[str]:
 
 
 def _disable_with_flow(path: Path, names: Sequence[str]) -> None:
-    disabled, record = _disabled(path), queues_at(path) / _WITH_FLOW
+    disabled, record = _disabled(path), queues_at(path) / DISABLED_WITH_FLOW
     record.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     write_entries(record, read_entries(record) | {name: True for name in names if name not in disabled})
     send(path, "disable", names)

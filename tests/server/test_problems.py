@@ -152,11 +152,11 @@ def test_an_always_on_flow_that_keeps_dying_or_stays_down_is_reported(site):
 
 
 def test_a_running_flow_that_still_has_an_old_secret_is_reported(site):
-    site.dev.put("secrets/TOKEN", value="the old one")
+    site.dev.put("secrets/TOKEN", value="old-token")
     steps = {"get": step("http_listen", port=free_port(), token={"secret": "TOKEN"})}
     flow = site.flow(steps, file="guarded.flow.json").name
     site.operator.post(f"always-on/{flow}", verb="start")
-    site.dev.put("secrets/TOKEN", value="the new one")
+    site.dev.put("secrets/TOKEN", value="new-token")
     assert wait_for(site, flow, "flow_outdated")["flow_outdated"]["reason"].endswith("a change to secret TOKEN.")
     site.operator.post(f"always-on/{flow}", verb="stop")
     wait_for(site, flow)

@@ -85,8 +85,9 @@ export function usePicking(shape: Shape | null | undefined, leftOut: readonly st
     const found = (options as ComboboxItem[]).filter((option) => place(option) >= 0);
     return found.sort((a, b) => Math.sign(place(a)) - Math.sign(place(b))).slice(0, MOST_SHOWN);
   };
+  const hidden = new Set(leftOut);
   const props = {
-    data: [...details.keys()].filter((name) => !leftOut.includes(name)),
+    data: [...details.keys()].filter((name) => !hidden.has(name)),
     filter,
     renderOption: ({ option }: { option: { value: string } }) =>
       option.value ? (

@@ -139,7 +139,7 @@ def test_captured_rows_are_downloaded_as_they_are_searched_and_sorted(site, capt
         site.analyst.get(f"{captured}/file/a", format="csv", search="a", sort="n") == "n,price,word\n1,,A\n2,1.50,'=a\n"
     )
     answer = site.client.get(f"{captured}/file/a.out?format=parquet", headers=site.analyst.headers)
-    assert answer.headers["content-disposition"] == 'attachment; filename="a.out.parquet"'
+    assert answer.headers["content-disposition"] == 'attachment; filename="a.out-3-of-4-rows.parquet"'
     assert pl.read_parquet(io.BytesIO(answer.content))["price"].to_list() == [Decimal("1.50"), None, None]
     assert 'there is no field "m"' in site.analyst.get(f"{captured}/file/a", 422, sort="m")
     assert not list((site.state / "scratch").iterdir())

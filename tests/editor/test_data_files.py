@@ -2,6 +2,7 @@
 
 import re
 
+import browsers
 from playwright.sync_api import expect
 from support import numbers, step
 
@@ -30,9 +31,8 @@ def drop(editor, target, name, content):
 
 
 def downloaded(editor, button):
-    with editor.page.expect_download() as download:
-        editor.press(button)
-    return download.value.suggested_filename, download.value.path().read_text()
+    name, content = browsers.downloaded(editor.page, lambda: editor.press(button))
+    return name, content.decode()
 
 
 def test_files_are_uploaded_previewed_downloaded_and_deleted(site, open_editor):

@@ -1,8 +1,8 @@
 """The tutorial in docs/tutorial.md, gesture by gesture."""
 
 import re
-import shutil
 
+from browsers import double_click, downloaded
 from openpyxl import load_workbook
 from playwright.sync_api import expect
 from server_support import serving
@@ -46,7 +46,7 @@ def read_the_file(editor):
     editor.check_screen("add-step")
     editor.pick("read_csv")
     expect(editor.step("read_csv").get_by_role("img", name="Fault: It needs the setting path")).to_be_visible()
-    editor.step("read_csv").dblclick()
+    double_click(editor.step("read_csv"))
     editor.press("Rename")
     editor.answer("movies")
     editor.press("Browse for Path")
@@ -66,7 +66,7 @@ def read_the_file(editor):
 def write_the_checks(editor):
     editor.add("calculate", "checks", 400, 220)
     editor.drag(editor.step("movies"), editor.step("checks"), "Shift")
-    editor.step("checks").dblclick()
+    double_click(editor.step("checks"))
     editor.press("Add to Fields")
     editor.field("Name 1 of Fields").fill("year_check")
     editor.field("year_check").click()
@@ -98,7 +98,7 @@ def write_the_checks(editor):
 def split_and_log(editor):
     editor.add("filter", "is_valid", 700, 220)
     editor.drag(editor.step("checks").locator("[data-gate=out]"), editor.step("is_valid"))
-    editor.step("is_valid").dblclick()
+    double_click(editor.step("is_valid"))
     editor.field("Condition").fill('in.year_check == "ok" && in.score_check == "ok"')
     editor.press("Done")
     editor.add("dummy", "valid", 1000, 150)
@@ -107,7 +107,7 @@ def split_and_log(editor):
     editor.drag(editor.step("is_valid").locator("[data-gate=true]"), editor.step("report"))
     editor.menu(editor.button("Output gate of is_valid.true -> report.in"), "false")
 
-    editor.step("report").dblclick()
+    double_click(editor.step("report"))
     editor.field("Message").fill("Invalid movie")
     editor.press("Message as a formula")
     expect(editor.field("Message")).to_have_text('"Invalid movie"')
@@ -139,9 +139,7 @@ def run_it(editor):
     editor.field("Search the rows").fill("invalid year")
     expect(editor.column(2)).to_have_text(["The Irishman", "Heat", "Mean Streets"])
     editor.press("Download")
-    with editor.page.expect_download() as download:
-        editor.choose("Excel workbook")
-    book = shutil.copy(download.value.path(), editor.site.folder / download.value.suggested_filename)
+    book = editor.site.write(*downloaded(editor.page, lambda: editor.choose("Excel workbook")))
     assert [row[:2] for row in load_workbook(book).active.values] == [
         ("year", "score"),
         (2091, -5),

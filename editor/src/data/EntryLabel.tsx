@@ -7,7 +7,11 @@ import type { Entry } from "./folders";
 export function EntryLabel({ entry }: { entry: Entry }) {
   return (
     <>
-{entry.is_folder ? <IconFolder size={15} stroke={1.7} color="var(--accent)" role="img" aria-label="Folder" /> : <IconFile size={15} stroke={1.7} color="var(--dimmed)" />}
+      {entry.is_folder ? (
+        <IconFolder size={15} stroke={1.7} color="var(--accent)" role="img" aria-label="Folder" />
+      ) : (
+        <IconFile size={15} stroke={1.7} color="var(--dimmed)" />
+      )}
       <Text size="xs" className="fill" truncate>
         {entry.name}
       </Text>

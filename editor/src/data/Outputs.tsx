@@ -124,7 +124,9 @@ export function Outputs({ run }: { run: RunReport }) {
             <Table.Th w="11%" ta="right">
               Size
             </Table.Th>
-            <Table.Th w={270}><VisuallyHidden>Actions</VisuallyHidden></Table.Th>
+            <Table.Th w={270}>
+              <VisuallyHidden>Actions</VisuallyHidden>
+            </Table.Th>
           </Table.Tr>
         </Table.Thead>
         <Table.Tbody>{data?.pages.flatMap(({ outputs }) => outputs).map(row)}</Table.Tbody>

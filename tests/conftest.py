@@ -1,5 +1,4 @@
 import os
-import shutil
 import subprocess
 import threading
 
@@ -123,5 +122,7 @@ def project(tmp_path_factory, monkeypatch):
 
 @pytest.fixture(scope="module")
 def browser():
+    import browsers
+
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield browsers.launch(playwright)

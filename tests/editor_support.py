@@ -1,10 +1,11 @@
-"""The editor in Chromium, used as a person would. With SCREENSHOTS set to a folder, each screen is saved there."""
+"""The editor in a browser, used as a person would. With SCREENSHOTS set to a folder, each screen is saved there."""
 
 import os
 import re
 from functools import cache
 from pathlib import Path
 
+import browsers
 import pytest
 from playwright.sync_api import expect
 from server_support import PASSWORD
@@ -157,7 +158,7 @@ class Editor:
         if not self.page.evaluate("'axe' in window"):
             self.page.evaluate(_axe())
         for theme in ("dark", "light"):
-            self.page.emulate_media(color_scheme=theme)
+            browsers.set_theme(self.page, theme)
             expect(self.page.locator("html")).to_have_attribute("data-mantine-color-scheme", theme)
             for size in (LARGE, SMALL) if folder else ():
                 self.page.set_viewport_size(size)
@@ -179,7 +180,7 @@ def open_editor(browser):
     editors = []
 
     def opened(site, user="admin"):
-        context = browser.new_context(viewport=SMALL, reduced_motion="reduce", locale="en-GB")
+        context = browsers.new_context(browser, viewport=SMALL, locale="en-GB")
         if user:
             context.request.post(f"{site.url}/api/auth/login", data={"username": user, "password": PASSWORD})
         editors.append(Editor(context.new_page(), site))

@@ -49,7 +49,9 @@ class ServerMetrics:
     def as_text(self, health: Health, skipped: Mapping[str, int]) -> bytes:
         """The metrics in Prometheus' text format. `skipped` counts each scheduled flow's skipped times."""
         self.gather()
-        return generate_latest(self._registry) + generate_latest(_CurrentState(list(self._open.values()), health, skipped))
+        return generate_latest(self._registry) + generate_latest(
+            _CurrentState(list(self._open.values()), health, skipped)
+        )
 
     def _count(self, run: RunSummary, before: Mapping[str, int]) -> None:
         for name, count in run.gates.items():

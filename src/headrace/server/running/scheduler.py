@@ -121,7 +121,9 @@ class Scheduler:
         if (run_id := active.get(flow)) is None:
             return None
         if is_owned(queues_at(Path(self._policy.project, flow))):
-            reason = f"The flow was started as an always-on flow (run {run_id}), which holds up its schedule until it ends."
+            reason = (
+                f"The flow was started as an always-on flow (run {run_id}), which holds up its schedule until it ends."
+            )
             return Obstacle(reason, run_id, will_pass=False)
         return Obstacle(f"Run {run_id} had not ended when the next was due.", run_id)
 

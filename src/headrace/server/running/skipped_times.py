@@ -53,13 +53,17 @@ class SkipLog:
 
     def of_flow(self, flow: str) -> list[SkippedTimes]:
         """The flow's skipped times, oldest first."""
-        return list(map(_skipped, self._db.select(f"SELECT {_COLUMNS} FROM skipped_times WHERE flow = ? ORDER BY id", flow)))
+        return list(
+            map(_skipped, self._db.select(f"SELECT {_COLUMNS} FROM skipped_times WHERE flow = ? ORDER BY id", flow))
+        )
 
     def unresolved(self, active_runs: Collection[int]) -> dict[str, list[SkippedTimes]]:
         """The skipped times after which no scheduled run has ended yet, by flow and oldest first."""
         found: dict[str, list[SkippedTimes]] = {}
         is_unresolved = f"next_run IS NULL OR next_run IN ({', '.join(f'{each:d}' for each in active_runs)})"
-        for flow, *row in self._db.select(f"SELECT flow, {_COLUMNS} FROM skipped_times WHERE {is_unresolved} ORDER BY id"):
+        for flow, *row in self._db.select(
+            f"SELECT flow, {_COLUMNS} FROM skipped_times WHERE {is_unresolved} ORDER BY id"
+        ):
             found.setdefault(flow, []).append(_skipped(row))
         return found
 

@@ -1,9 +1,15 @@
 import json
 import os
+import sqlite3
+from contextlib import closing
+from hashlib import sha256
 
 import pytest
 from server_support import flow_text
 from support import numbers, step, wait_until
+
+from headrace.connectors.database.incremental.progress import digest
+from headrace.state.progress import progress_files
 
 LOAD = """\
 headrace: 1
@@ -285,3 +291,34 @@ def test_waiting_rows_follow_their_steps_into_a_subflow_and_out_again(site):
     command("stop", flow="q/new.flow.json")
     assert site.text("q/out.csv") == "n\n0\n1\n"
     assert json.loads(site.text("q/new.flow.json")) == json.loads(flat)
+
+
+def test_a_cursor_on_an_sqlite_file_follows_a_move_once_this_version_has_saved_it(site):
+    with closing(sqlite3.connect(site.write("cursor/src.db", b""))) as db:
+        db.executescript("CREATE TABLE t (id INTEGER PRIMARY KEY); INSERT INTO t VALUES (1), (2)")
+    read = step("read_sql", database="src", sql="SELECT * FROM t", cursor="id")
+    site.flow({"read": read}, services={"src": {"type": "database"}}, file="cursor/a.flow.json")
+    assert site.admin.run("cursor/a.flow.json")["gates"]["read.out"] == 2
+    [(path, saved)] = progress_files(site.state, "cursor/a.flow.json")
+    path.unlink()
+    key = "read." + digest("sqlite:///./src.db", None, None, "id", [])
+    name = sha256(json.dumps(["cursor/a.flow.json", key]).encode()).hexdigest()[:32]
+    released = {"version": 1, "flow": "cursor/a.flow.json", "step": key, "value": saved["value"]}
+    (site.state / "memory" / f"{name}.json").write_text(json.dumps(released))
+    assert "saved by version 0.1" in rename(site, "cursor/a.flow.json", "cursor/b/a.flow.json", 422)
+    assert site.admin.run("cursor/a.flow.json")["gates"]["read.out"] == 0
+    rename(site, "cursor/a.flow.json", "cursor/b/a.flow.json")
+    assert site.admin.run("cursor/b/a.flow.json")["gates"]["read.out"] == 0
+
+
+def test_a_relative_path_from_a_caller_or_an_earlier_run_does_not_come_to_mean_another_file(site):
+    site.write("given/in/a.csv", "n\n1\n")
+    site.flow({"read": step("read_csv", path="$(dir)/a.csv")}, parameters={"dir": "x"}, file="given/job.flow.json")
+    run = site.admin.run("given/job.flow.json", parameters={"dir": "./in"})
+    call = step("run_flow", flow="./job.flow.json", parameters={"dir": "$(d)"})
+    caller = site.flow({"call": call}, parameters={"d": "./in"}, file="given/main.flow.json")
+    wait_until(lambda: "given/main.flow.json" in [each["flow"] for each in site.dev.get("flows")])
+    assert "given/main.flow.json computes" in rename(site, "given/job.flow.json", "given/b/job.flow.json", 422)
+    caller.unlink()
+    rename(site, "given/job.flow.json", "given/b/job.flow.json")
+    assert "has since been moved" in site.admin.post(f"runs/{run['run_id']}/rerun", 409)

@@ -21,7 +21,7 @@ from headrace.runners.batch.unmerged import has_unmerged_rows
 from headrace.settings.project import name_within, output_records_folder, project_folder, state_folder
 from headrace.state.checkpoints import Checkpoints
 from headrace.state.history import has_history, open_history
-from headrace.state.progress import progress_files, renamed_progress
+from headrace.state.progress import progress_files, renamed_progress, steps_with_old_cursors
 from headrace.state.queue_change import SAVED_CHANGE, apply_saved_change
 from headrace.state.queues import DISABLED_WITH_FLOW, Queues, is_owned, queues_folder, try_own
 from headrace.state.renames import StepRenames, rename_marker
@@ -84,6 +84,8 @@ def apply_renames(
             marker.touch()
         for each in renames:
             _require_not_running(each.old, state, folder)
+        for each in renames if any(each.old.parent != each.new.parent for each in renames) else ():
+            _require_movable_progress(_Stored.of(each.old))
         staging, moves = Staging(temporary, journal), list[FileChange]()
         held.callback(temporary.clear_temporary_files)
         for each in changing:
@@ -104,6 +106,14 @@ def _require_not_running(path: Path, state: Path, folder: Path) -> None:
                 is_running |= any(run.flow == name for run in history.active_runs())
     if is_running:
         raise HeadraceError(f"{stored.name} is running\nStop it, or wait for it to end.")
+
+
+def _require_movable_progress(stored: _Stored) -> None:
+    for step in steps_with_old_cursors(*stored):
+        raise HeadraceError(
+            f"the progress of step {step} in {stored.name} was saved by version 0.1, and cannot follow a move yet\n"
+            "First run that flow once, with each set of parameters that it has been run with."
+        )
 
 
 def _stage_state(rename: Rename, staging: Staging, held: ExitStack) -> list[FileChange]:

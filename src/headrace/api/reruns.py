@@ -1,6 +1,8 @@
 """Repeats or resumes a run from the history, with the arguments that were recorded for it."""
 
-from pathlib import Path
+import json
+import re
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from headrace.data.errors import Fault, FlowError, Place
@@ -30,6 +32,15 @@ def recorded_call(state: Path, run_id: int, path: Path) -> RecordedCall | None:
     return found if found and found.project_folder(state) == project_folder(path.parent.resolve()) else None
 
 
+def why_moved(recorded: RecordedCall, name: str) -> str | None:
+    """Why a relative path among the run's arguments could mean another file, now that its flow has this name."""
+    if PurePosixPath(recorded.saved.flow).parent == PurePosixPath(name).parent:
+        return None
+    if re.search(r"""["'/]\.\.?[/"]""", json.dumps(recorded.saved.assignments)):
+        return f"its arguments have a path that starts with ./ or ../, and {recorded.saved.flow} has since been moved"
+    return None
+
+
 def unfinished_origin(recorded: RecordedCall, path: Path) -> SavedRun | None:
     """The unfinished run that the recorded run began or resumed, if it may be resumed now."""
     project = Project.around(path.parent.resolve())
@@ -50,6 +61,8 @@ def rerun_of(run_id: int, path: Path, more: Call, is_resumed: bool, reserved: Pa
     if (recorded := recorded_call(state, run_id, path)) is None:
         hint = "Only a flow that `headrace run`, the server or a job step ran can be rerun."
         raise FlowError(Fault(f"the arguments of run {run_id} were not recorded", _OPTION, hint))
+    if why := why_moved(recorded, name):
+        raise FlowError(Fault(why, _OPTION, "Start a new run instead."))
     origin = unfinished_origin(recorded, path) if is_resumed else None
     if is_resumed and origin is None:
         raise FlowError(Fault(f"run {run_id} has left nothing to resume", _OPTION, "Rerun it without --resume."))

@@ -29,7 +29,7 @@ class ProgressStore:
         """Locks a step's progress. Returns False while another run holds the lock."""
         return True
 
-    def load(self, step: str) -> Any:
+    def load(self, step: str, former: str | None = None) -> Any:
         return None
 
     def has_fed_same_database(self, step: str) -> bool:
@@ -39,6 +39,10 @@ class ProgressStore:
     def key_of(self, path: Path) -> str:
         """The key by which saved progress refers to a file."""
         return key_of(path)
+
+    def path_from_project(self, path: Path) -> str:
+        """A file's path from the project's folder, which stays the same if the flow or the project is moved."""
+        return str(path)
 
     def save(self, step: str, value: Any) -> None:
         """Saves the value in the commit that has the last effect of the step's rows."""
@@ -124,10 +128,13 @@ class RunContext(Context):
         """A folder that is cleared when the run ends. None while checking, which writes nothing."""
         return self.pool.scratch
 
-    def load_progress(self, key: str) -> Any:
-        """The progress that earlier runs have saved. It is locked first, so that two runs never give the same rows."""
+    def load_progress(self, key: str, former_key: str | None = None) -> Any:
+        """The progress that earlier runs have saved. It is locked first, so that two runs never give the same rows.
+
+        If there is none yet, any that an earlier version saved under `former_key` is carried over.
+        """
         wait_for_lock(partial(self.progress.try_lock, key), partial(self.say, "info"), self.pool.check_cancelled)
-        if (saved := self.progress.load(key)) is None and self.progress.has_fed_same_database(key):
+        if (saved := self.progress.load(key, former_key)) is None and self.progress.has_fed_same_database(key):
             why = "its progress was saved with other parameter sets or databases"
             self.say("warning", f"it begins anew, as {why}. A database that they share gets its rows again")
         return saved

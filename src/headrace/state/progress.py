@@ -4,8 +4,10 @@ Progress is stored separately for each *scope*: a combination of parameter sets,
 """
 
 import json
+import os
 import sqlite3
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -87,14 +89,21 @@ class FlowProgressStore(ProgressStore):
             if (lock := self._locks.popitem()[1]) is not None:
                 lock.close()
 
-    def load(self, step: str) -> Any:
+    def load(self, step: str, former: str | None = None) -> Any:
         self.was_loaded = True
         self._require_free(self._state, self._flow, self._name_of(step))
+        if (found := self._newest(step) or (self._newest(former) if former else None)) is None:
+            return None
+        if former and (found["step"] != step or "scope" not in found):
+            self.save(step, found["value"])
+        return found["value"]
+
+    def _newest(self, step: str) -> dict[str, Any] | None:
         folder, scope = self._folder / _digest(self._flow, step), self._scope(step)
         found = [each for each in _read(folder.glob("*.json")) if scope.continues(ProgressScope(*each["scope"]))]
         # Progress that was saved with no scope counts for each scope that has none of its own.
         found = found or list(_read(filter(Path.exists, [folder.with_suffix(".json")])))
-        return max(found, key=lambda each: each.get("saved", 0))["value"] if found else None
+        return max(found, key=lambda each: each.get("saved", 0), default=None)
 
     def has_fed_same_database(self, step: str) -> bool:
         others = _read((self._folder / _digest(self._flow, step)).glob("*.json"))
@@ -103,6 +112,9 @@ class FlowProgressStore(ProgressStore):
 
     def key_of(self, path: Path) -> str:
         return key_within(self._project, path)
+
+    def path_from_project(self, path: Path) -> str:
+        return os.path.relpath(path, self._project)
 
     def save(self, step: str, value: Any) -> None:
         content = {"flow": self._flow, "step": step, "scope": self._scope(step), "value": value}
@@ -137,6 +149,16 @@ def progress_files(state: Path, flow: str) -> Iterator[tuple[Path, dict[str, Any
         with suppress(OSError, ValueError):
             if (content := read_versioned(path, _VERSION))["flow"] == flow:
                 yield path, content
+
+
+def steps_with_old_cursors(state: Path, flow: str) -> list[str]:
+    """The database steps with progress that only version 0.1 has saved, whose key may depend on the flow's folder."""
+    keys = defaultdict[tuple[str, bool], set[str]](set)
+    for _, content in progress_files(state, flow):
+        if "." in content["step"]:
+            keys[step_of(content), "scope" in content].add(content["step"])
+    old = {step: own for (step, is_new), own in keys.items() if not is_new}
+    return [step for step, own in old.items() if len(own) > len(keys[step, True])]
 
 
 def renamed_progress(state: Path, old: str | None, new: str, renames: StepRenames) -> dict[Path, bytes | None]:

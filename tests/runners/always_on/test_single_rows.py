@@ -171,3 +171,26 @@ def test_the_command_line_shows_ids_and_corrects_retries_and_drops_by_them(proje
     project.command("queues", "empty", path, "read.error", "--row", second["row_id"])
     drain(project, path)
     assert (lines(project), waiting(path)) == (["1,a", "2,b"], {})
+
+
+@pytest.mark.parametrize("batch_rows", [2, 1000])
+def test_corrected_and_retried_rows_reach_a_window_in_their_own_places(project, batch_rows):
+    def windowed(formula):
+        steps = {
+            "watch": WATCH,
+            "read": {**READ, "fields": {"n": "long"}},
+            "share": step("calculate", fields={"s": formula}),
+            "before": step("window", fields={"before": "lag(in.n)"}),
+            "out": OUT,
+        }
+        hops = ("watch -> read", "read -> share", "share -> before", "before -> out")
+        return project.flow(steps, *hops, engine={"batch_rows": batch_rows})
+
+    land(project, a=["one", 2, 3, 4, "five", 6, "seven"], b=[8, 3, 9])
+    drain(project, path := windowed("0 // (in.n - 3)"))
+    for text in ("7", "5", "1"):
+        correct(path, text, at=[row["is_corrected"] for row in details(path, "read.error")].count(False) - 1)
+    AlwaysOnFlow.of(path).change_queues("retry", ["share.error"])
+    drain(project, windowed("0"))
+    in_a = ["1,0,", *(f"{n},0,{n - 1}" for n in range(2, 8))]
+    assert lines(project) in ([*in_a, "8,0,", "3,0,8", "9,0,3"], ["8,0,", "3,0,8", "9,0,3", *in_a])

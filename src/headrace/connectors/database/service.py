@@ -84,11 +84,16 @@ class Database(Service["Pool"]):
     @property
     def file(self) -> Path | None:
         """The SQLite file, or None for another kind of database or one in memory."""
+        return None if self.linked_file is None else Path(os.path.realpath(self.linked_file))
+
+    @property
+    def linked_file(self) -> Path | None:
+        """The same as `file`, but with no link resolved."""
         path = unquote(self.whole_url.partition(":///")[2].partition("?")[0])
         if self.flavor != "sqlite" or path in ("", ":memory:"):
             return None
         place = self._places.get(("url",)) or self._places.get(())
-        return Path(os.path.realpath(folder_of(path, place) / os.path.expanduser(path)))  # noqa: PTH111 - Path.expanduser can raise
+        return folder_of(path, place) / os.path.expanduser(path)  # noqa: PTH111 - Path.expanduser can raise
 
     @property
     def drivers(self) -> list[Path]:

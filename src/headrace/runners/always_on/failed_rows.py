@@ -12,7 +12,7 @@ from headrace.data.batch import Batch
 from headrace.data.errors import HeadraceError, counted
 from headrace.data.types import LONG, STRING
 from headrace.runners.always_on.batches import input_of, parcels_in, with_parcels
-from headrace.runners.always_on.parcel_facts import record_dropped, record_unread
+from headrace.runners.always_on.parcel_facts import record_dropped, record_late_rows, record_unread
 from headrace.sdk.always_on import RECORD_SOURCE
 from headrace.state.encoding import EncodedBatch
 from headrace.state.queue_change import QueueChange
@@ -83,6 +83,7 @@ def retry_rows(queues: Queues, names: Sequence[str], choice: RowChoice, change: 
             change.add(
                 item.retry_queue or "", EncodedBatch.of(batch if is_unchanged else input_of(batch)), part.parcels
             )
+            record_late_rows(part.parcels, change)
             _take(part, change)
             count += part.rows
     return count

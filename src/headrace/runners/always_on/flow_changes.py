@@ -10,6 +10,7 @@ from headrace.plan.graph import Gate
 from headrace.plan.plan import Plan
 from headrace.runners.always_on.batches import with_parcels
 from headrace.runners.always_on.flow_runtime import FlowRuntime
+from headrace.runners.always_on.parcel_facts import record_late_rows
 from headrace.runners.always_on.topology import Topology
 from headrace.sdk.always_on import Grain
 from headrace.sdk.context import Level
@@ -68,6 +69,7 @@ def migrate_queues(flow: FlowRuntime, say: Callable[[Level, str], None]) -> None
                 encoded = EncodedBatch.of(with_parcels(batch, item.parcels))
                 for target in connected[name]:
                     change.add(target, encoded, item.parcels)
+                record_late_rows(item.parcels, change)
             change.remove(item)
     change.commit()
 

@@ -152,6 +152,7 @@ class MicroBatch:
                 rows, field, why = self._corrected_rows(self._step, error)
                 if why is None:
                     self._emit(({"out": each} for each in rows), Provenance(item.parcels))
+                    parcel_facts.record_late_rows(item.parcels, self._change)
                     continue
                 texts = {"error_field": field, "error_message": why}
                 again = error.with_fields({name: pl.Series([text], dtype=STRING) for name, text in texts.items()})

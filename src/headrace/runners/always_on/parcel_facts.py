@@ -30,7 +30,8 @@ from headrace.storage.file_identity import key_within
 
 _READ = "/read"
 _MISSING = "/missing"
-PARCEL_OWNERS = (_READ, _MISSING)
+_LATE = "/late"
+PARCEL_OWNERS = (_READ, _MISSING, _LATE)
 """The owners of the facts whose names are a parcel's number, a space and a step."""
 
 
@@ -159,6 +160,16 @@ def record_unread(parcels: Iterable[int], change: QueueChange) -> None:
 def has_unread_files(parcel: int, queues: Queues) -> bool:
     """True if `record_unread` has recorded this parcel."""
     return f"{parcel} " in queues.facts[_READ]
+
+
+def record_late_rows(parcels: Iterable[int], change: QueueChange) -> None:
+    """Records that rows of these parcels have been put on a hop after the others."""
+    for parcel in parcels:
+        change.set_fact(_LATE, f"{parcel} ", True)
+
+
+def has_late_rows(parcel: int, queues: Queues) -> bool:
+    return f"{parcel} " in queues.facts[_LATE]
 
 
 def forget_passed(flow: FlowRuntime) -> None:

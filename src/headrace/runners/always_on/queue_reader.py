@@ -16,7 +16,8 @@ from headrace.data.batch import Batch, unite_schemas_in_run
 from headrace.data.types import Schema
 from headrace.runners.always_on.background import LARGE_BATCH_ROWS, in_background
 from headrace.runners.always_on.batches import coalesced
-from headrace.runners.always_on.parcel_facts import has_unread_files
+from headrace.runners.always_on.late_rows import LateRows
+from headrace.runners.always_on.parcel_facts import has_late_rows, has_unread_files
 from headrace.runners.always_on.step_runtime import StepRuntime
 from headrace.runners.always_on.topology import WHOLE
 from headrace.sdk.always_on import Grain
@@ -176,7 +177,10 @@ class QueueReader:
             items = sorted(
                 firsts, key=lambda item: (gates.index(inputs[item.queue]), firsts[item], places[item.queue], item.id)
             )
-            yield WorkUnit(parcels, len(parcels), self.take_items(items, set(parcels)), items)
+            pieces = self.take_items(items, set(parcels))
+            if any(has_late_rows(parcel, self._queues) for parcel in parcels):
+                pieces = LateRows(self._queues, items, parcels).merged(pieces)
+            yield WorkUnit(parcels, len(parcels), pieces, items)
 
     def _parcel_groups(self, by_parcel: Mapping[int, Sequence[QueueItem]]) -> Iterator[list[int]]:
         """Groups the neighbouring parcels that the step may be given at once."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from fastapi import Request
 from pydantic import BaseModel, Field, JsonValue
 
-from headrace.api.reruns import recorded_call
+from headrace.api.reruns import recorded_call, why_moved
 from headrace.data.causes import cause_of
 from headrace.data.errors import FlowError, HeadraceError, quoted
 from headrace.document.nodes import secrets_named
@@ -21,6 +21,7 @@ from headrace.server.work import reruns
 from headrace.server.work.documents import plain
 from headrace.server.work.flow_requests import CallArguments
 from headrace.server.work.reruns import Resumption
+from headrace.settings.project import name_within, project_folder
 from headrace.settings.sandbox import SandboxPolicy
 from headrace.state.history import RunSummary, Status
 from headrace.state.run_records import RecordedCall, RunRecords
@@ -133,6 +134,8 @@ def _repeatable_flow(run: RunSummary, recorded: RecordedCall, site: ServerState,
         raise ApiError(409, f"run {run.run_id} has not ended")
     if recorded_call(site.project.state, run.run_id, path) is None:
         raise ApiError(409, f"run {run.run_id} was of a flow in another project")
+    if why := why_moved(recorded, name_within(project_folder(path.parent), path)):
+        raise ApiError(409, f"{why}\nStart a new run instead.")
     if recorded.placement is not None and not caller.may_run_code:
         raise ApiError(403, f"run {run.run_id} was on a cluster, and that needs the grant `run_code`")
     parameters, settings = saved.values("parameters"), saved.values("overrides") | saved.values("engine")

@@ -71,7 +71,7 @@ class _TableListing(IndependentReading[pl.DataFrame]):
 
     def _new(self, tables: list[_Table]) -> list[_Table]:
         """The tables not listed before. Only existing ones are saved, so one seen to be gone is new if it returns."""
-        progress = ProgressKey.of(self._step.database, self._step.schema_)
+        progress = ProgressKey(self._step.database, [self._step.schema_])
         listed = set(progress.load(self._context) or ())
         found = {digest(table[1]): table for table in tables}
         if found.keys() != listed:

@@ -203,7 +203,7 @@ class _IncrementalReading(_QueryReading):
         super().__init__(step, context)
         formulas = [*step.bind.values(), *([step.sql] if isinstance(step.sql, Formula) else [])]
         parameters = _parameters_used(formulas, context)
-        self._progress = ProgressKey.of(step.database, step.schema_, step.table, step.cursor, parameters)
+        self._progress = ProgressKey(step.database, [step.schema_, step.table, step.cursor, parameters])
         self._new_state: CursorState | None = None
 
     @contextmanager

@@ -117,6 +117,7 @@ class _FlowRename:
                 is_given = value.keys[-2:-1] == ("parameters",) and (len(value.keys) > 2 or not document.is_flow)
                 if is_given or value.keys[0] == "parameter_sets":
                     mover.refuse_given(value.keys[-1], value.text, document.name)
+                    mover.refuse_computed(value.keys[-1], value, document.name)
         for value in mover.from_rows:
             self._changes.note(
                 f"If rows give {value.where} a path that starts with ./, it is read from the new folder."

@@ -90,6 +90,12 @@ class PathMover:
             why = f"has a path that starts with the parameter {name}, which is {text} in {where}"
             raise self.refusal(self.parameters[name].keys, why, _TYPE_PATH)
 
+    def refuse_computed(self, name: str, value: Value, where: str) -> None:
+        """Refuses a caller's value for such a parameter that is computed, and so may well start with `./`."""
+        if name in self.parameters and (value.formula or MACRO.match(value.text, _path_start(value.text))):
+            why = f"has a path that starts with the parameter {name}, which {where} computes"
+            raise self.refusal(self.parameters[name].keys, why, "Declare the parameter with `type: path`.")
+
     def _is_declared_path(self, parameter: str) -> bool:
         kind = entry_of(self._document.section("parameters").get(parameter), "type")
         return isinstance(kind, Scalar) and kind.text == "path"

@@ -15,7 +15,8 @@ from headrace.plan.called_flow import CalledFlow
 from headrace.plan.flow_file import FlowFile
 from headrace.runners.batch.runner import RunOptions, run_flow
 from headrace.settings.placement import placement_of
-from headrace.state.history import StepUsage, open_history
+from headrace.state.history import open_history
+from headrace.state.run_summary import StepUsage
 
 ROOT = Path(__file__).parent.parent
 HEADRACE = [sys.executable, "-m", "headrace"]

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from headrace.api.launch import Report
     from headrace.api.run import Run, RunFailedError, runs
     from headrace.data.errors import Fault, FlowError, HeadraceError
-    from headrace.state.history import Status, StepUsage
+    from headrace.state.run_summary import Status, StepUsage
 
 __all__ = [
     "Fault",

@@ -9,7 +9,7 @@ from history_support import record_run
 from playwright.sync_api import expect
 from support import wait_until
 
-from headrace.state.history import Status
+from headrace.state.run_summary import Status
 
 YEARLY = """\
 headrace: 1

@@ -13,8 +13,9 @@ from servers import free_port
 from support import ROOT, numbers, step, wait_until
 
 from headrace.server.health.problems import Kind
-from headrace.state.history import DIED, Status, open_history
+from headrace.state.history import DIED, open_history
 from headrace.state.queues import queues_folder
+from headrace.state.run_summary import Status
 
 
 def problems(site, flow, user="dev"):

@@ -9,8 +9,9 @@ from support import numbers, rows, step
 from headrace import Run, StepUsage, runs
 from headrace.data.errors import HeadraceError
 from headrace.state.database import connect, connect_history
-from headrace.state.history import Status, open_history
+from headrace.state.history import open_history
 from headrace.state.remote_history import create_remote_history, merge_remote_history
+from headrace.state.run_summary import Status
 from headrace.storage.frame_file import append_frame, read_frames
 
 

@@ -27,7 +27,7 @@ from headrace.sdk.subflows import FlowOutput
 from headrace.settings.loading import FORMAT_VERSION, read_text
 from headrace.settings.placement import placement_of
 from headrace.settings.project import Project
-from headrace.state.history import Status
+from headrace.state.run_summary import Status
 from headrace.storage.durable import write_atomically
 from headrace.storage.schemes import refuse_unknown_scheme
 

@@ -15,9 +15,10 @@ from headrace.compute.spill.frames import concatenated
 from headrace.data.errors import FlowError, HeadraceError, RunError, quoted
 from headrace.plan.graph import Gate, gate_named
 from headrace.settings.project import project_folder, state_folder
-from headrace.state.history import RunOutput, RunSummary, Status, StepUsage, has_history, open_history
+from headrace.state.history import has_history, open_history
 from headrace.state.process_files import KILLED
 from headrace.state.run_folder import RunFolder
+from headrace.state.run_summary import RunOutput, RunSummary, Status, StepUsage
 from headrace.storage.frame_file import count_rows
 
 Folder = str | os.PathLike[str]

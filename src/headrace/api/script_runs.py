@@ -20,8 +20,9 @@ from headrace.runners.core.lifecycle import RunLifecycle, recorded_run, stub_flo
 from headrace.runners.core.run_log import RunLog
 from headrace.runners.core.signals import stop_signals
 from headrace.sdk.jobs import exception_name
-from headrace.state.history import ParentRun, RunSummary, Status, now
+from headrace.state.history import ParentRun
 from headrace.state.run_folder import RunFolder
+from headrace.state.run_summary import RunSummary, Status, now
 
 _POLL_SECONDS = 0.1
 

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from headrace.api.reruns import Rerun
     from headrace.plan.call import Call
     from headrace.settings.project import Project
-    from headrace.state.history import ParentRun, RunSummary
+    from headrace.state.history import ParentRun
+    from headrace.state.run_summary import RunSummary
 
 
 def run(

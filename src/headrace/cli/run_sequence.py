@@ -18,8 +18,9 @@ from headrace.runners.batch.runner import RunOptions
 from headrace.runners.batch.unmerged import FlowList
 from headrace.settings.placement import Placement
 from headrace.settings.project import Project
-from headrace.state.history import ParentRun, RunSummary
+from headrace.state.history import ParentRun
 from headrace.state.run_folder import RunFolder
+from headrace.state.run_summary import RunSummary
 
 if TYPE_CHECKING:
     from headrace.api.scripts import ScriptOptions, ScriptProgram, Strictness

@@ -16,7 +16,7 @@ from headrace.data.errors import HeadraceError
 
 if TYPE_CHECKING:
     from headrace.api.run import Run
-    from headrace.state.history import RunSummary
+    from headrace.state.run_summary import RunSummary
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Inspect and stop the project's runs.")
 

@@ -11,7 +11,7 @@ from headrace.data.errors import counted, shown
 from headrace.data.units import size_in_words
 
 if TYPE_CHECKING:
-    from headrace.state.history import RunOutput, RunSummary
+    from headrace.state.run_summary import RunOutput, RunSummary
 
 _MOST_OUTPUTS = 20
 _COLOURS = {"FINISHED_OK": "green", "RUNNING": "blue"}

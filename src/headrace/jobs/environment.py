@@ -11,7 +11,8 @@ from pathlib import Path
 from headrace.data.errors import HeadraceError
 from headrace.data.secrets import Secrets
 from headrace.sdk.jobs import exception_name
-from headrace.state.history import ParentRun, Status, open_history
+from headrace.state.history import ParentRun, open_history
+from headrace.state.run_summary import Status
 
 MAX_JOB_DEPTH = 16
 

@@ -27,9 +27,10 @@ from headrace.sdk.jobs import BAD_SETTING, FAILED, Command, JobError, JobLedger,
 from headrace.settings import sandbox
 from headrace.settings.placement import PARENT, ClusterAccess
 from headrace.settings.project import Project, project_folder
-from headrace.state.history import ParentRun, Status, open_history
+from headrace.state.history import ParentRun, open_history
 from headrace.state.run_folder import RunFolder
 from headrace.state.run_records import RunRecords
+from headrace.state.run_summary import Status
 from headrace.storage.landlock import unrestricted
 
 # A job's error ends with a note on its effects. In the parent's message, that would seem to be about the parent.

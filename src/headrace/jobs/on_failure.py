@@ -11,7 +11,7 @@ from headrace.plan.called_flow import job_file, with_absolute_paths
 from headrace.plan.plan import OnFailure
 from headrace.sdk.context import Level
 from headrace.sdk.jobs import FAILED, RUN_FIELDS, JobOutcome, JobRequest
-from headrace.state.history import RunSummary, Status
+from headrace.state.run_summary import RunSummary, Status
 
 # The system limits one command-line argument to 128 KB.
 _MAX_CHARACTERS = 10_000

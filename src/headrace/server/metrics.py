@@ -13,7 +13,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from headrace.server.health.monitor import Health
-from headrace.state.history import RunSummary, Status, open_history
+from headrace.state.history import open_history
+from headrace.state.run_summary import RunSummary, Status
 
 _SECONDS = (0.5, 1, 2.5, 5, 15, 60, 300, 900, 3600, 4 * 3600)
 

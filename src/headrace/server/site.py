@@ -33,8 +33,9 @@ from headrace.server.work.pool import WorkerPool
 from headrace.server.work.queue_states import read_states
 from headrace.settings.project import Project
 from headrace.settings.sandbox import SandboxPolicy
-from headrace.state.history import History, RunSummary, open_history
+from headrace.state.history import History, open_history
 from headrace.state.run_folder import RunFolder
+from headrace.state.run_summary import RunSummary
 
 _TICK_SECONDS = 0.5
 _log = logging.getLogger("headrace.server")

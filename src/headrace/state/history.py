@@ -3,21 +3,19 @@
 import json
 import os
 import sqlite3
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from datetime import UTC, datetime
-from enum import StrEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from headrace.commit.journal import Journal
-from headrace.data.causes import cause_of
 from headrace.data.errors import HeadraceError, exit_in_words, reason
 from headrace.state.database import connect_history, transaction
 from headrace.state.run_folder import RunFolder
-from headrace.storage.file_identity import Stamp
+from headrace.state.run_summary import RunOutput, RunSummary, Status, StepUsage, now, timestamp
 from headrace.storage.frame_file import read_frames
 from headrace.storage.locks import acquire_lock
 
@@ -33,91 +31,6 @@ _COLUMNS = (
 _TAIL_BYTES = 2000
 
 
-class Status(StrEnum):
-    """Whether a run is still running, or else how it ended."""
-
-    RUNNING = "RUNNING"
-    FINISHED_OK = "FINISHED_OK"
-    ERROR = "ERROR"
-    ABORTED = "ABORTED"
-    TIMEOUT = "TIMEOUT"
-
-
-class StepUsage(NamedTuple):
-    """The time and memory that one step used in a run."""
-
-    seconds: float
-    """The time spent in the step's own work, summed over all threads and workers, without waiting for other steps."""
-    peak_bytes: int
-    """The most memory that the step's rows took at once in one process, estimated from their sizes."""
-
-
-class RunOutput(NamedTuple):
-    """A file or a table that a run has written, in a commit that took effect."""
-
-    step: str
-    target: str
-    """A file's absolute path, or a name such as `SERVICE.TABLE`, with secrets masked."""
-    rows: int | None
-    """The rows that the step wrote there. None for a file that was copied or moved, and for a report."""
-    is_file: bool = False
-    stamp: Stamp | None = None
-    """The size and time that the run left a file with. None if it appended, so the file may hold other rows too."""
-
-
-class RunSummary(NamedTuple):
-    """One run's record in the history: its status, times, parameters, row counts and what its steps used."""
-
-    run_id: int
-    flow: str
-    status: Status
-    start_time: datetime
-    end_time: datetime | None = None
-    error_message: str | None = None
-    parameters: Mapping[str, str | None] = {}
-    gates: Mapping[str, int] = {}
-    error_exception: str | None = None
-    parent_id: int | None = None
-    started_by: str | None = None
-    """The user who asked the server for the run."""
-    workers: int | None = None
-    """How many workers took part, for a run on a cluster."""
-    steps: Mapping[str, StepUsage] = {}
-    """What each step used. The history leaves this empty in lists of runs, and `History.steps` reads it."""
-    outputs: Sequence[RunOutput] | None = None
-    """What it has written. The history leaves this None, as there may be many, and `History.outputs` reads it."""
-
-    @property
-    def duration_ms(self) -> int | None:
-        return None if self.end_time is None else round((self.end_time - self.start_time).total_seconds() * 1000)
-
-    @property
-    def error_cause(self) -> str | None:
-        """Why the run failed, in words that cannot show data."""
-        steps = {gate.partition(".")[0] for gate in self.gates} | self.steps.keys()
-        return self.error_message and cause_of(self.error_message, steps)
-
-    def ended(self, status: Status, message: str | None, exception: str | None) -> "RunSummary":
-        """The summary of this run if it ends now."""
-        return self._replace(status=status, end_time=now(), error_message=message, error_exception=exception)
-
-    def as_json(self) -> dict[str, Any]:
-        return {
-            "run_id": self.run_id,
-            "flow": self.flow,
-            "status": self.status,
-            "start_time": _timestamp(self.start_time),
-            "end_time": self.end_time and _timestamp(self.end_time),
-            "duration_ms": self.duration_ms,
-            "error_message": self.error_message,
-            "gates": self.gates,
-            **({"steps": {name: usage._asdict() for name, usage in self.steps.items()}} if self.steps else {}),
-            **({} if self.outputs is None else {"outputs": list(map(_output_as_json, self.outputs))}),
-            **({} if self.parent_id is None else {"parent_id": self.parent_id}),
-            **({} if self.workers is None else {"workers": self.workers}),
-        }
-
-
 class ParentRun(NamedTuple):
     """The history record that a new run attaches to: its parent's, or one that its parent has reserved for it."""
 
@@ -125,12 +38,6 @@ class ParentRun(NamedTuple):
     run_id: int
     is_reserved: bool = False
     """True if the record was reserved for the new run itself. False if it is the parent's."""
-
-
-def now() -> datetime:
-    """The current time in UTC, cut to the millisecond as the history stores it."""
-    moment = datetime.now(UTC)
-    return moment.replace(microsecond=moment.microsecond // 1000 * 1000)
 
 
 def has_history(state: Path) -> bool:
@@ -195,7 +102,7 @@ class History:
         """Records a run that has ended in another history, under a new id."""
         with self._insert_run(run.flow, text, parent_id, None, is_job=False) as new:
             yield new.run_id
-            self._db.execute("UPDATE runs SET start_time = ? WHERE id = ?", (_timestamp(run.start_time), new.run_id))
+            self._db.execute("UPDATE runs SET start_time = ? WHERE id = ?", (timestamp(run.start_time), new.run_id))
             self.folder(new.run_id).clear_temporary_files()
             self.update(run._replace(run_id=new.run_id), is_cleared=True)
 
@@ -220,8 +127,8 @@ class History:
                 "error_exception = ?, workers = ?, is_cleared = ? WHERE id = ?",
                 (
                     run.status,
-                    run.end_time and _timestamp(run.end_time),
-                    _timestamp(now()),
+                    run.end_time and timestamp(run.end_time),
+                    timestamp(now()),
                     run.error_message,
                     json.dumps(run.parameters),
                     run.error_exception,
@@ -271,8 +178,8 @@ class History:
             "flow = ?": flow,
             "status = ?": status,
             "parent_id = ?": parent_id,
-            "start_time >= ?": since and _timestamp(since.astimezone(UTC)),
-            "start_time < ?": until and _timestamp(until.astimezone(UTC)),
+            "start_time >= ?": since and timestamp(since.astimezone(UTC)),
+            "start_time < ?": until and timestamp(until.astimezone(UTC)),
         }
         given = {condition: value for condition, value in conditions.items() if value is not None}
         where = " AND ".join([*given, "1" if with_children or parent_id else "parent_id IS NULL"])
@@ -424,7 +331,7 @@ class History:
                 "INSERT INTO runs (flow, flow_text, status, start_time, seen_time, job_group, started_by, "
                 "parent_id, root_id) "
                 "VALUES (?, ?, ?, ?, ?, ?, ?, ?, (SELECT coalesce(root_id, id) FROM runs WHERE id = ?))",
-                (flow, text, Status.RUNNING, _timestamp(start), _timestamp(start), group, by, parent, parent),
+                (flow, text, Status.RUNNING, timestamp(start), timestamp(start), group, by, parent, parent),
             )
             [(run_id,)] = self._db.execute("SELECT last_insert_rowid()")
             # Others see the run only after the commit, so never without its lock.
@@ -439,7 +346,7 @@ class History:
         dead = {run_id: status for run_id, status in reversed(uncleared) if not self.folder(run_id).is_alive()}
         for run_id in (run_id for run_id, status in dead.items() if status == Status.RUNNING):
             exit_file = self.folder(run_id).exit
-            end = _timestamp(datetime.fromtimestamp(exit_file.stat().st_mtime, UTC)) if exit_file.exists() else None
+            end = timestamp(datetime.fromtimestamp(exit_file.stat().st_mtime, UTC)) if exit_file.exists() else None
             self._db.execute(
                 "UPDATE runs SET status = ?, error_message = ?, error_exception = ?, "
                 "end_time = max(seen_time, coalesce(?, '')) WHERE id = ? AND status = ?",
@@ -484,14 +391,6 @@ class History:
         )
 
 
-def _output_as_json(output: RunOutput) -> dict[str, Any]:
-    return {"step": output.step, "target": output.target, "rows": output.rows}
-
-
 def _storable(text: str) -> str:
     """The text with `?` for any byte of a file's name that is not UTF-8."""
     return text.encode(errors="replace").decode()
-
-
-def _timestamp(moment: datetime) -> str:
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -3,9 +3,10 @@
 import shutil
 
 from headrace.commit.journal import SHARED_JOURNAL_LINK
-from headrace.state.history import History, RunSummary, Status, open_history
+from headrace.state.history import History, open_history
 from headrace.state.run_folder import RunFolder
 from headrace.state.run_records import RunRecords
+from headrace.state.run_summary import RunSummary, Status
 
 # `flow.run_id` may be in the names of files, so it must differ from that of every other run.
 _IDS_PER_RUN = 10**9

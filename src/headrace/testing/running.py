@@ -19,7 +19,7 @@ from headrace.plan.called_flow import CalledFlow
 from headrace.plan.flow_file import FlowFile
 from headrace.runners.batch.runner import RunOptions, run_flow
 from headrace.settings.reader import Key
-from headrace.state.history import Status
+from headrace.state.run_summary import Status
 from headrace.testing.comparison import differences
 from headrace.testing.file import Case, GivenRows, Suite, read_suite
 

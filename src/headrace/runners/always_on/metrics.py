@@ -9,8 +9,8 @@ import polars as pl
 from headrace.compute.spill.frames import compacted, concatenated
 from headrace.plan.graph import Gate
 from headrace.plan.plan import Plan
-from headrace.state.history import RunOutput
 from headrace.state.run_folder import RunFolder
+from headrace.state.run_summary import RunOutput
 from headrace.storage.frame_file import append_frame
 
 _MAX_ROWS = 1000

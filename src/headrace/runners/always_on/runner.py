@@ -25,9 +25,10 @@ from headrace.runners.core.lifecycle import RunLifecycle, announce_confinement
 from headrace.runners.core.recording import record_flow
 from headrace.runners.core.run_log import RollingLog, RunLog
 from headrace.sdk.context import Level
-from headrace.state.history import History, ParentRun, RunSummary, Status, open_history
+from headrace.state.history import History, ParentRun, open_history
 from headrace.state.queue_change import apply_saved_change, read_intents
 from headrace.state.queues import Queues, queues_folder, try_own
+from headrace.state.run_summary import RunSummary, Status
 from headrace.storage.temporary import TemporaryFiles
 
 _TICK = 0.25

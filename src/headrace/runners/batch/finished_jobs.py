@@ -18,8 +18,8 @@ from headrace.sdk.jobs import JobOutcome, StagedRowsError
 from headrace.sdk.sink import Sink
 from headrace.sdk.step import Step, services_of
 from headrace.state.checkpoints import Checkpoints
-from headrace.state.history import Status
 from headrace.state.run_folder import RunFolder
+from headrace.state.run_summary import Status
 from headrace.state.saved_run import SavedRun
 from headrace.storage.versioned import read_entries, write_state_entries
 

@@ -23,9 +23,10 @@ from headrace.runners.cluster.membership import ClusterConnection
 from headrace.runners.core.run_log import RunLog
 from headrace.settings.engine import Engine
 from headrace.settings.placement import ON_NODE, Placement
-from headrace.state.history import ParentRun, RunSummary, Status, open_history
+from headrace.state.history import ParentRun, open_history
 from headrace.state.remote_history import create_remote_history, import_ended_children, merge_remote_history
 from headrace.state.run_folder import RunFolder
+from headrace.state.run_summary import RunSummary, Status
 
 _LONGEST_POLL = 0.5
 _LOG_AT_ONCE = 2**22

@@ -41,10 +41,11 @@ from headrace.sdk.run_context import KeyedStateStores
 from headrace.settings.placement import Placement
 from headrace.settings.service import OpenServices
 from headrace.state.checkpoints import Checkpoint, Checkpoints, UnfinishedRunError
-from headrace.state.history import History, ParentRun, RunOutput, RunSummary, Status, StepUsage
+from headrace.state.history import History, ParentRun
 from headrace.state.progress import FlowProgressStore
 from headrace.state.run_commits import RunCommitLog
 from headrace.state.run_folder import RunFolder
+from headrace.state.run_summary import RunOutput, RunSummary, Status, StepUsage
 from headrace.state.saved_run import SavedRun
 from headrace.storage import landlock
 

@@ -21,7 +21,8 @@ from headrace.settings import sandbox
 from headrace.settings.loading import FORMAT_VERSION
 from headrace.settings.placement import ClusterAccess
 from headrace.settings.project import Project
-from headrace.state.history import History, ParentRun, RunSummary, Status, open_history
+from headrace.state.history import History, ParentRun, open_history
+from headrace.state.run_summary import RunSummary, Status
 from headrace.storage import landlock
 
 if TYPE_CHECKING:

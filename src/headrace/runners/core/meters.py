@@ -9,7 +9,7 @@ from typing import TypeVar
 from headrace.compute.spill.batches import batch_size
 from headrace.compute.spill.memory_pool import MemoryPool
 from headrace.data.batch import Batch
-from headrace.state.history import StepUsage
+from headrace.state.run_summary import StepUsage
 
 Item = TypeVar("Item")
 

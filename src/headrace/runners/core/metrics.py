@@ -23,8 +23,8 @@ from headrace.runners.core.meters import add_usage
 from headrace.sdk.scans import SkippedRows
 from headrace.sdk.sources import Source
 from headrace.sdk.step import RunsJobs
-from headrace.state.history import StepUsage
 from headrace.state.run_folder import RunFolder
+from headrace.state.run_summary import StepUsage
 from headrace.storage.file_identity import real_key
 
 Tap = Callable[[pl.DataFrame], None]

@@ -11,7 +11,7 @@ from headrace.runners.core.operators import Operator, blamed_on
 from headrace.runners.core.run_state import RunState
 from headrace.sdk.run_context import RunContext
 from headrace.sdk.sink import Sink
-from headrace.state.history import StepUsage
+from headrace.state.run_summary import StepUsage
 from headrace.storage.participant import CommitToken, Participant, ParticipantId
 
 

@@ -12,7 +12,7 @@ from headrace.data.credentials import mask_urls
 from headrace.data.secrets import Secrets
 from headrace.data.text import escape_controls
 from headrace.sdk.context import Level, Log
-from headrace.state.history import now
+from headrace.state.run_summary import now
 
 _MOST_BYTES = 10**7
 _RANKS = {level: rank for rank, level in enumerate(get_args(Level))}

@@ -7,7 +7,7 @@ from pathlib import Path
 from headrace.commit.staging import Staging
 from headrace.plan.plan import Plan, PlannedStep
 from headrace.sdk.sink import Sink
-from headrace.state.history import RunOutput
+from headrace.state.run_summary import RunOutput
 from headrace.storage.file_identity import stamp_of
 
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from headrace.server.database import ServerDatabase
 from headrace.server.models import MAX_ID, Moment
-from headrace.state.history import now
+from headrace.state.run_summary import now
 
 _MAX_LENGTH = 500
 

@@ -8,7 +8,8 @@ from headrace.data.errors import counted
 from headrace.server.health.problems import FoundProblem, Kind
 from headrace.server.health.run_queries import FailedJobs, Failures, LastRuns, RunQueries
 from headrace.server.models import MAX_ID
-from headrace.state.history import History, RunSummary, Status, now
+from headrace.state.history import History
+from headrace.state.run_summary import RunSummary, Status, now
 
 _CRASH_WINDOW_MINUTES = 10
 _MOST_CRASHES = 100

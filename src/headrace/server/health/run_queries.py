@@ -10,7 +10,8 @@ from typing import NamedTuple
 from pydantic import BaseModel, Field
 
 from headrace.state.database import connect_history
-from headrace.state.history import IS_FAILED_JOB, IS_FAILURE, Status
+from headrace.state.history import IS_FAILED_JOB, IS_FAILURE
+from headrace.state.run_summary import Status
 
 _OF_FLOW = "flow = :flow AND parent_id IS NULL"
 

@@ -20,7 +20,7 @@ from headrace.server.work.control import Queue, StepStatus, Trouble
 from headrace.server.work.dependencies import Dependency
 from headrace.server.work.flow_requests import CallArguments, FlowRequest
 from headrace.settings.sandbox import UserLimits
-from headrace.state.history import Status
+from headrace.state.run_summary import Status
 
 router = new_router("always on")
 

@@ -12,7 +12,7 @@ from headrace.server.routes.guard import Caller, TheSite, needs, new_router
 from headrace.server.site import ServerState
 from headrace.server.work import control, documents
 from headrace.server.work.documents import Document, Edit, FlowSummary
-from headrace.state.history import Status
+from headrace.state.run_summary import Status
 
 router = new_router("flows")
 

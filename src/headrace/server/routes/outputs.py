@@ -15,7 +15,7 @@ from headrace.server.routes.downloads import DOWNLOAD, Download, preview_of
 from headrace.server.routes.guard import Caller, TheSite, needs, new_router
 from headrace.server.routes.runs import TheRun
 from headrace.server.work.file_preview import FilePreview
-from headrace.state.history import RunOutput
+from headrace.state.run_summary import RunOutput
 from headrace.storage.file_identity import Stamp, stamp_from, stamp_of
 
 router = new_router("outputs")

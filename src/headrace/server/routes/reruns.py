@@ -23,8 +23,8 @@ from headrace.server.work.flow_requests import CallArguments
 from headrace.server.work.reruns import Resumption
 from headrace.settings.project import name_within, project_folder
 from headrace.settings.sandbox import SandboxPolicy
-from headrace.state.history import RunSummary, Status
 from headrace.state.run_records import RecordedCall, RunRecords
+from headrace.state.run_summary import RunSummary, Status
 
 router = new_router("runs")
 

@@ -18,7 +18,7 @@ from headrace.server.site import ServerState
 from headrace.server.work import exports
 from headrace.server.work.exports import ExportQuery
 from headrace.server.work.rows import CapturedPage, RowsQuery, captured_page
-from headrace.state.history import RunSummary
+from headrace.state.run_summary import RunSummary
 from headrace.storage.frame_file import count_rows
 
 router = new_router("rows")

@@ -29,8 +29,8 @@ from headrace.server.work.documents import Document
 from headrace.server.work.flow_requests import CallArguments, FlowRequest
 from headrace.settings.placement import Placement, checked_address
 from headrace.settings.sandbox import FLOW_NAME
-from headrace.state.history import RunSummary, Status
 from headrace.state.run_records import JobRow, RunRecords
+from headrace.state.run_summary import RunSummary, Status
 
 router = new_router("runs")
 

@@ -18,7 +18,8 @@ from headrace.server.processes import lower_priority
 from headrace.settings import sandbox
 from headrace.settings.placement import Placement
 from headrace.settings.sandbox import SandboxPolicy
-from headrace.state.history import ParentRun, Status, open_history
+from headrace.state.history import ParentRun, open_history
+from headrace.state.run_summary import Status
 
 Command = Literal["run", "start"]
 

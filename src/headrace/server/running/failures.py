@@ -2,7 +2,7 @@
 
 import re
 
-from headrace.state.history import RunSummary
+from headrace.state.run_summary import RunSummary
 
 _GUARDED_GATE = re.compile(r"the row left by its gate `([^`]+)`|rows? left by `([^`]+)`")
 

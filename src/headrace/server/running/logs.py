@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from headrace.data.causes import cause_of
-from headrace.state.history import RunSummary, Status
+from headrace.state.run_summary import RunSummary, Status
 
 WITHHELD = "(this may show data, so it needs the grant `read_data`)"
 DETAILS_WITHHELD = "(the details may show data, so they need the grant `read_data`)"

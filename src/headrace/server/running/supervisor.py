@@ -18,10 +18,11 @@ from headrace.server.work.dependencies import Dependency, Versions
 from headrace.server.work.flow_requests import CallArguments, FlowRequest
 from headrace.server.work.pool import WorkerPool
 from headrace.settings.sandbox import SandboxPolicy, UserLimits
-from headrace.state.history import Status, open_history
+from headrace.state.history import open_history
 from headrace.state.process_files import KILLED
 from headrace.state.queues import is_owned
 from headrace.state.run_folder import RunFolder
+from headrace.state.run_summary import Status
 
 _MAX_BACKOFF = 60
 _ENDED_BY_ITSELF = (0, 1, 2)

@@ -13,7 +13,7 @@ from headrace.plan.flow_file import FlowFile
 from headrace.profiler.reports import report
 from headrace.runners.batch.runner import RunOptions, run_flow
 from headrace.server.work.rows import SortAndSearch, matching_rows
-from headrace.state.history import Status
+from headrace.state.run_summary import Status
 
 Suffix = Literal["xlsx", "csv", "jsonl", "parquet"]
 

@@ -18,7 +18,7 @@ from headrace.sdk.always_on import StreamingSource
 from headrace.server.models import ApiError
 from headrace.server.work.flow_requests import FlowRequest, checked_plan
 from headrace.server.work.rows import AS_TEXT, Page, as_json
-from headrace.state.history import Status
+from headrace.state.run_summary import Status
 
 
 class PreviewRequest(FlowRequest):

@@ -26,9 +26,9 @@ def outside(tmp_path_factory):
     return folder
 
 
-def unchecked(project, *words):
+def unchecked(project, *words, allowed=""):
     folder = str(project.folder)
-    policy = sandbox.SandboxPolicy(folder, f"{folder}/.headrace", [folder], [], "ada started it")
+    policy = sandbox.SandboxPolicy(folder, f"{folder}/.headrace", [str(project.folder / allowed)], [], "ada started it")
     environment = os.environ | {sandbox.VARIABLE: policy.as_text()}
     command = [sys.executable, "-P", ROOT / "tests/unchecked_command.py", *words]
     return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
@@ -85,6 +85,14 @@ def test_steps_work_inside_and_a_trusted_command_and_its_job_reach_outside(proje
     assert pl.read_parquet(project.folder / "out/a.parquet")["n"].to_list() == [1, 2]
     assert (project.folder / "done/a.csv").exists()
     assert (outside / "copy.csv").read_text() == "secret\nvalue\n"
+
+
+def test_the_first_run_of_a_nested_project_can_make_its_state(project):
+    project.write("inner/headrace.yaml", "headrace: 1\n")
+    project.write("data/a.csv", "n\n1\n")
+    path = project.flow({"new": step("list_files", path="../data/*", only_new=True)}, file="inner/main.flow.json")
+    done = unchecked(project, "run", path, allowed="data")
+    assert (done.returncode, "and by Landlock" in done.stderr) == (0, True), done.stderr
 
 
 def test_a_trusted_python_step_still_reads_outside(project, outside):

@@ -4,7 +4,7 @@ import json
 import os
 
 import pytest
-from always_on_support import OUT, READ, WATCH, drain, land, lines, running, waiting
+from always_on_support import OUT, READ, WATCH, drain, land, lines, rows_in, running, waiting
 from support import call_of, step
 
 from headrace import Run
@@ -91,6 +91,12 @@ def test_queues_statuses_and_watched_files_follow(project):
     flow.change_steps("start", ["save"])
     drain(project, new)
     assert lines(project) == ["1,6", "0,0"]
+
+
+def test_waiting_error_rows_name_their_step_by_its_new_name(project):
+    land(project, a=[0])
+    drain(project, path := always_on(project))
+    assert rows_in(rename(project, path, share="part"), "part.error")[0]["error_step"] == "part"
 
 
 def test_a_step_that_was_disabled_with_its_flow_is_enabled_with_it(project):

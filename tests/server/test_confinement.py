@@ -117,7 +117,18 @@ def test_a_devs_flow_is_confined_on_its_schedule_and_when_always_on(site, outsid
 
 
 @pytest.mark.parametrize(
-    "name", ["new.flow.yaml", "New.Flow.JSON", "touch.py", "sub/headrace.yaml", "ask.sql", "tool", "tool.pl", "a\nb.py"]
+    "name",
+    [
+        "new.flow.yaml",
+        "a.test.yaml",
+        "New.Flow.JSON",
+        "touch.py",
+        "sub/headrace.yaml",
+        "ask.sql",
+        "tool",
+        "tool.pl",
+        "a\nb.py",
+    ],
 )
 def test_it_writes_no_flow_script_or_program(site, outside, name):
     before = (site.folder / name).exists() and site.text(name)

@@ -147,7 +147,10 @@ def test_each_kind_of_path_means_the_same_file_after_a_move(site):
             {"r": step("rows", rows=[{"p": "./a.csv"}]), "w": step("read_csv", path={"formula": "in.p"})},
             "step r may give its relative path to step w",
         ),
-        ({"r": step("read_csv", path="$(DATA)/a.csv")}, "the parameter DATA, which is ./data in r/headrace.yaml"),
+        (
+            {"r": step("read_csv", path="$(DATA)/a.csv")},
+            "the parameter DATA, which is a relative path in r/headrace.yaml",
+        ),
         ({"j": step("run_flow", flow={"formula": "in.j"}, parameters={"a": "./a"})}, "a flow that is not known yet"),
         ({"p": step("from_a_plugin", file="./a")}, "step p has an unknown type"),
         ({"r": step("list_files", path="./link/*.csv", only_new=True)}, "could read them all again"),
@@ -322,3 +325,13 @@ def test_a_relative_path_from_a_caller_or_an_earlier_run_does_not_come_to_mean_a
     caller.unlink()
     rename(site, "given/job.flow.json", "given/b/job.flow.json")
     assert "has since been moved" in site.admin.post(f"runs/{run['run_id']}/rerun", 409)
+
+
+def test_a_step_is_not_renamed_while_a_flow_that_computes_its_subflow_has_its_progress(site):
+    site.write("computed/in/a.csv", "n\n1\n")
+    site.write("computed/part.flow.yaml", PART)
+    outer = {"part": step("subflow", flow="$(part)"), "out": step("write_csv", path="./out.csv", mode="append")}
+    site.flow(outer, "part -> out", file="computed/outer.flow.json")
+    assert site.admin.run("computed/outer.flow.json", parameters={"part": "./part.flow.yaml"})["gates"]["out.out"] == 1
+    renamed = PART.replace("files:", "new:").replace("[files", "[new")
+    assert "could not follow" in save(site, "computed/part.flow.yaml", renamed, {"files": "new"}, 422)

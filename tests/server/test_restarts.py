@@ -115,6 +115,16 @@ def test_running_a_step_once_ends_and_changes_no_status(site):
     assert set(StoredFlow.of(site.folder / flow.name).statuses().values()) == {"running"}
 
 
+def test_a_fault_quotes_no_hidden_value_of_the_last_start(site):
+    flow = AlwaysOnFlow(site, "quoted", {"a": numbers(1)}, parameters={"least": "0"})
+    site.dev.ended(
+        site.admin.post(f"always-on/{flow.name}", verb="once", parameters={"least": "private"})["run"]["run_id"]
+    )
+    site.flow({"a": numbers(1)}, parameters={"least": {"type": "long"}}, file=flow.name)
+    assert "private" in site.admin.post(f"always-on/{flow.name}", 422, verb="start")
+    assert "private" not in site.operator.post(f"always-on/{flow.name}", 422, verb="start")
+
+
 def test_a_start_keeps_hidden_values_together_with_the_limits_of_who_chose_them(site, tmp_path):
     it = step("write_csv", path={"formula": 'params.folder .. "/" .. in.n .. params.ending'})
     parameters = {"folder": "out", "ending": "", "password": "none"}

@@ -11,6 +11,7 @@ import headrace
 from headrace.kernels.cache import cache_folder
 from headrace.plan.plan import Plan
 from headrace.settings import sandbox
+from headrace.state.history import create_state_folder
 from headrace.storage import landlock
 
 _LIBRARIES = ("/usr", "/lib", "/lib64", "/nix/store", "/etc/ld.so.cache")
@@ -34,14 +35,17 @@ def enforce_policy(plans: Sequence[Plan]) -> None:
     policy = sandbox.current()
     if policy is None or not policy.why_confined or any(map(_holds_trusted_code, plans)) or not landlock.version():
         return
-    temporary = Path(policy.state, "temporary")
+    temporary, states = Path(policy.state, "temporary"), [Path(policy.state), *(plan.project.state for plan in plans)]
+    # A rule needs a folder that exists.
+    for folder in states:
+        with suppress(OSError):
+            create_state_folder(folder)
     for folder in (temporary, *map(Path, policy.allowed)):
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
     _move_temporary_files(temporary)
-    states = (policy.state, *(str(plan.project.state) for plan in plans))
     has_services = any(each.services() for plan in plans for each in plan.steps.values())
-    landlock.enable([policy.project, *_needed_files(has_services)], [*policy.allowed, *states, os.devnull])
+    landlock.enable([policy.project, *_needed_files(has_services)], [*policy.allowed, *map(str, states), os.devnull])
 
 
 def _holds_trusted_code(plan: Plan) -> bool:

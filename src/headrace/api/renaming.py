@@ -21,9 +21,9 @@ from headrace.runners.batch.unmerged import has_unmerged_rows
 from headrace.settings.project import name_within, output_records_folder, project_folder, state_folder
 from headrace.state.checkpoints import Checkpoints
 from headrace.state.history import has_history, open_history
-from headrace.state.progress import progress_files, renamed_progress, steps_with_old_cursors
+from headrace.state.progress import progress_files, renamed_progress, step_of, steps_with_old_cursors
 from headrace.state.queue_change import SAVED_CHANGE, apply_saved_change
-from headrace.state.queues import DISABLED_WITH_FLOW, Queues, is_owned, queues_folder, try_own
+from headrace.state.queues import DISABLED_WITH_FLOW, LAYOUT, Queues, is_owned, queues_folder, try_own
 from headrace.state.renames import StepRenames, rename_marker
 from headrace.storage.locks import acquire_lock
 from headrace.storage.temporary import TemporaryFiles
@@ -95,6 +95,16 @@ def apply_renames(
         staging.publish(moves)
         for each in changing:
             _finish(each, state, folder)
+
+
+def steps_with_state(flow: Path) -> set[str]:
+    """The steps under whose names a flow has saved progress or queues."""
+    stored = _Stored.of(flow)
+    steps = {step_of(content) for _, content in progress_files(*stored)}
+    if stored.has_queues:
+        with closing(Queues(stored.queues)) as queues:
+            steps.update(queues.facts[LAYOUT].get("steps", ()))
+    return steps
 
 
 def _require_not_running(path: Path, state: Path, folder: Path) -> None:

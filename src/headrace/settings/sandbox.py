@@ -30,6 +30,8 @@ FLOW_NAME = re.compile(r".+\.flow\.(?:yaml|yml|json)", re.IGNORECASE | re.DOTALL
 CODE_NAME = re.compile(rf"{FLOW_NAME.pattern}|.*\.(?:py|pyc|pth|so|sh|sql)", re.IGNORECASE | re.DOTALL)
 PROJECT_FILE = "headrace.yaml"
 
+_TEST_NAME = re.compile(r".+\.test\.(?:yaml|json)", re.IGNORECASE | re.DOTALL)
+
 
 class UserLimits(NamedTuple):
     """The restrictions on one user: whether their work is confined, and which secrets it may not use."""
@@ -90,6 +92,8 @@ class SandboxPolicy(NamedTuple):
         real = Path(os.path.realpath(path))
         if any(CODE_NAME.fullmatch(each.name) or each.name.lower() == PROJECT_FILE for each in (path, real)):
             return "is a flow, a script or a project's file"
+        if any(_TEST_NAME.fullmatch(each.name) for each in (path, real)):
+            return "is a flow's test, which can hold code"
         if path.is_symlink() and self.why_folder_unreadable(path):
             return "is a link outside the project's allowed folders"
         return "is a program" if _is_program(real) else None

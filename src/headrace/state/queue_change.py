@@ -84,6 +84,10 @@ class QueueChange:
     def rename(self, item: QueueItem, queue: str, retry_queue: str | None) -> None:
         self._actions.append(("rename", item.id, queue, retry_queue))
 
+    def rewrite(self, item: QueueItem, batch: EncodedBatch) -> None:
+        """Replaces the values of an item's remaining rows."""
+        self._actions += [("rewrite", item.id, batch.marks, batch.fields), ("unbury", item.id)]
+
     def rename_flow(self, flow: str) -> None:
         self._actions.append(("rename flow", 0, flow))
 
@@ -97,7 +101,7 @@ class QueueChange:
         size = item.size * len(rest) // max(1, item.rows)
         if len(rest).bit_length() < item.rows.bit_length():
             size = (encoded := EncodedBatch.of(rest)).size
-            self._actions += [("rewrite", item.id, encoded.marks, encoded.fields), ("unbury", item.id)]
+            self.rewrite(item, encoded)
         elif len(taken):
             self._actions.append(("bury", item.id, frame_bytes(taken.to_frame())))
         self._actions.append(("shrink", item.id, len(rest), size, numbers_bytes(parcels)))

@@ -100,6 +100,10 @@ def test_emptying_spares_the_rows_that_came_after_the_user_looked(project):
         ({}, 'n,t\n1.10,a\n2.50,b,"\n', "2.50,b", ["1.10,a", "2.50,b"]),
         ({"type": "read_json"}, '{"n": 1, "t": "a"}\n{"n": 2,\n', '{\n "t": "b", "n": 2}', ["1,a", "2,b"]),
         ({"type": "read_fixed_width", "fields": {"n": {"type": "long", "width": 2}}}, "01\n0x\n", "02", ["1", "2"]),
+        ({}, "n,t\n1,\n2\n", "2,b", ["1,", "2,b"]),
+        ({}, "id,name,city\n1,Ann\n", "1,Ann,Oslo", ["1,Ann,Oslo"]),
+        ({"type": "read_json"}, '{"n": 1, "t": null}\n{"n": 2,\n', '{"n": 2, "t": "b"}', ["1,", "2,b"]),
+        ({"type": "read_json"}, '[{"n": 1, "n": 2}]', '{"n": 1}', ["1"]),
         ({"keep": ["name"], "line_field": "at"}, "n,t\n1,a\n2\n", "2,b", ["a.txt,1,a,2", "a.txt,2,b,3"]),
     ],
 )

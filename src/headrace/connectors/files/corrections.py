@@ -5,13 +5,13 @@ other records.
 """
 
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from headrace.connectors.files.opening import FileOpener
-from headrace.connectors.files.reading import FileReading, failing_run, stamp_around
-from headrace.formats.core.disk_list import DiskList
+from headrace.connectors.files.listing import printable
+from headrace.connectors.files.opening import FileOpener, document_of
+from headrace.connectors.files.reading import PARCEL, FileReading, failing_run, stamp_around
+from headrace.formats.core.document import FormatError
 from headrace.formats.core.table import Table
 from headrace.sdk import RECORD_SOURCE, Batch, RunContext, RunError, quoted, shown
 from headrace.sdk.data import columns
@@ -34,14 +34,20 @@ def corrected_reading(step: "FileReader", error: Batch, context: RunContext) -> 
             f"{shown(Path(name))} has changed or is gone, so its columns are not known; "
             "put the corrected record into a new file, and drop this row"
         )
-    fields = columns(source["fields"].struct.unnest())
+    fields = {each: values for each, values in columns(source["fields"].struct.unnest()).items() if each != PARCEL}
     for missing in (each for each in step.keep if each not in fields):
         raise RunError(f"its file was read before `keep` had the field {quoted(missing)}")
     kept = {each: fields.pop(each) for each in step.keep}
     others = {each: values.dtype for each, values in fields.items() if each not in (step.file_field, step.line_field)}
-    opener = FileOpener(step, context)
     with failing_run(name):
-        opener.add_again(path, name, kept, {} if step.declared_schema() else others)
-    opened = opener.opened({each: values.dtype for each, values in kept.items()})
-    (tables := DiskList[Table](context.scratch, in_memory=1)).add(opened.tables[0].with_records(text, line))
-    return step.reading(replace(opened, tables=tables), context)
+        table = step.table_of_records(_opened_again(step, path, name, context), text, line)
+    opener = FileOpener(step, context)
+    opener.add_records(table, name, kept, {} if step.declared_schema() else others)
+    return step.reading(opener.opened({each: values.dtype for each, values in kept.items()}), context)
+
+
+def _opened_again(step: "FileReader", path: Path, name: str, context: RunContext) -> Table:
+    for document in step.documents(document_of(path, context), context):
+        if printable(document.name) == name:
+            return step.table(step.decoded(document, context.scratch), context.scratch)
+    raise FormatError("the step no longer reads it")

@@ -90,16 +90,10 @@ class FileOpener:
         is_joined = self._add_joined(files, keys, kept)
         assert is_joined, "each has its own schema"
 
-    def add_again(self, path: Path, name: str, kept: Mapping[str, pl.Series], schema: Schema) -> None:
-        """Adds one document of a file that was read before, when its rows had this schema. Raises FormatError."""
-        step, context = self._step, self._context
+    def add_records(self, table: Table, name: str, kept: Mapping[str, pl.Series], schema: Schema) -> None:
+        """Adds a table with some records of a document that was read before, when its rows had this schema."""
         self._union.add(schema)
-        for document in step.documents(document_of(path, context), context):
-            if printable(document.name) == name:
-                table = step.table(step.decoded(document, context.scratch), context.scratch)
-                self._add_table(table, InputDocument(name, kept=kept))
-                return
-        raise FormatError("the step no longer reads it")
+        self._add_table(table, InputDocument(name, kept=kept))
 
     def refuse(self, path: str, why: str) -> None:
         self._add_failure(Path(path), path, FormatError(why))
@@ -132,7 +126,7 @@ class FileOpener:
                 context.say(level_of(note), note)
         schemas = step.gate_schemas(self._union.schema or step.declared_schema(), kept, context)
         added, is_tolerant = (step.file_field, step.line_field), step.if_unreadable == "error"
-        is_correctable = step.has_text_records and context.queue is not None and "out" in schemas
+        is_correctable = step.has_text_records and context.queue is not None
         return FileReading(
             self._entries, self._tables, self._union, context.engine, schemas, *added, is_tolerant, is_correctable
         )

@@ -144,8 +144,10 @@ class FileReading(DistributedReading[_Split, Any, Any]):
             names.replace_strict({name: stamp[at] for name, stamp in stamps.items()}, return_dtype=LONG)
             for at in (0, 1)
         )
-        fields = {name: repeated(None, dtype, len(errors)) for name, dtype in self.schemas["out"].items()}
-        fields |= {name: entry.origin.by_file(each, positions) for name, each in entry.kept.items() if name != PARCEL}
+        fields = {name: repeated(None, dtype, len(errors)) for name, dtype in self.schemas.get("out", {}).items()}
+        fields |= {name: entry.origin.by_file(each, positions) for name, each in entry.kept.items()}
+        # A struct needs a field, and a file with no good record has none.
+        fields[PARCEL] = errors.marks["parcel"]
         source = {"size": size, "modified": modified, "fields": frame_of(fields, len(errors)).to_struct()}
         marks = errors.marks.with_columns(frame_of(source, len(errors)).to_struct(RECORD_SOURCE))
         return Batch(errors.frame, marks, errors.origin)

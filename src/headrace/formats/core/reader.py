@@ -47,7 +47,7 @@ class TableOpener(Settings):
     """Settings that can open a document as a table. This is all that a file-reading step needs from a format."""
 
     has_text_records: ClassVar[bool] = False
-    """True if a rejected record's text can be read again alone, by `Table.with_records`."""
+    """True if a rejected record's text can be read again alone, by `table_of_records`."""
 
     @abstractmethod
     def table(self, document: Document, scratch: Path | None) -> Table:
@@ -56,6 +56,10 @@ class TableOpener(Settings):
     def alike_opener(self, model: Table, is_compared: IsCompared) -> AlikeOpener[Any] | None:
         """A quick way to open further documents that are like the one of this table, if there is one."""
         return None
+
+    def table_of_records(self, model: Table, text: str, line: int) -> Table:
+        """A table that reads a text as `model` reads its records. A field that has no value there gets a type here."""
+        raise NotImplementedError
 
     def decoded(self, document: Document, scratch: Path | None) -> Document:
         return document

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import polars as pl
 
 from headrace.data.errors import counted
-from headrace.data.types import LONG, STRING, Schema
+from headrace.data.types import LONG, NIL, STRING, Schema
 from headrace.formats.core.document import Document, FormatError
 from headrace.formats.core.reader import Reader
 from headrace.formats.core.table import SAMPLE_BYTES, DecodedRows, DetectionReport, Table, rejects_of
@@ -124,6 +124,13 @@ class RecordReader(Reader):
         found = DetectionReport()
         return inferred_table(self.records(document, scratch, found), self.decoder, self.infers_from_all(), found)
 
+    def table_of_records(self, model: Table, text: str, line: int) -> Table:
+        assert isinstance(model, RecordTable), "this reader has opened it"
+        table = model.with_records(text, line)
+        if model.schema and not any(map(_has_nil_type, model.schema.values())):
+            return table
+        return replace(table, decoder=shared_decoder(self, lambda: [model, table], {}, DetectionReport()))
+
 
 @dataclass
 class RecordTable(Table):
@@ -206,6 +213,13 @@ def shared_decoder(
     decoder.aliases = aliases
     decoder.infer_schema(passes, all(table.is_all_seen for table in tables()), found)
     return decoder
+
+
+def _has_nil_type(dtype: Any) -> bool:
+    """True if no value was seen for a field, or for a part of it."""
+    if isinstance(dtype, pl.Struct):
+        return any(_has_nil_type(each.dtype) for each in dtype.fields)
+    return _has_nil_type(dtype.inner) if isinstance(dtype, pl.List) else bool(dtype == NIL)
 
 
 def _all(records: RecordSource) -> Iterator[pl.Series]:

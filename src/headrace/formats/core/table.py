@@ -150,10 +150,6 @@ class Table(ABC):
         """A table whose rows are packed with the spellings of their values, if the format is delimited text."""
         return self
 
-    def with_records(self, text: str, line: int) -> "Table":
-        """A table that reads this text in place of its own records, if its reader `has_text_records`."""
-        raise NotImplementedError
-
     def parts(self, engine: Engine) -> Iterator[DecodedRows]:
         cursor = None
         for split in self.splits(engine):

@@ -1,6 +1,7 @@
 """Opens a delimited file: finds its layout, then its fields."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -86,6 +87,16 @@ class CsvReader(GridReader, TextReader):
 
         assert isinstance(model, CsvTable), "this reader has opened it"
         return AlikeCsvOpener.of(self, model, self._options().signs, is_compared)
+
+    def table_of_records(self, model: Table, text: str, line: int) -> CsvTable:
+        assert isinstance(model, CsvTable), "this reader has opened it"
+        table = model.with_records(text, line)
+        if not (untyped := [name for name, dtype in table.schema.items() if dtype == NIL]):
+            return table
+        sample = read_records(table.file, 0, table.file.size, table.shape)
+        columns = {name: at for name, at in table.columns.items() if name != SPARE}
+        inferred, _ = self._infer_types(table.file, sample, table.shape, columns, DetectionReport())
+        return replace(table, conversions={**table.conversions, **{name: inferred[name] for name in untyped}})
 
     def inference(self, dialect: Dialect) -> SchemaInference:
         return SchemaInference(self.fields or {}, self, dot_may_group=dialect.separator == b";")

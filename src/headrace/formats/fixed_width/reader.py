@@ -11,12 +11,12 @@ from pydantic import Field
 
 from headrace.data.errors import quoted
 from headrace.data.frames import frame_of
-from headrace.data.types import STRING, keep_where
+from headrace.data.types import NIL, STRING, keep_where
 from headrace.formats.core.columns import field_names, folded
 from headrace.formats.core.document import Document, FormatError, require_few_columns
 from headrace.formats.core.lines import Lines
 from headrace.formats.core.reader import DeclaredField, SkipRows, TextReader
-from headrace.formats.core.records import RecordChunk, RecordDecoder, RecordPasses, inferred_table
+from headrace.formats.core.records import RecordChunk, RecordDecoder, RecordPasses, RecordTable, inferred_table
 from headrace.formats.core.table import (
     SAMPLE_BYTES,
     DecodedRows,
@@ -65,6 +65,10 @@ class FixedWidthReader(NumberSettings, TextReader):
     short_lines: Literal["error", "pad"] = Field(
         default="error", description="What becomes of a line that ends before its last declared field starts."
     )
+
+    def table_of_records(self, model: Table, text: str, line: int) -> Table:
+        assert isinstance(model, RecordTable), "this reader has opened it"
+        return model.with_records(text, line).with_text([name for name, dtype in model.schema.items() if dtype == NIL])
 
     def table(self, document: Document, scratch: Path | None) -> Table:
         found = DetectionReport()

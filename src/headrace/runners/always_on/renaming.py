@@ -3,8 +3,10 @@
 from typing import Any
 
 from headrace.data.errors import HeadraceError, counted
+from headrace.data.types import STRING
 from headrace.runners.always_on.job_ledger import QueueJobLedger
 from headrace.runners.always_on.parcel_facts import PARCEL_OWNERS, renamed_parcel_fact
+from headrace.state.encoding import EncodedBatch
 from headrace.state.queue_change import QueueChange
 from headrace.state.queues import LAYOUT, Queues
 from headrace.state.renames import StepRenames
@@ -22,6 +24,8 @@ def renaming_change(queues: Queues, flow: str, renames: StepRenames) -> QueueCha
         for item in queues.queues[old].items.values():
             if (new, back := item.retry_queue and renames.queue(item.retry_queue)) != (old, item.retry_queue):
                 change.rename(item, new, back)
+    if renames.steps:
+        _rename_error_steps(queues, renames, change)
     kept = {}
     for owner, facts in queues.facts.items():
         for name, value in facts.items():
@@ -32,6 +36,21 @@ def renaming_change(queues: Queues, flow: str, renames: StepRenames) -> QueueCha
         change.set_fact(owner, name, value)
     change.rename_flow(flow)
     return change
+
+
+def _rename_error_steps(queues: Queues, renames: StepRenames, change: QueueChange) -> None:
+    """Renames the steps in the `error_step` of waiting rows, which formulas may compare with the new names."""
+    other_schemas = set[int]()
+    for item in (item for queue in queues.queues.values() for item in queue.items.values()):
+        if not item.rows or item.schema_hash in other_schemas or (batch := queues.load(item)) is None:
+            continue
+        if batch.schema.get("error_step") != STRING:
+            other_schemas.add(item.schema_hash)
+            continue
+        old = batch.column("error_step")
+        new = old.replace({name: renames.step(name) for name in old.unique().drop_nulls()})
+        if not new.equals(old):
+            change.rewrite(item, EncodedBatch.of(batch.with_fields({"error_step": new})))
 
 
 def _renamed_fact(owner: str, name: str, value: Any, renames: StepRenames) -> tuple[str, str, Any] | None:

@@ -13,7 +13,7 @@ from headrace.server.access.roles import Principal
 from headrace.server.models import ApiError
 from headrace.server.routes.guard import Caller, TheSite, audit_as, needs, new_router
 from headrace.server.routes.runs import RunReport
-from headrace.server.running.logs import LogLine, error_of, recent_warnings
+from headrace.server.running.logs import LogLine, error_of, hiding_values, recent_warnings
 from headrace.server.site import ServerState
 from headrace.server.work import control, restarting
 from headrace.server.work.control import Queue, StepStatus, Trouble
@@ -179,7 +179,8 @@ def _start(
 ) -> None:
     call, limits = _call_of(flow, command, site, caller)
     policy, draft = site.policy.narrowed(limits, "started it"), FlowRequest(flow=flow, **call.model_dump())
-    once = site.workers.run(policy, control.prepare_start, draft, verb, command.steps)
+    with hiding_values(caller.may_read_data or call.parameters == command.parameters):
+        once = site.workers.run(policy, control.prepare_start, draft, verb, command.steps)
     _wait_until_open(site.supervisor.start(flow, caller.name, call, limits, once, bool(command.steps)), site, caller)
 
 
@@ -193,7 +194,8 @@ def _restart(flow: str, command: FlowCommand, site: ServerState, caller: Princip
         raise ApiError(409, f"{flow} was not started by this server\nRestart it where it was started.")
     call, limits = _call_of(flow, FlowCommand(verb="restart"), site, caller)
     policy, draft = site.policy.narrowed(limits, "started it"), FlowRequest(flow=flow, **call.model_dump())
-    drained = site.workers.run(policy, restarting.prepare_restart, draft)
+    with hiding_values(caller.may_read_data or not call.parameters):
+        drained = site.workers.run(policy, restarting.prepare_restart, draft)
     site.supervisor.stop(flow, caller.name)
     site.workers.run(site.policy, control.send, flow_path(flow, site), "start", drained)
     _wait_until_open(site.supervisor.start(flow, caller.name, call, limits), site, caller)

@@ -7,15 +7,14 @@ from fastapi import Request
 from pydantic import BaseModel, Field, JsonValue
 
 from headrace.api.reruns import recorded_call, why_moved
-from headrace.data.causes import cause_of
-from headrace.data.errors import FlowError, HeadraceError, quoted
+from headrace.data.errors import HeadraceError, quoted
 from headrace.document.nodes import secrets_named
 from headrace.server.access.roles import Principal
 from headrace.server.models import ApiError
 from headrace.server.routes.guard import Caller, TheSite, audit_as, needs, new_router
 from headrace.server.routes.runs import Capture, RunDetails, TheRun, details_of
 from headrace.server.running.children import arguments_of, options_of
-from headrace.server.running.logs import DETAILS_WITHHELD
+from headrace.server.running.logs import hiding_values
 from headrace.server.site import ServerState
 from headrace.server.work import reruns
 from headrace.server.work.documents import plain
@@ -102,13 +101,8 @@ def rerun(run: TheRun, body: RerunRequest, request: Request, site: TheSite, call
             raise ApiError(409, f"run {run.run_id} has left nothing that can be resumed\nRerun it instead.")
         recorded = recorded._replace(is_confined=recorded.is_confined or resumption.is_confined)
     policy, call = _policy(run, recorded, site, caller), recorded.saved.call(body.call())
-    try:
+    with hiding_values(caller.may_read_data):
         site.workers.run(policy, reruns.prepare_rerun, path, call, recorded.workdir(site.project.state))
-    except FlowError as error:
-        if caller.may_read_data:
-            raise
-        # A fault may quote a value that the caller has not chosen.
-        raise HeadraceError(f"it cannot start: {cause_of(str(error))} {DETAILS_WITHHELD}") from None
     capture = _capture_of(recorded) if body.capture is None else body.capture
     arguments = [f"--rerun={run.run_id}", *arguments_of(body.call()), *["--resume"] * body.resume]
     arguments += options_of(capture, recorded.timeout, recorded.placement)

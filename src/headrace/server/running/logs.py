@@ -4,12 +4,13 @@ import os
 import re
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pydantic import BaseModel, Field
 
 from headrace.data.causes import cause_of
+from headrace.data.errors import FlowError, HeadraceError
 from headrace.state.run_summary import RunSummary, Status
 
 WITHHELD = "(this may show data, so it needs the grant `read_data`)"
@@ -64,6 +65,17 @@ def recent_warnings(path: Path, run: RunSummary, may_read_data: bool) -> dict[st
         for step in _steps_of(run)
         if step in found
     }
+
+
+@contextmanager
+def hiding_values(may_see_them: bool) -> Iterator[None]:
+    """Wraps the check of a flow with parameters that someone else has chosen, since a fault may quote one."""
+    try:
+        yield
+    except FlowError as error:
+        if may_see_them:
+            raise
+        raise HeadraceError(f"it cannot start: {cause_of(str(error))} {DETAILS_WITHHELD}") from None
 
 
 def error_of(run: RunSummary, may_read_data: bool) -> str | None:

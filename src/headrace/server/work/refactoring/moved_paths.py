@@ -87,7 +87,7 @@ class PathMover:
     def refuse_given(self, name: str, text: str, where: str) -> None:
         """Refuses a value from outside the flow for one of its parameters, if it would mean another file."""
         if name in self.parameters and is_file_relative(text):
-            why = f"has a path that starts with the parameter {name}, which is {text} in {where}"
+            why = f"has a path that starts with the parameter {name}, which is a relative path in {where}"
             raise self.refusal(self.parameters[name].keys, why, _TYPE_PATH)
 
     def refuse_computed(self, name: str, value: Value, where: str) -> None:

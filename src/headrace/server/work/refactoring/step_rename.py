@@ -5,12 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from headrace.api.renaming import Rename
+from headrace.api.renaming import Rename, steps_with_state
 from headrace.data.errors import HeadraceError
 from headrace.document.nodes import Items, Scalar, entry_of
 from headrace.formula.frontend.lexer import NAME, tokens
 from headrace.formula.frontend.syntax import FormulaError
+from headrace.plan.drafts import declared_step_class
 from headrace.plan.flattened_flow import MAX_STEPS, MAX_SUBFLOW_DEPTH
+from headrace.sdk.subflows import SubflowStep
 from headrace.server.project.line_ends import encoded_like
 from headrace.server.work.refactoring.changes import Changes, Rewrite, documents_of
 from headrace.server.work.refactoring.index import ProjectDocument, ProjectIndex
@@ -41,6 +43,7 @@ def step_changes(
     if any(old.count("/") != new.count("/") for old, new in steps.items()):
         own = StepRenames(steps, moved_hops(flow, texts, own.step))
     names = _with_outer_flows(index, flow, own)
+    _refuse_computed_inclusions(index, names)
     changes.renames = [Rename(path, path, each.steps, each.hops) for path, each in names.items()]
     for document in dict.fromkeys(each for path in names for each in index.near(path) if each.path not in texts):
         changes.add(rewrite := _rewrite(document, names, changes))
@@ -72,6 +75,23 @@ def _with_outer_flows(index: ProjectIndex, flow: Path, own: StepRenames) -> dict
                         found[document.path] = _including(found.get(document.path, StepRenames()), str(step), inner)
         level = above
     return names
+
+
+def _refuse_computed_inclusions(index: ProjectIndex, names: Mapping[Path, StepRenames]) -> None:
+    """Refuses a rename that may concern the state of a flow which computes the path of one of its subflows."""
+    for document in (each for each in index.mentioning("subflow") if each.is_flow):
+        known = {each.step for each in document.references if each.is_subflow}
+        kinds = {step: declared_step_class(node) for step, node in document.section("steps").items()}
+        computed = [
+            step for step, kind in kinds.items() if step not in known and issubclass(kind or object, SubflowStep)
+        ]
+        for stored in steps_with_state(document.path) if computed else ():
+            step, _, inner = stored.partition("/")
+            if step in computed and any(each.step(inner) != inner for each in names.values()):
+                raise HeadraceError(
+                    f"{document.name} has saved progress or queues for its step {stored}, which could not follow, as "
+                    f"the flow of step {step} is computed\nWrite that flow's path plainly first."
+                )
 
 
 def _rewrite(document: ProjectDocument, names: Mapping[Path, StepRenames], changes: Changes) -> Rewrite:

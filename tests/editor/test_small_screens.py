@@ -50,3 +50,6 @@ def test_seven_steps_are_read_on_a_small_laptop(site, open_editor):
             expect(editor.step(name)).to_be_in_viewport(ratio=0.99)
         wait_until(lambda least=least: editor.steps.evaluate_all(SMALLEST_LETTERS) >= least)
         editor.check_screen(f"seven-steps-{flow.partition('.')[0]}")
+    editor.page.set_viewport_size({"width": 820, "height": 800})
+    for name in steps:
+        expect(editor.step(name)).to_be_in_viewport(ratio=0.99)

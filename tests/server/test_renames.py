@@ -312,6 +312,10 @@ def test_a_cursor_on_an_sqlite_file_follows_a_move_once_this_version_has_saved_i
     assert site.admin.run("cursor/a.flow.json")["gates"]["read.out"] == 0
     rename(site, "cursor/a.flow.json", "cursor/b/a.flow.json")
     assert site.admin.run("cursor/b/a.flow.json")["gates"]["read.out"] == 0
+    site.write("cursor/b/cursor/src.db", (site.folder / "cursor/src.db").read_bytes())
+    services = {"src": {"type": "database", "url": "sqlite:///./cursor/src.db"}}
+    site.flow({"read": read}, services=services, file="cursor/b/a.flow.json")
+    assert site.admin.run("cursor/b/a.flow.json")["gates"]["read.out"] == 2
 
 
 def test_a_relative_path_from_a_caller_or_an_earlier_run_does_not_come_to_mean_another_file(site):

@@ -103,7 +103,7 @@ def test_a_file_is_replaced_only_once_the_rows_that_failed_have_been_tried_again
     drain(project, flow, p=["bad=2"])
     AlwaysOnFlow.of(flow).change_queues("retry", ["it.error"])
     drain(project, flow, p=["bad=0"])
-    assert (lines(project), waiting(flow)) == (["-12", "12", "6"], {})
+    assert (lines(project), waiting(flow)) == (["-12", "6", "12"], {})
 
 
 def test_a_join_needs_both_sides_from_one_source(project):

@@ -198,3 +198,26 @@ def test_corrected_and_retried_rows_reach_a_window_in_their_own_places(project, 
     drain(project, windowed("0"))
     in_a = ["1,0,", *(f"{n},0,{n - 1}" for n in range(2, 8))]
     assert lines(project) in ([*in_a, "8,0,", "3,0,8", "9,0,3"], ["8,0,", "3,0,8", "9,0,3", *in_a])
+
+
+def test_the_records_of_one_correction_take_the_place_of_the_one_that_they_correct(project):
+    project.write("in/a.csv", "n,t\r1,a\r2,b3,c4,d\r5,e\r6,f\r")
+    drain(project, path := loading(project, {}, {**OUT, "mode": "replace"}))
+    correct(path, "2,b\n3,c\n4,d")
+    drain(project, path)
+    assert lines(project) == ["1,a", "2,b", "3,c", "4,d", "5,e", "6,f"]
+
+
+@pytest.mark.parametrize("is_dropped", [False, True])
+def test_a_parcel_that_has_waited_does_not_replace_the_output_of_a_newer_one(project, is_dropped):
+    project.write("in/old.csv", "n,t\n1,old\n2\n")
+    drain(project, path := loading(project, {}, {**OUT, "mode": "replace"}))
+    project.write("in/new.csv", "n,t\n1,new\n")
+    drain(project, path)
+    if is_dropped:
+        change(path, "empty", "read.error", 0)
+    else:
+        correct(path, "2,old")
+    drain(project, path)
+    assert lines(project) == ["1,new"]
+    assert "a newer parcel has been published" in rows_in(path, "out.aside")[0]["set_aside_for"]

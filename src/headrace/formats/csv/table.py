@@ -64,7 +64,8 @@ class CsvTable(Table):
         return self.scanning(TextScan(keeps_spelling=True))
 
     def with_records(self, text: str, line: int) -> "CsvTable":
-        file = Document.of(text.rstrip("\r\n").encode() + self.layout.dialect.eol, self.file.name)
+        eol = self.layout.dialect.eol
+        file = Document.of((text.rstrip("\r\n") + "\n").encode().replace(b"\n", eol), self.file.name)
         layout, shape = self.layout._replace(start=0, line=line), self.shape._replace(extras=ExtraRows())
         return replace(self, file=file, layout=layout, shape=shape, trailing_blanks=0)
 

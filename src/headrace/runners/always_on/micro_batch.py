@@ -18,7 +18,7 @@ from headrace.data.batch import Batch, Origin
 from headrace.data.error_rows import ERROR_FIELDS, READER_ERROR_FIELDS, with_errors_masked
 from headrace.data.errors import RunError, TransientError, counted
 from headrace.data.text import json_lines
-from headrace.data.types import STRING, schema_hash
+from headrace.data.types import LONG, STRING, schema_hash
 from headrace.plan.effects.completeness import UNCOUNTABLE_CAUSES, can_reach, require_complete
 from headrace.plan.graph import Gate
 from headrace.runners.always_on import parcel_facts
@@ -30,6 +30,7 @@ from headrace.runners.always_on.keyed_stores import DurableStores
 from headrace.runners.always_on.parcel_facts import MissingRowCauses, missing_from
 from headrace.runners.always_on.queue_reader import GateBatch, QueueReader, ReadLimit, WorkUnit
 from headrace.runners.always_on.queue_writer import Provenance, QueueWriter
+from headrace.runners.always_on.replacing import check_replacement
 from headrace.runners.always_on.step_runtime import StepRuntime
 from headrace.runners.core.earlier_runs import require_progress_is_free
 from headrace.runners.core.output_records import stage_output_records
@@ -169,7 +170,10 @@ class MicroBatch:
             return [], None, str(failure)
         for rejected in (outputs["error"] for outputs in results if outputs.get("error")):
             return [], rejected.column("error_field")[0], rejected.column("error_message")[0]
-        rows = [outputs["out"] for outputs in results if outputs.get("out")]
+        # Several records all take the place of the one that they correct.
+        line = pl.lit(error.column("error_line")[0], LONG)
+        found = (outputs["out"] for outputs in results if outputs.get("out"))
+        rows = [Batch(each.frame, each.marks.with_columns(position=line), each.origin) for each in found]
         return rows, None, None if rows else "the corrected text holds no record"
 
     def set_aside(self, why: str) -> str | None:
@@ -198,7 +202,8 @@ class MicroBatch:
 
     def _process_unit(self, unit: WorkUnit) -> None:
         counts = self.writer.counts
-        self._check_not_late(unit)
+        if self._effects.replaces:
+            check_replacement(self._runtime, self._effects, unit.parcels, self._change)
         self._check_complete(unit)
         self._begin_read_log(unit.parcels)
         errors_before, emitted_before, taken_before = counts["error"], counts.total(), self.reader.rows
@@ -307,19 +312,6 @@ class MicroBatch:
         why, self.writer.read_error = self.writer.read_error, None
         if why is not None and (is_one_row or not good_rows):
             raise RunError(why)
-
-    def _check_not_late(self, unit: WorkUnit) -> None:
-        """Refuses late rows of a published parcel. A parcel is remembered while any of its rows are in a queue."""
-        if self._effects.replaces:
-            published = self._runtime.fact("published", [])
-            if unit.parcels[0] in published:
-                raise RunError("their parcel has been published without them, and they would replace the rest of it")
-            with self._flow.queues.changed:
-                queues = self._flow.queues.queues
-                others = [name for name in queues if name not in self._topology.inputs]
-                kept = [each for each in published if any(each in queue.parcels for queue in queues.values())]
-                kept += [each for each in unit.parcels if any(each in queues[name].parcels for name in others)]
-            self._change.set_fact(self._name, "published", kept or None)
 
     @contextmanager
     def _working(self, is_overdue: bool = False) -> Iterator[None]:

@@ -43,4 +43,4 @@ class ProgressKey(NamedTuple):
         url, file = self.database.whole_url, self.database.linked_file
         if file is None or not (found := _RELATIVE_SQLITE.fullmatch(url)):
             return url
-        return f"{found[1]}./{context.progress.path_from_project(file)}{found[2]}"
+        return f"{found[1]}(project)/{context.progress.path_from_project(file)}{found[2]}"

@@ -21,6 +21,7 @@ from headrace.sdk.rejections import refused, united
 from headrace.settings import sandbox
 from headrace.settings.parameters import folder_of
 from headrace.settings.types import STANDARD_STREAM, Formula
+from headrace.storage.landlock import unrestricted
 from headrace.storage.schemes import unknown_scheme, why_not_a_path
 
 _WAY_UP = re.compile(r"(?:^|[/\\])\.\.(?:[/\\]|\Z)")
@@ -39,7 +40,7 @@ def is_stream(path: Path) -> bool:
 
 def matches(pattern: Path) -> list[Path]:
     """The files, in name order. Hidden ones are left out, and so are the locks that Office keeps beside open files."""
-    paths = {path for path in _expanded(pattern.parts, here()) if not os.path.isdir(path)}  # noqa: PTH112 - Path.is_dir can raise
+    paths = {path for path in _found(pattern) if not os.path.isdir(path)}  # noqa: PTH112 - Path.is_dir can raise
     found = (path for path in sandbox.filter_matches(paths) if not path.name.startswith("~$"))
     return sorted(found, key=lambda path: path.parts)
 
@@ -47,10 +48,15 @@ def matches(pattern: Path) -> list[Path]:
 def closed_folders(pattern: Path) -> list[Path]:
     """The unreadable folders that a pattern's wildcards lead into, in which `matches` finds nothing."""
     above = (folder for folder in pattern.parents if is_pattern(folder))
-    found = {path for folder in above for path in _expanded(folder.parts, here()) if path.name != "lost+found"}
+    found = {path for folder in above for path in _found(folder) if path.name != "lost+found"}
     return sorted(
         path for path in sandbox.filter_matches(found) if path.is_dir() and not os.access(path, os.R_OK | os.X_OK)
     )
+
+
+def _found(pattern: Path) -> set[Path]:
+    """All that a pattern names. Landlock would make a link that leads outside look empty, where it must be refused."""
+    return unrestricted(set, _expanded(pattern.parts, here()))
 
 
 def _expanded(parts: Sequence[str], folder: Path) -> Iterator[Path]:

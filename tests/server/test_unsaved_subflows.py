@@ -43,6 +43,10 @@ def test_a_watcher_in_a_subflow_makes_the_outer_flow_always_on(site):
     for text, is_always_on in ((giving(rows({"n": 1})), False), (watching, True)):
         checked = site.dev.post("drafts/check", **asked, subflows={"source.flow.json": text})
         assert checked["is_always_on"] is is_always_on
-    site.dev.put("flows/source.flow.json", version=None, text=watching)
     site.dev.put("flows/watching.flow.json", version=None, text=asked["text"])
-    assert [each["is_always_on"] for each in site.dev.get("flows") if each["flow"] == "watching.flow.json"] == [True]
+    version = None
+    for text, is_always_on in ((giving(rows({"n": 1})), False), (watching, True)):
+        site.dev.put("flows/source.flow.json", version=version, text=text)
+        listed = {each["flow"]: each for each in site.dev.get("flows")}
+        assert listed["watching.flow.json"]["is_always_on"] is is_always_on
+        version = site.dev.get("flows/source.flow.json")["version"]

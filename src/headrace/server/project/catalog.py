@@ -47,11 +47,17 @@ class FlowCatalog:
     def _refresh(self) -> None:
         spent, paths = time.thread_time(), {name: self._files.folder / name for name in self._files.names()}
         stamps = {
-            name: (stamp_of(path), stamp_of(project_folder(path.parent) / PROJECT_FILE)) for name, path in paths.items()
+            path: (stamp_of(path), stamp_of(project_folder(path.parent) / PROJECT_FILE)) for path in paths.values()
         }
         spent = time.thread_time() - spent
-        known = {name: each for name, each in (self._cache or {}).items() if each[0] == stamps.get(name)}
-        self._cache = {name: known.get(name) or (stamps[name], self._summary_of(path)) for name, path in paths.items()}
+
+        def entry(name: str, path: Path) -> tuple[object, FlowSummary]:
+            known, summary = (self._cache or {}).get(name, (None, FlowSummary()))
+            if known != [stamps.get(each) for each in (path, *summary.subflows)]:
+                summary = self._summary_of(path)
+            return [stamps.get(each) for each in (path, *summary.subflows)], summary
+
+        self._cache = {name: entry(name, path) for name, path in paths.items()}
         self._fresh_until = time.monotonic() + spent * _IDLE_FACTOR
 
     def _summary_of(self, path: Path) -> FlowSummary:

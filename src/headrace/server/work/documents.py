@@ -1,6 +1,7 @@
 """Showing, summarising and editing flow files and headrace.yaml."""
 
 import math
+import os
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -88,6 +89,8 @@ class FlowSummary(NamedTuple):
     schedule: Mapping[str, Any] | None = None
     fault: str | None = None
     """Why the flow, or its schedule, cannot be read."""
+    subflows: tuple[Path, ...] = ()
+    """The files of its subflows, on which `is_always_on` depends."""
     version: str | None = None
 
 
@@ -103,18 +106,23 @@ def summarise(path: Path) -> FlowSummary:
             schedule, fault = _schedule(flow)
     except FlowError as error:
         return FlowSummary(fault=str(error))
-    return FlowSummary(keys.name, keys.description, is_always_on(flow), schedule, fault)
+    subflows = tuple(Path(os.path.normpath(each)) for each in _subflows(flow))
+    return FlowSummary(keys.name, keys.description, is_always_on(flow), schedule, fault, subflows)
 
 
 def is_always_on(flow: CalledFlow) -> bool:
     """Whether the flow or a subflow has a streaming source or a step with a schedule, even one that has faults."""
+    return any(_has_step(file, StreamingSource, "schedule") for file in (flow.file, *_subflows(flow).values()))
 
-    def has(file: FlowFile, kind: type, setting: str | None = None) -> bool:
-        steps = (raw.node for raw in file.keys.steps.values() if isinstance(raw.node, Entries))
-        return any(setting in node.values or issubclass(declared_step_class(node) or object, kind) for node in steps)
 
-    subflows = flow.flattened().files.values() if has(flow.file, SubflowStep) else ()
-    return any(has(file, StreamingSource, "schedule") for file in (flow.file, *subflows))
+def _subflows(flow: CalledFlow) -> Mapping[Path, FlowFile]:
+    return flow.flattened().files if _has_step(flow.file, SubflowStep) else {}
+
+
+def _has_step(file: FlowFile, kind: type, setting: str | None = None) -> bool:
+    """Whether the file has a step of this kind, or one with this setting."""
+    steps = (raw.node for raw in file.keys.steps.values() if isinstance(raw.node, Entries))
+    return any(setting in node.values or issubclass(declared_step_class(node) or object, kind) for node in steps)
 
 
 def _schedule(flow: CalledFlow) -> tuple[Mapping[str, Any] | None, str | None]:

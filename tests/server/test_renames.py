@@ -275,6 +275,7 @@ def test_waiting_rows_follow_their_steps_into_a_subflow_and_out_again(site):
     writer = step("write_csv", path="./out.csv")
     flat = flow_text({"n": numbers(2), "w": writer}, "n -> w")
     site.write("q/main.flow.json", flat)
+    command("start", "n")
     command("once", "n")
     wait_until(lambda: waiting() == {"n.out -> w.in": 2})
     outer = flow_text({"n": numbers(2), "sub": step("subflow", flow="./sub.flow.json")}, "n -> sub")

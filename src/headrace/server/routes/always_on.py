@@ -2,6 +2,7 @@
 
 import json
 import time
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -179,7 +180,8 @@ def _start(
 ) -> None:
     call, limits = _call_of(flow, command, site, caller)
     policy, draft = site.policy.narrowed(limits, "started it"), FlowRequest(flow=flow, **call.model_dump())
-    with hiding_values(caller.may_read_data or call.parameters == command.parameters):
+    own_faults = partial(site.workers.run, policy, control.faults_without_parameters, draft)
+    with hiding_values(caller.may_read_data or call.parameters == command.parameters, own_faults):
         once = site.workers.run(policy, control.prepare_start, draft, verb, command.steps)
     _wait_until_open(site.supervisor.start(flow, caller.name, call, limits, once, bool(command.steps)), site, caller)
 
@@ -194,7 +196,8 @@ def _restart(flow: str, command: FlowCommand, site: ServerState, caller: Princip
         raise ApiError(409, f"{flow} was not started by this server\nRestart it where it was started.")
     call, limits = _call_of(flow, FlowCommand(verb="restart"), site, caller)
     policy, draft = site.policy.narrowed(limits, "started it"), FlowRequest(flow=flow, **call.model_dump())
-    with hiding_values(caller.may_read_data or not call.parameters):
+    own_faults = partial(site.workers.run, policy, control.faults_without_parameters, draft)
+    with hiding_values(caller.may_read_data or not call.parameters, own_faults):
         drained = site.workers.run(policy, restarting.prepare_restart, draft)
     site.supervisor.stop(flow, caller.name)
     site.workers.run(site.policy, control.send, flow_path(flow, site), "start", drained)

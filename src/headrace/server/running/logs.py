@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict, deque
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -68,13 +68,19 @@ def recent_warnings(path: Path, run: RunSummary, may_read_data: bool) -> dict[st
 
 
 @contextmanager
-def hiding_values(may_see_them: bool) -> Iterator[None]:
-    """Wraps the check of a flow with parameters that someone else has chosen, since a fault may quote one."""
+def hiding_values(may_see_them: bool, faults_without_them: Callable[[], Collection[str]] = list) -> Iterator[None]:
+    """Wraps the check of a flow with parameters that someone else has chosen, since a fault may quote one.
+
+    A fault is still shown if the flow has it without those parameters too.
+    """
     try:
         yield
     except FlowError as error:
         if may_see_them:
             raise
+        harmless = faults_without_them()
+        if shown := [fault for fault in error.faults if str(fault) in harmless]:
+            raise FlowError(*shown) from None
         raise HeadraceError(f"it cannot start: {cause_of(str(error))} {DETAILS_WITHHELD}") from None
 
 

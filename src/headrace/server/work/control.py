@@ -175,6 +175,15 @@ def prepare_start(request: FlowRequest, verb: Literal["start", "once"], names: S
     return once
 
 
+def faults_without_parameters(request: FlowRequest) -> list[str]:
+    """The faults that would keep the flow from starting if it were given only its parameter sets."""
+    try:
+        checked_plan(request.model_copy(update={"parameters": {}}).load_flow(is_always_on=True))
+    except FlowError as error:
+        return [str(fault) for fault in error.faults]
+    return []
+
+
 def shown_parameters(request: FlowRequest) -> set[str]:
     """The parameters whose values may be shown, because the flow can be read and takes none of them for a password."""
     try:

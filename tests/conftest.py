@@ -75,11 +75,6 @@ def pytest_configure(config):
     XML_KERNELS.load()
 
 
-def pytest_xdist_auto_num_workers():
-    """One more than there are cores, as many tests wait for a server, a browser or a timer."""
-    return (os.cpu_count() or 1) + 1
-
-
 def pytest_collection_modifyitems(config, items):
     if config.getoption("quick"):
         config.hook.pytest_deselected(items=[item for item in items if _is_slow(item)])

@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -179,10 +180,9 @@ def _start(
     flow: str, command: FlowCommand, verb: Literal["start", "once"], site: ServerState, caller: Principal
 ) -> None:
     call, limits = _call_of(flow, command, site, caller)
-    policy, draft = site.policy.narrowed(limits, "started it"), FlowRequest(flow=flow, **call.model_dump())
-    own_faults = partial(site.workers.run, policy, control.faults_without_parameters, draft)
-    with hiding_values(caller.may_read_data or call.parameters == command.parameters, own_faults):
-        once = site.workers.run(policy, control.prepare_start, draft, verb, command.steps)
+    may_see_values = caller.may_read_data or call.parameters == command.parameters
+    prepare = partial(control.prepare_start, verb=verb, names=command.steps)
+    once = _prepare(prepare, flow, call, limits, may_see_values, site)
     _wait_until_open(site.supervisor.start(flow, caller.name, call, limits, once, bool(command.steps)), site, caller)
 
 
@@ -195,13 +195,26 @@ def _restart(flow: str, command: FlowCommand, site: ServerState, caller: Princip
     if site.supervisor.run_of(flow) is None:
         raise ApiError(409, f"{flow} was not started by this server\nRestart it where it was started.")
     call, limits = _call_of(flow, FlowCommand(verb="restart"), site, caller)
-    policy, draft = site.policy.narrowed(limits, "started it"), FlowRequest(flow=flow, **call.model_dump())
-    own_faults = partial(site.workers.run, policy, control.faults_without_parameters, draft)
-    with hiding_values(caller.may_read_data or not call.parameters, own_faults):
-        drained = site.workers.run(policy, restarting.prepare_restart, draft)
+    may_see_values = caller.may_read_data or not call.parameters
+    drained = _prepare(restarting.prepare_restart, flow, call, limits, may_see_values, site)
     site.supervisor.stop(flow, caller.name)
     site.workers.run(site.policy, control.send, flow_path(flow, site), "start", drained)
     _wait_until_open(site.supervisor.start(flow, caller.name, call, limits), site, caller)
+
+
+def _prepare(
+    work: Callable[[FlowRequest], list[str]],
+    flow: str,
+    call: CallArguments,
+    limits: UserLimits,
+    may_see_values: bool,
+    site: ServerState,
+) -> list[str]:
+    """Runs the check before a start or a restart in a worker, so that no fault quotes a hidden parameter."""
+    policy, draft = site.policy.narrowed(limits, "started it"), FlowRequest(flow=flow, **call.model_dump())
+    own_faults = partial(site.workers.run, policy, control.faults_without_parameters, draft)
+    with hiding_values(may_see_values, own_faults):
+        return site.workers.run(policy, work, draft)
 
 
 def _call_of(flow: str, command: FlowCommand, site: ServerState, caller: Principal) -> tuple[CallArguments, UserLimits]:

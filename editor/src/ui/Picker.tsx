@@ -1,7 +1,7 @@
-import { Combobox, Text, TextInput, useCombobox } from "@mantine/core";
-import { IconSearch } from "@tabler/icons-react";
+import { Combobox, Text, useCombobox } from "@mantine/core";
 import { type ReactNode, use, useEffect, useEffectEvent, useState } from "react";
 import { attempt } from "./dialogs";
+import { SearchInput } from "./inputs";
 import { Closing, openModal } from "./modals";
 import { type Searchable, searched } from "./search";
 
@@ -44,15 +44,14 @@ export function Picker({ label, choices, onPick }: Props) {
       }}
     >
       <Combobox.EventsTarget withExpandedAttribute>
-        <TextInput
+        <SearchInput
           size="sm"
           aria-label={label}
           placeholder={label}
           data-autofocus
           onKeyDown={(event) => event.key === "Escape" && close()}
-          leftSection={<IconSearch size={16} />}
           value={search}
-          onChange={(event) => setSearch(event.target.value)}
+          onChange={setSearch}
         />
       </Combobox.EventsTarget>
       <Combobox.Options tabIndex={0} aria-label={label} className="scrolls" h="min(420px, 55vh)" mt="xs">
